@@ -2,14 +2,12 @@
 
 import atexit
 import gc
-import sys
 
 
 def start() -> None:
     # Nearly all that a command allocates lives until it exits. Searching that for garbage, during the imports and
-    # again at the exit, is wasted. The commands that stay open keep the default, whose pauses are too short to feel.
-    if not {"watch", "demo"}.intersection(sys.argv):
-        gc.set_threshold(50_000)
+    # again at the exit, is wasted. The commands that stay open undo this.
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     from ondatra_tui.cli import main
 

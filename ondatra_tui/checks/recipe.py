@@ -24,8 +24,12 @@ class Part(NamedTuple):
     """The aggregate that combines this one's values over several periods, if there is one."""
     simple: bool = True
     """It is one aggregate call, and so works as a window function too."""
-    distinct: str | None = None
-    """It counts this column's distinct values, for which large tables have a quicker way."""
+    distinct_of: str | None = None
+    """It counts this expression's distinct values."""
+    column: str | None = None
+    """The column's name, if that expression is one."""
+    deviation_of: str | None = None
+    """It is this expression's sample standard deviation."""
     cast: str = ""
     """Applied to the finished aggregate."""
 
@@ -35,11 +39,19 @@ def count(sql: str = "*") -> Part:
 
 
 def count_where(condition: str) -> Part:
-    return count(f"CASE WHEN {condition} THEN 1 END")
+    return Part(f"coalesce(count_if({condition}), 0)", "sum")
 
 
 def extreme(function: str, sql: str) -> Part:
     return Part(f"{function}({sql})", function)
+
+
+def distinct(sql: str, column: str | None = None) -> Part:
+    return Part(f"count(DISTINCT {sql})", distinct_of=sql, column=column)
+
+
+def deviation(sql: str) -> Part:
+    return Part(f"stddev_samp({sql})", deviation_of=sql)
 
 
 def constant(sql: str) -> Part:

@@ -6,7 +6,7 @@ from datetime import UTC
 
 from ondatra_tui.checks.clock import DAY, MICROS
 from ondatra_tui.checks.reading import Reading, steady
-from ondatra_tui.checks.recipe import BUCKET, DERIVED, Part, Recipe, Subject, count, count_where, values_of
+from ondatra_tui.checks.recipe import BUCKET, DERIVED, Part, Recipe, Subject, count, count_where, distinct, values_of
 from ondatra_tui.errors import Invalid
 from ondatra_tui.sql.types import ZONED, is_float, is_integer, is_number, is_time
 
@@ -71,8 +71,13 @@ def listed(op: str) -> Callable[[Subject], Recipe]:
         items = list(subject.arguments)
         if is_number(subject.type):  # as text, 1.5 would be rounded to fit an integer column
             items = [item[1:-1] if _NUMBER.fullmatch(item[1:-1]) else item for item in items]
-        column = subject.text if subject.type.startswith("ENUM") else subject.column
-        return _comparison(subject, f"{column} {op} ({', '.join(items)})")
+        column, values = subject.text if subject.type.startswith("ENUM") else subject.column, ", ".join(items)
+        if op == "IN" and subject.type == "VARCHAR":
+            # list_position looks a compressed column's values up once each, and IN every row. What it does not find
+            # byte for byte is left to IN, which knows the column's collation.
+            unlisted = f"list_position([{values}], {column} COLLATE C) IS NULL"
+            return offending(f"CASE WHEN {unlisted} THEN {column} NOT IN ({values}) END")
+        return _comparison(subject, f"{column} {op} ({values})")
 
     return recipe
 
@@ -95,9 +100,9 @@ def _keys(subject: Subject) -> tuple[Part, Part, str]:
     """How many rows have a whole key, how many keys there are, and the condition for a whole key."""
     whole = " AND ".join(f"{column} IS NOT NULL" for column in subject.columns)
     if len(subject.names) == 1:
-        return count(subject.column), Part(f"count(DISTINCT {subject.column})", distinct=subject.name), whole
+        return count(subject.column), distinct(subject.column, subject.name), whole
     key = f"CASE WHEN {whole} THEN row({', '.join(subject.columns)}) END"
-    return count_where(whole), Part(f"count(DISTINCT {key})"), whole
+    return count_where(whole), distinct(key), whole
 
 
 def _repeats(subject: Subject) -> str:
@@ -105,18 +110,18 @@ def _repeats(subject: Subject) -> str:
 
 
 def unique(subject: Subject) -> Recipe:
-    filled, distinct, whole = _keys(subject)
+    filled, keys, whole = _keys(subject)
     return Recipe(
-        (filled, distinct, count()),
-        lambda filled, distinct, rows: Reading(filled - distinct, rows),
+        (filled, keys, count()),
+        lambda filled, keys, rows: Reading(filled - keys, rows),
         f"WHERE {whole} QUALIFY {_repeats(subject)}",
     )
 
 
 def primary_key(subject: Subject) -> Recipe:
-    _, distinct, whole = _keys(subject)
+    _, keys, whole = _keys(subject)
     offenders = f"QUALIFY NOT ({whole}) OR {_repeats(subject)}"
-    return Recipe((distinct, count()), lambda distinct, rows: Reading(rows - distinct, rows), offenders)
+    return Recipe((keys, count()), lambda keys, rows: Reading(rows - keys, rows), offenders)
 
 
 def sequential(subject: Subject) -> Recipe:

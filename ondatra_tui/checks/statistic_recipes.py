@@ -15,6 +15,7 @@ from ondatra_tui.checks.recipe import (
     Recipe,
     Subject,
     count,
+    deviation,
     extreme,
 )
 from ondatra_tui.sql.types import is_float, is_number, is_time, scale
@@ -23,8 +24,8 @@ from ondatra_tui.text import quantity
 EXACT = Context(prec=60)
 _DOUBLES_TELL_APART = 10**14
 NOT_FINITE = "holds a NaN or an infinity"
-
-
+_CANCELS_TO = 100
+"""A difference of floats that is a hundredth of them has lost two of their 15 digits, and a deviation shows 12."""
 _SMALL_INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT"}
 
 
@@ -41,23 +42,6 @@ def summed(subject: Subject) -> Part:
     return (
         Part(f"fsum({subject.column})", "fsum") if is_float(subject.type) else Part(f"sum({_number(subject)})", "sum")
     )
-
-
-def _spread(subject: Subject) -> Part:
-    """What `_deviation` needs."""
-    value = _number(subject)
-    if subject.type in _SMALL_INTEGERS:  # their squares add up exactly, and five times as quickly
-        return Part(f"sum({value}::BIGINT * {value})", "sum")
-    # DuckDB raises on a NaN here, which would cost the whole scan.
-    finite = f"CASE WHEN isfinite({value}) THEN {value} END" if is_float(subject.type) else value
-    return Part(f"stddev_samp({finite})")
-
-
-def _deviation(subject: Subject, filled: int, total: Any, spread: Any) -> float:
-    """The sample standard deviation of two values or more."""
-    if subject.type in _SMALL_INTEGERS:
-        return math.sqrt((filled * spread - total * total) / (filled * (filled - 1)))
-    return float(spread)
 
 
 def _statistic(subject: Subject, parts: tuple[Part, ...], finish: Callable[..., Reading], order: str = "") -> Recipe:
@@ -96,26 +80,50 @@ def mean(subject: Subject) -> Recipe:
     return _statistic(subject, (summed(subject),), lambda filled, total: Reading(tidy(_mean(total, filled))))
 
 
-def stddev(subject: Subject) -> Recipe:
-    def finish(filled: int, total: Number, spread: Number) -> Reading:
-        if filled == 1:
-            return skipped("one value has no spread")
-        return Reading(float(f"{_deviation(subject, filled, total, spread):.12g}"))
+def _with_deviation(
+    subject: Subject, parts: tuple[Part, ...], finish: Callable[..., Reading], order: str = ""
+) -> Recipe:
+    """A statistic whose `finish` takes the sample standard deviation after the count. Sums of squares are far quicker
+    than DuckDB's own way, and are used wherever they lose no digit that is shown."""
+    value = _number(subject)
 
-    total = summed(subject) if subject.type in _SMALL_INTEGERS else count()  # wide integers could overflow a sum
-    return _statistic(subject, (total, _spread(subject)), finish)
+    def from_squares(filled: int, total: Any, squares: Any, *values: Any) -> Reading:
+        if filled == 1:
+            return finish(filled, None, *values)
+        scatter = filled * squares - total * total
+        if isinstance(scatter, float) and not (1e-200 < squares < 1e200 and scatter * _CANCELS_TO > filled * squares):
+            return Reading(note=ROUNDED)
+        return finish(filled, math.sqrt(scatter / (filled * (filled - 1))), *values)
+
+    def by_squares(squares: Part) -> Recipe:
+        return _statistic(subject, (summed(subject), squares, *parts), from_squares, order)
+
+    if subject.type in _SMALL_INTEGERS:
+        return by_squares(Part(f"sum({value}::BIGINT * {value})", "sum"))
+    if not is_float(subject.type):
+        return _statistic(subject, (deviation(value), *parts), finish, order)
+    finite = f"CASE WHEN isfinite({value}) THEN {value} END"  # DuckDB raises on a NaN, which would cost the whole scan
+    exact = _statistic(subject, (deviation(finite), *parts), finish, order)
+    return by_squares(Part(f"least(fsum({value}::DOUBLE * {value}), 1e200)", "fsum"))._replace(exact=exact)
+
+
+def stddev(subject: Subject) -> Recipe:
+    def finish(_: int, spread: float | None) -> Reading:
+        return skipped("one value has no spread") if spread is None else Reading(float(f"{spread:.12g}"))
+
+    return _with_deviation(subject, (), finish)
 
 
 def zscore(subject: Subject) -> Recipe:
-    def finish(filled: int, low: Number, high: Number, total: Number, spread: float) -> Reading:
-        if low == high or not (spread := _deviation(subject, filled, total, spread)):
+    def finish(filled: int, spread: float | None, low: Number, high: Number, total: Number) -> Reading:
+        if low == high or not spread:
             return Reading(0)
         centre = Decimal(_mean(total, filled))
         return Reading(float(f"{float(max(Decimal(high) - centre, centre - Decimal(low))) / spread:.12g}"))
 
     value = _number(subject)
-    parts = (extreme("min", value), extreme("max", value), summed(subject), _spread(subject))
-    return _statistic(subject, parts, finish, f"abs({value} - avg({value}) OVER ()) DESC")
+    parts = (extreme("min", value), extreme("max", value), summed(subject))
+    return _with_deviation(subject, parts, finish, f"abs({value} - avg({value}) OVER ()) DESC")
 
 
 def percentile(subject: Subject) -> Recipe:

@@ -1,5 +1,6 @@
 """What all commands share: where the project is, --json, and errors as messages."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -79,6 +80,12 @@ def open_workspace(folder: Path | None = None) -> "Workspace":
     workspace = Workspace(base / folder if base and folder else folder or base, given("database"), given("history"))
     click.get_current_context().call_on_close(workspace.close)
     return workspace
+
+
+def stay_open() -> None:
+    """For a command that runs on: garbage is collected early and often, in pauses too short to feel."""
+    gc.freeze()
+    gc.set_threshold(1000)
 
 
 def find_model(selector: str) -> tuple["Workspace", "Project", "Model"]:

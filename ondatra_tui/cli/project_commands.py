@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ondatra_tui.cli.common import given, json_option, open_workspace, wait_option
+from ondatra_tui.cli.common import given, json_option, open_workspace, stay_open, wait_option
 from ondatra_tui.cli.output import PROGRESS, emit, grid, paint, say
 from ondatra_tui.text import counted
 
@@ -40,6 +40,7 @@ def demo(folder: Path | None) -> None:
     if sys.stdout.isatty() and sys.stdin.isatty():
         from ondatra_tui.ui.app import show_dashboard
 
+        stay_open()
         show_dashboard(workspace, next_day=lambda: next_day(workspace.root))
         return
     from ondatra_tui.cli.standing import print_standing

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from ondatra_tui.cli.common import json_option, open_workspace, seconds, wait_option
+from ondatra_tui.cli.common import json_option, open_workspace, seconds, stay_open, wait_option
 
 
 @click.command()
@@ -21,6 +21,7 @@ from ondatra_tui.cli.common import json_option, open_workspace, seconds, wait_op
 def watch(folder: Path | None, plain: bool, every: int | None, as_json: bool) -> None:
     """Open the dashboard, and rerun what each save affects."""
     workspace = open_workspace(folder)
+    stay_open()
     if not (plain or as_json) and sys.stdout.isatty() and sys.stdin.isatty():
         from ondatra_tui.ui.app import show_dashboard
 

@@ -17,7 +17,7 @@ from ondatra_tui.results import Backtest, Profile, Progress, Reconstruction, Ver
 from ondatra_tui.sql.types import Columns, is_time
 from ondatra_tui.warehouse.gauge import Gauge, change
 from ondatra_tui.warehouse.profiles import profile_periods
-from ondatra_tui.warehouse.scan import Grid
+from ondatra_tui.warehouse.scope import Grid
 from ondatra_tui.warehouse.survey import Faults, Past, Survey, is_change
 
 MAX_PERIODS = 5000

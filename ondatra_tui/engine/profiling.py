@@ -11,7 +11,7 @@ from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse.cursor import Cursor
 from ondatra_tui.warehouse.gauge import Gauge
 from ondatra_tui.warehouse.profiles import profile_periods, profile_table
-from ondatra_tui.warehouse.scan import Grid
+from ondatra_tui.warehouse.scope import Grid
 
 _PERIODS = 60
 

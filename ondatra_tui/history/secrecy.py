@@ -1,7 +1,6 @@
 """Users' text as the history keeps it: without credentials."""
 
 import json
-from collections.abc import Mapping
 
 from ondatra_tui.sql.tokens import digest
 from ondatra_tui.text import masked
@@ -19,8 +18,11 @@ def to_json(value: object) -> str:
 
 
 def _masked(value: object) -> object:
-    if isinstance(value, Mapping):
-        return {masked(name): _masked(each) for name, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_masked(each) for each in value]
-    return masked(value) if isinstance(value, str) else value
+    match value:
+        case str():
+            return masked(value)
+        case [*items]:
+            return [_masked(each) for each in items]
+        case {**cells}:
+            return {masked(str(name)): _masked(each) for name, each in cells.items()}
+    return value

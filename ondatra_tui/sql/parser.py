@@ -20,6 +20,7 @@ Node = dict[str, Any]
 ONE_QUERY = "expected one read-only query, such as SELECT"
 
 _AFTER_PIVOT_COLUMNS = {"USING", "GROUP", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT", ")"}
+_TREE = "SELECT json_serialize_sql(?::VARCHAR, skip_null := true, skip_empty := true)"
 _LONG = 10_000  # characters
 _lock = Lock()
 
@@ -28,7 +29,9 @@ _lock = Lock()
 def _connection() -> "DuckDBPyConnection":
     import duckdb
 
-    return duckdb.connect(config={"threads": 1})
+    connection = duckdb.connect(config={"threads": 1})
+    connection.execute(f"PREPARE tree AS {_TREE}")  # planning it takes longer than most queries do to parse
+    return connection
 
 
 def fresh_database() -> "DuckDBPyConnection":
@@ -47,9 +50,8 @@ def parse(sql: str) -> Node:
     refuse_deep_nesting(sql)
     text = _with_pivot_values(sql) if "pivot" in sql.lower() else sql
     # DuckDB 1.5 reads a constant in time that is quadratic in its quotes, so long text is bound.
-    argument, bound = ("?", [text]) if len(text) > _LONG else (literal(text), None)
+    query, bound = (_TREE, [text]) if len(text) > _LONG else (f"EXECUTE tree({literal(text)})", None)
     with _lock:
-        query = f"SELECT json_serialize_sql({argument}, skip_null := true, skip_empty := true)"
         ((serialized,),) = _connection().execute(query, bound).fetchall()
     try:
         tree = json.loads(serialized)

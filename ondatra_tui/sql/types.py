@@ -1,6 +1,5 @@
 """DuckDB's type names, and a table's columns."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from ondatra_tui.errors import Invalid
@@ -15,7 +14,7 @@ def is_integer(type_: str) -> bool:
 
 
 def is_decimal(type_: str) -> bool:
-    return re.fullmatch(r"DECIMAL\(\d+,\d+\)", type_) is not None
+    return type_.startswith("DECIMAL(") and type_.endswith(")")
 
 
 def scale(type_: str) -> int:
@@ -57,6 +56,6 @@ class Columns(Mapping[str, str]):
 
     def spelling(self, name: str) -> str:
         """The table's own spelling of a name."""
-        if name not in self:
+        if not (found := self._columns.get(name.lower())):
             raise Invalid(f"there is no column {name}{did_you_mean(name, self)}")
-        return self._columns[name.lower()][0]
+        return found[0]

@@ -1,28 +1,46 @@
-"""An exact count of distinct values in a large table, which is the dearest part of most scans."""
+"""An exact count of distinct values, which is the dearest part of most scans."""
 
 from ondatra_tui.checks.recipe import Part, extreme
-from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import Columns, is_integer
-from ondatra_tui.warehouse.cursor import Cursor
 
 LARGE = 200_000
-"""Above this many rows a distinct count is quicker alone than in the shared scan."""
+"""Above this many rows a hash table is quicker alone than in the shared scan."""
 
-_MAX_BITS = 900_000_000
+_MAX_BITS = 2**29
 _BITS_A_ROW = 64
 
 
-def range_parts(part: Part, columns: Columns) -> list[Part]:
-    """What `count_distinct` wants to know first: an integer column's lowest and highest value."""
-    name = part.distinct or ""
-    usable = is_integer(columns[name]) and "HUGE" not in columns[name]
-    return [extreme(function, identifier(name)) for function in ("min", "max")] if usable else []
-
-
-def count_distinct(cursor: Cursor, relation: str, part: Part, rows: int, edges: list[int | None]) -> int:
+class DistinctCount:
     """Integers that lie close together are ticked off in a bit string, and need no hash table."""
-    low, high = edges or (None, None)
-    term = part.sql
-    if low is not None and high is not None and high - low < min(_MAX_BITS, _BITS_A_ROW * rows) and high < 2**63:
-        term = f"bit_count(bitstring_agg({identifier(part.distinct or '')}::BIGINT, ({low})::BIGINT, ({high})::BIGINT))"
-    return int(cursor.value(f"SELECT {term} FROM {relation}"))
+
+    def __init__(self, part: Part, columns: Columns, rows: int) -> None:
+        """`rows` is 0 where it is not known."""
+        self.part, self.rows = part, rows
+        self.column = part.distinct_of or ""
+        type_ = columns[part.column] if part.column else ""
+        self.ticks = rows > 0 and is_integer(type_) and type_ not in {"UBIGINT", "HUGEINT", "UHUGEINT"}
+        self.mask = min(2 ** rows.bit_length(), _MAX_BITS) - 1
+
+    @property
+    def shared(self) -> list[Part]:
+        """What it asks of the scan that all checks share. The range is not known yet, so the bit string wraps round."""
+        if self.ticks:
+            wrapped = _ticked(f"{self.column}::BIGINT & {self.mask}", 0, self.mask)
+            return [extreme("min", self.column), extreme("max", self.column), wrapped]
+        return [] if self.rows > LARGE else [self.part]
+
+    def finish(self, figures: list[int]) -> int | Part:
+        """The count, from the values of `shared`, or else the part that gives it in a scan of its own."""
+        if not self.ticks:
+            return figures[0] if figures else self.part
+        low, high, ticked = figures
+        if low is None:
+            return 0
+        if high - low <= self.mask:  # no two values can have shared a bit
+            return ticked
+        dense = high - low < min(_MAX_BITS, _BITS_A_ROW * self.rows)
+        return _ticked(f"{self.column}::BIGINT", low, high) if dense else self.part
+
+
+def _ticked(value: str, low: int, high: int) -> Part:
+    return Part(f"bit_count(bitstring_agg({value}, ({low})::BIGINT, ({high})::BIGINT))")

@@ -21,8 +21,9 @@ from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse import rows
 from ondatra_tui.warehouse.cursor import Cursor
-from ondatra_tui.warehouse.distinct import LARGE, count_distinct, range_parts
-from ondatra_tui.warehouse.scan import Figures, Grid, Scope, aggregate
+from ondatra_tui.warehouse.distinct import DistinctCount
+from ondatra_tui.warehouse.scan import Figures, aggregate
+from ondatra_tui.warehouse.scope import Grid, Scope
 from ondatra_tui.warehouse.state import Baseline
 
 EMPTY_WINDOW = skipped("the window holds no rows")
@@ -36,6 +37,7 @@ class Gauge:
         self.scope = Scope(relation, identifier(alias))
         self.size = 0
         """How many rows there are, if that is known. It only chooses between ways to measure."""
+        self._recipes: dict[Measure, Recipe | None] = {}
         self._whole: Figures = {}
         self._sizes: dict[tuple[object, ...], dict[int, int]] = {}
 
@@ -44,6 +46,11 @@ class Gauge:
 
     def recipe(self, measure: Measure) -> Recipe | None:
         """Raises Invalid if the table lacks a column, or has the wrong type in it."""
+        if measure not in self._recipes:
+            self._recipes[measure] = self._write_recipe(measure)
+        return self._recipes[measure]
+
+    def _write_recipe(self, measure: Measure) -> Recipe | None:
         pattern, subject = PATTERNS[measure.pattern], self.subject(measure)
         if measure.window:
             self.time(measure.window.column)
@@ -59,14 +66,15 @@ class Gauge:
     def whole(self, parts: Sequence[Part]) -> Figures:
         """These parts over all rows. Each is measured once, so asking for many early saves scans later."""
         missing = [part for part in dict.fromkeys(parts) if part not in self._whole]
-        apart = [part for part in missing if part.distinct and self.size > LARGE]
-        shared = [part for part in missing if part not in apart]
-        shared += [each for part in apart for each in range_parts(part, self.columns) if each not in self._whole]
-        if shared:
+        counts = {part: DistinctCount(part, self.columns, self.size) for part in missing if part.distinct_of}
+        wanted = (each for part in missing for each in (counts[part].shared if part in counts else [part]))
+        if shared := [part for part in wanted if part not in self._whole]:
             self._whole |= aggregate(self.cursor, self.scope, shared)[0]
-        for part in apart:
-            edges = [self._whole[each] for each in range_parts(part, self.columns)]
-            self._whole[part] = count_distinct(self.cursor, self.scope.relation, part, self.size, edges)
+        for part, distinct in counts.items():
+            found = distinct.finish([self._whole[each] for each in distinct.shared])
+            if isinstance(found, Part):
+                found = self.cursor.value(f"SELECT {found.sql} FROM {self.scope.relation}")
+            self._whole[part] = found
         return self._whole
 
     def shared_parts(self, measures: Sequence[Measure]) -> list[Part]:

@@ -12,7 +12,8 @@ from ondatra_tui.sql.types import is_float, is_nested, is_number, is_time
 from ondatra_tui.text import masked
 from ondatra_tui.warehouse.gauge import Gauge
 from ondatra_tui.warehouse.rows import CELL_CHARACTERS
-from ondatra_tui.warehouse.scan import Figures, Grid, Scope, aggregate
+from ondatra_tui.warehouse.scan import Figures, aggregate
+from ondatra_tui.warehouse.scope import Grid, Scope
 
 CATEGORIES = 20
 SAMPLE_ROWS = 2500
@@ -30,7 +31,8 @@ def _parts(name: str, type_: str) -> list[Part]:
         return [count(column), Part(f"quantile_disc({value}, {_FRACTIONS})"), Part(f"avg({value})")]
     if is_time(type_) or is_nested(type_) or type_ == "BLOB":
         return [count(column)]
-    return [count(column), Part(f"histogram({column}::VARCHAR)")]
+    # DuckDB 2 takes longer to plan the aggregate histogram() than to read the whole sample.
+    return [count(column), Part(f"list_aggregate(list({column}::VARCHAR), 'histogram')")]
 
 
 def _columns(gauge: Gauge, figures: Figures) -> Iterator[ColumnProfile]:

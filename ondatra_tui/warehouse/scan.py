@@ -6,9 +6,7 @@ from typing import Any
 
 from ondatra_tui.checks.recipe import BUCKET, Part, count
 from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
-from ondatra_tui.warehouse.scope import Grid, Scope
-
-__all__ = ["Figures", "Grid", "Scope", "aggregate"]
+from ondatra_tui.warehouse.scope import Scope
 
 Figures = dict[Part, Any]
 ByBucket = dict[int, Figures]
@@ -54,10 +52,10 @@ def _cumulative(cursor: Cursor, scope: Scope, parts: list[Part]) -> Iterator[ByB
             merged.append(part)
         elif not part.simple:
             repeated.append(part)
-        elif value := _argument(part, "count(DISTINCT "):  # a value counts from the period in which it first came
+        elif value := part.distinct_of:  # a value counts from the period in which it first came
             firsts = f"(SELECT {value} AS value, max({BUCKET}) AS {BUCKET} FROM {rows} GROUP BY 1)"
             yield _select(cursor, [part], f"FROM {firsts} GROUP BY {BUCKET}", [f"sum(count(value)) {_SO_FAR}"])
-        elif value := _argument(part, "stddev_samp("):
+        elif value := part.deviation_of:
             yield {bucket: {part: spread} for bucket, spread in _spreads(cursor, rows, value)}
         else:
             running.append(part)
@@ -74,10 +72,6 @@ def _cumulative(cursor: Cursor, scope: Scope, parts: list[Part]) -> Iterator[ByB
         periods = f"range({scope.buckets[0] + 1}) AS periods(_ondatra_period) ON {BUCKET} >= _ondatra_period"
         every = f"SELECT {scope.alias}.* REPLACE (_ondatra_period AS {BUCKET}) FROM {rows} JOIN {periods}"
         yield _select(cursor, repeated, f"FROM ({every}) AS {scope.alias} GROUP BY {BUCKET}")
-
-
-def _argument(part: Part, call: str) -> str | None:
-    return part.sql[len(call) : -1] if part.sql.startswith(call) else None
 
 
 def _spreads(cursor: Cursor, rows: str, value: str) -> Iterator[tuple[int, float | None]]:

@@ -17,7 +17,7 @@ from ondatra_tui.sql.types import is_time
 from ondatra_tui.warehouse import fingerprint
 from ondatra_tui.warehouse.cursor import SCRATCH, QueryFailed
 from ondatra_tui.warehouse.gauge import Gauge, change
-from ondatra_tui.warehouse.scan import Grid
+from ondatra_tui.warehouse.scope import Grid
 from ondatra_tui.warehouse.state import Baseline, Kept
 
 T = TypeVar("T")

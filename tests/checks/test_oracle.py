@@ -72,7 +72,9 @@ def measured(cursor, type_, rows, texts, past=None):
         spelled = (", ".join("NULL" if cell is None else literal(str(cell)) for cell in row) for row in rows)
         cursor.rows(f"INSERT INTO t VALUES ({'), ('.join(spelled)})")
     rules = {text: parse_rule(text) for text in texts}
-    survey = Survey(Gauge(cursor, "t", "t", cursor.columns("t"), Clock(NOW)), Faults(), past or Past())
+    gauge = Gauge(cursor, "t", "t", cursor.columns("t"), Clock(NOW))
+    gauge.size = len(rows)
+    survey = Survey(gauge, Faults(), past or Past())
     kept = survey.take(list(rules.values()))
     judged = {text: judge(rule, kept[rule.measure.key].readings, NOW) for text, rule in rules.items()}
     return {text: each.verdict.value if each.value is None else each.value for text, each in judged.items()}, survey

@@ -1,0 +1,54 @@
+"""The quicker ways to measure give what the plain ones do."""
+
+import statistics
+
+import pytest
+
+from ondatra_tui.warehouse.distinct import LARGE
+
+
+def test_the_quicker_ways_count_the_same(p):
+    rows = LARGE + 1000
+    status = "CASE WHEN i < 7 THEN 'lost' WHEN i < 9 THEN NULL ELSE 'paid' END"
+    query = f"SELECT i // 2 - 5 AS id, i * 1000003 AS far, {status} AS status FROM range({rows}) t(i)"
+    checks = ("id UNIQUE", "far UNIQUE", "status IN (paid)", "status NOT IN (paid)", "status DISTINCT_COUNT > 0")
+    p.model("s.a", query, *(f"warning: {check}" for check in checks))
+    assert p.run().values("s.a") == [rows // 2, 0, 7, rows - 9, 2]
+
+
+@pytest.mark.parametrize("step", [1, -1, 2, 32, 1024, 2**50])
+@pytest.mark.parametrize("type_", ["BIGINT", "HUGEINT"])
+def test_keys_that_would_share_a_bit_are_told_apart(p, step, type_):
+    query = f"SELECT (least(i, 997) * {step} - 300)::{type_} AS id, NULL::INTEGER AS none FROM range(1000) t(i)"
+    p.model("s.a", query, "warning: id UNIQUE", "warning: none UNIQUE")
+    assert p.run().values("s.a") == [2, 0]
+
+
+@pytest.mark.parametrize("collation", ["C", "NOCASE", "NOACCENT", "NFC"])
+def test_a_list_is_searched_in_the_collation_of_the_column(p, collation):
+    rows = f"SELECT unnest(['á', 'Á', 'a', 'a' || chr(769), 'b', NULL]) COLLATE {collation} AS x"
+    p.model("s.a", rows, "warning: x IN ('á', 'c')", "warning: CHECK (x IN ('á', 'c'))")
+    listed, plain = p.run().values("s.a")
+    assert listed == plain == {"C": 4, "NOCASE": 3, "NOACCENT": 2, "NFC": 3}[collation]
+
+
+@pytest.mark.parametrize(
+    ("centre", "unit"), [(0, 1), (20, 1), (1e3, 1), (1e9, 1e-3), (0, 1e120), (0, 1e-120), (0.1, 0)]
+)
+def test_a_deviation_keeps_its_digits_however_far_the_values_lie_from_zero(p, centre, unit):
+    p.model(
+        "s.a", f"SELECT {centre}::DOUBLE + {unit}::DOUBLE * (i % 11) AS x FROM range(99) t(i)", "warning: stddev(x) > 0"
+    )
+    (found,) = p.run().values("s.a")
+    exact = statistics.stdev(p.column("SELECT x FROM s.a"))
+    assert found == pytest.approx(exact, rel=1e-5 if centre > 1e6 else 1e-11, abs=0)
+
+
+def test_many_models_are_all_profiled_and_stored_while_the_database_is_flushed(p):
+    for number in range(12):
+        p.model(f"s.m{number}", f"SELECT i + {number} AS x FROM range(3000) t(i)")
+    assert len(p.run().written()) == 12
+    with p.workspace().history.reading() as history:
+        assert history.execute("SELECT count(DISTINCT model) FROM profiles").fetchone()[0] == 12
+    assert p.column("SELECT min(x) FROM s.m11") == [11]
+    assert p.run().written() == set()
