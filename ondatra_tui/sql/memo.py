@@ -1,13 +1,15 @@
 """What is known of queries that were parsed before, so that a run with nothing to do needs no parser."""
 
 import json
-from contextlib import suppress
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ondatra_tui import __version__
 
-_KEPT = 5000
+_EDITS_KEPT = 200
 
 
 def _edition() -> str:
@@ -16,37 +18,36 @@ def _edition() -> str:
 
 
 class Memo:
-    """Plain values by a query's digest, the latest few thousand. Losing the file costs only time."""
+    """Plain values by a query's digest. Losing any costs only time."""
 
     def __init__(self) -> None:
         self._entries: dict[str, Any] = {}
         self._used: set[str] = set()
+        self._room: float = _EDITS_KEPT
 
     def get(self, key: str) -> Any:
-        self._note_use(key)
+        if len(self._used) >= self._room:  # each save brings a new query, and a watcher must not grow with them
+            self._entries, self._used, self._room = {}, set(), _EDITS_KEPT
+        self._used.add(key)
         return self._entries.get(key)
 
     def put(self, key: str, value: Any) -> None:
         self._entries[key] = value
 
-    def _note_use(self, key: str) -> None:
-        if len(self._used) >= _KEPT:
-            self._entries, self._used = {}, set()
-        self._used.add(key)
-
-    def read(self, path: Path) -> set[str]:
-        """Gives the keys that the file holds."""
+    @contextmanager
+    def kept_in(self, path: Path) -> Iterator[None]:
+        """For loading a whole project: starts from what the file holds, and leaves in it all that was asked for."""
         try:
-            entries = dict(json.loads(path.read_bytes())[_edition()])
+            stored = dict(json.loads(path.read_bytes())[_edition()])
         except (OSError, ValueError, TypeError, KeyError):
-            return set()
-        self._entries |= entries
-        return set(entries)
-
-    def write(self, path: Path, unless: set[str]) -> None:
-        """Keeps the entries that were asked for, if there are any beyond these."""
+            stored = {}
+        self._entries, self._used, self._room = self._entries | stored, set(), math.inf
+        try:
+            yield
+        finally:
+            self._room = len(self._used) + _EDITS_KEPT
         used = {key: self._entries[key] for key in list(self._used) if key in self._entries}
-        if not used.keys() <= unless:
+        if not used.keys() <= stored.keys():
             with suppress(OSError):
                 path.write_text(json.dumps({_edition(): used}))
 

@@ -24,6 +24,8 @@ Waiting = Callable[[str], None]
 
 _RETRY_SECONDS = 0.03
 _VISIT_SECONDS = 2.0
+_ATTACHMENTS = 100
+"""DuckDB keeps a few kilobytes of each until the instance is closed, so after this many a new one takes over."""
 _REACHES_A_STORE = {"INSTALL", "LOAD", "SET", "SECRET"}
 
 
@@ -103,7 +105,7 @@ class Database:
         os.chdir(self.root)
         if self._instance and self._instance.config is not config:
             self.close()
-        self._instance = instance = self._instance or Instance(config, self._notes.spill_folder).started()
+        instance = self._started(config)
         try:
             self._attach(instance, wait, waiting, read_only)
             try:
@@ -116,6 +118,14 @@ class Database:
         finally:
             if config.attaches:  # those files have to be free in between too
                 self.close()
+            elif instance.attachments >= _ATTACHMENTS:
+                self.close()
+                with suppress(Unusable):  # started now, so that the next save need not wait for it
+                    self._started(config)
+
+    def _started(self, config: Config) -> Instance:
+        self._instance = self._instance or Instance(config, self._notes.spill_folder).started()
+        return self._instance
 
     def _attach(self, instance: Instance, wait: float, waiting: Waiting, read_only: bool) -> None:
         deadline = time.monotonic() + wait
@@ -130,6 +140,7 @@ class Database:
                     raise
                 waiting(str(busy))
                 time.sleep(_RETRY_SECONDS)
+        instance.attachments += 1
         self._notes.claim()
 
     def _mark_if_news(self) -> str | None:

@@ -23,6 +23,7 @@ class Instance:
     def __init__(self, config: Config, spill_folder: str, zone_name: str = "UTC") -> None:
         self.config = config
         self.zone_name = zone_name
+        self.attachments = 0
         self._spill_folder = spill_folder
         self._idle: list[Cursor] = []
         self._cursors: list[Cursor] = []

@@ -49,9 +49,8 @@ class Workspace:
         with self._loading:
             if self._parses is None:
                 return self._loader.load()
-            stored = PARSES.read(self._parses)
-            project = self._loader.load()
-            PARSES.write(self._parses, unless=stored)
+            with PARSES.kept_in(self._parses):
+                project = self._loader.load()
             self._parses = None  # a later load follows a save, and has no time to spare
             return project
 
