@@ -65,36 +65,39 @@ def distribution_change(before: Shape, after: Shape) -> Reading:
     if not before:
         return _FROM_NOTHING
     if not after:
-        return Reading(_largest(before, {None: 0}, before)[0], note="no rows are left")
-    if _has_numbers(before) != _has_numbers(after):  # the column changed type
-        before, after = _as_text(before), _as_text(after)
-    values = before.keys() | after.keys()
-    numbers = sorted(value for value in values if isinstance(value, float))
+        return Reading(_largest(before, {None: 0})[0], note="no rows are left")
+    if (numeric := _has_numbers(before)) != _has_numbers(after):  # the column changed type
+        return distribution_change(_as_text(before), _as_text(after))
+    numbers = sorted(value for value in before.keys() | after.keys() if isinstance(value, float)) if numeric else []
     if len(numbers) <= MANY_VALUES:
-        gap, note = _largest(before, after, values)
+        gap, note = _largest(before, after)
     else:
-        gap, note = max(_cumulative_gap(before, after, numbers), _largest(before, after, values.difference(numbers)))
+        gap, note = max(_cumulative_gap(before, after, numbers), _largest(before, after, numbers))
     return Reading(gap, note=note if gap else "")
 
 
 def _has_numbers(shape: Shape) -> bool:
-    return any(isinstance(value, float) for value in shape)
+    return float in map(type, shape)
 
 
 def _as_text(shape: Shape) -> Shape:
     return {str(value).removesuffix(".0") if isinstance(value, float) else value: n for value, n in shape.items()}
 
 
-def _largest(before: Shape, after: Shape, values: Iterable[Category]) -> tuple[float, str]:
+def _largest(before: Shape, after: Shape, ignored: Iterable[Category] = ()) -> tuple[float, str]:
     """The largest change in one value's share. It is worked out in integers, so that a change at the limit passes."""
     was, now = sum(before.values()), sum(after.values()) or 1
-    moves = {value: after.get(value, 0) * was - before.get(value, 0) * now for value in values}
+    moves = {value: -rows * now for value, rows in before.items()}
+    for value, rows in after.items():
+        moves[value] = moves.get(value, 0) + rows * was
+    for value in ignored:
+        del moves[value]
     if not moves:
         return 0.0, ""
-    size = max(map(abs, moves.values()))
-    value = min((value for value, move in moves.items() if abs(move) == size), key=lambda v: (-moves[v], str(v)))
+    move = max(max(moves.values()), min(moves.values()), key=abs)
+    value = min((value for value, each in moves.items() if each == move), key=str)
     name = "NULL" if value is None else one_line(str(value).removesuffix(".0"), 60)
-    return size / (was * now), f"{name} {100 * moves[value] / (was * now):+.3g} points"
+    return abs(move) / (was * now), f"{name} {100 * move / (was * now):+.3g} points"
 
 
 def _cumulative_gap(before: Shape, after: Shape, numbers: list[float]) -> tuple[float, str]:

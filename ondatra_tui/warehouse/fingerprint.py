@@ -14,8 +14,12 @@ _NARROW = re.compile(
 
 
 def parts(columns: Mapping[str, str]) -> tuple[Part, Part]:
+    return count(), Part(f"sum({row_hash(columns)})")
+
+
+def row_hash(columns: Mapping[str, str]) -> str:
     # Hashed twice, since hash(a, b) ends in an XOR, and sums of those could miss values that swap rows.
-    return count(), Part(f"sum(hash(hash({', '.join(_hashable(*column) for column in columns.items())})))")
+    return f"hash(hash({', '.join(_hashable(*column) for column in columns.items())}))"
 
 
 def _hashable(name: str, type_: str) -> str:

@@ -1,5 +1,6 @@
 """Measures to readings, for one table. Runs and backtests both measure here."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -21,7 +22,7 @@ from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse import rows
 from ondatra_tui.warehouse.cursor import Cursor
-from ondatra_tui.warehouse.distinct import DistinctCount
+from ondatra_tui.warehouse.distinct import aggregate_whole
 from ondatra_tui.warehouse.scan import Figures, aggregate
 from ondatra_tui.warehouse.scope import Grid, Scope
 from ondatra_tui.warehouse.state import Baseline
@@ -65,16 +66,8 @@ class Gauge:
 
     def whole(self, parts: Sequence[Part]) -> Figures:
         """These parts over all rows. Each is measured once, so asking for many early saves scans later."""
-        missing = [part for part in dict.fromkeys(parts) if part not in self._whole]
-        counts = {part: DistinctCount(part, self.columns, self.size) for part in missing if part.distinct_of}
-        wanted = (each for part in missing for each in (counts[part].shared if part in counts else [part]))
-        if shared := [part for part in wanted if part not in self._whole]:
-            self._whole |= aggregate(self.cursor, self.scope, shared)[0]
-        for part, distinct in counts.items():
-            found = distinct.finish([self._whole[each] for each in distinct.shared])
-            if isinstance(found, Part):
-                found = self.cursor.value(f"SELECT {found.sql} FROM {self.scope.relation}")
-            self._whole[part] = found
+        if missing := [part for part in parts if part not in self._whole]:
+            self._whole |= aggregate_whole(self.cursor, self.scope, missing, self.columns, self.size)
         return self._whole
 
     def shared_parts(self, measures: Sequence[Measure]) -> list[Part]:
@@ -117,13 +110,12 @@ class Gauge:
             counts = aggregate(self.cursor, scope, []) if measure.where or grid else {0: self.whole([count()])}
             yield from (counts[bucket][count()] for bucket in scope.buckets)
             return
-        shapes: dict[int, dict[Category, int]] = {}
+        shapes = defaultdict[int, dict[Category, int]](dict)
         for bucket, number, text, held in self.cursor.rows(shape_query(self.subject(measure), scope.bucketed())):
-            shapes.setdefault(bucket, {})[text if number is None else number] = held
+            shapes[bucket][text if number is None else number] = held
         so_far: Shape = {}
         for bucket in scope.buckets:
-            shape = shapes.get(bucket, {})
-            so_far = combined(so_far, shape) if grid and grid.cumulative else shape
+            so_far = combined(so_far, shapes[bucket]) if grid and grid.cumulative else shapes[bucket]
             yield so_far
 
     def windowed(self, measures: Sequence[Measure], grid: Grid, versus: int = 0) -> dict[str, list[Reading]]:

@@ -9,9 +9,12 @@ from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.text import counted
 from ondatra_tui.warehouse.difference import difference, names, same
+from ondatra_tui.warehouse.overlap import without_shared
 from ondatra_tui.warehouse.session import Transaction
 from ondatra_tui.warehouse.staging import Staged, shown
 from ondatra_tui.warehouse.widening import Role, common_type
+
+MANY_ROWS = 100_000
 
 
 class WouldDamage(Invalid):
@@ -42,6 +45,21 @@ class Load:
         self.stored = self._conformed(stored)
         self.result = self._conformed(result)
         self.keys = self.model.keys
+        if result.rows > max(MANY_ROWS, stored.rows // 2) and not self.new_columns:
+            self._narrow()
+
+    def _narrow(self) -> None:
+        """A source that keeps its old rows brings mostly what is stored. Only keys or cursor values at which the two
+        differ can lead to a write."""
+        if not (rest := without_shared(self.cursor, self.result, self.stored, self.brought)):
+            return
+        if identity := self.keys or list(filter(None, [self.model.cursor])):
+            differing = " UNION ALL ".join(f"SELECT {names(identity)} FROM {side}" for side in rest)
+            self.result, _ = self.cursor.stage(
+                f"SELECT a.* FROM {self.result} AS a SEMI JOIN ({differing}) AS b ON {same(identity)}"
+            )
+        else:
+            self.result, self.stored = rest
 
     def _new_types(self, stored: Staged, result: Staged) -> Iterator[tuple[str, str]]:
         roles = {key.lower(): Role.KEY for key in self.model.keys} | {(self.model.cursor or "").lower(): Role.CURSOR}
@@ -165,7 +183,9 @@ class Load:
     def _refuse_doubt(self, unknown: str, lacking: str, columns: dict[str, str]) -> None:
         cursor = self.model.cursor
         together = same([cursor]) if cursor and cursor in Columns(columns.items()) else "true"
-        if example := shown(self.cursor, columns, f"{unknown} AS a SEMI JOIN {lacking} AS b ON {together}"):
+        if example := shown(
+            self.cursor, columns, f"{unknown} AS a SEMI JOIN {lacking} AS b ON {together} ORDER BY ALL"
+        ):
             where = f"at one value of {cursor}, " if cursor else ""
             raise Invalid(
                 f"{where}the result both lacks a stored row and has an unknown one: {example}\n"

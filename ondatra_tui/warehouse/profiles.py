@@ -75,7 +75,8 @@ def profile_periods(gauge: Gauge, grid: Grid) -> list[Profile]:
     scope = gauge.scope._replace(grid=grid._replace(cumulative=False))
     sizes = gauge.sizes(grid)
     wanted = max(SAMPLE_ROWS, PERIOD_SAMPLE_ROWS * len(grid.buckets))
-    scope = scope._replace(relation=_sampled(scope.relation, sum(sizes.values()), wanted, blocks=False))
+    within = f"(FROM {scope.relation} WHERE {grid.covers})"  # first, or all of the table would be read for the sample
+    scope = scope._replace(relation=_sampled(within, sum(sizes.values()), wanted, blocks=False))
     found = aggregate(gauge.cursor, scope, [part for each in gauge.columns.items() for part in _parts(*each)])
     return [
         Profile(

@@ -25,6 +25,11 @@ class Grid(NamedTuple):
             return back
         return f"CASE WHEN {self.time} <= {self.origin} THEN least({back}, {self.buckets[0]}) ELSE 0 END"
 
+    @property
+    def covers(self) -> str:
+        """SQL for whether a row came in the oldest period or since."""
+        return f"{self.time} <= {self.origin} AND {self.time} > {self.end(self.buckets[0] + 1)}"
+
     def end(self, bucket: int) -> int:
         return self.origin - bucket * self.step
 
@@ -46,7 +51,7 @@ class Scope(NamedTuple):
         grid = self.grid
         conditions = [f"({self.where})"] if self.where else []
         if grid and not grid.cumulative:
-            conditions.append(f"{grid.time} <= {grid.origin} AND {grid.time} > {grid.end(grid.buckets[0] + 1)}")
+            conditions.append(grid.covers)
         if not grid and not conditions and not derived:
             return f"{self.relation} AS {self.alias}"
         rows = f"SELECT *, {grid.bucket if grid else 0} AS {BUCKET} FROM {self.relation} AS {self.alias}"

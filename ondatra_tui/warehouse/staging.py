@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from ondatra_tui.checks.recipe import count, distinct
 from ondatra_tui.errors import Invalid
 from ondatra_tui.project.model import Kind, Model
 from ondatra_tui.sql.quoting import identifier, literal
@@ -13,6 +14,8 @@ from ondatra_tui.text import counted, one_line
 from ondatra_tui.warehouse import rows
 from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
 from ondatra_tui.warehouse.difference import difference, names
+from ondatra_tui.warehouse.distinct import aggregate_whole
+from ondatra_tui.warehouse.scope import Scope
 from ondatra_tui.warehouse.session import Transaction
 from ondatra_tui.warehouse.widening import Side, common_type
 
@@ -68,15 +71,15 @@ def stage_result(transaction: Transaction, *, resume: bool) -> Staged:
         )
 
     try:
-        relation, count = stage(resume)
+        relation, size = stage(resume)
     except QueryFailed as error:
         # A CSV file with only a header has text columns, which do not compare with the stored maximum.
         if not (resume and model.cursor and _MISMATCH in str(error)) or cursor.aborted:
             raise
-        relation, count = stage(resume=False)
-        if count:
+        relation, size = stage(resume=False)
+        if size:
             raise
-    staged = Staged(relation, cursor.columns(relation), count)
+    staged = Staged(relation, cursor.columns(relation), size)
     check_keys(cursor, model, staged, "the result")
     return staged
 
@@ -92,15 +95,17 @@ def check_keys(cursor: Cursor, model: Model, table: Staged, what: str) -> None:
             raise Invalid(f"{role} in {what}: {error}") from None
     if not roles or not table.rows:
         return
-    nulls = cursor.row(
-        f"SELECT {', '.join(f'count(*) - count({identifier(name)})' for name in roles)} FROM {table.relation}"
-    )
-    for (name, role), missing in zip(roles.items(), nulls, strict=True):
-        if missing:
+    unique = () if model.kind is Kind.PARTITION else model.keys
+    filled = {name: count(identifier(name)) for name in roles}
+    kinds = [distinct(identifier(unique[0]), unique[0])] if len(unique) == 1 else []
+    scope = Scope(table.relation, "result")
+    figures = aggregate_whole(cursor, scope, [*filled.values(), *kinds], table.columns, table.rows)
+    for name, role in roles.items():
+        if missing := figures[count()] - figures[filled[name]]:
             example = shown(cursor, table.columns, f"{table.relation} WHERE {identifier(name)} IS NULL")
             raise Invalid(f"{role} {name} is NULL in {counted(missing, 'row')} of {what}: {example}")
-    if model.keys and model.kind is not Kind.PARTITION:
-        keys = {name: table.columns[name] for name in model.keys}
+    if unique and not any(figures[each] == figures[count()] for each in kinds):
+        keys = {name: table.columns[name] for name in unique}
         repeated = f"(SELECT {names(keys)} FROM {table.relation} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL)"
         if example := shown(cursor, keys, repeated):
             raise Invalid(f"@unique_key is repeated in {what}, and has to be unique: {example}")
