@@ -100,8 +100,7 @@ class Outcome:
         return any(each.check.level is Level.WARNING and each.verdict in bad for each in self.checks)
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     """A measurement in a check's history."""
 
     at: datetime

@@ -44,7 +44,10 @@ def value_of(rule: Rule, reading: Reading, now: datetime | None = None) -> Value
 
 def within(bounds: Sequence[Bound], value: Value, temporal: bool = False) -> bool:
     """Raises Invalid when the value and a limit are of different kinds."""
-    return all(_OPS[bound.op](*_comparable(value, bound.limit, temporal)) for bound in bounds)
+    for op, limit, _ in bounds:  # noqa: SIM110 (a replay comes here for every point, and all() takes twice as long)
+        if not _OPS[op](*_comparable(value, limit, temporal)):
+            return False
+    return True
 
 
 def _comparable(value: Value, limit: Decimal | str, temporal: bool) -> tuple[Any, Any]:

@@ -1,11 +1,10 @@
 """What measuring gives, before anyone judges it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from ondatra_tui.checks.check import Number, Value
 
@@ -20,8 +19,7 @@ class Verdict(StrEnum):
     ACCEPTED = "accepted"
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """One measurement of a table, or of one window of it."""
 
     value: Value | None = None
@@ -60,7 +58,7 @@ def to_plain(reading: Reading) -> dict[str, Any]:
     """For JSON. Both stores keep readings in this form, so it is part of their formats."""
     plain = {
         name: {"decimal": str(part)} if isinstance(part, Decimal) else part
-        for name, part in vars(reading).items()
+        for name, part in reading._asdict().items()
         if part is not None and (part or name in {"value", "base", "since"})
     }
     return plain | {"end": reading.end.isoformat()} if reading.end else plain

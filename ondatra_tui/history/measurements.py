@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
@@ -86,7 +85,7 @@ def _cause(last: sqlite3.Row | None, version: Version, newest: Reading) -> _Caus
 
 
 def _aged(reading: Reading, now: datetime) -> Reading:
-    return reading if reading.since is None else replace(reading, value=max(0.0, now.timestamp() - reading.since))
+    return reading if reading.since is None else reading._replace(value=max(0.0, now.timestamp() - reading.since))
 
 
 def _replace_window(db: Connection, series: int, reading: Reading) -> bool:

@@ -4,7 +4,6 @@ import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
 
@@ -81,7 +80,7 @@ def _verdict_row(result: CheckResult) -> dict[str, object]:
         "status": result.verdict,
         "value": masked(value) if isinstance(value, str) else None if value is None else float(value),
         "message": result.message and masked(result.message),
-        "readings": to_json([to_plain(replace(each, sample=())) for each in result.readings]),
+        "readings": to_json([to_plain(each._replace(sample=())) for each in result.readings]),
     }
 
 

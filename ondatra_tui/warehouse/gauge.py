@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from ondatra_tui.checks.change import (
     Category,
@@ -133,9 +132,8 @@ class Gauge:
     def dated(self, readings: Sequence[Reading], grid: Grid, *, counts_rows: bool = False) -> list[Reading]:
         """A period without rows of its own counts as 0 for the two row counts. Other patterns skip it."""
         return [
-            replace(
-                reading if counts_rows or bucket == 0 or self.sizes(grid)[bucket] else EMPTY_WINDOW,
-                end=self.clock.moment(grid.end(bucket)),
+            (reading if counts_rows or bucket == 0 or self.sizes(grid)[bucket] else EMPTY_WINDOW)._replace(
+                end=self.clock.moment(grid.end(bucket))
             )
             for bucket, reading in zip(grid.buckets, readings, strict=True)
         ]

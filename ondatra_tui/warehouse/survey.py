@@ -211,7 +211,7 @@ class Survey:
         grid = self._grid(rule.measure)
         if index is not None and not readings[index].sample and (grid or not rule.measure.window):
             sample = self.gauge.offenders(rule.measure, grid, grid.buckets[index] if grid else 0)
-            readings[index] = replace(readings[index], sample=sample or readings[index].sample)
+            readings[index] = readings[index]._replace(sample=sample or readings[index].sample)
 
     def _horizons(self, measure: Measure) -> tuple[int | None, int | None]:
         fresh = measure.columns if PATTERNS[measure.pattern].family is Family.FRESHNESS else ()
