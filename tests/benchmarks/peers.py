@@ -146,7 +146,7 @@ def parse_options():
     add("--work", type=Path, default=Path.home() / ".cache/ondatra-tui-benchmark", help="for venvs, data and projects")
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     add("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
-    add("--repeats", type=int, default=3, help="cold builds for each tool (default: %(default)s)")
+    add("--repeats", type=int, default=5, help="cold builds for each tool (default: %(default)s)")
     add("--saves", type=int, default=15, help="timed saves for each tool (default: %(default)s)")
     add("--pause", type=float, default=2, help="seconds between saves (default: %(default)s)")
     options = parser.parse_args()
