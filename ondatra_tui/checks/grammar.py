@@ -31,7 +31,7 @@ def _spellings() -> list[tuple[Pattern, list[str]]]:
     ]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)
 def parse_rule(text: str) -> Rule:
     """Raises Invalid, with the nearest right spelling where there is one."""
     scanner = Scanner(text, list(tokenize(text)))

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from ondatra_tui.warehouse import database
 from tests.harness import count
 
 pytestmark = pytest.mark.file_only
@@ -25,3 +26,17 @@ def test_a_run_on_a_file_does_not_import_the_lake(p):
     imported = {line.split("'")[1] for line in done.stderr.splitlines() if line.startswith("import '")}
     assert "ondatra_tui.warehouse.database" in imported
     assert "ondatra_tui.warehouse.lake" not in imported
+
+
+def test_a_watcher_keeps_its_settings_and_macros_when_duckdb_is_renewed(p, monkeypatch):
+    monkeypatch.setattr(database, "_ATTACHMENTS", 2)
+    p.write("config/a.sql", "SET TimeZone = 'Asia/Tokyo'; CREATE MACRO twice(x) AS 2 * x;")
+    query = "SELECT twice({}) + hour(TIMESTAMPTZ '2026-01-01 00:00:00Z') AS x"
+    p.model("s.a", query.format(0), "warning: max(x) > 0")
+    instances = []
+    with p.watch() as watching:
+        for number in range(5):
+            assert watching.until("s.a", written=True).checks[0].value == 2 * number + 9
+            instances.append(watching.watcher.workspace.database._instance)
+            p.model("s.a", query.format(number + 1), "warning: max(x) > 0")
+    assert instances[0] is not instances[-1]

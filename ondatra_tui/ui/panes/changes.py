@@ -5,16 +5,14 @@ from typing import NamedTuple
 
 from rich.style import Style
 from rich.text import Text
-from textual.app import ComposeResult
 
 from ondatra_tui.results import Changes, ColumnProfile, Profile, RunEntry
 from ondatra_tui.text import quantity
 from ondatra_tui.ui import words
 from ondatra_tui.ui.charts import Palette
 from ondatra_tui.ui.charts.labels import category_name
-from ondatra_tui.ui.panes.subject import Pane, Subject
+from ondatra_tui.ui.panes.subject import PagePane, Subject
 from ondatra_tui.ui.state.library import Profiles
-from ondatra_tui.ui.widgets.lines import Page
 
 _BOLD = Style(bold=True)
 _NOTABLE = 0.1
@@ -30,15 +28,8 @@ class _Move(NamedTuple):
     size: float
 
 
-class ChangesPane(Pane):
+class ChangesPane(PagePane):
     TITLE = "Changes"
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.page = Page()
-
-    def compose(self) -> ComposeResult:
-        yield self.page
 
     def show(self, subject: Subject) -> None:
         entry, _, library, palette = subject

@@ -2,29 +2,20 @@
 
 from rich.style import Style
 from rich.text import Text
-from textual.app import ComposeResult
 from textual.geometry import Size
 
 from ondatra_tui.results import RunEntry, Status
 from ondatra_tui.text import quantity
 from ondatra_tui.ui import words
 from ondatra_tui.ui.charts import Palette
-from ondatra_tui.ui.panes.subject import Pane, Subject
+from ondatra_tui.ui.panes.subject import PagePane, Subject
 from ondatra_tui.ui.widgets.bars import duration
-from ondatra_tui.ui.widgets.lines import Page
 
 _HEADER = f"  {'run':>4}  {'when':<12} {'rows':>7} {'took':>7}  "
 
 
-class RunsPane(Pane):
+class RunsPane(PagePane):
     TITLE = "Runs"
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.page = Page()
-
-    def compose(self) -> ComposeResult:
-        yield self.page
 
     def show(self, subject: Subject) -> None:
         key, palette = subject.entry.key, subject.palette

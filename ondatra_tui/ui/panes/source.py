@@ -6,31 +6,25 @@ from functools import lru_cache
 from rich.style import Style
 from rich.syntax import Syntax
 from rich.text import Text
-from textual.app import ComposeResult
 from textual.geometry import Region, Size
 
 from ondatra_tui.results import Status
 from ondatra_tui.text import masked, printable
 from ondatra_tui.ui import words
-from ondatra_tui.ui.panes.subject import Pane, Subject
+from ondatra_tui.ui.panes.subject import PagePane, Subject
 from ondatra_tui.ui.state.board import Entry
-from ondatra_tui.ui.widgets.lines import Page
 
 _COLOURED_CHARACTERS = 20_000
 _SHOWN_CHARACTERS = 300_000
 _WIDEST = 1000
 
 
-class SourcePane(Pane):
+class SourcePane(PagePane):
     TITLE = "SQL"
 
     def __init__(self) -> None:
         super().__init__()
-        self.page = Page()
         self._revealed: tuple[str, int | None] | None = None
-
-    def compose(self) -> ComposeResult:
-        yield self.page
 
     @property
     def hint(self) -> str:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from ondatra_tui.results import CheckResult
@@ -39,3 +40,14 @@ class Pane(Vertical):
     def hint(self) -> str:
         """The keys that work here, for the pane's lower border."""
         return ""
+
+
+class PagePane(Pane):
+    """A pane that is one page of lines."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.page = Page()
+
+    def compose(self) -> ComposeResult:
+        yield self.page
