@@ -104,7 +104,13 @@ def _with_deviation(
         return _statistic(subject, (deviation(value), *parts), finish, order)
     finite = f"CASE WHEN isfinite({value}) THEN {value} END"  # DuckDB raises on a NaN, which would cost the whole scan
     exact = _statistic(subject, (deviation(finite), *parts), finish, order)
-    return by_squares(Part(f"least(fsum({value}::DOUBLE * {value}), 1e200)", "fsum"))._replace(exact=exact)
+    quick = by_squares(Part(f"fsum({value}::DOUBLE * {value})", "fsum"))
+
+    def unless_overflowed(*values: Any) -> Reading:
+        reading = quick.finish(*values)
+        return Reading(note=ROUNDED) if reading.note.endswith(NOT_FINITE) else reading
+
+    return quick._replace(finish=unless_overflowed, exact=exact)
 
 
 def stddev(subject: Subject) -> Recipe:

@@ -66,6 +66,11 @@ class Config:
     def attaches(self) -> bool:
         return any(each.tokens[0].word == "ATTACH" for each in self.statements)
 
+    @property
+    def loads_data(self) -> bool:
+        """Running it again may not set up the same."""
+        return any(token.word in {"FROM", "IMPORT"} for each in self.statements for token in each.tokens)
+
     def needed(self, functions: Iterable[str]) -> list[str]:
         """The macros among these functions and those that they call, each after what it calls."""
         order: dict[str, None] = {}

@@ -118,7 +118,7 @@ class Database:
         finally:
             if config.attaches:  # those files have to be free in between too
                 self.close()
-            elif instance.attachments >= _ATTACHMENTS:
+            elif instance.attachments >= _ATTACHMENTS and not config.loads_data:
                 self.close()
                 with suppress(Unusable):  # started now, so that the next save need not wait for it
                     self._started(config)

@@ -1,7 +1,7 @@
 """A table's content in a few characters: its columns, how many rows it has, and the sum of their hashes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ondatra_tui.checks.recipe import Part, count
 from ondatra_tui.sql.quoting import identifier
@@ -14,32 +14,51 @@ _NARROW = re.compile(
 
 
 def parts(columns: Mapping[str, str]) -> tuple[Part, Part]:
-    return count(), Part(f"sum({row_hash(columns)})")
+    return count(), _summed([*exact_values(columns), *_shifted(columns)])
 
 
-def row_hash(columns: Mapping[str, str]) -> str:
-    # Hashed twice, since hash(a, b) ends in an XOR, and sums of those could miss values that swap rows.
-    return f"hash(hash({', '.join(_hashable(*column) for column in columns.items())}))"
+def exact_values(columns: Mapping[str, str], prefix: str = "") -> list[str]:
+    """Each column as a number or as bytes, which are equal only for values that are the same in every way."""
+    return [_exact(prefix + identifier(name), type_) for name, type_ in columns.items()]
 
 
-def _hashable(name: str, type_: str) -> str:
+def _exact(column: str, type_: str) -> str:
     """hash() confuses [] with NULL, a month with 30 days, wide numbers, and text that a collation calls equal. A sort
     key tells all values apart, at three times the cost."""
     if type_ == "VARCHAR":
-        return f"encode({identifier(name)})"
-    return identifier(name) if _NARROW.fullmatch(type_) else f"create_sort_key({identifier(name)}, 'ASC NULLS LAST')"
+        return f"encode({column})"
+    return column if _NARROW.fullmatch(type_) else f"create_sort_key({column}, 'ASC NULLS LAST')"
+
+
+def _shifted(columns: Mapping[str, str]) -> list[str]:
+    """hash() takes bytes eight at a time, and changes late in two such words often cancel out: 'ORD-0000-LN-0002' and
+    'ORD-0009-LN-0009' collide. Hashed again four bytes further on, every byte comes early in a word once."""
+    wide = {name: type_ for name, type_ in columns.items() if not _NARROW.fullmatch(type_)}
+    return [f"'....'::BLOB || {value}" for value in exact_values(wide)]
+
+
+def _summed(values: Iterable[str]) -> Part:
+    # Hashed twice, since hash(a, b) ends in an XOR, and sums of those could miss values that swap rows.
+    return Part(f"sum(hash(hash({', '.join(values)})))")
 
 
 def spell(columns: Mapping[str, str], rows: int, hashes: int | None) -> str:
-    return f"{digest(*columns.items())}:{rows}:{hashes or 0}"
+    method = ["shifted"] if _shifted(columns) else []
+    return f"{digest(*columns.items(), *method)}:{rows}:{hashes or 0}"
 
 
 def rows_in(content: str) -> int:
     return int(content.split(":")[1])
 
 
-def take(cursor: Cursor, relation: str) -> str:
+def take(cursor: Cursor, relation: str, committed: str = "") -> str:
+    """One that was committed without the shifted bytes stands for as long as the table does not change."""
     columns = cursor.columns(relation)
+    unshifted = digest(*columns.items())
+    if _shifted(columns) and committed.startswith(unshifted):
+        rows, hashes = cursor.row(f"SELECT count(*), {_summed(exact_values(columns)).sql} FROM {relation}")
+        if committed == f"{unshifted}:{rows}:{hashes or 0}":
+            return committed
     return spell(columns, *cursor.row(f"SELECT {', '.join(part.sql for part in parts(columns))} FROM {relation}"))
 
 

@@ -55,8 +55,10 @@ class Load:
             return
         if identity := self.keys or list(filter(None, [self.model.cursor])):
             differing = " UNION ALL ".join(f"SELECT {names(identity)} FROM {side}" for side in rest)
+            numbered = f"(SELECT *, row_number() OVER () AS _ondatra_place FROM {self.result})"
             self.result, _ = self.cursor.stage(
-                f"SELECT a.* FROM {self.result} AS a SEMI JOIN ({differing}) AS b ON {same(identity)}"
+                f"SELECT a.* EXCLUDE (_ondatra_place) FROM {numbered} AS a "
+                f"SEMI JOIN ({differing}) AS b ON {same(identity)} ORDER BY a._ondatra_place"
             )
         else:
             self.result, self.stored = rest

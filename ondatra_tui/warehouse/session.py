@@ -85,7 +85,8 @@ class Session:
         taken, relation = cursor(), self.relation(key)  # in this order: there may be news while a cursor is waited for
         if relation is None:
             raise Invalid(f"another program has just dropped {key}")
-        self.contents.fingerprints[key] = known = fingerprint.take(taken, relation.sql)
+        committed = last.version.content if (last := self.state(key)) else ""
+        self.contents.fingerprints[key] = known = fingerprint.take(taken, relation.sql, committed)
         return known
 
     @contextmanager

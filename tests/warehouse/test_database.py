@@ -40,3 +40,15 @@ def test_a_watcher_keeps_its_settings_and_macros_when_duckdb_is_renewed(p, monke
             instances.append(watching.watcher.workspace.database._instance)
             p.model("s.a", query.format(number + 1), "warning: max(x) > 0")
     assert instances[0] is not instances[-1]
+
+
+def test_what_config_has_read_stays_as_it_was_while_a_watcher_runs(p, monkeypatch):
+    monkeypatch.setattr(database, "_ATTACHMENTS", 1)
+    rate = p.write("rate.csv", "rate\n7\n")
+    p.write("config/a.sql", "CREATE TABLE rates AS FROM 'rate.csv';")
+    p.model("s.a", "FROM memory.main.rates", "warning: max(rate) > 0")
+    with p.watch() as watching:
+        watching.until("s.a", written=True)
+        rate.write_text("rate\n8\n")
+        p.model("s.a", "SELECT 2 * rate AS rate FROM memory.main.rates", "warning: sum(rate) > 0")
+        watching.event(lambda event: [each.value for each in getattr(event, "checks", ())] == [14])

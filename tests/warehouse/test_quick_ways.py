@@ -33,7 +33,7 @@ def test_a_list_is_searched_in_the_collation_of_the_column(p, collation):
 
 
 @pytest.mark.parametrize(
-    ("centre", "unit"), [(0, 1), (20, 1), (1e3, 1), (1e9, 1e-3), (0, 1e120), (0, 1e-120), (0.1, 0)]
+    ("centre", "unit"), [(0, 1), (20, 1), (1e3, 1), (1e9, 1e-3), (0, 1e120), (0, 1e-120), (0.1, 0), (1e308, 0)]
 )
 def test_a_deviation_keeps_its_digits_however_far_the_values_lie_from_zero(p, centre, unit):
     p.model(

@@ -10,7 +10,7 @@ from tests.harness import count, rows
 def scanned(monkeypatch):
     """The tables that were read to learn their content."""
     take, tables = fingerprint.take, []
-    monkeypatch.setattr(fingerprint, "take", lambda cursor, table: tables.append(table) or take(cursor, table))
+    monkeypatch.setattr(fingerprint, "take", lambda *given: tables.append(given[1]) or take(*given))
     return tables
 
 
