@@ -37,7 +37,7 @@ def history(selector: str, check_selector: str | None, everything: bool, as_json
 
     workspace, _, model = find_model(selector)
     checks = [select_check(model, check_selector)] if check_selector else [each for each in model.checks if each.rule]
-    pasts = {check: replay_of(workspace, model, check) for check in checks}
+    pasts = {check: replay_of(workspace, model, check, everything=everything) for check in checks}
     if as_json:
         for check, replay in pasts.items():
             for record in point_records(check, replay, everything=everything):

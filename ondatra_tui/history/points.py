@@ -1,8 +1,10 @@
 """Measurements as rows, and back."""
 
+import sqlite3
 from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
+from operator import itemgetter
 
 from ondatra_tui.checks.check import Number, Value
 from ondatra_tui.checks.reading import Reading
@@ -11,6 +13,7 @@ from ondatra_tui.history.secrecy import measure_name
 from ondatra_tui.results import Point
 from ondatra_tui.text import masked
 
+_LATEST_SAVES = 100
 _EXACT_DIGITS = 39
 """As many as any of DuckDB's numbers has. One with more is a quotient, and was never exact."""
 
@@ -57,19 +60,27 @@ def _value(number: float | None, text: str | None, type_: str | None) -> Value |
     return Decimal(text) if type_ == "exact" else text
 
 
-def points(db: Connection, model: str, key: str) -> list[Point]:
-    """Oldest first."""
-    return list(_points(db, model, measure_name(key)))
-
-
-def _points(db: Connection, model: str, measure: str) -> Iterator[Point]:
+def points(db: Connection, model: str, key: str, *, everything: bool = False) -> list[Point]:
+    """Oldest first. All observations, and unless `everything` is wanted, as many of the others as a chart can use."""
     rows = db.execute(
         """SELECT at, value, value_text, value_type, base, note,
             id, observation, edit, reconstructed, rolled_back, incident
         FROM measurements WHERE series_id = (SELECT id FROM series WHERE model = ? AND measure = ?) AND NOT superseded
         ORDER BY epoch, id""",
-        (model, measure),
-    )
+        (model, measure_name(key)),
+    ).fetchall()
+    return list(_points(rows if everything else _thinned(rows)))
+
+
+def _thinned(rows: list[sqlite3.Row]) -> list[sqlite3.Row]:
+    """Each save adds a point that is no evidence. Of the older ones, each day keeps its last of each sort."""
+    older = sorted((row for row in rows if not row["observation"]), key=itemgetter("id"))[:-_LATEST_SAVES]
+    last = {(row["at"][:10], row["edit"], row["rolled_back"], row["incident"]): row["id"] for row in older}
+    dropped = {row["id"] for row in older}.difference(last.values())
+    return [row for row in rows if row["id"] not in dropped] if dropped else rows
+
+
+def _points(rows: list[sqlite3.Row]) -> Iterator[Point]:
     for at, number, text, type_, base, note, order, seen, edit, reconstructed, rolled_back, incident in rows:
         reading = Reading(_value(number, text, type_), _number(base), note=note or "", temporal=type_ == "time")
         flags = seen == 1, edit == 1, reconstructed == 1, rolled_back == 1, incident == 1

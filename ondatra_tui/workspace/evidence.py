@@ -55,20 +55,22 @@ def as_of(now: datetime, model: Model, outcome: Outcome) -> Outcome:
     return replace(outcome, checks=checks, status=status, message=message, line=line)
 
 
-def replays(workspace: Workspace, checks: Iterable[tuple[str, Check]]) -> dict[tuple[str, Check], Replay]:
+def replays(
+    workspace: Workspace, checks: Iterable[tuple[str, Check]], *, everything: bool = False
+) -> dict[tuple[str, Check], Replay]:
     """The history of each (model key, check) that is readable, against its present thresholds."""
     with workspace.history.reading() as db:
         return {
-            (key, check): Replay(check.rule, points(db, key, check.rule.measure.key))
+            (key, check): Replay(check.rule, points(db, key, check.rule.measure.key, everything=everything))
             for key, check in checks
             if check.rule
         }
 
 
-def replay_of(workspace: Workspace, model: Model, check: Check) -> Replay:
+def replay_of(workspace: Workspace, model: Model, check: Check, *, everything: bool = False) -> Replay:
     if check.rule is None:
         raise Refused(f"{model.place(check.line)}: {check.problem}")
-    return replays(workspace, [(model.key, check)])[model.key, check]
+    return replays(workspace, [(model.key, check)], everything=everything)[model.key, check]
 
 
 def run_log(workspace: Workspace, key: str, limit: int = 200) -> list[RunEntry]:

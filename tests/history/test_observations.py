@@ -1,5 +1,8 @@
 import pytest
 
+from ondatra_tui.history import points
+from ondatra_tui.workspace.evidence import replay_of
+
 
 def values(p, check="max"):
     return [line["value"] for line in p.json("history", "s.a", check)]
@@ -19,6 +22,17 @@ def test_only_new_data_is_evidence_and_edits_are_marked(p):
     p.run()
     assert values(p) == [0, 5, 1]
     assert [line["edit"] for line in p.json("history", "s.a", "max", "--all")] == [False, False, False, True]
+
+
+def test_a_chart_gets_the_latest_edits_and_each_days_last_before_those(p, monkeypatch):
+    monkeypatch.setattr(points, "_LATEST_SAVES", 2)
+    for x, day in enumerate((1, 1, 1, 2, 2, 2, 2)):
+        p.model("s.a", f"SELECT {x} AS x", "warning: max(x) < 9")
+        p.run("--now", f"2026-01-0{day}T10:0{x}")
+    workspace = p.workspace()
+    model = workspace.project().models["s.a"]
+    assert replay_of(workspace, model, model.checks[0]).values == [0, 2, 4, 5, 6]
+    assert [line["value"] for line in p.json("history", "s.a", "max", "--all")] == list(range(7))
 
 
 def test_history_survives_a_new_threshold_level_spelling_and_line(p):
