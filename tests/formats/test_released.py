@@ -93,3 +93,9 @@ def test_the_rollback_is_kept(old):
 def test_a_warning_is_as_ready_as_it_was(old):
     [tuned] = old.json("tune", "raw.orders", "mean")
     assert (tuned["readiness"], tuned["observations"], tuned["breaches"]) == ("ready", 42, 1)
+
+
+def test_a_table_that_another_program_changed_since_is_noticed(old):
+    old.sql("UPDATE mart.totals SET shop = 'z' WHERE shop = 'a'")
+    assert old.run().written() == {"mart.totals"}
+    assert_loaded_once(old, 42)
