@@ -140,6 +140,13 @@ def hardware():
     )
 
 
+def processor_ticks():
+    """Those spent on work, and those that a virtual machine's host gave to others meanwhile. Linux tells."""
+    stat = Path("/proc/stat")
+    user, nice, system, *_, stolen = map(int, stat.read_text().split()[1:9]) if stat.exists() else [0] * 8
+    return user + nice + system, stolen
+
+
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
@@ -160,7 +167,7 @@ def main():
     workshop = Workshop(options.work.resolve())
     for name in options.tools:
         workshop.install(TOOLS[name])
-    load = os.getloadavg()[0]
+    load, ticks = os.getloadavg()[0], processor_ticks()
 
     print(f"| Workload | {OURS} | Beside it | Ratio | Bar | Result |\n|---|---|---|---|---|---|", flush=True)
     rows = []
@@ -173,6 +180,9 @@ def main():
         "A cold build's ratio is to the faster peer.\n"
     )
     print(f"- Hardware: {hardware()}; load average {load:.1f} at the start")
+    worked, stolen = (now - then for now, then in zip(processor_ticks(), ticks, strict=True))
+    if stolen:
+        print(f"- The host took {stolen / (worked + stolen):.1%} of the processor time that was asked for")
     for name in options.tools:
         print(f"- {name}: {workshop.versions(TOOLS[name])}")
     return int(any(row.missed for row in rows))
