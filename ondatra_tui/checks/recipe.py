@@ -30,6 +30,8 @@ class Part(NamedTuple):
     """The column's name, if that expression is one."""
     deviation_of: str | None = None
     """It is this expression's sample standard deviation."""
+    percentile_of: tuple[str, float] | None = None
+    """It is this percentile of this expression."""
     cast: str = ""
     """Applied to the finished aggregate."""
 

@@ -136,7 +136,7 @@ def percentile(subject: Subject) -> Recipe:
     """As doubles, since DuckDB rounds an interpolated decimal to the column's scale."""
     (fraction,) = subject.arguments
     value = _number(subject)
-    part = Part(f"quantile_cont({value}::DOUBLE, {fraction})")
+    part = Part(f"quantile_cont({value}::DOUBLE, {fraction})", percentile_of=(f"{value}::DOUBLE", float(fraction)))
     if is_float(subject.type) or not is_numeric(subject):
         return _statistic(subject, (part,), lambda _, found: Reading(steady(found) if found % 1 else found))
     places = scale(subject.type) + len(fraction.partition(".")[2])

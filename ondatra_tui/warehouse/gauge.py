@@ -21,10 +21,10 @@ from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse import rows
 from ondatra_tui.warehouse.cursor import Cursor
-from ondatra_tui.warehouse.distinct import aggregate_whole
 from ondatra_tui.warehouse.scan import Figures, aggregate
 from ondatra_tui.warehouse.scope import Grid, Scope
 from ondatra_tui.warehouse.state import Baseline
+from ondatra_tui.warehouse.whole import aggregate_whole
 
 EMPTY_WINDOW = skipped("the window holds no rows")
 
@@ -92,8 +92,12 @@ class Gauge:
         """The recipes all derive the same column, if any."""
         derived = next(iter(recipes.values())).derived
         parts = [part for recipe in recipes.values() for part in recipe.parts]
-        shared = scope == self.scope and not derived
-        found = {0: self.whole(parts)} if shared else aggregate(self.cursor, scope, parts, derived)
+        if scope.grid or derived:
+            found = aggregate(self.cursor, scope, parts, derived)
+        elif scope.where:
+            found = {0: aggregate_whole(self.cursor, scope, parts, self.columns, self.size)}
+        else:
+            found = {0: self.whole(parts)}
         readings = {}
         for key, recipe in recipes.items():
             readings[key] = [recipe.finish(*(found[bucket][part] for part in recipe.parts)) for bucket in scope.buckets]

@@ -14,9 +14,9 @@ from ondatra_tui.text import counted, one_line
 from ondatra_tui.warehouse import rows
 from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
 from ondatra_tui.warehouse.difference import difference, names
-from ondatra_tui.warehouse.distinct import aggregate_whole
 from ondatra_tui.warehouse.scope import Scope
 from ondatra_tui.warehouse.session import Transaction
+from ondatra_tui.warehouse.whole import aggregate_whole
 from ondatra_tui.warehouse.widening import Side, common_type
 
 T = TypeVar("T")

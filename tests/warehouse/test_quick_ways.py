@@ -4,6 +4,7 @@ import statistics
 
 import pytest
 
+from ondatra_tui.warehouse import percentile, whole
 from ondatra_tui.warehouse.distinct import LARGE
 
 
@@ -42,6 +43,39 @@ def test_a_deviation_keeps_its_digits_however_far_the_values_lie_from_zero(p, ce
     (found,) = p.run().values("s.a")
     exact = statistics.stdev(p.column("SELECT x FROM s.a"))
     assert found == pytest.approx(exact, rel=1e-5 if centre > 1e6 else 1e-11, abs=0)
+
+
+@pytest.mark.parametrize("sample", [5000, 20, 0.001], ids=["a good sample", "a poor one", "an empty one"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "sin(i) * 1e6",
+        "i % 3",
+        "(i % 977 / 7)::DECIMAL(9,2)",
+        "nullif(i % 2, 0)",
+        "NULL::INT",
+        "1 / (i - 5)",
+        "i = 7",
+    ],
+)
+def test_a_percentile_that_is_looked_for_is_the_one_that_is_held_in_memory(p, monkeypatch, value, sample):
+    checks = [f"warning: percentile(x, {fraction}) > 0" for fraction in ("0", "0.001", "0.5", "0.9537", "1")]
+    checks += ["warning: median(x) > 0 WHERE i % 100 = 1", "warning: median(x) > 0 WHERE i < 0"]
+    p.model("s.a", f"SELECT i, {value} AS x FROM range(10000) t(i)", *checks)
+    held = p.run()
+    monkeypatch.setattr(whole, "HELD_IN_MEMORY", 0)
+    monkeypatch.setattr(percentile, "_SAMPLE_ROWS", sample)
+    found = p.run("--force")
+    assert found.checks("s.a") == held.checks("s.a")
+    assert found.values("s.a") == [each and pytest.approx(each, rel=1e-14) for each in held.values("s.a")]
+
+
+@pytest.mark.file_only
+def test_a_median_needs_no_room_for_all_its_values(p, monkeypatch):
+    monkeypatch.setattr(whole, "HELD_IN_MEMORY", 1_000_000)
+    p.write("config/limit.sql", "SET memory_limit = '80MB'; SET threads = 1;")
+    p.model("s.a", "SELECT i / 2 AS x FROM range(10000001) t(i)", "audit: median(x) > 0")
+    assert p.run().values("s.a") == [2_500_000]
 
 
 def test_many_models_are_all_profiled_and_stored_while_the_database_is_flushed(p):
