@@ -25,6 +25,27 @@ class Remedy(StrEnum):
     FORWARD_ONLY = "forward-only"
 
 
+class NoteKind(StrEnum):
+    """The subject of a note."""
+
+    ROWS = "rows"
+    """Rows of the result were not loaded, or were loaded once in place of several times."""
+    SCHEMA = "schema"
+    """A delivery added, lacked or retyped a column. It makes `run --strict` exit with 1."""
+    FILE = "file"
+    CURSOR = "cursor"
+    MODEL = "model"
+
+
+class Note(NamedTuple):
+    """Something that the user should know about a run, and that changes no verdict."""
+
+    kind: NoteKind
+    text: str
+    rows: int | None = None
+    """The number of rows that it is about, if it counts any."""
+
+
 @dataclass(frozen=True)
 class CheckResult:
     check: Check
@@ -80,8 +101,7 @@ class Outcome:
     message: str | None = None
     """Why it is not ok."""
     line: int | None = None
-    notes: tuple[str, ...] = ()
-    """What else the user should know, such as rows that were ignored."""
+    notes: tuple[Note, ...] = ()
     checks: tuple[CheckResult, ...] = ()
     version: Version | None = None
     rolled_back: bool = False

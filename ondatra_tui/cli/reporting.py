@@ -59,7 +59,7 @@ def model_record(outcome: Outcome) -> dict[str, object]:
         "checks": [check_record(each) for each in outcome.checks],
         "path": outcome.path,
         "rolled_back": outcome.rolled_back,
-        "notes": outcome.notes,
+        "notes": [note.text for note in outcome.notes],
         "seconds": round(outcome.seconds, 4),
     }
 
@@ -99,7 +99,7 @@ def model_lines(outcome: Outcome, name_width: int) -> list[str]:
         outcome.status is Status.ERROR and not any(each.check.gates for each in troubled)
     ):
         lines += _indented((outcome.message or "").splitlines(), 4)
-    lines += _indented(outcome.notes, 4)
+    lines += _indented((note.text for note in outcome.notes), 4)
     for each in troubled:
         lines += check_lines(outcome, each)
     return lines

@@ -8,7 +8,7 @@ from ondatra_tui.engine.options import Options
 from ondatra_tui.engine.plan import Plan, Stored
 from ondatra_tui.errors import Invalid
 from ondatra_tui.project.model import Kind
-from ondatra_tui.results import Remedy
+from ondatra_tui.results import Note, NoteKind, Remedy
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.text import counted
 from ondatra_tui.warehouse import fingerprint
@@ -34,7 +34,7 @@ class Write:
     """Its fingerprint, if that is known without a scan."""
     happened: bool = True
     """False for a load that found nothing to write."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     loaded_up_to: str | None = None
     late_columns: tuple[tuple[str, ...], ...] = ()
 
@@ -162,11 +162,12 @@ class Writer:
         except Invalid as error:
             raise self._held(str(error), "rebuilds the table") from None
 
-    def _skipping(self, load: Load | None, loaded_up_to: str | None) -> tuple[str, ...]:
+    def _skipping(self, load: Load | None, loaded_up_to: str | None) -> tuple[Note, ...]:
         if loaded_up_to is None:
             return ()
-        skipped = counted(load.rows_up_to(loaded_up_to) if load else 0, "row")
-        return (f"takes all up to {self.model.cursor} = {loaded_up_to} as loaded, which skips {skipped}",)
+        skipped = load.rows_up_to(loaded_up_to) if load else 0
+        text = f"takes all up to {self.model.cursor} = {loaded_up_to} as loaded, which skips {counted(skipped, 'row')}"
+        return (Note(NoteKind.ROWS, text, skipped),)
 
     def _into_empty(self, result: Staged) -> Write:
         """An empty table takes the result's types."""

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
+from typing import Any
 
 from ondatra_tui.checks.check import Check, Level, Rule
 from ondatra_tui.checks.grammar import parse_rule
@@ -14,7 +15,7 @@ from ondatra_tui.errors import Invalid
 from ondatra_tui.history.database import Connection, insert
 from ondatra_tui.history.measurements import record_measurements
 from ondatra_tui.history.secrecy import measure_name, to_json
-from ondatra_tui.results import Changes, CheckResult, Outcome, Remedy, RunEntry, Status
+from ondatra_tui.results import Changes, CheckResult, Note, NoteKind, Outcome, Remedy, RunEntry, Status
 from ondatra_tui.sql.tokens import digest
 from ondatra_tui.text import masked
 
@@ -55,7 +56,7 @@ def _record_result(db: Connection, run_id: int, outcome: Outcome, at: datetime) 
     row |= {name: getattr(outcome, name) for name in ("path", "status", "warned", "written", "rolled_back", "rows")}
     row |= {"message": outcome.message and masked(outcome.message), "line": outcome.line}
     nested = {
-        "notes": outcome.notes,
+        "notes": [{"kind": note.kind, "text": note.text, "rows": note.rows} for note in outcome.notes],
         "remedies": outcome.remedies,
         "newest": version and version.newest,
         "changes": outcome.changes and outcome.changes._asdict(),
@@ -107,13 +108,20 @@ def _outcome(row: sqlite3.Row, checks: Iterable[CheckResult]) -> Outcome:
         rows=row["rows"],
         message=row["message"],
         line=row["line"],
-        notes=tuple(json.loads(row["notes"] or "[]")),
+        notes=tuple(map(_note, json.loads(row["notes"] or "[]"))),
         checks=tuple(checks),
         rolled_back=bool(row["rolled_back"]),
         changes=_changes(row["changes"]),
         remedies=tuple(map(Remedy, json.loads(row["remedies"] or "[]"))),
         seconds=row["seconds"],
     )
+
+
+def _note(stored: str | dict[str, Any]) -> Note:
+    """Format 1 stored only the text, and all its notes were about rows."""
+    if isinstance(stored, str):
+        return Note(NoteKind.ROWS, stored)
+    return Note(NoteKind(stored["kind"]), stored["text"], stored["rows"])
 
 
 @lru_cache(maxsize=4096)

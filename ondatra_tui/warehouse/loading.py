@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ondatra_tui.errors import Invalid
 from ondatra_tui.project.model import Kind
+from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.text import counted
@@ -28,7 +29,7 @@ class Delta(NamedTuple):
     added_rows: int
     removed: str | None = None
     removed_rows: int = 0
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
 class Load:
@@ -134,8 +135,8 @@ class Load:
         matched, known = self.cursor.stage(self._stored_with_keys_of(self.result))
         added = self.cursor.stage(f"SELECT a.* FROM {self.result} AS a ANTI JOIN {matched} AS b ON {same(self.keys)}")
         ignored = difference(self.cursor, matched, self.result, self._known_columns()).left if known else 0
-        notes = (f"ignored {counted(ignored, 'differing row')} whose key is stored already",) if ignored else ()
-        return Delta(*added, notes=notes)
+        note = Note(NoteKind.ROWS, f"ignored {counted(ignored, 'differing row')} whose key is stored already", ignored)
+        return Delta(*added, notes=(note,) if ignored else ())
 
     def _known_columns(self) -> dict[str, str]:
         return {name: type_ for name, type_ in self.brought.items() if name in self.before}

@@ -85,7 +85,7 @@ def status_line(desk: Desk, palette: Palette) -> Text:
 
 def _headline(news: News, palette: Palette) -> Text:
     outcome = news.outcome
-    mark, details = words.model_mark(outcome), list(outcome.notes)
+    mark, details = words.model_mark(outcome), [note.text for note in outcome.notes]
     if outcome.status in {Status.OK, Status.FAILED} and (worst := words.gravest(outcome.checks)):
         details = [f"{outcome.path}:{worst.check.line}", words.reason(worst)]
     elif outcome.status in {Status.ERROR, Status.HELD}:
