@@ -30,7 +30,8 @@ def shape_query(subject: Subject, rows: str) -> str:
         WITH counts AS (
             SELECT {BUCKET} AS bucket, {subject.column}::DOUBLE AS v, count(*) AS n FROM {rows} GROUP BY ALL),
         steps AS (
-            SELECT *, ceil(sum(n) OVER (own ORDER BY v) * {STEPS} / sum(n) OVER own) AS step, count(*) OVER own AS kinds
+            SELECT *, count(*) OVER own AS kinds,
+                ceil((sum(n) OVER (own ORDER BY v ASC))::DOUBLE * {STEPS} / sum(n) OVER own) AS step
             FROM counts WHERE isfinite(v) WINDOW own AS (PARTITION BY bucket))
         SELECT bucket, min(v), NULL, sum(n) FROM steps GROUP BY bucket, CASE WHEN kinds > {STEPS} THEN step ELSE v END
         UNION ALL SELECT bucket, NULL, v::VARCHAR, n FROM counts WHERE v IS NULL OR NOT isfinite(v)"""

@@ -11,7 +11,7 @@ from ondatra_tui.checks.scanner import Mismatch, Scanner
 from ondatra_tui.checks.slots import SLOTS, Draft, plain
 from ondatra_tui.errors import Invalid
 from ondatra_tui.sql.tokens import Lexeme, tokenize
-from ondatra_tui.text import SECONDS, did_you_mean
+from ondatra_tui.text import SECONDS, Unit, did_you_mean, one_line
 
 _ORDER = "qualifiers follow the pattern in this order: ALLOW, OVER LAST, VERSUS, WHERE"
 
@@ -67,6 +67,8 @@ def _nearest(scanner: Scanner, misses: list[tuple[Pattern, Mismatch]]) -> str:
         names = [steps[0] for _, steps in _spellings() if steps[0][0].isalpha() and steps[0] != first.lower()]
         if scanner.tokens[1].text == "(":
             return f"there is no pattern {first}{did_you_mean(first, names) or '; for other SQL use CHECK or metric'}"
+    if furthest == 1 and scanner.tokens[1].text in {"+", "-", "*", "/", "%", "|", ":"}:
+        return f"expected a pattern, found {found}; to compute on the left, write CHECK ({one_line(scanner.text, 80)})"
     words = {miss.expected for _, miss in closest if miss.expected.isupper()}
     return f"expected a pattern, found {found}{did_you_mean(found, [*words, 'PRIMARY KEY'])}"
 
@@ -74,6 +76,8 @@ def _nearest(scanner: Scanner, misses: list[tuple[Pattern, Mismatch]]) -> str:
 def _qualified(pattern: Pattern, draft: Draft) -> Rule:
     scanner = draft.scanner
     pattern_end = scanner.position
+    if pattern.absolute:
+        _refuse_signed_limits(pattern, draft.bounds)
     percent = _allowance(pattern, draft)
     if pattern.least is not None:
         draft.bounds.append(Bound(">=", Decimal(pattern.least)))
@@ -86,6 +90,18 @@ def _qualified(pattern: Pattern, draft: Draft) -> Rule:
     measure = Measure(pattern.name, tuple(draft.columns), tuple(draft.arguments), window, where)
     expressions = (*draft.expressions, *filter(None, [where]))
     return Rule(measure, tuple(draft.bounds), percent, scanner.position > pattern_end, expressions, draft.golden)
+
+
+def _refuse_signed_limits(pattern: Pattern, bounds: Sequence[Bound]) -> None:
+    """`row_count_change > -20%` reads as "drops by under 20%", but could never fail. -20 to 20 means what it says."""
+    limits = [Decimal(bound.limit) for bound in bounds]
+    always_true = len(bounds) == 1 and bounds[0].op == ">=" and limits == [0]
+    if always_true or (limits[0] < 0 and sum(limits) != 0):
+        size = f"{plain(abs(limits[0]) or Decimal(20))}{'%' if pattern.unit is Unit.PERCENT else ''}"
+        raise Invalid(
+            f"{pattern.name} counts up and down alike and is never negative, so {bounds[0].op} {plain(limits[0])} "
+            f"cannot mean a direction; write < {size}"
+        )
 
 
 def _allowance(pattern: Pattern, draft: Draft) -> bool:

@@ -38,6 +38,8 @@ class Pattern(NamedTuple):
     ceiling: float | None = None
     least: int | None = None
     """A fixed lower limit, for a pattern that takes no threshold."""
+    absolute: bool = False
+    """The value is a distance in either direction, which a user could mistake for a signed one."""
 
     @property
     def counts_rows(self) -> bool:
@@ -70,7 +72,7 @@ def _row(name: str, syntax: str, value: str, recipe: Callable[[Subject], Recipe]
 _TABLE = (
     Pattern("row_count", Family.STATISTIC, "row_count {bound} | row_count() {bound}", "rows", dataset.row_count),
     Pattern("row_count_change", Family.CHANGE, "row_count_change {percent}", "percent change in rows, up or down",
-            dataset.row_count, Unit.PERCENT),
+            dataset.row_count, Unit.PERCENT, absolute=True),
     Pattern("distribution", Family.CHANGE, "distribution({col}) STABLE({share}) | distribution({col}) STABLE {tenth}",
             "largest change in a category's share, or between two cumulative distributions", None, Unit.NUMBER, 0, 1),
     Pattern("freshness", Family.FRESHNESS, "freshness({col}, {age})", "age of the newest value",
@@ -82,7 +84,8 @@ _TABLE = (
     _statistic("percentile", "percentile({col}, {fraction}) {bound} | median({col}) {half} {bound}",
                "the exact, interpolated percentile", stats.percentile),
     _statistic("stddev", "stddev({col}) {bound}", "the sample standard deviation", stats.stddev, 0),
-    _statistic("zscore", "zscore({col}) {bound}", "largest distance from the mean, in stddevs", stats.zscore, 0),
+    Pattern("zscore", Family.STATISTIC, "zscore({col}) {bound}", "largest distance from the mean, in stddevs",
+            stats.zscore, Unit.NUMBER, absolute=True),
     _statistic("metric", "metric({inner}) {bound}", "any aggregate expression", stats.metric),
     Pattern("reconcile_count", Family.COMPARISON, "reconcile_count({table})", "difference in rows",
             dataset.reconcile_count),

@@ -140,15 +140,17 @@ def sequential(subject: Subject) -> Recipe:
         value += "::HUGEINT"
     elif not is_number(subject.type):
         value += "::DECIMAL(38,9)"
-    return offending(f"{DERIVED} > {step}", f"{value} - lag({value}) OVER (PARTITION BY {BUCKET} ORDER BY {value})")
+    previous = f"lag({value}) OVER (PARTITION BY {BUCKET} ORDER BY {value} ASC)"
+    return offending(f"{DERIVED} > {step}", f"{value} - {previous}")
 
 
 def no_overlap(subject: Subject) -> Recipe:
+    """A range with a NULL end is open-ended, so every later one starts inside it."""
     start, end = subject.columns
-    earlier = (
-        f"PARTITION BY {BUCKET} ORDER BY {start} NULLS LAST, {end} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
-    )
-    return offending(f"{start} < {DERIVED}", f"max({end}) OVER ({earlier})")
+    order = f"{start} ASC NULLS LAST, {end} ASC NULLS LAST"
+    earlier = f"OVER (PARTITION BY {BUCKET} ORDER BY {order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
+    inside = f"{start} < max({end}) {earlier} OR bool_or({end} IS NULL) {earlier}"
+    return offending(f"{start} IS NOT NULL AND {DERIVED}", inside)
 
 
 def _share(recipe: Recipe) -> Recipe:

@@ -59,7 +59,7 @@ def _statistic(subject: Subject, parts: tuple[Part, ...], finish: Callable[..., 
         return finish(filled, *values[len(edges) :])
 
     finite = f"isfinite({subject.column})"
-    ranking = f"{finite}, {order}" if edges else order
+    ranking = f"{finite} ASC, {order}" if edges else order
     offenders = f"WHERE {subject.column} IS NOT NULL ORDER BY {ranking}" if order else f"WHERE NOT {finite}"
     return Recipe((count(subject.column), *edges, *parts), guarded, offenders if order or edges else None)
 
@@ -159,7 +159,7 @@ def _exact_percentile(subject: Subject) -> Recipe:
         with localcontext(EXACT):
             return Reading(low + (high - low) * (Decimal(fraction) * (filled - 1) % 1))
 
-    rank = f"row_number() OVER ({own} ORDER BY {value} NULLS LAST) - 1"
+    rank = f"row_number() OVER ({own} ORDER BY {value} ASC NULLS LAST) - 1"
     sides = (extreme(f, f"CASE WHEN {DERIVED} {op} 0 THEN {value} END") for f, op in (("max", "<="), ("min", ">=")))
     past_it = f"{rank} - {fraction} * (count({value}) OVER ({own}) - 1)"
     return _statistic(subject, tuple(sides), finish)._replace(derived=past_it)

@@ -23,7 +23,7 @@ def percentile(cursor: Cursor, rows: str, value: str, fraction: float, size: int
 def _between(cursor: Cursor, values: str, fraction: float, low: float, high: float) -> float | None:
     """Values outside the bracket count as infinite, and so does the result if it lies among them."""
     lumped = f"CASE WHEN v < '{low!r}'::DOUBLE THEN '-inf' WHEN v > '{high!r}'::DOUBLE THEN 'inf' ELSE v END"
-    ranked = f"""SELECT v, sum(n) OVER (ORDER BY v) AS so_far, '{fraction!r}'::DOUBLE * (sum(n) OVER () - 1) AS rank
+    ranked = f"""SELECT v, sum(n) OVER (ORDER BY v ASC) AS so_far, '{fraction!r}'::DOUBLE * (sum(n) OVER () - 1) AS rank
         FROM (SELECT {lumped} AS v, count(*) AS n FROM {values} GROUP BY 1)"""
     sides = ", ".join(f"min(v) FILTER (so_far > {side}(rank))" for side in ("floor", "ceil"))
     below, above, rank = cursor.row(f"SELECT {sides}, any_value(rank) FROM ({ranked})")

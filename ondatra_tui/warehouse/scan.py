@@ -65,7 +65,7 @@ def _cumulative(cursor: Cursor, scope: Scope, parts: list[Part]) -> Iterator[ByB
         # Only each period's last row looks back. With a frame for every row, a median takes minutes.
         last = f"row_number() OVER (PARTITION BY {BUCKET}) = 1 AS _ondatra_last"
         reach = f"CASE WHEN _ondatra_last THEN {2**40} ELSE 0 END"
-        frame = f"OVER (ORDER BY {BUCKET} DESC, _ondatra_last ROWS BETWEEN {reach} PRECEDING AND CURRENT ROW)"
+        frame = f"OVER (ORDER BY {BUCKET} DESC, _ondatra_last ASC ROWS BETWEEN {reach} PRECEDING AND CURRENT ROW)"
         marked = f"FROM (SELECT *, {last} FROM {rows}) AS {scope.alias} QUALIFY _ondatra_last"
         yield _select(cursor, running, marked, [f"{part.sql} {frame}" for part in running])
     if repeated:  # nothing is known of a user's expression, so each period gets all of its rows

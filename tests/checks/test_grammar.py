@@ -70,6 +70,11 @@ def test_a_column_may_be_named_like_a_keyword(name):
         ("x IN (SELECT id FROM t)", "use REFERENCES"),
         ("x IN (NULL)", "only NULL"),
         ("x SEQUENTIAL(0)", "above 0"),
+        ("row_count_change > -20%", "write < 20%"),
+        ("row_count_change >= 0%", "never negative"),
+        ("row_count_change BETWEEN -10% AND 50%", "write < 10%"),
+        ("zscore(x) > -3", "write < 3"),
+        ("total - tax = subtotal", "write CHECK (total - tax = subtotal)"),
     ],
 )
 def test_an_unreadable_check_says_what_to_write(text, message):

@@ -131,7 +131,7 @@ def pairs(rows):
 
 def overlaps(rows):
     spans = sorted(((row.y, row.x) for row in rows if row.y is not None), key=lambda s: (s[0], s[1] is None, s[1] or 0))
-    return sum(any(end is not None and start < end for _, end in spans[:i]) for i, (start, _) in enumerate(spans))
+    return sum(any(end is None or start < end for _, end in spans[:i]) for i, (start, _) in enumerate(spans))
 
 
 def statistic(compute):
