@@ -14,10 +14,25 @@ _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\
 # Each keeps its first group and hides the rest. None may look far ahead from many places: cells and errors are long.
 _URL_USER = r"""(://)[^/\s:?#,;'"<>]*(?::(?:[^/\s'"]*|(?!\d+[/?#,;])[^\s'"@]{0,256}))?(?=@)"""
 _URL_PARAMETER = (
-    r"(?i)([?&](?:[\w-]*(?:signature|token|secret|password|credential|auth)"
+    r"(?i)([?&#](?:[\w-]*(?:signature|token|secret|password|credential|auth)"
     r"""|(?:[\w-]*(?:[_-]|api|access|account|secret|private))?(?:key(?:_?id)?|sig))=)[^&\s'"]+"""
 )
-_PASSWORD = r"""(?i)(\b(?:password|passwd|pwd|motherduck_token){0}={0})(?!=)(?:'(?:\\.|[^'\\])*+'|[^\s'"&;]+)"""
+_SECRET_NAME = (
+    r"(?:password|passwd|pwd|passphrase|sharedaccesssignature|(?:[_-]|access|api|auth|client|refresh|session)"
+    r"(?:token|secret)|(?:access|account|api|private|secret)[_-]?key)"
+)
+# The closing mark is optional, since the text may have been cut.
+_QUOTED = r"""'(?:\\.|''|[^'\\])++'?|"(?:\\.|""|[^"\\])++"?|\{(?:\}\}|[^}])++\}?"""
+_BARE = r"""[^\s'"&;][^\n'";]{0,256}+(?=;)|[^\s'"&;]+"""
+_SETTINGS = {
+    spaces: (
+        # Between semicolons, as in ODBC and ADO.NET, a value may hold spaces.
+        rf"""(?i)(; ?[\w-]{{0,40}}{_SECRET_NAME}{spaces}={spaces})[^\s'";={{][^\n'";]*""",
+        rf"(?i)({_SECRET_NAME}{spaces}={spaces})(?!=)(?:{_QUOTED}|{_BARE})",
+    )
+    for spaces in ("", r"\s*")
+}
+_JSON_MEMBER = rf'(?i)({_SECRET_NAME}"\s*:\s*")(?:\\.|[^"\\])++'
 _CONNECTION = r"(?i)\b(?:host|dbname|server)\s*="
 
 
@@ -42,12 +57,12 @@ def one_line(text: str, width: int = 200) -> str:
 
 
 def masked(text: str) -> str:
-    """The text without the credentials in its URLs and connection strings."""
-    if "=" not in text and "://" not in text:
+    """The text without the credentials in its URLs, connection strings and JSON."""
+    if "=" not in text and "://" not in text and '":' not in text:
         return text
     # With spaces around its sign, `password = x` is a comparison, unless it stands in a connection string.
-    password = _PASSWORD.format(r"\s*" if re.search(_CONNECTION, text) else "")
-    for secret in (_URL_USER, _URL_PARAMETER, password):
+    settings = _SETTINGS[r"\s*" if re.search(_CONNECTION, text) else ""]
+    for secret in (_URL_USER, _URL_PARAMETER, *settings, _JSON_MEMBER):
         text = re.sub(secret, r"\1***", text)
     return text
 

@@ -17,6 +17,15 @@ from ondatra_tui.text import Unit, did_you_mean, masked, one_line, printable, qu
         ("https://x/a?apiKey=a&accessToken=b&key=c", "https://x/a?apiKey=***&accessToken=***&key=***"),
         ("s3://x/a?s3_access_key_id=a&AWSAccessKeyId=b", "s3://x/a?s3_access_key_id=***&AWSAccessKeyId=***"),
         ("md:shop?motherduck_token=abc", "md:shop?motherduck_token=***"),
+        ("AccountName=a;AccountKey=ab+/c==;Suffix=x", "AccountName=a;AccountKey=***;Suffix=x"),
+        ('host=h password="a \\" b" port=1', "host=h password=*** port=1"),
+        ("db_password=a PGPASSWORD=b client_secret=c", "db_password=*** PGPASSWORD=*** client_secret=***"),
+        ("https://x/cb#access_token=abc&state=1", "https://x/cb#access_token=***&state=1"),
+        ("Password=ab c&d;Server=h", "Password=***;Server=h"),
+        ("Server=h;Password=ab cd", "Server=h;Password=***"),
+        ("Driver=x;PWD={a;b}}c};UID=me", "Driver=x;PWD=***;UID=me"),
+        ("password='cut sho", "password=***"),
+        ('{"user": "me", "password": "a b"}', '{"user": "me", "password": "***"}'),
         ("user=me password=hunter2 port=1", "user=me password=*** port=1"),
         ("host = db password = 'a \\' b' port = 1", "host = db password = *** port = 1"),
     ],
@@ -37,13 +46,33 @@ def test_credentials_are_masked(text, shown):
         "https://example.com/?turkey=1&author=me&design=new",
         "CHECK (password = repeated)",
         "password != ''",
+        "token=word AND sort_key=1",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
     assert masked(text) == text
 
 
-@pytest.mark.parametrize("piece", ["://", "://a:", "://a:/", "a", "?a-", "&_", "password='\\", "host ", " ", "@:"])
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "://",
+        "://a:",
+        "://a:/",
+        "a",
+        "?a-",
+        "&_",
+        "password='\\",
+        "host ",
+        " ",
+        "@:",
+        "#a",
+        ";a",
+        "pwd={",
+        "pwd=a ",
+        'pwd":',
+    ],
+)
 def test_masking_is_linear(piece):
     start = time.process_time()
     masked("=?://" + piece * (100_000 // len(piece)))
