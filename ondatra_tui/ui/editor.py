@@ -8,22 +8,43 @@ from pathlib import Path
 
 from ondatra_tui.errors import Refused
 
+_WINDOWS = os.name == "nt"
 _TAKE_GOTO = {"code", "code-insiders", "codium", "cursor"}
 _TAKE_COLON = {"hx", "helix", "subl", "zed"}
 _TAKE_LINE = {"idea", "pycharm", "datagrip", "kate"}
 
 
 def editor_command(path: Path, line: int) -> list[str]:
+    """The command that opens the file at that line in $VISUAL, $EDITOR or the system's own editor."""
+    variable = "VISUAL" if os.environ.get("VISUAL") else "EDITOR"
     try:
-        editor = shlex.split(os.environ.get("EDITOR") or os.environ.get("VISUAL") or "") or ["vi"]
+        name, *options = _words(os.environ.get(variable, "")) or ["notepad" if _WINDOWS else "vi"]
     except ValueError as error:
-        raise Refused(f"cannot read $EDITOR: {error}") from None
-    if not shutil.which(editor[0]):
-        raise Refused(f"there is no editor called {editor[0]}; set $EDITOR")
-    name = Path(editor[0]).stem
-    if name in _TAKE_GOTO | _TAKE_COLON:
-        return [*editor, *["--goto"] * (name in _TAKE_GOTO), f"{path}:{line}"]
-    return [*editor, *(["--line", str(line)] if name in _TAKE_LINE else [f"+{line}"]), str(path)]
+        raise Refused(f"cannot read ${variable}: {error}") from None
+    # The full path, because Windows starts `code.cmd` only under its whole name.
+    if not (program := shutil.which(name)):
+        raise Refused(f"there is no editor called {name}; set ${variable}")
+    if Path(program).suffix.lower() in {".bat", ".cmd"} and set(str(path)) & set('&|<>^%!"'):
+        raise Refused(f"{name} is a batch file, and would take part of {path} for a command")
+    return [program, *options, *_file_arguments(Path(name).stem.lower(), path, line)]
+
+
+def _words(command: str) -> list[str]:
+    if shutil.which(command):  # a path with spaces, and no quotes
+        return [command]
+    return shlex.split(command.replace("\\", "\\\\") if _WINDOWS else command)
+
+
+def _file_arguments(editor: str, path: Path, line: int) -> list[str]:
+    if editor in _TAKE_GOTO:
+        return ["--goto", f"{path}:{line}"]
+    if editor in _TAKE_COLON:
+        return [f"{path}:{line}"]
+    if editor in _TAKE_LINE:
+        return ["--line", str(line), str(path)]
+    if editor == "notepad++":
+        return [f"-n{line}", str(path)]
+    return [str(path)] if editor == "notepad" else [f"+{line}", str(path)]
 
 
 def run_editor(command: list[str]) -> str | None:
