@@ -4,8 +4,10 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
+from threading import Lock
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from ondatra_tui.errors import Unusable
 
@@ -14,6 +16,9 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 _LOCK_WAIT_SECONDS = 3.0
+_OLDEST_SQLITE = (3, 35)
+_CREATING = Lock()
+"""Closing a file drops every lock that the process has on it, so no thread may connect while another creates it."""
 _SOMEONE_ELSES = "SELECT count(*) > 0 AND NOT max(name = '_sqlite_migrations') FROM sqlite_master"
 
 Connection = sqlite3.Connection
@@ -60,9 +65,15 @@ class History:
             raise HistoryTrouble(f"cannot use the history {self.path}: {error}{advice}") from None
 
     def _connect(self) -> Connection:
-        if not self.path.exists():  # it will hold sample rows, so nobody else may read it
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise HistoryTrouble(
+                f"the history needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}; "
+                "install ondatra-tui with a Python that has a newer one"
+            )
+        with _CREATING:
+            if not self.path.exists():  # it will hold sample rows, so nobody else may read it
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
         connection = sqlite3.connect(self._uri(), uri=True, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
         try:
             if self._format(connection) < FORMAT:
@@ -78,18 +89,18 @@ class History:
         """Even a reader makes a write-ahead log if there is none, unless it is told that the file will not change."""
         path = self.path.resolve()
         frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
-        return path.as_uri() + "?immutable=1" * frozen
+        return f"{sqlite_uri(path)}?immutable=1" if frozen else sqlite_uri(path)
 
     def _migrate(self, connection: Connection) -> None:
         from ondatra_tui.history.schema import migrate  # sqlite-utils is slow to import
 
         if connection.execute(_SOMEONE_ELSES).fetchone()[0]:
             raise HistoryTrouble(f"{self.path} holds another program's tables; give the history a file of its own")
-        with closing(sqlite3.connect(f"{self.path}-migrating", timeout=_LOCK_WAIT_SECONDS)) as turn:
-            turn.execute("BEGIN EXCLUSIVE")  # two threads or processes may find a new history at once
+        # Several threads or processes may find a new history at once. The lock file stays, as others may wait on it.
+        with closing(sqlite3.connect(f"{self.path}-lock", timeout=_LOCK_WAIT_SECONDS)) as lock:
+            lock.execute("BEGIN EXCLUSIVE")
             if self._format(connection) < FORMAT:
                 migrate(connection)
-        Path(f"{self.path}-migrating").unlink(missing_ok=True)
 
     def _format(self, connection: Connection) -> int:
         found: int = connection.execute("PRAGMA user_version").fetchone()[0]
@@ -98,6 +109,12 @@ class History:
                 f"the history {self.path} has format {found}, and this release reads {FORMAT}; upgrade ondatra-tui"
             )
         return found
+
+
+def sqlite_uri(path: PurePath) -> str:
+    """The URI of an absolute path. `Path.as_uri` makes a Windows share's server the host, which SQLite refuses."""
+    text = path.as_posix()
+    return "file://" + quote(os.fsencode(text if text.startswith("/") else f"/{text}"), safe="/:")
 
 
 def insert(connection: Connection, table: str, row: Mapping[str, object], *, replace: bool = False) -> int:
