@@ -114,6 +114,16 @@ class Outcome:
     seconds: float = 0.0
 
     @property
+    def live(self) -> bool:
+        """The rows that fail a constraint or an audit can be read now: no rollback could take them away."""
+        return self.status is Status.FAILED and not self.rolled_back
+
+    @property
+    def schema_changed(self) -> bool:
+        """A delivery added, lacked or retyped a column."""
+        return any(note.kind is NoteKind.SCHEMA for note in self.notes)
+
+    @property
     def warned(self) -> bool:
         """A warning failed, or could not be measured."""
         bad = {Verdict.FAIL, Verdict.ERROR}
@@ -173,6 +183,7 @@ class RunEntry(NamedTuple):
     message: str | None
     seconds: float
     changes: Changes | None
+    notes: tuple[Note, ...] = ()
 
 
 class Table(NamedTuple):

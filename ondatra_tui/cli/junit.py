@@ -13,21 +13,40 @@ def write_junit(path: Path, outcomes: Iterable[Outcome], *, strict: bool) -> Non
     suites = Element("testsuites", name="ondatra-tui")
     for outcome in outcomes:
         suite = SubElement(suites, "testsuite", name=_safe(outcome.model), time=f"{outcome.seconds:.3f}")
-        _build_case(suite, outcome)
+        _build_case(suite, outcome, strict)
         for result in outcome.checks:
             _check_case(suite, outcome, result, strict)
         _count(suite)
+    _write(path, suites)
+
+
+def write_unfinished(path: Path) -> None:
+    """Writes a report with one error, which stands until the run has finished and replaces it."""
+    suites = Element("testsuites", name="ondatra-tui")
+    suite = SubElement(suites, "testsuite", name="ondatra-tui", time="0")
+    case = SubElement(suite, "testcase", classname="ondatra-tui", name="run", time="0")
+    _mark(case, "error", "the run did not finish; its output says why")
+    _count(suite)
+    _write(path, suites)
+
+
+def _write(path: Path, suites: Element) -> None:
     _count(suites)
     indent(suites)
     path.parent.mkdir(parents=True, exist_ok=True)
     ElementTree(suites).write(path, encoding="utf-8", xml_declaration=True)
 
 
+def _mark(case: Element, tag: str, message: str) -> None:
+    """Some CI systems read the attribute, and GitLab reads the text."""
+    SubElement(case, tag, message=_safe(message)).text = _safe(message)
+
+
 def _safe(text: str) -> str:
     return printable(masked(text))
 
 
-def _case(suite: Element, outcome: Outcome, name: str, line: int | None) -> Element:
+def _case(suite: Element, outcome: Outcome, name: str, line: int | None, seconds: float = 0.0) -> Element:
     return SubElement(
         suite,
         "testcase",
@@ -35,21 +54,20 @@ def _case(suite: Element, outcome: Outcome, name: str, line: int | None) -> Elem
         name=_safe(name),
         file=_safe(outcome.path),
         line=str(line or 1),
+        time=f"{seconds:.3f}",
     )
 
 
-def _build_case(suite: Element, outcome: Outcome) -> None:
-    case = _case(suite, outcome, "build", outcome.line)
+def _build_case(suite: Element, outcome: Outcome, strict: bool) -> None:
+    case = _case(suite, outcome, "build", outcome.line, outcome.seconds)
     if outcome.status is Status.BLOCKED:
-        SubElement(case, "skipped", message=_safe(outcome.message or ""))
+        _mark(case, "skipped", outcome.message or "")
     elif outcome.status is Status.HELD:
-        SubElement(case, "failure", message=_safe(outcome.message or ""))
+        _mark(case, "failure", outcome.message or "")
     elif outcome.status is Status.ERROR:
-        SubElement(
-            case,
-            "error",
-            message=_safe(f"{outcome.path}:{outcome.line or 1} could not be run; the run's output says why"),
-        )
+        _mark(case, "error", f"{outcome.path}:{outcome.line or 1} could not be run; the run's output says why")
+    elif strict and outcome.schema_changed:
+        _mark(case, "failure", f"{outcome.path}: the columns changed; the run's output says how")
 
 
 def _check_case(suite: Element, outcome: Outcome, result: CheckResult, strict: bool) -> None:
@@ -58,9 +76,9 @@ def _check_case(suite: Element, outcome: Outcome, result: CheckResult, strict: b
     figure = "" if result.value is None or isinstance(result.value, str) else f", measured {quantity(result.value)}"
     message = _safe(f"{outcome.path}:{check.line}: {result.verdict}{figure}")
     if result.verdict is Verdict.SKIPPED:
-        SubElement(case, "skipped", message=message)
+        _mark(case, "skipped", message)
     elif result.verdict in {Verdict.FAIL, Verdict.ERROR} and (check.gates or strict):
-        SubElement(case, "failure" if result.verdict is Verdict.FAIL else "error", message=message)
+        _mark(case, "failure" if result.verdict is Verdict.FAIL else "error", message)
     elif result.verdict is not Verdict.PASS:
         SubElement(case, "system-out").text = message
 

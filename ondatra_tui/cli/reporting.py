@@ -5,11 +5,12 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
+from textwrap import wrap
 
 from ondatra_tui.checks.reading import Verdict
-from ondatra_tui.cli.output import PROGRESS, clipped, complain, emit, grid, padded, paint, say, width_of
+from ondatra_tui.cli.output import PROGRESS, clipped, complain, emit, grid, padded, paint, say, screen_width, width_of
 from ondatra_tui.results import CheckResult, Outcome, Progress, Status
-from ondatra_tui.text import counted
+from ondatra_tui.text import counted, masked
 from ondatra_tui.workspace.events import Event, Started, Trouble, Waiting
 
 _STATUS_MARKS = {
@@ -49,17 +50,36 @@ def check_record(result: CheckResult) -> dict[str, object]:
     }
 
 
+def full_message(outcome: Outcome) -> str | None:
+    """Why the model is not ok, and whether its bad rows are live."""
+    return f"{outcome.message}\nThe bad rows are live." if outcome.live else outcome.message
+
+
+def note_lines(outcome: Outcome, indent: int) -> list[str]:
+    """The model's notes, each under a label. On a terminal they are wrapped."""
+    lines = []
+    for note in outcome.notes:
+        text = masked(note.text)
+        room = max(20, screen_width() - indent - len("note: "))
+        parts = wrap(text, room, break_long_words=False, break_on_hyphens=False) if sys.stdout.isatty() else [text]
+        for index, part in enumerate(parts):
+            lines.append(f"{' ' * indent}{paint('     ' if index else 'note:', 'cyan')} {paint(part)}")
+    return lines
+
+
 def model_record(outcome: Outcome) -> dict[str, object]:
     return {
         "model": outcome.model,
         "status": outcome.status,
         "written": outcome.written,
         "rows": outcome.rows,
-        "message": outcome.message,
+        "message": full_message(outcome),
         "checks": [check_record(each) for each in outcome.checks],
         "path": outcome.path,
         "rolled_back": outcome.rolled_back,
+        "live": outcome.live,
         "notes": [note.text for note in outcome.notes],
+        "note_details": [note._asdict() for note in outcome.notes],
         "seconds": round(outcome.seconds, 4),
     }
 
@@ -71,8 +91,8 @@ def _what_happened(outcome: Outcome) -> str:
         return paint(
             "rolled back, table unchanged" if outcome.rows is not None else "rolled back, no table made", "red"
         )
-    if outcome.status is Status.FAILED:
-        return paint("the stored table fails", "red")
+    if outcome.live:
+        return paint("fails, and the bad rows are live", "red")
     if outcome.status is not Status.OK:
         return paint(
             "held, nothing written" if outcome.status is Status.HELD else "error", _STATUS_MARKS[outcome.status][1]
@@ -99,7 +119,7 @@ def model_lines(outcome: Outcome, name_width: int) -> list[str]:
         outcome.status is Status.ERROR and not any(each.check.gates for each in troubled)
     ):
         lines += _indented((outcome.message or "").splitlines(), 4)
-    lines += _indented((note.text for note in outcome.notes), 4)
+    lines += note_lines(outcome, 4)
     for each in troubled:
         lines += check_lines(outcome, each)
     return lines
@@ -131,6 +151,8 @@ def tally(outcomes: Iterable[Outcome]) -> str:
     parts = [paint(f"{counts[status]:,} {status}", _STATUS_MARKS[status][1]) for status in Status if counts[status]]
     if warned := sum(outcome.warned for outcome in outcomes):
         parts.append(paint(f"{warned:,} with warnings", "yellow"))
+    if noted := sum(bool(outcome.notes) for outcome in outcomes):
+        parts.append(paint(f"{noted:,} with notes", "cyan"))
     return ", ".join(parts) or "no models yet: add a .sql file under models/"
 
 

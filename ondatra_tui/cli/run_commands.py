@@ -48,14 +48,27 @@ def _moment(context: click.Context, parameter: click.Parameter, text: str | None
     return moment
 
 
+def _begin_report(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    """Replaces the last run's report at once, so that a run that stops early cannot leave a green one."""
+    if path and not context.resilient_parsing and (path.is_file() or not path.exists()):  # a pipe takes one report
+        from ondatra_tui.cli.junit import write_unfinished
+
+        write_unfinished(path)
+    return path
+
+
 @click.command()
 @click.argument("selectors", metavar="[MODEL]...", nargs=-1)
 @click.option("--force", is_flag=True, help="Rerun models that did not change. Nothing is discarded.")
 @click.option("--dry-run", is_flag=True, help="Judge everything, and roll it all back.")
-@click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
+@click.option("--strict", is_flag=True, help="Exit with 1 on a warning or a changed column too.")
 @click.option("--now", metavar="TIME", callback=_moment, help="Set the checks' clock.")
 @click.option(
-    "--junit", type=click.Path(dir_okay=False, resolve_path=True, path_type=Path), help="Write a JUnit XML report."
+    "--junit",
+    type=click.Path(dir_okay=False, resolve_path=True, path_type=Path),
+    callback=_begin_report,
+    is_eager=True,
+    help="Write a JUnit XML report.",
 )
 @click.option("--accept", metavar="CHECK", multiple=True, help="Commit this one write despite that audit.")
 @click.option("--full-refresh", is_flag=True, help="Rebuild MODEL, discarding its accumulated rows.")
@@ -112,7 +125,8 @@ def run(
         from ondatra_tui.cli.junit import write_junit
 
         write_junit(junit, (outcomes[key] for key in project.models if key in outcomes), strict=strict)
-    if any(each.status is not Status.OK or (strict and each.warned) for each in outcomes.values()):
+    stopped = any(outcome.status is not Status.OK for outcome in outcomes.values())
+    if stopped or (strict and any(outcome.warned or outcome.schema_changed for outcome in outcomes.values())):
         raise click.exceptions.Exit(1)
 
 

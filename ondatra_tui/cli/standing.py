@@ -12,7 +12,15 @@ from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.judge import unit_of
 from ondatra_tui.checks.reading import Verdict
 from ondatra_tui.cli.output import clipped, emit, padded, paint, say, screen_width
-from ondatra_tui.cli.reporting import check_mark, check_record, model_mark, model_record, tally
+from ondatra_tui.cli.reporting import (
+    check_mark,
+    check_record,
+    full_message,
+    model_mark,
+    model_record,
+    note_lines,
+    tally,
+)
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.rewrite import Edit
 from ondatra_tui.results import CheckResult, Outcome, Status
@@ -89,7 +97,7 @@ def print_standing(workspace: Workspace, project: Project, keys: Iterable[str], 
             say(paint(f"· {clipped(model.name)}  not run yet", dim=True))
     shown = [outcomes[model.key] for model in models if model.key in outcomes]
     if not as_json:
-        say(f"\n{tally(shown) if shown or not keys else 'Nothing is in the history yet: ondatra-tui run'}")
+        say(f"\n{tally(shown) if shown or not keys else 'Nothing has run yet: ondatra-tui run'}")
     return all(outcome.status is Status.OK for outcome in shown)
 
 
@@ -101,7 +109,8 @@ def _record(outcome: Outcome, checks: _Checks) -> dict[str, object]:
 def _model_lines(outcome: Outcome, checks: _Checks) -> list[str]:
     facts = [outcome.status, *([counted(outcome.rows, "row")] if outcome.rows is not None else [])]
     lines = [f"{model_mark(outcome)} {paint(clipped(outcome.model), bold=True)}  {paint(' · '.join(facts), dim=True)}"]
-    lines += [f"  {paint(line)}" for line in (outcome.message or "").splitlines()]
+    lines += [f"  {paint(line)}" for line in (full_message(outcome) or "").splitlines()]
+    lines += note_lines(outcome, 2)
     room = max(20, min(screen_width() - 26, max((len(each.check.text) for each, _ in checks), default=0)))
     for result, past in checks:
         rule, measured = result.check.rule, result.verdict is not Verdict.ERROR

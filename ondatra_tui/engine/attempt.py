@@ -5,12 +5,13 @@ from functools import partial
 
 from ondatra_tui.engine.examiner import Examiner
 from ondatra_tui.engine.inputs import Inputs
+from ondatra_tui.engine.options import Context
 from ondatra_tui.engine.outcomes import changes, outcome_of, unjudged
 from ondatra_tui.engine.plan import Stored, restamped
 from ondatra_tui.engine.profiling import profiles_of
 from ondatra_tui.engine.verdicts import judges_new_rows, status_of
 from ondatra_tui.engine.writing import Held, Write
-from ondatra_tui.project.model import Kind
+from ondatra_tui.project.model import Kind, Model
 from ondatra_tui.results import Outcome, Status, Version
 from ondatra_tui.warehouse import fingerprint
 from ondatra_tui.warehouse.session import Transaction
@@ -45,6 +46,8 @@ def judge_write(examiner: Examiner, transaction: Transaction, write: Write, stor
     )
     if status is not Status.OK:  # the rows are about to go, so no warning can wait any longer
         checks, _ = examiner.verdicts(kept | examiner.measure(survey, examiner.stop_waiting()), accepted)
+        if _is_stored_view(context, model, stored):
+            return replace(outcome(checks=checks, changes=None), rows=version.rows)
         return outcome(checks=checks, rolled_back=True, profiles=profiles_of(survey.gauge, version, checks))
     transaction.commit(
         replace(
@@ -57,6 +60,13 @@ def judge_write(examiner: Examiner, transaction: Transaction, write: Write, stor
         )
     )
     return outcome(checks=checks, written=not context.options.dry_run, incident=accepted != accepted_before)
+
+
+def _is_stored_view(context: Context, model: Model, stored: Stored) -> bool:
+    """Whether readers already see the rows that were judged, because the same view is stored over the same data."""
+    if model.kind is not Kind.VIEW or context.options.dry_run or not (stored.state and stored.content):
+        return False
+    return stored.state.logic == model.logic
 
 
 def judge_trial(examiner: Examiner, held: Held, stored: Stored) -> Outcome:

@@ -50,11 +50,12 @@ class Crew(Generic[T]):
             self._results.put((key, self._do(key, job)))
             self.busy[key] = None
             return
-        self.busy[key] = None
-        self._jobs.put((key, job))
-        if len(self._threads) < min(len(self.busy), self.size):
+        # The thread comes first: if there is no memory for it, no job is left to be waited for.
+        if len(self._threads) < min(len(self.busy) + 1, self.size):
             self._threads.append(Thread(target=self._work, daemon=True, name="ondatra-crew"))
             self._threads[-1].start()
+        self.busy[key] = None
+        self._jobs.put((key, job))
 
     def next(self) -> tuple[str, T | BaseException] | None:
         """A job's result or exception, or None after a tick without one."""

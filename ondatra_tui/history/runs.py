@@ -27,8 +27,9 @@ def record_run(db: Connection, at: datetime, trigger: str, seconds: float, outco
     run_id = insert(db, "runs", {"at": at.isoformat(), "trigger": trigger, "seconds": round(seconds, 4)})
     known = dict(map(tuple, db.execute("SELECT model, result_digest FROM models")))
     for outcome in outcomes:
-        summary = _summary(outcome)
-        if summary == known.get(outcome.key) and not outcome.written and not outcome.rolled_back:
+        summary = outcome_digest(outcome)
+        attempted = outcome.written or outcome.rolled_back
+        if summary == known.get(outcome.key) and not attempted and not _has_new_notes(db, outcome):
             continue
         result_id = _record_result(db, run_id, outcome, at)
         db.execute(
@@ -40,8 +41,16 @@ def record_run(db: Connection, at: datetime, trigger: str, seconds: float, outco
     return run_id
 
 
-def _summary(outcome: Outcome) -> str:
-    """All that is worth a new line in the log. An age that merely grew is not."""
+def _has_new_notes(db: Connection, outcome: Outcome) -> bool:
+    """A note that every run repeats is logged once, and a run without notes leaves the last ones standing."""
+    if not outcome.notes:
+        return False
+    query = "SELECT notes FROM results JOIN models ON results.id = result_id WHERE models.model = ?"
+    return bool(db.execute(query, (outcome.key,)).fetchone()[0] != to_json([note._asdict() for note in outcome.notes]))
+
+
+def outcome_digest(outcome: Outcome) -> str:
+    """A digest of the status, table and readings. It leaves out ages, which grow by themselves."""
     version = outcome.version and (outcome.version.content, outcome.version.arrival, outcome.version.lineage)
     checks = [
         (each.check.level, each.check.text, each.check.line, each.verdict, [(r.value, r.since) for r in each.readings])
@@ -56,7 +65,7 @@ def _record_result(db: Connection, run_id: int, outcome: Outcome, at: datetime) 
     row |= {name: getattr(outcome, name) for name in ("path", "status", "warned", "written", "rolled_back", "rows")}
     row |= {"message": outcome.message and masked(outcome.message), "line": outcome.line}
     nested = {
-        "notes": [{"kind": note.kind, "text": note.text, "rows": note.rows} for note in outcome.notes],
+        "notes": [note._asdict() for note in outcome.notes],
         "remedies": outcome.remedies,
         "newest": version and version.newest,
         "changes": outcome.changes and outcome.changes._asdict(),
@@ -108,13 +117,17 @@ def _outcome(row: sqlite3.Row, checks: Iterable[CheckResult]) -> Outcome:
         rows=row["rows"],
         message=row["message"],
         line=row["line"],
-        notes=tuple(map(_note, json.loads(row["notes"] or "[]"))),
+        notes=_notes(row["notes"]),
         checks=tuple(checks),
         rolled_back=bool(row["rolled_back"]),
         changes=_changes(row["changes"]),
         remedies=tuple(map(Remedy, json.loads(row["remedies"] or "[]"))),
         seconds=row["seconds"],
     )
+
+
+def _notes(encoded: str | None) -> tuple[Note, ...]:
+    return tuple(map(_note, json.loads(encoded or "[]")))
 
 
 def _note(stored: str | dict[str, Any]) -> Note:
@@ -160,6 +173,7 @@ def run_log(db: Connection, model: str, limit: int) -> list[RunEntry]:
         RunEntry(
             row["run_id"], datetime.fromisoformat(row["at"]), row["name"], Status(row["status"]), bool(row["warned"]),
             bool(row["written"]), row["rows"], row["message"], row["seconds"], _changes(row["changes"]),
+            _notes(row["notes"]),
         )
         for row in rows
     ]  # fmt: skip

@@ -13,6 +13,14 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.text import did_you_mean, one_line
 
 
+def relative_path(path: Path, root: Path) -> str:
+    """The path from `root`, or the whole path if there is none, as for another drive on Windows."""
+    try:
+        return os.path.relpath(path, root)
+    except ValueError:
+        return str(path)
+
+
 def select_models(project: Project, selectors: Iterable[str], cwd: Path) -> tuple[set[str], set[str]]:
     """The keys of the models that are named, and of those with all that a `+` adds."""
     named: set[str] = set()
@@ -38,9 +46,7 @@ def _matches(project: Project, selector: str, cwd: Path) -> set[str]:
     models = project.models.values()
     if word in project.models:
         return {word}
-    paths = {
-        os.path.relpath(base / selector, project.root).replace(os.sep, "/").lower() for base in (cwd, project.root)
-    }
+    paths = {relative_path(base / selector, project.root).replace(os.sep, "/").lower() for base in (cwd, project.root)}
     found = {
         model.key
         for model in models

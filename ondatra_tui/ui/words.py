@@ -45,6 +45,7 @@ ACCEPTED = Mark("◆", "incident", "accepted, or marked as an incident")
 UNKNOWN = Mark("–", "muted", "skipped, or not run yet")
 MARKS = (FAILED, HELD, WARNED, BLOCKED, PASSED, ACCEPTED, UNKNOWN)
 """The gravest first."""
+NOTED = Mark("*", "accent", "after a model's name: its last run left a note")
 
 
 def safe(text: str, width: int = 400) -> str:
@@ -63,6 +64,16 @@ def cell(text: str, width: int, *, right: bool = False) -> str:
     shown = fitted(safe(text), width)
     padding = " " * (width - cell_len(shown))
     return padding + shown if right else shown + padding
+
+
+def short_name(name: str, width: int) -> str:
+    """A model's name in `width` cells. The schema gives way first, since the table's name tells models apart."""
+    name = safe(name)
+    schema, dot, table = name.partition(".")
+    if not dot or cell_len(name) <= width:
+        return fitted(name, width)
+    room = width - cell_len(table) - 1
+    return f"{fitted(schema, room)}.{table}" if room >= 2 else fitted(table, width)
 
 
 def widest(texts: Iterable[str], most: int) -> int:
@@ -134,7 +145,7 @@ def what_happened(outcome: Outcome) -> str:
         wrote = outcome.written and outcome.changes
         return f"written, {rows} ({row_change(wrote)})" if wrote else f"up to date, {rows}"
     return {
-        Status.FAILED: "fails as it is stored",
+        Status.FAILED: "fails, and the bad rows are live",
         Status.ERROR: "has an error",
         Status.HELD: "held, nothing written",
         Status.BLOCKED: outcome.message or "blocked",

@@ -1,6 +1,7 @@
 """Reading the history: where things stand, and how they came to."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import date, datetime
 
@@ -8,7 +9,7 @@ from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.reading import Verdict
 from ondatra_tui.engine.verdicts import identity, judged, slot, status_of
-from ondatra_tui.errors import Refused
+from ondatra_tui.errors import Refused, Unusable
 from ondatra_tui.history import incidents, runs
 from ondatra_tui.history.points import points
 from ondatra_tui.history.profiles import read_profiles
@@ -17,6 +18,7 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.results import Outcome, Profile, RunEntry, Status
 from ondatra_tui.text import masked
 from ondatra_tui.warehouse.state import Kept
+from ondatra_tui.workspace.events import unheard
 from ondatra_tui.workspace.workspace import Workspace
 
 
@@ -28,10 +30,29 @@ def last_outcomes(workspace: Workspace, model: str | None = None) -> dict[str, O
 
 def standing(workspace: Workspace, project: Project) -> dict[str, Outcome]:
     """The last outcome of each model that has run, judged by its file as it is now."""
-    outcomes = last_outcomes(workspace)
-    return {
-        key: as_of(workspace.clock(), model, outcomes[key]) for key, model in project.models.items() if key in outcomes
-    }
+    recorded, now = last_outcomes(workspace), workspace.clock()
+    outcomes = {key: as_of(now, model, recorded[key]) for key, model in project.models.items() if key in recorded}
+    if unrecorded := [model for key, model in project.models.items() if key not in recorded]:
+        outcomes |= _stored_outcomes(workspace, project, unrecorded)
+    return outcomes
+
+
+def _stored_outcomes(workspace: Workspace, project: Project, models: Iterable[Model]) -> dict[str, Outcome]:
+    """Outcomes from the readings that the database keeps with each table, for when the history has none."""
+    cached = workspace.database.recall(project.config)
+    try:
+        with nullcontext(cached) if cached else workspace.session(project, unheard, 1, read_only=True) as session:
+            states = [(model, session.state(model.key)) for model in models if session.relation(model.key)]
+    except Unusable:  # there is no database yet, or another program holds it
+        return {}
+    outcomes = {}
+    for model, state in states:
+        if state:
+            checks = judged(model, state.kept, workspace.clock(), set(state.accepted), "not measured yet")
+            status, message, line = status_of(model, checks)
+            outcome = Outcome(model.key, model.name, model.path, status, rows=state.version.rows, checks=checks)
+            outcomes[model.key] = replace(outcome, message=message, line=line)
+    return outcomes
 
 
 def as_of(now: datetime, model: Model, outcome: Outcome) -> Outcome:

@@ -1,6 +1,5 @@
 """A project with its database and its history."""
 
-import os
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
@@ -12,6 +11,7 @@ from threading import Lock
 from ondatra_tui.errors import Unusable
 from ondatra_tui.history.database import History
 from ondatra_tui.project.project import Loader, Project
+from ondatra_tui.project.selection import relative_path
 from ondatra_tui.project.source import find_root
 from ondatra_tui.sql.memo import PARSES
 from ondatra_tui.sql.tokens import digest
@@ -57,6 +57,7 @@ class Workspace:
     def session(
         self, project: Project, listener: Listener, wait: float = WAIT_SECONDS, *, read_only: bool = False
     ) -> AbstractContextManager[Session]:
+        _private_folder(self.root)  # it may have been deleted while a watcher was running
         return self.database.open(project, wait, partial(_waiting, listener), read_only=read_only)
 
     def close(self) -> None:
@@ -92,4 +93,4 @@ def _store(root: Path, address: str | None) -> tuple[Store, str]:
     if path.resolve() == (root / DATABASE_FILE).resolve():
         return FileStore(path), ""
     name = re.sub(r"\W+", "-", path.stem)[:40]
-    return FileStore(path), f"-{name}-{digest(os.path.relpath(path, root))[:8]}"
+    return FileStore(path), f"-{name}-{digest(relative_path(path, root))[:8]}"

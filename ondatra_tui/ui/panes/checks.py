@@ -115,7 +115,7 @@ def _verdict(outcome: Outcome | None, palette: Palette) -> list[Text]:
     """What happened and the ways on, then why. Nothing for a model that is simply ok."""
     if outcome is None:
         return []
-    notes = [Text(words.safe(note.text), palette.muted) for note in outcome.notes]
+    notes = [Text.assemble(words.NOTED.drawn(palette), " ", words.prose(note.text)) for note in outcome.notes]
     if outcome.status is Status.OK:
         return notes
     mark = words.model_mark(outcome)

@@ -1,5 +1,6 @@
 """The list of models, and a few facts about the selected one."""
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from ondatra_tui.text import counted
@@ -9,20 +10,23 @@ from ondatra_tui.ui.state.board import Board, Entry
 from ondatra_tui.ui.state.library import RECENT_RUNS, Statuses
 from ondatra_tui.ui.widgets.bars import spinner
 
-_LEAST_RUNS = 4
+_LEAST_RUNS = 2
 
 
 def model_row(board: Board, statuses: Statuses, longest: int, palette: Palette, key: str, width: int) -> Text:
-    """Its mark, its name, and a mark for each of its latest runs."""
+    """Its mark, its name, a mark if it has notes, and a mark for each of its latest runs."""
     entry, progress = board.entry(key), board.progress
     mark = words.model_mark(entry.outcome)
     runs = max(_LEAST_RUNS, min(RECENT_RUNS, width - 3 - longest))
+    name = words.short_name(entry.name, width - 3 - runs)
+    noted = words.NOTED.drawn(palette) if entry.outcome and entry.outcome.notes else " "
     recent = [words.status_mark(*each) for each in statuses.get(key, [])[-runs:]]
     waits = progress is not None and key in board.pending
     return Text.assemble(
         (spinner(), palette.accent) if progress and key in progress.running else mark.drawn(palette),
-        (f" {words.cell(entry.name, width - 3 - runs)} ", palette.muted if waits or mark is words.BLOCKED else ""),
-        " " * (runs - len(recent)),
+        (f" {name}", palette.muted if waits or mark is words.BLOCKED else ""),
+        noted,
+        " " * (width - 3 - cell_len(name) - len(recent)),
         *(("·", palette.muted) if each is words.PASSED else each.drawn(palette) for each in recent),
     )
 

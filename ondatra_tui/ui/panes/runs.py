@@ -11,6 +11,7 @@ from ondatra_tui.ui.charts import Palette
 from ondatra_tui.ui.panes.subject import PagePane, Subject
 from ondatra_tui.ui.widgets.bars import duration
 
+_LONGEST = 2000
 _HEADER = f"  {'run':>4}  {'when':<12} {'rows':>7} {'took':>7}  "
 
 
@@ -21,7 +22,7 @@ class RunsPane(PagePane):
         key, palette = subject.entry.key, subject.palette
         log = subject.library.logs.get(key)
         if isinstance(log, list) and log:
-            width = len(_HEADER) + words.widest(map(_result, log), 400)
+            width = len(_HEADER) + words.widest(map(_result, log), _LONGEST)
             header = Text(f"{_HEADER}result", Style(bold=True))
             self.page.show_lazily(key, Size(width, len(log)), lambda index: _line(log[index], palette), header)
         elif isinstance(log, list):
@@ -31,6 +32,10 @@ class RunsPane(PagePane):
 
 
 def _result(run: RunEntry) -> str:
+    return " · ".join([_what_happened(run), *(note.text for note in run.notes)])
+
+
+def _what_happened(run: RunEntry) -> str:
     if run.status is Status.OK:
         did = words.row_change(run.changes) if run.written and run.changes else "no write"
         return did + ", warned" * run.warned
@@ -46,5 +51,5 @@ def _line(run: RunEntry, palette: Palette) -> Text:
         (f" {run.run:>4}  {run.at.astimezone():%b %d %H:%M} ", palette.muted),
         f"{quantity(run.rows):>7} ",
         (f"{duration(run.seconds):>7}  ", palette.muted),
-        (words.safe(_result(run)), palette.text if run.status is Status.OK else mark.style(palette)),
+        (words.safe(_result(run), _LONGEST), palette.text if run.status is Status.OK else mark.style(palette)),
     )

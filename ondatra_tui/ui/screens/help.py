@@ -90,7 +90,7 @@ class Help(Dialog[None]):
     def _keys(self) -> Iterator[Section]:
         for title, bindings in self.keys.items():
             yield title, {" ".join(key_names(each)): each.tooltip or each.description for each in bindings}
-        yield "Marks", {mark.glyph: mark.meaning for mark in words.MARKS}
+        yield "Marks", {mark.glyph: mark.meaning for mark in (*words.MARKS, words.NOTED)}
         yield "Marks in a chart", {mark.glyph: mark.label for mark in ChartMark}
         yield "Readiness of a warning", _READINESS
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from enum import IntEnum
 from typing import NamedTuple
@@ -48,9 +49,10 @@ class Weight(IntEnum):
     WRITTEN = 1
     BLOCKED = 2
     STILL_WARNED = 3
-    EDITED = 4
-    NEWLY_WARNED = 5
-    STOPPED = 6
+    NOTED = 4
+    EDITED = 5
+    NEWLY_WARNED = 6
+    STOPPED = 7
 
 
 class News(NamedTuple):
@@ -148,6 +150,9 @@ class Board:
 
     def _settle(self, outcome: Outcome) -> None:
         self._report(outcome)
+        known = self.outcomes.get(outcome.key)
+        if known and not (outcome.notes or outcome.written or outcome.rolled_back) and _gist(known) == _gist(outcome):
+            outcome = replace(outcome, notes=known.notes)  # as in the history, a run that did nothing leaves them
         self.outcomes[outcome.key] = outcome
         self.pending.discard(outcome.key)
         self._edited.discard(outcome.key)
@@ -165,6 +170,8 @@ class Board:
             return Weight.NEWLY_WARNED
         if outcome.key in self._edited:
             return Weight.EDITED
+        if outcome.notes and not (before and before.notes == outcome.notes):
+            return Weight.NOTED
         if outcome.warned:
             return Weight.STILL_WARNED
         if outcome.status is Status.BLOCKED:

@@ -1,0 +1,91 @@
+"""What run, status and the JUnit report say of notes, live rows and lost files."""
+
+import ntpath
+import os
+import shutil
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import PureWindowsPath
+from xml.etree import ElementTree
+
+import pytest
+
+from ondatra_tui.history.runs import latest_outcomes, record_run, run_log
+from ondatra_tui.project.selection import relative_path
+from ondatra_tui.results import Note, NoteKind, Outcome, Status
+from tests.harness import count
+
+NOTE = Note(NoteKind.ROWS, "3 rows were sent twice", 3)
+
+
+def test_a_view_over_bad_data_says_that_the_rows_are_live(p):
+    p.model("s.t", count(2))
+    p.model("s.v", "FROM s.t", "kind: view", "audit: max(id) < 5")
+    p.run()
+    p.model("s.t", count(9))
+    for _ in range(2):
+        line = p.run()["s.v"]
+        assert (line["status"], line["live"], line["rolled_back"], line["rows"]) == ("failed", True, False, 9)
+    for command in ("run", "status"):
+        output = p.call(command).stdout
+        assert "bad rows are live" in output and "rolled back" not in output
+    p.model("s.t", count(2))
+    assert p.run().code == p.call("status").exit_code == 0
+
+
+def test_a_bad_edit_of_a_view_is_rolled_back(p):
+    p.model("s.v", count(2), "kind: view", "audit: max(id) < 5")
+    p.run()
+    p.model("s.v", count(9), "kind: view", "audit: max(id) < 5")
+    line = p.run()["s.v"]
+    assert (line["live"], line["rolled_back"], line["rows"]) == (False, True, 2)
+
+
+def test_a_note_is_kept_once_though_nothing_else_changed_and_status_shows_it(p):
+    p.model("s.a", count(2))
+    quiet = Outcome("s.a", "s.a", "models/s/a.sql", Status.OK, rows=2)
+    noted = replace(quiet, notes=(NOTE,))
+    with p.workspace().history.writing() as db:
+        for outcome in (quiet, noted, noted, quiet):
+            record_run(db, datetime.now(UTC), "run", 0, [outcome])
+        assert [entry.notes for entry in run_log(db, "s.a", 9)] == [(NOTE,), ()]
+        assert latest_outcomes(db)["s.a"].notes == (NOTE,)
+    assert f"note: {NOTE.text}" in p.call("status").stdout
+    [line] = p.json("status")
+    assert (line["notes"], line["note_details"]) == ([NOTE.text], [{"kind": "rows", "text": NOTE.text, "rows": 3}])
+
+
+@pytest.mark.parametrize("keep_cache", [True, False])
+def test_status_without_a_history_reads_the_database(p, keep_cache):
+    p.model("s.a", count(2), "warning: row_count > 5")
+    p.run()
+    p.model("s.new", count(1))
+    for file in p.root.glob(".ondatra/history*"):
+        file.unlink()
+    if not keep_cache:
+        shutil.rmtree(p.root / ".ondatra")
+    built, new = p.json("status")
+    assert (built["status"], built["rows"], built["checks"][0]["value"], new["status"]) == ("ok", 2, 2, None)
+
+
+def test_junit_has_a_text_for_each_failure_and_a_time_for_each_case(p):
+    p.model("s.a", count(1), "audit: row_count > 5")
+    p.run("--junit", p.root / "j.xml")
+    report = ElementTree.parse(p.root / "j.xml")
+    assert "measured 1" in report.find(".//failure").text
+    assert [float(case.get("time")) >= 0 for case in report.iter("testcase")] == [True, True]
+
+
+@pytest.mark.parametrize("wrong", [["nope"], ["--now", "never"], ["--full-refresh"]])
+def test_a_run_that_cannot_start_leaves_no_green_report(p, wrong):
+    p.model("s.a", count(1))
+    p.run("--junit", p.root / "j.xml")
+    assert p.run(*wrong, "--junit", p.root / "j.xml").code == 2
+    assert ElementTree.parse(p.root / "j.xml").getroot().get("errors") == "1"
+
+
+def test_a_path_on_another_windows_drive_stays_whole(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "relpath", ntpath.relpath)
+        path = relative_path(PureWindowsPath("D:/shop.duckdb"), PureWindowsPath("C:/shop"))
+    assert path == r"D:\shop.duckdb"
