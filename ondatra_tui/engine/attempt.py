@@ -30,7 +30,7 @@ def judge_write(examiner: Examiner, transaction: Transaction, write: Write, stor
     if stored.state and stored.state.version.content == version.content:
         kept |= examiner.carried_over(stored.state.kept, kept)
         accepted_before = stored.state.accepted
-    checks, accepted = examiner.verdicts(kept, accepted_before)
+    checks, accepted = examiner.verdicts(kept, accepted_before, write.loads.lacking)
     status, message, line = status_of(model, checks)
     state = restamped(context, model, stored, inputs, version)
     outcome = partial(
@@ -45,7 +45,8 @@ def judge_write(examiner: Examiner, transaction: Transaction, write: Write, stor
         changes=changes(stored, version, write.delta),
     )
     if status is not Status.OK:  # the rows are about to go, so no warning can wait any longer
-        checks, _ = examiner.verdicts(kept | examiner.measure(survey, examiner.stop_waiting()), accepted)
+        kept |= examiner.measure(survey, examiner.stop_waiting())
+        checks, _ = examiner.verdicts(kept, accepted, write.loads.lacking)
         if _is_stored_view(context, model, stored):
             return replace(outcome(checks=checks, changes=None), rows=version.rows)
         return outcome(checks=checks, rolled_back=True, profiles=profiles_of(survey.gauge, version, checks))
@@ -55,8 +56,7 @@ def judge_write(examiner: Examiner, transaction: Transaction, write: Write, stor
             kept={key: _trimmed(each) for key, each in kept.items()},
             accepted=accepted,
             baselines=survey.levels if model.kind is Kind.VIEW else {},
-            loaded_up_to=write.loaded_up_to,
-            late_columns=write.late_columns,
+            loads=write.loads,
         )
     )
     return outcome(checks=checks, written=not context.options.dry_run, incident=accepted != accepted_before)
@@ -90,8 +90,7 @@ def _measure(examiner: Examiner, survey: Survey, write: Write) -> dict[str, Kept
     of_delta = [check for check in due if write.delta and judges_new_rows(examiner.model, check)]
     of_table = [check for check in due if check not in of_delta]
     kept = examiner.measure(survey, of_table, overview=True, content=not write.content)
-    if write.delta and of_delta:
-        added = write.delta.added
+    if of_delta and (added := write.delivered):
         kept |= examiner.measure(examiner.survey(added, Past(touched=lambda: added)), of_delta)
     return kept
 

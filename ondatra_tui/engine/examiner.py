@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from functools import partial
 
 from ondatra_tui.checks.check import Check, Measure, Rule
-from ondatra_tui.checks.reading import Verdict, unmeasured
+from ondatra_tui.checks.reading import Reading, Verdict, unmeasured
 from ondatra_tui.engine.inputs import gather
 from ondatra_tui.engine.options import Context
 from ondatra_tui.engine.plan import Stored
@@ -13,7 +13,7 @@ from ondatra_tui.errors import Invalid
 from ondatra_tui.project.model import Kind, Model, Reads
 from ondatra_tui.results import CheckResult
 from ondatra_tui.sql.tokens import digest
-from ondatra_tui.sql.types import Columns
+from ondatra_tui.sql.types import Columns, fold
 from ondatra_tui.warehouse.cursor import Cursor
 from ondatra_tui.warehouse.gauge import Gauge
 from ondatra_tui.warehouse.state import Baseline, Kept
@@ -146,14 +146,28 @@ class Examiner:
         return {check: measure for check, measure in measures.items() if is_change(measure) and not measure.window}
 
     def verdicts(
-        self, kept: Mapping[str, Kept], accepted: tuple[str, ...]
+        self, kept: Mapping[str, Kept], accepted: tuple[str, ...], lacking: Iterable[str] = ()
     ) -> tuple[tuple[CheckResult, ...], tuple[str, ...]]:
-        """Each check's result, and all that stands accepted: what did before, and what this run was told to."""
+        """Each check's result, and all that stands accepted: what did before, and what this run was told to.
+
+        The table keeps the columns that its latest delivery was `lacking`, but they fail `column_exists`.
+        """
+        kept = {**kept, **_missing_columns(self.model, lacking)}
         model, lines = self.model, self.context.options.accept.get(self.model.key, ())
         wanted = {*accepted, *(identity(check) for check in model.checks if check.line in lines and check.rule)}
         results = judged(model, kept, self.context.clock.now, wanted, "there were no rows to write")
         used = {identity(each.check) for each in results if each.verdict is Verdict.ACCEPTED}
         return results, tuple(sorted({*accepted, *used}))
+
+
+def _missing_columns(model: Model, lacking: Iterable[str]) -> dict[str, Kept]:
+    """Failing readings for each `column_exists` that names one of these columns."""
+    return {
+        rule.measure.key: Kept((Reading(0, note=f"the delivery lacks the column {name}"),))
+        for name in lacking
+        for rule in rules(model.checks)
+        if rule.measure.pattern == "column_exists" and fold(rule.measure.columns[0]) == fold(name)
+    }
 
 
 def _counts_all_rows(measure: Measure) -> bool:

@@ -34,7 +34,7 @@ def keep(examiner: Examiner, stored: Stored, state: State, checks: Iterable[Chec
     ]
     if due or stored.altered:
         state = _measured(examiner, stored, state, due)
-    results, accepted = examiner.verdicts(state.kept, state.accepted)
+    results, accepted = examiner.verdicts(state.kept, state.accepted, state.loads.lacking)
     if newly_accepted := not set(accepted) <= set(state.accepted):
         state = replace(state, accepted=accepted)
     if state != stored.state:

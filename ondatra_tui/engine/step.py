@@ -8,6 +8,7 @@ from functools import partial
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.reading import Verdict
 from ondatra_tui.engine.attempt import judge_trial, judge_write
+from ondatra_tui.engine.delivery import archived_pattern
 from ondatra_tui.engine.examiner import Examiner
 from ondatra_tui.engine.inputs import Inputs, gather
 from ondatra_tui.engine.keeping import keep
@@ -17,9 +18,10 @@ from ondatra_tui.engine.plan import Plan, Stored, decide, look_up, restamped
 from ondatra_tui.engine.writing import Held, Write, Writer
 from ondatra_tui.errors import Invalid
 from ondatra_tui.project.model import Model
-from ondatra_tui.results import CheckResult, Outcome, Status
-from ondatra_tui.warehouse.cursor import Cursor
+from ondatra_tui.results import CheckResult, Note, NoteKind, Outcome, Status
+from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
 from ondatra_tui.warehouse.session import Transaction
+from ondatra_tui.warehouse.state import LoadState
 from ondatra_tui.warehouse.survey import Faults, Restart
 
 _READS_OF_A_MOVING_FILE = 10
@@ -34,6 +36,11 @@ class NotYet(Exception):
 
 class _FileMoved(Exception):
     pass
+
+
+def _no_files_fault(inputs: Inputs) -> str:
+    """The name under which a try records that it found no files. It no longer applies once an input changes."""
+    return f"no files with {inputs.stamps}"
 
 
 class Step:
@@ -105,7 +112,10 @@ class Step:
             raise Invalid(model.problem.message, model.problem.line)
         if plan is Plan.KEEP:
             assert stored.state
-            return self._keep(stored, inputs, stored.state.loaded_up_to)
+            return self._keep(stored, inputs, stored.state.loads)
+        if stored.state and (pattern := self.examiner.faults.known.get(_no_files_fault(inputs))):
+            note = Note(NoteKind.FILE, f"no file matches {pattern} any more, so there is nothing new")
+            return replace(self._keep(stored, inputs, stored.state.loads), notes=(note,))
         self._wait_for_quiet(inputs)
         with context.session.transaction(self.cursor(), model) as transaction:
             try:
@@ -114,17 +124,17 @@ class Step:
                 return judge_trial(self.examiner, held, stored)
             if write.happened:
                 return judge_write(self.examiner, transaction, write, stored, inputs)
-        return replace(self._keep(stored, inputs, write.loaded_up_to), notes=write.notes)
+        return replace(self._keep(stored, inputs, write.loads), notes=write.notes)
 
     def _measure_late(self, warnings: list[Check]) -> Outcome:
         stored = look_up(self.context.session, self.model.key, self.cursor)
         assert stored.state
         return keep(self.examiner, stored, stored.state, warnings)
 
-    def _keep(self, stored: Stored, inputs: Inputs, loaded_up_to: str | None) -> Outcome:
+    def _keep(self, stored: Stored, inputs: Inputs, loads: LoadState) -> Outcome:
         assert stored.state
         state = restamped(self.context, self.model, stored, inputs, stored.state.version)
-        return keep(self.examiner, stored, replace(state, loaded_up_to=loaded_up_to), self.examiner.ready_checks())
+        return keep(self.examiner, stored, replace(state, loads=loads), self.examiner.ready_checks())
 
     def _wait_for_quiet(self, inputs: Inputs) -> None:
         project, quiet = self.context.project, self.context.options.quiet_seconds
@@ -138,7 +148,12 @@ class Step:
         try:
             self.examiner.make_macros(self.model.reads)
             baselines = partial(self.examiner.baselines, stored)
-            return Writer(transaction, stored, self.context.options, baselines).carry_out(plan)
+            return Writer(self.context, transaction, stored, inputs, baselines).carry_out(plan)
+        except QueryFailed as error:
+            if plan is Plan.LOAD and stored.state and (pattern := archived_pattern(str(error), inputs, stored.state)):
+                self.examiner.faults.known[_no_files_fault(inputs)] = pattern
+                raise Restart from None  # the error has spoiled the transaction
+            raise
         finally:
             if moved := inputs.files_moved(self.context.project.root):
                 raise _FileMoved(moved[0])

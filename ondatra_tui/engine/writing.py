@@ -4,19 +4,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from ondatra_tui.engine.options import Options
+from ondatra_tui.engine.delivery import schema_notes
+from ondatra_tui.engine.inputs import Inputs
+from ondatra_tui.engine.options import Context
 from ondatra_tui.engine.plan import Plan, Stored
 from ondatra_tui.errors import Invalid
-from ondatra_tui.project.model import Kind
-from ondatra_tui.results import Note, NoteKind, Remedy
-from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.results import Note, Remedy
+from ondatra_tui.sql.types import Columns
 from ondatra_tui.text import counted
 from ondatra_tui.warehouse import fingerprint
+from ondatra_tui.warehouse.account import Account
 from ondatra_tui.warehouse.difference import difference
-from ondatra_tui.warehouse.loading import Delta, Load, WouldDamage
+from ondatra_tui.warehouse.loading import Delta, Load, recognises_rows_by_value
 from ondatra_tui.warehouse.session import Transaction
-from ondatra_tui.warehouse.staging import Staged, check_keys, stage_result, stakes, with_cursor_variable
-from ondatra_tui.warehouse.state import Baseline
+from ondatra_tui.warehouse.staging import Staged, Stakes, check_keys, stage_result, stakes, with_valid_keys
+from ondatra_tui.warehouse.state import Baseline, LoadState
+from ondatra_tui.warehouse.watermark import Watermark, may_read_watermark, read_watermark, with_cursor_variable
+from ondatra_tui.warehouse.widening import WouldDamage, has_values
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Write:
     baselines: Mapping[str, Baseline] = field(default_factory=dict)
     delta: Delta | None = None
     """For a load. Otherwise every row is new."""
+    delivered: str | None = None
+    """For a load, the new rows as its constraints see them."""
     touched: Callable[[], str] | None = None
     """Gives a relation of the rows whose windows have to be judged, however old they are."""
     content: str | None = None
@@ -35,8 +41,7 @@ class Write:
     happened: bool = True
     """False for a load that found nothing to write."""
     notes: tuple[Note, ...] = ()
-    loaded_up_to: str | None = None
-    late_columns: tuple[tuple[str, ...], ...] = ()
+    loads: LoadState = field(default_factory=LoadState)
 
 
 class Held(Exception):
@@ -49,18 +54,26 @@ class Held(Exception):
 
 
 class Writer:
+    """Writes one model's table as its plan says, or raises Held."""
+
     def __init__(
         self,
+        context: Context,
         transaction: Transaction,
         stored: Stored,
-        options: Options,
+        inputs: Inputs,
         baselines: Callable[[], Mapping[str, Baseline]],
     ) -> None:
         self.transaction = transaction
         self.cursor = transaction.cursor
         self.model = transaction.model
         self.stored = stored
-        self.options = options
+        self.options = context.options
+        self.clock = context.clock
+        self.forward = self.model.key in self.options.forward_only
+        state = stored.state
+        self.edited = state is not None and (self.model.logic != state.logic or inputs.edited_since(state))
+        """The model, a setting or a model upstream was edited since the last commit."""
         self.baselines = baselines
 
     def carry_out(self, plan: Plan) -> Write:
@@ -79,7 +92,7 @@ class Writer:
 
     def _held(self, why: str, refresh: str, trial: Staged | None = None, *, forward: bool = False) -> Held:
         command = f"`ondatra-tui run {self.model.name}"
-        if self.model.key in self.options.forward_only:
+        if self.forward:
             why = f"--forward-only is refused, as the rows cannot be kept: {why}"
         lines = [f"{why}.", f"{command} --full-refresh` {refresh}."]
         if forward:
@@ -90,68 +103,115 @@ class Writer:
 
     def _replace(self) -> Write:
         model, baselines = self.model, self.baselines()
-        rows = with_cursor_variable(self.cursor, model, lambda: self.transaction.replace(model.query), resume=False)
+        rows = with_cursor_variable(self.cursor, model, lambda: self.transaction.replace(model.query))
+        result = self._table(rows or 0)
+        notes = self._replaced_columns(result)
         if model.kind.accumulates:
-            check_keys(self.cursor, model, self._table(rows or 0), "the result")
+            result = with_valid_keys(self.cursor, model, result)
+        if result.repeats:
+            self.cursor.rows(f"DELETE FROM {model.relation}")
+            self.cursor.rows(f"INSERT INTO {model.relation} FROM {result.relation}")
         # With no newest value committed, all rows are past it.
         was_empty = self.stored.state is not None and not self.stored.state.version.rows
-        return Write(rows or 0, baselines, touched=(lambda: model.relation) if was_empty else None)
+        touched = (lambda: model.relation) if was_empty else None
+        return Write(result.rows, baselines, touched=touched, notes=_all_loaded(result).notes() + notes)
 
     def _replace_with(self, result: Staged) -> Write:
-        baselines = self.baselines()
+        baselines, notes = self.baselines(), self._replaced_columns(result)
         self.transaction.replace(f"FROM {result.relation}")
-        return Write(result.rows, baselines)
+        return Write(result.rows, baselines, notes=_all_loaded(result).notes() + notes)
+
+    def _replaced_columns(self, result: Staged) -> tuple[Note, ...]:
+        """Notes on how a result that replaces the table differs from its columns, unless the user asked for that."""
+        state = self.stored.state
+        if not state or self.edited or self.stored.altered or self.model.key in self.options.full_refresh:
+            return ()
+        before = Columns(state.version.columns)
+        retyped = [
+            name
+            for name, type_ in result.columns.items()
+            if before.get(name, type_) != type_
+            if state.version.rows and has_values(self.cursor, name, result.side(name))
+        ]
+        return schema_notes(before, result.columns, retyped)
 
     def _table(self, rows: int | None = None) -> Staged:
         rows = fingerprint.rows_in(self.stored.content or "") if rows is None else rows
         return Staged(self.model.relation, self.cursor.columns(self.model.relation), rows)
 
     def _guarded_rebuild(self, plan: Plan) -> Write:
-        assert self.stored.state
-        table, result = self._table(), stage_result(self.transaction, resume=False)
-        lost, waiting, cause, waiting_rows = stakes(self.cursor, table, result)
-        if plan is Plan.GUARD and not lost and not (waiting and self.options.cautious):
-            touched = (lambda: f"({waiting_rows})") if waiting else None
-            return replace(self._replace_with(result), touched=touched)
-        edit = "an edit upstream" if self.model.logic == self.stored.state.logic else "this edit"
-        what = f"the change from {self.stored.state.kind} to {self.model.kind}" if plan is Plan.LEFT_KIND else edit
-        why = f"{what} puts {lost:,} of {counted(table.rows, 'stored row')} at stake"
-        why += f" ({cause})" if cause else ""
-        why += f", and {_waiting(waiting)}"
-        raise self._held(why, "rebuilds the table", result, forward=self.model.kind.accumulates)
+        table, result = self._table(), stage_result(self.transaction)
+        at_stake = stakes(self.cursor, table, result)
+        if plan is not Plan.GUARD or at_stake.lost or (at_stake.waiting and self.options.cautious):
+            raise self._held_by_edit(plan, table, result, at_stake)
+        touched = (lambda: f"({at_stake.waiting_rows})") if at_stake.waiting else None
+        return replace(self._replace_with(result), touched=touched)
+
+    def _held_by_edit(self, plan: Plan, table: Staged, result: Staged, at_stake: Stakes) -> Held:
+        state = self.stored.state
+        assert state
+        edit = "an edit upstream or a setting" if self.model.logic == state.logic else "this edit"
+        what = f"the change from {state.kind} to {self.model.kind}" if plan is Plan.LEFT_KIND else edit
+        why = f"{what} puts {at_stake.lost:,} of {counted(table.rows, 'stored row')} at stake"
+        why += f" ({at_stake.cause})" if at_stake.cause else ""
+        why += f", and {_waiting(at_stake.waiting)}"
+        return self._held(why, "rebuilds the table", result, forward=self.model.kind.accumulates)
 
     def _load(self) -> Write:
-        state, table = self.stored.state, self._table()
-        assert state
-        forward = self.model.key in self.options.forward_only
-        self._check_stored_keys(table, values=forward)
-        result = stage_result(self.transaction, resume=table.rows > 0)
+        assert self.stored.state
+        model, table, loads = self.model, self._table(), self.stored.state.loads
+        self._check_stored_keys(table, values=self.forward)
+        by_value, resumes = recognises_rows_by_value(model), may_read_watermark(model)
+        needed = table.rows and (resumes or (by_value and self.forward))
+        watermark = read_watermark(self.cursor, model, self.clock) if needed else Watermark()
+        if self.forward:
+            loads = loads._replace(loaded_up_to=watermark.text if by_value else None)
+        elif by_value and self.edited and table.rows:
+            self._refuse_changed_rows(table)
+        result = stage_result(self.transaction, watermark.sql)
         if result.rows and not table.rows:
             return self._into_empty(result)
-        loaded_up_to = self._highest_cursor() if forward else state.loaded_up_to
-        nothing = Write(happened=False, loaded_up_to=loaded_up_to, late_columns=state.late_columns)
-        if not result.rows:
-            return replace(nothing, notes=self._skipping(None, loaded_up_to) if forward else ())
         try:
-            load = Load(self.transaction, table, result)
-            delta = load.delta(loaded_up_to, state.late_columns)
+            write = self._add(table, result, loads)
         except WouldDamage as error:
             why = f"{error}. That puts {counted(table.rows, 'stored row')} at stake, and {_waiting(result.rows)}"
             raise self._held(why, "rebuilds the table", result) from None
-        nothing = replace(nothing, notes=delta.notes + (self._skipping(load, loaded_up_to) if forward else ()))
+        return replace(write, notes=write.notes + watermark.notes) if resumes else write
+
+    def _refuse_changed_rows(self, table: Staged) -> None:
+        """Raises Held if the rows that are new since an edit may be stored ones that the edit has changed."""
+        result = stage_result(self.transaction)
+        at_stake = stakes(self.cursor, table, result)
+        if at_stake.lost and at_stake.waiting:
+            raise self._held_by_edit(Plan.LOAD, table, result, at_stake)
+
+    def _add(self, table: Staged, result: Staged, loads: LoadState) -> Write:
+        lacking = tuple(name for name in table.columns if name not in result.columns)
+        # A column that goes with an edit is not missed, then or later.
+        expected = {*loads.retired, *(set(lacking) - set(loads.lacking) if self.edited else ())}
+        retired = lacking if self.forward else tuple(name for name in lacking if name in expected)
+        if not result.rows:
+            still_lacking = tuple(name for name in loads.lacking if name in lacking)
+            return Write(happened=False, loads=loads._replace(lacking=still_lacking, retired=retired))
+        load = Load(self.transaction, table, result, self.clock)
+        delta = load.delta(loads)
+        notes = delta.account.notes(self.model.cursor, loads.loaded_up_to)
+        notes += () if self.edited else schema_notes(table.columns, result.columns, load.retyped, retired)
+        late_columns = (*loads.late_columns, load.new_columns) if load.new_columns else loads.late_columns
+        loads = LoadState(loads.loaded_up_to, late_columns, lacking, retired)
         if not delta.added_rows and not delta.removed_rows and not load.new_columns:
-            return nothing
+            return Write(happened=False, notes=notes, loads=loads)
         baselines = self.baselines()
         load.write(delta)
         return Write(
             rows=table.rows + delta.added_rows - delta.removed_rows,
             baselines=baselines,
             delta=delta,
+            delivered=load.as_delivered(delta),
             touched=cache(lambda: self._touched(load, delta)),
             content=self._content(delta),
-            notes=nothing.notes,
-            loaded_up_to=loaded_up_to,
-            late_columns=(*state.late_columns, load.new_columns) if load.new_columns else state.late_columns,
+            notes=notes,
+            loads=loads,
         )
 
     def _check_stored_keys(self, table: Staged, *, values: bool) -> None:
@@ -162,26 +222,10 @@ class Writer:
         except Invalid as error:
             raise self._held(str(error), "rebuilds the table") from None
 
-    def _skipping(self, load: Load | None, loaded_up_to: str | None) -> tuple[Note, ...]:
-        if loaded_up_to is None:
-            return ()
-        skipped = load.rows_up_to(loaded_up_to) if load else 0
-        text = f"takes all up to {self.model.cursor} = {loaded_up_to} as loaded, which skips {counted(skipped, 'row')}"
-        return (Note(NoteKind.ROWS, text, skipped),)
-
     def _into_empty(self, result: Staged) -> Write:
         """An empty table takes the result's types."""
-        delta = Delta(result.relation, result.rows)
-        return replace(self._replace_with(result), delta=delta, touched=lambda: result.relation)
-
-    def _highest_cursor(self) -> str | None:
-        model = self.model
-        if model.kind is not Kind.APPEND or model.keys or not model.cursor:
-            return None
-        highest: str | None = self.cursor.value(
-            f"SELECT max({identifier(model.cursor)})::VARCHAR FROM {model.relation}"
-        )
-        return highest
+        rows, delta = result.relation, Delta(result.relation, _all_loaded(result))
+        return replace(self._replace_with(result), delta=delta, delivered=rows, touched=lambda: rows)
 
     def _touched(self, load: Load, delta: Delta) -> str:
         """A replaced group may hold rows that did not change, and their windows were judged before."""
@@ -193,6 +237,10 @@ class Writer:
         added = fingerprint.take(self.cursor, delta.added)
         removed = fingerprint.take(self.cursor, delta.removed) if delta.removed and delta.removed_rows else None
         return fingerprint.moved(self.stored.content or "", added, removed)
+
+
+def _all_loaded(result: Staged) -> Account:
+    return Account(loaded=result.rows, repeated=result.repeats)
 
 
 def _waiting(rows: int) -> str:

@@ -1,12 +1,19 @@
 """DuckDB's type names, and a table's columns."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from string import ascii_lowercase, ascii_uppercase
 
 from ondatra_tui.errors import Invalid
 from ondatra_tui.text import did_you_mean
 
 NULL_TYPE = '"NULL"'
 ZONED = "TIMESTAMP WITH TIME ZONE"
+_ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
+
+
+def fold(name: str) -> str:
+    """A name as DuckDB compares it. It ignores the case of ASCII letters only, so Δ and δ are two names."""
+    return name.lower() if name.isascii() else name.translate(_ASCII_LOWER)
 
 
 def is_integer(type_: str) -> bool:
@@ -40,13 +47,13 @@ def is_nested(type_: str) -> bool:
 
 
 class Columns(Mapping[str, str]):
-    """Names and their types, in order. Looking a name up ignores case."""
+    """Names and their types, in order. Looking a name up ignores case, as far as DuckDB does."""
 
     def __init__(self, columns: Iterable[tuple[str, str]] = ()) -> None:
-        self._columns = {name.lower(): (name, type_) for name, type_ in columns}
+        self._columns = {fold(name): (name, type_) for name, type_ in columns}
 
     def __getitem__(self, name: str) -> str:
-        return self._columns[name.lower()][1]
+        return self._columns[fold(name)][1]
 
     def __iter__(self) -> Iterator[str]:
         return (name for name, _ in self._columns.values())
@@ -55,7 +62,10 @@ class Columns(Mapping[str, str]):
         return len(self._columns)
 
     def spelling(self, name: str) -> str:
-        """The table's own spelling of a name."""
-        if not (found := self._columns.get(name.lower())):
-            raise Invalid(f"there is no column {name}{did_you_mean(name, self)}")
-        return found[0]
+        """The table's own spelling of a name. Where no column matches as in DuckDB, any difference of case will do."""
+        if column := self._columns.get(fold(name)):
+            return column[0]
+        for spelling in self:
+            if spelling.lower() == name.lower():
+                return spelling
+        raise Invalid(f"there is no column {name}{did_you_mean(name, self)}")

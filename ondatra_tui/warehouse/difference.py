@@ -9,6 +9,13 @@ from ondatra_tui.sql.types import is_float
 from ondatra_tui.warehouse.cursor import Cursor
 
 _SURPLUS = "_ondatra_surplus"
+_FLOATS_PER_QUERY = 8
+"""Each float nests the query that pairs rows two levels deeper, and DuckDB limits the depth."""
+
+RELATIVE_NOISE = f"{FLOAT_NOISE} * {{size}}"
+"""A tolerance: SQL for the largest gap between two floats of a `size` that still counts as noise."""
+ROW_NOISE = f"least({RELATIVE_NOISE}, greatest(1e-4, 1e-13 * {{size}}))"
+"""The tolerance for telling rows apart. It is tighter for large values, since 1e-9 of an epoch time is 1.7 seconds."""
 
 
 def names(columns: Iterable[str], prefix: str = "") -> str:
@@ -18,6 +25,11 @@ def names(columns: Iterable[str], prefix: str = "") -> str:
 def same(columns: Iterable[str]) -> str:
     """The condition that joins relations `a` and `b` on these columns."""
     return " AND ".join(f"a.{name} = b.{name}" for name in map(identifier, columns))
+
+
+def sort_key(columns: Iterable[str], prefix: str = "") -> str:
+    """SQL for a value that is equal only for rows that are the same in every way, whatever their collation."""
+    return f"create_sort_key(row({names(columns, prefix)}), 'ASC NULLS LAST')"
 
 
 class Difference(NamedTuple):
@@ -51,14 +63,16 @@ class Difference(NamedTuple):
             QUALIFY row_number() OVER ({twins}) <= {side} * b.{_SURPLUS}"""
 
 
-def difference(cursor: Cursor, left: str, right: str, columns: Mapping[str, str], *, exact: bool = False) -> Difference:
-    """Compares as the types in `columns`, which both sides' values must survive. Float noise is no difference."""
+def difference(
+    cursor: Cursor, left: str, right: str, columns: Mapping[str, str], tolerance: str | None = ROW_NOISE
+) -> Difference:
+    """Compares as the types in `columns`, which both sides' values must survive. With no tolerance, it is exact."""
     cells = ", ".join(f"{_as(identifier(name), type_)} AS {identifier(name)}" for name, type_ in columns.items())
     sides = f"SELECT {cells}, 1 AS _ondatra_side FROM {left} UNION ALL SELECT {cells}, -1 FROM {right}"
     found = _netted(cursor, sides, columns)
     floats = [name for name, type_ in columns.items() if is_float(type_)]
-    if floats and found.left and found.right and not exact:
-        return _netted(cursor, _without_near_pairs(found, floats), found.columns)
+    if floats and found.left and found.right and tolerance:
+        return _netted(cursor, _without_near_pairs(cursor, found, floats, tolerance), found.columns)
     return found
 
 
@@ -78,12 +92,12 @@ def _netted(cursor: Cursor, sides: str, columns: Mapping[str, str]) -> Differenc
     return Difference(table, columns, left, right)
 
 
-def _near(a: str, b: str) -> str:
-    gap = f"abs({a} - {b})"
-    return f"({a} IS NOT DISTINCT FROM {b} OR coalesce(isfinite({gap}) AND {gap} <= {FLOAT_NOISE} * abs({a}), false))"
+def _near(a: str, b: str, tolerance: str) -> str:
+    gap, allowed = f"abs({a} - {b})", tolerance.format(size=f"abs({a})")
+    return f"({a} IS NOT DISTINCT FROM {b} OR coalesce(isfinite({gap}) AND {gap} <= {allowed}, false))"
 
 
-def _without_near_pairs(found: Difference, floats: list[str]) -> str:
+def _without_near_pairs(cursor: Cursor, found: Difference, floats: list[str], tolerance: str) -> str:
     """Pairs off rows that differ by noise alone.
 
     Rows are grouped by their other columns, and each float in turn splits the groups wherever its sorted values leave
@@ -95,13 +109,20 @@ def _without_near_pairs(found: Difference, floats: list[str]) -> str:
     rows = f"""SELECT {names(found.columns)}, sign({_SURPLUS}) AS _ondatra_side,
         dense_rank() OVER ({"ORDER BY " + ", ".join(others) if others else ""}) AS _ondatra_group
         FROM (SELECT *, unnest(range(abs({_SURPLUS}))) FROM {found.table})"""
-    for column in map(identifier, floats):
+    for done, column in enumerate(map(identifier, floats)):
+        if done and done % _FLOATS_PER_QUERY == 0:
+            rows = f"FROM {cursor.stage(rows)[0]}"
+            if cursor.value(f"SELECT count(*) = count(DISTINCT (_ondatra_group, _ondatra_side)) {rows}"):
+                break  # no row has a choice of partners left
         window = f"OVER (ORDER BY _ondatra_group, {column})"
-        joined = f"_ondatra_group = lag(_ondatra_group) {window} AND {_near(column, f'lag({column}) {window}')}"
+        near = _near(column, f"lag({column}) {window}", tolerance)
+        joined = f"_ondatra_group = lag(_ondatra_group) {window} AND {near}"
         rows = f"""SELECT * EXCLUDE (_ondatra_gap) REPLACE (sum(_ondatra_gap) {window} AS _ondatra_group)
             FROM (SELECT *, CASE WHEN {joined} THEN 0 ELSE 1 END AS _ondatra_gap FROM ({rows}))"""
     rank = f"row_number() OVER (PARTITION BY _ondatra_group, _ondatra_side ORDER BY {order})"
     ranked = f"SELECT *, {rank} AS _ondatra_rank FROM ({rows})"
     pair = "OVER (PARTITION BY _ondatra_group, _ondatra_rank)"
-    close = " AND ".join(_near(f"min({column}) {pair}", f"max({column}) {pair}") for column in map(identifier, floats))
-    return f"SELECT * FROM ({ranked}) QUALIFY NOT (count(*) {pair} = 2 AND {close})"
+    close = ", ".join(
+        _near(f"min({column}) {pair}", f"max({column}) {pair}", tolerance) for column in map(identifier, floats)
+    )
+    return f"SELECT * FROM ({ranked}) QUALIFY count(*) {pair} <> 2 OR list_contains([{close}], false)"

@@ -5,7 +5,7 @@ from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse import rows
 from ondatra_tui.warehouse.cursor import Cursor
-from ondatra_tui.warehouse.difference import difference
+from ondatra_tui.warehouse.difference import RELATIVE_NOISE, difference
 from ondatra_tui.warehouse.golden import load_golden
 
 
@@ -19,7 +19,7 @@ def compare_with_golden(cursor: Cursor, path: str, relation: str, columns: Colum
         f"nullif({identifier(name)}::VARCHAR, '') AS {identifier(name)}" if type_ == "VARCHAR" else identifier(name)
         for name, type_ in compared.items()
     )
-    found = difference(cursor, f"(SELECT {', '.join(cells)} FROM {relation})", expected, compared)
+    found = difference(cursor, f"(SELECT {', '.join(cells)} FROM {relation})", expected, compared, RELATIVE_NOISE)
     base = cursor.value(f"SELECT count(*) FROM {expected}")
     if not found.left + found.right:
         return Reading(0, base)

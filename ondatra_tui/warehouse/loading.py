@@ -3,55 +3,72 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ondatra_tui.errors import Invalid
-from ondatra_tui.project.model import Kind
-from ondatra_tui.results import Note, NoteKind
+from ondatra_tui.checks.clock import Clock
+from ondatra_tui.project.model import Kind, Model
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.sql.types import Columns
-from ondatra_tui.text import counted
-from ondatra_tui.warehouse.difference import difference, names, same
+from ondatra_tui.sql.types import NULL_TYPE, Columns, fold
+from ondatra_tui.warehouse.account import Account
+from ondatra_tui.warehouse.difference import difference, names, same, sort_key
+from ondatra_tui.warehouse.keyless import KeylessAppend
 from ondatra_tui.warehouse.overlap import without_shared
 from ondatra_tui.warehouse.session import Transaction
-from ondatra_tui.warehouse.staging import Staged, shown
-from ondatra_tui.warehouse.widening import Role, common_type
+from ondatra_tui.warehouse.staging import Staged
+from ondatra_tui.warehouse.state import LoadState
+from ondatra_tui.warehouse.watermark import ahead_of_clock
+from ondatra_tui.warehouse.widening import Role, is_retyped, type_after_load
 
 MANY_ROWS = 100_000
-
-
-class WouldDamage(Invalid):
-    """No type holds both the stored values of a column and the new ones."""
 
 
 class Delta(NamedTuple):
     """Temporary tables with the table's own columns: the rows to insert, and those to delete first."""
 
     added: str
-    added_rows: int
+    account: Account
     removed: str | None = None
     removed_rows: int = 0
-    notes: tuple[Note, ...] = ()
+
+    @property
+    def added_rows(self) -> int:
+        return self.account.loaded
+
+
+def recognises_rows_by_value(model: Model) -> bool:
+    """Whether a stored row that comes again with other values would pass for a new one."""
+    return model.kind is Kind.APPEND and not model.keys
 
 
 class Load:
     """Works out what a result changes, and then writes that."""
 
-    def __init__(self, transaction: Transaction, stored: Staged, result: Staged) -> None:
+    def __init__(self, transaction: Transaction, stored: Staged, result: Staged, clock: Clock) -> None:
         self.transaction = transaction
         self.cursor = transaction.cursor
         self.model = transaction.model
+        self.clock = clock
         self.before = stored.columns
         self.columns = Columns([*stored.columns.items(), *self._new_types(stored, result)])
         self.brought = {name: type_ for name, type_ in self.columns.items() if name in result.columns}
+        self.retyped = [
+            name
+            for name in self.brought
+            if name in self.before
+            and is_retyped(self.cursor, name, stored.side(name), result.side(name), self.columns[name])
+        ]
         # Both sides as they will be once the table is altered, which waits until there is something to write.
         self.stored = self._conformed(stored)
         self.result = self._conformed(result)
+        self.rows, self.repeats = result.rows, result.repeats
         self.keys = self.model.keys
-        if result.rows > max(MANY_ROWS, stored.rows // 2) and not self.new_columns:
+        same_columns = len(self.brought) == len(self.columns) == len(self.before)
+        if result.rows > max(MANY_ROWS, stored.rows // 2) and same_columns:
             self._narrow()
 
     def _narrow(self) -> None:
-        """A source that keeps its old rows brings mostly what is stored. Only keys or cursor values at which the two
-        differ can lead to a write."""
+        """Sets aside rows that are stored already, which is most of them if the source keeps its old rows.
+
+        Only keys or cursor values at which the two sides differ can lead to a write.
+        """
         if not (rest := without_shared(self.cursor, self.result, self.stored, self.brought)):
             return
         if identity := self.keys or list(filter(None, [self.model.cursor])):
@@ -65,19 +82,14 @@ class Load:
             self.result, self.stored = rest
 
     def _new_types(self, stored: Staged, result: Staged) -> Iterator[tuple[str, str]]:
-        roles = {key.lower(): Role.KEY for key in self.model.keys} | {(self.model.cursor or "").lower(): Role.CURSOR}
+        roles = {fold(key): Role.KEY for key in self.model.keys} | {fold(self.model.cursor or ""): Role.CURSOR}
         for name, new in result.columns.items():
-            if name not in stored.columns:
+            if name in stored.columns:
+                role = roles.get(fold(name), Role.VALUE)
+                common = type_after_load(self.cursor, name, stored.side(name), result.side(name), role)
+                yield stored.columns.spelling(name), common
+            else:
                 yield name, new
-                continue
-            role = roles.get(name.lower(), Role.VALUE)
-            if not (common := common_type(self.cursor, name, stored.side(name), result.side(name), role)):
-                duty = "" if role is Role.VALUE else f" and still works as a {role.name.lower()}"
-                raise WouldDamage(
-                    f"{name} is stored as {stored.columns[name]} and arrives as {new}, "
-                    f"and no type holds the values of both{duty}"
-                )
-            yield stored.columns.spelling(name), common
 
     def _conformed(self, source: Staged) -> str:
         cells = (
@@ -92,111 +104,80 @@ class Load:
     def new_columns(self) -> tuple[str, ...]:
         return tuple(name for name in self.columns if name not in self.before)
 
-    def delta(self, loaded_up_to: str | None, late_columns: tuple[tuple[str, ...], ...]) -> Delta:
+    def delta(self, state: LoadState) -> Delta:
         if self.model.kind is Kind.MERGE:
-            return self._merge()
-        if self.model.kind is Kind.PARTITION:
-            return self._partition()
-        return self._append_by_key() if self.keys else self._append_by_value(loaded_up_to, late_columns)
+            delta = self._merge()
+        elif self.model.kind is Kind.PARTITION:
+            delta = self._partition()
+        else:
+            delta = self._append_by_key() if self.keys else self._append_by_value(state)
+        return delta._replace(account=delta.account._replace(repeated=self.repeats))
+
+    def as_delivered(self, delta: Delta) -> str:
+        """The added rows with NULL in each column that the result lacks, where a merge keeps the stored value."""
+        lacking = {name: type_ for name, type_ in self.columns.items() if name not in self.brought}
+        cells = ", ".join(f"NULL::{type_} AS {identifier(name)}" for name, type_ in lacking.items())
+        return self.cursor.stage(f"SELECT * REPLACE ({cells}) FROM {delta.added}")[0] if lacking else delta.added
 
     def write(self, delta: Delta) -> None:
         table = self.model.relation
-        self.transaction.reshape(self.before, self.columns)
+        # DuckDB 1.5 describes as INTEGER a bare NULL column that 2.0 stored, but cannot put a value in it.
+        untyped = self.cursor.rows(
+            f"SELECT name, type FROM pragma_table_info({literal(table)}) WHERE contains(type, {literal(NULL_TYPE)})"
+        )
+        self.transaction.reshape(Columns([*self.before.items(), *untyped]), self.columns)
         if delta.removed_rows:
             gone = f"(SELECT DISTINCT {names(self.keys)} FROM {delta.removed})"
             self.cursor.rows(f"DELETE FROM {table} AS a USING {gone} AS b WHERE {same(self.keys)}")
         self.cursor.rows(f"INSERT INTO {table} BY NAME FROM {delta.added}")
 
-    def _stored_with_keys_of(self, relation: str) -> str:
-        return f"SELECT a.* FROM {self.stored} AS a SEMI JOIN {relation} AS b ON {same(self.keys)}"
+    def _with_keys_of(self, relation: str, other: str) -> tuple[str, int]:
+        """Stages the rows of `relation` whose key `other` has too."""
+        return self.cursor.stage(f"SELECT a.* FROM {relation} AS a SEMI JOIN {other} AS b ON {same(self.keys)}")
+
+    @property
+    def _differs(self) -> str:
+        """SQL for whether the result's row `a` differs from the stored row `b`."""
+        return f"{sort_key(self.brought, 'a.')} <> {sort_key(self.brought, 'b.')}"
+
+    def _count_pairs(self, matched: str, condition: str) -> int:
+        """Counts the result's rows `a` for which a stored row `b` with the same key meets the condition."""
+        pairs = f"{self.result} AS a SEMI JOIN {matched} AS b ON {same(self.keys)} AND {condition}"
+        count: int = self.cursor.value(f"SELECT count(*) FROM {pairs}")
+        return count
 
     def _merge(self) -> Delta:
-        """Rows that would not change are left out. A column that the result lacks keeps its stored values."""
-        matched, _ = self.cursor.stage(self._stored_with_keys_of(self.result))
+        """Unchanged and older rows are left out. A column that the result lacks keeps its stored values."""
+        matched, known = self._with_keys_of(self.stored, self.result)
+        is_older, older = "false", 0
+        if known and self.model.cursor:
+            position = identifier(self.model.cursor)
+            ahead = ahead_of_clock(f"b.{position}", self.columns[self.model.cursor], self.clock)
+            is_older = f"coalesce(a.{position} < b.{position} AND NOT {ahead}, false)"
+            older = self._count_pairs(matched, is_older)
         cells = ", ".join(f"{'a' if name in self.brought else 'b'}.{identifier(name)}" for name in self.columns)
-        added = self.cursor.stage(
+        added, loaded = self.cursor.stage(
             f"SELECT {cells} FROM {self.result} AS a LEFT JOIN {matched} AS b ON {same(self.keys)} "
-            f"WHERE {_sort_key(self.brought, 'a.')} <> {_sort_key(self.brought, 'b.')}"
+            f"WHERE {self._differs} AND NOT {is_older}"
         )
-        removed = f"SELECT a.* FROM {matched} AS a SEMI JOIN {added[0]} AS b ON {same(self.keys)}"
-        return Delta(*added, *self.cursor.stage(removed))
+        account = Account(loaded, self.rows - loaded - older, older=older)
+        return Delta(added, account, *self._with_keys_of(matched, added))
 
     def _partition(self) -> Delta:
         """Only the groups that differ are replaced."""
-        matched, _ = self.cursor.stage(self._stored_with_keys_of(self.result))
-        differing = difference(self.cursor, self.result, matched, self.brought, exact=True).table
-        added, removed = (
-            self.cursor.stage(f"SELECT a.* FROM {side} AS a SEMI JOIN {differing} AS b ON {same(self.keys)}")
-            for side in (self.result, matched)
-        )
-        return Delta(*added, *removed)
+        matched, _ = self._with_keys_of(self.stored, self.result)
+        differing = difference(self.cursor, self.result, matched, self.brought, tolerance=None).table
+        added, loaded = self._with_keys_of(self.result, differing)
+        return Delta(added, Account(loaded, self.rows - loaded), *self._with_keys_of(matched, differing))
 
     def _append_by_key(self) -> Delta:
-        matched, known = self.cursor.stage(self._stored_with_keys_of(self.result))
-        added = self.cursor.stage(f"SELECT a.* FROM {self.result} AS a ANTI JOIN {matched} AS b ON {same(self.keys)}")
-        ignored = difference(self.cursor, matched, self.result, self._known_columns()).left if known else 0
-        note = Note(NoteKind.ROWS, f"ignored {counted(ignored, 'differing row')} whose key is stored already", ignored)
-        return Delta(*added, notes=(note,) if ignored else ())
+        matched, known = self._with_keys_of(self.stored, self.result)
+        added, loaded = self.cursor.stage(
+            f"SELECT a.* FROM {self.result} AS a ANTI JOIN {matched} AS b ON {same(self.keys)}"
+        )
+        differing = self._count_pairs(matched, self._differs) if known else 0
+        return Delta(added, Account(loaded, self.rows - loaded - differing, differing=differing))
 
-    def _known_columns(self) -> dict[str, str]:
-        return {name: type_ for name, type_ in self.brought.items() if name in self.before}
-
-    def _append_by_value(self, loaded_up_to: str | None, late_columns: tuple[tuple[str, ...], ...]) -> Delta:
-        if not self.model.cursor:
-            return Delta(*self.cursor.stage(self._unknown(self.result, self.stored, late_columns)))
-        name = self.columns.spelling(self.model.cursor)
-        position, highest = identifier(name), f"(SELECT max({identifier(name)}) FROM {self.stored})"
-        wanted = f"{position} > {literal(loaded_up_to)}::{self.columns[name]}" if loaded_up_to is not None else "true"
-        query = f"FROM {self.result} WHERE coalesce({position} > {highest}, true) AND {wanted}"
-        doubtful, count = self.cursor.stage(f"FROM {self.result} WHERE {position} <= {highest} AND {wanted}")
-        if count:
-            stored = f"(SELECT a.* FROM {self.stored} AS a SEMI JOIN {doubtful} AS b USING ({position}))"
-            query = f"({self._unknown(doubtful, stored, late_columns)}) UNION ALL ({query})"
-        return Delta(*self.cursor.stage(query))
-
-    def rows_up_to(self, value: str) -> int:
-        """How many of the result's rows up to this cursor value the table lacks."""
-        name = self.columns.spelling(self.model.cursor or "")
-        early = f"(FROM {self.result} WHERE {identifier(name)} <= {literal(value)}::{self.columns[name]})"
-        return difference(self.cursor, early, self.stored, self._known_columns()).left
-
-    def _unknown(self, result: str, stored: str, late_columns: tuple[tuple[str, ...], ...]) -> str:
-        """A query for the rows of `result` that `stored` does not hold."""
-        compared = self._known_columns()
-        if not compared:
-            raise WouldDamage("the result has none of the stored columns")
-        found = difference(self.cursor, result, stored, compared)
-        newer: list[str] = []
-        for late in reversed(late_columns):  # a row stored before a column came is recognised without it
-            newer += [name for name in late if name in self.before]
-            compared = {name: type_ for name, type_ in compared.items() if name not in late}
-            if not (found.left and found.right and compared):
-                break
-            result, _ = self.cursor.stage(found.whole_rows(result, 1, self.new_columns))
-            unmatched, _ = self.cursor.stage(found.whole_rows(stored, -1))
-            older = " AND ".join(f"{identifier(name)} IS NULL" for name in newer) or "true"
-            stored = f"(FROM {unmatched} WHERE {older})"
-            found = difference(self.cursor, result, stored, compared)
-            self._refuse_doubt(found.only_left, f"(FROM {unmatched} WHERE NOT ({older}))", compared)
-        if found.left and found.right:
-            self._refuse_doubt(found.only_left, found.only_right, compared)
-        uncompared = [name for name in self.brought if name not in found.columns]
-        return found.whole_rows(result, 1, uncompared) if found.left else f"FROM {result} WHERE false"
-
-    def _refuse_doubt(self, unknown: str, lacking: str, columns: dict[str, str]) -> None:
-        cursor = self.model.cursor
-        together = same([cursor]) if cursor and cursor in Columns(columns.items()) else "true"
-        if example := shown(
-            self.cursor, columns, f"{unknown} AS a SEMI JOIN {lacking} AS b ON {together} ORDER BY ALL"
-        ):
-            where = f"at one value of {cursor}, " if cursor else ""
-            raise Invalid(
-                f"{where}the result both lacks a stored row and has an unknown one: {example}\n"
-                "That may be a correction, a late row or a now() column. "
-                "Add -- @unique_key: to say what makes a row the same"
-            )
-
-
-def _sort_key(columns: dict[str, str], prefix: str) -> str:
-    """Equal only for rows that are the same in every way, whatever their collation."""
-    return f"create_sort_key(row({names(columns, prefix)}), 'ASC NULLS LAST')"
+    def _append_by_value(self, state: LoadState) -> Delta:
+        append = KeylessAppend(self.cursor, self.model.cursor, self.columns, self.before, self.brought, state)
+        return Delta(*append.new_rows(self.result, self.stored, self.rows))

@@ -1,87 +1,72 @@
-"""An accumulating model's result before it is written: its cursor variable, its keys, and what a rebuild would lose."""
+"""An accumulating model's result before it is written: its keys, and what a rebuild would lose."""
 
-import re
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ondatra_tui.checks.recipe import count, distinct
 from ondatra_tui.errors import Invalid
 from ondatra_tui.project.model import Kind, Model
-from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.sql.references import CURSOR_VARIABLE
+from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.text import counted, one_line
 from ondatra_tui.warehouse import rows
 from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
-from ondatra_tui.warehouse.difference import difference, names
+from ondatra_tui.warehouse.difference import difference, names, sort_key
 from ondatra_tui.warehouse.scope import Scope
 from ondatra_tui.warehouse.session import Transaction
+from ondatra_tui.warehouse.watermark import TYPE_MISMATCH, with_cursor_variable
 from ondatra_tui.warehouse.whole import aggregate_whole
 from ondatra_tui.warehouse.widening import Side, common_type
 
-T = TypeVar("T")
-_FIRST_VALUE = "1970-01-01"
-_MISMATCH = "Cannot compare values"
+
+class RepeatedKey(Invalid):
+    """Several rows have the same unique key."""
 
 
 class Staged(NamedTuple):
+    """A relation whose columns and size are known."""
+
     relation: str
     columns: Columns
     rows: int
+    repeats: int = 0
+    """How many more rows the query gave, which were copies of these."""
 
     def side(self, column: str) -> Side:
         return Side(self.relation, self.columns[column])
 
 
-def with_cursor_variable(cursor: Cursor, model: Model, run: Callable[[], T], *, resume: bool) -> T:
-    """Runs the model's query with incr_last_value set: to the stored maximum if it resumes, else to the initial."""
-    if CURSOR_VARIABLE not in model.query.lower() and not model.reads.macros:
-        return run()
-    assign = f"SET VARIABLE {CURSOR_VARIABLE} ="
-    if resume and model.cursor:
-        cursor.rows(f"{assign} (SELECT max({identifier(model.cursor)}) FROM {model.relation})")
-        return run()
-    initial = model.initial or _FIRST_VALUE
-    first, second = _spellings(initial)
-    cursor.rows(f"{assign} {first}")
-    try:
-        return run()
-    except QueryFailed as error:
-        if model.initial is None and _FIRST_VALUE in str(error):
-            raise QueryFailed(f"{error}\nThe cursor is no date; set -- @incremental_initial: 0", error.line) from None
-        if not re.search(f"STRING_LITERAL|{_MISMATCH}", str(error)) or cursor.aborted:
-            raise
-    cursor.rows(f"{assign} {second}")
-    return run()
-
-
-def _spellings(initial: str) -> tuple[str, str]:
-    """Text compares with a cursor of any type, but arithmetic has to know that it is a number or a date."""
-    if re.fullmatch(r"-?[0-9]+([.][0-9]+)?", initial):
-        return initial, literal(initial)
-    return literal(initial), f"{literal(initial)}::{'TIMESTAMP' if ':' in initial else 'DATE'}"
-
-
-def stage_result(transaction: Transaction, *, resume: bool) -> Staged:
+def stage_result(transaction: Transaction, watermark: str | None = None) -> Staged:
+    """Runs the model's query into a temporary table, from the watermark if one is given."""
     cursor, model = transaction.cursor, transaction.model
 
-    def stage(resume: bool) -> tuple[str, int]:
-        return with_cursor_variable(
-            cursor, model, lambda: cursor.stage(transaction.storable(model.query)), resume=resume
-        )
+    def stage(watermark: str | None) -> tuple[str, int]:
+        return with_cursor_variable(cursor, model, lambda: cursor.stage(transaction.storable(model.query)), watermark)
 
     try:
-        relation, size = stage(resume)
+        relation, size = stage(watermark)
     except QueryFailed as error:
         # A CSV file with only a header has text columns, which do not compare with the stored maximum.
-        if not (resume and model.cursor and _MISMATCH in str(error)) or cursor.aborted:
+        if not (watermark and TYPE_MISMATCH in str(error)) or cursor.aborted:
             raise
-        relation, size = stage(resume=False)
+        relation, size = stage(None)
         if size:
             raise
-    staged = Staged(relation, cursor.columns(relation), size)
-    check_keys(cursor, model, staged, "the result")
-    return staged
+    return with_valid_keys(cursor, model, Staged(relation, cursor.columns(relation), size))
+
+
+def with_valid_keys(cursor: Cursor, model: Model, result: Staged) -> Staged:
+    """The result, with one copy of the identical rows that repeat a unique key. Other bad keys raise Invalid."""
+    try:
+        check_keys(cursor, model, result, "the result")
+    except RepeatedKey:
+        relation, size = cursor.stage(
+            f"SELECT * EXCLUDE (_ondatra_place) FROM (SELECT *, row_number() OVER () AS _ondatra_place "
+            f"FROM {result.relation}) QUALIFY _ondatra_place = min(_ondatra_place) "
+            f"OVER (PARTITION BY {sort_key(result.columns)}) ORDER BY _ondatra_place"
+        )
+        result = Staged(relation, result.columns, size, result.rows - size)
+        check_keys(cursor, model, result, "the result")
+    return result
 
 
 def check_keys(cursor: Cursor, model: Model, table: Staged, what: str) -> None:
@@ -90,9 +75,11 @@ def check_keys(cursor: Cursor, model: Model, table: Staged, what: str) -> None:
     roles = dict.fromkeys(model.keys, key_name) | ({model.cursor: "@incremental"} if model.cursor else {})
     for name, role in roles.items():
         try:
-            table.columns.spelling(name)
+            spelling = table.columns.spelling(name)
         except Invalid as error:
             raise Invalid(f"{role} in {what}: {error}") from None
+        if name not in table.columns:
+            raise Invalid(f"{role} in {what}: there is no column {name}; did you mean {spelling}?")
     if not roles or not table.rows:
         return
     unique = () if model.kind is Kind.PARTITION else model.keys
@@ -108,7 +95,7 @@ def check_keys(cursor: Cursor, model: Model, table: Staged, what: str) -> None:
         keys = {name: table.columns[name] for name in unique}
         repeated = f"(SELECT {names(keys)} FROM {table.relation} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL)"
         if example := shown(cursor, keys, repeated):
-            raise Invalid(f"@unique_key is repeated in {what}, and has to be unique: {example}")
+            raise RepeatedKey(f"@unique_key is repeated in {what}, and has to be unique: {example}")
 
 
 def shown(cursor: Cursor, columns: Columns | dict[str, str], source: str) -> str:

@@ -38,6 +38,19 @@ class Kept(NamedTuple):
     """While the clock's horizon stays between these two, the same values count as being ahead of it."""
 
 
+class LoadState(NamedTuple):
+    """What the next load of an accumulating model has to know about the earlier ones."""
+
+    loaded_up_to: str | None = None
+    """After --forward-only on a keyless append: the cursor value up to which all counts as loaded."""
+    late_columns: tuple[tuple[str, ...], ...] = ()
+    """Columns that an append gained, load by load. Its earlier rows have NULL there."""
+    lacking: tuple[str, ...] = ()
+    """The table's columns that the latest delivery lacked."""
+    retired: tuple[str, ...] = ()
+    """The table's columns that an edit took out of the result, so that no delivery is expected to have them."""
+
+
 @dataclass(frozen=True)
 class State:
     kind: Kind
@@ -49,10 +62,7 @@ class State:
     """Audits that fail on this content, and were accepted."""
     baselines: Mapping[str, Baseline] = field(default_factory=dict)
     """For a view's change patterns, since its earlier rows are gone."""
-    loaded_up_to: str | None = None
-    """After --forward-only on a keyless append: the cursor value up to which all counts as loaded."""
-    late_columns: tuple[tuple[str, ...], ...] = ()
-    """Columns that an append gained, load by load. Its earlier rows have NULL there."""
+    loads: LoadState = field(default_factory=LoadState)
 
 
 def create(cursor: Cursor, table: str) -> None:
@@ -88,7 +98,8 @@ def encode(state: State) -> str:
     kept = {key: ([to_plain(each) for each in readings], *rest) for key, (readings, *rest) in state.kept.items()}
     baselines = {key: each if isinstance(each, int) else list(each.items()) for key, each in state.baselines.items()}
     plain = {**vars(state), "version": vars(state.version), "kept": kept, "baselines": baselines}
-    return json.dumps(plain, separators=(",", ":"))
+    del plain["loads"]
+    return json.dumps(plain | state.loads._asdict(), separators=(",", ":"))
 
 
 def decode(encoded: str) -> State:
@@ -105,6 +116,10 @@ def decode(encoded: str) -> State:
         },
         tuple(data["accepted"]),
         {key: each if isinstance(each, int) else dict(each) for key, each in data["baselines"].items()},
-        data["loaded_up_to"],
-        tuple(map(tuple, data["late_columns"])),
+        LoadState(
+            data["loaded_up_to"],
+            tuple(map(tuple, data["late_columns"])),
+            tuple(data.get("lacking", ())),
+            tuple(data.get("retired", ())),
+        ),
     )

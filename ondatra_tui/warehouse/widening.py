@@ -3,10 +3,16 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
+from ondatra_tui.errors import Invalid
 from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.types import is_float, is_integer, is_number, is_time
 from ondatra_tui.warehouse.cursor import Cursor
 
 _TEXT = "VARCHAR"
+
+
+class WouldDamage(Invalid):
+    """The result does not fit the stored table, and loading it would change, lose or double values."""
 
 
 class Role(Enum):
@@ -24,6 +30,33 @@ class Side(NamedTuple):
     type: str
 
 
+def type_after_load(cursor: Cursor, name: str, stored: Side, result: Side, role: Role) -> str:
+    """The type that a stored column needs to take the result's values. Raises WouldDamage if none will do."""
+    common = common_type(cursor, name, stored, result, role)
+    clash = f"{name} is stored as {stored.type} and arrives as {result.type}"
+    if not common:
+        duty = "" if role is Role.VALUE else f" and still works as a {role.name.lower()}"
+        raise WouldDamage(f"{clash}, and no type holds the values of both{duty}")
+    if common == _TEXT and _spelling_is_lost(cursor, identifier(name), stored, result):
+        raise WouldDamage(
+            f"{clash}, and as text a value could change, as NO does to false and 1.10 to 1.1. "
+            "Read the column as text where it comes from, or cast it in the query"
+        )
+    return common
+
+
+def is_retyped(cursor: Cursor, name: str, stored: Side, result: Side, common: str) -> bool:
+    """Whether a column's new type is worth a note. Numbers or times that fit the stored type are not."""
+    alike = any(is_kind(stored.type) and is_kind(result.type) for is_kind in (is_number, is_time))
+    if stored.type == result.type or (alike and common == stored.type):
+        return False
+    return has_values(cursor, name, stored) and has_values(cursor, name, result)
+
+
+def has_values(cursor: Cursor, name: str, side: Side) -> bool:
+    return _exists(cursor, side, f"{identifier(name)} IS NOT NULL")
+
+
 def common_type(cursor: Cursor, name: str, stored: Side, result: Side, role: Role = Role.VALUE) -> str | None:
     """A type that holds every value of this column on both sides, if there is one."""
     if stored.type == result.type:
@@ -31,7 +64,7 @@ def common_type(cursor: Cursor, name: str, stored: Side, result: Side, role: Rol
     column = identifier(name)
     # A column with no values says nothing about its type: a CSV reader calls it text.
     for side, other in ((result, stored), (stored, result)):
-        if not _exists(cursor, side, f"{column} IS NOT NULL"):
+        if not has_values(cursor, name, side):
             return other.type
     both = f"(SELECT {column} FROM {stored.relation} UNION ALL SELECT {column} FROM {result.relation})"
     wide = cursor.columns(both)[name]
@@ -49,6 +82,19 @@ def _survives(cursor: Cursor, column: str, side: Side, candidate: str) -> bool:
     return side.type == candidate or not _exists(cursor, side, f"{there_and_back} IS DISTINCT FROM {column}")
 
 
+def _spelling_is_lost(cursor: Cursor, column: str, stored: Side, result: Side) -> bool:
+    """Whether a reader may have guessed the type from text that a cast would not give back."""
+    filled = f"{column} IS NOT NULL"
+    if stored.type != _TEXT:
+        return stored.type == "BOOLEAN" and _exists(cursor, stored, filled)
+    if is_time(result.type):  # it is safe if the stored text spells its times as the cast does
+        if _exists(cursor, stored, f"TRY_CAST({column} AS {result.type})::{_TEXT} = {column}"):
+            return False
+    elif not (result.type == "BOOLEAN" or is_float(result.type)):
+        return False
+    return _exists(cursor, result, filled)
+
+
 def _text_will_do(cursor: Cursor, column: str, stored: Side, result: Side, role: Role) -> bool:
     """Not if '9' would come after '10' in a cursor, or if one key would be there twice, as '1.50' and '1.5'."""
     if role is Role.VALUE:
@@ -58,6 +104,11 @@ def _text_will_do(cursor: Cursor, column: str, stored: Side, result: Side, role:
     text, typed = (stored, result) if stored.type == _TEXT else (result, stored)
     read = f"TRY_CAST({column} AS {typed.type})"
     respelled = f"{read}::{_TEXT} <> {column}::{_TEXT} AND {read} IN (SELECT {column} FROM {typed.relation})"
+    if is_time(typed.type) or is_number(typed.type):
+        # A reader knows more spellings than a cast does, such as 13/03/2024 and 1,5, so these may be stored keys too.
+        readable = "[-+]?[0-9]+([ ,.''][0-9]{3})+" if is_integer(typed.type) else ".*[0-9].*"
+        other_spelling = f"{read}::{_TEXT} IS DISTINCT FROM {column}::{_TEXT}"
+        respelled += f" OR {other_spelling} AND regexp_full_match({column}::{_TEXT}, '{readable}')"
     return not _exists(cursor, text, respelled)
 
 

@@ -118,8 +118,8 @@ def test_a_tightened_row_constraint_does_not_fail_a_load_that_is_over(p):
     ("directives", "query", "shown"),
     [
         (KEYLESS, rows("ts, v", "NULL::INT, 'lost'"), "v=lost"),
-        (KEYED, rows("id", "7", "7"), "id=7"),
-        (("kind: merge", "unique_key: a, b"), rows("a, b", "1, 2", "1, 2", "1, 3"), "a=1, b=2"),
+        (KEYED, rows("id, v", "7, 1", "7, 2"), "id=7"),
+        (("kind: merge", "unique_key: a, b"), rows("a, b, v", "1, 2, 0", "1, 2, 1", "1, 3, 0"), "a=1, b=2"),
         (("kind: merge", "unique_key: a, b"), rows("a, b", "1, NULL::INT"), "b=NULL"),
         (("kind: partition", "group_key: day"), rows("day, v", "NULL::INT, 5"), "v=5"),
         (KEYED, rows("idd", "1"), "idd"),
