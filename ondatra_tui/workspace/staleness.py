@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from pathlib import Path
 
 from ondatra_tui.checks.reading import Verdict
 from ondatra_tui.engine.inputs import stamp_files
+from ondatra_tui.history.runs import outcome_digest
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import Outcome
 
@@ -58,6 +60,17 @@ class FileStamps:
             for pattern in patterns
         }
         return {key for pattern, keys in patterns.items() if old.get(pattern) != self._stamps[pattern] for key in keys}
+
+    def outdated(self, root: Path) -> bool:
+        """Whether any of them has changed since. Any thread may ask."""
+        return any(stamp_files(root, pattern).stamp != stamp for pattern, stamp in self._stamps.items())
+
+
+def is_news(before: Outcome | None, after: Outcome) -> bool:
+    """Whether a model that was looked at again has anything to tell."""
+    if before is None or after.written or not set(after.notes) <= set(before.notes):
+        return True
+    return outcome_digest(before) != outcome_digest(after)
 
 
 def fresh_for(outcome: Outcome, now: datetime) -> float | None:

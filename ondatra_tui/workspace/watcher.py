@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Set
+from functools import partial
 from queue import SimpleQueue
 from threading import Event
 
@@ -12,9 +13,11 @@ from ondatra_tui.project.source import sql_files
 from ondatra_tui.results import Outcome
 from ondatra_tui.workspace import staleness
 from ondatra_tui.workspace.agenda import Agenda, Wish, Wishes
+from ondatra_tui.workspace.events import Event as WatchEvent
 from ondatra_tui.workspace.events import Finished, HistoryChanged, Listener, Started, Trouble, Waiting
 from ondatra_tui.workspace.lookout import Lookout, posts
 from ondatra_tui.workspace.outside import Outside
+from ondatra_tui.workspace.poller import Poller
 from ondatra_tui.workspace.running import Run
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -39,6 +42,9 @@ class Watcher:
         self._files = staleness.FileStamps()
         self._outside = Outside(workspace)
         self._lookout = Lookout(self._noticed)
+        self._poller = Poller(workspace.root, self._files, self._noticed)
+        self._suspects: set[str] = set()
+        """Models that another program's write may have affected. They are reported only if it did."""
         self._run: Run | None = None
         self._cancelled: Run | None = None
         self._trouble: str | None = None
@@ -78,6 +84,7 @@ class Watcher:
         self._saved.set()
         next_round = time.time() + self.every
         try:
+            self._poller.start()
             while not self._stopped.is_set():
                 self._wake.clear()
                 if time.time() >= next_round:
@@ -87,6 +94,7 @@ class Watcher:
                 to_next = math.inf if self.paused else min(self._agenda.seconds_to_next(), next_round - time.time())
                 self._wake.wait(min(_TICK_SECONDS, to_next))
         finally:
+            self._poller.close()
             self._lookout.close()
 
     def _wish(self, wish: Wish) -> None:
@@ -94,7 +102,7 @@ class Watcher:
         self._wake.set()
 
     def _noticed(self, only_sql: bool) -> None:
-        """On the lookout's thread, so that a save can cancel the run that it outdates."""
+        """On the lookout's or the poller's thread, so that a save can cancel the run that it outdates."""
         if not only_sql:
             self._data_moved.set()
         self._saved.set()  # last, since the loop looks at nothing without it
@@ -108,16 +116,19 @@ class Watcher:
                 run.outdate(staleness.affected(project, edited) | edited)
 
     def _turn(self) -> None:
-        if self._outside.history_changed():
-            self.listener(HistoryChanged(elsewhere=True))
-        if self.paused and self._wishes.empty() and self._project:
-            return
         try:
+            # First, since reading the history would create the folder, in the way of whoever is restoring it.
+            if not self.workspace.root.is_dir():
+                raise Unusable(f"{self.workspace.root} is gone; watching goes on when it is back")
+            if self._outside.history_changed():
+                self.listener(HistoryChanged(elsewhere=True))
+            if self.paused and self._wishes.empty() and self._project:
+                return
             if self._saved.is_set() or self._trouble:
                 self._look_again()
             if project := self._project:
                 if self._outside.database_changed():
-                    self._agenda.add(project.models)
+                    self._suspects.update(project.models)
                 while not self._wishes.empty():
                     self._agenda.grant(self._wishes.get())
                 self._pass(project)
@@ -164,12 +175,20 @@ class Watcher:
             return self.workspace.project()
         return project
 
+    def _report(self, suspects: Set[str], event: WatchEvent) -> None:
+        match event:
+            case Outcome(key=key) if key in suspects and not staleness.is_news(self._outcomes.get(key), event):
+                return
+        self.listener(event)
+
     def _pass(self, project: Project) -> None:
-        if not (keys := self._agenda.due(project)):
+        due = self._agenda.due(project)
+        if not (keys := due | (self._suspects & project.models.keys())):
             return
         keys |= project.upstream(keys) - self._outcomes.keys()
         earlier = {key: each for key, each in self._outcomes.items() if key not in keys}
-        self._run = run = Run(self.workspace, project, keys, self._agenda.options(), self.listener, earlier)
+        listener = partial(self._report, self._suspects - due)
+        self._run = run = Run(self.workspace, project, keys, self._agenda.options(), listener, earlier)
         try:
             # A save that came before `_run` was set has cancelled nothing.
             if not self._stopped.is_set() and not (self._saved.is_set() and self.workspace.project() is not project):
@@ -181,8 +200,10 @@ class Watcher:
             self._outside.note_own_work()
             self._outcomes |= run.sweep.outcomes
             self._agenda.settled(run.sweep.outcomes.values(), self.workspace.clock())
+        self._suspects = set()
         if self._outside.overtaken():
-            self._agenda.add(project.models.keys() - keys)
+            self._suspects = staleness.affected(project, project.models.keys() - keys)
+            self._wake.set()
         left = keys - run.sweep.outcomes.keys()
         if self._cancelled is run:
             self._agenda.drop(left)

@@ -1,0 +1,58 @@
+"""Polling the project's files, for the changes that no file system event announces."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from threading import Event, Thread
+
+from ondatra_tui.errors import Unusable
+from ondatra_tui.project.source import FileStamp, file_stamp, sql_files
+from ondatra_tui.workspace.staleness import FileStamps
+
+POLL_SECONDS = 1.5
+_CPU_SHARE = 0.01
+"""Of one core, for the SQL files and again for the data files. More files than fit in it are polled less often."""
+
+
+class Poller:
+    """Compares file stamps on threads of its own, and calls `noticed` with whether only SQL files changed."""
+
+    def __init__(self, root: Path, data_files: FileStamps, noticed: Callable[[bool], None]) -> None:
+        self.root = root
+        self.data_files = data_files
+        self.noticed = noticed
+        self._sql_stamps: dict[str, FileStamp | None] | None = None
+        self._stopped = Event()
+        self._threads: list[Thread] = []
+
+    def start(self) -> None:
+        # Separate threads, so that a glob of a million files does not delay the news of a save.
+        for poll in (self._poll_sql, self._poll_data):
+            thread = Thread(target=self._repeat, args=[poll], daemon=True, name="ondatra-poller")
+            thread.start()
+            self._threads.append(thread)
+
+    def close(self) -> None:
+        self._stopped.set()
+        for thread in self._threads:
+            thread.join(0.2)  # a scan of a slow mount need not hold up the exit
+
+    def _repeat(self, poll: Callable[[], None]) -> None:
+        cost = 0.0
+        while not self._stopped.wait(max(POLL_SECONDS, cost / _CPU_SHARE)):
+            started = time.thread_time()
+            poll()
+            cost = time.thread_time() - started
+
+    def _poll_sql(self) -> None:
+        before, self._sql_stamps = self._sql_stamps, None
+        with suppress(Unusable):  # the watcher meets the same error, and reports it
+            paths = [*sql_files(self.root, "models"), *sql_files(self.root, "config")]
+            self._sql_stamps = {path: file_stamp(f"{self.root}/{path}") for path in paths}
+        if before != self._sql_stamps:
+            self.noticed(True)
+
+    def _poll_data(self) -> None:
+        if self.data_files.outdated(self.root):
+            self.noticed(False)
