@@ -27,3 +27,12 @@ class Invalid(UserError):
 
 class Cancelled(Exception):
     """The work under way was called off, and rolled back."""
+
+
+OUT_OF_MEMORY = "out of memory; whatever was under way is rolled back. Free some, or raise the limit (`ulimit -v`)"
+_NO_MEMORY_CAUSES = ("can't start new thread", "failed to map segment", "Out of Memory Error", "std::bad_alloc")
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether memory ran out. Threads, the dynamic loader and DuckDB each report that in their own way."""
+    return isinstance(error, MemoryError) or any(cause in str(error) for cause in _NO_MEMORY_CAUSES)

@@ -8,7 +8,7 @@ from ondatra_tui import __version__
 from ondatra_tui.cli import evidence_commands, project_commands, run_commands, tuning_commands
 from ondatra_tui.cli.common import place_options
 from ondatra_tui.cli.output import complain
-from ondatra_tui.errors import UserError
+from ondatra_tui.errors import OUT_OF_MEMORY, UserError, is_out_of_memory
 
 _INTERRUPTED = 130
 
@@ -31,6 +31,11 @@ class Commands(click.Group):
         except KeyboardInterrupt:
             complain("interrupted; whatever was under way is rolled back")
             ctx.exit(_INTERRUPTED)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            complain(OUT_OF_MEMORY)
+            ctx.exit(2)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

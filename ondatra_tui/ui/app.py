@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import shutil
 import signal
 import sys
 import time
@@ -15,6 +16,7 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.screen import Screen
 
+from ondatra_tui.errors import OUT_OF_MEMORY, is_out_of_memory
 from ondatra_tui.ui import themes
 from ondatra_tui.ui.charts.widgets import TrendChart
 from ondatra_tui.ui.commands import Commands
@@ -27,6 +29,7 @@ from ondatra_tui.ui.screens.suggest import Suggest
 from ondatra_tui.ui.screens.tune import Tune
 from ondatra_tui.ui.screens.warnings import QUEUE, Warnings
 from ondatra_tui.ui.state.desk import Desk
+from ondatra_tui.ui.terminal import on_hangup
 from ondatra_tui.ui.widgets.lines import Lines
 from ondatra_tui.ui.workflows import Workflows
 from ondatra_tui.workspace.workspace import Workspace
@@ -146,7 +149,7 @@ class Dashboard(App[None], inherit_bindings=False):
         """Textual's own report prints every local variable, and those may hold rows or a password."""
         from rich.traceback import Traceback
 
-        self.panic(Traceback(width=None))
+        self.panic(f"error: {OUT_OF_MEMORY}" if is_out_of_memory(self._exception) else Traceback(width=None))
 
     def _wake(self) -> None:
         if not self._woken:
@@ -183,8 +186,18 @@ def show_dashboard(
     # Each frame makes thousands of short-lived objects. At the usual threshold, collecting them drops frames.
     gc.set_threshold(_GARBAGE_THRESHOLD)
     app = Dashboard(workspace, every=every, next_day=next_day)
+    # A terminal that reports 0×0 is 80×25 to Rich and 80×24 to Textual, which would resize between the two for ever.
+    if app.console.size != (size := shutil.get_terminal_size()):
+        app.console.size = size.columns, size.lines
+
+    def leave() -> None:
+        app.desk.close()
+        app.desk.join(_QUIT_SECONDS)
+        os._exit(0)
+
     try:
-        app.run()
+        with on_hangup(leave):
+            app.run()
     finally:
         app.desk.close()
     if not app.desk.join(_QUIT_SECONDS):

@@ -6,6 +6,7 @@ import shutil
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import PureWindowsPath
+from threading import Thread
 from xml.etree import ElementTree
 
 import pytest
@@ -89,3 +90,21 @@ def test_a_path_on_another_windows_drive_stays_whole(monkeypatch):
         patch.setattr(os.path, "relpath", ntpath.relpath)
         path = relative_path(PureWindowsPath("D:/shop.duckdb"), PureWindowsPath("C:/shop"))
     assert path == r"D:\shop.duckdb"
+
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("can't start new thread")])
+def test_running_out_of_memory_is_one_message(p, monkeypatch, error):
+    def refuse(thread):
+        raise error
+
+    p.model("s.a", count(1))
+    p.run()
+    monkeypatch.setattr(Thread, "start", refuse)
+    done = p.call("run", "--force")
+    assert done.exit_code == 2 and done.stderr.startswith("error: out of memory")
+
+
+@pytest.mark.file_only
+def test_sql_creates_no_database(p):
+    assert p.call("sql", "SELECT 1").exit_code == 2
+    assert not list(p.root.glob("*.duckdb"))

@@ -1,5 +1,6 @@
 """The real command, on a real terminal."""
 
+import os
 import signal
 import sys
 import time
@@ -17,7 +18,7 @@ def test_four_keys_tune_and_promote_and_the_editor_gets_the_terminal(p):
     p.json("backtest", "sales")
     editor = p.write("editor", '#!/bin/sh\necho "editing $1"; read answer; echo "-- $answer" >> "$2"\n')
     editor.chmod(0o755)
-    with Terminal(p.command("watch"), EDITOR=str(editor)) as terminal:
+    with Terminal(p.command("watch"), VISUAL=str(editor)) as terminal:
         terminal.expect("noisy", "watching")
         for key, shown in [("t", "fired on 8 of 40"), ("u", "fired on 0 of 40"), ("P", "+ -- @audit"), ("\r", "undo")]:
             terminal.type(key)
@@ -64,3 +65,19 @@ def test_a_crash_on_another_thread_restores_the_terminal_and_shows_no_values(p):
         assert terminal.restored
         assert b"a bug" in terminal.output
         assert b"hunter2" not in terminal.output
+
+
+def test_a_terminal_without_a_size_comes_to_rest(p):
+    p.model("sales", SALES, f"warning: {DAILY_MEAN}")
+    with Terminal(p.command("watch"), size=(0, 0)) as terminal:
+        terminal.expect("watching", "400 rows")
+        assert any(not terminal.read(0.5) for _ in range(500))
+
+
+def test_the_dashboard_ends_when_its_terminal_closes(p):
+    p.model("endless", ENDLESS)
+    with Terminal(p.command("watch")) as terminal:
+        terminal.expect("c cancel")
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), terminal.master)
+        assert terminal.process.wait(20) == 0
