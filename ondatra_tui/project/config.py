@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from itertools import pairwise
 from operator import or_
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,9 @@ from ondatra_tui.sql.tokens import Lexeme, Token, digest, logic_digest, statemen
 from ondatra_tui.text import masked
 
 _MACRO = re.compile(r"CREATE (OR REPLACE )?(TEMP |TEMPORARY )?(MACRO|FUNCTION) (IF NOT EXISTS )?")
+_CLOCK_SETTINGS = {"timezone", "calendar"}
+_LOADS_DATA = {"FROM", "IMPORT", "TABLE", "VARIABLE"}
+_SETUP = {"SET", "RESET", "PRAGMA", "INSTALL", "LOAD", "ATTACH", "DETACH", "SECRET"}
 _NO_EFFECT_ON_ROWS = re.compile(r"(?i)threads|memory|directory|progress|key|secret|password|token")
 
 
@@ -33,13 +37,42 @@ class Statement(NamedTuple):
             bool(words & {"TEMP", "TEMPORARY"}) and "SECRET" not in words
         )
 
+    @property
+    def setting(self) -> str | None:
+        """The name, in lower case, of the setting that it sets or resets."""
+        head, *rest = self.tokens[:3]
+        names = [token.value.lower() for token in rest if token.word not in {"GLOBAL", "SESSION", "LOCAL"}]
+        return names[0] if head.word in {"SET", "RESET", "PRAGMA"} and names and names[0] != "variable" else None
+
+    @property
+    def is_global(self) -> bool:
+        return self.setting is not None and self.tokens[1].word == "GLOBAL"
+
     def complaint(self, cause: str) -> str:
         """File, line and cause, with nothing of the source: it may hold a password."""
         cause = re.sub(r"(?s) at or near .*", "", masked(cause))
-        for token in self.tokens:
-            if token.kind in {Lexeme.STRING, Lexeme.QUOTED} and len(token.value) > 2:
-                cause = cause.replace(masked(token.value), "…").replace(token.value, "…")
+        for value in sorted(self._values(), key=len, reverse=True):
+            # DuckDB may echo a value in another case, or quote only one line of it.
+            for part in filter(None, map(str.strip, [masked(value), *value.splitlines()])):
+                whole_word = rf"(?<!\w){re.escape(part)}(?!\w)"
+                cause = re.sub(whole_word if len(part) < 6 else re.escape(part), "…", cause, flags=re.IGNORECASE)
         return f"{self.path}:{self.line}: {cause}"
+
+    def _values(self) -> Iterator[str]:
+        """What may be a password: quoted text anywhere, and the bare words that stand as a setting's or an option's
+        value. Other bare words are names, without which an error could not be understood."""
+        has_options = any(token.word in _SETUP for token in self.tokens[:5])
+        in_value = False
+        for index, token in enumerate(self.tokens):
+            before = [earlier.word for earlier in self.tokens[max(0, index - 2) : index]]
+            follows_option = len(before) == 2 and before[0] in {"(", ","} and before[1] != "TYPE"
+            if token.kind is Lexeme.STRING and token.text[0] != "'":
+                yield re.sub(r"(?s)^(\$\w*\$)(.*?)\1?$|^[eE]'(.*)'$", r"\2\3", token.text)
+            elif token.kind in {Lexeme.STRING, Lexeme.QUOTED}:
+                yield token.value
+            elif has_options and token.kind is not Lexeme.SYMBOL and (in_value or follows_option):
+                yield token.text
+            in_value = token.text not in {",", ")"} and (in_value or follows_option or token.word in {"=", "TO"})
 
 
 class Macro(NamedTuple):
@@ -60,7 +93,29 @@ class Config:
         """Changes with the settings that could change a query's result."""
         settings = [each for each in self.statements if each.per_cursor]
         kept = [each for each in settings if not _NO_EFFECT_ON_ROWS.search(each.tokens[:2][-1].text)]
-        return digest(*(logic_digest(each.tokens) for each in kept)) if kept else ""
+        # Tables that were built while a global time zone or calendar was still ignored have other settings.
+        marks = ["global" for statement in kept if statement.is_global and statement.setting in _CLOCK_SETTINGS]
+        return digest(*(logic_digest(each.tokens) for each in kept), *marks) if kept else ""
+
+    @cached_property
+    def definitions_digest(self) -> str:
+        """Changes with the types, tables and views that it makes."""
+        made = [
+            statement
+            for statement in self.statements
+            if not any(token.word in _SETUP for token in statement.tokens[:5])
+        ]
+        return digest(*(logic_digest(statement.tokens) for statement in made)) if made else ""
+
+    @cached_property
+    def moves_paths(self) -> bool:
+        """DuckDB may find a relative path somewhere other than in the project."""
+        return any(statement.setting in {"file_search_path", "home_directory"} for statement in self.statements)
+
+    def may_attach_as(self, name: str) -> bool:
+        """Whether an ATTACH could be giving this name to another database."""
+        attaches = (statement for statement in self.statements if statement.tokens[0].word == "ATTACH")
+        return any(Path(token.value).stem.lower() == name for statement in attaches for token in statement.tokens)
 
     @property
     def attaches(self) -> bool:
@@ -69,7 +124,7 @@ class Config:
     @property
     def loads_data(self) -> bool:
         """Running it again may not set up the same."""
-        return any(token.word in {"FROM", "IMPORT"} for each in self.statements for token in each.tokens)
+        return any(token.word in _LOADS_DATA for each in self.statements for token in each.tokens)
 
     def needed(self, functions: Iterable[str]) -> list[str]:
         """The macros among these functions and those that they call, each after what it calls."""
@@ -92,21 +147,29 @@ class Config:
         macros = [self.macros[name] for name in names]
         whole = reduce(or_, (macro.reads for macro in macros), found)
         unknown = bool(whole.table_functions - self.macros.keys())
-        passed = set(filter(None, whole.arguments)) if unknown else set()
+        # A macro that is stored in the database may read what it is given, too.
+        passed = (
+            set(filter(None, whole.arguments)) if unknown or whole.unknown_functions - self.macros.keys() else set()
+        )
         files = set(filter(is_data_file, passed))
         return Reads(
             tuple(sorted(whole.tables)),
             tuple(sorted(whole.files | files)),
             tuple(names),
             digest(*(logic_digest(macro.statement.tokens) for macro in macros)) if macros else "",
-            whole.volatile or unknown,
+            whole.volatile or unknown or bool(whole.types or whole.unknown_functions - self.macros.keys()),
             tuple(sorted(passed - files)),
+            tuple(sorted(whole.catalog_tables)),
+            tuple(sorted(whole.bare_tables)),
+            tuple(sorted(whole.functions)),
+            tuple(sorted(whole.types)),
+            whole.ordered,
         )
 
     def reads_data(self, name: str) -> bool:
         """DuckDB binds a macro as it is made, so one that reads data has to wait until that is there."""
         reads = self.resolve(References(functions=frozenset({name})))
-        return not self.macros[name].qualified and bool(reads.tables or reads.files)
+        return not self.macros[name].qualified and bool(reads.tables or reads.catalog_tables or reads.files)
 
 
 def load_config(root: Path) -> Config:
@@ -137,6 +200,9 @@ def _macro(statement: Statement, text: str, tokens: list[Token]) -> tuple[str, M
         reads = reduce(or_, map(references, _bodies(text, tokens[opening:])), References())
     except Invalid as error:
         raise Unusable(statement.complaint(str(error))) from None
+    if reads.table_functions:  # a parameter's default may name a table
+        defaults = (after.value for before, after in pairwise(tokens) if before.text == "=" and after.text[0] == "'")
+        reads |= References(arguments=frozenset(defaults))
     definition = text[tokens[0].start : tokens[-1].end]
     return tokens[opening - 1].value.lower(), Macro(statement, definition, reads, qualified=opening > 1)
 

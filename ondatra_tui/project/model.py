@@ -39,9 +39,21 @@ class Reads(NamedTuple):
     macros: tuple[str, ...] = ()
     macro_digest: str = ""
     volatile: bool = False
-    """Some input cannot be known: the clock, chance, a URL or another database."""
+    """Some input cannot be known: the clock, a URL, a variable, or a function or type that is not ours."""
     maybe: tuple[str, ...] = ()
     """Arguments of macros, which count if they name a model."""
+    catalog_tables: tuple[str, ...] = ()
+    """Named as `catalog.schema.name`. Linking moves those of the project's own database to `tables`."""
+    bare_tables: tuple[str, ...] = ()
+    functions: tuple[str, ...] = ()
+    types: tuple[str, ...] = ()
+    """Those that are not built in."""
+    ordered: bool = False
+    """The result depends on the order in which its tables store their rows."""
+
+    @property
+    def has_inputs(self) -> bool:
+        return bool(self.tables or self.catalog_tables or self.files or self.macros or self.volatile)
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
+from ondatra_tui.project.catalog import Catalog, Resolver
 from ondatra_tui.project.config import Config, load_config
 from ondatra_tui.project.graph import Edges, cycle_through, in_order, reachable, reversed_edges
 from ondatra_tui.project.model import Kind, Model, Problem, Reads
 from ondatra_tui.project.reader import read_model
 from ondatra_tui.project.source import FileStamp, file_stamp, sql_files
-from ondatra_tui.sql.references import table_key
 from ondatra_tui.sql.tokens import digest
 
 
@@ -24,6 +25,18 @@ class Project:
     """The models that have to be ok first: those that its query, constraints and audits name."""
     follows: Edges
     """Those, and the models that its warnings name, wherever that makes no cycle."""
+    catalog: Catalog
+    unlinked: Mapping[str, Model]
+    """The models as their files alone describe them."""
+
+    def with_catalog(self, catalog: Catalog) -> "Project":
+        """The project as it is linked in a database that holds these objects."""
+        return self if catalog == self.catalog else _link(self.root, self.config, catalog, self.unlinked)
+
+    @cached_property
+    def order_matters(self) -> set[str]:
+        """The models whose result depends on the order of their inputs' rows, and all that pass rows on to them."""
+        return self.upstream(key for key, model in self.models.items() if model.reads.ordered)
 
     @cached_property
     def needed_by(self) -> Edges:
@@ -34,7 +47,10 @@ class Project:
         """For each model, a digest of its logic and of all the logic upstream."""
         lineages: dict[str, str] = {}
         for key, model in self.models.items():
-            lineages[key] = digest(model.logic, *(lineages.get(table, "") for table in model.reads.tables))
+            # The digest is stored, so a source that only the catalog leads to must not move it.
+            named = self.unlinked[key].reads.tables
+            tables = (table for table in model.reads.tables if table in named or table in self.models)
+            lineages[key] = digest(model.logic, *(lineages.get(table, "") for table in tables))
         return lineages
 
     def upstream(self, keys: Iterable[str]) -> set[str]:
@@ -61,13 +77,9 @@ class Project:
         return self.config.needed(names)
 
 
-def link(root: Path, config: Config, read: Iterable[Model]) -> Project:
-    models = _by_key(read)
-    for key, model in models.items():
-        if model.reads.maybe:
-            named = {table_key(*name.split(".")) for name in model.reads.maybe} & models.keys()
-            tables = tuple(sorted(named.union(model.reads.tables)))
-            models[key] = replace(model, reads=model.reads._replace(tables=tables))
+def _link(root: Path, config: Config, catalog: Catalog, unlinked: Mapping[str, Model]) -> Project:
+    resolver = Resolver(config, catalog, unlinked)
+    models = {key: resolver.model(model) for key, model in unlinked.items()}
     needs = {
         key: [table for table in dict.fromkeys([*model.reads.tables, *_named(model, gates=True)]) if table in models]
         for key, model in models.items()
@@ -75,16 +87,35 @@ def link(root: Path, config: Config, read: Iterable[Model]) -> Project:
     order = in_order(needs)
     cycles = {key: cycle for key in models.keys() - order if (cycle := cycle_through(needs, key))}
     for key, cycle in cycles.items():
-        names = [models[step].name for step in cycle]
-        shown = names if len(names) <= 12 else [*names[:8], "…", *names[-3:]]
-        models[key] = replace(models[key], problem=Problem(f"a cycle: {' → '.join(shown)}"))
+        models[key] = replace(models[key], problem=_cycle_problem([models[step] for step in cycle]))
     follows = {key: [] if key in cycles else list(targets) for key, targets in needs.items()}
     for key, model in models.items():
         for table in _named(model, gates=False):
             if table in models and key not in reachable(follows, [table]):
                 follows[key].append(table)
     order = order if follows == needs else in_order(follows)
-    return Project(root, config, {key: models[key] for key in order}, needs, follows)
+    return Project(root, config, {key: models[key] for key in order}, needs, follows, catalog, unlinked)
+
+
+def _cycle_problem(cycle: list[Model]) -> Problem:
+    """The problem of the cycle's first model, which is also its last."""
+    names = [model.name for model in cycle]
+    shown = names if len(names) <= 12 else [*names[:8], "…", *names[-3:]]
+    message = f"a cycle: {' → '.join(shown)}"
+    if len(cycle) == 2:
+        return Problem(
+            f"{message}. A model cannot read its own table. To load only new rows, give it @kind: append or merge "
+            "and @incremental, and filter on getvariable('incr_last_value')"
+        )
+    for model, needed in pairwise(cycle):
+        checks = (check for check in model.checks if check.gates and needed.key in model.reads_of(check).tables)
+        if needed.key not in model.reads.tables and (check := next(checks, None)):
+            return Problem(
+                f"{message}. The {check.level} at {model.place(check.line)} reads {needed.name}, which is downstream. "
+                "A @warning may look downstream",
+                check.line if model is cycle[0] else None,
+            )
+    return Problem(message)
 
 
 def _named(model: Model, *, gates: bool) -> list[str]:
@@ -96,7 +127,7 @@ def _named(model: Model, *, gates: bool) -> list[str]:
 
 
 def _links(model: Model) -> object:
-    return model.reads.tables, model.reads.maybe, _named(model, gates=True), _named(model, gates=False)
+    return model.reads.tables, _named(model, gates=True), _named(model, gates=False)
 
 
 def _by_key(read: Iterable[Model]) -> dict[str, Model]:
@@ -123,7 +154,8 @@ class Loader:
         self._read: dict[str, tuple[FileStamp | None, Model]] = {}
         self._project: Project | None = None
 
-    def load(self) -> Project:
+    def load(self, catalog: Catalog | None = None) -> Project:
+        catalog = catalog or Catalog()
         if (stamps := self._stamps("config")) != self._config_stamps:
             self._config, self._config_stamps = load_config(self.root), stamps
             self._read, self._project = {}, None
@@ -132,8 +164,9 @@ class Loader:
             known = self._read.get(path)
             read[path] = known if known and known[0] == stamp else (stamp, read_model(self.root, path, self._config))
         if self._project is None or read != self._read:
-            self._project = self._relinked(read) or link(self.root, self._config, (model for _, model in read.values()))
-        self._read = read
+            models = (model for _, model in read.values())
+            self._project = self._relinked(read) or _link(self.root, self._config, catalog, _by_key(models))
+        self._read, self._project = read, self._project.with_catalog(catalog)
         return self._project
 
     def _relinked(self, read: Mapping[str, tuple[FileStamp | None, Model]]) -> Project | None:
@@ -144,7 +177,11 @@ class Loader:
         pairs = [(self._read[path][1], new) for path, (_, new) in read.items() if new is not self._read[path][1]]
         if any(project.models.get(old.key) is not old or _links(old) != _links(new) for old, new in pairs):
             return None
-        return replace(project, models={**project.models, **{new.key: new for _, new in pairs}})
+        resolver = Resolver(project.config, project.catalog, project.unlinked)
+        if any(resolver.model(new) is not new for _, new in pairs):
+            return None
+        edited = {new.key: new for _, new in pairs}
+        return replace(project, models={**project.models, **edited}, unlinked={**project.unlinked, **edited})
 
     def _stamps(self, folder: str) -> dict[str, FileStamp | None]:
         return {path: file_stamp(f"{self.root}/{path}") for path in sql_files(self.root, folder)}

@@ -134,7 +134,7 @@ def _checks(found: list[Directive], config: Config) -> tuple[tuple[Check, ...], 
             rule = parse_rule(each.value)
             if level is Level.CONSTRAINT and not PATTERNS[rule.measure.pattern].may_constrain:
                 raise Invalid(f"{rule.measure.pattern} judges the table, not its rows; make it an @audit")
-            if (reads := _rule_reads(rule, config)) != Reads():
+            if (reads := _rule_reads(rule, config)).has_inputs:
                 check_reads[rule.measure.key] = reads
             checks.append(Check(level, each.value, each.line, rule))
         except Invalid as error:

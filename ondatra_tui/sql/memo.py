@@ -14,7 +14,8 @@ _EDITS_KEPT = 200
 
 def _edition() -> str:
     """Another install may read a query differently, whatever its version says."""
-    return f"{__version__} {Path(__file__).with_name('references.py').stat().st_mtime_ns}"
+    sources = (Path(__file__).with_name(name) for name in ("references.py", "vocabulary.py"))
+    return f"{__version__} {[source.stat().st_mtime_ns for source in sources]}"
 
 
 class Memo:

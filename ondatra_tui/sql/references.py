@@ -1,6 +1,7 @@
 """What a query reads, from its parse tree. The trees of DuckDB 1.5 and 2 differ, and both are read here."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,18 +10,21 @@ from ondatra_tui.errors import Invalid
 from ondatra_tui.sql.memo import PARSES
 from ondatra_tui.sql.parser import ONE_QUERY, Node, parse
 from ondatra_tui.sql.tokens import digest
+from ondatra_tui.sql.vocabulary import (
+    FILE_READERS,
+    GENERATORS,
+    ORDERED_AGGREGATES,
+    PURE_FUNCTIONS,
+    TYPES,
+    UNORDERED_AGGREGATES,
+)
 from ondatra_tui.text import masked
 
 CURSOR_VARIABLE = "incr_last_value"
 
 _CLOCK_WORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
-_VOLATILE = _CLOCK_WORDS | {
-    *("now", "today", "ago", "get_current_time", "get_current_timestamp", "transaction_timestamp"),
-    *("current_localtime", "current_localtimestamp", "random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid"),
-    *("nextval", "currval", "getenv"),
-}
-_GENERATORS = {"range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree"}
-_READERS = ("read_", "parquet_", "glob", "sniff_csv", "st_read")
+_FILE_SCHEME = r"^file:(//localhost(?=/)|//|(?=/))"
+_SPATIAL_FILE = r"(?i)\.(shp|gpkg|geojson|json|fgb|kml|gpx|pbf|xlsx|zip)$"
 _DATA_FILE = r"(?i)[^./]\.(csv|tsv|txt|parquet|json|jsonl|ndjson|xlsx)(\.gz|\.zst)?$"
 _WRITES = {"DELETE_QUERY_NODE", "INSERT_QUERY_NODE", "UPDATE_QUERY_NODE", "MERGE_QUERY_NODE", "COPY_QUERY_NODE"}
 
@@ -30,23 +34,27 @@ class References:
     """Tables are `schema.name` in lower case. Files are paths or globs as written."""
 
     tables: frozenset[str] = frozenset()
+    bare_tables: frozenset[str] = frozenset()
+    """The names that stood without a schema. They are in `tables` too, under main."""
+    catalog_tables: frozenset[str] = frozenset()
+    """The tables that were named with their database, as `catalog.schema.name`."""
     files: frozenset[str] = frozenset()
     functions: frozenset[str] = frozenset()
+    unknown_functions: frozenset[str] = frozenset()
+    """Scalar functions that are not known to be pure: macros, the clock, or an extension's."""
     table_functions: frozenset[str] = frozenset()
-    """Those that DuckDB is not known to supply: macros, or readers of something that cannot be watched."""
+    """Those whose input is not known: macros, or readers of something that cannot be watched."""
     arguments: frozenset[str] = frozenset()
-    """What is passed to those, and dotted strings passed to any function. Each may be a table or a file."""
+    """What is passed to those two kinds. Each may be a table or a file."""
+    types: frozenset[str] = frozenset()
+    """Those that are not built in."""
     volatile: bool = False
+    """It has an input that nothing can stamp, such as a URL or a variable."""
+    ordered: bool = False
+    """Its result depends on the order in which rows are stored, as that of a LIMIT without ORDER BY does."""
 
     def __or__(self, other: "References") -> "References":
-        return References(
-            self.tables | other.tables,
-            self.files | other.files,
-            self.functions | other.functions,
-            self.table_functions | other.table_functions,
-            self.arguments | other.arguments,
-            self.volatile or other.volatile,
-        )
+        return References(**{name: value | getattr(other, name) for name, value in vars(self).items()})
 
 
 def table_key(*parts: str) -> str:
@@ -63,13 +71,11 @@ def references(sql: str) -> References:
     """Raises Invalid unless `sql` is one read-only query."""
     key = digest(sql)
     if known := PARSES.get(key):
-        tables, files, functions, table_functions, arguments = map(frozenset, known[:5])
-        return References(tables, files, functions, table_functions, arguments, known[5])
-    found = _read(sql)
-    if all(masked(each) == each for each in found.arguments):  # the memo is kept in a file
-        names = (found.tables, found.files, found.functions, found.table_functions, found.arguments)
-        PARSES.put(key, [*map(sorted, names), found.volatile])
-    return found
+        return References(**{name: value if value is True else frozenset(value) for name, value in known[0].items()})
+    result = _read(sql)
+    if all(masked(argument) == argument for argument in result.arguments):  # the memo is kept in a file
+        PARSES.put(key, [{name: value is True or sorted(value) for name, value in vars(result).items() if value}])
+    return result
 
 
 def _read(sql: str) -> References:
@@ -81,23 +87,22 @@ def _read(sql: str) -> References:
             pending += reader.visit(node, ctes)
         elif isinstance(node, list):
             pending += [(item, ctes) for item in node]
-    return reader.found()
+    return reader.result()
 
 
 class _Reader:
+    """Collects references from the nodes of one tree."""
+
     def __init__(self) -> None:
-        self.tables: set[str] = set()
-        self.files: set[str] = set()
-        self.functions: set[str] = set()
-        self.table_functions: set[str] = set()
-        self.arguments: set[str] = set()
+        self.names: defaultdict[str, set[str]] = defaultdict(set)
+        """By field of `References`."""
         self.volatile = False
+        self.ordered = False
         self.nested = References()
 
-    def found(self) -> References:
-        sets = (self.tables, self.files, self.functions, self.table_functions, self.arguments)
-        tables, files, functions, table_functions, arguments = map(frozenset, sets)
-        return self.nested | References(tables, files, functions, table_functions, arguments, self.volatile)
+    def result(self) -> References:
+        names: dict[str, Any] = {field: frozenset(values) for field, values in self.names.items()}
+        return self.nested | References(**names, volatile=self.volatile, ordered=self.ordered)
 
     def visit(self, node: Node, ctes: frozenset[str]) -> Iterator[tuple[Any, frozenset[str]]]:
         """Note what this node names, and yield its children, each with the CTEs that it can see."""
@@ -116,12 +121,21 @@ class _Reader:
                 self._table(node.get("qualified_name", {}).get("path", names), ctes)
             case "TABLE_FUNCTION":
                 self._table_function(node["function"], ctes)
+                yield _arguments(node["function"]), ctes
+                node = {key: child for key, child in node.items() if key != "function"}
+            case "VALUE_PARAMETER":
+                self.volatile |= node["identifier"].lower() != CURSOR_VARIABLE
+            case "TYPE":
+                self._type(node["type_name"])
+            case "UNBOUND_TYPE_INFO" | "USER_TYPE_INFO" if name := node.get("name") or node.get("user_type_name"):
+                self._type(name)
             case "SHOW_REF":
                 self.volatile |= "query" not in node
             case "COLUMN_REF":
                 self.volatile |= node["column_names"][0].lower() in _CLOCK_WORDS
         if "function_name" in node:
             self._function(node)
+        self.ordered |= _depends_on_order(node)
         if "sample" in node:
             self.volatile |= node["sample"].get("seed", -1) == -1
         yield from ((child, ctes) for key, child in node.items() if key != "cte_map" and type(child) in (dict, list))
@@ -131,44 +145,73 @@ class _Reader:
             return
         if len(parts) == 1 and any(mark in parts[0] for mark in "./*"):
             self._file(parts[0])
-        elif len(parts) > 2:
-            self.volatile = True
         else:
-            self.tables.add(table_key(*parts))
+            self.names["catalog_tables" if len(parts) > 2 else "tables"].add(table_key(*parts))
+            if len(parts) == 1:
+                self.names["bare_tables"].add(parts[0].lower())
 
     def _file(self, path: str) -> None:
-        if "://" in path.removeprefix("file://"):
+        path = re.sub(_FILE_SCHEME, "", path)
+        if "://" in path:
             self.volatile = True
         else:
-            self.files.add(path.removeprefix("file://"))
+            self.names["files"].add(path)
+
+    def _type(self, name: str) -> None:
+        if name.lower().partition(" ")[0] not in TYPES:
+            self.names["types"].add(name.lower())
 
     def _function(self, call: Node) -> None:
         name = call["function_name"].lower()
-        self.functions.add(name)
-        if name.isidentifier() and name != "list_value":  # a scalar macro can hand a string on to query_table
-            self.arguments.update(text for each in _arguments(call) for text in _texts([each]) or () if "." in text)
-        if name == "getvariable":
+        self.names["functions"].add(name)
+        if name.isidentifier() and name not in PURE_FUNCTIONS:
+            self.names["unknown_functions"].add(name)
+            # A scalar macro can hand a string on to query_table. Other strings may be keys, and are not kept.
+            texts = (text for argument in _arguments(call) for text in _texts([argument]) or ())
+            self.names["arguments"].update(text for text in texts if "." in text or text.isidentifier())
+        elif name == "getvariable":
             self.volatile |= [text.lower() for text in _texts(_arguments(call)[:1]) or ()] != [CURSOR_VARIABLE]
-        self.volatile |= name in _VOLATILE or (name == "age" and len(_arguments(call)) == 1)
+        elif name == "age":
+            self.volatile |= len(_arguments(call)) == 1
 
     def _table_function(self, call: Node, ctes: frozenset[str]) -> None:
         name = call.get("function_name", "").lower()
-        if name in _GENERATORS:
+        self.names["functions"].add(name)
+        if name in GENERATORS:
             return
         texts = _texts(_arguments(call)[:1])
-        if name.startswith(_READERS) and texts is not None:
+        if name in FILE_READERS and texts is not None:
             for path in texts:
                 self._file(path)
+                # Many of GDAL's formats are spread over files that the query does not name.
+                self.volatile |= name.startswith("st_") and not re.search(_SPATIAL_FILE, path)
         elif name == "query_table" and texts is not None:
             for text in texts:
                 self._table([text] if "/" in text else text.replace('"', "").split("."), ctes)
         elif name == "query" and texts:
             self.nested |= references(texts[0])
         else:
-            self.table_functions.add(name)
-        if not name.startswith(_READERS):
+            self.names["table_functions"].add(name)
+        if name not in FILE_READERS:
             for argument in _arguments(call):
-                self.arguments.update(_texts([argument]) or [".".join(argument.get("column_names", ()))])
+                self.names["arguments"].update(_texts([argument]) or [".".join(argument.get("column_names", ()))])
+
+
+def _depends_on_order(node: Node) -> bool:
+    """Whether this node takes rows in the order that they come in, without an ORDER BY of its own."""
+    if modifiers := node.get("modifiers"):
+        kinds = [modifier.get("type", "") for modifier in modifiers if isinstance(modifier, dict)]
+        picks_rows = any("LIMIT" in kind for kind in kinds) or any("distinct_on_targets" in item for item in modifiers)
+        if picks_rows and "ORDER_MODIFIER" not in kinds:
+            return True
+    if node.get("class") == "WINDOW":
+        is_total = node["function_name"].lower() in UNORDERED_AGGREGATES and "ROWS" not in node["start"] + node["end"]
+        return not (is_total or node.get("orders") or node.get("arg_orders"))
+    if node.get("class") == "COLUMN_REF":
+        return bool(node["column_names"][-1].lower() == "rowid")
+    if node.get("function_name", "").lower() in ORDERED_AGGREGATES:
+        return not node.get("order_bys", {}).get("orders")
+    return "sample" in node or node.get("ref_type") == "POSITIONAL"
 
 
 def _arguments(call: Node) -> list[Node]:

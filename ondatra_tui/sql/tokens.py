@@ -34,7 +34,7 @@ class Token(NamedTuple):
     def value(self) -> str:
         """A string or a name without its quotes."""
         mark = self.text[0]
-        if mark in "'\"":
+        if mark in "'\"`":
             return self.text[1:-1].replace(mark * 2, mark)
         return self.text
 
@@ -45,7 +45,7 @@ _TOKEN = re.compile(
     r"""(?P<comment>--[^\r\n]*)
       | (?P<block>/\*)
       | (?P<string>[eE]'(?:[^'\\]++|\\.|'')*+' | '(?:[^']++|'')*+' | \$(?P<tag>(?:[^\W\d]\w*)?)\$.*?(?:\$(?P=tag)\$|\Z))
-      | (?P<quoted>"(?:[^"]++|"")*+")
+      | (?P<quoted>"(?:[^"]++|"")*+" | `(?:[^`]++|``)*+`)
       | (?P<number>(?:[0-9][0-9_]*+(?:\.[0-9_]*+)?|\.[0-9][0-9_]*+)(?:[eE][-+]?[0-9]++)?)
       | (?P<word>(?:\w|[^\x00-\x7f\s])(?:[\w$]|[^\x00-\x7f\s])*+)
       | (?P<symbol>->>?|<<|>>|<=|>=|<>|!=|==|\S)""",

@@ -1,6 +1,7 @@
 import pytest
 
 from ondatra_tui.errors import Invalid
+from ondatra_tui.project.config import Config
 from ondatra_tui.sql.references import references
 
 
@@ -41,7 +42,24 @@ def test_files_are_found_as_tables_arguments_and_lists():
         ("SELECT random()", True),
         ("SELECT age(d) FROM t", True),
         ("FROM 'https://example.com/a.csv'", True),
-        ("FROM other.s.t", True),
+        ("SELECT made_up(1)", True),
+        ("FROM read_gsheet('abc')", True),
+        ("FROM st_read('roads.vrt')", True),
+        ("SELECT 1::money[]", True),
+        ("SELECT NULL::STRUCT(a money)", True),
+        ("SELECT $rate", True),
+        ("FROM read_csv('a.csv', skip = random())", True),
+        ("SELECT $incr_last_value", False),
+        ("SELECT a::timestamptz, a::json, a::text[], a::double precision, a::decimal(9, 2), a::timetz, a::uuid", False),
+        ("SELECT a::map(int, text), a::struct(b int[2]), a::enum('x'), DATE '2026-01-01', true, INTERVAL 1 DAY", False),
+        ("SELECT [x FOR x IN l IF x], {'a': 1}, MAP {1: 2}, (1, 2), l[1:2], ARRAY(FROM t), unnest(l), try(a)", False),
+        (
+            "SELECT trim(BOTH 'x' FROM a), extract(day FROM a), a AT TIME ZONE 'UTC', position('a' IN a), a.lower()",
+            False,
+        ),
+        ("SELECT a LIKE 'x' ESCAPE '!', a SIMILAR TO 'x', a -> 'b', nullif(a, 1), if(a, 1, 2), ifnull(a, 1)", False),
+        ("SELECT count(*), grouping(a), mode() WITHIN GROUP (ORDER BY a), substring(a FROM 1), a IN l, a ** 2", False),
+        ("SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY a), min(COLUMNS('a')), lag(a) OVER (), date(a)", False),
         ("FROM t USING SAMPLE 5", True),
         ("SELECT getvariable('other')", True),
         ("SELECT getvariable('incr_last_value')", False),
@@ -49,7 +67,26 @@ def test_files_are_found_as_tables_arguments_and_lists():
     ],
 )
 def test_inputs_that_cannot_be_known_are_noticed(sql, volatile):
-    assert references(sql).volatile is volatile
+    assert Config().resolve(references(sql)).volatile is volatile
+
+
+@pytest.mark.parametrize(
+    ("sql", "ordered"),
+    [
+        ("FROM t LIMIT 1", True),
+        ("FROM t OFFSET 1", True),
+        ("SELECT DISTINCT ON (a) b FROM t", True),
+        ("SELECT row_number() OVER () FROM t", True),
+        ("SELECT sum(a) OVER (ROWS 1 PRECEDING) FROM t", True),
+        ("SELECT string_agg(a) FROM t", True),
+        ("SELECT rowid FROM t", True),
+        ("FROM t POSITIONAL JOIN u", True),
+        ("SELECT DISTINCT a::DECIMAL(9, 2), sum(a) OVER (PARTITION BY b), rank() OVER (ORDER BY a) FROM t", False),
+        ("SELECT list(a ORDER BY a) FROM t ORDER BY 1 LIMIT 1", False),
+    ],
+)
+def test_a_query_that_takes_rows_as_they_come_is_noticed(sql, ordered):
+    assert references(sql).ordered is ordered
 
 
 @pytest.mark.parametrize(

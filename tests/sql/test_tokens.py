@@ -34,3 +34,7 @@ def test_quoted_text_stays_text():
     text = "a'\"; --\\"
     result = duckdb.sql(f"SELECT {literal(text)} AS {identifier(text)}")
     assert (result.columns, result.fetchall()) == ([text], [(text,)])
+
+
+def test_a_backtick_name_is_one_token_whatever_it_holds():
+    assert [token.value for token in tokenize("`it's a ``b``` -- note")] == ["it's a `b`", "-- note"]

@@ -1,0 +1,89 @@
+"""What the database adds to a query's inputs: its own name, and the views and macros that others stored in it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from ondatra_tui.errors import Invalid
+from ondatra_tui.project.config import Config
+from ondatra_tui.project.model import Kind, Model, Reads
+from ondatra_tui.sql.references import references, table_key
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """The objects in the database that no model builds."""
+
+    name: str = ""
+    """In lower case."""
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """Other programs' tables and views by key, each view with its query."""
+    macros: Mapping[str, list[str]] = field(default_factory=dict)
+    """The body of each overload, as a query."""
+
+
+class Resolver:
+    """Finds the tables and files that a model really reads, as DuckDB will."""
+
+    def __init__(self, config: Config, catalog: Catalog, models: Mapping[str, Model]) -> None:
+        self.config = config
+        self.catalog = catalog
+        self.models = models
+        self._schemas = {key.partition(".")[0] for key in (*models, *catalog.sources)}
+
+    def model(self, model: Model) -> Model:
+        """The model with all of its inputs, or the same object if it names them all itself."""
+        reads = self._followed(model.reads, model, model.schema.lower() if model.kind is Kind.VIEW else "main")
+        check_reads = {key: self._followed(value, model, "main") for key, value in model.check_reads.items()}
+        if reads == model.reads and check_reads == model.check_reads:
+            return model
+        return replace(model, reads=reads, check_reads=check_reads)
+
+    def _followed(self, reads: Reads, model: Model, schema: str) -> Reads:
+        tables: set[str] = set()
+        files: set[str] = set()
+        seen: set[str] = set()
+        volatile = ordered = False
+        pending = [(reads, schema)]
+        while pending:
+            current, schema = pending.pop()
+            named, elsewhere = self._tables(current, model, schema)
+            macros = self.catalog.macros.keys() & current.functions
+            views = [key for key in named - tables if key not in self.models and self.catalog.sources.get(key)]
+            pending += [(self._stored(self.catalog.sources[key]), key.partition(".")[0]) for key in views]
+            pending += [(self._stored(body), "main") for name in macros - seen for body in self.catalog.macros[name]]
+            seen |= macros
+            tables |= named
+            files.update(current.files)
+            volatile |= current.volatile or elsewhere or bool(macros)
+            ordered |= current.ordered
+        return reads._replace(
+            tables=tuple(sorted(tables)), files=tuple(sorted(files)), volatile=volatile, ordered=ordered
+        )
+
+    def _tables(self, reads: Reads, model: Model, schema: str) -> tuple[set[str], bool]:
+        """The keys of the tables that it names, and whether it names any in another database."""
+        prefix = f"{self.catalog.name}."
+        own = [name.removeprefix(prefix) for name in reads.catalog_tables if name.startswith(prefix)]
+        passed = {self._without_catalog(table_key(*name.split("."))) for name in reads.maybe} - {model.key}
+        tables = {*own, *map(self._without_catalog, reads.tables), *filter(self._exists, passed)}
+        for name in reads.bare_tables if schema != "main" else ():
+            # DuckDB looks in a view's own schema first.
+            if (near := table_key(schema, name)) != model.key and self._exists(near):
+                tables.add(near)
+                if not self._exists(table_key(name)):
+                    tables.discard(table_key(name))
+        return tables, len(own) < len(reads.catalog_tables)
+
+    def _without_catalog(self, key: str) -> str:
+        """In the database shop, `shop.t` is `main.t`, unless there is a schema of that name."""
+        first, _, rest = key.partition(".")
+        return table_key(*rest.split(".")) if first == self.catalog.name and first not in self._schemas else key
+
+    def _exists(self, key: str) -> bool:
+        return key in self.models or key in self.catalog.sources
+
+    def _stored(self, query: str) -> Reads:
+        try:
+            return self.config.resolve(references(query))
+        except Invalid:
+            return Reads(volatile=True)
