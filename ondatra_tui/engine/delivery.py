@@ -4,7 +4,8 @@ import glob
 import re
 from collections.abc import Iterable, Mapping
 
-from ondatra_tui.engine.inputs import MISSING, Inputs
+from ondatra_tui.engine.files import MISSING
+from ondatra_tui.engine.inputs import Inputs
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.warehouse.state import State
 

@@ -1,41 +1,27 @@
-"""What a model or a check reads, stamped so that a change shows."""
+"""What a model or a check reads. Each input is either stamped, so that a change shows, or unknown."""
 
-import glob
 import os
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from ondatra_tui.engine.files import MISSING, Files
+from ondatra_tui.engine.files import stamp_files as stamp_files
 from ondatra_tui.engine.options import Context
+from ondatra_tui.engine.orphans import refuse_orphan
 from ondatra_tui.project.model import Kind, Model, Reads
-from ondatra_tui.project.source import file_stamp
 from ondatra_tui.sql.tokens import digest
 from ondatra_tui.warehouse.cursor import Cursor
 from ondatra_tui.warehouse.state import Input, State
 
-MISSING = "missing"
 SETTINGS = "settings"
 
 
-class Files(NamedTuple):
-    stamp: str
-    changed_at: float
-    """When the last of them changed."""
-
-
-def stamp_files(root: os.PathLike[str], pattern: str) -> Files:
-    """Of a file, of a glob's matches, or of all that is in a folder."""
-    path = os.path.join(glob.escape(os.fspath(root)), os.path.expanduser(pattern))
-    plain = os.path.join(root, os.path.expanduser(pattern))
-    if os.path.isdir(plain):
-        path = os.path.join(glob.escape(plain), "**")
-    found = [plain] if os.path.isfile(plain) else sorted(glob.glob(path, recursive=True, include_hidden=True))
-    stamps = [(name, stamp) for name in found if (stamp := file_stamp(name))]
-    return Files(digest(*stamps) if stamps else MISSING, max((stamp[2] for _, stamp in stamps), default=0) / 1e9)
-
-
 class Inputs(NamedTuple):
+    """All that a query reads. It may be skipped only if none is unknown and no stamp has changed."""
+
     stamps: Mapping[str, Input]
     volatile: bool
+    """Some input is unknown."""
     files: Mapping[str, Files]
     """By pattern, all that the query will open: its own files, and those behind the views that it reads."""
 
@@ -69,16 +55,25 @@ def _contents(stamps: Mapping[str, Input]) -> dict[str, str]:
 
 
 def gather(context: Context, model: Model, reads: Reads, cursor: Callable[[], Cursor]) -> Inputs:
+    project, config = context.project, context.project.config
+    ordered = reads.ordered or (reads is model.reads and model.key in project.order_matters)
     stamps: dict[str, Input] = {}
-    volatile = reads.volatile
+    unknown = reads.volatile
     for key in filter(model.key.__ne__, reads.tables):
-        stamps[f"table {key}"], unknown = _table(context, key, cursor)
-        volatile |= unknown
-    files = {pattern: stamp_files(context.project.root, pattern) for pattern in _patterns(context, reads)}
-    stamps |= {f"file {pattern}": Input(files[pattern].stamp, files[pattern].stamp) for pattern in reads.files}
-    if settings := context.project.config.settings_digest:
+        refuse_orphan(context, model, key)
+        stamps[f"table {key}"], known = _table(context, key, cursor)
+        unknown |= not known
+        if ordered and known:
+            stamps[f"order {key}"] = Input(_order(context, key, cursor), "")
+    files = {pattern: stamp_files(project.root, pattern) for pattern in _patterns(context, reads)}
+    for pattern in reads.files:
+        stamps[f"file {pattern}"] = Input(files[pattern].stamp, files[pattern].stamp)
+        unknown |= not files[pattern].known or (config.moves_paths and not os.path.isabs(pattern))
+    if settings := config.settings_digest:
         stamps[SETTINGS] = Input(settings, "", settings)
-    return Inputs(stamps, volatile, files)
+    if unknown and (definitions := config.definitions_digest):  # what is unknown may be a type or a table of config/
+        stamps["definitions"] = Input(definitions, "", definitions)
+    return Inputs(stamps, unknown, files)
 
 
 def _patterns(context: Context, reads: Reads) -> set[str]:
@@ -97,13 +92,23 @@ def _patterns(context: Context, reads: Reads) -> set[str]:
 
 
 def _table(context: Context, key: str, cursor: Callable[[], Cursor]) -> tuple[Input, bool]:
-    """Its stamp, and whether it can change unseen, as another database's table or someone else's view can."""
+    """Its stamp, and whether that shows every change. It does not for another database's table or another's view."""
     session = context.session
     relation, state = session.relation(key), session.state(key)
     if relation is None:
-        return Input(MISSING, MISSING), True
+        return Input(MISSING, MISSING), False
     if state and relation.marked and key in context.project.models:
         content = state.version.content if state.kind is Kind.VIEW else session.fingerprint(cursor, key)
-        return Input(content, state.version.arrival, state.version.lineage), False
+        return Input(content, state.version.arrival, state.version.lineage), True
     content = session.fingerprint(cursor, key)
-    return Input(content, content), relation.is_view
+    return Input(content, content), not relation.is_view
+
+
+def _order(context: Context, key: str, cursor: Callable[[], Cursor]) -> str:
+    """Changes when the order of a table's rows may have. A model's takes no scan: only data or an edit can move it."""
+    session = context.session
+    relation, state = session.relation(key), session.state(key)
+    assert relation
+    if state and relation.marked and key in context.project.models:
+        return digest(state.version.arrival, state.version.lineage, state.inputs.get(SETTINGS))
+    return session.ordered_fingerprint(cursor, key, relation)

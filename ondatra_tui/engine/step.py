@@ -13,12 +13,14 @@ from ondatra_tui.engine.examiner import Examiner
 from ondatra_tui.engine.inputs import Inputs, gather
 from ondatra_tui.engine.keeping import keep
 from ondatra_tui.engine.options import Context
+from ondatra_tui.engine.orphans import predecessor_notes
 from ondatra_tui.engine.outcomes import unjudged
 from ondatra_tui.engine.plan import Plan, Stored, decide, look_up, restamped
 from ondatra_tui.engine.writing import Held, Write, Writer
 from ondatra_tui.errors import Invalid
-from ondatra_tui.project.model import Model
+from ondatra_tui.project.model import Kind, Model
 from ondatra_tui.results import CheckResult, Note, NoteKind, Outcome, Status
+from ondatra_tui.warehouse import ownership
 from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
 from ondatra_tui.warehouse.session import Transaction
 from ondatra_tui.warehouse.state import LoadState
@@ -106,6 +108,7 @@ class Step:
     def _try(self) -> Outcome:
         context, model = self.context, self.model
         stored = look_up(context.session, model.key, self.cursor)
+        self._renew_mark(stored)
         inputs = gather(context, model, model.reads, self.cursor)
         plan = decide(model, stored, inputs, context.options)
         if model.problem and plan is not Plan.LEFT_KIND:  # a stray key, on a table that has no rows to protect
@@ -123,8 +126,25 @@ class Step:
             except Held as held:
                 return judge_trial(self.examiner, held, stored)
             if write.happened:
+                write = replace(write, notes=(*write.notes, *self._model_notes(stored)))
                 return judge_write(self.examiner, transaction, write, stored, inputs)
         return replace(self._keep(stored, inputs, write.loads), notes=write.notes)
+
+    def _renew_mark(self, stored: Stored) -> None:
+        """Marks a table that was known only by its rows, so that it stays ours when those change."""
+        session, relation = self.context.session, stored.relation
+        if stored.state and relation and relation.needs_mark and not relation.is_view and not session.rehearsal:
+            with session.transaction(self.cursor(), self.model) as transaction:
+                ownership.mark_column(transaction.cursor, self.model.schema, self.model.table)
+                transaction.commit(stored.state)
+
+    def _model_notes(self, stored: Stored) -> list[Note]:
+        context, model = self.context, self.model
+        notes = predecessor_notes(context, model) if stored.state is None else []
+        if model.kind is Kind.VIEW and (macros := context.project.macros_for(model.reads)):
+            text = f"other programs cannot read this view, since it needs {', '.join(macros)} from config/"
+            notes.append(Note(NoteKind.MODEL, f"{text}; make it a table if they have to"))
+        return notes
 
     def _measure_late(self, warnings: list[Check]) -> Outcome:
         stored = look_up(self.context.session, self.model.key, self.cursor)

@@ -64,7 +64,8 @@ class Resolver:
         """The keys of the tables that it names, and whether it names any in another database."""
         prefix = f"{self.catalog.name}."
         own = [name.removeprefix(prefix) for name in reads.catalog_tables if name.startswith(prefix)]
-        passed = {self._without_catalog(table_key(*name.split("."))) for name in reads.maybe} - {model.key}
+        arguments = reads.arguments if self.catalog.macros.keys() & reads.functions else reads.maybe
+        passed = {self._without_catalog(table_key(*name.split("."))) for name in arguments} - {model.key}
         tables = {*own, *map(self._without_catalog, reads.tables), *filter(self._exists, passed)}
         for name in reads.bare_tables if schema != "main" else ():
             # DuckDB looks in a view's own schema first.

@@ -112,10 +112,14 @@ class Config:
         """DuckDB may find a relative path somewhere other than in the project."""
         return any(statement.setting in {"file_search_path", "home_directory"} for statement in self.statements)
 
-    def may_attach_as(self, name: str) -> bool:
-        """Whether an ATTACH could be giving this name to another database."""
-        attaches = (statement for statement in self.statements if statement.tokens[0].word == "ATTACH")
-        return any(Path(token.value).stem.lower() == name for statement in attaches for token in statement.tokens)
+    def may_use_name(self, name: str) -> bool:
+        """Whether it could be giving this name to another database, or to a schema."""
+        return any(
+            Path(token.value).name.lower().partition(".")[0] == name
+            for statement in self.statements
+            if {"ATTACH", "SCHEMA"} & {token.word for token in statement.tokens[:4]}
+            for token in statement.tokens
+        )
 
     @property
     def attaches(self) -> bool:
@@ -147,10 +151,7 @@ class Config:
         macros = [self.macros[name] for name in names]
         whole = reduce(or_, (macro.reads for macro in macros), found)
         unknown = bool(whole.table_functions - self.macros.keys())
-        # A macro that is stored in the database may read what it is given, too.
-        passed = (
-            set(filter(None, whole.arguments)) if unknown or whole.unknown_functions - self.macros.keys() else set()
-        )
+        passed = set(filter(None, whole.arguments)) if unknown else set()
         files = set(filter(is_data_file, passed))
         return Reads(
             tuple(sorted(whole.tables)),
@@ -164,6 +165,7 @@ class Config:
             tuple(sorted(whole.functions)),
             tuple(sorted(whole.types)),
             whole.ordered,
+            tuple(sorted(filter(None, whole.arguments))),
         )
 
     def reads_data(self, name: str) -> bool:

@@ -50,6 +50,8 @@ class Reads(NamedTuple):
     """Those that are not built in."""
     ordered: bool = False
     """The result depends on the order in which its tables store their rows."""
+    arguments: tuple[str, ...] = ()
+    """Of all unknown functions. They count as `maybe` does if one of those is a macro in the database."""
 
     @property
     def has_inputs(self) -> bool:

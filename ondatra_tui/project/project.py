@@ -34,6 +34,10 @@ class Project:
         return self if catalog == self.catalog else _link(self.root, self.config, catalog, self.unlinked)
 
     @cached_property
+    def schemas(self) -> set[str]:
+        return {model.schema.lower() for model in self.models.values()}
+
+    @cached_property
     def order_matters(self) -> set[str]:
         """The models whose result depends on the order of their inputs' rows, and all that pass rows on to them."""
         return self.upstream(key for key, model in self.models.items() if model.reads.ordered)

@@ -19,7 +19,7 @@ from ondatra_tui.sql.references import References, references
 from ondatra_tui.sql.tokens import Token, code, digest, line_at, logic_digest, tokenize
 from ondatra_tui.text import did_you_mean, one_line, printable
 
-_RESERVED_SCHEMAS = {"memory", "temp", "system", "information_schema", "pg_catalog", "_ondatra", "_ondatra_db"}
+RESERVED_SCHEMAS = {"memory", "temp", "system", "information_schema", "pg_catalog", "_ondatra", "_ondatra_db"}
 _TAKES = {
     "unique_key": (Kind.APPEND, Kind.MERGE),
     "group_key": (Kind.PARTITION,),
@@ -45,7 +45,7 @@ def model_from_text(named: Model, text: str, config: Config) -> Model:
     model = Model(named.key, named.schema, named.table, named.path, text, checks=checks, check_reads=check_reads)
     problems = [Problem(each.problem, each.line) for each in found if each.problem]
     problems += [Problem(f"@{c.level}: {c.problem}", c.line) for c in checks if c.problem and c.gates]
-    if model.schema.lower() in _RESERVED_SCHEMAS:
+    if model.schema.lower() in RESERVED_SCHEMAS:
         problems.append(Problem(f"DuckDB keeps the name {model.schema} for itself; rename the folder"))
     try:
         model = _with_query(model, code(tokens), config)

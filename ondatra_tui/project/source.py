@@ -29,8 +29,17 @@ def file_stamp(path: str | Path) -> FileStamp | None:
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
 
 
-def sql_files(root: Path, folder: str, above: frozenset[str] = frozenset()) -> Iterator[str]:
-    """The .sql files under a folder, relative to the project and in order. Hidden ones are editors' leftovers."""
+def sql_files(root: Path, folder: str) -> Iterator[str]:
+    return _files(root, folder, ".sql")
+
+
+def python_models(root: Path) -> list[str]:
+    """The .py files among the models, which other tools would run and we do not."""
+    return list(_files(root, "models", ".py"))
+
+
+def _files(root: Path, folder: str, suffix: str, above: frozenset[str] = frozenset()) -> Iterator[str]:
+    """Such files under a folder, relative to the project and in order. Hidden ones are editors' leftovers."""
     real = os.path.realpath(root / folder)
     if real in above:  # a link to one of its own parents
         return
@@ -43,8 +52,8 @@ def sql_files(root: Path, folder: str, above: frozenset[str] = frozenset()) -> I
         raise Unusable(f"cannot list {folder}: {error.strerror}") from None
     for name, is_folder in entries:
         if is_folder:
-            yield from sql_files(root, f"{folder}/{name}", above | {real})
-        elif name.lower().endswith(".sql"):
+            yield from _files(root, f"{folder}/{name}", suffix, above | {real})
+        elif name.lower().endswith(suffix):
             yield f"{folder}/{name}"
 
 

@@ -71,7 +71,8 @@ def references(sql: str) -> References:
     """Raises Invalid unless `sql` is one read-only query."""
     key = digest(sql)
     if known := PARSES.get(key):
-        return References(**{name: value if value is True else frozenset(value) for name, value in known[0].items()})
+        fields: dict[str, Any] = {name: value is True or frozenset(value) for name, value in known[0].items()}
+        return References(**fields)
     result = _read(sql)
     if all(masked(argument) == argument for argument in result.arguments):  # the memo is kept in a file
         PARSES.put(key, [{name: value is True or sorted(value) for name, value in vars(result).items() if value}])

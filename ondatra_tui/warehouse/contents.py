@@ -3,29 +3,48 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.project.catalog import Catalog
+from ondatra_tui.project.model import Kind
+from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import table_key
-from ondatra_tui.warehouse import state
+from ondatra_tui.sql.tokens import tokenize
+from ondatra_tui.warehouse import ownership, state
 from ondatra_tui.warehouse.cursor import Cursor
 from ondatra_tui.warehouse.state import State
-from ondatra_tui.warehouse.stores import CATALOG, Writes
+from ondatra_tui.warehouse.stores import Writes
 
-MARK = "Built by ondatra-tui"
-"""A comment survives UPDATE and ALTER but not CREATE OR REPLACE, so it tells our tables from other programs'."""
+IN_ORDER = " in order"
+"""After a table's key, it names the fingerprint that also covers the order of its rows."""
 
 _STATE_PREFIX = f"{state.SCHEMA}."
 
 
 class Relation(NamedTuple):
+    """A table or a view in the store."""
+
     sql: str
     is_view: bool
     marked: bool
+    """We built it."""
+    comment: str | None = None
+    """What a user wrote there, if anything."""
+    needs_mark: bool = False
+    """It was known only by its rows, since a user's comment took the place of our mark."""
+    query: str = ""
+    """Of someone else's view."""
 
 
 class Contents:
     """What is known to be in the store. It is kept from one session to the next."""
 
-    def __init__(self, relations: dict[str, Relation], states: dict[str, str], fingerprints: dict[str, str]) -> None:
+    def __init__(
+        self,
+        relations: dict[str, Relation],
+        states: dict[str, str],
+        fingerprints: dict[str, str],
+        macros: dict[str, list[str]],
+    ) -> None:
+        self.macros = macros
         self.relations = relations
         self.states = states
         self.fingerprints = fingerprints
@@ -42,23 +61,36 @@ class Contents:
         return known[1]
 
     def copy(self) -> "Contents":
-        return Contents(dict(self.relations), dict(self.states), dict(self.fingerprints))
+        return Contents(dict(self.relations), dict(self.states), dict(self.fingerprints), self.macros)
+
+    def catalog(self, name: str) -> Catalog:
+        """What other programs have stored, in a database of this name."""
+        sources = {
+            key: relation.query
+            for key, relation in list(self.relations.items())  # another thread may be committing
+            if not relation.marked and not key.startswith(_STATE_PREFIX)
+        }
+        return Catalog(name.lower(), sources, self.macros)
 
     def refresh(self, cursor: Cursor, writes: Writes | None) -> set[str]:
-        """Takes in what others have written, and gives the keys that may have changed. It reads none of their data."""
+        """Takes in what others have written, and gives the keys that may have changed."""
         relations = _relations(cursor)
         tables = _state_tables(relations)
         if writes is None or _state_tables(writes.tables) or not tables >= _state_tables(self.relations):
             states = state.read(cursor, tables)
         else:
             states = self.states | state.read(cursor, tables & writes.models)
+        _recognise_described(cursor, relations, states)
+        self.macros = _macros(cursor) if relations else {}  # listing them is slow, and a new store has none
         keys = {*relations, *self.relations, *states, *self.states}
         if writes is None:
             changed, fingerprints = keys, {}
         else:
             changed = {*writes.models, *writes.tables, *(key for key in relations if self._is_strange_view(key))}
             changed |= {key for key in keys if (relations.get(key), states.get(key)) != self._entry(key)}
-            fingerprints = {key: each for key, each in self.fingerprints.items() if key not in changed}
+            fingerprints = {
+                key: each for key, each in self.fingerprints.items() if key.removesuffix(IN_ORDER) not in changed
+            }
             for key in (writes.models - writes.tables) & states.keys() & relations.keys():
                 if self._was_as_committed(key):  # and then only another ondatra-tui wrote it, which noted the result
                     fingerprints[key] = state.decode(states[key]).version.content
@@ -90,12 +122,49 @@ def _state_tables(keys: Iterable[str]) -> set[str]:
 
 
 def _relations(cursor: Cursor) -> dict[str, Relation]:
-    listing = " UNION ALL ".join(
-        f"SELECT schema_name, {kind}_name, {kind == 'view'}, comment FROM duckdb_{kind}s() "
-        f"WHERE database_name = '{CATALOG}'"
-        for kind in ("table", "view")
+    here = f"WHERE database_name = {literal(cursor.catalog)}"
+    listing = cursor.rows(
+        f"SELECT schema_name, table_name, comment, NULL FROM duckdb_tables() {here} "
+        f"UNION ALL SELECT schema_name, view_name, comment, sql FROM duckdb_views() {here}"
     )
-    return {
-        table_key(schema, name): Relation(identifier(schema, name), is_view, (comment or "").startswith(MARK))
-        for schema, name, is_view, comment in cursor.rows(listing)
-    }
+    relations = {}
+    for schema, name, comment, definition in listing:
+        marked = ownership.has_mark(comment, definition)
+        relations[table_key(schema, name)] = Relation(
+            identifier(schema, name),
+            definition is not None,
+            marked,
+            None if comment == ownership.MARK else comment,
+            query=_view_query(definition) if definition and not marked else "",
+        )
+    return relations
+
+
+def _view_query(definition: str) -> str:
+    return next((definition[token.end :] for token in tokenize(definition) if token.word == "AS"), "")
+
+
+def _recognise_described(cursor: Cursor, relations: dict[str, Relation], states: dict[str, str]) -> None:
+    """Marks the relations that we built, and whose comment a user has since overwritten."""
+    described = [key for key in states if key in relations and relations[key].comment and not relations[key].marked]
+    if not described:
+        return
+    with_column = {table_key(*name) for name in ownership.tables_with_marked_column(cursor)}
+    for key in described:
+        relation, known = relations[key], state.decode(states[key])
+        if key in with_column:
+            relations[key] = relation._replace(marked=True, query="")
+        elif relation.is_view == (known.kind is Kind.VIEW):
+            place = f"{identifier(cursor.catalog)}.{relation.sql}"
+            if ownership.is_as_committed(cursor, place, known.version.content):
+                relations[key] = relation._replace(marked=True, needs_mark=True, query="")
+
+
+def _macros(cursor: Cursor) -> dict[str, list[str]]:
+    macros: dict[str, list[str]] = {}
+    for name, kind, body in cursor.rows(
+        "SELECT lower(function_name), function_type, macro_definition FROM duckdb_functions() "
+        f"WHERE database_name = {literal(cursor.catalog)} AND macro_definition IS NOT NULL"
+    ):
+        macros.setdefault(name, []).append(body if kind == "table_macro" else f"SELECT ({body})")
+    return macros

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 SCRATCH = "temp.main._ondatra_"
 _SOURCE_ECHO = re.compile(r"\n+LINE (\d+):.*", re.DOTALL)
+CATALOG = "_ondatra_db"
+"""The name that the store is attached under if it cannot have its own."""
+_INTERNAL_HINT = re.compile(
+    r'(?m)^Did you mean "(?:\w+\.)*(?:pg_|pragma_|duckdb_|sqlite_|information_schema\.|_ondatra[._](?!db)).*$'
+)
 _MESSAGE_LINES = 6
 
 
@@ -29,7 +34,7 @@ class QueryFailed(Invalid):
 
 def failure(error: Exception) -> QueryFailed:
     """DuckDB's cause, without its echo of the source and its pages of advice."""
-    text = str(error)
+    text = _INTERNAL_HINT.sub("", str(error))
     echo = _SOURCE_ECHO.search(text)
     lines = [line.strip() for line in (text[: echo.start()] if echo else text).splitlines() if line.strip()]
     source = [line for line in lines[_MESSAGE_LINES:] if line.startswith("file = ")]
@@ -40,6 +45,8 @@ def failure(error: Exception) -> QueryFailed:
 class Cursor:
     def __init__(self, connection: "DuckDBPyConnection") -> None:
         self.connection = connection
+        self.catalog = CATALOG
+        """The name under which the store is attached."""
         self.cancelled = False
         self._scratch: list[str] = []
 

@@ -7,14 +7,15 @@ from typing import Self
 from ondatra_tui.errors import Invalid, Unusable
 from ondatra_tui.project.config import Config, Statement
 from ondatra_tui.sql.parser import fresh_database
-from ondatra_tui.sql.quoting import literal
+from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.warehouse.cursor import Cursor, QueryFailed, duckdb
-from ondatra_tui.warehouse.stores import CATALOG
 
-_CURSOR_SETTINGS = (
-    "SET python_enable_replacements = false; SET TimeZone = 'UTC'; SET Calendar = 'gregorian';"
-    "SET enable_progress_bar = true; SET enable_progress_bar_print = false; SET progress_bar_time = 0"
+# Global, so that config/ can override them with either SET or SET GLOBAL.
+_DEFAULTS = (
+    "SET GLOBAL python_enable_replacements = false; SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'"
 )
+_PROGRESS = {"enable_progress_bar": "true", "enable_progress_bar_print": "false", "progress_bar_time": "0"}
+_CURSOR_SETTINGS = "; ".join(f"SET {name} = {value}" for name, value in _PROGRESS.items())
 # DuckDB 1.5 behaves like this anyway: a mistyped name in one check costs no rebuild.
 _FORGIVING = "SET GLOBAL default_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'"
 
@@ -43,16 +44,40 @@ class Instance:
         return self
 
     def _configure(self) -> None:
-        self.main.rows(f"SET temp_directory = {literal(self._spill_folder)}; {_CURSOR_SETTINGS}")
+        self.main.rows(f"SET temp_directory = {literal(self._spill_folder)}; {_DEFAULTS}; {_CURSOR_SETTINGS}")
         if not duckdb().__version__.startswith("1."):
             self.main.rows(_FORGIVING)
         macros = self.config.macros
         early = [macros[name].statement for name in self.config.needed(macros) if not self.config.reads_data(name)]
-        for statement in [*self.config.statements, *early]:
+        statements = [*self.config.statements, *early]
+        locks = [statement for statement in statements if statement.setting == "lock_configuration"]
+        statements = [statement for statement in statements if statement not in locks]
+        for statement in statements:
             _run(self.main, statement)
-        self._per_cursor = [each for each in [*self.config.statements, *early] if each.per_cursor]
+        self._per_cursor = [statement for statement in statements if statement.per_cursor]
         if self._per_cursor:
             self.zone_name = self.main.value("SELECT current_setting('TimeZone')")
+            inherited = self._inherited_settings()
+            self._per_cursor = [statement for statement in self._per_cursor if statement.setting not in inherited]
+        if locks:
+            self._lock_settings(locks)
+
+    def _inherited_settings(self) -> set[str]:
+        """The settings that a new cursor has already. Some, such as temp_directory, cannot be set a second time."""
+        query = "SELECT lower(name), value FROM duckdb_settings()"
+        with self.main.connection.cursor() as connection:
+            fresh = Cursor(connection)
+            fresh.rows(_CURSOR_SETTINGS)
+            return {name for name, _ in set(fresh.rows(query)) & set(self.main.rows(query))}
+
+    def _lock_settings(self, locks: list[Statement]) -> None:
+        """Locks the configuration, except for the settings that each new cursor has to be given."""
+        known = {name for (name,) in self.main.rows("SELECT lower(name) FROM duckdb_settings()")}
+        needed = known.intersection([*_PROGRESS, *(statement.setting for statement in self._per_cursor)])
+        allowed = {*self.main.value("SELECT current_setting('allowed_configs')"), *needed}
+        self.main.rows(f"SET allowed_configs = [{', '.join(map(literal, allowed))}]")
+        for statement in locks:
+            _run(self.main, statement)
 
     def take_cursor(self) -> Cursor:
         """A cursor for one thread, set up as config/ says. The store has to be attached."""
@@ -60,14 +85,18 @@ class Instance:
             if self._idle:
                 cursor = self._idle.pop()
                 cursor.cancelled = False  # it may have been called off just as it was given back
-                return cursor
+                return cursor if cursor.catalog == self.main.catalog else self._pointed_at_store(cursor)
             cursor = Cursor(self.main.connection.cursor())
             self._cursors.append(cursor)
         cursor.rows(_CURSOR_SETTINGS)
         for statement in self._per_cursor:
             _run(cursor, statement)
+        return self._pointed_at_store(cursor)
+
+    def _pointed_at_store(self, cursor: Cursor) -> Cursor:
+        cursor.catalog = self.main.catalog
         try:
-            cursor.rows(f"SET search_path = '{CATALOG}.main,memory.main'")
+            cursor.rows(f"SET search_path = {literal(f'{identifier(cursor.catalog)}.main,memory.main')}")
         except QueryFailed as error:
             raise Unusable(f"cannot read the database: {error}") from None
         return cursor

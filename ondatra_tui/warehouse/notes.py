@@ -30,15 +30,15 @@ class Notes:
 
     def read(self) -> Note | None:
         try:
-            release, mark, relations, states, fingerprints, config, zone = json.loads(self._seen.read_bytes())
-            contents = Contents({key: Relation(*each) for key, each in relations.items()}, states, fingerprints)
+            release, mark, relations, states, fingerprints, macros, config, zone = json.loads(self._seen.read_bytes())
+            contents = Contents({key: Relation(*each) for key, each in relations.items()}, states, fingerprints, macros)
         except (OSError, ValueError, TypeError, AttributeError):
             return None
         return Note(mark, contents, config, zone) if release == _RELEASE else None
 
     def write(self, note: Note) -> None:
         """A torn file is no JSON, and so counts as none."""
-        known = note.contents.relations, note.contents.states, note.contents.fingerprints
+        known = note.contents.relations, note.contents.states, note.contents.fingerprints, note.contents.macros
         with suppress(OSError):
             self._seen.write_text(json.dumps([_RELEASE, note.mark, *known, note.config, note.zone]))
 

@@ -9,13 +9,12 @@ from ondatra_tui.errors import Invalid
 from ondatra_tui.project.model import Kind, Model
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import table_key
-from ondatra_tui.warehouse import fingerprint, state
-from ondatra_tui.warehouse.contents import MARK, Relation
+from ondatra_tui.warehouse import fingerprint, ownership, state
+from ondatra_tui.warehouse.contents import IN_ORDER, Relation
 from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
 from ondatra_tui.warehouse.instance import Instance
 from ondatra_tui.warehouse.ledger import Ledger
 from ondatra_tui.warehouse.state import State
-from ondatra_tui.warehouse.stores import CATALOG
 
 
 class Session:
@@ -89,6 +88,13 @@ class Session:
         self.contents.fingerprints[key] = known = fingerprint.take(taken, relation.sql, committed)
         return known
 
+    def ordered_fingerprint(self, cursor: Callable[[], Cursor], key: str, relation: Relation) -> str:
+        """Of a source, with each row's position."""
+        if not (known := self.contents.fingerprints.get(key + IN_ORDER)):
+            numbered = f"(SELECT row_number() OVER () AS _ondatra_row, * FROM {relation.sql})"
+            self.contents.fingerprints[key + IN_ORDER] = known = fingerprint.take(cursor(), numbered)
+        return known
+
     @contextmanager
     def transaction(self, cursor: Cursor, model: Model) -> Iterator["Transaction"]:
         """Rolled back unless it is committed. Raises Restart if another writer has outdated the model's plan."""
@@ -143,10 +149,10 @@ class Transaction:
         """Makes the model's table or view anew, and gives a table's rows. The query's lines stay the file's."""
         model, contents = self.model, self.session.contents
         what = "VIEW" if model.kind is Kind.VIEW else "TABLE"
-        source = f"FROM ({query}\n)" if what == "VIEW" else self.storable(query)
+        source = f"FROM ({query}\n) AS {ownership.VIEW_ALIAS}" if what == "VIEW" else self.storable(query)
         if model.schema.lower() not in contents.schemas:
-            self.cursor.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(CATALOG, model.schema)}")
-        target = f"{CATALOG}.{model.relation}"
+            self.cursor.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(self.cursor.catalog, model.schema)}")
+        target = identifier(self.cursor.catalog, model.schema, model.table)
         if (old := contents.relations.get(model.key)) and old.is_view != (what == "VIEW"):
             self.cursor.rows(f"DROP {'VIEW' if old.is_view else 'TABLE'} {target}")
         elif old and model.kind.accumulates and self.session.store.shared:
@@ -154,8 +160,16 @@ class Transaction:
             source = f"FROM {self.cursor.stage(source)[0]}" if model.key in model.reads.tables else source
             self.cursor.rows(f"DELETE FROM {target}")
         created = self.cursor.rows(f"CREATE OR REPLACE {what} {target} AS {source}")
-        self.cursor.rows(f"COMMENT ON {what} {target} IS {literal(MARK)}")
+        comment = self._comment()
+        self.cursor.rows(f"COMMENT ON {what} {target} IS {literal(comment or ownership.MARK)}")
+        if comment and what == "TABLE" and not ownership.has_mark(comment, None):
+            ownership.mark_column(self.cursor, model.schema, model.table)
         return created[0][0] if created else None
+
+    def _comment(self) -> str | None:
+        """A user's description of our table, which outlasts a rebuild."""
+        old = self.session.relation(self.model.key)
+        return old.comment if old and old.marked else None
 
     def reshape(self, before: Mapping[str, str], after: Mapping[str, str]) -> None:
         """Gives the model's table these columns, which are its own and perhaps more, and keeps its rows."""
@@ -187,6 +201,6 @@ class Transaction:
         self.committed = True
         contents.states[model.key] = encoded
         contents.fingerprints[model.key] = new.version.content
-        contents.relations[model.key] = Relation(model.relation, new.kind is Kind.VIEW, marked=True)
+        contents.relations[model.key] = Relation(model.relation, new.kind is Kind.VIEW, True, self._comment())
         contents.relations[state_key] = Relation(identifier(state.SCHEMA, table), is_view=False, marked=False)
         contents.schemas |= {model.schema.lower(), state.SCHEMA}

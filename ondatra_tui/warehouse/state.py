@@ -12,7 +12,7 @@ from ondatra_tui.project.model import Kind
 from ondatra_tui.results import Version
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.warehouse.cursor import Cursor
-from ondatra_tui.warehouse.stores import CATALOG, COMMON_STATE_TABLE
+from ondatra_tui.warehouse.stores import COMMON_STATE_TABLE
 
 FORMAT = 1
 SCHEMA = "_ondatra"
@@ -66,8 +66,8 @@ class State:
 
 
 def create(cursor: Cursor, table: str) -> None:
-    cursor.rows(f"CREATE SCHEMA IF NOT EXISTS {CATALOG}.{SCHEMA}")
-    cursor.rows(f"CREATE TABLE {_place(table)} (model VARCHAR, format INTEGER, state VARCHAR)")
+    cursor.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(cursor.catalog, SCHEMA)}")
+    cursor.rows(f"CREATE TABLE {_place(cursor, table)} (model VARCHAR, format INTEGER, state VARCHAR)")
 
 
 def read(cursor: Cursor, tables: Iterable[str]) -> dict[str, str]:
@@ -75,23 +75,23 @@ def read(cursor: Cursor, tables: Iterable[str]) -> dict[str, str]:
     states: dict[str, str] = {}
     for table in sorted(tables, key=COMMON_STATE_TABLE.__ne__):
         # The format is read first, since a newer one may have other columns.
-        newest = cursor.value(f"SELECT coalesce(max(format), 0) FROM {_place(table)}")
+        newest = cursor.value(f"SELECT coalesce(max(format), 0) FROM {_place(cursor, table)}")
         if newest > FORMAT:
             raise Unusable(f"the database has format {newest}, and this release reads {FORMAT}; upgrade ondatra-tui")
-        states.update(cursor.rows(f"SELECT model, state FROM {_place(table)}"))
+        states.update(cursor.rows(f"SELECT model, state FROM {_place(cursor, table)}"))
     return states
 
 
 def write(cursor: Cursor, table: str, key: str, encoded: str, *, exists: bool) -> None:
-    place, model, state = _place(table), literal(key), literal(encoded)
+    place, model, state = _place(cursor, table), literal(key), literal(encoded)
     if exists:
         cursor.rows(f"UPDATE {place} SET format = {FORMAT}, state = {state} WHERE model = {model}")
     else:
         cursor.rows(f"INSERT INTO {place} VALUES ({model}, {FORMAT}, {state})")
 
 
-def _place(table: str) -> str:
-    return identifier(CATALOG, SCHEMA, table)
+def _place(cursor: Cursor, table: str) -> str:
+    return identifier(cursor.catalog, SCHEMA, table)
 
 
 def encode(state: State) -> str:

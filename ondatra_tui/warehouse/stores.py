@@ -9,11 +9,8 @@ from typing import NamedTuple, Protocol
 from ondatra_tui.errors import Unusable
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.source import file_stamp
-from ondatra_tui.sql.quoting import literal
+from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
-
-CATALOG = "_ondatra_db"
-"""The store is attached under a name of its own, since a schema named like its catalog would be ambiguous."""
 
 COMMON_STATE_TABLE = "models"
 
@@ -42,6 +39,8 @@ class Writes(NamedTuple):
 
 
 class Store(Protocol):
+    name: str
+    """What plain DuckDB would call it, or nothing."""
     shared: bool
     """Others can commit while it is attached."""
     parallel: bool
@@ -50,7 +49,7 @@ class Store(Protocol):
     """ALTER TABLE can give a column any other type."""
 
     def attach(self, cursor: Cursor, *, read_only: bool) -> None:
-        """Raises Busy or Unusable."""
+        """As `cursor.catalog`. Raises Busy or Unusable."""
 
     def check(self, cursor: Cursor) -> None:
         """Raises Unusable if the store has gone away."""
@@ -99,6 +98,7 @@ class FileStore:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.name = path.name.lstrip(".").partition(".")[0]
 
     def attach(self, cursor: Cursor, *, read_only: bool) -> None:
         exists = self.path.exists()
@@ -107,7 +107,7 @@ class FileStore:
         # A new file gets the older format, which programs that are still on DuckDB 1.5 can open too.
         option = ", READ_ONLY" if read_only else "" if exists else ", STORAGE_VERSION 'v1.5.0'"
         try:
-            cursor.rows(f"ATTACH {literal(str(self.path))} AS {CATALOG} (TYPE duckdb{option})")
+            cursor.rows(f"ATTACH {literal(str(self.path))} AS {identifier(cursor.catalog)} (TYPE duckdb{option})")
         except QueryFailed as error:
             refuse_if_held(self.path.name, error)
             raise Unusable(f"cannot open {self.path}: {error}") from None
@@ -151,4 +151,4 @@ class FileStore:
         cursor.rollback()
 
     def flush(self, cursor: Cursor) -> None:
-        cursor.rows(f"CHECKPOINT {CATALOG}")
+        cursor.rows(f"CHECKPOINT {identifier(cursor.catalog)}")

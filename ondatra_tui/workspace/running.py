@@ -16,6 +16,7 @@ from ondatra_tui.history.profiles import profiled_contents, record_profiles
 from ondatra_tui.history.runs import record_run
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import matching_checks, select_check
+from ondatra_tui.project.source import python_models
 from ondatra_tui.results import Outcome
 from ondatra_tui.warehouse.session import NotAttached, Session
 from ondatra_tui.workspace.events import Event, Finished, Listener, Started, Trouble, Waiting, unheard
@@ -54,8 +55,13 @@ class Run:
     def go(self, trigger: str, wait: float = WAIT_SECONDS) -> dict[str, Outcome]:
         """Gives the outcomes, which are fewer than the keys if the run was outdated."""
         self.listener(Started(self.project, self.keys))
+        if not self.earlier and (ignored := python_models(self.project.root)):
+            more = f" and {len(ignored) - 1:,} more" if len(ignored) > 1 else ""
+            self.listener(Trouble(f"ignoring {ignored[0]}{more}: a model is a .sql file, and Python is not run"))
         if trigger == "run" and self._found_nothing_to_do(trigger):
             return self.sweep.outcomes
+        if self.options.volatile:
+            self.workspace.database.reload_config()
         with self.workspace.session(self.project, self._hear_waiting, wait) as session:
             context, started = self._context(session), time.perf_counter()
             if not self.options.dry_run and not self.workspace.history.path.exists():
@@ -72,7 +78,8 @@ class Run:
 
     def _context(self, session: Session) -> Context:
         clock = Clock.at(self.options.now or self.workspace.clock(), session.instance.zone)
-        return Context(self.project, session, self.options, clock)
+        project = self.project.with_catalog(session.contents.catalog(session.store.name))
+        return Context(project, session, self.options, clock)
 
     def _found_nothing_to_do(self, trigger: str) -> bool:
         """Makes the pass on what was noted of the database, and gives up at the first model that needs more."""

@@ -48,9 +48,9 @@ class Workspace:
         """As its files are now. It is the same object for as long as they stay the same."""
         with self._loading:
             if self._parses is None:
-                return self._loader.load()
+                return self._loader.load(self.database.catalog())
             with PARSES.kept_in(self._parses):
-                project = self._loader.load()
+                project = self._loader.load(self.database.catalog())
             self._parses = None  # a later load follows a save, and has no time to spare
             return project
 

@@ -49,6 +49,11 @@ def test_only_the_macros_that_a_model_calls_are_part_of_its_logic(p):
         "CREATE MACRO m() AS 1 'hunter2' 2",
         "ATTACH 'no/such/folder/hunter2.duckdb' AS other",
         "SET x = 'hunter2",
+        "SET threads = $$hunter2$$",
+        "SET threads = $tag$hunter2$tag$",
+        "SET threads = E'hunter2'",
+        "SET threads TO hunter2",
+        "CREATE SECRET (TYPE http, PROVIDER Hunter2)",
     ],
 )
 def test_an_error_shows_file_and_line_but_never_the_source(p, statement):

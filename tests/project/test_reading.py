@@ -118,7 +118,8 @@ def test_a_cycle_is_shown_on_its_members_only(p):
     p.model("s.b", "SELECT 1", "audit: reconcile_count(s.a)")
     p.model("s.c", "FROM s.a")
     problems = {key: model.problem and model.problem.message for key, model in load(p).models.items()}
-    assert problems == {"s.a": "a cycle: s.a → s.b → s.a", "s.b": "a cycle: s.b → s.a → s.b", "s.c": None}
+    hint = ". The audit at models/s/b.sql:1 reads s.a, which is downstream. A @warning may look downstream"
+    assert problems == {"s.a": f"a cycle: s.a → s.b → s.a{hint}", "s.b": f"a cycle: s.b → s.a → s.b{hint}", "s.c": None}
 
 
 def test_a_broken_model_stops_only_itself_and_what_reads_it(p):

@@ -82,7 +82,7 @@ def test_inputs_that_cannot_be_known_are_noticed(sql, volatile):
         ("SELECT rowid FROM t", True),
         ("FROM t POSITIONAL JOIN u", True),
         ("SELECT DISTINCT a::DECIMAL(9, 2), sum(a) OVER (PARTITION BY b), rank() OVER (ORDER BY a) FROM t", False),
-        ("SELECT list(a ORDER BY a) FROM t ORDER BY 1 LIMIT 1", False),
+        ("SELECT list(a ORDER BY b) FROM t ORDER BY 1 LIMIT 1", False),
     ],
 )
 def test_a_query_that_takes_rows_as_they_come_is_noticed(sql, ordered):

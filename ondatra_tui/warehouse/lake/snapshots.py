@@ -5,8 +5,8 @@ from collections.abc import Iterable, Set
 
 from ondatra_tui.sql.references import table_key
 from ondatra_tui.sql.tokens import tokenize
-from ondatra_tui.warehouse.cursor import Cursor
-from ondatra_tui.warehouse.stores import CATALOG, Writes
+from ondatra_tui.warehouse.cursor import CATALOG, Cursor
+from ondatra_tui.warehouse.stores import Writes
 
 SIGNATURE = "ondatra-tui:"
 """With the model's key, it is the extra info of each of our commits."""

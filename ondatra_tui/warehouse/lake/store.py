@@ -7,11 +7,11 @@ from contextlib import suppress
 from ondatra_tui.errors import Cancelled, Unusable
 from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import literal
-from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
+from ondatra_tui.warehouse.cursor import CATALOG, Cursor, QueryFailed
 from ondatra_tui.warehouse.lake import types
 from ondatra_tui.warehouse.lake.address import Address, without_passwords
 from ondatra_tui.warehouse.lake.snapshots import SIGNATURE, Snapshots
-from ondatra_tui.warehouse.stores import CATALOG, Conflict, Writes, refuse_if_held
+from ondatra_tui.warehouse.stores import Conflict, Writes, refuse_if_held
 
 _SECRET = "_ondatra_catalog"
 # DuckLake commits again by itself when another commit came first and does not conflict. That is the usual case on a
@@ -25,6 +25,7 @@ _ADVICE = {
 
 
 class LakeStore:
+    name = ""
     shared = True
     parallel = False
     """With two transactions open in one process, DuckLake 1.5 can crash: github.com/duckdb/ducklake/issues/1248"""
@@ -45,10 +46,12 @@ class LakeStore:
                     f"CREATE OR REPLACE TEMPORARY SECRET {_SECRET} (TYPE postgres, PASSWORD {literal(password)})"
                 )
                 options.append(f"META_SECRET '{_SECRET}'")
-            cursor.rows(f"ATTACH {literal(self.address.path)} AS {CATALOG} ({', '.join(options)}); {_RETRIES}")
+            cursor.rows(f"ATTACH {literal(self.address.path)} AS {CATALOG} ({', '.join(options)})")
         except QueryFailed as error:
             refuse_if_held(str(self.address), error)
             raise Unusable(f"cannot open {self.address}: {_cause(error)}") from None
+        with suppress(QueryFailed):  # config/ may have locked the settings
+            cursor.rows(_RETRIES)
         self._snapshots = Snapshots()
 
     def check(self, cursor: Cursor) -> None:

@@ -1,0 +1,90 @@
+"""Stamps of data files: a digest of the names, sizes and times of all that a path or a glob matches."""
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ondatra_tui.project.source import FileStamp, file_stamp
+from ondatra_tui.sql.references import is_data_file
+from ondatra_tui.sql.tokens import digest
+
+MISSING = "missing"
+
+_SHAPEFILE_PARTS = (".dbf", ".shx", ".prj", ".cpg")
+_PRIVATE_FOLDER = ".ondatra"
+_OWN_FILES = ("ondatra.duckdb", "ondatra.duckdb.wal")
+
+
+class Files(NamedTuple):
+    """The files that one pattern matches."""
+
+    stamp: str
+    changed_at: float
+    """When the last of them changed."""
+    known: bool
+    """False if nothing matches, since DuckDB may find what we cannot, and for a pipe or a device."""
+
+
+def stamp_files(root: os.PathLike[str], pattern: str) -> Files:
+    """Of a file, of a glob's matches, or of all that is in a folder."""
+    names = _matches(os.fspath(root), os.path.expanduser(pattern))
+    stamps = [(name, stamp) for name in names if (stamp := file_stamp(name))]
+    # An empty log comes and goes as a database is read.
+    stamps += [(part, stamp) for name in names for part in _sidecars(name) if (stamp := file_stamp(part)) and stamp[0]]
+    known = bool(stamps) and all(stamp[0] or os.path.isfile(name) or os.path.isdir(name) for name, stamp in stamps)
+    changed_at = max((_changed_at(stamp) for _, stamp in stamps), default=0) / 1e9
+    return Files(digest(*stamps) if stamps else MISSING, changed_at, known)
+
+
+def _changed_at(stamp: FileStamp) -> int:
+    _, mtime, ctime, _ = stamp
+    return max(mtime, ctime) if sys.platform == "win32" else ctime  # on Windows, ctime is when the file was created
+
+
+def _matches(root: str, pattern: str) -> list[str]:
+    """Without our own files, which change with every run."""
+    plain = os.path.join(root, pattern)
+    if os.path.isfile(plain):
+        return [plain]
+    path = os.path.join(glob.escape(plain), "**") if os.path.isdir(plain) else os.path.join(glob.escape(root), pattern)
+    own = {os.path.join(root, name) for name in _OWN_FILES}
+    return sorted(
+        name
+        for name in set(_glob(path))
+        if f"{os.sep}{_PRIVATE_FOLDER}" not in name.removeprefix(root)
+        and not (name.endswith(_OWN_FILES) and os.path.normpath(name) in own)
+    )
+
+
+def _glob(pattern: str) -> Iterator[str]:
+    """Like a recursive `glob.glob`, which would follow a link to a parent folder for ever."""
+    before, *after = re.split(r"(?<=[/\\])\*\*(?:[/\\]|$)", pattern, maxsplit=1)
+    matches = glob.glob(before, include_hidden=True)
+    if not after:
+        yield from matches
+        return
+    seen: set[str] = set()
+    for top in sorted(matches):
+        for folder, subfolders, names in os.walk(top, followlinks=True):
+            if (real := os.path.realpath(folder)) in seen:
+                subfolders.clear()
+                continue
+            seen.add(real)
+            subfolders.sort()
+            if after[0]:
+                yield from _glob(os.path.join(glob.escape(folder), after[0]))
+            else:
+                yield from (os.path.join(folder, name) for name in names)
+
+
+def _sidecars(name: str) -> list[str]:
+    """The files beside this one that are read with it: a shapefile's other parts, or a database's log."""
+    if is_data_file(name):
+        return []
+    stem, suffix = os.path.splitext(name)
+    if suffix.lower() == ".shp":
+        return [stem + spelling for part in _SHAPEFILE_PARTS for spelling in (part, part.upper())]
+    return [f"{name}.wal", f"{name}-wal"]

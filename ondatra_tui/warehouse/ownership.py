@@ -1,0 +1,45 @@
+"""Telling the tables and views that we built from those that another program put in their place.
+
+A mark has to survive UPDATE and ALTER, and not CREATE OR REPLACE. A table's comment does. People also describe their
+tables there, so a described table is known by its rows, and then gets the mark as the comment of a column.
+"""
+
+from contextlib import suppress
+
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.warehouse import fingerprint
+from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
+
+MARK = "Built by ondatra-tui"
+VIEW_ALIAS = "_ondatra_model"
+"""A view carries its mark in its query."""
+
+
+def has_mark(comment: str | None, view_query: str | None) -> bool:
+    return (comment or "").startswith(MARK) or (view_query or "").rstrip(";").endswith(f") AS {VIEW_ALIAS}")
+
+
+def tables_with_marked_column(cursor: Cursor) -> list[tuple[str, str]]:
+    """The schema and name of each."""
+    return cursor.rows(
+        "SELECT schema_name, table_name FROM duckdb_columns() "
+        f"WHERE database_name = {literal(cursor.catalog)} AND comment = {literal(MARK)}"
+    )
+
+
+def is_as_committed(cursor: Cursor, relation: str, content: str) -> bool:
+    """Whether it holds exactly the rows that we last committed, so that rebuilding it loses nobody's work."""
+    with suppress(QueryFailed):
+        return fingerprint.take(cursor, relation, content) == content
+    return False
+
+
+def mark_column(cursor: Cursor, schema: str, table: str) -> None:
+    """Marks the first column that has no comment, if there is one."""
+    columns = cursor.rows(
+        f"SELECT column_name FROM duckdb_columns() WHERE database_name = {literal(cursor.catalog)} "
+        f"AND lower(schema_name) = lower({literal(schema)}) AND lower(table_name) = lower({literal(table)}) "
+        "AND comment IS NULL ORDER BY column_index ASC LIMIT 1"
+    )
+    for (column,) in columns:
+        cursor.rows(f"COMMENT ON COLUMN {identifier(cursor.catalog, schema, table, column)} IS {literal(MARK)}")

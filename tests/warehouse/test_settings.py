@@ -1,0 +1,57 @@
+"""Settings in config/, and the name that the database is attached under."""
+
+import pytest
+
+from tests.harness import count
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "SET secret_directory = 'secrets'; CREATE SECRET (TYPE http, BEARER_TOKEN 'abc')",
+        pytest.param(
+            "SET allowed_directories = ['{}']; SET enable_external_access = false", marks=pytest.mark.file_only
+        ),
+        "SET TimeZone = 'Europe/Oslo'; SET integer_division = true; SET lock_configuration = true",
+    ],
+)
+def test_a_setting_that_can_be_made_only_once_works(p, config):
+    p.write("config/settings.sql", config.format(p.root))
+    p.model("t", count(1))
+    assert p.run().statuses() == {"main.t": "ok"}
+
+
+@pytest.mark.parametrize("scope", ["", "GLOBAL", "SESSION"])
+def test_a_time_zone_counts_in_any_scope(p, scope):
+    p.write("config/settings.sql", f"SET {scope} TimeZone = 'Europe/Oslo'")
+    p.model("t", "SELECT (TIMESTAMPTZ '2026-01-01 23:30:00Z')::DATE::VARCHAR AS day")
+    p.run()
+    assert p.column("FROM t") == ["2026-01-02"]
+
+
+@pytest.mark.file_only
+@pytest.mark.parametrize(
+    ("file", "table"), [("shop", "shop.main.z"), ("shop", "shop.z"), ("My Shop", '"my shop".main.z')]
+)
+def test_the_database_answers_to_its_own_name(p, file, table):
+    p.database = str(p.root / f"{file}.duckdb")
+    p.model("a", f"FROM {table}")
+    for size in (1, 2):
+        p.model("z", count(size))
+        assert p.run()["main.a"]["rows"] == size
+    assert p.run().written() == set()
+
+
+@pytest.mark.file_only
+def test_a_source_schema_may_have_the_databases_name(p):
+    p.sql("CREATE SCHEMA ondatra.ondatra; CREATE TABLE ondatra.ondatra.t AS SELECT 1 AS x")
+    p.model("a", "FROM ondatra.t")
+    assert p.run()["main.a"]["rows"] == 1
+
+
+@pytest.mark.file_only
+def test_an_attached_database_may_have_the_databases_name(p):
+    p.write("config/attach.sql", "ATTACH ':memory:' AS ondatra; CREATE TABLE ondatra.t AS SELECT 1 AS x")
+    p.model("a", "FROM ondatra.main.t")
+    assert p.run()["main.a"]["rows"] == 1
+    assert p.run().written() == {"main.a"}
