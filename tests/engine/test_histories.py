@@ -1,6 +1,6 @@
-"""Random histories of edits, deliveries, failures and restarts, against a plain-Python account of every kind.
+"""Random histories of edits, deliveries, failures and restarts, against a plain-Python oracle for every kind.
 
-The account knows nothing of skipping, so each run also shows that a skipped model equals a forced one.
+The oracle knows nothing of skipping, so each run also shows that a skipped model equals a forced one.
 For a longer search: ONDATRA_TEST_HISTORIES=100 pytest tests/engine/test_histories.py
 """
 
@@ -9,7 +9,6 @@ import os
 import shutil
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 from unittest.mock import patch
 
 from hypothesis import HealthCheck, Phase, settings
@@ -17,69 +16,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
 from ondatra_tui.engine.options import Options
+from ondatra_tui.results import NoteKind
 from ondatra_tui.warehouse.session import Transaction
 from ondatra_tui.workspace.events import unheard
 from ondatra_tui.workspace.running import Run
+from tests.engine.oracle import KINDS, WITH_KEY, Expected, Upstream
 
-KINDS = {
-    "keyless": ("kind: append", "incremental: ts"),
-    "keyed": ("kind: append", "unique_key: id"),
-    "merge": ("kind: merge", "unique_key: id"),
-    "partition": ("kind: partition", "group_key: ts"),
-    "table": (),
-    "view": ("kind: view",),
-}
 kinds = st.sampled_from(list(KINDS))
-
-
-@dataclass
-class Account:
-    """One model: what its file says, and what its table has to hold. Rows are (id, ts, v)."""
-
-    kind: str
-    factor: int = 1
-    limit: int = 100
-    broken: bool = False
-    rows: Counter | None = None
-    built_with: int = 1
-    floor: int | None = None
-
-    def query(self, schema):
-        key = "0" if self.kind == "keyless" else "id"  # so that it meets twins
-        return f"SELECT {key} AS id, ts, v * {self.factor} AS v FROM {schema}.{'nothing' if self.broken else 'raw'}"
-
-    def result(self, source):
-        return Counter((0 if self.kind == "keyless" else id_, ts, v * self.factor) for id_, ts, v in source)
-
-    def run(self, source, way=None):
-        """Gives the status, and moves on if the run commits."""
-        result, floor = self.result(source), None
-        if self.broken:
-            return "error"
-        if self.rows is None or way == "full_refresh" or self.kind in {"table", "view"}:
-            rows = result
-        elif self.factor != self.built_with and way != "forward_only":
-            if self.rows - result:
-                return "held"
-            rows = result
-        else:
-            floor = max((ts for _, ts, _ in self.rows), default=None) if way == "forward_only" else self.floor
-            if (rows := self.loaded(result, floor)) is None:
-                return "error"
-        passes = all(v < self.limit for *_, v in rows)
-        if passes or (way == "forward_only" and rows == self.rows and self.kind not in {"table", "view"}):
-            self.rows, self.built_with, self.floor = rows, self.factor, floor
-        return "ok" if passes else "failed"
-
-    def loaded(self, result, floor):
-        if self.kind == "keyless":
-            unknown = Counter(row for row in (result - self.rows).elements() if floor is None or row[1] > floor)
-            ambiguous = {row[1] for row in unknown} & {row[1] for row in self.rows - result}
-            return None if ambiguous else self.rows + unknown
-        key = 1 if self.kind == "partition" else 0
-        winners, others = (self.rows, result) if self.kind == "keyed" else (result, self.rows)
-        taken = {row[key] for row in winners}
-        return winners + Counter(row for row in others.elements() if row[key] not in taken)
 
 
 class Crash(BaseException):
@@ -93,26 +36,30 @@ class Histories(RuleBasedStateMachine):
         super().__init__()
         self.p, self.schema = p, next(self.schemas)
         self.workspace = p.workspace()
-        self.accounts = {kind: Account(kind) for kind in KINDS}
-        self.source, self.ids = [(0, 0, 1)], itertools.count(1)
-        columns = "{id: 'INT', ts: 'INT', v: 'INT'}"
-        p.model(f"{self.schema}.raw", f"FROM read_csv('e.csv', columns = {columns}, auto_detect = false)")
-        self.write_source()
-        for account in self.accounts.values():
-            self.save(account)
+        self.models = {kind: Expected(kind) for kind in KINDS}
+        self.ids, self.sent = itertools.count(1), []
+        self.upstream = Upstream()
+        self.change_upstream()
+        for model in self.models.values():
+            self.save(model)
 
     def teardown(self):
         self.workspace.close()
         shutil.rmtree(self.p.root / "models" / self.schema)
 
-    def write_source(self):
-        self.p.write("e.csv", "".join(f"{id_},{ts},{v}\n" for id_, ts, v in self.source))
+    def change_upstream(self, **changes):
+        source, wide, factor, zone = self.upstream = self.upstream._replace(**changes)
+        self.sent.append(source)
+        lines = [("id", "ts", "v", "x"), *((id_, ts, v, ts % 2) for id_, ts, v in source)]
+        self.p.write("e.csv", "".join(",".join(map(str, line[: 4 if wide else 3])) + "\n" for line in lines))
+        self.p.write("config/zone.sql", f"SET TimeZone = '{'Etc/GMT-1' if zone else 'UTC'}'")
+        v = f"v::INT * {factor} + hour(TIMESTAMPTZ '2026-01-01 00:00:00Z')"
+        file = "read_csv('e.csv', header = true, all_varchar = true)"
+        self.p.model(f"{self.schema}.raw", f"SELECT * REPLACE ({v} AS v) FROM (SELECT COLUMNS(*)::INT FROM {file})")
 
-    def save(self, account, remark=""):
-        checks = f"audit: v < {account.limit}", "warning: metric(coalesce(sum(v), 0)) > 5"
-        self.p.model(
-            f"{self.schema}.{account.kind}", account.query(self.schema) + remark, *KINDS[account.kind], *checks
-        )
+    def save(self, model, remark=""):
+        checks = f"audit: v < {model.limit}", "warning: metric(coalesce(sum(v), 0)) > 5"
+        self.p.model(f"{self.schema}.{model.kind}", model.query(self.schema) + remark, *KINDS[model.kind], *checks)
 
     def sweep(self, **options):
         project = self.workspace.project()
@@ -122,17 +69,23 @@ class Histories(RuleBasedStateMachine):
         named = {f"{self.schema}.{each}" for each in ([kind] if kind else KINDS)}
         outcomes = self.sweep(**({way: named} if way else {}))
         with self.p.connect() as connection:
-            for account in self.accounts.values():
-                name = f"{self.schema}.{account.kind}"
+            for model in self.models.values():
+                name = f"{self.schema}.{model.kind}"
                 outcome = outcomes[name]
-                assert outcome.status == account.run(self.source, way if name in named else None), outcome
-                assert outcome.rows == (None if account.rows is None else account.rows.total())
+                assert outcome.status == model.run(self.upstream, way if name in named else None), outcome
+                if model.kind == "view" and outcome.status != "ok":
+                    continue
+                assert outcome.rows == (None if model.rows is None else model.rows.total())
+                if model.rows is not None:
+                    cells = "*" if model.wide else "*, NULL"
+                    stored = connection.execute(f'SELECT {cells} FROM {self.schema}."{model.kind}"').fetchall()
+                    assert Counter(stored) == model.rows
                 if outcome.status == "ok":
-                    assert outcome.checks[1].value == sum(v for *_, v in account.rows.elements())
-                if account.rows is not None and (account.kind != "view" or outcome.status == "ok"):
-                    assert (
-                        Counter(connection.execute(f'FROM {self.schema}."{account.kind}"').fetchall()) == account.rows
-                    )
+                    assert outcome.checks[1].value == sum(row[2] for row in model.rows.elements())
+                if outcome.status == "ok" and (outcome.written or way == "force"):
+                    noted = sum(note.rows for note in outcome.notes if note.kind is NoteKind.ROWS)
+                    left_out = model.left_out(self.upstream)
+                    assert noted == left_out if model.kind in WITH_KEY else noted >= left_out, outcome
 
     @rule(
         new=st.lists(st.tuples(st.integers(0, 5), st.sampled_from([0, 1, 1, 2, 3, 60])), max_size=3),
@@ -140,23 +93,44 @@ class Histories(RuleBasedStateMachine):
         run=st.booleans(),
     )
     def deliver(self, new, keep, run):
-        self.source = [*self.source[::-1][:keep][::-1], *((next(self.ids), ts, v) for ts, v in new)]
-        self.write_source()
+        kept = self.upstream.source[::-1][:keep][::-1]
+        self.change_upstream(source=(*kept, *((next(self.ids), ts, v) for ts, v in new)))
         if run:
             self.run_and_compare()
 
-    @rule(v=st.integers(0, 4))
-    def correct(self, v):
-        self.source[:1] = [(id_, ts, v) for id_, ts, _ in self.source[:1]]
-        self.write_source()
+    @rule(v=st.integers(0, 4), shift=st.sampled_from([0, 0, -1, 1]))
+    def correct(self, v, shift):
+        source = self.upstream.source
+        self.change_upstream(source=(*((id_, ts + shift, v) for id_, ts, _ in source[:1]), *source[1:]))
+
+    @rule()
+    def send_twice(self):
+        self.change_upstream(source=self.upstream.source[:5] * 2)
+        self.run_and_compare()
+
+    @rule(back=st.integers(1, 6))
+    def send_an_old_file_late(self, back):
+        self.change_upstream(source=self.sent[-back:][0])
+        self.run_and_compare()
+
+    @rule()
+    def send_other_columns(self):
+        self.change_upstream(wide=not self.upstream.wide)
+        self.run_and_compare()
+
+    @rule(setting=st.booleans(), run=st.booleans())
+    def edit_upstream_or_a_setting(self, setting, run):
+        self.change_upstream(**{"zone": 1 - self.upstream.zone} if setting else {"factor": 3 - self.upstream.factor})
+        if run:
+            self.run_and_compare()
 
     @rule(
         kind=kinds,
         change=st.sampled_from([{"factor": 1}, {"factor": 2}, {"limit": 3}, {"limit": 100}, {"broken": True}, {}]),
     )
     def edit(self, kind, change):
-        vars(self.accounts[kind]).update({"broken": False, **change})
-        self.save(self.accounts[kind], remark=f" -- {change}")
+        vars(self.models[kind]).update({"broken": False, **change})
+        self.save(self.models[kind], remark=f" -- {change}")
 
     @rule(way=st.sampled_from([None, None, "force"]))
     def run(self, way):

@@ -1,0 +1,127 @@
+"""Deliveries whose columns change, and files that are taken away."""
+
+import pytest
+
+from tests.engine.feeds import KEYED, KEYLESS, MERGE, PARTITION, Feed, verdicts
+
+
+@pytest.mark.parametrize("directives", [(), KEYED, MERGE, PARTITION])
+@pytest.mark.parametrize(
+    ("delivery", "note"),
+    [
+        ("id,day,v,x 2,2,5,a", "adds the column x (VARCHAR)"),
+        ("id,day 2,2", "lacks the column v"),
+        ("id,day,v 2,2,n/a", "retypes the column v (BIGINT to VARCHAR)"),
+    ],
+)
+def test_a_changed_column_gets_a_note_and_fails_a_strict_run(p, directives, delivery, note):
+    feed = Feed(p, *directives)
+    feed.load("id,day,v 1,1,5")
+    feed.put(delivery)
+    report = p.run("--strict")
+    assert (report.code, report["s.e"]["status"], report["s.e"]["notes"]) == (1, "ok", [f"the delivery {note}"])
+    assert p.run("--strict").code == 0
+
+
+@pytest.mark.parametrize("delivery", ["id,v 2,3", "id,v 2,", "id,v"])
+def test_values_that_fit_the_stored_type_are_no_change(p, delivery):
+    feed = Feed(p, *KEYED)
+    feed.load("id,v 1,2.5")
+    assert not feed.load(delivery)["notes"]
+
+
+def test_columns_that_an_edit_changes_get_no_note_downstream_either(p):
+    p.model("s.after", "FROM s.e")
+    feed = Feed(p)
+    feed.put("id,v 1,a")
+    p.run()
+    feed.edit("SELECT id, 1 AS x FROM 'e.csv'")
+    assert p.run("--strict").code == 0
+
+
+def test_a_lacking_column_is_noted_with_each_delivery_until_forward_only_retires_it(p):
+    feed = Feed(p, *KEYED)
+    feed.load("id,v 1,a")
+    assert feed.load("id 2")["notes"] == feed.load("id 3")["notes"] == ["the delivery lacks the column v"]
+    feed.run("--forward-only")
+    assert not feed.load("id 4")["notes"]
+
+
+@pytest.mark.parametrize("delivery", ["id,cost 2,7", "id 1"], ids=["new rows", "nothing to write"])
+@pytest.mark.parametrize("level", ["warning", "audit"])
+def test_column_exists_fails_until_the_column_is_delivered_again(p, level, delivery):
+    feed = Feed(p, *KEYED, f"{level}: column_exists(Price)")
+    feed.load("id,price 1,10")
+    assert verdicts(feed.load(delivery)) == verdicts(feed.run()) == ["fail"]
+    assert verdicts(feed.load("id,price 1,10")) == verdicts(feed.run()) == ["pass"]
+
+
+@pytest.mark.parametrize("directives", [KEYED, MERGE])
+def test_a_constraint_reads_a_lacking_column_as_null(p, directives):
+    feed = Feed(p, *directives, "constraint: price NOT NULL")
+    feed.load("id,v,price 1,a,10")
+    assert verdicts(feed.load("id,v 1,b" if directives is MERGE else "id,v 2,b")) == ["fail"]
+
+
+@pytest.mark.parametrize("pattern", ["e.csv", "*.csv"])
+@pytest.mark.parametrize("options", [(), ("--dry-run",)])
+def test_archived_files_are_nothing_new(p, pattern, options):
+    p.model("s.after", "FROM s.e")
+    feed = Feed(p, *KEYED, query=f"FROM '{pattern}'")
+    assert feed.run()["status"] == "error"
+    feed.load("id,v 1,a")
+    (p.root / "e.csv").unlink()
+    report = p.run(*options)
+    assert (report.code, report["s.e"]["rows"]) == (0, 1) and pattern in report["s.e"]["notes"][0]
+    assert feed.load("id,v 2,b")["rows"] == 2
+
+
+def test_a_missing_lookup_file_is_an_error_while_rows_are_waiting(p):
+    names = p.write("names.csv", "id,name\n1,Ann\n2,Bo\n")
+    feed = Feed(p, *KEYED, query="FROM 'e.csv' JOIN 'names.csv' USING (id)")
+    feed.load("id,v 1,a")
+    names.unlink()
+    assert feed.load("id,v 2,b")["status"] == "error"
+
+
+@pytest.mark.parametrize(
+    ("directives", "stored", "arriving"),
+    [
+        (KEYED, "1 AS id, 'NO' AS v", "2 AS id, false AS v"),
+        (KEYED, "1 AS id, false AS v", "2 AS id, 'SE' AS v"),
+        (KEYED, "1 AS id, '1.10.2' AS v", "2 AS id, 1.1::DOUBLE AS v"),
+        (KEYED, "1 AS id, '13/03/2024' AS v", "2 AS id, DATE '2024-03-14' AS v"),
+        (MERGE, "DATE '2024-03-13' AS id", "'13/03/2024' AS id"),
+        (MERGE, "1000 AS id", "'1,000' AS id"),
+        (KEYLESS, "'13/03/2024' AS ts", "DATE '2024-03-13' AS ts"),
+    ],
+)
+def test_a_value_that_text_may_spell_in_another_way_is_held(p, directives, stored, arriving):
+    feed = Feed(p, *directives, query="FROM src")
+    statuses = []
+    for cells in (stored, arriving):
+        p.sql(f"CREATE OR REPLACE TABLE src AS SELECT {cells}")
+        statuses.append(feed.run()["status"])
+    assert statuses == ["ok", "held"]
+
+
+@pytest.mark.parametrize("directives", [KEYED, MERGE, ("kind: append",), ("kind: merge", "unique_key: Δ, δ")])
+def test_columns_that_differ_in_the_case_of_a_greek_letter_are_two(p, directives):
+    feed = Feed(p, *directives)
+    feed.load("id,Δ,δ 1,10,20")
+    feed.load("id,Δ,δ 1,10,20 2,10,40")
+    assert feed.stored() == [(1, 10, 20), (2, 10, 40)]
+
+
+def test_checks_on_columns_that_differ_in_the_case_of_a_greek_letter_are_two(p):
+    checks = ("max(Δ) < 15", "max(δ) < 15", "CHECK (δ < 15)", "CHECK (Δ < 15)")
+    feed = Feed(p, *(f"warning: {check}" for check in checks))
+    assert verdicts(feed.load("Δ,δ 10,20")) == ["pass", "fail", "fail", "pass"]
+
+
+def test_a_bare_null_column_takes_values_later(p):
+    feed = Feed(p, *KEYED, query="SELECT 1 AS id, NULL AS v")
+    feed.run()
+    feed.edit("SELECT 2 AS id, 7 AS v")
+    feed.run("--forward-only")
+    assert feed.stored() == [(1, None), (2, 7)]
