@@ -44,6 +44,14 @@ class Measure:
     """The pattern's other parts, each as SQL."""
     window: Window | None = None
     where: str | None = None
+    exact_case: bool = False
+    """The key includes `non_ascii`, because another measure of the model differs from this one only in that."""
+
+    @cached_property
+    def non_ascii(self) -> str:
+        """Its characters outside ASCII. The key ignores their case, but to DuckDB Δ and δ are two columns."""
+        text = "".join([*self.columns, *self.arguments, self.window.column if self.window else "", self.where or ""])
+        return "" if text.isascii() else "".join(letter for letter in text if not letter.isascii())
 
     @cached_property
     def key(self) -> str:
@@ -52,7 +60,9 @@ class Measure:
         if window := self.window:
             key += f" over {window.seconds}s of {window.column.lower()}"
             key += f" versus {window.versus}s" if window.versus != window.seconds else ""
-        return f"{key} where {canonical(self.where)}" if self.where else key
+        if self.where:
+            key += f" where {canonical(self.where)}"
+        return f"{key} spelled {self.non_ascii}" if self.exact_case else key
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ class Examiner:
     def _ready(self, survey: Survey, check: Check) -> str | None:
         """Makes the macros that a check calls, and gives its stamp. None if either fails."""
         if check.key not in self.model.check_reads:
-            return ""
+            return _spelling(check)
 
         def ready() -> str:
             self.make_macros(self.model.reads_of(check))
@@ -92,7 +92,7 @@ class Examiner:
         if kept is None or not self._holds_in_time(check, kept):
             return False
         if check.key not in self.model.check_reads:
-            return True
+            return kept.stamp in {"", _spelling(check)}
         try:
             stamp, volatile = self._stamp(check)
         except Invalid:
@@ -158,6 +158,11 @@ class Examiner:
         results = judged(model, kept, self.context.clock.now, wanted, "there were no rows to write")
         used = {identity(each.check) for each in results if each.verdict is Verdict.ACCEPTED}
         return results, tuple(sorted({*accepted, *used}))
+
+
+def _spelling(check: Check) -> str:
+    """The stamp of a check that reads only its own table. It shows an edit from Δ to δ, which leaves the key alone."""
+    return check.rule.measure.non_ascii if check.rule else ""
 
 
 def _missing_columns(model: Model, lacking: Iterable[str]) -> dict[str, Kept]:

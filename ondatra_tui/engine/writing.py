@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from ondatra_tui.engine.columns import after_delivery, with_late_columns
 from ondatra_tui.engine.delivery import schema_notes
 from ondatra_tui.engine.inputs import Inputs
 from ondatra_tui.engine.options import Context
@@ -185,20 +186,14 @@ class Writer:
         if at_stake.lost and at_stake.waiting:
             raise self._held_by_edit(Plan.LOAD, table, result, at_stake)
 
-    def _add(self, table: Staged, result: Staged, loads: LoadState) -> Write:
-        lacking = tuple(name for name in table.columns if name not in result.columns)
-        # A column that goes with an edit is not missed, then or later.
-        expected = {*loads.retired, *(set(lacking) - set(loads.lacking) if self.edited else ())}
-        retired = lacking if self.forward else tuple(name for name in lacking if name in expected)
+    def _add(self, table: Staged, result: Staged, before: LoadState) -> Write:
+        loads = after_delivery(before, table.columns, result, edited=self.edited, forward=self.forward)
         if not result.rows:
-            still_lacking = tuple(name for name in loads.lacking if name in lacking)
-            return Write(happened=False, loads=loads._replace(lacking=still_lacking, retired=retired))
+            return Write(happened=False, loads=loads)
         load = Load(self.transaction, table, result, self.clock)
-        delta = load.delta(loads)
+        delta = load.delta(before)
         notes = delta.account.notes(self.model.cursor, loads.loaded_up_to)
-        notes += () if self.edited else schema_notes(table.columns, result.columns, load.retyped, retired)
-        late_columns = (*loads.late_columns, load.new_columns) if load.new_columns else loads.late_columns
-        loads = LoadState(loads.loaded_up_to, late_columns, lacking, retired)
+        notes += () if self.edited else schema_notes(table.columns, result.columns, load.retyped, loads.retired)
         if not delta.added_rows and not delta.removed_rows and not load.new_columns:
             return Write(happened=False, notes=notes, loads=loads)
         baselines = self.baselines()
@@ -211,7 +206,7 @@ class Writer:
             touched=cache(lambda: self._touched(load, delta)),
             content=self._content(delta),
             notes=notes,
-            loads=loads,
+            loads=with_late_columns(loads, load.new_columns),
         )
 
     def _check_stored_keys(self, table: Staged, *, values: bool) -> None:

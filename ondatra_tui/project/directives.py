@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ondatra_tui.checks.check import Level
 from ondatra_tui.errors import Invalid
 from ondatra_tui.sql.tokens import Lexeme, Token, tokenize
+from ondatra_tui.sql.types import fold
 from ondatra_tui.text import did_you_mean, one_line
 
 SETTINGS = ("kind", "unique_key", "group_key", "incremental", "incremental_initial", "description")
@@ -77,4 +78,4 @@ def column_list(directive: Directive) -> tuple[str, ...]:
         or any(comma.text != "," for comma in commas)
     ):
         raise Invalid(f'@{directive.name} takes column names, such as id or day, "Store Id"', directive.line)
-    return tuple({name.value.lower(): name.value for name in names}.values())
+    return tuple({fold(name.value): name.value for name in names}.values())
