@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from ondatra_tui.checks.reading import Verdict
-from ondatra_tui.engine.inputs import stamp_files
+from ondatra_tui.engine.files import stamp_files
 from ondatra_tui.history.runs import outcome_digest
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import Outcome

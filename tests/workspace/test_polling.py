@@ -70,3 +70,12 @@ def test_an_outside_write_reports_only_the_models_that_it_affects(p):
         watch.heard.clear()
         finished(watch)
     assert [(event.model, event.rows) for event in watch.heard if isinstance(event, Outcome)] == [("s.reader", 2)]
+
+
+@pytest.mark.file_only
+def test_a_glob_that_matches_our_own_files_is_not_rerun_by_its_own_run(p):
+    p.model("s.a", "SELECT filename FROM read_blob('**')")
+    with p.watch() as watch:
+        finished(watch)
+        with pytest.raises(AssertionError):
+            watch.until("s.a", timeout=1)
