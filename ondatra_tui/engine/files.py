@@ -7,14 +7,13 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ondatra_tui.project.source import FileStamp, file_stamp
+from ondatra_tui.project.source import PRIVATE_FOLDER, FileStamp, file_stamp
 from ondatra_tui.sql.references import is_data_file
 from ondatra_tui.sql.tokens import digest
 
 MISSING = "missing"
 
 _SHAPEFILE_PARTS = (".dbf", ".shx", ".prj", ".cpg")
-_PRIVATE_FOLDER = ".ondatra"
 _OWN_FILES = ("ondatra.duckdb", "ondatra.duckdb.wal")
 
 
@@ -54,7 +53,7 @@ def _matches(root: str, pattern: str) -> list[str]:
     return sorted(
         name
         for name in set(_glob(path))
-        if f"{os.sep}{_PRIVATE_FOLDER}" not in name.removeprefix(root)
+        if f"{os.sep}{PRIVATE_FOLDER}" not in name.removeprefix(root)
         and not (name.endswith(_OWN_FILES) and os.path.normpath(name) in own)
     )
 

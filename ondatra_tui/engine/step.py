@@ -8,6 +8,7 @@ from functools import partial
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.reading import Verdict
 from ondatra_tui.engine.attempt import judge_trial, judge_write
+from ondatra_tui.engine.csv_files import write_guarded
 from ondatra_tui.engine.delivery import archived_pattern
 from ondatra_tui.engine.examiner import Examiner
 from ondatra_tui.engine.inputs import Inputs, gather
@@ -168,7 +169,8 @@ class Step:
         try:
             self.examiner.make_macros(self.model.reads)
             baselines = partial(self.examiner.baselines, stored)
-            return Writer(self.context, transaction, stored, inputs, baselines).carry_out(plan)
+            writer = partial(Writer, self.context, transaction, stored, inputs, baselines)
+            return write_guarded(self.context, transaction, plan, stored, lambda: writer().carry_out(plan))
         except QueryFailed as error:
             if plan is Plan.LOAD and stored.state and (pattern := archived_pattern(str(error), inputs, stored.state)):
                 self.examiner.faults.known[_no_files_fault(inputs)] = pattern

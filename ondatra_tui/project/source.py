@@ -7,6 +7,7 @@ from stat import S_ISREG
 
 from ondatra_tui.errors import Invalid, Unusable
 
+PRIVATE_FOLDER = ".ondatra"
 MAX_FILE_BYTES = 8 * 2**20
 
 FileStamp = tuple[int, int, int, int]

@@ -38,6 +38,15 @@ class Kept(NamedTuple):
     """While the clock's horizon stays between these two, the same values count as being ahead of it."""
 
 
+class CsvRead(NamedTuple):
+    """What earlier deliveries settled about the CSV files that one path or glob stands for."""
+
+    columns: Mapping[str, str]
+    """Their types. A column that has had no values has none."""
+    date_order: str | None
+    """Such as `mdy`."""
+
+
 class LoadState(NamedTuple):
     """What the next load of an accumulating model has to know about the earlier ones."""
 
@@ -49,6 +58,8 @@ class LoadState(NamedTuple):
     """The table's columns that the latest delivery lacked."""
     retired: tuple[str, ...] = ()
     """The table's columns that an edit took out of the result, so that no delivery is expected to have them."""
+    csv_reads: Mapping[str, CsvRead] = {}
+    """By a digest of the path as the query writes it. Models of every kind have these."""
 
 
 @dataclass(frozen=True)
@@ -121,5 +132,6 @@ def decode(encoded: str) -> State:
             tuple(map(tuple, data["late_columns"])),
             tuple(data.get("lacking", ())),
             tuple(data.get("retired", ())),
+            {key: CsvRead(*read) for key, read in data.get("csv_reads", {}).items()},
         ),
     )

@@ -8,12 +8,13 @@ from pathlib import Path
 from ondatra_tui.engine.backtest import Span
 from ondatra_tui.engine.options import Options
 from ondatra_tui.errors import Refused
+from ondatra_tui.project.source import PRIVATE_FOLDER
 from ondatra_tui.results import Progress
 from ondatra_tui.workspace.backtesting import backtest
 from ondatra_tui.workspace.demo_data import DAYS, in_cents, write_customers, write_day
 from ondatra_tui.workspace.events import Listener, unheard
 from ondatra_tui.workspace.running import Run
-from ondatra_tui.workspace.workspace import DATABASE_FILE, PRIVATE_FOLDER, Workspace
+from ondatra_tui.workspace.workspace import DATABASE_FILE, Workspace
 
 _DAYS_RUN_ONE_BY_ONE = 8
 _BACKTESTED = {"raw.orders": "placed_at", "mart.orders": "day", "mart.revenue": "day"}

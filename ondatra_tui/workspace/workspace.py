@@ -12,7 +12,7 @@ from ondatra_tui.errors import Unusable
 from ondatra_tui.history.database import History
 from ondatra_tui.project.project import Loader, Project
 from ondatra_tui.project.selection import relative_path
-from ondatra_tui.project.source import find_root
+from ondatra_tui.project.source import PRIVATE_FOLDER, find_root
 from ondatra_tui.sql.memo import PARSES
 from ondatra_tui.sql.tokens import digest
 from ondatra_tui.warehouse.database import Database
@@ -21,7 +21,6 @@ from ondatra_tui.warehouse.stores import FileStore, Store
 from ondatra_tui.workspace.events import Listener, Waiting
 
 DATABASE_FILE = "ondatra.duckdb"
-PRIVATE_FOLDER = ".ondatra"
 WAIT_SECONDS = 10.0
 
 

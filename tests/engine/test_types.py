@@ -50,10 +50,13 @@ def test_one_bad_value_does_not_turn_the_cursor_into_text(p):
     assert feed.load("ts,v 9,a 10,b oops,c")["status"] == "held"
 
 
-@pytest.mark.parametrize("deliveries", [("1.50,a", "1.50,a x,b"), ("1.50,a x,b", "1.50,a")])
-def test_a_key_that_text_would_spell_otherwise_is_not_loaded_twice(p, deliveries):
+@pytest.mark.parametrize(
+    ("deliveries", "status"), [(("1.50,a", "1.50,a x,b"), "held"), (("1.50,a x,b", "1.50,a"), "ok")]
+)
+def test_a_key_that_text_would_spell_otherwise_is_not_loaded_twice(p, deliveries, status):
     feed = Feed(p, *MERGE)
-    assert [feed.load(f"id,v {each}")["status"] for each in deliveries] == ["ok", "held"]
+    first, second = (feed.load(f"id,v {each}") for each in deliveries)
+    assert (first["status"], second["status"], second["rows"]) == ("ok", status, first["rows"])
 
 
 def test_a_key_may_become_text(p):

@@ -1,0 +1,141 @@
+"""Finds the places where SQL text reads CSV files, and writes such calls."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from ondatra_tui.sql.quoting import literal
+from ondatra_tui.sql.tokens import KEYWORDS, Lexeme, Token, code, tokenize
+
+Options = Mapping[str, str]
+"""Options of read_csv by name, each value as SQL."""
+
+_CSV_PATH = re.compile(r"(?i)\.[ct]sv(\.gz|\.zst)?$")
+_SYNONYMS = {"sep": "delim", "dtypes": "types", "column_types": "types", "column_names": "names"}
+_BEFORE_TABLE = {"FROM", "JOIN", "PIVOT", "UNPIVOT", "PIVOT_WIDER", "PIVOT_LONGER", "SUMMARIZE", "DESCRIBE", "TABLE"}
+_OTHER_CLAUSES = {"SELECT", "WHERE", "GROUP", "ORDER", "HAVING", "QUALIFY", "WINDOW", "LIMIT", "VALUES"}
+_NOT_ALIASES = (KEYWORDS - {"AS"}) | {
+    "NATURAL",
+    "POSITIONAL",
+    "WINDOW",
+    "OFFSET",
+    "FETCH",
+    "TABLESAMPLE",
+    "PIVOT",
+    "UNPIVOT",
+}
+_OPENING, _CLOSING = {"(", "[", "{"}, {")", "]", "}"}
+
+
+class Call(NamedTuple):
+    """One read of CSV files: a call of read_csv, or a path in place of a table."""
+
+    start: int
+    end: int
+    source: str
+    """The path, glob or list, as SQL."""
+    options: Options
+    alias: str | None
+    """The name that DuckDB gives it, where the query gives none."""
+
+
+def is_csv(path: str) -> bool:
+    return _CSV_PATH.search(path) is not None
+
+
+def arguments(source: str, options: Options) -> str:
+    return ", ".join([source, *(f"{name} = {value}" for name, value in options.items())])
+
+
+def read_csv(source: str, options: Options) -> str:
+    return f"read_csv({arguments(source, options)})"
+
+
+def escape_glob(path: str) -> str:
+    return re.sub(r"([*?[])", r"[\1]", path)
+
+
+def text_list(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(literal, texts))}]"
+
+
+def path_list(paths: list[str]) -> str:
+    """These files and no others, although DuckDB takes each path in a list for a glob."""
+    return text_list(map(escape_glob, paths))
+
+
+def struct(types: Mapping[str, str]) -> str:
+    return "{" + ", ".join(f"{literal(name)}: {literal(type_)}" for name, type_ in types.items()) + "}"
+
+
+def find_calls(sql: str) -> Iterator[Call]:
+    tokens = code(tokenize(sql))
+    in_from = [False]  # for each open bracket
+    table_next = False
+    resume = 0
+    for index, token in enumerate(tokens):
+        if index < resume:
+            continue
+        word, before = token.word, tokens[index - 1].word if index else ""
+        after = tokens[index + 1].word if index + 1 < len(tokens) else ""
+        if token.value.lower() in {"read_csv", "read_csv_auto"} and after == "(" and before != ".":
+            parts, resume = _split_arguments(tokens, index + 2)
+            if parts[0]:
+                alias = None if _has_alias(tokens, index, resume) else token.value.lower()
+                yield Call(token.start, tokens[resume - 1].end, _text(parts[0]), _options(parts[1:]), alias)
+        elif table_next and token.kind in {Lexeme.STRING, Lexeme.QUOTED} and is_csv(token.value) and after != ".":
+            alias = None if _has_alias(tokens, index, index + 1) else _implicit_alias(token.value)
+            yield Call(token.start, token.end, literal(token.value), {}, alias)
+        elif word in _OPENING:
+            in_from.append(table_next)
+        elif word in _CLOSING and len(in_from) > 1:
+            in_from.pop()
+        elif word in _OTHER_CLAUSES or (word == "FROM" and before != "DISTINCT"):
+            in_from[-1] = word == "FROM"
+        starts_table = word in _BEFORE_TABLE and before != "DISTINCT"
+        table_next = starts_table or (in_from[-1] and word in {",", "(", ":"})
+
+
+def _split_arguments(tokens: list[Token], start: int) -> tuple[list[list[Token]], int]:
+    """The tokens of each argument, and the index after the closing bracket."""
+    parts: list[list[Token]] = [[]]
+    depth = 0
+    for index in range(start, len(tokens)):
+        text = tokens[index].text
+        depth += (text in _OPENING) - (text in _CLOSING)
+        if depth < 0:
+            return parts, index + 1
+        if text == "," and not depth:
+            parts.append([])
+        else:
+            parts[-1].append(tokens[index])
+    return parts, len(tokens)
+
+
+def _options(parts: list[list[Token]]) -> Options:
+    options = {}
+    for name, *value in filter(None, parts):
+        while value and value[0].text in {":", "=", ">"}:
+            del value[0]
+        options[_SYNONYMS.get(name.value.lower(), name.value.lower())] = _text(value)
+    return options
+
+
+def _text(tokens: list[Token]) -> str:
+    """The tokens on one line, without comments."""
+    ends = [tokens[0].start, *(token.end for token in tokens)] if tokens else []
+    return "".join(
+        token.text if token.start == end else f" {token.text}" for token, end in zip(tokens, ends, strict=False)
+    )
+
+
+def _has_alias(tokens: list[Token], start: int, end: int) -> bool:
+    if start and tokens[start - 1].text == ":":
+        return True
+    return end < len(tokens) and tokens[end].kind is not Lexeme.SYMBOL and tokens[end].word not in _NOT_ALIASES
+
+
+def _implicit_alias(path: str) -> str:
+    if re.search(r"[*?[]", path):
+        return path
+    return next(filter(None, re.split(r"[/\\]", path)[-1].split(".")))

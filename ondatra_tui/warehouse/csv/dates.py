@@ -1,0 +1,79 @@
+"""Settles the order of day and month in dates such as 04/01/2026."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ondatra_tui.errors import Invalid
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.warehouse.cursor import Cursor
+
+OPTIONS = {"DATE": "dateformat", "TIMESTAMP": "timestampformat"}
+_DATE_PART = re.compile(r"%[dmy](.)%[dm].%([dyY])")
+
+
+class Dates(NamedTuple):
+    """Columns of dates whose order is open, and a read of them as text."""
+
+    source: str
+    path: str
+    formats: Mapping[str, str]
+    """For each column, the format that DuckDB guessed."""
+
+
+def is_open(format_: str) -> bool:
+    """Whether the text could be read in another order too. After a four-digit year, the month always comes first."""
+    return _DATE_PART.match(format_) is not None
+
+
+def reordered(format_: str, order: str) -> str:
+    """The format with its date in this order, such as `mdy`."""
+    match = _DATE_PART.match(format_)
+    assert match
+    fields = {"d": "%d", "m": "%m", "y": "%Y" if match[2] == "Y" else "%y"}
+    return match[1].join(fields[letter] for letter in order) + format_[match.end() :]
+
+
+def possible_orders(cursor: Cursor, reads: list[Dates]) -> list[str]:
+    """The orders that no value rules out. Each query stops at the first value that rules one out."""
+    short_years = all("%y" in format_ for dates in reads for format_ in dates.formats.values())
+    orders = ["dmy", "mdy", "ymd"] if short_years else ["dmy", "mdy"]
+    for dates in reads:
+        while len(orders) > 1 and (fits := _first_telling_value(cursor, dates, orders)):
+            orders = [order for order, fit in zip(orders, fits, strict=True) if fit]
+    return orders
+
+
+def _parsed(name: str, format_: str, order: str) -> str:
+    return f"try_strptime({identifier(name)}, {literal(reordered(format_, order))})"
+
+
+def _first_telling_value(cursor: Cursor, dates: Dates, orders: list[str]) -> list[bool] | None:
+    """Which orders can read the first value that some can read and some cannot."""
+    fits = (
+        f"[{', '.join(f'{_parsed(name, format_, order)} IS NOT NULL' for order in orders)}]"
+        for name, format_ in dates.formats.items()
+    )
+    values = f"SELECT unnest([{', '.join(fits)}]) AS fits FROM {dates.source}"
+    rows = cursor.rows(f"FROM ({values}) WHERE list_contains(fits, true) AND list_contains(fits, false) LIMIT 1")
+    return rows[0][0] if rows else None
+
+
+def choose_order(cursor: Cursor, reads: list[Dates], orders: list[str], earlier: str | None) -> str:
+    """One of several possible orders. Raises Invalid if nothing settles it and it matters."""
+    if earlier in orders:
+        return earlier
+    if "dmy" in orders and all(format_[2] == "." for dates in reads for format_ in dates.formats.values()):
+        return "dmy"
+    for dates in reads:
+        for name, format_ in dates.formats.items():
+            first, *others = (_parsed(name, format_, order) for order in orders)
+            differs = " OR ".join(f"{first} <> {other}" for other in others)
+            if rows := cursor.rows(f"SELECT {identifier(name)} FROM {dates.source} WHERE {differs} LIMIT 1"):
+                option = OPTIONS["TIMESTAMP" if ":" in format_ else "DATE"]
+                choices = " or ".join(f"{option} = {literal(reordered(format_, order))}" for order in orders)
+                raise Invalid(
+                    f"{dates.path}: nothing settles which is the day and which the month in {name}, "
+                    f"as in {rows[0][0]}. Pass {choices} to read_csv"
+                )
+    return orders[0]

@@ -1,0 +1,98 @@
+"""Lists the files of a read, and sorts them into groups that share one layout."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from ondatra_tui.errors import Invalid
+from ondatra_tui.project.source import file_stamp
+from ondatra_tui.sql.tokens import digest
+from ondatra_tui.warehouse.csv.cache import Cache
+from ondatra_tui.warehouse.csv.calls import Options
+from ondatra_tui.warehouse.csv.layout import Layout, signature, sniff
+from ondatra_tui.warehouse.csv.values import Sample, sample
+from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
+
+
+class Group(NamedTuple):
+    """Files that begin alike. The largest one stands for them all when DuckDB guesses."""
+
+    paths: list[str]
+    layout: Layout
+    sample: Sample
+
+
+def stamp_paths(cursor: Cursor, patterns: list[str]) -> dict[str, str]:
+    """Each file's stamp by its path, in DuckDB's order. It is empty if a pattern matches no file."""
+    stamps: dict[str, str] = {}
+    for pattern in patterns:
+        with cursor.translating() as connection:
+            paths = (
+                [(pattern,)] if os.path.isfile(pattern) else connection.execute("FROM glob(?)", [pattern]).fetchall()
+            )
+        if not paths:
+            return {}
+        stamps |= {path: f"{path} {file_stamp(path)}" for (path,) in sorted(paths)}
+    return stamps
+
+
+def group_files(cursor: Cursor, cache: Cache, stamps: dict[str, str], given: Options) -> list[Group]:
+    """Leaves out the files that hold nothing."""
+    alike: dict[str, list[str]] = {}
+    for path, stamp in stamps.items():
+        if name := cache.compute(partial(_signature, path), "signature", stamp):
+            alike.setdefault(name, []).append(path)
+    groups: dict[str, Group] = {}
+    for paths in alike.values():
+        largest = max(paths, key=os.path.getsize)
+        layout, seen = cache.compute(partial(_examine, cursor, largest, given), "layout", stamps[largest])
+        group = Group([], Layout(*layout), Sample(*seen))
+        # Titles, headerless files and packed files differ in their first line, and may still be laid out alike.
+        groups.setdefault(repr(group), group).paths.extend(paths)
+    return list(groups.values())
+
+
+def _signature(path: str) -> str:
+    text = signature(path)
+    return text and digest(text)
+
+
+def _examine(cursor: Cursor, path: str, given: Options) -> tuple[Layout, Sample]:
+    with explained([path]):
+        layout = sniff(cursor, path, given)
+        return layout, sample(cursor, path, layout, given)
+
+
+@contextmanager
+def explained(paths: list[str]) -> Iterator[None]:
+    """Turns DuckDB's failure to read one of these files into a message with the file, the cause and the option."""
+    try:
+        yield
+    except QueryFailed as error:
+        text = str(error)
+        path = next((path for path in paths if f"file = {path}" in text), paths[0])
+        raise Invalid(f"{path}: {_explanation(text)}") from None
+
+
+def _explanation(error: str) -> str:
+    lines = error.splitlines()
+    line = f"line {lines[0].rpartition(' ')[2]}" if "on Line:" in lines[0] else "a line"
+    if "unicode" in error.lower() or "not utf-8 encoded" in error.lower():
+        return (
+            "the file is not UTF-8. Save it as UTF-8, or pass encoding = 'latin-1' or encoding = 'utf-16' to read_csv"
+        )
+    if counts := next((text for text in lines if text.startswith("Expected Number of Columns")), None):
+        expected, actual = (int(word) for word in counts.split() if word.isdigit())
+        option = "null_padding = true to fill short lines" if actual < expected else "ignore_errors = true to drop it"
+        amount = "fewer" if actual < expected else "more"
+        return f"{line} has {amount} fields than the {expected} columns. Mend the line, or pass read_csv {option}"
+    if "unterminated quote" in error:
+        return f"{line} has a quote that is not closed. Mend the line, or pass quote or escape to read_csv"
+    if "Error when sniffing" in error or "state machine" in error:
+        return (
+            "DuckDB cannot tell how the file is laid out. Look for lines with other numbers of fields, mixed line ends "
+            "or an open quote, or pass read_csv delim, skip, encoding or strict_mode = false"
+        )
+    return error

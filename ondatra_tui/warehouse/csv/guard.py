@@ -1,0 +1,173 @@
+"""The entry point: rewrites a model's query so that its CSV files are read right, or raises Invalid."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ondatra_tui.errors import Invalid
+from ondatra_tui.project.config import Macro
+from ondatra_tui.project.model import Kind, Model
+from ondatra_tui.results import Note, NoteKind
+from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.references import CURSOR_VARIABLE
+from ondatra_tui.sql.tokens import Lexeme, digest, line_at, tokenize
+from ondatra_tui.text import masked
+from ondatra_tui.warehouse import fingerprint
+from ondatra_tui.warehouse.csv.cache import Cache
+from ondatra_tui.warehouse.csv.calls import Call, find_calls, is_csv, path_list, read_csv, struct
+from ondatra_tui.warehouse.csv.files import group_files, stamp_paths
+from ondatra_tui.warehouse.csv.layout import TEXT
+from ondatra_tui.warehouse.csv.reading import Part, Reading
+from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
+from ondatra_tui.warehouse.state import CsvRead, State
+
+
+class CsvGuard:
+    """Guards one write of one model. `adding` is true if the result joins rows that are already stored."""
+
+    def __init__(self, cursor: Cursor, model: Model, state: State | None, folder: Path, *, adding: bool) -> None:
+        self.cursor = cursor
+        self.model = model
+        self.state = state
+        self.folder = folder
+        self.adding = adding
+        self.notes: list[Note] = []
+        self.reads: dict[str, CsvRead] = {}
+        """What these files settled, to be committed with the rows."""
+
+    @contextmanager
+    def macros_guarded(self, macros: Iterable[Macro]) -> Iterator[None]:
+        """Shadows the macros that read CSV files. Their options suit this model's files only, so they are put back."""
+        shadowed = []
+        try:
+            for macro in macros:
+                try:
+                    definition = self.rewritten(macro.definition, fixed=macro.qualified or self.model.kind is Kind.VIEW)
+                except Invalid as error:
+                    raise Invalid(f"{error} ({macro.statement.path}:{macro.statement.line})") from None
+                if definition != macro.definition:
+                    self.cursor.rows(f"CREATE OR REPLACE TEMP MACRO {definition}")
+                    shadowed.append(macro)
+            yield
+        finally:
+            for macro in shadowed:
+                with suppress(QueryFailed):  # the transaction is spoiled, and its rollback puts the macro back
+                    self.cursor.rows(f"CREATE OR REPLACE TEMP MACRO {macro.definition}")
+
+    def rewritten(self, sql: str, *, fixed: bool = False) -> str:
+        """The same SQL on the same lines, with options added to each read of CSV files.
+
+        SQL that is `fixed` will run as it is written, so it is refused if the options would change what it reads.
+        """
+        for call in reversed(list(find_calls(sql))):
+            try:
+                stamps = stamp_paths(self.cursor, self._patterns(call))
+                replacement = self._guarded(call, stamps, sql)
+                if replacement and fixed:
+                    self._check_same_rows(call, replacement, list(stamps))
+                    continue
+            except Invalid as error:
+                raise Invalid(str(error), line_at(sql, call.start)) from None
+            except OSError as error:
+                raise Invalid(f"{error.filename}: {error.strerror}", line_at(sql, call.start)) from None
+            if replacement:
+                alias = f" AS {identifier(call.alias)}" if call.alias else ""
+                newlines = "\n" * (sql.count("\n", call.start, call.end) - replacement.count("\n"))
+                sql = f"{sql[: call.start]}{replacement}{newlines}{alias}{sql[call.end :]}"
+        return sql
+
+    def _guarded(self, call: Call, stamps: dict[str, str], sql: str) -> str | None:
+        """What to read in place of this call, or None to leave it as it is."""
+        key = digest(call.source)
+        earlier = self.state.loads.csv_reads.get(key) if self.state else None
+        if earlier:
+            self.reads[key] = earlier
+        if not stamps:
+            return None
+        given = {name: value for name, value in call.options.items() if not re.match("store_rejects|rejects_", name)}
+        if len(given) < len(call.options):  # examining must not fill the table of rejects
+            given.setdefault("ignore_errors", "true")
+        cache = Cache(self.folder / f"{digest(call.source, given)}.json")
+        try:
+            if not (groups := group_files(self.cursor, cache, stamps, given)):
+                return self._empty_delivery(call, next(iter(stamps)), earlier)
+            reading = Reading(
+                self.cursor, cache, stamps, given, earlier, lambda *column: self._keeps_text(earlier, *column)
+            )
+            parts = reading.parts(groups)
+        finally:
+            cache.save()
+        self.notes += [note for note in reading.notes if note not in self.notes]
+        texts = (
+            {name: TEXT for name, type_ in earlier.columns.items() if type_ == TEXT} if earlier and self.adding else {}
+        )
+        self.reads[key] = CsvRead(reading.columns | texts, reading.date_order)
+        return _relation(call, parts, whole=len(parts[0].paths) == len(stamps), sql=sql)
+
+    def _check_same_rows(self, call: Call, replacement: str, paths: list[str]) -> None:
+        guarded = replacement.replace(f"read_csv({call.source},", f"read_csv({path_list(paths)},")
+        written = read_csv(path_list(paths), call.options)
+        if fingerprint.take(self.cursor, guarded) != fingerprint.take(self.cursor, written):
+            raise Invalid(
+                f"{paths[0]}: DuckDB would misread it, and no options can be added to this macro. "
+                f"Write {masked(replacement)} in it"
+            )
+
+    def _patterns(self, call: Call) -> list[str]:
+        """The local paths and globs of a call that leaves DuckDB to guess, where they are known before it runs."""
+        if call.options.get("auto_detect", "").lower() in {"false", "0"}:
+            return []
+        first, *more = tokenize(call.source)
+        patterns: list[str] | str | None = None
+        if first.kind is Lexeme.STRING and first.text[0] == "'" and not more:
+            patterns = first.value
+        elif CURSOR_VARIABLE not in call.source.lower():
+            try:
+                patterns = self.cursor.value(f"SELECT {call.source}")
+            except QueryFailed:
+                if self.cursor.aborted:
+                    raise
+                passed = list(filter(is_csv, self.model.reads.files))
+                patterns = passed if len(passed) == 1 and not more else None  # a macro's parameter
+        patterns = [patterns] if isinstance(patterns, str) else patterns
+        if not isinstance(patterns, list):
+            text = f"read_csv({masked(call.source)}) was not examined, as its files are not known before the query runs"
+            self.notes.append(Note(NoteKind.FILE, f"{text}. Pass it columns and auto_detect = false"))
+            return []
+        patterns = [str(pattern).removeprefix("file://") for pattern in patterns]
+        return [] if any("://" in pattern for pattern in patterns) else patterns
+
+    def _keeps_text(self, earlier: CsvRead | None, name: str, guess: str) -> bool:
+        """Whether the column was text so far. A rebuild may make it a number, as when a stray word was removed."""
+        if not self.state or not (self.adding or guess == "BOOLEAN"):
+            return False
+        if earlier and earlier.columns.get(name):
+            return earlier.columns[name] == TEXT
+        if not self.adding or (name, TEXT) not in self.state.version.columns:
+            return False
+        return bool(
+            self.cursor.rows(f"SELECT 1 FROM {self.model.relation} WHERE {identifier(name)} IS NOT NULL LIMIT 1")
+        )
+
+    def _empty_delivery(self, call: Call, path: str, earlier: CsvRead | None) -> str | None:
+        """No rows, with the columns of the last delivery."""
+        self.notes.append(Note(NoteKind.FILE, f"{path} is empty"))
+        columns: Mapping[str, str] = (
+            earlier.columns if earlier else dict(self.state.version.columns if self.state else ())
+        )
+        if not columns or "columns" in call.options:
+            return None
+        options = {name: value for name, value in call.options.items() if re.match("filename|hive_", name)}
+        typed = struct({name: type_ or TEXT for name, type_ in columns.items()})
+        return f"(FROM {read_csv(call.source, options | {'columns': typed, 'auto_detect': 'false'})} LIMIT 0)"
+
+
+def _relation(call: Call, parts: list[Part], *, whole: bool, sql: str) -> str:
+    """A read of the call's own glob where that will do, so that a view keeps seeing new files."""
+    if len(parts) == 1:
+        return read_csv(call.source if whole else path_list(parts[0].paths), {**call.options, **parts[0].options})
+    # A subquery hides the virtual column.
+    filename = {"filename": "true"} if any(token.word == "FILENAME" for token in tokenize(sql)) else {}
+    reads = (read_csv(path_list(part.paths), {**filename, **call.options, **part.options}) for part in parts)
+    return f"({' UNION ALL BY NAME '.join(f'FROM {read}' for read in reads)})"

@@ -1,0 +1,195 @@
+"""Asks DuckDB how a CSV file is laid out, and refuses the guesses that would lose rows or columns."""
+
+import re
+from typing import Any, NamedTuple
+
+from ondatra_tui.errors import Invalid
+from ondatra_tui.sql.quoting import literal
+from ondatra_tui.text import counted
+from ondatra_tui.warehouse.csv.calls import Options, arguments, escape_glob, path_list, read_csv, struct, text_list
+from ondatra_tui.warehouse.cursor import Cursor
+
+TEXT = "VARCHAR"
+NAMING_OPTIONS = {"header", "names", "columns"}
+_DELIMITERS = ",;\t|"
+_HEAD_LINES = 200
+_HEAD_BYTES = 8192
+_SHORT_DATE = re.compile(rb"(?<![\d/.-])\d\d?([/.-])\d\d?[/.-](\d\d)?\d\d(?![\d/.-])")
+_BYTE_OPTIONS = {"encoding", "compression"}
+_TEXT_OPTIONS = _BYTE_OPTIONS | {
+    *("delim", "quote", "escape", "comment", "skip", "header", "new_line", "nullstr", "null_padding", "strict_mode"),
+    *("ignore_errors", "max_line_size", "maximum_line_size", "buffer_size", "parallel", "allow_quoted_nulls"),
+}
+
+
+class Layout(NamedTuple):
+    """How to read a file, once DuckDB's guess has passed."""
+
+    dialect: dict[str, str]
+    """The read_csv options that say where rows and fields begin."""
+    columns: dict[str, str]
+    formats: dict[str, str]
+    """The guessed `dateformat` and `timestampformat`."""
+    title_lines: int
+
+    def as_text(self, paths: list[str], given: Options, **more: str) -> str:
+        """A read that guesses nothing and converts nothing."""
+        options = self.dialect | {name: value for name, value in given.items() if name in _TEXT_OPTIONS}
+        columns = struct(dict.fromkeys(self.columns, TEXT))
+        fixed = {"columns": columns, "auto_detect": "false", "hive_partitioning": "false"}
+        return read_csv(path_list(paths), options | fixed | more)
+
+
+def signature(path: str) -> str:
+    """Equal for files that can share one guess: they have one header line, and write dates and quotes alike.
+
+    It is empty for a file that holds nothing.
+    """
+    with open(path, "rb") as file:
+        head = file.read(_HEAD_BYTES)
+    text = head.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if not text and len(head) < _HEAD_BYTES:
+        return ""
+    if path.lower().endswith((".gz", ".zst")):
+        return path
+    header = head[: head.find(b"\n", len(head) - len(text)) + 1 or None]
+    dates = sorted({(separator, len(century)) for separator, century in _SHORT_DATE.findall(head)})
+    return repr((header, dates, b'\\"' in head, b",'" in head))
+
+
+def sniff(cursor: Cursor, path: str, given: Options) -> Layout:
+    """Raises Invalid if the guess cannot be trusted."""
+    guess = _corrected_guess(cursor, path, given)
+    columns = {column["name"]: column["type"] for column in guess["Columns"]}
+    delimiter, skip = guess["Delimiter"], guess["SkipRows"]
+    suspect = skip or len(columns) == 1 or guess["Quote"] != '"' or _unnamed(columns)
+    lines = _head(cursor, path, given) if suspect else []
+    title_lines = 0 if "skip" in given or "comment" in given else _check_skipped(path, guess, lines[:skip])
+    if len(columns) == 1 and not given.keys() & {"delim", "columns"}:
+        _check_single_column(path, lines[skip:])
+    if not given.keys() & {"skip", "names", "columns"} and guess["HasHeader"]:
+        _check_header(path, columns, delimiter, lines, skip)
+    quote = _quote(path, guess, lines, given)
+    dialect = {
+        "delim": literal(delimiter),
+        "quote": literal(quote),
+        "escape": literal(guess["Escape"] or quote),
+        "comment": "''",
+        "skip": str(skip),
+        "header": str(guess["HasHeader"]).lower(),
+    }
+    formats = {"dateformat": guess["DateFormat"], "timestampformat": guess["TimestampFormat"]}
+    return Layout(
+        {name: value for name, value in dialect.items() if name not in given},
+        columns,
+        {name: value for name, value in formats.items() if value and name not in given},
+        title_lines,
+    )
+
+
+def _corrected_guess(cursor: Cursor, path: str, given: Options) -> dict[str, Any]:
+    options = dict(given)
+    if "union_by_name" in options:  # types by name may be meant for another file
+        options.pop("types", None)
+    if "columns" in options:  # unlike read_csv, sniff_csv wants these to match the header
+        declared = cursor.value(f"SELECT {options.pop('columns')}")
+        options |= {"names": text_list(declared), "types": text_list(declared.values())}
+    guess = _guess(cursor, path, options)
+    if guess["Comment"] and "comment" not in given:
+        # A `#` is data, as in an order number. DuckDB would drop the rest of its line.
+        options = {"comment": "''", "delim": literal(guess["Delimiter"]), **options}
+        guess = _guess(cursor, path, options)
+    all_text = all(column["type"] == TEXT for column in guess["Columns"])
+    if all_text and not guess["HasHeader"] and not given.keys() & NAMING_OPTIONS:
+        # DuckDB takes a first line of text for the header, unless it ends in a separator.
+        guess = _guess(cursor, path, {**options, "header": "true"})
+    return guess
+
+
+def _guess(cursor: Cursor, path: str, options: Options) -> dict[str, Any]:
+    fields = [
+        "Delimiter",
+        "Quote",
+        "Escape",
+        "Comment",
+        "SkipRows",
+        "HasHeader",
+        "Columns",
+        "DateFormat",
+        "TimestampFormat",
+    ]
+    row = cursor.row(f"SELECT {', '.join(fields)} FROM sniff_csv({arguments(literal(escape_glob(path)), options)})")
+    return {field: "" if value == "(empty)" else value for field, value in zip(fields, row, strict=True)}
+
+
+def _head(cursor: Cursor, path: str, given: Options) -> list[str]:
+    """The file's first lines, unpacked and decoded by DuckDB."""
+    options = {name: value for name, value in given.items() if name in _BYTE_OPTIONS | {"max_line_size"}}
+    options |= {"columns": struct({"line": TEXT}), "delim": "chr(1)", "quote": "''", "header": "false"}
+    options |= {"auto_detect": "false", "ignore_errors": "true", "strict_mode": "false", "hive_partitioning": "false"}
+    return [line or "" for (line,) in cursor.rows(f"FROM {read_csv(path_list([path]), options)} LIMIT {_HEAD_LINES}")]
+
+
+def _unnamed(columns: dict[str, str]) -> int:
+    return sum(re.fullmatch(r"column\d+", name) is not None for name in columns)
+
+
+def _check_skipped(path: str, guess: dict[str, Any], skipped: list[str]) -> int:
+    """Counts the title lines. Only lines that cannot be rows, above a header that cannot be one, may be passed over."""
+    delimiter, skip = guess["Delimiter"], guess["SkipRows"]
+    filled = [line for line in skipped if line.strip(f"{delimiter} \t")]
+    has_header = guess["HasHeader"] and any(column["type"] != TEXT for column in guess["Columns"])
+    like_rows = any(delimiter in line.rstrip(delimiter) and not line.startswith("#") for line in filled)
+    if filled and (like_rows or not has_header or skip > len(skipped)):
+        raise Invalid(
+            f"{path}: line {skip + 1} has another number of fields than the lines above it, so DuckDB would drop "
+            f"{counted(skip, 'line')}. If a value holds {delimiter!r}, put it in double quotes. "
+            f"If the table starts at line {skip + 1}, pass skip = {skip} to read_csv"
+        )
+    return len(filled)
+
+
+def _check_single_column(path: str, lines: list[str]) -> None:
+    lines = [re.sub(r'"[^"]*"', "", line) for line in lines]
+    for delimiter in _DELIMITERS:
+        counts = [line.count(delimiter) for line in lines if line.strip()]
+        if counts and (counts[0] or sum(map(bool, counts)) > 0.8 * len(counts)):
+            odd = (number for number, line in enumerate(lines, 1) if line and line.count(delimiter) != counts[0])
+            number = next(odd, None)
+            raise Invalid(
+                f"{path}: {f'line {number}' if number else 'a line'} has another number of fields than the first, so "
+                f"DuckDB would read the file as one column. Mend the line, or pass read_csv delim = {delimiter!r} with "
+                "null_padding = true for short lines or skip = N for a title. If it is one column, pass delim = '\\n'"
+            )
+
+
+def _check_header(path: str, columns: dict[str, str], delimiter: str, lines: list[str], skip: int) -> None:
+    """A title leaves columns without a name, and the real header below it makes every column text."""
+    unnamed = _unnamed(columns)
+    if not unnamed or set(columns.values()) != {TEXT}:
+        return
+    named = len(columns) - unnamed
+    if named >= unnamed and not _unnamed(dict([list(columns.items())[-1]])):
+        return  # an index column has no name either, but it comes first
+    filled = [sum(bool(field.strip('" ')) for field in line.split(delimiter)) for line in lines]
+    header = next((index for index in range(skip + 1, len(lines)) if filled[index] > named), None)
+    if header and (named <= unnamed or filled[header] >= len(columns)):
+        header = next((index for index in range(header, len(lines)) if filled[index] >= len(columns)), header)
+        raise Invalid(
+            f"{path}: line {skip + 1} names only {named} of {len(columns)} columns, and looks like a title. If the "
+            f"header is line {header + 1}, pass skip = {header} to read_csv. "
+            f"If it is line {skip + 1}, pass skip = {skip}"
+        )
+
+
+def _quote(path: str, guess: dict[str, Any], lines: list[str], given: Options) -> str:
+    """A sample without quotes says nothing of the later rows, so the usual quote is passed then."""
+    quote, start = guess["Quote"], f"(^|{re.escape(guess['Delimiter'])})"
+    if "quote" in given:
+        return "" if given["quote"] == "''" else quote or '"'
+    if quote == "'" and any(re.search(f"{start}'[^']*$", line) for line in lines if line.count("'") % 2):
+        raise Invalid(
+            f"{path}: a value starts with an apostrophe, which DuckDB would take for a quote that joins several "
+            "lines into one row. Pass quote = '\"' to read_csv, or quote = '''' if it is one"
+        )
+    return quote or ("" if any(re.search(f'{start}"', line) for line in lines) else '"')

@@ -1,0 +1,126 @@
+"""Checks the values of CSV files against the types that DuckDB guessed from a sample."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.warehouse.csv.calls import Options
+from ondatra_tui.warehouse.csv.layout import TEXT, Layout
+from ondatra_tui.warehouse.cursor import Cursor
+
+_SAMPLE_ROWS = 200
+_FILE = "_ondatra_file"
+INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"}
+_PLAIN_NUMBER = r"[-+]?\d+(\.\d+)?"
+_NUMBER_OPTIONS = {
+    "thousands = ','": r"[-+]?\d{1,3}(,\d{3})*\.\d+|[-+]?\d{1,3}(,\d{3}){2,}|[-+]?\d{1,3}",
+    "decimal_separator = ',' (or thousands = ',')": r"[-+]?\d{1,3}(,\d{3})?",
+    "decimal_separator = ','": r"[-+]?\d+(,\d+)?",
+    "decimal_separator = ',', thousands = '.'": r"[-+]?\d{1,3}(\.\d{3})*(,\d+)?",
+    "thousands = ' '": r"[-+]?\d{1,3}( \d{3})*(\.\d+)?",
+    "decimal_separator = ',', thousands = ' '": r"[-+]?\d{1,3}( \d{3})*(,\d+)?",
+    "thousands = ''''": r"[-+]?\d{1,3}('\d{3})*(\.\d+)?",
+}
+
+
+class Sample(NamedTuple):
+    """What the first rows of a file show. It holds no values, since it is cached in a file."""
+
+    filled: list[str]
+    """The columns that have a value."""
+    short_dates: list[str]
+    """The columns of dates that do not start with a four-digit year."""
+    long_integers: list[str]
+    """The columns of integers, some with more digits than a DOUBLE keeps."""
+    advice: dict[str, str]
+    """For each column of numbers that DuckDB reads as text, the option that makes them numbers."""
+
+
+class Scan(NamedTuple):
+    """What all the rows of a file show."""
+
+    rows: int
+    empty_rows: int
+    needs: list[list[str]]
+    """Pairs of a column and a type that some value of it needs."""
+
+
+def sample(cursor: Cursor, path: str, layout: Layout, given: Options) -> Sample:
+    rows = cursor.rows(f"FROM {layout.as_text([path], given)} LIMIT {_SAMPLE_ROWS}")
+    columns = {name: [row[index].strip() for row in rows if row[index]] for index, name in enumerate(layout.columns)}
+    columns = {name: values for name, values in columns.items() if values}
+    return Sample(
+        list(columns),
+        [name for name, values in columns.items() if _all_match(r"\d\d?[/. -]\d\d?[/. -]\d{2,4}( .*)?", values)],
+        [name for name, values in columns.items() if max(map(len, values)) > 15 and _all_match(r"-?\d+", values)],
+        {
+            name: option
+            for name, values in columns.items()
+            if layout.columns[name] == TEXT and (option := _number_option(values))
+        },
+    )
+
+
+def _all_match(pattern: str, values: list[str]) -> bool:
+    return all(map(re.compile(pattern).fullmatch, values))
+
+
+def _number_option(values: list[str]) -> str | None:
+    if _all_match(_PLAIN_NUMBER, values):
+        return None
+    return next((option for option, pattern in _NUMBER_OPTIONS.items() if _all_match(pattern, values)), None)
+
+
+def scan(
+    cursor: Cursor, paths: list[str], layout: Layout, given: Options, guessed: Mapping[str, str]
+) -> dict[str, Scan]:
+    """Reads the files once, and only the columns whose guessed type would round or cut a value without an error."""
+    tests = list(_tests(guessed, given))
+    watched = list(dict.fromkeys(name for name, _, _ in tests)) or list(layout.columns)[:1]
+    aggregates = ["count(*)", f"bool_or({_all_null(watched)})", *(f"bool_or({test})" for _, _, test in tests)]
+    if len(paths) == 1:
+        rows = cursor.rows(f"SELECT {literal(paths[0])}, {', '.join(aggregates)} FROM {layout.as_text(paths, given)}")
+    else:
+        source = layout.as_text(paths, given, filename=literal(_FILE))
+        rows = cursor.rows(f"SELECT {_FILE}, {', '.join(aggregates)} FROM {source} GROUP BY 1")
+    empty_rows = _empty_rows(cursor, [path for path, _, has_nulls, *_ in rows if has_nulls], layout, given)
+    scans = dict.fromkeys(paths, Scan(0, 0, []))
+    for path, count, _, *hits in rows:
+        needs = [[name, type_] for (name, type_, _), hit in zip(tests, hits, strict=True) if hit]
+        scans[path] = Scan(count, empty_rows.get(path, 0), needs)
+    return scans
+
+
+def _tests(guessed: Mapping[str, str], given: Options) -> Iterator[tuple[str, str, str]]:
+    """A column, a wider type, and the condition on a value that calls for it. Patterns would cost far more."""
+    point = given.get("decimal_separator", "'.'")
+    for name, type_ in guessed.items():
+        column = identifier(name)
+        if type_ in INTEGERS:
+            fraction = f"contains({column}, {point})"
+            yield name, "DOUBLE", f"{fraction} OR contains({column}, 'e') OR contains({column}, 'E')"
+            yield name, TEXT, f"prefix({column}, '0') AND strlen({column}) > 1 AND NOT {fraction}"
+        elif type_ == "DATE" and "dateformat" not in given:
+            yield name, "TIMESTAMP", f"contains({column}, ':')"
+
+
+def _all_null(columns: list[str]) -> str:
+    return " AND ".join(f"{identifier(name)} IS NULL" for name in columns)
+
+
+def _empty_rows(cursor: Cursor, paths: list[str], layout: Layout, given: Options) -> dict[str, int]:
+    """Rows of separators alone, as a spreadsheet saves an empty row."""
+    if not paths or len(layout.columns) == 1:
+        return {}
+    source = layout.as_text(paths, given, filename=literal(_FILE))
+    return dict(
+        cursor.rows(f"SELECT {_FILE}, count(*) FROM {source} WHERE {_all_null(list(layout.columns))} GROUP BY 1")
+    )
+
+
+def is_respelled(cursor: Cursor, source: str, name: str, type_: str) -> bool:
+    """Whether a value would come out of this type as other text, as `NO` does out of BOOLEAN."""
+    column = identifier(name)
+    changed = f"TRY_CAST({column} AS {type_})::{TEXT} IS DISTINCT FROM {column}"
+    return bool(cursor.rows(f"SELECT 1 FROM {source} WHERE {changed} LIMIT 1"))

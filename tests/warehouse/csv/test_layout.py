@@ -1,0 +1,99 @@
+"""A CSV file's rows and columns are all read, or the model stops."""
+
+import gzip
+
+import pytest
+
+ROWS = [(1, "Ann"), (2, "Bob")]
+
+
+def load(p, content, query="FROM 'd.csv'"):
+    p.model("o", query)
+    p.write("d.csv", content)
+    return p.run()["main.o"]
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("\ufeffid;name\r\n1;Ann\r\n2;Bob\r\n", ROWS),
+        ("\n\nid\tname\n1\tAnn\n\n2\tBob", ROWS),
+        ("name\nAnn\nBob Lee\n", [("Ann",), ("Bob Lee",)]),
+        ('name\n"Lee, Ann"\n"Lee, Bob"\n', [("Lee, Ann",), ("Lee, Bob",)]),
+        ("name,city\nAnn,Oslo\n", [("Ann", "Oslo")]),
+        ("1,2\n3,4\n", [(1, 2), (3, 4)]),
+        ('id,name\n1,"A\nB ""C"""\n', [(1, 'A\nB "C"')]),
+        ('id,name\n1,5" nail\n', [(1, '5" nail')]),
+        ("id,name\n#1,Ann\n#2,Eve\n3,Bob #4\n", [("#1", "Ann"), ("#2", "Eve"), ("3", "Bob #4")]),
+        (",name\nx,Ann\n", [("x", "Ann")]),
+        ("name,city,\nAnn,Oslo,\n", [("Ann", "Oslo", None)]),
+        ("id,name\n", []),
+    ],
+)
+def test_a_clean_file_is_read_without_a_word(p, content, rows):
+    line = load(p, content)
+    assert (line["status"], line["notes"]) == ("ok", []), line["message"]
+    assert p.sql("FROM o") == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("id,name,amount\n1,Ann,10\n2,Bob,20\n3,Stone, Carl,30\n", ["line 4", "skip = 3"]),
+        ("name\nAnn\nStone, Carl\n", ["line 3", "skip = 2"]),
+        ("id,name,amount\n1,Ann,10\n3,Stone, Carl,30\n2,Bob,20\n", ["line 3", "one column", "delim"]),
+        ("id,a,b\n1,2,3\n4,5\n6,7,8\n", ["line 3", "null_padding"]),
+        ("id,name\n1,Ann\n#2\n3,Bob\n", ["fields"]),
+        ("Sales report,,\n,,\nid,name,amount\n1,Ann,10\n", ["title", "skip = 2"]),
+        ("sep=;\nid;a\n1;10\n", ["title", "skip = 1"]),
+        ("id,n\n1,'t Hooft\n2,the Smiths'\n3,x\n", ["apostrophe", "quote"]),
+        ("id,name\n1,Åse\n".encode("latin-1"), ["not UTF-8", "encoding"]),
+        ("id,name\n1,Åse\n".encode("utf-16"), ["encoding"]),
+        ("id,name\n" + "1,Ann\n" * 30000 + "2,Lee, Bob\n", ["line 30002", "more fields"]),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+def test_a_guess_that_would_lose_data_stops_the_model(p, content, words):
+    line = load(p, content)
+    assert line["status"] == "error"
+    assert all(word in line["message"] for word in ["models/o.sql:1: d.csv", *words]), line["message"]
+
+
+@pytest.mark.parametrize(
+    ("content", "option", "rows"),
+    [
+        ("Sales,\n,\nid,name\n1,Ann\n2,Bob\n", "skip = 2", ROWS),
+        ("id,name\n1,Ann\n# gone\n2,Bob\n", "comment := '#'", ROWS),
+        ("id,name\n1,Ann\n3,Lee, Eve\n2,Bob\n", "sep = ',', ignore_errors = true", ROWS),
+        ("id,name\n1,Ann\n3,Lee, Eve\n2,Bob\n", "store_rejects = true", ROWS),
+        ("id,name\n1,Ann\n2\n", "delim = ',', null_padding = true", [(1, "Ann"), (2, None)]),
+        ("name\nAnn\nLee, Bob\n", r"delim = '\n'", [("Ann",), ("Lee, Bob",)]),
+        ("id,name\n1,Åse\n".encode("latin-1"), "encoding = 'latin-1'", [(1, "Åse")]),
+        ("id,name\n1,Åse\n".encode("utf-16"), "encoding = 'utf-16'", [(1, "Åse")]),
+        ("id,name\n1,Ann\n2,Bob\n", "columns = {a: 'INT', b: 'TEXT'}", ROWS),
+        ("1,Ann\n2,Bob\n", "names = ['a', 'b'], types = ['INT']", ROWS),
+        ("I d,Na me\n1,Ann\n2,Bob\n", "normalize_names = true", ROWS),
+        ("id,n\n1,'t Hooft\n2,Smiths'\n", "quote = '\"'", [(1, "'t Hooft"), (2, "Smiths'")]),
+        (gzip.compress(b"id,name\n1,Ann\n2,Bob\n"), "compression = 'gzip'", ROWS),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "=" in value else "",
+)
+def test_an_option_in_the_query_is_obeyed(p, content, option, rows):
+    line = load(p, content, f"FROM read_csv('d.csv', {option})")
+    assert (line["status"], line["notes"]) == ("ok", []), line["message"]
+    assert p.sql("FROM o") == rows
+
+
+def test_a_title_that_cannot_be_a_row_is_skipped_with_a_note(p):
+    line = load(p, "Sales report\n\nid,name\n1,Ann\n2,Bob\n")
+    assert p.sql("FROM o") == ROWS
+    assert "skip = 2" in str(line["notes"])
+
+
+def test_rows_of_separators_alone_are_counted(p):
+    assert "2 rows of separators" in str(load(p, "id,name\n1,Ann\n,\n,Eve\n,\n")["notes"])
+
+
+def test_a_quote_after_the_sample_is_a_quote(p):
+    load(p, "id,name\n" + "1,Ann\n" * 30000 + '2,"Lee, Bob"\n')
+    assert p.column("SELECT name FROM o WHERE id = 2") == ["Lee, Bob"]

@@ -1,0 +1,113 @@
+"""The guard reaches every way in which a query reads CSV files, and examines each file once."""
+
+import gzip
+
+import pytest
+
+from ondatra_tui.warehouse.csv import files, values
+
+HASHES = "id,name\n#1,Ann\n#2,Eve\n3,Bob #4\n"  # unguarded, DuckDB takes two of these rows for comments
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT d.id FROM 'in/d.csv'",
+        "SELECT t.id FROM \"in/d.csv\" t WHERE name IS DISTINCT FROM 'in/d.csv'",
+        "SELECT t.id FROM range(1), t: 'in/d.csv'",
+        "SELECT d.id, 'in/d.csv' FROM range(1) JOIN 'in/d.csv' ON true",
+        "SELECT id, filename FROM 'in/*.csv'",
+        "WITH t AS (FROM read_csv_auto(['in/d.csv'],\n  -- a comment\n  header => true)) FROM t",
+        "SELECT read_csv.id FROM read_csv('in/' || 'd.csv')",
+    ],
+)
+@pytest.mark.parametrize("kind", ["table", "view"])
+def test_every_form_of_read_is_guarded(p, query, kind):
+    p.write("in/d.csv", HASHES)
+    p.model("o", query, f"kind: {kind}")
+    p.model("reader", "FROM o")
+    report = p.run()
+    assert (report["main.o"]["rows"], report["main.reader"]["rows"]) == (3, 3), report
+
+
+@pytest.mark.parametrize("query", ["FROM fixed()", "FROM passed('d.csv')"])
+def test_a_macro_is_corrected_for_a_table_and_refused_for_a_view(p, query):
+    p.write("d.csv", "id\n1\n")
+    p.write("config/a.sql", "CREATE MACRO fixed() AS TABLE FROM 'd.csv';")
+    p.write("config/b.sql", "CREATE MACRO passed(f) AS TABLE FROM read_csv(f);")
+    p.model("t", query)
+    p.model("v", query, "kind: view")
+    assert p.run().code == 0
+    p.write("d.csv", HASHES)
+    report = p.run()
+    assert report["main.t"]["rows"] == 3
+    assert "comment = ''" in report["main.v"]["message"]
+
+
+def test_a_file_on_the_search_path_is_guarded(p):
+    p.write("in/d.csv", HASHES)
+    p.write("config/path.sql", "SET file_search_path = 'in';")
+    p.model("o", "FROM 'd.csv'")
+    assert p.run()["main.o"]["rows"] == 3
+
+
+def test_packed_files_in_hive_partitions_are_guarded(p):
+    for year in (2025, 2026):
+        p.write(f"in/year={year}/d[1].csv.gz", gzip.compress(HASHES.encode()))
+    p.model("o", "FROM 'in/*/*.csv.gz'")
+    p.run()
+    assert p.sql("SELECT year, count(*) FROM o GROUP BY 1 ORDER BY 1") == [(2025, 3), (2026, 3)]
+
+
+def test_an_error_below_a_rewritten_call_keeps_its_line(p):
+    p.write("d.csv", HASHES)
+    p.model("o", "FROM read_csv(\n  'd.csv',\n  header = true\n)\nWHERE nothing")
+    assert p.run()["main.o"]["message"].startswith("models/o.sql:5:")
+
+
+def test_files_of_one_glob_may_differ_in_layout_and_gain_columns(p):
+    p.write("in/a.csv", "id,v\n1,10\n")
+    p.write("in/b.csv", "v;id\n20;2\n")
+    p.write("in/c.csv", "id,v,vat\n3,30,6\n")
+    p.model("o", "FROM 'in/*.csv'")
+    p.run()
+    assert p.sql("FROM o ORDER BY id") == [(1, 10, None), (2, 20, None), (3, 30, 6)]
+
+
+def test_a_file_that_lacks_a_column_is_named(p):
+    p.write("in/a.csv", "id,v\n1,10\n")
+    p.write("in/b.csv", "id,w\n2,20\n")
+    p.model("o", "FROM 'in/*.csv'")
+    assert "in/b.csv lacks the column v" in p.run()["main.o"]["message"]
+
+
+@pytest.mark.parametrize(("directives", "rows"), [((), 0), (("kind: append", "unique_key: id"), 1)])
+def test_a_zero_byte_file_is_an_empty_delivery(p, directives, rows):
+    p.model("o", "SELECT id, v * 2 AS twice FROM 'd.csv'", *directives)
+    p.write("d.csv", "id,v\n1,10\n")
+    p.run()
+    p.write("d.csv", "")
+    line = p.run()["main.o"]
+    assert (line["status"], line["rows"]) == ("ok", rows)
+
+
+def test_a_path_that_only_the_running_query_knows_gets_a_note(p):
+    p.write("d.csv", "id\n1\n")
+    p.write("config/m.sql", "CREATE MACRO named(stem) AS TABLE FROM read_csv(stem || '.csv');")
+    p.model("o", "FROM named('d')")
+    assert "not examined" in p.run()["main.o"]["notes"][0]
+
+
+def test_a_file_is_examined_once(p, monkeypatch):
+    p.model("o", "FROM 'in/*.csv'")
+    p.write("in/a.csv", "id\n1\n2\n")
+    p.run()
+    scanned, scan = [], values.scan
+    monkeypatch.setattr(
+        values, "scan", lambda cursor, paths, *more: scanned.extend(paths) or scan(cursor, paths, *more)
+    )
+    monkeypatch.setattr(files, "sniff", None)
+    p.model("o", "SELECT id + 1 AS id FROM 'in/*.csv'")
+    p.run()
+    p.write("in/b.csv", "id\n3\n")
+    assert (p.run()["main.o"]["rows"], scanned) == (3, ["in/b.csv"])
