@@ -187,7 +187,8 @@ def show_dashboard(
     gc.set_threshold(_GARBAGE_THRESHOLD)
     app = Dashboard(workspace, every=every, next_day=next_day)
     # A terminal that reports 0×0 is 80×25 to Rich and 80×24 to Textual, which would resize between the two for ever.
-    if app.console.size != (size := shutil.get_terminal_size()):
+    size = shutil.get_terminal_size()
+    if (app.console.width, app.console.height) != (size.columns, size.lines):
         app.console.size = size.columns, size.lines
 
     def leave() -> None:
