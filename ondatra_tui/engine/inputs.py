@@ -4,8 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from ondatra_tui.engine.files import MISSING, Files
-from ondatra_tui.engine.files import stamp_files as stamp_files
+from ondatra_tui.engine.files import MISSING, Files, stamp_files
 from ondatra_tui.engine.options import Context
 from ondatra_tui.engine.orphans import refuse_orphan
 from ondatra_tui.project.model import Kind, Model, Reads

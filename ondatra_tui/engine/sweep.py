@@ -42,6 +42,11 @@ class Sweep:
         if self._crew:
             self._crew.call_off(keys)
 
+    def include(self, keys: Iterable[str]) -> None:
+        """Adds models to the pass before it runs, unless their outcomes are known."""
+        self.keys |= set(keys) - self.earlier.keys()
+        self._unsettled = set(self.keys)
+
     def run(self, context: Context) -> None:
         if context.options.dry_run:
             self._rehearse(context)

@@ -64,6 +64,8 @@ class Run:
             self.workspace.database.reload_config()
         with self.workspace.session(self.project, self._hear_waiting, wait) as session:
             context, started = self._context(session), time.perf_counter()
+            if context.project is not self.project:  # a view or macro in the database may lead to more models
+                self.sweep.include(context.project.upstream(self.keys) - self.project.upstream(self.keys))
             if not self.options.dry_run and not self.workspace.history.path.exists():
                 # Making a history takes a slow import, which can run while DuckDB works.
                 Thread(target=import_module, args=["ondatra_tui.history.schema"]).start()

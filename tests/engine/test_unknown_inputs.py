@@ -97,7 +97,7 @@ def test_a_model_behind_a_view_or_a_macro_is_built_first(p, stored, query):
     p.model("aa", query)
     for size in (2, 3):
         p.model("zz", count(size))
-        assert list(p.run()) == ["main.zz", "main.aa"]
+        assert list(p.run("aa")) == ["main.zz", "main.aa"]
         assert p.column("FROM aa") == [size]
 
 

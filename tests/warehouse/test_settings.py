@@ -1,5 +1,7 @@
 """Settings in config/, and the name that the database is attached under."""
 
+from collections import Counter
+
 import pytest
 
 from tests.harness import count
@@ -55,3 +57,25 @@ def test_an_attached_database_may_have_the_databases_name(p):
     p.model("a", "FROM ondatra.main.t")
     assert p.run()["main.a"]["rows"] == 1
     assert p.run().written() == {"main.a"}
+
+
+@pytest.mark.parametrize(
+    ("directives", "stored"),
+    [
+        (("kind: append", "incremental: ts"), [(1, "a", 0.5), (1, "A", None), (2, "b", 1.5), (2, "b", 1.5)]),
+        (("kind: merge", "unique_key: k", "incremental: ts"), [(1, "a", 0.5), (1, "A", None), (2, "b", 1.5)]),
+        (("kind: partition", "group_key: k"), [(1, "a", 0.5), (1, "A", None), (2, "b", 1.5), (2, "b", 1.5)]),
+    ],
+)
+def test_settings_for_queries_do_not_change_what_a_load_stores(p, directives, stored):
+    p.write(
+        "config/settings.sql",
+        "SET default_order = 'desc'; SET default_null_order = 'nulls_first'; SET integer_division = true;"
+        "SET preserve_insertion_order = false; SET ieee_floating_point_ops = false",
+    )
+    p.model("t", "FROM 'a.csv'", *directives)
+    for text in ("1,a,0.5\n1,A,\n", "1,A,\n1,a,0.5000000000001\n2,b,1.5\n2,b,1.5\n"):
+        p.write("a.csv", f"ts,k,x\n{text}")
+        assert p.run().code == 0
+    assert Counter(p.sql("SELECT ts, k, round(x, 3) FROM t")) == Counter(stored)
+    assert p.run().written() == set()
