@@ -1,6 +1,7 @@
 """A check as a value: what it measures, apart from the limits that it sets."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import StrEnum
 from functools import cached_property
@@ -98,3 +99,15 @@ class Check:
     def key(self) -> str | None:
         """The history that this check belongs to."""
         return self.rule.measure.key if self.rule else None
+
+
+def with_distinct_keys(checks: list[Check]) -> list[Check]:
+    """The checks, with keys of their own for those that would share one although they name Δ and δ."""
+    spellings = {(check.key, check.rule.measure.non_ascii) for check in checks if check.rule}
+    per_key = Counter(key for key, _ in spellings)
+    return [
+        replace(check, rule=replace(check.rule, measure=replace(check.rule.measure, exact_case=True)))
+        if check.rule and per_key[check.key] > 1
+        else check
+        for check in checks
+    ]

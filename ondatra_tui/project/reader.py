@@ -6,7 +6,7 @@ from functools import reduce
 from operator import or_
 from pathlib import Path
 
-from ondatra_tui.checks.check import Check, Level, Rule
+from ondatra_tui.checks.check import Check, Level, Rule, with_distinct_keys
 from ondatra_tui.checks.grammar import parse_rule
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.errors import Invalid
@@ -123,7 +123,7 @@ def _stray(kind: Kind, given: dict[str, Directive]) -> Problem | None:
 
 def _checks(found: list[Directive], config: Config) -> tuple[tuple[Check, ...], dict[str, Reads]]:
     checks = []
-    check_reads = {}
+    reads = {}
     for each in found:
         if each.name not in tuple(Level):
             continue
@@ -134,12 +134,14 @@ def _checks(found: list[Directive], config: Config) -> tuple[tuple[Check, ...], 
             rule = parse_rule(each.value)
             if level is Level.CONSTRAINT and not PATTERNS[rule.measure.pattern].may_constrain:
                 raise Invalid(f"{rule.measure.pattern} judges the table, not its rows; make it an @audit")
-            if (reads := _rule_reads(rule, config)).has_inputs:
-                check_reads[rule.measure.key] = reads
+            reads[each.value] = _rule_reads(rule, config)
             checks.append(Check(level, each.value, each.line, rule))
         except Invalid as error:
             checks.append(Check(level, each.value, each.line, None, str(error)))
-    return tuple(checks), check_reads
+    checks = with_distinct_keys(checks)
+    return tuple(checks), {
+        check.key: reads[check.text] for check in checks if check.key and reads[check.text].has_inputs
+    }
 
 
 def _rule_reads(rule: Rule, config: Config) -> Reads:

@@ -113,6 +113,12 @@ def test_columns_that_differ_in_the_case_of_a_greek_letter_are_two(p, directives
     assert feed.stored() == [(1, 10, 20), (2, 10, 40)]
 
 
+def test_checks_on_columns_that_differ_in_the_case_of_a_greek_letter_are_two(p):
+    checks = ("max(Δ) < 15", "max(δ) < 15", "CHECK (δ < 15)", "CHECK (Δ < 15)")
+    feed = Feed(p, *(f"warning: {check}" for check in checks))
+    assert verdicts(feed.load("Δ,δ 10,20")) == ["pass", "fail", "fail", "pass"]
+
+
 def test_a_check_that_is_edited_to_the_other_greek_letter_is_measured_again(p):
     feed = Feed(p, "warning: max(Δ) < 15")
     assert verdicts(feed.load("Δ,δ 10,20")) == ["pass"]
