@@ -57,7 +57,7 @@ class Difference(NamedTuple):
             f"{_as('a.' + identifier(name), type_)} IS NOT DISTINCT FROM b.{identifier(name)}"
             for name, type_ in self.columns.items()
         )
-        order = ", ".join(f"a.{identifier(name)} IS NULL" for name in uncompared)
+        order = ", ".join(f"a.{identifier(name)} IS NULL ASC" for name in uncompared)
         twins = f"PARTITION BY {names(self.columns, 'b.')} {'ORDER BY ' + order if order else ''}"
         return f"""SELECT a.* FROM {relation} AS a JOIN {self.table} AS b ON {match} AND {side} * b.{_SURPLUS} > 0
             QUALIFY row_number() OVER ({twins}) <= {side} * b.{_SURPLUS}"""

@@ -25,7 +25,7 @@ def compare_with_golden(cursor: Cursor, path: str, relation: str, columns: Colum
         return Reading(0, base)
     odd = f"""SELECT 'extra' AS "(row is)", * FROM {found.only_left}
         UNION ALL SELECT 'missing', * FROM {found.only_right}"""
-    ordered = f"({odd}) ORDER BY {', '.join(map(identifier, compared))}"
+    ordered = f"({odd}) ORDER BY {', '.join(f'{identifier(name)} ASC' for name in compared)}"
     sample = rows.sample(cursor, {"(row is)": "VARCHAR", **compared}, ordered)
     note = f"{found.right:,} missing, {found.left:,} extra"
     if _look_alike(cursor, compared, found.only_left, found.only_right):

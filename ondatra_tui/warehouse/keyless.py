@@ -122,7 +122,7 @@ class KeylessAppend(NamedTuple):
     def _refuse_doubt(self, unknown: str, lacking: str, columns: dict[str, str]) -> None:
         position = self.position
         together = same([position]) if position and position in Columns(columns.items()) else "true"
-        pairs = f"{unknown} AS a SEMI JOIN {lacking} AS b ON {together} ORDER BY ALL"
+        pairs = f"{unknown} AS a SEMI JOIN {lacking} AS b ON {together} ORDER BY ALL ASC"
         if example := shown(self.cursor, columns, pairs):
             where = f"at one value of {position}, " if position else ""
             raise Invalid(

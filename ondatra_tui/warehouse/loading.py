@@ -76,7 +76,7 @@ class Load:
             numbered = f"(SELECT *, row_number() OVER () AS _ondatra_place FROM {self.result})"
             self.result, _ = self.cursor.stage(
                 f"SELECT a.* EXCLUDE (_ondatra_place) FROM {numbered} AS a "
-                f"SEMI JOIN ({differing}) AS b ON {same(identity)} ORDER BY a._ondatra_place"
+                f"SEMI JOIN ({differing}) AS b ON {same(identity)} ORDER BY a._ondatra_place ASC"
             )
         else:
             self.result, self.stored = rest

@@ -62,7 +62,7 @@ def with_valid_keys(cursor: Cursor, model: Model, result: Staged) -> Staged:
         relation, size = cursor.stage(
             f"SELECT * EXCLUDE (_ondatra_place) FROM (SELECT *, row_number() OVER () AS _ondatra_place "
             f"FROM {result.relation}) QUALIFY _ondatra_place = min(_ondatra_place) "
-            f"OVER (PARTITION BY {sort_key(result.columns)}) ORDER BY _ondatra_place"
+            f"OVER (PARTITION BY {sort_key(result.columns)}) ORDER BY _ondatra_place ASC"
         )
         result = Staged(relation, result.columns, size, result.rows - size)
         check_keys(cursor, model, result, "the result")
@@ -93,7 +93,7 @@ def check_keys(cursor: Cursor, model: Model, table: Staged, what: str) -> None:
             raise Invalid(f"{role} {name} is NULL in {counted(missing, 'row')} of {what}: {example}")
     if unique and not any(figures[each] == figures[count()] for each in kinds):
         keys = {name: table.columns[name] for name in unique}
-        repeated = f"(SELECT {names(keys)} FROM {table.relation} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL)"
+        repeated = f"(SELECT {names(keys)} FROM {table.relation} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL ASC)"
         if example := shown(cursor, keys, repeated):
             raise RepeatedKey(f"@unique_key is repeated in {what}, and has to be unique: {example}")
 

@@ -96,7 +96,8 @@ def read(cursor: Cursor, tables: Iterable[str]) -> dict[str, str]:
 def write(cursor: Cursor, table: str, key: str, encoded: str, *, exists: bool) -> None:
     place, model, state = _place(cursor, table), literal(key), literal(encoded)
     if exists:
-        cursor.rows(f"UPDATE {place} SET format = {FORMAT}, state = {state} WHERE model = {model}")
+        # Compared as bytes, since default_collation may call two models' names equal.
+        cursor.rows(f"UPDATE {place} SET format = {FORMAT}, state = {state} WHERE encode(model) = encode({model})")
     else:
         cursor.rows(f"INSERT INTO {place} VALUES ({model}, {FORMAT}, {state})")
 

@@ -79,3 +79,22 @@ def test_settings_for_queries_do_not_change_what_a_load_stores(p, directives, st
         assert p.run().code == 0
     assert Counter(p.sql("SELECT ts, k, round(x, 3) FROM t")) == Counter(stored)
     assert p.run().written() == set()
+
+
+def test_a_collation_does_not_mix_up_two_models(p):
+    p.write("config/settings.sql", "SET default_collation = 'noaccent'")
+    p.model("cafe", count(1))
+    for size in (2, 3):
+        p.model("café", count(size))
+        p.run()
+    p.sql("CREATE TABLE other AS SELECT 1")
+    assert p.run().written() == set()
+
+
+def test_a_descending_default_order_hides_no_write_by_another_program(p):
+    p.write("config/settings.sql", "SET default_order = 'desc'")
+    p.sql("CREATE TABLE source AS SELECT 1 AS x")
+    p.model("t", "FROM source")
+    p.run()
+    p.sql("INSERT INTO source VALUES (2)")
+    assert p.run()["main.t"]["rows"] == 2

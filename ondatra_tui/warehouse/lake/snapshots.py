@@ -48,7 +48,8 @@ class Snapshots:
     def _read(self, cursor: Cursor, first: int, last: int) -> list[tuple[int, str, dict[str, list[str]]]]:
         rows = cursor.rows(
             "SELECT epoch_us(snapshot_time), snapshot_id, coalesce(commit_extra_info, ''), changes "
-            f"FROM ducklake_snapshots('{CATALOG}') WHERE snapshot_id BETWEEN {first} AND {last} ORDER BY snapshot_id"
+            f"FROM ducklake_snapshots('{CATALOG}') WHERE snapshot_id BETWEEN {first} AND {last} "
+            "ORDER BY snapshot_id ASC"
         )
         self._marks |= {number: f"{number} {time}" for time, number, *_ in rows}
         return [row[1:] for row in rows]
