@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ondatra_tui.errors import Invalid
 from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.warehouse.csv.layout import Layout
 from ondatra_tui.warehouse.cursor import Cursor
 
 OPTIONS = {"DATE": "dateformat", "TIMESTAMP": "timestampformat"}
@@ -21,9 +22,15 @@ class Dates(NamedTuple):
     """For each column, the format that DuckDB guessed."""
 
 
-def is_open(format_: str) -> bool:
-    """Whether the text could be read in another order too. After a four-digit year, the month always comes first."""
-    return _DATE_PART.match(format_) is not None
+def open_formats(layout: Layout) -> dict[str, str]:
+    """The guessed formats that leave the order open. After a four-digit year, the month always comes first."""
+    return {option: format_ for option, format_ in layout.formats.items() if _DATE_PART.match(format_)}
+
+
+def spelling(layout: Layout) -> str:
+    """Equal for files whose dates differ in their order at most."""
+    formats = layout.formats | {option: reordered(format_, "dmy") for option, format_ in open_formats(layout).items()}
+    return next((format_[: len("%d/%m/%Y")] for format_ in formats.values()), "")
 
 
 def reordered(format_: str, order: str) -> str:

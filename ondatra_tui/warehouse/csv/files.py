@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from ondatra_tui.errors import Invalid
 from ondatra_tui.project.source import file_stamp
+from ondatra_tui.sql.quoting import literal
 from ondatra_tui.sql.tokens import digest
 from ondatra_tui.warehouse.csv.cache import Cache
 from ondatra_tui.warehouse.csv.calls import Options
 from ondatra_tui.warehouse.csv.layout import Layout, signature, sniff
-from ondatra_tui.warehouse.csv.values import Sample, sample
+from ondatra_tui.warehouse.csv.samples import Sample, sample
 from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
 
 
@@ -28,10 +29,7 @@ def stamp_paths(cursor: Cursor, patterns: list[str]) -> dict[str, str]:
     """Each file's stamp by its path, in DuckDB's order. It is empty if a pattern matches no file."""
     stamps: dict[str, str] = {}
     for pattern in patterns:
-        with cursor.translating() as connection:
-            paths = (
-                [(pattern,)] if os.path.isfile(pattern) else connection.execute("FROM glob(?)", [pattern]).fetchall()
-            )
+        paths = [(pattern,)] if os.path.isfile(pattern) else cursor.rows(f"FROM glob({literal(pattern)})")
         if not paths:
             return {}
         stamps |= {path: f"{path} {file_stamp(path)}" for (path,) in sorted(paths)}
@@ -44,13 +42,18 @@ def group_files(cursor: Cursor, cache: Cache, stamps: dict[str, str], given: Opt
     for path, stamp in stamps.items():
         if name := cache.compute(partial(_signature, path), "signature", stamp):
             alike.setdefault(name, []).append(path)
+
+    def examined(path: str) -> Group:
+        layout, seen = cache.compute(partial(_examine, cursor, path, given), "layout", stamps[path])
+        return Group([], Layout(*layout), Sample(*seen))
+
     groups: dict[str, Group] = {}
     for paths in alike.values():
-        largest = max(paths, key=os.path.getsize)
-        layout, seen = cache.compute(partial(_examine, cursor, largest, given), "layout", stamps[largest])
-        group = Group([], Layout(*layout), Sample(*seen))
-        # Titles, headerless files and packed files differ in their first line, and may still be laid out alike.
-        groups.setdefault(repr(group), group).paths.extend(paths)
+        shared = examined(max(paths, key=os.path.getsize))
+        # Files that share a title, and not their header line, may differ below it.
+        titled = shared.layout.title_lines or given.keys() & {"skip", "comment"}
+        for group, members in [(examined(path), [path]) for path in paths] if titled else [(shared, paths)]:
+            groups.setdefault(repr(group._replace(paths=[])), group).paths.extend(members)
     return list(groups.values())
 
 
@@ -72,7 +75,7 @@ def explained(paths: list[str]) -> Iterator[None]:
         yield
     except QueryFailed as error:
         text = str(error)
-        path = next((path for path in paths if f"file = {path}" in text), paths[0])
+        path = next((path for path in paths if f"file = {path}" in text or f'"{path}"' in text), paths[0])
         raise Invalid(f"{path}: {_explanation(text)}") from None
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from ondatra_tui.errors import Invalid
@@ -92,9 +93,8 @@ class CsvGuard:
         try:
             if not (groups := group_files(self.cursor, cache, stamps, given)):
                 return self._empty_delivery(call, next(iter(stamps)), earlier)
-            reading = Reading(
-                self.cursor, cache, stamps, given, earlier, lambda *column: self._keeps_text(earlier, *column)
-            )
+            date_order = earlier.date_order if earlier else None
+            reading = Reading(self.cursor, cache, stamps, given, date_order, partial(self._keeps_text, earlier))
             parts = reading.parts(groups)
         finally:
             cache.save()
@@ -103,6 +103,8 @@ class CsvGuard:
             {name: TEXT for name, type_ in earlier.columns.items() if type_ == TEXT} if earlier and self.adding else {}
         )
         self.reads[key] = CsvRead(reading.columns | texts, reading.date_order)
+        if self.model.kind is not Kind.VIEW:
+            parts = [part._replace(options={**part.options, **part.shortcut}) for part in parts]
         return _relation(call, parts, whole=len(parts[0].paths) == len(stamps), sql=sql)
 
     def _check_same_rows(self, call: Call, replacement: str, paths: list[str]) -> None:
@@ -142,7 +144,7 @@ class CsvGuard:
         """Whether the column was text so far. A rebuild may make it a number, as when a stray word was removed."""
         if not self.state or not (self.adding or guess == "BOOLEAN"):
             return False
-        if earlier and earlier.columns.get(name):
+        if earlier and earlier.columns.get(name) and self.state.logic == self.model.logic:
             return earlier.columns[name] == TEXT
         if not self.adding or (name, TEXT) not in self.state.version.columns:
             return False

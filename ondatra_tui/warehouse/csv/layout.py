@@ -153,7 +153,9 @@ def _check_single_column(path: str, lines: list[str]) -> None:
     lines = [re.sub(r'"[^"]*"', "", line) for line in lines]
     for delimiter in _DELIMITERS:
         counts = [line.count(delimiter) for line in lines if line.strip()]
-        if counts and (counts[0] or sum(map(bool, counts)) > 0.8 * len(counts)):
+        usual = max(filter(None, counts), key=counts.count, default=0)
+        like_table = counts.count(usual) > max(1, len(counts) / 2) and usual > (delimiter in ";|")
+        if counts and (counts[0] or like_table):
             odd = (number for number, line in enumerate(lines, 1) if line and line.count(delimiter) != counts[0])
             number = next(odd, None)
             raise Invalid(

@@ -1,6 +1,5 @@
 """Checks the values of CSV files against the types that DuckDB guessed from a sample."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -9,32 +8,8 @@ from ondatra_tui.warehouse.csv.calls import Options
 from ondatra_tui.warehouse.csv.layout import TEXT, Layout
 from ondatra_tui.warehouse.cursor import Cursor
 
-_SAMPLE_ROWS = 200
 _FILE = "_ondatra_file"
 INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"}
-_PLAIN_NUMBER = r"[-+]?\d+(\.\d+)?"
-_NUMBER_OPTIONS = {
-    "thousands = ','": r"[-+]?\d{1,3}(,\d{3})*\.\d+|[-+]?\d{1,3}(,\d{3}){2,}|[-+]?\d{1,3}",
-    "decimal_separator = ',' (or thousands = ',')": r"[-+]?\d{1,3}(,\d{3})?",
-    "decimal_separator = ','": r"[-+]?\d+(,\d+)?",
-    "decimal_separator = ',', thousands = '.'": r"[-+]?\d{1,3}(\.\d{3})*(,\d+)?",
-    "thousands = ' '": r"[-+]?\d{1,3}( \d{3})*(\.\d+)?",
-    "decimal_separator = ',', thousands = ' '": r"[-+]?\d{1,3}( \d{3})*(,\d+)?",
-    "thousands = ''''": r"[-+]?\d{1,3}('\d{3})*(\.\d+)?",
-}
-
-
-class Sample(NamedTuple):
-    """What the first rows of a file show. It holds no values, since it is cached in a file."""
-
-    filled: list[str]
-    """The columns that have a value."""
-    short_dates: list[str]
-    """The columns of dates that do not start with a four-digit year."""
-    long_integers: list[str]
-    """The columns of integers, some with more digits than a DOUBLE keeps."""
-    advice: dict[str, str]
-    """For each column of numbers that DuckDB reads as text, the option that makes them numbers."""
 
 
 class Scan(NamedTuple):
@@ -44,32 +19,6 @@ class Scan(NamedTuple):
     empty_rows: int
     needs: list[list[str]]
     """Pairs of a column and a type that some value of it needs."""
-
-
-def sample(cursor: Cursor, path: str, layout: Layout, given: Options) -> Sample:
-    rows = cursor.rows(f"FROM {layout.as_text([path], given)} LIMIT {_SAMPLE_ROWS}")
-    columns = {name: [row[index].strip() for row in rows if row[index]] for index, name in enumerate(layout.columns)}
-    columns = {name: values for name, values in columns.items() if values}
-    return Sample(
-        list(columns),
-        [name for name, values in columns.items() if _all_match(r"\d\d?[/. -]\d\d?[/. -]\d{2,4}( .*)?", values)],
-        [name for name, values in columns.items() if max(map(len, values)) > 15 and _all_match(r"-?\d+", values)],
-        {
-            name: option
-            for name, values in columns.items()
-            if layout.columns[name] == TEXT and (option := _number_option(values))
-        },
-    )
-
-
-def _all_match(pattern: str, values: list[str]) -> bool:
-    return all(map(re.compile(pattern).fullmatch, values))
-
-
-def _number_option(values: list[str]) -> str | None:
-    if _all_match(_PLAIN_NUMBER, values):
-        return None
-    return next((option for option, pattern in _NUMBER_OPTIONS.items() if _all_match(pattern, values)), None)
 
 
 def scan(

@@ -75,3 +75,8 @@ def test_an_earlier_delivery_settles_the_order_even_without_the_private_folder(p
     shutil.rmtree(p.root / ".ondatra")
     deliver(p, "id,sold\n2,04/01/2026\n")
     assert days(p)[-1] == "2026-04-01"
+
+
+def test_dates_in_a_column_that_starts_empty_need_settling_too(p):
+    p.model("o", "FROM 'd.csv'")
+    assert "dateformat" in deliver(p, "id,sold\n" + "1,\n" * 500 + "2,04/01/2026\n")["message"]

@@ -111,3 +111,11 @@ def test_a_file_is_examined_once(p, monkeypatch):
     p.run()
     p.write("in/b.csv", "id\n3\n")
     assert (p.run()["main.o"]["rows"], scanned) == (3, ["in/b.csv"])
+
+
+def test_files_that_share_a_title_may_differ_below_it(p):
+    p.write("in/a.csv", "Sales\nid,v\n1,10\n2,20\n3,30\n4,40\n")
+    p.write("in/b.csv", "Sales\nv,id\n50,5\n")
+    p.model("o", "FROM 'in/*.csv'")
+    p.run()
+    assert p.column("SELECT v FROM o WHERE id = 5") == [50]

@@ -69,3 +69,11 @@ def test_numbers_that_stay_text_get_a_note_with_the_option(p, number, option):
     p.model("o", f"FROM read_csv('d.csv', {option})")
     assert p.run()["main.o"]["notes"] == []
     assert p.column("SELECT v FROM o") in ([10.5], [1234.5])
+
+
+@pytest.mark.parametrize("values", [["1", "2", "3", "n/a"], ["1.5", "(2.5)"], ["1\xa0200,5"], [" Ann", " Bob"]])
+def test_text_that_was_probably_not_meant_gets_a_note_until_the_query_confirms_it(p, values):
+    p.model("o", "FROM 'd.csv'")
+    assert "types = {'v': 'VARCHAR'}" in deliver(p, "id;v\n" + "".join(f"1;{value}\n" for value in values))["notes"][0]
+    p.model("o", "FROM read_csv('d.csv', types = {'v': 'VARCHAR'})")
+    assert p.run()["main.o"]["notes"] == []

@@ -1,0 +1,33 @@
+"""Notes on CSV files that were read without loss, but perhaps not as they were meant."""
+
+from collections.abc import Iterator, Mapping, Set
+
+from ondatra_tui.results import Note, NoteKind
+from ondatra_tui.text import counted
+from ondatra_tui.warehouse.csv.calls import Options
+from ondatra_tui.warehouse.csv.files import Group
+from ondatra_tui.warehouse.csv.layout import NAMING_OPTIONS, TEXT
+from ondatra_tui.warehouse.csv.values import Scan
+
+
+def file_notes(
+    groups: list[Group], scans: Mapping[str, Scan], given: Options, guessed_text: Set[str]
+) -> Iterator[Note]:
+    """Each subject gets one note, which names the first file that it applies to."""
+    advised = {
+        name: f"{group.paths[0]}: {text}" for group in groups[::-1] for name, text in group.sample.advice.items()
+    }
+    yield from (Note(NoteKind.FILE, text) for name, text in advised.items() if name in guessed_text)
+    if titled := next((group for group in groups if group.layout.title_lines), None):
+        lines, skip = counted(titled.layout.title_lines, "line"), titled.layout.dialect["skip"]
+        text = f"{titled.paths[0]}: skipped {lines} above the header. Pass skip = {skip} to read_csv to confirm it"
+        yield Note(NoteKind.FILE, text)
+    headless = (group for group in groups if group.layout.dialect.get("header") == "false")
+    doubtful = next((group for group in headless if TEXT in group.layout.columns.values()), None)
+    if doubtful and not given.keys() & NAMING_OPTIONS:
+        text = f"{doubtful.paths[0]}: the first line is read as a row. Pass header = true or false to read_csv"
+        yield Note(NoteKind.FILE, text)
+    if empty := {path: scan.empty_rows for path, scan in scans.items() if scan.empty_rows}:
+        rows = sum(empty.values())
+        files = next(iter(empty)) + (f" and {counted(len(empty) - 1, 'other file')}" if len(empty) > 1 else "")
+        yield Note(NoteKind.FILE, f"{files}: {counted(rows, 'row')} of separators alone, read as NULL throughout", rows)
