@@ -98,7 +98,7 @@ class Reading:
         options = {**groups[0].layout.dialect, **self.given}
         if "columns" in self.given and "header" not in self.given:
             del options["header"]  # the declared columns tell DuckDB more than the guess knew
-        if len({frozenset(map(str.lower, group.layout.columns)) for group in groups}) > 1:
+        if len({frozenset(group.layout.columns) for group in groups}) > 1:
             options.setdefault("union_by_name", "true")
         formats, date_types = self._settle_dates(groups)
         guessed = self._guess(groups, paths, options | formats)

@@ -42,14 +42,14 @@ def scan(
 
 
 def _tests(guessed: Mapping[str, str], given: Options) -> Iterator[tuple[str, str, str]]:
-    """A column, a wider type, and the condition on a value that calls for it. Patterns would cost far more."""
+    """A column, a wider type, and the condition on a value that calls for it. Patterns and OR cost far more."""
     point = given.get("decimal_separator", "'.'")
     for name, type_ in guessed.items():
         column = identifier(name)
         if type_ in INTEGERS:
-            fraction = f"contains({column}, {point})"
-            yield name, "DOUBLE", f"{fraction} OR contains({column}, 'e') OR contains({column}, 'E')"
-            yield name, TEXT, f"prefix({column}, '0') AND strlen({column}) > 1 AND NOT {fraction}"
+            yield name, "DOUBLE", f"contains({column}, {point})"
+            yield name, "DOUBLE", f"instr({column}, '-') > 1"  # a negative exponent
+            yield name, TEXT, f"{column} BETWEEN '00' AND '0~'"  # a zero, and then a digit or a letter
         elif type_ == "DATE" and "dateformat" not in given:
             yield name, "TIMESTAMP", f"contains({column}, ':')"
 

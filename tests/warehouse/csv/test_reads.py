@@ -119,3 +119,12 @@ def test_files_that_share_a_title_may_differ_below_it(p):
     p.model("o", "FROM 'in/*.csv'")
     p.run()
     assert p.column("SELECT v FROM o WHERE id = 5") == [50]
+
+
+@pytest.mark.parametrize("header", ["id,v", "ID,v"])
+def test_files_of_one_glob_may_be_saved_differently(p, header):
+    for name, content in enumerate(["id,v\r\n1,a\r\n", "id,v\n2,b\n", "id,v\r3,c\r", f"\ufeff{header}\n4,d"]):
+        p.write(f"in/{name}.csv", content)
+    p.model("o", "FROM 'in/*.csv'")
+    p.run()
+    assert p.sql("FROM o ORDER BY id") == [(1, "a"), (2, "b"), (3, "c"), (4, "d")]
