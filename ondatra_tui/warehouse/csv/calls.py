@@ -12,18 +12,12 @@ Options = Mapping[str, str]
 
 _CSV_PATH = re.compile(r"(?i)\.[ct]sv(\.gz|\.zst)?$")
 _SYNONYMS = {"sep": "delim", "dtypes": "types", "column_types": "types", "column_names": "names"}
-_BEFORE_TABLE = {"FROM", "JOIN", "PIVOT", "UNPIVOT", "PIVOT_WIDER", "PIVOT_LONGER", "SUMMARIZE", "DESCRIBE", "TABLE"}
+_IMPLY_FROM = {"SUMMARIZE", "DESCRIBE"}
+_BEFORE_TABLE = _IMPLY_FROM | {"FROM", "JOIN", "PIVOT", "UNPIVOT", "PIVOT_WIDER", "PIVOT_LONGER"}
+_FUNCTIONS_WITH_FROM = {"TRIM", "EXTRACT", "SUBSTRING", "OVERLAY"}
 _OTHER_CLAUSES = {"SELECT", "WHERE", "GROUP", "ORDER", "HAVING", "QUALIFY", "WINDOW", "LIMIT", "VALUES"}
-_NOT_ALIASES = (KEYWORDS - {"AS"}) | {
-    "NATURAL",
-    "POSITIONAL",
-    "WINDOW",
-    "OFFSET",
-    "FETCH",
-    "TABLESAMPLE",
-    "PIVOT",
-    "UNPIVOT",
-}
+_AFTER_TABLE = {"NATURAL", "POSITIONAL", "WINDOW", "OFFSET", "FETCH", "TABLESAMPLE", "PIVOT", "UNPIVOT"}
+_NOT_ALIASES = (KEYWORDS | _AFTER_TABLE) - {"AS", "WITH"}  # an alias comes after WITH ORDINALITY
 _OPENING, _CLOSING = {"(", "[", "{"}, {")", "]", "}"}
 
 
@@ -37,6 +31,8 @@ class Call(NamedTuple):
     options: Options
     alias: str | None
     """The name that DuckDB gives it, where the query gives none."""
+    lead: str = ""
+    """What has to precede a function in this place."""
 
 
 def is_csv(path: str) -> bool:
@@ -70,30 +66,44 @@ def struct(types: Mapping[str, str]) -> str:
 
 def find_calls(sql: str) -> Iterator[Call]:
     tokens = code(tokenize(sql))
-    in_from = [False]  # for each open bracket
-    table_next = False
+    words = [*(token.word for token in tokens), ""]
+    table_places = set(_table_places(words))
     resume = 0
     for index, token in enumerate(tokens):
         if index < resume:
             continue
-        word, before = token.word, tokens[index - 1].word if index else ""
-        after = tokens[index + 1].word if index + 1 < len(tokens) else ""
-        if token.value.lower() in {"read_csv", "read_csv_auto"} and after == "(" and before != ".":
+        if token.value.lower() in {"read_csv", "read_csv_auto"} and words[index + 1] == "(":
             parts, resume = _split_arguments(tokens, index + 2)
+            first = index
+            while words[first - 1] == ".":  # as in system.main.read_csv
+                first -= 2
             if parts[0]:
-                alias = None if _has_alias(tokens, index, resume) else token.value.lower()
-                yield Call(token.start, tokens[resume - 1].end, _text(parts[0]), _options(parts[1:]), alias)
-        elif table_next and token.kind in {Lexeme.STRING, Lexeme.QUOTED} and is_csv(token.value) and after != ".":
+                alias = None if _has_alias(tokens, first, resume) else token.value.lower()
+                yield Call(tokens[first].start, tokens[resume - 1].end, _text(parts[0]), _options(parts[1:]), alias)
+        elif index in table_places and token.kind in {Lexeme.STRING, Lexeme.QUOTED} and is_csv(token.value):
             alias = None if _has_alias(tokens, index, index + 1) else _implicit_alias(token.value)
-            yield Call(token.start, token.end, literal(token.value), {}, alias)
-        elif word in _OPENING:
-            in_from.append(table_next)
-        elif word in _CLOSING and len(in_from) > 1:
-            in_from.pop()
-        elif word in _OTHER_CLAUSES or (word == "FROM" and before != "DISTINCT"):
-            in_from[-1] = word == "FROM"
-        starts_table = word in _BEFORE_TABLE and before != "DISTINCT"
-        table_next = starts_table or (in_from[-1] and word in {",", "(", ":"})
+            lead = "FROM " if words[index - 1] in _IMPLY_FROM else ""
+            yield Call(token.start, token.end, literal(token.value), {}, alias, lead)
+
+
+def _table_places(words: list[str]) -> Iterator[int]:
+    """The indexes at which a table's name may stand, so that a string there is a path."""
+    clauses = [""]  # for each open bracket: FROM, the function that it belongs to, or nothing
+    table_next = False
+    for index, word in enumerate(words):
+        before = words[index - 1]
+        if table_next:
+            yield index
+        in_expression = before == "DISTINCT" or clauses[-1] in _FUNCTIONS_WITH_FROM
+        if word in _OPENING:
+            clauses.append("FROM" if table_next else before if before in _FUNCTIONS_WITH_FROM else "")
+        elif word in _CLOSING and len(clauses) > 1:
+            clauses.pop()
+        elif word in _OTHER_CLAUSES or (word == "FROM" and not in_expression):
+            clauses[-1] = "FROM" if word == "FROM" else ""
+        table_next = (word in _BEFORE_TABLE and not in_expression) or (
+            clauses[-1] == "FROM" and word in {",", "(", ":"}
+        )
 
 
 def _split_arguments(tokens: list[Token], start: int) -> tuple[list[list[Token]], int]:
@@ -117,7 +127,7 @@ def _options(parts: list[list[Token]]) -> Options:
     for name, *value in filter(None, parts):
         while value and value[0].text in {":", "=", ">"}:
             del value[0]
-        options[_SYNONYMS.get(name.value.lower(), name.value.lower())] = _text(value)
+        options[_SYNONYMS.get(name.value.lower(), name.value.lower())] = _text(value) or "true"
     return options
 
 

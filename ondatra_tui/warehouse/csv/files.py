@@ -98,4 +98,4 @@ def _explanation(error: str) -> str:
             "DuckDB cannot tell how the file is laid out. Look for lines with other numbers of fields, mixed line ends "
             "or an open quote, or pass read_csv delim, skip, encoding or strict_mode = false"
         )
-    return error
+    return error.replace("sniff_csv", "read_csv")

@@ -75,7 +75,7 @@ class CsvGuard:
             if replacement:
                 alias = f" AS {identifier(call.alias)}" if call.alias else ""
                 newlines = "\n" * (sql.count("\n", call.start, call.end) - replacement.count("\n"))
-                sql = f"{sql[: call.start]}{replacement}{newlines}{alias}{sql[call.end :]}"
+                sql = f"{sql[: call.start]}{call.lead}{replacement}{newlines}{alias}{sql[call.end :]}"
         return sql
 
     def _guarded(self, call: Call, stamps: dict[str, str], sql: str) -> str | None:

@@ -18,6 +18,9 @@ HASHES = "id,name\n#1,Ann\n#2,Eve\n3,Bob #4\n"  # unguarded, DuckDB takes two of
         "SELECT d.id, 'in/d.csv' FROM range(1) JOIN 'in/d.csv' ON true",
         "SELECT id, filename FROM 'in/*.csv'",
         "WITH t AS (FROM read_csv_auto(['in/d.csv'],\n  -- a comment\n  header => true)) FROM t",
+        "FROM system.main.read_csv('in/d.csv', header) WITH ORDINALITY",
+        "SELECT trim('i' FROM 'in/d.csv') AS t FROM 'in/d.csv'",
+        "SELECT unnest(range(count)) AS n FROM (SUMMARIZE 'in/d.csv') WHERE column_name = 'id'",
         "SELECT read_csv.id FROM read_csv('in/' || 'd.csv')",
     ],
 )
