@@ -5,8 +5,8 @@ import gc
 
 
 def start() -> None:
-    # Nearly all that a command allocates lives until it exits. Searching that for garbage, during the imports and
-    # again at the exit, is wasted. The commands that stay open undo this.
+    # Nearly all that a command allocates lives until it exits, so garbage collection during imports and at exit
+    # is wasted time. Long-running commands turn it back on.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     from ondatra_tui.cli import main

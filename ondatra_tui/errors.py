@@ -1,24 +1,24 @@
-"""Failures that a user can cause. Each carries a message that is fit to show as it is."""
+"""Errors that a user can cause. Each has a message that can be shown as it is."""
 
 
 class UserError(Exception):
-    """Shown as one message, never as a traceback."""
+    """The base of errors that are shown as one message, never as a traceback."""
 
     exit_code = 1
 
 
 class Refused(UserError):
-    """An action was understood, and declined."""
+    """Raised when a valid request is declined."""
 
 
 class Unusable(UserError):
-    """Wrong usage, or a project, database or history that cannot be opened."""
+    """Raised for wrong usage, or when a project, database or history cannot be opened."""
 
     exit_code = 2
 
 
 class Invalid(UserError):
-    """A file, query or check cannot be read or measured. `line` counts from 1."""
+    """Raised when a file, query or check cannot be parsed or measured. `line` counts from 1."""
 
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
@@ -26,7 +26,7 @@ class Invalid(UserError):
 
 
 class Cancelled(Exception):
-    """The work under way was called off, and rolled back."""
+    """Raised when running work was cancelled and rolled back."""
 
 
 OUT_OF_MEMORY = "out of memory; whatever was under way is rolled back. Free some, or raise the limit (`ulimit -v`)"

@@ -1,4 +1,4 @@
-"""The frozen records that the engine emits, the history keeps and the screen shows."""
+"""Immutable result types that the engine emits, the history stores and the dashboard shows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +11,8 @@ from ondatra_tui.checks.reading import Reading, Row, Verdict
 
 
 class Status(StrEnum):
+    """A model's status after a run."""
+
     OK = "ok"
     FAILED = "failed"
     ERROR = "error"
@@ -19,7 +21,7 @@ class Status(StrEnum):
 
 
 class Remedy(StrEnum):
-    """A way on for a held model."""
+    """An action that lets a held model run again."""
 
     FULL_REFRESH = "full-refresh"
     FORWARD_ONLY = "forward-only"
@@ -28,106 +30,95 @@ class Remedy(StrEnum):
 class NoteKind(StrEnum):
     """The subject of a note."""
 
-    ROWS = "rows"
-    """Rows of the result were not loaded, or were loaded once in place of several times."""
-    SCHEMA = "schema"
-    """A delivery added, lacked or retyped a column. It makes `run --strict` exit with 1."""
+    ROWS = "rows"  # result rows were not loaded, or duplicates were loaded only once
+    SCHEMA = "schema"  # a delivery added, lacked or retyped a column; `run --strict` then exits with 1
     FILE = "file"
     CURSOR = "cursor"
     MODEL = "model"
 
 
 class Note(NamedTuple):
-    """Something that the user should know about a run, and that changes no verdict."""
+    """A message about a run that the user should see, and that changes no verdict."""
 
     kind: NoteKind
     text: str
-    rows: int | None = None
-    """The number of rows that it is about, if it counts any."""
+    rows: int | None = None  # the number of rows affected, if known
 
 
 @dataclass(frozen=True)
 class CheckResult:
+    """The result of evaluating one check."""
+
     check: Check
     verdict: Verdict
     value: Value | None = None
     message: str | None = None
     sample: tuple[Row, ...] = ()
-    readings: tuple[Reading, ...] = ()
-    """One for each window judged, oldest first."""
+    readings: tuple[Reading, ...] = ()  # one for each window evaluated, oldest first
 
 
 @dataclass(frozen=True)
 class Version:
-    """The table that a model's checks were measured on: committed, or an attempt that was rolled back."""
+    """The table version that a model's checks measured: either committed or a rolled-back attempt."""
 
-    content: str
-    """A fingerprint of its columns and rows."""
+    content: str  # a fingerprint of its columns and rows
     rows: int
     columns: tuple[tuple[str, str], ...]
-    arrival: str
-    """Changes when data arrives anywhere upstream, and not with an edit."""
-    lineage: str
-    """Changes with an edit anywhere upstream, and not when data arrives."""
+    arrival: str  # changes when data arrives anywhere upstream, but not with an edit
+    lineage: str  # changes with an edit anywhere upstream, but not when data arrives
     newest: Mapping[str, int] = field(default_factory=dict)
-    """For each time column in lower case, its newest value in microseconds on the wall clock."""
+    """Each time column's newest value in wall-clock microseconds, by lower-case name."""
 
 
 class Changes(NamedTuple):
-    """What a write did, or would have done."""
+    """A summary of what a write changed, or would have changed."""
 
     rows_before: int | None
     rows_after: int
-    added: int | None = None
-    """Counted for the accumulating kinds only, as is `removed`. An updated row counts in both."""
+    added: int | None = None  # like `removed`, counted for incremental kinds only; an updated row counts in both
     removed: int | None = None
-    columns: tuple[tuple[str, str | None, str | None], ...] = ()
-    """Each column that changed, with its type before and after."""
-    same: bool = False
-    """The content is identical."""
+    columns: tuple[tuple[str, str | None, str | None], ...] = ()  # each changed column's old and new type
+    same: bool = False  # whether the content is identical
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """How one model settled."""
+    """The result of running one model."""
 
     key: str
     model: str
     path: str
     status: Status
     written: bool = False
-    rows: int | None = None
-    """In the committed table."""
-    message: str | None = None
-    """Why it is not ok."""
+    rows: int | None = None  # in the committed table
+    message: str | None = None  # why the status is not ok
     line: int | None = None
     notes: tuple[Note, ...] = ()
     checks: tuple[CheckResult, ...] = ()
     version: Version | None = None
     rolled_back: bool = False
-    incident: bool = False
-    """It went through only because an audit was accepted just now."""
+    incident: bool = False  # whether it committed only because an audit was accepted in this run
     changes: Changes | None = None
     remedies: tuple[Remedy, ...] = ()
     profiles: tuple["Profile", ...] = ()
-    """Of an attempt that was rolled back. A committed table is profiled later, so that its verdict need not wait."""
+    """Profiles of a rolled-back attempt. A committed table is profiled later, so that its verdict need not wait."""
     seconds: float = 0.0
 
     @property
     def live(self) -> bool:
-        """The rows that fail a constraint or an audit can be read now: no rollback could take them away."""
+        """Whether rows that fail a constraint or an audit are readable now, because no rollback could remove them."""
         return self.status is Status.FAILED and not self.rolled_back
 
     @property
     def schema_changed(self) -> bool:
-        """A delivery added, lacked or retyped a column."""
+        """Whether a delivery added, lacked or retyped a column."""
         return any(note.kind is NoteKind.SCHEMA for note in self.notes)
 
     @property
     def warned(self) -> bool:
-        """A warning failed, or could not be measured."""
+        """Whether a warning failed or could not be measured."""
         bad = {Verdict.FAIL, Verdict.ERROR}
-        return any(each.check.level is Level.WARNING and each.verdict in bad for each in self.checks)
+        return any(result.check.level is Level.WARNING and result.verdict in bad for result in self.checks)
 
 
 class Point(NamedTuple):
@@ -135,43 +126,39 @@ class Point(NamedTuple):
 
     at: datetime
     reading: Reading
-    observation: bool = True
-    """It measured new data. The others are drawn, and are no evidence."""
-    edit: bool = False
-    """An edit changed the table's rows here."""
+    observation: bool = True  # whether it measured new data; other points are charted but not used as evidence
+    edit: bool = False  # whether an edit changed the table's rows here
     reconstructed: bool = False
     rolled_back: bool = False
     incident: bool = False
-    order: int = 0
-    """Rises in the order in which points were recorded."""
+    order: int = 0  # increases in the order in which points were recorded
 
 
 class ColumnProfile(NamedTuple):
-    """A sketch of one column, perhaps from a sample. Shares are of all rows."""
+    """Summary statistics of one column, possibly from a sample. Shares are fractions of all rows."""
 
     name: str
     type: str
     nulls: float
-    categories: tuple[tuple[str, float], ...] = ()
-    """The most frequent, with their shares, for anything but a number."""
-    quantiles: tuple[float, ...] = ()
-    """For a number: the lowest value, every fifth percentile, and the highest."""
+    categories: tuple[tuple[str, float], ...] = ()  # the most frequent values and their shares, unless numeric
+    quantiles: tuple[float, ...] = ()  # for a number: the minimum, every fifth percentile and the maximum
     mean: float | None = None
 
 
 @dataclass(frozen=True)
 class Profile:
+    """The column profiles of a table version, or of one period of it."""
+
     at: datetime
     rows: int
     columns: tuple[ColumnProfile, ...]
-    period: int = 0
-    """The seconds up to `at` whose rows it covers, or 0 for the whole table."""
+    period: int = 0  # the seconds up to `at` whose rows it covers, or 0 for the whole table
     reconstructed: bool = False
     rolled_back: bool = False
 
 
 class RunEntry(NamedTuple):
-    """One line of the log: a model that did work, or whose status changed."""
+    """One entry in the run log: a model that did work, or whose status changed."""
 
     run: int
     at: datetime
@@ -187,28 +174,27 @@ class RunEntry(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Rows to show."""
+    """A set of rows for display."""
 
     columns: tuple[str, ...]
     rows: tuple[tuple[object, ...], ...]
 
 
 class Reconstruction(NamedTuple):
-    """What a backtest measured for one check: a reading for each period, oldest first, or why there is none."""
+    """One check's backtest: a measurement for each period, oldest first, or the reason why there is none."""
 
     check: Check
     readings: tuple[Reading, ...] = ()
     column: str = ""
-    step: int = 0
-    """In seconds."""
-    periods: tuple[int, ...] = ()
-    """For each reading, how many steps back from the newest value it lies."""
-    span: int = 0
-    """How many periods were looked at."""
+    step: int = 0  # in seconds
+    periods: tuple[int, ...] = ()  # for each measurement, how many steps it lies before the newest value
+    span: int = 0  # the number of periods examined
     why_not: str | None = None
 
 
 class Backtest(NamedTuple):
+    """The result of backtesting one model's checks."""
+
     key: str
     version: Version
     checks: tuple[Reconstruction, ...]
@@ -216,15 +202,13 @@ class Backtest(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """Long work is under way."""
+    """A progress event for long-running work."""
 
     what: str
     done: int
     total: int
-    part: float = 0.0
-    """How much of the steps in hand is done, where that is known."""
-    running: tuple[str, ...] = ()
-    """The keys of the models in hand."""
+    part: float = 0.0  # the completed fraction of the current steps, if known
+    running: tuple[str, ...] = ()  # the keys of the running models
 
     @property
     def fraction(self) -> float:

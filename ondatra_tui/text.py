@@ -1,4 +1,4 @@
-"""Values as people read them, the same in the dashboard and in plain output."""
+"""Formats values and text for people, in the same way for the dashboard and the command line."""
 
 import math
 import re
@@ -11,7 +11,7 @@ SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 # Control characters, and those that reorder or break a line.
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 
-# Each keeps its first group and hides the rest. None may look far ahead from many places: cells and errors are long.
+# Each regex keeps its first group and hides the rest. None may backtrack far, because cells and errors can be long.
 _URL_USER = r"""(://)[^/\s:?#,;'"<>]*(?::(?:[^/\s'"]*|(?!\d+[/?#,;])[^\s'"@]{0,256}))?(?=@)"""
 _URL_PARAMETER = (
     r"(?i)([?&#](?:[\w-]*(?:signature|token|secret|password|credential|auth)"
@@ -37,7 +37,7 @@ _CONNECTION = r"(?i)\b(?:host|dbname|server)\s*="
 
 
 class Unit(StrEnum):
-    """What a check's value counts."""
+    """The unit of a check's value."""
 
     NUMBER = "number"
     ROWS = "rows"
@@ -46,18 +46,18 @@ class Unit(StrEnum):
 
 
 def printable(text: str) -> str:
-    """The text with its escape codes spelled out, so that none reaches a terminal. Line breaks stay."""
+    """Escape control characters, except line breaks, so that none reaches a terminal."""
     return re.sub(_CONTROL, lambda match: match[0].encode("unicode_escape").decode(), text).replace("\t", "    ")
 
 
 def one_line(text: str, width: int = 200) -> str:
-    """Printable, on one line, and cut to `width` characters."""
+    """Make text printable, put it on one line and cut it to `width` characters."""
     line = printable(text[: width + 1]).replace("\n", "↵")
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
 def masked(text: str) -> str:
-    """The text without the credentials in its URLs, connection strings and JSON."""
+    """Redact the credentials in URLs, connection strings and JSON."""
     if "=" not in text and "://" not in text and '":' not in text:
         return text
     # With spaces around its sign, `password = x` is a comparison, unless it stands in a connection string.
@@ -68,7 +68,7 @@ def masked(text: str) -> str:
 
 
 def quantity(value: float | Decimal | str | None, unit: Unit = Unit.NUMBER) -> str:
-    """A measured value in a few characters: 1,204 or 0.173 or 12.5% or 3.2h."""
+    """Format a measured value briefly: 1,204 or 0.173 or 12.5% or 3.2h."""
     if value is None:
         return "–"
     if isinstance(value, str):
@@ -89,7 +89,7 @@ def _digits(value: float | Decimal) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """1 row, 1,200 rows."""
+    """Format a count with its noun: 1 row, 1,200 rows."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

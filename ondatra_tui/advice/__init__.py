@@ -1,1 +1,1 @@
-"""Pure functions of observations: replay, readiness and suggestions."""
+"""Pure functions over a check's history: threshold replay, promotion readiness and suggestions."""

@@ -1,4 +1,4 @@
-"""Warnings that might be worth having, from a table's columns. Whether they hold is for the data to say."""
+"""Lists candidate warnings from a table's columns. They are tested against the data later."""
 
 import re
 from collections.abc import Iterator
@@ -17,12 +17,12 @@ _PATTERN_WORDS = {"row_count", "row_count_change", "check", "allow", "over", "la
 
 
 class Candidate(NamedTuple):
-    sort: str
-    """A list of suggestions should vary, so only a few of one sort are taken."""
+    """A warning that might be worth suggesting."""
+
+    sort: str  # the kind of check; only a few of each are taken, so that suggestions vary
     text: str
     why: str
-    learned: bool = False
-    """Its thresholds are placeholders, to be learned from the past."""
+    learned: bool = False  # whether its thresholds are placeholders, to be learned from history
 
 
 def _name(column: str) -> str:
@@ -31,15 +31,15 @@ def _name(column: str) -> str:
 
 
 def candidates(profile: Profile, time_column: str | None) -> list[Candidate]:
-    """The more worthwhile first."""
+    """List candidate warnings, the most useful first."""
     columns = [
         column for column in profile.columns if printable(column.name) == column.name and "\n" not in column.name
     ]
     columns.sort(key=lambda column: not _AMOUNT_NAME.search(column.name))
     daily = f" OVER LAST 1d OF {_name(time_column)}" if time_column else ""
-    found = [*(_daily(columns, daily) if daily else ()), *_timeless(columns, profile.rows, time_column)]
-    sorts = dict.fromkeys(each.sort for each in found)
-    return [each for sort in sorts for each in [each for each in found if each.sort == sort][:_OF_EACH_SORT]]
+    ideas = [*(_daily(columns, daily) if daily else ()), *_timeless(columns, profile.rows, time_column)]
+    sorts = dict.fromkeys(idea.sort for idea in ideas)
+    return [best for sort in sorts for best in [idea for idea in ideas if idea.sort == sort][:_OF_EACH_SORT]]
 
 
 def _is_measure(column: ColumnProfile) -> bool:

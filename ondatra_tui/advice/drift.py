@@ -1,4 +1,4 @@
-"""How far each column has moved between two profiles."""
+"""Measures how far each column has drifted between two profiles."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from ondatra_tui.text import one_line, quantity
 
 
 class Drift(NamedTuple):
-    """`distance` runs from 0 to 1, and estimates what `distribution` would measure."""
+    """One column's drift. `distance` runs from 0 to 1, and estimates what a `distribution` check would measure."""
 
     before: ColumnProfile
     after: ColumnProfile
@@ -18,17 +18,16 @@ class Drift(NamedTuple):
 
 
 def shares(column: ColumnProfile) -> dict[str | None, float]:
-    """Its categories' shares, NULL among them."""
     return {**dict(column.categories), **({None: column.nulls} if column.nulls else {})}
 
 
 def ranked_drift(before: Profile, after: Profile) -> list[Drift]:
-    """The columns that both have, the one that moved furthest first."""
+    """Rank the columns that both profiles have, the largest drift first."""
     earlier = {column.name.lower(): column for column in before.columns}
     drifts = [
         _drift(earlier[column.name.lower()], column) for column in after.columns if column.name.lower() in earlier
     ]
-    return sorted(drifts, key=lambda each: (-each.distance, not (each.after.categories or each.after.quantiles)))
+    return sorted(drifts, key=lambda drift: (-drift.distance, not (drift.after.categories or drift.after.quantiles)))
 
 
 def _drift(before: ColumnProfile, after: ColumnProfile) -> Drift:
@@ -47,7 +46,7 @@ def _drift(before: ColumnProfile, after: ColumnProfile) -> Drift:
 
 
 def _below(quantiles: Sequence[float], value: float) -> float:
-    """The share of values up to this one."""
+    """Estimate the share of values at or below `value`."""
     index = bisect_right(quantiles, value)
     if index in {0, len(quantiles)}:
         return index / len(quantiles)

@@ -1,9 +1,6 @@
-"""Round thresholds that a metric's normal variation passes and its incidents do not widen.
-
-Each side is an edge of the ordinary values plus a margin. Both rest on ranks, so it does not matter how wild an
-incident was. Only the high side is worked out: the low side is the high side of the negated values.
-docs/suggestions.md explains the method and measures it.
-"""
+"""Suggests round thresholds that allow a metric's normal variation and are not widened by its incidents.
+Each side is the edge of the ordinary values plus a margin. Both use ranks, so an incident's size has no effect.
+The low side is the high side of the negated values. docs/suggestions.md explains and measures the method."""
 
 import math
 import sys
@@ -24,11 +21,9 @@ _SLACK_SPANS = 20
 def fence(
     values: Sequence[float], *, floor: float | None = None, ceiling: float | None = None, whole: bool = False
 ) -> tuple[Decimal, Decimal]:
-    """Suggest (low, high) for `values`, oldest first, with any incidents left in.
-
-    Normal values lie strictly inside, unless they sit on `floor` or `ceiling`, the metric's own range.
-    `whole` says that the metric counts things, and gives integers.
-    """
+    """Suggest (low, high) for `values`, which are oldest first and may include incidents.
+    Normal values lie strictly inside, unless they equal `floor` or `ceiling`, the metric's own range.
+    `whole` means that the metric is a count, and gives integers."""
     if len(values) < MIN_OBSERVATIONS or not all(map(math.isfinite, values)):
         raise ValueError(f"a fence needs at least {MIN_OBSERVATIONS} values, all finite")
     rests = _quantile(values, 0.5) in (0, floor, ceiling)
@@ -36,8 +31,8 @@ def fence(
     high_edge, high_margin = _edge_and_margin(values, rests)
 
     if whole and floor == -low_edge == high_edge == 0:
-        return Decimal(0), Decimal(0)  # no offending row is normal, so none is allowed
-    # Nothing but zeros gives no scale. Borrow the other side's, or the range's.
+        return Decimal(0), Decimal(0)  # zero failing rows is normal, so allow none
+    # An all-zero side has no scale, so use the other side's margin or the metric's range.
     fallback = low_margin or high_margin or (ceiling / 100 if ceiling and ceiling > 0 else 1)
     low = -_round_up(low_edge, low_margin or fallback, whole)
     high = _round_up(high_edge, high_margin or fallback, whole)
@@ -45,7 +40,7 @@ def fence(
 
 
 def _edge_and_margin(values: Sequence[float], rests: bool) -> tuple[float, float]:
-    """The highest ordinary value, and the room to leave above it."""
+    """Return the highest ordinary value and the margin to leave above it."""
     ranked = sorted(values)
     trimmed = max(1, len(ranked) // _TRIM_ONE_IN)
     bottom, middle, edge = ranked[trimmed], ranked[len(ranked) // 2], ranked[-1 - trimmed]
@@ -67,34 +62,34 @@ def _edge_and_margin(values: Sequence[float], rests: bool) -> tuple[float, float
 
 
 def _slack(bottom: float, edge: float) -> float:
-    """Room for what the history has not shown: schedules change and holidays come. Steadier metrics get less."""
+    """Return a margin for events that the history lacks, such as holidays. Steadier metrics get less."""
     least_move = 1 if edge % 1 == 0 and abs(edge) > 1 else 0  # a count cannot move by less, but a share of 1 can
     wanted = max(_SLACK_SPANS * (edge - bottom), _LEAST_SLACK * abs(edge), least_move)
     return min(wanted, _MOST_SLACK * abs(edge))
 
 
 def _noise(values: Sequence[float]) -> float:
-    """A large but ordinary change: since the value before, or since a week before if that says more."""
+    """Estimate a large but ordinary change, from the previous value or from a week before, whichever is steadier."""
     lags = (1, _WEEK) if len(values) >= 3 * _WEEK else (1,)
     return min(_quantile([abs(b - a) for a, b in zip(values, values[lag:], strict=False)], 0.75) for lag in lags)
 
 
 def _room_for_drift(values: Sequence[float]) -> float:
-    """Room for a rise to go on, or for the oldest values of a fall, which the trimming cut off."""
+    """Return a margin for a rise to continue, or for the oldest values of a fall, which trimming removed."""
     third = len(values) // 3
     drift = _quantile(values[-third:], 0.5) - _quantile(values[:third], 0.5)
     return max(drift, -drift / 4)
 
 
 def _keeps_rising(values: Sequence[float]) -> bool:
-    """Whether this behaves like a running total. An incident adds one fall, so a few are let through."""
+    """Return whether the values behave like a running total. A few falls are allowed, since an incident adds one."""
     rises = sum(a < b for a, b in pairwise(values))
     falls = sum(a > b for a, b in pairwise(values))
     return rises >= 3 and rises > 7 * falls
 
 
 def _peak(last: Sequence[float], bottom: float, edge: float) -> float:
-    """Follow a running total past the edge, to its end. A leap is an incident until the next value confirms it."""
+    """Follow a running total past the edge to its end. A jump is an incident until the next value confirms it."""
     peak = max(edge, _quantile(last[-3:], 0.5))
     for value in last:
         if 0 < value - peak <= (peak - bottom) / 2:
@@ -103,13 +98,13 @@ def _peak(last: Sequence[float], bottom: float, edge: float) -> float:
 
 
 def _usual_burst(ranked: Sequence[float], rest: float) -> float | None:
-    """How high a metric goes when it leaves its resting value, if it does so too often for those to be incidents."""
+    """Return how high a metric goes when it leaves its resting value, if that is too frequent to be an incident."""
     bursts = [value for value in ranked if value > rest]
     return _quantile(bursts, 0.6) if len(bursts) > max(2, len(ranked) / _HABIT_ONE_IN) else None
 
 
 def _quantile(values: Sequence[float], share: float) -> float:
-    """Always one of the values: interpolating would let an incident pull on the result."""
+    """Pick a quantile without interpolating, so that an incident cannot pull on the result."""
     return sorted(values)[round(share * (len(values) - 1))]
 
 

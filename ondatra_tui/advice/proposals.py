@@ -1,4 +1,4 @@
-"""From candidates and their past to a short list of warnings."""
+"""Turns candidates and their backtests into a short list of suggested warnings."""
 
 import statistics
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ _TWO_DIGITS = Context(prec=2)
 
 
 class Proposal(NamedTuple):
-    """A warning that passes today. `replay` has no points where it could not be backtested."""
+    """A suggested warning that passes today. `replay` has no points if it could not be backtested."""
 
     text: str
     catches: str
@@ -26,26 +26,26 @@ class Proposal(NamedTuple):
 
 
 def proposal(candidate: Candidate, past: Sequence[Point]) -> Proposal | None:
-    """The candidate with its thresholds. None if it would be noisy, or there is too little to learn from."""
+    """Fit the candidate's thresholds. Return None if it would be noisy or has too little history."""
 
     def with_text(text: str) -> Proposal:
         return Proposal(text, candidate.why, Replay(parse_rule(text), past))
 
-    found = with_text(candidate.text)
+    proposed = with_text(candidate.text)
     if not candidate.learned:
-        return None if found.replay.noisy else found
-    if (limits := suggest_limits(found.replay).limits) is None:
+        return None if proposed.replay.noisy else proposed
+    if (limits := suggest_limits(proposed.replay).limits) is None:
         return None
-    found = with_text(with_limits(candidate.text, limits))
-    if not found.replay.noisy:
-        return found
-    # A long tail needs more room. It is worth having only while it still catches the worst days.
-    wider = (with_text(with_limits(candidate.text, each)) for each in _widened(found.replay, limits))
-    return next((each for each in wider if each.replay.fired and not each.replay.noisy), None)
+    proposed = with_text(with_limits(candidate.text, limits))
+    if not proposed.replay.noisy:
+        return proposed
+    # A long tail needs wider limits. They are useful only if they still catch the worst days.
+    wider = (with_text(with_limits(candidate.text, limit)) for limit in _widened(proposed.replay, limits))
+    return next((option for option in wider if option.replay.fired and not option.replay.noisy), None)
 
 
 def _widened(replay: Replay, limits: Sequence[Decimal]) -> Iterator[list[Decimal]]:
-    """Ever further from the median, inside the metric's range."""
+    """Widen the limits step by step away from the median, within the metric's range."""
     middle = Decimal(statistics.median(float(value) for value in replay.values if value is not None))
     floor, ceiling = value_range(replay.rule)
     for factor in _WIDENINGS:
@@ -55,14 +55,14 @@ def _widened(replay: Replay, limits: Sequence[Decimal]) -> Iterator[list[Decimal
             yield moved
 
 
-def varied(found: Sequence[tuple[Candidate, Proposal]]) -> list[Proposal]:
-    """The best of each sort first, then the second best. None repeats what another one covers."""
-    keyed = {each.replay.rule.measure.columns for candidate, each in found if candidate.sort == "key"}
+def varied(proposals: Sequence[tuple[Candidate, Proposal]]) -> list[Proposal]:
+    """Order proposals as the best of each category, then the second best, dropping those that another covers."""
+    keyed = {idea.replay.rule.measure.columns for candidate, idea in proposals if candidate.sort == "key"}
     sorts: dict[str, list[Proposal]] = {}
-    for candidate, each in found:
-        if candidate.sort != "filled" or each.replay.rule.measure.columns not in keyed:
-            sorts.setdefault(candidate.sort, []).append(each)
+    for candidate, offer in proposals:
+        if candidate.sort != "filled" or offer.replay.rule.measure.columns not in keyed:
+            sorts.setdefault(candidate.sort, []).append(offer)
     if "volume" in sorts:
         sorts.pop("empty", None)
-    seconds = [each[1] for sort, each in sorts.items() if len(each) > 1 and sort not in _ONE_IS_ENOUGH]
-    return [*(each[0] for each in sorts.values()), *seconds][:_MOST]
+    seconds = [group[1] for sort, group in sorts.items() if len(group) > 1 and sort not in _ONE_IS_ENOUGH]
+    return [*(group[0] for group in sorts.values()), *seconds][:_MOST]

@@ -1,4 +1,4 @@
-"""Any threshold against a check's whole history, and whether a warning is ready to become an audit."""
+"""Replays a threshold over a check's history, and decides whether a warning is ready to become an audit."""
 
 import math
 import statistics
@@ -21,6 +21,8 @@ NOISE = 0.01
 
 
 class Readiness(StrEnum):
+    """A warning's readiness for promotion to an audit."""
+
     COLLECTING = "collecting"
     NOISY = "noisy"
     READY = "ready"
@@ -28,14 +30,14 @@ class Readiness(StrEnum):
 
 @dataclass(frozen=True)
 class Replay:
-    """All that is derived is worked out on first use, so making one for each key press is cheap."""
+    """A rule evaluated over a check's history. Results are computed lazily, so one per key press is cheap."""
 
     rule: Rule
     points: Sequence[Point]
 
     @cached_property
     def values(self) -> list[Value | None]:
-        """For each point, in the unit of the rule's thresholds."""
+        """The value of each point, in the unit of the rule's thresholds."""
         return [value_of(self.rule, point.reading) for point in self.points]
 
     @cached_property
@@ -54,7 +56,7 @@ class Replay:
 
     @cached_property
     def lacking(self) -> str | None:
-        """What evidence is still missing, if any."""
+        """A description of the evidence still needed for promotion, if any."""
         if len(self.observations) < ENOUGH:
             return f"needs {ENOUGH} observations"
         edit = max((point.order for point in self.points if point.edit and not point.rolled_back), default=None)
@@ -71,13 +73,13 @@ class Replay:
 
     @property
     def noisy(self) -> bool:
-        """Incidents aside, it fired too often."""
+        """Whether the rule fired too often outside incidents."""
         false_alarms = sum(not point.incident for point in self.fired)
         return bool(false_alarms) and false_alarms / len(self.observations) > NOISE
 
     @property
     def summary(self) -> str:
-        """Such as "fired on 3 of 365, 364 reconstructed: about 3 rollbacks a year"."""
+        """A summary such as "fired on 3 of 365, 364 reconstructed: about 3 rollbacks a year"."""
         if not self.observations:
             return "no observations yet"
         text = f"fired on {len(self.fired):,} of {len(self.observations):,}"
@@ -92,7 +94,7 @@ class Replay:
         return text
 
     def _a_year(self) -> int | None:
-        """From the usual time between observations, which a long pause does not stretch."""
+        """Estimate a yearly rate from the usual time between observations, so that a long pause does not skew it."""
         gaps = [(later.at - earlier.at).total_seconds() for earlier, later in pairwise(self.observations)]
         span = statistics.median(gaps) * len(self.observations)
         return math.ceil(round(len(self.fired) * 365 * DAY / span, 1)) if span >= DAY else None

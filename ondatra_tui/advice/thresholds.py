@@ -1,4 +1,4 @@
-"""A suggestion for each threshold in a check, in the value's own unit and range."""
+"""Suggests a value for each threshold of a check, in the metric's own unit and range."""
 
 import math
 from decimal import Decimal
@@ -13,6 +13,8 @@ from ondatra_tui.text import SECONDS, Unit, counted
 
 
 class Suggestion(NamedTuple):
+    """Suggested limits for a check, or the reason why there are none."""
+
     limits: tuple[Decimal, ...] | None
     why_not: str | None = None
 
@@ -26,7 +28,7 @@ def why_not_tunable(rule: Rule) -> str | None:
 
 
 def value_range(rule: Rule) -> tuple[float | None, float | None]:
-    """The lowest and highest value that the metric can take, where it has such."""
+    """Return the lowest and highest value that the metric can take, where it has such limits."""
     pattern = PATTERNS[rule.measure.pattern]
     return pattern.floor, 100 if rule.percent and pattern.counts_rows else pattern.ceiling
 
@@ -64,7 +66,7 @@ def _round_duration(seconds: Decimal) -> Decimal:
 
 
 def step_size(replay: Replay) -> Decimal:
-    """A round amount by which one key press should move a threshold: about a tenth of the values' usual range."""
+    """Return the round amount by which one key press moves a threshold: about a tenth of the usual range."""
     values = sorted(float(v) for v in replay.values if v is not None and not isinstance(v, str) and math.isfinite(v))
     limits = [abs(float(bound.limit)) for bound in replay.rule.bounds if not isinstance(bound.limit, str)]
     spread = values[-1 - len(values) // 20] - values[len(values) // 20] if values else 0

@@ -1,1 +1,1 @@
-"""A check from its text to its verdict. Nothing here touches a database."""
+"""Parses checks, defines their metrics and evaluates them. Nothing here touches a database."""

@@ -1,4 +1,4 @@
-"""The two change patterns: a table or a window, against an earlier one."""
+"""Analyzers for the two change patterns, which compare a table or window with an earlier one."""
 
 import math
 from collections import Counter
@@ -11,18 +11,17 @@ from ondatra_tui.text import one_line, quantity
 
 Category = str | float | None
 Shape = Mapping[Category, int]
-"""Rows for each value of a column. Finite numbers are floats, and many distinct ones are merged into steps."""
+"""A histogram: row counts by value. Finite numbers are floats, and many distinct ones are merged into steps."""
 
 MANY_VALUES = 50
-STEPS = 500
-"""Merging numbers into this many steps moves a cumulative distribution by 0.002 at most."""
+STEPS = 500  # merging numbers into this many steps moves a cumulative distribution by 0.002 at most
 
 NO_BASELINE = skipped("nothing to compare with yet")
 _FROM_NOTHING = skipped("no earlier rows to compare with")
 
 
 def shape_query(subject: Subject, rows: str) -> str:
-    """Gives a bucket, a number or else a text, and how many rows hold it."""
+    """Build the histogram query. Each row has a window index, a number or a text, and a row count."""
     if not is_number(subject.type):
         return f"SELECT {BUCKET}, NULL, {subject.text}, count(*) FROM {rows} GROUP BY ALL"
     # Each step is named by its lowest value: a frequent value opens a step, and so never moves.
@@ -38,7 +37,6 @@ def shape_query(subject: Subject, rows: str) -> str:
 
 
 def combined(first: Shape, second: Shape) -> Shape:
-    """The shape of both sets of rows together."""
     total = Counter(first)
     total.update(second)
     numbers = sorted(value for value in total if isinstance(value, float))
@@ -86,7 +84,7 @@ def _as_text(shape: Shape) -> Shape:
 
 
 def _largest(before: Shape, after: Shape, ignored: Iterable[Category] = ()) -> tuple[float, str]:
-    """The largest change in one value's share. It is worked out in integers, so that a change at the limit passes."""
+    """Return the largest change in one value's share, computed in integers so that a change at the limit passes."""
     was, now = sum(before.values()), sum(after.values()) or 1
     moves = {value: -rows * now for value, rows in before.items()}
     for value, rows in after.items():
@@ -96,7 +94,7 @@ def _largest(before: Shape, after: Shape, ignored: Iterable[Category] = ()) -> t
     if not moves:
         return 0.0, ""
     move = max(max(moves.values()), min(moves.values()), key=abs)
-    value = min((value for value, each in moves.items() if each == move), key=str)
+    value = min((value for value, shift in moves.items() if shift == move), key=str)
     name = "NULL" if value is None else one_line(str(value).removesuffix(".0"), 60)
     return abs(move) / (was * now), f"{name} {100 * move / (was * now):+.3g} points"
 

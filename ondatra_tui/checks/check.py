@@ -1,4 +1,4 @@
-"""A check as a value: what it measures, apart from the limits that it sets."""
+"""Data types for a check: its level, the metric that it measures and the thresholds that it sets."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -14,13 +14,15 @@ Value = Number | str
 
 
 class Level(StrEnum):
+    """A check's level, which decides whether its failure blocks the write."""
+
     CONSTRAINT = "constraint"
     AUDIT = "audit"
     WARNING = "warning"
 
 
 class Window(NamedTuple):
-    """OVER LAST `seconds` OF `column`. A change pattern compares it with the window `versus` seconds earlier."""
+    """A check's window: OVER LAST `seconds` OF `column`. A change pattern compares with `versus` seconds earlier."""
 
     column: str
     seconds: int
@@ -28,7 +30,7 @@ class Window(NamedTuple):
 
 
 class Bound(NamedTuple):
-    """A value passes when `value op limit`. `span` is where the limit stands in the text; empty if it is implied."""
+    """A threshold: a value passes if `value op limit`. `span` locates the limit in the text; empty if implied."""
 
     op: str
     limit: Decimal | str
@@ -37,20 +39,19 @@ class Bound(NamedTuple):
 
 @dataclass(frozen=True)
 class Measure:
-    """What a check measures. Checks with equal keys share one measurement and one history."""
+    """The metric that a check measures. Checks with equal keys share one measurement and one history."""
 
     pattern: str
     columns: tuple[str, ...] = ()
-    arguments: tuple[str, ...] = ()
-    """The pattern's other parts, each as SQL."""
+    arguments: tuple[str, ...] = ()  # the pattern's other arguments, each as SQL
     window: Window | None = None
     where: str | None = None
     exact_case: bool = False
-    """The key includes `non_ascii`, because another measure of the model differs from this one only in that."""
+    """Whether the key includes `non_ascii`, because another metric of the model differs from this one only in that."""
 
     @cached_property
     def non_ascii(self) -> str:
-        """Its characters outside ASCII. The key ignores their case, but to DuckDB Δ and δ are two columns."""
+        """The metric's non-ASCII characters. The key ignores their case, but to DuckDB Δ and δ are two columns."""
         text = "".join([*self.columns, *self.arguments, self.window.column if self.window else "", self.where or ""])
         return "" if text.isascii() else "".join(letter for letter in text if not letter.isascii())
 
@@ -68,21 +69,19 @@ class Measure:
 
 @dataclass(frozen=True)
 class Rule:
-    """A check's text, understood."""
+    """A parsed check: a metric and its thresholds."""
 
     measure: Measure
     bounds: tuple[Bound, ...]
-    percent: bool = False
-    """ALLOW is a percentage."""
+    percent: bool = False  # whether ALLOW is a percentage
     qualified: bool = False
-    expressions: tuple[str, ...] = ()
-    """The SQL in it that could name a table, a file or a macro."""
+    expressions: tuple[str, ...] = ()  # the SQL fragments that could name a table, a file or a macro
     golden: str | None = None
 
 
 @dataclass(frozen=True)
 class Check:
-    """One directive. It has a rule, or else a problem that says why it could not be read."""
+    """One check directive. It has either a rule or a problem that says why it could not be parsed."""
 
     level: Level
     text: str
@@ -97,7 +96,6 @@ class Check:
 
     @property
     def key(self) -> str | None:
-        """The history that this check belongs to."""
         return self.rule.measure.key if self.rule else None
 
 

@@ -1,8 +1,4 @@
-"""The checks' clock, and time columns as numbers.
-
-Windows are laid out on the wall clock of DuckDB's time zone, in microseconds, so that a day stays a day when the
-clocks change.
-"""
+"""The checks' clock, and time columns as wall-clock microseconds, so that a day stays a day when the clocks change."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
@@ -19,24 +15,26 @@ _EARLIEST, _LATEST = ((datetime(year, 1, 3) - _EPOCH) // _MICRO for year in (1, 
 
 
 class Clock(NamedTuple):
+    """The current time and time zone against which checks are evaluated."""
+
     now: datetime
     zone: tzinfo = UTC
 
     @classmethod
     def at(cls, now: datetime, zone: tzinfo) -> "Clock":
-        """A time without a zone is in `zone`."""
+        """Create a clock at `now`. A time without a zone is taken to be in `zone`."""
         return cls(now.astimezone(zone) if now.tzinfo else now.replace(tzinfo=zone), zone)
 
     @property
     def horizon(self) -> int:
-        """Values past this, a day ahead of the clock, are typos or placeholders."""
+        """The future cutoff, a day ahead of the clock. Later values are treated as typos or placeholders."""
         return wall_micros(self.now.astimezone(self.zone)) + DAY * MICROS
 
     def moment(self, micros: int) -> datetime:
         return (_EPOCH + min(max(micros, _EARLIEST), _LATEST) * _MICRO).replace(tzinfo=self.zone)
 
     def micros(self, column: str, type_: str, aggregate: str = "") -> str:
-        """SQL for a time column's values, or for their min or max."""
+        """Build SQL for a time column's values in microseconds, or for their min or max."""
         value = identifier(column)
         if type_ in {"VARCHAR", NULL_TYPE}:
             value, type_ = f"{value}::TIMESTAMPTZ", ZONED
@@ -48,10 +46,10 @@ class Clock(NamedTuple):
 
 
 def wall_micros(moment: datetime) -> int:
-    """A moment on its own zone's wall clock."""
+    """Convert a time to microseconds on its own zone's wall clock."""
     return (moment.replace(tzinfo=None) - _EPOCH) // _MICRO
 
 
 def spelled(moment: datetime) -> str:
-    """A date, with its time unless that is midnight."""
+    """Format a date, with its time unless that is midnight."""
     return moment.replace(tzinfo=None).isoformat(" ", "seconds").removesuffix(" 00:00:00")

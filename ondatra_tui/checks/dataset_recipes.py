@@ -1,4 +1,4 @@
-"""Recipes for the dataset patterns that are no statistic: size, freshness, reconciliation and schema."""
+"""Analyzers for table-level patterns: size, freshness, reconciliation and schema."""
 
 import math
 from datetime import UTC
@@ -20,7 +20,7 @@ def row_count(_: Subject) -> Recipe:
 
 
 def freshness(subject: Subject) -> Recipe:
-    # A zoned timestamp is an instant already, and the wall clock would blur the hour that repeats in autumn.
+    # A zoned timestamp is already an instant, and the wall clock is ambiguous in the hour that repeats in autumn.
     clock = subject.clock._replace(zone=UTC) if subject.type == ZONED else subject.clock
     micros = clock.micros(subject.name, subject.type)
     lasts = DAY * MICROS if subject.type == "DATE" else 0
@@ -64,8 +64,8 @@ def _reconciled(ours: Number | None, theirs: Number | None) -> Reading:
 
 def column_exists(subject: Subject) -> Recipe:
     (name,) = subject.names
-    found = name in subject.table
-    return Recipe((), lambda: Reading(int(found), note="" if found else f"there is no column {name}"))
+    exists = name in subject.table
+    return Recipe((), lambda: Reading(int(exists), note="" if exists else f"there is no column {name}"))
 
 
 def column_type(subject: Subject) -> Recipe:

@@ -1,4 +1,4 @@
-"""A check's text to its rule, and new thresholds back into the text."""
+"""Parses a check's text into a rule, and writes new thresholds back into the text."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,6 @@ _ORDER = "qualifiers follow the pattern in this order: ALLOW, OVER LAST, VERSUS,
 
 
 def usage(pattern: Pattern) -> list[str]:
-    """A pattern's spellings, as help shows them."""
     shown = re.sub(r"\{(\w+)\}", lambda slot: SLOTS[slot[1]].shown, pattern.syntax)
     return [" ".join(spelling.split()) for spelling in shown.split("|")]
 
@@ -33,7 +32,7 @@ def _spellings() -> list[tuple[Pattern, list[str]]]:
 
 @lru_cache(maxsize=256)
 def parse_rule(text: str) -> Rule:
-    """Raises Invalid, with the nearest right spelling where there is one."""
+    """Parse a check. On failure, raise an error that suggests the nearest valid syntax."""
     scanner = Scanner(text, list(tokenize(text)))
     misses: list[tuple[Pattern, Mismatch]] = []
     for pattern, steps in _spellings():
@@ -58,19 +57,19 @@ def parse_rule(text: str) -> Rule:
 def _nearest(scanner: Scanner, misses: list[tuple[Pattern, Mismatch]]) -> str:
     furthest = max(miss.position for _, miss in misses)
     closest = [(pattern, miss) for pattern, miss in misses if miss.position == furthest]
-    found = scanner.found(furthest)
+    actual = scanner.found(furthest)
     if len({pattern.name for pattern, _ in closest}) == 1:
         pattern, miss = closest[0]
-        return f"expected {miss.expected}, found {found}; write it as {usage(pattern)[0]}"
+        return f"expected {miss.expected}, found {actual}; write it as {usage(pattern)[0]}"
     first = scanner.tokens[0].text
     if furthest == 1 and scanner.tokens[1].kind is not Lexeme.WORD:
         names = [steps[0] for _, steps in _spellings() if steps[0][0].isalpha() and steps[0] != first.lower()]
         if scanner.tokens[1].text == "(":
             return f"there is no pattern {first}{did_you_mean(first, names) or '; for other SQL use CHECK or metric'}"
     if furthest == 1 and scanner.tokens[1].text in {"+", "-", "*", "/", "%", "|", ":"}:
-        return f"expected a pattern, found {found}; to compute on the left, write CHECK ({one_line(scanner.text, 80)})"
+        return f"expected a pattern, found {actual}; to compute on the left, write CHECK ({one_line(scanner.text, 80)})"
     words = {miss.expected for _, miss in closest if miss.expected.isupper()}
-    return f"expected a pattern, found {found}{did_you_mean(found, [*words, 'PRIMARY KEY'])}"
+    return f"expected a pattern, found {actual}{did_you_mean(actual, [*words, 'PRIMARY KEY'])}"
 
 
 def _qualified(pattern: Pattern, draft: Draft) -> Rule:
@@ -93,7 +92,7 @@ def _qualified(pattern: Pattern, draft: Draft) -> Rule:
 
 
 def _refuse_signed_limits(pattern: Pattern, bounds: Sequence[Bound]) -> None:
-    """`row_count_change > -20%` reads as "drops by under 20%", but could never fail. -20 to 20 means what it says."""
+    """Reject a signed limit: `row_count_change > -20%` reads as "drops by under 20%", but could never fail."""
     limits = [Decimal(bound.limit) for bound in bounds]
     always_true = len(bounds) == 1 and bounds[0].op == ">=" and limits == [0]
     if always_true or (limits[0] < 0 and sum(limits) != 0):
@@ -105,7 +104,7 @@ def _refuse_signed_limits(pattern: Pattern, bounds: Sequence[Bound]) -> None:
 
 
 def _allowance(pattern: Pattern, draft: Draft) -> bool:
-    """Reads ALLOW, and tells whether it is a percentage."""
+    """Parse ALLOW, and return whether it is a percentage."""
     if not draft.scanner.skip("ALLOW"):
         if pattern.takes_allow:
             draft.implied("0")
@@ -143,7 +142,6 @@ def _leftover(scanner: Scanner) -> str:
 
 
 def parse_duration(text: str) -> int:
-    """Seconds, from the likes of 5m or 1d."""
     scanner = Scanner(text, list(tokenize(text)))
     try:
         seconds = scanner.period()
@@ -154,13 +152,13 @@ def parse_duration(text: str) -> int:
 
 
 def spell_duration(seconds: Decimal | int) -> str:
-    """In the largest unit up to days that divides it."""
+    """Format a duration in the largest unit, up to days, that divides it."""
     unit = next((unit for unit in "dhm" if seconds and not seconds % SECONDS[unit]), "s")
     return f"{plain(Decimal(seconds) / SECONDS[unit])}{unit}"
 
 
 def with_limits(text: str, limits: Sequence[Decimal], percent: bool | None = None) -> str:
-    """The check's text with these thresholds. `percent` switches an ALLOW between rows and percent."""
+    """Rewrite the check's text with these thresholds. `percent` switches an ALLOW between rows and percent."""
     rule = parse_rule(text)
     family = PATTERNS[rule.measure.pattern].family
     switched = percent is not None and percent != rule.percent

@@ -1,4 +1,4 @@
-"""A rule and a reading to a verdict. Runs, replays and backtests all judge here."""
+"""Evaluates a rule against its measurements. Runs, replays and backtests all get their verdicts here."""
 
 import math
 import operator
@@ -22,6 +22,8 @@ _OPS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 class Judgement(NamedTuple):
+    """The verdict of one evaluation, with its value, message and sample rows."""
+
     verdict: Verdict
     value: Value | None = None
     message: str | None = None
@@ -33,7 +35,7 @@ def unit_of(rule: Rule) -> Unit:
 
 
 def value_of(rule: Rule, reading: Reading, now: datetime | None = None) -> Value | None:
-    """The figure that the rule's thresholds apply to."""
+    """Return the value that the rule's thresholds apply to."""
     if reading.since is not None and now is not None:
         return max(0.0, round(now.timestamp() - reading.since, 6))
     value = reading.value
@@ -43,7 +45,7 @@ def value_of(rule: Rule, reading: Reading, now: datetime | None = None) -> Value
 
 
 def within(bounds: Sequence[Bound], value: Value, temporal: bool = False) -> bool:
-    """Raises Invalid when the value and a limit are of different kinds."""
+    """Return whether the value meets the thresholds. Raise if the value and a limit are of different kinds."""
     for op, limit, _ in bounds:  # noqa: SIM110 (a replay comes here for every point, and all() takes twice as long)
         if not _OPS[op](*_comparable(value, limit, temporal)):
             return False
@@ -73,7 +75,7 @@ def _comparable(value: Value, limit: Decimal | str, temporal: bool) -> tuple[Any
 def _moment(text: str) -> datetime:
     try:
         return datetime.fromisoformat(text)
-    except ValueError:  # DuckDB's calendar runs on where Python's ends
+    except ValueError:  # DuckDB's dates go beyond Python's range
         return datetime.min if text.startswith("-") or "BC" in text else datetime.max
 
 
@@ -88,8 +90,8 @@ def verdict_of(rule: Rule, reading: Reading, now: datetime | None = None) -> Ver
 
 
 def judge(rule: Rule, readings: Sequence[Reading], now: datetime) -> Judgement:
-    """Judges each window, oldest first, and reports the earliest that fails, else the newest."""
-    failing = (each for each in readings if verdict_of(rule, each, now) in {Verdict.FAIL, Verdict.ERROR})
+    """Evaluate each window, oldest first, and report the earliest that fails, or else the newest."""
+    failing = (window for window in readings if verdict_of(rule, window, now) in {Verdict.FAIL, Verdict.ERROR})
     reading = next(failing, readings[-1])
     where = f"window ending {spelled(reading.end)}: " if reading.end else ""
     value = value_of(rule, reading, now)
@@ -105,7 +107,7 @@ def judge(rule: Rule, readings: Sequence[Reading], now: datetime) -> Judgement:
 
 
 def _pattern_hint(rule: Rule, reading: Reading) -> str:
-    """`row_cnt > 0` reads as a comparison, and only the table can tell that it is a misspelled pattern."""
+    """Suggest a pattern name. `row_cnt > 0` parses as a comparison, so the typo only shows against the table."""
     if rule.measure.pattern not in {"compare", "between"}:
         return ""
     (name,) = rule.measure.columns
@@ -117,17 +119,18 @@ def _pattern_hint(rule: Rule, reading: Reading) -> str:
 
 
 def _against(rule: Rule, reading: Reading, value: Value) -> str:
-    """The value against its limit, in words."""
     pattern = PATTERNS[rule.measure.pattern]
     unit = unit_of(rule)
     limits = [_limit(bound, unit) for bound in rule.bounds]
     shown = quantity(value, unit)
     if shown in limits and unit is not Unit.SECONDS:  # rounding must not hide why it failed
-        shown = value if isinstance(value, str) else f"{value:,}".removesuffix(".0") + "%" * (unit is Unit.PERCENT)
+        shown = (
+            value if isinstance(value, str) else f"{value:,}".removesuffix(".0") + ("%" if unit is Unit.PERCENT else "")
+        )
     if pattern.counts_rows and isinstance(reading.value, int):
-        found = counted(reading.value, "gap" if pattern.name == "sequential" else "offending row")
-        found += f" ({shown})" if rule.percent else f" of {reading.base:,}"
-        return f"{found}, {limits[0]} allowed" if rule.bounds[0].limit else found
+        tally = counted(reading.value, "gap" if pattern.name == "sequential" else "offending row")
+        tally += f" ({shown})" if rule.percent else f" of {reading.base:,}"
+        return f"{tally}, {limits[0]} allowed" if rule.bounds[0].limit else tally
     if pattern.takes_allow:
         needed = f"off by {shown}" + (f", {limits[0]} allowed" if rule.bounds[0].limit else "")
     elif len(limits) == 2:
@@ -146,7 +149,7 @@ def _limit(bound: Bound, unit: Unit) -> str:
 
 
 def _offenders(rule: Rule, reading: Reading) -> tuple[Row, ...]:
-    """min and max keep their most extreme rows, of which only some may break today's limit."""
+    """Return the sample rows that fail. min and max keep their most extreme rows, and some may pass today's limit."""
     if rule.measure.pattern not in {"min", "max"}:
         return reading.sample
     name = rule.measure.columns[0].lower()

@@ -1,4 +1,4 @@
-"""Every pattern, one row each. The parser, the help, the docs' test and "did you mean" all read this table."""
+"""The table of check patterns. The parser, the help, the docs' test and "did you mean" all read it."""
 
 from collections.abc import Callable
 from enum import Enum, auto
@@ -12,34 +12,32 @@ from ondatra_tui.text import Unit
 
 
 class Family(Enum):
-    ROW = auto()
-    """Judges each row alone."""
-    KEY = auto()
-    """Counts offending rows, but has to see the whole table to tell which."""
+    """A group of patterns that are measured in the same way."""
+
+    ROW = auto()  # tests each row on its own
+    KEY = auto()  # counts failing rows, but needs the whole table to find them
     COLUMN = auto()
     STATISTIC = auto()
     CHANGE = auto()
     FRESHNESS = auto()
-    COMPARISON = auto()
-    """With another table or a file."""
+    COMPARISON = auto()  # compares with another table or a file
     SCHEMA = auto()
 
 
 class Pattern(NamedTuple):
+    """One kind of check: its name, syntax, analyzer, unit and range."""
+
     name: str
     family: Family
-    syntax: str
-    """Its spellings, between bars, the usual one first. The {slots} are those of `slots.py`."""
+    syntax: str  # its forms, separated by bars, the usual one first; {names} are placeholders
     value: str
     recipe: Callable[[Subject], Recipe] | None
-    """None for the two that are no aggregate: a distribution and a golden file."""
+    """Builds its analyzer. None for `distribution` and golden files, which are not aggregates."""
     unit: Unit = Unit.ROWS
     floor: float | None = 0
     ceiling: float | None = None
-    least: int | None = None
-    """A fixed lower limit, for a pattern that takes no threshold."""
-    absolute: bool = False
-    """The value is a distance in either direction, which a user could mistake for a signed one."""
+    least: int | None = None  # a fixed minimum, for a pattern that takes no threshold
+    absolute: bool = False  # whether the value is an unsigned distance, which a user could mistake for a signed one
 
     @property
     def counts_rows(self) -> bool:

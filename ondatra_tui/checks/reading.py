@@ -1,4 +1,4 @@
-"""What measuring gives, before anyone judges it."""
+"""Data types for measurements and verdicts."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -12,6 +12,8 @@ Row = Mapping[str, object]
 
 
 class Verdict(StrEnum):
+    """The result of evaluating one check."""
+
     PASS = "pass"
     FAIL = "fail"
     ERROR = "error"
@@ -23,17 +25,12 @@ class Reading(NamedTuple):
     """One measurement of a table, or of one window of it."""
 
     value: Value | None = None
-    base: Number | None = None
-    """What a percentage would be taken of: the rows judged, or the other table's figure."""
-    verdict: Verdict | None = None
-    """Set when no threshold can matter: there were no values, or nothing to compare with."""
+    base: Number | None = None  # the denominator of a percentage: the rows checked, or the other table's value
+    verdict: Verdict | None = None  # set if no threshold applies: there were no values, or nothing to compare with
     note: str = ""
-    end: datetime | None = None
-    """The end of the window."""
-    since: float | None = None
-    """For freshness, the moment that the age counts from, so that it can be judged again without a scan."""
-    temporal: bool = False
-    """The value is a date or a time, as text."""
+    end: datetime | None = None  # the end of the window
+    since: float | None = None  # for freshness, the time that the age counts from, to reevaluate it without a scan
+    temporal: bool = False  # whether the value is a date or a time, as text
     sample: tuple[Row, ...] = ()
 
 
@@ -50,12 +47,12 @@ def unmeasured(why: str) -> Reading:
 
 
 def steady(value: float) -> float:
-    """A computed float without its last digits, which vary with row order and thread count."""
+    """Round off a computed float's last digits, which vary with row order and thread count."""
     return float(f"{value:.15g}")
 
 
 def to_plain(reading: Reading) -> dict[str, Any]:
-    """For JSON. Both stores keep readings in this form, so it is part of their formats."""
+    """Encode a measurement for JSON. The model state and the history both store this form, so it must stay stable."""
     plain = {
         name: {"decimal": str(part)} if isinstance(part, Decimal) else part
         for name, part in reading._asdict().items()

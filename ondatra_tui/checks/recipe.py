@@ -1,4 +1,4 @@
-"""How a pattern is measured: aggregates to take in a shared scan, and a function from their values to a reading."""
+"""Base types for analyzers: the aggregates that a pattern needs from a shared scan, and how to compute its value."""
 
 import re
 from collections.abc import Callable
@@ -10,30 +10,22 @@ from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns
 
-BUCKET = "_ondatra_bucket"
-"""The column that numbers a row's window. It is 0 when the whole table is judged."""
+BUCKET = "_ondatra_bucket"  # the column of a row's window index, which is 0 when the whole table is measured
 DERIVED = "_ondatra_derived"
 ROUNDED = "rounded to 15 digits"
 
 
 class Part(NamedTuple):
-    """One aggregate. Equal parts are computed once."""
+    """One SQL aggregate in a shared scan. Equal aggregates are computed once."""
 
     sql: str
-    merge: str | None = None
-    """The aggregate that combines this one's values over several periods, if there is one."""
-    simple: bool = True
-    """It is one aggregate call, and so works as a window function too."""
-    distinct_of: str | None = None
-    """It counts this expression's distinct values."""
-    column: str | None = None
-    """The column's name, if that expression is one."""
-    deviation_of: str | None = None
-    """It is this expression's sample standard deviation."""
-    percentile_of: tuple[str, float] | None = None
-    """It is this percentile of this expression."""
-    cast: str = ""
-    """Applied to the finished aggregate."""
+    merge: str | None = None  # the aggregate that rolls this one's values up over several periods, if any
+    simple: bool = True  # whether it is a single aggregate call, and so also works as a window function
+    distinct_of: str | None = None  # the expression whose distinct values it counts
+    column: str | None = None  # the column's name, if that expression is a plain column
+    deviation_of: str | None = None  # the expression whose sample standard deviation it is
+    percentile_of: tuple[str, float] | None = None  # the expression and fraction, if it is a percentile
+    cast: str = ""  # a cast applied to the aggregate's result
 
 
 def count(sql: str = "*") -> Part:
@@ -57,30 +49,27 @@ def deviation(sql: str) -> Part:
 
 
 def constant(sql: str) -> Part:
-    """A value that does not depend on the rows."""
     return Part(sql, "max")
 
 
 def values_of(table: str, column: str) -> str:
-    """Another table's column, as `other.value`. By its plain name, a missing one would be looked for in this table."""
+    """Select another table's column as `other.value`. Unqualified, a missing column would resolve to this table."""
     name = re.escape(next(tokenize(column)).value)
     return f"(SELECT COLUMNS({literal(f'(?i)^{name}$')}) FROM {table}) AS other(value)"
 
 
 class Recipe(NamedTuple):
+    """An analyzer: the aggregates that measure one metric, and the function that combines their values."""
+
     parts: tuple[Part, ...]
-    finish: Callable[..., Reading]
-    """Takes the parts' values, in order."""
-    offenders: str | None = None
-    """What follows `SELECT columns FROM rows` to give the offending rows."""
-    derived: str | None = None
-    """A window expression that the parts read as DERIVED. It costs a scan of its own."""
-    exact: "Recipe | None" = None
-    """A slower recipe, to measure with when this one gives a reading whose note is ROUNDED."""
+    finish: Callable[..., Reading]  # takes the aggregates' values, in order
+    offenders: str | None = None  # the SQL after `SELECT columns FROM rows` that selects the failing rows
+    derived: str | None = None  # a window expression that the aggregates read as DERIVED; it needs its own scan
+    exact: "Recipe | None" = None  # a slower analyzer, used if this one's measurement has the note ROUNDED
 
 
 class Subject(NamedTuple):
-    """What a recipe is written for: a check's columns and arguments, on one table."""
+    """The input to an analyzer: a check's columns and arguments, on one table."""
 
     names: tuple[str, ...]
     arguments: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""Recipes for the row patterns, which count offending rows, and for the column patterns."""
+"""Analyzers for the row patterns, which count failing rows, and for the column patterns."""
 
 import re
 from collections.abc import Callable
@@ -20,7 +20,7 @@ def offending(condition: str, derived: str | None = None) -> Recipe:
 
 
 def holds(template: str) -> Callable[[Subject], Recipe]:
-    """Rows offend where the template is false. It may use {text}, the column as text, and the arguments {0} and on."""
+    """Fail rows where the template is false. It may use {text}, the column as text, and the arguments {0}, {1}..."""
 
     def recipe(subject: Subject) -> Recipe:
         text = subject.text if subject.names else ""
@@ -61,7 +61,7 @@ def _text_against_number(subject: Subject, *others: str) -> bool:
 
 
 def _only_if_empty(subject: Subject) -> Recipe:
-    """A column without values comes out of a CSV file as text, and no row of it offends."""
+    """Accept a column of the wrong type only if it has no values: a CSV reader types such a column as text."""
     parts = (count(subject.column), count())
     return Recipe(parts, lambda filled, rows: subject.not_a_number if filled else Reading(0, rows))
 
@@ -73,8 +73,8 @@ def listed(op: str) -> Callable[[Subject], Recipe]:
             items = [item[1:-1] if _NUMBER.fullmatch(item[1:-1]) else item for item in items]
         column, values = subject.text if subject.type.startswith("ENUM") else subject.column, ", ".join(items)
         if op == "IN" and subject.type == "VARCHAR":
-            # list_position looks a compressed column's values up once each, and IN every row. What it does not find
-            # byte for byte is left to IN, which knows the column's collation.
+            # list_position looks up each value of a compressed column once, while IN tests every row. Values with no
+            # exact match fall through to IN, which knows the column's collation.
             unlisted = f"list_position([{values}], {column} COLLATE C) IS NULL"
             return offending(f"CASE WHEN {unlisted} THEN {column} NOT IN ({values}) END")
         return _comparison(subject, f"{column} {op} ({values})")
@@ -83,7 +83,7 @@ def listed(op: str) -> Callable[[Subject], Recipe]:
 
 
 def _comparison(subject: Subject, condition: str, *others: str) -> Recipe:
-    """DuckDB sorts NaN above every number, where it would pass for large."""
+    """Build a comparison that NaN fails. DuckDB sorts NaN above every number, so it would pass as large."""
     suspects = [subject.column] if is_float(subject.type) else []
     if is_number(subject.type):
         suspects += [f"TRY_CAST(({other}) AS DOUBLE)" for other in others if not _NUMBER.fullmatch(other)]
@@ -97,7 +97,7 @@ def referencing(subject: Subject) -> Recipe:
 
 
 def _keys(subject: Subject) -> tuple[Part, Part, str]:
-    """How many rows have a whole key, how many keys there are, and the condition for a whole key."""
+    """Return the number of rows with a complete key, the number of keys, and the condition for a complete key."""
     whole = " AND ".join(f"{column} IS NOT NULL" for column in subject.columns)
     if len(subject.names) == 1:
         return count(subject.column), distinct(subject.column, subject.name), whole
@@ -128,7 +128,7 @@ def sequential(subject: Subject) -> Recipe:
     (step,) = subject.arguments
     value = subject.column
     if is_time(subject.type):
-        # Hours are counted between instants, and days on the wall clock, so that a change of the clocks is no gap.
+        # Count hours between instants and days on the wall clock, so that a daylight saving change is not a gap.
         by_instant = subject.type == ZONED and step.endswith("s") and int(step[:-1]) % DAY
         value = (subject.clock._replace(zone=UTC) if by_instant else subject.clock).micros(subject.name, subject.type)
         step = f"{step[:-1]}::HUGEINT * {MICROS}" if step.endswith("s") else f"{step}::DOUBLE * {DAY * MICROS}"

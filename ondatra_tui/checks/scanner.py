@@ -1,4 +1,4 @@
-"""A cursor over the tokens of one check."""
+"""The token stream from which a check is parsed."""
 
 import re
 from decimal import Decimal
@@ -13,13 +13,15 @@ _LONGEST = 10_000 * 365 * SECONDS["d"]
 
 
 class Mismatch(Exception):
-    """This spelling does not fit at this token. Another may."""
+    """Raised when one form of a pattern does not match at a token. Another form may still match."""
 
     def __init__(self, position: int, expected: str) -> None:
         self.position, self.expected = position, expected
 
 
 class Scanner:
+    """Reads the tokens of one check from left to right."""
+
     def __init__(self, text: str, tokens: list[Token]) -> None:
         self.text = text
         self.tokens = [*tokens, Token(Lexeme.SYMBOL, "", len(text))]
@@ -31,7 +33,7 @@ class Scanner:
 
     @property
     def end(self) -> int:
-        """Where the last token taken ends."""
+        """The offset at which the last consumed token ends."""
         return self.tokens[self.position - 1].end
 
     def found(self, position: int) -> str:
@@ -41,9 +43,9 @@ class Scanner:
         return Mismatch(self.position, expected)
 
     def skip(self, word: str) -> bool:
-        found = self.next.word == word
-        self.position += found
-        return found
+        matches = self.next.word == word
+        self.position += matches
+        return matches
 
     def expect(self, word: str) -> None:
         if not self.skip(word):
@@ -88,7 +90,7 @@ class Scanner:
         return Decimal(sign + digits)
 
     def duration(self) -> Decimal:
-        """In seconds."""
+        """Read a duration, in seconds."""
         if self.next.kind is not Lexeme.NUMBER:
             raise self.mismatch("a duration such as 24h")
         amount = self.number()
@@ -100,14 +102,14 @@ class Scanner:
         return amount * unit
 
     def period(self) -> int:
-        """A duration that time can be cut into."""
+        """Read a duration that can serve as a period."""
         seconds = self.duration()
         if seconds < 1 or seconds % 1:
             raise Invalid("a period has to be a whole number of seconds, and at least 1s")
         return int(seconds)
 
     def expression(self, *stops: str) -> str:
-        """SQL up to a closing bracket or one of `stops`, outside any brackets. It is safe to put in parentheses."""
+        """Read SQL up to a closing bracket or one of `stops`, outside brackets. The result is safe to parenthesize."""
         first = self.position
         closers: list[str] = []
         while (token := self.next).text:
@@ -126,7 +128,7 @@ class Scanner:
         return self.text[self.tokens[first].start : self.end]
 
     def list_item(self) -> list[Token]:
-        """The tokens up to a comma or the closing bracket. They are no SQL, so `case` is a word like any other."""
+        """Read up to a comma or the closing bracket. List items are not SQL, so `case` is an ordinary word."""
         first = self.position
         while self.next.text not in {",", ")", ""}:
             if self.next.text in {"(", "'", '"'}:
@@ -137,7 +139,7 @@ class Scanner:
         return self.tokens[first : self.position]
 
     def operand(self) -> str:
-        """One side of a comparison. `a > 0 AND b > 0` must not be read as `a > (0 AND b > 0)`."""
+        """Read one side of a comparison. `a > 0 AND b > 0` must not be read as `a > (0 AND b > 0)`."""
         if self.next.kind is Lexeme.NUMBER and self.tokens[self.position + 1].kind is Lexeme.WORD:
             return self.take("a number", Lexeme.NUMBER).text  # the word is a qualifier, if a misspelled one
         return self.expression("AND", "OR", "IS", ",", *_OPS, *_QUALIFIERS)

@@ -1,4 +1,4 @@
-"""The {slots} of a pattern's syntax: how each is read, and how it is shown in help."""
+"""The {placeholders} of a pattern's syntax: how each is parsed, and how it is shown in help."""
 
 from collections.abc import Callable
 from decimal import Decimal
@@ -15,13 +15,13 @@ _TYPED = {"DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ"}
 
 
 def plain(number: Decimal) -> str:
-    """One spelling for a number, without an exponent or trailing zeros."""
+    """Format a number without an exponent or trailing zeros."""
     text = f"{number:f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 class Draft:
-    """The parts of a check, as its slots are read."""
+    """Collects the parts of a rule while its placeholders are parsed."""
 
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
@@ -105,7 +105,7 @@ class Draft:
 
 
 def _item(scanner: Scanner) -> str | None:
-    """A list item as text. DuckDB casts it to the column's type."""
+    """Read a list item as text. DuckDB casts it to the column's type."""
     first, *rest = scanner.list_item()
     text = scanner.text[first.start : scanner.end]
     if first.word in {"SELECT", "FROM"} and rest:
@@ -153,6 +153,8 @@ def _step(scanner: Scanner) -> str:
 
 
 class Slot(NamedTuple):
+    """A placeholder's text in help, and the function that parses it."""
+
     shown: str
     read: Callable[[Draft], object]
 

@@ -1,4 +1,4 @@
-"""Recipes for the statistics: a mean, a percentile, a user's own aggregate."""
+"""Analyzers for statistics, such as a mean, a percentile or a user's own aggregate."""
 
 import math
 from collections.abc import Callable
@@ -45,7 +45,7 @@ def summed(subject: Subject) -> Part:
 
 
 def _statistic(subject: Subject, parts: tuple[Part, ...], finish: Callable[..., Reading], order: str = "") -> Recipe:
-    """All statistics fail over no values, a NaN or an infinity. `finish` takes the count first."""
+    """Build a statistic that fails on no values, NaN or infinity. The callback takes the count first."""
     nothing = failed(f"{subject.name} has no values")
     if not is_numeric(subject):
         return Recipe((count(subject.column),), lambda filled: subject.not_a_number if filled else nothing)
@@ -83,8 +83,8 @@ def mean(subject: Subject) -> Recipe:
 def _with_deviation(
     subject: Subject, parts: tuple[Part, ...], finish: Callable[..., Reading], order: str = ""
 ) -> Recipe:
-    """A statistic whose `finish` takes the sample standard deviation after the count. Sums of squares are far quicker
-    than DuckDB's own way, and are used wherever they lose no digit that is shown."""
+    """Build a statistic whose callback takes the count and then the sample standard deviation.
+    Sums of squares are far quicker than DuckDB's own method, and are used wherever they lose no digit that is shown."""
     value = _number(subject)
 
     def from_squares(filled: int, total: Any, squares: Any, *values: Any) -> Reading:
@@ -133,25 +133,25 @@ def zscore(subject: Subject) -> Recipe:
 
 
 def percentile(subject: Subject) -> Recipe:
-    """As doubles, since DuckDB rounds an interpolated decimal to the column's scale."""
+    """Compute a percentile in doubles, since DuckDB rounds an interpolated decimal to the column's scale."""
     (fraction,) = subject.arguments
     value = _number(subject)
     part = Part(f"quantile_cont({value}::DOUBLE, {fraction})", percentile_of=(f"{value}::DOUBLE", float(fraction)))
     if is_float(subject.type) or not is_numeric(subject):
-        return _statistic(subject, (part,), lambda _, found: Reading(steady(found) if found % 1 else found))
+        return _statistic(subject, (part,), lambda _, result: Reading(steady(result) if result % 1 else result))
     places = scale(subject.type) + len(fraction.partition(".")[2])
 
-    def finish(_: int, found: float, low: Number, high: Number) -> Reading:
+    def finish(_: int, result: float, low: Number, high: Number) -> Reading:
         if max(-low, high) * 10**places >= _DOUBLES_TELL_APART:
-            return Reading(found, note=ROUNDED)
-        return Reading(Decimal(f"{found:.{places}f}"))
+            return Reading(result, note=ROUNDED)
+        return Reading(Decimal(f"{result:.{places}f}"))
 
     quick = _statistic(subject, (part, extreme("min", value), extreme("max", value)), finish)
     return quick._replace(exact=_exact_percentile(subject))
 
 
 def _exact_percentile(subject: Subject) -> Recipe:
-    """Sorts the column, to find the two values that the percentile lies between."""
+    """Sort the column to find the two values that the percentile lies between."""
     (fraction,) = subject.arguments
     value, own = _number(subject), f"PARTITION BY {BUCKET}"
 
@@ -166,7 +166,6 @@ def _exact_percentile(subject: Subject) -> Recipe:
 
 
 def edge(function: str) -> Callable[[Subject], Recipe]:
-    """min or max, which take dates and text too."""
 
     def recipe(subject: Subject) -> Recipe:
         order = f"{subject.column} {'DESC' if function == 'max' else 'ASC'}"

@@ -1,4 +1,4 @@
-"""The commands, and how they print. Each imports what it needs when it runs, so that every one starts quickly."""
+"""The command-line interface. Each command imports what it needs when it runs, so that all start quickly."""
 
 from ondatra_tui.cli.main import main
 

@@ -1,4 +1,4 @@
-"""What tune, suggest and promote have found, printed."""
+"""Prints the results of tune, suggest and promote."""
 
 from collections.abc import Sequence
 from dataclasses import replace

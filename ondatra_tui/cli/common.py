@@ -1,4 +1,4 @@
-"""What all commands share: where the project is, --json, and errors as messages."""
+"""Options and helpers that all commands share: the project's location, --json and error reporting."""
 
 import gc
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def _remember(context: click.Context, parameter: click.Parameter, value: object)
 
 
 def place_options(*, top: bool) -> Callable[[F], F]:
-    """-C, --database and --history, which may stand before the command or after it."""
+    """Add -C, --database and --history, which may come before or after the command."""
 
     def option(*names: str, envvar: str | None = None, **more: Any) -> Callable[[F], F]:
         shown = {"envvar": envvar, "show_envvar": True} if top else {"hidden": True}
@@ -49,8 +49,8 @@ def place_options(*, top: bool) -> Callable[[F], F]:
     ]
 
     def decorate(command: F) -> F:
-        for each in reversed(options):
-            command = each(command)
+        for add in reversed(options):
+            command = add(command)
         return command
 
     return decorate
@@ -83,7 +83,7 @@ def open_workspace(folder: Path | None = None) -> "Workspace":
 
 
 def stay_open() -> None:
-    """For a command that runs on: garbage is collected early and often, in pauses too short to feel."""
+    """Tune garbage collection for a long-running command: frequent collections keep each pause short."""
     gc.freeze()
     gc.set_threshold(1000)
 
@@ -104,7 +104,6 @@ def find_check(model_selector: str, selector: str) -> tuple["Workspace", "Projec
 
 
 def seconds(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
-    """Reads an option such as 5m."""
     from ondatra_tui.checks.grammar import parse_duration
     from ondatra_tui.errors import Invalid
 

@@ -1,4 +1,4 @@
-"""status, history, backtest and incident."""
+"""The status, history, backtest and incident commands."""
 
 from datetime import datetime
 
@@ -36,7 +36,9 @@ def history(selector: str, check_selector: str | None, everything: bool, as_json
     from ondatra_tui.workspace.evidence import replay_of
 
     workspace, _, model = find_model(selector)
-    checks = [select_check(model, check_selector)] if check_selector else [each for each in model.checks if each.rule]
+    checks = (
+        [select_check(model, check_selector)] if check_selector else [other for other in model.checks if other.rule]
+    )
     pasts = {check: replay_of(workspace, model, check, everything=everything) for check in checks}
     if as_json:
         for check, replay in pasts.items():
@@ -70,15 +72,15 @@ def backtest(selector: str, by: str | None, step: int, last: int, as_json: bool)
     from ondatra_tui.workspace.evidence import replays
 
     workspace, project, model = find_model(selector)
-    found = backtesting.backtest(workspace, project, model, Span(by, step, last), Reporter(as_json=as_json))
+    backtested = backtesting.backtest(workspace, project, model, Span(by, step, last), Reporter(as_json=as_json))
     PROGRESS.clear()
     pasts = {check: replay for (_, check), replay in replays(workspace, ((model.key, c) for c in model.checks)).items()}
     if not as_json:
-        print_overview(model, pasts, {each.check: each.why_not for each in found.checks if each.why_not})
+        print_overview(model, pasts, {ran.check: ran.why_not for ran in backtested.checks if ran.why_not})
         return
-    for each in found.checks:
-        facts = {"model": model.name, "reconstructed": len(each.readings), "message": each.why_not}
-        emit(evidence_record(each.check, pasts.get(each.check)) | facts)
+    for run in backtested.checks:
+        facts = {"model": model.name, "reconstructed": len(run.readings), "message": run.why_not}
+        emit(evidence_record(run.check, pasts.get(run.check)) | facts)
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""A check's values over time, printed."""
+"""Prints a check's values over time."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -62,7 +62,7 @@ def print_history(model: Model, check: Check, replay: Replay, *, everything: boo
 
 
 def print_overview(model: Model, pasts: Mapping[Check, Replay], excuses: Mapping[Check, str] | None = None) -> None:
-    """One line for each check. An excuse says why it has no past."""
+    """Print one line for each check. `excuses` gives the reason where a check has no history."""
     say(paint(clipped(model.name), bold=True))
     for check in model.checks:
         say(f"{check.line:>4}  {check.level}: {paint(clipped(check.text))}")

@@ -1,4 +1,4 @@
-"""A run as JUnit XML, for CI systems. It holds no rows, and no message that could quote one."""
+"""Writes a run as JUnit XML for CI systems. The report holds no rows, and no message that could quote one."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -38,7 +38,7 @@ def _write(path: Path, suites: Element) -> None:
 
 
 def _mark(case: Element, tag: str, message: str) -> None:
-    """Some CI systems read the attribute, and GitLab reads the text."""
+    """Put the message in both the attribute, which some CI systems read, and the text, which GitLab reads."""
     SubElement(case, tag, message=_safe(message)).text = _safe(message)
 
 

@@ -14,6 +14,8 @@ _INTERRUPTED = 130
 
 
 class Commands(click.Group):
+    """The command group, which reports user errors as plain messages."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 

@@ -1,4 +1,4 @@
-"""Printing: JSON lines, aligned and coloured text, and a progress line. Users' text passes through `printable`."""
+"""Output helpers: JSON lines, aligned and coloured text, and a progress line. Users' text goes through `printable`."""
 
 import json
 import math
@@ -19,7 +19,7 @@ _PROGRESS_AFTER_SECONDS = 0.3
 
 
 def say(line: str = "") -> None:
-    """The line is ours: any users' text in it is already printable."""
+    """Print a line. The caller must already have made any user text in it printable."""
     PROGRESS.clear()
     click.echo(line.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
 
@@ -34,7 +34,7 @@ def paint(text: str, colour: str | None = None, *, bold: bool = False, dim: bool
 
 
 def clipped(text: str, width: int = 200) -> str:
-    """Masked first, as a cut through a URL would leave a password that no longer looks like one."""
+    """Redact, then truncate. Truncating first could cut a URL so that its password is no longer recognized."""
     return one_line(masked(text), width)
 
 
@@ -57,11 +57,11 @@ def emit(record: Mapping[str, object]) -> None:
 
 
 def _json(value: object) -> str:
-    """As `json.dumps`, but without credentials. A decimal keeps every digit, and NaN and infinity are text."""
+    """Encode like `json.dumps`, but redact credentials. Decimals keep every digit, and NaN and infinity become text."""
     if isinstance(value, str):
         return json.dumps(masked(value))
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{json.dumps(key)}: {_json(each)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{json.dumps(key)}: {_json(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_json, value)) + "]"
     if isinstance(value, Decimal):
@@ -80,13 +80,12 @@ def width_of(text: str) -> int:
 
 
 def padded(text: str, width: int, *, right: bool = False) -> str:
-    """It may be painted already."""
+    """Pad text that may already contain colour codes."""
     room = " " * (width - width_of(click.unstyle(text)))
     return room + text if right else text + room
 
 
 def aligned(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> list[str]:
-    """Rows of painted cells, as lines."""
     widths = [max(width_of(click.unstyle(cell)) for cell in column) for column in zip(*rows, strict=True)]
     right = set(right)
     return [
@@ -95,7 +94,7 @@ def aligned(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> list[st
 
 
 def grid(columns: Sequence[str], rows: Sequence[Sequence[object]], width: int = _CELL_WIDTH) -> list[str]:
-    """Users' rows under their column names, numbers to the right."""
+    """Format data rows under their column names, with numbers right-aligned."""
     head = [paint(one_line(name, width), dim=True) for name in columns]
     body = [[paint("NULL", dim=True) if cell is None else clipped(str(cell), width) for cell in row] for row in rows]
     numbers = [at for at in range(len(columns)) if any(isinstance(row[at], int | float | Decimal) for row in rows)]
@@ -103,7 +102,7 @@ def grid(columns: Sequence[str], rows: Sequence[Sequence[object]], width: int = 
 
 
 class ProgressLine:
-    """One line on a terminal's stderr, which appears only once work has taken a moment."""
+    """A progress line on a terminal's stderr, shown only if the work takes more than a moment."""
 
     def __init__(self) -> None:
         self._since = time.monotonic()

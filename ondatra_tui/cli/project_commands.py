@@ -1,4 +1,4 @@
-"""demo, init and sql."""
+"""The demo, init and sql commands."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A run's events, as lines for people or as JSON."""
+"""Prints a run's events as text or as JSON."""
 
 import math
 import sys
@@ -51,12 +51,11 @@ def check_record(result: CheckResult) -> dict[str, object]:
 
 
 def full_message(outcome: Outcome) -> str | None:
-    """Why the model is not ok, and whether its bad rows are live."""
+    """Explain why the model is not ok, and whether its bad rows are live."""
     return f"{outcome.message}\nThe bad rows are live." if outcome.live else outcome.message
 
 
 def note_lines(outcome: Outcome, indent: int) -> list[str]:
-    """The model's notes, each under a label. On a terminal they are wrapped."""
     lines = []
     for note in outcome.notes:
         text = masked(note.text)
@@ -74,7 +73,7 @@ def model_record(outcome: Outcome) -> dict[str, object]:
         "written": outcome.written,
         "rows": outcome.rows,
         "message": full_message(outcome),
-        "checks": [check_record(each) for each in outcome.checks],
+        "checks": [check_record(check) for check in outcome.checks],
         "path": outcome.path,
         "rolled_back": outcome.rolled_back,
         "live": outcome.live,
@@ -114,14 +113,14 @@ def model_lines(outcome: Outcome, name_width: int) -> list[str]:
     rows = "" if outcome.rows is None else counted(outcome.rows, "row")
     name = padded(paint(clipped(outcome.model), bold=outcome.status is not Status.OK), name_width)
     lines = [f"{model_mark(outcome)} {name}  {rows:>14}  {_what_happened(outcome)}"]
-    troubled = [each for each in outcome.checks if each.verdict not in {Verdict.PASS, Verdict.SKIPPED}]
+    troubled = [ran for ran in outcome.checks if ran.verdict not in {Verdict.PASS, Verdict.SKIPPED}]
     if outcome.status is Status.HELD or (
-        outcome.status is Status.ERROR and not any(each.check.gates for each in troubled)
+        outcome.status is Status.ERROR and not any(ran.check.gates for ran in troubled)
     ):
         lines += _indented((outcome.message or "").splitlines(), 4)
     lines += note_lines(outcome, 4)
-    for each in troubled:
-        lines += check_lines(outcome, each)
+    for check in troubled:
+        lines += check_lines(outcome, check)
     return lines
 
 
@@ -157,7 +156,7 @@ def tally(outcomes: Iterable[Outcome]) -> str:
 
 
 class Reporter:
-    """A listener. Progress and trouble go to stderr, so that stdout holds only results."""
+    """An event listener that prints. Progress and errors go to stderr, so that stdout holds only results."""
 
     def __init__(self, *, as_json: bool, timed: bool = False) -> None:
         self.as_json = as_json

@@ -1,4 +1,4 @@
-"""watch and run."""
+"""The watch and run commands."""
 
 import signal
 import sys
@@ -119,7 +119,7 @@ def run(
     outcomes = Run(workspace, project, project.upstream(selected), options, Reporter(as_json=as_json)).go("run", wait)
     PROGRESS.clear()
     if not as_json:
-        ending = f" in {time.perf_counter() - started:.2f} s{'; a dry run, so nothing was written' * dry_run}"
+        ending = f" in {time.perf_counter() - started:.2f} s{'; a dry run, so nothing was written' if dry_run else ''}"
         say(f"\n{tally(outcomes.values())}{paint(ending, dim=True) if outcomes else ''}")
     if junit:
         from ondatra_tui.cli.junit import write_junit

@@ -1,4 +1,4 @@
-"""Verdicts, readiness and histories, printed."""
+"""Prints each model's status, with its verdicts and its warnings' readiness."""
 
 import os
 import sys
@@ -64,7 +64,7 @@ def readiness(replay: Replay) -> str:
 
 
 def evidence_line(replay: Replay) -> str:
-    """Goes under its check. The sparkline takes the room that the words leave."""
+    """Format the history line below a check. The sparkline takes the width that the text leaves."""
     room = min(30, screen_width() - len(f"      {replay.readiness} · {replay.summary}  "))
     return f"      {readiness(replay)}  {spark(replay, room) if room >= 8 else ''}".rstrip()
 
@@ -82,14 +82,14 @@ def print_diff(edit: Edit) -> None:
 
 
 def print_standing(workspace: Workspace, project: Project, keys: Iterable[str], *, as_json: bool) -> bool:
-    """Tells whether every model that has run is ok."""
+    """Print the status, and return whether every model that has run is ok."""
     outcomes, keys = standing(workspace, project), set(keys)
     models = [model for key, model in project.models.items() if key in keys]
     for model in models:
         if outcome := outcomes.get(model.key):
-            # Reading histories is the slow part, and the lines for people show only those of warnings.
+            # Reading histories is slow, and text output shows only those of warnings.
             pasts = replays(workspace, ((model.key, check) for check in model.checks if as_json or not check.gates))
-            checks = [(each, pasts.get((model.key, each.check))) for each in outcome.checks]
+            checks = [(check, pasts.get((model.key, check.check))) for check in outcome.checks]
             emit(_record(outcome, checks)) if as_json else say("\n".join(_model_lines(outcome, checks)))
         elif as_json:
             emit({"model": model.name, **_NOT_RUN})
@@ -102,7 +102,7 @@ def print_standing(workspace: Workspace, project: Project, keys: Iterable[str], 
 
 
 def _record(outcome: Outcome, checks: _Checks) -> dict[str, object]:
-    records = [check_record(each) | evidence_record(each.check, past) for each, past in checks]
+    records = [check_record(check) | evidence_record(check.check, past) for check, past in checks]
     return model_record(outcome) | {"checks": records}
 
 
@@ -111,7 +111,7 @@ def _model_lines(outcome: Outcome, checks: _Checks) -> list[str]:
     lines = [f"{model_mark(outcome)} {paint(clipped(outcome.model), bold=True)}  {paint(' · '.join(facts), dim=True)}"]
     lines += [f"  {paint(line)}" for line in (full_message(outcome) or "").splitlines()]
     lines += note_lines(outcome, 2)
-    room = max(20, min(screen_width() - 26, max((len(each.check.text) for each, _ in checks), default=0)))
+    room = max(20, min(screen_width() - 26, max((len(checked.check.text) for checked, _ in checks), default=0)))
     for result, past in checks:
         rule, measured = result.check.rule, result.verdict is not Verdict.ERROR
         value = paint(quantity(result.value, unit_of(rule)) if rule and measured else result.verdict)

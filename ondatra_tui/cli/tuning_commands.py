@@ -1,4 +1,4 @@
-"""tune, suggest, promote and demote: the commands that edit a model."""
+"""The commands that edit a model: tune, suggest, promote and demote."""
 
 from dataclasses import replace
 

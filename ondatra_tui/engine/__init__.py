@@ -1,1 +1,1 @@
-"""What is stale, one model's transaction, the pass over all models, and the backtest."""
+"""Plans, writes and audits models, schedules them in dependency order, and backtests checks."""

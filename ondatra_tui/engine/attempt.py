@@ -1,4 +1,4 @@
-"""Judging a write that is not committed yet, and committing it if it passes."""
+"""Audits an uncommitted write, and commits it if it passes."""
 
 from dataclasses import replace
 from functools import partial
@@ -53,7 +53,7 @@ def judge_write(examiner: Examiner, transaction: Transaction, write: Write, stor
     transaction.commit(
         replace(
             state,
-            kept={key: _trimmed(each) for key, each in kept.items()},
+            kept={key: _trimmed(entry) for key, entry in kept.items()},
             accepted=accepted,
             baselines=survey.levels if model.kind is Kind.VIEW else {},
             loads=write.loads,
@@ -104,4 +104,4 @@ def _version(survey: Survey, write: Write) -> Version:
 def _trimmed(kept: Kept) -> Kept:
     """Of a long catch-up, the latest windows and any earlier one that showed its offenders."""
     early, late = kept.readings[:-_KEPT_WINDOWS], kept.readings[-_KEPT_WINDOWS:]
-    return kept._replace(readings=(*(each for each in early if each.sample), *late)) if early else kept
+    return kept._replace(readings=(*(window for window in early if window.sample), *late)) if early else kept

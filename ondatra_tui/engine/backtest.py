@@ -1,4 +1,4 @@
-"""What each check would have measured at the end of each past period, from the table as it stands."""
+"""Backtests checks: computes from the current table what each would have measured at the end of past periods."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ _PROFILED_PERIODS = 365
 
 
 class Span(NamedTuple):
-    """`last` periods of `step` seconds, by a time column. Without one, `time_column` chooses."""
+    """A backtest's range: the `last` periods of `step` seconds, by a time column that is chosen if not given."""
 
     by: str | None = None
     step: int = DAY
@@ -40,7 +40,7 @@ class Span(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    """Checks with the same layout share their scans."""
+    """The time column and periods of a check's backtest. Checks with the same layout share their scans."""
 
     column: str
     step: int
@@ -63,6 +63,8 @@ def time_column(model: Model, version: Version) -> str:
 
 
 class Backtester:
+    """Backtests one model's checks on its committed table."""
+
     def __init__(self, gauge: Gauge, model: Model, version: Version, span: Span) -> None:
         self.gauge = gauge
         self.model = model
@@ -76,18 +78,18 @@ class Backtester:
             self._grid(_Layout(self.by, self.span.step, False, None))
         except Invalid as error:
             raise Refused(f"cannot step back through {self.model.name}: {error}") from None
-        found = {check: Reconstruction(check, why_not=why) for check in checks if (why := _why_not(check))}
+        results = {check: Reconstruction(check, why_not=why) for check in checks if (why := _why_not(check))}
         layouts: dict[_Layout, list[Check]] = {}
         for check in checks:
-            if check not in found:
+            if check not in results:
                 layouts.setdefault(self._layout(check), []).append(check)
         for done, (layout, group) in enumerate(layouts.items()):
             report(Progress(f"backtesting {self.model.name}", done, len(layouts) + 1))
-            found |= self._reconstruct(layout, group)
+            results |= self._reconstruct(layout, group)
         report(Progress(f"profiling {self.model.name}", len(layouts), len(layouts) + 1))
         version = replace(self.version, newest={**self.version.newest, **self.survey.known_newest()})
         return Backtest(
-            self.model.key, version, tuple(map(found.__getitem__, checks)), self._profiles() if profiles else ()
+            self.model.key, version, tuple(map(results.__getitem__, checks)), self._profiles() if profiles else ()
         )
 
     def _layout(self, check: Check) -> _Layout:
@@ -123,17 +125,18 @@ class Backtester:
         # One more period gathers all that is older, and is what the oldest change compares with.
         wider = grid._replace(buckets=(grid.buckets[0] + 1, *grid.buckets))
         if layout.versus is None:
-            readings = {key: each[1:] for key, each in self.gauge.read(measures, wider).items()}
+            readings = {key: values[1:] for key, values in self.gauge.read(measures, wider).items()}
         else:
             readings = {
-                each.key: [change(*pair) for pair in pairwise(self.gauge.levels(each, wider))] for each in measures
+                measure.key: [change(*pair) for pair in pairwise(self.gauge.levels(measure, wider))]
+                for measure in measures
             }
-        return {key: self.gauge.dated(each, grid) for key, each in readings.items()}
+        return {key: self.gauge.dated(values, grid) for key, values in readings.items()}
 
     def _profiles(self) -> tuple[Profile, ...]:
         grid = self._grid(_Layout(self.by, self.span.step, False, None))
-        found = profile_periods(self.gauge, grid._replace(buckets=grid.buckets[-_PROFILED_PERIODS:]))
-        return tuple(replace(profile, reconstructed=True) for profile in found)
+        profiles = profile_periods(self.gauge, grid._replace(buckets=grid.buckets[-_PROFILED_PERIODS:]))
+        return tuple(replace(profile, reconstructed=True) for profile in profiles)
 
 
 def _why_not(check: Check) -> str | None:

@@ -1,4 +1,4 @@
-"""Tracking which of an accumulated table's columns its deliveries have and lack."""
+"""Tracks which of an incremental table's columns its deliveries have and lack."""
 
 from collections.abc import Iterable
 

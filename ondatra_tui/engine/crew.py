@@ -1,4 +1,4 @@
-"""A few threads, each with a cursor of its own, that can be watched and called off."""
+"""A thread pool for queries, with one connection per thread, progress reporting and cancellation."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -19,7 +19,7 @@ TICK_SECONDS = 0.05
 
 
 class Crew(Generic[T]):
-    """DuckDB spreads one large query over all cores by itself. The threads are for many small ones."""
+    """Runs many small queries in parallel. DuckDB already spreads one large query over all cores."""
 
     def __init__(self, session: Session) -> None:
         self.session = session

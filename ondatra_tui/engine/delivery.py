@@ -1,4 +1,4 @@
-"""What a delivery means for a model besides its rows: columns that changed, and files that are gone."""
+"""Reports what a delivery means for a model besides its rows: columns that changed, and files that are gone."""
 
 import glob
 import re

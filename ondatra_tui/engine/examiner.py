@@ -1,4 +1,4 @@
-"""Measuring one model's checks: which are due, on which rows, and against what past."""
+"""Decides which of a model's checks need measuring, on which rows and against which baseline."""
 
 from collections.abc import Callable, Iterable, Mapping, Set
 from functools import partial
@@ -25,6 +25,8 @@ def rules(checks: Iterable[Check]) -> list[Rule]:
 
 
 class Examiner:
+    """Measures one model's checks, reusing cached measurements that are still valid."""
+
     def __init__(
         self, context: Context, model: Model, cursor: Callable[[], Cursor], faults: Faults, unsettled: Set[str]
     ) -> None:
@@ -85,7 +87,7 @@ class Examiner:
     def _stamp(self, check: Check) -> tuple[str, bool]:
         reads = self.model.reads_of(check)
         inputs = gather(self.context, self.model, reads, self.cursor)
-        return digest(reads.macro_digest, *(each.content for each in inputs.stamps.values())), inputs.volatile
+        return digest(reads.macro_digest, *(stamp.content for stamp in inputs.stamps.values())), inputs.volatile
 
     def still_holds(self, check: Check, kept: Kept | None) -> bool:
         """Whether readings of an unchanged table may stand."""
@@ -124,7 +126,7 @@ class Examiner:
         state, checks = stored.state, self._change_checks()
         if not checks or state is None or (stored.relation and stored.content is None):
             return {}
-        found = {**state.baselines, **self.committed_counts(stored)}
+        known = {**state.baselines, **self.committed_counts(stored)}
         to_scan = {check: measure for check, measure in checks.items() if not _counts_all_rows(measure)}
         rows_remain = state.kind is not Kind.VIEW and (state.kind.accumulates or not stored.altered)
         if to_scan and stored.relation and rows_remain:
@@ -132,8 +134,8 @@ class Examiner:
             for check, measure in to_scan.items():
                 if self._ready(survey, check) is not None:
                     level = survey.guarded(f"baseline {measure.key}", partial(_level, survey.gauge, measure))
-                    found |= {} if level is None else {measure.key: level}
-        return found
+                    known |= {} if level is None else {measure.key: level}
+        return known
 
     def committed_counts(self, stored: Stored) -> dict[str, Baseline]:
         """The baselines that the state knows without a scan."""
@@ -156,7 +158,7 @@ class Examiner:
         model, lines = self.model, self.context.options.accept.get(self.model.key, ())
         wanted = {*accepted, *(identity(check) for check in model.checks if check.line in lines and check.rule)}
         results = judged(model, kept, self.context.clock.now, wanted, "there were no rows to write")
-        used = {identity(each.check) for each in results if each.verdict is Verdict.ACCEPTED}
+        used = {identity(result.check) for result in results if result.verdict is Verdict.ACCEPTED}
         return results, tuple(sorted({*accepted, *used}))
 
 

@@ -1,4 +1,4 @@
-"""Stamps of data files: a digest of the names, sizes and times of all that a path or a glob matches."""
+"""Stamps data files with a hash of the names, sizes and times of all that a path or a glob matches."""
 
 import glob
 import os

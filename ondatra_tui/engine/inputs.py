@@ -1,4 +1,4 @@
-"""What a model or a check reads. Each input is either stamped, so that a change shows, or unknown."""
+"""Collects the inputs of a model or check. Each is either versioned, so that a change is detected, or unknown."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -16,7 +16,7 @@ SETTINGS = "settings"
 
 
 class Inputs(NamedTuple):
-    """All that a query reads. It may be skipped only if none is unknown and no stamp has changed."""
+    """The inputs of a query. It may be skipped only if none is unknown and no version has changed."""
 
     stamps: Mapping[str, Input]
     volatile: bool
@@ -26,7 +26,7 @@ class Inputs(NamedTuple):
 
     @property
     def changed_at(self) -> float:
-        return max((each.changed_at for each in self.files.values()), default=0.0)
+        return max((files.changed_at for files in self.files.values()), default=0.0)
 
     def differ_from(self, state: State) -> bool:
         return _contents(self.stamps) != _contents(state.inputs)
@@ -41,16 +41,16 @@ class Inputs(NamedTuple):
     def arrival(self, state: State | None) -> str:
         """Moves only with inputs that both versions of the model read, so that an edit is not taken for new data."""
         if state is None:
-            return digest(*(each.arrival for each in self.stamps.values()))
+            return digest(*(stamp.arrival for stamp in self.stamps.values()))
         moved = [new.arrival for name, new in self.stamps.items() if state.inputs.get(name, new).arrival != new.arrival]
         return digest(state.version.arrival, *moved) if moved else state.version.arrival
 
     def files_moved(self, root: os.PathLike[str]) -> list[str]:
-        return [pattern for pattern, each in self.files.items() if stamp_files(root, pattern).stamp != each.stamp]
+        return [pattern for pattern, files in self.files.items() if stamp_files(root, pattern).stamp != files.stamp]
 
 
 def _contents(stamps: Mapping[str, Input]) -> dict[str, str]:
-    return {name: each.content for name, each in stamps.items()}
+    return {name: stamp.content for name, stamp in stamps.items()}
 
 
 def gather(context: Context, model: Model, reads: Reads, cursor: Callable[[], Cursor]) -> Inputs:

@@ -1,4 +1,4 @@
-"""Judging a table as it is stored. Only what its state does not know yet is measured."""
+"""Audits a stored table without rebuilding it. Only metrics that its state has not cached are measured."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -83,6 +83,6 @@ def _measured(examiner: Examiner, stored: Stored, state: State, due: list[Check]
         columns, rows = tuple(survey.gauge.columns.items()), fingerprint.rows_in(stored.content)
         version = replace(version, content=stored.content, rows=rows, columns=columns, newest=survey.overview())
     slots = {slot(model, check) for check in model.checks}
-    kept = {key: each for key, each in state.kept.items() if key in slots} | measured
+    kept = {key: entry for key, entry in state.kept.items() if key in slots} | measured
     baselines = {**state.baselines, **survey.levels} if model.kind is Kind.VIEW else {}
     return replace(state, version=version, kept=kept, baselines=baselines)

@@ -1,4 +1,4 @@
-"""How a pass is to go, and what all of its steps share."""
+"""The options of a run, and the context that its models share."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from ondatra_tui.warehouse.session import Session
 
 @dataclass(frozen=True)
 class Options:
-    """Models are named by key."""
+    """The options of one run. Models are named by key."""
 
     force: Set[str] = frozenset()
     full_refresh: Set[str] = frozenset()
@@ -35,6 +35,8 @@ class Options:
 
 
 class Context(NamedTuple):
+    """The project, session, options and clock that all models in a run share."""
+
     project: Project
     session: Session
     options: Options

@@ -1,4 +1,4 @@
-"""Orphans: tables that we built, and whose model file is gone."""
+"""Finds orphans: managed tables whose model file is gone."""
 
 from ondatra_tui.engine.options import Context
 from ondatra_tui.errors import Invalid

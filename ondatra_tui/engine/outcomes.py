@@ -1,4 +1,4 @@
-"""Putting together the record of how a model settled."""
+"""Builds the result of a model's run."""
 
 from typing import Any
 

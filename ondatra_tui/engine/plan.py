@@ -1,4 +1,4 @@
-"""What is stored for a model, what it needs done, and the state that says it was."""
+"""Decides whether a model is rebuilt, loaded incrementally, only rechecked, or held."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -18,6 +18,8 @@ from ondatra_tui.warehouse.state import State
 
 
 class Plan(Enum):
+    """The action that a run takes for a model."""
+
     KEEP = auto()
     """Judge the table as it is stored."""
     REPLACE = auto()
@@ -33,7 +35,7 @@ class Plan(Enum):
 
 
 class Stored(NamedTuple):
-    """What the store holds under a model's name."""
+    """The table and state that are stored under a model's name."""
 
     relation: Relation | None
     state: State | None

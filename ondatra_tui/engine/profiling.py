@@ -1,4 +1,4 @@
-"""Which profiles a version of a table gets."""
+"""Decides which profiles to compute for a table version."""
 
 from collections.abc import Callable, Sequence
 
@@ -44,11 +44,11 @@ def profiles_of(gauge: Gauge, version: Version, checks: Sequence[CheckResult]) -
 
 
 def _of_windows(gauge: Gauge, version: Version, checks: Sequence[CheckResult]) -> list[Profile]:
-    for each in checks:
-        window = each.check.rule and each.check.rule.measure.window
+    for result in checks:
+        window = result.check.rule and result.check.rule.measure.window
         if window and (origin := version.newest.get(window.column.lower())) is not None:
             step = window.seconds * MICROS
-            ends = (wall_micros(reading.end) for reading in each.readings[-_PERIODS:] if reading.end)
+            ends = (wall_micros(reading.end) for reading in result.readings[-_PERIODS:] if reading.end)
             buckets = tuple((origin - end) // step for end in ends if end <= origin)
             return profile_periods(gauge, Grid(gauge.time(window.column), origin, step, buckets or (0,)))
     return []

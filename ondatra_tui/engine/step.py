@@ -1,4 +1,4 @@
-"""One model, from its plan to its outcome, tried again where a try could not count."""
+"""Runs one model: plan, write, check, commit. Retries if the transaction aborts or an input file changes mid-read."""
 
 import time
 from collections.abc import Callable, Set
@@ -31,14 +31,14 @@ _READS_OF_A_MOVING_FILE = 10
 
 
 class NotYet(Exception):
-    """A file that feeds accumulated rows is still being written."""
+    """Raised when an input file of an incremental model is still being written."""
 
     def __init__(self, until: float) -> None:
         self.until = until
 
 
 class _FileMoved(Exception):
-    pass
+    """Raised when an input file changed while it was being read."""
 
 
 def _no_files_fault(inputs: Inputs) -> str:
@@ -47,7 +47,7 @@ def _no_files_fault(inputs: Inputs) -> str:
 
 
 class Step:
-    """`cursor` is called only when there is work, so that a pass with none need not open the database."""
+    """Runs one model. It connects only if there is work, so that a run with none need not open the database."""
 
     def __init__(
         self, context: Context, model: Model, cursor: Callable[[], Cursor], faults: Faults, unsettled: Set[str]

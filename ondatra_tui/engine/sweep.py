@@ -1,4 +1,4 @@
-"""One pass over some models: each after those that it needs, and independent ones side by side."""
+"""Schedules a run's models: each after its parents, and independent ones in parallel."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
@@ -21,7 +21,7 @@ _Settled = tuple[Outcome, bool]
 
 
 class Sweep:
-    """`earlier` holds the outcomes of upstream models that are not in this pass."""
+    """Runs models in dependency order. `earlier` holds the results of upstream models that are not in this run."""
 
     def __init__(self, keys: Iterable[str], earlier: Mapping[str, Outcome], listener: Listener) -> None:
         self.keys = set(keys)
@@ -37,7 +37,7 @@ class Sweep:
         self._crew: Crew[_Settled] | None = None
 
     def outdate(self, keys: Iterable[str]) -> None:
-        """From any thread: start nothing more, and call off these models if they are running."""
+        """Start no more models, and cancel these if they are running. Safe to call from any thread."""
         self._stopping = True
         if self._crew:
             self._crew.call_off(keys)

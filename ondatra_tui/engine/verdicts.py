@@ -1,4 +1,4 @@
-"""A model's readings to its verdicts and its status."""
+"""Evaluates a model's measurements into check results and a model status."""
 
 from collections.abc import Mapping, Set
 from datetime import datetime
@@ -29,7 +29,7 @@ def identity(check: Check) -> str:
     """What was accepted: a measure against these limits. With other limits it is another audit."""
     assert check.rule
     limits = (f"{op} {limit if isinstance(limit, str) else limit.normalize()}" for op, limit, _ in check.rule.bounds)
-    return f"{check.key} {' '.join(limits)}{'%' * check.rule.percent}"
+    return f"{check.key} {' '.join(limits)}{'%' if check.rule.percent else ''}"
 
 
 def judged(
@@ -40,21 +40,21 @@ def judged(
     for check in model.checks:
         if check.rule is None:
             results.append(CheckResult(check, Verdict.ERROR, message=check.problem))
-        elif (found := kept.get(slot(model, check))) is None:
+        elif (entry := kept.get(slot(model, check))) is None:
             results.append(CheckResult(check, Verdict.SKIPPED, message=absent))
         else:
-            verdict, value, message, sample = judge(check.rule, found.readings, now)
+            verdict, value, message, sample = judge(check.rule, entry.readings, now)
             if verdict is Verdict.FAIL and check.level is Level.AUDIT and identity(check) in accepted:
                 verdict = Verdict.ACCEPTED
-            results.append(CheckResult(check, verdict, value, message, sample, found.readings))
+            results.append(CheckResult(check, verdict, value, message, sample, entry.readings))
     return tuple(results)
 
 
 def status_of(model: Model, results: tuple[CheckResult, ...]) -> tuple[Status, str | None, int | None]:
     """The status, every reason for it, and the line of the first."""
-    bad = [each for each in results if each.check.gates and each.verdict in {Verdict.FAIL, Verdict.ERROR}]
+    bad = [result for result in results if result.check.gates and result.verdict in {Verdict.FAIL, Verdict.ERROR}]
     if not bad:
         return Status.OK, None, None
-    status = Status.FAILED if any(each.verdict is Verdict.FAIL for each in bad) else Status.ERROR
-    reasons = (f"{model.place(each.check.line)}: {one_line(each.check.text)}: {each.message}" for each in bad)
+    status = Status.FAILED if any(result.verdict is Verdict.FAIL for result in bad) else Status.ERROR
+    reasons = (f"{model.place(result.check.line)}: {one_line(result.check.text)}: {result.message}" for result in bad)
     return status, "\n".join(reasons), bad[0].check.line

@@ -1,4 +1,4 @@
-"""Carrying out a plan inside a transaction, up to the point where the checks take over."""
+"""Materializes a model inside a transaction, up to the point where its checks run."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,7 @@ from ondatra_tui.warehouse.widening import WouldDamage, has_values
 
 @dataclass(frozen=True)
 class Write:
-    """What was done to the table, and is not committed yet."""
+    """An uncommitted write to a model's table."""
 
     rows: int = 0
     """How many it holds now, where that is known."""
@@ -46,7 +46,7 @@ class Write:
 
 
 class Held(Exception):
-    """The write would damage rows that may exist nowhere else. `trial` is the result that was held back."""
+    """Raised when a write would damage rows that may exist nowhere else. `trial` is the result held back."""
 
     def __init__(self, message: str, remedies: tuple[Remedy, ...], trial: Staged | None = None) -> None:
         super().__init__(message)

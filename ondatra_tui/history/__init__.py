@@ -1,1 +1,1 @@
-"""All that talks to SQLite."""
+"""The SQLite history of runs, measurements and profiles. No other package uses SQLite."""

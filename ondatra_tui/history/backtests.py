@@ -1,4 +1,4 @@
-"""Recording a backtest, so that no period counts twice."""
+"""Records a backtest in the history, so that no period counts twice."""
 
 import json
 import sqlite3
@@ -16,31 +16,29 @@ from ondatra_tui.results import Backtest, Reconstruction, Version
 def record_backtest(db: Connection, backtest: Backtest) -> None:
     days = incident_days(db, backtest.key)
     rows: list[dict[str, object]] = []
-    for key, each in by_measure(backtest.checks).items():
+    for key, backtested in by_measure(backtest.checks).items():
         series = series_id(db, backtest.key, key)
-        rows += _new_rows(db, series, each, backtest.version, days)
-        # The table as it stands is one point, so a check that no run has measured yet must not add it again.
+        rows += _new_rows(db, series, backtested, backtest.version, days)
+        # The current table is one of the points, so the first run that measures this check must not add it again.
         if db.execute("SELECT last_content IS NULL FROM series WHERE id = ?", (series,)).fetchone()[0]:
-            update(db, "series", series, sight(backtest.version, each.readings[-1]))
+            update(db, "series", series, sight(backtest.version, backtested.readings[-1]))
     tables(db).table("measurements").insert_all(rows)
 
 
 def _new_rows(
-    db: Connection, series: int, each: Reconstruction, version: Version, days: Set[date]
+    db: Connection, series: int, result: Reconstruction, version: Version, days: Set[date]
 ) -> Iterator[dict[str, object]]:
-    taken, incidents = _make_room(db, series, each, version)
-    for period, reading in zip(each.periods, each.readings, strict=True):
+    taken, incidents = _make_room(db, series, result, version)
+    for period, reading in zip(result.periods, result.readings, strict=True):
         if period not in taken and reading.end:
             incident = period in incidents or reading.end.date() in days
             flags = {"observation": True, "reconstructed": True, "incident": incident}
             yield measurement_row(series, reading, reading.end) | flags
 
 
-def _make_room(db: Connection, series: int, each: Reconstruction, version: Version) -> tuple[set[int], set[int]]:
-    """Supersedes the observations in the span, but for real ones since the last edit.
-
-    Gives the periods that those hold, and the periods that were marked as incidents.
-    """
+def _make_room(db: Connection, series: int, result: Reconstruction, version: Version) -> tuple[set[int], set[int]]:
+    """Supersede the observations in the backtest's range, except those that runs made since the last edit.
+    Return the periods of the observations kept, and the periods that were marked as incidents."""
     edits = "SELECT coalesce(max(id), 0) FROM measurements WHERE series_id = ? AND edit AND NOT rolled_back"
     last_edit = db.execute(edits, (series,)).fetchone()[0]
     observations = db.execute(
@@ -52,22 +50,22 @@ def _make_room(db: Connection, series: int, each: Reconstruction, version: Versi
     taken: set[int] = set()
     incidents: set[int] = set()
     for row in observations:
-        period = _period(row, each, version)
+        period = _period(row, result, version)
         if not row["reconstructed"] and row["id"] >= last_edit:
             taken.add(period)
-        # What was reconstructed past the newest value came from another column, or from rows that are gone.
-        elif period < each.span and (period >= 0 or row["reconstructed"]):
+        # A point reconstructed beyond the newest value came from another column, or from rows that are gone.
+        elif period < result.span and (period >= 0 or row["reconstructed"]):
             update(db, "measurements", row["id"], {"superseded": True})
             if row["incident"]:
                 incidents.add(period)
     return taken, incidents
 
 
-def _period(row: sqlite3.Row, each: Reconstruction, version: Version) -> int:
-    """How many steps back an observation lies. A run is dated by the clock, but belongs where its data reached."""
+def _period(row: sqlite3.Row, result: Reconstruction, version: Version) -> int:
+    """Return how many steps back an observation lies. A run is placed by its newest data, not by its clock time."""
     reached = wall_micros(datetime.fromisoformat(row["at"]))
-    if each.check.rule and not each.check.rule.measure.window:
+    if result.check.rule and not result.check.rule.measure.window:
         if row["content"] == version.content:
             return 0
-        reached = json.loads(row["newest"] or "{}").get(each.column, reached)
-    return (version.newest[each.column] - reached) // (each.step * MICROS)
+        reached = json.loads(row["newest"] or "{}").get(result.column, reached)
+    return (version.newest[result.column] - reached) // (result.step * MICROS)

@@ -1,4 +1,4 @@
-"""Opening the history. A connection lasts for one piece of work, so any thread may ask, and the file may vanish."""
+"""Opens the history. Each operation has its own connection, so any thread may call and the file may be deleted."""
 
 import os
 import sqlite3
@@ -25,10 +25,12 @@ Connection = sqlite3.Connection
 
 
 class HistoryTrouble(Unusable):
-    """The history cannot be used now. No verdict depends on it."""
+    """Raised when the history cannot be used. No verdict depends on the history."""
 
 
 class History:
+    """The history file, with read and write transactions and migration on first use."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -38,7 +40,7 @@ class History:
                 with closing(sqlite3.connect(self.path, timeout=0)) as connection:
                     self._format(connection)
         except (sqlite3.Error, OSError):
-            pass  # whoever needs the history will say what is wrong with it
+            pass  # the error is reported when the history is actually used
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -86,7 +88,7 @@ class History:
         return connection
 
     def _uri(self) -> str:
-        """Even a reader makes a write-ahead log if there is none, unless it is told that the file will not change."""
+        """Build the URI. Even a reader creates a write-ahead log, unless the file is declared immutable."""
         path = self.path.resolve()
         frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
         return f"{sqlite_uri(path)}?immutable=1" if frozen else sqlite_uri(path)
@@ -103,12 +105,12 @@ class History:
                 migrate(connection)
 
     def _format(self, connection: Connection) -> int:
-        found: int = connection.execute("PRAGMA user_version").fetchone()[0]
-        if found > FORMAT:
+        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT:
             raise Unusable(
-                f"the history {self.path} has format {found}, and this release reads {FORMAT}; upgrade ondatra-tui"
+                f"the history {self.path} has format {version}, and this release reads {FORMAT}; upgrade ondatra-tui"
             )
-        return found
+        return version
 
 
 def sqlite_uri(path: PurePath) -> str:
@@ -118,8 +120,8 @@ def sqlite_uri(path: PurePath) -> str:
 
 
 def insert(connection: Connection, table: str, row: Mapping[str, object], *, replace: bool = False) -> int:
-    """Gives the new row's id."""
-    statement = f"INSERT{' OR REPLACE' * replace} INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+    verb = "INSERT OR REPLACE" if replace else "INSERT"
+    statement = f"{verb} INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     return connection.execute(statement, tuple(row.values())).lastrowid or 0
 
 
@@ -129,7 +131,7 @@ def update(connection: Connection, table: str, id_: int, cells: Mapping[str, obj
 
 
 def tables(connection: Connection) -> "Database":
-    """The connection through sqlite-utils. A run cannot afford the import, and has `insert` and `update` instead."""
+    """Wrap the connection in sqlite-utils. Runs use `insert` and `update` instead, to avoid the slow import."""
     from sqlite_utils import Database
 
     return Database(connection, execute_plugins=False)

@@ -1,4 +1,4 @@
-"""Days that the user has marked or accepted. They are remembered for checks that get their past later."""
+"""Stores the days that the user marked or accepted as incidents, so that later backtests apply them too."""
 
 from datetime import date
 
@@ -15,7 +15,7 @@ def remember_day(db: Connection, model: str, day: date) -> None:
 
 
 def mark_incident(db: Connection, model: str, day: date, *, marked: bool) -> int:
-    """Gives how many observations that day has."""
+    """Mark or clear a day, and return how many observations it has."""
     count = db.execute(
         """UPDATE measurements SET incident = ?
         WHERE series_id IN (SELECT id FROM series WHERE model = ?)

@@ -1,4 +1,4 @@
-"""Recording what a run measured, and telling evidence from the rest."""
+"""Records a run's measurements, and decides which count as observations of new data."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -18,20 +18,20 @@ Measured = TypeVar("Measured", CheckResult, Reconstruction)
 
 
 class _Cause(NamedTuple):
-    """Why there is a new measurement. It can be both, or neither: another table or a file changed."""
+    """The cause of a new measurement: new data, an edit, both, or neither if another table or a file changed."""
 
     observation: bool
     edit: bool
 
 
 def by_measure(checks: Iterable[Measured]) -> dict[str, Measured]:
-    """A constraint may have seen only the new rows, so another check with its measure has the last word."""
-    ordered = sorted(checks, key=lambda each: each.check.level is not Level.CONSTRAINT)
-    return {each.check.key: each for each in ordered if each.check.key and each.readings}
+    """Pick one result for each metric. A constraint may have seen only new rows, so other checks take precedence."""
+    ordered = sorted(checks, key=lambda result: result.check.level is not Level.CONSTRAINT)
+    return {result.check.key: result for result in ordered if result.check.key and result.readings}
 
 
 def sight(version: Version, newest: Reading, *, committed: bool = True) -> dict[str, object]:
-    """What a series remembers of the table that it measured, to compare the next one with."""
+    """Return the columns in which a series records the table version that it last measured."""
     seen: dict[str, object] = {
         "last_content": version.content,
         "last_arrival": version.arrival,
@@ -45,12 +45,12 @@ def _value_digest(reading: Reading) -> str:
 
 
 def record_measurements(db: Connection, outcome: Outcome, result_id: int, now: datetime) -> None:
-    """Safe to repeat: only what differs from a series' last sight of the table is added."""
+    """Record the measurements that differ from what each series last saw. Repeating the call adds nothing."""
     if (version := outcome.version) is None:
         return
     known = {row["measure"]: row for row in db.execute("SELECT * FROM series WHERE model = ?", (outcome.key,))}
     for key, result in by_measure(outcome.checks).items():
-        readings = [each for each in result.readings if each.verdict not in {Verdict.SKIPPED, Verdict.ERROR}]
+        readings = [window for window in result.readings if window.verdict not in {Verdict.SKIPPED, Verdict.ERROR}]
         if not readings:
             continue
         last = known.get(measure_name(key))
@@ -71,12 +71,12 @@ def record_measurements(db: Connection, outcome: Outcome, result_id: int, now: d
 
 
 def _cause(last: sqlite3.Row | None, version: Version, newest: Reading) -> _Cause | None:
-    """None if this very measurement is in the history already."""
+    """Return the cause of a measurement, or None if the history already has it."""
     if last is None or last["last_content"] is None:
         return _Cause(observation=True, edit=False)
     if last["last_content"] == version.content:
         return None if last["last_value"] == _value_digest(newest) else _Cause(observation=False, edit=False)
-    # Going back to the committed rows after a rollback brings nothing new, though a window gets its point back.
+    # Returning to the committed rows after a rollback is not new data, though a window gets its point back.
     is_new = last["committed_content"] != version.content
     return _Cause(
         observation=last["last_arrival"] != version.arrival and (is_new or newest.end is not None),
@@ -89,7 +89,7 @@ def _aged(reading: Reading, now: datetime) -> Reading:
 
 
 def _replace_window(db: Connection, series: int, reading: Reading) -> bool:
-    """A window measured again replaces its point. Tells whether that was an incident."""
+    """Supersede the old point of a window that was measured again, and return whether it was an incident."""
     if reading.end is None:
         return False
     replaced = db.execute(
@@ -101,7 +101,7 @@ def _replace_window(db: Connection, series: int, reading: Reading) -> bool:
 
 
 def _land(db: Connection, last: sqlite3.Row, *, incident: bool) -> None:
-    """What was last measured is in the table now, be it an attempt that has gone through after all."""
+    """Clear `rolled_back` on the last measurements, now that the same data has committed."""
     if incident or last["committed_content"] != last["last_content"]:
         db.execute(
             "UPDATE measurements SET rolled_back = 0, incident = incident OR ? WHERE result_id = ? AND +series_id = ?",

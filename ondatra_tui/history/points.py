@@ -1,4 +1,4 @@
-"""Measurements as rows, and back."""
+"""Converts measurements to and from history rows."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -14,19 +14,17 @@ from ondatra_tui.results import Point
 from ondatra_tui.text import masked
 
 _LATEST_SAVES = 100
-_EXACT_DIGITS = 39
-"""As many as any of DuckDB's numbers has. One with more is a quotient, and was never exact."""
+_EXACT_DIGITS = 39  # DuckDB's maximum; a number with more digits is a quotient, and was never exact
 
 
 def series_id(db: Connection, model: str, key: str) -> int:
-    """Starts the series if it is new."""
+    """Return the id of a series, creating it if it is new."""
     row = {"model": model, "measure": measure_name(key)}
-    found = db.execute("SELECT id FROM series WHERE model = :model AND measure = :measure", row).fetchone()
-    return found["id"] if found else insert(db, "series", row)
+    existing = db.execute("SELECT id FROM series WHERE model = :model AND measure = :measure", row).fetchone()
+    return existing["id"] if existing else insert(db, "series", row)
 
 
 def measurement_row(series: int, reading: Reading, at: datetime) -> dict[str, object]:
-    """All but its flags."""
     return {
         "series_id": series,
         "at": at.isoformat(),
@@ -38,7 +36,7 @@ def measurement_row(series: int, reading: Reading, at: datetime) -> dict[str, ob
 
 
 def _cells(reading: Reading) -> tuple[float | None, str | None, str | None]:
-    """A number that a float would round is kept as text too, so that a replay judges it as the run did."""
+    """Encode the value. A number that a float would round is also kept as text, so that a replay matches the run."""
     value = reading.value
     if value is None or isinstance(value, float):
         return value, None, None
@@ -61,7 +59,7 @@ def _value(number: float | None, text: str | None, type_: str | None) -> Value |
 
 
 def points(db: Connection, model: str, key: str, *, everything: bool = False) -> list[Point]:
-    """Oldest first. All observations, and unless `everything` is wanted, as many of the others as a chart can use."""
+    """Read all observations, oldest first. Other points are thinned for charts unless `everything` is set."""
     rows = db.execute(
         """SELECT at, value, value_text, value_type, base, note,
             id, observation, edit, reconstructed, rolled_back, incident
@@ -73,7 +71,7 @@ def points(db: Connection, model: str, key: str, *, everything: bool = False) ->
 
 
 def _thinned(rows: list[sqlite3.Row]) -> list[sqlite3.Row]:
-    """Each save adds a point that is no evidence. Of the older ones, each day keeps its last of each sort."""
+    """Thin the points that saves add, which are not observations. Of older ones, keep each day's last of each kind."""
     older = sorted((row for row in rows if not row["observation"]), key=itemgetter("id"))[:-_LATEST_SAVES]
     last = {(row["at"][:10], row["edit"], row["rolled_back"], row["incident"]): row["id"] for row in older}
     dropped = {row["id"] for row in older}.difference(last.values())

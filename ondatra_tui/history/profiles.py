@@ -1,4 +1,4 @@
-"""Column profiles: the latest thousand of each model."""
+"""Stores the latest thousand column profiles of each model."""
 
 import json
 import sqlite3
@@ -24,7 +24,7 @@ def record_profiles(db: Connection, model: str, content: str, profiles: Sequence
                 "DELETE FROM profiles WHERE model = ? AND epoch = ? AND period_seconds = ?",
                 (model, epoch, profile.period),
             )
-        else:  # an attempt that is tried again, or goes through at last, is still one version
+        else:  # an attempt that is retried, or finally commits, is still one version
             db.execute(
                 "DELETE FROM profiles WHERE model = ? AND content = ? AND rolled_back AND period_seconds = 0",
                 (model, content),
@@ -40,7 +40,7 @@ def record_profiles(db: Connection, model: str, content: str, profiles: Sequence
 
 
 def read_profiles(db: Connection, model: str, *, periods: bool, limit: int) -> list[Profile]:
-    """The latest, oldest first: of whole versions, or of periods as long as the one last profiled."""
+    """Read the latest profiles, oldest first: of whole versions, or of periods as long as the last one profiled."""
     length = "SELECT period_seconds FROM profiles WHERE model = ?1 AND period_seconds ORDER BY id DESC LIMIT 1"
     rows = db.execute(
         f"SELECT * FROM profiles WHERE model = ?1 AND period_seconds = ({length if periods else 0}) "

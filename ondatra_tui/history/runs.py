@@ -1,4 +1,4 @@
-"""The log of runs, and each model's latest verdicts."""
+"""Stores the run log and each model's latest verdicts."""
 
 import json
 import sqlite3
@@ -23,7 +23,6 @@ _OFFENDED = {Verdict.FAIL, Verdict.ACCEPTED}
 
 
 def record_run(db: Connection, at: datetime, trigger: str, seconds: float, outcomes: Iterable[Outcome]) -> int:
-    """Gives the run's number."""
     run_id = insert(db, "runs", {"at": at.isoformat(), "trigger": trigger, "seconds": round(seconds, 4)})
     known = dict(map(tuple, db.execute("SELECT model, result_digest FROM models")))
     for outcome in outcomes:
@@ -42,7 +41,7 @@ def record_run(db: Connection, at: datetime, trigger: str, seconds: float, outco
 
 
 def _has_new_notes(db: Connection, outcome: Outcome) -> bool:
-    """A note that every run repeats is logged once, and a run without notes leaves the last ones standing."""
+    """Return whether to log the notes. A repeated note is logged once, and a run without any keeps the last."""
     if not outcome.notes:
         return False
     query = "SELECT notes FROM results JOIN models ON results.id = result_id WHERE models.model = ?"
@@ -50,11 +49,17 @@ def _has_new_notes(db: Connection, outcome: Outcome) -> bool:
 
 
 def outcome_digest(outcome: Outcome) -> str:
-    """A digest of the status, table and readings. It leaves out ages, which grow by themselves."""
+    """Hash the status, table and measurements, leaving out ages, which grow by themselves."""
     version = outcome.version and (outcome.version.content, outcome.version.arrival, outcome.version.lineage)
     checks = [
-        (each.check.level, each.check.text, each.check.line, each.verdict, [(r.value, r.since) for r in each.readings])
-        for each in outcome.checks
+        (
+            check.check.level,
+            check.check.text,
+            check.check.line,
+            check.verdict,
+            [(r.value, r.since) for r in check.readings],
+        )
+        for check in outcome.checks
     ]
     return digest(outcome.status, outcome.status is Status.FAILED or outcome.message, outcome.path, version, checks)
 
@@ -72,11 +77,11 @@ def _record_result(db: Connection, run_id: int, outcome: Outcome, at: datetime) 
     }
     row |= {name: to_json(value) for name, value in nested.items() if value}
     result_id = insert(db, "results", row | {"seconds": round(outcome.seconds, 4)})
-    for each in outcome.checks:
-        measure = each.check.key and measure_name(each.check.key)
-        insert(db, "verdicts", _verdict_row(each) | {"result_id": result_id, "measure": measure})
-        if each.verdict in _OFFENDED:
-            sample = {"model": outcome.key, "measure": measure, "at": at.isoformat(), "rows": to_json(each.sample)}
+    for check in outcome.checks:
+        measure = check.check.key and measure_name(check.check.key)
+        insert(db, "verdicts", _verdict_row(check) | {"result_id": result_id, "measure": measure})
+        if check.verdict in _OFFENDED:
+            sample = {"model": outcome.key, "measure": measure, "at": at.isoformat(), "rows": to_json(check.sample)}
             insert(db, "samples", sample, replace=True)
     return result_id
 
@@ -90,19 +95,19 @@ def _verdict_row(result: CheckResult) -> dict[str, object]:
         "status": result.verdict,
         "value": masked(value) if isinstance(value, str) else None if value is None else float(value),
         "message": result.message and masked(result.message),
-        "readings": to_json([to_plain(each._replace(sample=())) for each in result.readings]),
+        "readings": to_json([to_plain(window._replace(sample=())) for window in result.readings]),
     }
 
 
 def latest_outcomes(db: Connection, model: str | None = None) -> dict[str, Outcome]:
-    """How each model, or this one, last settled."""
+    """Read the latest result of each model, or of the given one."""
     latest = "SELECT result_id FROM models WHERE model = coalesce(?, model)"
     samples = {(row["model"], row["measure"]): row["rows"] for row in db.execute("SELECT * FROM samples")}
     verdicts: dict[int, list[sqlite3.Row]] = defaultdict(list)
     for row in db.execute(f"SELECT * FROM verdicts WHERE result_id IN ({latest}) ORDER BY result_id, line", (model,)):
         verdicts[row["result_id"]].append(row)
     return {
-        row["model"]: _outcome(row, (_check_result(each, row["model"], samples) for each in verdicts[row["id"]]))
+        row["model"]: _outcome(row, (_check_result(verdict, row["model"], samples) for verdict in verdicts[row["id"]]))
         for row in db.execute(f"SELECT * FROM results WHERE id IN ({latest})", (model,))
     }
 
@@ -163,7 +168,6 @@ def _changes(encoded: str | None) -> Changes | None:
 
 
 def run_log(db: Connection, model: str, limit: int) -> list[RunEntry]:
-    """Newest first."""
     rows = db.execute(
         "SELECT results.*, runs.at FROM results JOIN runs ON runs.id = run_id "
         "WHERE model = ? ORDER BY results.id DESC LIMIT ?",

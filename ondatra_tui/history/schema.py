@@ -46,7 +46,7 @@ def _log_tables(db: Database) -> None:
 
 
 def _evidence_tables(db: Database) -> None:
-    # What a check measures, whatever its level and threshold, and digests of the data that it last saw.
+    # A series is one metric, whatever its check's level and threshold, with hashes of the data that it last saw.
     db.table("series").create(
         {"id": int, "model": str, "measure": str, "last_result_id": int, "last_content": str, "last_arrival": str}
         | {"last_value": str, "committed_content": str, "committed_lineage": str},
@@ -72,7 +72,7 @@ def _evidence_tables(db: Database) -> None:
 
 
 def _views(db: Database) -> None:
-    """For people who open the file. No code reads them."""
+    """Create views for people who query the file. No code reads them."""
     db.create_view(
         "observations",
         """SELECT model, measure, at, coalesce(value, value_text) AS value, note, reconstructed, rolled_back, incident

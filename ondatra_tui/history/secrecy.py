@@ -1,4 +1,4 @@
-"""Users' text as the history keeps it: without credentials."""
+"""Redacts credentials from users' text before the history stores it."""
 
 import json
 
@@ -7,13 +7,13 @@ from ondatra_tui.text import masked
 
 
 def measure_name(key: str) -> str:
-    """A measure's key. Two that differ only in what is masked stay apart."""
+    """Redact a metric's key. Keys that differ only in the redacted part stay distinct."""
     name = masked(key)
     return name if name == key else f"{name} #{digest(key)[:6]}"
 
 
 def to_json(value: object) -> str:
-    """Each text is masked on its own, as a mask laid over the encoded whole could swallow a quote."""
+    """Encode as JSON, redacting each string first: redacting the encoded text could remove a quote."""
     return json.dumps(_masked(value))
 
 
@@ -22,7 +22,7 @@ def _masked(value: object) -> object:
         case str():
             return masked(value)
         case [*items]:
-            return [_masked(each) for each in items]
+            return [_masked(item) for item in items]
         case {**cells}:
-            return {masked(str(name)): _masked(each) for name, each in cells.items()}
+            return {masked(str(name)): _masked(cell) for name, cell in cells.items()}
     return value

@@ -1,1 +1,1 @@
-"""Files to models: directives, the graph, and rewriting a directive. Nothing here runs a model."""
+"""Reads a project's files into models and a dependency graph, and edits directives. Nothing here runs a model."""

@@ -1,4 +1,4 @@
-"""What the database adds to a query's inputs: its own name, and the views and macros that others stored in it."""
+"""Resolves the inputs that depend on the database: its own name, and the views and macros that others stored in it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,12 +13,10 @@ from ondatra_tui.sql.references import references, table_key
 class Catalog:
     """The objects in the database that no model builds."""
 
-    name: str = ""
-    """In lower case."""
+    name: str = ""  # in lower case
     sources: Mapping[str, str] = field(default_factory=dict)
     """Other programs' tables and views by key, each view with its query."""
-    macros: Mapping[str, list[str]] = field(default_factory=dict)
-    """The body of each overload, as a query."""
+    macros: Mapping[str, list[str]] = field(default_factory=dict)  # the body of each overload, as a query
 
 
 class Resolver:
@@ -31,7 +29,7 @@ class Resolver:
         self._schemas = {key.partition(".")[0] for key in (*models, *catalog.sources)}
 
     def model(self, model: Model) -> Model:
-        """The model with all of its inputs, or the same object if it names them all itself."""
+        """Return the model with all of its inputs, or the same object if it names them all itself."""
         reads = self._followed(model.reads, model, model.schema.lower() if model.kind is Kind.VIEW else "main")
         check_reads = {key: self._followed(value, model, "main") for key, value in model.check_reads.items()}
         if reads == model.reads and check_reads == model.check_reads:
@@ -61,7 +59,7 @@ class Resolver:
         )
 
     def _tables(self, reads: Reads, model: Model, schema: str) -> tuple[set[str], bool]:
-        """The keys of the tables that it names, and whether it names any in another database."""
+        """Return the keys of the tables that a query names, and whether it names any in another database."""
         prefix = f"{self.catalog.name}."
         own = [name.removeprefix(prefix) for name in reads.catalog_tables if name.startswith(prefix)]
         arguments = reads.arguments if self.catalog.macros.keys() & reads.functions else reads.maybe

@@ -1,4 +1,4 @@
-"""The SQL in config/: settings, secrets, ATTACH and macros."""
+"""Reads the SQL in config/: settings, secrets, ATTACH statements and macros."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,6 +24,8 @@ _NO_EFFECT_ON_ROWS = re.compile(r"(?i)threads|memory|directory|progress|key|secr
 
 
 class Statement(NamedTuple):
+    """One SQL statement from config/."""
+
     path: str
     line: int
     sql: str
@@ -31,7 +33,7 @@ class Statement(NamedTuple):
 
     @property
     def per_cursor(self) -> bool:
-        """It sets something that a new cursor does not inherit."""
+        """Whether it sets something that a new connection does not inherit."""
         words = {token.word for token in self.tokens[:4]}
         return self.tokens[0].word in {"SET", "RESET", "PRAGMA"} or (
             bool(words & {"TEMP", "TEMPORARY"}) and "SECRET" not in words
@@ -39,7 +41,7 @@ class Statement(NamedTuple):
 
     @property
     def setting(self) -> str | None:
-        """The name, in lower case, of the setting that it sets or resets."""
+        """The lower-case name of the setting that this statement sets or resets."""
         head, *rest = self.tokens[:3]
         names = [token.value.lower() for token in rest if token.word not in {"GLOBAL", "SESSION", "LOCAL"}]
         return names[0] if head.word in {"SET", "RESET", "PRAGMA"} and names and names[0] != "variable" else None
@@ -49,7 +51,7 @@ class Statement(NamedTuple):
         return self.setting is not None and self.tokens[1].word == "GLOBAL"
 
     def complaint(self, cause: str) -> str:
-        """File, line and cause, with nothing of the source: it may hold a password."""
+        """Format an error with its file, line and cause, but no source text, which may hold a password."""
         cause = re.sub(r"(?s) at or near .*", "", masked(cause))
         for value in sorted(self._values(), key=len, reverse=True):
             # DuckDB may echo a value in another case, or quote only one line of it.
@@ -59,8 +61,8 @@ class Statement(NamedTuple):
         return f"{self.path}:{self.line}: {cause}"
 
     def _values(self) -> Iterator[str]:
-        """What may be a password: quoted text anywhere, and the bare words that stand as a setting's or an option's
-        value. Other bare words are names, without which an error could not be understood."""
+        """List the possible passwords: quoted text anywhere, and bare words that are a setting's or option's value.
+        Other bare words are names, without which an error could not be understood."""
         has_options = any(token.word in _SETUP for token in self.tokens[:5])
         in_value = False
         for index, token in enumerate(self.tokens):
@@ -76,30 +78,33 @@ class Statement(NamedTuple):
 
 
 class Macro(NamedTuple):
+    """A macro that is defined in config/."""
+
     statement: Statement
-    definition: str
-    """From its name on."""
+    definition: str  # the text from the macro's name onward
     reads: References
     qualified: bool
 
 
 @dataclass(frozen=True)
 class Config:
+    """A project's parsed config/ folder."""
+
     statements: tuple[Statement, ...] = ()
     macros: Mapping[str, Macro] = field(default_factory=dict)
 
     @cached_property
     def settings_digest(self) -> str:
-        """Changes with the settings that could change a query's result."""
-        settings = [each for each in self.statements if each.per_cursor]
-        kept = [each for each in settings if not _NO_EFFECT_ON_ROWS.search(each.tokens[:2][-1].text)]
+        """A hash of the settings that could change a query's result."""
+        settings = [statement for statement in self.statements if statement.per_cursor]
+        kept = [setting for setting in settings if not _NO_EFFECT_ON_ROWS.search(setting.tokens[:2][-1].text)]
         # Tables that were built while a global time zone or calendar was still ignored have other settings.
         marks = ["global" for statement in kept if statement.is_global and statement.setting in _CLOCK_SETTINGS]
-        return digest(*(logic_digest(each.tokens) for each in kept), *marks) if kept else ""
+        return digest(*(logic_digest(setting.tokens) for setting in kept), *marks) if kept else ""
 
     @cached_property
     def definitions_digest(self) -> str:
-        """Changes with the types, tables and views that it makes."""
+        """A hash of the types, tables and views that config/ creates."""
         made = [
             statement
             for statement in self.statements
@@ -109,11 +114,11 @@ class Config:
 
     @cached_property
     def moves_paths(self) -> bool:
-        """DuckDB may find a relative path somewhere other than in the project."""
+        """Whether DuckDB may resolve a relative path somewhere other than in the project."""
         return any(statement.setting in {"file_search_path", "home_directory"} for statement in self.statements)
 
     def may_use_name(self, name: str) -> bool:
-        """Whether it could be giving this name to another database, or to a schema."""
+        """Return whether config/ could give this name to another database or to a schema."""
         return any(
             Path(token.value).name.lower().partition(".")[0] == name
             for statement in self.statements
@@ -123,15 +128,15 @@ class Config:
 
     @property
     def attaches(self) -> bool:
-        return any(each.tokens[0].word == "ATTACH" for each in self.statements)
+        return any(statement.tokens[0].word == "ATTACH" for statement in self.statements)
 
     @property
     def loads_data(self) -> bool:
-        """Running it again may not set up the same."""
-        return any(token.word in _LOADS_DATA for each in self.statements for token in each.tokens)
+        """Whether config/ loads data, in which case running it again may give a different setup."""
+        return any(token.word in _LOADS_DATA for statement in self.statements for token in statement.tokens)
 
     def needed(self, functions: Iterable[str]) -> list[str]:
-        """The macros among these functions and those that they call, each after what it calls."""
+        """Return the macros among these functions and those that they call, in dependency order."""
         order: dict[str, None] = {}
         seen: set[str] = set()
 
@@ -146,10 +151,10 @@ class Config:
             visit(name)
         return list(order)
 
-    def resolve(self, found: References) -> Reads:
-        names = self.needed(found.functions)
+    def resolve(self, direct: References) -> Reads:
+        names = self.needed(direct.functions)
         macros = [self.macros[name] for name in names]
-        whole = reduce(or_, (macro.reads for macro in macros), found)
+        whole = reduce(or_, (macro.reads for macro in macros), direct)
         unknown = bool(whole.table_functions - self.macros.keys())
         passed = set(filter(None, whole.arguments)) if unknown else set()
         files = set(filter(is_data_file, passed))
@@ -169,7 +174,7 @@ class Config:
         )
 
     def reads_data(self, name: str) -> bool:
-        """DuckDB binds a macro as it is made, so one that reads data has to wait until that is there."""
+        """Return whether a macro reads data. DuckDB binds a macro at creation, so that data must exist first."""
         reads = self.resolve(References(functions=frozenset({name})))
         return not self.macros[name].qualified and bool(reads.tables or reads.catalog_tables or reads.files)
 

@@ -1,4 +1,4 @@
-"""The `-- @name: value` comments of a model. The syntax is OndatraSQL's."""
+"""Parses the `-- @name: value` comments of a model. The syntax is OndatraSQL's."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -19,17 +19,15 @@ _HEAD = re.compile(r"--+\s*@\s*(?P<name>\w[\w-]*)\s*(?P<colon>:?)\s*")
 
 
 class Directive(NamedTuple):
-    """The spans are offsets in the file's text."""
+    """One `-- @name: value` comment. The spans are offsets in the file's text."""
 
     name: str
     value: str
     line: int
     name_span: tuple[int, int]
     value_span: tuple[int, int]
-    problem: str | None = None
-    """What is wrong with its name or its colon."""
-    oversized: bool = False
-    """Then `value` is only its start."""
+    problem: str | None = None  # an error in its name or its colon
+    oversized: bool = False  # if set, `value` holds only the start of the text
 
 
 def directives(text: str, tokens: Iterable[Token]) -> Iterator[Directive]:

@@ -1,4 +1,4 @@
-"""Which model needs which."""
+"""Algorithms on the dependency graph of models."""
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,18 +17,17 @@ def reversed_edges(edges: Edges) -> dict[str, list[str]]:
 
 
 def reachable(edges: Edges, starts: Iterable[str]) -> set[str]:
-    """The starts, and all that their edges lead to."""
     seen = set(starts)
     pending = list(seen)
     while pending:
-        found = [key for key in edges[pending.pop()] if key not in seen]
-        seen.update(found)
-        pending += found
+        unseen = [key for key in edges[pending.pop()] if key not in seen]
+        seen.update(unseen)
+        pending += unseen
     return seen
 
 
 def in_order(edges: Edges) -> list[str]:
-    """Each key after those that it needs. Keys in or behind a cycle are left out."""
+    """Sort keys topologically. Keys in or downstream of a cycle are left out."""
     sorter = TopologicalSorter(edges)
     with suppress(CycleError):
         sorter.prepare()

@@ -10,6 +10,8 @@ from ondatra_tui.sql.quoting import identifier
 
 
 class Kind(StrEnum):
+    """A model's kind, which decides how it is materialized."""
+
     TABLE = "table"
     VIEW = "view"
     APPEND = "append"
@@ -18,40 +20,36 @@ class Kind(StrEnum):
 
     @property
     def accumulates(self) -> bool:
-        """Its table holds rows that may exist nowhere else."""
+        """Whether the kind is incremental, so that its table may hold rows that exist nowhere else."""
         return self not in {Kind.TABLE, Kind.VIEW}
 
 
 class Problem(NamedTuple):
-    """Why a model cannot run."""
+    """An error that stops a model from running."""
 
     message: str
     line: int | None = None
-    stray_key: bool = False
-    """All that is wrong is a key or a cursor on a kind that takes none."""
+    stray_key: bool = False  # whether the only error is a key or incremental column on a kind that takes none
 
 
 class Reads(NamedTuple):
-    """All that a query or a check reads, through macros too."""
+    """The dependencies of a query or a check, including those reached through macros."""
 
     tables: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     macros: tuple[str, ...] = ()
     macro_digest: str = ""
     volatile: bool = False
-    """Some input cannot be known: the clock, a URL, a variable, or a function or type that is not ours."""
-    maybe: tuple[str, ...] = ()
-    """Arguments of macros, which count if they name a model."""
+    """Whether an input cannot be tracked: the clock, a URL, a variable, or an unknown function or type."""
+    maybe: tuple[str, ...] = ()  # macro arguments, which are dependencies if they name a model
     catalog_tables: tuple[str, ...] = ()
-    """Named as `catalog.schema.name`. Linking moves those of the project's own database to `tables`."""
+    """Tables named as `catalog.schema.name`. Linking moves those of the project's own database to `tables`."""
     bare_tables: tuple[str, ...] = ()
     functions: tuple[str, ...] = ()
-    types: tuple[str, ...] = ()
-    """Those that are not built in."""
-    ordered: bool = False
-    """The result depends on the order in which its tables store their rows."""
+    types: tuple[str, ...] = ()  # the types that are not built in
+    ordered: bool = False  # whether the result depends on the order in which its tables store their rows
     arguments: tuple[str, ...] = ()
-    """Of all unknown functions. They count as `maybe` does if one of those is a macro in the database."""
+    """The arguments of unknown functions. They may name tables if one of those functions is a macro in the database."""
 
     @property
     def has_inputs(self) -> bool:
@@ -60,27 +58,23 @@ class Reads(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    key: str
-    """The name in lower case, by which everything else finds it."""
+    """One SQL file, with its query, directives and checks."""
+
+    key: str  # the name in lower case, used for all lookups
     schema: str
     table: str
-    path: str
-    """Relative to the project."""
+    path: str  # relative to the project
     text: str = ""
-    query: str = ""
-    """The text up to the query's last token, so that its lines are the file's."""
+    query: str = ""  # the text up to the query's last token, so that line numbers match the file's
     kind: Kind = Kind.TABLE
-    keys: tuple[str, ...] = ()
-    """@unique_key, or @group_key for a partition."""
+    keys: tuple[str, ...] = ()  # @unique_key, or @group_key for a partition
     cursor: str | None = None
     initial: str | None = None
     description: str = ""
     checks: tuple[Check, ...] = ()
     reads: Reads = field(default_factory=Reads)
-    check_reads: Mapping[str, Reads] = field(default_factory=dict)
-    """By measure key, for the checks that read more than this table."""
-    logic: str = ""
-    """A digest of all that decides the rows: query, macros, kind, keys and cursor."""
+    check_reads: Mapping[str, Reads] = field(default_factory=dict)  # by metric key, for checks that read other data
+    logic: str = ""  # a hash of all that determines the rows: query, macros, kind, keys and incremental column
     problem: Problem | None = None
 
     @property

@@ -1,4 +1,4 @@
-"""All of a project's models, linked."""
+"""Loads a project's models and links them into a dependency graph."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -17,20 +17,18 @@ from ondatra_tui.sql.tokens import digest
 
 @dataclass(frozen=True)
 class Project:
+    """A project's config, models and dependency graph."""
+
     root: Path
     config: Config
-    models: Mapping[str, Model]
-    """By key, each after the models that it needs."""
-    needs: Edges
-    """The models that have to be ok first: those that its query, constraints and audits name."""
-    follows: Edges
-    """Those, and the models that its warnings name, wherever that makes no cycle."""
+    models: Mapping[str, Model]  # by key, in dependency order
+    needs: Edges  # the parents that must be ok first: models that its query, constraints and audits name
+    follows: Edges  # the parents, plus the models that its warnings name where that makes no cycle
     catalog: Catalog
-    unlinked: Mapping[str, Model]
-    """The models as their files alone describe them."""
+    unlinked: Mapping[str, Model]  # the models as their files alone describe them
 
     def with_catalog(self, catalog: Catalog) -> "Project":
-        """The project as it is linked in a database that holds these objects."""
+        """Return the project, linked against a database that holds these objects."""
         return self if catalog == self.catalog else _link(self.root, self.config, catalog, self.unlinked)
 
     @cached_property
@@ -48,21 +46,19 @@ class Project:
 
     @cached_property
     def lineages(self) -> Mapping[str, str]:
-        """For each model, a digest of its logic and of all the logic upstream."""
+        """For each model, a hash of its own logic and all upstream logic."""
         lineages: dict[str, str] = {}
         for key, model in self.models.items():
-            # The digest is stored, so a source that only the catalog leads to must not move it.
+            # The hash is stored, so a source that is found only through the catalog must not change it.
             named = self.unlinked[key].reads.tables
             tables = (table for table in model.reads.tables if table in named or table in self.models)
             lineages[key] = digest(model.logic, *(lineages.get(table, "") for table in tables))
         return lineages
 
     def upstream(self, keys: Iterable[str]) -> set[str]:
-        """These models, and all that they need."""
         return reachable(self.needs, keys)
 
     def downstream(self, keys: Iterable[str]) -> set[str]:
-        """These models, and all that need them."""
         return reachable(self.needed_by, keys)
 
     def macros_for(self, reads: Reads) -> list[str]:
@@ -76,7 +72,7 @@ class Project:
             reads = pending.pop()
             names.update(reads.macros)
             upstream = (self.models[key] for key in (self.models.keys() & reads.tables) - seen)
-            pending += [each.reads for each in upstream if each.kind is Kind.VIEW]
+            pending += [model.reads for model in upstream if model.kind is Kind.VIEW]
             seen.update(reads.tables)
         return self.config.needed(names)
 
@@ -102,7 +98,7 @@ def _link(root: Path, config: Config, catalog: Catalog, unlinked: Mapping[str, M
 
 
 def _cycle_problem(cycle: list[Model]) -> Problem:
-    """The problem of the cycle's first model, which is also its last."""
+    """Build the error for the cycle's first model, which is also its last."""
     names = [model.name for model in cycle]
     shown = names if len(names) <= 12 else [*names[:8], "…", *names[-3:]]
     message = f"a cycle: {' → '.join(shown)}"
@@ -123,7 +119,7 @@ def _cycle_problem(cycle: list[Model]) -> Problem:
 
 
 def _named(model: Model, *, gates: bool) -> list[str]:
-    """The other tables that its warnings name, or that its constraints and audits do."""
+    """Return the other tables that a model's warnings name, or those that its constraints and audits name."""
     if not model.check_reads:
         return []
     checks = (check for check in model.checks if check.gates == gates)
@@ -149,7 +145,7 @@ def _by_key(read: Iterable[Model]) -> dict[str, Model]:
 
 
 class Loader:
-    """Loads a project again and again, reading only the files that changed."""
+    """Reloads a project, reading only the files that changed."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -174,7 +170,7 @@ class Loader:
         return self._project
 
     def _relinked(self, read: Mapping[str, tuple[FileStamp | None, Model]]) -> Project | None:
-        """Most saves leave the graph as it was, and then it is not worked out again."""
+        """Link the models, reusing the previous graph if the save did not change it."""
         project = self._project
         if project is None or read.keys() != self._read.keys():
             return None

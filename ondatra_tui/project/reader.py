@@ -1,4 +1,4 @@
-"""One file to one model. Whatever is wrong with the file becomes the model's problem, and stops nothing else."""
+"""Parses one file into a model. An error in the file is recorded on that model and does not stop the others."""
 
 import unicodedata
 from dataclasses import replace
@@ -40,10 +40,10 @@ def read_model(root: Path, path: str, config: Config) -> Model:
 def model_from_text(named: Model, text: str, config: Config) -> Model:
     """The model that `named` would be if its file held this text."""
     tokens = list(tokenize(text))
-    found = list(directives(text, tokens))
-    checks, check_reads = _checks(found, config)
+    given = list(directives(text, tokens))
+    checks, check_reads = _checks(given, config)
     model = Model(named.key, named.schema, named.table, named.path, text, checks=checks, check_reads=check_reads)
-    problems = [Problem(each.problem, each.line) for each in found if each.problem]
+    problems = [Problem(item.problem, item.line) for item in given if item.problem]
     problems += [Problem(f"@{c.level}: {c.problem}", c.line) for c in checks if c.problem and c.gates]
     if model.schema.lower() in RESERVED_SCHEMAS:
         problems.append(Problem(f"DuckDB keeps the name {model.schema} for itself; rename the folder"))
@@ -52,7 +52,7 @@ def model_from_text(named: Model, text: str, config: Config) -> Model:
     except Invalid as error:
         problems.append(Problem(str(error), error.line))
     try:
-        model = _with_settings(model, [each for each in found if each.name in SETTINGS])
+        model = _with_settings(model, [item for item in given if item.name in SETTINGS])
     except Invalid as error:
         problems.append(Problem(str(error), error.line))
     return replace(model, problem=problems[0]) if problems else model
@@ -66,21 +66,21 @@ def _with_query(model: Model, tokens: list[Token], config: Config) -> Model:
         raise Invalid(f"{ONE_QUERY}, but another statement follows", line_at(model.text, end.start))
     query = model.text[: tokens[-1].end]
     try:
-        # The parser gets the query without its header, so that an edit to a directive finds the parse cached.
+        # The header is left out, so that an edit to a directive still hits the parse cache.
         reads = config.resolve(references(query[tokens[0].start :]))
     except Invalid as error:
         raise Invalid(str(error), line_at(query, tokens[0].start) + (error.line or 1) - 1) from None
     return replace(model, query=query, reads=reads, logic=digest(logic_digest(tokens), reads.macro_digest))
 
 
-def _with_settings(model: Model, found: list[Directive]) -> Model:
+def _with_settings(model: Model, declared: list[Directive]) -> Model:
     given: dict[str, Directive] = {}
-    for each in found:
-        if each.oversized:
-            raise Invalid(OVERSIZED, each.line)
-        first = given.setdefault(each.name, each)
-        if each.name != "description" and each.value.lower() != first.value.lower():
-            raise Invalid(f"@{each.name} is already set on line {first.line}", each.line)
+    for directive in declared:
+        if directive.oversized:
+            raise Invalid(OVERSIZED, directive.line)
+        first = given.setdefault(directive.name, directive)
+        if directive.name != "description" and directive.value.lower() != first.value.lower():
+            raise Invalid(f"@{directive.name} is already set on line {first.line}", directive.line)
     kind = _kind(given.get("kind"))
     key_name = "group_key" if kind is Kind.PARTITION else "unique_key"
     keys = column_list(given[key_name]) if key_name in given else ()
@@ -96,7 +96,7 @@ def _with_settings(model: Model, found: list[Directive]) -> Model:
         keys=keys,
         cursor=cursor,
         initial=initial,
-        description=" ".join(each.value for each in found if each.name == "description"),
+        description=" ".join(item.value for item in declared if item.name == "description"),
         logic=digest(model.logic, kind, sorted(key.lower() for key in keys), (cursor or "").lower()),
         problem=_stray(kind, given),
     )
@@ -121,23 +121,23 @@ def _stray(kind: Kind, given: dict[str, Directive]) -> Problem | None:
     return None
 
 
-def _checks(found: list[Directive], config: Config) -> tuple[tuple[Check, ...], dict[str, Reads]]:
+def _checks(given: list[Directive], config: Config) -> tuple[tuple[Check, ...], dict[str, Reads]]:
     checks = []
     reads = {}
-    for each in found:
-        if each.name not in tuple(Level):
+    for directive in given:
+        if directive.name not in tuple(Level):
             continue
-        level = Level(each.name)
+        level = Level(directive.name)
         try:
-            if each.problem or each.oversized:
-                raise Invalid(each.problem or OVERSIZED)
-            rule = parse_rule(each.value)
+            if directive.problem or directive.oversized:
+                raise Invalid(directive.problem or OVERSIZED)
+            rule = parse_rule(directive.value)
             if level is Level.CONSTRAINT and not PATTERNS[rule.measure.pattern].may_constrain:
                 raise Invalid(f"{rule.measure.pattern} judges the table, not its rows; make it an @audit")
-            reads[each.value] = _rule_reads(rule, config)
-            checks.append(Check(level, each.value, each.line, rule))
+            reads[directive.value] = _rule_reads(rule, config)
+            checks.append(Check(level, directive.value, directive.line, rule))
         except Invalid as error:
-            checks.append(Check(level, each.value, each.line, None, str(error)))
+            checks.append(Check(level, directive.value, directive.line, None, str(error)))
     checks = with_distinct_keys(checks)
     return tuple(checks), {
         check.key: reads[check.text] for check in checks if check.key and reads[check.text].has_inputs
@@ -145,6 +145,6 @@ def _checks(found: list[Directive], config: Config) -> tuple[tuple[Check, ...], 
 
 
 def _rule_reads(rule: Rule, config: Config) -> Reads:
-    computed = [each for each in rule.expressions if not each.removeprefix("-").replace(".", "", 1).isdecimal()]
+    computed = [sql for sql in rule.expressions if not sql.removeprefix("-").replace(".", "", 1).isdecimal()]
     golden = References(files=frozenset(filter(None, [rule.golden])))
-    return config.resolve(reduce(or_, (references(f"SELECT ({each})") for each in computed), golden))
+    return config.resolve(reduce(or_, (references(f"SELECT ({part})") for part in computed), golden))

@@ -1,4 +1,4 @@
-"""Changing a directive in its file, and nothing else there."""
+"""Edits one directive in a model's file and leaves the rest untouched."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _BOM = "\ufeff"
 
 @dataclass(frozen=True)
 class Edit:
-    """Whole lines of a file, and what they become. Other lines may change in the meantime."""
+    """A replacement of whole lines in a file. It still applies if other lines change in the meantime."""
 
     root: Path
     path: str
@@ -29,7 +29,6 @@ class Edit:
 
     @property
     def diff(self) -> list[str]:
-        """The changed lines, each behind a - or a +."""
         before, after = ([line.rstrip("\r\n") for line in lines] for lines in (self.before, self.after))
         return list(unified_diff(before, after, n=0, lineterm=""))[3:]
 
@@ -37,7 +36,6 @@ class Edit:
         return Edit(self.root, self.path, self.line, self.after, self.before)
 
     def result(self) -> str:
-        """The file's text with this edit made."""
         bom, lines = _read(self.root, self.path)
         span = slice(self.line - 1, self.line - 1 + len(self.before))
         if tuple(lines[span]) != self.before:
@@ -46,7 +44,7 @@ class Edit:
         return bom + "".join(lines)
 
     def apply(self) -> None:
-        """Replaces the file in one step, behind any symlink and with its mode."""
+        """Replace the file atomically, following any symlink and keeping its mode."""
         target = (self.root / self.path).resolve()
         content = self.result().encode()
         try:
@@ -71,7 +69,7 @@ def _replace(target: Path, content: bytes) -> None:
 
 
 def _read(root: Path, path: str) -> tuple[str, list[str]]:
-    """The BOM, and the lines with their own ends."""
+    """Return the file's BOM and its lines with their original line endings."""
     try:
         text = (root / path).read_bytes().decode()
     except (OSError, UnicodeDecodeError) as error:
@@ -84,14 +82,13 @@ def _changed(path: str, line: int) -> Refused:
 
 
 def rewrite_check(root: Path, path: str, check: Check, level: Level, text: str) -> Edit:
-    """The edit that gives a check this level and text."""
     _, lines = _read(root, path)
     whole = "".join(lines)
-    found = next((each for each in directives(whole, tokenize(whole)) if each.line == check.line), None)
-    if found is None or (found.name, found.value) != (check.level, check.text):
+    directive = next((item for item in directives(whole, tokenize(whole)) if item.line == check.line), None)
+    if directive is None or (directive.name, directive.value) != (check.level, check.text):
         raise _changed(path, check.line)
     offset = sum(map(len, lines[: check.line - 1]))
-    name_start, name_end, start, end = (position - offset for position in (*found.name_span, *found.value_span))
+    name_start, name_end, start, end = (position - offset for position in (*directive.name_span, *directive.value_span))
     old = lines[check.line - 1]
     name = old[name_start:name_end]
     if level is not check.level:
@@ -101,7 +98,6 @@ def rewrite_check(root: Path, path: str, check: Check, level: Level, text: str) 
 
 
 def add_warnings(root: Path, path: str, texts: Sequence[str]) -> Edit:
-    """The edit that adds these warnings under the directives that head the file."""
     _, lines = _read(root, path)
     if not lines:
         raise _changed(path, 1)
@@ -109,7 +105,7 @@ def add_warnings(root: Path, path: str, texts: Sequence[str]) -> Edit:
     heading = next(
         (index for index, line in enumerate(lines) if not line.lstrip().startswith("--") and line.strip()), 0
     )
-    line = max((each.line for each in directives(whole, tokenize(whole)) if each.line <= heading), default=0)
+    line = max((item.line for item in directives(whole, tokenize(whole)) if item.line <= heading), default=0)
     ending = re.search(r"\r\n?|\n", lines[max(line - 1, 0)])
     added = tuple(f"-- @warning: {text}{ending[0] if ending else os.linesep}" for text in texts)
     return Edit(root, path, line + 1, (lines[line],), (*added, lines[line]))

@@ -1,4 +1,4 @@
-"""What the user means by MODEL and by CHECK."""
+"""Resolves the MODEL and CHECK selectors of the command line."""
 
 import os
 import unicodedata
@@ -22,7 +22,7 @@ def relative_path(path: Path, root: Path) -> str:
 
 
 def select_models(project: Project, selectors: Iterable[str], cwd: Path) -> tuple[set[str], set[str]]:
-    """The keys of the models that are named, and of those with all that a `+` adds."""
+    """Return the keys of the named models, and the same keys with those that a `+` adds."""
     named: set[str] = set()
     selected: set[str] = set()
     for selector in selectors:
@@ -41,13 +41,13 @@ def select_model(project: Project, selector: str, cwd: Path) -> Model:
 
 
 def _matches(project: Project, selector: str, cwd: Path) -> set[str]:
-    """Tries a name, a path or folder, a glob, and last a name without its schema."""
+    """Match a name, then a path or folder, then a glob, and last a name without its schema."""
     word = unicodedata.normalize("NFC", selector).lower().replace('"', "")
     models = project.models.values()
     if word in project.models:
         return {word}
     paths = {relative_path(base / selector, project.root).replace(os.sep, "/").lower() for base in (cwd, project.root)}
-    found = {
+    matched = {
         model.key
         for model in models
         if fnmatchcase(model.key, word)
@@ -55,10 +55,10 @@ def _matches(project: Project, selector: str, cwd: Path) -> set[str]:
             fnmatchcase(model.path.lower(), path) or f"{model.path.lower()}/".startswith(f"{path}/") for path in paths
         )
     }
-    if found or (found := {model.key for model in models if model.table.lower() == word}):
-        if len(found) > 1 and all(project.models[key].table.lower() == word for key in found):
-            raise Unusable(f"{selector} could be any of {_listed(project, found)}")
-        return found
+    if matched or (matched := {model.key for model in models if model.table.lower() == word}):
+        if len(matched) > 1 and all(project.models[key].table.lower() == word for key in matched):
+            raise Unusable(f"{selector} could be any of {_listed(project, matched)}")
+        return matched
     hint = did_you_mean(word, (model.name for model in models)) or "."
     raise Unusable(f"no model matches {one_line(selector)}{hint} The models are: {_listed(project, project.models)}")
 
@@ -69,7 +69,7 @@ def _listed(project: Project, keys: Iterable[str]) -> str:
 
 
 def matching_checks(checks: Iterable[Check], selector: str) -> list[Check]:
-    """The check on this line, else the one with this very text, else all whose text holds it."""
+    """Match the check on this line, else the one with exactly this text, else all that contain the text."""
     checks = list(checks)
     part = "".join(selector.lower().split())
     texts = {check: "".join(check.text.lower().split()) for check in checks}
@@ -81,11 +81,11 @@ def matching_checks(checks: Iterable[Check], selector: str) -> list[Check]:
 
 
 def select_check(model: Model, selector: str) -> Check:
-    found = matching_checks(model.checks, selector)
-    if len(found) == 1:
-        return found[0]
+    matches = matching_checks(model.checks, selector)
+    if len(matches) == 1:
+        return matches[0]
     if not model.checks:
         raise Unusable(f"{model.name} has no checks")
-    lines = "".join(f"\n  {check.line:>3}  @{check.level}: {one_line(check.text)}" for check in found or model.checks)
-    trouble = "matches several checks" if found else "matches no check"
+    lines = "".join(f"\n  {check.line:>3}  @{check.level}: {one_line(check.text)}" for check in matches or model.checks)
+    trouble = "matches several checks" if matches else "matches no check"
     raise Unusable(f"{one_line(selector)} {trouble} of {model.name}; give a line number or more of the text:{lines}")

@@ -1,4 +1,4 @@
-"""Finding and reading a project's SQL files."""
+"""Finds and reads a project's SQL files."""
 
 import os
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def find_root(start: Path) -> Path:
 
 
 def file_stamp(path: str | Path) -> FileStamp | None:
-    """Changes whenever the file does, even if its size and modification time are put back."""
+    """Return a stamp that changes whenever the file does, even if its size and modification time are restored."""
     try:
         stat = os.stat(path)
     except (OSError, ValueError):
@@ -40,7 +40,7 @@ def python_models(root: Path) -> list[str]:
 
 
 def _files(root: Path, folder: str, suffix: str, above: frozenset[str] = frozenset()) -> Iterator[str]:
-    """Such files under a folder, relative to the project and in order. Hidden ones are editors' leftovers."""
+    """List a folder's files with this suffix in order, relative to the project, skipping editors' hidden files."""
     real = os.path.realpath(root / folder)
     if real in above:  # a link to one of its own parents
         return

@@ -1,1 +1,1 @@
-"""SQL as text: tokens, quoting, types, and what a query refers to."""
+"""Handles SQL as text: tokens, quoting, types and the references in a query."""

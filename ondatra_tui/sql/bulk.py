@@ -21,14 +21,14 @@ _FILLER = rf"""(?is)((?:,\s*+(?:{_NUMBER}|{_ROW})\s*+(?=,))++)|{_STRING}|"[^"]*+
 
 
 def without_data(sql: str) -> str:
-    """Large SQL without the middle of its VALUES and its lists of numbers, which name nothing. Lines stay."""
+    """Strip the middle of long VALUES and number lists from large SQL. They name nothing, and line numbers are kept."""
     if len(sql) < _LARGE:
         return sql
     return re.sub(_FILLER, lambda match: "\n" * match[1].count("\n") if match[1] else match[0], sql)
 
 
 def refuse_deep_nesting(sql: str) -> None:
-    """DuckDB 2 refuses it too, but only after gigabytes or minutes. Each operator of a + b + c is a level."""
+    """Reject deep nesting, which takes DuckDB 2 gigabytes or minutes to reject. Each + in a + b + c is one level."""
     if len(sql) < _MAX_CHAIN and sum(map(sql.upper().count, BRACKETS)) <= _MAX_DEPTH:
         return
     closers = set(BRACKETS.values())

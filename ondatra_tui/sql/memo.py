@@ -1,4 +1,4 @@
-"""What is known of queries that were parsed before, so that a run with nothing to do needs no parser."""
+"""Caches parse results on disk, so that a run with nothing to do needs no parser."""
 
 import json
 import math
@@ -13,13 +13,13 @@ _EDITS_KEPT = 200
 
 
 def _edition() -> str:
-    """Another install may read a query differently, whatever its version says."""
+    """Identify this installation. Another may parse a query differently, even with the same version number."""
     sources = (Path(__file__).with_name(name) for name in ("references.py", "vocabulary.py"))
     return f"{__version__} {[source.stat().st_mtime_ns for source in sources]}"
 
 
 class Memo:
-    """Plain values by a query's digest. Losing any costs only time."""
+    """A cache of parse results, keyed by a hash of the query. Losing an entry costs only time."""
 
     def __init__(self) -> None:
         self._entries: dict[str, Any] = {}
@@ -37,7 +37,7 @@ class Memo:
 
     @contextmanager
     def kept_in(self, path: Path) -> Iterator[None]:
-        """For loading a whole project: starts from what the file holds, and leaves in it all that was asked for."""
+        """Load the cache from a file while a whole project is read, then save the entries that were used."""
         try:
             stored = dict(json.loads(path.read_bytes())[_edition()])
         except (OSError, ValueError, TypeError, KeyError):

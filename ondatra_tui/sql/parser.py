@@ -1,4 +1,4 @@
-"""DuckDB's parser, asked for a query's tree without binding or running anything."""
+"""Gets a query's parse tree from DuckDB, without binding or running it."""
 
 import json
 from collections.abc import Iterable
@@ -35,7 +35,7 @@ def _connection() -> "DuckDBPyConnection":
 
 
 def fresh_database() -> "DuckDBPyConnection":
-    """An empty DuckDB in memory. One takes a while to start, so the parser gives up its own, if it has one."""
+    """Return an empty in-memory DuckDB. Starting one is slow, so the parser's own is handed over if it exists."""
     with _lock:
         connection = _connection()
         _connection.cache_clear()
@@ -66,7 +66,7 @@ def parse(sql: str) -> Node:
 
 
 def refuse_nul(text: str) -> None:
-    """DuckDB would take it for the end of the text. UTF-16 is full of them."""
+    """Reject NUL characters, which DuckDB takes for the end of the text. UTF-16 files are full of them."""
     if "\0" in text:
         raise Invalid("the text holds a NUL character; save it as UTF-8", line_at(text, text.index("\0")))
 
@@ -87,7 +87,7 @@ def _error(tree: Node, text: str) -> Invalid:
 
 
 def _with_pivot_values(sql: str) -> str:
-    """A PIVOT that leaves its values to the data has no tree. With `IN (0)` added it has, and names the same tables."""
+    """Add `IN (0)` to each dynamic PIVOT, which otherwise has no parse tree. The tables named stay the same."""
     tokens = code(tokenize(sql))
     ends = [
         end

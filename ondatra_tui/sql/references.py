@@ -1,4 +1,4 @@
-"""What a query reads, from its parse tree. The trees of DuckDB 1.5 and 2 differ, and both are read here."""
+"""Finds the tables, files and functions in a query's parse tree. Handles the trees of DuckDB 1.5 and 2."""
 
 import re
 from collections import defaultdict
@@ -31,34 +31,26 @@ _WRITES = {"DELETE_QUERY_NODE", "INSERT_QUERY_NODE", "UPDATE_QUERY_NODE", "MERGE
 
 @dataclass(frozen=True)
 class References:
-    """Tables are `schema.name` in lower case. Files are paths or globs as written."""
+    """The names that a query refers to. Tables are `schema.name` in lower case, and files are paths or globs."""
 
     tables: frozenset[str] = frozenset()
-    bare_tables: frozenset[str] = frozenset()
-    """The names that stood without a schema. They are in `tables` too, under main."""
-    catalog_tables: frozenset[str] = frozenset()
-    """The tables that were named with their database, as `catalog.schema.name`."""
+    bare_tables: frozenset[str] = frozenset()  # names without a schema; they are in `tables` too, under main
+    catalog_tables: frozenset[str] = frozenset()  # tables named as `catalog.schema.name`
     files: frozenset[str] = frozenset()
     functions: frozenset[str] = frozenset()
     unknown_functions: frozenset[str] = frozenset()
-    """Scalar functions that are not known to be pure: macros, the clock, or an extension's."""
-    table_functions: frozenset[str] = frozenset()
-    """Those whose input is not known: macros, or readers of something that cannot be watched."""
-    arguments: frozenset[str] = frozenset()
-    """What is passed to those two kinds. Each may be a table or a file."""
-    types: frozenset[str] = frozenset()
-    """Those that are not built in."""
-    volatile: bool = False
-    """It has an input that nothing can stamp, such as a URL or a variable."""
-    ordered: bool = False
-    """Its result depends on the order in which rows are stored, as that of a LIMIT without ORDER BY does."""
+    """Scalar functions not known to be pure: macros, the clock, extensions."""
+    table_functions: frozenset[str] = frozenset()  # those with unknown input: macros, or readers of unwatchable sources
+    arguments: frozenset[str] = frozenset()  # the arguments of those two kinds; each may name a table or a file
+    types: frozenset[str] = frozenset()  # the types that are not built in
+    volatile: bool = False  # whether an input cannot be tracked, such as a URL or a variable
+    ordered: bool = False  # whether the result depends on stored row order, as with LIMIT and no ORDER BY
 
     def __or__(self, other: "References") -> "References":
         return References(**{name: value | getattr(other, name) for name, value in vars(self).items()})
 
 
 def table_key(*parts: str) -> str:
-    """The name by which a table is looked up."""
     return ".".join(parts if len(parts) > 1 else ("main", *parts)).lower()
 
 
@@ -68,13 +60,13 @@ def is_data_file(text: str) -> bool:
 
 
 def references(sql: str) -> References:
-    """Raises Invalid unless `sql` is one read-only query."""
+    """Find a query's references. Raise unless `sql` is one read-only query."""
     key = digest(sql)
     if known := PARSES.get(key):
         fields: dict[str, Any] = {name: value is True or frozenset(value) for name, value in known[0].items()}
         return References(**fields)
     result = _read(sql)
-    if all(masked(argument) == argument for argument in result.arguments):  # the memo is kept in a file
+    if all(masked(argument) == argument for argument in result.arguments):  # the cache is saved to a file
         PARSES.put(key, [{name: value is True or sorted(value) for name, value in vars(result).items() if value}])
     return result
 
@@ -95,8 +87,7 @@ class _Reader:
     """Collects references from the nodes of one tree."""
 
     def __init__(self) -> None:
-        self.names: defaultdict[str, set[str]] = defaultdict(set)
-        """By field of `References`."""
+        self.names: defaultdict[str, set[str]] = defaultdict(set)  # by field of `References`
         self.volatile = False
         self.ordered = False
         self.nested = References()

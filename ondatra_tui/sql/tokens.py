@@ -1,4 +1,4 @@
-"""SQL text as tokens. DuckDB's own tokenizer drops comments, and directives live in those."""
+"""A hand-written SQL tokenizer, so that stored hashes do not depend on DuckDB's version and a no-op run skips it."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 
 class Lexeme(StrEnum):
+    """The kind of a SQL token."""
+
     COMMENT = "comment"
     STRING = "string"
     QUOTED = "quoted"
@@ -17,6 +19,8 @@ class Lexeme(StrEnum):
 
 
 class Token(NamedTuple):
+    """A SQL token and its position in the text."""
+
     kind: Lexeme
     text: str
     start: int
@@ -27,7 +31,7 @@ class Token(NamedTuple):
 
     @property
     def word(self) -> str:
-        """What to compare with a keyword or a symbol. A string or a quoted name keeps its quotes, so is neither."""
+        """The text to compare with a keyword or symbol. Strings and quoted names keep their quotes, so never match."""
         return self.text.upper()
 
     @property
@@ -54,7 +58,7 @@ _TOKEN = re.compile(
 _BLOCK_EDGE = re.compile(r"/\*|\*/")
 _LEXEMES = {lexeme.value: lexeme for lexeme in Lexeme}
 
-# Fixed here, not asked of DuckDB: a digest is stored, and must not move when DuckDB gains a keyword.
+# Listed here and not read from DuckDB, because stored hashes must not change when DuckDB gains a keyword.
 _KEYWORDS = (
     "ALL AND ANTI AS ASC ASOF BETWEEN BY CASE CROSS DESC DISTINCT ELSE END EXCEPT EXCLUDE FALSE FILTER FROM FULL GROUP "
     "HAVING ILIKE IN INNER INTERSECT INTERVAL IS JOIN LEFT LIKE LIMIT NOT NULL ON OR ORDER OUTER OVER PARTITION "
@@ -64,7 +68,7 @@ KEYWORDS = frozenset(_KEYWORDS.split())
 
 
 def tokenize(text: str) -> Iterator[Token]:
-    """Every token, line comments included. Block comments are passed over, as spaces are."""
+    """Split text into tokens, including line comments. Block comments and spaces are skipped."""
     position = 0
     while position < len(text):
         start, position = position, len(text)
@@ -85,7 +89,7 @@ def _block_end(text: str, position: int) -> int:
 
 
 def code(tokens: Iterable[Token]) -> list[Token]:
-    """The tokens without comments and without closing semicolons."""
+    """Drop comments and trailing semicolons."""
     kept = [token for token in tokens if token.kind is not Lexeme.COMMENT]
     while kept and kept[-1].text == ";":
         kept.pop()
@@ -93,7 +97,6 @@ def code(tokens: Iterable[Token]) -> list[Token]:
 
 
 def statements(text: str) -> Iterator[list[Token]]:
-    """The tokens of each statement in a script."""
     current: list[Token] = []
     for token in [*code(tokenize(text)), Token(Lexeme.SYMBOL, ";", len(text))]:
         if token.text != ";":
@@ -104,7 +107,7 @@ def statements(text: str) -> Iterator[list[Token]]:
 
 
 def logic_digest(tokens: list[Token]) -> str:
-    """Equal for queries that differ only in comments, spacing, and the case of keywords and function names."""
+    """Hash a query, ignoring comments, spacing, and the case of keywords and function names."""
     following = [token.text for token in tokens[1:]] + [""]
     return digest(
         *(
@@ -115,7 +118,7 @@ def logic_digest(tokens: list[Token]) -> str:
 
 
 def canonical(expression: str) -> str:
-    """One spelling for an expression, whatever its case, spacing and needless quotes."""
+    """Normalize an expression's case, spacing and needless quotes."""
     spelled = []
     for token in code(tokenize(expression)):
         if token.kind is Lexeme.STRING:
@@ -127,7 +130,7 @@ def canonical(expression: str) -> str:
 
 
 def digest(*parts: object) -> str:
-    """A short, stable name for these values."""
+    """Return a short, stable hash of these values."""
     return blake2b("\0".join(map(str, parts)).encode(errors="surrogatepass"), digest_size=12).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""DuckDB's type names, and a table's columns."""
+"""Classifies DuckDB's type names, and looks up a table's columns."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from string import ascii_lowercase, ascii_uppercase
@@ -25,7 +25,6 @@ def is_decimal(type_: str) -> bool:
 
 
 def scale(type_: str) -> int:
-    """How many decimals an integer or decimal type has."""
     return int(type_[:-1].partition(",")[2]) if is_decimal(type_) else 0
 
 
@@ -38,7 +37,6 @@ def is_number(type_: str) -> bool:
 
 
 def is_time(type_: str) -> bool:
-    """A point on the calendar: a date or any timestamp."""
     return type_ in {"DATE", "TIMESTAMP", ZONED, "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"}
 
 
@@ -47,7 +45,7 @@ def is_nested(type_: str) -> bool:
 
 
 class Columns(Mapping[str, str]):
-    """Names and their types, in order. Looking a name up ignores case, as far as DuckDB does."""
+    """A table's column names and types, in order. Lookups ignore case as far as DuckDB does."""
 
     def __init__(self, columns: Iterable[tuple[str, str]] = ()) -> None:
         self._columns = {fold(name): (name, type_) for name, type_ in columns}
@@ -62,7 +60,7 @@ class Columns(Mapping[str, str]):
         return len(self._columns)
 
     def spelling(self, name: str) -> str:
-        """The table's own spelling of a name. Where no column matches as in DuckDB, any difference of case will do."""
+        """Resolve a name to the table's own case. If none matches by DuckDB's rules, any difference of case will do."""
         if column := self._columns.get(fold(name)):
             return column[0]
         for spelling in self:

@@ -1,1 +1,1 @@
-"""The dashboard. It holds no SQL and no rules."""
+"""The terminal dashboard. It contains no SQL and no check logic."""

@@ -1,4 +1,4 @@
-"""The dashboard: its screens, its life cycle, and the way in for the CLI and the tests."""
+"""The dashboard app: its screens, its life cycle, and the entry point for the CLI and the tests."""
 
 import asyncio
 import gc
@@ -49,7 +49,7 @@ ANYWHERE = [
 
 
 def _own(*classes: type[Lines | TrendChart | Tune | Promote | Suggest]) -> list[Binding]:
-    return [each for cls in classes for each in cls.BINDINGS if isinstance(each, Binding)]
+    return [binding for cls in classes for binding in cls.BINDINGS if isinstance(binding, Binding)]
 
 
 KEYS = {
@@ -64,12 +64,13 @@ KEYS = {
     "Suggestions": _own(Suggest),
     "The watcher and the program": [*workbench.ON_THE_WATCHER, *ANYWHERE],
 }
-"""The help's sections."""
 
 
 class Dashboard(App[None], inherit_bindings=False):
+    """The Textual app that shows a watched project."""
+
     TITLE = "ondatra"
-    # All at the start, since a stylesheet that comes with its screen has every other one parsed again.
+    # Load all at the start: a stylesheet that is loaded with its screen makes Textual reparse all the others.
     CSS_PATH: ClassVar = [
         _HERE / "app.tcss",
         *(_HERE / "screens" / f"{name}.tcss" for name in ("workbench", "overview", "warnings", "dialog")),
@@ -79,7 +80,7 @@ class Dashboard(App[None], inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [*ANYWHERE]
 
     class Woken(Message):
-        """A thread has left something on the desk."""
+        """A message that a background thread has queued events for the UI thread."""
 
     def __init__(
         self, workspace: Workspace, *, every: int | None = None, next_day: Callable[[], str] | None = None
@@ -115,7 +116,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self.desk.close()
 
     def on_dashboard_woken(self) -> None:
-        """The first event of a burst is painted at once, and the rest of it no more often than is seen."""
+        """Paint the first event of a burst at once, and the rest at a limited frame rate."""
         if (wait := self._rest_until - time.monotonic()) > 0:
             self.set_timer(wait, self._catch_up)
         else:
@@ -146,7 +147,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self.workflows.run(arrive)
 
     def _fatal_error(self) -> None:
-        """Textual's own report prints every local variable, and those may hold rows or a password."""
+        """Replace Textual's crash report, which prints local variables that may hold rows or a password."""
         from rich.traceback import Traceback
 
         self.panic(f"error: {OUT_OF_MEMORY}" if is_out_of_memory(self._exception) else Traceback(width=None))
@@ -162,12 +163,12 @@ class Dashboard(App[None], inherit_bindings=False):
         self._repaint()
         if self.desk.recalled and not self.desk.painted.is_set():
             self.call_after_refresh(self.desk.painted.set)
-        # A screen that is slow to draw rests for longer, and leaves the processor to the engine.
+        # Wait longer after a slow paint, to leave CPU time for the engine.
         self._rest_until = time.monotonic() + max(_FRAME_SECONDS, 4 * (time.monotonic() - started))
 
     def _repaint(self) -> None:
-        benches = [each for each in self.screen_stack if isinstance(each, workbench.Workbench)]
-        if benches and not isinstance(self.screen, Tune):  # which hides them, and wants every millisecond
+        benches = [screen for screen in self.screen_stack if isinstance(screen, workbench.Workbench)]
+        if benches and not isinstance(self.screen, Tune):  # tuning covers them, and needs the time
             benches[-1].repaint()
 
     def _on_theme(self, _: object) -> None:
@@ -182,7 +183,7 @@ class Dashboard(App[None], inherit_bindings=False):
 def show_dashboard(
     workspace: Workspace, *, every: int | None = None, next_day: Callable[[], str] | None = None
 ) -> None:
-    """Returns once the user has quit and the terminal is as it was."""
+    """Run the dashboard until the user quits and the terminal is restored."""
     # Each frame makes thousands of short-lived objects. At the usual threshold, collecting them drops frames.
     gc.set_threshold(_GARBAGE_THRESHOLD)
     app = Dashboard(workspace, every=every, next_day=next_day)
@@ -202,7 +203,7 @@ def show_dashboard(
     finally:
         app.desk.close()
     if not app.desk.join(_QUIT_SECONDS):
-        # A query that cannot be interrupted would hold up the exit. Its transaction is lost, and nothing else.
+        # A query that cannot be interrupted would delay the exit. Only its transaction is lost.
         os._exit(app.return_code or 0)
     if app.return_code:
         raise SystemExit(app.return_code)

@@ -16,6 +16,8 @@ _NAMED_KEYS = {"w", "plus", "space"}
 
 
 class Commands(Provider):
+    """Provides actions and models to the command palette."""
+
     async def discover(self) -> Hits:
         for name, command in self._actions():
             yield DiscoveryHit(Content(name), command, text=name)
@@ -29,7 +31,7 @@ class Commands(Provider):
     def _actions(self) -> Iterator[tuple[str, Callable[[], object]]]:
         if not isinstance(self.screen, Workbench):
             return
-        panes = [each for each in PANES if each.key in _NAMED_KEYS and isinstance(self.screen, Overview)]
+        panes = [pane for pane in PANES if pane.key in _NAMED_KEYS and isinstance(self.screen, Overview)]
         help_ = Binding("question_mark", "app.help", "help")
         for binding in [*ON_A_CHECK, *ON_A_MODEL, *ON_THE_WATCHER, *panes, help_, Binding("q", "app.quit", "quit")]:
             what = binding.tooltip or binding.description

@@ -1,4 +1,4 @@
-"""Opening a file at a line in the user's editor."""
+"""Opens a file at a line in the user's editor."""
 
 import os
 import shlex
@@ -48,7 +48,7 @@ def _file_arguments(editor: str, path: Path, line: int) -> list[str]:
 
 
 def run_editor(command: list[str]) -> str | None:
-    """Says what went wrong, if anything did. It does not raise, since the dashboard has to be resumed first."""
+    """Run the editor and return any error message. It does not raise, since the dashboard must be resumed first."""
     try:
         status = subprocess.run(command, check=False).returncode
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Noticing that the terminal has closed."""
+"""Detects that the terminal has closed."""
 
 import os
 import sys
@@ -11,10 +11,8 @@ _POLL_SECONDS = 0.5
 
 @contextmanager
 def on_hangup(leave: Callable[[], None]) -> Iterator[None]:
-    """Calls `leave` from another thread if the terminal closes.
-
-    SIGHUP does not always come. Textual then reads the end of its input over and over, and blocks on its output.
-    """
+    """Call `leave` from another thread if the terminal closes.
+    SIGHUP does not always come. Textual then reads the end of its input over and over, and blocks on its output."""
     descriptor, done = sys.stdin.fileno(), Event()
 
     def wait() -> None:

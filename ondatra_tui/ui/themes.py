@@ -1,4 +1,4 @@
-"""Our two themes, and the one that the user chose last."""
+"""Defines the two built-in themes, and remembers the user's last choice."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +9,7 @@ from ondatra_tui.project.source import PRIVATE_FOLDER
 
 
 def _theme(name: str, background: str, foreground: str, edge: str, *, dark: bool, **tones: str) -> Theme:
-    # Textual would tint these for use as text, and ours are chosen as text already.
+    # Textual would tint these for use as text, but ours are already text colours.
     variables = {f"text-{tone}": colour for tone, colour in tones.items()}
     return Theme(
         name,

@@ -1,4 +1,4 @@
-"""Marks and phrases that several panes share. Users' text reaches the screen only through `safe` and `cell`."""
+"""Status icons and text formatting that the panes share. Users' text reaches the screen only via `safe` and `cell`."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ _NAMED = 6
 
 
 class Mark(NamedTuple):
-    """Told apart by its glyph alone, so that colour is never needed."""
+    """A status icon. Each has its own glyph, so that colour is never needed."""
 
     glyph: str
     tone: str
@@ -44,30 +44,28 @@ PASSED = Mark("✓", "good", "all well")
 ACCEPTED = Mark("◆", "incident", "accepted, or marked as an incident")
 UNKNOWN = Mark("–", "muted", "skipped, or not run yet")
 MARKS = (FAILED, HELD, WARNED, BLOCKED, PASSED, ACCEPTED, UNKNOWN)
-"""The gravest first."""
+"""The status icons, the most severe first."""
 NOTED = Mark("*", "accent", "after a model's name: its last run left a note")
 
 
 def safe(text: str, width: int = 400) -> str:
-    """On one line, without credentials or escape codes."""
+    """Put text on one line, without credentials or escape codes."""
     return one_line(masked(text[: 4 * width]), width)
 
 
 def prose(text: str) -> str:
-    """A message that may have several lines."""
     shown = printable(masked(text[: 2 * _LONGEST_MESSAGE]))
     return shown if len(shown) <= _LONGEST_MESSAGE else shown[:_LONGEST_MESSAGE] + "…"
 
 
 def cell(text: str, width: int, *, right: bool = False) -> str:
-    """Exactly `width` cells wide."""
     shown = fitted(safe(text), width)
     padding = " " * (width - cell_len(shown))
     return padding + shown if right else shown + padding
 
 
 def short_name(name: str, width: int) -> str:
-    """A model's name in `width` cells. The schema gives way first, since the table's name tells models apart."""
+    """Fit a model's name in `width` cells, shortening the schema first since the table name tells models apart."""
     name = safe(name)
     schema, dot, table = name.partition(".")
     if not dot or cell_len(name) <= width:
@@ -102,9 +100,9 @@ def check_mark(result: CheckResult) -> Mark:
 
 
 def gravest(results: Iterable[CheckResult]) -> CheckResult | None:
-    """The first that stops the model, else the first that warns."""
-    bad = [each for each in results if check_mark(each) in {FAILED, WARNED}]
-    return min(bad, key=lambda each: not each.check.gates, default=None)
+    """Return the first check that blocks the model, or else the first that warns."""
+    bad = [result for result in results if check_mark(result) in {FAILED, WARNED}]
+    return min(bad, key=lambda result: not result.check.gates, default=None)
 
 
 def measured(result: CheckResult) -> str:
@@ -114,7 +112,7 @@ def measured(result: CheckResult) -> str:
 
 
 def reason(result: CheckResult) -> str:
-    """Its message with the figures first, since a narrow pane cuts the end off."""
+    """Return a check's message with the figures first, since a narrow pane cuts off the end."""
     return safe(re.sub(r"^(window ending .+?): (.*)", r"\2 · \1", result.message or "", flags=re.DOTALL))
 
 
@@ -153,7 +151,7 @@ def what_happened(outcome: Outcome) -> str:
 
 
 def explanation(outcome: Outcome) -> list[str]:
-    """The lines of its message, but for those that name a command for which there is a key here."""
+    """Return the lines of a model's message, except those that name a command for which the dashboard has a key."""
     return [line for line in prose(outcome.message or "").splitlines() if not line.startswith("`ondatra-tui run")]
 
 
@@ -162,6 +160,6 @@ def diff_lines(edit: Edit, palette: Palette) -> list[Text]:
 
 
 def keyed(text: str, palette: Palette) -> Text:
-    """Advice of our own, with its `keys` picked out."""
+    """Highlight the `keys` in one of our own hints."""
     parts = text.split("`")
     return Text.assemble(*((part, palette.accent if index % 2 else palette.muted) for index, part in enumerate(parts)))

@@ -1,1 +1,1 @@
-"""All that talks to DuckDB."""
+"""Stores, loads, compares and measures tables in DuckDB."""

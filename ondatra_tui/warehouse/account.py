@@ -1,4 +1,4 @@
-"""The account of one load: what became of each row of the result."""
+"""Counts what became of each row of a result in one incremental load."""
 
 from typing import NamedTuple
 
@@ -10,21 +10,14 @@ class Account(NamedTuple):
     """Row counts that add up to the result's rows. Each part but `loaded` and `stored` gets a note."""
 
     loaded: int = 0
-    stored: int = 0
-    """The table holds exactly these rows already."""
-    repeated: int = 0
-    """Copies of another row of the result, with the same unique key."""
-    differing: int = 0
-    """An append has their key already, with other values."""
-    older: int = 0
-    """A merge has their key already, with a later cursor value."""
-    inexact: int = 0
-    """A keyless append took them for stored rows that are not exactly equal."""
-    skipped: int = 0
-    """They lie at or below the cursor value that --forward-only took as loaded."""
+    stored: int = 0  # rows that the table already holds exactly
+    repeated: int = 0  # copies of another row of the result, with the same unique key
+    differing: int = 0  # rows whose key an append already has, with other values
+    older: int = 0  # rows whose key a merge already has, with a later cursor value
+    inexact: int = 0  # rows that a keyless append matched to stored rows that are not exactly equal
+    skipped: int = 0  # rows at or below the cursor value that --forward-only took as loaded
 
     def notes(self, cursor: str | None = None, loaded_up_to: str | None = None) -> tuple[Note, ...]:
-        """One note for each reason why rows were left out."""
         texts = (
             (self.repeated, f"ignored {counted(self.repeated, 'identical row')} repeating a @unique_key in the result"),
             (self.differing, f"ignored {counted(self.differing, 'differing row')} whose key is stored already"),

@@ -1,4 +1,4 @@
-"""What is in the store: its tables and views, their fingerprints, and the engine's state."""
+"""The catalog of the store: its tables and views, their fingerprints and the models' state."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from ondatra_tui.warehouse.state import State
 from ondatra_tui.warehouse.stores import Writes
 
 IN_ORDER = " in order"
-"""After a table's key, it names the fingerprint that also covers the order of its rows."""
+"""A suffix to a table's key that names the fingerprint which also covers the order of its rows."""
 
 _STATE_PREFIX = f"{state.SCHEMA}."
 
@@ -24,18 +24,14 @@ class Relation(NamedTuple):
 
     sql: str
     is_view: bool
-    marked: bool
-    """We built it."""
-    comment: str | None = None
-    """What a user wrote there, if anything."""
-    needs_mark: bool = False
-    """It was known only by its rows, since a user's comment took the place of our mark."""
-    query: str = ""
-    """Of someone else's view."""
+    marked: bool  # whether we built it
+    comment: str | None = None  # a user's own comment, if any
+    needs_mark: bool = False  # whether it was recognized only by its rows, since a user's comment replaced ours
+    query: str = ""  # the query of an unmanaged view
 
 
 class Contents:
-    """What is known to be in the store. It is kept from one session to the next."""
+    """The known tables, fingerprints and model states of the store, kept from one session to the next."""
 
     def __init__(
         self,
@@ -52,7 +48,7 @@ class Contents:
         self._decoded: dict[str, tuple[str, State]] = {}
 
     def state(self, key: str) -> State | None:
-        """Only each model's latest is kept decoded, so that a watcher does not grow with every save."""
+        """Return a model's state. Only the latest is kept decoded, so that a watcher does not grow with every save."""
         if not (encoded := self.states.get(key)):
             return None
         known = self._decoded.get(key)
@@ -64,7 +60,7 @@ class Contents:
         return Contents(dict(self.relations), dict(self.states), dict(self.fingerprints), self.macros)
 
     def catalog(self, name: str) -> Catalog:
-        """What other programs have stored, in a database of this name."""
+        """Return the objects that other programs have stored, for a database of this name."""
         sources = {
             key: relation.query
             for key, relation in list(self.relations.items())  # another thread may be committing
@@ -73,7 +69,7 @@ class Contents:
         return Catalog(name.lower(), sources, self.macros)
 
     def refresh(self, cursor: Cursor, writes: Writes | None) -> set[str]:
-        """Takes in what others have written, and gives the keys that may have changed."""
+        """Apply external changes to the catalog, and return the keys that may have changed."""
         relations = _relations(cursor)
         tables = _state_tables(relations)
         if writes is None or _state_tables(writes.tables) or not tables >= _state_tables(self.relations):
@@ -89,10 +85,10 @@ class Contents:
             changed = {*writes.models, *writes.tables, *(key for key in relations if self._is_strange_view(key))}
             changed |= {key for key in keys if (relations.get(key), states.get(key)) != self._entry(key)}
             fingerprints = {
-                key: each for key, each in self.fingerprints.items() if key.removesuffix(IN_ORDER) not in changed
+                key: content for key, content in self.fingerprints.items() if key.removesuffix(IN_ORDER) not in changed
             }
             for key in (writes.models - writes.tables) & states.keys() & relations.keys():
-                if self._was_as_committed(key):  # and then only another ondatra-tui wrote it, which noted the result
+                if self._was_as_committed(key):  # then only another ondatra-tui wrote it, and recorded its state
                     fingerprints[key] = state.decode(states[key]).version.content
         self.relations, self.states, self.fingerprints = relations, states, fingerprints
         self.schemas = _schemas(relations)
@@ -102,7 +98,7 @@ class Contents:
         return self.relations.get(key), self.states.get(key)
 
     def _is_strange_view(self, key: str) -> bool:
-        """Someone else's view changes with whatever it reads."""
+        """Return whether this is an unmanaged view, whose rows change with whatever it reads."""
         relation = self.relations.get(key)
         return relation is not None and relation.is_view and not relation.marked
 
@@ -145,7 +141,7 @@ def _view_query(definition: str) -> str:
 
 
 def _recognise_described(cursor: Cursor, relations: dict[str, Relation], states: dict[str, str]) -> None:
-    """Marks the relations that we built, and whose comment a user has since overwritten."""
+    """Mark as managed the relations that we built, and whose comment a user has since overwritten."""
     described = [key for key in states if key in relations and relations[key].comment and not relations[key].marked]
     if not described:
         return

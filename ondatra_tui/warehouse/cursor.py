@@ -1,4 +1,4 @@
-"""One thread's connection: statements that run to their end, errors in plain words, and cancelling."""
+"""Wraps one thread's DuckDB connection, with complete fetches, plain error messages and cancellation."""
 
 import re
 from collections.abc import Iterator
@@ -24,16 +24,16 @@ _MESSAGE_LINES = 6
 
 
 def duckdb() -> Any:
-    """The module, on first use. Importing it takes longer than all of a run that finds nothing to do."""
+    """Import duckdb on first use. The import takes longer than a whole run with nothing to do."""
     return import_module("duckdb")
 
 
 class QueryFailed(Invalid):
-    """DuckDB raised. `line` counts within the statement."""
+    """Raised when a DuckDB statement fails. `line` counts within the statement."""
 
 
 def failure(error: Exception) -> QueryFailed:
-    """DuckDB's cause, without its echo of the source and its pages of advice."""
+    """Convert a DuckDB error to ours, dropping its copy of the source and its long advice."""
     text = _INTERNAL_HINT.sub("", str(error))
     echo = _SOURCE_ECHO.search(text)
     lines = [line.strip() for line in (text[: echo.start()] if echo else text).splitlines() if line.strip()]
@@ -43,16 +43,17 @@ def failure(error: Exception) -> QueryFailed:
 
 
 class Cursor:
+    """One thread's connection to DuckDB."""
+
     def __init__(self, connection: "DuckDBPyConnection") -> None:
         self.connection = connection
-        self.catalog = CATALOG
-        """The name under which the store is attached."""
+        self.catalog = CATALOG  # the name under which the store is attached
         self.cancelled = False
         self._scratch: list[str] = []
 
     @contextmanager
     def translating(self) -> Iterator["DuckDBPyConnection"]:
-        """The bare connection, with DuckDB's exceptions turned into ours."""
+        """Yield the raw connection, converting DuckDB's exceptions to ours."""
         if self.cancelled:
             raise Cancelled
         try:
@@ -61,7 +62,7 @@ class Cursor:
             raise (Cancelled() if self.cancelled else failure(error)) from None
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        """Runs a statement. Everything is fetched, since DuckDB streams, and an error in a late row would be lost."""
+        """Run a statement and fetch every row. DuckDB streams, so an error in a late row would otherwise be lost."""
         with self.translating() as connection:
             return connection.execute(sql).fetchall()
 
@@ -82,7 +83,7 @@ class Cursor:
         return self._scratch[-1]
 
     def stage(self, query: str) -> tuple[str, int]:
-        """Keeps a query's result in a temporary table. Gives its name, and how many rows it has."""
+        """Save a query's result in a temporary table, and return its name and row count."""
         name = self.scratch_name()
         return name, self.value(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
 
@@ -93,7 +94,7 @@ class Cursor:
 
     @property
     def aborted(self) -> bool:
-        """An error has spoiled the transaction, after which COMMIT would roll back without a word."""
+        """Whether an error has aborted the transaction, in which case COMMIT would silently roll back."""
         try:
             self.rows("SELECT 1")
         except QueryFailed:
@@ -101,7 +102,7 @@ class Cursor:
         return False
 
     def rollback(self) -> None:
-        """Ends the transaction, if there is one. An interrupt that was meant for its last statement may hit this."""
+        """Roll back any open transaction. An interrupt meant for its last statement may hit the rollback instead."""
         while True:
             try:
                 self.connection.execute("ROLLBACK")
@@ -112,13 +113,13 @@ class Cursor:
             return
 
     def cancel(self) -> None:
-        """From any thread. An interrupt is lost between two statements, so call it until the work has stopped."""
+        """Interrupt from any thread. An interrupt between statements is lost, so repeat until the work has stopped."""
         self.cancelled = True
         with suppress(duckdb().Error):
             self.connection.interrupt()
 
     def progress(self) -> float | None:
-        """How much of the running statement is done, from 0 to 1, where DuckDB can tell."""
+        """Return the running statement's progress from 0 to 1, if DuckDB knows it."""
         try:
             percent = self.connection.query_progress()
         except duckdb().Error:

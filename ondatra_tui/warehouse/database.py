@@ -1,4 +1,4 @@
-"""Taking the store for a piece of work, waiting for it if need be, and letting it go."""
+"""Attaches the store for one piece of work, waits if it is locked, and detaches it afterwards."""
 
 import os
 import time
@@ -33,6 +33,8 @@ _REACHES_A_STORE = {"INSTALL", "LOAD", "SET", "SECRET"}
 
 
 class Database:
+    """Opens sessions on a project's store."""
+
     def __init__(self, root: Path, store: Store, notes: Path) -> None:
         self.root = root
         self.store = store
@@ -186,7 +188,11 @@ class Database:
             return None
         config = self._project.config
         if config.attaches:  # a visit must not take those files
-            needed = (each for each in config.statements if _REACHES_A_STORE & {word.word for word in each.tokens[:5]})
+            needed = (
+                statement
+                for statement in config.statements
+                if _REACHES_A_STORE & {word.word for word in statement.tokens[:5]}
+            )
             config = Config(tuple(needed))
             config = self._instance.config if self._instance and self._instance.config == config else config
         with (
@@ -251,4 +257,4 @@ def _reading(cursor: Cursor, store: Store) -> Iterator[None]:
 
 def _digest(config: Config) -> str:
     statements = [*config.statements, *(macro.statement for macro in config.macros.values())]
-    return digest(*(each.sql for each in statements))
+    return digest(*(statement.sql for statement in statements))

@@ -1,4 +1,4 @@
-"""Which rows one relation has and another lacks, duplicates counted."""
+"""Finds the rows that one relation has and another lacks, counting duplicates."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -33,7 +33,7 @@ def sort_key(columns: Iterable[str], prefix: str = "") -> str:
 
 
 class Difference(NamedTuple):
-    """`table` holds the compared columns of each row that differs, and how many more of it the left side has."""
+    """A row diff. `table` holds each differing row's compared columns, and how many more copies the left side has."""
 
     table: str
     columns: Mapping[str, str]
@@ -49,10 +49,7 @@ class Difference(NamedTuple):
         return f"(SELECT {names(self.columns)} FROM {self.table} WHERE {_SURPLUS} < 0)"
 
     def whole_rows(self, relation: str, side: int, uncompared: Iterable[str] = ()) -> str:
-        """A query for the surplus rows of the left (1) or right (-1) side, with the columns not compared.
-
-        Of rows that compare equal, those with values in the `uncompared` columns are taken first.
-        """
+        """Select the surplus rows of the left (1) or right (-1) side, preferring those with `uncompared` values."""
         match = " AND ".join(
             f"{_as('a.' + identifier(name), type_)} IS NOT DISTINCT FROM b.{identifier(name)}"
             for name, type_ in self.columns.items()
@@ -66,18 +63,18 @@ class Difference(NamedTuple):
 def difference(
     cursor: Cursor, left: str, right: str, columns: Mapping[str, str], tolerance: str | None = ROW_NOISE
 ) -> Difference:
-    """Compares as the types in `columns`, which both sides' values must survive. With no tolerance, it is exact."""
+    """Diff two relations, exactly or within a tolerance. Both sides must cast losslessly to the types in `columns`."""
     cells = ", ".join(f"{_as(identifier(name), type_)} AS {identifier(name)}" for name, type_ in columns.items())
     sides = f"SELECT {cells}, 1 AS _ondatra_side FROM {left} UNION ALL SELECT {cells}, -1 FROM {right}"
-    found = _netted(cursor, sides, columns)
+    diff = _netted(cursor, sides, columns)
     floats = [name for name, type_ in columns.items() if is_float(type_)]
-    if floats and found.left and found.right and tolerance:
-        return _netted(cursor, _without_near_pairs(cursor, found, floats, tolerance), found.columns)
-    return found
+    if floats and diff.left and diff.right and tolerance:
+        return _netted(cursor, _without_near_pairs(cursor, diff, floats, tolerance), diff.columns)
+    return diff
 
 
 def _as(column: str, type_: str) -> str:
-    """A collation may call 'a' and 'A' equal, and they are two rows."""
+    """Cast a column for comparison without its collation, which may treat 'a' and 'A' as equal."""
     return f"({column}::VARCHAR COLLATE C)" if type_ == "VARCHAR" else f"{column}::{type_}"
 
 
@@ -97,18 +94,15 @@ def _near(a: str, b: str, tolerance: str) -> str:
     return f"({a} IS NOT DISTINCT FROM {b} OR coalesce(isfinite({gap}) AND {gap} <= {allowed}, false))"
 
 
-def _without_near_pairs(cursor: Cursor, found: Difference, floats: list[str], tolerance: str) -> str:
-    """Pairs off rows that differ by noise alone.
-
-    Rows are grouped by their other columns, and each float in turn splits the groups wherever its sorted values leave
-    a gap. Within a group the two sides pair off in order. A long run of small steps can make a wide group, so each
-    pair is checked too.
-    """
-    others = [identifier(name) for name in found.columns if name not in floats]
+def _without_near_pairs(cursor: Cursor, diff: Difference, floats: list[str], tolerance: str) -> str:
+    """Remove pairs of rows that differ only by float noise.
+    Rows are grouped by their other columns, and each float splits the groups at gaps in its sorted values. The two
+    sides then pair off in order. Many small steps can make a wide group, so each pair is checked too."""
+    others = [identifier(name) for name in diff.columns if name not in floats]
     order = names(floats)
-    rows = f"""SELECT {names(found.columns)}, sign({_SURPLUS}) AS _ondatra_side,
+    rows = f"""SELECT {names(diff.columns)}, sign({_SURPLUS}) AS _ondatra_side,
         dense_rank() OVER ({"ORDER BY " + ", ".join(others) if others else ""}) AS _ondatra_group
-        FROM (SELECT *, unnest(range(abs({_SURPLUS}))) FROM {found.table})"""
+        FROM (SELECT *, unnest(range(abs({_SURPLUS}))) FROM {diff.table})"""
     for done, column in enumerate(map(identifier, floats)):
         if done and done % _FLOATS_PER_QUERY == 0:
             rows = f"FROM {cursor.stage(rows)[0]}"

@@ -1,19 +1,18 @@
-"""An exact count of distinct values, which is the dearest part of most scans."""
+"""Counts distinct values exactly, which is the most expensive part of most scans."""
 
 from ondatra_tui.checks.recipe import Part, extreme
 from ondatra_tui.sql.types import Columns, is_integer
 from ondatra_tui.warehouse.cursor import Cursor
 
-LARGE = 200_000
-"""Above this many rows a hash table is quicker alone than in the shared scan."""
+LARGE = 200_000  # above this many rows, a hash table is quicker alone than in the shared scan
 
 _MAX_BITS = 2**29
 _BITS_A_ROW = 64
 
 
 def asks(part: Part, columns: Columns, size: int) -> list[Part]:
-    """What it needs of the shared scan. Integers are ticked off in a bit string, which needs no hash table. Their
-    range is not known yet, so it wraps round."""
+    """Return the aggregates that a distinct count needs from the shared scan.
+    Integers set bits in a bitmap, which needs no hash table. Their range is not yet known, so the index wraps."""
     value, type_ = part.distinct_of or "", columns[part.column] if part.column else ""
     if size and is_integer(type_) and type_ not in {"UBIGINT", "HUGEINT", "UHUGEINT"}:
         last = _last_bit(size)
@@ -22,7 +21,7 @@ def asks(part: Part, columns: Columns, size: int) -> list[Part]:
 
 
 def count(cursor: Cursor, rows: str, part: Part, size: int, answers: list[int]) -> int:
-    """From the answers to `asks`, or else by a scan of its own."""
+    """Compute the distinct count from the shared scan's values, or else with a separate scan."""
     if answers:
         low, high, ticked = answers
         if not ticked or high - low <= _last_bit(size):  # no two values can have shared a bit

@@ -1,4 +1,4 @@
-"""A table's content in a few characters: its columns, how many rows it has, and the sum of their hashes."""
+"""Fingerprints a table by its columns, its row count and the sum of its row hashes."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -18,13 +18,13 @@ def parts(columns: Mapping[str, str]) -> tuple[Part, Part]:
 
 
 def exact_values(columns: Mapping[str, str], prefix: str = "") -> list[str]:
-    """Each column as a number or as bytes, which are equal only for values that are the same in every way."""
+    """Convert each column to a number or bytes that are equal only for identical values."""
     return [_exact(prefix + identifier(name), type_) for name, type_ in columns.items()]
 
 
 def _exact(column: str, type_: str) -> str:
-    """hash() confuses [] with NULL, a month with 30 days, wide numbers, and text that a collation calls equal. A sort
-    key tells all values apart, at three times the cost."""
+    """Convert a column to a sort key if needed, which tells all values apart at three times the cost.
+    hash() confuses [] with NULL, a month with 30 days, wide numbers, and text that a collation treats as equal."""
     if type_ == "VARCHAR":
         return f"encode({column})"
     return column if _NARROW.fullmatch(type_) else f"create_sort_key({column}, 'ASC NULLS LAST')"
@@ -52,7 +52,7 @@ def rows_in(content: str) -> int:
 
 
 def take(cursor: Cursor, relation: str, committed: str = "") -> str:
-    """One that was committed without the shifted bytes stands for as long as the table does not change."""
+    """Compute a fingerprint. One committed without the shifted bytes stays valid while the table is unchanged."""
     columns = cursor.columns(relation)
     unshifted = digest(*columns.items())
     if _shifted(columns) and committed.startswith(unshifted):
@@ -63,8 +63,8 @@ def take(cursor: Cursor, relation: str, committed: str = "") -> str:
 
 
 def moved(content: str, added: str, removed: str | None) -> str | None:
-    """The fingerprint after a load, from those of its rows, or None if the columns changed. Sums add up."""
-    (columns, rows, hashes), *changes = (each.split(":") for each in (content, added, removed) if each)
+    """Update a fingerprint from those of the added and removed rows. Return None if the columns changed."""
+    (columns, rows, hashes), *changes = (text.split(":") for text in (content, added, removed) if text)
     totals = [int(rows), int(hashes)]
     for sign, (changed_columns, *figures) in zip((1, -1), changes, strict=False):
         if changed_columns != columns:

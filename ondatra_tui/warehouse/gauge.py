@@ -1,4 +1,4 @@
-"""Measures to readings, for one table. Runs and backtests both measure here."""
+"""Measures metrics on one table, for both runs and backtests."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,6 +30,8 @@ EMPTY_WINDOW = skipped("the window holds no rows")
 
 
 class Gauge:
+    """Builds and runs the queries that measure metrics on one table."""
+
     def __init__(self, cursor: Cursor, relation: str, alias: str, columns: Columns, clock: Clock) -> None:
         self.cursor = cursor
         self.columns = columns
@@ -93,15 +95,17 @@ class Gauge:
         derived = next(iter(recipes.values())).derived
         parts = [part for recipe in recipes.values() for part in recipe.parts]
         if scope.grid or derived:
-            found = aggregate(self.cursor, scope, parts, derived)
+            values = aggregate(self.cursor, scope, parts, derived)
         elif scope.where:
-            found = {0: aggregate_whole(self.cursor, scope, parts, self.columns, self.size)}
+            values = {0: aggregate_whole(self.cursor, scope, parts, self.columns, self.size)}
         else:
-            found = {0: self.whole(parts)}
+            values = {0: self.whole(parts)}
         readings = {}
         for key, recipe in recipes.items():
-            readings[key] = [recipe.finish(*(found[bucket][part] for part in recipe.parts)) for bucket in scope.buckets]
-            if recipe.exact and any(each.note == ROUNDED for each in readings[key]):
+            readings[key] = [
+                recipe.finish(*(values[bucket][part] for part in recipe.parts)) for bucket in scope.buckets
+            ]
+            if recipe.exact and any(window.note == ROUNDED for window in readings[key]):
                 readings |= self._scan(scope, {key: recipe.exact})
         return readings
 
@@ -126,12 +130,13 @@ class Gauge:
         if versus:
             earlier = grid._replace(origin=grid.origin - versus)
             readings = {
-                each.key: list(map(change, self.levels(each, earlier), self.levels(each, grid))) for each in measures
+                measure.key: list(map(change, self.levels(measure, earlier), self.levels(measure, grid)))
+                for measure in measures
             }
         else:
             readings = self.read(measures, grid)
-        counts = {each.key for each in measures if each.pattern in {"row_count", "row_count_change"}}
-        return {key: self.dated(each, grid, counts_rows=key in counts) for key, each in readings.items()}
+        counts = {measure.key for measure in measures if measure.pattern in {"row_count", "row_count_change"}}
+        return {key: self.dated(values, grid, counts_rows=key in counts) for key, values in readings.items()}
 
     def dated(self, readings: Sequence[Reading], grid: Grid, *, counts_rows: bool = False) -> list[Reading]:
         """A period without rows of its own counts as 0 for the two row counts. Other patterns skip it."""

@@ -1,8 +1,5 @@
 """Loads a golden file into a temporary table, in the types of the table that it is compared with.
-
-This runs inside a write transaction, which any failed statement would abort. So cells enter DuckDB as
-text, and nothing that the file holds can make a statement fail.
-"""
+Any failed statement would abort the write transaction, so cells enter DuckDB as text, which cannot fail."""
 
 import csv
 import glob
@@ -33,22 +30,22 @@ csv.field_size_limit(2**31 - 1)
 
 @dataclass(frozen=True)
 class _Header:
+    """The header line of a golden CSV file."""
+
     line: int
     separator: str
     cells: list[str]
 
     @property
     def padded(self) -> bool:
-        """Spaces around the names show that spaces around the values are layout too."""
+        """Whether the names have spaces around them, in which case spaces around values are padding too."""
         return any(cell.strip() not in ("", cell) for cell in self.cells)
 
 
 def load_golden(cursor: duckdb.DuckDBPyConnection, path: str, columns: Mapping[str, str], into: str) -> list[str]:
     """Create the temporary table `into` from the file, and return the names of its columns.
-
-    `columns` maps the compared table's columns to their types. A column of `into` has that type, or is
-    VARCHAR when one of its values would be rounded or cut to fit. An empty cell is NULL, never ''.
-    """
+    `columns` gives the compared table's types. A column of `into` has that type, or is VARCHAR if a value would be
+    rounded or cut to fit. An empty cell is NULL, never ''."""
     stage = _stage_parquet if path.lower().endswith(".parquet") else _stage_text
     try:
         cells = stage(cursor, path, columns)
@@ -59,7 +56,6 @@ def load_golden(cursor: duckdb.DuckDBPyConnection, path: str, columns: Mapping[s
 
 
 def _named(header: Sequence[str], columns: Mapping[str, str], where: str) -> dict[str, str]:
-    """The table's columns that the header names, in the header's order."""
     spellings = {_folded(name): name for name in columns}
     named: dict[str, str] = {}
     for cell in header:
@@ -119,7 +115,7 @@ def _read(path: str) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise Invalid(f"{path}:{line}: byte 0x00 {advice}")
-    # Where every line ends the Windows way, so do the lines inside a cell, whatever they were before.
+    # If every line ends in CRLF, line breaks inside cells were converted too, so convert them back.
     return text.replace("\r\n", "\n") if text.count("\n") == text.count("\r\n") else text
 
 

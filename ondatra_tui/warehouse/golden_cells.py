@@ -1,8 +1,6 @@
-"""Reads a golden file's cells as numbers, dates and so on, however people spell them.
-
-A cell is first respelled the way DuckDB writes it, then cast. DuckDB's casts alone would not do: they
-round 0.3 into an INTEGER, take 01-02-24 for the year 1, and drop an offset or a PM without a word.
-"""
+"""Casts a golden file's cells to numbers, dates and other types, however people format them.
+Each cell is normalized first, since DuckDB's casts alone silently round 0.3 to an INTEGER, read 01-02-24 as the
+year 1, and drop an offset or a PM."""
 
 import re
 from collections.abc import Mapping
@@ -33,6 +31,8 @@ _HALF_DAYS = ["%I:%M%p", "%I:%M:%S%p", "%I:%M:%S.%f%p"]
 
 @dataclass(frozen=True)
 class _Column:
+    """One column of a golden file, with its target type."""
+
     name: str
     type: str
     cell: str  # its name among the cells
@@ -52,16 +52,16 @@ class _Column:
 
 @dataclass(frozen=True)
 class Cells:
-    """A temporary table of text: `line`, then c0, c1 and so on for `columns`."""
+    """A golden file's cells in a temporary table of text: `line`, then c0, c1 and so on for `columns`."""
 
     cursor: duckdb.DuckDBPyConnection
     table: str
     columns: Mapping[str, str]
-    place: str  # what a message puts before a line number
+    place: str  # the text before a line number in messages
     expect_point: bool  # 1.234 has a decimal point, unless the file shows otherwise
 
     def move_to(self, into: str) -> None:
-        """Create `into` with the cells' values, or raise `Invalid` about a cell that cannot be read."""
+        """Create `into` with the cells' values, or raise an error about a cell that cannot be read."""
         columns = [_Column(name, kind, f"c{index}") for index, (name, kind) in enumerate(self.columns.items())]
         mark = self._decimal_mark([column for column in columns if column.is_number])
         odd = [column for column in columns if not self._is_plain(column, mark)]
@@ -76,7 +76,7 @@ class Cells:
         self.cursor.execute(f"DROP TABLE {self.table}")
 
     def _is_plain(self, column: _Column, mark: str) -> bool:
-        """Whether the column is spelled as DuckDB would write it, which spares a second look."""
+        """Return whether the column is already in DuckDB's format, and so needs no normalizing."""
         if _TEXT.fullmatch(column.type):
             return True
         differs = f"{_plain_value(column)}::VARCHAR IS DISTINCT FROM cell"
@@ -93,17 +93,17 @@ class Cells:
     def _value(self, column: _Column) -> str:
         value = f"TRY_CAST({column.spelling} AS {column.type})"
         unread = f"{value if is_float(column.type) else column.spelling} IS NULL"
-        if found := self._find([column], f"{unread} AND lower(trim(cell)) NOT IN {_NO_VALUE}"):
+        if bad_cell := self._find([column], f"{unread} AND lower(trim(cell)) NOT IN {_NO_VALUE}"):
             example = "a date like 2024-12-31" if column.is_moment else f"of type {column.type}"
-            raise Invalid(f"{found} is not {'a number' if column.is_number else example}")
+            raise Invalid(f"{bad_cell} is not {'a number' if column.is_number else example}")
         fits = f"{value} IS NOT NULL AND {_lossless(column, value)}"
         if self._find([column], f"{column.spelling} IS NOT NULL AND NOT ({fits})") is None:
             return value
-        # Text is the one type that is wider than all: DECIMAL(38,2) with DECIMAL(38,3) gives DECIMAL(38,2).
+        # Only text can hold both sides: DECIMAL(38,2) with DECIMAL(38,3) gives DECIMAL(38,2).
         return f"if({fits}, {value}::VARCHAR, {column.spelling})"
 
     def _decimal_mark(self, numbers: list[_Column]) -> str:
-        """Only a cell like 1.234 can be read in two ways, and the file's other numbers tell which."""
+        """Infer the decimal mark. Only a cell like 1.234 is ambiguous, and the file's other numbers decide it."""
         doubt = self._find(numbers, _matches("cell", _TWO_WAY_NUMBER))
         if doubt is None:
             return "."
@@ -119,7 +119,7 @@ class Cells:
         )
 
     def _day_order(self, column: _Column) -> str:
-        """01/02/2024 can be read in two ways, and the column's other dates tell which. With dots the day is first."""
+        """Infer the day order for dates like 01/02/2024 from the column's other dates. With dots the day is first."""
         readings = {order: _moment("trim(cell)", order, zoned=False) for order in (_DAY_FIRST, _MONTH_FIRST)}
         two_way = _matches("cell", _TWO_WAY_DATE)
         if self._find([column], two_way) is None:
@@ -132,7 +132,7 @@ class Cells:
         return _DAY_FIRST
 
     def _possible(self, columns: list[_Column], readings: Mapping[str, str]) -> list[str]:
-        """Of two readings, those that can read every cell that the other can."""
+        """Return those of two interpretations that can parse every cell that the other can."""
         either = f"coalesce({', '.join(readings.values())})"
         return [
             name
@@ -141,7 +141,7 @@ class Cells:
         ]
 
     def _find(self, columns: list[_Column], condition: str) -> str | None:
-        """The first `cell` that meets the condition, worded as the start of a message."""
+        """Describe the first `cell` that meets the condition, as the start of a message."""
         for column in columns:
             cells = f"SELECT *, {column.cell} AS cell FROM {self.table} WHERE {column.cell} IS NOT NULL"
             query = f"SELECT line, cell FROM ({cells}) WHERE {condition} LIMIT 1"
@@ -155,7 +155,7 @@ def _plain_value(column: _Column) -> str:
 
 
 def _lossless(column: _Column, value: str) -> str:
-    """Whether casting the column's spelling to `value` neither rounded nor cut it."""
+    """Build the condition that casting the column's text to `value` neither rounded nor cut it."""
     spelling = column.spelling
     if column.type == "DATE":
         return f"NOT {_matches(spelling, r'.*[ T].*[1-9].*')}"

@@ -1,4 +1,4 @@
-"""A table against its golden file."""
+"""Compares a table with its golden file."""
 
 from ondatra_tui.checks.reading import Reading
 from ondatra_tui.sql.quoting import identifier
@@ -19,18 +19,18 @@ def compare_with_golden(cursor: Cursor, path: str, relation: str, columns: Colum
         f"nullif({identifier(name)}::VARCHAR, '') AS {identifier(name)}" if type_ == "VARCHAR" else identifier(name)
         for name, type_ in compared.items()
     )
-    found = difference(cursor, f"(SELECT {', '.join(cells)} FROM {relation})", expected, compared, RELATIVE_NOISE)
+    diff = difference(cursor, f"(SELECT {', '.join(cells)} FROM {relation})", expected, compared, RELATIVE_NOISE)
     base = cursor.value(f"SELECT count(*) FROM {expected}")
-    if not found.left + found.right:
+    if not diff.left + diff.right:
         return Reading(0, base)
-    odd = f"""SELECT 'extra' AS "(row is)", * FROM {found.only_left}
-        UNION ALL SELECT 'missing', * FROM {found.only_right}"""
+    odd = f"""SELECT 'extra' AS "(row is)", * FROM {diff.only_left}
+        UNION ALL SELECT 'missing', * FROM {diff.only_right}"""
     ordered = f"({odd}) ORDER BY {', '.join(f'{identifier(name)} ASC' for name in compared)}"
     sample = rows.sample(cursor, {"(row is)": "VARCHAR", **compared}, ordered)
-    note = f"{found.right:,} missing, {found.left:,} extra"
-    if _look_alike(cursor, compared, found.only_left, found.only_right):
+    note = f"{diff.right:,} missing, {diff.left:,} extra"
+    if _look_alike(cursor, compared, diff.only_left, diff.only_right):
         note += "; some differ only in spaces, or in how their accents are encoded"
-    return Reading(found.left + found.right, base, note=note, sample=sample)
+    return Reading(diff.left + diff.right, base, note=note, sample=sample)
 
 
 def _look_alike(cursor: Cursor, columns: Columns, left: str, right: str) -> bool:

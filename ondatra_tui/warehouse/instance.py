@@ -1,4 +1,4 @@
-"""An in-memory DuckDB that config/ has set up. The store is attached to it while there is work."""
+"""A pool of connections to an in-memory DuckDB that config/ has set up. The store is attached only during work."""
 
 from datetime import UTC, tzinfo
 from threading import Lock
@@ -16,11 +16,13 @@ _DEFAULTS = (
 )
 _PROGRESS = {"enable_progress_bar": "true", "enable_progress_bar_print": "false", "progress_bar_time": "0"}
 _CURSOR_SETTINGS = "; ".join(f"SET {name} = {value}" for name, value in _PROGRESS.items())
-# DuckDB 1.5 behaves like this anyway: a mistyped name in one check costs no rebuild.
+# A mistyped name in one check must not abort the transaction and force a rebuild. DuckDB 1.5 always works this way.
 _FORGIVING = "SET GLOBAL default_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'"
 
 
 class Instance:
+    """An in-memory DuckDB and its pool of connections."""
+
     def __init__(self, config: Config, spill_folder: str, zone_name: str = "UTC") -> None:
         self.config = config
         self.zone_name = zone_name
@@ -63,7 +65,7 @@ class Instance:
             self._lock_settings(locks)
 
     def _inherited_settings(self) -> set[str]:
-        """The settings that a new cursor has already. Some, such as temp_directory, cannot be set a second time."""
+        """Return the settings that a new connection inherits. Some, such as temp_directory, cannot be set twice."""
         query = "SELECT lower(name), value FROM duckdb_settings()"
         with self.main.connection.cursor() as connection:
             fresh = Cursor(connection)
@@ -71,7 +73,7 @@ class Instance:
             return {name for name, _ in set(fresh.rows(query)) & set(self.main.rows(query))}
 
     def _lock_settings(self, locks: list[Statement]) -> None:
-        """Locks the configuration, except for the settings that each new cursor has to be given."""
+        """Lock the configuration, except for the settings that each new connection must be given."""
         known = {name for (name,) in self.main.rows("SELECT lower(name) FROM duckdb_settings()")}
         needed = known.intersection([*_PROGRESS, *(statement.setting for statement in self._per_cursor)])
         allowed = {*self.main.value("SELECT current_setting('allowed_configs')"), *needed}
@@ -80,11 +82,11 @@ class Instance:
             _run(self.main, statement)
 
     def take_cursor(self) -> Cursor:
-        """A cursor for one thread, set up as config/ says. The store has to be attached."""
+        """Borrow a connection for one thread, set up by config/. The store must be attached."""
         with self._lock:
             if self._idle:
                 cursor = self._idle.pop()
-                cursor.cancelled = False  # it may have been called off just as it was given back
+                cursor.cancelled = False  # it may have been cancelled just as it was returned
                 return cursor if cursor.catalog == self.main.catalog else self._pointed_at_store(cursor)
             cursor = Cursor(self.main.connection.cursor())
             self._cursors.append(cursor)
@@ -114,7 +116,7 @@ class Instance:
             self._idle.append(cursor)
 
     def make_macros(self, cursor: Cursor, names: list[str]) -> None:
-        """Makes those of these macros that read data, and so could not be made at the start."""
+        """Create those of these macros that read data, and so could not be created at startup."""
         for name in filter(self.config.reads_data, names):
             macro = self.config.macros[name]
             try:

@@ -1,4 +1,4 @@
-"""Finding the new rows of an append that has no key, and so recognises a row by its values."""
+"""Finds the new rows of an append that has no key, and so recognises a row by its values."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -21,13 +21,10 @@ class KeylessAppend(NamedTuple):
     """Compares a result with the stored rows. All relations given to it have the columns in `columns`."""
 
     cursor: Cursor
-    position: str | None
-    """The cursor column, if there is one."""
+    position: str | None  # the incremental column, if there is one
     columns: Columns
-    before: Columns
-    """The table's columns before this load."""
-    brought: Mapping[str, str]
-    """The columns that the result has."""
+    before: Columns  # the table's columns before this load
+    brought: Mapping[str, str]  # the columns that the result has
     state: LoadState
 
     def new_rows(self, result: str, stored: str, rows: int) -> tuple[str, Account]:

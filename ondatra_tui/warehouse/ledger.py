@@ -1,4 +1,4 @@
-"""Keeping what is known of a store true while others commit to it, and knowing which plans that outdates."""
+"""Detects other writers' commits to a DuckLake, and replans a model whose table or inputs they changed."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,26 +14,24 @@ from ondatra_tui.warehouse.survey import Restart
 
 MOST_PLANS = 20
 _PLANS_FOR_INPUTS = 2
-"""A source may never stand still. A model that read it later than its stamp says only runs once more, next time."""
+"""A limit on replanning: a busy source changes constantly, and a stale input version costs only one extra run."""
 
 
 class Ledger:
-    """`contents` holds at `mark`, and our own commits since. Only a shared store has news, and there one thread
-    at a time has a cursor."""
+    """Keeps the catalog current with other writers' commits, and detects conflicts with a model's plan.
+    Only a shared store has external changes, and there only one thread at a time has a connection."""
 
     def __init__(self, store: Store, contents: Contents, mark: str) -> None:
         self.store = store
         self.contents = contents
         self.mark = mark
-        self.disturbed = False
-        """Another program has written meanwhile."""
-        self._news: list[str] = []
-        """The keys that others changed, in the order that we learned of it."""
+        self.disturbed = False  # whether another program has written meanwhile
+        self._news: list[str] = []  # the keys that others changed, in the order detected
         self._planned_at: dict[str, int] = {}
         self._plans = Counter[str]()
 
     def catch_up(self, cursor: Cursor) -> None:
-        """To the moment that the cursor's transaction reads."""
+        """Apply external changes up to the snapshot that the connection's transaction reads."""
         try:
             if self.store.shared and (mark := self.store.mark(cursor)) != self.mark:
                 writes = self.store.writes(cursor, self.mark)
@@ -46,7 +44,7 @@ class Ledger:
 
     @contextmanager
     def transaction(self, cursor: Cursor, model: Model) -> Iterator[None]:
-        """Begins one, in which the model's plan still holds. What others commit later, the store finds at COMMIT."""
+        """Begin a transaction in which the model's plan is still valid. Later conflicts are detected at COMMIT."""
         cursor.rows("BEGIN")
         self.catch_up(cursor)
         news = set(self._news[self._planned_at.get(model.key, 0) :])

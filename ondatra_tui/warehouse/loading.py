@@ -1,4 +1,4 @@
-"""Loading a result into a table that keeps its rows: append, merge and partition."""
+"""Loads a query's result into an incremental table: append, merge or partition."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -21,7 +21,7 @@ MANY_ROWS = 100_000
 
 
 class Delta(NamedTuple):
-    """Temporary tables with the table's own columns: the rows to insert, and those to delete first."""
+    """The rows to insert and those to delete first, as temporary tables with the target's columns."""
 
     added: str
     account: Account
@@ -39,7 +39,7 @@ def recognises_rows_by_value(model: Model) -> bool:
 
 
 class Load:
-    """Works out what a result changes, and then writes that."""
+    """An incremental load, which computes the rows that change and then writes them."""
 
     def __init__(self, transaction: Transaction, stored: Staged, result: Staged, clock: Clock) -> None:
         self.transaction = transaction

@@ -1,4 +1,4 @@
-"""Word that processes leave for each other beside the history. Losing any of it costs only time."""
+"""On-disk cache of the catalog and model state, so that a run with no work need not open DuckDB. Safe to delete."""
 
 import json
 import os
@@ -14,7 +14,7 @@ _RELEASE = f"{__version__}, format {FORMAT}"
 
 
 class Note(NamedTuple):
-    """What the store held when it had this mark, and the time zone that this config/ had set."""
+    """The cached catalog at one version of the store, and the time zone that config/ had set."""
 
     mark: str
     contents: Contents
@@ -23,6 +23,8 @@ class Note(NamedTuple):
 
 
 class Notes:
+    """Reads and writes the catalog cache, and records which process holds the store."""
+
     def __init__(self, stem: Path) -> None:
         self._seen = Path(f"{stem}.seen.json")
         self._holder = Path(f"{stem}.pid")
@@ -31,19 +33,21 @@ class Notes:
     def read(self) -> Note | None:
         try:
             release, mark, relations, states, fingerprints, macros, config, zone = json.loads(self._seen.read_bytes())
-            contents = Contents({key: Relation(*each) for key, each in relations.items()}, states, fingerprints, macros)
+            contents = Contents(
+                {key: Relation(*fields) for key, fields in relations.items()}, states, fingerprints, macros
+            )
         except (OSError, ValueError, TypeError, AttributeError):
             return None
         return Note(mark, contents, config, zone) if release == _RELEASE else None
 
     def write(self, note: Note) -> None:
-        """A torn file is no JSON, and so counts as none."""
+        """Save the cache. A partly written file is invalid JSON, and so is treated as missing."""
         known = note.contents.relations, note.contents.states, note.contents.fingerprints, note.contents.macros
         with suppress(OSError):
             self._seen.write_text(json.dumps([_RELEASE, note.mark, *known, note.config, note.zone]))
 
     def claim(self) -> None:
-        """Says that the store is held by this process, which is one of ours."""
+        """Record that this ondatra-tui process holds the store."""
         if not self.claimed_by(os.getpid()):
             with suppress(OSError):
                 self._holder.write_text(str(os.getpid()))

@@ -1,4 +1,4 @@
-"""Setting aside the rows that two large relations share, which is quicker than counting each row on both sides."""
+"""Filters out the rows that two large relations share, which is quicker than counting each row on both sides."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from ondatra_tui.warehouse.difference import names
 
 
 def without_shared(cursor: Cursor, left: str, right: str, columns: Mapping[str, str]) -> tuple[str, str] | None:
-    """What remains of each. None if they share few rows, or hold one of those a different number of times."""
+    """Return the rest of each side, or None if they share few rows or hold a shared row a different number of times."""
     pairs = zip(*(fingerprint.exact_values(columns, side) for side in ("a.", "b.")), strict=True)
     identical = " AND ".join(f"({a}) IS NOT DISTINCT FROM ({b})" for a, b in pairs)
 

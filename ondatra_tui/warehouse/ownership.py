@@ -1,8 +1,6 @@
-"""Telling the tables and views that we built from those that another program put in their place.
-
-A mark has to survive UPDATE and ALTER, and not CREATE OR REPLACE. A table's comment does. People also describe their
-tables there, so a described table is known by its rows, and then gets the mark as the comment of a column.
-"""
+"""Distinguishes the tables and views that we built from those that another program put in their place.
+The marker is a table comment, which survives UPDATE and ALTER but not CREATE OR REPLACE. If a user overwrites it
+with a description, the table is recognized by its rows, and the marker moves to a column's comment."""
 
 from contextlib import suppress
 
@@ -20,7 +18,7 @@ def has_mark(comment: str | None, view_query: str | None) -> bool:
 
 
 def tables_with_marked_column(cursor: Cursor) -> list[tuple[str, str]]:
-    """The schema and name of each."""
+    """List the schema and name of each table that has our marker on a column."""
     return cursor.rows(
         "SELECT schema_name, table_name FROM duckdb_columns() "
         f"WHERE database_name = {literal(cursor.catalog)} AND comment = {literal(MARK)}"

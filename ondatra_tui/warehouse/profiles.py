@@ -1,4 +1,4 @@
-"""A small sketch of each column, from a sample, so that drift can be charted without a check."""
+"""Profiles each column from a sample, so that drift can be charted without a check."""
 
 import heapq
 from collections.abc import Iterator
@@ -17,8 +17,7 @@ from ondatra_tui.warehouse.scope import Grid, Scope
 
 CATEGORIES = 20
 SAMPLE_ROWS = 2500
-PERIOD_SAMPLE_ROWS = 250
-"""At least this many for each period, when many are profiled at once."""
+PERIOD_SAMPLE_ROWS = 250  # the minimum for each period, when many are profiled at once
 
 _FRACTIONS = f"'{[step / 20 for step in range(21)]}'::DOUBLE[]"  # as text, which parses far quicker than a list
 _BLOCK_SAMPLE_ROWS = 250_000
@@ -47,7 +46,7 @@ def _columns(gauge: Gauge, figures: Figures) -> Iterator[ColumnProfile]:
 
 
 def _categories(histogram: dict[str, Any] | None, rows: int) -> tuple[tuple[str, float], ...]:
-    """Where no value repeats they are names or ids, which say nothing of drift and are not ours to keep."""
+    """Return the top categories. If no value repeats they are names or ids, which show no drift and are not stored."""
     if not histogram or (len(histogram) > CATEGORIES and max(histogram.values()) == 1):
         return ()
     top = heapq.nlargest(CATEGORIES, histogram, key=histogram.__getitem__)
@@ -55,7 +54,7 @@ def _categories(histogram: dict[str, Any] | None, rows: int) -> tuple[tuple[str,
 
 
 def _sampled(relation: str, rows: int, wanted: int, *, blocks: bool) -> str:
-    """Whole blocks first where there are many, as skipping those costs nothing. The seed keeps charts steady."""
+    """Sample a relation, by whole blocks first if it is large, since skipping is free. The seed steadies charts."""
     if blocks and rows > 2 * _BLOCK_SAMPLE_ROWS:
         relation = f"(FROM {relation} USING SAMPLE {100 * _BLOCK_SAMPLE_ROWS / rows:f} PERCENT (system, 1))"
         rows = _BLOCK_SAMPLE_ROWS
@@ -71,20 +70,20 @@ def profile_table(gauge: Gauge, rows: int) -> Profile:
 
 
 def profile_periods(gauge: Gauge, grid: Grid) -> list[Profile]:
-    """One for each period that holds rows, of those rows alone."""
+    """Profile each period that has rows, using only that period's rows."""
     scope = gauge.scope._replace(grid=grid._replace(cumulative=False))
     sizes = gauge.sizes(grid)
     wanted = max(SAMPLE_ROWS, PERIOD_SAMPLE_ROWS * len(grid.buckets))
-    within = f"(FROM {scope.relation} WHERE {grid.covers})"  # first, or all of the table would be read for the sample
+    within = f"(FROM {scope.relation} WHERE {grid.covers})"  # filter first, or sampling would read the whole table
     scope = scope._replace(relation=_sampled(within, sum(sizes.values()), wanted, blocks=False))
-    found = aggregate(gauge.cursor, scope, [part for each in gauge.columns.items() for part in _parts(*each)])
+    values = aggregate(gauge.cursor, scope, [part for column in gauge.columns.items() for part in _parts(*column)])
     return [
         Profile(
             gauge.clock.moment(grid.end(bucket)),
             sizes[bucket],
-            tuple(_columns(gauge, found[bucket])),
+            tuple(_columns(gauge, values[bucket])),
             grid.step // MICROS,
         )
         for bucket in grid.buckets
-        if found[bucket][count()]
+        if values[bucket][count()]
     ]

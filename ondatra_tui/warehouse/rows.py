@@ -1,4 +1,4 @@
-"""Rows to show: plain values that JSON and a screen can take."""
+"""Fetches rows for display, as plain values that suit JSON and the screen."""
 
 import json
 import math
@@ -23,7 +23,7 @@ def _shown(name: str, type_: str, *, whole: bool) -> str:
         return f"{column}::VARCHAR::DOUBLE" if type_ == "FLOAT" else column
     if whole:
         return f"to_json({column})" if is_nested(type_) else f"{column}::VARCHAR"
-    # Cut with room to spare, so that a credential at the edge is still whole when it is masked.
+    # Leave extra length, so that a credential at the cut is still whole when it is redacted.
     return f"left({column}::VARCHAR, {5 * CELL_CHARACTERS})"
 
 
@@ -48,7 +48,7 @@ def sample(cursor: Cursor, columns: Mapping[str, str], source: str) -> tuple[Row
 
 
 def stream(cursor: Cursor, query: str) -> Iterator[Table]:
-    """A query's whole result, in batches. The first comes even if it is empty."""
+    """Yield a query's whole result in batches. The first batch is yielded even if it is empty."""
     staged, _ = cursor.stage(f"FROM ({query}\n)")
     columns = cursor.columns(staged)
     nested = [is_nested(type_) for type_ in columns.values()]

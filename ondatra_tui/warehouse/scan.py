@@ -1,4 +1,4 @@
-"""Many aggregates in one scan, for each bucket of a scope."""
+"""Computes many aggregates in one scan, for each window of a row scope."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,15 +21,15 @@ def aggregate(cursor: Cursor, scope: Scope, wanted: Iterable[Part], derived: str
     if not scope.grid:
         return _select(cursor, parts, f"FROM {scope.rows(derived)}", bucket="0")
     if not scope.grid.cumulative:
-        found = _select(cursor, parts, f"FROM {scope.rows(derived)} GROUP BY {BUCKET}")
+        by_bucket = _select(cursor, parts, f"FROM {scope.rows(derived)} GROUP BY {BUCKET}")
     elif derived:  # it depends on which rows there are, so no period can build on the one before
-        found = {bucket: aggregate(cursor, scope.one(bucket), parts, derived)[0] for bucket in scope.buckets}
+        by_bucket = {bucket: aggregate(cursor, scope.one(bucket), parts, derived)[0] for bucket in scope.buckets}
     else:
-        found = _carried_forward(list(_cumulative(cursor, scope, parts)), scope.buckets[0])
-    if found.keys() >= set(scope.buckets):
-        return found
+        by_bucket = _carried_forward(list(_cumulative(cursor, scope, parts)), scope.buckets[0])
+    if by_bucket.keys() >= set(scope.buckets):
+        return by_bucket
     empty = aggregate(cursor, Scope(scope.relation, scope.alias, "false"), parts, derived)[0]
-    return {bucket: found.get(bucket, empty) for bucket in scope.buckets}
+    return {bucket: by_bucket.get(bucket, empty) for bucket in scope.buckets}
 
 
 def _select(
@@ -89,13 +89,13 @@ def _spreads(cursor: Cursor, rows: str, value: str) -> Iterator[tuple[int, float
         yield bucket, math.sqrt(squares / (total - 1)) if total > 1 else None
 
 
-def _carried_forward(found: list[ByBucket], oldest: int) -> ByBucket:
+def _carried_forward(scans: list[ByBucket], oldest: int) -> ByBucket:
     """A period that adds no rows leaves the figures as they were."""
     figures: ByBucket = {}
     latest: Figures = {}
     for bucket in range(oldest, -1, -1):
-        for each in found:
-            latest = latest | each.get(bucket, {})
+        for values in scans:
+            latest = latest | values.get(bucket, {})
         if latest:
             figures[bucket] = latest
     return figures

@@ -1,4 +1,4 @@
-"""The rows that a check judges: a whole table, its windows, or all that came before each period's end."""
+"""Defines the rows that a check measures: a whole table, its windows, or all rows before each period's end."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from ondatra_tui.checks.recipe import BUCKET, DERIVED
 
 
 class Grid(NamedTuple):
-    """Periods that step back from `origin`, numbered from 0. All in microseconds."""
+    """Equal windows that step back from `origin`, numbered from 0. All times are in microseconds."""
 
     time: str
     """SQL for a row's time."""
@@ -35,7 +35,7 @@ class Grid(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """Users' SQL may call the rows by `alias`."""
+    """The rows to measure. Users' SQL may refer to them by `alias`."""
 
     relation: str
     alias: str

@@ -1,4 +1,4 @@
-"""The store while it is attached: cursors on it, and committing to it."""
+"""A session on the attached store: its connections, transactions and commits."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -18,7 +18,7 @@ from ondatra_tui.warehouse.state import State
 
 
 class Session:
-    """Each thread takes a cursor of its own. In a rehearsal there is one, and one transaction that never commits."""
+    """Gives each thread its own connection to the store. A dry run has one, in a transaction that never commits."""
 
     def __init__(self, instance: Instance, ledger: Ledger, rehearsal: Cursor | None = None) -> None:
         self.instance = instance
@@ -122,18 +122,18 @@ class Session:
 
 
 class NotAttached(Exception):
-    """The work needs the store itself, and not only what was noted of it."""
+    """Raised when the work needs the store itself, and the catalog cache is not enough."""
 
 
 class Recollection(Session):
-    """The store as it was noted, which is enough to find that there is nothing to do."""
+    """A session backed by the catalog cache, which is enough to find that there is nothing to do."""
 
     def cursor(self) -> NoReturn:
         raise NotAttached
 
 
 class Transaction:
-    """One model's write, and its state."""
+    """The transaction that writes one model's table and state."""
 
     def __init__(self, session: Session, cursor: Cursor, model: Model) -> None:
         self.session = session
@@ -142,7 +142,7 @@ class Transaction:
         self.committed = False
 
     def storable(self, query: str) -> str:
-        """The query, on the same lines, with types that the store keeps exactly."""
+        """Cast the query to types that the store keeps exactly, without changing its line numbers."""
         return self.session.store.storable(self.cursor, query)
 
     def replace(self, query: str) -> int | None:

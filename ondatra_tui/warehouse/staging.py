@@ -1,4 +1,4 @@
-"""An accumulating model's result before it is written: its keys, and what a rebuild would lose."""
+"""Stages an incremental model's result before it is written: checks its keys and finds what a rebuild would lose."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from ondatra_tui.warehouse.widening import Side, common_type
 
 
 class RepeatedKey(Invalid):
-    """Several rows have the same unique key."""
+    """Raised when several rows have the same unique key."""
 
 
 class Staged(NamedTuple):
@@ -91,7 +91,7 @@ def check_keys(cursor: Cursor, model: Model, table: Staged, what: str) -> None:
         if missing := figures[count()] - figures[filled[name]]:
             example = shown(cursor, table.columns, f"{table.relation} WHERE {identifier(name)} IS NULL")
             raise Invalid(f"{role} {name} is NULL in {counted(missing, 'row')} of {what}: {example}")
-    if unique and not any(figures[each] == figures[count()] for each in kinds):
+    if unique and not any(figures[kind] == figures[count()] for kind in kinds):
         keys = {name: table.columns[name] for name in unique}
         repeated = f"(SELECT {names(keys)} FROM {table.relation} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL ASC)"
         if example := shown(cursor, keys, repeated):
@@ -100,13 +100,13 @@ def check_keys(cursor: Cursor, model: Model, table: Staged, what: str) -> None:
 
 def shown(cursor: Cursor, columns: Columns | dict[str, str], source: str) -> str:
     """A few rows on one line."""
-    found = rows.sample(cursor, columns, source)[:3]
-    cells = (", ".join(f"{name}={'NULL' if value is None else value}" for name, value in row.items()) for row in found)
+    sample = rows.sample(cursor, columns, source)[:3]
+    cells = (", ".join(f"{name}={'NULL' if value is None else value}" for name, value in row.items()) for row in sample)
     return "; ".join(one_line(row, 120) for row in cells)
 
 
 class Stakes(NamedTuple):
-    """What replacing a table with a result would do."""
+    """The rows that replacing a table with a result would lose and add."""
 
     lost: int
     waiting: int
@@ -129,5 +129,5 @@ def stakes(cursor: Cursor, stored: Staged, result: Staged) -> Stakes:
             cause = f"{name} would change from {type_} to {result.columns[name]}"
     if not compared:
         return Stakes(stored.rows, result.rows, cause)
-    found = difference(cursor, result.relation, stored.relation, compared)
-    return Stakes(stored.rows if cause else found.right, found.left, cause, found.whole_rows(result.relation, 1))
+    diff = difference(cursor, result.relation, stored.relation, compared)
+    return Stakes(stored.rows if cause else diff.right, diff.left, cause, diff.whole_rows(result.relation, 1))

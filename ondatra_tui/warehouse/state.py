@@ -1,4 +1,4 @@
-"""What the engine knows of each table that it built. It commits with the data, in the schema _ondatra."""
+"""The engine's state for each table that it built. It is committed with the data, in the schema _ondatra."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ Baseline = int | Shape
 
 
 class Input(NamedTuple):
-    """A table, file or glob that a model read. See `Version` for the last two."""
+    """The version of a table, file or glob that a model read. The last two fields are those of a table version."""
 
     content: str
     arrival: str
@@ -29,48 +29,43 @@ class Input(NamedTuple):
 
 
 class Kept(NamedTuple):
-    """A check's readings, and how long they hold."""
+    """A check's cached measurements, and the conditions under which they stay valid."""
 
     readings: tuple[Reading, ...]
-    stamp: str = ""
-    """Of the other tables, files and macros that it read."""
+    stamp: str = ""  # a hash of the other tables, files and macros that it read
     horizons: tuple[int | None, int | None] = (None, None)
-    """While the clock's horizon stays between these two, the same values count as being ahead of it."""
+    """While the clock's future cutoff stays between these two, the same values count as being in the future."""
 
 
 class CsvRead(NamedTuple):
-    """What earlier deliveries settled about the CSV files that one path or glob stands for."""
+    """The types and date order that earlier deliveries established for the CSV files of one path or glob."""
 
-    columns: Mapping[str, str]
-    """Their types. A column that has had no values has none."""
-    date_order: str | None
-    """Such as `mdy`."""
+    columns: Mapping[str, str]  # their types; a column that has had no values has none
+    date_order: str | None  # such as `mdy`
 
 
 class LoadState(NamedTuple):
-    """What the next load of an accumulating model has to know about the earlier ones."""
+    """The facts about earlier loads that an incremental model's next load needs."""
 
-    loaded_up_to: str | None = None
-    """After --forward-only on a keyless append: the cursor value up to which all counts as loaded."""
+    loaded_up_to: str | None = None  # the watermark after --forward-only on a keyless append
     late_columns: tuple[tuple[str, ...], ...] = ()
     """Columns that an append gained, load by load. Its earlier rows have NULL there."""
-    lacking: tuple[str, ...] = ()
-    """The table's columns that the latest delivery lacked."""
-    retired: tuple[str, ...] = ()
-    """The table's columns that an edit took out of the result, so that no delivery is expected to have them."""
+    lacking: tuple[str, ...] = ()  # the table's columns that the latest delivery lacked
+    retired: tuple[str, ...] = ()  # the table's columns that an edit removed from the result, so no delivery needs them
     csv_reads: Mapping[str, CsvRead] = {}
-    """By a digest of the path as the query writes it. Models of every kind have these."""
+    """By a hash of the path as the query writes it. Models of every kind have these."""
 
 
 @dataclass(frozen=True)
 class State:
+    """The stored state of one model: its logic hash, input versions and cached measurements."""
+
     kind: Kind
     logic: str
     inputs: Mapping[str, Input]
     version: Version
     kept: Mapping[str, Kept] = field(default_factory=dict)
-    accepted: tuple[str, ...] = ()
-    """Audits that fail on this content, and were accepted."""
+    accepted: tuple[str, ...] = ()  # audits that fail on this content, and were accepted
     baselines: Mapping[str, Baseline] = field(default_factory=dict)
     """For a view's change patterns, since its earlier rows are gone."""
     loads: LoadState = field(default_factory=LoadState)
@@ -82,7 +77,7 @@ def create(cursor: Cursor, table: str) -> None:
 
 
 def read(cursor: Cursor, tables: Iterable[str]) -> dict[str, str]:
-    """Each model's state, still encoded. A model's own table overrides the common one, as after a move to a lake."""
+    """Read each model's encoded state. A model's own table overrides the common one, as after a move to a lake."""
     states: dict[str, str] = {}
     for table in sorted(tables, key=COMMON_STATE_TABLE.__ne__):
         # The format is read first, since a newer one may have other columns.
@@ -107,8 +102,10 @@ def _place(cursor: Cursor, table: str) -> str:
 
 
 def encode(state: State) -> str:
-    kept = {key: ([to_plain(each) for each in readings], *rest) for key, (readings, *rest) in state.kept.items()}
-    baselines = {key: each if isinstance(each, int) else list(each.items()) for key, each in state.baselines.items()}
+    kept = {key: ([to_plain(reading) for reading in readings], *rest) for key, (readings, *rest) in state.kept.items()}
+    baselines = {
+        key: levels if isinstance(levels, int) else list(levels.items()) for key, levels in state.baselines.items()
+    }
     plain = {**vars(state), "version": vars(state.version), "kept": kept, "baselines": baselines}
     del plain["loads"]
     return json.dumps(plain | state.loads._asdict(), separators=(",", ":"))
@@ -120,14 +117,14 @@ def decode(encoded: str) -> State:
     return State(
         Kind(data["kind"]),
         data["logic"],
-        {name: Input(*each) for name, each in data["inputs"].items()},
+        {name: Input(*fields) for name, fields in data["inputs"].items()},
         Version(**{**version, "columns": tuple(map(tuple, version["columns"]))}),
         {
-            key: Kept(tuple(map(from_plain, each)), stamp, tuple(span))
-            for key, (each, stamp, span) in data["kept"].items()
+            key: Kept(tuple(map(from_plain, stored)), stamp, tuple(span))
+            for key, (stored, stamp, span) in data["kept"].items()
         },
         tuple(data["accepted"]),
-        {key: each if isinstance(each, int) else dict(each) for key, each in data["baselines"].items()},
+        {key: levels if isinstance(levels, int) else dict(levels) for key, levels in data["baselines"].items()},
         LoadState(
             data["loaded_up_to"],
             tuple(map(tuple, data["late_columns"])),

@@ -1,4 +1,4 @@
-"""Where the tables are kept. All that differs between one store and another is behind `Store`."""
+"""The `Store` interface, which hides where tables are kept, and its implementation for a DuckDB file."""
 
 import os
 import re
@@ -16,7 +16,7 @@ COMMON_STATE_TABLE = "models"
 
 
 class Busy(Unusable):
-    """The store cannot be had now, and may be later."""
+    """Raised when the store is unavailable now, but may be available later."""
 
     def __init__(self, message: str, holder: int | None = None) -> None:
         super().__init__(message)
@@ -24,61 +24,56 @@ class Busy(Unusable):
 
 
 class Conflict(Exception):
-    """Another writer's commit came first, and ours is rolled back."""
+    """Raised when another writer committed first, so that our transaction was rolled back."""
 
 
 class Writes(NamedTuple):
-    """What others have committed."""
+    """The changes that other writers have committed."""
 
-    models: frozenset[str]
-    """Those that another ondatra-tui ran."""
-    tables: frozenset[str]
-    """Those that other programs made or wrote to."""
-    outside: bool
-    """Whether other programs did anything at all. They may only have dropped a table."""
+    models: frozenset[str]  # the models that another ondatra-tui ran
+    tables: frozenset[str]  # the tables that other programs created or wrote to
+    outside: bool  # whether other programs changed anything, even if they only dropped a table
 
 
 class Store(Protocol):
-    name: str
-    """What plain DuckDB would call it, or nothing."""
-    shared: bool
-    """Others can commit while it is attached."""
-    parallel: bool
-    """Several threads can work on it at once."""
-    alters_types: bool
-    """ALTER TABLE can give a column any other type."""
+    """The interface to where tables are kept: a DuckDB file or a DuckLake."""
+
+    name: str  # the name that plain DuckDB would give it, or empty
+    shared: bool  # whether others can commit while it is attached
+    parallel: bool  # whether several threads can work on it at once
+    alters_types: bool  # whether ALTER TABLE can give a column any other type
 
     def attach(self, cursor: Cursor, *, read_only: bool) -> None:
-        """As `cursor.catalog`. Raises Busy or Unusable."""
+        """Attach the store under the connection's catalog name, or raise if it is busy or unavailable."""
 
     def check(self, cursor: Cursor) -> None:
-        """Raises Unusable if the store has gone away."""
+        """Raise if the store is no longer reachable."""
 
     def mark(self, cursor: Cursor) -> str:
-        """Names the store's present state, so that a later write by anyone can be noticed."""
+        """Return the store's current version, so that any later write can be detected."""
 
     def glimpse(self) -> str | None:
-        """The mark, if it shows without attaching."""
+        """Return the version, if it can be read without attaching."""
 
     def is_free(self) -> bool:
-        """Whether nobody holds it, as far as that shows from outside. Never asked while we hold it."""
+        """Return whether the store looks unlocked from outside. Never called while we hold it."""
 
     def writes(self, cursor: Cursor, since: str | None) -> Writes | None:
-        """Since a mark, or ever, leaving out our own since attaching. None if there is no telling."""
+        """Return others' changes since a version, or ever, without our own since attaching. None if unknown."""
 
     def state_table(self, key: str) -> str:
         """The name of the table that holds this model's state."""
 
     def storable(self, cursor: Cursor, query: str) -> str:
-        """The query, on the same lines, with types that the store keeps exactly."""
+        """Cast the query to types that the store keeps exactly, without changing its line numbers."""
 
     def commit(self, cursor: Cursor, model: Model) -> None:
-        """Raises Conflict or Unusable."""
+        """Commit, or raise if there is a conflict or the store is unavailable."""
 
     def rollback(self, cursor: Cursor) -> None: ...
 
     def flush(self, cursor: Cursor) -> None:
-        """Finishes our own writes, so that a mark made next still holds once the store is let go."""
+        """Checkpoint our writes, so that a version read next is still valid after detaching."""
 
 
 def refuse_if_held(name: str, error: QueryFailed) -> None:
@@ -90,7 +85,7 @@ def refuse_if_held(name: str, error: QueryFailed) -> None:
 
 
 class FileStore:
-    """One DuckDB file, which one process can hold at a time."""
+    """A store in one DuckDB file, which one process can hold at a time."""
 
     shared = False
     parallel = True
@@ -113,7 +108,7 @@ class FileStore:
             raise Unusable(f"cannot open {self.path}: {error}") from None
 
     def check(self, cursor: Cursor) -> None:
-        """It is ours for as long as it is attached."""
+        """Do nothing: the file is locked for as long as it is attached."""
 
     def mark(self, cursor: Cursor) -> str:
         return self.glimpse()

@@ -1,4 +1,4 @@
-"""Everything that a run measures on one table, in as few scans as will do."""
+"""Measures all of a run's metrics on one table, in as few scans as possible."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,12 +25,12 @@ MAX_EMPTY_WINDOWS = 5000
 
 
 class Restart(Exception):
-    """A measurement spoiled the transaction. `Faults` knows more now, so the same work will get further."""
+    """Raised to retry a transaction: a check's query aborted it (and is then skipped), or another writer won."""
 
 
 @dataclass
 class Faults:
-    """What has thrown so far. DuckDB has no savepoints, so this has to outlast the transaction."""
+    """The measurements that have failed so far. DuckDB has no savepoints, so this must outlive the transaction."""
 
     known: dict[str, str] = field(default_factory=dict)
     apart: bool = False
@@ -40,7 +40,7 @@ class Faults:
 
 
 class Past(NamedTuple):
-    """The table as last committed."""
+    """The last committed version of a table."""
 
     baselines: Mapping[str, Baseline] = {}
     newest: Mapping[str, int] = {}
@@ -49,7 +49,7 @@ class Past(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """A time column's newest value up to the clock's horizon, and its first past that."""
+    """A time column's newest value up to the future cutoff, and its first value after the cutoff."""
 
     newest: int | None
     ahead: int | None = None
@@ -60,6 +60,8 @@ def is_change(measure: Measure) -> bool:
 
 
 class Survey:
+    """Collects and runs the measurements of one table."""
+
     def __init__(self, gauge: Gauge, faults: Faults, past: Past) -> None:
         self.gauge = gauge
         self.faults = faults
@@ -94,8 +96,8 @@ class Survey:
             alike = [rule for rule in usable if rule.measure.key == key]
             # What throws on the stored rows may be fine on the new ones, so the relation is part of the name.
             name = f"{key} of {'the new rows' if self.gauge.scope.relation.startswith(SCRATCH) else 'the table'}"
-            found = self.guarded(name, partial(self._together, alike, []))
-            kept |= found or {key: Kept((unmeasured(self.faults.known[name]),))}
+            measured = self.guarded(name, partial(self._together, alike, []))
+            kept |= measured or {key: Kept((unmeasured(self.faults.known[name]),))}
         return kept
 
     def guarded(self, name: str, measure: Callable[[], T]) -> T | None:
@@ -162,12 +164,14 @@ class Survey:
                 readings |= {measure.key: [self._change(measure)] for measure in group}
             else:
                 # A window of a table that has no time values holds no rows.
-                stand_ins = {each.key: replace(each, where="false") if each.window else each for each in group}
-                found = self.gauge.read(list(stand_ins.values()), None)
-                readings |= {key: found[each.key] for key, each in stand_ins.items()}
+                stand_ins = {
+                    member.key: replace(member, where="false") if member.window else member for member in group
+                }
+                measured = self.gauge.read(list(stand_ins.values()), None)
+                readings |= {key: measured[proxy.key] for key, proxy in stand_ins.items()}
         for rule in rules:
             self._add_sample(rule, readings[rule.measure.key])
-        return {each.key: Kept(tuple(readings[each.key]), horizons=self._horizons(each)) for each in measures}
+        return {member.key: Kept(tuple(readings[member.key]), horizons=self._horizons(member)) for member in measures}
 
     def _change(self, measure: Measure) -> Reading:
         if measure.window:  # and no time values, so every row that the last commit had in a window is gone
@@ -199,13 +203,15 @@ class Survey:
             past_it = (origin - committed) // step
             buckets.update(range(max(0, past_it - MAX_EMPTY_WINDOWS), past_it))
         for source in sources:
-            found = self.gauge.cursor.rows(f"SELECT DISTINCT {grid.bucket} FROM {source} AND {grid.time} <= {origin}")
-            buckets.update(bucket for (bucket,) in found)
+            rows = self.gauge.cursor.rows(f"SELECT DISTINCT {grid.bucket} FROM {source} AND {grid.time} <= {origin}")
+            buckets.update(bucket for (bucket,) in rows)
         return grid._replace(buckets=tuple(sorted(buckets, reverse=True)))
 
     def _add_sample(self, rule: Rule, readings: list[Reading]) -> None:
         """Offenders of the reading that will be reported. Tolerated ones too, for the day that ALLOW is lowered."""
-        failing = (i for i, each in enumerate(readings) if verdict_of(rule, each, self.gauge.clock.now) is Verdict.FAIL)
+        failing = (
+            i for i, window in enumerate(readings) if verdict_of(rule, window, self.gauge.clock.now) is Verdict.FAIL
+        )
         tolerated = PATTERNS[rule.measure.pattern].counts_rows and readings[-1].value
         index = next(failing, len(readings) - 1 if tolerated else None)
         grid = self._grid(rule.measure)
@@ -217,6 +223,6 @@ class Survey:
         fresh = measure.columns if PATTERNS[measure.pattern].family is Family.FRESHNESS else ()
         reaches = [self.reach(column) for column in (*fresh, *(measure.window[:1] if measure.window else ()))]
         return (
-            max((each.newest for each in reaches if each.newest is not None), default=None),
-            min((each.ahead for each in reaches if each.ahead is not None), default=None),
+            max((reach.newest for reach in reaches if reach.newest is not None), default=None),
+            min((reach.ahead for reach in reaches if reach.ahead is not None), default=None),
         )

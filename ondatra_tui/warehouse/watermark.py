@@ -1,4 +1,4 @@
-"""The highest stored value of a model's cursor, which its query reads as incr_last_value."""
+"""Finds the highest stored value of a model's incremental column, which its query reads as incr_last_value."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Aggregates over rows that are not split into periods, where the dearest ones have ways of their own."""
+"""Computes aggregates over a whole table, with faster methods for the most expensive ones."""
 
 from collections.abc import Iterable
 
@@ -17,14 +17,14 @@ HELD_IN_MEMORY = 10_000_000
 def aggregate_whole(cursor: Cursor, scope: Scope, parts: Iterable[Part], columns: Columns, size: int) -> Figures:
     """`size` is the table's rows, or 0 where that is not known. It only chooses between ways to measure."""
     asked = {part: _asks(part, columns, size) for part in parts}
-    figures = aggregate(cursor, scope, (each for shared in asked.values() for each in shared))[0]
+    figures = aggregate(cursor, scope, (wanted for shared in asked.values() for wanted in shared))[0]
     for part, shared in asked.items():
         if part in shared:
             continue
         if part.percentile_of:
             figures[part] = percentile(cursor, scope.rows(), *part.percentile_of, size)
         else:
-            figures[part] = distinct.count(cursor, scope.rows(), part, size, [figures[each] for each in shared])
+            figures[part] = distinct.count(cursor, scope.rows(), part, size, [figures[wanted] for wanted in shared])
     return figures
 
 

@@ -1,4 +1,4 @@
-"""Types for an accumulated table when a result brings other ones. Nothing is ever rounded or cut."""
+"""Chooses an incremental table's column types when new rows have different ones. No value is rounded or cut."""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -12,11 +12,11 @@ _TEXT = "VARCHAR"
 
 
 class WouldDamage(Invalid):
-    """The result does not fit the stored table, and loading it would change, lose or double values."""
+    """Raised when the result does not fit the stored table, and loading it would change, lose or double values."""
 
 
 class Role(Enum):
-    """What a load needs a column for. Text holds any value, but does not keep what equals what, nor the order."""
+    """A column's role in a load. Text can hold any value, but preserves neither equality nor order."""
 
     VALUE = auto()
     KEY = auto()
@@ -24,7 +24,7 @@ class Role(Enum):
 
 
 class Side(NamedTuple):
-    """A relation, and the column's type in it."""
+    """One side of a load: a relation, and the column's type in it."""
 
     relation: str
     type: str
@@ -58,7 +58,7 @@ def has_values(cursor: Cursor, name: str, side: Side) -> bool:
 
 
 def common_type(cursor: Cursor, name: str, stored: Side, result: Side, role: Role = Role.VALUE) -> str | None:
-    """A type that holds every value of this column on both sides, if there is one."""
+    """Return a type that holds every value of this column on both sides, if there is one."""
     if stored.type == result.type:
         return stored.type
     column = identifier(name)
@@ -96,7 +96,7 @@ def _spelling_is_lost(cursor: Cursor, column: str, stored: Side, result: Side) -
 
 
 def _text_will_do(cursor: Cursor, column: str, stored: Side, result: Side, role: Role) -> bool:
-    """Not if '9' would come after '10' in a cursor, or if one key would be there twice, as '1.50' and '1.5'."""
+    """Return whether text is safe: not if '9' would sort after '10' in a watermark, or '1.50' and '1.5' split a key."""
     if role is Role.VALUE:
         return True
     if role is Role.CURSOR and stored.type != _TEXT:

@@ -1,1 +1,1 @@
-"""The layers below, wired together: the watcher, and each action as one function."""
+"""Connects the lower layers into the watcher and one function for each user action."""

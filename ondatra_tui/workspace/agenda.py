@@ -1,4 +1,4 @@
-"""What the watcher has yet to do, and what the user has asked of it."""
+"""The watcher's queue of models to run and of user requests."""
 
 import math
 import time
@@ -16,6 +16,8 @@ QUIET_SECONDS = 1.0
 
 
 class Wishes(Enum):
+    """The kinds of run that a user can request."""
+
     FORCE = auto()
     FULL_REFRESH = auto()
     FORWARD_ONLY = auto()
@@ -23,20 +25,21 @@ class Wishes(Enum):
 
 
 class Wish(NamedTuple):
+    """A user's request to run one model."""
+
     what: Wishes
     key: str
     lines: Set[int] = frozenset()
 
 
 class Agenda:
+    """Tracks which models are due to run, when, and with which options."""
+
     def __init__(self) -> None:
-        self._due: dict[str, float] = {}
-        """When each model is to be looked at next."""
-        self._volatile: set[str] = set()
-        """The models that are owed a rerun if their inputs cannot be known."""
+        self._due: dict[str, float] = {}  # when each model is next due
+        self._volatile: set[str] = set()  # the models to rerun if their inputs cannot be tracked
         self._wishes: list[Wish] = []
-        self._refreshed_at: dict[str, str] = {}
-        """For each full refresh that still stands, the arrival of the data on which it was confirmed."""
+        self._refreshed_at: dict[str, str] = {}  # the source data hash at which each full refresh was confirmed
         self._contents: dict[str, str] = {}
 
     def add(self, keys: Iterable[str]) -> None:
@@ -46,7 +49,7 @@ class Agenda:
         self._due |= dict.fromkeys(keys, until)
 
     def refresh_volatile(self, keys: Collection[str]) -> None:
-        """These models are looked at, and those whose inputs cannot be known are rerun."""
+        """Queue these models, and force a rerun of those whose inputs cannot be tracked."""
         self._volatile.update(keys)
         self.add(keys)
 
@@ -57,7 +60,7 @@ class Agenda:
         self.add([wish.key])
 
     def edited(self, keys: Set[str]) -> None:
-        """Consent was given for the file as it was then."""
+        """Drop the requests for edited models, since they were confirmed for the old file."""
         self._wishes = [wish for wish in self._wishes if wish.key not in keys]
 
     def due(self, project: Project) -> set[str]:
@@ -83,11 +86,11 @@ class Agenda:
         )
 
     def settled(self, outcomes: Collection[Outcome], now: datetime) -> None:
-        """`now` is the checks' clock."""
+        """Update the queue from a run's results. `now` is the checks' clock."""
         refreshed = {wish.key for wish in self._wishes if wish.what is Wishes.FULL_REFRESH}
-        # A rerun that did not land is still owed. Otherwise the next look would find the old table, and call it ok.
-        owed = {each.key for each in outcomes if each.status is not Status.OK} & self._volatile
-        self.drop({each.key for each in outcomes})
+        # A rerun that did not commit stays pending. Otherwise the next run would find the old table and call it ok.
+        owed = {ran.key for ran in outcomes if ran.status is not Status.OK} & self._volatile
+        self.drop({ran.key for ran in outcomes})
         self._volatile |= owed
         for outcome in outcomes:
             self._follow_refresh(outcome, confirmed=outcome.key in refreshed)
@@ -95,7 +98,7 @@ class Agenda:
                 self._due[outcome.key] = time.time() + seconds
 
     def _follow_refresh(self, outcome: Outcome, *, confirmed: bool) -> None:
-        """Consent to discard rows covers no row that was loaded later, by us or by another process."""
+        """Drop a confirmed full refresh once more rows are loaded, by us or another process: it did not cover them."""
         if outcome.version is None:
             return
         key, changes = outcome.key, outcome.changes

@@ -1,4 +1,4 @@
-"""Backtest a model's checks, and suggest new ones. Both read its committed table."""
+"""Backtests a model's checks and suggests new ones. Both read its committed table."""
 
 from collections.abc import Callable, Sequence, Set
 from datetime import date
@@ -39,17 +39,16 @@ Report = Callable[[Progress], None]
 
 
 def backtest(workspace: Workspace, project: Project, model: Model, span: Span, listener: Listener) -> Backtest:
-    """Reconstructs the past of the model's checks, and records it."""
     span.checked()
 
     def work(gauge: Gauge, version: Version, report: Report) -> Backtest:
         return Backtester(gauge, model, version, span).run(model.checks, report)
 
-    found = _on_table(workspace, project, model, listener, work)
+    result = _on_table(workspace, project, model, listener, work)
     with workspace.history.writing() as db:
-        record_backtest(db, found)
-        record_profiles(db, model.key, found.version.content, found.profiles)
-    return found
+        record_backtest(db, result)
+        record_profiles(db, model.key, result.version.content, result.profiles)
+    return result
 
 
 def _on_table(
@@ -59,7 +58,7 @@ def _on_table(
     listener: Listener,
     work: Callable[[Gauge, Version, Report], T],
 ) -> T:
-    """Brings the model up to date, as carefully as the watcher would, and then works on its table."""
+    """Bring the model up to date with the watcher's safeguards, and then run `work` on its table."""
 
     def pass_on(event: Event) -> None:
         if isinstance(event, Progress | Waiting):
@@ -94,8 +93,13 @@ def suggest(workspace: Workspace, project: Project, model: Model, listener: List
             incidents = incident_days(db, model.key)
             versions = read_profiles(db, model.key, periods=False, limit=365)
         sizes = [
-            Point(each.at, Reading(each.rows), rolled_back=each.rolled_back, incident=each.at.date() in incidents)
-            for each in versions
+            Point(
+                profile.at,
+                Reading(profile.rows),
+                rolled_back=profile.rolled_back,
+                incident=profile.at.date() in incidents,
+            )
+            for profile in versions
         ]
         return _proposals(gauge, model, version, incidents, sizes, report)
 
@@ -103,7 +107,7 @@ def suggest(workspace: Workspace, project: Project, model: Model, listener: List
 
 
 def adding(workspace: Workspace, model: Model, proposals: Sequence[Proposal]) -> Edit:
-    return add_warnings(workspace.root, model.path, [each.text for each in proposals])
+    return add_warnings(workspace.root, model.path, [offer.text for offer in proposals])
 
 
 def _proposals(
@@ -111,21 +115,21 @@ def _proposals(
 ) -> list[Proposal]:
     by, taken = _usable_time_column(model, version), {check.key for check in model.checks}
     possible = candidates(profile_table(gauge, version.rows), by) if version.rows else []
-    checks = {Check(Level.WARNING, each.text, 0, parse_rule(each.text)): each for each in possible}
-    checks = {check: each for check, each in checks.items() if check.key not in taken}
+    checks = {Check(Level.WARNING, idea.text, 0, parse_rule(idea.text)): idea for idea in possible}
+    checks = {check: idea for check, idea in checks.items() if check.key not in taken}
     today = Survey(gauge, Faults(), Past()).take(rules(checks))
 
     def passes(rule: Rule | None) -> bool:
         return bool(rule and judge(rule, today[rule.measure.key].readings, gauge.clock.now).verdict is Verdict.PASS)
 
-    hopeful = [check for check, each in checks.items() if each.learned or passes(check.rule)]
+    hopeful = [check for check, idea in checks.items() if idea.learned or passes(check.rule)]
     pasts = {check: sizes for check in hopeful if check.key == "row_count()" and checks[check].learned}
-    for each in Backtester(gauge, model, version, Span(by)).run(hopeful, report, profiles=False).checks if by else ():
-        pasts[each.check] = [
-            Point(r.end, r, reconstructed=True, incident=r.end.date() in incidents) for r in each.readings if r.end
+    for run in Backtester(gauge, model, version, Span(by)).run(hopeful, report, profiles=False).checks if by else ():
+        pasts[run.check] = [
+            Point(r.end, r, reconstructed=True, incident=r.end.date() in incidents) for r in run.readings if r.end
         ]
-    found = [(checks[check], proposal(checks[check], pasts.get(check, []))) for check in hopeful]
-    return varied([(candidate, each) for candidate, each in found if each and passes(each.replay.rule)])
+    offers = [(checks[check], proposal(checks[check], pasts.get(check, []))) for check in hopeful]
+    return varied([(candidate, offer) for candidate, offer in offers if offer and passes(offer.replay.rule)])
 
 
 def _usable_time_column(model: Model, version: Version) -> str | None:

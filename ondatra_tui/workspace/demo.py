@@ -1,4 +1,4 @@
-"""The demo: the shop in demo_models/, with a history that the engine makes from generated days."""
+"""Builds the demo: the shop in demo_models/, with a history that the engine makes from generated data."""
 
 import shutil
 from contextlib import ExitStack
@@ -22,7 +22,6 @@ _MARKER = Path(PRIVATE_FOLDER, "demo")
 
 
 def _shop() -> Path:
-    """Inside the package when it is installed, and beside it in a checkout."""
     package = Path(__file__).parents[1]
     return next(folder for base in (package, package.parent) if (folder := base / "demo_models").is_dir())
 
@@ -36,7 +35,7 @@ def _morning_after(day: date) -> datetime:
 
 
 def next_day(root: Path) -> str:
-    """Makes the next day's exports arrive, and says what came."""
+    """Write the next day's export files, and return a description of them."""
     days = _days(root)
     if not days:
         raise Refused("the demo's files in data/orders/ are gone")
@@ -45,21 +44,22 @@ def next_day(root: Path) -> str:
     if resent:
         write_day(root, days[0], number - 1, corrected=True)
     write_day(root, days[0], number, corrected=False)
-    return f"the exports of {days[0] + timedelta(number)} arrived{', with the day before corrected' * resent}"
+    correction = ", with the day before corrected" if resent else ""
+    return f"the exports of {days[0] + timedelta(number)} arrived{correction}"
 
 
 def build_demo(folder: Path, listener: Listener) -> Workspace:
-    """A folder that holds the demo already is opened as it is."""
+    """Build the demo in a folder, unless the folder already holds it."""
     if not (folder / _MARKER).exists() and folder.exists() and any(folder.iterdir()):
         raise Refused(f"{folder} is not empty; give the demo a new folder")
     workspace = Workspace(folder) if (folder / _MARKER).exists() else _built(folder.resolve(), listener)
-    # Days arrive at the press of a key, so the clock has to keep up with them.
+    # A key press adds a day of data, so the clock must keep up with the data.
     workspace.clock = lambda: max([datetime.now(UTC), *map(_morning_after, _days(workspace.root)[-1:])])
     return workspace
 
 
 def _built(folder: Path, listener: Listener) -> Workspace:
-    """An interrupted build leaves the folder as empty as it was, so that the command can be given again."""
+    """Build the demo. If interrupted, leave the folder empty so that the command can be repeated."""
     with ExitStack() as undo:
         folder.mkdir(parents=True, exist_ok=True)
         undo.callback(_empty, folder)
@@ -81,7 +81,7 @@ def _empty(folder: Path) -> None:
 
 
 def _make_history(workspace: Workspace, listener: Listener) -> None:
-    """Most days are loaded at once and backtested. The last ones arrive one by one, each with its own run."""
+    """Create the history: load and backtest most days at once, then run the last few one by one."""
     root, project = workspace.root, workspace.project()
     first_day = datetime.now(UTC).date() - timedelta(DAYS)
     steps = 1 + len(_BACKTESTED) + _DAYS_RUN_ONE_BY_ONE

@@ -1,4 +1,4 @@
-"""The demo shop's exports, made up one day at a time. The same day number always gives the same orders."""
+"""Generates the demo shop's exports one day at a time. The same day number always gives the same orders."""
 
 import csv
 from collections import Counter
@@ -7,8 +7,7 @@ from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from random import Random
 
-DAYS = 60
-"""How many days of history the demo starts with."""
+DAYS = 60  # the days of history that the demo starts with
 
 _CUSTOMERS = 400
 _CHANNELS = {"web": 58, "app": 34, "phone": 8}
@@ -19,7 +18,7 @@ _DAYS_BETWEEN_CENTS = 7
 
 
 def in_cents(number: int) -> bool:
-    """Now and then the export has its amounts in cents. It is sent again, corrected, on the next day."""
+    """Return whether this day's export wrongly has its amounts in cents. A corrected one comes the next day."""
     return number >= _FIRST_DAY_IN_CENTS and (number - _FIRST_DAY_IN_CENTS) % _DAYS_BETWEEN_CENTS == 0
 
 

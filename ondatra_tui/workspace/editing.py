@@ -1,4 +1,4 @@
-"""Tune, promote and demote. Each gives an edit to show; `Edit.apply` makes it, and `Edit.inverse` undoes it."""
+"""Builds the edits for tune, promote and demote. `Edit.apply` makes one, and `Edit.inverse` undoes it."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _LIMIT = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) *([%smhd
 
 
 def tuned(check: Check, limits: Sequence[Decimal | str]) -> Check:
-    """The check with other thresholds, one for each that it has. Text is read as typed: 0.5, 20% or 36h."""
+    """Return the check with new limits, one for each threshold. Text is parsed as typed: 0.5, 20% or 36h."""
     rule = check.rule
     if rule is None:
         raise Refused(check.problem or "")
@@ -36,7 +36,7 @@ def tuned(check: Check, limits: Sequence[Decimal | str]) -> Check:
         )
     to_percent = PATTERNS[rule.measure.pattern].takes_allow and str(limits[0]).strip().endswith("%")
     unit = Unit.PERCENT if to_percent else unit_of(rule)
-    numbers = [_read_limit(each, unit, rule.measure.pattern) if isinstance(each, str) else each for each in limits]
+    numbers = [_read_limit(limit, unit, rule.measure.pattern) if isinstance(limit, str) else limit for limit in limits]
     try:
         text = with_limits(check.text, numbers, to_percent or None)
     except Invalid as error:
@@ -58,27 +58,22 @@ def _read_limit(text: str, unit: Unit, pattern: str) -> Decimal:
 
 
 def edit_to(workspace: Workspace, model: Model, check: Check, wanted: Check) -> Edit:
-    """The edit that gives a check the level and the text of `wanted`."""
     return rewrite_check(workspace.root, model.path, check, wanted.level, wanted.text)
 
 
 @dataclass(frozen=True)
 class Promotion:
-    """What promoting a warning would do, and would have done."""
+    """A planned promotion of a warning, and the effect that it would have had on past runs."""
 
-    check: Check
-    """As it would be."""
+    check: Check  # the check after promotion
     edit: Edit
-    replay: Replay
-    """Its `fired` are the past runs that would have rolled back."""
-    blocked: tuple[str, ...]
-    """The models that each such run would have blocked."""
-    objection: str | None
-    """Why it should be refused, unless it is forced."""
+    replay: Replay  # its `fired` points are the past runs that would have rolled back
+    blocked: tuple[str, ...]  # the models that each such run would have blocked
+    objection: str | None  # the reason to refuse it unless it is forced
 
 
 def levels_for(check: Check) -> tuple[Level, ...]:
-    """What a warning can become, the usual choice first."""
+    """Return the levels that a warning can be promoted to, the usual one first."""
     pattern = check.rule and PATTERNS[check.rule.measure.pattern]
     if not check.rule or not pattern or not pattern.may_constrain:
         return (Level.AUDIT,)
@@ -94,9 +89,10 @@ def promotion(
     level: Level | None = None,
     retuned: Check | None = None,
 ) -> Promotion:
-    """Raises Refused for what no force can mend. With `retuned`, the same edit saves its thresholds."""
+    """Plan a promotion, or raise if even force cannot allow it. With `retuned`, the edit also saves its thresholds."""
     if check.level is not Level.WARNING:
-        raise Refused(f"{model.place(check.line)} is already a{'n' * (check.level is Level.AUDIT)} {check.level}")
+        article = "an" if check.level is Level.AUDIT else "a"
+        raise Refused(f"{model.place(check.line)} is already {article} {check.level}")
     wanted = retuned or check
     replay = replay_of(workspace, model, wanted)
     wanted = replace(wanted, level=level or levels_for(wanted)[0])
@@ -105,7 +101,7 @@ def promotion(
     downstream = project.downstream([model.key]) - {model.key}
     if named := downstream.intersection(model.reads_of(check).tables):
         raise Refused(f"that would make a cycle: the check names {min(named)}, which needs {model.name}")
-    blocked = tuple(each.name for key, each in project.models.items() if key in downstream)
+    blocked = tuple(other.name for key, other in project.models.items() if key in downstream)
     objection = _failing_now(workspace, model, retuned or check, replay)
     if not objection and replay.readiness is not Readiness.READY:
         objection = f"it is {replay.readiness}: {replay.summary}"

@@ -1,4 +1,4 @@
-"""What a run or the watcher tells its listener. Plain output, JSON and the dashboard all hear the same."""
+"""The events that a run or the watcher emits. Text output, JSON and the dashboard all receive the same ones."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,44 +8,43 @@ from ondatra_tui.results import Outcome, Progress
 
 
 class Started(NamedTuple):
-    """A pass over these models begins. There may be none, if a file was only removed."""
+    """A run of these models has started. There may be none, if a file was only removed."""
 
     project: Project
     keys: frozenset[str]
 
 
 class Finished(NamedTuple):
-    """The pass is over and in the history. `run` is its number there."""
+    """The run has finished and is recorded. `run` is its number in the history."""
 
     run: int | None
     seconds: float
 
 
 class Waiting(NamedTuple):
-    """Nothing can go on for now, and will by itself."""
+    """The run is waiting, and will resume by itself."""
 
     why: str
-    routine: bool = False
-    """It is no more than the moment for which a new data file has to lie still."""
+    routine: bool = False  # whether this is only the short wait for a new data file to stop changing
 
 
 class Trouble(NamedTuple):
-    """Something outside the models is wrong. If it is `fatal`, nothing runs until it is mended."""
+    """An error outside the models. If it is `fatal`, nothing runs until it is fixed."""
 
     message: str
     fatal: bool = False
 
 
 class HistoryChanged(NamedTuple):
-    """There are new profiles, or `elsewhere`, runs that another process made."""
+    """The history has new profiles or, with `elsewhere`, runs by another process."""
 
     elsewhere: bool = False
 
 
 Event = Started | Outcome | Progress | Finished | Waiting | Trouble | HistoryChanged
 Listener = Callable[[Event], None]
-"""It may raise Cancelled when it hears Progress or Waiting."""
+"""Receives events. It may raise Cancelled on a Progress or Waiting event."""
 
 
 def unheard(_: Event) -> None:
-    """The listener for work that nobody follows."""
+    """Ignore an event."""

@@ -1,4 +1,4 @@
-"""Reading the history: where things stand, and how they came to."""
+"""Reads models' current status and past results from the history."""
 
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -23,13 +23,13 @@ from ondatra_tui.workspace.workspace import Workspace
 
 
 def last_outcomes(workspace: Workspace, model: str | None = None) -> dict[str, Outcome]:
-    """As recorded. It needs no project, so it is there at once, but may hold models whose files are gone."""
+    """Read the last recorded results. This is quick as it needs no project, but may include deleted models."""
     with workspace.history.reading() as db:
         return runs.latest_outcomes(db, model)
 
 
 def standing(workspace: Workspace, project: Project) -> dict[str, Outcome]:
-    """The last outcome of each model that has run, judged by its file as it is now."""
+    """Return the last result of each model that has run, evaluated against its current file."""
     recorded, now = last_outcomes(workspace), workspace.clock()
     outcomes = {key: as_of(now, model, recorded[key]) for key, model in project.models.items() if key in recorded}
     if unrecorded := [model for key, model in project.models.items() if key not in recorded]:
@@ -38,7 +38,7 @@ def standing(workspace: Workspace, project: Project) -> dict[str, Outcome]:
 
 
 def _stored_outcomes(workspace: Workspace, project: Project, models: Iterable[Model]) -> dict[str, Outcome]:
-    """Outcomes from the readings that the database keeps with each table, for when the history has none."""
+    """Rebuild results from the measurements cached with each table, for when the history has none."""
     cached = workspace.database.recall(project.config)
     try:
         with nullcontext(cached) if cached else workspace.session(project, unheard, 1, read_only=True) as session:
@@ -56,19 +56,17 @@ def _stored_outcomes(workspace: Workspace, project: Project, models: Iterable[Mo
 
 
 def as_of(now: datetime, model: Model, outcome: Outcome) -> Outcome:
-    """The same readings against today's clock, and the thresholds that the file has today."""
-    # The history holds a check's text with its credentials masked.
+    """Evaluate stored measurements again, against the current clock and the file's current thresholds."""
+    # The history stores a check's text with its credentials redacted.
     current = {masked(check.text): check for check in model.checks}
-    measured = [(current.get(each.check.text, each.check), each) for each in outcome.checks if each.readings]
-    kept = {check.key or "": Kept(each.readings) for check, each in measured}
+    measured = [(current.get(ran.check.text, ran.check), ran) for ran in outcome.checks if ran.readings]
+    kept = {check.key or "": Kept(ran.readings) for check, ran in measured}
     kept |= {slot(model, check): kept[check.key] for check in model.checks if check.key in kept}
-    accepted = {identity(check) for check, each in measured if each.verdict is Verdict.ACCEPTED}
-    samples = {check.key: each.sample for check, each in measured}
+    accepted = {identity(check) for check, ran in measured if ran.verdict is Verdict.ACCEPTED}
+    samples = {check.key: ran.sample for check, ran in measured}
     checks = tuple(
-        replace(each, sample=samples.get(each.check.key, ()))
-        if each.verdict in {Verdict.FAIL, Verdict.ACCEPTED}
-        else each
-        for each in judged(model, kept, now, accepted, "not measured yet")
+        replace(ran, sample=samples.get(ran.check.key, ())) if ran.verdict in {Verdict.FAIL, Verdict.ACCEPTED} else ran
+        for ran in judged(model, kept, now, accepted, "not measured yet")
     )
     if outcome.status not in {Status.OK, Status.FAILED} or outcome.rolled_back:
         return replace(outcome, checks=checks)
@@ -79,7 +77,7 @@ def as_of(now: datetime, model: Model, outcome: Outcome) -> Outcome:
 def replays(
     workspace: Workspace, checks: Iterable[tuple[str, Check]], *, everything: bool = False
 ) -> dict[tuple[str, Check], Replay]:
-    """The history of each (model key, check) that is readable, against its present thresholds."""
+    """Replay the history of each valid (model key, check) against its current thresholds."""
     with workspace.history.reading() as db:
         return {
             (key, check): Replay(check.rule, points(db, key, check.rule.measure.key, everything=everything))
@@ -95,7 +93,6 @@ def replay_of(workspace: Workspace, model: Model, check: Check, *, everything: b
 
 
 def run_log(workspace: Workspace, key: str, limit: int = 200) -> list[RunEntry]:
-    """Newest first."""
     with workspace.history.reading() as db:
         return runs.run_log(db, key, limit)
 
@@ -107,13 +104,13 @@ def recent_statuses(workspace: Workspace, keys: Iterable[str], limit: int = 10) 
 
 
 def profiles(workspace: Workspace, key: str, *, periods: bool, limit: int = 365) -> list[Profile]:
-    """Oldest first. Either of whole versions of the table, or of single periods, where a change shows far sooner."""
+    """Read profiles, oldest first: of whole table versions, or of single periods, which show a change far sooner."""
     with workspace.history.reading() as db:
         return read_profiles(db, key, periods=periods, limit=limit)
 
 
 def mark_incident(workspace: Workspace, model: Model, day: date, *, marked: bool = True) -> int:
-    """Marks or clears that day's observations, and gives their number."""
+    """Mark or clear that day's observations as incidents, and return their number."""
     with workspace.history.writing() as db:
         count = incidents.mark_incident(db, model.key, day, marked=marked)
     if not count:

@@ -1,4 +1,4 @@
-"""Read-only looks at the tables, and at what can be done about them."""
+"""Read-only queries on the tables, and helpers for accepting audits and ranking drift."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -30,7 +30,7 @@ def query(
     listener: Listener,
     wait: float = WAIT_SECONDS,
 ) -> None:
-    """Hands the result to `take` in batches."""
+    """Run a read-only query, and pass the result to `take` in batches."""
     reads = project.config.resolve(references(sql))
     with workspace.session(project, listener, wait, read_only=True) as session:
 
@@ -43,7 +43,7 @@ def query(
 
 
 def preview(workspace: Workspace, project: Project, model: Model, listener: Listener, limit: int = 100) -> Table:
-    """The first rows of a model's committed table, long cells cut. A UserError says why there are none."""
+    """Return the first rows of a model's committed table, with long cells cut. A UserError says why there are none."""
     with workspace.session(project, listener, wait=0, read_only=True) as session:
         if session.relation(model.key) is None:
             raise Refused(f"{model.name} has no table yet")
@@ -57,7 +57,7 @@ def preview(workspace: Workspace, project: Project, model: Model, listener: List
 
 
 def time_columns(workspace: Workspace, project: Project, model: Model, listener: Listener) -> tuple[list[str], bool]:
-    """What a backtest could step back by, and whether the first of those is the evident choice."""
+    """Return the time columns that a backtest can use, and whether the first is the obvious choice."""
     with workspace.session(project, listener, read_only=True) as session:
         state = session.state(model.key)
     if state is None:
@@ -73,17 +73,15 @@ def time_columns(workspace: Workspace, project: Project, model: Model, listener:
 
 
 def acceptable(outcome: Outcome | None) -> list[CheckResult]:
-    """The failing audits, if accepting them is all that it takes for the model to be ok."""
+    """Return the failing audits, if accepting them would make the model ok."""
     checks = outcome.checks if outcome and outcome.status is Status.FAILED else ()
-    stops = [each for each in checks if each.check.gates and each.verdict in {Verdict.FAIL, Verdict.ERROR}]
-    return stops if all(each.check.level is Level.AUDIT and each.verdict is Verdict.FAIL for each in stops) else []
+    stops = [check for check in checks if check.check.gates and check.verdict in {Verdict.FAIL, Verdict.ERROR}]
+    return stops if all(stop.check.level is Level.AUDIT and stop.verdict is Verdict.FAIL for stop in stops) else []
 
 
 def up_to_date(periods: Sequence[Profile], outcome: Outcome | None) -> bool:
-    """Whether profiles of single periods, which show a change far sooner than those of the whole table, can be used.
-
-    Only a windowed check keeps them coming. Those of a backtest fall behind as data arrives.
-    """
+    """Return whether the period profiles are current. They show a change far sooner than whole-table profiles,
+    but only a windowed check keeps adding them: those from a backtest fall behind as data arrives."""
     if len(periods) < 2 or outcome is None or outcome.version is None:
         return len(periods) > 1
     end, length = wall_micros(periods[-1].at), periods[-1].period * MICROS
@@ -91,11 +89,11 @@ def up_to_date(periods: Sequence[Profile], outcome: Outcome | None) -> bool:
 
 
 def drifted(model: Model | None, before: Profile, after: Profile) -> list[Drift]:
-    """The columns, furthest moved first. A key comes last: new rows have new keys, and that is no drift."""
+    """Rank columns by drift, largest first. Keys come last, since new rows always have new keys."""
     measures = [check.rule.measure for check in model.checks if check.rule] if model else []
-    unique = [each.columns for each in measures if each.pattern in {"unique", "primary_key"}]
-    keys = {each[0].lower() for each in [*unique, model.keys if model else ()] if len(each) == 1}
+    unique = [measure.columns for measure in measures if measure.pattern in {"unique", "primary_key"}]
+    keys = {names[0].lower() for names in [*unique, model.keys if model else ()] if len(names) == 1}
     drifts = ranked_drift(before, after)
-    return [each for each in drifts if each.after.name.lower() not in keys] + [
-        each._replace(distance=0.0, note="a key") for each in drifts if each.after.name.lower() in keys
+    return [drift for drift in drifts if drift.after.name.lower() not in keys] + [
+        drift._replace(distance=0.0, note="a key") for drift in drifts if drift.after.name.lower() in keys
     ]

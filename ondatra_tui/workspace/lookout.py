@@ -1,4 +1,4 @@
-"""Says that some file may have changed, and no more: editors save in too many ways for an event to be trusted."""
+"""Watches files, and reports only that something may have changed: editors save in too many ways to trust events."""
 
 import os
 import re
@@ -14,23 +14,23 @@ from ondatra_tui.project.source import file_stamp
 _SAVE_STEP_MS = 2
 _DATA_STEP_MS = 50
 _DATABASES = re.compile(r"(\.duckdb|\.wal|\.sqlite(-\w+)?|\.ondatra)$|[/\\]\.ondatra[/\\][^/\\]*$")
-"""Our own writes, mostly, which would wake the watcher after every run."""
+"""Database files are ignored, since our own writes would wake the watcher after every run."""
 
 
 class Post(NamedTuple):
-    """Folders that are watched in one way."""
+    """A set of folders that are watched with the same settings."""
 
     folders: frozenset[tuple[str, int]]
     """Each with its inode, since a watch stays with the old folder when another takes its name."""
     recursive: bool
     step: int
     databases: frozenset[str] = frozenset()
-    """Files that look like our own, and that a model reads."""
+    """Database files that a model reads, and that must not be ignored as our own."""
 
 
 def posts(root: Path, sources: Iterable[str], patterns: Iterable[str]) -> set[Post]:
-    """Only the folders that matter, since a project may sit beside a .venv of a hundred thousand files."""
-    flat = {str(root), *_link_folders(os.path.join(root, each) for each in sources)}
+    """Choose only the folders that matter, since a project may sit beside a .venv of a hundred thousand files."""
+    flat = {str(root), *_link_folders(os.path.join(root, source) for source in sources)}
     deep, databases = set(), set()
     for pattern in map(os.path.expanduser, patterns):
         path = os.path.normpath(os.path.join(root, pattern))
@@ -41,16 +41,16 @@ def posts(root: Path, sources: Iterable[str], patterns: Iterable[str]) -> set[Po
         if _DATABASES.search(path):
             databases.add(path)
         flat |= {*_way_to(folder, root), *_link_folders([path])}
-    found = [
+    specs = [
         Post(_existing([str(root / "models"), str(root / "config")]), True, _SAVE_STEP_MS),
         Post(_existing(deep), True, _DATA_STEP_MS),
         Post(_existing(flat), False, _DATA_STEP_MS, frozenset(databases)),
     ]
-    return {post for post in found if post.folders}
+    return {post for post in specs if post.folders}
 
 
 def _way_to(folder: str, root: Path) -> Iterator[str]:
-    """The folder, and those above it in which it may be made or replaced: up to the project, or one that exists."""
+    """List the folder and the parents in which it may be created or replaced, up to the project or an existing one."""
     yield folder
     for above in Path(folder).parents:
         if root.is_relative_to(above) and os.path.isdir(folder):
@@ -61,7 +61,9 @@ def _way_to(folder: str, root: Path) -> Iterator[str]:
 
 
 def _existing(folders: Iterable[str]) -> frozenset[tuple[str, int]]:
-    return frozenset((each, stamp[3]) for each in folders if os.path.isdir(each) and (stamp := file_stamp(each)))
+    return frozenset(
+        (folder, stamp[3]) for folder in folders if os.path.isdir(folder) and (stamp := file_stamp(folder))
+    )
 
 
 def _link_folders(paths: Iterable[str]) -> set[str]:
@@ -69,7 +71,7 @@ def _link_folders(paths: Iterable[str]) -> set[str]:
 
 
 class Lookout:
-    """`noticed` is called from other threads, with whether only SQL files were touched."""
+    """Watches folders on background threads, which call `noticed` with whether only SQL files changed."""
 
     def __init__(self, noticed: Callable[[bool], None]) -> None:
         self.noticed = noticed
@@ -77,7 +79,7 @@ class Lookout:
         self._threads: list[Thread] = []
 
     def keep(self, wanted: set[Post]) -> None:
-        """Watches these from now on. A post whose folder was removed has ended, and is set up again."""
+        """Set the active watches. A watch whose folder was removed has ended, and is restarted."""
         for post, stop in list(self._stops.items()):
             if post not in wanted or stop.is_set():
                 self._stops.pop(post).set()
@@ -106,12 +108,12 @@ class Lookout:
             ignore_permission_denied=True,
         )
         try:
-            for count, found in enumerate(changes):
-                if any(change is Change.deleted and path in folders for change, path in found):
+            for count, batch in enumerate(changes):
+                if any(change is Change.deleted and path in folders for change, path in batch):
                     break
-                # The first turn shows that the watch is in place. What happened before then needs a look too.
-                if found or count == 0:
-                    self.noticed(count > 0 and all(path.lower().endswith(".sql") for _, path in found))
+                # The first iteration shows that the watch is active. Changes before then need a check too.
+                if batch or count == 0:
+                    self.noticed(count > 0 and all(path.lower().endswith(".sql") for _, path in batch))
         except (OSError, RuntimeError):  # a folder went away, or the system has no more watches to give
             stop.wait(1)
         if not stop.is_set():

@@ -1,4 +1,4 @@
-"""A check's thresholds as a person types them, and one step up or down."""
+"""Formats a check's thresholds as a person types them, and steps them up or down."""
 
 from decimal import Decimal
 
@@ -10,12 +10,12 @@ from ondatra_tui.text import Unit
 
 
 def spelled_limits(rule: Rule) -> list[str]:
-    """Each as `editing.tuned` reads it back."""
+    """Format each limit so that `tuned` can parse it back."""
     return [_spelled(Decimal(bound.limit), unit_of(rule)) for bound in rule.bounds]
 
 
 def nudged(rule: Rule, index: int, by: Decimal) -> list[str]:
-    """The limits with one of them moved, but not out of the range that the metric can take."""
+    """Return the limits with one of them moved, but kept within the metric's range."""
     floor, ceiling = value_range(rule)
     limit = Decimal(rule.bounds[index].limit) + by
     limit = limit if floor is None else max(limit, Decimal(floor))
@@ -29,4 +29,4 @@ def _spelled(limit: Decimal, unit: Unit) -> str:
     if unit is Unit.SECONDS:
         return spell_duration(limit)
     digits = f"{limit:f}"
-    return (digits.rstrip("0").rstrip(".") if "." in digits else digits) + "%" * (unit is Unit.PERCENT)
+    return (digits.rstrip("0").rstrip(".") if "." in digits else digits) + ("%" if unit is Unit.PERCENT else "")

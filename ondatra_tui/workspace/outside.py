@@ -1,4 +1,4 @@
-"""Noticing what other processes do to the database and the history, without opening either."""
+"""Detects other processes' changes to the database and the history, without opening either."""
 
 import time
 
@@ -10,6 +10,8 @@ _SETTLE_SECONDS = 0.9
 
 
 class Outside:
+    """Polls the database and the history for external changes."""
+
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self._history = self._history_stamp()
@@ -24,12 +26,12 @@ class Outside:
         return before != self._history
 
     def overtaken(self) -> bool:
-        """Our last pass came upon a write that had not been noticed yet, and its own mark now hides it."""
+        """Return whether the last run absorbed an external write before the watcher saw it, which needs a recheck."""
         before, self._writes = self._writes, self.workspace.database.outside_writes
         return before != self._writes
 
     def database_changed(self) -> bool:
-        """True once a write by someone else has been over for a moment."""
+        """Return True once an external write has been finished for a moment."""
         database = self.workspace.database
         mark = database.glimpse()
         if mark is None or mark == database.last_mark:
@@ -38,7 +40,7 @@ class Outside:
             self._glimpse = mark, time.monotonic()
         if time.monotonic() - self._glimpse[1] < _SETTLE_SECONDS:
             return False
-        self._glimpse = mark, float("inf")  # said once
+        self._glimpse = mark, float("inf")  # report it only once
         return True
 
     def _history_stamp(self) -> object:

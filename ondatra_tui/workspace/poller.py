@@ -1,4 +1,4 @@
-"""Polling the project's files, for the changes that no file system event announces."""
+"""Polls the project's files for changes that no file system event announces."""
 
 import time
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from ondatra_tui.workspace.staleness import FileStamps
 
 POLL_SECONDS = 1.5
 _CPU_SHARE = 0.01
-"""Of one core, for the SQL files and again for the data files. More files than fit in it are polled less often."""
+"""The share of one core for polling SQL files, and again for data files. Larger sets are polled less often."""
 
 
 class Poller:

@@ -1,4 +1,4 @@
-"""Profiling committed tables once their verdicts are out."""
+"""Profiles committed tables after their verdicts have been reported."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -13,6 +13,8 @@ from ondatra_tui.workspace.events import HistoryChanged, Listener, Trouble
 
 
 class Profiling(Crew[tuple[Profile, ...]]):
+    """A query pool that profiles a run's committed tables."""
+
     def __init__(self, context: Context) -> None:
         super().__init__(context.session)
         self.context = context
@@ -25,7 +27,7 @@ class Profiling(Crew[tuple[Profile, ...]]):
                 self.start(outcome.key, partial(profile_committed, self.context, outcome))
 
     def record(self, history: History, listener: Listener, outdated: Callable[[], bool]) -> None:
-        """What is not done when the run is outdated is left to the next."""
+        """Record the profiles. If the run becomes outdated, unfinished ones are left to the next run."""
         taken: dict[str, tuple[Profile, ...]] = {}
         while self.busy and not outdated():
             match self.next():

@@ -1,4 +1,4 @@
-"""One run: take the database, sweep the models, record what happened, and profile what is new."""
+"""Executes one run: opens the database, runs the models, records the results and profiles new data."""
 
 import time
 from collections.abc import Iterable, Mapping, Set
@@ -27,7 +27,7 @@ _FEW_WRITES = 8
 
 
 class Run:
-    """`earlier` holds the outcomes of upstream models that need not be looked at again."""
+    """One run of a set of models. `earlier` holds the results of upstream models that need no recheck."""
 
     def __init__(
         self,
@@ -48,12 +48,12 @@ class Run:
         self._outdated = False
 
     def outdate(self, keys: Iterable[str]) -> None:
-        """From any thread: start nothing more, and call off these models if they are running."""
+        """Start no more models, and cancel these if they are running. Safe to call from any thread."""
         self._outdated = True
         self.sweep.outdate(keys)
 
     def go(self, trigger: str, wait: float = WAIT_SECONDS) -> dict[str, Outcome]:
-        """Gives the outcomes, which are fewer than the keys if the run was outdated."""
+        """Execute the run and return its results, which are fewer than the keys if the run was outdated."""
         self.listener(Started(self.project, self.keys))
         if not self.earlier and (ignored := python_models(self.project.root)):
             more = f" and {len(ignored) - 1:,} more" if len(ignored) > 1 else ""
@@ -67,11 +67,11 @@ class Run:
             if context.project is not self.project:  # a view or macro in the database may lead to more models
                 self.sweep.include(context.project.upstream(self.keys) - self.project.upstream(self.keys))
             if not self.options.dry_run and not self.workspace.history.path.exists():
-                # Making a history takes a slow import, which can run while DuckDB works.
+                # Creating a history needs a slow import, which can run while DuckDB works.
                 Thread(target=import_module, args=["ondatra_tui.history.schema"]).start()
             try:
                 self.sweep.run(context)
-            except BaseException:  # what has settled is committed, so it belongs in the history
+            except BaseException:  # finished models are committed, so they belong in the history
                 self._outdated = True
                 raise
             finally:
@@ -84,7 +84,7 @@ class Run:
         return Context(project, session, self.options, clock)
 
     def _found_nothing_to_do(self, trigger: str) -> bool:
-        """Makes the pass on what was noted of the database, and gives up at the first model that needs more."""
+        """Try the run on the catalog cache alone, and give up at the first model that needs the database."""
         session = None if self.options.dry_run else self.workspace.database.recall(self.project.config)
         if session is None:
             return False
@@ -114,11 +114,13 @@ class Run:
             self.listener(Finished(None, seconds))
             return
         profiling = Profiling(context)
-        many = sum(each.written for each in outcomes.values()) > _FEW_WRITES
+        many = sum(outcome.written for outcome in outcomes.values()) > _FEW_WRITES
         with context.session.flushing() if many else nullcontext(), profiling:
-            if not self._outdated:  # what is surely new is profiled while this thread writes the history
+            if not self._outdated:  # profile data that is certainly new while this thread writes the history
                 profiling.begin(
-                    each for each in outcomes.values() if each.written and each.changes and not each.changes.same
+                    outcome
+                    for outcome in outcomes.values()
+                    if outcome.written and outcome.changes and not outcome.changes.same
                 )
             profiled = self._record(context, trigger, seconds)
             if profiled is not None and not self._outdated:
@@ -126,15 +128,15 @@ class Run:
                 profiling.record(self.workspace.history, self.listener, lambda: self._outdated)
 
     def _record(self, context: Context, trigger: str, seconds: float) -> dict[str, str] | None:
-        """Gives the content that each model was last profiled with, or None if the history cannot be used."""
+        """Record the run. Return each model's last profiled fingerprint, or None if the history cannot be used."""
         outcomes = self.sweep.outcomes.values()
         try:
             with self.workspace.history.writing() as db:
                 run = record_run(db, context.clock.now, trigger, seconds, outcomes)
-                for each in outcomes:
-                    if each.profiles and each.version:
-                        rejected = [replace(profile, rolled_back=True) for profile in each.profiles]
-                        record_profiles(db, each.key, each.version.content, rejected)
+                for ran in outcomes:
+                    if ran.profiles and ran.version:
+                        rejected = [replace(profile, rolled_back=True) for profile in ran.profiles]
+                        record_profiles(db, ran.key, ran.version.content, rejected)
                 profiled = profiled_contents(db)
         except Unusable as trouble:
             self.listener(Trouble(f"this run is not in the history: {trouble}"))
@@ -144,17 +146,18 @@ class Run:
 
 
 def _unprofiled(outcomes: Iterable[Outcome], profiled: Mapping[str, str]) -> list[Outcome]:
-    committed = (each for each in outcomes if not each.rolled_back)
-    return [each for each in committed if each.version and profiled.get(each.key) != each.version.content]
+    committed = (outcome for outcome in outcomes if not outcome.rolled_back)
+    return [
+        outcome for outcome in committed if outcome.version and profiled.get(outcome.key) != outcome.version.content
+    ]
 
 
 def audits_to_accept(project: Project, keys: Set[str], selectors: Iterable[str]) -> dict[str, set[int]]:
-    """For each of these models, the lines of the audits that the selectors name."""
     lines: dict[str, set[int]] = {}
     for selector in selectors:
         models = [project.models[key] for key in sorted(keys)]
-        for model in [each for each in models if matching_checks(each.checks, selector)] or models[:1]:
-            audits = matching_checks((each for each in model.checks if each.level is Level.AUDIT), selector)
+        for model in [other for other in models if matching_checks(other.checks, selector)] or models[:1]:
+            audits = matching_checks((audit for audit in model.checks if audit.level is Level.AUDIT), selector)
             check = audits[0] if len(audits) == 1 and not selector.isdecimal() else select_check(model, selector)
             if check.level is not Level.AUDIT:
                 raise Unusable(f"{model.place(check.line)} is a {check.level}, and only an audit can be accepted")

@@ -1,4 +1,4 @@
-"""Which models the watcher has to look at again."""
+"""Works out which models the watcher must recheck after a change."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -12,7 +12,7 @@ from ondatra_tui.results import Outcome
 
 
 def edited(old: Project | None, new: Project) -> set[str]:
-    """The models whose file changed, came or went, and those that need other models than before."""
+    """Return the models whose file was changed, added or removed, and those whose parents changed."""
     if old is new:
         return set()
     if old is None or old.config is not new.config:
@@ -28,32 +28,32 @@ def edited(old: Project | None, new: Project) -> set[str]:
 def affected(project: Project, keys: Iterable[str]) -> set[str]:
     """These models, all downstream, and those with a warning that names any of them."""
     keys = set(keys)
-    found = project.downstream(keys & project.models.keys())
-    named = found | keys
+    downstream = project.downstream(keys & project.models.keys())
+    named = downstream | keys
     watching = (model for model in project.models.values() if model.check_reads)
-    return found | {
-        model.key for model in watching if any(named.intersection(each.tables) for each in model.check_reads.values())
+    return downstream | {
+        model.key for model in watching if any(named.intersection(reads.tables) for reads in model.check_reads.values())
     }
 
 
 def readers(project: Project) -> dict[str, set[str]]:
     """For each data file, golden file and glob, the models that read it."""
-    found: dict[str, set[str]] = {}
+    by_pattern: dict[str, set[str]] = {}
     for key, model in project.models.items():
         for reads in (model.reads, *model.check_reads.values()):
             for pattern in reads.files:
-                found.setdefault(pattern, set()).add(key)
-    return found
+                by_pattern.setdefault(pattern, set()).add(key)
+    return by_pattern
 
 
 class FileStamps:
-    """The data files as they were last seen."""
+    """The last seen versions of the data files."""
 
     def __init__(self) -> None:
         self._stamps: dict[str, str] = {}
 
     def changed(self, project: Project, patterns: Mapping[str, set[str]], *, only_new: bool) -> set[str]:
-        """The readers of the files that changed. A glob can be large, so a save looks only at those not seen yet."""
+        """Return the models that read changed files. A glob can be large, so a save checks only new patterns."""
         old = self._stamps
         self._stamps = {
             pattern: old[pattern] if only_new and pattern in old else stamp_files(project.root, pattern).stamp
@@ -62,22 +62,22 @@ class FileStamps:
         return {key for pattern, keys in patterns.items() if old.get(pattern) != self._stamps[pattern] for key in keys}
 
     def outdated(self, root: Path) -> bool:
-        """Whether any of them has changed since. Any thread may ask."""
+        """Return whether any of the files has changed since. Safe to call from any thread."""
         return any(stamp_files(root, pattern).stamp != stamp for pattern, stamp in self._stamps.items())
 
 
 def is_news(before: Outcome | None, after: Outcome) -> bool:
-    """Whether a model that was looked at again has anything to tell."""
+    """Return whether a rechecked model's result is worth reporting."""
     if before is None or after.written or not set(after.notes) <= set(before.notes):
         return True
     return outcome_digest(before) != outcome_digest(after)
 
 
 def fresh_for(outcome: Outcome, now: datetime) -> float | None:
-    """The seconds until the first freshness check that passes now will have failed, if no data comes."""
+    """Return the seconds until the first passing freshness check will fail, if no data arrives."""
     moments = [
-        since + float(each.check.rule.bounds[0].limit)
-        for each in outcome.checks
-        if each.verdict is Verdict.PASS and each.check.rule and (since := each.readings[-1].since) is not None
+        since + float(check.check.rule.bounds[0].limit)
+        for check in outcome.checks
+        if check.verdict is Verdict.PASS and check.check.rule and (since := check.readings[-1].since) is not None
     ]
     return max(0.0, min(moments) - now.timestamp()) + 0.05 if moments else None

@@ -1,4 +1,4 @@
-"""The files of a new project."""
+"""Writes the files of a new project."""
 
 from pathlib import Path
 
@@ -35,7 +35,7 @@ _IGNORED = "*.duckdb\n*.duckdb.wal\n"
 
 
 def write_starter(folder: Path) -> list[str]:
-    """Gives the files that it made. It overwrites nothing."""
+    """Write the starter files without overwriting any, and return those created."""
     if any((folder / "models").rglob("*.sql")):
         raise Refused(f"{folder.resolve()} is a project already: it has models")
     if taken := [path for path in _FILES if (folder / path).exists()]:

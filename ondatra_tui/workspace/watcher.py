@@ -1,4 +1,4 @@
-"""The watch loop: wait until something changes, rerun what it affects, and say so."""
+"""The watch loop: waits for a change, reruns the models that it affects, and emits events."""
 
 import math
 import time
@@ -27,7 +27,7 @@ _MID_SAVE_SECONDS = 0.06
 
 
 class Watcher:
-    """`watch` blocks, and calls the listener on that thread. The other public methods are for any thread."""
+    """Reruns models as files change. `watch` blocks and calls the listener; other public methods are thread-safe."""
 
     def __init__(self, workspace: Workspace, listener: Listener, every: float | None = None) -> None:
         self.workspace = workspace
@@ -51,7 +51,7 @@ class Watcher:
         self._wake, self._saved, self._data_moved, self._stopped = Event(), Event(), Event(), Event()
 
     def rerun(self, keys: Iterable[str]) -> None:
-        """Runs these models though nothing changed, even while paused. So do the next three."""
+        """Run these models even if nothing changed or the watcher is paused, as the next three methods also do."""
         for key in keys:
             self._wishes.put(Wish(Wishes.FORCE, key))
         self._wake.set()
@@ -70,7 +70,7 @@ class Watcher:
         self._wake.set()
 
     def cancel(self) -> None:
-        """Calls off the run under way. Its models wait for their next change."""
+        """Cancel the current run. Its models wait for their next change."""
         if run := self._run:
             self._cancelled = run
             run.outdate(run.keys)
@@ -102,10 +102,10 @@ class Watcher:
         self._wake.set()
 
     def _noticed(self, only_sql: bool) -> None:
-        """On the lookout's or the poller's thread, so that a save can cancel the run that it outdates."""
+        """Handle a change on the file watcher's or poller's thread, so that a save can cancel the run it outdates."""
         if not only_sql:
             self._data_moved.set()
-        self._saved.set()  # last, since the loop looks at nothing without it
+        self._saved.set()  # set last, since the loop reads nothing until it is set
         self._wake.set()
         if (run := self._run) and not self.paused:
             try:
@@ -144,7 +144,7 @@ class Watcher:
         old = self._project
         only_sql = not (self._data_moved.is_set() or self._trouble or old is None)
         self._data_moved.clear()
-        if not only_sql:  # config/ may be what is broken, and its mending must not go unseen
+        if not only_sql:  # config/ may be what is broken, so its fix must be noticed
             self._post_lookouts()
         self._project = project = self._loaded()
         edited = staleness.edited(old, project)
@@ -152,7 +152,7 @@ class Watcher:
             self._agenda.refresh_volatile(project.models)
         if project is not old:
             readers, self._readers = self._readers, staleness.readers(project)
-            self._outcomes = {key: each for key, each in self._outcomes.items() if key in project.models}
+            self._outcomes = {key: outcome for key, outcome in self._outcomes.items() if key in project.models}
             if old is None or readers.keys() != self._readers.keys() or old.models.keys() != project.models.keys():
                 self._post_lookouts()
         self._agenda.edited(edited)
@@ -167,7 +167,7 @@ class Watcher:
         self._lookout.keep(posts(root, [*sql_files(root, "models"), *sql_files(root, "config")], self._readers))
 
     def _loaded(self) -> Project:
-        """Some editors empty or remove a file before they write it, which is no error worth showing."""
+        """Load the project. Some editors empty or remove a file before writing it, which is not worth an error."""
         project, old = self.workspace.project(), self._project
         edited = staleness.edited(old, project) if old else ()
         if any(key not in project.models or not project.models[key].text for key in edited):
@@ -186,7 +186,7 @@ class Watcher:
         if not (keys := due | (self._suspects & project.models.keys())):
             return
         keys |= project.upstream(keys) - self._outcomes.keys()
-        earlier = {key: each for key, each in self._outcomes.items() if key not in keys}
+        earlier = {key: outcome for key, outcome in self._outcomes.items() if key not in keys}
         listener = partial(self._report, self._suspects - due)
         self._run = run = Run(self.workspace, project, keys, self._agenda.options(), listener, earlier)
         try:

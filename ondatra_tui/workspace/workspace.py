@@ -1,4 +1,4 @@
-"""A project with its database and its history."""
+"""Ties a project to its database and its history."""
 
 import re
 from collections.abc import Callable
@@ -25,7 +25,7 @@ WAIT_SECONDS = 10.0
 
 
 class Workspace:
-    """Any thread may use it. Paths given to it are relative to where the command was started."""
+    """A project with its database and history. It is thread-safe, and paths are relative to the starting directory."""
 
     def __init__(self, folder: Path | None = None, database: str | None = None, history: Path | None = None) -> None:
         self.cwd = Path.cwd()
@@ -37,20 +37,19 @@ class Workspace:
         self.database = Database(self.root, store, private / f"database{suffix}")
         self.history = History(history.resolve() if history else private / f"history{suffix}.sqlite")
         self.history.refuse_if_newer()
-        self.clock: Callable[[], datetime] = partial(datetime.now, UTC)
-        """The checks' clock. The demo's runs ahead."""
+        self.clock: Callable[[], datetime] = partial(datetime.now, UTC)  # the checks' clock; the demo's runs ahead
         self._loader = Loader(self.root)
         self._loading = Lock()
         self._parses: Path | None = private / "parses.json"
 
     def project(self) -> Project:
-        """As its files are now. It is the same object for as long as they stay the same."""
+        """Load the project from its current files. The same object is returned while they are unchanged."""
         with self._loading:
             if self._parses is None:
                 return self._loader.load(self.database.catalog())
             with PARSES.kept_in(self._parses):
                 project = self._loader.load(self.database.catalog())
-            self._parses = None  # a later load follows a save, and has no time to spare
+            self._parses = None  # later loads follow a save, and must be fast
             return project
 
     def session(
@@ -79,7 +78,7 @@ def _private_folder(root: Path) -> Path:
 
 
 def _store(root: Path, address: str | None) -> tuple[Store, str]:
-    """The store, and what sets its files in the private folder apart from those of other stores."""
+    """Return the store, and the tag that separates its files in the private folder from other stores' files."""
     if address and address.lower().startswith("ducklake:"):
         from ondatra_tui.warehouse.lake.address import read_address
         from ondatra_tui.warehouse.lake.store import LakeStore

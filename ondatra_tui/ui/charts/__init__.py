@@ -1,7 +1,4 @@
-"""Charts in text. Each function takes data, a size and a palette, and gives lines of exactly that size.
-
-Nothing here imports Textual: that is left to `widgets`, `strips` and `theme`.
-"""
+"""Text charts. Each function takes data, a size and a palette, and returns lines of exactly that size."""
 
 from ondatra_tui.ui.charts.bands import Quantiles, bands_chart
 from ondatra_tui.ui.charts.comparison import quantiles_comparison, shares_comparison

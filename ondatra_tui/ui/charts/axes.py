@@ -1,4 +1,4 @@
-"""The frame around a chart over time: values down the left, dates along the bottom."""
+"""Draws the axes of a time chart: values on the left, dates along the bottom."""
 
 from collections.abc import Collection, Mapping
 
@@ -15,12 +15,11 @@ TOO_SMALL = "Too small to chart"
 
 
 def gutter_width(ticks: Mapping[int, str]) -> int:
-    """The cells left of the plot. Short labels are padded, so that the plot seldom shifts when they change."""
+    """Return the width left of the plot. Short labels are padded, so that the plot seldom shifts when they change."""
     return max([4, *map(len, ticks.values())]) + 2
 
 
 def baseline(timeline: Timeline, palette: Palette) -> Canvas:
-    """The time axis as a canvas of one row, which a chart may mark further."""
     axis = Canvas(timeline.width, 1)
     for column in range(timeline.width):
         axis.put(column, 0, "┬" if column in timeline.labels else "─", palette.axis, GUIDE)
@@ -30,7 +29,7 @@ def baseline(timeline: Timeline, palette: Palette) -> Canvas:
 
 
 def area_axis_rows(height: int) -> int:
-    """A short area chart gives up the rule above its dates: its own edge does the job, and it needs the row."""
+    """Return the rows for an area chart's time axis. A short chart drops the axis line, as its own edge serves."""
     return AXIS_ROWS if height >= ROOMY_HEIGHT else 1
 
 
@@ -56,7 +55,6 @@ def framed(
 
 
 def tick_line(labels: Mapping[int, str], indent: int, width: int) -> str:
-    """Each label centred under its column, as far as the edges and its neighbour allow."""
     line = ""
     for column, label in labels.items():
         start = min(max(indent + column - len(label) // 2, 0), width - len(label))

@@ -1,4 +1,4 @@
-"""A number's quantiles over time, as bands around the median."""
+"""Charts a numeric column's quantiles over time, as bands around the median."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -25,6 +25,8 @@ from ondatra_tui.ui.charts.timeline import Timeline
 
 
 class Quantiles(NamedTuple):
+    """The five quantiles that a band chart draws."""
+
     p5: float
     p25: float
     p50: float
@@ -39,7 +41,7 @@ class Quantiles(NamedTuple):
 def bands_chart(
     history: Sequence[tuple[datetime, Quantiles]], width: int, height: int, palette: Palette, unit: Unit = Unit.NUMBER
 ) -> list[Text]:
-    """`history` is in time order. A profile with a NaN or an infinity is left out."""
+    """Draw the bands. `history` is in time order, and a profile with a NaN or an infinity is left out."""
     history = [(time, quantiles) for time, quantiles in history if quantiles.finite]
     if not history:
         return notice("No profiles yet", width, height, palette.muted)
@@ -81,7 +83,6 @@ def _plot(profiles: Sequence[Quantiles], timeline: Timeline, scale: Scale, palet
 
 
 def _inks(heights: Sequence[float], slots: int, palette: Palette) -> list[Ink | None]:
-    """One column from the top, given the height of each quantile in slots."""
     p5, p25, p50, p75, p95 = (min(max(int(height), 0), slots - 1) for height in heights)
     inks: list[Ink | None] = [None] * slots
     for ink, low, high in ((palette.outer_band, p5, p95), (palette.inner_band, p25, p75), (palette.median, p50, p50)):

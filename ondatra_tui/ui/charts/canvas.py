@@ -14,12 +14,12 @@ DOTS_ACROSS, DOTS_DOWN = 2, 4
 _BRAILLE = 0x2800
 _DOT_BITS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
 
-# What it costs a label to cover a cell.
+# The cost of covering each kind of cell with a label.
 GUIDE, DATA, MARK, LABEL = 0, 1, 100, 100_000
 
 
 class Canvas:
-    """Row 0 is the top. Drawing outside the grid is an error, so callers clamp first."""
+    """A grid of styled cells with row 0 at the top. Drawing outside it is an error, so callers clamp first."""
 
     def __init__(self, width: int, height: int) -> None:
         self.width, self.height = width, height
@@ -47,7 +47,7 @@ class Canvas:
                 self._styles[row][column] = style
 
     def stroke(self, x: int, top: int, bottom: int, style: Style) -> None:
-        """A vertical run of braille dots, both ends included. Strokes come before any other drawing."""
+        """Draw a vertical run of braille dots, including both ends. Strokes must come before any other drawing."""
         column, bits = x // DOTS_ACROSS, _DOT_BITS[x % DOTS_ACROSS]
         for row in range(top // DOTS_DOWN, bottom // DOTS_DOWN + 1):
             first, glyphs = row * DOTS_DOWN, self._glyphs[row]
@@ -64,10 +64,8 @@ class Canvas:
                 self.put(column, row, ink.glyph, ink.style, DATA)
 
     def label(self, text: str, style: Style, rows: Iterable[int], near: int, reach: int | None = None) -> None:
-        """Write where the text hides least: on the earliest of `rows`, and centred as near the column as may be.
-
-        Labels come after all other drawing. One that would cover another, or stray beyond `reach`, is left out.
-        """
+        """Write a label where it hides least: on the earliest of `rows`, centred as near the column as possible.
+        Labels come after all other drawing. One that would cover another, or lie beyond `reach`, is left out."""
         size = cell_len(text)
         ideal = near - size // 2
         starts = [s for s in range(self.width - size + 1) if reach is None or abs(s - ideal) <= reach + size // 2]

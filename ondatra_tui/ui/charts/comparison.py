@@ -1,4 +1,4 @@
-"""One column before and after: paired bars for categories, paired boxes for a number."""
+"""Charts one column before and after: paired bars for categories, paired box plots for numbers."""
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
@@ -52,7 +52,7 @@ def _points(layer: Layer) -> float:
 
 
 def _bar(cells: float, ink: Ink) -> str:
-    """Never empty for a share above zero."""
+    """Draw a bar that is never empty for a share above zero."""
     if not cells:
         return ""
     if not ink.solid:

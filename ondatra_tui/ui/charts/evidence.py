@@ -1,4 +1,4 @@
-"""A check's history, as the charts take it."""
+"""Converts a check's history into chart data."""
 
 import math
 
@@ -37,5 +37,5 @@ def thresholds_of(rule: Rule) -> list[Threshold]:
 
 def spark_of(replay: Replay, width: int, palette: Palette) -> Text:
     recent = Replay(replay.rule, replay.points[-width:])
-    limits = [each.value for each in thresholds_of(replay.rule)]
+    limits = [limit.value for limit in thresholds_of(replay.rule)]
     return sparkline([_plotted(value) for value in recent.values], width, palette, recent.breaches, limits)

@@ -1,4 +1,4 @@
-"""Words in a chart, measured in cells. Users' text enters a chart only through `fitted`."""
+"""Fits labels and legends into a chart's cells. Users' text enters a chart only through `fitted`."""
 
 from collections.abc import Sequence
 
@@ -9,15 +9,13 @@ from rich.text import Text
 from ondatra_tui.text import Unit, one_line, quantity
 from ondatra_tui.ui.charts.palette import Category, Ink, Palette
 
-ARROWS = {1: "▲", -1: "▼", 0: ""}
-"""For a value above the scale, below it, and on it."""
+ARROWS = {1: "▲", -1: "▼", 0: ""}  # for a value above the scale, below it, and on it
 
 _JOINER = "\u200d"
 _GAP = "   "
 
 
 def fitted(text: str, width: int) -> str:
-    """Printable, on one line, and at most `width` cells wide."""
     # A joiner at the end would swallow the next cell of the chart.
     line = one_line(text).rstrip(_JOINER)
     if cell_len(line) <= width:
@@ -26,14 +24,14 @@ def fitted(text: str, width: int) -> str:
 
 
 def category_name(category: Category, width: int) -> str:
-    """NULL and blank text are categories too, and need something to show."""
+    """Format a category's name, with visible text for NULL and blanks."""
     if category is None:
         return fitted("NULL", width)
     return fitted(category if category.strip() else f"'{category}'", width)
 
 
 def exact(value: float, unit: Unit) -> str:
-    """A value with the digits that `quantity` drops."""
+    """Format a value with the digits that the short format drops."""
     if unit is Unit.SECONDS:
         return quantity(value, unit) + (f" ({value:,.0f}s)" if abs(value) >= 120 else "")
     digits = f"{value:,.0f}" if 1e9 <= abs(value) < 1e18 else f"{value:,.10g}"
@@ -41,19 +39,17 @@ def exact(value: float, unit: Unit) -> str:
 
 
 def percent(share: float) -> str:
-    """A share as a whole percentage, without the sign, that never rounds to none or to all."""
+    """Format a share as a whole percentage without the sign, never rounding to 0 or 100."""
     if 0 < share < 0.005:
         return "<1"
     return ">99" if 0.995 <= share < 1 - 1e-9 else f"{share * 100:.0f}"
 
 
 def key(ink: Ink, label: str, palette: Palette) -> Text:
-    """One entry of a legend."""
     return Text.assemble((ink.glyph, ink.style), (f" {label}", palette.muted))
 
 
 def flowed(entries: Sequence[Text], width: int) -> list[Text]:
-    """The entries on as few lines as will hold them, none split."""
     tight = Text("  ").join(entries)
     if entries and tight.cell_len <= width < tight.cell_len + len(entries) - 1:
         return [tight]
@@ -67,14 +63,12 @@ def flowed(entries: Sequence[Text], width: int) -> list[Text]:
 
 
 def indented(lines: Sequence[Text], indent: int, width: int) -> list[Text]:
-    """The lines moved in by `indent` cells, if all of them have room."""
     if any(line.cell_len + indent > width for line in lines):
         return list(lines)
     return [Text(" " * indent) + line for line in lines]
 
 
 def block(lines: Sequence[Text], width: int, height: int) -> list[Text]:
-    """Exactly `height` lines of exactly `width` cells."""
     result = [*lines[:height], *(Text() for _ in range(height - len(lines)))]
     for line in result:
         line.truncate(width, overflow="ellipsis" if width else "crop", pad=True)
@@ -83,7 +77,6 @@ def block(lines: Sequence[Text], width: int, height: int) -> list[Text]:
 
 
 def notice(message: str, width: int, height: int, style: Style) -> list[Text]:
-    """A message in the middle of an otherwise empty chart."""
     shown = fitted(message, width)
     line = Text.assemble(" " * ((width - cell_len(shown)) // 2), (shown, style))
     return block([*(Text() for _ in range((height - 1) // 2)), line], width, height)

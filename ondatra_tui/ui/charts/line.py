@@ -1,4 +1,4 @@
-"""The braille line through a series. No threshold changes it, so it is drawn once for each scale."""
+"""Draws the braille line through a series. Thresholds do not affect it, so it is drawn once for each scale."""
 
 import math
 from functools import lru_cache
@@ -15,7 +15,7 @@ _CELLS_PER_BULLET = 4
 
 @lru_cache(maxsize=8)
 def line_canvas(layout: Layout, scale: Scale, measured: Style, reconstructed: Style) -> Canvas:
-    """The result is shared: copy it before drawing more."""
+    """Draw the line. The canvas is cached, so copy it before drawing more."""
     canvas = Canvas(layout.timeline.width, scale.cells)
     strokes = layout.strokes
     styles = {False: measured, True: reconstructed}
@@ -35,13 +35,13 @@ def line_canvas(layout: Layout, scale: Scale, measured: Style, reconstructed: St
 
 
 def _y(value: float, scale: Scale) -> int:
-    """In dots from the top."""
+    """Return a value's distance from the top, in dots."""
     dot = int((scale.cells - 0.5 - scale.position(value)) * DOTS_DOWN)
     return min(max(dot, 0), scale.cells * DOTS_DOWN - 1)
 
 
 def _join(canvas: Canvas, start: tuple[int, int], end: tuple[int, int], style: Style) -> None:
-    """Each column of dots takes the part of the segment that lies within half a dot of it."""
+    """Draw a segment. Each column of dots takes the part that lies within half a dot of it."""
     (x, y), run, rise = start, end[0] - start[0], end[1] - start[1]
     for step in range(run + 1):
         near, middle, far = (y + rise * at / run for at in (step and step - 0.5, step, min(step + 0.5, run)))

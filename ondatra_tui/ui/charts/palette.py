@@ -8,7 +8,7 @@ from rich.style import Style
 
 Category = str | None
 
-# What tells categories apart when colour cannot.
+# Fill patterns that distinguish categories without colour.
 FILLS = "█▒░▚#╱═+"
 
 BOLD = Style(bold=True)
@@ -17,13 +17,13 @@ _SELECTED = Style(reverse=True, dim=False)
 
 
 class Swatches:
-    """Remembers which of the palette's slots each category has, so that it looks the same in every chart."""
+    """Assigns each category a stable palette slot, so that it looks the same in every chart."""
 
     def __init__(self) -> None:
         self._slots: dict[Category, int] = {}
 
     def assign(self, categories: Sequence[Category]) -> list[int]:
-        """A different slot for each. A category moves only when it meets another that holds the same slot."""
+        """Give each category a different slot. A category moves only if another in the same chart holds its slot."""
         owners: dict[int, Category] = {}
         for category in categories:
             if category in self._slots:
@@ -43,7 +43,7 @@ _SWATCHES = Swatches()
 
 @dataclass(frozen=True)
 class Ink:
-    """One cell's look."""
+    """The glyph and style of one cell."""
 
     glyph: str
     style: Style
@@ -56,7 +56,7 @@ class Ink:
 
 @dataclass(frozen=True)
 class Palette:
-    """The defaults use no colour."""
+    """The styles for charts and panes. The defaults use no colour."""
 
     text: Style = _PLAIN
     muted: Style = _DIM
@@ -72,10 +72,8 @@ class Palette:
     warning: Style = _PLAIN
     bad: Style = BOLD
     accent: Style = BOLD
-    selected: Style = _SELECTED
-    """The row under the cursor, in the list that has the focus."""
-    resting: Style = BOLD
-    """That row in any other list."""
+    selected: Style = _SELECTED  # the row under the cursor, in the focused list
+    resting: Style = BOLD  # the row under the cursor, in any other list
     outer_band: Ink = Ink("░", _PLAIN)
     inner_band: Ink = Ink("▒", _PLAIN)
     median: Ink = Ink("█", _PLAIN)

@@ -1,4 +1,4 @@
-"""The inside of a trend chart: the line, its marks, the thresholds and the cursor."""
+"""Draws the plot area of a trend chart: the line, its markers, the thresholds and the cursor."""
 
 from collections.abc import Sequence
 
@@ -21,11 +21,8 @@ def mark_style(mark: Mark, palette: Palette) -> Style:
 
 
 class Plot:
-    """One drawing. Its cost follows the number of cells, not of points.
-
-    A mark that loses its cell to another, or has no value to stand at, drops to the time axis below. The axis is
-    also heavy under every breach, whatever glyph the point itself has.
-    """
+    """One drawing of the plot area. Its cost depends on the number of cells, not of points.
+    A marker that loses its cell, or has no value, moves to the time axis. The axis is also bold under every breach."""
 
     def __init__(self, series: Series, layout: Layout, scale: Scale, palette: Palette) -> None:
         self.series, self.layout, self.scale, self.palette = series, layout, scale, palette
@@ -37,7 +34,6 @@ class Plot:
         self.pinned = [index for index in layout.extremes if self.arrow(index)]
 
     def arrow(self, index: int) -> str:
-        """The glyph of a point that is off the scale, else nothing."""
         value = self.series.values[index]
         return "" if value is None else ARROWS[self.scale.beyond(value)]
 
@@ -88,7 +84,7 @@ class Plot:
             self.axis.put(column, 0, glyph, style)
 
     def _style(self, mark: Mark, breach: bool) -> Style:
-        """Edits and rollbacks take the colour of a breach only while they would breach the threshold shown."""
+        """Edits and rollbacks get the breach colour only if they breach the threshold shown."""
         if mark is Mark.INCIDENT:
             return self.palette.incident
         return self.palette.breach if breach else self.palette.edit

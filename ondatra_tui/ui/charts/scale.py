@@ -1,4 +1,4 @@
-"""The value axis: which values it spans, and round ticks that fall exactly on cells."""
+"""Chooses the range of the value axis, and round ticks that fall exactly on cells."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -16,7 +16,7 @@ _CLOCK_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 1
 
 @dataclass(frozen=True)
 class Scale:
-    """Cell `i` is centred on the value `(first + i) * step / cells_per_tick`."""
+    """A value axis on which cell `i` is centred on `(first + i) * step / cells_per_tick`."""
 
     first: int
     step: float
@@ -25,11 +25,10 @@ class Scale:
     unit: Unit
 
     def position(self, value: float) -> float:
-        """In cells from the low end. A value off the scale gives -1 or `cells`."""
+        """Return the distance from the low end in cells, or -1 or `cells` for a value off the scale."""
         return min(max(value / self.step * self.cells_per_tick - self.first, -1), self.cells)
 
     def cell(self, value: float) -> int:
-        """The nearest cell on the scale."""
         return min(max(round(self.position(value)), 0), self.cells - 1)
 
     def beyond(self, value: float) -> int:
@@ -38,7 +37,6 @@ class Scale:
         return (position > self.cells - 0.5) - (position < -0.5)
 
     def ticks(self) -> dict[int, str]:
-        """The label of each cell that has one."""
         cells = range(-self.first % self.cells_per_tick, self.cells, self.cells_per_tick)
         return {cell: quantity((self.first + cell) // self.cells_per_tick * self.step, self.unit) for cell in cells}
 
@@ -49,12 +47,12 @@ class Scale:
 
 
 def drawable(value: float | None) -> float | None:
-    """None for what has no place on an axis."""
+    """Return the value, or None if it cannot be placed on an axis."""
     return None if value is None or not math.isfinite(value) else min(max(float(value), -_LARGEST), _LARGEST)
 
 
 def settled(heights: Iterable[float]) -> list[float]:
-    """Heights in slots, each held until it has really moved, so that noise does not flicker across a slot's edge."""
+    """Round heights to slots, holding each until it clearly moves, so that noise does not flicker between slots."""
     held: list[float] = []
     for height in heights:
         held.append(held[-1] if held and abs(height - held[-1]) < 0.3 else height)
@@ -62,12 +60,12 @@ def settled(heights: Iterable[float]) -> list[float]:
 
 
 def readable_range(ordered: Sequence[float], thresholds: Sequence[float] = ()) -> tuple[float, float]:
-    """The range to show of sorted values, leaving out what is so far off that it would flatten the rest."""
+    """Choose the range to show of sorted values, leaving out outliers that would flatten the rest."""
     if not ordered:
         return min(thresholds, default=0), max(thresholds, default=1)
     usual = _trimmed(ordered)
     if usual[0] == usual[1] and len(distinct := sorted(set(ordered))) > 2:
-        usual += _trimmed(distinct)  # mostly one value, such as no offending rows: the exceptions set the scale
+        usual += _trimmed(distinct)  # mostly one value, such as zero failing rows: the exceptions set the scale
     shown = [*usual, *_within(sorted(thresholds), usual, _THRESHOLD_REACH)]
     # A few points say little about what is normal, so it takes more to be an outlier among them.
     shown += _within(ordered, shown, max(_VALUE_REACH, 80 / len(ordered)))
@@ -121,7 +119,7 @@ def _round_steps(least: float, unit: Unit) -> Iterator[float]:
 
 
 def _resolution(size: float, unit: Unit) -> float:
-    """The smallest step that `quantity` can show at this size, so that no two ticks read the same."""
+    """Return the smallest step that the value format can show at this size, so that no two ticks read the same."""
     if unit is Unit.SECONDS:
         whole = next((SECONDS[name] for name in "dhm" if size >= 2 * SECONDS[name]), 1)
         return max(whole / 10, size / 1e4)

@@ -1,4 +1,4 @@
-"""A check's history, and all that can be worked out about it before a threshold is known."""
+"""A check's history as a chart series, with the layout work that does not depend on thresholds."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from ondatra_tui.ui.charts.timeline import Timeline
 
 @dataclass(frozen=True, slots=True)
 class Point:
-    """One measurement. Its time is shown in the zone that it carries."""
+    """One measurement on a chart. Its time is shown in its own zone."""
 
     at: datetime
     value: float | None
@@ -25,14 +25,14 @@ class Point:
 
 @dataclass(frozen=True)
 class Threshold:
-    """A line across the chart; two make a band. Without a label it shows its value."""
+    """A threshold line across the chart; two make a band. Without a label it shows its value."""
 
     value: float
     label: str = ""
 
 
 class Mark(Enum):
-    """What can happen to a point. Where two share a cell, the later of these is drawn."""
+    """A marker on a point. If two share a cell, the one listed later here is drawn."""
 
     EDIT = "○", "edit"
     BREACH = "●", "breach"
@@ -45,7 +45,7 @@ class Mark(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Stroke:
-    """The evidence that falls in one column of dots. Its extremes are kept, so no spike is lost."""
+    """The observations in one column of dots. Their extremes are kept, so that no spike is lost."""
 
     x: int
     first: float
@@ -58,7 +58,7 @@ class Stroke:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """A series at one width. Each list of indexes is cut down to a column's lowest, highest and latest point."""
+    """A series laid out at one width. Each list of indexes keeps only a column's lowest, highest and latest point."""
 
     timeline: Timeline
     strokes: list[Stroke]
@@ -68,7 +68,7 @@ class Layout:
 
 
 class Series:
-    """Points in time order. Build it once and keep it: it holds the work that a new threshold need not repeat."""
+    """Points in time order. Reuse the object: it caches the layout work that a new threshold need not repeat."""
 
     def __init__(self, points: Iterable[Point] = (), unit: Unit = Unit.NUMBER) -> None:
         self.points, self.unit = tuple(points), unit
@@ -83,7 +83,7 @@ class Series:
         self._layouts: dict[int, Layout] = {}
 
     def marks(self, index: int, breaches: Sequence[bool]) -> list[Mark]:
-        """What happened to a point, gravest first."""
+        """Return a point's markers, the most severe first."""
         flags = {**self.flags, Mark.BREACH: breaches}
         return [mark for mark in reversed(Mark) if flags[mark] and flags[mark][index]]
 

@@ -1,4 +1,4 @@
-"""Each category's share of a column over time, stacked."""
+"""Draws a stacked chart of each category's share of a column over time."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -23,15 +23,14 @@ from ondatra_tui.ui.charts.palette import Category, Ink, Palette
 from ondatra_tui.ui.charts.scale import settled
 from ondatra_tui.ui.charts.timeline import Timeline
 
-Shares = Mapping[Category, float]
-"""Fractions of 1. What they leave over is "other"."""
+Shares = Mapping[Category, float]  # fractions of 1; the remainder is "other"
 
 _LEAST_VISIBLE = 0.005
 
 
 @dataclass(frozen=True)
 class Layer:
-    """A category, or all those without a layer of their own, and its share at each time."""
+    """One category, or all the remaining ones together, with its share at each time."""
 
     name: Category
     ink: Ink
@@ -39,7 +38,7 @@ class Layer:
 
 
 def layers(snapshots: Sequence[Shares], most: int, palette: Palette) -> list[Layer]:
-    """At most `most` layers, largest first and "other" last. The categories that were largest or moved most stay."""
+    """Choose at most `most` layers, largest first and "other" last, keeping those that were largest or moved most."""
     seen: dict[Category, list[float]] = defaultdict(list)
     for snapshot in snapshots:
         for category, share in snapshot.items():
@@ -67,7 +66,7 @@ def _rest(snapshots: Sequence[Shares], shown: Sequence[Category]) -> list[float]
 
 
 def shares_chart(history: Sequence[tuple[datetime, Shares]], width: int, height: int, palette: Palette) -> list[Text]:
-    """`history` is in time order."""
+    """Draw the stacked chart. `history` is in time order."""
     if not history:
         return notice("No profiles yet", width, height, palette.muted)
     if width < LEAST_WIDTH or height < LEAST_HEIGHT:
@@ -109,7 +108,7 @@ def _fitting(
 
 
 def _most_layers(slots: int) -> int:
-    """Each layer takes a slot however small it is, so too many would leave none to show proportion with."""
+    """Limit the number of layers. Each takes at least one slot, so too many would leave none to show proportion."""
     return max(slots * 2 // 3, min(slots, 3))
 
 
@@ -125,10 +124,8 @@ def _ticks(rows: int) -> dict[int, str]:
 
 
 def _allotted(wanted: Sequence[float], present: Sequence[bool], slots: int) -> list[int]:
-    """Whole slots for each layer: at least one for each that is present, and none for the others.
-
-    Each is rounded by itself and the large ones absorb the difference, so a steady share keeps a steady thickness.
-    """
+    """Allot whole slots: at least one to each layer that is present, and none to the others.
+    Each is rounded alone and the large ones absorb the difference, so a steady share keeps a steady thickness."""
     sizes = [max(round(size), 1) if shown else 0 for size, shown in zip(wanted, present, strict=True)]
     while excess := sum(sizes) - slots:
         change = -1 if excess > 0 else 1

@@ -1,4 +1,4 @@
-"""A history in a few cells, for a row of a table."""
+"""Draws a history as a sparkline for a table row."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -22,7 +22,7 @@ def sparkline(
     breaches: Sequence[bool] = (),
     thresholds: Sequence[float] = (),
 ) -> Text:
-    """The last `width` values, newest on the right. Noise stays nearly flat; without colour a breach is `!`."""
+    """Draw the last `width` values, newest on the right. Noise stays nearly flat; without colour a breach is `!`."""
     recent = [drawable(value) for value in values[max(len(values) - width, 0) :]]
     flags = breaches[len(values) - len(recent) :] or [False] * len(recent)
     low, span = _extent([value for value in recent if value is not None], thresholds)

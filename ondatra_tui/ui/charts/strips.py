@@ -1,4 +1,4 @@
-"""From a line of Rich text to Textual's strip. Most of a frame's time goes here, and most lines have not changed."""
+"""Converts lines of Rich text to Textual strips, with a cache: this dominates a frame, and most lines are unchanged."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -28,7 +28,7 @@ def _strip(console: Console, plain: str, spans: tuple[Span, ...], base: Style, s
 
 
 def _side_by_side(console: Console, plain: str, spans: tuple[Span, ...], base: Style) -> Iterator[Segment]:
-    """For spans that do not overlap, as in every chart. `Text.render` takes several times as long to find that out."""
+    """Render spans that do not overlap, as in every chart. `Text.render` takes several times as long for these."""
     done = 0
     for start, end, style in _bridged(plain, spans):
         if start > done:
@@ -39,7 +39,7 @@ def _side_by_side(console: Console, plain: str, spans: tuple[Span, ...], base: S
 
 
 def _bridged(plain: str, spans: tuple[Span, ...]) -> list[Span]:
-    """A colour does not show on a blank, so a dotted line can be one segment and not a hundred."""
+    """Merge spans across blanks, where colour does not show, so that a dotted line is one segment and not a hundred."""
     joined = list(spans[:1])
     for span in spans[1:]:
         last, style = joined[-1], span.style

@@ -1,4 +1,4 @@
-"""A palette from a Textual app's theme."""
+"""Builds a palette from a Textual app's theme."""
 
 from functools import lru_cache
 from typing import Any

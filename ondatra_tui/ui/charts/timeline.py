@@ -1,8 +1,5 @@
-"""The time axis.
-
-Runs come in bursts and pauses, so true time would put thirty saves in one cell and give a holiday half the chart.
-Here neighbours are at least one usual step apart and at most three, and a long pause is cut out and marked.
-"""
+"""Lays out the time axis, with neighbouring points one to three usual steps apart and long pauses cut and marked.
+Runs come in bursts, so true time would put thirty saves in one cell and give a holiday half the chart."""
 
 import heapq
 from bisect import bisect_left
@@ -21,25 +18,22 @@ _BURST_POINTS, _BURST_SHARE = 40, 0.45
 
 
 class Timeline:
-    """Where each of some ascending times falls across `width` cells."""
+    """The positions of ascending times across `width` cells."""
 
     def __init__(self, times: Sequence[datetime], width: int) -> None:
         self.times, self.width = times, width
         gaps = [later - earlier for earlier, later in pairwise(time.timestamp() for time in times)]
-        self.pauses = _pauses(gaps, most=width // 25 + 1)
-        """The indexes of the points that a long pause follows."""
+        self.pauses = _pauses(gaps, most=width // 25 + 1)  # the indexes of the points before a long pause
         self.xs = _spread(gaps, self.pauses, (width - 1) * DOTS_ACROSS) if gaps else [width // 2 * DOTS_ACROSS]
         """Each point's distance from the left, in braille dots."""
         edges = [bisect_left(self.xs, column * DOTS_ACROSS) for column in range(width + 1)]
-        self.columns = [range(start, stop) for start, stop in pairwise(edges)]
-        """The indexes of the points in each column."""
+        self.columns = [range(start, stop) for start, stop in pairwise(edges)]  # the points in each column
         self.labels = self._labels()
 
     def column(self, index: int) -> int:
         return self.xs[index] // DOTS_ACROSS
 
     def nearest(self, column: int) -> int:
-        """The index of the point nearest to a column."""
         after = min(bisect_left(self.xs, column * DOTS_ACROSS), len(self.xs) - 1)
         return min(after, max(after - 1, 0), key=lambda index: abs(self.column(index) - column))
 
@@ -47,10 +41,8 @@ class Timeline:
         return [(self.column(index) + self.column(index + 1)) // 2 for index in self.pauses]
 
     def standouts(self, tracks: Sequence[Sequence[float]]) -> list[int | None]:
-        """The point that each column of an area chart shows, or None in a pause. Each track has a value for each point.
-
-        Of several, it is the one least like its neighbours, since an average would hide one bad day.
-        """
+        """Pick the point that each column of an area chart shows, or None in a pause. A track has a value per point.
+        Of several points, the one least like its neighbours is picked, since an average would hide one bad day."""
         cut = {column for i in self.pauses for column in range(self.column(i) + 2, self.column(i + 1) - 1)}
         shown: list[int | None] = []
         for column, own in enumerate(self.columns):
@@ -61,7 +53,7 @@ class Timeline:
         return shown
 
     def _labels(self) -> dict[int, str]:
-        """Labels for the first point, then for those that begin a year, a month, a day and so on, while room lasts."""
+        """Label the first point, then those that begin a year, a month, a day and so on, while there is room."""
         limit = self.width - _LABEL_SPACING // 2  # a label beyond this is pushed back from the edge
         chosen = {self.column(0): 0}
         used = [points for points in self.columns if points]
@@ -78,7 +70,7 @@ class Timeline:
         return labels
 
     def _boundary(self, before: int, points: range) -> tuple[int, int]:
-        """How fine the coarsest period is that begins among the points, and the point that begins it."""
+        """Return the level of the coarsest calendar period that begins among the points, and its first point."""
         old, new = _periods(self.times[before]), _periods(self.times[points[-1]])
         level = next((level for level in range(len(old)) if old[level] != new[level]), len(old) - 1)
         offset = bisect_left(points, True, key=lambda i: _periods(self.times[i])[: level + 1] == new[: level + 1])
@@ -98,7 +90,7 @@ def _usual(gaps: Sequence[float], rank: float) -> float:
 
 
 def _pauses(gaps: Sequence[float], most: int) -> frozenset[int]:
-    """The few gaps that dwarf all others. A night is no pause, however many saves came after it."""
+    """Find the few gaps that are far longer than all others. A night is never a pause, however many saves follow it."""
     longest = heapq.nlargest(most + 1, range(len(gaps)), key=gaps.__getitem__)
     ordinary = max(_usual(gaps, 0.8), gaps[longest[-1]] if longest else 0)
     return frozenset(i for i in longest if gaps[i] > max(ordinary * _PAUSE_STEPS, 2 * SECONDS["d"]))
@@ -121,7 +113,6 @@ def _spread(gaps: Sequence[float], pauses: frozenset[int], dots: int) -> list[in
 
 
 def _periods(time: datetime) -> tuple[int, ...]:
-    """The calendar periods that hold a time, coarsest first."""
     month, week = time.month - 1, min((time.day - 1) // 7, 3)
     date = (time.year, month // 6, month // 3, month, week // 2, week, time.day)
     clock = (time.hour // 12, time.hour // 6, time.hour // 3, time.hour, time.minute // 30, time.minute // 10)
@@ -129,7 +120,7 @@ def _periods(time: datetime) -> tuple[int, ...]:
 
 
 def _label(time: datetime, previous: datetime | None, clock: bool) -> str:
-    """As much of the time as the label before it does not already say."""
+    """Format the parts of a time that differ from the previous label."""
     day = f"{time:%b} {time.day}"
     if previous is None or previous.date() != time.date():
         if clock:

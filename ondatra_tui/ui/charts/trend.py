@@ -1,4 +1,4 @@
-"""A check's values over time, against its threshold."""
+"""Draws the trend chart: a check's values over time, against its threshold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from ondatra_tui.ui.charts.timeline import Timeline
 
 @dataclass(frozen=True)
 class Trend:
-    """`breaches` has one flag for each point, or none. `cursor` is the index of a point."""
+    """The data of a trend chart. `breaches` has one flag for each point, or none. `cursor` is the index of a point."""
 
     series: Series
     thresholds: Sequence[Threshold] = ()
@@ -46,7 +46,7 @@ def trend_chart(trend: Trend, width: int, height: int, palette: Palette) -> list
 
 
 def draw_trend(trend: Trend, width: int, height: int, palette: Palette, keep: Scale | None = None) -> Drawing:
-    """Stays on the scale `keep` for as long as it suits, so that the axis holds still while a threshold moves."""
+    """Draw the chart, reusing the scale `keep` while it fits, so that the axis holds still while a threshold moves."""
     series = trend.series
     if not series.points:
         return Drawing(notice("No measurements yet", width, height, palette.muted))
@@ -66,13 +66,13 @@ def draw_trend(trend: Trend, width: int, height: int, palette: Palette, keep: Sc
     body = framed(plot.canvas, ticks, plot.timeline, palette, plot.axis, plot.threshold_rows)
     readout = indented([_readout(trend, width, palette)], gutter, width)
     legend = indented(flowed(_legend(plot, palette), width)[:1], gutter, width)
-    # With one row for both, the legend has it while there are marks to explain and no cursor to read out.
+    # If they share one row, the legend takes it when there are markers to explain and no cursor to describe.
     head = legend if not roomy and trend.cursor is None and any(plot.marked.values()) else readout
     return Drawing(block([*head, *body, *(legend if roomy else [])], width, height), scale, plot.timeline)
 
 
 def _readout(trend: Trend, width: int, palette: Palette) -> Text:
-    """The point under the cursor, or the latest, in as many words as fit."""
+    """Describe the point under the cursor, or the latest, in as many words as fit."""
     series = trend.series
     index = len(series.points) - 1 if trend.cursor is None else trend.cursor
     point, marks = series.points[index], series.marks(index, trend.breaches)
@@ -89,7 +89,7 @@ def _readout(trend: Trend, width: int, palette: Palette) -> Text:
 
 
 def _legend(plot: Plot, palette: Palette) -> list[Text]:
-    """Only what the chart shows, the most important first."""
+    """Build a legend of only what the chart shows, the most important first."""
     keys = [(Ink(mark.glyph, mark_style(mark, palette)), mark.label) for mark in reversed(Mark) if plot.marked[mark]]
     if plot.pinned:
         arrows = "".join(sorted({plot.arrow(index) for index in plot.pinned}))

@@ -1,4 +1,4 @@
-"""Textual widgets over the renderers. Each fills the space it is given and follows the theme."""
+"""Textual widgets that wrap the chart functions. Each fills its space and follows the theme."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -25,13 +25,12 @@ Renderer = Callable[[int, int, Palette], list[Text]]
 
 
 class ChartBase(Widget):
-    """Draws once for each change of data, size or theme, and only when it is on screen."""
+    """The base of chart widgets. It redraws once for each change of data, size or theme, and only while visible."""
 
     ALLOW_SELECT = False
     DEFAULT_CSS = "ChartBase { width: 1fr; height: 1fr; }"
 
     def __init__(self, empty: str = "", *, id: str | None = None, classes: str | None = None) -> None:
-        """`empty` is shown while there is nothing to chart."""
         super().__init__(id=id, classes=classes)
         self._empty = empty
         self._drawn_for: object = None
@@ -57,7 +56,7 @@ class ChartBase(Widget):
 
 
 class Chart(ChartBase):
-    """Any chart that needs no keys: shares, bands, or a comparison."""
+    """A widget for any chart that needs no keys: shares, bands or a comparison."""
 
     _renderer: Renderer | None = None
 
@@ -66,7 +65,6 @@ class Chart(ChartBase):
         self.redraw()
 
     def clear(self, message: str) -> None:
-        """Show a message in place of the chart."""
         self._renderer, self._empty = None, message
         self.redraw()
 
@@ -75,7 +73,7 @@ class Chart(ChartBase):
 
 
 class TrendChart(ChartBase, can_focus=True):
-    """A check's history, with a cursor that steps through its points."""
+    """A widget that charts a check's history, with a cursor that steps through its points."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "step(-1)", "earlier", id="trend.earlier", show=False),
@@ -113,7 +111,6 @@ class TrendChart(ChartBase, can_focus=True):
         self._update(replace(self.trend, thresholds=thresholds, breaches=breaches))
 
     def clear(self, message: str) -> None:
-        """Show a message in place of the chart."""
         if self.trend.series.points or message != self._empty:
             self._empty = message
             self.show(Series())
@@ -150,7 +147,7 @@ class TrendChart(ChartBase, can_focus=True):
         self._move(len(self.trend.series.points) - 1)
 
     def on_click(self, event: events.Click) -> None:
-        """Of the points in the column nearest the click, go to a marked one if there is any."""
+        """Move the cursor to the column nearest the click, preferring a point with a marker."""
         offset, timeline = event.get_content_offset(self), self._drawing.timeline
         if offset is not None and timeline is not None and self.trend.series.points:
             nearest = timeline.nearest(offset.x - (self.size.width - timeline.width))

@@ -1,1 +1,1 @@
-"""The panes of the main screen. Each draws what it is handed, and keeps only its own cursor."""
+"""The panes of the main screen. Each draws the data that it is given, and keeps only its own cursor."""

@@ -1,4 +1,4 @@
-"""Changes: what the last write did to rows, columns and statistics."""
+"""The Changes tab: what the last write did to rows, columns and statistics."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,10 +18,12 @@ _BOLD = Style(bold=True)
 _NOTABLE = 0.1
 
 Figures = dict[str, tuple[float, str]]
-"""By name, each with its spelling."""
+"""A column's statistics by name, each with its formatted text."""
 
 
 class _Move(NamedTuple):
+    """The change in one statistic of a column."""
+
     figure: str
     was: str
     now: str
@@ -29,12 +31,14 @@ class _Move(NamedTuple):
 
 
 class ChangesPane(PagePane):
+    """Shows the effect of the selected model's last write."""
+
     TITLE = "Changes"
 
     def show(self, subject: Subject) -> None:
         entry, _, library, palette = subject
         log, profiles = library.logs.get(entry.key), library.profiles.get(entry.key)
-        run = next((each for each in log if each.changes), None) if isinstance(log, list) else None
+        run = next((logged for logged in log if logged.changes), None) if isinstance(log, list) else None
         if run and run.changes:
             lines = [_heading(run, palette), Text(), *_rows_and_columns(run.changes, palette)]
             if isinstance(profiles, Profiles) and (pair := _versions(run, run.changes, profiles.versions)):
@@ -60,14 +64,14 @@ def _rows_and_columns(changes: Changes, palette: Palette) -> Iterator[Text]:
         yield Text.assemble(("Columns  ", _BOLD), ("unchanged", palette.muted))
     for index, (name, was, now) in enumerate(changes.columns):
         sign, style = ("~", palette.warning) if was and now else ("+", palette.good) if now else ("−", palette.bad)
-        types = " → ".join(words.safe(each, 80) for each in (was, now) if each)
+        types = " → ".join(words.safe(type_, 80) for type_ in (was, now) if type_)
         label = "" if index else "Columns"
         yield Text.assemble((f"{label:<9}", _BOLD), (f"{sign} {words.safe(name, 60)}  ", style), (types, palette.muted))
 
 
 def _versions(run: RunEntry, changes: Changes, versions: list[Profile]) -> tuple[Profile, Profile] | None:
-    """The table before this write and after it, once the latter has been profiled."""
-    committed = [each for each in versions[:-1] if not each.rolled_back]
+    """Return the table's profiles before and after this write, once the latter exists."""
+    committed = [version for version in versions[:-1] if not version.rolled_back]
     if changes.same or not committed:
         return None
     after = versions[-1]
@@ -84,11 +88,11 @@ def _figures(column: ColumnProfile) -> Figures:
 
 
 def _statistics(before: Profile, after: Profile, palette: Palette) -> list[Text]:
-    """Only the figures that differ as they are shown, and the column that moved most first."""
+    """List the statistics whose displayed values differ, starting with the column that changed most."""
     earlier = {column.name: _figures(column) for column in before.columns}
     moves = {column.name: list(_moves(earlier.get(column.name, {}), _figures(column))) for column in after.columns}
     width, lines = words.widest(moves, 20), []
-    for name in sorted(moves, key=lambda name: -max((each.size for each in moves[name]), default=0)):
+    for name in sorted(moves, key=lambda name: -max((move.size for move in moves[name]), default=0)):
         for index, (figure, was, now, size) in enumerate(moves[name]):
             label = f"{words.cell(figure, 11)} {was:>8} → "
             style = palette.warning + _BOLD if size > _NOTABLE else palette.text

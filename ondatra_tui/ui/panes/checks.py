@@ -1,4 +1,4 @@
-"""The selected model's checks, under a word on why it is not ok."""
+"""The checks pane: the selected model's checks, below the reason why it is not ok."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ from ondatra_tui.ui.widgets.text import Caption, entitle
 from ondatra_tui.workspace.looking import acceptable
 
 CheckId = tuple[str, int]
-"""What a check measures, and which of its twins it is. A new threshold, level or line leaves it the same."""
+"""A check's metric, and its position among checks of that metric. It survives a new threshold, level or line."""
 
 _SHORT_LEVELS = {Level.CONSTRAINT: "const", Level.AUDIT: "audit", Level.WARNING: "warn"}
 _REMEDIES = {Remedy.FULL_REFRESH: "`F` rebuilds it", Remedy.FORWARD_ONLY: "`O` keeps the rows"}
@@ -29,6 +29,8 @@ _ROOMY = 76
 
 
 class Checks(Vertical):
+    """Lists the selected model's checks and their verdicts."""
+
     def __init__(self, moved: Callable[[], None]) -> None:
         super().__init__(classes="panel")
         self.verdict, self.listing = Caption(), Listing[CheckId](moved)
@@ -44,18 +46,18 @@ class Checks(Vertical):
         return None if self.listing.chosen is None else self._results[self.listing.chosen]
 
     def choose(self, result: CheckResult | None) -> None:
-        for name, each in self._results.items():
-            if result and each.check == result.check:
+        for name, other in self._results.items():
+            if result and other.check == result.check:
                 self.listing.choose(name)
 
     def prefer_gravest(self) -> None:
-        """When next shown, as happens by itself for another model."""
+        """Select the worst check at the next repaint, as happens when another model is selected."""
         self._wants_gravest = True
 
     def show(self, entry: Entry | None, library: Library, palette: Palette, rows: int) -> None:
         results, key = entry.results if entry else (), entry and entry.key
         self._results = identified(results)
-        longest = words.widest((each.check.text for each in results), 200)
+        longest = words.widest((result.check.text for result in results), 200)
         values = words.widest(map(words.measured, results), 19)
 
         def row(name: CheckId, width: int) -> Text:
@@ -77,16 +79,16 @@ class Checks(Vertical):
 
 def identified(results: Sequence[CheckResult]) -> dict[CheckId, CheckResult]:
     seen = Counter[str]()
-    found = {}
-    for each in results:
-        name = each.check.key or each.check.text
-        found[name, seen[name]] = each
+    by_id = {}
+    for result in results:
+        name = result.check.key or result.check.text
+        by_id[name, seen[name]] = result
         seen[name] += 1
-    return found
+    return by_id
 
 
 def _row(result: CheckResult, past: Past | None, longest: int, value_width: int, palette: Palette, width: int) -> Text:
-    """The text comes first: the sparkline gets the room that it leaves."""
+    """Draw a check's row. The sparkline gets the width that the text leaves."""
     check, mark, roomy = result.check, words.check_mark(result), width >= _ROOMY
     level = f"{check.level:<10}" if roomy else f"{_SHORT_LEVELS[check.level]:<5}"
     readiness_width = 10 if roomy else 5
@@ -112,7 +114,7 @@ def _row(result: CheckResult, past: Past | None, longest: int, value_width: int,
 
 
 def _verdict(outcome: Outcome | None, palette: Palette) -> list[Text]:
-    """What happened and the ways on, then why. Nothing for a model that is simply ok."""
+    """Describe what happened, the remedies and the cause. A model that is simply ok gets no text."""
     if outcome is None:
         return []
     notes = [Text.assemble(words.NOTED.drawn(palette), " ", words.prose(note.text)) for note in outcome.notes]
@@ -120,7 +122,7 @@ def _verdict(outcome: Outcome | None, palette: Palette) -> list[Text]:
         return notes
     mark = words.model_mark(outcome)
     head = Text(f"{mark.glyph} {words.safe(words.what_happened(outcome))}", mark.style(palette) + Style(bold=True))
-    ways = [_REMEDIES[each] for each in outcome.remedies] + ["`A` accepts it once"] * bool(acceptable(outcome))
+    ways = [_REMEDIES[remedy] for remedy in outcome.remedies] + ["`A` accepts it once"] * bool(acceptable(outcome))
     if outcome.status is not Status.BLOCKED:
         head = Text.assemble(head, words.keyed("".join(f" · {way}" for way in ways or ["`e` edits it"]), palette))
     if outcome.status in {Status.ERROR, Status.HELD}:

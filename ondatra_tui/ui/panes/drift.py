@@ -1,4 +1,4 @@
-"""Drift: every column ranked by how far it moved, before and after, and over time."""
+"""The Drift tab: columns ranked by drift, shown before and after and over time."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -31,6 +31,8 @@ _NOTABLE = 0.1
 
 
 class DriftPane(Pane):
+    """Shows the drift of the selected model's columns."""
+
     TITLE = "Drift"
 
     def __init__(self) -> None:
@@ -58,19 +60,19 @@ class DriftPane(Pane):
         self._chart()
 
     def show(self, subject: Subject) -> None:
-        found = subject.library.profiles.get(subject.entry.key)
+        stored = subject.library.profiles.get(subject.entry.key)
         last, self._subject = self._subject, subject
         another = last is None or last.entry.key != subject.entry.key
-        if found is self._seen and not another and last and last.palette is subject.palette:
+        if stored is self._seen and not another and last and last.palette is subject.palette:
             return
         fresh = another or not self._drifts
-        self._seen, self._base = found, 0 if another else self._base
-        if isinstance(found, Profiles):
-            self._profiles = found.periods if up_to_date(found.periods, subject.entry.outcome) else found.versions
+        self._seen, self._base = stored, 0 if another else self._base
+        if isinstance(stored, Profiles):
+            self._profiles = stored.periods if up_to_date(stored.periods, subject.entry.outcome) else stored.versions
             self._rank("Drift shows once the data has changed. b reconstructs it", top=fresh)
         else:
             self._profiles = ()
-            self._rank(words.safe(str(found or " ")))
+            self._rank(words.safe(str(stored or " ")))
 
     def sideways(self, direction: int) -> None:
         if self._drifts:
@@ -82,7 +84,7 @@ class DriftPane(Pane):
         profiles, palette = self._profiles, self._subject.palette
         self._base = max(0, min(self._base, len(profiles) - 2))
         ranked = drifted(self._subject.entry.model, profiles[self._base], profiles[-1]) if profiles[1:] else []
-        self._drifts = {each.after.name: each for each in ranked}
+        self._drifts = {drift.after.name: drift for drift in ranked}
         self.heading.show(_heading(profiles[self._base], profiles[-1], palette) if ranked else Text(), wrap=False)
         self.columns.show(list(self._drifts), partial(self._row, words.widest(self._drifts, 20), palette))
         if not ranked:
@@ -91,7 +93,7 @@ class DriftPane(Pane):
         elif top:
             result = self._subject.result
             judged = result.check.rule.measure.columns if result and result.check.rule else ()
-            moved = (name for name, each in self._drifts.items() if each.distance >= _NOTABLE)
+            moved = (name for name, drift in self._drifts.items() if drift.distance >= _NOTABLE)
             self.columns.choose(next((name for name in moved if name in judged), ranked[0].after.name))
         self._chart()
 
@@ -111,9 +113,9 @@ class DriftPane(Pane):
 
 def _heading(before: Profile, after: Profile, palette: Palette) -> Text:
     by_day = before.at.date() != after.at.date()
-    was, now = (f"{each.at:%Y-%m-%d}" if by_day else f"{each.at:%H:%M:%S}" for each in (before, after))
+    was, now = (f"{profile.at:%Y-%m-%d}" if by_day else f"{profile.at:%H:%M:%S}" for profile in (before, after))
     scope = f"rows of each {_period(after.period)}" if after.period else "whole table · `b` by day"
-    warning = (" · rolled back" * after.rolled_back, palette.bad)
+    warning = (" · rolled back" if after.rolled_back else "", palette.bad)
     return Text.assemble(f"{was} → {now}", warning, words.keyed(f" · {scope}", palette))
 
 
@@ -126,12 +128,12 @@ def _five(column: ColumnProfile) -> Quantiles:
 
 
 def _shares(column: ColumnProfile) -> dict[str | None, float]:
-    """A column of times, ids or nested values has no categories, but how much of it is filled can still drift."""
+    """Return a column's shares. Times, ids and nested values have no categories, but their NULL share can drift."""
     return shares(column) if column.categories else {**shares(column), "not NULL": 1 - column.nulls}
 
 
 def _numeric(drift: Drift) -> bool:
-    """Unless it is the share of NULLs that moved most, which quantiles would not show."""
+    """Return whether to chart quantiles. They would not show a drift that is mostly in the share of NULLs."""
     nulls = abs(drift.after.nulls - drift.before.nulls)
     return bool(drift.before.quantiles and drift.after.quantiles) and not 0 < drift.distance <= nulls
 
@@ -144,7 +146,9 @@ def _comparison(drift: Drift) -> Renderer:
 
 def _over_time(drift: Drift, profiles: Sequence[Profile]) -> Renderer:
     name = drift.after.name.lower()
-    history = [(each.at, column) for each in profiles for column in each.columns if column.name.lower() == name]
+    history = [
+        (profile.at, column) for profile in profiles for column in profile.columns if column.name.lower() == name
+    ]
     if _numeric(drift):
         return partial(bands_chart, [(at, _five(column)) for at, column in history if column.quantiles])
     return partial(shares_chart, [(at, _shares(column)) for at, column in history])

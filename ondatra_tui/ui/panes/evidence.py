@@ -1,4 +1,4 @@
-"""The third panel: six tabs, whose names are its title."""
+"""The detail panel: six tabs, whose names form its title."""
 
 from rich.style import Style
 from rich.text import Text
@@ -29,8 +29,10 @@ _WELCOME = (
 
 
 class Evidence(Vertical):
+    """Holds the detail tabs and switches between them."""
+
     class Turned(Message):
-        """A tab was clicked."""
+        """A message that a tab was clicked."""
 
     def __init__(self) -> None:
         super().__init__(id="evidence", classes="panel")
@@ -47,7 +49,7 @@ class Evidence(Vertical):
 
     @property
     def focusable_part(self) -> Widget:
-        return next(each for each in self.pane.query(Widget) if each.can_focus)
+        return next(widget for widget in self.pane.query(Widget) if widget.can_focus)
 
     def turn(self, by: int) -> None:
         self.turn_to(self.panes[(self.panes.index(self.pane) + by) % len(self.panes)])
@@ -60,7 +62,7 @@ class Evidence(Vertical):
             self.screen.set_focus(self.focusable_part)
 
     def show_error(self, broken: bool) -> None:
-        """Turns to the SQL while it is broken, and back once it is mended."""
+        """Switch to the SQL tab while the model has an error, and back once it is fixed."""
         if broken and self.pane is not self.source:
             before = self.pane
             self.turn_to(self.source)

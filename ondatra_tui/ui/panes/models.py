@@ -14,20 +14,20 @@ _LEAST_RUNS = 2
 
 
 def model_row(board: Board, statuses: Statuses, longest: int, palette: Palette, key: str, width: int) -> Text:
-    """Its mark, its name, a mark if it has notes, and a mark for each of its latest runs."""
+    """Draw a model's status icon, its name, an icon if it has notes, and an icon for each of its latest runs."""
     entry, progress = board.entry(key), board.progress
     mark = words.model_mark(entry.outcome)
     runs = max(_LEAST_RUNS, min(RECENT_RUNS, width - 3 - longest))
     name = words.short_name(entry.name, width - 3 - runs)
     noted = words.NOTED.drawn(palette) if entry.outcome and entry.outcome.notes else " "
-    recent = [words.status_mark(*each) for each in statuses.get(key, [])[-runs:]]
+    recent = [words.status_mark(*run) for run in statuses.get(key, [])[-runs:]]
     waits = progress is not None and key in board.pending
     return Text.assemble(
         (spinner(), palette.accent) if progress and key in progress.running else mark.drawn(palette),
         (f" {name}", palette.muted if waits or mark is words.BLOCKED else ""),
         noted,
         " " * (width - 3 - cell_len(name) - len(recent)),
-        *(("·", palette.muted) if each is words.PASSED else each.drawn(palette) for each in recent),
+        *(("·", palette.muted) if icon is words.PASSED else icon.drawn(palette) for icon in recent),
     )
 
 

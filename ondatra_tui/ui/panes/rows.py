@@ -1,4 +1,4 @@
-"""Rows: those that offend the selected check, or a preview of the table."""
+"""The Rows tab: the rows that fail the selected check, or a preview of the table."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -22,6 +22,8 @@ _GAP = "  "
 
 
 class RowsPane(Pane):
+    """Shows failing rows or a table preview."""
+
     TITLE = "Rows"
 
     def __init__(self) -> None:
@@ -36,7 +38,7 @@ class RowsPane(Pane):
     @property
     def hint(self) -> str:
         other = "offending rows" if self._flipped else "the stored table"
-        return "`←→` scroll" + f" · `v` {other}" * self._has_offenders
+        return f"`←→` scroll · `v` {other}" if self._has_offenders else "`←→` scroll"
 
     def flip(self) -> None:
         self._flipped = self._has_offenders and not self._flipped
@@ -50,15 +52,15 @@ class RowsPane(Pane):
             why = Text(words.reason(result), words.check_mark(result).style(palette))
             self.heading.show(title, why, wrap=False)
             self._fill((entry.key, result.check.key), *_offenders(result), palette)
-        elif isinstance(found := library.preview(entry.key), Table):
-            total = max(len(found.rows), (entry.outcome and entry.outcome.rows) or 0)
-            size = f"first {len(found.rows):,} of " * (total > len(found.rows)) + counted(total, "row")
+        elif isinstance(table := library.preview(entry.key), Table):
+            total = max(len(table.rows), (entry.outcome and entry.outcome.rows) or 0)
+            size = (f"first {len(table.rows):,} of " if total > len(table.rows) else "") + counted(total, "row")
             title = Text.assemble(("The stored table", Style(bold=True)), (f" · {size}", palette.muted))
-            self.heading.show(title, *(words.keyed(each, palette) for each in _asides(subject)), wrap=False)
-            self._fill(entry.key, found, (), palette)
+            self.heading.show(title, *(words.keyed(aside, palette) for aside in _asides(subject)), wrap=False)
+            self._fill(entry.key, table, (), palette)
         else:
-            why = Text(words.safe(str(found or "Reading the table…")), palette.muted)
-            self.heading.show(why, words.keyed("`r` runs it again" if found else "", palette))
+            why = Text(words.safe(str(table or "Reading the table…")), palette.muted)
+            self.heading.show(why, words.keyed("`r` runs it again" if table else "", palette))
             self._fill(entry.key, Table((), ()), (), palette)
 
     def _fill(self, topic: object, table: Table, judged: Collection[str], palette: Palette) -> None:
@@ -80,6 +82,8 @@ class RowsPane(Pane):
 
 
 class _Column(NamedTuple):
+    """The layout of one column of rows."""
+
     width: int
     numeric: bool
     decimals: int
@@ -89,7 +93,7 @@ class _Column(NamedTuple):
 
 
 def _column(name: str, values: list[object]) -> _Column:
-    """Numbers line up on their decimal points, unless they have so many decimals that zeros would be noise."""
+    """Lay out a column. Numbers align on their decimal points, unless that would need too many trailing zeros."""
     most = max((len(repr(value).partition(".")[2]) for value in values if isinstance(value, float)), default=0)
     decimals = most if most <= _ALIGNED_DECIMALS else 0
     width = words.widest([name, *(_spelled(value, decimals) for value in values)], _WIDEST)
@@ -104,7 +108,7 @@ def _spelled(value: object, decimals: int) -> str:
 
 
 def _offenders(result: CheckResult) -> tuple[Table, list[str]]:
-    """The columns that the check judges come first, so that no scrolling is needed to see what is wrong."""
+    """Return the failing rows with the checked columns first, so that the fault is visible without scrolling."""
     named = {name.lower() for name in result.check.rule.measure.columns} if result.check.rule else set()
     judged = [name for name in result.sample[0] if name.lower() in named]
     columns = (*judged, *(name for name in result.sample[0] if name not in judged))
@@ -115,6 +119,6 @@ def _asides(subject: Subject) -> list[str]:
     outcome = subject.entry.outcome
     if outcome and outcome.rolled_back:
         return ["as it was before the attempt that was rolled back"]
-    if not (subject.result and subject.result.sample) and any(each.sample for each in subject.entry.results):
+    if not (subject.result and subject.result.sample) and any(check.sample for check in subject.entry.results):
         return ["another check has offending rows: select it in pane `2`"]
     return []

@@ -1,4 +1,4 @@
-"""Runs: the model's log, newest first."""
+"""The Runs tab: the model's run log, newest first."""
 
 from rich.style import Style
 from rich.text import Text
@@ -16,6 +16,8 @@ _HEADER = f"  {'run':>4}  {'when':<12} {'rows':>7} {'took':>7}  "
 
 
 class RunsPane(PagePane):
+    """Shows the selected model's run log."""
+
     TITLE = "Runs"
 
     def show(self, subject: Subject) -> None:
@@ -38,7 +40,7 @@ def _result(run: RunEntry) -> str:
 def _what_happened(run: RunEntry) -> str:
     if run.status is Status.OK:
         did = words.row_change(run.changes) if run.written and run.changes else "no write"
-        return did + ", warned" * run.warned
+        return f"{did}, warned" if run.warned else did
     if run.status is Status.BLOCKED:
         return run.message or run.status
     return f"{'rolled back' if run.status is Status.FAILED and run.changes else run.status}: {run.message}"

@@ -1,4 +1,4 @@
-"""SQL: the model's file, with each error and failing check marked at its line."""
+"""The SQL tab: the model's file, with each error and failing check marked at its line."""
 
 import re
 from functools import lru_cache
@@ -20,6 +20,8 @@ _WIDEST = 1000
 
 
 class SourcePane(PagePane):
+    """Shows the selected model's SQL."""
+
     TITLE = "SQL"
 
     def __init__(self) -> None:
@@ -40,7 +42,7 @@ class SourcePane(PagePane):
             if fault := faults.get(number):
                 message = Text(words.prose(fault[1]), fault[0].style(palette))
                 room = max(20, self.screen.query_one("#evidence").size.width - digits - 7)
-                rows += [(number, each) for each in message.wrap(self.app.console, room)]
+                rows += [(number, piece) for piece in message.wrap(self.app.console, room)]
 
         def line(index: int) -> Text:
             number, remark = rows[index]
@@ -53,7 +55,7 @@ class SourcePane(PagePane):
             code.stylize(Style(bold=number in faults or None))
             return Text.assemble(mark, gutter, code)
 
-        width = digits + 3 + max((each.cell_len for each in source), default=0)
+        width = digits + 3 + max((row.cell_len for row in source), default=0)
         self.page.show_lazily(entry.key, Size(width, len(rows)), line)
         wanted = fault_line(entry) or (result.check.line if result else None)
         if self._revealed != (entry.key, wanted):
@@ -63,14 +65,15 @@ class SourcePane(PagePane):
 
 
 def fault_line(entry: Entry) -> int | None:
-    """The line of the error that stops the model."""
     return entry.outcome.line if entry.outcome and entry.outcome.status is Status.ERROR else None
 
 
 def _faults(entry: Entry) -> dict[int, tuple[words.Mark, str]]:
-    marks = ((each, words.check_mark(each)) for each in entry.results)
+    marks = ((result, words.check_mark(result)) for result in entry.results)
     faults = {
-        each.check.line: (mark, each.message or "") for each, mark in marks if mark in {words.FAILED, words.WARNED}
+        result.check.line: (mark, result.message or "")
+        for result, mark in marks
+        if mark in {words.FAILED, words.WARNED}
     }
     if entry.outcome and (line := fault_line(entry)):
         cause = (entry.outcome.message or "").removeprefix(f"{entry.outcome.path}:{line}: ")

@@ -1,4 +1,4 @@
-"""What the panes are asked to show."""
+"""The base classes of the detail tabs, and the context that they draw."""
 
 from typing import NamedTuple
 
@@ -13,15 +13,16 @@ from ondatra_tui.ui.widgets.lines import Page
 
 
 class Subject(NamedTuple):
+    """The selected model and check, with the history cache and palette that a pane needs to draw them."""
+
     entry: Entry
-    result: CheckResult | None
-    """The selected check."""
+    result: CheckResult | None  # the selected check
     library: Library
     palette: Palette
 
 
 class Pane(Vertical):
-    """One tab of evidence. `show` is called on every repaint while the tab is in view."""
+    """One detail tab. `show` is called on every repaint while the tab is visible."""
 
     TITLE = ""
 
@@ -29,16 +30,15 @@ class Pane(Vertical):
         raise NotImplementedError
 
     def sideways(self, direction: int) -> None:
-        """What left and right mean here. They work from the lists too, which have no use for them."""
+        """Handle the left and right keys. The lists do not use these keys, and forward them here."""
         for page in self.query(Page):
             page.pan(direction)
 
     def flip(self) -> None:
-        """Turns to the pane's other view, if it has one."""
+        """Switch to the pane's other view, if it has one."""
 
     @property
     def hint(self) -> str:
-        """The keys that work here, for the pane's lower border."""
         return ""
 
 

@@ -1,4 +1,4 @@
-"""Trend: a check's values over time, against its threshold."""
+"""The Trend tab: a check's values over time, against its threshold."""
 
 from rich.style import Style
 from rich.text import Text
@@ -20,6 +20,8 @@ from ondatra_tui.ui.widgets.text import Caption
 
 
 class TrendPane(Pane):
+    """Shows the selected check's history and readiness."""
+
     TITLE = "Trend"
 
     _past: Past | None = None
@@ -38,11 +40,11 @@ class TrendPane(Pane):
             return ""
         replay = self._past.replay
         few = len(replay.observations) < ENOUGH and PATTERNS[replay.rule.measure.pattern].reconstructible
-        return "`b` backtest · " * few + "`←→` step · `x` incident"
+        return ("`b` backtest · " if few else "") + "`←→` step · `x` incident"
 
     @property
     def point(self) -> Point | None:
-        """The one under the cursor, or else the latest observation."""
+        """The point under the cursor, or else the latest observation."""
         if self._past is None:
             return None
         replay, cursor = self._past.replay, self.chart.cursor

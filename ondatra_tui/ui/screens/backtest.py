@@ -1,4 +1,4 @@
-"""Backtest: which time column to step back by, how far each step goes, and how many there are."""
+"""The backtest dialog."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -20,6 +20,8 @@ from ondatra_tui.ui.widgets.text import Caption
 
 
 class Backtest(Dialog[Span]):
+    """Asks for a backtest's time column, step and number of periods."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "start", "backtest", key_display="enter", priority=True, tooltip="start it"),
         Binding("tab", "app.focus_next", "next field"),

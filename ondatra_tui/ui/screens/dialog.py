@@ -1,4 +1,4 @@
-"""What every dialog is made of, and the plainest one."""
+"""The base class of dialogs, and the confirmation dialog."""
 
 from collections.abc import Callable, Sequence
 from typing import ClassVar, TypeVar
@@ -18,7 +18,7 @@ R = TypeVar("R")
 
 
 class Dialog(ModalScreen[R | None]):
-    """A framed box over its keys. It gives None when it is closed without an answer."""
+    """A framed modal box above its key hints. It returns None if it is closed without an answer."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "close", "cancel", tooltip="close it")]
 
@@ -50,7 +50,7 @@ class Dialog(ModalScreen[R | None]):
             self.dismiss(result)
 
     def after_typing(self, then: Callable[[], None]) -> None:
-        """A priority key overtakes the digits that a field has yet to take in, and so has to queue behind them."""
+        """Run `then` after pending input, or a priority key would overtake digits that a field has not yet read."""
         (self.focused or self).call_later(then)
 
     def action_close(self) -> None:
@@ -58,7 +58,7 @@ class Dialog(ModalScreen[R | None]):
 
 
 class Confirm(Dialog[bool]):
-    """Only `y` says yes, so that no stray enter discards rows."""
+    """A yes-or-no dialog. Only `y` confirms, so that a stray enter cannot discard rows."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "confirm", "yes", tooltip="go ahead")]
 

@@ -1,4 +1,4 @@
-"""Help: every key, every mark and every pattern, read from the tables that define them."""
+"""The help dialog, generated from the tables that define keys, icons and patterns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
@@ -50,7 +50,6 @@ Section = tuple[str, Mapping[str, str]]
 
 
 def key_names(binding: Binding) -> list[str]:
-    """As the help and the manual spell them."""
 
     def name(key: str) -> str:
         *modifiers, last = key.split("+")
@@ -60,6 +59,8 @@ def key_names(binding: Binding) -> list[str]:
 
 
 class Help(Dialog[None]):
+    """Lists every key, status icon and check pattern."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("tab,right_square_bracket,left_square_bracket", "turn", "keys or patterns", priority=True),
         Binding("escape,q,question_mark", "close", "close"),
@@ -89,7 +90,7 @@ class Help(Dialog[None]):
 
     def _keys(self) -> Iterator[Section]:
         for title, bindings in self.keys.items():
-            yield title, {" ".join(key_names(each)): each.tooltip or each.description for each in bindings}
+            yield title, {" ".join(key_names(key)): key.tooltip or key.description for key in bindings}
         yield "Marks", {mark.glyph: mark.meaning for mark in (*words.MARKS, words.NOTED)}
         yield "Marks in a chart", {mark.glyph: mark.label for mark in ChartMark}
         yield "Readiness of a warning", _READINESS
@@ -97,8 +98,8 @@ class Help(Dialog[None]):
     def _patterns(self) -> Iterator[Section]:
         yield "Levels", _LEVELS
         for title, wanted in (("For any level", True), ("For audits and warnings", False)):
-            patterns = (each for each in PATTERNS.values() if each.may_constrain is wanted)
-            yield f"{title}, with what each measures", {usage(each)[0]: each.value for each in patterns}
+            patterns = (pattern for pattern in PATTERNS.values() if pattern.may_constrain is wanted)
+            yield f"{title}, with what each measures", {usage(pattern)[0]: pattern.value for pattern in patterns}
         yield "After a pattern, in this order", _QUALIFIERS
 
     def _laid_out(self, sections: Sequence[Section], width: int) -> Iterator[Text]:

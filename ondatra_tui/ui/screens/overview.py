@@ -1,4 +1,4 @@
-"""The main screen: model, then check, then evidence."""
+"""The main screen: the model list, the check list and the detail tabs."""
 
 from functools import partial
 from typing import ClassVar
@@ -44,11 +44,11 @@ PANES = [
 
 
 class Overview(Workbench):
-    """Until a key is pressed, the selection follows saves and failures. From then on it stays where it is put."""
+    """The main screen. Its selection follows saves and failures until the user presses a key."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         *PANES,
-        # For a chart and the filter, which have no use for these themselves.
+        # Charts and the filter do not use these keys, so they move the nearest list.
         Binding("j,down", "nearest_list(1)", show=False),
         Binding("k,up", "nearest_list(-1)", show=False),
     ]
@@ -188,7 +188,9 @@ class Overview(Workbench):
         if not (self.search.value or self.failing_only):
             return board.keys
         entries = map(board.entry, board.keys)
-        return [each.key for each in entries if self.matches(each.name) and (each.troubled or not self.failing_only)]
+        return [
+            entry.key for entry in entries if self.matches(entry.name) and (entry.troubled or not self.failing_only)
+        ]
 
     def _paint_models(self, palette: Palette) -> None:
         board, keys = self.desk.board, self._listed()
@@ -198,11 +200,11 @@ class Overview(Workbench):
             empty = "No models yet: save a .sql file under models/." if board.project else ""
         row = partial(model_row, board, self.desk.library.statuses(), max(map(len, keys), default=0), palette)
         self.models.show(keys, row, words.keyed(empty, palette))
-        remark = self.filtered(len(keys), len(board.keys)) or "follows saves" * self.following
+        remark = self.filtered(len(keys), len(board.keys)) or ("follows saves" if self.following else "")
         entitle(self.models, "1 Models", Text(remark, palette.muted))
 
     def _follow(self, news: News, *, asked: bool = False) -> None:
-        """An old warning is followed only at the start, so that the dashboard opens on what matters most."""
+        """Select the headline's model. An old warning is followed only at startup, to open on what matters most."""
         self._followed = news
         if asked or news.weight >= (Weight.EDITED if self._placed else Weight.STILL_WARNED):
             self._placed = True

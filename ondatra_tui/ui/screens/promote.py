@@ -1,4 +1,4 @@
-"""Promote: the diff, the past runs that would have rolled back, and the models that they would have blocked."""
+"""The promote dialog: the diff, the past runs that would have rolled back, and the models that they would block."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Literal
@@ -29,6 +29,8 @@ _MEANINGS = {
 
 
 class Promote(Dialog[Promotion | Literal["tune"]]):
+    """Asks the user to confirm a promotion."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "promote", "promote", key_display="enter", tooltip="write the diff"),
         Binding("exclamation_mark", "force", "promote anyway", tooltip="write it though it is failing or not ready"),
@@ -37,7 +39,7 @@ class Promote(Dialog[Promotion | Literal["tune"]]):
     ]
 
     def __init__(self, title: str, plans: Sequence[Promotion]) -> None:
-        """One plan for each level that the warning can take, the usual one first."""
+        """`plans` has one promotion for each level that the warning can take, the usual one first."""
         super().__init__(title)
         self.plans = list(plans)
 
@@ -86,8 +88,9 @@ class Promote(Dialog[Promotion | Literal["tune"]]):
 
         def dated(point: Point) -> str:
             value = quantity(value_of(replay.rule, point.reading), unit_of(replay.rule))
-            return f"{point.at:%Y-%m-%d} ({value}{', an incident' * point.incident})"
+            return f"{point.at:%Y-%m-%d} ({value}{', an incident' if point.incident else ''})"
 
-        latest = ", ".join(map(dated, replay.fired[: -_DATED - 1 : -1])) + ", …" * (len(replay.fired) > _DATED)
+        latest = ", ".join(map(dated, replay.fired[: -_DATED - 1 : -1]))
+        latest += ", …" if len(replay.fired) > _DATED else ""
         count = counted(len(replay.fired), "past run")
         return Text.assemble((f"{count} would have rolled back: ", self.palette.warning), latest)

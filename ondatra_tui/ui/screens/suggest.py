@@ -1,4 +1,4 @@
-"""Suggest: pick among the warnings proposed for a model."""
+"""The suggest dialog."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -17,6 +17,8 @@ from ondatra_tui.workspace.backtesting import Proposal
 
 
 class Suggest(Dialog[list[Proposal]]):
+    """Lets the user pick among the warnings suggested for a model."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "add", "add the ticked", key_display="enter", tooltip="add the ticked warnings to the file"),
         Binding("space", "tick", "tick", tooltip="tick or untick"),

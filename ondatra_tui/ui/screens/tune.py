@@ -1,4 +1,4 @@
-"""Tune: move a threshold, and see at once which runs would have fired."""
+"""The tune dialog: move a threshold, and see at once which runs would have fired."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -32,12 +32,16 @@ _OPS = {"<": "below", "<=": "at most", ">": "above", ">=": "at least", "=": "exa
 
 
 class Tuning(NamedTuple):
+    """The tune dialog's answer: the retuned check, and whether to promote it."""
+
     check: Check
     promote: bool
 
 
 class Tune(Dialog[Tuning]):
-    # Each comes before the field's own use of its key.
+    """Edits a check's thresholds over a chart of its history."""
+
+    # These take priority over the input field's own keys.
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "nudge(1)", "move", key_display="↑↓", priority=True, tooltip="raise the threshold"),
         Binding("down,j", "nudge(-1)", "lower the threshold", priority=True),
@@ -56,12 +60,12 @@ class Tune(Dialog[Tuning]):
     def __init__(
         self, title: str, saved: Check, tried: Check, replay: Replay, mark: Callable[[Point], Awaitable[Replay]]
     ) -> None:
-        """`mark` toggles an incident, and gives the history as it is then."""
+        """`mark` toggles an incident, and returns the updated history."""
         super().__init__(title)
         self.saved, self.tried, self._mark = saved, tried, mark
         self.chart = TrendChart("No measurements yet: esc, then b reconstructs the past")
         self.chart.can_focus = False
-        self.fields = [NumberField(each) for each in spelled_limits(_rule(tried))]
+        self.fields = [NumberField(limit) for limit in spelled_limits(_rule(tried))]
         self.labels = [Caption(classes="label") for _ in self.fields]
         self.problem: str | None = None
         self._step = step_size(replay)

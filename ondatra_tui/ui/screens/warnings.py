@@ -1,4 +1,4 @@
-"""Warnings: every warning in the project with its trend and readiness, those that can be promoted first."""
+"""The Warnings screen: every warning with its trend and readiness, those ready for promotion first."""
 
 from collections import Counter
 from functools import partial
@@ -36,6 +36,8 @@ QUEUE = [
 
 
 class Queued(NamedTuple):
+    """One row of the Warnings screen."""
+
     entry: Entry
     result: CheckResult
     brief: Brief | None
@@ -46,9 +48,13 @@ class Queued(NamedTuple):
 
 
 class Warnings(Workbench):
+    """Lists all of a project's warnings."""
+
     BINDINGS: ClassVar[list[BindingType]] = [*QUEUE]
 
     class Opened(Message):
+        """A message that the user opened a warning."""
+
         def __init__(self, queued: Queued) -> None:
             super().__init__()
             self.queued = queued
@@ -89,12 +95,12 @@ class Warnings(Workbench):
         )
         self.listing.show(keys, partial(self._row, widths, palette), words.keyed(empty, palette))
         self.listing.styles.height = 2 + max(2, min(len(self._queue), self.size.height // 2 - 5))
-        counts = Counter(each.readiness for each in self._queue.values())
+        counts = Counter(item.readiness for item in self._queue.values())
         if self._settling and keys:  # the order changes while the histories are being read
             self.listing.choose(keys[0])
             self._settling = not self.desk.library.briefs.idle or not any(counts)
-        tally = "".join(f" · {counts[each]:,} {each}" for each in _ORDER if each and counts[each])
-        tally += " · reading…" * (counts[None] > 0 and not self.desk.library.briefs.idle)
+        tally = "".join(f" · {counts[state]:,} {state}" for state in _ORDER if state and counts[state])
+        tally += " · reading…" if counts[None] > 0 and not self.desk.library.briefs.idle else ""
         entitle(self.listing, f"Warnings{tally}", self.filtered(len(keys), len(self._queue)))
         self._paint_trend(palette)
 
@@ -124,12 +130,12 @@ class Warnings(Workbench):
             entitle(self.panel, f"Trend · {words.safe(chosen.entry.name, 60)}", words.keyed(self.trend.hint, palette))
 
     def _gather(self) -> dict[tuple[str, CheckId], Queued]:
-        """From the bottom up, since what is asked for last is read first."""
+        """Collect the rows from the bottom up, since the history requested last is loaded first."""
         queue = {}
         for entry in map(self.desk.board.entry, reversed(self.desk.board.keys)):
-            for name, each in reversed(identified(entry.results).items()):
-                if not each.check.gates:
-                    queue[entry.key, name] = Queued(entry, each, self.desk.library.brief(entry.key, each.check))
+            for name, result in reversed(identified(entry.results).items()):
+                if not result.check.gates:
+                    queue[entry.key, name] = Queued(entry, result, self.desk.library.brief(entry.key, result.check))
         return dict(reversed(queue.items()))
 
     def _wanted(self, key: tuple[str, CheckId]) -> bool:

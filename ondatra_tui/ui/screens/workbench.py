@@ -1,4 +1,4 @@
-"""What the main screen and the Warnings screen share: the bars, the filter, and the keys that act on a selection."""
+"""The base of the main and Warnings screens: the bars, the filter, and the keys that act on a selection."""
 
 from typing import Any, ClassVar
 
@@ -46,7 +46,7 @@ ON_THE_WATCHER = [
 GETTING_ABOUT = [
     Binding("h,left", "sideways(-1)", "left", tooltip="an earlier point or baseline, or scroll left"),
     Binding("l,right", "sideways(1)", "right", tooltip="a later point or baseline, or scroll right"),
-    # With priority, the field has the focus before the next letter is handed out, however fast that comes.
+    # Priority focuses the field before the next letter is dispatched, however fast it is typed.
     Binding("slash", "filter", "filter", priority=True, tooltip="filter by name"),
     Binding("f", "failing", "failing only", tooltip="show only what fails or warns, or all again"),
     Binding("escape", "back", "back", tooltip="clear the filter, or go back"),
@@ -56,6 +56,8 @@ GETTING_ABOUT = [
 
 
 class Workbench(Screen[None]):
+    """A screen with a top bar, a filterable list, a status line and a key bar."""
+
     BINDINGS: ClassVar[list[BindingType]] = [*ON_A_CHECK, *ON_A_MODEL, *ON_THE_WATCHER, *GETTING_ABOUT]
 
     def __init__(self, desk: Desk, workflows: Workflows) -> None:
@@ -109,17 +111,15 @@ class Workbench(Screen[None]):
         self.keybar.offer(actions, ["app.help", "app.quit"], loud)
 
     def matches(self, *texts: str) -> bool:
-        """Whether each word of the filter is in one of these."""
+        """Return whether each word of the filter occurs in one of these texts."""
         whole = " ".join(texts).lower()
         return all(word in whole for word in self.search.value.lower().split())
 
     def filtered(self, shown: int, total: int) -> str:
-        """For a list's lower border."""
         parts = [f"/{words.safe(self.search.value, 20)}"] * bool(self.search.value) + ["failing"] * self.failing_only
         return " ".join([*parts, f"{shown:,} of {total:,}"]) if parts else ""
 
     def pressing(self, entry: Entry | None) -> list[str]:
-        """The actions that the moment calls for."""
         desk, outcome = self.desk, entry and entry.outcome
         remedies = outcome.remedies if outcome else ()
         applies = {
@@ -132,7 +132,6 @@ class Workbench(Screen[None]):
         return doing(*(name for name, wanted in applies.items() if wanted))
 
     def fitting(self, result: CheckResult | None) -> list[str]:
-        """The actions that suit this check."""
         on_check = ["tune", "demote" if result.check.gates else "promote"] if result else ["suggest"]
         return doing(*on_check, *["undo"] * self.workflows.can_undo)
 
@@ -186,7 +185,7 @@ class Workbench(Screen[None]):
         raise NotImplementedError
 
     def _paint_foot(self, palette: Palette) -> None:
-        # A note is read once, and may take more lines. News is always there.
+        # A status message is read once and may take more lines. The headline is always shown.
         self.status.show(status_line(self.desk, palette), wrap=self.desk.note is not None)
         self.paint_keys()
 

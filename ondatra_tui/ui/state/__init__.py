@@ -1,1 +1,1 @@
-"""What the dashboard knows, and the threads that find it out. Nothing here draws."""
+"""The dashboard's state, and the threads that load it. Nothing here draws."""

@@ -1,4 +1,4 @@
-"""Where every model stands, folded from the watcher's events."""
+"""The state of every model, built up from the watcher's events."""
 
 import time
 from collections.abc import Mapping
@@ -17,13 +17,13 @@ _LONG_SECONDS = 0.15
 
 
 class Recalled(NamedTuple):
-    """Outcomes from the history: at the start, and after another process has run."""
+    """An event with results loaded from the history: at startup, and after another process has run."""
 
     outcomes: Mapping[str, Outcome]
 
 
 class Entry(NamedTuple):
-    """A model. It lacks `model` while the project loads, and `outcome` until it has run."""
+    """One model's row. `model` is None while the project loads, and there is no result until it has run."""
 
     key: str
     name: str
@@ -43,7 +43,7 @@ class Entry(NamedTuple):
 
 
 class Weight(IntEnum):
-    """Of the outcomes of one run, the status line reports the heaviest."""
+    """A result's priority. The status line reports the highest of a run."""
 
     ROUTINE = 0
     WRITTEN = 1
@@ -56,23 +56,24 @@ class Weight(IntEnum):
 
 
 class News(NamedTuple):
-    at: datetime | None
-    """None for what happened before the dashboard was opened."""
+    """The result that the status line reports."""
+
+    at: datetime | None  # None if it happened before the dashboard was opened
     outcome: Outcome
     weight: Weight
 
 
 class Board:
+    """The project's models, their latest results and the current run's progress."""
+
     def __init__(self) -> None:
         self.project: Project | None = None
         self.outcomes: dict[str, Outcome] = {}
         self.news: News | None = None
         self.last_run: Finished | None = None
         self.waiting: str | None = None
-        self.fatal: str | None = None
-        """Why nothing can run."""
-        self.pending: set[str] = set()
-        """The models that the run under way has yet to settle."""
+        self.fatal: str | None = None  # the error that stops all runs
+        self.pending: set[str] = set()  # the models that the current run has not finished
         self.in_run: frozenset[str] = frozenset()
         self._edited: set[str] = set()
         self._heaviest = -1
@@ -81,14 +82,14 @@ class Board:
 
     @property
     def keys(self) -> list[str]:
-        """Each model after those that it needs."""
+        """The models' keys, in dependency order."""
         return list(self.project.models if self.project else self.outcomes)
 
     @property
     def most_checks(self) -> int:
-        """That any model has, so that a pane of that height need not change it with the selection."""
+        """The largest number of checks on any model, so that a pane's height need not change with the selection."""
         models = self.project.models if self.project else self.outcomes
-        return max((len(each.checks) for each in models.values()), default=0)
+        return max((len(model.checks) for model in models.values()), default=0)
 
     def entry(self, key: str) -> Entry:
         model, outcome = self.project.models.get(key) if self.project else None, self.outcomes.get(key)
@@ -96,7 +97,7 @@ class Board:
 
     @property
     def progress(self) -> Progress | None:
-        """None until the run has lasted long enough to be worth showing."""
+        """The current run's progress, or None until it has lasted long enough to be worth showing."""
         if not self.pending or time.monotonic() - self._started < _LONG_SECONDS:
             return None
         total = len(self.in_run)
@@ -123,7 +124,6 @@ class Board:
                 self.fatal = message
 
     def rest(self) -> None:
-        """No run is under way any more."""
         self.pending, self.waiting, self._tick = set(), None, None
 
     def _recall(self, outcomes: Mapping[str, Outcome]) -> None:
@@ -143,7 +143,7 @@ class Board:
         self._edited |= {key for key in keys if key not in old or old[key].text != project.models[key].text}
         self.rest()
         self.project, self.in_run, self.pending = project, keys, set(keys)
-        self.outcomes = {key: each for key, each in self.outcomes.items() if key in project.models}
+        self.outcomes = {key: outcome for key, outcome in self.outcomes.items() if key in project.models}
         self._heaviest, self._started = -1, time.monotonic()
         if self.news and self.news.outcome.key not in project.models:
             self.news = None
@@ -152,7 +152,7 @@ class Board:
         self._report(outcome)
         known = self.outcomes.get(outcome.key)
         if known and not (outcome.notes or outcome.written or outcome.rolled_back) and _gist(known) == _gist(outcome):
-            outcome = replace(outcome, notes=known.notes)  # as in the history, a run that did nothing leaves them
+            outcome = replace(outcome, notes=known.notes)  # as in the history, a run that did nothing keeps the notes
         self.outcomes[outcome.key] = outcome
         self.pending.discard(outcome.key)
         self._edited.discard(outcome.key)
@@ -180,4 +180,4 @@ class Board:
 
 
 def _gist(outcome: Outcome) -> tuple[object, ...]:
-    return outcome.status, outcome.rows, [each.verdict for each in outcome.checks]
+    return outcome.status, outcome.rows, [check.verdict for check in outcome.checks]

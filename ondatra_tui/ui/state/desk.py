@@ -1,4 +1,4 @@
-"""All that the screens share: the board, the evidence, and the threads that keep both current."""
+"""The controller that the screens share: the project state, the history cache and the threads that update them."""
 
 import asyncio
 import time
@@ -26,7 +26,7 @@ _READING_SECONDS = 3.0
 
 
 class Note(NamedTuple):
-    """What came of an action. It has the status line until the next key or the next save."""
+    """A message about an action's result. It stays in the status line until the next key or save."""
 
     text: str
     refusal: bool = False
@@ -35,14 +35,14 @@ class Note(NamedTuple):
 
 @dataclass
 class Job:
-    """Long work that the user asked for."""
+    """A long-running task that the user started."""
 
     progress: Progress
     cancelled: bool = False
 
 
 class Desk:
-    """`wake` is called from any thread, and asks the UI thread to call `catch_up` and repaint."""
+    """Connects the screens to background threads. `wake` asks the UI thread to drain the events and repaint."""
 
     def __init__(self, workspace: Workspace, wake: Callable[[], None], every: int | None = None) -> None:
         self.workspace, self.wake = workspace, wake
@@ -53,7 +53,7 @@ class Desk:
         self.job: Job | None = None
         self.recalled = False
         self.painted = Flag()
-        """Loading a large project would starve the first paint, so the watcher waits for this."""
+        """Set after the first paint. The watcher waits for it, since loading a large project would delay that paint."""
         self._inbox: deque[Event | Recalled | Exception] = deque()
         self._threads: list[Thread] = []
         self._own_edit = False
@@ -70,14 +70,14 @@ class Desk:
         self.painted.set()
 
     def join(self, seconds: float) -> bool:
-        """Whether every thread has ended."""
+        """Wait for the threads, and return whether all have ended."""
         deadline = time.monotonic() + seconds
         for thread in self._threads:
             thread.join(max(0.0, deadline - time.monotonic()))
         return not any(thread.is_alive() for thread in self._threads)
 
     def tell(self, text: str, *, refusal: bool = False, edited: bool = False) -> None:
-        """With `edited`, the run that our own edit causes leaves the note up, unless it goes wrong."""
+        """Set the status message. With `edited`, it outlasts the run that our own edit causes, unless that fails."""
         self.note, self._own_edit = Note(text, refusal, time.monotonic()), edited
         self.wake()
 
@@ -97,7 +97,6 @@ class Desk:
             self._follow(event)
 
     async def aside(self, work: Callable[[], T]) -> T:
-        """Does `work` on a thread of its own."""
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
 
@@ -111,7 +110,7 @@ class Desk:
         return await asyncio.wrap_future(future)
 
     async def at_length(self, what: str, work: Callable[[Listener], T]) -> T:
-        """As `aside`, with progress on screen. Raises Cancelled after `cancel`."""
+        """Run `work` on its own thread with progress on screen. Raises Cancelled after `cancel`."""
         if self.job:
             raise Refused(f"still {self.job.progress.what}; c cancels that")
         self.job = job = Job(Progress(what, 0, 1))
@@ -157,7 +156,7 @@ class Desk:
                 self.wake()
 
         thread = Thread(target=guarded, daemon=True, name="ondatra-dashboard")
-        self._threads = [*(each for each in self._threads if each.is_alive()), thread]
+        self._threads = [*(other for other in self._threads if other.is_alive()), thread]
         thread.start()
 
     def _watch(self) -> None:
@@ -166,7 +165,7 @@ class Desk:
         self.watcher.watch()
 
     def _recall(self) -> None:
-        """On the watcher's thread, so that what it reads cannot overtake a newer outcome."""
+        """Load the last results on the watcher's thread, so that they cannot overwrite newer ones."""
         try:
             self._hear(Recalled(last_outcomes(self.workspace)))
         except UserError as error:
@@ -178,6 +177,6 @@ class Desk:
             self._recall()
             return
         self._inbox.append(event)
-        # A verdict follows most starts within milliseconds, and a paint in between would only hold it up.
+        # A verdict follows most starts within milliseconds, and a paint in between would only delay it.
         if not isinstance(event, Started) or self.board.project is None:
             self.wake()

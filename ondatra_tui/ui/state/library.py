@@ -1,4 +1,4 @@
-"""The evidence about each model, read off the UI thread when a pane first asks for it."""
+"""Caches each model's history, loading it off the UI thread when a pane first asks for it."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -26,7 +26,7 @@ Statuses = dict[str, list[tuple[Status, bool]]]
 
 
 class Past:
-    """A check's history, with what it takes to show it worked out once."""
+    """A check's history, with its chart data computed once."""
 
     def __init__(self, replay: Replay) -> None:
         self.replay = replay
@@ -38,7 +38,7 @@ class Past:
 
 
 class Brief(NamedTuple):
-    """Little enough of a warning's past that a whole project's can be kept."""
+    """A summary of a warning's history, small enough to keep for a whole project."""
 
     readiness: Readiness
     fired: int
@@ -47,11 +47,15 @@ class Brief(NamedTuple):
 
 
 class Profiles(NamedTuple):
+    """A model's profiles, of whole versions and of single periods."""
+
     versions: list[Profile]
     periods: list[Profile]
 
 
 class Library:
+    """The caches of histories, profiles, run logs and previews that the panes read."""
+
     def __init__(self, workspace: Workspace, board: Board, arrived: Callable[[], None]) -> None:
         self._workspace, self._board = workspace, board
         self._previewed: str | None = None
@@ -68,25 +72,25 @@ class Library:
         )  # fmt: skip
 
     def past(self, key: str, check: Check) -> Past | UserError | None:
-        """None while it is being read, and for a check that cannot be understood."""
+        """Return a check's history, or None while it loads or if the check is invalid."""
         pasts = self.pasts.get(key)
         if check.rule is None or not isinstance(pasts, dict):
             return pasts if isinstance(pasts, UserError) else None
         if check.rule not in pasts:  # a new threshold, on the same history
-            same = (each.replay.points for rule, each in pasts.items() if rule.measure.key == check.key)
+            same = (past.replay.points for rule, past in pasts.items() if rule.measure.key == check.key)
             pasts[check.rule] = Past(Replay(check.rule, next(same, ())))
         return pasts[check.rule]
 
     def brief(self, key: str, check: Check) -> Brief | None:
-        """Under a new threshold the old one's stands in, until it has been read again."""
+        """Return a warning's summary. After a threshold changes, the old summary is used until it is reloaded."""
         briefs = self.briefs.get(key)
         if check.rule is None or not isinstance(briefs, dict):
             return None
         return briefs.get(check.rule) or next((b for rule, b in briefs.items() if rule.measure.key == check.key), None)
 
     def statuses(self) -> Statuses:
-        found = self._statuses.get(_ALL)
-        return found if isinstance(found, dict) else {}
+        statuses = self._statuses.get(_ALL)
+        return statuses if isinstance(statuses, dict) else {}
 
     def preview(self, key: str) -> Table | UserError | None:
         self._previewed = key
@@ -105,27 +109,31 @@ class Library:
         return evidence.replays(self._workspace, [(key, check) for check in checks]).values()
 
     def _read_pasts(self, key: str) -> dict[Rule, Past]:
-        checks = (each.check for each in self._board.entry(key).results)
+        checks = (result.check for result in self._board.entry(key).results)
         return {replay.rule: Past(replay) for replay in self._replays(key, checks)}
 
     def _read_briefs(self, key: str) -> dict[Rule, Brief]:
-        warnings = (each.check for each in self._board.entry(key).results if not each.check.gates)
+        warnings = (result.check for result in self._board.entry(key).results if not result.check.gates)
         return {
-            each.rule: Brief(
-                each.readiness, len(each.fired), len(each.observations), Replay(each.rule, each.points[-_SPARK_POINTS:])
+            replay.rule: Brief(
+                replay.readiness,
+                len(replay.fired),
+                len(replay.observations),
+                Replay(replay.rule, replay.points[-_SPARK_POINTS:]),
             )
-            for each in self._replays(key, warnings)
+            for replay in self._replays(key, warnings)
         }
 
     def _read_profiles(self, key: str) -> Profiles:
         versions, periods = (
-            evidence.profiles(self._workspace, key, periods=each, limit=_PROFILED_PERIODS) for each in (False, True)
+            evidence.profiles(self._workspace, key, periods=by_period, limit=_PROFILED_PERIODS)
+            for by_period in (False, True)
         )
         return Profiles(versions, periods)
 
     def _read_preview(self, key: str) -> Table:
         def give_way(event: Event) -> None:
-            """A slow view must not keep the database from a save, nor from the next preview."""
+            """Cancel a slow preview, so that it does not hold the database against a save or the next preview."""
             if self._previewed != key or (isinstance(event, Progress) and self._board.waiting):
                 raise Cancelled
 

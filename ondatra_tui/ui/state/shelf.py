@@ -1,4 +1,4 @@
-"""Things that are slow to read, so that the screen never waits for one."""
+"""A cache that loads slow values in the background, so that the screen never waits for one."""
 
 import time
 from collections import OrderedDict
@@ -15,12 +15,12 @@ _RETRY_SECONDS = 2.0
 
 
 class Shelf(Generic[V]):
-    """`get` answers at once with what it has. What is missing or stale is read by `serve`, newest wish first."""
+    """A cache whose `get` returns what it has at once. A thread loads missing and stale keys, newest request first."""
 
     def __init__(
         self, read: Callable[[str], V], arrived: Callable[[], None], room: int | None = 32, patience: float = 0.0
     ) -> None:
-        """A first `get` waits for up to `patience` seconds, which spares a quick read the flicker of an empty frame."""
+        """The first `get` of a key waits briefly, so that a quick load does not flicker through an empty frame."""
         self._read, self._arrived, self._room, self._patience = read, arrived, room, patience
         self._kept: OrderedDict[str, tuple[V | UserError, float]] = OrderedDict()
         self._asked: set[str] = set()
@@ -29,12 +29,12 @@ class Shelf(Generic[V]):
         self._lock = Condition()
 
     def read_ahead(self, key: str) -> None:
-        """Has it read, and tells nobody when it has arrived."""
+        """Prefetch `key` without triggering a repaint."""
         with self._lock:
             self._ask(key)
 
     def get(self, key: str) -> V | UserError | None:
-        """None until it has been read once. An error is kept as a value is, but only for a moment."""
+        """Return the cached value, or None before the first load. An error is cached too, but only briefly."""
         with self._lock:
             if key not in self._asked and key not in self._kept and self._patience:
                 self._ask(key)
@@ -50,7 +50,7 @@ class Shelf(Generic[V]):
             return value
 
     def expire(self, keys: Iterable[str] | None = None) -> None:
-        """These, or all, are read again when next asked for. The old values stay up until then."""
+        """Mark these keys, or all, to be reloaded when next requested. The old values are served until then."""
         with self._lock:
             self._asked = set() if keys is None else self._asked.difference(keys)
 
@@ -59,7 +59,6 @@ class Shelf(Generic[V]):
         return not self._wishes.unfinished_tasks
 
     def serve(self) -> None:
-        """Blocks until `close`."""
         while (key := self._wishes.get()) is not None:
             try:
                 value: V | UserError = self._read(key)

@@ -1,4 +1,4 @@
-"""The lines above and below the panes: how things stand, what just happened, and which keys apply."""
+"""The bars above and below the panes: the project summary, the status line and the key hints."""
 
 import time
 from collections import Counter
@@ -26,7 +26,7 @@ _BOLD = Style(bold=True)
 
 
 def spinner() -> str:
-    """It turns with each report of progress, so no timer runs while all is quiet."""
+    """Return the spinner's frame. It advances on progress events, so no timer runs while idle."""
     return _SPINNER[int(time.monotonic() * 10) % len(_SPINNER)]
 
 
@@ -37,7 +37,7 @@ def meter(progress: Progress, palette: Palette) -> Text:
 
 
 class TopBar(Widget):
-    """The project's tally on the left, and what the watcher is doing on the right."""
+    """The top bar: model counts on the left, and the watcher's activity on the right."""
 
     ALLOW_SELECT = False
 
@@ -95,19 +95,19 @@ def _headline(news: News, palette: Palette) -> Text:
         (f"{news.at:%H:%M:%S} " if news.at else "last run ", palette.muted),
         (f"{mark.glyph} {words.safe(outcome.model, 60)} ", style + _BOLD),
         (words.safe(words.what_happened(outcome)), palette.text if outcome.status is Status.OK else style),
-        *((f" · {words.safe(each)}", palette.muted) for each in details),
+        *((f" · {words.safe(detail)}", palette.muted) for detail in details),
     )
 
 
 class KeyBar(Widget):
-    """Hints, taken from the bindings themselves. A click on one presses its key."""
+    """A bar of key hints, taken from the bindings. A click on a hint presses its key."""
 
     ALLOW_SELECT = False
 
     _offer: tuple[Sequence[str], Sequence[str], Collection[str]] = ((), (), ())
 
     def offer(self, actions: Sequence[str], always: Sequence[str] = (), loud: Collection[str] = ()) -> None:
-        """`actions` are dropped from the end until `always` fits after them."""
+        """Set the hints. `actions` are dropped from the end until `always` fits after them."""
         if (actions, always, loud) != self._offer:
             self._offer = actions, always, loud
             self.refresh()
@@ -116,7 +116,7 @@ class KeyBar(Widget):
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
 
     def render_line(self, y: int) -> Strip:
-        bindings = {each.binding.action: each.binding for each in reversed(self.screen.active_bindings.values())}
+        bindings = {active.binding.action: active.binding for active in reversed(self.screen.active_bindings.values())}
         hints, always = (
             [self._hint(bindings[action]) for action in actions if action in bindings] for actions in self._offer[:2]
         )

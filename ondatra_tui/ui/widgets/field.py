@@ -1,4 +1,4 @@
-"""The two inputs: a number, and the filter. Neither blinks, so that an idle screen is never repainted."""
+"""The number and filter inputs. Their cursors do not blink, so that an idle screen is never repainted."""
 
 from typing import ClassVar
 
@@ -9,6 +9,8 @@ _CHARACTERS = "0123456789.-+_e%smhdw"
 
 
 class FilterField(Input):
+    """The input that filters a list."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "submit", "keep the filter", key_display="enter")]
 
     def __init__(self) -> None:
@@ -20,7 +22,7 @@ class FilterField(Input):
 
 
 class NumberField(Input):
-    """It takes only what a number or a duration is spelled with, so every other letter is still a command."""
+    """An input that accepts only the characters of a number or a duration, so other letters remain commands."""
 
     def __init__(self, value: str) -> None:
         super().__init__(value, restrict=f"[{_CHARACTERS.replace('-', '')}-]*", max_length=40, compact=True)
@@ -30,7 +32,6 @@ class NumberField(Input):
         return character is not None and character in _CHARACTERS
 
     def propose(self, value: str) -> None:
-        """Selected, so that typing replaces it."""
         with self.prevent(Input.Changed):
             self.value = value
         self.select_all()

@@ -1,4 +1,4 @@
-"""Scrolling lines that are drawn only once they are in view, so that a thousand cost what a screenful does."""
+"""Scrolling widgets that draw only the visible lines, so that a thousand lines cost no more than a screenful."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import ClassVar, Generic, TypeVar
@@ -19,7 +19,7 @@ _SIDEWAYS = 12
 
 
 class Lines(ScrollView, can_focus=True, inherit_bindings=False):
-    """The keys that a page and a list share."""
+    """The base of the text view and the list, with their shared scrolling keys."""
 
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -46,14 +46,14 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
 
 
 class Page(Lines):
-    """Text to read, under a header that stays."""
+    """A scrolling text view under a fixed header."""
 
     _count = 0
     _header: Text | None = None
     _topic: Hashable = None
 
     def show(self, topic: Hashable, lines: Sequence[Text], header: Text | None = None) -> None:
-        """The scroll position is kept for as long as the topic stays the same."""
+        """Set the lines. The scroll position is kept while the topic stays the same."""
         width = max((line.cell_len for line in [*lines, header or Text()]), default=0)
         self.show_lazily(topic, Size(width, len(lines)), lines.__getitem__, header)
 
@@ -79,10 +79,10 @@ class Page(Lines):
 
 
 class Listing(Lines, Generic[K]):
-    """Rows with a cursor, which stays on its key whatever happens around it."""
+    """A virtual list whose cursor stays on the same key as rows come and go."""
 
     def __init__(self, moved: Callable[[], None], *, id: str | None = None) -> None:
-        """`moved` is called, not posted, so that the row and all that follows from it land in one frame."""
+        """`moved` is called directly, not posted, so that the row and its dependent panes update in one frame."""
         super().__init__(id=id)
         self._moved = moved
         self._keys: Sequence[K] = ()
@@ -96,12 +96,12 @@ class Listing(Lines, Generic[K]):
 
     @property
     def neighbours(self) -> Sequence[K]:
-        """Where one more key could take the cursor, the likeliest last."""
+        """Return the rows that the next key press could select, the likeliest last."""
         steps = (-self._page, self._page, -1, 2, 1) if self._keys else ()
         return [self._keys[max(0, min(self._index + by, len(self._keys) - 1))] for by in steps]
 
     def show(self, keys: Sequence[K], row: Callable[[K, int], Text], empty: Text | None = None) -> None:
-        """`row` draws one key at a width. `empty` says what to do when there are none."""
+        """Set the rows. `row` draws one key at a width, and `empty` is shown if there are none."""
         chosen, self._keys, self._row, self._empty = self.chosen, keys, row, empty or Text()
         self.virtual_size, self._drawn = Size(0, len(keys)), {}
         if chosen is not None and chosen in keys:
@@ -143,7 +143,7 @@ class Listing(Lines, Generic[K]):
     def on_mouse_down(self, event: events.MouseDown) -> None:
         offset = event.get_content_offset(self)
         if offset is not None and (index := offset.y + self.scroll_offset.y) < len(self._keys):
-            # From the app, as a key's action is. From here, this list would be painted a frame before the rest.
+            # Run from the app, like a key's action. Otherwise this list would be painted a frame before the rest.
             self.app.call_later(lambda: self.action_move(index - self._index))
 
     def on_resize(self) -> None:

@@ -1,4 +1,4 @@
-"""Rich text on screen as it is: nothing here reads markup."""
+"""Widgets that show Rich text without interpreting markup."""
 
 from weakref import WeakKeyDictionary
 
@@ -13,7 +13,7 @@ _TITLES: WeakKeyDictionary[Widget, tuple[Text, Text]] = WeakKeyDictionary()
 
 
 class Caption(Widget):
-    """Paragraphs, wrapped. Unlike Static, it costs a layout only when its number of lines changes."""
+    """A widget of wrapped paragraphs. Unlike Static, it triggers a layout only when its number of lines changes."""
 
     ALLOW_SELECT = False
     DEFAULT_CSS = "Caption { height: auto; }"
@@ -23,8 +23,7 @@ class Caption(Widget):
     _wrapped: tuple[int, list[Text]] = (-1, [])
 
     def show(self, *paragraphs: Text, wrap: bool = True) -> None:
-        """Without `wrap`, each paragraph is cut to one line."""
-        paragraphs = tuple(Text().append_text(each) for each in paragraphs)
+        paragraphs = tuple(Text().append_text(text) for text in paragraphs)
         if (paragraphs, wrap) != (self._paragraphs, self._wrap):
             before = len(self._lines(self.size.width))
             self._paragraphs, self._wrap, self._wrapped = paragraphs, wrap, (-1, [])
@@ -46,18 +45,18 @@ class Caption(Widget):
     def _lines(self, width: int) -> list[Text]:
         if self._wrapped[0] != width:
             wrapped = (
-                each.wrap(
+                text.wrap(
                     self.app.console, width, overflow="fold" if self._wrap else "ellipsis", no_wrap=not self._wrap
                 )
-                for each in (self._paragraphs if width else ())
+                for text in (self._paragraphs if width else ())
             )
             self._wrapped = width, [line for lines in wrapped for line in lines]
         return self._wrapped[1]
 
 
 def entitle(panel: Widget, title: Text | str, subtitle: Text | str = "") -> None:
-    """Sets the texts in a panel's border. Setting one repaints the whole panel, so that is done only for a change."""
+    """Set a panel's border titles, but only if they changed, since setting one repaints the whole panel."""
     titles = Text.assemble(title), Text.assemble(subtitle)
     if _TITLES.get(panel) != titles:
         _TITLES[panel] = titles
-        panel.border_title, panel.border_subtitle = (each or None for each in titles)
+        panel.border_title, panel.border_subtitle = (text or None for text in titles)

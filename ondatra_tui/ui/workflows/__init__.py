@@ -1,4 +1,4 @@
-"""What each action key does, from its dialog to its line in the status bar. The rules are the workspace's."""
+"""The dashboard's actions, each from its dialog to its status message. Their logic is in the workspace package."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -37,6 +37,8 @@ _BY_NAME: dict[str, Workflow] = {
 
 
 class Workflows:
+    """Starts the action for a key press, and reports its errors."""
+
     def __init__(self, app: App[Any], desk: Desk) -> None:
         self._stage = Stage(app, desk)
 
@@ -48,7 +50,7 @@ class Workflows:
         self.run(partial(_BY_NAME[name], self._stage, selection))
 
     def run(self, work: Callable[[], Awaitable[None]]) -> None:
-        """A refusal goes to the status line, never to a dialog."""
+        """Run an action. A refusal goes to the status line, never to a dialog."""
 
         async def guarded() -> None:
             try:

@@ -1,4 +1,4 @@
-"""Tune, promote, demote, mark an incident, edit and undo."""
+"""Actions on a check: tune, promote, demote, mark an incident, edit and undo."""
 
 from contextlib import nullcontext
 from functools import partial

@@ -1,4 +1,4 @@
-"""Run, backtest, suggest, and the three ways past a model that is stuck."""
+"""Actions on a model: run, backtest, suggest, accept, full refresh and forward only."""
 
 from functools import partial
 
@@ -49,12 +49,12 @@ async def backtest(stage: Stage, selection: Selection, *, ask: bool = False) -> 
         span = await stage.ask(Backtest(f"Backtest · {words.safe(model.name, 60)}", columns))
     if span is None:
         return
-    found = await desk.at_length(what, partial(backtesting.backtest, *on, span))
+    result = await desk.at_length(what, partial(backtesting.backtest, *on, span))
     desk.library.expire([model.key])
-    done = [each for each in found.checks if each.readings]
-    periods = counted(max((len(each.readings) for each in done), default=len(found.profiles)), "period")
-    reasons = dict.fromkeys(each.why_not for each in found.checks if each.why_not)
-    summary = f"Backtested {len(done)} of {counted(len(found.checks), 'check')} over {periods} of {span.by}"
+    done = [check for check in result.checks if check.readings]
+    periods = counted(max((len(check.readings) for check in done), default=len(result.profiles)), "period")
+    reasons = dict.fromkeys(check.why_not for check in result.checks if check.why_not)
+    summary = f"Backtested {len(done)} of {counted(len(result.checks), 'check')} over {periods} of {span.by}"
     desk.tell(" · ".join([summary, *reasons]))
 
 
@@ -72,10 +72,10 @@ async def accept(stage: Stage, selection: Selection) -> None:
     model = selection.need_model()
     if not (audits := looking.acceptable(selection.entry and selection.entry.outcome)):
         raise Refused("Nothing to accept: A is for a write that only audits rolled back")
-    failures = [Text(words.safe(f"✗ {each.check.text}: {each.message}", 200), stage.palette.bad) for each in audits]
+    failures = [Text(words.safe(f"✗ {audit.check.text}: {audit.message}", 200), stage.palette.bad) for audit in audits]
     effect = "This one write is committed despite that, and recorded as an incident. The next is judged as usual."
     if await _confirmed(stage, model, "Accept this data", failures, effect):
-        stage.desk.watcher.accept(model.key, {each.check.line for each in audits})
+        stage.desk.watcher.accept(model.key, {audit.check.line for audit in audits})
 
 
 async def full_refresh(stage: Stage, selection: Selection) -> None:

@@ -1,4 +1,4 @@
-"""What a key was pressed on."""
+"""The selection that an action applies to."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ from ondatra_tui.ui.state.board import Entry
 
 
 class Selection(NamedTuple):
+    """The model, check and history point that were selected when a key was pressed."""
+
     entry: Entry | None = None
     check: Check | None = None
     point: Point | None = None
@@ -26,6 +28,8 @@ class Selection(NamedTuple):
         model = self.need_model()
         if self.check is None:
             raise Refused(f"{model.name} has no checks; s suggests some")
-        # One that was recalled from the history has its credentials masked, so the file's own is preferred.
-        same = (each for each in model.checks if each.line == self.check.line and masked(each.text) == self.check.text)
+        # A check loaded from the history has its credentials redacted, so prefer the one in the file.
+        same = (
+            check for check in model.checks if check.line == self.check.line and masked(check.text) == self.check.text
+        )
         return model, next(same, self.check)

@@ -1,4 +1,4 @@
-"""What a workflow has to work with: the desk, a way to ask the user, and the trail of what can be undone."""
+"""The context of an action: the controller, a way to ask the user, and the undo stack."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -18,13 +18,15 @@ R = TypeVar("R")
 
 
 class Step(NamedTuple):
-    """Something that was done, and the way back."""
+    """An entry on the undo stack: a finished action and the way to reverse it."""
 
     what: str
     back: Callable[[], object]
 
 
 class Stage:
+    """Lets an action open dialogs, write edits and record how to undo them."""
+
     def __init__(self, app: App[Any], desk: Desk) -> None:
         self.app, self.desk = app, desk
         self.workspace = desk.workspace
@@ -46,7 +48,7 @@ class Stage:
         return await self.app.push_screen_wait(dialog)
 
     async def write(self, edit: Edit, what: str, then: str = "") -> None:
-        # Said first, since the run that the edit causes can be over before this task is resumed.
+        # Set the message first, since the run that the edit causes can finish before this task resumes.
         self.desk.tell(f"{what} in {edit.path}:{edit.line} · z undoes it{then}", edited=True)
         await self.desk.aside(edit.apply)
         self.trail.append(Step(what, edit.inverse().apply))

@@ -12,7 +12,7 @@ from ondatra_tui.warehouse.cursor import duckdb
 
 
 class Cache:
-    """JSON values for one read. A key includes the stamps of the files that its value came from."""
+    """A cache of JSON values for one read. A key includes the stamps of the files that its value came from."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -38,7 +38,7 @@ class Cache:
         return value
 
     def save(self) -> None:
-        """Keeps only what was asked for, so that files that are gone take no room."""
+        """Save only the entries that were used, so that deleted files take no room."""
         if not self._used.keys() <= self._stored.keys():
             with suppress(OSError):
                 self._path.parent.mkdir(exist_ok=True)

@@ -26,13 +26,10 @@ class Call(NamedTuple):
 
     start: int
     end: int
-    source: str
-    """The path, glob or list, as SQL."""
+    source: str  # the path, glob or list, as SQL
     options: Options
-    alias: str | None
-    """The name that DuckDB gives it, where the query gives none."""
-    lead: str = ""
-    """What has to precede a function in this place."""
+    alias: str | None  # the name that DuckDB gives it, if the query gives none
+    lead: str = ""  # the SQL that must precede a function in this place
 
 
 def is_csv(path: str) -> bool:
@@ -56,7 +53,7 @@ def text_list(texts: Iterable[str]) -> str:
 
 
 def path_list(paths: list[str]) -> str:
-    """These files and no others, although DuckDB takes each path in a list for a glob."""
+    """Build a list that matches exactly these files, although DuckDB takes each path in a list for a glob."""
     return text_list(map(escape_glob, paths))
 
 

@@ -1,4 +1,4 @@
-"""Settles the order of day and month in dates such as 04/01/2026."""
+"""Determines the order of day and month in dates such as 04/01/2026."""
 
 import re
 from collections.abc import Mapping
@@ -14,16 +14,15 @@ _DATE_PART = re.compile(r"%[dmy](.)%[dm].%([dyY])")
 
 
 class Dates(NamedTuple):
-    """Columns of dates whose order is open, and a read of them as text."""
+    """Columns of dates whose order is ambiguous, and a read of them as text."""
 
     source: str
     path: str
-    formats: Mapping[str, str]
-    """For each column, the format that DuckDB guessed."""
+    formats: Mapping[str, str]  # for each column, the format that DuckDB guessed
 
 
 def open_formats(layout: Layout) -> dict[str, str]:
-    """The guessed formats that leave the order open. After a four-digit year, the month always comes first."""
+    """Return the guessed formats whose order is ambiguous. After a four-digit year, the month always comes first."""
     return {option: format_ for option, format_ in layout.formats.items() if _DATE_PART.match(format_)}
 
 
@@ -56,7 +55,7 @@ def _parsed(name: str, format_: str, order: str) -> str:
 
 
 def _first_telling_value(cursor: Cursor, dates: Dates, orders: list[str]) -> list[bool] | None:
-    """Which orders can read the first value that some can read and some cannot."""
+    """Find the first value that only some orders can parse, and return those orders."""
     fits = (
         f"[{', '.join(f'{_parsed(name, format_, order)} IS NOT NULL' for order in orders)}]"
         for name, format_ in dates.formats.items()
@@ -67,7 +66,7 @@ def _first_telling_value(cursor: Cursor, dates: Dates, orders: list[str]) -> lis
 
 
 def choose_order(cursor: Cursor, reads: list[Dates], orders: list[str], earlier: str | None) -> str:
-    """One of several possible orders. Raises Invalid if nothing settles it and it matters."""
+    """Choose one of several possible orders. Raise if nothing decides it and the choice matters."""
     if earlier in orders:
         return earlier
     if "dmy" in orders and all(format_[2] == "." for dates in reads for format_ in dates.formats.values()):

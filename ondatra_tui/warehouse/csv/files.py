@@ -18,7 +18,7 @@ from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
 
 
 class Group(NamedTuple):
-    """Files that begin alike. The largest one stands for them all when DuckDB guesses."""
+    """A group of files that begin alike. DuckDB guesses the layout of all from the largest."""
 
     paths: list[str]
     layout: Layout
@@ -37,7 +37,7 @@ def stamp_paths(cursor: Cursor, patterns: list[str]) -> dict[str, str]:
 
 
 def group_files(cursor: Cursor, cache: Cache, stamps: dict[str, str], given: Options) -> list[Group]:
-    """Leaves out the files that hold nothing."""
+    """Group files by layout, leaving out the empty ones."""
     alike: dict[str, list[str]] = {}
     for path, stamp in stamps.items():
         if name := cache.compute(partial(_signature, path), "signature", stamp):

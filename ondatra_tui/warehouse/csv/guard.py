@@ -34,12 +34,11 @@ class CsvGuard:
         self.folder = folder
         self.adding = adding
         self.notes: list[Note] = []
-        self.reads: dict[str, CsvRead] = {}
-        """What these files settled, to be committed with the rows."""
+        self.reads: dict[str, CsvRead] = {}  # the decisions about these files, committed with the rows
 
     @contextmanager
     def macros_guarded(self, macros: Iterable[Macro]) -> Iterator[None]:
-        """Shadows the macros that read CSV files. Their options suit this model's files only, so they are put back."""
+        """Shadow the macros that read CSV files, then restore them, since the options suit only this model's files."""
         shadowed = []
         try:
             for macro in macros:
@@ -53,14 +52,12 @@ class CsvGuard:
             yield
         finally:
             for macro in shadowed:
-                with suppress(QueryFailed):  # the transaction is spoiled, and its rollback puts the macro back
+                with suppress(QueryFailed):  # the transaction is aborted, and its rollback restores the macro
                     self.cursor.rows(f"CREATE OR REPLACE TEMP MACRO {macro.definition}")
 
     def rewritten(self, sql: str, *, fixed: bool = False) -> str:
-        """The same SQL on the same lines, with options added to each read of CSV files.
-
-        SQL that is `fixed` will run as it is written, so it is refused if the options would change what it reads.
-        """
+        """Add options to each read of CSV files, keeping the SQL's line numbers.
+        SQL that is `fixed` will run as it is written, so it is refused if the options would change what it reads."""
         for call in reversed(list(find_calls(sql))):
             try:
                 stamps = stamp_paths(self.cursor, self._patterns(call))
@@ -79,7 +76,7 @@ class CsvGuard:
         return sql
 
     def _guarded(self, call: Call, stamps: dict[str, str], sql: str) -> str | None:
-        """What to read in place of this call, or None to leave it as it is."""
+        """Return the SQL to read in place of this call, or None to leave it as it is."""
         key = digest(call.source)
         earlier = self.state.loads.csv_reads.get(key) if self.state else None
         if earlier:
@@ -153,7 +150,7 @@ class CsvGuard:
         )
 
     def _empty_delivery(self, call: Call, path: str, earlier: CsvRead | None) -> str | None:
-        """No rows, with the columns of the last delivery."""
+        """Build a relation with no rows and the columns of the last delivery."""
         self.notes.append(Note(NoteKind.FILE, f"{path} is empty"))
         columns: Mapping[str, str] = (
             earlier.columns if earlier else dict(self.state.version.columns if self.state else ())
@@ -166,7 +163,7 @@ class CsvGuard:
 
 
 def _relation(call: Call, parts: list[Part], *, whole: bool, sql: str) -> str:
-    """A read of the call's own glob where that will do, so that a view keeps seeing new files."""
+    """Build the read, using the call's own glob where possible so that a view keeps seeing new files."""
     if len(parts) == 1:
         return read_csv(call.source if whole else path_list(parts[0].paths), {**call.options, **parts[0].options})
     # A subquery hides the virtual column.

@@ -23,13 +23,11 @@ _TEXT_OPTIONS = _BYTE_OPTIONS | {
 
 
 class Layout(NamedTuple):
-    """How to read a file, once DuckDB's guess has passed."""
+    """The options for reading a file, once DuckDB's guess has been verified."""
 
-    dialect: dict[str, str]
-    """The read_csv options that say where rows and fields begin."""
+    dialect: dict[str, str]  # the read_csv options that say where rows and fields begin
     columns: dict[str, str]
-    formats: dict[str, str]
-    """The guessed `dateformat` and `timestampformat`."""
+    formats: dict[str, str]  # the guessed `dateformat` and `timestampformat`
     title_lines: int
 
     def as_text(self, paths: list[str], given: Options, **more: str) -> str:
@@ -41,10 +39,7 @@ class Layout(NamedTuple):
 
 
 def signature(path: str) -> str:
-    """Equal for files that can share one guess: they have one header line, and write dates and quotes alike.
-
-    It is empty for a file that holds nothing.
-    """
+    """Summarize a file's header line, date style and quoting. Equal files share one guess; an empty file gives none."""
     with open(path, "rb") as file:
         head = file.read(_HEAD_BYTES)
     text = head.removeprefix(b"\xef\xbb\xbf").lstrip()
@@ -58,7 +53,7 @@ def signature(path: str) -> str:
 
 
 def sniff(cursor: Cursor, path: str, given: Options) -> Layout:
-    """Raises Invalid if the guess cannot be trusted."""
+    """Detect a file's layout, and raise if DuckDB's guess cannot be trusted."""
     guess = _corrected_guess(cursor, path, given)
     columns = {column["name"]: column["type"] for column in guess["Columns"]}
     delimiter, skip = guess["Delimiter"], guess["SkipRows"]
@@ -166,7 +161,7 @@ def _check_single_column(path: str, lines: list[str]) -> None:
 
 
 def _check_header(path: str, columns: dict[str, str], delimiter: str, lines: list[str], skip: int) -> None:
-    """A title leaves columns without a name, and the real header below it makes every column text."""
+    """Reject a title taken for the header: it leaves columns unnamed, and the real header makes every column text."""
     unnamed = _unnamed(columns)
     if not unnamed or set(columns.values()) != {TEXT}:
         return
@@ -185,7 +180,7 @@ def _check_header(path: str, columns: dict[str, str], delimiter: str, lines: lis
 
 
 def _quote(path: str, guess: dict[str, Any], lines: list[str], given: Options) -> str:
-    """A sample without quotes says nothing of the later rows, so the usual quote is passed then."""
+    """Choose the quote. A sample without quotes says nothing of later rows, so it gets the usual one."""
     quote, start = guess["Quote"], f"(^|{re.escape(guess['Delimiter'])})"
     if "quote" in given:
         return "" if given["quote"] == "''" else quote or '"'

@@ -25,7 +25,7 @@ class Part(NamedTuple):
     paths: list[str]
     options: Options
     shortcut: Options
-    """More options that spare DuckDB a second guess. They hold for these files only, so not for a view."""
+    """Extra options that spare DuckDB a second guess. They are valid for these files only, so not for a view."""
 
 
 class Reading:
@@ -51,7 +51,7 @@ class Reading:
         self._declared: dict[str, str] = {}
 
     def parts(self, groups: list[Group]) -> list[Part]:
-        """Raises Invalid if a file cannot be read right."""
+        """Split the files into parts that can be read together. Raise if a file cannot be read correctly."""
         scans = {path: scan for group in groups for path, scan in self._scan(group).items()}
         groups = [group for group in groups if any(scans[path].rows for path in group.paths)] or groups[:1]
         self._check_columns(groups)
@@ -152,7 +152,7 @@ class Reading:
         return type_
 
     def _settle_dates(self, groups: list[Group]) -> tuple[dict[str, str], dict[str, str]]:
-        """The format options, and the types of the columns that they apply to."""
+        """Decide the date format options, and the types of the columns that they apply to."""
         guessed = {option: format_ for group in groups for option, format_ in dates.open_formats(group.layout).items()}
         reads = []
         types: dict[str, str] = {}

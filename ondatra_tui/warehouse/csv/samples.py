@@ -1,4 +1,4 @@
-"""What the first rows of a CSV file show about its columns."""
+"""Examines the first rows of a CSV file for facts about its columns."""
 
 import re
 from typing import NamedTuple
@@ -23,16 +23,12 @@ _ANY_NUMBER = r"[-+−($€£]*\s?\d{1,3}(\s?\d{3})*([.,]\d+)?\s?[-)%$€£]?"
 
 
 class Sample(NamedTuple):
-    """It holds no values, since it is cached in a file."""
+    """Facts about the first rows of a file. It holds no values, since it is cached in a file."""
 
-    filled: list[str]
-    """The columns that have a value."""
-    short_dates: list[str]
-    """The columns that may hold dates which do not start with a four-digit year."""
-    long_integers: list[str]
-    """The columns of integers, some with more digits than a DOUBLE keeps."""
-    advice: dict[str, str]
-    """For each text column that is probably not meant as it is read, what to tell the user."""
+    filled: list[str]  # the columns that have a value
+    short_dates: list[str]  # the columns that may hold dates which do not start with a four-digit year
+    long_integers: list[str]  # the columns of integers, some with more digits than a DOUBLE keeps
+    advice: dict[str, str]  # advice for each text column that was probably meant as another type
 
 
 def sample(cursor: Cursor, path: str, layout: Layout, given: Options) -> Sample:

@@ -13,12 +13,11 @@ INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"}
 
 
 class Scan(NamedTuple):
-    """What all the rows of a file show."""
+    """Facts about all the rows of a file."""
 
     rows: int
     empty_rows: int
-    needs: list[list[str]]
-    """Pairs of a column and a type that some value of it needs."""
+    needs: list[list[str]]  # pairs of a column and a type that one of its values needs
 
 
 def scan(

@@ -1,1 +1,1 @@
-"""DuckLake as a store: a catalog that several machines share, and Parquet files anywhere."""
+"""The DuckLake store: a catalog that several machines share, with data in Parquet files."""

@@ -1,4 +1,4 @@
-"""A ducklake: address, with its password set apart so that nothing which shows the address can show that."""
+"""Parses a ducklake: address and separates its password, so that showing the address cannot leak it."""
 
 import re
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _URL = re.compile(
 )
 _HOST = re.compile(r"(?:\[(.*)\]|([^:]*))(?::(\d*))?")
 _ANY_PASSWORD = re.compile(r"""(?i)(passw(?:or)?d\s*=\s*)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\S+)""")
-# The address is not quoted back: where it cannot be read, there is no telling which part is the password.
+# The address is not quoted in the message: if it cannot be parsed, its password cannot be located and hidden.
 _UNREADABLE = (
     "cannot read the ducklake: address. Write ducklake:postgres:dbname=shop host=db, with 'quotes' around a value "
     "that holds a space, or ducklake:postgres://user@db/shop"
@@ -25,17 +25,17 @@ _UNREADABLE = (
 
 @dataclass(frozen=True)
 class Address:
-    path: str = field(repr=False)
-    """What DuckDB attaches."""
-    password: str | None = field(default=None, repr=False)
-    """For a PostgreSQL catalog, whose `path` is without it."""
+    """A DuckLake address with its password held separately."""
+
+    path: str = field(repr=False)  # the string that DuckDB attaches
+    password: str | None = field(default=None, repr=False)  # for a PostgreSQL catalog; `path` does not contain it
 
     def __str__(self) -> str:
         return without_passwords(self.path)
 
 
 def without_passwords(text: str) -> str:
-    """Those that stay in an address too: a key's sslpassword, or that of another kind of catalog."""
+    """Redact the passwords that remain in an address too: a key's sslpassword, or another kind of catalog's."""
     return masked(_ANY_PASSWORD.sub(r"\1***", text))
 
 
@@ -56,23 +56,23 @@ def read_address(text: str) -> Address:
 def _from_settings(text: str) -> dict[str, str]:
     settings, position = {}, 0
     while position < len(text):
-        if not (found := _SETTING.match(text, position)):
+        if not (match := _SETTING.match(text, position)):
             raise Unusable(_UNREADABLE)
-        settings[found[1].lower()] = re.sub(r"\\(.)", r"\1", found[2] or found[3] or "")
-        position = found.end()
+        settings[match[1].lower()] = re.sub(r"\\(.)", r"\1", match[2] or match[3] or "")
+        position = match.end()
     return settings
 
 
 def _from_url(text: str) -> dict[str, str]:
-    """By libpq's rules, which unlike urllib's allow several hosts, and take a + for itself."""
+    """Parse a URL by libpq's rules, which unlike urllib's allow several hosts and keep + as it is."""
     url = _URL.fullmatch(text)
-    hosts = [found for each in url["hosts"].split(",") if (found := _HOST.fullmatch(each))] if url else []
+    hosts = [match for host in url["hosts"].split(",") if (match := _HOST.fullmatch(host))] if url else []
     if not url or len(hosts) <= url["hosts"].count(","):
         raise Unusable(_UNREADABLE)
     settings = {name: url[name] for name in ("user", "password", "dbname")}
-    settings["host"] = ",".join(each[1] or each[2] or "" for each in hosts)
-    settings["port"] = ",".join(each[3] or "" for each in hosts)
-    for name, sign, value in (each.partition("=") for each in (url["more"] or "").split("&") if each):
+    settings["host"] = ",".join(host[1] or host[2] or "" for host in hosts)
+    settings["port"] = ",".join(host[3] or "" for host in hosts)
+    for name, sign, value in (pair.partition("=") for pair in (url["more"] or "").split("&") if pair):
         if not sign:
             raise Unusable(_UNREADABLE)
         settings[name.lower()] = value
@@ -80,7 +80,7 @@ def _from_url(text: str) -> dict[str, str]:
 
 
 def _spelled(settings: Mapping[str, str]) -> str:
-    """In one order, so that two spellings of an address share a history."""
+    """Format the settings in a fixed order, so that equivalent addresses share a history."""
     return " ".join(f"{name}={_quoted(value)}" for name, value in sorted(settings.items()))
 
 

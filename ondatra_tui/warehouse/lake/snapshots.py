@@ -1,4 +1,4 @@
-"""What a lake's snapshots say about who wrote which table."""
+"""Reads a lake's snapshots to find out who wrote which table."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Set
@@ -8,13 +8,11 @@ from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.warehouse.cursor import CATALOG, Cursor
 from ondatra_tui.warehouse.stores import Writes
 
-SIGNATURE = "ondatra-tui:"
-"""With the model's key, it is the extra info of each of our commits."""
+SIGNATURE = "ondatra-tui:"  # with the model's key, the extra info of each of our commits
 
 
 class Snapshots:
-    """For as long as the lake stays attached. A mark holds a snapshot's time beside its number, since a lake that
-    is made anew at the same address counts from 0 again."""
+    """An attached lake's snapshots. A version includes a snapshot's time, since a recreated lake restarts at 0."""
 
     def __init__(self) -> None:
         self._marks: dict[int, str] = {}
@@ -38,11 +36,11 @@ class Snapshots:
         touched: set[str] = set()
         for number, signature, changes in snapshots[bool(since) :]:
             if not signature.startswith(SIGNATURE):
-                touched.update(*(each for what, each in changes.items() if not what.startswith(("schemas", "macros"))))
+                touched.update(*(ids for what, ids in changes.items() if not what.startswith(("schemas", "macros"))))
             elif number not in self._own:
                 models.add(signature.removeprefix(SIGNATURE))
-        numbers = {int(each) for each in touched if each.isdecimal()}
-        named = {_key(each) for each in touched if not each.isdecimal()}
+        numbers = {int(table) for table in touched if table.isdecimal()}
+        named = {_key(table) for table in touched if not table.isdecimal()}
         return Writes(frozenset(models), frozenset(named | _tables_numbered(cursor, numbers)), bool(touched))
 
     def _read(self, cursor: Cursor, first: int, last: int) -> list[tuple[int, str, dict[str, list[str]]]]:
@@ -56,7 +54,7 @@ class Snapshots:
 
 
 def _current(cursor: Cursor) -> int:
-    """In a transaction, the snapshot that it reads."""
+    """Return the current snapshot, or within a transaction the one that it reads."""
     number: int = cursor.value(f"FROM ducklake_current_snapshot('{CATALOG}')")
     return number
 
@@ -66,8 +64,8 @@ def _key(name: str) -> str:
 
 
 def _tables_numbered(cursor: Cursor, numbers: Set[int]) -> set[str]:
-    """DuckLake gives a table's schema only by number, so that is told by the tables which it holds. Of two schemas
-    that hold the same names both are taken, which costs a scan and hides nothing."""
+    """Resolve table ids to names. DuckLake gives a schema only by id, so it is identified by its tables' names.
+    If two schemas hold the same names both are returned, which costs a scan but misses no change."""
     if not numbers:
         return set()
     tables = cursor.rows(f"SELECT schema_id, table_name, table_id FROM ducklake_table_info('{CATALOG}')")

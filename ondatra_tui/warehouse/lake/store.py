@@ -1,4 +1,4 @@
-"""A lake has no lock. Anyone may commit at any moment, and of two commits that conflict the later one fails."""
+"""Stores tables in a DuckLake. There is no lock: anyone may commit, and the later of two conflicting commits fails."""
 
 import os
 import re
@@ -25,6 +25,8 @@ _ADVICE = {
 
 
 class LakeStore:
+    """A store in a DuckLake that other writers may share."""
+
     name = ""
     shared = True
     parallel = False
@@ -37,8 +39,8 @@ class LakeStore:
 
     def attach(self, cursor: Cursor, *, read_only: bool) -> None:
         os.environ.setdefault("PGCONNECT_TIMEOUT", "10")  # libpq would wait for minutes on a host that is gone
-        # Rows that are inlined cost the catalog a table for each version of each model. And without them, checks
-        # read the very files that will be committed.
+        # Inlined rows would add a catalog table for each version of each model. Without inlining, checks also
+        # read exactly the files that will be committed.
         options = ["READ_ONLY" if read_only else "DATA_INLINING_ROW_LIMIT 0"]
         try:
             if (password := self.address.password) is not None:
@@ -73,8 +75,8 @@ class LakeStore:
         return self._snapshots.writes(cursor, since)
 
     def state_table(self, key: str) -> str:
-        """One for each model. DuckLake finds conflicts table by table, so two commits conflict here exactly when
-        they are for the same model, whatever they did to the model's own table."""
+        """Name this model's own state table. DuckLake detects conflicts per table, so two commits conflict here
+        exactly when they are for the same model, whatever they did to its data."""
         return key
 
     def storable(self, cursor: Cursor, query: str) -> str:
@@ -89,12 +91,12 @@ class LakeStore:
             if _LOST_RACE.search(str(error)):
                 raise Conflict from None
             raise Unusable(f"cannot commit {model.name} to {self.address}: {_cause(error)}") from None
-        # From a connection that nobody can cancel. If this fails, the commit is later read like anyone else's.
+        # Use a connection that cannot be cancelled. If this fails, the commit is later treated as external.
         with cursor.connection.cursor() as connection, suppress(QueryFailed):
             self._snapshots.note_own(Cursor(connection))
 
     def rollback(self, cursor: Cursor) -> None:
-        """It fails if the connection to the catalog broke, and then that is what went wrong in the transaction."""
+        """Roll back. This fails if the catalog connection broke, which is then the transaction's real error."""
         try:
             cursor.rows("ROLLBACK")
         except Cancelled:
@@ -104,16 +106,16 @@ class LakeStore:
                 raise self._lost(error) from None
 
     def flush(self, cursor: Cursor) -> None:
-        """A commit is final. CHECKPOINT would compact the whole lake, which is its owner's to decide."""
+        """Do nothing: a commit is final, and CHECKPOINT would compact the whole lake, which is its owner's decision."""
 
     def _lost(self, error: QueryFailed) -> Unusable:
         return Unusable(f"lost the catalog of {self.address}: {_cause(error)}")
 
 
 def _cause(error: QueryFailed) -> str:
-    """On one line, and without DuckLake's own queries and its repeats of the address."""
+    """Format an error on one line, without DuckLake's internal queries and its repeats of the address."""
     text = without_passwords(" ".join(str(error).split()))
-    if advice := next((each for sign, each in _ADVICE.items() if sign in text), None):
+    if advice := next((hint for sign, hint in _ADVICE.items() if sign in text), None):
         return advice
     if '"ROLLBACK"' in text:
         return "the connection broke"

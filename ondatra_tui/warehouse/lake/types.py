@@ -1,4 +1,4 @@
-"""DuckDB's types as a lake keeps them. What Parquet would round without a word is cast, or refused."""
+"""Maps DuckDB's types to those that a lake can store. Values that Parquet would silently round are cast or refused."""
 
 from typing import Any
 
@@ -56,6 +56,6 @@ def _kept(name: str, type_: Any) -> str:
     if type_.id != "array" and kept == [str(child) for _, child in children]:
         return str(type_)
     if type_.id == "struct":
-        fields = (f"{identifier(field)} {each}" for (field, _), each in zip(children, kept, strict=True))
+        fields = (f"{identifier(field)} {child}" for (field, _), child in zip(children, kept, strict=True))
         return f"STRUCT({', '.join(fields)})"
     return f"MAP({', '.join(kept)})" if type_.id == "map" else f"{kept[0]}[]"
