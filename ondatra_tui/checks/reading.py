@@ -53,9 +53,19 @@ def steady(value: float) -> float:
 
 def to_plain(reading: Reading) -> dict[str, Any]:
     """Encode a measurement for JSON. The model state and the history both store this form, so it must stay stable."""
+    parts = {
+        "value": reading.value,
+        "base": reading.base,
+        "verdict": reading.verdict,
+        "note": reading.note,
+        "end": reading.end,
+        "since": reading.since,
+        "temporal": reading.temporal,
+        "sample": reading.sample,
+    }
     plain = {
         name: {"decimal": str(part)} if isinstance(part, Decimal) else part
-        for name, part in reading._asdict().items()
+        for name, part in parts.items()
         if part is not None and (part or name in {"value", "base", "since"})
     }
     return plain | {"end": reading.end.isoformat()} if reading.end else plain

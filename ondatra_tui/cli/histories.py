@@ -14,14 +14,22 @@ from ondatra_tui.results import Point
 from ondatra_tui.text import quantity
 
 _LISTED = 10
-_FLAGS = ("reconstructed", "rolled_back", "incident", "edit")
+
+
+def _flags(point: Point) -> dict[str, bool]:
+    return {
+        "reconstructed": point.reconstructed,
+        "rolled_back": point.rolled_back,
+        "incident": point.incident,
+        "edit": point.edit,
+    }
 
 
 def point_records(check: Check, replay: Replay, *, everything: bool) -> Iterator[dict[str, object]]:
     for point, value, breach in zip(replay.points, replay.values, replay.breaches, strict=True):
         if point.observation or everything:
             shown = None if isinstance(value, float) and not math.isfinite(value) else value
-            flags = {name: getattr(point, name) for name in (*_FLAGS, "observation")}
+            flags = {**_flags(point), "observation": point.observation}
             yield {
                 "at": point.at,
                 "value": shown,
@@ -45,7 +53,7 @@ def print_points(replay: Replay, points: Sequence[Point], limit: int | None = _L
         [
             f"  {paint('●', 'red') if point.order in fired else ' '} {spelled(point.at)}",
             paint(quantity(value_of(replay.rule, point.reading), unit_of(replay.rule))),
-            paint(", ".join(name.replace("_", " ") for name in _FLAGS if getattr(point, name)), dim=True),
+            paint(", ".join(name.replace("_", " ") for name, is_set in _flags(point).items() if is_set), dim=True),
             paint(clipped(point.reading.note, max(20, screen_width() - 52)), dim=True),
         ]
         for point in shown

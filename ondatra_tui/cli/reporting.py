@@ -78,7 +78,7 @@ def model_record(outcome: Outcome) -> dict[str, object]:
         "rolled_back": outcome.rolled_back,
         "live": outcome.live,
         "notes": [note.text for note in outcome.notes],
-        "note_details": [note._asdict() for note in outcome.notes],
+        "note_details": [{"kind": note.kind, "text": note.text, "rows": note.rows} for note in outcome.notes],
         "seconds": round(outcome.seconds, 4),
     }
 

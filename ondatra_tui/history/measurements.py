@@ -57,7 +57,12 @@ def record_measurements(db: Connection, outcome: Outcome, result_id: int, now: d
         series = last["id"] if last else series_id(db, outcome.key, key)
         seen = sight(version, readings[-1], committed=not outcome.rolled_back)
         if cause := _cause(last, version, readings[-1]):
-            flags = cause._asdict() | {"rolled_back": outcome.rolled_back, "result_id": result_id}
+            flags = {
+                "observation": cause.observation,
+                "edit": cause.edit,
+                "rolled_back": outcome.rolled_back,
+                "result_id": result_id,
+            }
             for reading in readings:
                 marked = cause.observation and _replace_window(db, series, reading)
                 row = measurement_row(series, _aged(reading, now), reading.end or now)

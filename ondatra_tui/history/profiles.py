@@ -33,7 +33,7 @@ def record_profiles(db: Connection, model: str, content: str, profiles: Sequence
             db.execute("UPDATE models SET profiled_content = ? WHERE model = ?", (content, model))
         row = {"model": model, "at": profile.at.isoformat(), "epoch": epoch, "period_seconds": profile.period}
         row |= {"rows": profile.rows, "content": content, "reconstructed": profile.reconstructed}
-        columns = json.dumps([column._asdict() for column in profile.columns], separators=(",", ":"))
+        columns = json.dumps([_encode_column(column) for column in profile.columns], separators=(",", ":"))
         insert(db, "profiles", row | {"rolled_back": profile.rolled_back, "columns": columns})
     beyond = f"SELECT id FROM profiles WHERE model = ? ORDER BY epoch DESC, id DESC LIMIT -1 OFFSET {KEPT}"
     db.execute(f"DELETE FROM profiles WHERE id IN ({beyond})", (model,))
@@ -52,10 +52,23 @@ def read_profiles(db: Connection, model: str, *, periods: bool, limit: int) -> l
 
 def _profile(row: sqlite3.Row) -> Profile:
     columns = tuple(
-        ColumnProfile(**c | {"categories": tuple(map(tuple, c["categories"])), "quantiles": tuple(c["quantiles"])})
+        ColumnProfile(
+            c["name"], c["type"], c["nulls"], tuple(map(tuple, c["categories"])), tuple(c["quantiles"]), c["mean"]
+        )
         for c in json.loads(row["columns"])
     )
     at = datetime.fromisoformat(row["at"])
     return Profile(
         at, row["rows"], columns, row["period_seconds"], bool(row["reconstructed"]), bool(row["rolled_back"])
     )
+
+
+def _encode_column(column: ColumnProfile) -> dict[str, object]:
+    return {
+        "name": column.name,
+        "type": column.type,
+        "nulls": column.nulls,
+        "categories": column.categories,
+        "quantiles": column.quantiles,
+        "mean": column.mean,
+    }

@@ -45,7 +45,10 @@ def _has_new_notes(db: Connection, outcome: Outcome) -> bool:
     if not outcome.notes:
         return False
     query = "SELECT notes FROM results JOIN models ON results.id = result_id WHERE models.model = ?"
-    return bool(db.execute(query, (outcome.key,)).fetchone()[0] != to_json([note._asdict() for note in outcome.notes]))
+    return bool(
+        db.execute(query, (outcome.key,)).fetchone()[0]
+        != to_json([{"kind": note.kind, "text": note.text, "rows": note.rows} for note in outcome.notes])
+    )
 
 
 def outcome_digest(outcome: Outcome) -> str:
@@ -67,13 +70,20 @@ def outcome_digest(outcome: Outcome) -> str:
 def _record_result(db: Connection, run_id: int, outcome: Outcome, at: datetime) -> int:
     version = outcome.version
     row = {"run_id": run_id, "model": outcome.key, "name": outcome.model, "content": version and version.content}
-    row |= {name: getattr(outcome, name) for name in ("path", "status", "warned", "written", "rolled_back", "rows")}
+    row |= {
+        "path": outcome.path,
+        "status": outcome.status,
+        "warned": outcome.warned,
+        "written": outcome.written,
+        "rolled_back": outcome.rolled_back,
+        "rows": outcome.rows,
+    }
     row |= {"message": outcome.message and masked(outcome.message), "line": outcome.line}
     nested = {
-        "notes": [note._asdict() for note in outcome.notes],
+        "notes": [{"kind": note.kind, "text": note.text, "rows": note.rows} for note in outcome.notes],
         "remedies": outcome.remedies,
         "newest": version and version.newest,
-        "changes": outcome.changes and outcome.changes._asdict(),
+        "changes": outcome.changes and _encode_changes(outcome.changes),
     }
     row |= {name: to_json(value) for name, value in nested.items() if value}
     result_id = insert(db, "results", row | {"seconds": round(outcome.seconds, 4)})
@@ -160,11 +170,29 @@ def _check_result(row: sqlite3.Row, model: str, samples: dict[tuple[str, str], s
     return CheckResult(check, verdict, value, row["message"], tuple(json.loads(sample)) if sample else (), readings)
 
 
+def _encode_changes(changes: Changes) -> dict[str, object]:
+    return {
+        "rows_before": changes.rows_before,
+        "rows_after": changes.rows_after,
+        "added": changes.added,
+        "removed": changes.removed,
+        "columns": changes.columns,
+        "same": changes.same,
+    }
+
+
 def _changes(encoded: str | None) -> Changes | None:
     if not encoded:
         return None
     fields = json.loads(encoded)
-    return Changes(**{**fields, "columns": tuple(map(tuple, fields["columns"]))})
+    return Changes(
+        fields["rows_before"],
+        fields["rows_after"],
+        fields["added"],
+        fields["removed"],
+        tuple(map(tuple, fields["columns"])),
+        fields["same"],
+    )
 
 
 def run_log(db: Connection, model: str, limit: int) -> list[RunEntry]:

@@ -106,9 +106,32 @@ def encode(state: State) -> str:
     baselines = {
         key: levels if isinstance(levels, int) else list(levels.items()) for key, levels in state.baselines.items()
     }
-    plain = {**vars(state), "version": vars(state.version), "kept": kept, "baselines": baselines}
-    del plain["loads"]
-    return json.dumps(plain | state.loads._asdict(), separators=(",", ":"))
+    plain = {
+        "kind": state.kind,
+        "logic": state.logic,
+        "inputs": state.inputs,
+        "version": _encode_version(state.version),
+        "kept": kept,
+        "accepted": state.accepted,
+        "baselines": baselines,
+        "loaded_up_to": state.loads.loaded_up_to,
+        "late_columns": state.loads.late_columns,
+        "lacking": state.loads.lacking,
+        "retired": state.loads.retired,
+        "csv_reads": state.loads.csv_reads,
+    }
+    return json.dumps(plain, separators=(",", ":"))
+
+
+def _encode_version(version: Version) -> dict[str, object]:
+    return {
+        "content": version.content,
+        "rows": version.rows,
+        "columns": version.columns,
+        "arrival": version.arrival,
+        "lineage": version.lineage,
+        "newest": version.newest,
+    }
 
 
 def decode(encoded: str) -> State:
@@ -118,7 +141,14 @@ def decode(encoded: str) -> State:
         Kind(data["kind"]),
         data["logic"],
         {name: Input(*fields) for name, fields in data["inputs"].items()},
-        Version(**{**version, "columns": tuple(map(tuple, version["columns"]))}),
+        Version(
+            version["content"],
+            version["rows"],
+            tuple(map(tuple, version["columns"])),
+            version["arrival"],
+            version["lineage"],
+            version["newest"],
+        ),
         {
             key: Kept(tuple(map(from_plain, stored)), stamp, tuple(span))
             for key, (stored, stamp, span) in data["kept"].items()
