@@ -7,17 +7,17 @@ class UserError(Exception):
     exit_code = 1
 
 
-class Refused(UserError):
+class RefusedError(UserError):
     """Raised when a valid request is declined."""
 
 
-class Unusable(UserError):
+class UnavailableError(UserError):
     """Raised for wrong usage, or when a project, database or history cannot be opened."""
 
     exit_code = 2
 
 
-class Invalid(UserError):
+class InputError(UserError):
     """Raised when a file, query or check cannot be parsed or measured. `line` counts from 1."""
 
     def __init__(self, message: str, line: int | None = None) -> None:

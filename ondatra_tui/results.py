@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Check, Level, Value
-from ondatra_tui.checks.reading import Reading, Row, Verdict
+from ondatra_tui.checks.measurement import Measurement, Row, Verdict
 
 
 class Status(StrEnum):
@@ -54,23 +54,23 @@ class CheckResult:
     value: Value | None = None
     message: str | None = None
     sample: tuple[Row, ...] = ()
-    readings: tuple[Reading, ...] = ()  # one for each window evaluated, oldest first
+    measurements: tuple[Measurement, ...] = ()  # one for each window evaluated, oldest first
 
 
 @dataclass(frozen=True)
-class Version:
+class TableVersion:
     """The table version that a model's checks measured: either committed or a rolled-back attempt."""
 
-    content: str  # a fingerprint of its columns and rows
+    fingerprint: str  # a fingerprint of its columns and rows
     rows: int
     columns: tuple[tuple[str, str], ...]
-    arrival: str  # changes when data arrives anywhere upstream, but not with an edit
-    lineage: str  # changes with an edit anywhere upstream, but not when data arrives
+    source_hash: str  # changes when data arrives anywhere upstream, but not with an edit
+    upstream_hash: str  # changes with an edit anywhere upstream, but not when data arrives
     newest: Mapping[str, int] = field(default_factory=dict)
     """Each time column's newest value in wall-clock microseconds, by lower-case name."""
 
 
-class Changes(NamedTuple):
+class WriteSummary(NamedTuple):
     """A summary of what a write changed, or would have changed."""
 
     rows_before: int | None
@@ -82,11 +82,11 @@ class Changes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ModelResult:
     """The result of running one model."""
 
-    key: str
-    model: str
+    model_key: str
+    model_name: str
     path: str
     status: Status
     written: bool = False
@@ -95,10 +95,10 @@ class Outcome:
     line: int | None = None
     notes: tuple[Note, ...] = ()
     checks: tuple[CheckResult, ...] = ()
-    version: Version | None = None
+    version: TableVersion | None = None
     rolled_back: bool = False
     incident: bool = False  # whether it committed only because an audit was accepted in this run
-    changes: Changes | None = None
+    changes: WriteSummary | None = None
     remedies: tuple[Remedy, ...] = ()
     profiles: tuple["Profile", ...] = ()
     """Profiles of a rolled-back attempt. A committed table is profiled later, so that its verdict need not wait."""
@@ -121,12 +121,12 @@ class Outcome:
         return any(result.check.level is Level.WARNING and result.verdict in bad for result in self.checks)
 
 
-class Point(NamedTuple):
+class HistoryPoint(NamedTuple):
     """A measurement in a check's history."""
 
     at: datetime
-    reading: Reading
-    observation: bool = True  # whether it measured new data; other points are charted but not used as evidence
+    measurement: Measurement
+    is_observation: bool = True  # whether it measured new data; other points are charted but not used as evidence
     edit: bool = False  # whether an edit changed the table's rows here
     reconstructed: bool = False
     rolled_back: bool = False
@@ -169,22 +169,22 @@ class RunEntry(NamedTuple):
     rows: int | None
     message: str | None
     seconds: float
-    changes: Changes | None
+    changes: WriteSummary | None
     notes: tuple[Note, ...] = ()
 
 
-class Table(NamedTuple):
+class RowSet(NamedTuple):
     """A set of rows for display."""
 
     columns: tuple[str, ...]
     rows: tuple[tuple[object, ...], ...]
 
 
-class Reconstruction(NamedTuple):
+class CheckBacktest(NamedTuple):
     """One check's backtest: a measurement for each period, oldest first, or the reason why there is none."""
 
     check: Check
-    readings: tuple[Reading, ...] = ()
+    measurements: tuple[Measurement, ...] = ()
     column: str = ""
     step: int = 0  # in seconds
     periods: tuple[int, ...] = ()  # for each measurement, how many steps it lies before the newest value
@@ -192,12 +192,12 @@ class Reconstruction(NamedTuple):
     why_not: str | None = None
 
 
-class Backtest(NamedTuple):
+class BacktestResult(NamedTuple):
     """The result of backtesting one model's checks."""
 
     key: str
-    version: Version
-    checks: tuple[Reconstruction, ...]
+    version: TableVersion
+    checks: tuple[CheckBacktest, ...]
     profiles: tuple[Profile, ...]
 
 

@@ -11,30 +11,6 @@ SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 # Control characters, and those that reorder or break a line.
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 
-# Each regex keeps its first group and hides the rest. None may backtrack far, because cells and errors can be long.
-_URL_USER = r"""(://)[^/\s:?#,;'"<>]*(?::(?:[^/\s'"]*|(?!\d+[/?#,;])[^\s'"@]{0,256}))?(?=@)"""
-_URL_PARAMETER = (
-    r"(?i)([?&#](?:[\w-]*(?:signature|token|secret|password|credential|auth)"
-    r"""|(?:[\w-]*(?:[_-]|api|access|account|secret|private))?(?:key(?:_?id)?|sig))=)[^&\s'"]+"""
-)
-_SECRET_NAME = (
-    r"(?:password|passwd|pwd|passphrase|sharedaccesssignature|(?:[_-]|access|api|auth|client|refresh|session)"
-    r"(?:token|secret)|(?:access|account|api|private|secret)[_-]?key)"
-)
-# The closing mark is optional, since the text may have been cut.
-_QUOTED = r"""'(?:\\.|''|[^'\\])++'?|"(?:\\.|""|[^"\\])++"?|\{(?:\}\}|[^}])++\}?"""
-_BARE = r"""[^\s'"&;][^\n'";]{0,256}+(?=;)|[^\s'"&;]+"""
-_SETTINGS = {
-    spaces: (
-        # Between semicolons, as in ODBC and ADO.NET, a value may hold spaces.
-        rf"""(?i)(; ?[\w-]{{0,40}}{_SECRET_NAME}{spaces}={spaces})[^\s'";={{][^\n'";]*""",
-        rf"(?i)({_SECRET_NAME}{spaces}={spaces})(?!=)(?:{_QUOTED}|{_BARE})",
-    )
-    for spaces in ("", r"\s*")
-}
-_JSON_MEMBER = rf'(?i)({_SECRET_NAME}"\s*:\s*")(?:\\.|[^"\\])++'
-_CONNECTION = r"(?i)\b(?:host|dbname|server)\s*="
-
 
 class Unit(StrEnum):
     """The unit of a check's value."""
@@ -56,18 +32,7 @@ def one_line(text: str, width: int = 200) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
-def masked(text: str) -> str:
-    """Redact the credentials in URLs, connection strings and JSON."""
-    if "=" not in text and "://" not in text and '":' not in text:
-        return text
-    # With spaces around its sign, `password = x` is a comparison, unless it stands in a connection string.
-    settings = _SETTINGS[r"\s*" if re.search(_CONNECTION, text) else ""]
-    for secret in (_URL_USER, _URL_PARAMETER, *settings, _JSON_MEMBER):
-        text = re.sub(secret, r"\1***", text)
-    return text
-
-
-def quantity(value: float | Decimal | str | None, unit: Unit = Unit.NUMBER) -> str:
+def format_value(value: float | Decimal | str | None, unit: Unit = Unit.NUMBER) -> str:
     """Format a measured value briefly: 1,204 or 0.173 or 12.5% or 3.2h."""
     if value is None:
         return "–"
@@ -88,7 +53,7 @@ def _digits(value: float | Decimal) -> str:
     return f"{number:,.0f}"
 
 
-def counted(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
     """Format a count with its noun: 1 row, 1,200 rows."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

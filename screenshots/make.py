@@ -15,8 +15,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ondatra_tui.workspace.demo import build_demo, next_day
-from ondatra_tui.workspace.events import unheard
+from ondatra_tui.demo.build import build_demo, next_day
+from ondatra_tui.workspace.events import null_listener
 from tests.ui.driver import dashboard
 
 HERE = Path(__file__).parent
@@ -44,7 +44,7 @@ TOUR = [
 
 class Demo:
     def __init__(self, folder):
-        self.workspace = partial(build_demo, folder, unheard)
+        self.workspace = partial(build_demo, folder, null_listener)
 
 
 def on_the_grid(text):

@@ -6,7 +6,7 @@ from tests import lakes
 from tests.harness import Project
 
 ON_A_LAKE = os.environ.get("ONDATRA_TEST_STORE") == "lake"
-"""Then `p` keeps its tables in a DuckLake, and a lake that cannot be had is a failure instead of a skip."""
+"""Then `project` keeps its tables in a DuckLake, and a lake that cannot be had is a failure instead of a skip."""
 
 
 def pytest_runtest_setup(item):
@@ -23,7 +23,7 @@ def _own_environment(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def p(request, tmp_path):
+def project(request, tmp_path):
     root = tmp_path / "project"
     return lakes.LakeProject(root, request.getfixturevalue("lake")) if ON_A_LAKE else Project(root)
 

@@ -13,8 +13,8 @@ import duckdb
 from click.testing import CliRunner
 
 from ondatra_tui.cli import main
-from ondatra_tui.results import Outcome
-from ondatra_tui.workspace.watcher import Watcher
+from ondatra_tui.results import ModelResult
+from ondatra_tui.workspace.watch.watcher import Watcher
 from ondatra_tui.workspace.workspace import Workspace
 
 
@@ -139,7 +139,7 @@ class Watching:
         """Waits for an outcome of this model with these attributes."""
 
         def matches(event):
-            found = isinstance(event, Outcome) and event.model == model
+            found = isinstance(event, ModelResult) and event.model_name == model
             return found and all(getattr(event, name) == value for name, value in wanted.items())
 
         return self.event(matches, timeout)

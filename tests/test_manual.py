@@ -97,43 +97,43 @@ def test_the_tour_goes_as_it_is_told(monkeypatch):
         assert len(history.execute(query).fetchall()) == 60
 
 
-def test_the_readmes_model_loads_a_good_day_and_rolls_back_a_bad_one(p):
+def test_the_readmes_model_loads_a_good_day_and_rolls_back_a_bad_one(project):
     header = "order_id,customer_id,placed_at,status,amount\n"
-    p.write("models/raw/orders.sql", *blocks("README.md", "sql"))
-    p.write("data/orders/1.csv", f"{header}1,7,2024-01-01 09:00:00,paid,60\n")
-    assert p.run().checks("raw.orders") == ["pass", "pass", "pass"]
-    p.write("data/orders/2.csv", f"{header}2,7,2024-01-02 09:00:00,paid,6000\n")
-    assert p.run().checks("raw.orders") == ["pass", "fail", "fail"]
-    assert p.column("SELECT order_id FROM raw.orders") == [1]
+    project.write("models/raw/orders.sql", *blocks("README.md", "sql"))
+    project.write("data/orders/1.csv", f"{header}1,7,2024-01-01 09:00:00,paid,60\n")
+    assert project.run().checks("raw.orders") == ["pass", "pass", "pass"]
+    project.write("data/orders/2.csv", f"{header}2,7,2024-01-02 09:00:00,paid,6000\n")
+    assert project.run().checks("raw.orders") == ["pass", "fail", "fail"]
+    assert project.column("SELECT order_id FROM raw.orders") == [1]
 
 
-def test_the_examples_about_models_run(p):
+def test_the_examples_about_models_run(project):
     orders, config, events = blocks("docs/models.md", "sql")
-    p.write("models/raw/orders.sql", orders)
-    p.write("config/settings.sql", config)
-    p.write("models/events.sql", events)
-    p.model("net", "SELECT net(amount) AS net FROM raw.orders")
-    p.write("data/orders/1.csv", "id,amount\n1,50\n")
-    (p.root / "events").mkdir()
+    project.write("models/raw/orders.sql", orders)
+    project.write("config/settings.sql", config)
+    project.write("models/events.sql", events)
+    project.model("net", "SELECT net(amount) AS net FROM raw.orders")
+    project.write("data/orders/1.csv", "id,amount\n1,50\n")
+    (project.root / "events").mkdir()
     for day in (1, 2):
-        p.sql(f"COPY (SELECT TIMESTAMP '2024-01-0{day}' AS created_at) TO '{p.root}/events/{day}.parquet'")
-        report = p.run()
+        project.sql(f"COPY (SELECT TIMESTAMP '2024-01-0{day}' AS created_at) TO '{project.root}/events/{day}.parquet'")
+        report = project.run()
         assert (report.code, report["main.events"]["rows"]) == (0, day)
     assert report.checks("raw.orders") == ["pass", "pass", "pass"]
-    assert p.column("FROM net") == [40]
+    assert project.column("FROM net") == [40]
 
 
-def test_the_example_about_checks_runs(p):
-    p.model("raw.orders", "SELECT 1 AS id, 50 AS total, DATE '2024-01-01' AS ordered_at")
-    p.write("models/checked.sql", *blocks("docs/checks.md", "sql"))
-    assert p.run().checks("main.checked") == ["pass", "skipped", "pass"]
+def test_the_example_about_checks_runs(project):
+    project.model("raw.orders", "SELECT 1 AS id, 50 AS total, DATE '2024-01-01' AS ordered_at")
+    project.write("models/checked.sql", *blocks("docs/checks.md", "sql"))
+    assert project.run().checks("main.checked") == ["pass", "skipped", "pass"]
 
 
-def test_the_commands_about_tuning_end_in_an_audit(p):
+def test_the_commands_about_tuning_end_in_an_audit(project):
     days = "SELECT DATE '2013-01-01' + day::INT AS day FROM range(60) t(day), range(110) u(n) WHERE n < 100 + day % 9"
-    file = p.model("raw.flights", days)
+    file = project.model("raw.flights", days)
     [commands] = blocks("docs/tuning.md", "sh")
     for command in commands.splitlines():
-        done = p.call(*shlex.split(command, comments=True)[1:])
+        done = project.call(*shlex.split(command, comments=True)[1:])
         assert done.exit_code == 0, done.output
     assert "-- @audit: row_count" in file.read_text()

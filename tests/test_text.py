@@ -3,7 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from ondatra_tui.text import Unit, did_you_mean, masked, one_line, printable, quantity
+from ondatra_tui.redaction import redact
+from ondatra_tui.text import Unit, did_you_mean, format_value, one_line, printable
 
 
 @pytest.mark.parametrize(
@@ -31,7 +32,7 @@ from ondatra_tui.text import Unit, did_you_mean, masked, one_line, printable, qu
     ],
 )
 def test_credentials_are_masked(text, shown):
-    assert masked(text) == masked(shown) == shown
+    assert redact(text) == redact(shown) == shown
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_credentials_are_masked(text, shown):
     ],
 )
 def test_ordinary_text_is_left_alone(text):
-    assert masked(text) == text
+    assert redact(text) == text
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_ordinary_text_is_left_alone(text):
 )
 def test_masking_is_linear(piece):
     start = time.process_time()
-    masked("=?://" + piece * (100_000 // len(piece)))
+    redact("=?://" + piece * (100_000 // len(piece)))
     assert time.process_time() - start < 3
 
 
@@ -96,7 +97,7 @@ def test_escape_codes_are_spelled_out():
     ],
 )
 def test_a_value_takes_a_few_characters(value, unit, shown):
-    assert quantity(value, unit) == shown
+    assert format_value(value, unit) == shown
 
 
 def test_only_a_near_name_is_suggested():

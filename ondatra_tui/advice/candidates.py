@@ -19,7 +19,7 @@ _PATTERN_WORDS = {"row_count", "row_count_change", "check", "allow", "over", "la
 class Candidate(NamedTuple):
     """A warning that might be worth suggesting."""
 
-    sort: str  # the kind of check; only a few of each are taken, so that suggestions vary
+    category: str  # the kind of check; only a few of each are taken, so that suggestions vary
     text: str
     why: str
     learned: bool = False  # whether its thresholds are placeholders, to be learned from history
@@ -38,8 +38,8 @@ def candidates(profile: Profile, time_column: str | None) -> list[Candidate]:
     columns.sort(key=lambda column: not _AMOUNT_NAME.search(column.name))
     daily = f" OVER LAST 1d OF {_name(time_column)}" if time_column else ""
     ideas = [*(_daily(columns, daily) if daily else ()), *_timeless(columns, profile.rows, time_column)]
-    sorts = dict.fromkeys(idea.sort for idea in ideas)
-    return [best for sort in sorts for best in [idea for idea in ideas if idea.sort == sort][:_OF_EACH_SORT]]
+    sorts = dict.fromkeys(idea.category for idea in ideas)
+    return [best for sort in sorts for best in [idea for idea in ideas if idea.category == sort][:_OF_EACH_SORT]]
 
 
 def _is_measure(column: ColumnProfile) -> bool:

@@ -4,8 +4,10 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ondatra_tui.results import ColumnProfile, Profile
-from ondatra_tui.text import one_line, quantity
+from ondatra_tui.checks.clock import MICROS, wall_micros
+from ondatra_tui.project.model import Model
+from ondatra_tui.results import ColumnProfile, ModelResult, Profile
+from ondatra_tui.text import format_value, one_line
 
 
 class Drift(NamedTuple):
@@ -41,7 +43,10 @@ def _drift(before: ColumnProfile, after: ColumnProfile) -> Drift:
         gap = max(abs(_below(before.quantiles, value) - _below(after.quantiles, value)) for value in values)
         if gap > distance:
             middle = len(after.quantiles) // 2
-            distance, note = gap, f"median {quantity(before.quantiles[middle])} → {quantity(after.quantiles[middle])}"
+            distance, note = (
+                gap,
+                f"median {format_value(before.quantiles[middle])} → {format_value(after.quantiles[middle])}",
+            )
     return Drift(before, after, distance, note if distance >= 0.005 else "steady")
 
 
@@ -52,3 +57,23 @@ def _below(quantiles: Sequence[float], value: float) -> float:
         return index / len(quantiles)
     low, high = quantiles[index - 1 : index + 1]
     return (index - 1 + (value - low) / (high - low)) / (len(quantiles) - 1)
+
+
+def up_to_date(periods: Sequence[Profile], outcome: ModelResult | None) -> bool:
+    """Return whether the period profiles are current. They show a change far sooner than whole-table profiles,
+    but only a windowed check keeps adding them: those from a backtest fall behind as data arrives."""
+    if len(periods) < 2 or outcome is None or outcome.version is None:
+        return len(periods) > 1
+    end, length = wall_micros(periods[-1].at), periods[-1].period * MICROS
+    return any(abs(newest - end) < length // 2 for newest in outcome.version.newest.values())
+
+
+def drifted(model: Model | None, before: Profile, after: Profile) -> list[Drift]:
+    """Rank columns by drift, largest first. Keys come last, since new rows always have new keys."""
+    metrics = [check.rule.metric for check in model.checks if check.rule] if model else []
+    unique = [metric.columns for metric in metrics if metric.pattern in {"unique", "primary_key"}]
+    keys = {names[0].lower() for names in [*unique, model.keys if model else ()] if len(names) == 1}
+    drifts = ranked_drift(before, after)
+    return [drift for drift in drifts if drift.after.name.lower() not in keys] + [
+        drift._replace(distance=0.0, note="a key") for drift in drifts if drift.after.name.lower() in keys
+    ]

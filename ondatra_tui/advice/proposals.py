@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ondatra_tui.advice.candidates import Candidate
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.thresholds import suggest_limits, value_range
-from ondatra_tui.checks.grammar import parse_rule, with_limits
-from ondatra_tui.results import Point
+from ondatra_tui.checks.syntax.grammar import parse_rule, with_limits
+from ondatra_tui.results import HistoryPoint
 
 _MOST = 8
 _ONE_IS_ENOUGH = {"sign", "filled", "gaps"}
@@ -25,7 +25,7 @@ class Proposal(NamedTuple):
     replay: Replay
 
 
-def proposal(candidate: Candidate, past: Sequence[Point]) -> Proposal | None:
+def proposal(candidate: Candidate, past: Sequence[HistoryPoint]) -> Proposal | None:
     """Fit the candidate's thresholds. Return None if it would be noisy or has too little history."""
 
     def with_text(text: str) -> Proposal:
@@ -55,13 +55,13 @@ def _widened(replay: Replay, limits: Sequence[Decimal]) -> Iterator[list[Decimal
             yield moved
 
 
-def varied(proposals: Sequence[tuple[Candidate, Proposal]]) -> list[Proposal]:
+def diversify(proposals: Sequence[tuple[Candidate, Proposal]]) -> list[Proposal]:
     """Order proposals as the best of each category, then the second best, dropping those that another covers."""
-    keyed = {idea.replay.rule.measure.columns for candidate, idea in proposals if candidate.sort == "key"}
+    keyed = {idea.replay.rule.metric.columns for candidate, idea in proposals if candidate.category == "key"}
     sorts: dict[str, list[Proposal]] = {}
     for candidate, offer in proposals:
-        if candidate.sort != "filled" or offer.replay.rule.measure.columns not in keyed:
-            sorts.setdefault(candidate.sort, []).append(offer)
+        if candidate.category != "filled" or offer.replay.rule.metric.columns not in keyed:
+            sorts.setdefault(candidate.category, []).append(offer)
     if "volume" in sorts:
         sorts.pop("empty", None)
     seconds = [group[1] for sort, group in sorts.items() if len(group) > 1 and sort not in _ONE_IS_ENOUGH]

@@ -4,12 +4,11 @@ import math
 from decimal import Decimal
 from typing import NamedTuple
 
-from ondatra_tui.advice.fence import MIN_OBSERVATIONS, fence
+from ondatra_tui.advice.bounds import MIN_OBSERVATIONS, suggest_bounds
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.check import Rule
-from ondatra_tui.checks.judge import unit_of
-from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.text import SECONDS, Unit, counted
+from ondatra_tui.checks.patterns import PATTERNS, unit_of
+from ondatra_tui.text import SECONDS, Unit, pluralize
 
 
 class Suggestion(NamedTuple):
@@ -20,16 +19,16 @@ class Suggestion(NamedTuple):
 
 
 def why_not_tunable(rule: Rule) -> str | None:
-    if PATTERNS[rule.measure.pattern].least is not None:
-        return f"{rule.measure.pattern} has no threshold"
-    if any(isinstance(bound.limit, str) for bound in rule.bounds):
+    if PATTERNS[rule.metric.pattern].fixed_minimum is not None:
+        return f"{rule.metric.pattern} has no threshold"
+    if any(isinstance(bound.limit, str) for bound in rule.thresholds):
         return "its limit is a date or a text, and only numbers can be tuned"
     return None
 
 
 def value_range(rule: Rule) -> tuple[float | None, float | None]:
     """Return the lowest and highest value that the metric can take, where it has such limits."""
-    pattern = PATTERNS[rule.measure.pattern]
+    pattern = PATTERNS[rule.metric.pattern]
     return pattern.floor, 100 if rule.percent and pattern.counts_rows else pattern.ceiling
 
 
@@ -37,26 +36,26 @@ def suggest_limits(replay: Replay) -> Suggestion:
     rule = replay.rule
     if why_not := why_not_tunable(rule):
         return Suggestion(None, why_not)
-    if any(bound.op in {"=", "<>"} for bound in rule.bounds):
+    if any(bound.op in {"=", "<>"} for bound in rule.thresholds):
         return Suggestion(None, "it asks for an exact value, which has no range to learn")
     values = [
         float(value)
         for point, value in zip(replay.points, replay.values, strict=True)
-        if point.observation and not point.incident and not point.rolled_back
+        if point.is_observation and not point.incident and not point.rolled_back
         if value is not None and not isinstance(value, str) and math.isfinite(value)
     ]
     if len(values) < MIN_OBSERVATIONS:
-        have = counted(len(values), "observation")
+        have = pluralize(len(values), "observation")
         return Suggestion(
             None, f"{have} to learn from, and a suggestion takes {MIN_OBSERVATIONS}; a backtest gives more"
         )
-    if PATTERNS[rule.measure.pattern].takes_allow and not any(values):
+    if PATTERNS[rule.metric.pattern].takes_allow and not any(values):
         return Suggestion((Decimal(0),))
     unit, (floor, ceiling) = unit_of(rule), value_range(rule)
-    low, high = fence(values, floor=floor, ceiling=ceiling, whole=unit is Unit.ROWS)
+    low, high = suggest_bounds(values, floor=floor, ceiling=ceiling, whole=unit is Unit.ROWS)
     high = _round_duration(high) if unit is Unit.SECONDS else high
     # `< 0` could never pass.
-    limits = (low if op[0] == ">" else high or Decimal(op == "<" and floor == 0) for op, _, _ in rule.bounds)
+    limits = (low if op[0] == ">" else high or Decimal(op == "<" and floor == 0) for op, _, _ in rule.thresholds)
     return Suggestion(tuple(limits))
 
 
@@ -68,7 +67,7 @@ def _round_duration(seconds: Decimal) -> Decimal:
 def step_size(replay: Replay) -> Decimal:
     """Return the round amount by which one key press moves a threshold: about a tenth of the usual range."""
     values = sorted(float(v) for v in replay.values if v is not None and not isinstance(v, str) and math.isfinite(v))
-    limits = [abs(float(bound.limit)) for bound in replay.rule.bounds if not isinstance(bound.limit, str)]
+    limits = [abs(float(bound.limit)) for bound in replay.rule.thresholds if not isinstance(bound.limit, str)]
     spread = values[-1 - len(values) // 20] - values[len(values) // 20] if values else 0
     rough = spread / 10 or max([*limits, *map(abs, values[-1:]), 0]) / 20 or 0.1
     unit = unit_of(replay.rule)

@@ -29,7 +29,7 @@ class Window(NamedTuple):
     versus: int
 
 
-class Bound(NamedTuple):
+class Threshold(NamedTuple):
     """A threshold: a value passes if `value op limit`. `span` locates the limit in the text; empty if implied."""
 
     op: str
@@ -38,7 +38,7 @@ class Bound(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Measure:
+class Metric:
     """The metric that a check measures. Checks with equal keys share one measurement and one history."""
 
     pattern: str
@@ -71,8 +71,8 @@ class Measure:
 class Rule:
     """A parsed check: a metric and its thresholds."""
 
-    measure: Measure
-    bounds: tuple[Bound, ...]
+    metric: Metric
+    thresholds: tuple[Threshold, ...]
     percent: bool = False  # whether ALLOW is a percentage
     qualified: bool = False
     expressions: tuple[str, ...] = ()  # the SQL fragments that could name a table, a file or a macro
@@ -90,21 +90,21 @@ class Check:
     problem: str | None = None
 
     @property
-    def gates(self) -> bool:
+    def blocking(self) -> bool:
         """Whether a failure stops the write."""
         return self.level is not Level.WARNING
 
     @property
     def key(self) -> str | None:
-        return self.rule.measure.key if self.rule else None
+        return self.rule.metric.key if self.rule else None
 
 
 def with_distinct_keys(checks: list[Check]) -> list[Check]:
     """The checks, with keys of their own for those that would share one although they name Δ and δ."""
-    spellings = {(check.key, check.rule.measure.non_ascii) for check in checks if check.rule}
+    spellings = {(check.key, check.rule.metric.non_ascii) for check in checks if check.rule}
     per_key = Counter(key for key, _ in spellings)
     return [
-        replace(check, rule=replace(check.rule, measure=replace(check.rule.measure, exact_case=True)))
+        replace(check, rule=replace(check.rule, metric=replace(check.rule.metric, exact_case=True)))
         if check.rule and per_key[check.key] > 1
         else check
         for check in checks

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
-from ondatra_tui.errors import Invalid
+from ondatra_tui.errors import InputError
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import NULL_TYPE, ZONED, is_time
 
@@ -26,7 +26,7 @@ class Clock(NamedTuple):
         return cls(now.astimezone(zone) if now.tzinfo else now.replace(tzinfo=zone), zone)
 
     @property
-    def horizon(self) -> int:
+    def future_cutoff(self) -> int:
         """The future cutoff, a day ahead of the clock. Later values are treated as typos or placeholders."""
         return wall_micros(self.now.astimezone(self.zone)) + DAY * MICROS
 
@@ -39,7 +39,7 @@ class Clock(NamedTuple):
         if type_ in {"VARCHAR", NULL_TYPE}:
             value, type_ = f"{value}::TIMESTAMPTZ", ZONED
         elif not is_time(type_):
-            raise Invalid(f"{column} is {type_}, not a date or a timestamp")
+            raise InputError(f"{column} is {type_}, not a date or a timestamp")
         value = f"{aggregate}({value})"
         # The cast through a time zone is slow, and changes nothing in UTC.
         return f"epoch_us({value})" if type_ == ZONED and self.zone is UTC else f"epoch_us({value}::TIMESTAMP)"
@@ -50,6 +50,6 @@ def wall_micros(moment: datetime) -> int:
     return (moment.replace(tzinfo=None) - _EPOCH) // _MICRO
 
 
-def spelled(moment: datetime) -> str:
+def format_time(moment: datetime) -> str:
     """Format a date, with its time unless that is midnight."""
     return moment.replace(tzinfo=None).isoformat(" ", "seconds").removesuffix(" 00:00:00")

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ondatra_tui.checks import dataset_recipes as dataset
-from ondatra_tui.checks import row_recipes as row
-from ondatra_tui.checks import statistic_recipes as stats
-from ondatra_tui.checks.recipe import Recipe, Subject
+from ondatra_tui.checks.analyzers import row
+from ondatra_tui.checks.analyzers import statistic as stats
+from ondatra_tui.checks.analyzers import table as dataset
+from ondatra_tui.checks.analyzers.base import Analyzer, AnalyzerInput
+from ondatra_tui.checks.check import Rule
 from ondatra_tui.text import Unit
 
 
@@ -30,13 +31,13 @@ class Pattern(NamedTuple):
     name: str
     family: Family
     syntax: str  # its forms, separated by bars, the usual one first; {names} are placeholders
-    value: str
-    recipe: Callable[[Subject], Recipe] | None
+    description: str
+    analyzer: Callable[[AnalyzerInput], Analyzer] | None
     """Builds its analyzer. None for `distribution` and golden files, which are not aggregates."""
     unit: Unit = Unit.ROWS
     floor: float | None = 0
     ceiling: float | None = None
-    least: int | None = None  # a fixed minimum, for a pattern that takes no threshold
+    fixed_minimum: int | None = None  # a fixed minimum, for a pattern that takes no threshold
     absolute: bool = False  # whether the value is an unsigned distance, which a user could mistake for a signed one
 
     @property
@@ -57,13 +58,13 @@ class Pattern(NamedTuple):
 
 
 def _statistic(
-    name: str, syntax: str, value: str, recipe: Callable[[Subject], Recipe], floor: float | None = None
+    name: str, syntax: str, value: str, analyzer: Callable[[AnalyzerInput], Analyzer], floor: float | None = None
 ) -> Pattern:
-    return Pattern(name, Family.STATISTIC, syntax, value, recipe, Unit.NUMBER, floor)
+    return Pattern(name, Family.STATISTIC, syntax, value, analyzer, Unit.NUMBER, floor)
 
 
-def _row(name: str, syntax: str, value: str, recipe: Callable[[Subject], Recipe]) -> Pattern:
-    return Pattern(name, Family.ROW, syntax, value, recipe)
+def _row(name: str, syntax: str, value: str, analyzer: Callable[[AnalyzerInput], Analyzer]) -> Pattern:
+    return Pattern(name, Family.ROW, syntax, value, analyzer)
 
 
 # fmt: off
@@ -76,42 +77,42 @@ _TABLE = (
     Pattern("freshness", Family.FRESHNESS, "freshness({col}, {age})", "age of the newest value",
             dataset.freshness, Unit.SECONDS),
     _statistic("mean", "mean({col}) {bound} | avg({col}) {bound}", "the mean", stats.mean),
-    _statistic("min", "min({col}) {edge}", "the lowest number, date or text", stats.edge("min")),
-    _statistic("max", "max({col}) {edge}", "the highest number, date or text", stats.edge("max")),
+    _statistic("min", "min({col}) {edge}", "the lowest number, date or text", stats.min_or_max("min")),
+    _statistic("max", "max({col}) {edge}", "the highest number, date or text", stats.min_or_max("max")),
     _statistic("sum", "sum({col}) {bound}", "the total", stats.total),
     _statistic("percentile", "percentile({col}, {fraction}) {bound} | median({col}) {half} {bound}",
                "the exact, interpolated percentile", stats.percentile),
     _statistic("stddev", "stddev({col}) {bound}", "the sample standard deviation", stats.stddev, 0),
     Pattern("zscore", Family.STATISTIC, "zscore({col}) {bound}", "largest distance from the mean, in stddevs",
             stats.zscore, Unit.NUMBER, absolute=True),
-    _statistic("metric", "metric({inner}) {bound}", "any aggregate expression", stats.metric),
+    _statistic("metric", "metric({inner}) {bound}", "any aggregate expression", stats.custom_metric),
     Pattern("reconcile_count", Family.COMPARISON, "reconcile_count({table})", "difference in rows",
             dataset.reconcile_count),
     Pattern("reconcile_sum", Family.COMPARISON, "reconcile_sum({col}, {table_column})", "difference between the sums",
             dataset.reconcile_sum, Unit.NUMBER),
     Pattern("golden", Family.COMPARISON, "golden({file})", "missing plus extra rows", None),
     Pattern("column_exists", Family.SCHEMA, "column_exists({col})", "1 or 0",
-            dataset.column_exists, Unit.NUMBER, least=1),
+            dataset.column_exists, Unit.NUMBER, fixed_minimum=1),
     Pattern("column_type", Family.SCHEMA, "column_type({col}, {type})", "1 or 0",
-            dataset.column_type, Unit.NUMBER, least=1),
+            dataset.column_type, Unit.NUMBER, fixed_minimum=1),
 
     _row("not_null", "{col} NOT NULL | {col} IS NOT NULL", "NULLs", row.not_null),
     _row("not_empty", "{col} NOT EMPTY", "NULLs and blanks", row.not_empty),
     _row("compare", "{col} {op} {expr}", "rows where it is false", row.compared),
     _row("between", "{col} BETWEEN {expr} AND {expr}", "rows outside, both ends being inside", row.between),
-    _row("in", "{col} IN ({list})", "rows with another value", row.listed("IN")),
-    _row("not_in", "{col} NOT IN ({list})", "rows with such a value", row.listed("NOT IN")),
-    _row("like", "{col} LIKE {text}", "rows that differ", row.holds("{text} LIKE {0}")),
-    _row("not_like", "{col} NOT LIKE {text}", "rows that match", row.holds("{text} NOT LIKE {0}")),
+    _row("in", "{col} IN ({list})", "rows with another value", row.in_list("IN")),
+    _row("not_in", "{col} NOT IN ({list})", "rows with such a value", row.in_list("NOT IN")),
+    _row("like", "{col} LIKE {text}", "rows that differ", row.predicate("{text} LIKE {0}")),
+    _row("not_like", "{col} NOT LIKE {text}", "rows that match", row.predicate("{text} NOT LIKE {0}")),
     _row("matches", "{col} MATCHES {text}", "rows where the regex is not found",
-         row.holds("regexp_matches({text}, {0})")),
-    _row("email", "{col} EMAIL", "rows unlike name@host.tld", row.spelled_like(row.EMAIL)),
-    _row("uuid", "{col} UUID", "rows that are no UUID", row.spelled_like(row.UUID)),
-    _row("length", "{col} LENGTH {op} {number}", "rows of another length", row.holds("length({text}) {0} {1}")),
+         row.predicate("regexp_matches({text}, {0})")),
+    _row("email", "{col} EMAIL", "rows unlike name@host.tld", row.matches_regex(row.EMAIL)),
+    _row("uuid", "{col} UUID", "rows that are no UUID", row.matches_regex(row.UUID)),
+    _row("length", "{col} LENGTH {op} {number}", "rows of another length", row.predicate("length({text}) {0} {1}")),
     _row("length_between", "{col} LENGTH BETWEEN {number} AND {number}", "rows of another length",
-         row.holds("length({text}) BETWEEN {0} AND {1}")),
+         row.predicate("length({text}) BETWEEN {0} AND {1}")),
     _row("references", "{col} REFERENCES {table}({key})", "rows whose value the other table lacks", row.referencing),
-    _row("check", "CHECK ({inner}) | {col} CHECK ({inner})", "rows where it is false", row.holds("{0}")),
+    _row("check", "CHECK ({inner}) | {col} CHECK ({inner})", "rows where it is false", row.predicate("{0}")),
     Pattern("unique", Family.KEY, "{cols} UNIQUE", "rows beyond the first of each value", row.unique),
     Pattern("primary_key", Family.KEY, "{cols} PRIMARY KEY", "repeats and NULLs", row.primary_key),
     Pattern("sequential", Family.KEY, "{col} SEQUENTIAL({step}) | {col} SEQUENTIAL {one}", "gaps", row.sequential),
@@ -123,9 +124,13 @@ _TABLE = (
     Pattern("duplicate_percent", Family.COLUMN, "{col} DUPLICATE_PERCENT {percent}",
             "percent of rows that repeat a value", row.duplicate_percent, Unit.PERCENT, 0, 100),
     Pattern("distinct_count", Family.COLUMN, "{col} DISTINCT_COUNT {bound}", "distinct values", row.distinct_count),
-    Pattern("at_least_one", Family.COLUMN, "{col} AT_LEAST_ONE", "values; 1 passes", row.filled_count, least=1),
+    Pattern("at_least_one", Family.COLUMN, "{col} AT_LEAST_ONE", "values; 1 passes", row.filled_count, fixed_minimum=1),
     Pattern("not_constant", Family.COLUMN, "{col} NOT_CONSTANT", "distinct values; 2 pass",
-            row.distinct_count, least=2),
+            row.distinct_count, fixed_minimum=2),
 )
 # fmt: on
 PATTERNS = {pattern.name: pattern for pattern in _TABLE}
+
+
+def unit_of(rule: Rule) -> Unit:
+    return Unit.PERCENT if rule.percent else PATTERNS[rule.metric.pattern].unit

@@ -5,15 +5,18 @@ from typing import Any
 import click
 
 from ondatra_tui import __version__
-from ondatra_tui.cli import evidence_commands, project_commands, run_commands, tuning_commands
-from ondatra_tui.cli.common import place_options
-from ondatra_tui.cli.output import complain
+from ondatra_tui.cli.commands import history as history_commands
+from ondatra_tui.cli.commands import project as project_commands
+from ondatra_tui.cli.commands import run as run_commands
+from ondatra_tui.cli.commands import tuning as tuning_commands
+from ondatra_tui.cli.options import project_options
+from ondatra_tui.cli.output import echo_error
 from ondatra_tui.errors import OUT_OF_MEMORY, UserError, is_out_of_memory
 
 _INTERRUPTED = 130
 
 
-class Commands(click.Group):
+class CommandGroup(click.Group):
     """The command group, which reports user errors as plain messages."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -23,26 +26,26 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UserError as error:
-            complain(str(error))
+            echo_error(str(error))
             ctx.exit(error.exit_code)
         except BrokenPipeError:
             raise  # click ends quietly
         except OSError as error:
-            complain(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+            echo_error(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
             ctx.exit(2)
         except KeyboardInterrupt:
-            complain("interrupted; whatever was under way is rolled back")
+            echo_error("interrupted; whatever was under way is rolled back")
             ctx.exit(_INTERRUPTED)
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
-            complain(OUT_OF_MEMORY)
+            echo_error(OUT_OF_MEMORY)
             ctx.exit(2)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=CommandGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="ondatra-tui")
-@place_options(top=True)
+@project_options(top=True)
 def main() -> None:
     """Run SQL models on DuckDB in transactions, roll back what fails an audit, and tune warnings on their history.
 
@@ -54,6 +57,6 @@ def main() -> None:
     """
 
 
-for _module in (run_commands, project_commands, evidence_commands, tuning_commands):
+for _module in (run_commands, project_commands, history_commands, tuning_commands):
     for _command in _module.COMMANDS:
-        main.add_command(place_options(top=False)(_command))
+        main.add_command(project_options(top=False)(_command))

@@ -12,20 +12,21 @@ from decimal import Decimal
 
 import click
 
-from ondatra_tui.text import masked, one_line, printable
+from ondatra_tui.redaction import redact
+from ondatra_tui.text import one_line, printable
 
 _CELL_WIDTH = 40
 _PROGRESS_AFTER_SECONDS = 0.3
 
 
-def say(line: str = "") -> None:
+def echo(line: str = "") -> None:
     """Print a line. The caller must already have made any user text in it printable."""
     PROGRESS.clear()
     click.echo(line.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
 
 
-def paint(text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
-    safe = printable(masked(text))
+def style(text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
+    safe = printable(redact(text))
     return (
         safe
         if os.environ.get("NO_COLOR") or not safe
@@ -35,22 +36,22 @@ def paint(text: str, colour: str | None = None, *, bold: bool = False, dim: bool
 
 def clipped(text: str, width: int = 200) -> str:
     """Redact, then truncate. Truncating first could cut a URL so that its password is no longer recognized."""
-    return one_line(masked(text), width)
+    return one_line(redact(text), width)
 
 
 def screen_width() -> int:
     return shutil.get_terminal_size((120, 24)).columns
 
 
-def complain(message: str, label: str = "error") -> None:
+def echo_error(message: str, label: str = "error") -> None:
     PROGRESS.clear()
     click.echo(
-        f"{paint(f'{label}:', 'red' if label == 'error' else 'yellow', bold=True)} {printable(masked(message))}",
+        f"{style(f'{label}:', 'red' if label == 'error' else 'yellow', bold=True)} {printable(redact(message))}",
         err=True,
     )
 
 
-def emit(record: Mapping[str, object]) -> None:
+def echo_json(record: Mapping[str, object]) -> None:
     PROGRESS.clear()
     sys.stdout.write(_json(record) + "\n")
     sys.stdout.flush()
@@ -59,7 +60,7 @@ def emit(record: Mapping[str, object]) -> None:
 def _json(value: object) -> str:
     """Encode like `json.dumps`, but redact credentials. Decimals keep every digit, and NaN and infinity become text."""
     if isinstance(value, str):
-        return json.dumps(masked(value))
+        return json.dumps(redact(value))
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{json.dumps(key)}: {_json(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
@@ -95,8 +96,8 @@ def aligned(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> list[st
 
 def grid(columns: Sequence[str], rows: Sequence[Sequence[object]], width: int = _CELL_WIDTH) -> list[str]:
     """Format data rows under their column names, with numbers right-aligned."""
-    head = [paint(one_line(name, width), dim=True) for name in columns]
-    body = [[paint("NULL", dim=True) if cell is None else clipped(str(cell), width) for cell in row] for row in rows]
+    head = [style(one_line(name, width), dim=True) for name in columns]
+    body = [[style("NULL", dim=True) if cell is None else clipped(str(cell), width) for cell in row] for row in rows]
     numbers = [at for at in range(len(columns)) if any(isinstance(row[at], int | float | Decimal) for row in rows)]
     return aligned([head, *body], numbers)
 

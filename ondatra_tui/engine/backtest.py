@@ -5,37 +5,37 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from ondatra_tui.checks.check import Check, Measure
+from ondatra_tui.checks.analyzers.base import Aggregate
+from ondatra_tui.checks.check import Check, Metric
 from ondatra_tui.checks.clock import DAY, MICROS
+from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.reading import Reading, Verdict
-from ondatra_tui.checks.recipe import Part
 from ondatra_tui.engine.verdicts import judges_new_rows
-from ondatra_tui.errors import Invalid, Refused, Unusable
+from ondatra_tui.errors import InputError, RefusedError, UnavailableError
 from ondatra_tui.project.model import Model
-from ondatra_tui.results import Backtest, Profile, Progress, Reconstruction, Version
+from ondatra_tui.results import BacktestResult, CheckBacktest, Profile, Progress, TableVersion
 from ondatra_tui.sql.types import Columns, is_time
-from ondatra_tui.warehouse.gauge import Gauge, change
-from ondatra_tui.warehouse.profiles import profile_periods
-from ondatra_tui.warehouse.scope import Grid
-from ondatra_tui.warehouse.survey import Faults, Past, Survey, is_change
+from ondatra_tui.warehouse.measure.gauge import Gauge, change
+from ondatra_tui.warehouse.measure.profiles import profile_periods
+from ondatra_tui.warehouse.measure.scope import Windows
+from ondatra_tui.warehouse.measure.survey import KnownFailures, PreviousTable, Survey, is_change
 
 MAX_PERIODS = 5000
 _PROFILED_PERIODS = 365
 
 
-class Span(NamedTuple):
+class BacktestRange(NamedTuple):
     """A backtest's range: the `last` periods of `step` seconds, by a time column that is chosen if not given."""
 
     by: str | None = None
     step: int = DAY
     last: int = 365
 
-    def checked(self) -> "Span":
+    def checked(self) -> "BacktestRange":
         if self.last < 1:
-            raise Unusable("a backtest covers at least 1 period")
+            raise UnavailableError("a backtest covers at least 1 period")
         if self.last > MAX_PERIODS:
-            raise Refused(f"{self.last:,} periods are over a backtest's limit of {MAX_PERIODS:,}")
+            raise RefusedError(f"{self.last:,} periods are over a backtest's limit of {MAX_PERIODS:,}")
         return self
 
 
@@ -49,36 +49,41 @@ class _Layout(NamedTuple):
     """For a change pattern."""
 
 
-def time_column(model: Model, version: Version) -> str:
+def time_column(model: Model, version: TableVersion) -> str:
     """The cursor, a window's column or the only time column. Raises Refused if there is no telling."""
     times = {name.lower(): name for name, type_ in version.columns if is_time(type_)}
-    windows = [check.rule.measure.window.column for check in model.checks if check.rule and check.rule.measure.window]
+    windows = [check.rule.metric.window.column for check in model.checks if check.rule and check.rule.metric.window]
     windows = [name for name in windows if name in Columns(version.columns)]
-    choices = [*([times[model.cursor.lower()]] if model.cursor and model.cursor.lower() in times else []), *windows]
+    choices = [
+        *([times[model.cursor_column.lower()]] if model.cursor_column and model.cursor_column.lower() in times else []),
+        *windows,
+    ]
     if choices or len(times) == 1:
         return (choices or [*times.values()])[0]
     if not times:
-        raise Refused(f"{model.name} has no date or timestamp column to step back by")
-    raise Refused(f"{model.name} has several time columns; choose one with --by: {', '.join(times.values())}")
+        raise RefusedError(f"{model.name} has no date or timestamp column to step back by")
+    raise RefusedError(f"{model.name} has several time columns; choose one with --by: {', '.join(times.values())}")
 
 
 class Backtester:
     """Backtests one model's checks on its committed table."""
 
-    def __init__(self, gauge: Gauge, model: Model, version: Version, span: Span) -> None:
+    def __init__(self, gauge: Gauge, model: Model, version: TableVersion, span: BacktestRange) -> None:
         self.gauge = gauge
         self.model = model
         self.version = version
         self.span = span.checked()
         self.by = span.by or time_column(model, version)
-        self.survey = Survey(gauge, Faults(), Past())
+        self.survey = Survey(gauge, KnownFailures(), PreviousTable())
 
-    def run(self, checks: Sequence[Check], report: Callable[[Progress], None], *, profiles: bool = True) -> Backtest:
+    def run(
+        self, checks: Sequence[Check], report: Callable[[Progress], None], *, profiles: bool = True
+    ) -> BacktestResult:
         try:
             self._grid(_Layout(self.by, self.span.step, False, None))
-        except Invalid as error:
-            raise Refused(f"cannot step back through {self.model.name}: {error}") from None
-        results = {check: Reconstruction(check, why_not=why) for check in checks if (why := _why_not(check))}
+        except InputError as error:
+            raise RefusedError(f"cannot step back through {self.model.name}: {error}") from None
+        results = {check: CheckBacktest(check, why_not=why) for check in checks if (why := _why_not(check))}
         layouts: dict[_Layout, list[Check]] = {}
         for check in checks:
             if check not in results:
@@ -88,50 +93,49 @@ class Backtester:
             results |= self._reconstruct(layout, group)
         report(Progress(f"profiling {self.model.name}", len(layouts), len(layouts) + 1))
         version = replace(self.version, newest={**self.version.newest, **self.survey.known_newest()})
-        return Backtest(
+        return BacktestResult(
             self.model.key, version, tuple(map(results.__getitem__, checks)), self._profiles() if profiles else ()
         )
 
     def _layout(self, check: Check) -> _Layout:
         assert check.rule
-        measure = check.rule.measure
-        if window := measure.window:
-            return _Layout(window.column.lower(), window.seconds, False, window.versus if is_change(measure) else None)
+        metric = check.rule.metric
+        if window := metric.window:
+            return _Layout(window.column.lower(), window.seconds, False, window.versus if is_change(metric) else None)
         cumulative = not judges_new_rows(self.model, check)
-        return _Layout(self.by.lower(), self.span.step, cumulative, 0 if is_change(measure) else None)
+        return _Layout(self.by.lower(), self.span.step, cumulative, 0 if is_change(metric) else None)
 
-    def _grid(self, layout: _Layout) -> Grid:
+    def _grid(self, layout: _Layout) -> Windows:
         origin = self.survey.reach(layout.column).newest
         if origin is None:
-            raise Invalid(f"{layout.column} has no values")
+            raise InputError(f"{layout.column} has no values")
         time, step = self.gauge.time(layout.column), layout.step * MICROS
-        oldest = Part(f"min({time})")
+        oldest = Aggregate(f"min({time})")
         periods = min(self.span.last, (origin - self.gauge.whole([oldest])[oldest]) // step + 1)
-        return Grid(time, origin, step, tuple(range(periods - 1, -1, -1)), layout.cumulative)
+        return Windows(time, origin, step, tuple(range(periods - 1, -1, -1)), layout.cumulative)
 
-    def _reconstruct(self, layout: _Layout, checks: list[Check]) -> dict[Check, Reconstruction]:
+    def _reconstruct(self, layout: _Layout, checks: list[Check]) -> dict[Check, CheckBacktest]:
         try:
             grid = self._grid(layout)
-            readings = self._read(layout, grid, list({c.key: c.rule.measure for c in checks if c.rule}.values()))
-        except Invalid as error:
+            measurements = self._read(layout, grid, list({c.key: c.rule.metric for c in checks if c.rule}.values()))
+        except InputError as error:
             if len(checks) == 1:
-                return {checks[0]: Reconstruction(checks[0], why_not=str(error))}
+                return {checks[0]: CheckBacktest(checks[0], why_not=str(error))}
             return {check: self._reconstruct(layout, [check])[check] for check in checks}
-        return {check: _measured(check, layout, grid, readings[check.key or ""]) for check in checks}
+        return {check: _measured(check, layout, grid, measurements[check.key or ""]) for check in checks}
 
-    def _read(self, layout: _Layout, grid: Grid, measures: list[Measure]) -> dict[str, list[Reading]]:
+    def _read(self, layout: _Layout, grid: Windows, metrics: list[Metric]) -> dict[str, list[Measurement]]:
         if not layout.cumulative:
-            return self.gauge.windowed(measures, grid, (layout.versus or 0) * MICROS)
+            return self.gauge.windowed(metrics, grid, (layout.versus or 0) * MICROS)
         # One more period gathers all that is older, and is what the oldest change compares with.
         wider = grid._replace(buckets=(grid.buckets[0] + 1, *grid.buckets))
         if layout.versus is None:
-            readings = {key: values[1:] for key, values in self.gauge.read(measures, wider).items()}
+            measurements = {key: values[1:] for key, values in self.gauge.read(metrics, wider).items()}
         else:
-            readings = {
-                measure.key: [change(*pair) for pair in pairwise(self.gauge.levels(measure, wider))]
-                for measure in measures
+            measurements = {
+                metric.key: [change(*pair) for pair in pairwise(self.gauge.levels(metric, wider))] for metric in metrics
             }
-        return {key: self.gauge.dated(values, grid) for key, values in readings.items()}
+        return {key: self.gauge.dated(values, grid) for key, values in measurements.items()}
 
     def _profiles(self) -> tuple[Profile, ...]:
         grid = self._grid(_Layout(self.by, self.span.step, False, None))
@@ -142,17 +146,17 @@ class Backtester:
 def _why_not(check: Check) -> str | None:
     if check.rule is None:
         return check.problem
-    pattern = PATTERNS[check.rule.measure.pattern]
+    pattern = PATTERNS[check.rule.metric.pattern]
     return None if pattern.reconstructible else f"{pattern.name} cannot be reconstructed from this table's rows"
 
 
-def _measured(check: Check, layout: _Layout, grid: Grid, readings: list[Reading]) -> Reconstruction:
+def _measured(check: Check, layout: _Layout, grid: Windows, measurements: list[Measurement]) -> CheckBacktest:
     pairs = [
         pair
-        for pair in zip(grid.buckets, readings, strict=True)
-        if pair[1].verdict not in {Verdict.SKIPPED, Verdict.ERROR}
+        for pair in zip(grid.buckets, measurements, strict=True)
+        if pair[1].fixed_verdict not in {Verdict.SKIPPED, Verdict.ERROR}
     ]
     if not pairs:
-        return Reconstruction(check, why_not=readings[-1].note)
-    periods, kept = zip(*pairs, strict=True)
-    return Reconstruction(check, kept, layout.column, layout.step, periods, len(grid.buckets))
+        return CheckBacktest(check, why_not=measurements[-1].note)
+    periods, cached = zip(*pairs, strict=True)
+    return CheckBacktest(check, cached, layout.column, layout.step, periods, len(grid.buckets))

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ondatra_tui.warehouse.staging import Staged
-from ondatra_tui.warehouse.state import LoadState
+from ondatra_tui.warehouse.load.staging import Staged
+from ondatra_tui.warehouse.state.model_state import LoadState
 
 
 def after_delivery(
@@ -19,6 +19,6 @@ def after_delivery(
 
 def with_late_columns(loads: LoadState, added: Iterable[str]) -> LoadState:
     """The state after a write, which leaves some rows without a value in the added and the lacking columns."""
-    known = {name for group in loads.late_columns for name in group}
+    known = {name for group in loads.added_columns for name in group}
     late = (*added, *(name for name in loads.lacking if name not in known))
-    return loads._replace(late_columns=(*loads.late_columns, late)) if late else loads
+    return loads._replace(added_columns=(*loads.added_columns, late)) if late else loads

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from ondatra_tui.engine.files import MISSING
 from ondatra_tui.engine.inputs import Inputs
 from ondatra_tui.results import Note, NoteKind
-from ondatra_tui.warehouse.state import State
+from ondatra_tui.warehouse.state.model_state import ModelState
 
 _NO_FILES = re.compile(r'No files found that match the pattern "(.*)"')
 
@@ -28,7 +28,7 @@ def schema_notes(
     )
 
 
-def archived_pattern(error: str, inputs: Inputs, state: State) -> str | None:
+def archived_pattern(error: str, inputs: Inputs, state: ModelState) -> str | None:
     """The file pattern that matches nothing, if a load failed only because its loaded files were taken away.
 
     The missing file may instead be a lookup table, without which new rows cannot be loaded. That stays an error. So no
@@ -42,8 +42,8 @@ def archived_pattern(error: str, inputs: Inputs, state: State) -> str | None:
     changed = [
         name
         for name, stamp in inputs.stamps.items()
-        if stamp.content != MISSING and not name.endswith(pattern)
-        if stamp.content != state.inputs.get(name, stamp).content
+        if stamp.fingerprint != MISSING and not name.endswith(pattern)
+        if stamp.fingerprint != state.inputs.get(name, stamp).fingerprint
     ]
     if glob.has_magic(pattern):
         changed = list(filter(glob.has_magic, changed))

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ondatra_tui.project.source import PRIVATE_FOLDER, FileStamp, file_stamp
+from ondatra_tui.hashing import digest
+from ondatra_tui.project.files import PRIVATE_FOLDER, FileStamp, file_stamp
 from ondatra_tui.sql.references import is_data_file
-from ondatra_tui.sql.tokens import digest
 
 MISSING = "missing"
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ondatra_tui.engine.files import MISSING, Files, stamp_files
-from ondatra_tui.engine.options import Context
+from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.orphans import refuse_orphan
-from ondatra_tui.project.model import Kind, Model, Reads
-from ondatra_tui.sql.tokens import digest
-from ondatra_tui.warehouse.cursor import Cursor
-from ondatra_tui.warehouse.state import Input, State
+from ondatra_tui.hashing import digest
+from ondatra_tui.project.model import Dependencies, Kind, Model
+from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.warehouse.state.model_state import InputVersion, ModelState
 
 SETTINGS = "settings"
 
@@ -18,7 +18,7 @@ SETTINGS = "settings"
 class Inputs(NamedTuple):
     """The inputs of a query. It may be skipped only if none is unknown and no version has changed."""
 
-    stamps: Mapping[str, Input]
+    stamps: Mapping[str, InputVersion]
     volatile: bool
     """Some input is unknown."""
     files: Mapping[str, Files]
@@ -28,54 +28,61 @@ class Inputs(NamedTuple):
     def changed_at(self) -> float:
         return max((files.changed_at for files in self.files.values()), default=0.0)
 
-    def differ_from(self, state: State) -> bool:
+    def differ_from(self, state: ModelState) -> bool:
         return _contents(self.stamps) != _contents(state.inputs)
 
-    def edited_since(self, state: State) -> bool:
+    def edited_since(self, state: ModelState) -> bool:
         """An edit upstream has changed what this model reads."""
         if self.stamps.get(SETTINGS) != state.inputs.get(SETTINGS):
             return True
         pairs = ((new, state.inputs[name]) for name, new in self.stamps.items() if name in state.inputs)
-        return any(new.content != old.content and new.lineage not in {old.lineage, ""} for new, old in pairs)
+        return any(
+            new.fingerprint != old.fingerprint and new.upstream_hash not in {old.upstream_hash, ""}
+            for new, old in pairs
+        )
 
-    def arrival(self, state: State | None) -> str:
+    def source_hash(self, state: ModelState | None) -> str:
         """Moves only with inputs that both versions of the model read, so that an edit is not taken for new data."""
         if state is None:
-            return digest(*(stamp.arrival for stamp in self.stamps.values()))
-        moved = [new.arrival for name, new in self.stamps.items() if state.inputs.get(name, new).arrival != new.arrival]
-        return digest(state.version.arrival, *moved) if moved else state.version.arrival
+            return digest(*(stamp.source_hash for stamp in self.stamps.values()))
+        moved = [
+            new.source_hash
+            for name, new in self.stamps.items()
+            if state.inputs.get(name, new).source_hash != new.source_hash
+        ]
+        return digest(state.version.source_hash, *moved) if moved else state.version.source_hash
 
     def files_moved(self, root: os.PathLike[str]) -> list[str]:
         return [pattern for pattern, files in self.files.items() if stamp_files(root, pattern).stamp != files.stamp]
 
 
-def _contents(stamps: Mapping[str, Input]) -> dict[str, str]:
-    return {name: stamp.content for name, stamp in stamps.items()}
+def _contents(stamps: Mapping[str, InputVersion]) -> dict[str, str]:
+    return {name: stamp.fingerprint for name, stamp in stamps.items()}
 
 
-def gather(context: Context, model: Model, reads: Reads, cursor: Callable[[], Cursor]) -> Inputs:
+def input_versions(context: RunContext, model: Model, reads: Dependencies, conn: Callable[[], Connection]) -> Inputs:
     project, config = context.project, context.project.config
     ordered = reads.ordered or (reads is model.reads and model.key in project.order_matters)
-    stamps: dict[str, Input] = {}
+    stamps: dict[str, InputVersion] = {}
     unknown = reads.volatile
     for key in filter(model.key.__ne__, reads.tables):
         refuse_orphan(context, model, key)
-        stamps[f"table {key}"], known = _table(context, key, cursor)
+        stamps[f"table {key}"], known = _table(context, key, conn)
         unknown |= not known
         if ordered and known:
-            stamps[f"order {key}"] = Input(_order(context, key, cursor), "")
+            stamps[f"order {key}"] = InputVersion(_order(context, key, conn), "")
     files = {pattern: stamp_files(project.root, pattern) for pattern in _patterns(context, reads)}
     for pattern in reads.files:
-        stamps[f"file {pattern}"] = Input(files[pattern].stamp, files[pattern].stamp)
+        stamps[f"file {pattern}"] = InputVersion(files[pattern].stamp, files[pattern].stamp)
         unknown |= not files[pattern].known or (config.moves_paths and not os.path.isabs(pattern))
     if settings := config.settings_digest:
-        stamps[SETTINGS] = Input(settings, "", settings)
+        stamps[SETTINGS] = InputVersion(settings, "", settings)
     if unknown and (definitions := config.definitions_digest):  # what is unknown may be a type or a table of config/
-        stamps["definitions"] = Input(definitions, "", definitions)
+        stamps["definitions"] = InputVersion(definitions, "", definitions)
     return Inputs(stamps, unknown, files)
 
 
-def _patterns(context: Context, reads: Reads) -> set[str]:
+def _patterns(context: RunContext, reads: Dependencies) -> set[str]:
     """Its own files, and those behind the views that it reads."""
     models = context.project.models
     patterns = set(reads.files)
@@ -90,24 +97,24 @@ def _patterns(context: Context, reads: Reads) -> set[str]:
     return patterns
 
 
-def _table(context: Context, key: str, cursor: Callable[[], Cursor]) -> tuple[Input, bool]:
+def _table(context: RunContext, key: str, conn: Callable[[], Connection]) -> tuple[InputVersion, bool]:
     """Its stamp, and whether that shows every change. It does not for another database's table or another's view."""
     session = context.session
     relation, state = session.relation(key), session.state(key)
     if relation is None:
-        return Input(MISSING, MISSING), False
-    if state and relation.marked and key in context.project.models:
-        content = state.version.content if state.kind is Kind.VIEW else session.fingerprint(cursor, key)
-        return Input(content, state.version.arrival, state.version.lineage), True
-    content = session.fingerprint(cursor, key)
-    return Input(content, content), not relation.is_view
+        return InputVersion(MISSING, MISSING), False
+    if state and relation.is_managed and key in context.project.models:
+        content = state.version.fingerprint if state.kind is Kind.VIEW else session.fingerprint(conn, key)
+        return InputVersion(content, state.version.source_hash, state.version.upstream_hash), True
+    content = session.fingerprint(conn, key)
+    return InputVersion(content, content), not relation.is_view
 
 
-def _order(context: Context, key: str, cursor: Callable[[], Cursor]) -> str:
+def _order(context: RunContext, key: str, conn: Callable[[], Connection]) -> str:
     """Changes when the order of a table's rows may have. A model's takes no scan: only data or an edit can move it."""
     session = context.session
     relation, state = session.relation(key), session.state(key)
     assert relation
-    if state and relation.marked and key in context.project.models:
-        return digest(state.version.arrival, state.version.lineage, state.inputs.get(SETTINGS))
-    return session.ordered_fingerprint(cursor, key, relation)
+    if state and relation.is_managed and key in context.project.models:
+        return digest(state.version.source_hash, state.version.upstream_hash, state.inputs.get(SETTINGS))
+    return session.ordered_fingerprint(conn, key, relation)

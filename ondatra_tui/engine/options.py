@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.project.project import Project
-from ondatra_tui.warehouse.session import Session
+from ondatra_tui.warehouse.db.session import Session
 
 
 @dataclass(frozen=True)
-class Options:
+class RunOptions:
     """The options of one run. Models are named by key."""
 
     force: Set[str] = frozenset()
@@ -23,7 +23,7 @@ class Options:
     now: datetime | None = None
     volatile: Set[str] | None = None
     """The models that are rerun if their inputs cannot be known. None stands for all."""
-    cautious: bool = False
+    protect_rows: bool = False
     """Edits may be half finished, so none may change accumulated rows."""
     quiet_seconds: float = 0.0
     """How long a file has to lie still before it may feed accumulated rows."""
@@ -34,10 +34,10 @@ class Options:
         return self.volatile is None or key in self.volatile or key in self.force
 
 
-class Context(NamedTuple):
+class RunContext(NamedTuple):
     """The project, session, options and clock that all models in a run share."""
 
     project: Project
     session: Session
-    options: Options
+    options: RunOptions
     clock: Clock

@@ -9,7 +9,7 @@ from threading import Lock
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from ondatra_tui.errors import Unusable
+from ondatra_tui.errors import UnavailableError
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -21,10 +21,10 @@ _CREATING = Lock()
 """Closing a file drops every lock that the process has on it, so no thread may connect while another creates it."""
 _SOMEONE_ELSES = "SELECT count(*) > 0 AND NOT max(name = '_sqlite_migrations') FROM sqlite_master"
 
-Connection = sqlite3.Connection
+HistoryConnection = sqlite3.Connection
 
 
-class HistoryTrouble(Unusable):
+class HistoryError(UnavailableError):
     """Raised when the history cannot be used. No verdict depends on the history."""
 
 
@@ -43,18 +43,18 @@ class History:
             pass  # the error is reported when the history is actually used
 
     @contextmanager
-    def reading(self) -> Iterator[Connection]:
+    def reading(self) -> Iterator[HistoryConnection]:
         with self._transaction("BEGIN") as connection:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
+    def writing(self) -> Iterator[HistoryConnection]:
         # A deferred transaction that reads and then writes fails at once if another has committed in between.
         with self._transaction("BEGIN IMMEDIATE") as connection:
             yield connection
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Connection]:
+    def _transaction(self, begin: str) -> Iterator[HistoryConnection]:
         try:
             with closing(self._connect()) as connection:
                 connection.row_factory = sqlite3.Row
@@ -64,11 +64,11 @@ class History:
         except (sqlite3.Error, OSError, UnicodeError) as error:
             damaged = type(error) is sqlite3.DatabaseError
             advice = "; move it away, and a new one is started" if damaged else ""
-            raise HistoryTrouble(f"cannot use the history {self.path}: {error}{advice}") from None
+            raise HistoryError(f"cannot use the history {self.path}: {error}{advice}") from None
 
-    def _connect(self) -> Connection:
+    def _connect(self) -> HistoryConnection:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-            raise HistoryTrouble(
+            raise HistoryError(
                 f"the history needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}; "
                 "install ondatra-tui with a Python that has a newer one"
             )
@@ -93,21 +93,21 @@ class History:
         frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
         return f"{sqlite_uri(path)}?immutable=1" if frozen else sqlite_uri(path)
 
-    def _migrate(self, connection: Connection) -> None:
+    def _migrate(self, connection: HistoryConnection) -> None:
         from ondatra_tui.history.schema import migrate  # sqlite-utils is slow to import
 
         if connection.execute(_SOMEONE_ELSES).fetchone()[0]:
-            raise HistoryTrouble(f"{self.path} holds another program's tables; give the history a file of its own")
+            raise HistoryError(f"{self.path} holds another program's tables; give the history a file of its own")
         # Several threads or processes may find a new history at once. The lock file stays, as others may wait on it.
         with closing(sqlite3.connect(f"{self.path}-lock", timeout=_LOCK_WAIT_SECONDS)) as lock:
             lock.execute("BEGIN EXCLUSIVE")
             if self._format(connection) < FORMAT:
                 migrate(connection)
 
-    def _format(self, connection: Connection) -> int:
+    def _format(self, connection: HistoryConnection) -> int:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT:
-            raise Unusable(
+            raise UnavailableError(
                 f"the history {self.path} has format {version}, and this release reads {FORMAT}; upgrade ondatra-tui"
             )
         return version
@@ -119,18 +119,18 @@ def sqlite_uri(path: PurePath) -> str:
     return "file://" + quote(os.fsencode(text if text.startswith("/") else f"/{text}"), safe="/:")
 
 
-def insert(connection: Connection, table: str, row: Mapping[str, object], *, replace: bool = False) -> int:
+def insert(connection: HistoryConnection, table: str, row: Mapping[str, object], *, replace: bool = False) -> int:
     verb = "INSERT OR REPLACE" if replace else "INSERT"
     statement = f"{verb} INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     return connection.execute(statement, tuple(row.values())).lastrowid or 0
 
 
-def update(connection: Connection, table: str, id_: int, cells: Mapping[str, object]) -> None:
+def update(connection: HistoryConnection, table: str, id_: int, cells: Mapping[str, object]) -> None:
     assignments = ", ".join(f"{name} = ?" for name in cells)
     connection.execute(f"UPDATE {table} SET {assignments} WHERE id = ?", (*cells.values(), id_))
 
 
-def tables(connection: Connection) -> "Database":
+def tables(connection: HistoryConnection) -> "Database":
     """Wrap the connection in sqlite-utils. Runs use `insert` and `update` instead, to avoid the slow import."""
     from sqlite_utils import Database
 

@@ -2,19 +2,19 @@
 
 from datetime import date
 
-from ondatra_tui.history.database import Connection, insert, tables
+from ondatra_tui.history.database import HistoryConnection, insert, tables
 
 
-def incident_days(db: Connection, model: str) -> set[date]:
+def incident_days(db: HistoryConnection, model: str) -> set[date]:
     rows = db.execute("SELECT day FROM incident_days WHERE model = ?", (model,))
     return {date.fromisoformat(row["day"]) for row in rows}
 
 
-def remember_day(db: Connection, model: str, day: date) -> None:
+def remember_day(db: HistoryConnection, model: str, day: date) -> None:
     insert(db, "incident_days", {"model": model, "day": day.isoformat()}, replace=True)
 
 
-def mark_incident(db: Connection, model: str, day: date, *, marked: bool) -> int:
+def mark_incident(db: HistoryConnection, model: str, day: date, *, marked: bool) -> int:
     """Mark or clear a day, and return how many observations it has."""
     count = db.execute(
         """UPDATE measurements SET incident = ?

@@ -7,41 +7,41 @@ from decimal import Decimal
 from operator import itemgetter
 
 from ondatra_tui.checks.check import Number, Value
-from ondatra_tui.checks.reading import Reading
-from ondatra_tui.history.database import Connection, insert
-from ondatra_tui.history.secrecy import measure_name
-from ondatra_tui.results import Point
-from ondatra_tui.text import masked
+from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.history.database import HistoryConnection, insert
+from ondatra_tui.history.redaction import metric_name
+from ondatra_tui.redaction import redact
+from ondatra_tui.results import HistoryPoint
 
 _LATEST_SAVES = 100
 _EXACT_DIGITS = 39  # DuckDB's maximum; a number with more digits is a quotient, and was never exact
 
 
-def series_id(db: Connection, model: str, key: str) -> int:
+def series_id(db: HistoryConnection, model: str, key: str) -> int:
     """Return the id of a series, creating it if it is new."""
-    row = {"model": model, "measure": measure_name(key)}
+    row = {"model": model, "measure": metric_name(key)}
     existing = db.execute("SELECT id FROM series WHERE model = :model AND measure = :measure", row).fetchone()
     return existing["id"] if existing else insert(db, "series", row)
 
 
-def measurement_row(series: int, reading: Reading, at: datetime) -> dict[str, object]:
+def measurement_row(series: int, measurement: Measurement, at: datetime) -> dict[str, object]:
     return {
         "series_id": series,
         "at": at.isoformat(),
         "epoch": at.timestamp(),
-        **dict(zip(("value", "value_text", "value_type"), _cells(reading), strict=True)),
-        "base": None if reading.base is None else float(reading.base),
-        "note": masked(reading.note) or None,
+        **dict(zip(("value", "value_text", "value_type"), _cells(measurement), strict=True)),
+        "base": None if measurement.denominator is None else float(measurement.denominator),
+        "note": redact(measurement.note) or None,
     }
 
 
-def _cells(reading: Reading) -> tuple[float | None, str | None, str | None]:
+def _cells(measurement: Measurement) -> tuple[float | None, str | None, str | None]:
     """Encode the value. A number that a float would round is also kept as text, so that a replay matches the run."""
-    value = reading.value
+    value = measurement.value
     if value is None or isinstance(value, float):
         return value, None, None
     if isinstance(value, str):
-        return None, masked(value), "time" if reading.temporal else "text"
+        return None, redact(value), "time" if measurement.temporal else "text"
     rounded = Decimal(str(float(value))) != value or abs(float(value)) >= 2**53
     if rounded and len(Decimal(value).as_tuple().digits) <= _EXACT_DIGITS:
         return float(value), str(value), "exact"
@@ -58,14 +58,14 @@ def _value(number: float | None, text: str | None, type_: str | None) -> Value |
     return Decimal(text) if type_ == "exact" else text
 
 
-def points(db: Connection, model: str, key: str, *, everything: bool = False) -> list[Point]:
+def points(db: HistoryConnection, model: str, key: str, *, everything: bool = False) -> list[HistoryPoint]:
     """Read all observations, oldest first. Other points are thinned for charts unless `everything` is set."""
     rows = db.execute(
         """SELECT at, value, value_text, value_type, base, note,
             id, observation, edit, reconstructed, rolled_back, incident
         FROM measurements WHERE series_id = (SELECT id FROM series WHERE model = ? AND measure = ?) AND NOT superseded
         ORDER BY epoch, id""",
-        (model, measure_name(key)),
+        (model, metric_name(key)),
     ).fetchall()
     return list(_points(rows if everything else _thinned(rows)))
 
@@ -78,8 +78,8 @@ def _thinned(rows: list[sqlite3.Row]) -> list[sqlite3.Row]:
     return [row for row in rows if row["id"] not in dropped] if dropped else rows
 
 
-def _points(rows: list[sqlite3.Row]) -> Iterator[Point]:
+def _points(rows: list[sqlite3.Row]) -> Iterator[HistoryPoint]:
     for at, number, text, type_, base, note, order, seen, edit, reconstructed, rolled_back, incident in rows:
-        reading = Reading(_value(number, text, type_), _number(base), note=note or "", temporal=type_ == "time")
+        measurement = Measurement(_value(number, text, type_), _number(base), note=note or "", temporal=type_ == "time")
         flags = seen == 1, edit == 1, reconstructed == 1, rolled_back == 1, incident == 1
-        yield Point(datetime.fromisoformat(at), reading, *flags, order)
+        yield HistoryPoint(datetime.fromisoformat(at), measurement, *flags, order)

@@ -5,18 +5,18 @@ import sqlite3
 from collections.abc import Sequence
 from datetime import datetime
 
-from ondatra_tui.history.database import Connection, insert
+from ondatra_tui.history.database import HistoryConnection, insert
 from ondatra_tui.results import ColumnProfile, Profile
 
 KEPT = 1000
 
 
-def profiled_contents(db: Connection) -> dict[str, str]:
+def profiled_contents(db: HistoryConnection) -> dict[str, str]:
     """For each model, the fingerprint of the committed version that was last profiled."""
     return dict(map(tuple, db.execute("SELECT model, profiled_content FROM models")))
 
 
-def record_profiles(db: Connection, model: str, content: str, profiles: Sequence[Profile]) -> None:
+def record_profiles(db: HistoryConnection, model: str, content: str, profiles: Sequence[Profile]) -> None:
     for profile in profiles:
         epoch = profile.at.timestamp()
         if profile.period:
@@ -39,7 +39,7 @@ def record_profiles(db: Connection, model: str, content: str, profiles: Sequence
     db.execute(f"DELETE FROM profiles WHERE id IN ({beyond})", (model,))
 
 
-def read_profiles(db: Connection, model: str, *, periods: bool, limit: int) -> list[Profile]:
+def read_profiles(db: HistoryConnection, model: str, *, periods: bool, limit: int) -> list[Profile]:
     """Read the latest profiles, oldest first: of whole versions, or of periods as long as the last one profiled."""
     length = "SELECT period_seconds FROM profiles WHERE model = ?1 AND period_seconds ORDER BY id DESC LIMIT 1"
     rows = db.execute(
@@ -65,10 +65,6 @@ def _profile(row: sqlite3.Row) -> Profile:
 
 def _encode_column(column: ColumnProfile) -> dict[str, object]:
     return {
-        "name": column.name,
-        "type": column.type,
-        "nulls": column.nulls,
-        "categories": column.categories,
-        "quantiles": column.quantiles,
-        "mean": column.mean,
-    }
+        "name": column.name, "type": column.type, "nulls": column.nulls, "categories": column.categories,
+        "quantiles": column.quantiles, "mean": column.mean,
+    }  # fmt: skip

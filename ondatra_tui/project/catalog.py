@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from ondatra_tui.errors import Invalid
+from ondatra_tui.errors import InputError
 from ondatra_tui.project.config import Config
-from ondatra_tui.project.model import Kind, Model, Reads
+from ondatra_tui.project.model import Dependencies, Kind, Model
 from ondatra_tui.sql.references import references, table_key
 
 
@@ -36,7 +36,7 @@ class Resolver:
             return model
         return replace(model, reads=reads, check_reads=check_reads)
 
-    def _followed(self, reads: Reads, model: Model, schema: str) -> Reads:
+    def _followed(self, reads: Dependencies, model: Model, schema: str) -> Dependencies:
         tables: set[str] = set()
         files: set[str] = set()
         seen: set[str] = set()
@@ -58,11 +58,11 @@ class Resolver:
             tables=tuple(sorted(tables)), files=tuple(sorted(files)), volatile=volatile, ordered=ordered
         )
 
-    def _tables(self, reads: Reads, model: Model, schema: str) -> tuple[set[str], bool]:
+    def _tables(self, reads: Dependencies, model: Model, schema: str) -> tuple[set[str], bool]:
         """Return the keys of the tables that a query names, and whether it names any in another database."""
         prefix = f"{self.catalog.name}."
         own = [name.removeprefix(prefix) for name in reads.catalog_tables if name.startswith(prefix)]
-        arguments = reads.arguments if self.catalog.macros.keys() & reads.functions else reads.maybe
+        arguments = reads.arguments if self.catalog.macros.keys() & reads.functions else reads.possible_tables
         passed = {self._without_catalog(table_key(*name.split("."))) for name in arguments} - {model.key}
         tables = {*own, *map(self._without_catalog, reads.tables), *filter(self._exists, passed)}
         for name in reads.bare_tables if schema != "main" else ():
@@ -81,8 +81,8 @@ class Resolver:
     def _exists(self, key: str) -> bool:
         return key in self.models or key in self.catalog.sources
 
-    def _stored(self, query: str) -> Reads:
+    def _stored(self, query: str) -> Dependencies:
         try:
             return self.config.resolve(references(query))
-        except Invalid:
-            return Reads(volatile=True)
+        except InputError:
+            return Dependencies(volatile=True)

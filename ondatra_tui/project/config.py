@@ -9,12 +9,13 @@ from operator import or_
 from pathlib import Path
 from typing import NamedTuple
 
-from ondatra_tui.errors import Invalid, Unusable
-from ondatra_tui.project.model import Reads
-from ondatra_tui.project.source import read_sql, sql_files
+from ondatra_tui.errors import InputError, UnavailableError
+from ondatra_tui.hashing import digest
+from ondatra_tui.project.files import read_sql, sql_files
+from ondatra_tui.project.model import Dependencies
+from ondatra_tui.redaction import redact
 from ondatra_tui.sql.references import References, is_data_file, references
-from ondatra_tui.sql.tokens import Lexeme, Token, digest, logic_digest, statements
-from ondatra_tui.text import masked
+from ondatra_tui.sql.tokens import Token, TokenKind, logic_digest, statements
 
 _MACRO = re.compile(r"CREATE (OR REPLACE )?(TEMP |TEMPORARY )?(MACRO|FUNCTION) (IF NOT EXISTS )?")
 _CLOCK_SETTINGS = {"timezone", "calendar"}
@@ -32,7 +33,7 @@ class Statement(NamedTuple):
     tokens: list[Token]
 
     @property
-    def per_cursor(self) -> bool:
+    def per_connection(self) -> bool:
         """Whether it sets something that a new connection does not inherit."""
         words = {token.word for token in self.tokens[:4]}
         return self.tokens[0].word in {"SET", "RESET", "PRAGMA"} or (
@@ -50,12 +51,12 @@ class Statement(NamedTuple):
     def is_global(self) -> bool:
         return self.setting is not None and self.tokens[1].word == "GLOBAL"
 
-    def complaint(self, cause: str) -> str:
+    def redacted_error(self, cause: str) -> str:
         """Format an error with its file, line and cause, but no source text, which may hold a password."""
-        cause = re.sub(r"(?s) at or near .*", "", masked(cause))
+        cause = re.sub(r"(?s) at or near .*", "", redact(cause))
         for value in sorted(self._values(), key=len, reverse=True):
             # DuckDB may echo a value in another case, or quote only one line of it.
-            for part in filter(None, map(str.strip, [masked(value), *value.splitlines()])):
+            for part in filter(None, map(str.strip, [redact(value), *value.splitlines()])):
                 whole_word = rf"(?<!\w){re.escape(part)}(?!\w)"
                 cause = re.sub(whole_word if len(part) < 6 else re.escape(part), "…", cause, flags=re.IGNORECASE)
         return f"{self.path}:{self.line}: {cause}"
@@ -68,11 +69,11 @@ class Statement(NamedTuple):
         for index, token in enumerate(self.tokens):
             before = [earlier.word for earlier in self.tokens[max(0, index - 2) : index]]
             follows_option = len(before) == 2 and before[0] in {"(", ","} and before[1] != "TYPE"
-            if token.kind is Lexeme.STRING and token.text[0] != "'":
+            if token.kind is TokenKind.STRING and token.text[0] != "'":
                 yield re.sub(r"(?s)^(\$\w*\$)(.*?)\1?$|^[eE]'(.*)'$", r"\2\3", token.text)
-            elif token.kind in {Lexeme.STRING, Lexeme.QUOTED}:
+            elif token.kind in {TokenKind.STRING, TokenKind.QUOTED}:
                 yield token.value
-            elif has_options and token.kind is not Lexeme.SYMBOL and (in_value or follows_option):
+            elif has_options and token.kind is not TokenKind.SYMBOL and (in_value or follows_option):
                 yield token.text
             in_value = token.text not in {",", ")"} and (in_value or follows_option or token.word in {"=", "TO"})
 
@@ -96,7 +97,7 @@ class Config:
     @cached_property
     def settings_digest(self) -> str:
         """A hash of the settings that could change a query's result."""
-        settings = [statement for statement in self.statements if statement.per_cursor]
+        settings = [statement for statement in self.statements if statement.per_connection]
         kept = [setting for setting in settings if not _NO_EFFECT_ON_ROWS.search(setting.tokens[:2][-1].text)]
         # Tables that were built while a global time zone or calendar was still ignored have other settings.
         marks = ["global" for statement in kept if statement.is_global and statement.setting in _CLOCK_SETTINGS]
@@ -151,14 +152,14 @@ class Config:
             visit(name)
         return list(order)
 
-    def resolve(self, direct: References) -> Reads:
+    def resolve(self, direct: References) -> Dependencies:
         names = self.needed(direct.functions)
         macros = [self.macros[name] for name in names]
         whole = reduce(or_, (macro.reads for macro in macros), direct)
         unknown = bool(whole.table_functions - self.macros.keys())
         passed = set(filter(None, whole.arguments)) if unknown else set()
         files = set(filter(is_data_file, passed))
-        return Reads(
+        return Dependencies(
             tuple(sorted(whole.tables)),
             tuple(sorted(whole.files | files)),
             tuple(names),
@@ -185,8 +186,8 @@ def load_config(root: Path) -> Config:
     for path in sql_files(root, "config"):
         try:
             text = read_sql(root / path)
-        except Invalid as error:
-            raise Unusable(f"{path}:{error.line or 1}: {error}") from None
+        except InputError as error:
+            raise UnavailableError(f"{path}:{error.line or 1}: {error}") from None
         line, start = 1, 0
         for tokens in statements(text):
             line, start = line + text.count("\n", start, tokens[0].start), tokens[0].start
@@ -203,10 +204,10 @@ def _macro(statement: Statement, text: str, tokens: list[Token]) -> tuple[str, M
     opening = next((index for index, token in enumerate(tokens) if token.text == "("), 0)
     try:
         if not opening:
-            raise Invalid("expected CREATE MACRO name(parameters) AS …")
+            raise InputError("expected CREATE MACRO name(parameters) AS …")
         reads = reduce(or_, map(references, _bodies(text, tokens[opening:])), References())
-    except Invalid as error:
-        raise Unusable(statement.complaint(str(error))) from None
+    except InputError as error:
+        raise UnavailableError(statement.redacted_error(str(error))) from None
     if reads.table_functions:  # a parameter's default may name a table
         defaults = (after.value for before, after in pairwise(tokens) if before.text == "=" and after.text[0] == "'")
         reads |= References(arguments=frozenset(defaults))

@@ -19,20 +19,20 @@ class Kind(StrEnum):
     PARTITION = "partition"
 
     @property
-    def accumulates(self) -> bool:
+    def is_incremental(self) -> bool:
         """Whether the kind is incremental, so that its table may hold rows that exist nowhere else."""
         return self not in {Kind.TABLE, Kind.VIEW}
 
 
-class Problem(NamedTuple):
+class ModelError(NamedTuple):
     """An error that stops a model from running."""
 
     message: str
     line: int | None = None
-    stray_key: bool = False  # whether the only error is a key or incremental column on a kind that takes none
+    unused_key_only: bool = False  # whether the only error is a key or incremental column on a kind that takes none
 
 
-class Reads(NamedTuple):
+class Dependencies(NamedTuple):
     """The dependencies of a query or a check, including those reached through macros."""
 
     tables: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ class Reads(NamedTuple):
     macro_digest: str = ""
     volatile: bool = False
     """Whether an input cannot be tracked: the clock, a URL, a variable, or an unknown function or type."""
-    maybe: tuple[str, ...] = ()  # macro arguments, which are dependencies if they name a model
+    possible_tables: tuple[str, ...] = ()  # macro arguments, which are dependencies if they name a model
     catalog_tables: tuple[str, ...] = ()
     """Tables named as `catalog.schema.name`. Linking moves those of the project's own database to `tables`."""
     bare_tables: tuple[str, ...] = ()
@@ -68,14 +68,16 @@ class Model:
     query: str = ""  # the text up to the query's last token, so that line numbers match the file's
     kind: Kind = Kind.TABLE
     keys: tuple[str, ...] = ()  # @unique_key, or @group_key for a partition
-    cursor: str | None = None
-    initial: str | None = None
+    cursor_column: str | None = None
+    initial_cursor: str | None = None
     description: str = ""
     checks: tuple[Check, ...] = ()
-    reads: Reads = field(default_factory=Reads)
-    check_reads: Mapping[str, Reads] = field(default_factory=dict)  # by metric key, for checks that read other data
-    logic: str = ""  # a hash of all that determines the rows: query, macros, kind, keys and incremental column
-    problem: Problem | None = None
+    reads: Dependencies = field(default_factory=Dependencies)
+    check_reads: Mapping[str, Dependencies] = field(
+        default_factory=dict
+    )  # by metric key, for checks that read other data
+    logic_hash: str = ""  # a hash of all that determines the rows: query, macros, kind, keys and incremental column
+    problem: ModelError | None = None
 
     @property
     def name(self) -> str:
@@ -85,11 +87,11 @@ class Model:
     def relation(self) -> str:
         return identifier(self.schema, self.table)
 
-    def reads_of(self, check: Check) -> Reads:
+    def reads_of(self, check: Check) -> Dependencies:
         return self.check_reads.get(check.key or "", _NOTHING)
 
-    def place(self, line: int | None = None) -> str:
+    def location(self, line: int | None = None) -> str:
         return f"{self.path}:{line}" if line else self.path
 
 
-_NOTHING = Reads()
+_NOTHING = Dependencies()

@@ -6,13 +6,13 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
+from ondatra_tui.hashing import digest
 from ondatra_tui.project.catalog import Catalog, Resolver
 from ondatra_tui.project.config import Config, load_config
+from ondatra_tui.project.files import FileStamp, file_stamp, sql_files
 from ondatra_tui.project.graph import Edges, cycle_through, in_order, reachable, reversed_edges
-from ondatra_tui.project.model import Kind, Model, Problem, Reads
-from ondatra_tui.project.reader import read_model
-from ondatra_tui.project.source import FileStamp, file_stamp, sql_files
-from ondatra_tui.sql.tokens import digest
+from ondatra_tui.project.model import Dependencies, Kind, Model, ModelError
+from ondatra_tui.project.native.reader import read_model
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Project:
     root: Path
     config: Config
     models: Mapping[str, Model]  # by key, in dependency order
-    needs: Edges  # the parents that must be ok first: models that its query, constraints and audits name
-    follows: Edges  # the parents, plus the models that its warnings name where that makes no cycle
+    parents: Edges  # the parents that must be ok first: models that its query, constraints and audits name
+    run_after: Edges  # the parents, plus the models that its warnings name where that makes no cycle
     catalog: Catalog
     unlinked: Mapping[str, Model]  # the models as their files alone describe them
 
@@ -41,8 +41,8 @@ class Project:
         return self.upstream(key for key, model in self.models.items() if model.reads.ordered)
 
     @cached_property
-    def needed_by(self) -> Edges:
-        return reversed_edges(self.needs)
+    def children(self) -> Edges:
+        return reversed_edges(self.parents)
 
     @cached_property
     def lineages(self) -> Mapping[str, str]:
@@ -52,16 +52,16 @@ class Project:
             # The hash is stored, so a source that is found only through the catalog must not change it.
             named = self.unlinked[key].reads.tables
             tables = (table for table in model.reads.tables if table in named or table in self.models)
-            lineages[key] = digest(model.logic, *(lineages.get(table, "") for table in tables))
+            lineages[key] = digest(model.logic_hash, *(lineages.get(table, "") for table in tables))
         return lineages
 
     def upstream(self, keys: Iterable[str]) -> set[str]:
-        return reachable(self.needs, keys)
+        return reachable(self.parents, keys)
 
     def downstream(self, keys: Iterable[str]) -> set[str]:
-        return reachable(self.needed_by, keys)
+        return reachable(self.children, keys)
 
-    def macros_for(self, reads: Reads) -> list[str]:
+    def macros_for(self, reads: Dependencies) -> list[str]:
         """The macros that a query calls, and those behind the views that it reads."""
         if not self.config.macros:
             return []
@@ -97,32 +97,33 @@ def _link(root: Path, config: Config, catalog: Catalog, unlinked: Mapping[str, M
     return Project(root, config, {key: models[key] for key in order}, needs, follows, catalog, unlinked)
 
 
-def _cycle_problem(cycle: list[Model]) -> Problem:
+def _cycle_problem(cycle: list[Model]) -> ModelError:
     """Build the error for the cycle's first model, which is also its last."""
     names = [model.name for model in cycle]
     shown = names if len(names) <= 12 else [*names[:8], "…", *names[-3:]]
     message = f"a cycle: {' → '.join(shown)}"
     if len(cycle) == 2:
-        return Problem(
+        return ModelError(
             f"{message}. A model cannot read its own table. To load only new rows, give it @kind: append or merge "
             "and @incremental, and filter on getvariable('incr_last_value')"
         )
     for model, needed in pairwise(cycle):
-        checks = (check for check in model.checks if check.gates and needed.key in model.reads_of(check).tables)
+        checks = (check for check in model.checks if check.blocking and needed.key in model.reads_of(check).tables)
         if needed.key not in model.reads.tables and (check := next(checks, None)):
-            return Problem(
-                f"{message}. The {check.level} at {model.place(check.line)} reads {needed.name}, which is downstream. "
+            return ModelError(
+                f"{message}. The {check.level} at {model.location(check.line)} reads {needed.name}, "
+                "which is downstream. "
                 "A @warning may look downstream",
                 check.line if model is cycle[0] else None,
             )
-    return Problem(message)
+    return ModelError(message)
 
 
 def _named(model: Model, *, gates: bool) -> list[str]:
     """Return the other tables that a model's warnings name, or those that its constraints and audits name."""
     if not model.check_reads:
         return []
-    checks = (check for check in model.checks if check.gates == gates)
+    checks = (check for check in model.checks if check.blocking == gates)
     return [table for check in checks for table in model.reads_of(check).tables if table != model.key]
 
 
@@ -137,7 +138,7 @@ def _by_key(read: Iterable[Model]) -> dict[str, Model]:
     models = {key: first for key, (first, *_) in groups.items()}
     for key, twins in groups.items():
         if len(twins) > 1:
-            problem = Problem(f"{' and '.join(twin.path for twin in twins)} both build {key}; rename one")
+            problem = ModelError(f"{' and '.join(twin.path for twin in twins)} both build {key}; rename one")
             for twin in twins:
                 own = key if twin is twins[0] else f"{key} ({twin.path})"
                 models[own] = replace(twin, key=own, problem=problem)

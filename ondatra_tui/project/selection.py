@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ondatra_tui.checks.check import Check
-from ondatra_tui.errors import Unusable
+from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.text import did_you_mean, one_line
@@ -36,7 +36,7 @@ def select_models(project: Project, selectors: Iterable[str], cwd: Path) -> tupl
 def select_model(project: Project, selector: str, cwd: Path) -> Model:
     keys = _matches(project, selector, cwd)
     if len(keys) > 1:
-        raise Unusable(f"{selector} matches several models: {_listed(project, keys)}")
+        raise UnavailableError(f"{selector} matches several models: {_listed(project, keys)}")
     return project.models[keys.pop()]
 
 
@@ -57,10 +57,12 @@ def _matches(project: Project, selector: str, cwd: Path) -> set[str]:
     }
     if matched or (matched := {model.key for model in models if model.table.lower() == word}):
         if len(matched) > 1 and all(project.models[key].table.lower() == word for key in matched):
-            raise Unusable(f"{selector} could be any of {_listed(project, matched)}")
+            raise UnavailableError(f"{selector} could be any of {_listed(project, matched)}")
         return matched
     hint = did_you_mean(word, (model.name for model in models)) or "."
-    raise Unusable(f"no model matches {one_line(selector)}{hint} The models are: {_listed(project, project.models)}")
+    raise UnavailableError(
+        f"no model matches {one_line(selector)}{hint} The models are: {_listed(project, project.models)}"
+    )
 
 
 def _listed(project: Project, keys: Iterable[str]) -> str:
@@ -85,7 +87,9 @@ def select_check(model: Model, selector: str) -> Check:
     if len(matches) == 1:
         return matches[0]
     if not model.checks:
-        raise Unusable(f"{model.name} has no checks")
+        raise UnavailableError(f"{model.name} has no checks")
     lines = "".join(f"\n  {check.line:>3}  @{check.level}: {one_line(check.text)}" for check in matches or model.checks)
     trouble = "matches several checks" if matches else "matches no check"
-    raise Unusable(f"{one_line(selector)} {trouble} of {model.name}; give a line number or more of the text:{lines}")
+    raise UnavailableError(
+        f"{one_line(selector)} {trouble} of {model.name}; give a line number or more of the text:{lines}"
+    )

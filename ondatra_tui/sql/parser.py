@@ -7,10 +7,10 @@ from itertools import pairwise
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
-from ondatra_tui.errors import Invalid
-from ondatra_tui.sql.bulk import TOO_DEEP, refuse_deep_nesting, without_data
+from ondatra_tui.errors import InputError
 from ondatra_tui.sql.quoting import literal
-from ondatra_tui.sql.tokens import Token, code, line_at, tokenize
+from ondatra_tui.sql.size_limits import TOO_DEEP, refuse_deep_nesting, strip_literal_rows
+from ondatra_tui.sql.tokens import Token, line_at, strip_comments, tokenize
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -46,7 +46,7 @@ def fresh_database() -> "DuckDBPyConnection":
 def parse(sql: str) -> Node:
     """The tree of one query. An error's line counts within `sql`."""
     refuse_nul(sql)
-    sql = without_data(sql)
+    sql = strip_literal_rows(sql)
     refuse_deep_nesting(sql)
     text = _with_pivot_values(sql) if "pivot" in sql.lower() else sql
     # DuckDB 1.5 reads a constant in time that is quadratic in its quotes, so long text is bound.
@@ -56,11 +56,11 @@ def parse(sql: str) -> Node:
     try:
         tree = json.loads(serialized)
     except RecursionError:
-        raise Invalid(TOO_DEEP) from None
+        raise InputError(TOO_DEEP) from None
     if tree["error"]:
         raise _error(tree, text)
     if len(tree.get("statements", ())) != 1:
-        raise Invalid(ONE_QUERY)
+        raise InputError(ONE_QUERY)
     node: Node = tree["statements"][0]["node"]
     return node
 
@@ -68,27 +68,27 @@ def parse(sql: str) -> Node:
 def refuse_nul(text: str) -> None:
     """Reject NUL characters, which DuckDB takes for the end of the text. UTF-16 files are full of them."""
     if "\0" in text:
-        raise Invalid("the text holds a NUL character; save it as UTF-8", line_at(text, text.index("\0")))
+        raise InputError("the text holds a NUL character; save it as UTF-8", line_at(text, text.index("\0")))
 
 
-def _error(tree: Node, text: str) -> Invalid:
+def _error(tree: Node, text: str) -> InputError:
     message: str = tree["error_message"]
     cause = message.partition(" at or near ")[0]  # what follows is the user's own text
     if "Only SELECT" in cause or "needs a SELECT" in cause:
-        return Invalid(ONE_QUERY)
+        return InputError(ONE_QUERY)
     if any(sign in cause.lower() for sign in ("depth", "memory exhausted", "stack")):
-        return Invalid(TOO_DEEP)
+        return InputError(TOO_DEEP)
     if "position" not in tree:
-        return Invalid(message)
+        return InputError(message)
     position = int(tree["position"])
     if "location" in tree:  # DuckDB 2, which counts in bytes
         position = len(text.encode()[:position].decode(errors="ignore"))
-    return Invalid(message, line_at(text.rstrip(), position))
+    return InputError(message, line_at(text.rstrip(), position))
 
 
 def _with_pivot_values(sql: str) -> str:
     """Add `IN (0)` to each dynamic PIVOT, which otherwise has no parse tree. The tables named stay the same."""
-    tokens = code(tokenize(sql))
+    tokens = strip_comments(tokenize(sql))
     ends = [
         end
         for index, token in enumerate(tokens)

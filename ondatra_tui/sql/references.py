@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ondatra_tui.errors import Invalid
-from ondatra_tui.sql.memo import PARSES
+from ondatra_tui.errors import InputError
+from ondatra_tui.hashing import digest
+from ondatra_tui.redaction import redact
+from ondatra_tui.sql.parse_cache import PARSE_CACHE
 from ondatra_tui.sql.parser import ONE_QUERY, Node, parse
-from ondatra_tui.sql.tokens import digest
 from ondatra_tui.sql.vocabulary import (
     FILE_READERS,
     GENERATORS,
@@ -18,7 +19,6 @@ from ondatra_tui.sql.vocabulary import (
     TYPES,
     UNORDERED_AGGREGATES,
 )
-from ondatra_tui.text import masked
 
 CURSOR_VARIABLE = "incr_last_value"
 
@@ -62,12 +62,12 @@ def is_data_file(text: str) -> bool:
 def references(sql: str) -> References:
     """Find a query's references. Raise unless `sql` is one read-only query."""
     key = digest(sql)
-    if known := PARSES.get(key):
+    if known := PARSE_CACHE.get(key):
         fields: dict[str, Any] = {name: value is True or frozenset(value) for name, value in known[0].items()}
         return References(**fields)
     result = _read(sql)
-    if all(masked(argument) == argument for argument in result.arguments):  # the cache is saved to a file
-        PARSES.put(key, [{name: value is True or sorted(value) for name, value in vars(result).items() if value}])
+    if all(redact(argument) == argument for argument in result.arguments):  # the cache is saved to a file
+        PARSE_CACHE.put(key, [{name: value is True or sorted(value) for name, value in vars(result).items() if value}])
     return result
 
 
@@ -103,7 +103,7 @@ class _Reader:
             ctes |= {cte["key"].lower()}
         match node.get("type"):
             case str(kind) if kind in _WRITES:
-                raise Invalid(ONE_QUERY)
+                raise InputError(ONE_QUERY)
             case "RECURSIVE_CTE_NODE":
                 yield node["left"], ctes
                 yield node["right"], ctes | {node["cte_name"].lower()}

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
-from hashlib import blake2b
 from typing import NamedTuple
 
+from ondatra_tui.hashing import digest
 
-class Lexeme(StrEnum):
+
+class TokenKind(StrEnum):
     """The kind of a SQL token."""
 
     COMMENT = "comment"
@@ -21,7 +22,7 @@ class Lexeme(StrEnum):
 class Token(NamedTuple):
     """A SQL token and its position in the text."""
 
-    kind: Lexeme
+    kind: TokenKind
     text: str
     start: int
 
@@ -56,7 +57,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _BLOCK_EDGE = re.compile(r"/\*|\*/")
-_LEXEMES = {lexeme.value: lexeme for lexeme in Lexeme}
+_TOKEN_KINDS = {lexeme.value: lexeme for lexeme in TokenKind}
 
 # Listed here and not read from DuckDB, because stored hashes must not change when DuckDB gains a keyword.
 _KEYWORDS = (
@@ -76,7 +77,7 @@ def tokenize(text: str) -> Iterator[Token]:
             if match.lastgroup == "block":
                 position = _block_end(text, match.end())
                 break
-            yield Token(_LEXEMES[match.lastgroup or ""], match[0], match.start())
+            yield Token(_TOKEN_KINDS[match.lastgroup or ""], match[0], match.start())
 
 
 def _block_end(text: str, position: int) -> int:
@@ -88,9 +89,9 @@ def _block_end(text: str, position: int) -> int:
     return len(text)
 
 
-def code(tokens: Iterable[Token]) -> list[Token]:
+def strip_comments(tokens: Iterable[Token]) -> list[Token]:
     """Drop comments and trailing semicolons."""
-    kept = [token for token in tokens if token.kind is not Lexeme.COMMENT]
+    kept = [token for token in tokens if token.kind is not TokenKind.COMMENT]
     while kept and kept[-1].text == ";":
         kept.pop()
     return kept
@@ -98,7 +99,7 @@ def code(tokens: Iterable[Token]) -> list[Token]:
 
 def statements(text: str) -> Iterator[list[Token]]:
     current: list[Token] = []
-    for token in [*code(tokenize(text)), Token(Lexeme.SYMBOL, ";", len(text))]:
+    for token in [*strip_comments(tokenize(text)), Token(TokenKind.SYMBOL, ";", len(text))]:
         if token.text != ";":
             current.append(token)
         elif current:
@@ -111,7 +112,7 @@ def logic_digest(tokens: list[Token]) -> str:
     following = [token.text for token in tokens[1:]] + [""]
     return digest(
         *(
-            token.word if token.kind is Lexeme.WORD and (after == "(" or token.word in KEYWORDS) else token.text
+            token.word if token.kind is TokenKind.WORD and (after == "(" or token.word in KEYWORDS) else token.text
             for token, after in zip(tokens, following, strict=False)
         )
     )
@@ -120,18 +121,13 @@ def logic_digest(tokens: list[Token]) -> str:
 def canonical(expression: str) -> str:
     """Normalize an expression's case, spacing and needless quotes."""
     spelled = []
-    for token in code(tokenize(expression)):
-        if token.kind is Lexeme.STRING:
+    for token in strip_comments(tokenize(expression)):
+        if token.kind is TokenKind.STRING:
             spelled.append(token.text)
         else:
-            text = token.value if token.kind is Lexeme.QUOTED and token.value.isidentifier() else token.text
+            text = token.value if token.kind is TokenKind.QUOTED and token.value.isidentifier() else token.text
             spelled.append({"!=": "<>", "==": "="}.get(text, text.lower()))
     return " ".join(spelled)
-
-
-def digest(*parts: object) -> str:
-    """Return a short, stable hash of these values."""
-    return blake2b("\0".join(map(str, parts)).encode(errors="surrogatepass"), digest_size=12).hexdigest()
 
 
 def line_at(text: str, position: int) -> int:

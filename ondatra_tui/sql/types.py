@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from string import ascii_lowercase, ascii_uppercase
 
-from ondatra_tui.errors import Invalid
+from ondatra_tui.errors import InputError
 from ondatra_tui.text import did_you_mean
 
 NULL_TYPE = '"NULL"'
@@ -59,11 +59,11 @@ class Columns(Mapping[str, str]):
     def __len__(self) -> int:
         return len(self._columns)
 
-    def spelling(self, name: str) -> str:
+    def resolve(self, name: str) -> str:
         """Resolve a name to the table's own case. If none matches by DuckDB's rules, any difference of case will do."""
         if column := self._columns.get(fold(name)):
             return column[0]
         for spelling in self:
             if spelling.lower() == name.lower():
                 return spelling
-        raise Invalid(f"there is no column {name}{did_you_mean(name, self)}")
+        raise InputError(f"there is no column {name}{did_you_mean(name, self)}")

@@ -18,20 +18,20 @@ from textual.screen import Screen
 
 from ondatra_tui.errors import OUT_OF_MEMORY, is_out_of_memory
 from ondatra_tui.ui import themes
-from ondatra_tui.ui.charts.widgets import TrendChart
-from ondatra_tui.ui.commands import Commands
-from ondatra_tui.ui.screens import workbench
-from ondatra_tui.ui.screens.dialog import Dialog
-from ondatra_tui.ui.screens.help import Help
+from ondatra_tui.ui.actions import ActionDispatcher
+from ondatra_tui.ui.command_palette import CommandProvider
+from ondatra_tui.ui.dialogs.base import Dialog
+from ondatra_tui.ui.dialogs.help import HelpDialog
+from ondatra_tui.ui.dialogs.promote import PromoteDialog
+from ondatra_tui.ui.dialogs.suggest import SuggestDialog
+from ondatra_tui.ui.dialogs.tune import TuneDialog
+from ondatra_tui.ui.screens.base import GETTING_ABOUT, ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER, BaseScreen
 from ondatra_tui.ui.screens.overview import PANES, Overview
-from ondatra_tui.ui.screens.promote import Promote
-from ondatra_tui.ui.screens.suggest import Suggest
-from ondatra_tui.ui.screens.tune import Tune
 from ondatra_tui.ui.screens.warnings import QUEUE, Warnings
-from ondatra_tui.ui.state.desk import Desk
+from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.terminal import on_hangup
+from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.lines import Lines
-from ondatra_tui.ui.workflows import Workflows
 from ondatra_tui.workspace.workspace import Workspace
 
 _HERE = Path(__file__).parent
@@ -48,21 +48,21 @@ ANYWHERE = [
 ]
 
 
-def _own(*classes: type[Lines | TrendChart | Tune | Promote | Suggest]) -> list[Binding]:
+def _own(*classes: type[Lines | TrendChart | TuneDialog | PromoteDialog | SuggestDialog]) -> list[Binding]:
     return [binding for cls in classes for binding in cls.BINDINGS if isinstance(binding, Binding)]
 
 
 KEYS = {
-    "On a check": workbench.ON_A_CHECK,
-    "On a model": workbench.ON_A_MODEL,
-    "Getting about": [*PANES, *workbench.GETTING_ABOUT],
+    "On a check": ON_A_CHECK,
+    "On a model": ON_A_MODEL,
+    "Getting about": [*PANES, *GETTING_ABOUT],
     "In a list or a page": _own(Lines),
     "In a trend": _own(TrendChart),
     "In Warnings": QUEUE,
-    "Tuning": _own(Tune),
-    "Promoting": _own(Promote),
-    "Suggestions": _own(Suggest),
-    "The watcher and the program": [*workbench.ON_THE_WATCHER, *ANYWHERE],
+    "Tuning": _own(TuneDialog),
+    "Promoting": _own(PromoteDialog),
+    "Suggestions": _own(SuggestDialog),
+    "The watcher and the program": [*ON_THE_WATCHER, *ANYWHERE],
 }
 
 
@@ -73,10 +73,10 @@ class Dashboard(App[None], inherit_bindings=False):
     # Load all at the start: a stylesheet that is loaded with its screen makes Textual reparse all the others.
     CSS_PATH: ClassVar = [
         _HERE / "app.tcss",
-        *(_HERE / "screens" / f"{name}.tcss" for name in ("workbench", "overview", "warnings", "dialog")),
-        *(_HERE / "screens" / f"{name}.tcss" for name in ("tune", "promote", "suggest", "backtest", "help")),
+        *(_HERE / "screens" / f"{name}.tcss" for name in ("base", "overview", "warnings")),
+        *(_HERE / "dialogs" / f"{name}.tcss" for name in ("base", "tune", "promote", "suggest", "backtest", "help")),
     ]
-    COMMANDS: ClassVar = {Commands}
+    COMMANDS: ClassVar = {CommandProvider}
     BINDINGS: ClassVar[list[BindingType]] = [*ANYWHERE]
 
     class Woken(Message):
@@ -87,9 +87,9 @@ class Dashboard(App[None], inherit_bindings=False):
     ) -> None:
         super().__init__()
         self.animation_level = "none"
-        self.desk = Desk(workspace, self._wake, every)
-        self.workflows = Workflows(self, self.desk)
-        self.overview = Overview(self.desk, self.workflows)
+        self.controller = DashboardController(workspace, self._wake, every)
+        self.actions = ActionDispatcher(self, self.controller)
+        self.overview = Overview(self.controller, self.actions)
         self._next_day = next_day
         self._woken = False
         self._rest_until = 0.0
@@ -105,15 +105,15 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, self._on_theme)
-        self.desk.open()
+        self.controller.open()
         if self._next_day:
-            self.desk.tell(_WELCOME, edited=True)
+            self.controller.set_status(_WELCOME, edited=True)
         if not self.is_headless and sys.platform != "win32":
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, self.exit)
 
     def on_unmount(self) -> None:
-        self.desk.close()
+        self.controller.close()
 
     def on_dashboard_woken(self) -> None:
         """Paint the first event of a burst at once, and the rest at a limited frame rate."""
@@ -128,23 +128,23 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "command_palette":
-            return isinstance(self.screen, workbench.Workbench)
+            return isinstance(self.screen, BaseScreen)
         return action != "next_day" or self._next_day is not None
 
     def action_help(self) -> None:
-        self.push_screen(Help(KEYS))
+        self.push_screen(HelpDialog(KEYS))
 
     def action_warnings(self) -> None:
-        self.push_screen(Warnings(self.desk, self.workflows))
+        self.push_screen(Warnings(self.controller, self.actions))
 
     def action_next_day(self) -> None:
         async def arrive() -> None:
             assert self._next_day
-            news = await self.desk.aside(self._next_day)
-            self.desk.tell(news[0].upper() + news[1:])
+            news = await self.controller.in_thread(self._next_day)
+            self.controller.set_status(news[0].upper() + news[1:])
 
         self.overview.following = True
-        self.workflows.run(arrive)
+        self.actions.run(arrive)
 
     def _fatal_error(self) -> None:
         """Replace Textual's crash report, which prints local variables that may hold rows or a password."""
@@ -159,22 +159,22 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def _catch_up(self) -> None:
         self._woken, started = False, time.monotonic()
-        self.desk.catch_up()
+        self.controller.drain_events()
         self._repaint()
-        if self.desk.recalled and not self.desk.painted.is_set():
-            self.call_after_refresh(self.desk.painted.set)
+        if self.controller.recalled and not self.controller.painted.is_set():
+            self.call_after_refresh(self.controller.painted.set)
         # Wait longer after a slow paint, to leave CPU time for the engine.
         self._rest_until = time.monotonic() + max(_FRAME_SECONDS, 4 * (time.monotonic() - started))
 
     def _repaint(self) -> None:
-        benches = [screen for screen in self.screen_stack if isinstance(screen, workbench.Workbench)]
-        if benches and not isinstance(self.screen, Tune):  # tuning covers them, and needs the time
+        benches = [screen for screen in self.screen_stack if isinstance(screen, BaseScreen)]
+        if benches and not isinstance(self.screen, TuneDialog):  # tuning covers them, and needs the time
             benches[-1].repaint()
 
     def _on_theme(self, _: object) -> None:
         if self.theme != self._first_theme:
             self._first_theme = self.theme
-            themes.remember_theme(self.desk.workspace.root, self.theme)
+            themes.remember_theme(self.controller.workspace.root, self.theme)
         self._repaint()
         if isinstance(self.screen, Dialog):
             self.screen.repaint()
@@ -193,16 +193,16 @@ def show_dashboard(
         app.console.size = size.columns, size.lines
 
     def leave() -> None:
-        app.desk.close()
-        app.desk.join(_QUIT_SECONDS)
+        app.controller.close()
+        app.controller.join(_QUIT_SECONDS)
         os._exit(0)
 
     try:
         with on_hangup(leave):
             app.run()
     finally:
-        app.desk.close()
-    if not app.desk.join(_QUIT_SECONDS):
+        app.controller.close()
+    if not app.controller.join(_QUIT_SECONDS):
         # A query that cannot be interrupted would delay the exit. Only its transaction is lost.
         os._exit(app.return_code or 0)
     if app.return_code:

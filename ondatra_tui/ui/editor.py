@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from ondatra_tui.errors import Refused
+from ondatra_tui.errors import RefusedError
 
 _WINDOWS = os.name == "nt"
 _TAKE_GOTO = {"code", "code-insiders", "codium", "cursor"}
@@ -20,12 +20,12 @@ def editor_command(path: Path, line: int) -> list[str]:
     try:
         name, *options = _words(os.environ.get(variable, "")) or ["notepad" if _WINDOWS else "vi"]
     except ValueError as error:
-        raise Refused(f"cannot read ${variable}: {error}") from None
+        raise RefusedError(f"cannot read ${variable}: {error}") from None
     # The full path, because Windows starts `code.cmd` only under its whole name.
     if not (program := shutil.which(name)):
-        raise Refused(f"there is no editor called {name}; set ${variable}")
+        raise RefusedError(f"there is no editor called {name}; set ${variable}")
     if Path(program).suffix.lower() in {".bat", ".cmd"} and set(str(path)) & set('&|<>^%!"'):
-        raise Refused(f"{name} is a batch file, and would take part of {path} for a command")
+        raise RefusedError(f"{name} is a batch file, and would take part of {path} for a command")
     return [program, *options, *_file_arguments(Path(name).stem.lower(), path, line)]
 
 

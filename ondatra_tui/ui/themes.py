@@ -5,7 +5,7 @@ from pathlib import Path
 
 from textual.theme import Theme
 
-from ondatra_tui.project.source import PRIVATE_FOLDER
+from ondatra_tui.project.files import PRIVATE_FOLDER
 
 
 def _theme(name: str, background: str, foreground: str, edge: str, *, dark: bool, **tones: str) -> Theme:

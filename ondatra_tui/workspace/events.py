@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ondatra_tui.project.project import Project
-from ondatra_tui.results import Outcome, Progress
+from ondatra_tui.results import ModelResult, Progress
 
 
 class Started(NamedTuple):
@@ -28,7 +28,7 @@ class Waiting(NamedTuple):
     routine: bool = False  # whether this is only the short wait for a new data file to stop changing
 
 
-class Trouble(NamedTuple):
+class ErrorEvent(NamedTuple):
     """An error outside the models. If it is `fatal`, nothing runs until it is fixed."""
 
     message: str
@@ -41,10 +41,10 @@ class HistoryChanged(NamedTuple):
     elsewhere: bool = False
 
 
-Event = Started | Outcome | Progress | Finished | Waiting | Trouble | HistoryChanged
+Event = Started | ModelResult | Progress | Finished | Waiting | ErrorEvent | HistoryChanged
 Listener = Callable[[Event], None]
 """Receives events. It may raise Cancelled on a Progress or Waiting event."""
 
 
-def unheard(_: Event) -> None:
+def null_listener(_: Event) -> None:
     """Ignore an event."""

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Event, Thread
 
-from ondatra_tui.errors import Unusable
-from ondatra_tui.project.source import FileStamp, file_stamp, sql_files
-from ondatra_tui.workspace.staleness import FileStamps
+from ondatra_tui.errors import UnavailableError
+from ondatra_tui.project.files import FileStamp, file_stamp, sql_files
+from ondatra_tui.workspace.watch.changes import FileStamps
 
 POLL_SECONDS = 1.5
 _CPU_SHARE = 0.01
@@ -47,7 +47,7 @@ class Poller:
 
     def _poll_sql(self) -> None:
         before, self._sql_stamps = self._sql_stamps, None
-        with suppress(Unusable):  # the watcher meets the same error, and reports it
+        with suppress(UnavailableError):  # the watcher meets the same error, and reports it
             paths = [*sql_files(self.root, "models"), *sql_files(self.root, "config")]
             self._sql_stamps = {path: file_stamp(f"{self.root}/{path}") for path in paths}
         if before != self._sql_stamps:

@@ -8,16 +8,17 @@ from functools import partial
 from pathlib import Path
 from threading import Lock
 
-from ondatra_tui.errors import Unusable
+from ondatra_tui.errors import UnavailableError
+from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import History
+from ondatra_tui.project.files import PRIVATE_FOLDER, find_root
 from ondatra_tui.project.project import Loader, Project
 from ondatra_tui.project.selection import relative_path
-from ondatra_tui.project.source import PRIVATE_FOLDER, find_root
-from ondatra_tui.sql.memo import PARSES
-from ondatra_tui.sql.tokens import digest
-from ondatra_tui.warehouse.database import Database
-from ondatra_tui.warehouse.session import Session
-from ondatra_tui.warehouse.stores import FileStore, Store
+from ondatra_tui.sql.parse_cache import PARSE_CACHE
+from ondatra_tui.warehouse.db.database import Database
+from ondatra_tui.warehouse.db.session import Session
+from ondatra_tui.warehouse.db.stores.base import Store
+from ondatra_tui.warehouse.db.stores.file import FileStore
 from ondatra_tui.workspace.events import Listener, Waiting
 
 DATABASE_FILE = "ondatra.duckdb"
@@ -31,7 +32,7 @@ class Workspace:
         self.cwd = Path.cwd()
         self.root = folder.resolve() if folder else find_root(self.cwd)
         if not (self.root / "models").is_dir():
-            raise Unusable(f"{self.root} has no models/ folder; start a project with `ondatra-tui init`")
+            raise UnavailableError(f"{self.root} has no models/ folder; start a project with `ondatra-tui init`")
         private = _private_folder(self.root)
         store, suffix = _store(self.root, database)
         self.database = Database(self.root, store, private / f"database{suffix}")
@@ -47,7 +48,7 @@ class Workspace:
         with self._loading:
             if self._parses is None:
                 return self._loader.load(self.database.catalog())
-            with PARSES.kept_in(self._parses):
+            with PARSE_CACHE.persisted_to(self._parses):
                 project = self._loader.load(self.database.catalog())
             self._parses = None  # later loads follow a save, and must be fast
             return project
@@ -80,13 +81,13 @@ def _private_folder(root: Path) -> Path:
 def _store(root: Path, address: str | None) -> tuple[Store, str]:
     """Return the store, and the tag that separates its files in the private folder from other stores' files."""
     if address and address.lower().startswith("ducklake:"):
-        from ondatra_tui.warehouse.lake.address import read_address
-        from ondatra_tui.warehouse.lake.store import LakeStore
+        from ondatra_tui.warehouse.db.stores.lake.address import read_address
+        from ondatra_tui.warehouse.db.stores.lake.store import LakeStore
 
         lake = read_address(address)
         return LakeStore(lake), f"-lake-{digest(str(lake))[:8]}"
     if address and re.search(r"(?i)://|password\s*=", address):  # as a file's name, its password would be shown
-        raise Unusable("the database is a DuckDB file, or an address that starts with ducklake:")
+        raise UnavailableError("the database is a DuckDB file, or an address that starts with ducklake:")
     path = Path(address).expanduser().resolve() if address else root / DATABASE_FILE
     if path.resolve() == (root / DATABASE_FILE).resolve():
         return FileStore(path), ""

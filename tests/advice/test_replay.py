@@ -6,9 +6,9 @@ from ondatra_tui.advice.candidates import Candidate
 from ondatra_tui.advice.proposals import proposal
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.thresholds import suggest_limits
-from ondatra_tui.checks.grammar import parse_rule
-from ondatra_tui.checks.reading import Reading
-from ondatra_tui.results import Point
+from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.checks.syntax.grammar import parse_rule
+from ondatra_tui.results import HistoryPoint
 
 
 def replay(*stretches, text="max(x) < 9"):
@@ -16,7 +16,9 @@ def replay(*stretches, text="max(x) < 9"):
     days = [(value, flags) for length, value, *flags in stretches for _ in range(length)]
     start = datetime(2026, 1, 1, tzinfo=UTC)
     points = [
-        Point(start + timedelta(n), Reading(value), "edit" not in flags, order=n, **dict.fromkeys(flags, True))
+        HistoryPoint(
+            start + timedelta(n), Measurement(value), "edit" not in flags, order=n, **dict.fromkeys(flags, True)
+        )
         for n, (value, flags) in enumerate(days)
     ]
     return Replay(parse_rule(text), points)
@@ -53,4 +55,4 @@ def test_incidents_and_rollbacks_train_no_suggestion():
 def test_a_proposal_gives_a_long_tail_room_and_still_catches_the_worst_day():
     past = replay(*[(1, 1), (1, 2)] * 95, (9, 6), (1, 60)).points
     found = proposal(Candidate("gaps", "x NULL_PERCENT < 1", "", learned=True), past)
-    assert [point.reading.value for point in found.replay.fired] == [60]
+    assert [point.measurement.value for point in found.replay.fired] == [60]

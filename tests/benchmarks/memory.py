@@ -36,11 +36,11 @@ DEAR_CHECKS = (
 
 
 def build(folder):
-    p = Project(folder)
-    p.write("config/limit.sql", "SET memory_limit = '2GB';")
+    project = Project(folder)
+    project.write("config/limit.sql", "SET memory_limit = '2GB';")
     checks = [*(check.ondatra for check in DEEP.checks), *DEAR_CHECKS]
-    p.model("s.orders", ORDERS, *checks)
-    seconds = timed(p, "run", "--strict")
+    project.model("s.orders", ORDERS, *checks)
+    seconds = timed(project, "run", "--strict")
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20
     print(f"{ROWS:,} rows, {len(checks)} checks, memory_limit 2 GB: {seconds:.0f} s, {peak:.1f} GiB resident at most")
 
@@ -52,13 +52,13 @@ def resident_megabytes(process):
 def watching(folder, *options):
     """Each save changes a model's logic and a threshold, and the next waits until the write is in the history."""
     subprocess.run([sys.executable, "-m", "ondatra_tui", "demo", folder], check=True, capture_output=True)
-    p = Project(folder)
-    file = p.root / "models/mart/orders.sql"
+    project = Project(folder)
+    file = project.root / "models/mart/orders.sql"
     original = file.read_text()
     sizes = []
     with (
-        Terminal(p.command("watch", *options)) as terminal,
-        closing(sqlite3.connect(p.root / ".ondatra/history.sqlite")) as history,
+        Terminal(project.command("watch", *options)) as terminal,
+        closing(sqlite3.connect(project.root / ".ondatra/history.sqlite")) as history,
     ):
         terminal.expect("mart.customers")
         for number in range(1, SAVES + 1):

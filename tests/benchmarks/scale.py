@@ -84,132 +84,134 @@ KINDS = {
 }
 
 
-def timed(p, *args):
+def timed(project, *args):
     started = time.perf_counter()
-    done = subprocess.run(p.command(*args), capture_output=True, text=True, env=ENVIRONMENT, check=False)
+    done = subprocess.run(project.command(*args), capture_output=True, text=True, env=ENVIRONMENT, check=False)
     if done.returncode:
         raise SystemExit(f"{args} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
     return time.perf_counter() - started
 
 
-def orders(p, path, stop, start=0, span=None):
-    (p.root / path).parent.mkdir(exist_ok=True)
+def orders(project, path, stop, start=0, span=None):
+    (project.root / path).parent.mkdir(exist_ok=True)
     query = ORDERS.format(start=start, stop=stop, span=span or stop)
-    duckdb.sql(f"COPY (SELECT *, placed::DATE AS day FROM ({query})) TO '{p.root / path}'")
+    duckdb.sql(f"COPY (SELECT *, placed::DATE AS day FROM ({query})) TO '{project.root / path}'")
 
 
-def graph(p, size, parent):
+def graph(project, size, parent):
     for index in range(size):
         source = f"s.m{parent(index)}" if index else "(SELECT i AS id, i % 7 AS x FROM range(1000) t(i))"
-        p.model(f"s.m{index}", f"FROM {source}", "constraint: id PRIMARY KEY", "warning: mean(x) < 9")
-    yield "first run", timed(p, "run")
-    yield "nothing to do", timed(p, "run")
-    yield "status", timed(p, "status")
+        project.model(f"s.m{index}", f"FROM {source}", "constraint: id PRIMARY KEY", "warning: mean(x) < 9")
+    yield "first run", timed(project, "run")
+    yield "nothing to do", timed(project, "run")
+    yield "status", timed(project, "status")
 
 
-def models(p, size):
+def models(project, size):
     """models in a tree"""
-    yield from graph(p, size, lambda index: (index - 1) // 2)
+    yield from graph(project, size, lambda index: (index - 1) // 2)
 
 
-def chain(p, size):
+def chain(project, size):
     """models in a chain"""
-    yield from graph(p, size, lambda index: index - 1)
+    yield from graph(project, size, lambda index: index - 1)
 
 
-def columns(p, size):
+def columns(project, size):
     """columns, each with a check"""
     cells = ", ".join(f"i * {n} AS c{n}" if n % 2 else f"'v' || i % {n + 2} AS c{n}" for n in range(size))
     checks = [f"warning: mean(c{n}) > 0" if n % 2 else f"audit: c{n} NOT EMPTY" for n in range(size)]
-    p.model("s.wide", f"SELECT {cells} FROM range(20000) t(i)", "kind: append", *checks)
-    yield "first run", timed(p, "run")
-    yield "load again", timed(p, "run", "--force")
+    project.model("s.wide", f"SELECT {cells} FROM range(20000) t(i)", "kind: append", *checks)
+    yield "first run", timed(project, "run")
+    yield "load again", timed(project, "run", "--force")
 
 
-def categories(p, size):
+def categories(project, size):
     """categories in a distribution"""
     for extra in (0, 1000):
-        p.model("s.a", f"SELECT 'k' || i AS k FROM range({size + extra}) t(i)", "audit: distribution(k) STABLE(0.1)")
-        seconds = timed(p, "run")
+        project.model(
+            "s.a", f"SELECT 'k' || i AS k FROM range({size + extra}) t(i)", "audit: distribution(k) STABLE(0.1)"
+        )
+        seconds = timed(project, "run")
     yield "changed run", seconds
 
 
-def files(p, size):
+def files(project, size):
     """files in a glob"""
     for index in range(size):
-        p.write(f"data/{index}.csv", f"id,x\n{index},1\n")
-    p.model("s.a", "FROM read_csv('data/*.csv')", "audit: id UNIQUE")
-    yield "first run", timed(p, "run")
-    yield "nothing to do", timed(p, "run")
+        project.write(f"data/{index}.csv", f"id,x\n{index},1\n")
+    project.model("s.a", "FROM read_csv('data/*.csv')", "audit: id UNIQUE")
+    yield "first run", timed(project, "run")
+    yield "nothing to do", timed(project, "run")
 
 
-def load(p, size):
+def load(project, size):
     """stored rows, and a load of 1,000"""
     for name, directives in KINDS.items():
         if name in {"append by cursor", "append by key", "merge", "partition"}:
             model = f"s.{name.replace(' ', '_')}"
-            p.model(
+            project.model(
                 model,
                 "FROM 'batch.parquet'",
                 *directives,
                 "constraint: id NOT NULL",
                 f"audit: mean(amount) > 0 {DAILY}",
             )
-    orders(p, "batch.parquet", size)
-    timed(p, "run")
-    orders(p, "batch.parquet", size + 1000, size, span=size)
-    for path in sorted((p.root / "models/s").iterdir()):
-        yield path.stem.replace("_", " "), timed(p, "run", f"s.{path.stem}")
+    orders(project, "batch.parquet", size)
+    timed(project, "run")
+    orders(project, "batch.parquet", size + 1000, size, span=size)
+    for path in sorted((project.root / "models/s").iterdir()):
+        yield path.stem.replace("_", " "), timed(project, "run", f"s.{path.stem}")
 
 
-def kinds(p, size):
+def kinds(project, size):
     """rows, all read again with 1% more"""
     for index, (name, directives) in enumerate(KINDS.items()):
-        p.model(f"s.k{index}", "FROM 'orders.parquet'", *directives, "audit: id UNIQUE")
-        orders(p, "orders.parquet", size)
-        timed(p, "run", f"s.k{index}")
-        orders(p, "orders.parquet", size + size // 100, span=size)
-        yield name, timed(p, "run", f"s.k{index}")
+        project.model(f"s.k{index}", "FROM 'orders.parquet'", *directives, "audit: id UNIQUE")
+        orders(project, "orders.parquet", size)
+        timed(project, "run", f"s.k{index}")
+        orders(project, "orders.parquet", size + size // 100, span=size)
+        yield name, timed(project, "run", f"s.k{index}")
 
 
-def patterns(p, size):
+def patterns(project, size):
     """rows, and one new check"""
     assert CHECKS.keys() >= PATTERNS.keys(), PATTERNS.keys() - CHECKS.keys()
-    orders(p, "orders.parquet", size)
-    (p.root / "tests").mkdir()
-    duckdb.sql(f"COPY (FROM '{p.root}/orders.parquet' WHERE id % 100 = 0) TO '{p.root}/tests/sample.csv'")
-    p.model("raw.orders", "FROM 'orders.parquet'")
-    p.model("s.a", "FROM raw.orders")
-    timed(p, "run")
+    orders(project, "orders.parquet", size)
+    (project.root / "tests").mkdir()
+    duckdb.sql(f"COPY (FROM '{project.root}/orders.parquet' WHERE id % 100 = 0) TO '{project.root}/tests/sample.csv'")
+    project.model("raw.orders", "FROM 'orders.parquet'")
+    project.model("s.a", "FROM raw.orders")
+    timed(project, "run")
     for name, text in CHECKS.items():
-        p.model("s.a", "FROM raw.orders", f"audit: {text}")
-        yield name, timed(p, "run")
+        project.model("s.a", "FROM raw.orders", f"audit: {text}")
+        yield name, timed(project, "run")
 
 
-def commands(p, size):
+def commands(project, size):
     """rows over a year"""
-    orders(p, "orders.parquet", size)
+    orders(project, "orders.parquet", size)
     checks = [f"warning: {CHECKS[name]}" for name in ("OVER LAST", "VERSUS", "not_null", "primary_key", "stddev")]
-    p.model("s.a", "FROM 'orders.parquet'", *checks)
-    timed(p, "run")
-    yield "run --dry-run", timed(p, "run", "--dry-run", "--force")
-    yield "backtest", timed(p, "backtest", "s.a")
-    yield "suggest", timed(p, "suggest", "s.a")
+    project.model("s.a", "FROM 'orders.parquet'", *checks)
+    timed(project, "run")
+    yield "run --dry-run", timed(project, "run", "--dry-run", "--force")
+    yield "backtest", timed(project, "backtest", "s.a")
+    yield "suggest", timed(project, "suggest", "s.a")
     for command in (["history", "s.a", "1"], ["tune", "s.a", "1"], ["promote", "s.a", "1"], ["demote", "s.a", "1"]):
-        yield command[0], timed(p, *command)
-    yield "incident", timed(p, "incident", "s.a", "2025-06-01")
-    yield "sql", timed(p, "sql", "SELECT status, count(*) FROM s.a GROUP BY ALL")
+        yield command[0], timed(project, *command)
+    yield "incident", timed(project, "incident", "s.a", "2025-06-01")
+    yield "sql", timed(project, "sql", "SELECT status, count(*) FROM s.a GROUP BY ALL")
 
 
-def history(p, size):
+def history(project, size):
     """measurements in the history of 100 models"""
     with redirect_stdout(sys.stderr):
-        dashboard.build(p.root, 100, size)
-    yield "nothing to do", timed(p, "run")
-    dashboard.save(p, 7, rows=101)
-    yield "one edit", timed(p, "run")
-    yield "tune", timed(p, "tune", dashboard.name(7), "mean")
-    yield "status", timed(p, "status")
+        dashboard.build(project.root, 100, size)
+    yield "nothing to do", timed(project, "run")
+    dashboard.save(project, 7, rows=101)
+    yield "one edit", timed(project, "run")
+    yield "tune", timed(project, "tune", dashboard.name(7), "mean")
+    yield "status", timed(project, "status")
 
 
 USUAL_SIZES = {

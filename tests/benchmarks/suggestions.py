@@ -9,7 +9,7 @@ import statistics
 import sys
 from dataclasses import dataclass
 
-from ondatra_tui.advice.fence import fence
+from ondatra_tui.advice.bounds import suggest_bounds
 from tests.benchmarks import daily_series
 
 LEARN, JUDGE = 60, 30
@@ -39,7 +39,7 @@ def percentiles(values):
     return middle - 3.5 * (middle - low), middle + 3.5 * (high - middle)
 
 
-METHODS = {"Suggested": fence, "Mean ± 3 stddev": mean_and_stddev, "Percentile fence": percentiles}
+METHODS = {"Suggested": suggest_bounds, "Mean ± 3 stddev": mean_and_stddev, "Percentile fence": percentiles}
 
 
 def trials(series, factors):

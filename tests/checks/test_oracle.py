@@ -17,13 +17,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ondatra_tui.checks.clock import Clock
-from ondatra_tui.checks.grammar import parse_rule
-from ondatra_tui.checks.judge import judge
+from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.sql.quoting import literal
-from ondatra_tui.warehouse.cursor import Cursor
-from ondatra_tui.warehouse.gauge import Gauge
-from ondatra_tui.warehouse.survey import Faults, Past, Survey
+from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.warehouse.measure.gauge import Gauge
+from ondatra_tui.warehouse.measure.survey import KnownFailures, PreviousTable, Survey
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 DAY = timedelta(days=1)
@@ -62,7 +62,7 @@ def tables(values):
 def cursor():
     with duckdb.connect(config={"threads": 1}) as connection:
         connection.execute("SET TimeZone = 'UTC'; CREATE TABLE other AS FROM (VALUES (1), (2), (NULL)) t(id)")
-        yield Cursor(connection)
+        yield Connection(connection)
 
 
 def measured(cursor, type_, rows, texts, past=None):
@@ -74,9 +74,9 @@ def measured(cursor, type_, rows, texts, past=None):
     rules = {text: parse_rule(text) for text in texts}
     gauge = Gauge(cursor, "t", "t", cursor.columns("t"), Clock(NOW))
     gauge.size = len(rows)
-    survey = Survey(gauge, Faults(), past or Past())
+    survey = Survey(gauge, KnownFailures(), past or PreviousTable())
     kept = survey.take(list(rules.values()))
-    judged = {text: judge(rule, kept[rule.measure.key].readings, NOW) for text, rule in rules.items()}
+    judged = {text: evaluate(rule, kept[rule.metric.key].measurements, NOW) for text, rule in rules.items()}
     return {text: each.verdict.value if each.value is None else each.value for text, each in judged.items()}, survey
 
 
@@ -257,7 +257,7 @@ CHANGES = ["row_count_change < 5%", "distribution(x) STABLE(0.1)"]
 @given(before=tables(TEXTS), after=tables(TEXTS))
 def test_change_patterns_compare_with_the_baseline(cursor, before, after):
     _, first = measured(cursor, "VARCHAR", before, CHANGES)
-    values, _ = measured(cursor, "VARCHAR", after, CHANGES, Past(first.levels))
+    values, _ = measured(cursor, "VARCHAR", after, CHANGES, PreviousTable(first.levels))
     assert list(values.values()) == changes(before, after)
 
 
@@ -272,10 +272,10 @@ def test_windowed_change_patterns_compare_with_an_earlier_window(cursor, rows, b
 def test_a_continuous_distribution_is_compared_to_within_a_hundredth(cursor, shift):
     before, after = ([Row((i + by) ** 2, None, None, None) for i in range(1500)] for by in (0, shift))
     _, first = measured(cursor, "BIGINT", before, CHANGES[1:])
-    values, _ = measured(cursor, "BIGINT", after, CHANGES[1:], Past(first.levels))
+    values, _ = measured(cursor, "BIGINT", after, CHANGES[1:], PreviousTable(first.levels))
     assert values[CHANGES[1]] == pytest.approx(min(1, shift / 1500), abs=0.01)
 
 
 def test_every_pattern_that_reads_rows_has_an_oracle():
-    covered = {parse_rule(text).measure.pattern for oracles in (*ORACLES.values(), CHANGES) for text in oracles}
+    covered = {parse_rule(text).metric.pattern for oracles in (*ORACLES.values(), CHANGES) for text in oracles}
     assert PATTERNS.keys() - covered == {"golden", "column_exists", "column_type"}

@@ -167,14 +167,14 @@ FLAT = [(f"c.m{number}", line, *case) for number, cases in enumerate(CASES.value
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    p = Project(tmp_path_factory.mktemp("verdicts"))
-    p.model("raw.orders", rows("id, total, weight", "1, 1.50, 0.3::DOUBLE", "2, 2.00, 0", "NULL, 3.00, 0"))
-    p.model("raw.empty", 'SELECT total, id AS "größe (CM)" FROM raw.orders WHERE false')
+    project = Project(tmp_path_factory.mktemp("verdicts"))
+    project.model("raw.orders", rows("id, total, weight", "1, 1.50, 0.3::DOUBLE", "2, 2.00, 0", "NULL, 3.00, 0"))
+    project.model("raw.empty", 'SELECT total, id AS "größe (CM)" FROM raw.orders WHERE false')
     for name, content in FILES.items():
-        p.write(name, content)
+        project.write(name, content)
     for number, (query, cases) in enumerate(CASES.items()):
-        p.model(f"c.m{number}", query, *(f"warning: {case[0]}" for case in cases))
-    return p.run("--now", "2026-03-01")
+        project.model(f"c.m{number}", query, *(f"warning: {case[0]}" for case in cases))
+    return project.run("--now", "2026-03-01")
 
 
 @pytest.mark.parametrize(("model", "line", "text", "status", "value"), FLAT, ids=[case[2] for case in FLAT])
@@ -191,7 +191,7 @@ def test_no_warning_keeps_a_write_from_committing(report):
     assert (report.code, report.written()) == (0, set(report))
 
 
-def test_only_a_failure_or_an_error_stops_the_write_of_an_audit_or_a_constraint(p):
+def test_only_a_failure_or_an_error_stops_the_write_of_an_audit_or_a_constraint(project):
     directives = {
         "passes": "constraint: x NOT NULL",
         "skips": "audit: stddev(x) < 1",
@@ -200,8 +200,8 @@ def test_only_a_failure_or_an_error_stops_the_write_of_an_audit_or_a_constraint(
         "throws": "audit: y NOT NULL",
     }
     for name, directive in directives.items():
-        p.model(name, "SELECT 1 AS x", directive)
-    report = p.run()
+        project.model(name, "SELECT 1 AS x", directive)
+    report = project.run()
     assert report.written() == {"main.passes", "main.skips"}
     assert [report[f"main.{name}"]["status"] for name in ("offends", "fails", "throws")] == [
         "failed",
@@ -211,32 +211,32 @@ def test_only_a_failure_or_an_error_stops_the_write_of_an_audit_or_a_constraint(
     assert report["main.offends"]["checks"][0]["sample"] == [{"x": 1}]
 
 
-def test_a_constraint_may_refer_to_its_own_table_on_a_first_build(p):
-    p.model("s.staff", rows("id, boss", "1, NULL", "2, 1", "3, 7"), "constraint: boss REFERENCES s.staff(id)")
-    assert p.run().values("s.staff") == [1]
+def test_a_constraint_may_refer_to_its_own_table_on_a_first_build(project):
+    project.model("s.staff", rows("id, boss", "1, NULL", "2, 1", "3, 7"), "constraint: boss REFERENCES s.staff(id)")
+    assert project.run().values("s.staff") == [1]
 
 
-def test_a_change_of_the_clocks_is_no_gap(p):
-    p.write("config/zone.sql", "SET TimeZone = 'Europe/Stockholm';")
+def test_a_change_of_the_clocks_is_no_gap(project):
+    project.write("config/zone.sql", "SET TimeZone = 'Europe/Stockholm';")
     steps = "TIMESTAMPTZ '2025-03-30' + to_hours(i) AS hour, TIMESTAMPTZ '2025-10-24' + to_days(i::INT) AS day"
-    p.model("s.a", f"SELECT {steps} FROM range(6) t(i)", "audit: hour SEQUENTIAL(1h)", "audit: day SEQUENTIAL")
-    assert p.run().values("s.a") == [0, 0]
+    project.model("s.a", f"SELECT {steps} FROM range(6) t(i)", "audit: hour SEQUENTIAL(1h)", "audit: day SEQUENTIAL")
+    assert project.run().values("s.a") == [0, 0]
 
 
-def test_an_empty_window_since_the_last_commit_counts_only_for_row_counts(p):
+def test_an_empty_window_since_the_last_commit_counts_only_for_row_counts(project):
     checks = [f"warning: {text} OVER LAST 1d OF day" for text in ("row_count > 0", "mean(x) > 0")]
-    p.model("s.a", "FROM 'days.csv'", *checks)
-    p.write("days.csv", "day,x\n2026-01-01,1\n")
-    assert p.run().checks("s.a") == ["pass", "pass"]
-    p.write("days.csv", "day,x\n2026-01-01,1\n2026-01-03,1\n")
-    report = p.run()
+    project.model("s.a", "FROM 'days.csv'", *checks)
+    project.write("days.csv", "day,x\n2026-01-01,1\n")
+    assert project.run().checks("s.a") == ["pass", "pass"]
+    project.write("days.csv", "day,x\n2026-01-01,1\n2026-01-03,1\n")
+    report = project.run()
     assert report.checks("s.a") == ["fail", "pass"]
     assert "2026-01-02" in report["s.a"]["checks"][0]["message"]
 
 
-def test_the_earliest_new_window_that_fails_is_reported(p):
-    p.model("s.a", "FROM 'days.csv'", "audit: max(x) < 5 OVER LAST 1d OF day")
-    p.write("days.csv", "day,x\n2026-01-01,9\n2026-01-02,1\n")
-    assert p.run().values("s.a") == [1]
-    p.write("days.csv", "day,x\n2026-01-01,9\n2026-01-02,1\n2026-01-03,6\n2026-01-04,7\n2026-01-05,1\n")
-    assert p.run().values("s.a") == [6]
+def test_the_earliest_new_window_that_fails_is_reported(project):
+    project.model("s.a", "FROM 'days.csv'", "audit: max(x) < 5 OVER LAST 1d OF day")
+    project.write("days.csv", "day,x\n2026-01-01,9\n2026-01-02,1\n")
+    assert project.run().values("s.a") == [1]
+    project.write("days.csv", "day,x\n2026-01-01,9\n2026-01-02,1\n2026-01-03,6\n2026-01-04,7\n2026-01-05,1\n")
+    assert project.run().values("s.a") == [6]

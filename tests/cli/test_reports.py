@@ -13,76 +13,76 @@ import pytest
 
 from ondatra_tui.history.runs import latest_outcomes, record_run, run_log
 from ondatra_tui.project.selection import relative_path
-from ondatra_tui.results import Note, NoteKind, Outcome, Status
+from ondatra_tui.results import ModelResult, Note, NoteKind, Status
 from tests.harness import count
 
 NOTE = Note(NoteKind.ROWS, "3 rows were sent twice", 3)
 
 
-def test_a_view_over_bad_data_says_that_the_rows_are_live(p):
-    p.model("s.t", count(2))
-    p.model("s.v", "FROM s.t", "kind: view", "audit: max(id) < 5")
-    p.run()
-    p.model("s.t", count(9))
+def test_a_view_over_bad_data_says_that_the_rows_are_live(project):
+    project.model("s.t", count(2))
+    project.model("s.v", "FROM s.t", "kind: view", "audit: max(id) < 5")
+    project.run()
+    project.model("s.t", count(9))
     for _ in range(2):
-        line = p.run()["s.v"]
+        line = project.run()["s.v"]
         assert (line["status"], line["live"], line["rolled_back"], line["rows"]) == ("failed", True, False, 9)
     for command in ("run", "status"):
-        output = p.call(command).stdout
+        output = project.call(command).stdout
         assert "bad rows are live" in output and "rolled back" not in output
-    p.model("s.t", count(2))
-    assert p.run().code == p.call("status").exit_code == 0
+    project.model("s.t", count(2))
+    assert project.run().code == project.call("status").exit_code == 0
 
 
-def test_a_bad_edit_of_a_view_is_rolled_back(p):
-    p.model("s.v", count(2), "kind: view", "audit: max(id) < 5")
-    p.run()
-    p.model("s.v", count(9), "kind: view", "audit: max(id) < 5")
-    line = p.run()["s.v"]
+def test_a_bad_edit_of_a_view_is_rolled_back(project):
+    project.model("s.v", count(2), "kind: view", "audit: max(id) < 5")
+    project.run()
+    project.model("s.v", count(9), "kind: view", "audit: max(id) < 5")
+    line = project.run()["s.v"]
     assert (line["live"], line["rolled_back"], line["rows"]) == (False, True, 2)
 
 
-def test_a_note_is_kept_once_though_nothing_else_changed_and_status_shows_it(p):
-    p.model("s.a", count(2))
-    quiet = Outcome("s.a", "s.a", "models/s/a.sql", Status.OK, rows=2)
+def test_a_note_is_kept_once_though_nothing_else_changed_and_status_shows_it(project):
+    project.model("s.a", count(2))
+    quiet = ModelResult("s.a", "s.a", "models/s/a.sql", Status.OK, rows=2)
     noted = replace(quiet, notes=(NOTE,))
-    with p.workspace().history.writing() as db:
+    with project.workspace().history.writing() as db:
         for outcome in (quiet, noted, noted, quiet):
             record_run(db, datetime.now(UTC), "run", 0, [outcome])
         assert [entry.notes for entry in run_log(db, "s.a", 9)] == [(NOTE,), ()]
         assert latest_outcomes(db)["s.a"].notes == (NOTE,)
-    assert f"note: {NOTE.text}" in p.call("status").stdout
-    [line] = p.json("status")
+    assert f"note: {NOTE.text}" in project.call("status").stdout
+    [line] = project.json("status")
     assert (line["notes"], line["note_details"]) == ([NOTE.text], [{"kind": "rows", "text": NOTE.text, "rows": 3}])
 
 
 @pytest.mark.parametrize("keep_cache", [True, False])
-def test_status_without_a_history_reads_the_database(p, keep_cache):
-    p.model("s.a", count(2), "warning: row_count > 5")
-    p.run()
-    p.model("s.new", count(1))
-    for file in p.root.glob(".ondatra/history*"):
+def test_status_without_a_history_reads_the_database(project, keep_cache):
+    project.model("s.a", count(2), "warning: row_count > 5")
+    project.run()
+    project.model("s.new", count(1))
+    for file in project.root.glob(".ondatra/history*"):
         file.unlink()
     if not keep_cache:
-        shutil.rmtree(p.root / ".ondatra")
-    built, new = p.json("status")
+        shutil.rmtree(project.root / ".ondatra")
+    built, new = project.json("status")
     assert (built["status"], built["rows"], built["checks"][0]["value"], new["status"]) == ("ok", 2, 2, None)
 
 
-def test_junit_has_a_text_for_each_failure_and_a_time_for_each_case(p):
-    p.model("s.a", count(1), "audit: row_count > 5")
-    p.run("--junit", p.root / "j.xml")
-    report = ElementTree.parse(p.root / "j.xml")
+def test_junit_has_a_text_for_each_failure_and_a_time_for_each_case(project):
+    project.model("s.a", count(1), "audit: row_count > 5")
+    project.run("--junit", project.root / "j.xml")
+    report = ElementTree.parse(project.root / "j.xml")
     assert "measured 1" in report.find(".//failure").text
     assert [float(case.get("time")) >= 0 for case in report.iter("testcase")] == [True, True]
 
 
 @pytest.mark.parametrize("wrong", [["nope"], ["--now", "never"], ["--full-refresh"]])
-def test_a_run_that_cannot_start_leaves_no_green_report(p, wrong):
-    p.model("s.a", count(1))
-    p.run("--junit", p.root / "j.xml")
-    assert p.run(*wrong, "--junit", p.root / "j.xml").code == 2
-    assert ElementTree.parse(p.root / "j.xml").getroot().get("errors") == "1"
+def test_a_run_that_cannot_start_leaves_no_green_report(project, wrong):
+    project.model("s.a", count(1))
+    project.run("--junit", project.root / "j.xml")
+    assert project.run(*wrong, "--junit", project.root / "j.xml").code == 2
+    assert ElementTree.parse(project.root / "j.xml").getroot().get("errors") == "1"
 
 
 def test_a_path_on_another_windows_drive_stays_whole(monkeypatch):
@@ -93,18 +93,18 @@ def test_a_path_on_another_windows_drive_stays_whole(monkeypatch):
 
 
 @pytest.mark.parametrize("error", [MemoryError(), RuntimeError("can't start new thread")])
-def test_running_out_of_memory_is_one_message(p, monkeypatch, error):
+def test_running_out_of_memory_is_one_message(project, monkeypatch, error):
     def refuse(thread):
         raise error
 
-    p.model("s.a", count(1))
-    p.run()
+    project.model("s.a", count(1))
+    project.run()
     monkeypatch.setattr(Thread, "start", refuse)
-    done = p.call("run", "--force")
+    done = project.call("run", "--force")
     assert done.exit_code == 2 and done.stderr.startswith("error: out of memory")
 
 
 @pytest.mark.file_only
-def test_sql_creates_no_database(p):
-    assert p.call("sql", "SELECT 1").exit_code == 2
-    assert not list(p.root.glob("*.duckdb"))
+def test_sql_creates_no_database(project):
+    assert project.call("sql", "SELECT 1").exit_code == 2
+    assert not list(project.root.glob("*.duckdb"))

@@ -28,9 +28,9 @@ CHECKS = [
 HOURS = "SELECT TIMESTAMP '2026-01-01' + to_hours(i) AS ts, {x} AS x FROM range(240) t(i)"
 
 
-def series(p):
+def series(project):
     found = {}
-    for line in p.json("history", "s.e"):
+    for line in project.json("history", "s.e"):
         found.setdefault(line["text"], []).append(line["value"])
     return found
 
@@ -58,32 +58,32 @@ def test_it_gives_the_values_of_real_day_by_day_runs(tmp_path, seed, kind):
         assert reconstructed[text][:end] == pytest.approx(values[:end]), text
 
 
-def test_no_period_counts_twice_and_marks_outlive_an_edit(p):
+def test_no_period_counts_twice_and_marks_outlive_an_edit(project):
     checks = "warning: max(x) < 9 OVER LAST 1d OF ts", "warning: row_count > 0"
     for x in (1, 1, 2):
-        p.model("s.e", HOURS.format(x=x), *checks)
-        assert [line["observations"] for line in p.json("backtest", "s.e")] == [10, 10]
+        project.model("s.e", HOURS.format(x=x), *checks)
+        assert [line["observations"] for line in project.json("backtest", "s.e")] == [10, 10]
         if x == 1:
-            p.json("incident", "s.e", "2026-01-03")
-    points = p.json("history", "s.e", "max")
+            project.json("incident", "s.e", "2026-01-03")
+    points = project.json("history", "s.e", "max")
     assert [(line["value"], line["incident"]) for line in points] == [(2, day == 2) for day in range(10)]
 
 
-def test_the_table_as_it_stands_is_one_point_on_a_text_column_too(p):
-    p.model("s.e", f"SELECT ts::VARCHAR AS ts FROM ({HOURS.format(x=1)})", "warning: row_count > 0")
-    assert p.json("backtest", "s.e", "--by", "ts")[0]["observations"] == 10
+def test_the_table_as_it_stands_is_one_point_on_a_text_column_too(project):
+    project.model("s.e", f"SELECT ts::VARCHAR AS ts FROM ({HOURS.format(x=1)})", "warning: row_count > 0")
+    assert project.json("backtest", "s.e", "--by", "ts")[0]["observations"] == 10
 
 
-def test_what_cannot_be_reconstructed_says_so_and_stops_nothing_else(p):
+def test_what_cannot_be_reconstructed_says_so_and_stops_nothing_else(project):
     checks = "freshness(ts, 1d)", "row_count > 0 OVER LAST 1d OF typo", "row_count > 0"
-    p.model("s.e", HOURS.format(x=1), *(f"warning: {each}" for each in checks))
-    fresh, typo, plain = p.json("backtest", "s.e", "--last", "4", "--step", "2d")
+    project.model("s.e", HOURS.format(x=1), *(f"warning: {each}" for each in checks))
+    fresh, typo, plain = project.json("backtest", "s.e", "--last", "4", "--step", "2d")
     assert "cannot be reconstructed" in fresh["message"] and "typo" in typo["message"]
     assert plain["observations"] == 4
 
 
 @pytest.mark.parametrize(("args", "said"), [(["--last", "5001"], "5,000"), ([], "--by: ts, x")])
-def test_a_refusal_names_its_reason(p, args, said):
-    p.model("s.e", HOURS.format(x="DATE '2026-01-01'"), "warning: row_count > 0")
-    done = p.call("backtest", "s.e", *args)
+def test_a_refusal_names_its_reason(project, args, said):
+    project.model("s.e", HOURS.format(x="DATE '2026-01-01'"), "warning: row_count > 0")
+    done = project.call("backtest", "s.e", *args)
     assert done.exit_code == 1 and said in done.stderr

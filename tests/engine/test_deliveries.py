@@ -14,33 +14,33 @@ from tests.engine.feeds import KEYED, KEYLESS, MERGE, PARTITION, Feed, verdicts
         ("id,day,v 2,2,n/a", "retypes the column v (BIGINT to VARCHAR)"),
     ],
 )
-def test_a_changed_column_gets_a_note_and_fails_a_strict_run(p, directives, delivery, note):
-    feed = Feed(p, *directives)
+def test_a_changed_column_gets_a_note_and_fails_a_strict_run(project, directives, delivery, note):
+    feed = Feed(project, *directives)
     feed.load("id,day,v 1,1,5")
     feed.put(delivery)
-    report = p.run("--strict")
+    report = project.run("--strict")
     assert (report.code, report["s.e"]["status"], report["s.e"]["notes"]) == (1, "ok", [f"the delivery {note}"])
-    assert p.run("--strict").code == 0
+    assert project.run("--strict").code == 0
 
 
 @pytest.mark.parametrize("delivery", ["id,v 2,3", "id,v 2,", "id,v"])
-def test_values_that_fit_the_stored_type_are_no_change(p, delivery):
-    feed = Feed(p, *KEYED)
+def test_values_that_fit_the_stored_type_are_no_change(project, delivery):
+    feed = Feed(project, *KEYED)
     feed.load("id,v 1,2.5")
     assert not feed.load(delivery)["notes"]
 
 
-def test_columns_that_an_edit_changes_get_no_note_downstream_either(p):
-    p.model("s.after", "FROM s.e")
-    feed = Feed(p)
+def test_columns_that_an_edit_changes_get_no_note_downstream_either(project):
+    project.model("s.after", "FROM s.e")
+    feed = Feed(project)
     feed.put("id,v 1,a")
-    p.run()
+    project.run()
     feed.edit("SELECT id, 1 AS x FROM 'e.csv'")
-    assert p.run("--strict").code == 0
+    assert project.run("--strict").code == 0
 
 
-def test_a_lacking_column_is_noted_with_each_delivery_until_forward_only_retires_it(p):
-    feed = Feed(p, *KEYED)
+def test_a_lacking_column_is_noted_with_each_delivery_until_forward_only_retires_it(project):
+    feed = Feed(project, *KEYED)
     feed.load("id,v 1,a")
     assert feed.load("id 2")["notes"] == feed.load("id 3")["notes"] == ["the delivery lacks the column v"]
     feed.run("--forward-only")
@@ -49,36 +49,36 @@ def test_a_lacking_column_is_noted_with_each_delivery_until_forward_only_retires
 
 @pytest.mark.parametrize("delivery", ["id,cost 2,7", "id 1"], ids=["new rows", "nothing to write"])
 @pytest.mark.parametrize("level", ["warning", "audit"])
-def test_column_exists_fails_until_the_column_is_delivered_again(p, level, delivery):
-    feed = Feed(p, *KEYED, f"{level}: column_exists(Price)")
+def test_column_exists_fails_until_the_column_is_delivered_again(project, level, delivery):
+    feed = Feed(project, *KEYED, f"{level}: column_exists(Price)")
     feed.load("id,price 1,10")
     assert verdicts(feed.load(delivery)) == verdicts(feed.run()) == ["fail"]
     assert verdicts(feed.load("id,price 1,10")) == verdicts(feed.run()) == ["pass"]
 
 
 @pytest.mark.parametrize("directives", [KEYED, MERGE])
-def test_a_constraint_reads_a_lacking_column_as_null(p, directives):
-    feed = Feed(p, *directives, "constraint: price NOT NULL")
+def test_a_constraint_reads_a_lacking_column_as_null(project, directives):
+    feed = Feed(project, *directives, "constraint: price NOT NULL")
     feed.load("id,v,price 1,a,10")
     assert verdicts(feed.load("id,v 1,b" if directives is MERGE else "id,v 2,b")) == ["fail"]
 
 
 @pytest.mark.parametrize("pattern", ["e.csv", "*.csv"])
 @pytest.mark.parametrize("options", [(), ("--dry-run",)])
-def test_archived_files_are_nothing_new(p, pattern, options):
-    p.model("s.after", "FROM s.e")
-    feed = Feed(p, *KEYED, query=f"FROM '{pattern}'")
+def test_archived_files_are_nothing_new(project, pattern, options):
+    project.model("s.after", "FROM s.e")
+    feed = Feed(project, *KEYED, query=f"FROM '{pattern}'")
     assert feed.run()["status"] == "error"
     feed.load("id,v 1,a")
-    (p.root / "e.csv").unlink()
-    report = p.run(*options)
+    (project.root / "e.csv").unlink()
+    report = project.run(*options)
     assert (report.code, report["s.e"]["rows"]) == (0, 1) and pattern in report["s.e"]["notes"][0]
     assert feed.load("id,v 2,b")["rows"] == 2
 
 
-def test_a_missing_lookup_file_is_an_error_while_rows_are_waiting(p):
-    names = p.write("names.csv", "id,name\n1,Ann\n2,Bo\n")
-    feed = Feed(p, *KEYED, query="FROM 'e.csv' JOIN 'names.csv' USING (id)")
+def test_a_missing_lookup_file_is_an_error_while_rows_are_waiting(project):
+    names = project.write("names.csv", "id,name\n1,Ann\n2,Bo\n")
+    feed = Feed(project, *KEYED, query="FROM 'e.csv' JOIN 'names.csv' USING (id)")
     feed.load("id,v 1,a")
     names.unlink()
     assert feed.load("id,v 2,b")["status"] == "error"
@@ -96,38 +96,38 @@ def test_a_missing_lookup_file_is_an_error_while_rows_are_waiting(p):
         (KEYLESS, "'13/03/2024' AS ts", "DATE '2024-03-13' AS ts"),
     ],
 )
-def test_a_value_that_text_may_spell_in_another_way_is_held(p, directives, stored, arriving):
-    feed = Feed(p, *directives, query="FROM src")
+def test_a_value_that_text_may_spell_in_another_way_is_held(project, directives, stored, arriving):
+    feed = Feed(project, *directives, query="FROM src")
     statuses = []
     for cells in (stored, arriving):
-        p.sql(f"CREATE OR REPLACE TABLE src AS SELECT {cells}")
+        project.sql(f"CREATE OR REPLACE TABLE src AS SELECT {cells}")
         statuses.append(feed.run()["status"])
     assert statuses == ["ok", "held"]
 
 
 @pytest.mark.parametrize("directives", [KEYED, MERGE, ("kind: append",), ("kind: merge", "unique_key: Δ, δ")])
-def test_columns_that_differ_in_the_case_of_a_greek_letter_are_two(p, directives):
-    feed = Feed(p, *directives)
+def test_columns_that_differ_in_the_case_of_a_greek_letter_are_two(project, directives):
+    feed = Feed(project, *directives)
     feed.load("id,Δ,δ 1,10,20")
     feed.load("id,Δ,δ 1,10,20 2,10,40")
     assert feed.stored() == [(1, 10, 20), (2, 10, 40)]
 
 
-def test_checks_on_columns_that_differ_in_the_case_of_a_greek_letter_are_two(p):
+def test_checks_on_columns_that_differ_in_the_case_of_a_greek_letter_are_two(project):
     checks = ("max(Δ) < 15", "max(δ) < 15", "CHECK (δ < 15)", "CHECK (Δ < 15)")
-    feed = Feed(p, *(f"warning: {check}" for check in checks))
+    feed = Feed(project, *(f"warning: {check}" for check in checks))
     assert verdicts(feed.load("Δ,δ 10,20")) == ["pass", "fail", "fail", "pass"]
 
 
-def test_a_check_that_is_edited_to_the_other_greek_letter_is_measured_again(p):
-    feed = Feed(p, "warning: max(Δ) < 15")
+def test_a_check_that_is_edited_to_the_other_greek_letter_is_measured_again(project):
+    feed = Feed(project, "warning: max(Δ) < 15")
     assert verdicts(feed.load("Δ,δ 10,20")) == ["pass"]
     feed.edit("FROM 'e.csv'", "warning: max(δ) < 15")
     assert verdicts(feed.run()) == ["fail"]
 
 
-def test_a_bare_null_column_takes_values_later(p):
-    feed = Feed(p, *KEYED, query="SELECT 1 AS id, NULL AS v")
+def test_a_bare_null_column_takes_values_later(project):
+    feed = Feed(project, *KEYED, query="SELECT 1 AS id, NULL AS v")
     feed.run()
     feed.edit("SELECT 2 AS id, 7 AS v")
     feed.run("--forward-only")

@@ -15,11 +15,11 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
-from ondatra_tui.engine.options import Options
+from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.results import NoteKind
-from ondatra_tui.warehouse.session import Transaction
-from ondatra_tui.workspace.events import unheard
-from ondatra_tui.workspace.running import Run
+from ondatra_tui.warehouse.db.session import Transaction
+from ondatra_tui.workspace.events import null_listener
+from ondatra_tui.workspace.run import Run
 from tests.engine.oracle import KINDS, WITH_KEY, Expected, Upstream
 
 kinds = st.sampled_from(list(KINDS))
@@ -32,10 +32,10 @@ class Crash(BaseException):
 class Histories(RuleBasedStateMachine):
     schemas = (f"h{number}" for number in itertools.count())
 
-    def __init__(self, p):
+    def __init__(self, project):
         super().__init__()
-        self.p, self.schema = p, next(self.schemas)
-        self.workspace = p.workspace()
+        self.project, self.schema = project, next(self.schemas)
+        self.workspace = project.workspace()
         self.models = {kind: Expected(kind) for kind in KINDS}
         self.ids, self.sent = itertools.count(1), []
         self.upstream = Upstream()
@@ -45,30 +45,34 @@ class Histories(RuleBasedStateMachine):
 
     def teardown(self):
         self.workspace.close()
-        shutil.rmtree(self.p.root / "models" / self.schema)
+        shutil.rmtree(self.project.root / "models" / self.schema)
 
     def change_upstream(self, **changes):
         source, wide, factor, zone = self.upstream = self.upstream._replace(**changes)
         self.sent.append(source)
         lines = [("id", "ts", "v", "x"), *((id_, ts, v, ts % 2) for id_, ts, v in source)]
-        self.p.write("e.csv", "".join(",".join(map(str, line[: 4 if wide else 3])) + "\n" for line in lines))
-        self.p.write("config/zone.sql", f"SET TimeZone = '{'Etc/GMT-1' if zone else 'UTC'}'")
+        self.project.write("e.csv", "".join(",".join(map(str, line[: 4 if wide else 3])) + "\n" for line in lines))
+        self.project.write("config/zone.sql", f"SET TimeZone = '{'Etc/GMT-1' if zone else 'UTC'}'")
         v = f"v::INT * {factor} + hour(TIMESTAMPTZ '2026-01-01 00:00:00Z')"
         file = "read_csv('e.csv', header = true, all_varchar = true)"
-        self.p.model(f"{self.schema}.raw", f"SELECT * REPLACE ({v} AS v) FROM (SELECT COLUMNS(*)::INT FROM {file})")
+        self.project.model(
+            f"{self.schema}.raw", f"SELECT * REPLACE ({v} AS v) FROM (SELECT COLUMNS(*)::INT FROM {file})"
+        )
 
     def save(self, model, remark=""):
         checks = f"audit: v < {model.limit}", "warning: metric(coalesce(sum(v), 0)) > 5"
-        self.p.model(f"{self.schema}.{model.kind}", model.query(self.schema) + remark, *KINDS[model.kind], *checks)
+        self.project.model(
+            f"{self.schema}.{model.kind}", model.query(self.schema) + remark, *KINDS[model.kind], *checks
+        )
 
     def sweep(self, **options):
         project = self.workspace.project()
-        return Run(self.workspace, project, project.models.keys(), Options(**options), unheard).go("run")
+        return Run(self.workspace, project, project.models.keys(), RunOptions(**options), null_listener).execute("run")
 
     def run_and_compare(self, way=None, kind=None):
         named = {f"{self.schema}.{each}" for each in ([kind] if kind else KINDS)}
         outcomes = self.sweep(**({way: named} if way else {}))
-        with self.p.connect() as connection:
+        with self.project.connect() as connection:
             for model in self.models.values():
                 name = f"{self.schema}.{model.kind}"
                 outcome = outcomes[name]
@@ -158,12 +162,12 @@ class Histories(RuleBasedStateMachine):
             self.sweep()
         self.workspace.close()
         if forget:
-            shutil.rmtree(self.p.root / ".ondatra")
-        self.workspace = self.p.workspace()
+            shutil.rmtree(self.project.root / ".ondatra")
+        self.workspace = self.project.workspace()
         self.run_and_compare()
 
 
-def test_no_row_is_lost_or_doubled_and_no_failing_audit_commits(p):
+def test_no_row_is_lost_or_doubled_and_no_failing_audit_commits(project):
     examples = int(os.environ.get("ONDATRA_TEST_HISTORIES", 3))
     chosen = settings(
         max_examples=examples,
@@ -173,4 +177,4 @@ def test_no_row_is_lost_or_doubled_and_no_failing_audit_commits(p):
         suppress_health_check=list(HealthCheck),
         phases=[Phase.generate],
     )
-    run_state_machine_as_test(lambda: Histories(p), settings=chosen)
+    run_state_machine_as_test(lambda: Histories(project), settings=chosen)

@@ -3,9 +3,9 @@ import pytest
 from tests.engine.feeds import KEYLESS, MERGE, Feed
 
 
-def source(p, key, value):
+def source(project, key, value):
     """Another program's table, since a CSV file cannot say what type it means."""
-    p.sql(f"CREATE OR REPLACE TABLE src AS SELECT {key} AS id, {value} AS v")
+    project.sql(f"CREATE OR REPLACE TABLE src AS SELECT {key} AS id, {value} AS v")
 
 
 @pytest.mark.parametrize(
@@ -26,26 +26,26 @@ def source(p, key, value):
         ("{'a': 1}", "{'a': 2, 'b': 3}", "STRUCT(a INTEGER, b INTEGER)", ["{'a': 1, 'b': NULL}", "{'a': 2, 'b': 3}"]),
     ],
 )  # fmt: skip
-def test_a_type_is_widened_if_every_value_survives_and_is_held_otherwise(p, stored, arriving, type_, texts):
-    feed = Feed(p, *MERGE, query="FROM src")
-    source(p, 1, stored)
+def test_a_type_is_widened_if_every_value_survives_and_is_held_otherwise(project, stored, arriving, type_, texts):
+    feed = Feed(project, *MERGE, query="FROM src")
+    source(project, 1, stored)
     feed.run()
-    source(p, 2, arriving)
+    source(project, 2, arriving)
     assert feed.run()["status"] == ("ok" if type_ else "held")
-    assert [(feed.types()["v"],)] == ([(type_,)] if type_ else p.sql(f"SELECT typeof({stored})"))
+    assert [(feed.types()["v"],)] == ([(type_,)] if type_ else project.sql(f"SELECT typeof({stored})"))
     assert [text for _, text in feed.stored("id, v::TEXT")] == texts
 
 
-def test_an_empty_table_takes_the_results_types_and_an_empty_result_changes_none(p):
-    feed = Feed(p, *MERGE)
+def test_an_empty_table_takes_the_results_types_and_an_empty_result_changes_none(project):
+    feed = Feed(project, *MERGE)
     feed.load("id,v")
     feed.load("id,v 1,2.5")
     assert feed.load("id,v")["status"] == "ok"
     assert feed.types() == {"id": "BIGINT", "v": "DOUBLE"}
 
 
-def test_one_bad_value_does_not_turn_the_cursor_into_text(p):
-    feed = Feed(p, *KEYLESS)
+def test_one_bad_value_does_not_turn_the_cursor_into_text(project):
+    feed = Feed(project, *KEYLESS)
     feed.load("ts,v 9,a")
     assert feed.load("ts,v 9,a 10,b oops,c")["status"] == "held"
 
@@ -53,14 +53,14 @@ def test_one_bad_value_does_not_turn_the_cursor_into_text(p):
 @pytest.mark.parametrize(
     ("deliveries", "status"), [(("1.50,a", "1.50,a x,b"), "held"), (("1.50,a x,b", "1.50,a"), "ok")]
 )
-def test_a_key_that_text_would_spell_otherwise_is_not_loaded_twice(p, deliveries, status):
-    feed = Feed(p, *MERGE)
+def test_a_key_that_text_would_spell_otherwise_is_not_loaded_twice(project, deliveries, status):
+    feed = Feed(project, *MERGE)
     first, second = (feed.load(f"id,v {each}") for each in deliveries)
     assert (first["status"], second["status"], second["rows"]) == ("ok", status, first["rows"])
 
 
-def test_a_key_may_become_text(p):
-    feed = Feed(p, *MERGE)
+def test_a_key_may_become_text(project):
+    feed = Feed(project, *MERGE)
     for delivery in ("1,a", "1,b 02,c", "1,d"):
         feed.load(f"id,v {delivery}")
     assert feed.stored() == [("02", "c"), ("1", "d")]

@@ -9,22 +9,22 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from ondatra_tui.history.database import FORMAT as HISTORY_FORMAT
-from ondatra_tui.warehouse.state import FORMAT as DATABASE_FORMAT
+from ondatra_tui.warehouse.state.model_state import FORMAT as DATABASE_FORMAT
 from tests.harness import Project
 
 PACKED = ("models/**/*.sql", "data/*.csv", "ondatra.duckdb", ".ondatra/history.sqlite")
 
 
-def deliver(p, days, amount=10):
+def deliver(project, days, amount=10):
     """Three orders for each of these days of 2024. The export drops all earlier ones."""
     dates = {day: date(2023, 12, 31) + timedelta(day) for day in days}
     lines = [f"{day * 10 + n},{on},{shop},{amount + n}" for day, on in dates.items() for n, shop in enumerate("abc")]
-    p.write("data/orders.csv", "\n".join(["id,day,shop,amount", *lines, ""]))
+    project.write("data/orders.csv", "\n".join(["id,day,shop,amount", *lines, ""]))
 
 
-def _write_models(p):
+def _write_models(project):
     export = "FROM 'data/orders.csv'"
-    p.model(
+    project.model(
         "raw.orders",
         export,
         "kind: append",
@@ -33,37 +33,41 @@ def _write_models(p):
         "audit: max(amount) < 100",
         "warning: mean(amount) < 20 OVER LAST 1d OF day",
     )
-    p.model("raw.log", export, "kind: append", "incremental: day", "constraint: amount > 0")
-    p.model("raw.shops", f"SELECT shop, max(day) AS last_day {export} GROUP BY ALL", "kind: merge", "unique_key: shop")
-    p.model("raw.days", export, "kind: partition", "group_key: day", "constraint: amount > 0")
-    p.model("mart.recent", "FROM raw.orders WHERE day >= '2024-02-01'", "kind: view", "audit: row_count_change < 50%")
-    p.model("mart.totals", "SELECT shop, sum(amount) AS total FROM raw.orders GROUP BY ALL", "audit: shop UNIQUE")
+    project.model("raw.log", export, "kind: append", "incremental: day", "constraint: amount > 0")
+    project.model(
+        "raw.shops", f"SELECT shop, max(day) AS last_day {export} GROUP BY ALL", "kind: merge", "unique_key: shop"
+    )
+    project.model("raw.days", export, "kind: partition", "group_key: day", "constraint: amount > 0")
+    project.model(
+        "mart.recent", "FROM raw.orders WHERE day >= '2024-02-01'", "kind: view", "audit: row_count_change < 50%"
+    )
+    project.model("mart.totals", "SELECT shop, sum(amount) AS total FROM raw.orders GROUP BY ALL", "audit: shop UNIQUE")
 
 
-def _live(p):
+def _live(project):
     """Forty days, backtested, one of them marked. The next is rolled back and corrected, and the last accepted."""
-    deliver(p, range(1, 41))
-    p.json("run")
-    p.json("backtest", "raw.orders")
-    p.json("incident", "raw.orders", "2024-01-15")
-    deliver(p, [41], amount=-5)
-    assert p.run()["raw.orders"]["status"] == "failed"
-    deliver(p, [41])
-    p.json("run")
-    deliver(p, [42], amount=500)
-    p.json("run", "raw.orders", "--accept", "max")
-    p.json("run")
+    deliver(project, range(1, 41))
+    project.json("run")
+    project.json("backtest", "raw.orders")
+    project.json("incident", "raw.orders", "2024-01-15")
+    deliver(project, [41], amount=-5)
+    assert project.run()["raw.orders"]["status"] == "failed"
+    deliver(project, [41])
+    project.json("run")
+    deliver(project, [42], amount=500)
+    project.json("run", "raw.orders", "--accept", "max")
+    project.json("run")
 
 
 def main():
     archive = Path(__file__).with_name(f"database-{DATABASE_FORMAT}-history-{HISTORY_FORMAT}.zip")
     with tempfile.TemporaryDirectory() as folder:
-        p = Project(folder)
-        _write_models(p)
-        _live(p)
+        project = Project(folder)
+        _write_models(project)
+        _live(project)
         with zipfile.ZipFile(archive, "x", zipfile.ZIP_DEFLATED) as packed:
-            for file in sorted(file for pattern in PACKED for file in p.root.glob(pattern)):
-                packed.write(file, file.relative_to(p.root))
+            for file in sorted(file for pattern in PACKED for file in project.root.glob(pattern)):
+                packed.write(file, file.relative_to(project.root))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ondatra_tui.history.database import FORMAT as HISTORY_FORMAT
-from ondatra_tui.warehouse.state import FORMAT as DATABASE_FORMAT
+from ondatra_tui.warehouse.state.model_state import FORMAT as DATABASE_FORMAT
 from tests.formats.make import deliver
 
 pytestmark = pytest.mark.file_only
@@ -18,10 +18,10 @@ ALL_OK = dict.fromkeys(ROWS, "ok")
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.stem)
-def old(request, p):
+def old(request, project):
     with zipfile.ZipFile(request.param) as archive:
-        archive.extractall(p.root)
-    return p
+        archive.extractall(project.root)
+    return project
 
 
 def orders(last_day):
@@ -33,13 +33,15 @@ def orders(last_day):
     ]
 
 
-def assert_loaded_once(p, last_day):
+def assert_loaded_once(project, last_day):
     for table in ("raw.orders", "raw.log", "raw.days"):
-        assert p.sql(f"SELECT id, dayofyear(day), shop, amount FROM {table} ORDER BY id") == orders(last_day)
-    assert p.sql("SELECT shop, dayofyear(last_day) FROM raw.shops ORDER BY 1") == [(shop, last_day) for shop in "abc"]
+        assert project.sql(f"SELECT id, dayofyear(day), shop, amount FROM {table} ORDER BY id") == orders(last_day)
+    assert project.sql("SELECT shop, dayofyear(last_day) FROM raw.shops ORDER BY 1") == [
+        (shop, last_day) for shop in "abc"
+    ]
     totals = [(shop, sum(row[3] for row in orders(last_day) if row[2] == shop)) for shop in "abc"]
-    assert p.sql("FROM mart.totals ORDER BY 1") == totals
-    assert p.column("SELECT count(*) FROM mart.recent") == [3 * (last_day - 31)]
+    assert project.sql("FROM mart.totals ORDER BY 1") == totals
+    assert project.column("SELECT count(*) FROM mart.recent") == [3 * (last_day - 31)]
 
 
 def test_the_present_formats_have_an_archive():

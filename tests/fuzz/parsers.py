@@ -14,18 +14,23 @@ from tempfile import TemporaryDirectory
 import atheris
 
 with atheris.instrument_imports(include=["ondatra_tui"]):
-    from ondatra_tui.checks.grammar import parse_rule, usage, with_limits
-    from ondatra_tui.checks.judge import judge
+    from ondatra_tui.checks.evaluate import evaluate
+    from ondatra_tui.checks.measurement import Measurement
     from ondatra_tui.checks.patterns import PATTERNS
-    from ondatra_tui.checks.reading import Reading
+    from ondatra_tui.checks.syntax.grammar import parse_rule, usage, with_limits
     from ondatra_tui.project.config import Config
-    from ondatra_tui.project.directives import SETTINGS
     from ondatra_tui.project.model import Model
-    from ondatra_tui.project.reader import model_from_text
+    from ondatra_tui.project.native.directives import SETTINGS
+    from ondatra_tui.project.native.reader import model_from_text
 
 NAMED = Model("s.a", "s", "a", "models/s/a.sql")
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
-READINGS = (Reading(3, 7), Reading(0.5, 0), Reading("2026-01-01", temporal=True), Reading("10:00:00", temporal=True))
+READINGS = (
+    Measurement(3, 7),
+    Measurement(0.5, 0),
+    Measurement("2026-01-01", temporal=True),
+    Measurement("10:00:00", temporal=True),
+)
 QUALIFIERS = ("", " ALLOW 0.5%", " OVER LAST 1d OF ts VERSUS 7d AGO WHERE a IN (1, 'b') -- why")
 
 
@@ -49,13 +54,16 @@ def read(data):
 
 def use(text, rule):
     """A check that was understood can be judged, and keeps its history when its thresholds move."""
-    for reading in READINGS:
-        judge(rule, [reading], NOW)
-    if all(isinstance(bound.limit, Decimal) for bound in rule.bounds) and not PATTERNS[rule.measure.pattern].least:
-        limits = [Decimal(1)] * len(rule.bounds)
-        assert with_limits(text, [bound.limit for bound in rule.bounds]) == text
+    for measurement in READINGS:
+        evaluate(rule, [measurement], NOW)
+    if (
+        all(isinstance(bound.limit, Decimal) for bound in rule.thresholds)
+        and not PATTERNS[rule.metric.pattern].fixed_minimum
+    ):
+        limits = [Decimal(1)] * len(rule.thresholds)
+        assert with_limits(text, [bound.limit for bound in rule.thresholds]) == text
         tuned = parse_rule(with_limits(text, limits))
-        assert (tuned.measure.key, [bound.limit for bound in tuned.bounds]) == (rule.measure.key, limits)
+        assert (tuned.metric.key, [bound.limit for bound in tuned.thresholds]) == (rule.metric.key, limits)
 
 
 if __name__ == "__main__":

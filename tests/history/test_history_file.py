@@ -10,10 +10,10 @@ from ondatra_tui.results import Profile
 
 
 @pytest.fixture
-def file(p):
-    p.model("s.a", "SELECT 1 AS x", "warning: max(x) < 1")
-    p.run()
-    (file,) = p.root.glob(".ondatra/history*.sqlite")
+def file(project):
+    project.model("s.a", "SELECT 1 AS x", "warning: max(x) < 1")
+    project.run()
+    (file,) = project.root.glob(".ondatra/history*.sqlite")
     return file
 
 
@@ -32,17 +32,17 @@ def test_it_is_private_and_ignored_by_git(file):
     assert (file.parent / ".gitignore").read_text() == "*\n"
 
 
-def test_a_newer_format_is_refused_untouched(p, file):
+def test_a_newer_format_is_refused_untouched(project, file):
     query(file, "PRAGMA user_version = 99")
     before = file.read_bytes()
-    done = p.call("run", "--force")
+    done = project.call("run", "--force")
     assert done.exit_code == 2 and "format 99" in done.stderr
     assert file.read_bytes() == before
 
 
-def test_a_locked_damaged_or_deleted_history_changes_no_verdict(p, file, monkeypatch):
+def test_a_locked_damaged_or_deleted_history_changes_no_verdict(project, file, monkeypatch):
     def verdicts():
-        report = p.run("--force")
+        report = project.run("--force")
         return report.code, report.checks("s.a")
 
     monkeypatch.setattr("ondatra_tui.history.database._LOCK_WAIT_SECONDS", 0.01)
@@ -51,21 +51,21 @@ def test_a_locked_damaged_or_deleted_history_changes_no_verdict(p, file, monkeyp
         assert verdicts() == (0, ["fail"])
     file.write_bytes(b"no database" * 100)
     assert verdicts() == (0, ["fail"])
-    assert "move it away" in p.call("status").stderr
+    assert "move it away" in project.call("status").stderr
     file.unlink()
     assert verdicts() == (0, ["fail"])
 
 
-def test_another_programs_database_is_left_alone(p, tmp_path):
+def test_another_programs_database_is_left_alone(project, tmp_path):
     query(tmp_path / "theirs.db", "CREATE TABLE notes (text)")
-    assert p.call("--history", tmp_path / "theirs.db", "status").exit_code == 2
+    assert project.call("--history", tmp_path / "theirs.db", "status").exit_code == 2
     assert query(tmp_path / "theirs.db", "SELECT name FROM sqlite_master") == [("notes",)]
 
 
-def test_it_keeps_five_short_rows_of_the_latest_failure_only(p, file):
+def test_it_keeps_five_short_rows_of_the_latest_failure_only(project, file):
     for letter in "ab":
-        p.model("s.a", f"SELECT repeat('{letter}', 500) AS x FROM range(9)", "warning: x LENGTH < 3")
-        p.run()
+        project.model("s.a", f"SELECT repeat('{letter}', 500) AS x FROM range(9)", "warning: x LENGTH < 3")
+        project.run()
     ((rows,),) = query(file, "SELECT rows FROM samples WHERE measure LIKE 'length%'")
     assert rows.count("b" * 200) == 5 and "b" * 201 not in rows and "aaa" not in rows
 

@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 
 import pytest
 
-from ondatra_tui.history.database import History, HistoryTrouble, insert, sqlite_uri
+from ondatra_tui.history.database import History, HistoryError, insert, sqlite_uri
 
 
 def write_run(path):
@@ -22,7 +22,7 @@ def test_many_threads_can_open_a_new_history_at_once(tmp_path):
 
 def test_an_old_sqlite_is_named_as_the_cause(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
-    with pytest.raises(HistoryTrouble, match=r"needs SQLite 3\.35"):
+    with pytest.raises(HistoryError, match=r"needs SQLite 3\.35"):
         write_run(tmp_path / "h.sqlite")
 
 

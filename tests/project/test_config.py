@@ -3,10 +3,10 @@ import pytest
 from ondatra_tui.project.project import Loader
 
 
-def reads(p, macros, query):
-    p.write("config/macros.sql", macros)
-    p.model("s.a", query)
-    return Loader(p.root).load().models["s.a"].reads
+def reads(project, macros, query):
+    project.write("config/macros.sql", macros)
+    project.model("s.a", query)
+    return Loader(project.root).load().models["s.a"].reads
 
 
 @pytest.mark.parametrize(
@@ -21,22 +21,22 @@ def reads(p, macros, query):
         ("CREATE MACRO n(name) AS (SELECT count(*) FROM query_table(name))", "SELECT n('s.z') AS n"),
     ],
 )
-def test_a_macro_may_read_a_model_that_is_not_built_yet(p, macros, query):
-    p.model("s.z", "SELECT 1 AS x")
-    assert reads(p, macros, query)
-    assert Loader(p.root).load().needs["s.a"] == ["s.z"]
-    report = p.run()
+def test_a_macro_may_read_a_model_that_is_not_built_yet(project, macros, query):
+    project.model("s.z", "SELECT 1 AS x")
+    assert reads(project, macros, query)
+    assert Loader(project.root).load().parents["s.a"] == ["s.z"]
+    report = project.run()
     assert report.statuses() == {"s.z": "ok", "s.a": "ok"}, report
 
 
-def test_only_arguments_that_look_like_data_files_count_as_files(p):
+def test_only_arguments_that_look_like_data_files_count_as_files(project):
     macro = "CREATE MACRO t(path, mark, label) AS TABLE SELECT *, label FROM read_csv(path, decimal_separator = mark)"
-    assert reads(p, macro, "FROM t('data/*.csv.gz', '.', 'v1.2')").files == ("data/*.csv.gz",)
+    assert reads(project, macro, "FROM t('data/*.csv.gz', '.', 'v1.2')").files == ("data/*.csv.gz",)
 
 
-def test_only_the_macros_that_a_model_calls_are_part_of_its_logic(p):
+def test_only_the_macros_that_a_model_calls_are_part_of_its_logic(project):
     def digest(used, unused):
-        return reads(p, f"CREATE MACRO a() AS {used}; CREATE MACRO b() AS {unused};", "SELECT a()").macro_digest
+        return reads(project, f"CREATE MACRO a() AS {used}; CREATE MACRO b() AS {unused};", "SELECT a()").macro_digest
 
     assert digest(1, 1) == digest("/* same */ 1", 2) != digest(2, 1)
 
@@ -56,10 +56,10 @@ def test_only_the_macros_that_a_model_calls_are_part_of_its_logic(p):
         "CREATE SECRET (TYPE http, PROVIDER Hunter2)",
     ],
 )
-def test_an_error_shows_file_and_line_but_never_the_source(p, statement):
-    p.write("config/setup.sql", f"SET threads = 1;\n\n{statement};")
-    p.model("s.a", "SELECT 1")
-    done = p.call("run")
+def test_an_error_shows_file_and_line_but_never_the_source(project, statement):
+    project.write("config/setup.sql", f"SET threads = 1;\n\n{statement};")
+    project.model("s.a", "SELECT 1")
+    done = project.call("run")
     assert (done.exit_code, "config/setup.sql:3" in done.output, "hunter2" in done.output) == (2, True, False), (
         done.output
     )

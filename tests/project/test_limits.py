@@ -22,9 +22,11 @@ NESTED = {
 LONG_LIST = "x IN (" + ", ".join(map(str, range(20_000))) + ")"
 
 
-def capped(p, *args):
+def capped(project, *args):
     """The exit code and output of a command that gets 10 s of CPU and 1.5 GB of address space for data."""
-    with subprocess.Popen(p.command(*args), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+    with subprocess.Popen(
+        project.command(*args), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
         resource.prlimit(process.pid, resource.RLIMIT_CPU, (10, 10))
         resource.prlimit(process.pid, resource.RLIMIT_DATA, (1500 * 2**20,) * 2)
         output = process.stdout.read()
@@ -32,15 +34,15 @@ def capped(p, *args):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
-def test_each_limit_is_named_under_a_cap_on_memory_and_time(p):
-    p.write("config/threads.sql", "SET threads = 2")
-    os.truncate(p.model("s.file", "SELECT 1"), 4 * 2**30)
-    p.model("s.audit", "SELECT 1 AS x", f"audit: {LONG_LIST}")
-    p.model("s.description", "SELECT 1 AS x", "description: " + "é" * 33_000)
-    p.model("s.warning", "SELECT DATE '2026-01-01' AS x", f"warning: {LONG_LIST}")
+def test_each_limit_is_named_under_a_cap_on_memory_and_time(project):
+    project.write("config/threads.sql", "SET threads = 2")
+    os.truncate(project.model("s.file", "SELECT 1"), 4 * 2**30)
+    project.model("s.audit", "SELECT 1 AS x", f"audit: {LONG_LIST}")
+    project.model("s.description", "SELECT 1 AS x", "description: " + "é" * 33_000)
+    project.model("s.warning", "SELECT DATE '2026-01-01' AS x", f"warning: {LONG_LIST}")
     for name, query in NESTED.items():
-        p.model(f"deep.{name}", query)
-    code, output = capped(p, "run", "--json")
+        project.model(f"deep.{name}", query)
+    code, output = capped(project, "run", "--json")
     lines = {line["model"]: line for line in map(json.loads, output.splitlines())}
     assert code == 1
     assert "8 MB" in lines["s.file"]["message"]
@@ -48,7 +50,7 @@ def test_each_limit_is_named_under_a_cap_on_memory_and_time(p):
     assert all("nested beyond" in lines[f"deep.{name}"]["message"] for name in NESTED)
     assert lines["s.warning"]["written"]
     assert "64 KB" in lines["s.warning"]["checks"][0]["message"]
-    code, output = capped(p, "backtest", "s.warning", "--last", 10**9)
+    code, output = capped(project, "backtest", "s.warning", "--last", 10**9)
     assert code != 0
     assert "5,000" in output
 
@@ -67,8 +69,8 @@ def test_each_limit_is_named_under_a_cap_on_memory_and_time(p):
         pytest.param(lambda: "-- @warning: x NOT NULL\n" * 10_000 + "SELECT 1", id="many checks"),
     ],
 )
-def test_a_large_legal_file_is_read_in_seconds(p, text):
-    p.write("models/a.sql", text())
+def test_a_large_legal_file_is_read_in_seconds(project, text):
+    project.write("models/a.sql", text())
     start = time.process_time()
-    assert Loader(p.root).load().models["main.a"].problem is None
+    assert Loader(project.root).load().models["main.a"].problem is None
     assert time.process_time() - start < 4

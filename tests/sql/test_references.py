@@ -1,6 +1,6 @@
 import pytest
 
-from ondatra_tui.errors import Invalid
+from ondatra_tui.errors import InputError
 from ondatra_tui.project.config import Config
 from ondatra_tui.sql.references import references
 
@@ -102,13 +102,13 @@ def test_a_query_that_takes_rows_as_they_come_is_noticed(sql, ordered):
     ],
 )
 def test_anything_but_one_read_only_query_is_refused(sql):
-    with pytest.raises(Invalid, match="one read-only query"):
+    with pytest.raises(InputError, match="one read-only query"):
         references(sql)
 
 
 @pytest.mark.parametrize("word", ["oops", "depth", "stack"])
 def test_a_syntax_error_has_its_line_whatever_the_words_around_it(word):
-    with pytest.raises(Invalid, match="syntax error") as refusal:
+    with pytest.raises(InputError, match="syntax error") as refusal:
         references(f"SELECT '{'é' * 40}',\n1 AS a {word}\n" + "FROM t\n" * 9)
     assert refusal.value.line == 2
 
@@ -116,6 +116,6 @@ def test_a_syntax_error_has_its_line_whatever_the_words_around_it(word):
 def test_bulk_data_hides_neither_a_table_nor_the_line_of_an_error():
     values = "FROM (VALUES " + ",\n".join(f"({n}, 'it''s', NULL)" for n in range(9000))
     assert references(f"{values}, ((FROM s.a), '', 1), (1, '', 2)), s.b").tables == {"s.a", "s.b"}
-    with pytest.raises(Invalid) as refusal:
+    with pytest.raises(InputError) as refusal:
         references(f"{values}) a b c")
     assert refusal.value.line == 9000

@@ -2,18 +2,18 @@ import duckdb
 import pytest
 
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.sql.tokens import Lexeme, code, logic_digest, statements, tokenize
+from ondatra_tui.sql.tokens import TokenKind, logic_digest, statements, strip_comments, tokenize
 
 
 def digest(sql):
-    return logic_digest(code(tokenize(sql)))
+    return logic_digest(strip_comments(tokenize(sql)))
 
 
 @pytest.mark.parametrize(
     "hiding", ["'a''\n-- no\n'", '"a""\n-- no\n"', "E'\\'\n-- no\n'", "$t$ $$\n-- no\n$t$", "/* /* */\n-- no\n*/"]
 )
 def test_dashes_in_strings_names_and_block_comments_start_no_comment(hiding):
-    comments = [token.text for token in tokenize(f"SELECT {hiding} -- it's\n") if token.kind is Lexeme.COMMENT]
+    comments = [token.text for token in tokenize(f"SELECT {hiding} -- it's\n") if token.kind is TokenKind.COMMENT]
     assert comments == ["-- it's"]
 
 

@@ -43,8 +43,10 @@ class User:
 
     async def settles(self):
         """Waits until the watcher has taken in the files as they are."""
-        desk = self.app.desk
-        await self.until(lambda: desk.board.project is desk.workspace.project() and not desk.board.pending)
+        controller = self.app.controller
+        await self.until(
+            lambda: controller.state.project is controller.workspace.project() and not controller.state.pending
+        )
 
     async def clicks(self, text):
         await self.sees(text)
@@ -53,8 +55,8 @@ class User:
 
 
 @asynccontextmanager
-async def dashboard(p, size=(120, 36), settled=True, **options):
-    workspace = p.workspace()
+async def dashboard(project, size=(120, 36), settled=True, **options):
+    workspace = project.workspace()
     app = Dashboard(workspace, **options)
     try:
         async with app.run_test(size=size) as pilot:
@@ -63,6 +65,6 @@ async def dashboard(p, size=(120, 36), settled=True, **options):
                 await user.settles()
             yield user
     finally:
-        app.desk.close()
-        assert app.desk.join(10), "a thread outlived the dashboard"
+        app.controller.close()
+        assert app.controller.join(10), "a thread outlived the dashboard"
         workspace.close()

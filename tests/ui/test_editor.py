@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from ondatra_tui.errors import Refused
+from ondatra_tui.errors import RefusedError
 from ondatra_tui.ui import editor as editor_module
 from ondatra_tui.ui.editor import editor_command
 
@@ -15,10 +15,10 @@ def _no_editor(monkeypatch):
     monkeypatch.delenv("EDITOR", raising=False)
 
 
-def install(p, monkeypatch, name):
-    program = p.write(name, "")
+def install(project, monkeypatch, name):
+    program = project.write(name, "")
     program.chmod(0o755)
-    monkeypatch.setenv("PATH", str(p.root))
+    monkeypatch.setenv("PATH", str(project.root))
     return str(program)
 
 
@@ -31,8 +31,8 @@ def install(p, monkeypatch, name):
         ("pycharm", ["--line", "7", str(FILE)]),
     ],
 )
-def test_each_editor_is_told_the_line_in_its_own_way(p, monkeypatch, editor, arguments):
-    program = install(p, monkeypatch, editor.split()[0])
+def test_each_editor_is_told_the_line_in_its_own_way(project, monkeypatch, editor, arguments):
+    program = install(project, monkeypatch, editor.split()[0])
     monkeypatch.setenv("EDITOR", editor)
     assert editor_command(FILE, 7) == [program, *arguments]
 
@@ -40,27 +40,27 @@ def test_each_editor_is_told_the_line_in_its_own_way(p, monkeypatch, editor, arg
 @pytest.mark.parametrize("editor", ["no-such-editor", "vi 'unclosed"])
 def test_an_editor_that_cannot_be_started_is_refused(monkeypatch, editor):
     monkeypatch.setenv("EDITOR", editor)
-    with pytest.raises(Refused, match="EDITOR"):
+    with pytest.raises(RefusedError, match="EDITOR"):
         editor_command(FILE, 1)
 
 
-def test_visual_wins_over_editor(p, monkeypatch):
-    program = install(p, monkeypatch, "my editor")
+def test_visual_wins_over_editor(project, monkeypatch):
+    program = install(project, monkeypatch, "my editor")
     monkeypatch.setenv("EDITOR", "vi")
     monkeypatch.setenv("VISUAL", program)
     assert editor_command(FILE, 1)[0] == program
 
 
-def test_windows_keeps_backslashes_and_falls_back_on_notepad(p, monkeypatch):
+def test_windows_keeps_backslashes_and_falls_back_on_notepad(project, monkeypatch):
     monkeypatch.setattr(editor_module, "_WINDOWS", True)
-    notepad = install(p, monkeypatch, "notepad")
+    notepad = install(project, monkeypatch, "notepad")
     assert editor_command(FILE, 1) == [notepad, str(FILE)]
-    program = install(p, monkeypatch, r"C:\My Tools\vim.exe")
+    program = install(project, monkeypatch, r"C:\My Tools\vim.exe")
     monkeypatch.setenv("EDITOR", r'"C:\My Tools\vim.exe" -u C:\vimrc')
     assert editor_command(FILE, 1)[:3] == [program, "-u", r"C:\vimrc"]
 
 
-def test_a_batch_file_is_not_given_a_path_that_it_would_run(p, monkeypatch):
-    monkeypatch.setenv("EDITOR", install(p, monkeypatch, "code.cmd"))
-    with pytest.raises(Refused, match="batch file"):
+def test_a_batch_file_is_not_given_a_path_that_it_would_run(project, monkeypatch):
+    monkeypatch.setenv("EDITOR", install(project, monkeypatch, "code.cmd"))
+    with pytest.raises(RefusedError, match="batch file"):
         editor_command(Path("/shop/a&b.sql"), 1)

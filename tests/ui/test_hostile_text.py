@@ -21,12 +21,12 @@ def assert_unharmed(user):
 
 
 @pytest.mark.parametrize("colour", [True, False])
-async def test_markup_escape_codes_and_wide_text_show_as_they_are_on_every_screen(p, monkeypatch, colour):
+async def test_markup_escape_codes_and_wide_text_show_as_they_are_on_every_screen(project, monkeypatch, colour):
     if not colour:
         monkeypatch.setenv("NO_COLOR", "1")
     check = "warning: \"[/red]\" IN ('[/red]x', '\x1b]0;title\x07') OVER LAST 1d OF day"
-    p.model(NAME, QUERY, check, f"description: [/]\x1b[1m{'w' * 10_000}")
-    p.json("backtest", f"models/{NAME}.sql")
+    project.model(NAME, QUERY, check, f"description: [/]\x1b[1m{'w' * 10_000}")
+    project.json("backtest", f"models/{NAME}.sql")
     tour = [
         ([], [f"2 Checks · main.{NAME}", "[/]\\x1b[1m", "\\x1b]0;title\\x07"]),
         (["]"], ["[Drift]", "漢字😀"]),
@@ -39,15 +39,15 @@ async def test_markup_escape_codes_and_wide_text_show_as_they_are_on_every_scree
         (["escape", "ctrl+p", "["], [f"Go to main.{NAME}"]),
         (["escape", "/", "[", "/", "]", "enter"], ["/[/] 0 of 1"]),
     ]
-    async with dashboard(p) as user:
+    async with dashboard(project) as user:
         for keys, shown in tour if colour else tour[:3]:
             await user.press(*keys)
             await user.sees(*shown)
             assert_unharmed(user)
 
 
-async def test_an_error_made_of_markup_and_escape_codes_is_text_too(p):
-    p.model("a", "SELECT error('[/red]' || chr(27) || '[31m' || repeat('x', 10000))")
-    async with dashboard(p, size=(80, 24)) as user:
+async def test_an_error_made_of_markup_and_escape_codes_is_text_too(project):
+    project.model("a", "SELECT error('[/red]' || chr(27) || '[31m' || repeat('x', 10000))")
+    async with dashboard(project, size=(80, 24)) as user:
         await user.sees("[/red]\\x1b[31m", "[SQL]", "q quit")
         assert_unharmed(user)

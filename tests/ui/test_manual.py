@@ -9,10 +9,10 @@ from textual.dom import DOMNode
 
 import ondatra_tui.ui
 from ondatra_tui.ui.app import KEYS, Dashboard
-from ondatra_tui.ui.screens.help import key_names
+from ondatra_tui.ui.dialogs.help import key_names
+from ondatra_tui.ui.screens.base import BaseScreen
 from ondatra_tui.ui.screens.overview import Overview
 from ondatra_tui.ui.screens.warnings import Warnings
-from ondatra_tui.ui.screens.workbench import Workbench
 
 MANUAL = (Path(__file__).parents[2] / "docs/dashboard.md").read_text(encoding="utf-8")
 
@@ -42,5 +42,5 @@ def test_no_widget_has_a_key_that_the_manual_lacks():
 
 
 def test_the_help_lists_every_key_of_the_main_screens():
-    bound = keys_of(binding for each in (Dashboard, Workbench, Overview, Warnings) for binding in each.BINDINGS)
+    bound = keys_of(binding for each in (Dashboard, BaseScreen, Overview, Warnings) for binding in each.BINDINGS)
     assert bound <= keys_of(binding for bindings in KEYS.values() for binding in bindings)

@@ -7,21 +7,23 @@ from tests.harness import count
 from tests.ui.driver import dashboard
 
 
-async def test_a_long_note_is_wrapped_and_marks_its_model_until_the_next_write(p):
-    p.model("s.a", count(2))
-    async with dashboard(p, size=(80, 24)) as user:
-        desk = user.app.desk
-        await user.until(lambda: "s.a" in desk.board.outcomes)
-        quiet = replace(desk.board.outcomes["s.a"], written=False)
-        desk.watcher.listener(replace(quiet, notes=(Note(NoteKind.ROWS, "some rows were left out " * 6 + "THE-END"),)))
-        desk.watcher.listener(quiet)
+async def test_a_long_note_is_wrapped_and_marks_its_model_until_the_next_write(project):
+    project.model("s.a", count(2))
+    async with dashboard(project, size=(80, 24)) as user:
+        controller = user.app.controller
+        await user.until(lambda: "s.a" in controller.state.outcomes)
+        quiet = replace(controller.state.outcomes["s.a"], written=False)
+        controller.watcher.listener(
+            replace(quiet, notes=(Note(NoteKind.ROWS, "some rows were left out " * 6 + "THE-END"),))
+        )
+        controller.watcher.listener(quiet)
         await user.sees("s.a*", "THE-END")
-        p.model("s.a", count(3))
+        project.model("s.a", count(3))
         await user.sees("3 rows", without=["s.a*", "THE-END"])
 
 
-async def test_a_narrow_list_shortens_the_schema_and_not_the_name(p):
+async def test_a_narrow_list_shortens_the_schema_and_not_the_name(project):
     for name in ("stg_orders", "stg_order_items", "stg_payments"):
-        p.model(f"staging.{name}", count(1))
-    async with dashboard(p, size=(80, 24)) as user:
+        project.model(f"staging.{name}", count(1))
+    async with dashboard(project, size=(80, 24)) as user:
         await user.sees("✓ stag….stg_orders", "✓ stg_order_items", "✓ st….stg_payments")

@@ -17,46 +17,46 @@ from tests.harness import count
         "SET TimeZone = 'Europe/Oslo'; SET integer_division = true; SET lock_configuration = true",
     ],
 )
-def test_a_setting_that_can_be_made_only_once_works(p, config):
-    p.write("config/settings.sql", config.format(p.root))
-    p.model("t", count(1))
-    assert p.run().statuses() == {"main.t": "ok"}
+def test_a_setting_that_can_be_made_only_once_works(project, config):
+    project.write("config/settings.sql", config.format(project.root))
+    project.model("t", count(1))
+    assert project.run().statuses() == {"main.t": "ok"}
 
 
 @pytest.mark.parametrize("scope", ["", "GLOBAL", "SESSION"])
-def test_a_time_zone_counts_in_any_scope(p, scope):
-    p.write("config/settings.sql", f"SET {scope} TimeZone = 'Europe/Oslo'")
-    p.model("t", "SELECT (TIMESTAMPTZ '2026-01-01 23:30:00Z')::DATE::VARCHAR AS day")
-    p.run()
-    assert p.column("FROM t") == ["2026-01-02"]
+def test_a_time_zone_counts_in_any_scope(project, scope):
+    project.write("config/settings.sql", f"SET {scope} TimeZone = 'Europe/Oslo'")
+    project.model("t", "SELECT (TIMESTAMPTZ '2026-01-01 23:30:00Z')::DATE::VARCHAR AS day")
+    project.run()
+    assert project.column("FROM t") == ["2026-01-02"]
 
 
 @pytest.mark.file_only
 @pytest.mark.parametrize(
     ("file", "table"), [("shop", "shop.main.z"), ("shop", "shop.z"), ("My Shop", '"my shop".main.z')]
 )
-def test_the_database_answers_to_its_own_name(p, file, table):
-    p.database = str(p.root / f"{file}.duckdb")
-    p.model("a", f"FROM {table}")
+def test_the_database_answers_to_its_own_name(project, file, table):
+    project.database = str(project.root / f"{file}.duckdb")
+    project.model("a", f"FROM {table}")
     for size in (1, 2):
-        p.model("z", count(size))
-        assert p.run()["main.a"]["rows"] == size
-    assert p.run().written() == set()
+        project.model("z", count(size))
+        assert project.run()["main.a"]["rows"] == size
+    assert project.run().written() == set()
 
 
 @pytest.mark.file_only
-def test_a_source_schema_may_have_the_databases_name(p):
-    p.sql("CREATE SCHEMA ondatra.ondatra; CREATE TABLE ondatra.ondatra.t AS SELECT 1 AS x")
-    p.model("a", "FROM ondatra.t")
-    assert p.run()["main.a"]["rows"] == 1
+def test_a_source_schema_may_have_the_databases_name(project):
+    project.sql("CREATE SCHEMA ondatra.ondatra; CREATE TABLE ondatra.ondatra.t AS SELECT 1 AS x")
+    project.model("a", "FROM ondatra.t")
+    assert project.run()["main.a"]["rows"] == 1
 
 
 @pytest.mark.file_only
-def test_an_attached_database_may_have_the_databases_name(p):
-    p.write("config/attach.sql", "ATTACH ':memory:' AS ondatra; CREATE TABLE ondatra.t AS SELECT 1 AS x")
-    p.model("a", "FROM ondatra.main.t")
-    assert p.run()["main.a"]["rows"] == 1
-    assert p.run().written() == {"main.a"}
+def test_an_attached_database_may_have_the_databases_name(project):
+    project.write("config/attach.sql", "ATTACH ':memory:' AS ondatra; CREATE TABLE ondatra.t AS SELECT 1 AS x")
+    project.model("a", "FROM ondatra.main.t")
+    assert project.run()["main.a"]["rows"] == 1
+    assert project.run().written() == {"main.a"}
 
 
 @pytest.mark.parametrize(
@@ -67,34 +67,34 @@ def test_an_attached_database_may_have_the_databases_name(p):
         (("kind: partition", "group_key: k"), [(1, "a", 0.5), (1, "A", None), (2, "b", 1.5), (2, "b", 1.5)]),
     ],
 )
-def test_settings_for_queries_do_not_change_what_a_load_stores(p, directives, stored):
-    p.write(
+def test_settings_for_queries_do_not_change_what_a_load_stores(project, directives, stored):
+    project.write(
         "config/settings.sql",
         "SET default_order = 'desc'; SET default_null_order = 'nulls_first'; SET integer_division = true;"
         "SET preserve_insertion_order = false; SET ieee_floating_point_ops = false",
     )
-    p.model("t", "FROM 'a.csv'", *directives)
+    project.model("t", "FROM 'a.csv'", *directives)
     for text in ("1,a,0.5\n1,A,\n", "1,A,\n1,a,0.5000000000001\n2,b,1.5\n2,b,1.5\n"):
-        p.write("a.csv", f"ts,k,x\n{text}")
-        assert p.run().code == 0
-    assert Counter(p.sql("SELECT ts, k, round(x, 3) FROM t")) == Counter(stored)
-    assert p.run().written() == set()
+        project.write("a.csv", f"ts,k,x\n{text}")
+        assert project.run().code == 0
+    assert Counter(project.sql("SELECT ts, k, round(x, 3) FROM t")) == Counter(stored)
+    assert project.run().written() == set()
 
 
-def test_a_collation_does_not_mix_up_two_models(p):
-    p.write("config/settings.sql", "SET default_collation = 'noaccent'")
-    p.model("cafe", count(1))
+def test_a_collation_does_not_mix_up_two_models(project):
+    project.write("config/settings.sql", "SET default_collation = 'noaccent'")
+    project.model("cafe", count(1))
     for size in (2, 3):
-        p.model("café", count(size))
-        p.run()
-    p.sql("CREATE TABLE other AS SELECT 1")
-    assert p.run().written() == set()
+        project.model("café", count(size))
+        project.run()
+    project.sql("CREATE TABLE other AS SELECT 1")
+    assert project.run().written() == set()
 
 
-def test_a_descending_default_order_hides_no_write_by_another_program(p):
-    p.write("config/settings.sql", "SET default_order = 'desc'")
-    p.sql("CREATE TABLE source AS SELECT 1 AS x")
-    p.model("t", "FROM source")
-    p.run()
-    p.sql("INSERT INTO source VALUES (2)")
-    assert p.run()["main.t"]["rows"] == 2
+def test_a_descending_default_order_hides_no_write_by_another_program(project):
+    project.write("config/settings.sql", "SET default_order = 'desc'")
+    project.sql("CREATE TABLE source AS SELECT 1 AS x")
+    project.model("t", "FROM source")
+    project.run()
+    project.sql("INSERT INTO source VALUES (2)")
+    assert project.run()["main.t"]["rows"] == 2

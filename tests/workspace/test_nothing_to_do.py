@@ -11,12 +11,12 @@ pytestmark = pytest.mark.file_only
 
 
 @pytest.fixture
-def built(p):
-    p.write("a.csv", "id\n1\n")
-    p.model("s.a", "FROM read_csv('a.csv')", "audit: row_count < 3", "warning: CHECK (id > 0)")
-    p.model("s.b", "FROM s.a")
-    assert p.run().written() == {"s.a", "s.b"}
-    return p
+def built(project):
+    project.write("a.csv", "id\n1\n")
+    project.model("s.a", "FROM read_csv('a.csv')", "audit: row_count < 3", "warning: CHECK (id > 0)")
+    project.model("s.b", "FROM s.a")
+    assert project.run().written() == {"s.a", "s.b"}
+    return project
 
 
 def test_it_imports_neither_duckdb_nor_sqlite_utils(built):
@@ -44,16 +44,16 @@ def test_a_database_that_is_held_is_still_named(built):
     assert done.exit_code == 2 and str(process.pid) in done.stderr
 
 
-def test_a_save_that_changes_what_a_model_needs_changes_the_order(p):
-    p.model("s.a", count(1))
-    p.model("s.b", count(1))
-    workspace = p.workspace()
+def test_a_save_that_changes_what_a_model_needs_changes_the_order(project):
+    project.model("s.a", count(1))
+    project.model("s.b", count(1))
+    workspace = project.workspace()
     assert list(workspace.project().models) == ["s.a", "s.b"]
-    p.model("s.a", count(22))
+    project.model("s.a", count(22))
     assert "22" in workspace.project().models["s.a"].query
-    p.model("s.a", "FROM s.b")
+    project.model("s.a", "FROM s.b")
     assert list(workspace.project().models) == ["s.b", "s.a"]
-    p.model("s.b", "FROM s.a")
+    project.model("s.b", "FROM s.a")
     assert "cycle" in workspace.project().models["s.a"].problem.message
-    p.model("s.b", count(333))
+    project.model("s.b", count(333))
     assert workspace.project().models["s.a"].problem is None

@@ -8,17 +8,17 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from ondatra_tui.advice.replay import ENOUGH
+from ondatra_tui.advice.replay import MIN_TO_PROMOTE
 from ondatra_tui.checks.check import Level
-from ondatra_tui.results import CheckResult, Outcome, Remedy, Status
-from ondatra_tui.ui import words
-from ondatra_tui.ui.charts import Palette
-from ondatra_tui.ui.charts.evidence import spark_of
-from ondatra_tui.ui.state.board import Entry
-from ondatra_tui.ui.state.library import Library, Past
-from ondatra_tui.ui.widgets.lines import Listing
-from ondatra_tui.ui.widgets.text import Caption, entitle
-from ondatra_tui.workspace.looking import acceptable
+from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.presentation.charts.history import spark_of
+from ondatra_tui.results import CheckResult, ModelResult, Remedy, Status
+from ondatra_tui.ui import formatting
+from ondatra_tui.ui.state.history_cache import CheckHistory, HistoryCache
+from ondatra_tui.ui.state.project_state import ModelRow
+from ondatra_tui.ui.widgets.lines import VirtualList
+from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
+from ondatra_tui.workspace.actions.status import acceptable
 
 CheckId = tuple[str, int]
 """A check's metric, and its position among checks of that metric. It survives a new threshold, level or line."""
@@ -33,7 +33,7 @@ class Checks(Vertical):
 
     def __init__(self, moved: Callable[[], None]) -> None:
         super().__init__(classes="panel")
-        self.verdict, self.listing = Caption(), Listing[CheckId](moved)
+        self.verdict, self.listing = Paragraphs(), VirtualList[CheckId](moved)
         self._results: dict[CheckId, CheckResult] = {}
         self._model: str | None = None
         self._wants_gravest = False
@@ -50,31 +50,33 @@ class Checks(Vertical):
             if result and other.check == result.check:
                 self.listing.choose(name)
 
-    def prefer_gravest(self) -> None:
+    def prefer_worst(self) -> None:
         """Select the worst check at the next repaint, as happens when another model is selected."""
         self._wants_gravest = True
 
-    def show(self, entry: Entry | None, library: Library, palette: Palette, rows: int) -> None:
+    def show(self, entry: ModelRow | None, history_cache: HistoryCache, palette: Palette, rows: int) -> None:
         results, key = entry.results if entry else (), entry and entry.key
         self._results = identified(results)
-        longest = words.widest((result.check.text for result in results), 200)
-        values = words.widest(map(words.measured, results), 19)
+        longest = formatting.widest((result.check.text for result in results), 200)
+        values = formatting.widest(map(formatting.measured, results), 19)
 
         def row(name: CheckId, width: int) -> Text:
-            past = library.past(key or "", self._results[name].check)
-            return _row(self._results[name], past if isinstance(past, Past) else None, longest, values, palette, width)
+            past = history_cache.history(key or "", self._results[name].check)
+            return _row(
+                self._results[name], past if isinstance(past, CheckHistory) else None, longest, values, palette, width
+            )
 
         empty = "No checks yet: `s` suggests some, `e` opens the file, and `?` lists the patterns." if entry else ""
         verdict = _verdict(entry.outcome if entry else None, palette)
         self.verdict.show(*verdict)
         self.listing.styles.height = max(2, min(rows, len(results)) if verdict else rows)
-        self.listing.show(list(self._results), row, words.keyed(empty, palette))
+        self.listing.show(list(self._results), row, formatting.with_key_hints(empty, palette))
         if key != self._model:
-            self.choose(words.gravest(results) or next(iter(results), None))
+            self.choose(formatting.worst(results) or next(iter(results), None))
         elif self._wants_gravest:
-            self.choose(words.gravest(results))
+            self.choose(formatting.worst(results))
         self._model, self._wants_gravest = key, False
-        entitle(self, f"2 Checks · {words.safe(entry.name, 80)}" if entry else "2 Checks")
+        set_border_titles(self, f"2 Checks · {formatting.safe(entry.name, 80)}" if entry else "2 Checks")
 
 
 def identified(results: Sequence[CheckResult]) -> dict[CheckId, CheckResult]:
@@ -87,44 +89,54 @@ def identified(results: Sequence[CheckResult]) -> dict[CheckId, CheckResult]:
     return by_id
 
 
-def _row(result: CheckResult, past: Past | None, longest: int, value_width: int, palette: Palette, width: int) -> Text:
+def _row(
+    result: CheckResult, past: CheckHistory | None, longest: int, value_width: int, palette: Palette, width: int
+) -> Text:
     """Draw a check's row. The sparkline gets the width that the text leaves."""
-    check, mark, roomy = result.check, words.check_mark(result), width >= _ROOMY
+    check, mark, roomy = result.check, formatting.check_mark(result), width >= _ROOMY
     level = f"{check.level:<10}" if roomy else f"{_SHORT_LEVELS[check.level]:<5}"
     readiness_width = 10 if roomy else 5
     room = width - len(level) - value_width - readiness_width - 6
     spark_width = max(10 if roomy else 5, min(30, room - longest - 1))
     readiness = Text()
-    if past and not check.gates:
+    if past and not check.blocking:
         count, too_long = len(past.replay.observations), len(past.readiness) > readiness_width
-        word = f"{count}/{ENOUGH}" if too_long and count < ENOUGH else words.cell(past.readiness, readiness_width)
-        readiness = Text(word, words.readiness_style(past.readiness, palette))
+        word = (
+            f"{count}/{MIN_TO_PROMOTE}"
+            if too_long and count < MIN_TO_PROMOTE
+            else formatting.cell(past.readiness, readiness_width)
+        )
+        readiness = Text(word, formatting.readiness_style(past.readiness, palette))
     return Text.assemble(
         mark.drawn(palette),
         (f" {level} ", palette.muted),
-        words.cell(check.text, room - spark_width),
+        formatting.cell(check.text, room - spark_width),
         " ",
         spark_of(past.replay, spark_width, palette) if past else " " * spark_width,
         (
-            f" {words.cell(words.measured(result), value_width, right=True)} ",
-            palette.text if mark is words.PASSED else mark.style(palette),
+            f" {formatting.cell(formatting.measured(result), value_width, right=True)} ",
+            palette.text if mark is formatting.PASSED else mark.style(palette),
         ),
         readiness,
     )
 
 
-def _verdict(outcome: Outcome | None, palette: Palette) -> list[Text]:
+def _verdict(outcome: ModelResult | None, palette: Palette) -> list[Text]:
     """Describe what happened, the remedies and the cause. A model that is simply ok gets no text."""
     if outcome is None:
         return []
-    notes = [Text.assemble(words.NOTED.drawn(palette), " ", words.prose(note.text)) for note in outcome.notes]
+    notes = [Text.assemble(formatting.NOTED.drawn(palette), " ", formatting.prose(note.text)) for note in outcome.notes]
     if outcome.status is Status.OK:
         return notes
-    mark = words.model_mark(outcome)
-    head = Text(f"{mark.glyph} {words.safe(words.what_happened(outcome))}", mark.style(palette) + Style(bold=True))
+    mark = formatting.model_mark(outcome)
+    head = Text(
+        f"{mark.glyph} {formatting.safe(formatting.what_happened(outcome))}", mark.style(palette) + Style(bold=True)
+    )
     ways = [_REMEDIES[remedy] for remedy in outcome.remedies] + ["`A` accepts it once"] * bool(acceptable(outcome))
     if outcome.status is not Status.BLOCKED:
-        head = Text.assemble(head, words.keyed("".join(f" · {way}" for way in ways or ["`e` edits it"]), palette))
+        head = Text.assemble(
+            head, formatting.with_key_hints("".join(f" · {way}" for way in ways or ["`e` edits it"]), palette)
+        )
     if outcome.status in {Status.ERROR, Status.HELD}:
-        return [head, *map(Text, words.explanation(outcome)), *notes]
+        return [head, *map(Text, formatting.explanation(outcome)), *notes]
     return [head, *notes]

@@ -7,11 +7,8 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from ondatra_tui.advice.drift import Drift, shares
-from ondatra_tui.results import ColumnProfile, Profile
-from ondatra_tui.text import Unit, quantity
-from ondatra_tui.ui import words
-from ondatra_tui.ui.charts import (
+from ondatra_tui.advice.drift import Drift, drifted, shares, up_to_date
+from ondatra_tui.presentation.charts import (
     Palette,
     Quantiles,
     bands_chart,
@@ -19,12 +16,14 @@ from ondatra_tui.ui.charts import (
     shares_chart,
     shares_comparison,
 )
-from ondatra_tui.ui.charts.widgets import Chart, Renderer
-from ondatra_tui.ui.panes.subject import Pane, Subject
-from ondatra_tui.ui.state.library import Profiles
-from ondatra_tui.ui.widgets.lines import Listing
-from ondatra_tui.ui.widgets.text import Caption
-from ondatra_tui.workspace.looking import drifted, up_to_date
+from ondatra_tui.results import ColumnProfile, Profile
+from ondatra_tui.text import Unit, format_value
+from ondatra_tui.ui import formatting
+from ondatra_tui.ui.panes.base import Pane, PaneContext
+from ondatra_tui.ui.state.history_cache import Profiles
+from ondatra_tui.ui.widgets.charts import Chart, Renderer
+from ondatra_tui.ui.widgets.lines import VirtualList
+from ondatra_tui.ui.widgets.text import Paragraphs
 
 _BAR = 4
 _NOTABLE = 0.1
@@ -37,9 +36,9 @@ class DriftPane(Pane):
 
     def __init__(self) -> None:
         super().__init__()
-        self.heading, self.columns = Caption(classes="footing"), Listing[str](self._chart)
+        self.heading, self.columns = Paragraphs(classes="footing"), VirtualList[str](self._chart)
         self.beside, self.below = Chart(id="beside"), Chart(id="below")
-        self._subject: Subject | None = None
+        self._pane_context: PaneContext | None = None
         self._seen: object = None
         self._profiles: Sequence[Profile] = ()
         self._drifts: dict[str, Drift] = {}
@@ -59,20 +58,20 @@ class DriftPane(Pane):
         self._flipped = not self._flipped
         self._chart()
 
-    def show(self, subject: Subject) -> None:
-        stored = subject.library.profiles.get(subject.entry.key)
-        last, self._subject = self._subject, subject
-        another = last is None or last.entry.key != subject.entry.key
-        if stored is self._seen and not another and last and last.palette is subject.palette:
+    def show(self, context: PaneContext) -> None:
+        stored = context.history_cache.profiles.get(context.entry.key)
+        last, self._pane_context = self._pane_context, context
+        another = last is None or last.entry.key != context.entry.key
+        if stored is self._seen and not another and last and last.palette is context.palette:
             return
         fresh = another or not self._drifts
         self._seen, self._base = stored, 0 if another else self._base
         if isinstance(stored, Profiles):
-            self._profiles = stored.periods if up_to_date(stored.periods, subject.entry.outcome) else stored.versions
+            self._profiles = stored.periods if up_to_date(stored.periods, context.entry.outcome) else stored.versions
             self._rank("Drift shows once the data has changed. b reconstructs it", top=fresh)
         else:
             self._profiles = ()
-            self._rank(words.safe(str(stored or " ")))
+            self._rank(formatting.safe(str(stored or " ")))
 
     def sideways(self, direction: int) -> None:
         if self._drifts:
@@ -80,19 +79,19 @@ class DriftPane(Pane):
             self._rank()
 
     def _rank(self, why_empty: str = "", *, top: bool = False) -> None:
-        assert self._subject
-        profiles, palette = self._profiles, self._subject.palette
+        assert self._pane_context
+        profiles, palette = self._profiles, self._pane_context.palette
         self._base = max(0, min(self._base, len(profiles) - 2))
-        ranked = drifted(self._subject.entry.model, profiles[self._base], profiles[-1]) if profiles[1:] else []
+        ranked = drifted(self._pane_context.entry.model, profiles[self._base], profiles[-1]) if profiles[1:] else []
         self._drifts = {drift.after.name: drift for drift in ranked}
         self.heading.show(_heading(profiles[self._base], profiles[-1], palette) if ranked else Text(), wrap=False)
-        self.columns.show(list(self._drifts), partial(self._row, words.widest(self._drifts, 20), palette))
+        self.columns.show(list(self._drifts), partial(self._row, formatting.widest(self._drifts, 20), palette))
         if not ranked:
             self.beside.clear("")
             self.below.clear(why_empty or "No column is in both profiles")
         elif top:
-            result = self._subject.result
-            judged = result.check.rule.measure.columns if result and result.check.rule else ()
+            result = self._pane_context.result
+            judged = result.check.rule.metric.columns if result and result.check.rule else ()
             moved = (name for name, drift in self._drifts.items() if drift.distance >= _NOTABLE)
             self.columns.choose(next((name for name in moved if name in judged), ranked[0].after.name))
         self._chart()
@@ -101,8 +100,8 @@ class DriftPane(Pane):
         drift = self._drifts[name]
         style = palette.warning if drift.distance >= _NOTABLE else palette.muted
         bar = "▪" * min(_BAR, round(drift.distance * 5 * _BAR))
-        note = words.cell(drift.note, max(0, width - longest - _BAR - 2))
-        return Text.assemble(words.cell(name, longest), (f" {bar:<{_BAR}} ", style), (note, style))
+        note = formatting.cell(drift.note, max(0, width - longest - _BAR - 2))
+        return Text.assemble(formatting.cell(name, longest), (f" {bar:<{_BAR}} ", style), (note, style))
 
     def _chart(self) -> None:
         if (name := self.columns.chosen) is not None:
@@ -116,11 +115,11 @@ def _heading(before: Profile, after: Profile, palette: Palette) -> Text:
     was, now = (f"{profile.at:%Y-%m-%d}" if by_day else f"{profile.at:%H:%M:%S}" for profile in (before, after))
     scope = f"rows of each {_period(after.period)}" if after.period else "whole table · `b` by day"
     warning = (" · rolled back" if after.rolled_back else "", palette.bad)
-    return Text.assemble(f"{was} → {now}", warning, words.keyed(f" · {scope}", palette))
+    return Text.assemble(f"{was} → {now}", warning, formatting.with_key_hints(f" · {scope}", palette))
 
 
 def _period(seconds: int) -> str:
-    return {3_600: "hour", 86_400: "day", 604_800: "week"}.get(seconds) or quantity(seconds, Unit.SECONDS)
+    return {3_600: "hour", 86_400: "day", 604_800: "week"}.get(seconds) or format_value(seconds, Unit.SECONDS)
 
 
 def _five(column: ColumnProfile) -> Quantiles:

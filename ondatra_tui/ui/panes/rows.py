@@ -8,13 +8,13 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.geometry import Size
 
-from ondatra_tui.results import CheckResult, Table
-from ondatra_tui.text import counted
-from ondatra_tui.ui import words
-from ondatra_tui.ui.charts import Palette
-from ondatra_tui.ui.panes.subject import Pane, Subject
-from ondatra_tui.ui.widgets.lines import Page
-from ondatra_tui.ui.widgets.text import Caption
+from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.results import CheckResult, RowSet
+from ondatra_tui.text import pluralize
+from ondatra_tui.ui import formatting
+from ondatra_tui.ui.panes.base import Pane, PaneContext
+from ondatra_tui.ui.widgets.lines import TextView
+from ondatra_tui.ui.widgets.text import Paragraphs
 
 _WIDEST = 40
 _ALIGNED_DECIMALS = 6
@@ -28,7 +28,7 @@ class RowsPane(Pane):
 
     def __init__(self) -> None:
         super().__init__()
-        self.heading, self.page = Caption(classes="heading"), Page()
+        self.heading, self.page = Paragraphs(classes="heading"), TextView()
         self._flipped = self._has_offenders = False
         self._seen: object = None
 
@@ -43,27 +43,29 @@ class RowsPane(Pane):
     def flip(self) -> None:
         self._flipped = self._has_offenders and not self._flipped
 
-    def show(self, subject: Subject) -> None:
-        entry, result, library, palette = subject
+    def show(self, context: PaneContext) -> None:
+        entry, result, history_cache, palette = context
         self._has_offenders = bool(result and result.sample)
         self._flipped &= self._has_offenders
         if result and result.sample and not self._flipped:
-            title = Text.assemble(("Offending rows", Style(bold=True)), f" · {words.safe(result.check.text)}")
-            why = Text(words.reason(result), words.check_mark(result).style(palette))
+            title = Text.assemble(("Offending rows", Style(bold=True)), f" · {formatting.safe(result.check.text)}")
+            why = Text(formatting.reason(result), formatting.check_mark(result).style(palette))
             self.heading.show(title, why, wrap=False)
             self._fill((entry.key, result.check.key), *_offenders(result), palette)
-        elif isinstance(table := library.preview(entry.key), Table):
+        elif isinstance(table := history_cache.preview(entry.key), RowSet):
             total = max(len(table.rows), (entry.outcome and entry.outcome.rows) or 0)
-            size = (f"first {len(table.rows):,} of " if total > len(table.rows) else "") + counted(total, "row")
+            size = (f"first {len(table.rows):,} of " if total > len(table.rows) else "") + pluralize(total, "row")
             title = Text.assemble(("The stored table", Style(bold=True)), (f" · {size}", palette.muted))
-            self.heading.show(title, *(words.keyed(aside, palette) for aside in _asides(subject)), wrap=False)
+            self.heading.show(
+                title, *(formatting.with_key_hints(aside, palette) for aside in _asides(context)), wrap=False
+            )
             self._fill(entry.key, table, (), palette)
         else:
-            why = Text(words.safe(str(table or "Reading the table…")), palette.muted)
-            self.heading.show(why, words.keyed("`r` runs it again" if table else "", palette))
-            self._fill(entry.key, Table((), ()), (), palette)
+            why = Text(formatting.safe(str(table or "Reading the table…")), palette.muted)
+            self.heading.show(why, formatting.with_key_hints("`r` runs it again" if table else "", palette))
+            self._fill(entry.key, RowSet((), ()), (), palette)
 
-    def _fill(self, topic: object, table: Table, judged: Collection[str], palette: Palette) -> None:
+    def _fill(self, topic: object, table: RowSet, judged: Collection[str], palette: Palette) -> None:
         if self._seen == (seen := (topic, table, id(palette))):
             return
         self._seen = seen
@@ -89,14 +91,14 @@ class _Column(NamedTuple):
     decimals: int
 
     def cell(self, value: object) -> str:
-        return words.cell(_spelled(value, self.decimals), self.width, right=self.numeric)
+        return formatting.cell(_spelled(value, self.decimals), self.width, right=self.numeric)
 
 
 def _column(name: str, values: list[object]) -> _Column:
     """Lay out a column. Numbers align on their decimal points, unless that would need too many trailing zeros."""
     most = max((len(repr(value).partition(".")[2]) for value in values if isinstance(value, float)), default=0)
     decimals = most if most <= _ALIGNED_DECIMALS else 0
-    width = words.widest([name, *(_spelled(value, decimals) for value in values)], _WIDEST)
+    width = formatting.widest([name, *(_spelled(value, decimals) for value in values)], _WIDEST)
     return _Column(width, any(type(value) in {int, float} for value in values), decimals)
 
 
@@ -107,18 +109,18 @@ def _spelled(value: object, decimals: int) -> str:
     return "NULL" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _offenders(result: CheckResult) -> tuple[Table, list[str]]:
+def _offenders(result: CheckResult) -> tuple[RowSet, list[str]]:
     """Return the failing rows with the checked columns first, so that the fault is visible without scrolling."""
-    named = {name.lower() for name in result.check.rule.measure.columns} if result.check.rule else set()
+    named = {name.lower() for name in result.check.rule.metric.columns} if result.check.rule else set()
     judged = [name for name in result.sample[0] if name.lower() in named]
     columns = (*judged, *(name for name in result.sample[0] if name not in judged))
-    return Table(columns, tuple(tuple(row.get(name) for name in columns) for row in result.sample)), judged
+    return RowSet(columns, tuple(tuple(row.get(name) for name in columns) for row in result.sample)), judged
 
 
-def _asides(subject: Subject) -> list[str]:
-    outcome = subject.entry.outcome
+def _asides(context: PaneContext) -> list[str]:
+    outcome = context.entry.outcome
     if outcome and outcome.rolled_back:
         return ["as it was before the attempt that was rolled back"]
-    if not (subject.result and subject.result.sample) and any(check.sample for check in subject.entry.results):
+    if not (context.result and context.result.sample) and any(check.sample for check in context.entry.results):
         return ["another check has offending rows: select it in pane `2`"]
     return []

@@ -4,33 +4,33 @@ from rich.style import Style
 from rich.text import Text
 from textual.geometry import Size
 
+from ondatra_tui.presentation.charts import Palette
 from ondatra_tui.results import RunEntry, Status
-from ondatra_tui.text import quantity
-from ondatra_tui.ui import words
-from ondatra_tui.ui.charts import Palette
-from ondatra_tui.ui.panes.subject import PagePane, Subject
+from ondatra_tui.text import format_value
+from ondatra_tui.ui import formatting
+from ondatra_tui.ui.panes.base import PaneContext, TextPane
 from ondatra_tui.ui.widgets.bars import duration
 
 _LONGEST = 2000
 _HEADER = f"  {'run':>4}  {'when':<12} {'rows':>7} {'took':>7}  "
 
 
-class RunsPane(PagePane):
+class RunsPane(TextPane):
     """Shows the selected model's run log."""
 
     TITLE = "Runs"
 
-    def show(self, subject: Subject) -> None:
-        key, palette = subject.entry.key, subject.palette
-        log = subject.library.logs.get(key)
+    def show(self, context: PaneContext) -> None:
+        key, palette = context.entry.key, context.palette
+        log = context.history_cache.logs.get(key)
         if isinstance(log, list) and log:
-            width = len(_HEADER) + words.widest(map(_result, log), _LONGEST)
+            width = len(_HEADER) + formatting.widest(map(_result, log), _LONGEST)
             header = Text(f"{_HEADER}result", Style(bold=True))
             self.page.show_lazily(key, Size(width, len(log)), lambda index: _line(log[index], palette), header)
         elif isinstance(log, list):
-            self.page.show(key, [words.keyed("No runs yet: `r` runs it.", palette)])
+            self.page.show(key, [formatting.with_key_hints("No runs yet: `r` runs it.", palette)])
         else:
-            self.page.show(key, [Text(words.safe(str(log or "")), palette.warning)])
+            self.page.show(key, [Text(formatting.safe(str(log or "")), palette.warning)])
 
 
 def _result(run: RunEntry) -> str:
@@ -39,7 +39,7 @@ def _result(run: RunEntry) -> str:
 
 def _what_happened(run: RunEntry) -> str:
     if run.status is Status.OK:
-        did = words.row_change(run.changes) if run.written and run.changes else "no write"
+        did = formatting.row_change(run.changes) if run.written and run.changes else "no write"
         return f"{did}, warned" if run.warned else did
     if run.status is Status.BLOCKED:
         return run.message or run.status
@@ -47,11 +47,11 @@ def _what_happened(run: RunEntry) -> str:
 
 
 def _line(run: RunEntry, palette: Palette) -> Text:
-    mark = words.status_mark(run.status, run.warned)
+    mark = formatting.status_mark(run.status, run.warned)
     return Text.assemble(
         mark.drawn(palette),
         (f" {run.run:>4}  {run.at.astimezone():%b %d %H:%M} ", palette.muted),
-        f"{quantity(run.rows):>7} ",
+        f"{format_value(run.rows):>7} ",
         (f"{duration(run.seconds):>7}  ", palette.muted),
-        (words.safe(_result(run), _LONGEST), palette.text if run.status is Status.OK else mark.style(palette)),
+        (formatting.safe(_result(run), _LONGEST), palette.text if run.status is Status.OK else mark.style(palette)),
     )

@@ -8,18 +8,19 @@ from rich.syntax import Syntax
 from rich.text import Text
 from textual.geometry import Region, Size
 
+from ondatra_tui.redaction import redact
 from ondatra_tui.results import Status
-from ondatra_tui.text import masked, printable
-from ondatra_tui.ui import words
-from ondatra_tui.ui.panes.subject import PagePane, Subject
-from ondatra_tui.ui.state.board import Entry
+from ondatra_tui.text import printable
+from ondatra_tui.ui import formatting
+from ondatra_tui.ui.panes.base import PaneContext, TextPane
+from ondatra_tui.ui.state.project_state import ModelRow
 
 _COLOURED_CHARACTERS = 20_000
 _SHOWN_CHARACTERS = 300_000
 _WIDEST = 1000
 
 
-class SourcePane(PagePane):
+class SourcePane(TextPane):
     """Shows the selected model's SQL."""
 
     TITLE = "SQL"
@@ -32,15 +33,15 @@ class SourcePane(PagePane):
     def hint(self) -> str:
         return "`←→` scroll · `e` edit"
 
-    def show(self, subject: Subject) -> None:
-        entry, result, _, palette = subject
+    def show(self, context: PaneContext) -> None:
+        entry, result, _, palette = context
         source = _highlighted(entry.model.text if entry.model else "", self.app.current_theme.dark)
         faults, digits = _faults(entry), len(str(len(source)))
         rows: list[tuple[int, Text | None]] = []
         for number in range(1, len(source) + 1):
             rows.append((number, None))
             if fault := faults.get(number):
-                message = Text(words.prose(fault[1]), fault[0].style(palette))
+                message = Text(formatting.prose(fault[1]), fault[0].style(palette))
                 room = max(20, self.screen.query_one("#evidence").size.width - digits - 7)
                 rows += [(number, piece) for piece in message.wrap(self.app.console, room)]
 
@@ -64,26 +65,26 @@ class SourcePane(PagePane):
             self.call_after_refresh(self.page.scroll_to_region, Region(0, max(0, top - 1), 1, 5), animate=False)
 
 
-def fault_line(entry: Entry) -> int | None:
+def fault_line(entry: ModelRow) -> int | None:
     return entry.outcome.line if entry.outcome and entry.outcome.status is Status.ERROR else None
 
 
-def _faults(entry: Entry) -> dict[int, tuple[words.Mark, str]]:
-    marks = ((result, words.check_mark(result)) for result in entry.results)
+def _faults(entry: ModelRow) -> dict[int, tuple[formatting.StatusIcon, str]]:
+    marks = ((result, formatting.check_mark(result)) for result in entry.results)
     faults = {
         result.check.line: (mark, result.message or "")
         for result, mark in marks
-        if mark in {words.FAILED, words.WARNED}
+        if mark in {formatting.FAILED, formatting.WARNED}
     }
     if entry.outcome and (line := fault_line(entry)):
         cause = (entry.outcome.message or "").removeprefix(f"{entry.outcome.path}:{line}: ")
-        faults.setdefault(line, (words.FAILED, cause))
+        faults.setdefault(line, (formatting.FAILED, cause))
     return faults
 
 
 @lru_cache(maxsize=16)
 def _highlighted(text: str, dark: bool) -> list[Text]:
-    lines = [printable(masked(line[:_WIDEST])) for line in re.split(r"\r\n?|\n", text[:_SHOWN_CHARACTERS].rstrip())]
+    lines = [printable(redact(line[:_WIDEST])) for line in re.split(r"\r\n?|\n", text[:_SHOWN_CHARACTERS].rstrip())]
     if len(text) > _COLOURED_CHARACTERS:
         return [Text(line) for line in lines + ["…"] * (len(text) > _SHOWN_CHARACTERS)]
     syntax = Syntax("", "sql", theme="ansi_dark" if dark else "ansi_light")

@@ -4,19 +4,19 @@ from rich.style import Style
 from rich.text import Text
 from textual.app import ComposeResult
 
-from ondatra_tui.advice.replay import ENOUGH
+from ondatra_tui.advice.replay import MIN_TO_PROMOTE
+from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.reading import Verdict
 from ondatra_tui.errors import UserError
-from ondatra_tui.results import CheckResult, Point
-from ondatra_tui.text import counted
-from ondatra_tui.ui import words
-from ondatra_tui.ui.charts import Palette
-from ondatra_tui.ui.charts.evidence import thresholds_of
-from ondatra_tui.ui.charts.widgets import TrendChart
-from ondatra_tui.ui.panes.subject import Pane, Subject
-from ondatra_tui.ui.state.library import Past
-from ondatra_tui.ui.widgets.text import Caption
+from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.presentation.charts.history import thresholds_of
+from ondatra_tui.results import CheckResult, HistoryPoint
+from ondatra_tui.text import pluralize
+from ondatra_tui.ui import formatting
+from ondatra_tui.ui.panes.base import Pane, PaneContext
+from ondatra_tui.ui.state.history_cache import CheckHistory
+from ondatra_tui.ui.widgets.charts import TrendChart
+from ondatra_tui.ui.widgets.text import Paragraphs
 
 
 class TrendPane(Pane):
@@ -24,12 +24,16 @@ class TrendPane(Pane):
 
     TITLE = "Trend"
 
-    _past: Past | None = None
+    _past: CheckHistory | None = None
     _topic: tuple[str, str | None] | None = None
 
     def __init__(self) -> None:
         super().__init__()
-        self.heading, self.chart, self.footing = Caption(classes="heading"), TrendChart(), Caption(classes="footing")
+        self.heading, self.chart, self.footing = (
+            Paragraphs(classes="heading"),
+            TrendChart(),
+            Paragraphs(classes="footing"),
+        )
 
     def compose(self) -> ComposeResult:
         yield from (self.heading, self.chart, self.footing)
@@ -39,26 +43,26 @@ class TrendPane(Pane):
         if self._past is None:
             return ""
         replay = self._past.replay
-        few = len(replay.observations) < ENOUGH and PATTERNS[replay.rule.measure.pattern].reconstructible
+        few = len(replay.observations) < MIN_TO_PROMOTE and PATTERNS[replay.rule.metric.pattern].reconstructible
         return ("`b` backtest · " if few else "") + "`←→` step · `x` incident"
 
     @property
-    def point(self) -> Point | None:
+    def point(self) -> HistoryPoint | None:
         """The point under the cursor, or else the latest observation."""
         if self._past is None:
             return None
         replay, cursor = self._past.replay, self.chart.cursor
         return replay.points[cursor] if cursor is not None else (replay.observations or replay.points)[-1]
 
-    def show(self, subject: Subject) -> None:
-        entry, result, library, palette = subject
+    def show(self, context: PaneContext) -> None:
+        entry, result, history_cache, palette = context
         if result is None:
             self.heading.show()
             self.footing.show()
             return self._clear("No checks to chart: s suggests some")
         if self._topic != (topic := (entry.key, result.check.key)):
             self._topic, self.chart.cursor = topic, None
-        past = library.past(entry.key, result.check)
+        past = history_cache.history(entry.key, result.check)
         self.heading.show(*_heading(result, palette), wrap=result.verdict is Verdict.ERROR)
         self.footing.show(_footing(result, past, palette), wrap=False)
         if isinstance(past, UserError):
@@ -81,23 +85,23 @@ class TrendPane(Pane):
 
 
 def _heading(result: CheckResult, palette: Palette) -> list[Text]:
-    mark, rule = words.check_mark(result), result.check.rule
-    meaning = PATTERNS[rule.measure.pattern].value if rule else ""
-    why = words.reason(result)
-    if mark is words.PASSED:
+    mark, rule = formatting.check_mark(result), result.check.rule
+    meaning = PATTERNS[rule.metric.pattern].description if rule else ""
+    why = formatting.reason(result)
+    if mark is formatting.PASSED:
         why = f"passes · {why or f'charted: {meaning}'}"
     return [
-        Text(words.safe(result.check.text), Style(bold=True)),
-        Text(why, palette.muted if mark is words.PASSED else mark.style(palette)),
+        Text(formatting.safe(result.check.text), Style(bold=True)),
+        Text(why, palette.muted if mark is formatting.PASSED else mark.style(palette)),
     ]
 
 
-def _footing(result: CheckResult, past: Past | UserError | None, palette: Palette) -> Text:
-    if not isinstance(past, Past):
-        return Text(words.safe(str(past or " ")), palette.warning)
-    if result.check.gates:  # readiness is about warnings
+def _footing(result: CheckResult, past: CheckHistory | UserError | None, palette: Palette) -> Text:
+    if not isinstance(past, CheckHistory):
+        return Text(formatting.safe(str(past or " ")), palette.warning)
+    if result.check.blocking:  # readiness is about warnings
         replay = past.replay
         return Text(
-            f"fired on {len(replay.fired):,} of {counted(len(replay.observations), 'observation')}", palette.muted
+            f"fired on {len(replay.fired):,} of {pluralize(len(replay.observations), 'observation')}", palette.muted
         )
-    return words.readiness_line(past.readiness, past.summary, palette)
+    return formatting.readiness_line(past.readiness, past.summary, palette)

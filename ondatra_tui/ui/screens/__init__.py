@@ -1,1 +1,1 @@
-"""Screens and dialogs, each with its .tcss beside it."""
+"""The dashboard's screens, each with its .tcss beside it."""

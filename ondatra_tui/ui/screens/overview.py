@@ -10,20 +10,20 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.timer import Timer
 
+from ondatra_tui.presentation.charts import Palette
 from ondatra_tui.results import CheckResult, Status
-from ondatra_tui.ui import words
-from ondatra_tui.ui.charts import Palette
-from ondatra_tui.ui.charts.theme import palette_of
+from ondatra_tui.ui import formatting
+from ondatra_tui.ui.actions import ActionDispatcher, Selection
+from ondatra_tui.ui.panes.base import PaneContext
 from ondatra_tui.ui.panes.checks import Checks
-from ondatra_tui.ui.panes.evidence import Evidence
+from ondatra_tui.ui.panes.detail_tabs import DetailTabs
 from ondatra_tui.ui.panes.models import about, model_row
-from ondatra_tui.ui.panes.subject import Subject
-from ondatra_tui.ui.screens.workbench import Workbench, doing
-from ondatra_tui.ui.state.board import Entry, News, Weight
-from ondatra_tui.ui.state.desk import Desk
-from ondatra_tui.ui.widgets.lines import Listing
-from ondatra_tui.ui.widgets.text import Caption, entitle
-from ondatra_tui.ui.workflows import Selection, Workflows
+from ondatra_tui.ui.screens.base import BaseScreen, action_ids
+from ondatra_tui.ui.state.controller import DashboardController
+from ondatra_tui.ui.state.project_state import Headline, ModelRow, Priority
+from ondatra_tui.ui.widgets.lines import VirtualList
+from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
+from ondatra_tui.ui.widgets.theme_palette import palette_of
 
 _READ_AHEAD_SECONDS = 0.05
 
@@ -43,7 +43,7 @@ PANES = [
 ]
 
 
-class Overview(Workbench):
+class Overview(BaseScreen):
     """The main screen. Its selection follows saves and failures until the user presses a key."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -53,67 +53,76 @@ class Overview(Workbench):
         Binding("k,up", "nearest_list(-1)", show=False),
     ]
 
-    def __init__(self, desk: Desk, workflows: Workflows) -> None:
-        super().__init__(desk, workflows)
-        self.models = Listing[str](self._moved, id="models").add_class("panel")
-        self.about = Caption(id="about", classes="panel")
-        self.checks, self.evidence = Checks(self._other_check), Evidence()
+    def __init__(self, controller: DashboardController, actions: ActionDispatcher) -> None:
+        super().__init__(controller, actions)
+        self.models = VirtualList[str](self._moved, id="models").add_class("panel")
+        self.about = Paragraphs(id="about", classes="panel")
+        self.checks, self.detail_tabs = Checks(self._other_check), DetailTabs()
         self.following = True
         self._placed = False
         self._most_checks = 0
-        self._followed: News | None = None
+        self._followed: Headline | None = None
         self._read_ahead: Timer | None = None
 
     def body(self) -> ComposeResult:
-        yield Horizontal(Vertical(self.models, self.about, id="left"), Vertical(self.checks, self.evidence), id="body")
+        yield Horizontal(
+            Vertical(self.models, self.about, id="left"), Vertical(self.checks, self.detail_tabs), id="body"
+        )
 
     @property
-    def entry(self) -> Entry | None:
-        return None if self.models.chosen is None else self.desk.board.entry(self.models.chosen)
+    def entry(self) -> ModelRow | None:
+        return None if self.models.chosen is None else self.controller.state.entry(self.models.chosen)
 
     @property
     def selection(self) -> Selection:
         entry, result = self.entry, self.checks.chosen
-        point = self.evidence.trend.point if self.evidence.pane is self.evidence.trend else None
+        point = self.detail_tabs.trend.point if self.detail_tabs.pane is self.detail_tabs.trend else None
         return Selection(entry, result.check if result else None, point)
 
     @property
-    def main_list(self) -> Listing[str]:
+    def main_list(self) -> VirtualList[str]:
         return self.models
 
     def focus_list(self) -> None:
         self.action_panel(0)
 
     def paint_body(self, palette: Palette) -> None:
-        board = self.desk.board
-        self._most_checks = board.most_checks
+        state = self.controller.state
+        self._most_checks = state.most_checks
         self._paint_models(palette)
-        if self.following and board.news and board.news is not self._followed:
-            self._follow(board.news)
+        if self.following and state.headline and state.headline is not self._followed:
+            self._follow(state.headline)
         if self.following and not self._placed:  # the order changes once the project has been read
-            self.models.choose(next(iter(board.keys), ""))
+            self.models.choose(next(iter(state.keys), ""))
         self._paint_model(palette)
 
     def _paint_model(self, palette: Palette) -> None:
-        board, library, entry = self.desk.board, self.desk.library, self.entry
-        self.about.show(*(about(board, entry, palette) if entry else ()))
-        self.checks.show(entry, library, palette, rows=min(self._most_checks, max(3, self.size.height // 4 - 1)))
+        state, history_cache, entry = self.controller.state, self.controller.history_cache, self.entry
+        self.about.show(*(about(state, entry, palette) if entry else ()))
+        self.checks.show(entry, history_cache, palette, rows=min(self._most_checks, max(3, self.size.height // 4 - 1)))
         self._paint_evidence(palette)
 
     def _paint_evidence(self, palette: Palette) -> None:
-        board, entry = self.desk.board, self.entry
-        subject = entry and Subject(entry, self.checks.chosen, self.desk.library, palette)
-        self.evidence.show(subject, palette, empty_project=board.project is not None and not board.project.models)
+        state, entry = self.controller.state, self.entry
+        subject = entry and PaneContext(entry, self.checks.chosen, self.controller.history_cache, palette)
+        self.detail_tabs.show(subject, palette, empty_project=state.project is not None and not state.project.models)
 
     def offers(self) -> tuple[list[str], list[str]]:
-        news, entry = self.desk.board.news, self.entry
-        unseen = news and news.weight >= Weight.NEWLY_WARNED and news.outcome.key != self.models.chosen
-        loud = [*self.pressing(entry), *["follow"] * bool(unseen), "next_day"]
-        usual = ["turn(1)", "app.warnings", "cycle(1)", *doing("run", "edit", "backtest"), "filter", *doing("suggest")]
+        news, entry = self.controller.state.headline, self.entry
+        unseen = news and news.priority >= Priority.NEWLY_WARNED and news.outcome.model_key != self.models.chosen
+        highlighted = [*self.urgent_actions(entry), *["follow"] * bool(unseen), "next_day"]
+        usual = [
+            "turn(1)",
+            "app.warnings",
+            "cycle(1)",
+            *action_ids("run", "edit", "backtest"),
+            "filter",
+            *action_ids("suggest"),
+        ]
         actions = dict.fromkeys(
-            [*loud, *(self.fitting(self.checks.chosen) if entry else ()), *usual, "failing", "zoom"]
+            [*highlighted, *(self.check_actions(self.checks.chosen) if entry else ()), *usual, "failing", "zoom"]
         )
-        return list(actions), loud
+        return list(actions), highlighted
 
     def go_to(self, key: str, result: CheckResult | None = None) -> None:
         self.following, self._placed = False, True
@@ -132,7 +141,7 @@ class Overview(Workbench):
             self.following, self._placed = False, True
             self._paint_models(palette_of(self.app))
 
-    def on_evidence_turned(self) -> None:
+    def on_detail_tabs_turned(self) -> None:
         self.repaint()
 
     def action_filter(self) -> None:
@@ -141,7 +150,7 @@ class Overview(Workbench):
 
     def action_panel(self, index: int) -> None:
         self.set_class(self.has_class("-zoomed") and index == 2, "-zoomed")
-        self.set_focus((self.models, self.checks.listing, self.evidence.focusable_part)[index], scroll_visible=False)
+        self.set_focus((self.models, self.checks.listing, self.detail_tabs.focusable_part)[index], scroll_visible=False)
 
     def action_cycle(self, by: int) -> None:
         self.action_panel((self._panel + by) % 3)
@@ -153,17 +162,17 @@ class Overview(Workbench):
         self.action_panel(max(0, self._panel - 1))
 
     def action_turn(self, by: int) -> None:
-        self.evidence.turn(by)
+        self.detail_tabs.turn(by)
         self.repaint()
 
     def action_sideways(self, direction: int) -> None:
-        self.evidence.pane.sideways(direction)
+        self.detail_tabs.pane.sideways(direction)
 
     def action_nearest_list(self, by: int) -> None:
         (self.models if self.focused is self.search else self.checks.listing).action_move(by)
 
     def action_flip(self) -> None:
-        self.evidence.pane.flip()
+        self.detail_tabs.pane.flip()
         self.repaint()
 
     def action_zoom(self) -> None:
@@ -172,8 +181,8 @@ class Overview(Workbench):
         self.call_after_refresh(self.repaint)
 
     def action_follow(self) -> None:
-        if news := self.desk.board.news:
-            self.go_to(news.outcome.key)
+        if news := self.controller.state.headline:
+            self.go_to(news.outcome.model_key)
             self._follow(news, asked=True)
         self.following = True
         self.repaint()
@@ -181,37 +190,39 @@ class Overview(Workbench):
     @property
     def _panel(self) -> int:
         chain = self.focused.ancestors_with_self if self.focused else []
-        return 2 if self.evidence in chain else 1 if self.checks in chain else 0
+        return 2 if self.detail_tabs in chain else 1 if self.checks in chain else 0
 
     def _listed(self) -> list[str]:
-        board = self.desk.board
+        state = self.controller.state
         if not (self.search.value or self.failing_only):
-            return board.keys
-        entries = map(board.entry, board.keys)
+            return state.keys
+        entries = map(state.entry, state.keys)
         return [
             entry.key for entry in entries if self.matches(entry.name) and (entry.troubled or not self.failing_only)
         ]
 
     def _paint_models(self, palette: Palette) -> None:
-        board, keys = self.desk.board, self._listed()
-        if board.keys:
+        state, keys = self.controller.state, self._listed()
+        if state.keys:
             empty = "Nothing matches: `esc` shows all." if self.search.value else "Nothing fails: `esc` shows all."
         else:
-            empty = "No models yet: save a .sql file under models/." if board.project else ""
-        row = partial(model_row, board, self.desk.library.statuses(), max(map(len, keys), default=0), palette)
-        self.models.show(keys, row, words.keyed(empty, palette))
-        remark = self.filtered(len(keys), len(board.keys)) or ("follows saves" if self.following else "")
-        entitle(self.models, "1 Models", Text(remark, palette.muted))
+            empty = "No models yet: save a .sql file under models/." if state.project else ""
+        row = partial(
+            model_row, state, self.controller.history_cache.statuses(), max(map(len, keys), default=0), palette
+        )
+        self.models.show(keys, row, formatting.with_key_hints(empty, palette))
+        remark = self.filtered(len(keys), len(state.keys)) or ("follows saves" if self.following else "")
+        set_border_titles(self.models, "1 Models", Text(remark, palette.muted))
 
-    def _follow(self, news: News, *, asked: bool = False) -> None:
+    def _follow(self, news: Headline, *, asked: bool = False) -> None:
         """Select the headline's model. An old warning is followed only at startup, to open on what matters most."""
         self._followed = news
-        if asked or news.weight >= (Weight.EDITED if self._placed else Weight.STILL_WARNED):
+        if asked or news.priority >= (Priority.EDITED if self._placed else Priority.STILL_WARNED):
             self._placed = True
-            self.models.choose(news.outcome.key)
-            entry = self.desk.board.entry(news.outcome.key)
-            self.checks.prefer_gravest()
-            self.evidence.show_error(news.outcome.status is Status.ERROR and not words.gravest(entry.results))
+            self.models.choose(news.outcome.model_key)
+            entry = self.controller.state.entry(news.outcome.model_key)
+            self.checks.prefer_worst()
+            self.detail_tabs.show_error(news.outcome.status is Status.ERROR and not formatting.worst(entry.results))
 
     def _other_check(self) -> None:
         self._paint_evidence(palette_of(self.app))
@@ -226,4 +237,4 @@ class Overview(Workbench):
 
     def _read_neighbours(self) -> None:
         for key in self.models.neighbours:
-            self.desk.library.pasts.read_ahead(key)
+            self.controller.history_cache.histories.read_ahead(key)

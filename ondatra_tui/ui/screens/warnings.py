@@ -11,21 +11,21 @@ from textual.containers import Vertical
 from textual.message import Message
 
 from ondatra_tui.advice.replay import Readiness
+from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.presentation.charts.history import spark_of
 from ondatra_tui.results import CheckResult
-from ondatra_tui.ui import words
-from ondatra_tui.ui.charts import Palette
-from ondatra_tui.ui.charts.evidence import spark_of
-from ondatra_tui.ui.charts.theme import palette_of
+from ondatra_tui.ui import formatting
+from ondatra_tui.ui.actions import ActionDispatcher, Selection
+from ondatra_tui.ui.panes.base import PaneContext
 from ondatra_tui.ui.panes.checks import CheckId, identified
-from ondatra_tui.ui.panes.subject import Subject
 from ondatra_tui.ui.panes.trend import TrendPane
-from ondatra_tui.ui.screens.workbench import Workbench, doing
-from ondatra_tui.ui.state.board import Entry
-from ondatra_tui.ui.state.desk import Desk
-from ondatra_tui.ui.state.library import Brief
-from ondatra_tui.ui.widgets.lines import Listing
-from ondatra_tui.ui.widgets.text import entitle
-from ondatra_tui.ui.workflows import Selection, Workflows
+from ondatra_tui.ui.screens.base import BaseScreen, action_ids
+from ondatra_tui.ui.state.controller import DashboardController
+from ondatra_tui.ui.state.history_cache import CheckSummary
+from ondatra_tui.ui.state.project_state import ModelRow
+from ondatra_tui.ui.widgets.lines import VirtualList
+from ondatra_tui.ui.widgets.text import set_border_titles
+from ondatra_tui.ui.widgets.theme_palette import palette_of
 
 _ORDER = (Readiness.READY, Readiness.NOISY, Readiness.COLLECTING, None)
 
@@ -38,16 +38,16 @@ QUEUE = [
 class Queued(NamedTuple):
     """One row of the Warnings screen."""
 
-    entry: Entry
+    entry: ModelRow
     result: CheckResult
-    brief: Brief | None
+    summary: CheckSummary | None
 
     @property
     def readiness(self) -> Readiness | None:
-        return self.brief.readiness if self.brief else None
+        return self.summary.readiness if self.summary else None
 
 
-class Warnings(Workbench):
+class Warnings(BaseScreen):
     """Lists all of a project's warnings."""
 
     BINDINGS: ClassVar[list[BindingType]] = [*QUEUE]
@@ -59,9 +59,9 @@ class Warnings(Workbench):
             super().__init__()
             self.queued = queued
 
-    def __init__(self, desk: Desk, workflows: Workflows) -> None:
-        super().__init__(desk, workflows)
-        self.listing = Listing[tuple[str, CheckId]](self._moved).add_class("panel")
+    def __init__(self, controller: DashboardController, actions: ActionDispatcher) -> None:
+        super().__init__(controller, actions)
+        self.listing = VirtualList[tuple[str, CheckId]](self._moved).add_class("panel")
         self.trend = TrendPane()
         self.panel = Vertical(self.trend, classes="panel", id="trend")
         self._queue: dict[tuple[str, CheckId], Queued] = {}
@@ -80,7 +80,7 @@ class Warnings(Workbench):
         return Selection(chosen.entry, chosen.result.check, self.trend.point) if chosen else Selection()
 
     @property
-    def main_list(self) -> Listing[tuple[str, CheckId]]:
+    def main_list(self) -> VirtualList[tuple[str, CheckId]]:
         return self.listing
 
     def leave(self) -> None:
@@ -89,27 +89,30 @@ class Warnings(Workbench):
     def paint_body(self, palette: Palette) -> None:
         self._queue = self._gather()
         keys = sorted(filter(self._wanted, self._queue), key=lambda key: _ORDER.index(self._queue[key].readiness))
-        widths = words.widest({key for key, _ in keys[:200]}, self.size.width // 5)
+        widths = formatting.widest({key for key, _ in keys[:200]}, self.size.width // 5)
         empty = (
             "Nothing matches: `esc` shows all." if self._queue else "No warnings yet: `esc`, then `s` suggests some."
         )
-        self.listing.show(keys, partial(self._row, widths, palette), words.keyed(empty, palette))
+        self.listing.show(keys, partial(self._row, widths, palette), formatting.with_key_hints(empty, palette))
         self.listing.styles.height = 2 + max(2, min(len(self._queue), self.size.height // 2 - 5))
         counts = Counter(item.readiness for item in self._queue.values())
         if self._settling and keys:  # the order changes while the histories are being read
             self.listing.choose(keys[0])
-            self._settling = not self.desk.library.briefs.idle or not any(counts)
+            self._settling = not self.controller.history_cache.summaries.idle or not any(counts)
         tally = "".join(f" · {counts[state]:,} {state}" for state in _ORDER if state and counts[state])
-        tally += " · reading…" if counts[None] > 0 and not self.desk.library.briefs.idle else ""
-        entitle(self.listing, f"Warnings{tally}", self.filtered(len(keys), len(self._queue)))
+        tally += " · reading…" if counts[None] > 0 and not self.controller.history_cache.summaries.idle else ""
+        set_border_titles(self.listing, f"Warnings{tally}", self.filtered(len(keys), len(self._queue)))
         self._paint_trend(palette)
 
     def offers(self) -> tuple[list[str], list[str]]:
         chosen = self.chosen
-        on_check = [*self.fitting(chosen.result), *doing("backtest"), "open"] if chosen else []
-        actions = [*self.pressing(None), *on_check, "back", "filter", "failing", *doing("edit")]
-        loud = [*self.pressing(None), *doing("promote") * bool(chosen and chosen.readiness is Readiness.READY)]
-        return actions, loud
+        on_check = [*self.check_actions(chosen.result), *action_ids("backtest"), "open"] if chosen else []
+        actions = [*self.urgent_actions(None), *on_check, "back", "filter", "failing", *action_ids("edit")]
+        highlighted = [
+            *self.urgent_actions(None),
+            *action_ids("promote") * bool(chosen and chosen.readiness is Readiness.READY),
+        ]
+        return actions, highlighted
 
     def action_sideways(self, direction: int) -> None:
         self.trend.sideways(direction)
@@ -126,34 +129,40 @@ class Warnings(Workbench):
     def _paint_trend(self, palette: Palette) -> None:
         self.trend.visible = (chosen := self.chosen) is not None
         if chosen:
-            self.trend.show(Subject(chosen.entry, chosen.result, self.desk.library, palette))
-            entitle(self.panel, f"Trend · {words.safe(chosen.entry.name, 60)}", words.keyed(self.trend.hint, palette))
+            self.trend.show(PaneContext(chosen.entry, chosen.result, self.controller.history_cache, palette))
+            set_border_titles(
+                self.panel,
+                f"Trend · {formatting.safe(chosen.entry.name, 60)}",
+                formatting.with_key_hints(self.trend.hint, palette),
+            )
 
     def _gather(self) -> dict[tuple[str, CheckId], Queued]:
         """Collect the rows from the bottom up, since the history requested last is loaded first."""
         queue = {}
-        for entry in map(self.desk.board.entry, reversed(self.desk.board.keys)):
+        for entry in map(self.controller.state.entry, reversed(self.controller.state.keys)):
             for name, result in reversed(identified(entry.results).items()):
-                if not result.check.gates:
-                    queue[entry.key, name] = Queued(entry, result, self.desk.library.brief(entry.key, result.check))
+                if not result.check.blocking:
+                    queue[entry.key, name] = Queued(
+                        entry, result, self.controller.history_cache.summary(entry.key, result.check)
+                    )
         return dict(reversed(queue.items()))
 
     def _wanted(self, key: tuple[str, CheckId]) -> bool:
         entry, result, _ = queued = self._queue[key]
-        if self.failing_only and words.check_mark(result) is not words.WARNED:
+        if self.failing_only and formatting.check_mark(result) is not formatting.WARNED:
             return False
         return not self.search.value or self.matches(entry.name, result.check.text, queued.readiness or "")
 
     def _row(self, name_width: int, palette: Palette, key: tuple[str, CheckId], width: int) -> Text:
-        entry, result, brief = self._queue[key]
+        entry, result, summary = self._queue[key]
         spark = max(6, min(40, (width - 60) // 3))
-        fired = f"{brief.fired:,} of {brief.observations:,}" if brief else ""
+        fired = f"{summary.fired:,} of {summary.observations:,}" if summary else ""
         return Text.assemble(
-            words.check_mark(result).drawn(palette),
-            (f" {words.cell(entry.name, name_width)} ", palette.muted),
-            words.cell(result.check.text, width - name_width - spark - 27),
+            formatting.check_mark(result).drawn(palette),
+            (f" {formatting.cell(entry.name, name_width)} ", palette.muted),
+            formatting.cell(result.check.text, width - name_width - spark - 27),
             " ",
-            spark_of(brief.recent, spark, palette) if brief else " " * spark,
+            spark_of(summary.recent, spark, palette) if summary else " " * spark,
             (f" {fired:>10}  ", palette.muted),
-            (brief.readiness, words.readiness_style(brief.readiness, palette)) if brief else "",
+            (summary.readiness, formatting.readiness_style(summary.readiness, palette)) if summary else "",
         )

@@ -11,14 +11,14 @@ from textual.binding import Binding
 from textual.strip import Strip
 from textual.widget import Widget
 
+from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.presentation.charts.labels import fitted
 from ondatra_tui.results import Progress, Status
-from ondatra_tui.ui import words
-from ondatra_tui.ui.charts import Palette
-from ondatra_tui.ui.charts.labels import fitted
-from ondatra_tui.ui.charts.strips import strip_of
-from ondatra_tui.ui.charts.theme import palette_of
-from ondatra_tui.ui.state.board import News
-from ondatra_tui.ui.state.desk import Desk
+from ondatra_tui.ui import formatting
+from ondatra_tui.ui.state.controller import DashboardController
+from ondatra_tui.ui.state.project_state import Headline
+from ondatra_tui.ui.widgets.strips import strip_of
+from ondatra_tui.ui.widgets.theme_palette import palette_of
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _METER = 12
@@ -41,34 +41,34 @@ class TopBar(Widget):
 
     ALLOW_SELECT = False
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, controller: DashboardController) -> None:
         super().__init__()
-        self.desk = desk
+        self.controller = controller
 
     def render_line(self, y: int) -> Strip:
         palette, width = palette_of(self.app), self.size.width
-        name = fitted(self.desk.workspace.root.name, width // 5)
+        name = fitted(self.controller.workspace.root.name, width // 5)
         left = Text.assemble((" ondatra", palette.accent), (f"  {name}  ", _BOLD), self._tally(palette))
         right = self._activity(width - left.cell_len - 3, palette)
         return strip_of(self, left + " " * max(2, width - left.cell_len - right.cell_len - 1) + right, width)
 
     def _tally(self, palette: Palette) -> Text:
-        counts = Counter(map(words.model_mark, self.desk.board.outcomes.values()))
-        shown = (mark for mark in words.MARKS if counts[mark])
+        counts = Counter(map(formatting.model_mark, self.controller.state.outcomes.values()))
+        shown = (mark for mark in formatting.MARKS if counts[mark])
         return Text.assemble(*((f" {mark.glyph}{counts[mark]:,}", mark.style(palette)) for mark in shown))
 
     def _activity(self, room: int, palette: Palette) -> Text:
-        board, job = self.desk.board, self.desk.job
-        if board.fatal:
+        state, job = self.controller.state, self.controller.job
+        if state.fatal:
             return Text("stopped until that is mended", palette.bad)
-        if board.waiting and not job:
-            return Text(fitted(f"{spinner()} waiting: {words.safe(board.waiting)}", room), palette.warning)
-        if progress := job.progress if job else board.progress:
+        if state.waiting and not job:
+            return Text(fitted(f"{spinner()} waiting: {formatting.safe(state.waiting)}", room), palette.warning)
+        if progress := job.progress if job else state.progress:
             what = progress.what if job else f"{progress.done:,} of {progress.total:,} {progress.what}"
-            return Text.assemble(fitted(words.safe(what), room - _METER - 8), " ", meter(progress, palette))
-        state = ("watching", palette.good) if board.project else ("loading", palette.muted)
-        line = Text.assemble(("paused", palette.warning + _BOLD) if self.desk.watcher.paused else state)
-        if run := board.last_run:
+            return Text.assemble(fitted(formatting.safe(what), room - _METER - 8), " ", meter(progress, palette))
+        activity = ("watching", palette.good) if state.project else ("loading", palette.muted)
+        line = Text.assemble(("paused", palette.warning + _BOLD) if self.controller.watcher.paused else activity)
+        if run := state.last_run:
             line.append(f" · run {run.run:,} · {duration(run.seconds)}", palette.muted)
         return line
 
@@ -77,25 +77,25 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:,.1f} s"
 
 
-def status_line(desk: Desk, palette: Palette) -> Text:
-    if note := desk.note:
-        return Text(words.safe(note.text), palette.warning if note.refusal else palette.text)
-    return _headline(desk.board.news, palette) if desk.board.news else Text(" ")
+def status_line(controller: DashboardController, palette: Palette) -> Text:
+    if note := controller.status_message:
+        return Text(formatting.safe(note.text), palette.warning if note.refusal else palette.text)
+    return _headline(controller.state.headline, palette) if controller.state.headline else Text(" ")
 
 
-def _headline(news: News, palette: Palette) -> Text:
+def _headline(news: Headline, palette: Palette) -> Text:
     outcome = news.outcome
-    mark, details = words.model_mark(outcome), [note.text for note in outcome.notes]
-    if outcome.status in {Status.OK, Status.FAILED} and (worst := words.gravest(outcome.checks)):
-        details = [f"{outcome.path}:{worst.check.line}", words.reason(worst)]
+    mark, details = formatting.model_mark(outcome), [note.text for note in outcome.notes]
+    if outcome.status in {Status.OK, Status.FAILED} and (worst := formatting.worst(outcome.checks)):
+        details = [f"{outcome.path}:{worst.check.line}", formatting.reason(worst)]
     elif outcome.status in {Status.ERROR, Status.HELD}:
         details = (outcome.message or "").splitlines()[:1]
     style = mark.style(palette)
     return Text.assemble(
         (f"{news.at:%H:%M:%S} " if news.at else "last run ", palette.muted),
-        (f"{mark.glyph} {words.safe(outcome.model, 60)} ", style + _BOLD),
-        (words.safe(words.what_happened(outcome)), palette.text if outcome.status is Status.OK else style),
-        *((f" · {words.safe(detail)}", palette.muted) for detail in details),
+        (f"{mark.glyph} {formatting.safe(outcome.model_name, 60)} ", style + _BOLD),
+        (formatting.safe(formatting.what_happened(outcome)), palette.text if outcome.status is Status.OK else style),
+        *((f" · {formatting.safe(detail)}", palette.muted) for detail in details),
     )
 
 
@@ -106,10 +106,10 @@ class KeyBar(Widget):
 
     _offer: tuple[Sequence[str], Sequence[str], Collection[str]] = ((), (), ())
 
-    def offer(self, actions: Sequence[str], always: Sequence[str] = (), loud: Collection[str] = ()) -> None:
+    def offer(self, actions: Sequence[str], always: Sequence[str] = (), highlighted: Collection[str] = ()) -> None:
         """Set the hints. `actions` are dropped from the end until `always` fits after them."""
-        if (actions, always, loud) != self._offer:
-            self._offer = actions, always, loud
+        if (actions, always, highlighted) != self._offer:
+            self._offer = actions, always, highlighted
             self.refresh()
 
     def on_mount(self) -> None:

@@ -10,8 +10,8 @@ from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from ondatra_tui.ui.charts.strips import strip_of
-from ondatra_tui.ui.charts.theme import palette_of
+from ondatra_tui.ui.widgets.strips import strip_of
+from ondatra_tui.ui.widgets.theme_palette import palette_of
 
 K = TypeVar("K", bound=Hashable)
 
@@ -45,7 +45,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         self.action_move(direction * self.virtual_size.height)
 
 
-class Page(Lines):
+class TextView(Lines):
     """A scrolling text view under a fixed header."""
 
     _count = 0
@@ -78,7 +78,7 @@ class Page(Lines):
         self.scroll_to(x=self.scroll_x + direction * _SIDEWAYS, animate=False, immediate=True, force=True)
 
 
-class Listing(Lines, Generic[K]):
+class VirtualList(Lines, Generic[K]):
     """A virtual list whose cursor stays on the same key as rows come and go."""
 
     def __init__(self, moved: Callable[[], None], *, id: str | None = None) -> None:

@@ -7,16 +7,16 @@ from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ondatra_tui.ui.charts.strips import strip_of
+from ondatra_tui.ui.widgets.strips import strip_of
 
 _TITLES: WeakKeyDictionary[Widget, tuple[Text, Text]] = WeakKeyDictionary()
 
 
-class Caption(Widget):
+class Paragraphs(Widget):
     """A widget of wrapped paragraphs. Unlike Static, it triggers a layout only when its number of lines changes."""
 
     ALLOW_SELECT = False
-    DEFAULT_CSS = "Caption { height: auto; }"
+    DEFAULT_CSS = "Paragraphs { height: auto; }"
 
     _paragraphs: tuple[Text, ...] = ()
     _wrap = True
@@ -54,7 +54,7 @@ class Caption(Widget):
         return self._wrapped[1]
 
 
-def entitle(panel: Widget, title: Text | str, subtitle: Text | str = "") -> None:
+def set_border_titles(panel: Widget, title: Text | str, subtitle: Text | str = "") -> None:
     """Set a panel's border titles, but only if they changed, since setting one repaints the whole panel."""
     titles = Text.assemble(title), Text.assemble(subtitle)
     if _TITLES.get(panel) != titles:

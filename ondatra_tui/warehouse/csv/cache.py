@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ondatra_tui import __version__
-from ondatra_tui.sql.tokens import digest
-from ondatra_tui.warehouse.cursor import duckdb
+from ondatra_tui.hashing import digest
+from ondatra_tui.warehouse.db.connection import duckdb
 
 
 class Cache:

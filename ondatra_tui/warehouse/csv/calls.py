@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ondatra_tui.sql.quoting import literal
-from ondatra_tui.sql.tokens import KEYWORDS, Lexeme, Token, code, tokenize
+from ondatra_tui.sql.tokens import KEYWORDS, Token, TokenKind, strip_comments, tokenize
 
 Options = Mapping[str, str]
 """Options of read_csv by name, each value as SQL."""
@@ -62,7 +62,7 @@ def struct(types: Mapping[str, str]) -> str:
 
 
 def find_calls(sql: str) -> Iterator[Call]:
-    tokens = code(tokenize(sql))
+    tokens = strip_comments(tokenize(sql))
     words = [*(token.word for token in tokens), ""]
     table_places = set(_table_places(words))
     resume = 0
@@ -77,7 +77,7 @@ def find_calls(sql: str) -> Iterator[Call]:
             if parts[0]:
                 alias = None if _has_alias(tokens, first, resume) else token.value.lower()
                 yield Call(tokens[first].start, tokens[resume - 1].end, _text(parts[0]), _options(parts[1:]), alias)
-        elif index in table_places and token.kind in {Lexeme.STRING, Lexeme.QUOTED} and is_csv(token.value):
+        elif index in table_places and token.kind in {TokenKind.STRING, TokenKind.QUOTED} and is_csv(token.value):
             alias = None if _has_alias(tokens, index, index + 1) else _implicit_alias(token.value)
             lead = "FROM " if words[index - 1] in _IMPLY_FROM else ""
             yield Call(token.start, token.end, literal(token.value), {}, alias, lead)
@@ -139,7 +139,7 @@ def _text(tokens: list[Token]) -> str:
 def _has_alias(tokens: list[Token], start: int, end: int) -> bool:
     if start and tokens[start - 1].text == ":":
         return True
-    return end < len(tokens) and tokens[end].kind is not Lexeme.SYMBOL and tokens[end].word not in _NOT_ALIASES
+    return end < len(tokens) and tokens[end].kind is not TokenKind.SYMBOL and tokens[end].word not in _NOT_ALIASES
 
 
 def _implicit_alias(path: str) -> str:

@@ -6,37 +6,38 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from ondatra_tui.errors import Invalid
-from ondatra_tui.project.source import file_stamp
+from ondatra_tui.errors import InputError
+from ondatra_tui.hashing import digest
+from ondatra_tui.project.files import file_stamp
 from ondatra_tui.sql.quoting import literal
-from ondatra_tui.sql.tokens import digest
 from ondatra_tui.warehouse.csv.cache import Cache
 from ondatra_tui.warehouse.csv.calls import Options
-from ondatra_tui.warehouse.csv.layout import Layout, signature, sniff
+from ondatra_tui.warehouse.csv.layout import CsvLayout, signature, sniff
 from ondatra_tui.warehouse.csv.samples import Sample, sample
-from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
+from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.warehouse.db.errors import QueryFailed
 
 
 class Group(NamedTuple):
     """A group of files that begin alike. DuckDB guesses the layout of all from the largest."""
 
     paths: list[str]
-    layout: Layout
+    layout: CsvLayout
     sample: Sample
 
 
-def stamp_paths(cursor: Cursor, patterns: list[str]) -> dict[str, str]:
+def stamp_paths(conn: Connection, patterns: list[str]) -> dict[str, str]:
     """Each file's stamp by its path, in DuckDB's order. It is empty if a pattern matches no file."""
     stamps: dict[str, str] = {}
     for pattern in patterns:
-        paths = [(pattern,)] if os.path.isfile(pattern) else cursor.rows(f"FROM glob({literal(pattern)})")
+        paths = [(pattern,)] if os.path.isfile(pattern) else conn.rows(f"FROM glob({literal(pattern)})")
         if not paths:
             return {}
         stamps |= {path: f"{path} {file_stamp(path)}" for (path,) in sorted(paths)}
     return stamps
 
 
-def group_files(cursor: Cursor, cache: Cache, stamps: dict[str, str], given: Options) -> list[Group]:
+def group_files(conn: Connection, cache: Cache, stamps: dict[str, str], given: Options) -> list[Group]:
     """Group files by layout, leaving out the empty ones."""
     alike: dict[str, list[str]] = {}
     for path, stamp in stamps.items():
@@ -44,8 +45,8 @@ def group_files(cursor: Cursor, cache: Cache, stamps: dict[str, str], given: Opt
             alike.setdefault(name, []).append(path)
 
     def examined(path: str) -> Group:
-        layout, seen = cache.compute(partial(_examine, cursor, path, given), "layout", stamps[path])
-        return Group([], Layout(*layout), Sample(*seen))
+        layout, seen = cache.compute(partial(_examine, conn, path, given), "layout", stamps[path])
+        return Group([], CsvLayout(*layout), Sample(*seen))
 
     groups: dict[str, Group] = {}
     for paths in alike.values():
@@ -62,10 +63,10 @@ def _signature(path: str) -> str:
     return text and digest(text)
 
 
-def _examine(cursor: Cursor, path: str, given: Options) -> tuple[Layout, Sample]:
+def _examine(conn: Connection, path: str, given: Options) -> tuple[CsvLayout, Sample]:
     with explained([path]):
-        layout = sniff(cursor, path, given)
-        return layout, sample(cursor, path, layout, given)
+        layout = sniff(conn, path, given)
+        return layout, sample(conn, path, layout, given)
 
 
 @contextmanager
@@ -76,7 +77,7 @@ def explained(paths: list[str]) -> Iterator[None]:
     except QueryFailed as error:
         text = str(error)
         path = next((path for path in paths if f"file = {path}" in text or f'"{path}"' in text), paths[0])
-        raise Invalid(f"{path}: {_explanation(text)}") from None
+        raise InputError(f"{path}: {_explanation(text)}") from None
 
 
 def _explanation(error: str) -> str:

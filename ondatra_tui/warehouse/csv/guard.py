@@ -6,29 +6,31 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from ondatra_tui.errors import Invalid
+from ondatra_tui.errors import InputError
+from ondatra_tui.hashing import digest
 from ondatra_tui.project.config import Macro
 from ondatra_tui.project.model import Kind, Model
+from ondatra_tui.redaction import redact
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.references import CURSOR_VARIABLE
-from ondatra_tui.sql.tokens import Lexeme, digest, line_at, tokenize
-from ondatra_tui.text import masked
-from ondatra_tui.warehouse import fingerprint
+from ondatra_tui.sql.tokens import TokenKind, line_at, tokenize
 from ondatra_tui.warehouse.csv.cache import Cache
 from ondatra_tui.warehouse.csv.calls import Call, find_calls, is_csv, path_list, read_csv, struct
 from ondatra_tui.warehouse.csv.files import group_files, stamp_paths
 from ondatra_tui.warehouse.csv.layout import TEXT
 from ondatra_tui.warehouse.csv.reading import Part, Reading
-from ondatra_tui.warehouse.cursor import Cursor, QueryFailed
-from ondatra_tui.warehouse.state import CsvRead, State
+from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.warehouse.db.errors import QueryFailed
+from ondatra_tui.warehouse.state import fingerprint
+from ondatra_tui.warehouse.state.model_state import CsvRead, ModelState
 
 
 class CsvGuard:
     """Guards one write of one model. `adding` is true if the result joins rows that are already stored."""
 
-    def __init__(self, cursor: Cursor, model: Model, state: State | None, folder: Path, *, adding: bool) -> None:
-        self.cursor = cursor
+    def __init__(self, conn: Connection, model: Model, state: ModelState | None, folder: Path, *, adding: bool) -> None:
+        self.conn = conn
         self.model = model
         self.state = state
         self.folder = folder
@@ -44,31 +46,31 @@ class CsvGuard:
             for macro in macros:
                 try:
                     definition = self.rewritten(macro.definition, fixed=macro.qualified or self.model.kind is Kind.VIEW)
-                except Invalid as error:
-                    raise Invalid(f"{error} ({macro.statement.path}:{macro.statement.line})") from None
+                except InputError as error:
+                    raise InputError(f"{error} ({macro.statement.path}:{macro.statement.line})") from None
                 if definition != macro.definition:
-                    self.cursor.rows(f"CREATE OR REPLACE TEMP MACRO {definition}")
+                    self.conn.rows(f"CREATE OR REPLACE TEMP MACRO {definition}")
                     shadowed.append(macro)
             yield
         finally:
             for macro in shadowed:
                 with suppress(QueryFailed):  # the transaction is aborted, and its rollback restores the macro
-                    self.cursor.rows(f"CREATE OR REPLACE TEMP MACRO {macro.definition}")
+                    self.conn.rows(f"CREATE OR REPLACE TEMP MACRO {macro.definition}")
 
     def rewritten(self, sql: str, *, fixed: bool = False) -> str:
         """Add options to each read of CSV files, keeping the SQL's line numbers.
         SQL that is `fixed` will run as it is written, so it is refused if the options would change what it reads."""
         for call in reversed(list(find_calls(sql))):
             try:
-                stamps = stamp_paths(self.cursor, self._patterns(call))
+                stamps = stamp_paths(self.conn, self._patterns(call))
                 replacement = self._guarded(call, stamps, sql)
                 if replacement and fixed:
                     self._check_same_rows(call, replacement, list(stamps))
                     continue
-            except Invalid as error:
-                raise Invalid(str(error), line_at(sql, call.start)) from None
+            except InputError as error:
+                raise InputError(str(error), line_at(sql, call.start)) from None
             except OSError as error:
-                raise Invalid(f"{error.filename}: {error.strerror}", line_at(sql, call.start)) from None
+                raise InputError(f"{error.filename}: {error.strerror}", line_at(sql, call.start)) from None
             if replacement:
                 alias = f" AS {identifier(call.alias)}" if call.alias else ""
                 newlines = "\n" * (sql.count("\n", call.start, call.end) - replacement.count("\n"))
@@ -88,18 +90,18 @@ class CsvGuard:
             given.setdefault("ignore_errors", "true")
         cache = Cache(self.folder / f"{digest(call.source, given)}.json")
         try:
-            if not (groups := group_files(self.cursor, cache, stamps, given)):
+            if not (groups := group_files(self.conn, cache, stamps, given)):
                 return self._empty_delivery(call, next(iter(stamps)), earlier)
             date_order = earlier.date_order if earlier else None
-            reading = Reading(self.cursor, cache, stamps, given, date_order, partial(self._keeps_text, earlier))
-            parts = reading.parts(groups)
+            measurement = Reading(self.conn, cache, stamps, given, date_order, partial(self._keeps_text, earlier))
+            parts = measurement.parts(groups)
         finally:
             cache.save()
-        self.notes += [note for note in reading.notes if note not in self.notes]
+        self.notes += [note for note in measurement.notes if note not in self.notes]
         texts = (
             {name: TEXT for name, type_ in earlier.columns.items() if type_ == TEXT} if earlier and self.adding else {}
         )
-        self.reads[key] = CsvRead(reading.columns | texts, reading.date_order)
+        self.reads[key] = CsvRead(measurement.columns | texts, measurement.date_order)
         if self.model.kind is not Kind.VIEW:
             parts = [part._replace(options={**part.options, **part.shortcut}) for part in parts]
         return _relation(call, parts, whole=len(parts[0].paths) == len(stamps), sql=sql)
@@ -107,10 +109,10 @@ class CsvGuard:
     def _check_same_rows(self, call: Call, replacement: str, paths: list[str]) -> None:
         guarded = replacement.replace(f"read_csv({call.source},", f"read_csv({path_list(paths)},")
         written = read_csv(path_list(paths), call.options)
-        if fingerprint.take(self.cursor, guarded) != fingerprint.take(self.cursor, written):
-            raise Invalid(
+        if fingerprint.take(self.conn, guarded) != fingerprint.take(self.conn, written):
+            raise InputError(
                 f"{paths[0]}: DuckDB would misread it, and no options can be added to this macro. "
-                f"Write {masked(replacement)} in it"
+                f"Write {redact(replacement)} in it"
             )
 
     def _patterns(self, call: Call) -> list[str]:
@@ -119,19 +121,19 @@ class CsvGuard:
             return []
         first, *more = tokenize(call.source)
         patterns: list[str] | str | None = None
-        if first.kind is Lexeme.STRING and first.text[0] == "'" and not more:
+        if first.kind is TokenKind.STRING and first.text[0] == "'" and not more:
             patterns = first.value
         elif CURSOR_VARIABLE not in call.source.lower():
             try:
-                patterns = self.cursor.value(f"SELECT {call.source}")
+                patterns = self.conn.value(f"SELECT {call.source}")
             except QueryFailed:
-                if self.cursor.aborted:
+                if self.conn.aborted:
                     raise
                 passed = list(filter(is_csv, self.model.reads.files))
                 patterns = passed if len(passed) == 1 and not more else None  # a macro's parameter
         patterns = [patterns] if isinstance(patterns, str) else patterns
         if not isinstance(patterns, list):
-            text = f"read_csv({masked(call.source)}) was not examined, as its files are not known before the query runs"
+            text = f"read_csv({redact(call.source)}) was not examined, as its files are not known before the query runs"
             self.notes.append(Note(NoteKind.FILE, f"{text}. Pass it columns and auto_detect = false"))
             return []
         patterns = [str(pattern).removeprefix("file://") for pattern in patterns]
@@ -141,13 +143,11 @@ class CsvGuard:
         """Whether the column was text so far. A rebuild may make it a number, as when a stray word was removed."""
         if not self.state or not (self.adding or guess == "BOOLEAN"):
             return False
-        if earlier and earlier.columns.get(name) and self.state.logic == self.model.logic:
+        if earlier and earlier.columns.get(name) and self.state.logic_hash == self.model.logic_hash:
             return earlier.columns[name] == TEXT
         if not self.adding or (name, TEXT) not in self.state.version.columns:
             return False
-        return bool(
-            self.cursor.rows(f"SELECT 1 FROM {self.model.relation} WHERE {identifier(name)} IS NOT NULL LIMIT 1")
-        )
+        return bool(self.conn.rows(f"SELECT 1 FROM {self.model.relation} WHERE {identifier(name)} IS NOT NULL LIMIT 1"))
 
     def _empty_delivery(self, call: Call, path: str, earlier: CsvRead | None) -> str | None:
         """Build a relation with no rows and the columns of the last delivery."""

@@ -3,11 +3,11 @@
 import re
 from typing import Any, NamedTuple
 
-from ondatra_tui.errors import Invalid
+from ondatra_tui.errors import InputError
 from ondatra_tui.sql.quoting import literal
-from ondatra_tui.text import counted
+from ondatra_tui.text import pluralize
 from ondatra_tui.warehouse.csv.calls import Options, arguments, escape_glob, path_list, read_csv, struct, text_list
-from ondatra_tui.warehouse.cursor import Cursor
+from ondatra_tui.warehouse.db.connection import Connection
 
 TEXT = "VARCHAR"
 NAMING_OPTIONS = {"header", "names", "columns"}
@@ -22,7 +22,7 @@ _TEXT_OPTIONS = _BYTE_OPTIONS | {
 }
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     """The options for reading a file, once DuckDB's guess has been verified."""
 
     dialect: dict[str, str]  # the read_csv options that say where rows and fields begin
@@ -52,13 +52,13 @@ def signature(path: str) -> str:
     return repr((header, dates, b'\\"' in head, b",'" in head))
 
 
-def sniff(cursor: Cursor, path: str, given: Options) -> Layout:
+def sniff(conn: Connection, path: str, given: Options) -> CsvLayout:
     """Detect a file's layout, and raise if DuckDB's guess cannot be trusted."""
-    guess = _corrected_guess(cursor, path, given)
+    guess = _corrected_guess(conn, path, given)
     columns = {column["name"]: column["type"] for column in guess["Columns"]}
     delimiter, skip = guess["Delimiter"], guess["SkipRows"]
     suspect = skip or len(columns) == 1 or guess["Quote"] != '"' or _unnamed(columns)
-    lines = _head(cursor, path, given) if suspect else []
+    lines = _head(conn, path, given) if suspect else []
     title_lines = 0 if "skip" in given or "comment" in given else _check_skipped(path, guess, lines[:skip])
     if len(columns) == 1 and not given.keys() & {"delim", "columns"}:
         _check_single_column(path, lines[skip:])
@@ -74,7 +74,7 @@ def sniff(cursor: Cursor, path: str, given: Options) -> Layout:
         "header": str(guess["HasHeader"]).lower(),
     }
     formats = {"dateformat": guess["DateFormat"], "timestampformat": guess["TimestampFormat"]}
-    return Layout(
+    return CsvLayout(
         {name: value for name, value in dialect.items() if name not in given},
         columns,
         {name: value for name, value in formats.items() if value and name not in given},
@@ -82,26 +82,26 @@ def sniff(cursor: Cursor, path: str, given: Options) -> Layout:
     )
 
 
-def _corrected_guess(cursor: Cursor, path: str, given: Options) -> dict[str, Any]:
+def _corrected_guess(conn: Connection, path: str, given: Options) -> dict[str, Any]:
     options = dict(given)
     if "union_by_name" in options:  # types by name may be meant for another file
         options.pop("types", None)
     if "columns" in options:  # unlike read_csv, sniff_csv wants these to match the header
-        declared = cursor.value(f"SELECT {options.pop('columns')}")
+        declared = conn.value(f"SELECT {options.pop('columns')}")
         options |= {"names": text_list(declared), "types": text_list(declared.values())}
-    guess = _guess(cursor, path, options)
+    guess = _guess(conn, path, options)
     if guess["Comment"] and "comment" not in given:
         # A `#` is data, as in an order number. DuckDB would drop the rest of its line.
         options = {"comment": "''", "delim": literal(guess["Delimiter"]), **options}
-        guess = _guess(cursor, path, options)
+        guess = _guess(conn, path, options)
     all_text = all(column["type"] == TEXT for column in guess["Columns"])
     if all_text and not guess["HasHeader"] and not given.keys() & NAMING_OPTIONS:
         # DuckDB takes a first line of text for the header, unless it ends in a separator.
-        guess = _guess(cursor, path, {**options, "header": "true"})
+        guess = _guess(conn, path, {**options, "header": "true"})
     return guess
 
 
-def _guess(cursor: Cursor, path: str, options: Options) -> dict[str, Any]:
+def _guess(conn: Connection, path: str, options: Options) -> dict[str, Any]:
     fields = [
         "Delimiter",
         "Quote",
@@ -113,16 +113,16 @@ def _guess(cursor: Cursor, path: str, options: Options) -> dict[str, Any]:
         "DateFormat",
         "TimestampFormat",
     ]
-    row = cursor.row(f"SELECT {', '.join(fields)} FROM sniff_csv({arguments(literal(escape_glob(path)), options)})")
+    row = conn.row(f"SELECT {', '.join(fields)} FROM sniff_csv({arguments(literal(escape_glob(path)), options)})")
     return {field: "" if value == "(empty)" else value for field, value in zip(fields, row, strict=True)}
 
 
-def _head(cursor: Cursor, path: str, given: Options) -> list[str]:
+def _head(conn: Connection, path: str, given: Options) -> list[str]:
     """The file's first lines, unpacked and decoded by DuckDB."""
     options = {name: value for name, value in given.items() if name in _BYTE_OPTIONS | {"max_line_size"}}
     options |= {"columns": struct({"line": TEXT}), "delim": "chr(1)", "quote": "''", "header": "false"}
     options |= {"auto_detect": "false", "ignore_errors": "true", "strict_mode": "false", "hive_partitioning": "false"}
-    return [line or "" for (line,) in cursor.rows(f"FROM {read_csv(path_list([path]), options)} LIMIT {_HEAD_LINES}")]
+    return [line or "" for (line,) in conn.rows(f"FROM {read_csv(path_list([path]), options)} LIMIT {_HEAD_LINES}")]
 
 
 def _unnamed(columns: dict[str, str]) -> int:
@@ -136,9 +136,9 @@ def _check_skipped(path: str, guess: dict[str, Any], skipped: list[str]) -> int:
     has_header = guess["HasHeader"] and any(column["type"] != TEXT for column in guess["Columns"])
     like_rows = any(delimiter in line.rstrip(delimiter) and not line.startswith("#") for line in filled)
     if filled and (like_rows or not has_header or skip > len(skipped)):
-        raise Invalid(
+        raise InputError(
             f"{path}: line {skip + 1} has another number of fields than the lines above it, so DuckDB would drop "
-            f"{counted(skip, 'line')}. If a value holds {delimiter!r}, put it in double quotes. "
+            f"{pluralize(skip, 'line')}. If a value holds {delimiter!r}, put it in double quotes. "
             f"If the table starts at line {skip + 1}, pass skip = {skip} to read_csv"
         )
     return len(filled)
@@ -153,7 +153,7 @@ def _check_single_column(path: str, lines: list[str]) -> None:
         if counts and (counts[0] or like_table):
             odd = (number for number, line in enumerate(lines, 1) if line and line.count(delimiter) != counts[0])
             number = next(odd, None)
-            raise Invalid(
+            raise InputError(
                 f"{path}: {f'line {number}' if number else 'a line'} has another number of fields than the first, so "
                 f"DuckDB would read the file as one column. Mend the line, or pass read_csv delim = {delimiter!r} with "
                 "null_padding = true for short lines or skip = N for a title. If it is one column, pass delim = '\\n'"
@@ -172,7 +172,7 @@ def _check_header(path: str, columns: dict[str, str], delimiter: str, lines: lis
     header = next((index for index in range(skip + 1, len(lines)) if filled[index] > named), None)
     if header and (named <= unnamed or filled[header] >= len(columns)):
         header = next((index for index in range(header, len(lines)) if filled[index] >= len(columns)), header)
-        raise Invalid(
+        raise InputError(
             f"{path}: line {skip + 1} names only {named} of {len(columns)} columns, and looks like a title. If the "
             f"header is line {header + 1}, pass skip = {header} to read_csv. "
             f"If it is line {skip + 1}, pass skip = {skip}"
@@ -185,7 +185,7 @@ def _quote(path: str, guess: dict[str, Any], lines: list[str], given: Options) -
     if "quote" in given:
         return "" if given["quote"] == "''" else quote or '"'
     if quote == "'" and any(re.search(f"{start}'[^']*$", line) for line in lines if line.count("'") % 2):
-        raise Invalid(
+        raise InputError(
             f"{path}: a value starts with an apostrophe, which DuckDB would take for a quote that joins several "
             "lines into one row. Pass quote = '\"' to read_csv, or quote = '''' if it is one"
         )

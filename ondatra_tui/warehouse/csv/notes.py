@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Set
 
 from ondatra_tui.results import Note, NoteKind
-from ondatra_tui.text import counted
+from ondatra_tui.text import pluralize
 from ondatra_tui.warehouse.csv.calls import Options
 from ondatra_tui.warehouse.csv.files import Group
 from ondatra_tui.warehouse.csv.layout import NAMING_OPTIONS, TEXT
@@ -19,7 +19,7 @@ def file_notes(
     }
     yield from (Note(NoteKind.FILE, text) for name, text in advised.items() if name in guessed_text)
     if titled := next((group for group in groups if group.layout.title_lines), None):
-        lines, skip = counted(titled.layout.title_lines, "line"), titled.layout.dialect["skip"]
+        lines, skip = pluralize(titled.layout.title_lines, "line"), titled.layout.dialect["skip"]
         text = f"{titled.paths[0]}: skipped {lines} above the header. Pass skip = {skip} to read_csv to confirm it"
         yield Note(NoteKind.FILE, text)
     headless = (group for group in groups if group.layout.dialect.get("header") == "false")
@@ -29,5 +29,7 @@ def file_notes(
         yield Note(NoteKind.FILE, text)
     if empty := {path: scan.empty_rows for path, scan in scans.items() if scan.empty_rows}:
         rows = sum(empty.values())
-        files = next(iter(empty)) + (f" and {counted(len(empty) - 1, 'other file')}" if len(empty) > 1 else "")
-        yield Note(NoteKind.FILE, f"{files}: {counted(rows, 'row')} of separators alone, read as NULL throughout", rows)
+        files = next(iter(empty)) + (f" and {pluralize(len(empty) - 1, 'other file')}" if len(empty) > 1 else "")
+        yield Note(
+            NoteKind.FILE, f"{files}: {pluralize(rows, 'row')} of separators alone, read as NULL throughout", rows
+        )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from ondatra_tui.errors import Invalid
+from ondatra_tui.errors import InputError
 from ondatra_tui.results import Note
 from ondatra_tui.sql.quoting import literal
 from ondatra_tui.warehouse.csv import dates, values
@@ -13,7 +13,7 @@ from ondatra_tui.warehouse.csv.calls import Options, path_list, read_csv, struct
 from ondatra_tui.warehouse.csv.files import Group, explained
 from ondatra_tui.warehouse.csv.layout import TEXT
 from ondatra_tui.warehouse.csv.notes import file_notes
-from ondatra_tui.warehouse.cursor import Cursor
+from ondatra_tui.warehouse.db.connection import Connection
 
 T = TypeVar("T")
 _PLAIN_OPTIONS = {"delim", "quote", "escape", "comment", "skip", "header", "filename", "hive_partitioning"}
@@ -33,14 +33,14 @@ class Reading:
 
     def __init__(
         self,
-        cursor: Cursor,
+        conn: Connection,
         cache: Cache,
         stamps: Mapping[str, str],
         given: Options,
         date_order: str | None,
         keeps_text: Callable[[str, str], bool],
     ) -> None:
-        self.cursor = cursor
+        self.conn = conn
         self.cache = cache
         self.stamps = stamps
         self.given = given
@@ -56,7 +56,7 @@ class Reading:
         groups = [group for group in groups if any(scans[path].rows for path in group.paths)] or groups[:1]
         self._check_columns(groups)
         if "types" in self.given:
-            types = self.cursor.value(f"SELECT {self.given['types']}")
+            types = self.conn.value(f"SELECT {self.given['types']}")
             self._declared = (
                 types if isinstance(types, dict) else dict(zip(groups[0].layout.columns, types, strict=False))
             )
@@ -78,7 +78,7 @@ class Reading:
         known = {path: self.cache.get("scan", key, self.stamps[path]) for path in group.paths}
         if new := [path for path, scan in known.items() if scan is None]:
             with explained(new):
-                for path, scan in values.scan(self.cursor, new, group.layout, self.given, types).items():
+                for path, scan in values.scan(self.conn, new, group.layout, self.given, types).items():
                     self.cache.put(scan, "scan", key, self.stamps[path])
                     known[path] = scan
         return {path: values.Scan(*scan) for path, scan in known.items()}
@@ -87,7 +87,7 @@ class Reading:
         for group in [] if "union_by_name" in self.given else groups:
             present = set(map(str.lower, group.layout.columns))
             if lacking := [name for name in groups[0].layout.columns if name.lower() not in present]:
-                raise Invalid(
+                raise InputError(
                     f"{group.paths[0]} lacks the column {lacking[0]}, which {groups[0].paths[0]} has. "
                     "Pass union_by_name = true to read_csv to read it as NULL"
                 )
@@ -133,7 +133,7 @@ class Reading:
         names = {name for group in groups for name in group.layout.columns}
         with explained(paths):
             source = read_csv(path_list(paths), options)
-            columns = self._once(lambda: dict(self.cursor.columns(source)), "guess", options)
+            columns = self._once(lambda: dict(self.conn.columns(source)), "guess", options)
         return {name: type_ for name, type_ in columns.items() if name in names}
 
     def _safe_type(self, groups: list[Group], name: str, type_: str, needs: set[tuple[str, ...]]) -> str:
@@ -143,7 +143,7 @@ class Reading:
         holding = [group for group in groups if name in group.layout.columns]
         for group in holding if self.keeps_text(name, type_) else []:
             source = group.layout.as_text(group.paths, self.given)
-            if self._once(partial(values.is_respelled, self.cursor, source, name, type_), "text", source, name, type_):
+            if self._once(partial(values.is_respelled, self.conn, source, name, type_), "text", source, name, type_):
                 return TEXT
         if type_ == "DATE" and (name, "TIMESTAMP") in needs:
             return "TIMESTAMP"
@@ -169,11 +169,11 @@ class Reading:
         if not types:
             return {}, {}
         with explained([path for group in groups for path in group.paths]):
-            orders = self._once(partial(dates.possible_orders, self.cursor, reads), "orders", reads)
+            orders = self._once(partial(dates.possible_orders, self.conn, reads), "orders", reads)
             if len(orders) == 1:
                 self.date_order = order = orders[0]
             else:
-                choose = partial(dates.choose_order, self.cursor, reads, orders, self.date_order)
+                choose = partial(dates.choose_order, self.conn, reads, orders, self.date_order)
                 order = self._once(choose, "order", reads, self.date_order)
         return {option: literal(dates.reordered(format_, order)) for option, format_ in guessed.items()}, types
 

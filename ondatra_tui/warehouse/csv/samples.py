@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 from ondatra_tui.warehouse.csv.calls import Options
-from ondatra_tui.warehouse.csv.layout import TEXT, Layout
-from ondatra_tui.warehouse.cursor import Cursor
+from ondatra_tui.warehouse.csv.layout import TEXT, CsvLayout
+from ondatra_tui.warehouse.db.connection import Connection
 
 _ROWS = 200
 _SHORT_DATE = r"\d\d?[/. -]\d\d?[/. -]\d{2,4}( .*)?"
@@ -31,8 +31,8 @@ class Sample(NamedTuple):
     advice: dict[str, str]  # advice for each text column that was probably meant as another type
 
 
-def sample(cursor: Cursor, path: str, layout: Layout, given: Options) -> Sample:
-    rows = cursor.rows(f"FROM {layout.as_text([path], given)} LIMIT {_ROWS}")
+def sample(conn: Connection, path: str, layout: CsvLayout, given: Options) -> Sample:
+    rows = conn.rows(f"FROM {layout.as_text([path], given)} LIMIT {_ROWS}")
     raw = {name: [row[index] for row in rows if row[index]] for index, name in enumerate(layout.columns)}
     filled = {name: [value.strip() for value in values] for name, values in raw.items() if values}
     # DuckDB's sample is longer, and may have found dates in a column that starts empty.

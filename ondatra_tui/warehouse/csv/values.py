@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.warehouse.csv.calls import Options
-from ondatra_tui.warehouse.csv.layout import TEXT, Layout
-from ondatra_tui.warehouse.cursor import Cursor
+from ondatra_tui.warehouse.csv.layout import TEXT, CsvLayout
+from ondatra_tui.warehouse.db.connection import Connection
 
 _FILE = "_ondatra_file"
 INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"}
@@ -21,18 +21,18 @@ class Scan(NamedTuple):
 
 
 def scan(
-    cursor: Cursor, paths: list[str], layout: Layout, given: Options, guessed: Mapping[str, str]
+    conn: Connection, paths: list[str], layout: CsvLayout, given: Options, guessed: Mapping[str, str]
 ) -> dict[str, Scan]:
     """Reads the files once, and only the columns whose guessed type would round or cut a value without an error."""
     tests = list(_tests(guessed, given))
     watched = list(dict.fromkeys(name for name, _, _ in tests)) or list(layout.columns)[:1]
     aggregates = ["count(*)", f"bool_or({_all_null(watched)})", *(f"bool_or({test})" for _, _, test in tests)]
     if len(paths) == 1:
-        rows = cursor.rows(f"SELECT {literal(paths[0])}, {', '.join(aggregates)} FROM {layout.as_text(paths, given)}")
+        rows = conn.rows(f"SELECT {literal(paths[0])}, {', '.join(aggregates)} FROM {layout.as_text(paths, given)}")
     else:
         source = layout.as_text(paths, given, filename=literal(_FILE))
-        rows = cursor.rows(f"SELECT {_FILE}, {', '.join(aggregates)} FROM {source} GROUP BY 1")
-    empty_rows = _empty_rows(cursor, [path for path, _, has_nulls, *_ in rows if has_nulls], layout, given)
+        rows = conn.rows(f"SELECT {_FILE}, {', '.join(aggregates)} FROM {source} GROUP BY 1")
+    empty_rows = _empty_rows(conn, [path for path, _, has_nulls, *_ in rows if has_nulls], layout, given)
     scans = dict.fromkeys(paths, Scan(0, 0, []))
     for path, count, _, *hits in rows:
         needs = [[name, type_] for (name, type_, _), hit in zip(tests, hits, strict=True) if hit]
@@ -57,18 +57,16 @@ def _all_null(columns: list[str]) -> str:
     return " AND ".join(f"{identifier(name)} IS NULL" for name in columns)
 
 
-def _empty_rows(cursor: Cursor, paths: list[str], layout: Layout, given: Options) -> dict[str, int]:
+def _empty_rows(conn: Connection, paths: list[str], layout: CsvLayout, given: Options) -> dict[str, int]:
     """Rows of separators alone, as a spreadsheet saves an empty row."""
     if not paths or len(layout.columns) == 1:
         return {}
     source = layout.as_text(paths, given, filename=literal(_FILE))
-    return dict(
-        cursor.rows(f"SELECT {_FILE}, count(*) FROM {source} WHERE {_all_null(list(layout.columns))} GROUP BY 1")
-    )
+    return dict(conn.rows(f"SELECT {_FILE}, count(*) FROM {source} WHERE {_all_null(list(layout.columns))} GROUP BY 1"))
 
 
-def is_respelled(cursor: Cursor, source: str, name: str, type_: str) -> bool:
+def is_respelled(conn: Connection, source: str, name: str, type_: str) -> bool:
     """Whether a value would come out of this type as other text, as `NO` does out of BOOLEAN."""
     column = identifier(name)
     changed = f"TRY_CAST({column} AS {type_})::{TEXT} IS DISTINCT FROM {column}"
-    return bool(cursor.rows(f"SELECT 1 FROM {source} WHERE {changed} LIMIT 1"))
+    return bool(conn.rows(f"SELECT 1 FROM {source} WHERE {changed} LIMIT 1"))

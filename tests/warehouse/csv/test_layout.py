@@ -7,10 +7,10 @@ import pytest
 ROWS = [(1, "Ann"), (2, "Bob")]
 
 
-def load(p, content, query="FROM 'd.csv'"):
-    p.model("o", query)
-    p.write("d.csv", content)
-    return p.run()["main.o"]
+def load(project, content, query="FROM 'd.csv'"):
+    project.model("o", query)
+    project.write("d.csv", content)
+    return project.run()["main.o"]
 
 
 @pytest.mark.parametrize(
@@ -31,10 +31,10 @@ def load(p, content, query="FROM 'd.csv'"):
         ("id,name\n", []),
     ],
 )
-def test_a_clean_file_is_read_without_a_word(p, content, rows):
-    line = load(p, content)
+def test_a_clean_file_is_read_without_a_word(project, content, rows):
+    line = load(project, content)
     assert (line["status"], line["notes"]) == ("ok", []), line["message"]
-    assert p.sql("FROM o") == rows
+    assert project.sql("FROM o") == rows
 
 
 @pytest.mark.parametrize(
@@ -55,8 +55,8 @@ def test_a_clean_file_is_read_without_a_word(p, content, rows):
     ],
     ids=lambda value: value[0] if isinstance(value, list) else "",
 )
-def test_a_guess_that_would_lose_data_stops_the_model(p, content, words):
-    line = load(p, content)
+def test_a_guess_that_would_lose_data_stops_the_model(project, content, words):
+    line = load(project, content)
     assert line["status"] == "error"
     assert all(word in line["message"] for word in ["models/o.sql:1: d.csv", *words]), line["message"]
 
@@ -81,22 +81,22 @@ def test_a_guess_that_would_lose_data_stops_the_model(p, content, words):
     ],
     ids=lambda value: value if isinstance(value, str) and "=" in value else "",
 )
-def test_an_option_in_the_query_is_obeyed(p, content, option, rows):
-    line = load(p, content, f"FROM read_csv('d.csv', {option})")
+def test_an_option_in_the_query_is_obeyed(project, content, option, rows):
+    line = load(project, content, f"FROM read_csv('d.csv', {option})")
     assert (line["status"], line["notes"]) == ("ok", []), line["message"]
-    assert p.sql("FROM o") == rows
+    assert project.sql("FROM o") == rows
 
 
-def test_a_title_that_cannot_be_a_row_is_skipped_with_a_note(p):
-    line = load(p, "Sales report\n\nid,name\n1,Ann\n2,Bob\n")
-    assert p.sql("FROM o") == ROWS
+def test_a_title_that_cannot_be_a_row_is_skipped_with_a_note(project):
+    line = load(project, "Sales report\n\nid,name\n1,Ann\n2,Bob\n")
+    assert project.sql("FROM o") == ROWS
     assert "skip = 2" in str(line["notes"])
 
 
-def test_rows_of_separators_alone_are_counted(p):
-    assert "2 rows of separators" in str(load(p, "id,name\n1,Ann\n,\n,Eve\n,\n")["notes"])
+def test_rows_of_separators_alone_are_counted(project):
+    assert "2 rows of separators" in str(load(project, "id,name\n1,Ann\n,\n,Eve\n,\n")["notes"])
 
 
-def test_a_quote_after_the_sample_is_a_quote(p):
-    load(p, "id,name\n" + "1,Ann\n" * 30000 + '2,"Lee, Bob"\n')
-    assert p.column("SELECT name FROM o WHERE id = 2") == ["Lee, Bob"]
+def test_a_quote_after_the_sample_is_a_quote(project):
+    load(project, "id,name\n" + "1,Ann\n" * 30000 + '2,"Lee, Bob"\n')
+    assert project.column("SELECT name FROM o WHERE id = 2") == ["Lee, Bob"]

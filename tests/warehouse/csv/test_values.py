@@ -5,9 +5,9 @@ import pytest
 KEYED = ("kind: append", "unique_key: id")
 
 
-def deliver(p, content, path="d.csv"):
-    p.write(path, content)
-    return p.run()["main.o"]
+def deliver(project, content, path="d.csv"):
+    project.write(path, content)
+    return project.run()["main.o"]
 
 
 @pytest.mark.parametrize(
@@ -19,61 +19,64 @@ def deliver(p, content, path="d.csv"):
         ("2026-01-02", "2026-01-02 10:30:00", "2026-01-02 10:30:00"),
     ],
 )
-def test_a_value_after_the_sample_is_kept_whole(p, usual, late, stored):
-    p.model("o", "FROM 'd.csv'")
-    deliver(p, "id,v\n" + f"1,{usual}\n" * 30000 + f"2,{late}\n")
-    assert p.column("SELECT v::TEXT FROM o WHERE id = 2") == [stored]
+def test_a_value_after_the_sample_is_kept_whole(project, usual, late, stored):
+    project.model("o", "FROM 'd.csv'")
+    deliver(project, "id,v\n" + f"1,{usual}\n" * 30000 + f"2,{late}\n")
+    assert project.column("SELECT v::TEXT FROM o WHERE id = 2") == [stored]
 
 
-def test_a_decimal_in_the_last_of_many_files_is_not_rounded(p):
-    p.model("o", "FROM 'in/*.csv'")
+def test_a_decimal_in_the_last_of_many_files_is_not_rounded(project):
+    project.model("o", "FROM 'in/*.csv'")
     for n in range(15):
-        p.write(f"in/{n:02}.csv", f"id,v\n{n},10\n")
-    deliver(p, "id,v\n99,0.4\n", "in/99.csv")
-    assert p.column("SELECT v FROM o WHERE id = 99") == [0.4]
+        project.write(f"in/{n:02}.csv", f"id,v\n{n},10\n")
+    deliver(project, "id,v\n99,0.4\n", "in/99.csv")
+    assert project.column("SELECT v FROM o WHERE id = 99") == [0.4]
 
 
-def test_a_type_in_the_query_stands_beside_a_corrected_one(p):
-    p.model("o", "FROM read_csv('d.csv', types = {a: 'INTEGER'})")
-    deliver(p, "a,b\n" + "1,1\n" * 30000 + "2.2,2.2\n")
-    assert p.sql("FROM o WHERE a = 2") == [(2, 2.2)]
+def test_a_type_in_the_query_stands_beside_a_corrected_one(project):
+    project.model("o", "FROM read_csv('d.csv', types = {a: 'INTEGER'})")
+    deliver(project, "a,b\n" + "1,1\n" * 30000 + "2.2,2.2\n")
+    assert project.sql("FROM o WHERE a = 2") == [(2, 2.2)]
 
 
-def test_a_long_integer_keeps_its_digits(p):
-    p.model("o", "FROM 'd.csv'")
-    deliver(p, "id,v\n1,12345678901234567890123\n")
-    assert p.column("SELECT v::TEXT FROM o") == ["12345678901234567890123"]
+def test_a_long_integer_keeps_its_digits(project):
+    project.model("o", "FROM 'd.csv'")
+    deliver(project, "id,v\n1,12345678901234567890123\n")
+    assert project.column("SELECT v::TEXT FROM o") == ["12345678901234567890123"]
 
 
 @pytest.mark.parametrize("query", ["FROM 'd.csv'", "SELECT id, country AS land, version AS v FROM 'd.csv'"])
-def test_a_column_that_was_text_stays_text(p, query):
-    p.model("o", query, *KEYED)
-    deliver(p, "id,country,version\n1,SE,1.2.3\n")
-    deliver(p, "id,country,version\n2,NO,1.10\n")
-    deliver(p, "id,country,version\n3,NO,2\n")
-    deliver(p, "id,country,version\n4,NO,1.20\n")
-    assert p.sql("FROM o WHERE id > 1 ORDER BY id") == [(2, "NO", "1.10"), (3, "NO", "2"), (4, "NO", "1.20")]
+def test_a_column_that_was_text_stays_text(project, query):
+    project.model("o", query, *KEYED)
+    deliver(project, "id,country,version\n1,SE,1.2.3\n")
+    deliver(project, "id,country,version\n2,NO,1.10\n")
+    deliver(project, "id,country,version\n3,NO,2\n")
+    deliver(project, "id,country,version\n4,NO,1.20\n")
+    assert project.sql("FROM o WHERE id > 1 ORDER BY id") == [(2, "NO", "1.10"), (3, "NO", "2"), (4, "NO", "1.20")]
 
 
-def test_a_rebuilt_table_keeps_no_as_text_and_takes_numbers_again(p):
-    p.model("o", "FROM 'd.csv'")
-    deliver(p, "country,amount\nSE,n/a\n")
-    deliver(p, "country,amount\nNO,1.50\n")
-    assert p.sql("FROM o") == [("NO", 1.5)]
+def test_a_rebuilt_table_keeps_no_as_text_and_takes_numbers_again(project):
+    project.model("o", "FROM 'd.csv'")
+    deliver(project, "country,amount\nSE,n/a\n")
+    deliver(project, "country,amount\nNO,1.50\n")
+    assert project.sql("FROM o") == [("NO", 1.5)]
 
 
 @pytest.mark.parametrize(("number", "option"), [("10,50", "decimal_separator = ','"), ("1,234.50", "thousands = ','")])
-def test_numbers_that_stay_text_get_a_note_with_the_option(p, number, option):
-    p.model("o", "FROM 'd.csv'")
-    assert option in deliver(p, f"id;v\n1;{number}\n")["notes"][0]
-    p.model("o", f"FROM read_csv('d.csv', {option})")
-    assert p.run()["main.o"]["notes"] == []
-    assert p.column("SELECT v FROM o") in ([10.5], [1234.5])
+def test_numbers_that_stay_text_get_a_note_with_the_option(project, number, option):
+    project.model("o", "FROM 'd.csv'")
+    assert option in deliver(project, f"id;v\n1;{number}\n")["notes"][0]
+    project.model("o", f"FROM read_csv('d.csv', {option})")
+    assert project.run()["main.o"]["notes"] == []
+    assert project.column("SELECT v FROM o") in ([10.5], [1234.5])
 
 
 @pytest.mark.parametrize("values", [["1", "2", "3", "n/a"], ["1.5", "(2.5)"], ["1\xa0200,5"], [" Ann", " Bob"]])
-def test_text_that_was_probably_not_meant_gets_a_note_until_the_query_confirms_it(p, values):
-    p.model("o", "FROM 'd.csv'")
-    assert "types = {'v': 'VARCHAR'}" in deliver(p, "id;v\n" + "".join(f"1;{value}\n" for value in values))["notes"][0]
-    p.model("o", "FROM read_csv('d.csv', types = {'v': 'VARCHAR'})")
-    assert p.run()["main.o"]["notes"] == []
+def test_text_that_was_probably_not_meant_gets_a_note_until_the_query_confirms_it(project, values):
+    project.model("o", "FROM 'd.csv'")
+    assert (
+        "types = {'v': 'VARCHAR'}"
+        in deliver(project, "id;v\n" + "".join(f"1;{value}\n" for value in values))["notes"][0]
+    )
+    project.model("o", "FROM read_csv('d.csv', types = {'v': 'VARCHAR'})")
+    assert project.run()["main.o"]["notes"] == []

@@ -4,7 +4,7 @@ from tests.lakes import LakeProject
 
 
 @pytest.fixture
-def p(tmp_path, lake):
+def project(tmp_path, lake):
     return LakeProject(tmp_path / "project", lake)
 
 
@@ -17,7 +17,7 @@ def rival(tmp_path, lake):
 @pytest.fixture
 def before_commit(monkeypatch):
     """Has something happen once, when the next write has been judged and is about to commit."""
-    from ondatra_tui.warehouse.lake.store import LakeStore
+    from ondatra_tui.warehouse.db.stores.lake.store import LakeStore
 
     commit, due = LakeStore.commit, []
 

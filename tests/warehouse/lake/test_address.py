@@ -1,7 +1,7 @@
 import pytest
 
-from ondatra_tui.errors import Unusable
-from ondatra_tui.warehouse.lake.address import read_address
+from ondatra_tui.errors import UnavailableError
+from ondatra_tui.warehouse.db.stores.lake.address import read_address
 from ondatra_tui.workspace.workspace import Workspace
 from tests.harness import Project
 
@@ -44,7 +44,7 @@ def test_a_catalog_file_is_relative_to_where_the_command_started_and_a_bare_word
     ],
 )
 def test_an_unreadable_address_is_refused_without_being_quoted(tmp_path, address):
-    with pytest.raises(Unusable) as refusal:
+    with pytest.raises(UnavailableError) as refusal:
         Workspace(Project(tmp_path).root, address)
     assert "ducklake:" in str(refusal.value)
     assert "hunter2" not in str(refusal.value)

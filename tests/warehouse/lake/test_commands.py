@@ -6,32 +6,32 @@ from tests.harness import count
 DAYS = "SELECT DATE '2026-01-01' + i::INTEGER AS day, 10 + i % 3 AS amount FROM range(45) t(i)"
 
 
-def test_a_warning_is_backtested_tuned_and_promoted(p):
-    p.model("sales", DAYS, "warning: mean(amount) < 11 OVER LAST 1d OF day")
-    p.run()
-    p.json("backtest", "sales")
-    assert len(p.json("history", "sales", "mean")) == 45
-    assert p.json("tune", "sales", "mean")[0]["breaches"] == 30
-    p.json("tune", "sales", "mean", "--write")
-    p.run()
-    p.json("promote", "sales", "mean")
-    assert p.run()["main.sales"]["checks"][0]["level"] == "audit"
-    assert p.json("suggest", "sales")
-    assert p.json("sql", "SELECT count(*) AS days FROM sales") == [{"days": 45}]
+def test_a_warning_is_backtested_tuned_and_promoted(project):
+    project.model("sales", DAYS, "warning: mean(amount) < 11 OVER LAST 1d OF day")
+    project.run()
+    project.json("backtest", "sales")
+    assert len(project.json("history", "sales", "mean")) == 45
+    assert project.json("tune", "sales", "mean")[0]["breaches"] == 30
+    project.json("tune", "sales", "mean", "--write")
+    project.run()
+    project.json("promote", "sales", "mean")
+    assert project.run()["main.sales"]["checks"][0]["level"] == "audit"
+    assert project.json("suggest", "sales")
+    assert project.json("sql", "SELECT count(*) AS days FROM sales") == [{"days": 45}]
 
 
-async def test_the_dashboard_shows_a_run_and_then_a_save(p):
+async def test_the_dashboard_shows_a_run_and_then_a_save(project):
     async def shown(text):
         async with asyncio.timeout(60):
             while text not in app.export_screenshot().replace("&#160;", " "):
                 await pilot.pause(0.1)
 
-    p.model("mart.orders", count(3), "audit: row_count < 5")
-    workspace = p.workspace()
+    project.model("mart.orders", count(3), "audit: row_count < 5")
+    workspace = project.workspace()
     app = Dashboard(workspace)
     async with app.run_test(size=(120, 36)) as pilot:
         await shown("✓1")
-        p.model("mart.orders", count(9), "audit: row_count < 5")
+        project.model("mart.orders", count(9), "audit: row_count < 5")
         await shown("rolled back")
     workspace.close()
-    assert p.commits() == ["Run mart.orders"]
+    assert project.commits() == ["Run mart.orders"]

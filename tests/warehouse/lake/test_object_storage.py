@@ -17,14 +17,14 @@ def bucket(postgres):
 
 def test_the_data_can_live_in_s3(bucket, postgres, tmp_path):
     endpoint = bucket.meta.client.meta.endpoint_url.removeprefix("http://")
-    p = lakes.LakeProject(tmp_path / "project", lakes.Lake(postgres, "s3://shop/lake/"))
+    project = lakes.LakeProject(tmp_path / "project", lakes.Lake(postgres, "s3://shop/lake/"))
     secret = f"TYPE s3, KEY_ID 'key', SECRET 'secret', ENDPOINT '{endpoint}', URL_STYLE 'path', USE_SSL false"
-    p.write("config/s3.sql", f"{lakes.loading('httpfs')}CREATE SECRET ({secret})")
-    p.model("log", "FROM 'day.csv'", "kind: append", "unique_key: id", "audit: max(id) < 10")
+    project.write("config/s3.sql", f"{lakes.loading('httpfs')}CREATE SECRET ({secret})")
+    project.model("log", "FROM 'day.csv'", "kind: append", "unique_key: id", "audit: max(id) < 10")
     codes = []
     for day in (1, 2, 99):
-        p.write("day.csv", f"id\n{day}\n")
-        codes.append(p.run().code)
+        project.write("day.csv", f"id\n{day}\n")
+        codes.append(project.run().code)
     assert codes == [0, 0, 1]
-    assert p.json("sql", "FROM log ORDER BY id") == [{"id": 1}, {"id": 2}]
+    assert project.json("sql", "FROM log ORDER BY id") == [{"id": 1}, {"id": 2}]
     assert len(list(bucket.objects.filter(Prefix="lake/main/log/"))) == 2

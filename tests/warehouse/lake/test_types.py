@@ -19,36 +19,36 @@ CELLS = ", ".join(f"{value} AS c{n}" for n, value in enumerate(KEPT))
 
 
 @pytest.mark.parametrize("directives", [(), ("kind: append",), ("kind: merge", "unique_key: id")])
-def test_types_that_a_lake_lacks_keep_their_values_and_their_fingerprint(p, directives):
-    p.model("a", f"SELECT id, {CELLS} FROM 'ids.csv'", *directives)
+def test_types_that_a_lake_lacks_keep_their_values_and_their_fingerprint(project, directives):
+    project.model("a", f"SELECT id, {CELLS} FROM 'ids.csv'", *directives)
     for ids in ("1", "1\n2"):
-        p.write("ids.csv", f"id\n{ids}\n")
-        assert p.run().written() == {"main.a"}
+        project.write("ids.csv", f"id\n{ids}\n")
+        assert project.run().written() == {"main.a"}
     for n, kept in enumerate(KEPT.values()):
-        assert p.sql(f"SELECT typeof(c{n}), c{n}::VARCHAR FROM a") == [kept] * 2
-    p.sql("INSERT INTO a (id) VALUES (9); DELETE FROM a WHERE id = 9")  # so that it is read again
-    before = p.commits()
-    assert (p.run().code, p.commits()) == (0, before)
+        assert project.sql(f"SELECT typeof(c{n}), c{n}::VARCHAR FROM a") == [kept] * 2
+    project.sql("INSERT INTO a (id) VALUES (9); DELETE FROM a WHERE id = 9")  # so that it is read again
+    before = project.commits()
+    assert (project.run().code, project.commits()) == (0, before)
 
 
-def test_a_value_that_would_be_rounded_is_an_error(p):
+def test_a_value_that_would_be_rounded_is_an_error(project):
     values = [2**127 - 1, "INTERVAL '1500 microseconds'", "INTERVAL '1300 hours'", "-INTERVAL '1 day'"]
     for n, value in enumerate([*values, "[INTERVAL '1500 microseconds']"]):
-        p.model(f"m{n}", f"SELECT {value} AS x")
-    assert set(p.run().statuses().values()) == {"error"}
-    assert p.commits() == []
+        project.model(f"m{n}", f"SELECT {value} AS x")
+    assert set(project.run().statuses().values()) == {"error"}
+    assert project.commits() == []
 
 
-def test_a_column_is_widened_to_a_type_that_ducklake_cannot_alter_to(p):
-    p.model("a", "FROM 'day.csv'", "kind: merge", "unique_key: id")
+def test_a_column_is_widened_to_a_type_that_ducklake_cannot_alter_to(project):
+    project.model("a", "FROM 'day.csv'", "kind: merge", "unique_key: id")
     for day in ("id,x\n1,7\n", "id,x,y\n2,1.5,new\n"):
-        p.write("day.csv", day)
-        assert p.run().written() == {"main.a"}
-    assert p.sql("FROM a ORDER BY id") == [(1, 7.0, None), (2, 1.5, "new")]
-    assert p.run().statuses() == {"main.a": "ok"}
+        project.write("day.csv", day)
+        assert project.run().written() == {"main.a"}
+    assert project.sql("FROM a ORDER BY id") == [(1, 7.0, None), (2, 1.5, "new")]
+    assert project.run().statuses() == {"main.a": "ok"}
 
 
-def test_an_error_keeps_its_line_though_the_query_is_wrapped_in_casts(p):
-    p.model("unbound", "SELECT sum(1) AS a,\nnope")
-    p.model("thrown", "SELECT sum(1) AS a,\nmax('x')::INTEGER")
-    assert [line["message"].split(": ")[0][-6:] for line in dict(p.run()).values()] == [".sql:2"] * 2
+def test_an_error_keeps_its_line_though_the_query_is_wrapped_in_casts(project):
+    project.model("unbound", "SELECT sum(1) AS a,\nnope")
+    project.model("thrown", "SELECT sum(1) AS a,\nmax('x')::INTEGER")
+    assert [line["message"].split(": ")[0][-6:] for line in dict(project.run()).values()] == [".sql:2"] * 2

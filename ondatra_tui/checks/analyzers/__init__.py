@@ -1,0 +1,1 @@
+"""The aggregates that each pattern needs, and how their values become a measurement."""

@@ -1,0 +1,101 @@
+"""Base types for analyzers: the aggregates that a pattern needs from a shared scan, and how to compute its value."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ondatra_tui.checks.clock import Clock
+from ondatra_tui.checks.measurement import Measurement, errored
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.tokens import tokenize
+from ondatra_tui.sql.types import Columns
+
+BUCKET = "_ondatra_bucket"  # the column of a row's window index, which is 0 when the whole table is measured
+DERIVED = "_ondatra_derived"
+ROUNDED = "rounded to 15 digits"
+
+
+class Aggregate(NamedTuple):
+    """One SQL aggregate in a shared scan. Equal aggregates are computed once."""
+
+    sql: str
+    rollup: str | None = None  # the aggregate that rolls this one's values up over several periods, if any
+    windowable: bool = True  # whether it is a single aggregate call, and so also works as a window function
+    distinct_of: str | None = None  # the expression whose distinct values it counts
+    column: str | None = None  # the column's name, if that expression is a plain column
+    deviation_of: str | None = None  # the expression whose sample standard deviation it is
+    percentile_of: tuple[str, float] | None = None  # the expression and fraction, if it is a percentile
+    cast: str = ""  # a cast applied to the aggregate's result
+
+
+def count(sql: str = "*") -> Aggregate:
+    return Aggregate(f"count({sql})", "sum")
+
+
+def count_where(condition: str) -> Aggregate:
+    return Aggregate(f"coalesce(count_if({condition}), 0)", "sum")
+
+
+def extreme(function: str, sql: str) -> Aggregate:
+    return Aggregate(f"{function}({sql})", function)
+
+
+def distinct(sql: str, column: str | None = None) -> Aggregate:
+    return Aggregate(f"count(DISTINCT {sql})", distinct_of=sql, column=column)
+
+
+def deviation(sql: str) -> Aggregate:
+    return Aggregate(f"stddev_samp({sql})", deviation_of=sql)
+
+
+def constant(sql: str) -> Aggregate:
+    return Aggregate(sql, "max")
+
+
+def values_of(table: str, column: str) -> str:
+    """Select another table's column as `other.value`. Unqualified, a missing column would resolve to this table."""
+    name = re.escape(next(tokenize(column)).value)
+    return f"(SELECT COLUMNS({literal(f'(?i)^{name}$')}) FROM {table}) AS other(value)"
+
+
+class Analyzer(NamedTuple):
+    """An analyzer: the aggregates that measure one metric, and the function that combines their values."""
+
+    aggregates: tuple[Aggregate, ...]
+    compute: Callable[..., Measurement]  # takes the aggregates' values, in order
+    failing_rows_sql: str | None = None  # the SQL after `SELECT columns FROM rows` that selects the failing rows
+    window_expr: str | None = None  # a window expression that the aggregates read as DERIVED; it needs its own scan
+    exact: "Analyzer | None" = None  # a slower analyzer, used if this one's measurement has the note ROUNDED
+
+
+class AnalyzerInput(NamedTuple):
+    """The input to an analyzer: a check's columns and arguments, on one table."""
+
+    names: tuple[str, ...]
+    arguments: tuple[str, ...]
+    table: Columns
+    clock: Clock
+
+    @property
+    def name(self) -> str:
+        return self.table.resolve(self.names[0])
+
+    @property
+    def column(self) -> str:
+        return identifier(self.name)
+
+    @property
+    def columns(self) -> list[str]:
+        return [identifier(self.table.resolve(name)) for name in self.names]
+
+    @property
+    def type(self) -> str:
+        return self.table[self.name]
+
+    @property
+    def not_a_number(self) -> Measurement:
+        return errored(f"{self.name} is {self.type}, not a number")
+
+    @property
+    def text(self) -> str:
+        return f"{self.column}::VARCHAR"

@@ -1,0 +1,112 @@
+"""Analyzers for the two change patterns, which compare a table or window with an earlier one."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from ondatra_tui.checks.analyzers.base import BUCKET, AnalyzerInput
+from ondatra_tui.checks.measurement import Measurement, round_float_noise, skipped
+from ondatra_tui.sql.types import is_number
+from ondatra_tui.text import format_value, one_line
+
+Category = str | float | None
+Histogram = Mapping[Category, int]
+"""A histogram: row counts by value. Finite numbers are floats, and many distinct ones are merged into steps."""
+
+MANY_VALUES = 50
+STEPS = 500  # merging numbers into this many steps moves a cumulative distribution by 0.002 at most
+
+NO_BASELINE = skipped("nothing to compare with yet")
+_FROM_NOTHING = skipped("no earlier rows to compare with")
+
+
+def histogram_query(inputs: AnalyzerInput, rows: str) -> str:
+    """Build the histogram query. Each row has a window index, a number or a text, and a row count."""
+    if not is_number(inputs.type):
+        return f"SELECT {BUCKET}, NULL, {inputs.text}, count(*) FROM {rows} GROUP BY ALL"
+    # Each step is named by its lowest value: a frequent value opens a step, and so never moves.
+    return f"""
+        WITH counts AS (
+            SELECT {BUCKET} AS bucket, {inputs.column}::DOUBLE AS v, count(*) AS n FROM {rows} GROUP BY ALL),
+        steps AS (
+            SELECT *, count(*) OVER own AS kinds,
+                ceil((sum(n) OVER (own ORDER BY v ASC))::DOUBLE * {STEPS} / sum(n) OVER own) AS step
+            FROM counts WHERE isfinite(v) WINDOW own AS (PARTITION BY bucket))
+        SELECT bucket, min(v), NULL, sum(n) FROM steps GROUP BY bucket, CASE WHEN kinds > {STEPS} THEN step ELSE v END
+        UNION ALL SELECT bucket, NULL, v::VARCHAR, n FROM counts WHERE v IS NULL OR NOT isfinite(v)"""
+
+
+def combined(first: Histogram, second: Histogram) -> Histogram:
+    total = Counter(first)
+    total.update(second)
+    numbers = sorted(value for value in total if isinstance(value, float))
+    if len(numbers) <= 4 * STEPS:
+        return total
+    merged: dict[Category, int] = {value: rows for value, rows in total.items() if not isinstance(value, float)}
+    width = sum(total[value] for value in numbers) / (2 * STEPS)
+    steps: dict[int, list[float]] = {}
+    seen = 0
+    for value in numbers:
+        seen += total[value]
+        steps.setdefault(math.ceil(seen / width), []).append(value)
+    for values in steps.values():
+        merged[max(values, key=total.__getitem__)] = sum(total[value] for value in values)
+    return merged
+
+
+def row_count_change(before: int, after: int) -> Measurement:
+    if not before:
+        return _FROM_NOTHING
+    return Measurement(round_float_noise(100 * abs(after - before) / before), note=f"{before:,} → {after:,} rows")
+
+
+def distribution_change(before: Histogram, after: Histogram) -> Measurement:
+    if not before:
+        return _FROM_NOTHING
+    if not after:
+        return Measurement(_largest(before, {None: 0})[0], note="no rows are left")
+    if (numeric := _has_numbers(before)) != _has_numbers(after):  # the column changed type
+        return distribution_change(_as_text(before), _as_text(after))
+    numbers = sorted(value for value in before.keys() | after.keys() if isinstance(value, float)) if numeric else []
+    if len(numbers) <= MANY_VALUES:
+        gap, note = _largest(before, after)
+    else:
+        gap, note = max(_cumulative_gap(before, after, numbers), _largest(before, after, numbers))
+    return Measurement(gap, note=note if gap else "")
+
+
+def _has_numbers(shape: Histogram) -> bool:
+    return float in map(type, shape)
+
+
+def _as_text(shape: Histogram) -> Histogram:
+    return {str(value).removesuffix(".0") if isinstance(value, float) else value: n for value, n in shape.items()}
+
+
+def _largest(before: Histogram, after: Histogram, ignored: Iterable[Category] = ()) -> tuple[float, str]:
+    """Return the largest change in one value's share, computed in integers so that a change at the limit passes."""
+    was, now = sum(before.values()), sum(after.values()) or 1
+    moves = {value: -rows * now for value, rows in before.items()}
+    for value, rows in after.items():
+        moves[value] = moves.get(value, 0) + rows * was
+    for value in ignored:
+        del moves[value]
+    if not moves:
+        return 0.0, ""
+    move = max(max(moves.values()), min(moves.values()), key=abs)
+    value = min((value for value, shift in moves.items() if shift == move), key=str)
+    name = "NULL" if value is None else one_line(str(value).removesuffix(".0"), 60)
+    return abs(move) / (was * now), f"{name} {100 * move / (was * now):+.3g} points"
+
+
+def _cumulative_gap(before: Histogram, after: Histogram, numbers: list[float]) -> tuple[float, str]:
+    was, now = (sum(shape.get(value, 0) for value in numbers) for shape in (before, after))
+    if not was or not now:
+        return 0.0, ""
+    gap = widest = 0
+    at = numbers[0]
+    for value in numbers:
+        gap += before.get(value, 0) * now - after.get(value, 0) * was
+        if abs(gap) > abs(widest):
+            widest, at = gap, value
+    return abs(widest) / (was * now), f"values moved {'up' if widest > 0 else 'down'}, most near {format_value(at)}"

@@ -1,0 +1,189 @@
+"""Analyzers for the row patterns, which count failing rows, and for the column patterns."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC
+
+from ondatra_tui.checks.analyzers.base import (
+    BUCKET,
+    DERIVED,
+    Aggregate,
+    Analyzer,
+    AnalyzerInput,
+    count,
+    count_where,
+    distinct,
+    values_of,
+)
+from ondatra_tui.checks.clock import DAY, MICROS
+from ondatra_tui.checks.measurement import Measurement, round_float_noise
+from ondatra_tui.errors import InputError
+from ondatra_tui.sql.types import ZONED, is_float, is_integer, is_number, is_time
+
+_NUMBER = re.compile(r"[-+]?(\d++\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+EMAIL = r"[^@\s.]+(\.[^@\s.]+)*@[^@\s.]+(\.[^@\s.]+)+"
+UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+
+def offending(condition: str, derived: str | None = None) -> Analyzer:
+    return Analyzer((count_where(condition), count()), Measurement, f"WHERE {condition}", derived)
+
+
+def predicate(template: str) -> Callable[[AnalyzerInput], Analyzer]:
+    """Fail rows where the template is false. It may use {text}, the column as text, and the arguments {0}, {1}..."""
+
+    def analyzer(inputs: AnalyzerInput) -> Analyzer:
+        text = inputs.text if inputs.names else ""
+        return offending(f"NOT ({template.format(*inputs.arguments, text=text)})")
+
+    return analyzer
+
+
+def matches_regex(regex: str) -> Callable[[AnalyzerInput], Analyzer]:
+    return lambda inputs: offending(f"NOT regexp_full_match({inputs.text}, '{regex}')")
+
+
+def not_null(inputs: AnalyzerInput) -> Analyzer:
+    parts = (count(inputs.column), count())
+    return Analyzer(parts, lambda filled, rows: Measurement(rows - filled, rows), f"WHERE {inputs.column} IS NULL")
+
+
+def not_empty(inputs: AnalyzerInput) -> Analyzer:
+    return offending(rf"{inputs.column} IS NULL OR regexp_full_match({inputs.text}, '[\s\v\pZ]*')")
+
+
+def compared(inputs: AnalyzerInput) -> Analyzer:
+    op, other = inputs.arguments
+    if op not in {"=", "<>"} and _text_against_number(inputs, other):
+        return _only_if_empty(inputs)
+    return _comparison(inputs, f"{inputs.column} {op} ({other})", other)
+
+
+def between(inputs: AnalyzerInput) -> Analyzer:
+    low, high = inputs.arguments
+    if _text_against_number(inputs, low, high):
+        return _only_if_empty(inputs)
+    return _comparison(inputs, f"{inputs.column} BETWEEN ({low}) AND ({high})", low, high)
+
+
+def _text_against_number(inputs: AnalyzerInput, *others: str) -> bool:
+    return inputs.type == "VARCHAR" and any(map(_NUMBER.fullmatch, others))
+
+
+def _only_if_empty(inputs: AnalyzerInput) -> Analyzer:
+    """Accept a column of the wrong type only if it has no values: a CSV reader types such a column as text."""
+    parts = (count(inputs.column), count())
+    return Analyzer(parts, lambda filled, rows: inputs.not_a_number if filled else Measurement(0, rows))
+
+
+def in_list(op: str) -> Callable[[AnalyzerInput], Analyzer]:
+    def analyzer(inputs: AnalyzerInput) -> Analyzer:
+        items = list(inputs.arguments)
+        if is_number(inputs.type):  # as text, 1.5 would be rounded to fit an integer column
+            items = [item[1:-1] if _NUMBER.fullmatch(item[1:-1]) else item for item in items]
+        column, values = inputs.text if inputs.type.startswith("ENUM") else inputs.column, ", ".join(items)
+        if op == "IN" and inputs.type == "VARCHAR":
+            # list_position looks up each value of a compressed column once, while IN tests every row. Values with no
+            # exact match fall through to IN, which knows the column's collation.
+            unlisted = f"list_position([{values}], {column} COLLATE C) IS NULL"
+            return offending(f"CASE WHEN {unlisted} THEN {column} NOT IN ({values}) END")
+        return _comparison(inputs, f"{column} {op} ({values})")
+
+    return analyzer
+
+
+def _comparison(inputs: AnalyzerInput, condition: str, *others: str) -> Analyzer:
+    """Build a comparison that NaN fails. DuckDB sorts NaN above every number, so it would pass as large."""
+    suspects = [inputs.column] if is_float(inputs.type) else []
+    if is_number(inputs.type):
+        suspects += [f"TRY_CAST(({other}) AS DOUBLE)" for other in others if not _NUMBER.fullmatch(other)]
+    return offending(" OR ".join([f"NOT ({condition})", *(f"isnan({suspect})" for suspect in suspects)]))
+
+
+def referencing(inputs: AnalyzerInput) -> Analyzer:
+    key = "other.value::VARCHAR" if inputs.type == "VARCHAR" else "other.value"
+    keys = f"SELECT {key} FROM {values_of(*inputs.arguments)} WHERE other.value IS NOT NULL"
+    return offending(f"{inputs.column} IS NOT NULL AND {inputs.column} NOT IN ({keys})")
+
+
+def _keys(inputs: AnalyzerInput) -> tuple[Aggregate, Aggregate, str]:
+    """Return the number of rows with a complete key, the number of keys, and the condition for a complete key."""
+    whole = " AND ".join(f"{column} IS NOT NULL" for column in inputs.columns)
+    if len(inputs.names) == 1:
+        return count(inputs.column), distinct(inputs.column, inputs.name), whole
+    key = f"CASE WHEN {whole} THEN row({', '.join(inputs.columns)}) END"
+    return count_where(whole), distinct(key), whole
+
+
+def _repeats(inputs: AnalyzerInput) -> str:
+    return f"row_number() OVER (PARTITION BY {', '.join(inputs.columns)}) > 1"
+
+
+def unique(inputs: AnalyzerInput) -> Analyzer:
+    filled, keys, whole = _keys(inputs)
+    return Analyzer(
+        (filled, keys, count()),
+        lambda filled, keys, rows: Measurement(filled - keys, rows),
+        f"WHERE {whole} QUALIFY {_repeats(inputs)}",
+    )
+
+
+def primary_key(inputs: AnalyzerInput) -> Analyzer:
+    _, keys, whole = _keys(inputs)
+    offenders = f"QUALIFY NOT ({whole}) OR {_repeats(inputs)}"
+    return Analyzer((keys, count()), lambda keys, rows: Measurement(rows - keys, rows), offenders)
+
+
+def sequential(inputs: AnalyzerInput) -> Analyzer:
+    (step,) = inputs.arguments
+    value = inputs.column
+    if is_time(inputs.type):
+        # Count hours between instants and days on the wall clock, so that a daylight saving change is not a gap.
+        by_instant = inputs.type == ZONED and step.endswith("s") and int(step[:-1]) % DAY
+        value = (inputs.clock._replace(zone=UTC) if by_instant else inputs.clock).micros(inputs.name, inputs.type)
+        step = f"{step[:-1]}::HUGEINT * {MICROS}" if step.endswith("s") else f"{step}::DOUBLE * {DAY * MICROS}"
+    elif step.endswith("s"):
+        raise InputError(f"a step with a unit needs a date or a timestamp, and {inputs.name} is {inputs.type}")
+    elif is_float(inputs.type):
+        step = f"{step} * (1 + 1e-9)"
+    elif is_integer(inputs.type):
+        value += "::HUGEINT"
+    elif not is_number(inputs.type):
+        value += "::DECIMAL(38,9)"
+    previous = f"lag({value}) OVER (PARTITION BY {BUCKET} ORDER BY {value} ASC)"
+    return offending(f"{DERIVED} > {step}", f"{value} - {previous}")
+
+
+def no_overlap(inputs: AnalyzerInput) -> Analyzer:
+    """A range with a NULL end is open-ended, so every later one starts inside it."""
+    start, end = inputs.columns
+    order = f"{start} ASC NULLS LAST, {end} ASC NULLS LAST"
+    earlier = f"OVER (PARTITION BY {BUCKET} ORDER BY {order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
+    inside = f"{start} < max({end}) {earlier} OR bool_or({end} IS NULL) {earlier}"
+    return offending(f"{start} IS NOT NULL AND {DERIVED}", inside)
+
+
+def _share(analyzer: Analyzer) -> Analyzer:
+    def finish(*values: int) -> Measurement:
+        counted = analyzer.compute(*values)
+        assert isinstance(counted.value, int) and isinstance(counted.denominator, int)
+        share = round_float_noise(100 * counted.value / counted.denominator) if counted.denominator else 0.0
+        return Measurement(share, note=f"{counted.value:,} of {counted.denominator:,} rows")
+
+    return analyzer._replace(compute=finish)
+
+
+def null_percent(inputs: AnalyzerInput) -> Analyzer:
+    return _share(not_null(inputs))
+
+
+def duplicate_percent(inputs: AnalyzerInput) -> Analyzer:
+    return _share(unique(inputs))
+
+
+def distinct_count(inputs: AnalyzerInput) -> Analyzer:
+    return Analyzer((_keys(inputs)[1],), Measurement)
+
+
+def filled_count(inputs: AnalyzerInput) -> Analyzer:
+    return Analyzer((count(inputs.column),), Measurement)

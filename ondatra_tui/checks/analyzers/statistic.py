@@ -1,0 +1,206 @@
+"""Analyzers for statistics, such as a mean, a percentile or a user's own aggregate."""
+
+import math
+from collections.abc import Callable
+from decimal import Context, Decimal, localcontext
+from typing import Any
+
+from ondatra_tui.checks.analyzers.base import (
+    BUCKET,
+    DERIVED,
+    ROUNDED,
+    Aggregate,
+    Analyzer,
+    AnalyzerInput,
+    count,
+    deviation,
+    extreme,
+)
+from ondatra_tui.checks.check import Number
+from ondatra_tui.checks.measurement import Measurement, errored, failed, round_float_noise, skipped
+from ondatra_tui.sql.types import is_float, is_number, is_time, scale
+from ondatra_tui.text import format_value
+
+EXACT = Context(prec=60)
+_DOUBLES_TELL_APART = 10**14
+NOT_FINITE = "holds a NaN or an infinity"
+_CANCELS_TO = 100
+"""A difference of floats that is a hundredth of them has lost two of their 15 digits, and a deviation shows 12."""
+_SMALL_INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT"}
+
+
+def _number(inputs: AnalyzerInput) -> str:
+    return f"{inputs.column}::INTEGER" if inputs.type == "BOOLEAN" else inputs.column
+
+
+def is_numeric(inputs: AnalyzerInput) -> bool:
+    return is_number(inputs.type) or inputs.type == "BOOLEAN"
+
+
+def summed(inputs: AnalyzerInput) -> Aggregate:
+    # Kahan summation gives the same total whatever the order of the rows.
+    return (
+        Aggregate(f"fsum({inputs.column})", "fsum")
+        if is_float(inputs.type)
+        else Aggregate(f"sum({_number(inputs)})", "sum")
+    )
+
+
+def _statistic(
+    inputs: AnalyzerInput, parts: tuple[Aggregate, ...], finish: Callable[..., Measurement], order: str = ""
+) -> Analyzer:
+    """Build a statistic that fails on no values, NaN or infinity. The callback takes the count first."""
+    nothing = failed(f"{inputs.name} has no values")
+    if not is_numeric(inputs):
+        return Analyzer((count(inputs.column),), lambda filled: inputs.not_a_number if filled else nothing)
+    edges = (extreme("min", inputs.column), extreme("max", inputs.column)) if is_float(inputs.type) else ()
+
+    def guarded(filled: int, *values: Any) -> Measurement:
+        if not filled:
+            return nothing
+        if not all(math.isfinite(value) for value in values if isinstance(value, float)):
+            return failed(f"{inputs.name} {NOT_FINITE}")
+        return finish(filled, *values[len(edges) :])
+
+    finite = f"isfinite({inputs.column})"
+    ranking = f"{finite} ASC, {order}" if edges else order
+    offenders = f"WHERE {inputs.column} IS NOT NULL ORDER BY {ranking}" if order else f"WHERE NOT {finite}"
+    return Analyzer((count(inputs.column), *edges, *parts), guarded, offenders if order or edges else None)
+
+
+def round_if_float(value: Number) -> Number:
+    return round_float_noise(value) if isinstance(value, float) else value
+
+
+def _mean(total: Number, filled: int) -> Number:
+    return total / filled if isinstance(total, float) else EXACT.divide(total, filled)
+
+
+def total(inputs: AnalyzerInput) -> Analyzer:
+    return _statistic(inputs, (summed(inputs),), lambda _, total: Measurement(round_if_float(total)))
+
+
+def mean(inputs: AnalyzerInput) -> Analyzer:
+    return _statistic(
+        inputs, (summed(inputs),), lambda filled, total: Measurement(round_if_float(_mean(total, filled)))
+    )
+
+
+def _with_deviation(
+    inputs: AnalyzerInput, parts: tuple[Aggregate, ...], finish: Callable[..., Measurement], order: str = ""
+) -> Analyzer:
+    """Build a statistic whose callback takes the count and then the sample standard deviation.
+    Sums of squares are far quicker than DuckDB's own method, and are used wherever they lose no digit that is shown."""
+    value = _number(inputs)
+
+    def from_squares(filled: int, total: Any, squares: Any, *values: Any) -> Measurement:
+        if filled == 1:
+            return finish(filled, None, *values)
+        scatter = filled * squares - total * total
+        if isinstance(scatter, float) and not (1e-200 < squares < 1e200 and scatter * _CANCELS_TO > filled * squares):
+            return Measurement(note=ROUNDED)
+        return finish(filled, math.sqrt(scatter / (filled * (filled - 1))), *values)
+
+    def by_squares(squares: Aggregate) -> Analyzer:
+        return _statistic(inputs, (summed(inputs), squares, *parts), from_squares, order)
+
+    if inputs.type in _SMALL_INTEGERS:
+        return by_squares(Aggregate(f"sum({value}::BIGINT * {value})", "sum"))
+    if not is_float(inputs.type):
+        return _statistic(inputs, (deviation(value), *parts), finish, order)
+    finite = f"CASE WHEN isfinite({value}) THEN {value} END"  # DuckDB raises on a NaN, which would cost the whole scan
+    exact = _statistic(inputs, (deviation(finite), *parts), finish, order)
+    quick = by_squares(Aggregate(f"fsum({value}::DOUBLE * {value})", "fsum"))
+
+    def unless_overflowed(*values: Any) -> Measurement:
+        measurement = quick.compute(*values)
+        return Measurement(note=ROUNDED) if measurement.note.endswith(NOT_FINITE) else measurement
+
+    return quick._replace(compute=unless_overflowed, exact=exact)
+
+
+def stddev(inputs: AnalyzerInput) -> Analyzer:
+    def finish(_: int, spread: float | None) -> Measurement:
+        return skipped("one value has no spread") if spread is None else Measurement(float(f"{spread:.12g}"))
+
+    return _with_deviation(inputs, (), finish)
+
+
+def zscore(inputs: AnalyzerInput) -> Analyzer:
+    def finish(filled: int, spread: float | None, low: Number, high: Number, total: Number) -> Measurement:
+        if low == high or not spread:
+            return Measurement(0)
+        centre = Decimal(_mean(total, filled))
+        return Measurement(float(f"{float(max(Decimal(high) - centre, centre - Decimal(low))) / spread:.12g}"))
+
+    value = _number(inputs)
+    parts = (extreme("min", value), extreme("max", value), summed(inputs))
+    return _with_deviation(inputs, parts, finish, f"abs({value} - avg({value}) OVER ()) DESC")
+
+
+def percentile(inputs: AnalyzerInput) -> Analyzer:
+    """Compute a percentile in doubles, since DuckDB rounds an interpolated decimal to the column's scale."""
+    (fraction,) = inputs.arguments
+    value = _number(inputs)
+    part = Aggregate(f"quantile_cont({value}::DOUBLE, {fraction})", percentile_of=(f"{value}::DOUBLE", float(fraction)))
+    if is_float(inputs.type) or not is_numeric(inputs):
+        return _statistic(
+            inputs, (part,), lambda _, result: Measurement(round_float_noise(result) if result % 1 else result)
+        )
+    places = scale(inputs.type) + len(fraction.partition(".")[2])
+
+    def finish(_: int, result: float, low: Number, high: Number) -> Measurement:
+        if max(-low, high) * 10**places >= _DOUBLES_TELL_APART:
+            return Measurement(result, note=ROUNDED)
+        return Measurement(Decimal(f"{result:.{places}f}"))
+
+    quick = _statistic(inputs, (part, extreme("min", value), extreme("max", value)), finish)
+    return quick._replace(exact=_exact_percentile(inputs))
+
+
+def _exact_percentile(inputs: AnalyzerInput) -> Analyzer:
+    """Sort the column to find the two values that the percentile lies between."""
+    (fraction,) = inputs.arguments
+    value, own = _number(inputs), f"PARTITION BY {BUCKET}"
+
+    def finish(filled: int, low: int | Decimal, high: int | Decimal) -> Measurement:
+        with localcontext(EXACT):
+            return Measurement(low + (high - low) * (Decimal(fraction) * (filled - 1) % 1))
+
+    rank = f"row_number() OVER ({own} ORDER BY {value} ASC NULLS LAST) - 1"
+    sides = (extreme(f, f"CASE WHEN {DERIVED} {op} 0 THEN {value} END") for f, op in (("max", "<="), ("min", ">=")))
+    past_it = f"{rank} - {fraction} * (count({value}) OVER ({own}) - 1)"
+    return _statistic(inputs, tuple(sides), finish)._replace(window_expr=past_it)
+
+
+def min_or_max(function: str) -> Callable[[AnalyzerInput], Analyzer]:
+
+    def analyzer(inputs: AnalyzerInput) -> Analyzer:
+        order = f"{inputs.column} {'DESC' if function == 'max' else 'ASC'}"
+        part = extreme(function, _number(inputs))
+        as_text = part._replace(cast="::VARCHAR")
+        if inputs.type == "FLOAT":  # as a double, its 0.1 would be 0.10000000149
+            return _statistic(inputs, (as_text,), lambda _, text: Measurement(float(text)), order)
+        temporal = is_time(inputs.type) or inputs.type == "TIME"
+        if not temporal and not inputs.type.startswith(("VARCHAR", "ENUM", "UUID")):
+            return _statistic(inputs, (part,), lambda _, value: Measurement(value), order)
+
+        def finish(text: str | None) -> Measurement:
+            return failed(f"{inputs.name} has no values") if text is None else Measurement(text, temporal=temporal)
+
+        return Analyzer((as_text,), finish, f"WHERE {inputs.column} IS NOT NULL ORDER BY {order}")
+
+    return analyzer
+
+
+def custom_metric(inputs: AnalyzerInput) -> Analyzer:
+    def finish(value: object) -> Measurement:
+        if value is None:
+            return failed("the expression gives NULL")
+        if not isinstance(value, int | float | Decimal):
+            return errored(f"the expression gives {format_value(str(value))}, not a number")
+        if isinstance(value, float) and not math.isfinite(value):
+            return failed(f"the expression gives {value}")
+        return Measurement(int(value) if isinstance(value, bool) else round_if_float(value))
+
+    return Analyzer((Aggregate(f"({inputs.arguments[0]})", windowable=False),), finish)

@@ -1,0 +1,1 @@
+"""Parses a check's text into a rule."""

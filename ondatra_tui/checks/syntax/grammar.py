@@ -1,0 +1,179 @@
+"""Parses a check's text into a rule, and writes new thresholds back into the text."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import cache, lru_cache
+
+from ondatra_tui.checks.check import Metric, Rule, Threshold, Window
+from ondatra_tui.checks.patterns import PATTERNS, Family, Pattern
+from ondatra_tui.checks.syntax.placeholders import PLACEHOLDERS, RuleBuilder, format_decimal
+from ondatra_tui.checks.syntax.token_stream import Mismatch, TokenStream
+from ondatra_tui.errors import InputError
+from ondatra_tui.sql.tokens import TokenKind, tokenize
+from ondatra_tui.text import SECONDS, Unit, did_you_mean, one_line
+
+_ORDER = "qualifiers follow the pattern in this order: ALLOW, OVER LAST, VERSUS, WHERE"
+
+
+def usage(pattern: Pattern) -> list[str]:
+    shown = re.sub(r"\{(\w+)\}", lambda slot: PLACEHOLDERS[slot[1]].shown, pattern.syntax)
+    return [" ".join(spelling.split()) for spelling in shown.split("|")]
+
+
+@cache
+def _spellings() -> list[tuple[Pattern, list[str]]]:
+    return [
+        (pattern, re.findall(r"\{\w+\}|\w+|\S", spelling))
+        for pattern in PATTERNS.values()
+        for spelling in pattern.syntax.split("|")
+    ]
+
+
+@lru_cache(maxsize=256)
+def parse_rule(text: str) -> Rule:
+    """Parse a check. On failure, raise an error that suggests the nearest valid syntax."""
+    stream = TokenStream(text, list(tokenize(text)))
+    misses: list[tuple[Pattern, Mismatch]] = []
+    for pattern, steps in _spellings():
+        stream.position = 0
+        builder = RuleBuilder(stream)
+        try:
+            for step in steps:
+                if step[0] == "{":
+                    PLACEHOLDERS[step[1:-1]].read(builder)
+                else:
+                    stream.expect(step.upper())
+        except Mismatch as miss:
+            misses.append((pattern, miss))
+            continue
+        try:
+            return _qualified(pattern, builder)
+        except Mismatch as miss:
+            raise InputError(f"expected {miss.expected}, found {stream.found(miss.position)}") from None
+    raise InputError(_nearest(stream, misses))
+
+
+def _nearest(stream: TokenStream, misses: list[tuple[Pattern, Mismatch]]) -> str:
+    furthest = max(miss.position for _, miss in misses)
+    closest = [(pattern, miss) for pattern, miss in misses if miss.position == furthest]
+    actual = stream.found(furthest)
+    if len({pattern.name for pattern, _ in closest}) == 1:
+        pattern, miss = closest[0]
+        return f"expected {miss.expected}, found {actual}; write it as {usage(pattern)[0]}"
+    first = stream.tokens[0].text
+    if furthest == 1 and stream.tokens[1].kind is not TokenKind.WORD:
+        names = [steps[0] for _, steps in _spellings() if steps[0][0].isalpha() and steps[0] != first.lower()]
+        if stream.tokens[1].text == "(":
+            return f"there is no pattern {first}{did_you_mean(first, names) or '; for other SQL use CHECK or metric'}"
+    if furthest == 1 and stream.tokens[1].text in {"+", "-", "*", "/", "%", "|", ":"}:
+        return f"expected a pattern, found {actual}; to compute on the left, write CHECK ({one_line(stream.text, 80)})"
+    words = {miss.expected for _, miss in closest if miss.expected.isupper()}
+    return f"expected a pattern, found {actual}{did_you_mean(actual, [*words, 'PRIMARY KEY'])}"
+
+
+def _qualified(pattern: Pattern, builder: RuleBuilder) -> Rule:
+    stream = builder.stream
+    pattern_end = stream.position
+    if pattern.absolute:
+        _refuse_signed_limits(pattern, builder.thresholds)
+    percent = _allowance(pattern, builder)
+    if pattern.fixed_minimum is not None:
+        builder.thresholds.append(Threshold(">=", Decimal(pattern.fixed_minimum)))
+    window = _window(pattern, stream)
+    where = stream.expression("OVER", "VERSUS", "ALLOW", ",") if stream.skip("WHERE") else None
+    if stream.next.text:
+        raise InputError(_leftover(stream))
+    if pattern.family is Family.SCHEMA and (window or where):
+        raise InputError(f"{pattern.name} looks at no rows, so it takes no window and no WHERE")
+    metric = Metric(pattern.name, tuple(builder.columns), tuple(builder.arguments), window, where)
+    expressions = (*builder.expressions, *filter(None, [where]))
+    return Rule(metric, tuple(builder.thresholds), percent, stream.position > pattern_end, expressions, builder.golden)
+
+
+def _refuse_signed_limits(pattern: Pattern, bounds: Sequence[Threshold]) -> None:
+    """Reject a signed limit: `row_count_change > -20%` reads as "drops by under 20%", but could never fail."""
+    limits = [Decimal(bound.limit) for bound in bounds]
+    always_true = len(bounds) == 1 and bounds[0].op == ">=" and limits == [0]
+    if always_true or (limits[0] < 0 and sum(limits) != 0):
+        size = f"{format_decimal(abs(limits[0]) or Decimal(20))}{'%' if pattern.unit is Unit.PERCENT else ''}"
+        raise InputError(
+            f"{pattern.name} counts up and down alike and is never negative, "
+            f"so {bounds[0].op} {format_decimal(limits[0])} "
+            f"cannot mean a direction; write < {size}"
+        )
+
+
+def _allowance(pattern: Pattern, builder: RuleBuilder) -> bool:
+    """Parse ALLOW, and return whether it is a percentage."""
+    if not builder.stream.skip("ALLOW"):
+        if pattern.takes_allow:
+            builder.implied("0")
+        return False
+    if not pattern.takes_allow:
+        raise InputError(f"{pattern.name} takes no ALLOW: that is for row patterns, reconciliations and golden files")
+    if Decimal(builder.threshold("<=", TokenStream.number)) < 0:
+        raise InputError("ALLOW cannot be negative")
+    return builder.stream.skip("%")
+
+
+def _window(pattern: Pattern, stream: TokenStream) -> Window | None:
+    if not stream.skip("OVER"):
+        return None
+    stream.expect("LAST")
+    seconds = versus = stream.period()
+    stream.expect("OF")
+    column = stream.name()
+    if stream.skip("VERSUS"):
+        if pattern.family is not Family.CHANGE:
+            raise InputError("VERSUS is for the change patterns, row_count_change and distribution")
+        versus = stream.period()
+        stream.expect("AGO")
+    return Window(column, seconds, versus)
+
+
+def _leftover(stream: TokenStream) -> str:
+    word = stream.next.word
+    unexpected = f"unexpected {stream.found(stream.position)}"
+    if word in {"ALLOW", "OVER", "VERSUS", "WHERE"}:
+        return f"{unexpected}: {_ORDER}, and VERSUS needs OVER LAST"
+    if word in {"AND", "OR"}:
+        return f"{unexpected}: write one check a line, or use CHECK (…)"
+    return unexpected + did_you_mean(word, ["ALLOW", "OVER LAST", "VERSUS", "WHERE"])
+
+
+def parse_duration(text: str) -> int:
+    stream = TokenStream(text, list(tokenize(text)))
+    try:
+        seconds = stream.period()
+        stream.expect("")
+    except Mismatch:
+        raise InputError(f"{text} is no duration; write one such as 30s, 5m, 12h, 1d or 2w") from None
+    return seconds
+
+
+def format_duration(seconds: Decimal | int) -> str:
+    """Format a duration in the largest unit, up to days, that divides it."""
+    unit = next((unit for unit in "dhm" if seconds and not seconds % SECONDS[unit]), "s")
+    return f"{format_decimal(Decimal(seconds) / SECONDS[unit])}{unit}"
+
+
+def with_limits(text: str, limits: Sequence[Decimal], percent: bool | None = None) -> str:
+    """Rewrite the check's text with these thresholds. `percent` switches an ALLOW between rows and percent."""
+    rule = parse_rule(text)
+    family = PATTERNS[rule.metric.pattern].family
+    switched = percent is not None and percent != rule.percent
+    for bound, limit in reversed(list(zip(rule.thresholds, limits, strict=True))):
+        if limit == bound.limit and not switched:
+            continue
+        start, end = bound.span
+        spelled = format_duration(limit) if family is Family.FRESHNESS else format_decimal(limit)
+        if start == end:
+            spelled = f"({spelled})" if family is Family.CHANGE else f" ALLOW {spelled}"
+        if switched and percent:
+            spelled += "%"
+        elif switched:
+            end = text.index("%", end) + 1
+        text = text[:start] + spelled + text[end:]
+    parse_rule(text)
+    return text

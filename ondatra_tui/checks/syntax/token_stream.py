@@ -1,0 +1,145 @@
+"""The token stream from which a check is parsed."""
+
+import re
+from decimal import Decimal
+
+from ondatra_tui.errors import InputError
+from ondatra_tui.sql.tokens import BRACKETS, Token, TokenKind
+from ondatra_tui.text import SECONDS, one_line
+
+_QUALIFIERS = {"ALLOW", "OVER", "VERSUS", "WHERE"}
+_OPS = {"<": "<", "<=": "<=", ">": ">", ">=": ">=", "=": "=", "==": "=", "!=": "<>", "<>": "<>"}
+_LONGEST = 10_000 * 365 * SECONDS["d"]
+
+
+class Mismatch(Exception):
+    """Raised when one form of a pattern does not match at a token. Another form may still match."""
+
+    def __init__(self, position: int, expected: str) -> None:
+        self.position, self.expected = position, expected
+
+
+class TokenStream:
+    """Reads the tokens of one check from left to right."""
+
+    def __init__(self, text: str, tokens: list[Token]) -> None:
+        self.text = text
+        self.tokens = [*tokens, Token(TokenKind.SYMBOL, "", len(text))]
+        self.position = 0
+
+    @property
+    def next(self) -> Token:
+        return self.tokens[self.position]
+
+    @property
+    def end(self) -> int:
+        """The offset at which the last consumed token ends."""
+        return self.tokens[self.position - 1].end
+
+    def found(self, position: int) -> str:
+        return one_line(self.tokens[position].text, 40) or "the end of the line"
+
+    def mismatch(self, expected: str) -> Mismatch:
+        return Mismatch(self.position, expected)
+
+    def skip(self, word: str) -> bool:
+        matches = self.next.word == word
+        self.position += matches
+        return matches
+
+    def expect(self, word: str) -> None:
+        if not self.skip(word):
+            raise self.mismatch(word)
+
+    def take(self, expected: str, *kinds: TokenKind) -> Token:
+        token = self.next
+        if token.kind not in kinds:
+            raise self.mismatch(expected)
+        self.position += 1
+        return token
+
+    def name(self, expected: str = "a column") -> str:
+        if self.next.text == '""':
+            raise self.mismatch(expected)
+        return self.take(expected, TokenKind.WORD, TokenKind.QUOTED).value
+
+    def dotted(self) -> list[str]:
+        parts = [self.name("a table")]
+        while self.skip("."):
+            parts.append(self.name("a name"))
+        return parts
+
+    def string(self) -> str:
+        if not self.next.text.startswith("'"):
+            raise self.mismatch("text in single quotes")
+        return self.take("text in single quotes", TokenKind.STRING).value
+
+    def op(self) -> str:
+        if (op := _OPS.get(self.next.text)) is None:
+            raise self.mismatch("a comparison such as >=")
+        self.position += 1
+        return op
+
+    def number(self) -> Decimal:
+        sign = "-" if self.skip("-") else ""
+        if not sign:
+            self.skip("+")
+        digits = self.take("a number", TokenKind.NUMBER).text.replace("_", "")
+        if len(digits) > 80 or re.search(r"[eE][-+]?0*([3-9]\d\d|\d{4,})$", digits):
+            raise InputError(f"the number {one_line(digits, 20)} is out of range")
+        return Decimal(sign + digits)
+
+    def duration(self) -> Decimal:
+        """Read a duration, in seconds."""
+        if self.next.kind is not TokenKind.NUMBER:
+            raise self.mismatch("a duration such as 24h")
+        amount = self.number()
+        if (unit := SECONDS.get(self.next.text.lower())) is None:
+            raise self.mismatch("a unit (s, m, h, d or w)")
+        self.position += 1
+        if amount * unit > _LONGEST:
+            raise InputError("a duration can be 10,000 years at most")
+        return amount * unit
+
+    def period(self) -> int:
+        """Read a duration that can serve as a period."""
+        seconds = self.duration()
+        if seconds < 1 or seconds % 1:
+            raise InputError("a period has to be a whole number of seconds, and at least 1s")
+        return int(seconds)
+
+    def expression(self, *stops: str) -> str:
+        """Read SQL up to a closing bracket or one of `stops`, outside brackets. The result is safe to parenthesize."""
+        first = self.position
+        closers: list[str] = []
+        while (token := self.next).text:
+            word = "" if self.tokens[self.position - 1].text == "." and token.kind is TokenKind.WORD else token.word
+            if not closers and (word == ")" or (word in stops and self.position > first)):
+                break
+            if word in BRACKETS:
+                closers.append(BRACKETS[word])
+            elif closers and word == closers[-1]:
+                closers.pop()
+            elif word in {";", ")", "]", "}", "'", '"'}:
+                raise InputError(f"unexpected {word} in the expression")
+            self.position += 1
+        if closers or self.position == first:
+            raise self.mismatch(closers[-1] if closers else "an expression")
+        return self.text[self.tokens[first].start : self.end]
+
+    def list_item(self) -> list[Token]:
+        """Read up to a comma or the closing bracket. List items are not SQL, so `case` is an ordinary word."""
+        first = self.position
+        while self.next.text not in {",", ")", ""}:
+            if self.next.text in {"(", "'", '"'}:
+                raise InputError(f"unexpected {self.next.text} in the list; it takes plain values, and CHECK takes SQL")
+            self.position += 1
+        if self.position == first:
+            raise self.mismatch("a value")
+        return self.tokens[first : self.position]
+
+    def operand(self) -> str:
+        """Read one side of a comparison. `a > 0 AND b > 0` must not be read as `a > (0 AND b > 0)`."""
+        if self.next.kind is TokenKind.NUMBER and self.tokens[self.position + 1].kind is TokenKind.WORD:
+            return self.take("a number", TokenKind.NUMBER).text  # the word is a qualifier, if a misspelled one
+        return self.expression("AND", "OR", "IS", ",", *_OPS, *_QUALIFIERS)

@@ -1,0 +1,109 @@
+"""The status, history, backtest and incident commands."""
+
+from datetime import datetime
+
+import click
+
+from ondatra_tui.cli.options import find_model, json_option, open_workspace, seconds
+from ondatra_tui.cli.output import PROGRESS, echo, echo_json, style
+from ondatra_tui.text import pluralize
+
+
+@click.command()
+@click.argument("selectors", metavar="[MODEL]...", nargs=-1)
+@json_option
+def status(selectors: tuple[str, ...], as_json: bool) -> None:
+    """Show the last verdicts, and how ready each warning is. Nothing is run."""
+    from ondatra_tui.cli.render.status import print_status
+    from ondatra_tui.project.selection import select_models
+
+    workspace = open_workspace()
+    project = workspace.project()
+    keys = select_models(project, selectors, workspace.cwd)[1] if selectors else project.models
+    if not print_status(workspace, project, keys, as_json=as_json):
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@click.argument("selector", metavar="MODEL")
+@click.argument("check_selector", metavar="[CHECK]", required=False)
+@click.option("--all", "everything", is_flag=True, help="List every point, also those that an edit caused.")
+@json_option
+def history(selector: str, check_selector: str | None, everything: bool, as_json: bool) -> None:
+    """Show the values that a model's checks, or one of them, have had."""
+    from ondatra_tui.cli.render.history import point_records, print_history, print_overview
+    from ondatra_tui.project.selection import select_check
+    from ondatra_tui.workspace.actions.history import replay_of
+
+    workspace, _, model = find_model(selector)
+    checks = (
+        [select_check(model, check_selector)] if check_selector else [other for other in model.checks if other.rule]
+    )
+    pasts = {check: replay_of(workspace, model, check, everything=everything) for check in checks}
+    if as_json:
+        for check, replay in pasts.items():
+            for record in point_records(check, replay, everything=everything):
+                echo_json(record)
+    elif check_selector:
+        print_history(model, checks[0], pasts[checks[0]], everything=everything)
+    else:
+        print_overview(model, pasts)
+
+
+@click.command()
+@click.argument("selector", metavar="MODEL")
+@click.option("--by", metavar="COL", help="The time column. [default: the cursor, a window's column or the only one]")
+@click.option(
+    "--step",
+    metavar="1d",
+    default="1d",
+    callback=seconds,
+    help="A period's length. A windowed check steps by its window.",
+)
+@click.option("--last", metavar="N", default=365, show_default=True, help="How many periods.")
+@json_option
+def backtest(selector: str, by: str | None, step: int, last: int, as_json: bool) -> None:
+    """Reconstruct what each check would have measured in the past."""
+    from ondatra_tui.cli.render.history import print_overview
+    from ondatra_tui.cli.render.run import Reporter
+    from ondatra_tui.cli.render.status import evidence_record
+    from ondatra_tui.engine.backtest import BacktestRange
+    from ondatra_tui.workspace.actions import backtest as backtest_actions
+    from ondatra_tui.workspace.actions.history import replays
+
+    workspace, project, model = find_model(selector)
+    backtested = backtest_actions.backtest(
+        workspace, project, model, BacktestRange(by, step, last), Reporter(as_json=as_json)
+    )
+    PROGRESS.clear()
+    pasts = {check: replay for (_, check), replay in replays(workspace, ((model.key, c) for c in model.checks)).items()}
+    if not as_json:
+        print_overview(model, pasts, {ran.check: ran.why_not for ran in backtested.checks if ran.why_not})
+        return
+    for run in backtested.checks:
+        facts = {"model": model.name, "reconstructed": len(run.measurements), "message": run.why_not}
+        echo_json(evidence_record(run.check, pasts.get(run.check)) | facts)
+
+
+@click.command()
+@click.argument("selector", metavar="MODEL")
+@click.argument("day", metavar="DATE", type=click.DateTime(["%Y-%m-%d"]))
+@click.option("--clear", is_flag=True, help="Take the mark away again.")
+@json_option
+def incident(selector: str, day: datetime, clear: bool, as_json: bool) -> None:
+    """Mark a day as an incident.
+
+    It then trains no suggestion, and counts as no false alarm. DATE is written 2026-02-08.
+    """
+    from ondatra_tui.workspace.actions.history import mark_incident
+
+    workspace, _, model = find_model(selector)
+    count = mark_incident(workspace, model, day.date(), marked=not clear)
+    if as_json:
+        echo_json({"model": model.name, "date": day.date().isoformat(), "incident": not clear, "observations": count})
+    else:
+        done = "Cleared" if clear else "Marked"
+        echo(f"{done} {pluralize(count, 'observation')} of {style(model.name)} on {day.date()}.")
+
+
+COMMANDS = (status, history, backtest, incident)

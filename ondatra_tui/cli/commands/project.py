@@ -1,0 +1,97 @@
+"""The demo, init and sql commands."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ondatra_tui.cli.options import global_option, json_option, open_workspace, stay_open, wait_option
+from ondatra_tui.cli.output import PROGRESS, echo, echo_json, grid, style
+from ondatra_tui.text import pluralize
+
+if TYPE_CHECKING:
+    from ondatra_tui.results import RowSet
+
+_FOLDER = click.argument("folder", metavar="[DIR]", required=False, type=click.Path(file_okay=False, path_type=Path))
+
+
+@click.command()
+@_FOLDER
+def demo(folder: Path | None) -> None:
+    """Open a small shop, with two months of history, in the dashboard.
+
+    It is built in DIR, or in a scratch folder that is removed afterwards.
+    """
+    from tempfile import TemporaryDirectory
+
+    from ondatra_tui.cli.render.run import Reporter
+    from ondatra_tui.demo.build import build_demo, next_day
+
+    context = click.get_current_context()
+    folder = folder or global_option("project")
+    target = (
+        folder
+        or Path(context.with_resource(TemporaryDirectory(prefix="ondatra-demo-", ignore_cleanup_errors=True))) / "shop"
+    )
+    workspace = build_demo(target, Reporter(as_json=False))
+    context.call_on_close(workspace.close)
+    PROGRESS.clear()
+    if sys.stdout.isatty() and sys.stdin.isatty():
+        from ondatra_tui.ui.app import show_dashboard
+
+        stay_open()
+        show_dashboard(workspace, next_day=lambda: next_day(workspace.root))
+        return
+    from ondatra_tui.cli.render.status import print_status
+
+    print_status(workspace, workspace.project(), workspace.project().models, as_json=False)
+    ending = f", as does: ondatra-tui watch {style(str(folder))}" if folder else "."
+    echo(f"\nOn a terminal this opens the dashboard{ending}")
+
+
+@click.command()
+@_FOLDER
+@json_option
+def init(folder: Path | None, as_json: bool) -> None:
+    """Start a project, in DIR or here.
+
+    It has a data file, two models and a few checks.
+    """
+    from ondatra_tui.workspace.actions.init import write_starter
+
+    target = (global_option("project") or Path()) / (folder or "")
+    for path in write_starter(target):
+        echo_json({"created": path}) if as_json else echo(f"{style('+', 'green')} {path}")
+    if not as_json:
+        where = "" if target == Path() else f" -C {style(str(target))}"
+        echo(f"\nNext: ondatra-tui{where} watch")
+
+
+@click.command()
+@click.argument("query")
+@wait_option
+@json_option
+def sql(query: str, wait: float, as_json: bool) -> None:
+    """Run a read-only query on the tables."""
+    from ondatra_tui.cli.render.run import Reporter
+    from ondatra_tui.workspace.actions import query as query_actions
+
+    total = 0
+
+    def take(batch: "RowSet") -> None:
+        nonlocal total
+        if as_json:
+            for row in batch.rows:
+                echo_json(dict(zip(batch.columns, row, strict=True)))
+        elif batch.rows or not total:
+            echo("\n".join(grid(batch.columns, batch.rows, 200)[bool(total) :]))
+        total += len(batch.rows)
+
+    workspace = open_workspace()
+    query_actions.query(workspace, workspace.project(), query, take, Reporter(as_json=as_json), wait)
+    if not as_json:
+        echo(style(pluralize(total, "row"), dim=True))
+
+
+COMMANDS = (demo, init, sql)

@@ -1,0 +1,145 @@
+"""The commands that edit a model: tune, suggest, promote and demote."""
+
+from dataclasses import replace
+
+import click
+
+from ondatra_tui.cli.options import find_check, find_model, json_option
+from ondatra_tui.cli.output import PROGRESS, echo, echo_json, style
+from ondatra_tui.errors import RefusedError
+
+_MODEL = click.argument("selector", metavar="MODEL")
+_CHECK = click.argument("check_selector", metavar="CHECK")
+
+
+@click.command()
+@_MODEL
+@_CHECK
+@click.option(
+    "--to",
+    "limits",
+    metavar="VALUE",
+    multiple=True,
+    help="A threshold to try; twice for BETWEEN. A row pattern's is its ALLOW.",
+)
+@click.option("--write", is_flag=True, help="Save --to, or else the suggestion.")
+@json_option
+def tune(selector: str, check_selector: str, limits: tuple[str, ...], write: bool, as_json: bool) -> None:
+    """Replay a threshold over a check's history, and suggest one."""
+    from ondatra_tui.advice.thresholds import suggest_limits
+    from ondatra_tui.cli.render.status import evidence_record, print_diff
+    from ondatra_tui.cli.render.tuning import print_tuning
+    from ondatra_tui.workspace.actions.history import replay_of
+    from ondatra_tui.workspace.actions.tune import edit_to, tuned
+
+    workspace, _, model, check = find_check(selector, check_selector)
+    tried = tuned(check, limits) if limits else check
+    replay = replay_of(workspace, model, tried)
+    suggestion = suggest_limits(replay)
+    suggested = tuned(tried, suggestion.limits) if suggestion.limits else None
+    if write and not limits:
+        if suggested is None:
+            raise RefusedError(f"there is no suggestion to save: {suggestion.why_not}")
+        tried, replay = suggested, replace(replay, rule=suggested.rule or replay.rule)
+    edit = edit_to(workspace, model, check, tried) if tried != check else None
+    if edit and write:
+        edit.apply()
+    if as_json:
+        facts = {"suggested": suggestion.limits, "message": suggestion.why_not, "written": bool(edit and write)}
+        echo_json(evidence_record(tried, replay) | facts | {"diff": edit.diff if edit else []})
+        return
+    print_tuning(model, tried, replay, suggested, suggestion.why_not)
+    if edit:
+        echo()
+        print_diff(edit)
+    if edit or suggested not in {None, check}:
+        echo(
+            "Saved." if write and edit else style(f"--write saves {'this' if limits else 'the suggestion'}.", dim=True)
+        )
+
+
+@click.command()
+@_MODEL
+@click.option("--write", is_flag=True, help="Add them to the model's file.")
+@json_option
+def suggest(selector: str, write: bool, as_json: bool) -> None:
+    """Propose warnings for a model, from its columns and its past."""
+    from ondatra_tui.cli.render.run import Reporter
+    from ondatra_tui.cli.render.status import print_diff
+    from ondatra_tui.cli.render.tuning import print_proposals
+    from ondatra_tui.workspace.actions import suggest as suggest_actions
+
+    workspace, project, model = find_model(selector)
+    proposals = suggest_actions.suggest(workspace, project, model, Reporter(as_json=as_json))
+    PROGRESS.clear()
+    edit = suggest_actions.add_suggestions(workspace, model, proposals) if proposals else None
+    if edit and write:
+        edit.apply()
+    if as_json:
+        for text, catches, replay in proposals:
+            counts = {"observations": len(replay.observations), "breaches": len(replay.fired)}
+            echo_json(
+                {"model": model.name, "level": "warning", "text": text, "catches": catches, "written": write} | counts
+            )
+    elif edit:
+        print_proposals(proposals)
+        echo()
+        print_diff(edit)
+        saved = f"Saved. To give them their past: ondatra-tui backtest {style(model.name)}"
+        echo(saved if write else style("--write adds them.", dim=True))
+    else:
+        echo(f"Nothing to add to {style(model.name)}.")
+
+
+@click.command()
+@_MODEL
+@_CHECK
+@click.option(
+    "--to",
+    "level",
+    type=click.Choice(["audit", "constraint"], case_sensitive=False),
+    help="[default: constraint for a row pattern without qualifiers, else audit]",
+)
+@click.option("--force", is_flag=True, help="Even if it is failing now, or is not ready.")
+@json_option
+def promote(selector: str, check_selector: str, level: str | None, force: bool, as_json: bool) -> None:
+    """Make a warning an audit or a constraint, if it is ready."""
+    from ondatra_tui.checks.check import Level
+    from ondatra_tui.cli.render.status import evidence_record
+    from ondatra_tui.cli.render.tuning import print_promotion
+    from ondatra_tui.workspace.actions.promote import promotion
+
+    workspace, project, model, check = find_check(selector, check_selector)
+    plan = promotion(workspace, project, model, check, Level(level) if level else None)
+    if not as_json:
+        print_promotion(plan)
+    if plan.objection and not force:
+        raise RefusedError(f"not promoted, as {plan.objection}\nTune it or backtest it first, or use --force.")
+    plan.edit.apply()
+    if as_json:
+        facts = {"rolled_back": [point.at for point in plan.replay.fired], "blocked": plan.blocked, "written": True}
+        echo_json(evidence_record(plan.check, plan.replay) | facts | {"diff": plan.edit.diff})
+    else:
+        echo(style(f"Promoted to @{plan.check.level}.", "green"))
+
+
+@click.command()
+@_MODEL
+@_CHECK
+@json_option
+def demote(selector: str, check_selector: str, as_json: bool) -> None:
+    """Make an audit or a constraint a warning again. Its history stays."""
+    from ondatra_tui.cli.render.status import print_diff
+    from ondatra_tui.workspace.actions.promote import demotion
+
+    workspace, _, model, check = find_check(selector, check_selector)
+    edit = demotion(workspace, model, check)
+    edit.apply()
+    if as_json:
+        echo_json({"text": check.text, "level": "warning", "line": check.line, "written": True, "diff": edit.diff})
+    else:
+        print_diff(edit)
+        echo("Demoted to @warning.")
+
+
+COMMANDS = (tune, suggest, promote, demote)

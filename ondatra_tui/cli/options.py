@@ -1,0 +1,115 @@
+"""Options and helpers that all commands share: the project's location, --json and error reporting."""
+
+import gc
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from ondatra_tui.checks.check import Check
+    from ondatra_tui.project.model import Model
+    from ondatra_tui.project.project import Project
+    from ondatra_tui.workspace.workspace import Workspace
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    if value is not None:
+        context.meta[f"ondatra.{parameter.name}"] = value
+
+
+def project_options(*, top: bool) -> Callable[[F], F]:
+    """Add -C, --database and --history, which may come before or after the command."""
+
+    def option(*names: str, envvar: str | None = None, **more: Any) -> Callable[[F], F]:
+        shown = {"envvar": envvar, "show_envvar": True} if top else {"hidden": True}
+        return click.option(*names, expose_value=False, callback=_remember, **shown, **more)
+
+    folder = click.Path(file_okay=False, path_type=Path)
+    file = click.Path(dir_okay=False, path_type=Path)
+    options = [
+        option(
+            "-C",
+            "project",
+            type=folder,
+            metavar="DIR",
+            help="The project. [default: the nearest folder upward with models/]",
+        ),
+        option("--database", envvar="ONDATRA_DATABASE", metavar="FILE", help="A DuckDB file, or a ducklake: address."),
+        option(
+            "--history",
+            envvar="ONDATRA_HISTORY",
+            type=file,
+            metavar="FILE",
+            help="The SQLite file of runs and measurements.",
+        ),
+    ]
+
+    def decorate(command: F) -> F:
+        for add in reversed(options):
+            command = add(command)
+        return command
+
+    return decorate
+
+
+wait_option = click.option(
+    "--wait",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0),
+    default=10,
+    show_default=True,
+    help="How long to wait for a database that another program holds.",
+)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="One JSON object a line, and nothing else on stdout."
+)
+
+
+def global_option(name: str) -> Any:
+    return click.get_current_context().meta.get(f"ondatra.{name}")
+
+
+def open_workspace(folder: Path | None = None) -> "Workspace":
+    from ondatra_tui.workspace.workspace import Workspace
+
+    base = global_option("project")
+    workspace = Workspace(
+        base / folder if base and folder else folder or base, global_option("database"), global_option("history")
+    )
+    click.get_current_context().call_on_close(workspace.close)
+    return workspace
+
+
+def stay_open() -> None:
+    """Tune garbage collection for a long-running command: frequent collections keep each pause short."""
+    gc.freeze()
+    gc.set_threshold(1000)
+
+
+def find_model(selector: str) -> tuple["Workspace", "Project", "Model"]:
+    from ondatra_tui.project.selection import select_model
+
+    workspace = open_workspace()
+    project = workspace.project()
+    return workspace, project, select_model(project, selector, workspace.cwd)
+
+
+def find_check(model_selector: str, selector: str) -> tuple["Workspace", "Project", "Model", "Check"]:
+    from ondatra_tui.project.selection import select_check
+
+    workspace, project, model = find_model(model_selector)
+    return workspace, project, model, select_check(model, selector)
+
+
+def seconds(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
+    from ondatra_tui.checks.syntax.grammar import parse_duration
+    from ondatra_tui.errors import InputError
+
+    try:
+        return None if text is None else parse_duration(text)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None

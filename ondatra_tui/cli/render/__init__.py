@@ -1,0 +1,1 @@
+"""Prints results as text, JSON or JUnit XML."""

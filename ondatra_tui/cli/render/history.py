@@ -1,0 +1,72 @@
+"""Prints a check's values over time."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from ondatra_tui.advice.replay import Replay
+from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.clock import format_time
+from ondatra_tui.checks.evaluate import value_of
+from ondatra_tui.checks.patterns import unit_of
+from ondatra_tui.cli.output import aligned, clipped, echo, screen_width, style
+from ondatra_tui.cli.render.status import evidence_line, print_chart, readiness
+from ondatra_tui.project.model import Model
+from ondatra_tui.results import HistoryPoint
+from ondatra_tui.text import format_value
+
+_LISTED = 10
+
+
+def _flags(point: HistoryPoint) -> dict[str, bool]:
+    return {
+        "reconstructed": point.reconstructed, "rolled_back": point.rolled_back, "incident": point.incident,
+        "edit": point.edit,
+    }  # fmt: skip
+
+
+def point_records(check: Check, replay: Replay, *, everything: bool) -> Iterator[dict[str, object]]:
+    for point, value, breach in zip(replay.points, replay.values, replay.breaches, strict=True):
+        if point.is_observation or everything:
+            shown = None if isinstance(value, float) and not math.isfinite(value) else value
+            flags = {**_flags(point), "observation": point.is_observation}
+            yield {"at": point.at, "value": shown, **flags, "breach": breach, "text": check.text, "line": check.line}
+
+
+def print_heading(model: Model, check: Check) -> None:
+    echo(f"{style(model.location(check.line), dim=True)}  {check.level}: {style(clipped(check.text), bold=True)}")
+
+
+def print_points(replay: Replay, points: Sequence[HistoryPoint], limit: int | None = _LISTED) -> None:
+    fired = {point.order for point, breach in zip(replay.points, replay.breaches, strict=True) if breach}
+    shown = points[-limit:] if limit else points
+    if len(shown) < len(points):
+        echo(style(f"  … {len(points) - len(shown):,} earlier", dim=True))
+    rows = [
+        [
+            f"  {style('●', 'red') if point.order in fired else ' '} {format_time(point.at)}",
+            style(format_value(value_of(replay.rule, point.measurement), unit_of(replay.rule))),
+            style(", ".join(name.replace("_", " ") for name, is_set in _flags(point).items() if is_set), dim=True),
+            style(clipped(point.measurement.note, max(20, screen_width() - 52)), dim=True),
+        ]
+        for point in shown
+    ]
+    for line in aligned(rows, right=[1]):
+        echo(line)
+
+
+def print_history(model: Model, check: Check, replay: Replay, *, everything: bool) -> None:
+    print_heading(model, check)
+    print_chart(replay)
+    print_points(replay, replay.points if everything else replay.observations, None if everything else _LISTED)
+    echo(readiness(replay))
+
+
+def print_overview(model: Model, pasts: Mapping[Check, Replay], excuses: Mapping[Check, str] | None = None) -> None:
+    """Print one line for each check. `excuses` gives the reason where a check has no history."""
+    echo(style(clipped(model.name), bold=True))
+    for check in model.checks:
+        echo(f"{check.line:>4}  {check.level}: {style(clipped(check.text))}")
+        excuse = (excuses or {}).get(check) or check.problem
+        echo(f"      {style(excuse, dim=True)}" if excuse else evidence_line(pasts[check]))
+    if not model.checks:
+        echo(f"It has no checks yet: ondatra-tui suggest {style(model.name)}")

@@ -1,0 +1,1 @@
+"""Builds the demo shop and its history."""

@@ -1,0 +1,253 @@
+"""Materializes a model inside a transaction, up to the point where its checks run."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from ondatra_tui.engine.columns import after_delivery, with_late_columns
+from ondatra_tui.engine.delivery import schema_notes
+from ondatra_tui.engine.inputs import Inputs
+from ondatra_tui.engine.options import RunContext
+from ondatra_tui.engine.plan import Action, StoredTable
+from ondatra_tui.errors import InputError
+from ondatra_tui.results import Note, Remedy
+from ondatra_tui.sql.types import Columns
+from ondatra_tui.text import pluralize
+from ondatra_tui.warehouse.compare.row_diff import difference
+from ondatra_tui.warehouse.db.session import Transaction
+from ondatra_tui.warehouse.load.account import Account
+from ondatra_tui.warehouse.load.incremental import Delta, IncrementalLoad, recognises_rows_by_value
+from ondatra_tui.warehouse.load.schema_evolution import IncompatibleSchema, has_values
+from ondatra_tui.warehouse.load.staging import (
+    RebuildImpact,
+    Staged,
+    check_keys,
+    rebuild_impact,
+    stage_result,
+    with_valid_keys,
+)
+from ondatra_tui.warehouse.load.watermark import Watermark, may_read_watermark, read_watermark, with_cursor_variable
+from ondatra_tui.warehouse.state import fingerprint
+from ondatra_tui.warehouse.state.model_state import Baseline, LoadState
+
+
+@dataclass(frozen=True)
+class Write:
+    """An uncommitted write to a model's table."""
+
+    rows: int = 0
+    """How many it holds now, where that is known."""
+    baselines: Mapping[str, Baseline] = field(default_factory=dict)
+    delta: Delta | None = None
+    """For a load. Otherwise every row is new."""
+    delivered: str | None = None
+    """For a load, the new rows as its constraints see them."""
+    touched: Callable[[], str] | None = None
+    """Gives a relation of the rows whose windows have to be judged, however old they are."""
+    fingerprint: str | None = None
+    """Its fingerprint, if that is known without a scan."""
+    happened: bool = True
+    """False for a load that found nothing to write."""
+    notes: tuple[Note, ...] = ()
+    loads: LoadState = field(default_factory=LoadState)
+
+
+class Held(Exception):
+    """Raised when a write would damage rows that may exist nowhere else. `trial` is the result held back."""
+
+    def __init__(self, message: str, remedies: tuple[Remedy, ...], trial: Staged | None = None) -> None:
+        super().__init__(message)
+        self.remedies = remedies
+        self.trial = trial
+
+
+class Materializer:
+    """Writes one model's table as its plan says, or raises Held."""
+
+    def __init__(
+        self,
+        context: RunContext,
+        transaction: Transaction,
+        stored: StoredTable,
+        inputs: Inputs,
+        baselines: Callable[[], Mapping[str, Baseline]],
+    ) -> None:
+        self.transaction = transaction
+        self.conn = transaction.conn
+        self.model = transaction.model
+        self.stored = stored
+        self.options = context.options
+        self.clock = context.clock
+        self.forward = self.model.key in self.options.forward_only
+        state = stored.state
+        self.edited = state is not None and (self.model.logic_hash != state.logic_hash or inputs.edited_since(state))
+        """The model, a setting or a model upstream was edited since the last commit."""
+        self.baselines = baselines
+
+    def apply(self, plan: Action) -> Write:
+        name = self.model.name
+        match plan:
+            case Action.UNMANAGED_TABLE:
+                raise self._held(f"{name} exists, and ondatra-tui did not build it", "replaces it")
+            case Action.DROPPED:
+                rows = pluralize(self.stored.state.version.rows if self.stored.state else 0, "accumulated row")
+                raise self._held(f"another program dropped {name}, which had {rows}. Restore it", "builds it anew")
+            case Action.REBUILD_IF_LOSSLESS | Action.KIND_CHANGED:
+                return self._guarded_rebuild(plan)
+            case Action.LOAD:
+                return self._load()
+        return self._replace()
+
+    def _held(self, why: str, refresh: str, trial: Staged | None = None, *, forward: bool = False) -> Held:
+        command = f"`ondatra-tui run {self.model.name}"
+        if self.forward:
+            why = f"--forward-only is refused, as the rows cannot be kept: {why}"
+        lines = [f"{why}.", f"{command} --full-refresh` {refresh}."]
+        if forward:
+            lines.append(f"{command} --forward-only` keeps the rows, and applies the new logic from here.")
+        elif trial:
+            lines.append("--forward-only cannot keep the rows here.")
+        return Held("\n".join(lines), (Remedy.FULL_REFRESH, Remedy.FORWARD_ONLY)[: 1 + forward], trial)
+
+    def _replace(self) -> Write:
+        model, baselines = self.model, self.baselines()
+        rows = with_cursor_variable(self.conn, model, lambda: self.transaction.replace(model.query))
+        result = self._table(rows or 0)
+        notes = self._replaced_columns(result)
+        if model.kind.is_incremental:
+            result = with_valid_keys(self.conn, model, result)
+        if result.repeats:
+            self.conn.rows(f"DELETE FROM {model.relation}")
+            self.conn.rows(f"INSERT INTO {model.relation} FROM {result.relation}")
+        # With no newest value committed, all rows are past it.
+        was_empty = self.stored.state is not None and not self.stored.state.version.rows
+        touched = (lambda: model.relation) if was_empty else None
+        return Write(result.rows, baselines, touched=touched, notes=_all_loaded(result).notes() + notes)
+
+    def _replace_with(self, result: Staged) -> Write:
+        baselines, notes = self.baselines(), self._replaced_columns(result)
+        self.transaction.replace(f"FROM {result.relation}")
+        return Write(result.rows, baselines, notes=_all_loaded(result).notes() + notes)
+
+    def _replaced_columns(self, result: Staged) -> tuple[Note, ...]:
+        """Notes on how a result that replaces the table differs from its columns, unless the user asked for that."""
+        state = self.stored.state
+        if not state or self.edited or self.stored.altered or self.model.key in self.options.full_refresh:
+            return ()
+        before = Columns(state.version.columns)
+        retyped = [
+            name
+            for name, type_ in result.columns.items()
+            if before.get(name, type_) != type_
+            if state.version.rows and has_values(self.conn, name, result.side(name))
+        ]
+        return schema_notes(before, result.columns, retyped)
+
+    def _table(self, rows: int | None = None) -> Staged:
+        rows = fingerprint.rows_in(self.stored.fingerprint or "") if rows is None else rows
+        return Staged(self.model.relation, self.conn.columns(self.model.relation), rows)
+
+    def _guarded_rebuild(self, plan: Action) -> Write:
+        table, result = self._table(), stage_result(self.transaction)
+        at_stake = rebuild_impact(self.conn, table, result)
+        if (
+            plan is not Action.REBUILD_IF_LOSSLESS
+            or at_stake.rows_lost
+            or (at_stake.rows_added and self.options.protect_rows)
+        ):
+            raise self._held_by_edit(plan, table, result, at_stake)
+        touched = (lambda: f"({at_stake.added_rows_sql})") if at_stake.rows_added else None
+        return replace(self._replace_with(result), touched=touched)
+
+    def _held_by_edit(self, plan: Action, table: Staged, result: Staged, at_stake: RebuildImpact) -> Held:
+        state = self.stored.state
+        assert state
+        edit = "an edit upstream or a setting" if self.model.logic_hash == state.logic_hash else "this edit"
+        what = f"the change from {state.kind} to {self.model.kind}" if plan is Action.KIND_CHANGED else edit
+        why = f"{what} puts {at_stake.rows_lost:,} of {pluralize(table.rows, 'stored row')} at stake"
+        why += f" ({at_stake.cause})" if at_stake.cause else ""
+        why += f", and {_waiting(at_stake.rows_added)}"
+        return self._held(why, "rebuilds the table", result, forward=self.model.kind.is_incremental)
+
+    def _load(self) -> Write:
+        assert self.stored.state
+        model, table, loads = self.model, self._table(), self.stored.state.loads
+        self._check_stored_keys(table, values=self.forward)
+        by_value, resumes = recognises_rows_by_value(model), may_read_watermark(model)
+        needed = table.rows and (resumes or (by_value and self.forward))
+        watermark = read_watermark(self.conn, model, self.clock) if needed else Watermark()
+        if self.forward:
+            loads = loads._replace(watermark=watermark.text if by_value else None)
+        elif by_value and self.edited and table.rows:
+            self._refuse_changed_rows(table)
+        result = stage_result(self.transaction, watermark.sql)
+        if result.rows and not table.rows:
+            return self._into_empty(result)
+        try:
+            write = self._add(table, result, loads)
+        except IncompatibleSchema as error:
+            why = f"{error}. That puts {pluralize(table.rows, 'stored row')} at stake, and {_waiting(result.rows)}"
+            raise self._held(why, "rebuilds the table", result) from None
+        return replace(write, notes=write.notes + watermark.notes) if resumes else write
+
+    def _refuse_changed_rows(self, table: Staged) -> None:
+        """Raises Held if the rows that are new since an edit may be stored ones that the edit has changed."""
+        result = stage_result(self.transaction)
+        at_stake = rebuild_impact(self.conn, table, result)
+        if at_stake.rows_lost and at_stake.rows_added:
+            raise self._held_by_edit(Action.LOAD, table, result, at_stake)
+
+    def _add(self, table: Staged, result: Staged, before: LoadState) -> Write:
+        loads = after_delivery(before, table.columns, result, edited=self.edited, forward=self.forward)
+        if not result.rows:
+            return Write(happened=False, loads=loads)
+        load = IncrementalLoad(self.transaction, table, result, self.clock)
+        delta = load.delta(before)
+        notes = delta.account.notes(self.model.cursor_column, loads.watermark)
+        notes += () if self.edited else schema_notes(table.columns, result.columns, load.retyped, loads.retired)
+        if not delta.added_rows and not delta.removed_rows and not load.new_columns:
+            return Write(happened=False, notes=notes, loads=loads)
+        baselines = self.baselines()
+        load.write(delta)
+        return Write(
+            rows=table.rows + delta.added_rows - delta.removed_rows,
+            baselines=baselines,
+            delta=delta,
+            delivered=load.as_delivered(delta),
+            touched=cache(lambda: self._touched(load, delta)),
+            fingerprint=self._content(delta),
+            notes=notes,
+            loads=with_late_columns(loads, load.new_columns),
+        )
+
+    def _check_stored_keys(self, table: Staged, *, values: bool) -> None:
+        """Without its keys and its cursor, no stored row would be recognised. Another program may have dropped them."""
+        try:
+            if table.rows:
+                check_keys(self.conn, self.model, table if values else table._replace(rows=0), "the stored table")
+        except InputError as error:
+            raise self._held(str(error), "rebuilds the table") from None
+
+    def _into_empty(self, result: Staged) -> Write:
+        """An empty table takes the result's types."""
+        rows, delta = result.relation, Delta(result.relation, _all_loaded(result))
+        return replace(self._replace_with(result), delta=delta, delivered=rows, touched=lambda: rows)
+
+    def _touched(self, load: IncrementalLoad, delta: Delta) -> str:
+        """A replaced group may hold rows that did not change, and their windows were judged before."""
+        if not delta.removed or not delta.removed_rows:
+            return delta.added
+        return difference(self.conn, delta.added, delta.removed, load.columns).table
+
+    def _content(self, delta: Delta) -> str | None:
+        added = fingerprint.take(self.conn, delta.added)
+        removed = fingerprint.take(self.conn, delta.removed) if delta.removed and delta.removed_rows else None
+        return fingerprint.moved(self.stored.fingerprint or "", added, removed)
+
+
+def _all_loaded(result: Staged) -> Account:
+    return Account(loaded=result.rows, repeated=result.repeats)
+
+
+def _waiting(rows: int) -> str:
+    return f"{pluralize(rows, 'row')} {'is' if rows == 1 else 'are'} waiting"

@@ -1,0 +1,1 @@
+"""Rendering that the CLI and the dashboard share. It uses Rich, and never Textual."""

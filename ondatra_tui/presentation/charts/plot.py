@@ -1,0 +1,117 @@
+"""Draws the plot area of a trend chart: the line, its markers, the thresholds and the cursor."""
+
+from collections.abc import Sequence
+
+from rich.style import Style
+
+from ondatra_tui.presentation.charts.axes import baseline
+from ondatra_tui.presentation.charts.canvas import LABEL
+from ondatra_tui.presentation.charts.labels import ARROWS, fitted
+from ondatra_tui.presentation.charts.line import line_canvas
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.charts.scale import Scale
+from ondatra_tui.presentation.charts.series import Layout, Mark, Series, ThresholdLine
+from ondatra_tui.text import format_value
+
+_PINNED_LABELS = 3
+
+
+def mark_style(mark: Mark, palette: Palette) -> Style:
+    return {Mark.EDIT: palette.edit, Mark.INCIDENT: palette.incident}.get(mark, palette.breach)
+
+
+class Plot:
+    """One drawing of the plot area. Its cost depends on the number of cells, not of points.
+    A marker that loses its cell, or has no value, moves to the time axis. The axis is also bold under every breach."""
+
+    def __init__(self, series: Series, layout: Layout, scale: Scale, palette: Palette) -> None:
+        self.series, self.layout, self.scale, self.palette = series, layout, scale, palette
+        self.timeline = layout.timeline
+        self.canvas = line_canvas(layout, scale, palette.line, palette.reconstructed).copy()
+        self.axis = baseline(self.timeline, palette)
+        self.marked = dict(layout.marked)
+        self.threshold_rows: list[int] = []
+        self.pinned = [index for index in layout.extremes if self.arrow(index)]
+
+    def arrow(self, index: int) -> str:
+        value = self.series.values[index]
+        return "" if value is None else ARROWS[self.scale.beyond(value)]
+
+    def draw(self, thresholds: Sequence[ThresholdLine], breaches: Sequence[bool], cursor: int | None) -> None:
+        self.marked[Mark.BREACH] = self.series.thinned(breaches, self.timeline)
+        self._marks(breaches)
+        for threshold in thresholds:
+            if not self.scale.beyond(threshold.value):
+                row = self._row(threshold.value)
+                self.threshold_rows.append(row)
+                self.canvas.guide(((column, row) for column in range(self.canvas.width)), "╌", self.palette.threshold)
+        if cursor is not None:
+            self._cursor(cursor, breaches)
+        for threshold in thresholds:
+            self._threshold_label(threshold)
+        self._pinned_labels()
+
+    def _row(self, value: float) -> int:
+        return self.scale.cells - 1 - self.scale.cell(value)
+
+    def _cell(self, index: int) -> tuple[int, int] | None:
+        value = self.series.values[index]
+        return None if value is None else (self.timeline.column(index), self._row(value))
+
+    def _marks(self, breaches: Sequence[bool]) -> None:
+        palette, column_of = self.palette, self.timeline.column
+        for index in self.marked[Mark.BREACH]:
+            self.axis.put(column_of(index), 0, "━", palette.breach)
+        for index in self.layout.missing:
+            self.axis.put(column_of(index), 0, "?", palette.muted)
+        taken: dict[tuple[int, int], Mark | None] = {}
+        for index in self.pinned:
+            if cell := self._cell(index):
+                taken[cell] = None
+                self.canvas.put(*cell, self.arrow(index), palette.breach if _on(breaches, index) else palette.line)
+        dropped: dict[int, tuple[str, Style]] = {}
+        for mark in reversed(Mark):
+            for index in self.marked[mark]:
+                style = self._style(mark, _on(breaches, index))
+                cell = self._cell(index)
+                if mark is Mark.BREACH and cell and self.series.points[index].edit:
+                    continue
+                if cell and taken.setdefault(cell, mark) is mark:
+                    self.canvas.put(*cell, mark.glyph, style)
+                elif mark is not Mark.BREACH or cell is None:
+                    dropped.setdefault(column_of(index), (mark.glyph, style))
+        for column, (glyph, style) in dropped.items():
+            self.axis.put(column, 0, glyph, style)
+
+    def _style(self, mark: Mark, breach: bool) -> Style:
+        """Edits and rollbacks get the breach colour only if they breach the threshold shown."""
+        if mark is Mark.INCIDENT:
+            return self.palette.incident
+        return self.palette.breach if breach else self.palette.edit
+
+    def _cursor(self, index: int, breaches: Sequence[bool]) -> None:
+        column = self.timeline.column(index)
+        self.canvas.guide(((column, row) for row in range(self.canvas.height)), "│", self.palette.axis)
+        marks = self.series.marks(index, breaches)
+        glyph = self.arrow(index) or (marks[0].glyph if marks else "•")
+        style = self._style(marks[0], _on(breaches, index)) if marks else self.palette.line
+        if cell := self._cell(index):
+            self.canvas.put(*cell, glyph, style + self.palette.cursor, LABEL)
+        else:
+            self.axis.put(column, 0, "?", self.palette.text + self.palette.cursor)
+
+    def _threshold_label(self, threshold: ThresholdLine) -> None:
+        label = fitted(threshold.label or format_value(threshold.value, self.scale.unit), self.canvas.width // 2)
+        arrow = {1: "↑ ", -1: "↓ ", 0: ""}[self.scale.beyond(threshold.value)]
+        row = self._row(threshold.value)
+        self.canvas.label(f" {arrow}{label} ", self.palette.threshold, (row, row - 1, row + 1), near=0)
+
+    def _pinned_labels(self) -> None:
+        values = {cell: value for i in self.pinned if (cell := self._cell(i)) and (value := self.series.values[i])}
+        for column, row in sorted(values, key=lambda cell: -abs(values[cell]))[:_PINNED_LABELS]:
+            label = f" {format_value(values[column, row], self.scale.unit)} "
+            self.canvas.label(label, self.palette.text, [row], near=column, reach=2)
+
+
+def _on(flags: Sequence[bool], index: int) -> bool:
+    return bool(flags) and flags[index]

@@ -1,0 +1,103 @@
+"""Draws the trend chart: a check's values over time, against its threshold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from ondatra_tui.presentation.charts.axes import (
+    AXIS_ROWS,
+    LEAST_HEIGHT,
+    LEAST_WIDTH,
+    ROOMY_HEIGHT,
+    TOO_SMALL,
+    framed,
+    gutter_width,
+)
+from ondatra_tui.presentation.charts.labels import block, exact, flowed, indented, key, notice
+from ondatra_tui.presentation.charts.palette import BOLD, Ink, Palette
+from ondatra_tui.presentation.charts.plot import Plot, mark_style
+from ondatra_tui.presentation.charts.scale import Scale, drawable, fit_scale, readable_range
+from ondatra_tui.presentation.charts.series import Mark, Series, ThresholdLine
+from ondatra_tui.presentation.charts.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Trend:
+    """The data of a trend chart. `breaches` has one flag for each point, or none. `cursor` is the index of a point."""
+
+    series: Series
+    thresholds: Sequence[ThresholdLine] = ()
+    breaches: Sequence[bool] = ()
+    cursor: int | None = None
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A trend's lines, and the geometry that a click or the next drawing needs."""
+
+    lines: list[Text]
+    scale: Scale | None = None
+    timeline: Timeline | None = None
+
+
+def trend_chart(trend: Trend, width: int, height: int, palette: Palette) -> list[Text]:
+    return draw_trend(trend, width, height, palette).lines
+
+
+def draw_trend(trend: Trend, width: int, height: int, palette: Palette, keep: Scale | None = None) -> Drawing:
+    """Draw the chart, reusing the scale `keep` while it fits, so that the axis holds still while a threshold moves."""
+    series = trend.series
+    if not series.points:
+        return Drawing(notice("No measurements yet", width, height, palette.muted))
+    thresholds = [threshold for threshold in trend.thresholds if drawable(threshold.value) is not None]
+    roomy = height >= ROOMY_HEIGHT
+    rows = max(height, LEAST_HEIGHT) - AXIS_ROWS - (2 if roomy else 1)
+    low, high = readable_range(series.ordered, [drawable(threshold.value) or 0 for threshold in thresholds])
+    steady = keep and (keep.cells, keep.unit) == (rows, series.unit) and keep.suits(low, high)
+    scale = keep if keep and steady else fit_scale(low, high, rows, series.unit)
+    ticks = scale.ticks()
+    gutter = gutter_width(ticks)
+    if height < LEAST_HEIGHT or width < max(LEAST_WIDTH, gutter + 12):
+        return Drawing(notice(TOO_SMALL, width, height, palette.muted))
+
+    plot = Plot(series, series.layout(width - gutter), scale, palette)
+    plot.draw(thresholds, trend.breaches, trend.cursor)
+    body = framed(plot.canvas, ticks, plot.timeline, palette, plot.axis, plot.threshold_rows)
+    readout = indented([_readout(trend, width, palette)], gutter, width)
+    legend = indented(flowed(_legend(plot, palette), width)[:1], gutter, width)
+    # If they share one row, the legend takes it when there are markers to explain and no cursor to describe.
+    head = legend if not roomy and trend.cursor is None and any(plot.marked.values()) else readout
+    return Drawing(block([*head, *body, *(legend if roomy else [])], width, height), scale, plot.timeline)
+
+
+def _readout(trend: Trend, width: int, palette: Palette) -> Text:
+    """Describe the point under the cursor, or the latest, in as many words as fit."""
+    series = trend.series
+    index = len(series.points) - 1 if trend.cursor is None else trend.cursor
+    point, marks = series.points[index], series.marks(index, trend.breaches)
+    value = "no value" if point.value is None else exact(point.value, series.unit)
+    when = f"{point.at:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+    style = palette.breach if Mark.BREACH in marks else palette.text
+    head = Text.assemble((value, style + BOLD), (f"  {when}", palette.text))
+    worded = [Text.assemble((f"{mark.glyph} {mark.label}", mark_style(mark, palette))) for mark in marks]
+    glyphs = Text().join(Text.assemble((mark.glyph, mark_style(mark, palette))) for mark in marks)
+    place = "latest" if trend.cursor is None else f"{index + 1:,} of {len(series.points):,}"
+    notes = [Text.assemble((note, palette.muted)) for note in ["reconstructed"] * point.reconstructed + [place]]
+    choices = [Text("  ").join([head, *rest]) for rest in ([*worded, *notes], worded + notes[:-1], worded, [glyphs])]
+    return next((choice for choice in choices if choice.cell_len <= width), choices[-1])
+
+
+def _legend(plot: Plot, palette: Palette) -> list[Text]:
+    """Build a legend of only what the chart shows, the most important first."""
+    keys = [(Ink(mark.glyph, mark_style(mark, palette)), mark.label) for mark in reversed(Mark) if plot.marked[mark]]
+    if plot.pinned:
+        arrows = "".join(sorted({plot.arrow(index) for index in plot.pinned}))
+        keys.append((Ink(arrows, palette.text), "off the scale"))
+    if plot.layout.missing:
+        keys.append((Ink("?", palette.muted), "no value"))
+    if any(stroke.reconstructed for stroke in plot.layout.strokes):
+        keys.append((Ink("⠒⠒", palette.reconstructed), "reconstructed"))
+    if plot.timeline.pauses:
+        keys.append((Ink("≈", palette.muted), "time skipped"))
+    return [key(ink, label, palette) for ink, label in keys]

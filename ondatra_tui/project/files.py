@@ -1,0 +1,74 @@
+"""Finds and reads a project's SQL files."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from stat import S_ISREG
+
+from ondatra_tui.errors import InputError, UnavailableError
+
+PRIVATE_FOLDER = ".ondatra"
+MAX_FILE_BYTES = 8 * 2**20
+
+FileStamp = tuple[int, int, int, int]
+
+
+def find_root(start: Path) -> Path:
+    """The nearest folder, from `start` upward, that has models/."""
+    for folder in (start, *start.parents):
+        if (folder / "models").is_dir():
+            return folder
+    raise UnavailableError(f"no models/ folder in {start} or above it; start a project with `ondatra-tui init`")
+
+
+def file_stamp(path: str | Path) -> FileStamp | None:
+    """Return a stamp that changes whenever the file does, even if its size and modification time are restored."""
+    try:
+        stat = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
+
+
+def sql_files(root: Path, folder: str) -> Iterator[str]:
+    return _files(root, folder, ".sql")
+
+
+def python_models(root: Path) -> list[str]:
+    """The .py files among the models, which other tools would run and we do not."""
+    return list(_files(root, "models", ".py"))
+
+
+def _files(root: Path, folder: str, suffix: str, above: frozenset[str] = frozenset()) -> Iterator[str]:
+    """List a folder's files with this suffix in order, relative to the project, skipping editors' hidden files."""
+    real = os.path.realpath(root / folder)
+    if real in above:  # a link to one of its own parents
+        return
+    try:
+        with os.scandir(real) as listing:
+            entries = sorted((entry.name, entry.is_dir()) for entry in listing if not entry.name.startswith("."))
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError as error:
+        raise UnavailableError(f"cannot list {folder}: {error.strerror}") from None
+    for name, is_folder in entries:
+        if is_folder:
+            yield from _files(root, f"{folder}/{name}", suffix, above | {real})
+        elif name.lower().endswith(suffix):
+            yield f"{folder}/{name}"
+
+
+def read_sql(path: Path) -> str:
+    """The file's text without a BOM, and with \\n for every line end."""
+    try:
+        stat = path.stat()
+        if not S_ISREG(stat.st_mode):  # reading a pipe or a device may never end
+            raise InputError("this is not a regular file")
+        if stat.st_size > MAX_FILE_BYTES:
+            raise InputError("the file is over the limit of 8 MB; keep data in a data file, and read that")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"byte 0x{error.object[error.start]:02x} is not UTF-8; save the file as UTF-8", line) from None
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}") from None

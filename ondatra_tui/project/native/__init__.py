@@ -1,0 +1,1 @@
+"""Reads and rewrites models that are written with `-- @name: value` directives."""

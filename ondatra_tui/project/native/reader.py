@@ -1,0 +1,151 @@
+"""Parses one file into a model. An error in the file is recorded on that model and does not stop the others."""
+
+import unicodedata
+from dataclasses import replace
+from functools import reduce
+from operator import or_
+from pathlib import Path
+
+from ondatra_tui.checks.check import Check, Level, Rule, with_distinct_keys
+from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.syntax.grammar import parse_rule
+from ondatra_tui.errors import InputError
+from ondatra_tui.hashing import digest
+from ondatra_tui.project.config import Config
+from ondatra_tui.project.files import read_sql
+from ondatra_tui.project.model import Dependencies, Kind, Model, ModelError
+from ondatra_tui.project.native.directives import OVERSIZED, SETTINGS, Directive, column_list, directives
+from ondatra_tui.sql.parser import ONE_QUERY, refuse_nul
+from ondatra_tui.sql.references import References, references
+from ondatra_tui.sql.tokens import Token, line_at, logic_digest, strip_comments, tokenize
+from ondatra_tui.text import did_you_mean, one_line, printable
+
+RESERVED_SCHEMAS = {"memory", "temp", "system", "information_schema", "pg_catalog", "_ondatra", "_ondatra_db"}
+_TAKES = {
+    "unique_key": (Kind.APPEND, Kind.MERGE),
+    "group_key": (Kind.PARTITION,),
+    "incremental": (Kind.APPEND, Kind.MERGE),
+}
+
+
+def read_model(root: Path, path: str, config: Config) -> Model:
+    *folders, stem = unicodedata.normalize("NFC", printable(path))[len("models/") : -len(".sql")].split("/")
+    schema, table = (folders[0], "__".join([*folders[1:], stem])) if folders else ("main", stem)
+    model = Model(f"{schema}.{table}".lower(), schema, table, path)
+    try:
+        return model_from_text(model, read_sql(root / path), config)
+    except InputError as error:
+        return replace(model, problem=ModelError(str(error), error.line))
+
+
+def model_from_text(named: Model, text: str, config: Config) -> Model:
+    """The model that `named` would be if its file held this text."""
+    tokens = list(tokenize(text))
+    given = list(directives(text, tokens))
+    checks, check_reads = _checks(given, config)
+    model = Model(named.key, named.schema, named.table, named.path, text, checks=checks, check_reads=check_reads)
+    problems = [ModelError(item.problem, item.line) for item in given if item.problem]
+    problems += [ModelError(f"@{c.level}: {c.problem}", c.line) for c in checks if c.problem and c.blocking]
+    if model.schema.lower() in RESERVED_SCHEMAS:
+        problems.append(ModelError(f"DuckDB keeps the name {model.schema} for itself; rename the folder"))
+    try:
+        model = _with_query(model, strip_comments(tokens), config)
+    except InputError as error:
+        problems.append(ModelError(str(error), error.line))
+    try:
+        model = _with_settings(model, [item for item in given if item.name in SETTINGS])
+    except InputError as error:
+        problems.append(ModelError(str(error), error.line))
+    return replace(model, problem=problems[0]) if problems else model
+
+
+def _with_query(model: Model, tokens: list[Token], config: Config) -> Model:
+    refuse_nul(model.text)
+    if not tokens:
+        raise InputError("the file holds no query")
+    if end := next((token for token in tokens if token.text == ";"), None):
+        raise InputError(f"{ONE_QUERY}, but another statement follows", line_at(model.text, end.start))
+    query = model.text[: tokens[-1].end]
+    try:
+        # The header is left out, so that an edit to a directive still hits the parse cache.
+        reads = config.resolve(references(query[tokens[0].start :]))
+    except InputError as error:
+        raise InputError(str(error), line_at(query, tokens[0].start) + (error.line or 1) - 1) from None
+    return replace(model, query=query, reads=reads, logic_hash=digest(logic_digest(tokens), reads.macro_digest))
+
+
+def _with_settings(model: Model, declared: list[Directive]) -> Model:
+    given: dict[str, Directive] = {}
+    for directive in declared:
+        if directive.oversized:
+            raise InputError(OVERSIZED, directive.line)
+        first = given.setdefault(directive.name, directive)
+        if directive.name != "description" and directive.value.lower() != first.value.lower():
+            raise InputError(f"@{directive.name} is already set on line {first.line}", directive.line)
+    kind = _kind(given.get("kind"))
+    key_name = "group_key" if kind is Kind.PARTITION else "unique_key"
+    keys = column_list(given[key_name]) if key_name in given else ()
+    if not keys and kind in {Kind.MERGE, Kind.PARTITION}:
+        raise InputError(f"a {kind} needs its key: -- @{key_name}: column", given["kind"].line)
+    cursor, *more = column_list(given["incremental"]) if "incremental" in given else (None,)
+    if more:
+        raise InputError("@incremental takes one column", given["incremental"].line)
+    initial = given["incremental_initial"].value.strip("'") if "incremental_initial" in given else None
+    return replace(
+        model,
+        kind=kind,
+        keys=keys,
+        cursor_column=cursor,
+        initial_cursor=initial,
+        description=" ".join(item.value for item in declared if item.name == "description"),
+        logic_hash=digest(model.logic_hash, kind, sorted(key.lower() for key in keys), (cursor or "").lower()),
+        problem=_stray(kind, given),
+    )
+
+
+def _kind(directive: Directive | None) -> Kind:
+    if directive is None:
+        return Kind.TABLE
+    try:
+        return Kind(directive.value.lower())
+    except ValueError:
+        hint = did_you_mean(directive.value, Kind) or f"; the kinds are {', '.join(Kind)}"
+        raise InputError(f"unknown kind {one_line(directive.value, 40)}{hint}", directive.line) from None
+
+
+def _stray(kind: Kind, given: dict[str, Directive]) -> ModelError | None:
+    for name, kinds in _TAKES.items():
+        if name in given and kind not in kinds:
+            what = "cursor (@incremental)" if name == "incremental" else f"@{name}"
+            message = f"a {kind} takes no {what}: that goes with @kind: {' or '.join(kinds)}"
+            return ModelError(message, given[name].line, unused_key_only=not kind.is_incremental)
+    return None
+
+
+def _checks(given: list[Directive], config: Config) -> tuple[tuple[Check, ...], dict[str, Dependencies]]:
+    checks = []
+    reads = {}
+    for directive in given:
+        if directive.name not in tuple(Level):
+            continue
+        level = Level(directive.name)
+        try:
+            if directive.problem or directive.oversized:
+                raise InputError(directive.problem or OVERSIZED)
+            rule = parse_rule(directive.value)
+            if level is Level.CONSTRAINT and not PATTERNS[rule.metric.pattern].may_constrain:
+                raise InputError(f"{rule.metric.pattern} judges the table, not its rows; make it an @audit")
+            reads[directive.value] = _rule_reads(rule, config)
+            checks.append(Check(level, directive.value, directive.line, rule))
+        except InputError as error:
+            checks.append(Check(level, directive.value, directive.line, None, str(error)))
+    checks = with_distinct_keys(checks)
+    return tuple(checks), {
+        check.key: reads[check.text] for check in checks if check.key and reads[check.text].has_inputs
+    }
+
+
+def _rule_reads(rule: Rule, config: Config) -> Dependencies:
+    computed = [sql for sql in rule.expressions if not sql.removeprefix("-").replace(".", "", 1).isdecimal()]
+    golden = References(files=frozenset(filter(None, [rule.golden])))
+    return config.resolve(reduce(or_, (references(f"SELECT ({part})") for part in computed), golden))

@@ -1,0 +1,63 @@
+"""The dashboard's actions, each from its dialog to its status message. Their logic is in the workspace package."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from textual.app import App
+
+from ondatra_tui.errors import Cancelled, UserError
+from ondatra_tui.ui.actions import on_checks, on_models
+from ondatra_tui.ui.actions.context import ActionContext
+from ondatra_tui.ui.actions.selection import Selection
+from ondatra_tui.ui.state.controller import DashboardController
+
+__all__ = ["ActionDispatcher", "Selection"]
+
+ActionHandler = Callable[[ActionContext, Selection], Awaitable[None]]
+
+_BY_NAME: dict[str, ActionHandler] = {
+    "tune": on_checks.tune,
+    "promote": on_checks.promote,
+    "demote": on_checks.demote,
+    "incident": on_checks.incident,
+    "edit": on_checks.edit,
+    "undo": on_checks.undo,
+    "run": on_models.run,
+    "run_all": on_models.run_all,
+    "pause": on_models.pause,
+    "cancel": on_models.cancel,
+    "backtest": on_models.backtest,
+    "backtest_by": partial(on_models.backtest, ask=True),
+    "suggest": on_models.suggest,
+    "accept": on_models.accept,
+    "full_refresh": on_models.full_refresh,
+    "forward_only": on_models.forward_only,
+}
+
+
+class ActionDispatcher:
+    """Starts the action for a key press, and reports its errors."""
+
+    def __init__(self, app: App[Any], controller: DashboardController) -> None:
+        self._context = ActionContext(app, controller)
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._context.undo_stack)
+
+    def start(self, name: str, selection: Selection) -> None:
+        self.run(partial(_BY_NAME[name], self._context, selection))
+
+    def run(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Run an action. A refusal goes to the status line, never to a dialog."""
+
+        async def guarded() -> None:
+            try:
+                await work()
+            except UserError as error:
+                self._context.controller.set_status(str(error), refusal=True)
+            except Cancelled:
+                pass
+
+        self._context.app.run_worker(guarded())

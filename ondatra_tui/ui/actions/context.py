@@ -1,0 +1,55 @@
+"""The context of an action: the controller, a way to ask the user, and the undo stack."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from textual.app import App
+from textual.screen import ModalScreen
+
+from ondatra_tui.errors import Cancelled, RefusedError
+from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.project.edit import Edit
+from ondatra_tui.project.project import Project
+from ondatra_tui.ui.dialogs.base import Dialog
+from ondatra_tui.ui.state.controller import DashboardController
+from ondatra_tui.ui.widgets.theme_palette import palette_of
+
+R = TypeVar("R")
+
+
+class UndoEntry(NamedTuple):
+    """An entry on the undo stack: a finished action and the way to reverse it."""
+
+    what: str
+    back: Callable[[], object]
+
+
+class ActionContext:
+    """Lets an action open dialogs, write edits and record how to undo them."""
+
+    def __init__(self, app: App[Any], controller: DashboardController) -> None:
+        self.app, self.controller = app, controller
+        self.workspace = controller.workspace
+        self.undo_stack: list[UndoEntry] = []
+
+    @property
+    def palette(self) -> Palette:
+        return palette_of(self.app)
+
+    @property
+    def project(self) -> Project:
+        if self.controller.state.project is None:
+            raise RefusedError("The project has not been read yet")
+        return self.controller.state.project
+
+    async def ask(self, dialog: Dialog[R]) -> R | None:
+        if isinstance(self.app.screen, ModalScreen):  # another was opened while this one was being prepared
+            raise Cancelled
+        return await self.app.push_screen_wait(dialog)
+
+    async def write(self, edit: Edit, what: str, then: str = "") -> None:
+        # Set the message first, since the run that the edit causes can finish before this task resumes.
+        self.controller.set_status(f"{what} in {edit.path}:{edit.line} · z undoes it{then}", edited=True)
+        await self.controller.in_thread(edit.apply)
+        self.undo_stack.append(UndoEntry(what, edit.inverse().apply))
+        self.controller.wake()

@@ -1,0 +1,118 @@
+"""Actions on a check: tune, promote, demote, mark an incident, edit and undo."""
+
+from contextlib import nullcontext
+from functools import partial
+
+from rich.text import Text
+
+from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.thresholds import why_not_tunable
+from ondatra_tui.checks.check import Check
+from ondatra_tui.errors import RefusedError
+from ondatra_tui.project.model import Model
+from ondatra_tui.results import HistoryPoint
+from ondatra_tui.ui import formatting
+from ondatra_tui.ui.actions.context import ActionContext, UndoEntry
+from ondatra_tui.ui.actions.selection import Selection
+from ondatra_tui.ui.dialogs.base import ConfirmDialog
+from ondatra_tui.ui.dialogs.promote import PromoteDialog
+from ondatra_tui.ui.dialogs.tune import TuneDialog
+from ondatra_tui.ui.editor import editor_command, run_editor
+from ondatra_tui.ui.panes.source import fault_line
+from ondatra_tui.ui.state.history_cache import CheckHistory
+from ondatra_tui.workspace.actions.history import mark_incident, replay_of
+from ondatra_tui.workspace.actions.promote import Promotion, demotion, levels_for, promotion
+from ondatra_tui.workspace.actions.tune import edit_to
+
+
+async def tune(context: ActionContext, selection: Selection) -> None:
+    model, check = selection.need_check()
+    if why_not := why_not_tunable(check.rule) if check.rule else check.problem:
+        raise RefusedError(f"This check cannot be tuned: {why_not}")
+    past = context.controller.history_cache.history(model.key, check)
+    replay = past.replay if isinstance(past, CheckHistory) else await _replay(context, model, check)
+
+    async def mark(point: HistoryPoint) -> Replay:
+        nonlocal replay
+        await _toggle_incident(context, model, point)
+        replay = await _replay(context, model, check)
+        return replay
+
+    tried = check
+    while answer := await context.ask(
+        TuneDialog(f"Tune · {formatting.safe(model.name, 60)}", check, tried, replay, mark)
+    ):
+        tried = answer.check
+        if not answer.promote:
+            if tried != check:
+                edit = await context.controller.in_thread(partial(edit_to, context.workspace, model, check, tried))
+                await context.write(edit, "Saved the threshold")
+            return
+        if isinstance(await _promote(context, model, check, tried), Promotion):
+            return
+
+
+async def promote(context: ActionContext, selection: Selection) -> None:
+    if await _promote(context, *selection.need_check(), None) == "tune":
+        await tune(context, selection)
+
+
+async def _promote(context: ActionContext, model: Model, check: Check, retuned: Check | None) -> Promotion | str | None:
+    plan_for = partial(promotion, context.workspace, context.project, model, check, retuned=retuned)
+    plans = await context.controller.in_thread(lambda: list(map(plan_for, levels_for(retuned or check))))
+    answer = await context.ask(PromoteDialog(f"Promote · {formatting.safe(model.name, 60)}", plans))
+    if isinstance(answer, Promotion):
+        await context.write(answer.edit, f"Promoted to @{answer.check.level}")
+    return answer
+
+
+async def demote(context: ActionContext, selection: Selection) -> None:
+    edit = await context.controller.in_thread(partial(demotion, context.workspace, *selection.need_check()))
+    effect = Text("It keeps its history, and no longer stops a write.")
+    if await context.ask(
+        ConfirmDialog("Demote to a warning?", [*formatting.diff_lines(edit, context.palette), Text(), effect])
+    ):
+        await context.write(edit, "Demoted to @warning")
+
+
+async def incident(context: ActionContext, selection: Selection) -> None:
+    model, _ = selection.need_check()
+    if selection.point is None:
+        raise RefusedError("An incident is marked in the Trend tab, on a check that has measurements")
+    await _toggle_incident(context, model, selection.point)
+
+
+async def _toggle_incident(context: ActionContext, model: Model, point: HistoryPoint) -> None:
+    if not point.is_observation:
+        raise RefusedError("That point comes from an edit, and is no evidence as it is")
+    day = point.at.date()
+    mark = partial(mark_incident, context.workspace, model, day)
+    await context.controller.in_thread(partial(mark, marked=not point.incident))
+    what = f"Cleared the incident of {day}" if point.incident else f"Marked {day} as an incident"
+    context.undo_stack.append(UndoEntry(what, partial(mark, marked=point.incident)))
+    context.controller.history_cache.expire([model.key])
+    context.controller.set_status(f"{what} for {model.name} · z undoes it")
+
+
+async def undo(context: ActionContext, _: Selection) -> None:
+    if not context.undo_stack:
+        raise RefusedError("Nothing to undo")
+    step = context.undo_stack.pop()
+    context.controller.set_status(f"Undone: {step.what[0].lower()}{step.what[1:]}", edited=True)
+    await context.controller.in_thread(step.back)
+    context.controller.history_cache.expire()
+    context.controller.wake()
+
+
+async def edit(context: ActionContext, selection: Selection) -> None:
+    model = selection.need_model()
+    line = (selection.entry and fault_line(selection.entry)) or (selection.check.line if selection.check else 1)
+    command = editor_command(context.workspace.root / model.path, line)
+    with nullcontext() if context.app.is_headless else context.app.suspend():
+        trouble = run_editor(command)
+    if trouble:
+        raise RefusedError(trouble)
+
+
+async def _replay(context: ActionContext, model: Model, check: Check) -> Replay:
+    return await context.controller.in_thread(partial(replay_of, context.workspace, model, check))

@@ -1,0 +1,123 @@
+"""Actions on a model: run, backtest, suggest, accept, full refresh and forward only."""
+
+from functools import partial
+
+from rich.text import Text
+
+from ondatra_tui.engine.backtest import BacktestRange
+from ondatra_tui.errors import RefusedError
+from ondatra_tui.project.model import Model
+from ondatra_tui.results import Remedy
+from ondatra_tui.text import pluralize
+from ondatra_tui.ui import formatting
+from ondatra_tui.ui.actions.context import ActionContext
+from ondatra_tui.ui.actions.selection import Selection
+from ondatra_tui.ui.dialogs.backtest import BacktestDialog
+from ondatra_tui.ui.dialogs.base import ConfirmDialog
+from ondatra_tui.ui.dialogs.suggest import SuggestDialog
+from ondatra_tui.workspace.actions import backtest as backtest_actions
+from ondatra_tui.workspace.actions import suggest as suggest_actions
+from ondatra_tui.workspace.actions.query import time_columns
+from ondatra_tui.workspace.actions.status import acceptable
+
+
+async def run(context: ActionContext, selection: Selection) -> None:
+    context.controller.watcher.rerun([selection.need_model().key])
+
+
+async def run_all(context: ActionContext, _: Selection) -> None:
+    context.controller.watcher.rerun(context.project.models)
+
+
+async def pause(context: ActionContext, _: Selection) -> None:
+    watcher = context.controller.watcher
+    watcher.pause(not watcher.paused)
+    context.controller.set_status("Paused: saves wait until p is pressed again" if watcher.paused else "Watching again")
+
+
+async def cancel(context: ActionContext, _: Selection) -> None:
+    controller = context.controller
+    if not (controller.job or controller.state.pending):
+        raise RefusedError("Nothing is running")
+    controller.set_status("Cancelled" if controller.job else "Cancelled and rolled back · r runs it again")
+    controller.cancel()
+
+
+async def backtest(context: ActionContext, selection: Selection, *, ask: bool = False) -> None:
+    model, controller = selection.need_model(), context.controller
+    what, on = f"backtesting {model.name}", (context.workspace, context.project, model)
+    columns, evident = await controller.with_progress(what, partial(time_columns, *on))
+    span: BacktestRange | None = BacktestRange(columns[0])
+    if ask or not evident:
+        span = await context.ask(BacktestDialog(f"Backtest · {formatting.safe(model.name, 60)}", columns))
+    if span is None:
+        return
+    result = await controller.with_progress(what, partial(backtest_actions.backtest, *on, span))
+    controller.history_cache.expire([model.key])
+    done = [check for check in result.checks if check.measurements]
+    periods = pluralize(max((len(check.measurements) for check in done), default=len(result.profiles)), "period")
+    reasons = dict.fromkeys(check.why_not for check in result.checks if check.why_not)
+    summary = f"Backtested {len(done)} of {pluralize(len(result.checks), 'check')} over {periods} of {span.by}"
+    controller.set_status(" · ".join([summary, *reasons]))
+
+
+async def suggest(context: ActionContext, selection: Selection) -> None:
+    model, controller = selection.need_model(), context.controller
+    work = partial(suggest_actions.suggest, context.workspace, context.project, model)
+    if not (proposals := await controller.with_progress(f"studying {model.name}", work)):
+        controller.set_status(f"Nothing to add to {model.name}")
+    elif chosen := await context.ask(
+        SuggestDialog(f"Suggested warnings · {formatting.safe(model.name, 50)}", proposals)
+    ):
+        edit = await controller.in_thread(partial(suggest_actions.add_suggestions, context.workspace, model, chosen))
+        await context.write(edit, f"Added {pluralize(len(chosen), 'warning')}", " · b reconstructs the past")
+
+
+async def accept(context: ActionContext, selection: Selection) -> None:
+    model = selection.need_model()
+    if not (audits := acceptable(selection.entry and selection.entry.outcome)):
+        raise RefusedError("Nothing to accept: A is for a write that only audits rolled back")
+    failures = [
+        Text(formatting.safe(f"✗ {audit.check.text}: {audit.message}", 200), context.palette.bad) for audit in audits
+    ]
+    effect = "This one write is committed despite that, and recorded as an incident. The next is judged as usual."
+    if await _confirmed(context, model, "Accept this data", failures, effect):
+        context.controller.watcher.accept(model.key, {audit.check.line for audit in audits})
+
+
+async def full_refresh(context: ActionContext, selection: Selection) -> None:
+    model, outcome = selection.need_model(), selection.entry and selection.entry.outcome
+    if not (model.kind.is_incremental or (outcome and Remedy.FULL_REFRESH in outcome.remedies)):
+        raise RefusedError(f"{model.name} is a {model.kind}, which every run rebuilds; r runs it")
+    stored = f"The {pluralize(outcome.rows, 'stored row')}" if outcome and outcome.rows else "The stored rows"
+    effect = (
+        f"{stored} will be replaced by what the query gives now, and z cannot bring them back. "
+        "Further edits rebuild it too, until its data changes."
+    )
+    if await _confirmed(context, model, "Full refresh", _why_held(context, selection), effect):
+        context.controller.watcher.full_refresh(model.key)
+
+
+async def forward_only(context: ActionContext, selection: Selection) -> None:
+    model, outcome = selection.need_model(), selection.entry and selection.entry.outcome
+    if not (outcome and Remedy.FORWARD_ONLY in outcome.remedies):
+        raise RefusedError("Forward only is for a held model whose rows can be kept")
+    effect = "The stored rows stay as they are, and the new logic applies from here on."
+    if await _confirmed(context, model, "Forward only", _why_held(context, selection), effect):
+        context.controller.watcher.forward_only(model.key)
+
+
+def _why_held(context: ActionContext, selection: Selection) -> list[Text]:
+    outcome = selection.entry and selection.entry.outcome
+    lines = formatting.explanation(outcome) if outcome and outcome.remedies else []
+    return [Text(line, context.palette.muted) for line in lines]
+
+
+async def _confirmed(context: ActionContext, model: Model, title: str, facts: list[Text], effect: str) -> bool:
+    paragraphs = [*facts, *[Text()] * bool(facts), Text(effect)]
+    if not await context.ask(ConfirmDialog(f"{title} · {formatting.safe(model.name, 40)}", paragraphs)):
+        return False
+    now = (await context.controller.in_thread(context.workspace.project)).models.get(model.key)
+    if now is None or now.text != model.text:
+        raise RefusedError(f"{model.path} changed in the meantime, so nothing was done")
+    return True

@@ -1,0 +1,35 @@
+"""The selection that an action applies to."""
+
+from typing import NamedTuple
+
+from ondatra_tui.checks.check import Check
+from ondatra_tui.errors import RefusedError
+from ondatra_tui.project.model import Model
+from ondatra_tui.redaction import redact
+from ondatra_tui.results import HistoryPoint
+from ondatra_tui.ui.state.project_state import ModelRow
+
+
+class Selection(NamedTuple):
+    """The model, check and history point that were selected when a key was pressed."""
+
+    entry: ModelRow | None = None
+    check: Check | None = None
+    point: HistoryPoint | None = None
+
+    def need_model(self) -> Model:
+        if self.entry is None:
+            raise RefusedError("No model is selected")
+        if self.entry.model is None:
+            raise RefusedError("The project has not been read yet")
+        return self.entry.model
+
+    def need_check(self) -> tuple[Model, Check]:
+        model = self.need_model()
+        if self.check is None:
+            raise RefusedError(f"{model.name} has no checks; s suggests some")
+        # A check loaded from the history has its credentials redacted, so prefer the one in the file.
+        same = (
+            check for check in model.checks if check.line == self.check.line and redact(check.text) == self.check.text
+        )
+        return model, next(same, self.check)

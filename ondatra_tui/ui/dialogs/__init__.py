@@ -1,0 +1,1 @@
+"""Modal dialogs, each with its .tcss beside it."""

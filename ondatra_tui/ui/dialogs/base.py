@@ -1,0 +1,77 @@
+"""The base class of dialogs, and the confirmation dialog."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar, TypeVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+
+from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.ui.widgets.bars import KeyBar
+from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
+from ondatra_tui.ui.widgets.theme_palette import palette_of
+
+R = TypeVar("R")
+
+
+class Dialog(ModalScreen[R | None]):
+    """A framed modal box above its key hints. It returns None if it is closed without an answer."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "close", "cancel", tooltip="close it")]
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self.frame, self.keybar = Vertical(classes="frame"), KeyBar()
+        set_border_titles(self.frame, title)
+
+    @property
+    def palette(self) -> Palette:
+        return palette_of(self.app)
+
+    def compose(self) -> ComposeResult:
+        with self.frame:
+            yield from self.body()
+            yield self.keybar
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def repaint(self) -> None:
+        raise NotImplementedError
+
+    def on_mount(self) -> None:
+        self.repaint()
+
+    def answer(self, result: R | None) -> None:
+        if self.app.screen is self:  # a key that repeats must not close the screen beneath
+            self.dismiss(result)
+
+    def after_typing(self, then: Callable[[], None]) -> None:
+        """Run `then` after pending input, or a priority key would overtake digits that a field has not yet read."""
+        (self.focused or self).call_later(then)
+
+    def action_close(self) -> None:
+        self.answer(None)
+
+
+class ConfirmDialog(Dialog[bool]):
+    """A yes-or-no dialog. Only `y` confirms, so that a stray enter cannot discard rows."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "confirm", "yes", tooltip="go ahead")]
+
+    def __init__(self, title: str, paragraphs: Sequence[Text]) -> None:
+        super().__init__(title)
+        self.paragraphs = paragraphs
+
+    def body(self) -> ComposeResult:
+        yield Paragraphs()
+
+    def repaint(self) -> None:
+        self.query_one(Paragraphs).show(*self.paragraphs)
+        self.keybar.offer(["confirm", "close"], highlighted=["confirm"])
+
+    def action_confirm(self) -> None:
+        self.answer(True)

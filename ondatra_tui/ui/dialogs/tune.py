@@ -1,0 +1,188 @@
+"""The tune dialog: move a threshold, and see at once which runs would have fired."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+from rich.style import Style
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+
+from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.thresholds import step_size, suggest_limits
+from ondatra_tui.checks.check import Check, Rule
+from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.errors import UserError
+from ondatra_tui.presentation.charts.history import series_of, thresholds_of
+from ondatra_tui.results import HistoryPoint
+from ondatra_tui.ui import formatting
+from ondatra_tui.ui.dialogs.base import Dialog
+from ondatra_tui.ui.widgets.charts import TrendChart
+from ondatra_tui.ui.widgets.field import NumberField
+from ondatra_tui.ui.widgets.text import Paragraphs
+from ondatra_tui.workspace.actions.tune import format_limits, nudged, tuned
+
+_BOLD = Style(bold=True)
+_OPS = {"<": "below", "<=": "at most", ">": "above", ">=": "at least", "=": "exactly", "<>": "never", "!=": "never"}
+
+
+class Tuning(NamedTuple):
+    """The tune dialog's answer: the retuned check, and whether to promote it."""
+
+    check: Check
+    promote: bool
+
+
+class TuneDialog(Dialog[Tuning]):
+    """Edits a check's thresholds over a chart of its history."""
+
+    # These take priority over the input field's own keys.
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "nudge(1)", "move", key_display="↑↓", priority=True, tooltip="raise the threshold"),
+        Binding("down,j", "nudge(-1)", "lower the threshold", priority=True),
+        Binding("shift+up,K", "nudge(10)", "raise it ten steps", priority=True),
+        Binding("shift+down,J", "nudge(-10)", "lower it ten steps", priority=True),
+        Binding("tab", "app.focus_next", "other limit", tooltip="the other limit of a BETWEEN"),
+        Binding("u", "suggested", "suggestion", priority=True, tooltip="use the suggestion"),
+        Binding("enter", "save", "save", key_display="enter", priority=True),
+        Binding("P", "promote", "promote", priority=True, tooltip="save and promote"),
+        Binding("left", "step(-1)", "step", key_display="←→", priority=True, tooltip="an earlier point"),
+        Binding("right", "step(1)", "a later point", priority=True),
+        Binding("x", "incident", "incident", priority=True, tooltip="mark that day as an incident, or clear it"),
+        Binding("escape,q", "close", "cancel", priority=True, tooltip="leave the file as it is"),
+    ]
+
+    def __init__(
+        self, title: str, saved: Check, tried: Check, replay: Replay, mark: Callable[[HistoryPoint], Awaitable[Replay]]
+    ) -> None:
+        """`mark` toggles an incident, and returns the updated history."""
+        super().__init__(title)
+        self.saved, self.tried, self._mark = saved, tried, mark
+        self.chart = TrendChart("No measurements yet: esc, then b reconstructs the past")
+        self.chart.can_focus = False
+        self.fields = [NumberField(limit) for limit in format_limits(_rule(tried))]
+        self.labels = [Paragraphs(classes="label") for _ in self.fields]
+        self.problem: str | None = None
+        self._step = step_size(replay)
+        self._learn(replay)
+
+    def body(self) -> ComposeResult:
+        yield Paragraphs(id="check")
+        yield self.chart
+        with Horizontal():
+            for label, field in zip(self.labels, self.fields, strict=True):
+                yield from (label, field)
+        yield Paragraphs(id="effect")
+
+    def on_descendant_focus(self) -> None:
+        self.repaint()
+
+    def on_input_changed(self) -> None:
+        self._try([field.value for field in self.fields])
+
+    def repaint(self) -> None:
+        palette, rule = self.palette, _rule(self.tried)
+        self.chart.tune(thresholds_of(rule), self.replay.breaches)
+        self.query_one("#check", Paragraphs).show(self._with_limits_marked())
+        allows = PATTERNS[rule.metric.pattern].takes_allow
+        for label, field, bound in zip(self.labels, self.fields, rule.thresholds, strict=True):
+            label.show(
+                Text(f"{'▸' if field.has_focus else ' '} {'allow' if allows else _OPS[bound.op]}", palette.accent)
+            )
+        self.query_one("#effect", Paragraphs).show(*self._effect(), self._advice())
+        first = ["suggested"] if self.suggestion not in {None, self.tried} else []
+        second = ["app.focus_next"] * (len(self.fields) > 1)
+        actions = ["nudge(1)", *second, *first, "save", *["promote"] * (not self.saved.blocking)]
+        self.keybar.offer([*actions, "step(-1)", "incident"], ["close"], highlighted=first)
+
+    def action_nudge(self, steps: int) -> None:
+        index = next((index for index, field in enumerate(self.fields) if field.has_focus), 0)
+        self._try(nudged(_rule(self.tried), index, steps * self._step), propose=True)
+
+    def action_suggested(self) -> None:
+        if self.suggestion:
+            self._try(format_limits(_rule(self.suggestion)), propose=True)
+
+    def action_step(self, direction: int) -> None:
+        self.chart.action_step(direction)
+
+    async def action_incident(self) -> None:
+        if points := self.replay.points:
+            try:
+                self._learn(await self._mark(points[-1 if self.chart.cursor is None else self.chart.cursor]))
+            except UserError as error:
+                self.problem = str(error)
+            self.repaint()
+
+    def action_save(self) -> None:
+        self.after_typing(partial(self._finish, promote=False))
+
+    def action_promote(self) -> None:
+        if not self.saved.blocking:
+            self.after_typing(partial(self._finish, promote=True))
+
+    def _finish(self, *, promote: bool) -> None:
+        self.on_input_changed()
+        if self.problem is None:
+            self.answer(Tuning(self.tried, promote))
+
+    def _learn(self, replay: Replay) -> None:
+        self.replay = replace(replay, rule=_rule(self.tried))
+        self._as_saved = len(replace(replay, rule=_rule(self.saved)).fired)
+        self.chart.show(series_of(self.replay))
+        limits, self._why_none = suggest_limits(self.replay)
+        self.suggestion = tuned(self.tried, limits) if limits else None
+        self._as_suggested = len(replace(replay, rule=_rule(self.suggestion or self.tried)).fired)
+
+    def _try(self, limits: Sequence[Decimal | str], *, propose: bool = False) -> None:
+        try:
+            self.tried, self.problem = tuned(self.saved, limits), None
+        except UserError as error:
+            self.problem = None if propose else str(error)  # a step past the other limit just stops there
+        rule, old = _rule(self.tried), self.replay.rule
+        if rule.percent != old.percent:  # the values themselves are in another unit now
+            self._learn(self.replay)
+            self._step = step_size(self.replay)
+        elif rule != old:
+            self.replay = replace(self.replay, rule=rule)
+        for field, text in zip(self.fields, format_limits(rule), strict=True) if propose else ():
+            field.propose(text)
+        self.repaint()
+
+    def _with_limits_marked(self) -> Text:
+        text, line, done = self.tried.text, Text.assemble((f"@{self.tried.level}: ", self.palette.muted)), 0
+        for start, end in sorted(bound.span for bound in _rule(self.tried).thresholds):
+            line.append(formatting.safe(text[done:start]), self.palette.text + _BOLD)
+            line.append(formatting.safe(text[start:end]), self.palette.threshold + Style(bold=True, underline=True))
+            done = max(done, end)
+        return line.append(formatting.safe(text[done:]), self.palette.text + _BOLD)
+
+    def _effect(self) -> list[Text]:
+        palette, replay = self.palette, self.replay
+        if self.problem:
+            return [Text(formatting.safe(self.problem), palette.bad), Text()]
+        fired = f"would have fired on {len(replay.fired):,} of {len(replay.observations):,}"
+        was = f"  (as saved: {self._as_saved:,})" if self.tried != self.saved else ""
+        count = Text.assemble(
+            (fired, (palette.warning if replay.fired else palette.good) + _BOLD), (was, palette.muted)
+        )
+        return [count, formatting.readiness_line(replay.readiness, replay.summary, palette)]
+
+    def _advice(self) -> Text:
+        palette = self.palette
+        if self.suggestion is None:
+            return Text(formatting.safe(f"No suggestion: {self._why_none}"), palette.muted)
+        limits = " to ".join(format_limits(_rule(self.suggestion)))
+        effect = "in use" if self.suggestion == self.tried else f"fires on {self._as_suggested:,} · `u` takes it"
+        return Text.assemble(
+            ("suggested ", palette.muted), (limits, _BOLD), formatting.with_key_hints(f" · {effect}", palette)
+        )
+
+
+def _rule(check: Check) -> Rule:
+    assert check.rule
+    return check.rule

@@ -1,0 +1,196 @@
+"""The base of the main and Warnings screens: the bars, the filter, and the keys that act on a selection."""
+
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.results import CheckResult, Remedy
+from ondatra_tui.ui import formatting
+from ondatra_tui.ui.actions import ActionDispatcher, Selection
+from ondatra_tui.ui.state.controller import DashboardController
+from ondatra_tui.ui.state.project_state import ModelRow
+from ondatra_tui.ui.widgets.bars import KeyBar, TopBar, status_line
+from ondatra_tui.ui.widgets.field import FilterField
+from ondatra_tui.ui.widgets.lines import VirtualList
+from ondatra_tui.ui.widgets.text import Paragraphs
+from ondatra_tui.ui.widgets.theme_palette import palette_of
+from ondatra_tui.workspace.actions.status import acceptable
+
+ON_A_CHECK = [
+    Binding("t", "do('tune')", "tune", tooltip="tune the check's threshold against its history"),
+    Binding("P", "do('promote')", "promote", tooltip="promote the warning to an audit or a constraint"),
+    Binding("D", "do('demote')", "demote", tooltip="demote the check to a warning"),
+    Binding("x", "do('incident')", "incident", tooltip="mark the day under the cursor as an incident, or clear it"),
+    Binding("e", "do('edit')", "edit", tooltip="open $EDITOR at the check, or at the error"),
+    Binding("z", "do('undo')", "undo", tooltip="undo the last edit or incident mark"),
+]
+ON_A_MODEL = [
+    Binding("r", "do('run')", "run", tooltip="run the model again"),
+    Binding("R", "do('run_all')", "run all", tooltip="run every model again"),
+    Binding("b", "do('backtest')", "backtest", tooltip="backtest: reconstruct the past of the model's checks"),
+    Binding("B", "do('backtest_by')", "backtest by", tooltip="backtest with another column, step or length"),
+    Binding("s", "do('suggest')", "suggest", tooltip="suggest warnings for the model"),
+    Binding("A", "do('accept')", "accept", tooltip="accept: commit this write despite its failing audits"),
+    Binding("F", "do('full_refresh')", "full refresh", tooltip="full refresh: discard the stored rows and rebuild"),
+    Binding("O", "do('forward_only')", "forward only", tooltip="forward only: keep the rows, and use the new logic"),
+]
+ON_THE_WATCHER = [
+    Binding("p", "do('pause')", "resume", tooltip="pause watching, or go on"),
+    Binding("c", "do('cancel')", "cancel", tooltip="cancel the work under way"),
+]
+GETTING_ABOUT = [
+    Binding("h,left", "sideways(-1)", "left", tooltip="an earlier point or baseline, or scroll left"),
+    Binding("l,right", "sideways(1)", "right", tooltip="a later point or baseline, or scroll right"),
+    # Priority focuses the field before the next letter is dispatched, however fast it is typed.
+    Binding("slash", "filter", "filter", priority=True, tooltip="filter by name"),
+    Binding("f", "failing", "failing only", tooltip="show only what fails or warns, or all again"),
+    Binding("escape", "back", "back", tooltip="clear the filter, or go back"),
+    Binding("question_mark", "app.help", "help", tooltip="help: keys, marks and patterns"),
+    Binding("q", "app.quit", "quit"),
+]
+
+
+class BaseScreen(Screen[None]):
+    """A screen with a top bar, a filterable list, a status line and a key bar."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [*ON_A_CHECK, *ON_A_MODEL, *ON_THE_WATCHER, *GETTING_ABOUT]
+
+    def __init__(self, controller: DashboardController, actions: ActionDispatcher) -> None:
+        super().__init__()
+        self.controller, self.actions = controller, actions
+        self.top, self.keybar = TopBar(controller), KeyBar()
+        self.fatal, self.status = Paragraphs(id="fatal"), Paragraphs(id="status")
+        self.search = FilterField()
+        self.failing_only = False
+        self.HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (116, "-wide")]
+        self.VERTICAL_BREAKPOINTS = [(0, "-cramped"), (22, "-short"), (32, "-tall")]
+
+    def compose(self) -> ComposeResult:
+        yield from (self.top, self.fatal, *self.body(), self.search, self.status, self.keybar)
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    @property
+    def selection(self) -> Selection:
+        raise NotImplementedError
+
+    def paint_body(self, palette: Palette) -> None:
+        raise NotImplementedError
+
+    def offers(self) -> tuple[list[str], list[str]]:
+        """The actions for the key bar, the most useful first, and those of them to highlight."""
+        raise NotImplementedError
+
+    def action_sideways(self, direction: int) -> None:
+        raise NotImplementedError
+
+    @property
+    def main_list(self) -> VirtualList[Any]:
+        raise NotImplementedError
+
+    def focus_list(self) -> None:
+        self.set_focus(self.main_list, scroll_visible=False)
+
+    def repaint(self) -> None:
+        if not self.keybar.is_mounted:
+            return
+        palette, fatal = palette_of(self.app), self.controller.state.fatal
+        self.fatal.show(*([Text(f"✗ {formatting.prose(fatal)}", palette.bad)] if fatal else []))
+        self.paint_body(palette)
+        self.top.refresh()
+        self._paint_foot(palette)
+
+    def paint_keys(self) -> None:
+        actions, highlighted = (["submit", "back"], []) if self.focused is self.search else self.offers()
+        self.keybar.offer(actions, ["app.help", "app.quit"], highlighted)
+
+    def matches(self, *texts: str) -> bool:
+        """Return whether each word of the filter occurs in one of these texts."""
+        whole = " ".join(texts).lower()
+        return all(word in whole for word in self.search.value.lower().split())
+
+    def filtered(self, shown: int, total: int) -> str:
+        parts = [f"/{formatting.safe(self.search.value, 20)}"] * bool(self.search.value) + [
+            "failing"
+        ] * self.failing_only
+        return " ".join([*parts, f"{shown:,} of {total:,}"]) if parts else ""
+
+    def urgent_actions(self, entry: ModelRow | None) -> list[str]:
+        controller, outcome = self.controller, entry and entry.outcome
+        remedies = outcome.remedies if outcome else ()
+        applies = {
+            "cancel": controller.job or controller.state.progress,
+            "pause": controller.watcher.paused,
+            "accept": acceptable(outcome),
+            "full_refresh": Remedy.FULL_REFRESH in remedies,
+            "forward_only": Remedy.FORWARD_ONLY in remedies,
+        }
+        return action_ids(*(name for name, wanted in applies.items() if wanted))
+
+    def check_actions(self, result: CheckResult | None) -> list[str]:
+        on_check = ["tune", "demote" if result.check.blocking else "promote"] if result else ["suggest"]
+        return action_ids(*on_check, *["undo"] * self.actions.can_undo)
+
+    def on_mount(self) -> None:
+        self.focus_list()
+
+    def on_screen_resume(self) -> None:
+        self.repaint()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.repaint)
+
+    def on_descendant_focus(self) -> None:
+        self.search.display = self.search.has_focus
+        self.repaint()
+
+    def on_key(self, event: events.Key) -> None:
+        if self.controller.status_message:
+            self.controller.status_message = None
+            self._paint_foot(palette_of(self.app))
+
+    def on_input_changed(self) -> None:
+        chosen = self.main_list.chosen
+        self.repaint()
+        if self.main_list.chosen != chosen:  # it was filtered out
+            self.main_list.action_edge(-1)
+
+    def on_input_submitted(self) -> None:
+        self.focus_list()
+
+    def action_do(self, name: str) -> None:
+        self.actions.start(name, self.selection)
+
+    def action_filter(self) -> None:
+        self.search.display = True
+        self.set_focus(self.search)
+
+    def action_failing(self) -> None:
+        self.failing_only = not self.failing_only
+        self.repaint()
+
+    def action_back(self) -> None:
+        if self.focused is self.search or self.search.value or self.failing_only:
+            self.search.value, self.failing_only = "", False
+            self.focus_list()
+            self.repaint()
+        else:
+            self.leave()
+
+    def leave(self) -> None:
+        raise NotImplementedError
+
+    def _paint_foot(self, palette: Palette) -> None:
+        # A status message is read once and may take more lines. The headline is always shown.
+        self.status.show(status_line(self.controller, palette), wrap=self.controller.status_message is not None)
+        self.paint_keys()
+
+
+def action_ids(*names: str) -> list[str]:
+    return [f"do('{name}')" for name in names]

@@ -1,0 +1,145 @@
+"""Caches each model's history, loading it off the UI thread when a pane first asks for it."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ondatra_tui.advice.replay import Readiness, Replay
+from ondatra_tui.checks.check import Check, Rule
+from ondatra_tui.errors import Cancelled, UserError
+from ondatra_tui.presentation.charts import Series
+from ondatra_tui.presentation.charts.history import series_of
+from ondatra_tui.results import Profile, Progress, RowSet, RunEntry, Status
+from ondatra_tui.ui.state.background_cache import BackgroundCache
+from ondatra_tui.ui.state.project_state import ProjectState
+from ondatra_tui.workspace.actions.history import profiles, recent_statuses, replays, run_log
+from ondatra_tui.workspace.actions.query import preview
+from ondatra_tui.workspace.events import Event
+from ondatra_tui.workspace.workspace import Workspace
+
+RECENT_RUNS = 10
+_PROFILED_PERIODS = 120
+_SPARK_POINTS = 40
+_BLINK_SECONDS = 0.012
+_ALL = "*"
+
+Statuses = dict[str, list[tuple[Status, bool]]]
+
+
+class CheckHistory:
+    """A check's history, with its chart data computed once."""
+
+    def __init__(self, replay: Replay) -> None:
+        self.replay = replay
+        self.readiness, self.summary = replay.readiness, replay.summary
+
+    @cached_property
+    def series(self) -> Series:
+        return series_of(self.replay)
+
+
+class CheckSummary(NamedTuple):
+    """A summary of a warning's history, small enough to keep for a whole project."""
+
+    readiness: Readiness
+    fired: int
+    observations: int
+    recent: Replay
+
+
+class Profiles(NamedTuple):
+    """A model's profiles, of whole versions and of single periods."""
+
+    versions: list[Profile]
+    periods: list[Profile]
+
+
+class HistoryCache:
+    """The caches of histories, profiles, run logs and previews that the panes read."""
+
+    def __init__(self, workspace: Workspace, state: ProjectState, arrived: Callable[[], None]) -> None:
+        self._workspace, self._project_state = workspace, state
+        self._previewed: str | None = None
+        self.histories = BackgroundCache(self._read_histories, arrived, first_wait=_BLINK_SECONDS)
+        self.summaries = BackgroundCache(self._read_summaries, arrived, max_size=None)
+        self.logs: BackgroundCache[list[RunEntry]] = BackgroundCache(
+            lambda key: run_log(workspace, key), arrived, first_wait=_BLINK_SECONDS
+        )
+        self.profiles = BackgroundCache(self._read_profiles, arrived, max_size=8, first_wait=_BLINK_SECONDS)
+        self._previews = BackgroundCache(self._read_preview, arrived, max_size=8)
+        self._statuses = BackgroundCache(lambda _: recent_statuses(workspace, state.keys, RECENT_RUNS), arrived)
+        self.caches: tuple[BackgroundCache[Any], ...] = (
+            self.histories, self.summaries, self.logs, self.profiles, self._previews, self._statuses
+        )  # fmt: skip
+
+    def history(self, key: str, check: Check) -> CheckHistory | UserError | None:
+        """Return a check's history, or None while it loads or if the check is invalid."""
+        pasts = self.histories.get(key)
+        if check.rule is None or not isinstance(pasts, dict):
+            return pasts if isinstance(pasts, UserError) else None
+        if check.rule not in pasts:  # a new threshold, on the same history
+            same = (past.replay.points for rule, past in pasts.items() if rule.metric.key == check.key)
+            pasts[check.rule] = CheckHistory(Replay(check.rule, next(same, ())))
+        return pasts[check.rule]
+
+    def summary(self, key: str, check: Check) -> CheckSummary | None:
+        """Return a warning's summary. After a threshold changes, the old summary is used until it is reloaded."""
+        summaries = self.summaries.get(key)
+        if check.rule is None or not isinstance(summaries, dict):
+            return None
+        return summaries.get(check.rule) or next(
+            (b for rule, b in summaries.items() if rule.metric.key == check.key), None
+        )
+
+    def statuses(self) -> Statuses:
+        statuses = self._statuses.get(_ALL)
+        return statuses if isinstance(statuses, dict) else {}
+
+    def preview(self, key: str) -> RowSet | UserError | None:
+        self._previewed = key
+        return self._previews.get(key)
+
+    def expire(self, keys: Iterable[str] | None = None) -> None:
+        for cache in self.caches:
+            cache.expire(None if cache is self._statuses else keys)
+
+    def close(self) -> None:
+        self._previewed = None
+        for cache in self.caches:
+            cache.close()
+
+    def _replays(self, key: str, checks: Iterable[Check]) -> Iterable[Replay]:
+        return replays(self._workspace, [(key, check) for check in checks]).values()
+
+    def _read_histories(self, key: str) -> dict[Rule, CheckHistory]:
+        checks = (result.check for result in self._project_state.entry(key).results)
+        return {replay.rule: CheckHistory(replay) for replay in self._replays(key, checks)}
+
+    def _read_summaries(self, key: str) -> dict[Rule, CheckSummary]:
+        warnings = (result.check for result in self._project_state.entry(key).results if not result.check.blocking)
+        return {
+            replay.rule: CheckSummary(
+                replay.readiness,
+                len(replay.fired),
+                len(replay.observations),
+                Replay(replay.rule, replay.points[-_SPARK_POINTS:]),
+            )
+            for replay in self._replays(key, warnings)
+        }
+
+    def _read_profiles(self, key: str) -> Profiles:
+        versions, periods = (
+            profiles(self._workspace, key, periods=by_period, limit=_PROFILED_PERIODS) for by_period in (False, True)
+        )
+        return Profiles(versions, periods)
+
+    def _read_preview(self, key: str) -> RowSet:
+        def give_way(event: Event) -> None:
+            """Cancel a slow preview, so that it does not hold the database against a save or the next preview."""
+            if self._previewed != key or (isinstance(event, Progress) and self._project_state.waiting):
+                raise Cancelled
+
+        project = self._project_state.project
+        if project is None or key not in project.models or self._previewed != key:
+            raise Cancelled
+        return preview(self._workspace, project, project.models[key], give_way)

@@ -1,0 +1,183 @@
+"""The state of every model, built up from the watcher's events."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from enum import IntEnum
+from typing import NamedTuple
+
+from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.project.model import Model
+from ondatra_tui.project.project import Project
+from ondatra_tui.results import CheckResult, ModelResult, Progress, Status
+from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, Started, Waiting
+
+_LONG_SECONDS = 0.15
+
+
+class LastResultsLoaded(NamedTuple):
+    """An event with results loaded from the history: at startup, and after another process has run."""
+
+    outcomes: Mapping[str, ModelResult]
+
+
+class ModelRow(NamedTuple):
+    """One model's row. `model` is None while the project loads, and there is no result until it has run."""
+
+    key: str
+    name: str
+    model: Model | None
+    outcome: ModelResult | None
+
+    @property
+    def results(self) -> tuple[CheckResult, ...]:
+        if self.outcome:
+            return self.outcome.checks
+        checks = self.model.checks if self.model else ()
+        return tuple(CheckResult(check, Verdict.SKIPPED, message="not measured yet") for check in checks)
+
+    @property
+    def troubled(self) -> bool:
+        return self.outcome is not None and (self.outcome.status is not Status.OK or self.outcome.warned)
+
+
+class Priority(IntEnum):
+    """A result's priority. The status line reports the highest of a run."""
+
+    ROUTINE = 0
+    WRITTEN = 1
+    BLOCKED = 2
+    STILL_WARNED = 3
+    NOTED = 4
+    EDITED = 5
+    NEWLY_WARNED = 6
+    STOPPED = 7
+
+
+class Headline(NamedTuple):
+    """The result that the status line reports."""
+
+    at: datetime | None  # None if it happened before the dashboard was opened
+    outcome: ModelResult
+    priority: Priority
+
+
+class ProjectState:
+    """The project's models, their latest results and the current run's progress."""
+
+    def __init__(self) -> None:
+        self.project: Project | None = None
+        self.outcomes: dict[str, ModelResult] = {}
+        self.headline: Headline | None = None
+        self.last_run: Finished | None = None
+        self.waiting: str | None = None
+        self.fatal: str | None = None  # the error that stops all runs
+        self.pending: set[str] = set()  # the models that the current run has not finished
+        self.in_run: frozenset[str] = frozenset()
+        self._edited: set[str] = set()
+        self._heaviest = -1
+        self._started = 0.0
+        self._tick: Progress | None = None
+
+    @property
+    def keys(self) -> list[str]:
+        """The models' keys, in dependency order."""
+        return list(self.project.models if self.project else self.outcomes)
+
+    @property
+    def most_checks(self) -> int:
+        """The largest number of checks on any model, so that a pane's height need not change with the selection."""
+        models = self.project.models if self.project else self.outcomes
+        return max((len(model.checks) for model in models.values()), default=0)
+
+    def entry(self, key: str) -> ModelRow:
+        model, outcome = self.project.models.get(key) if self.project else None, self.outcomes.get(key)
+        return ModelRow(key, model.name if model else outcome.model_name if outcome else key, model, outcome)
+
+    @property
+    def progress(self) -> Progress | None:
+        """The current run's progress, or None until it has lasted long enough to be worth showing."""
+        if not self.pending or time.monotonic() - self._started < _LONG_SECONDS:
+            return None
+        total = len(self.in_run)
+        return (self._tick or Progress("", 0, total))._replace(done=total - len(self.pending), total=total)
+
+    def apply(self, event: Event | LastResultsLoaded) -> None:
+        match event:
+            case LastResultsLoaded(outcomes):
+                self._recall(outcomes)
+            case Started(project, keys):
+                self._start(project, keys)
+            case ModelResult():
+                self._settle(event)
+            case Progress():
+                self._tick, self.waiting = event, None
+            case Waiting(why):
+                self.waiting = why
+            case Finished():
+                self.clear_run()
+                self.fatal = None
+                self.last_run = event if event.run else self.last_run
+            case ErrorEvent(message, fatal=True):
+                self.clear_run()
+                self.fatal = message
+
+    def clear_run(self) -> None:
+        self.pending, self.waiting, self._tick = set(), None, None
+
+    def _recall(self, outcomes: Mapping[str, ModelResult]) -> None:
+        self._heaviest = -1
+        for key, outcome in outcomes.items():
+            if self.project and key not in self.project.models:
+                continue
+            known = self.outcomes.get(key)
+            if known is None or _gist(known) != _gist(outcome):
+                self._report(outcome)
+            self.outcomes[key] = outcome
+        if self.headline and self.project is None:
+            self.headline = self.headline._replace(at=None)
+
+    def _start(self, project: Project, keys: frozenset[str]) -> None:
+        old = self.project.models if self.project else project.models
+        self._edited |= {key for key in keys if key not in old or old[key].text != project.models[key].text}
+        self.clear_run()
+        self.project, self.in_run, self.pending = project, keys, set(keys)
+        self.outcomes = {key: outcome for key, outcome in self.outcomes.items() if key in project.models}
+        self._heaviest, self._started = -1, time.monotonic()
+        if self.headline and self.headline.outcome.model_key not in project.models:
+            self.headline = None
+
+    def _settle(self, outcome: ModelResult) -> None:
+        self._report(outcome)
+        known = self.outcomes.get(outcome.model_key)
+        if known and not (outcome.notes or outcome.written or outcome.rolled_back) and _gist(known) == _gist(outcome):
+            outcome = replace(outcome, notes=known.notes)  # as in the history, a run that did nothing keeps the notes
+        self.outcomes[outcome.model_key] = outcome
+        self.pending.discard(outcome.model_key)
+        self._edited.discard(outcome.model_key)
+        self._tick = self.waiting = self.fatal = None
+
+    def _report(self, outcome: ModelResult) -> None:
+        if (weight := self._prioritize(outcome)) > self._heaviest:
+            self.headline, self._heaviest = Headline(datetime.now(), outcome, weight), weight
+
+    def _prioritize(self, outcome: ModelResult) -> Priority:
+        before = self.outcomes.get(outcome.model_key)
+        if outcome.status not in {Status.OK, Status.BLOCKED}:
+            return Priority.STOPPED
+        if outcome.warned and not (before and (before.warned or before.status is not Status.OK)):
+            return Priority.NEWLY_WARNED
+        if outcome.model_key in self._edited:
+            return Priority.EDITED
+        if outcome.notes and not (before and before.notes == outcome.notes):
+            return Priority.NOTED
+        if outcome.warned:
+            return Priority.STILL_WARNED
+        if outcome.status is Status.BLOCKED:
+            return Priority.BLOCKED
+        return Priority.WRITTEN if outcome.written else Priority.ROUTINE
+
+
+def _gist(outcome: ModelResult) -> tuple[object, ...]:
+    return outcome.status, outcome.rows, [check.verdict for check in outcome.checks]

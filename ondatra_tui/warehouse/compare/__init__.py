@@ -1,0 +1,1 @@
+"""Compares the rows of two relations, and samples rows to show."""

@@ -1,0 +1,1 @@
+"""Compares a table with a golden file."""

@@ -1,0 +1,1 @@
+"""Connections, sessions and transactions on DuckDB."""

@@ -1,0 +1,276 @@
+"""Attaches the store for one piece of work, waits if it is locked, and detaches it afterwards."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Lock
+
+from ondatra_tui.errors import UnavailableError
+from ondatra_tui.hashing import digest
+from ondatra_tui.project.catalog import Catalog
+from ondatra_tui.project.config import Config
+from ondatra_tui.project.native.reader import RESERVED_SCHEMAS
+from ondatra_tui.project.project import Project
+from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.warehouse.db.conflicts import ConflictTracker
+from ondatra_tui.warehouse.db.connection import CATALOG, Connection
+from ondatra_tui.warehouse.db.errors import Busy, QueryFailed
+from ondatra_tui.warehouse.db.pool import ConnectionPool
+from ondatra_tui.warehouse.db.session import Recollection, Session
+from ondatra_tui.warehouse.db.stores.base import Store
+from ondatra_tui.warehouse.state.contents import StoreContents
+from ondatra_tui.warehouse.state.contents_cache import CachedContents, ContentsCache
+
+WaitCallback = Callable[[str], None]
+"""Told why, again and again, while the store is waited for. It may raise Cancelled."""
+
+_RETRY_SECONDS = 0.03
+_VISIT_SECONDS = 2.0
+_ATTACHMENTS = 100
+"""DuckDB keeps a few kilobytes of each until the instance is closed, so after this many a new one takes over."""
+_REACHES_A_STORE = {"INSTALL", "LOAD", "SET", "SECRET"}
+
+
+class Database:
+    """Opens sessions on a project's store."""
+
+    def __init__(self, root: Path, store: Store, notes: Path) -> None:
+        self.root = root
+        self.store = store
+        self.last_version: str | None = None
+        """The store's mark when we last let go of it after a run."""
+        self.outside_writes = 0
+        """How often a run has met writes by others, which `last_version` has since moved past."""
+        self._cache = ContentsCache(notes)
+        self._cached: CachedContents | None = None
+        self._catalog: Catalog | None = None
+        self._config_outdated = False
+        self._pool: ConnectionPool | None = None
+        self._project: Project | None = None
+        self._visit: tuple[float, str | None] = (0.0, None)
+        self._turn = Lock()
+
+    @contextmanager
+    def open(
+        self, project: Project, wait: float, waiting: WaitCallback, *, read_only: bool = False
+    ) -> Iterator[Session]:
+        with self._taking_turns(waiting):
+            self._project = project
+            with self._attached(project.config, wait, waiting, read_only) as pool:
+                note = self._current_note(pool, read_only)
+                if pool.main.catalog != self._catalog_name():  # it has turned out to hold a schema of its own name
+                    _detach(pool)
+                    self._attach(pool, wait, waiting, read_only)
+                    note = self._current_note(pool, read_only)
+                yield from self._session(pool, note, read_only)
+
+    def _current_note(self, pool: ConnectionPool, read_only: bool) -> CachedContents:
+        with _reading(pool.main, self.store):
+            mark = self.store.version(pool.main)
+            if not read_only and self._has_external_changes(pool.main, mark):
+                self.outside_writes += 1
+            return self._refresh_cache(pool, mark)
+
+    def _session(self, pool: ConnectionPool, note: CachedContents, read_only: bool) -> Iterator[Session]:
+        mark = note.version
+        session = Session(pool, ConflictTracker(self.store, note.contents, mark))
+        fingerprints = len(note.contents.fingerprints)
+        try:
+            yield session
+        finally:
+            if session.wrote or session.conflicts.version != mark or len(note.contents.fingerprints) > fingerprints:
+                self._save_cache(session, note)
+            if not read_only:
+                # What another program wrote during the run may have come too late for it, and so stays news.
+                self.last_version = self._cached.version if self._cached and not session.conflicts.disturbed else mark
+                self._visit = time.monotonic(), None
+
+    def catalog(self) -> Catalog:
+        """What other programs had stored in the database when it was last seen."""
+        if self._catalog is None:
+            self._cached = self._cached or self._cache.read()
+            self._catalog = (self._cached.contents if self._cached else StoreContents({}, {}, {}, {})).catalog(
+                self.store.name
+            )
+        return self._catalog
+
+    def reload_config(self) -> None:
+        """Has config/ run again before the next piece of work, if it loads data."""
+        self._config_outdated = True
+
+    def recall(self, config: Config) -> Recollection | None:
+        """The store as it was last noted, if it is free and nothing has changed since. DuckDB is not even imported."""
+        with self._turn:
+            note = (
+                self._cached
+                if self._cached and self._cached.version == self.store.peek_version()
+                else self._cache.read()
+            )
+            if (
+                note
+                and note.config == _digest(config)
+                and note.version == self.store.peek_version()
+                and self.store.is_free()
+            ):
+                pool = ConnectionPool(config, self._cache.spill_folder, note.zone)
+                return Recollection(pool, ConflictTracker(self.store, note.contents, note.version))
+        return None
+
+    def peek_version(self) -> str | None:
+        """The store's mark now, or None if there is no telling or nothing to tell. It may be asked often."""
+        if not self.store.shared:
+            return self.store.peek_version()
+        if time.monotonic() - self._visit[0] >= _VISIT_SECONDS and self._turn.acquire(blocking=False):
+            try:
+                self._visit = time.monotonic(), self._version_if_changed()
+            finally:
+                self._turn.release()
+        return self._visit[1]
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+        self._pool = None
+
+    @contextmanager
+    def _taking_turns(self, waiting: WaitCallback) -> Iterator[None]:
+        while not self._turn.acquire(timeout=_RETRY_SECONDS):
+            waiting("another action is using the database")
+        try:
+            yield
+        finally:
+            self._turn.release()
+
+    @contextmanager
+    def _attached(
+        self, config: Config, wait: float, waiting: WaitCallback, read_only: bool
+    ) -> Iterator[ConnectionPool]:
+        # DuckDB takes relative paths from the working directory, whatever file_search_path says.
+        os.chdir(self.root)
+        if self._pool and (self._pool.config is not config or (self._config_outdated and config.loads_data)):
+            self.close()
+        self._config_outdated = False
+        pool = self._started(config)
+        try:
+            self._attach(pool, wait, waiting, read_only)
+            try:
+                yield pool
+            finally:
+                try:
+                    _detach(pool)
+                except QueryFailed:  # after a fatal error, such as a full disk, only a new instance will do
+                    self.close()
+        finally:
+            if config.attaches:  # those files have to be free in between too
+                self.close()
+            elif pool.attachments >= _ATTACHMENTS and not config.loads_data:
+                self.close()
+                with suppress(UnavailableError):  # started now, so that the next save need not wait for it
+                    self._started(config)
+
+    def _started(self, config: Config) -> ConnectionPool:
+        self._pool = self._pool or ConnectionPool(config, self._cache.spill_folder).started()
+        return self._pool
+
+    def _attach(self, pool: ConnectionPool, wait: float, waiting: WaitCallback, read_only: bool) -> None:
+        pool.main.catalog = self._catalog_name()
+        deadline = time.monotonic() + wait
+        while True:
+            try:
+                self.store.attach(pool.main, read_only=read_only)
+                break
+            except Busy as busy:
+                if wait and busy.holder and self._cache.claimed_by(busy.holder):  # runs take turns, however long
+                    deadline = time.monotonic() + wait
+                elif time.monotonic() >= deadline:
+                    raise
+                waiting(str(busy))
+                time.sleep(_RETRY_SECONDS)
+        pool.attachments += 1
+        self._cache.claim()
+
+    def _catalog_name(self) -> str:
+        """The store's own name, unless something else has it: `shop.orders` would then be ambiguous."""
+        name, project = self.store.name.lower(), self._project
+        taken = {"", "main", *RESERVED_SCHEMAS, *(self._cached.contents.schemas if self._cached else ())}
+        if not project or name in taken or name in project.schemas or project.config.may_use_name(name):
+            return CATALOG
+        return self.store.name
+
+    def _version_if_changed(self) -> str | None:
+        if not self._project:
+            return None
+        config = self._project.config
+        if config.attaches:  # a visit must not take those files
+            needed = (
+                statement
+                for statement in config.statements
+                if _REACHES_A_STORE & {word.word for word in statement.tokens[:5]}
+            )
+            config = Config(tuple(needed))
+            config = self._pool.config if self._pool and self._pool.config == config else config
+        with (
+            suppress(UnavailableError),
+            self._attached(config, 0, lambda _why: None, read_only=True) as pool,
+            _reading(pool.main, self.store),
+        ):
+            mark = self.store.version(pool.main)
+            return mark if self._has_external_changes(pool.main, mark) else None
+        return None
+
+    def _has_external_changes(self, conn: Connection, mark: str) -> bool:
+        """Whether anything since our last run calls for another. A run of our own models from another copy of the
+        project does not: its files differ from ours, and two watchers would answer each other for ever."""
+        if self.last_version in {None, mark} or not self._project:
+            return False
+        writes = self.store.changes_since(conn, self.last_version)
+        if writes is None or writes.outside or not writes.models <= self._project.models.keys():
+            return True
+        note = self._cache.read()
+        return note is not None and note.version == mark
+
+    def _refresh_cache(self, pool: ConnectionPool, mark: str) -> CachedContents:
+        settings = _digest(pool.config), pool.zone_name
+        note = self._cached if self._cached and self._cached.version == mark else self._cache.read() or self._cached
+        contents = note.contents if note else StoreContents({}, {}, {}, {})
+        if not note or note.version != mark:
+            contents.refresh(pool.main, self.store.changes_since(pool.main, note.version if note else None))
+        self._cached, self._catalog = CachedContents(mark, contents, *settings), contents.catalog(self.store.name)
+        if note and (note.config, note.zone) != settings:
+            self._cache.write(self._cached)
+        return self._cached
+
+    def _save_cache(self, session: Session, note: CachedContents) -> None:
+        """No write by anyone else may hide behind the mark: either the store is still held, or we catch up first."""
+        self._cached, conn = None, session.pool.main
+        with suppress(UnavailableError), _reading(conn, self.store):
+            if session.wrote:
+                self.store.checkpoint(conn)
+            session.conflicts.catch_up(conn)
+            self._cached = note._replace(version=self.store.version(conn))
+            self._cache.write(self._cached)
+
+
+def _detach(pool: ConnectionPool) -> None:
+    pool.main.rows(f"DETACH {identifier(pool.main.catalog)}")
+
+
+@contextmanager
+def _reading(conn: Connection, store: Store) -> Iterator[None]:
+    """All that is read inside is of one moment."""
+    try:
+        if store.shared:
+            conn.rows("BEGIN")
+        yield
+    except QueryFailed as error:
+        raise UnavailableError(f"cannot read the database: {error}") from None
+    finally:
+        if store.shared:
+            conn.rollback()
+
+
+def _digest(config: Config) -> str:
+    statements = [*config.statements, *(macro.statement for macro in config.macros.values())]
+    return digest(*(statement.sql for statement in statements))

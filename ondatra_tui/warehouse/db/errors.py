@@ -1,0 +1,31 @@
+"""Errors that a query, a lock or a commit can raise."""
+
+from typing import TYPE_CHECKING
+
+from ondatra_tui.errors import InputError
+
+if TYPE_CHECKING:
+    pass
+
+
+from ondatra_tui.errors import UnavailableError
+
+
+class QueryFailed(InputError):
+    """Raised when a DuckDB statement fails. `line` counts within the statement."""
+
+
+class Busy(UnavailableError):
+    """Raised when the store is unavailable now, but may be available later."""
+
+    def __init__(self, message: str, holder: int | None = None) -> None:
+        super().__init__(message)
+        self.holder = holder
+
+
+class Conflict(Exception):
+    """Raised when another writer committed first, so that our transaction was rolled back."""
+
+
+class RetryTransaction(Exception):
+    """Raised to retry a transaction: a check's query aborted it (and is then skipped), or another writer won."""

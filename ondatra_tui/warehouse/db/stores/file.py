@@ -1,0 +1,78 @@
+"""The store that keeps all tables in one DuckDB file."""
+
+import os
+import sys
+from pathlib import Path
+
+from ondatra_tui.errors import UnavailableError
+from ondatra_tui.project.files import file_stamp
+from ondatra_tui.project.model import Model
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.warehouse.db.errors import QueryFailed
+from ondatra_tui.warehouse.db.stores.base import COMMON_STATE_TABLE, refuse_if_held
+
+
+class FileStore:
+    """A store in one DuckDB file, which one process can hold at a time."""
+
+    shared = False
+    parallel = True
+    alters_types = True
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = path.name.lstrip(".").partition(".")[0]
+
+    def attach(self, conn: Connection, *, read_only: bool) -> None:
+        exists = self.path.exists()
+        if read_only and not exists:
+            raise UnavailableError(f"{self.path} does not exist yet; `ondatra-tui run` builds it")
+        # A new file gets the older format, which programs that are still on DuckDB 1.5 can open too.
+        option = ", READ_ONLY" if read_only else "" if exists else ", STORAGE_VERSION 'v1.5.0'"
+        try:
+            conn.rows(f"ATTACH {literal(str(self.path))} AS {identifier(conn.catalog)} (TYPE duckdb{option})")
+        except QueryFailed as error:
+            refuse_if_held(self.path.name, error)
+            raise UnavailableError(f"cannot open {self.path}: {error}") from None
+
+    def ping(self, conn: Connection) -> None:
+        """Do nothing: the file is locked for as long as it is attached."""
+
+    def version(self, conn: Connection) -> str:
+        return self.peek_version()
+
+    def peek_version(self) -> str:
+        # Only ever stat the file: opening and closing it would drop DuckDB's lock.
+        log = file_stamp(f"{self.path}.wal")
+        return f"{file_stamp(self.path)} {log if log and log[0] else None}"
+
+    def is_free(self) -> bool:
+        try:
+            with self.path.open("r+b") as file:  # on Windows this fails if it is held
+                if sys.platform != "win32":
+                    os.lockf(file.fileno(), os.F_TEST, 0)
+        except OSError:
+            return False
+        return True
+
+    def changes_since(self, conn: Connection, since: str | None) -> None:
+        return None
+
+    def state_table(self, key: str) -> str:
+        return COMMON_STATE_TABLE
+
+    def storable(self, conn: Connection, query: str) -> str:
+        return f"FROM ({query}\n)"
+
+    def commit(self, conn: Connection, model: Model) -> None:
+        try:
+            conn.rows("COMMIT")
+        except QueryFailed as error:
+            raise UnavailableError(f"cannot commit {model.name} to {self.path}: {error}") from None
+
+    def rollback(self, conn: Connection) -> None:
+        conn.rollback()
+
+    def checkpoint(self, conn: Connection) -> None:
+        conn.rows(f"CHECKPOINT {identifier(conn.catalog)}")

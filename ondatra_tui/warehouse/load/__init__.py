@@ -1,0 +1,1 @@
+"""Loads new rows into incremental tables."""

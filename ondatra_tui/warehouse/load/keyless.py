@@ -1,0 +1,128 @@
+"""Finds the new rows of an append that has no key, and so recognises a row by its values."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ondatra_tui.errors import InputError
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.types import Columns, is_float, is_number
+from ondatra_tui.text import pluralize
+from ondatra_tui.warehouse.compare.row_diff import difference, same
+from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.warehouse.load.account import Account
+from ondatra_tui.warehouse.load.schema_evolution import IncompatibleSchema
+from ondatra_tui.warehouse.load.staging import shown
+from ondatra_tui.warehouse.state.model_state import LoadState
+
+_ADD_A_KEY = "-- @unique_key: to say what makes a row the same"
+
+
+class KeylessAppend(NamedTuple):
+    """Compares a result with the stored rows. All relations given to it have the columns in `columns`."""
+
+    conn: Connection
+    position: str | None  # the incremental column, if there is one
+    columns: Columns
+    before: Columns  # the table's columns before this load
+    brought: Mapping[str, str]  # the columns that the result has
+    state: LoadState
+
+    def new_rows(self, result: str, stored: str, rows: int) -> tuple[str, Account]:
+        """Stages the rows to add, and accounts for all `rows` of the result."""
+        if not self.position:
+            added, loaded = self.conn.stage(self._unknown(result, stored))
+            inexact = self._inexact(result, stored, rows, loaded)
+            return added, Account(loaded, rows - loaded - inexact, inexact=inexact)
+        position = identifier(self.position)
+        highest = f"(SELECT max({position}) FROM {stored})"
+        wanted, skipped, inexact = "true", 0, 0
+        if self.state.watermark is not None:
+            wanted = f"{position} > {literal(self.state.watermark)}::{self.columns[self.position]}"
+            early, count = self.conn.stage(f"FROM {result} WHERE NOT {wanted}")
+            skipped = self._not_stored(early, self._at_positions_of(early, stored)) if count else 0
+        query = f"FROM {result} WHERE coalesce({position} > {highest}, true) AND {wanted}"
+        doubtful, count = self.conn.stage(f"FROM {result} WHERE {position} <= {highest} AND {wanted}")
+        if count:
+            stored = self._at_positions_of(doubtful, stored)
+            late, unknown = self.conn.stage(self._unknown(doubtful, stored))
+            inexact = self._inexact(doubtful, stored, count, unknown)
+            query = f"(FROM {late}) UNION ALL ({query})"
+        added, loaded = self.conn.stage(query)
+        return added, Account(loaded, rows - loaded - inexact - skipped, inexact=inexact, skipped=skipped)
+
+    @property
+    def _shared(self) -> dict[str, str]:
+        return {name: type_ for name, type_ in self.brought.items() if name in self.before}
+
+    @property
+    def _new_columns(self) -> list[str]:
+        return [name for name in self.columns if name not in self.before]
+
+    def _at_positions_of(self, result: str, stored: str) -> str:
+        return f"(SELECT a.* FROM {stored} AS a SEMI JOIN {result} AS b ON {same([self.position or ''])})"
+
+    def _not_stored(self, result: str, stored: str) -> int:
+        """Counts the rows of `result` that are not exactly equal to a stored row."""
+        return difference(self.conn, result, stored, self.columns, tolerance=None).left
+
+    def _inexact(self, result: str, stored: str, rows: int, unknown: int) -> int:
+        """Counts the rows that were recognised without being exactly equal to a stored row."""
+        all_compared = len(self._shared) == len(self.columns) and not self.state.added_columns
+        if unknown == rows or (all_compared and not any(map(is_float, self.columns.values()))):
+            return 0
+        self._refuse_renamed(result, stored, unknown)
+        return max(0, self._not_stored(result, stored) - unknown)
+
+    def _refuse_renamed(self, result: str, stored: str, unknown: int) -> None:
+        """Raises Invalid if rows pass for stored ones only because the column in which they differ was renamed."""
+        gone = [name for name in self.before if name not in self.brought and name not in self.state.lacking]
+        if not gone or len(gone) != len(self._new_columns):
+            return
+        renamed = dict(zip(gone, self._new_columns, strict=True))
+        types = {
+            old: "DOUBLE" if is_number(self.columns[old]) and is_number(self.columns[new]) else "VARCHAR"
+            for old, new in renamed.items()
+        }
+        cells = ", ".join(f"{identifier(new)} AS {identifier(old)}" for old, new in renamed.items())
+        under_old_names = f"(SELECT * REPLACE ({cells}) FROM {result})"
+        doubtful = difference(self.conn, under_old_names, stored, self._shared | types).left - unknown
+        if doubtful > 0:
+            raise InputError(
+                f"the result has {', '.join(renamed.values())} in place of {', '.join(renamed)}, "
+                f"and nothing else tells {pluralize(doubtful, 'row')} of it from the stored ones\n"
+                f"Give a renamed column its stored name in the query, or add {_ADD_A_KEY}"
+            )
+
+    def _unknown(self, result: str, stored: str) -> str:
+        """A query for the rows of `result` that `stored` does not hold."""
+        compared = self._shared
+        if not compared:
+            raise IncompatibleSchema("the result has none of the stored columns")
+        diff = difference(self.conn, result, stored, compared)
+        newer: list[str] = []
+        for late in reversed(self.state.added_columns):  # a row stored before a column came is recognised without it
+            newer += [name for name in late if name in self.before]
+            compared = {name: type_ for name, type_ in compared.items() if name not in late}
+            if not (diff.left and diff.right and compared):
+                break
+            result, _ = self.conn.stage(diff.whole_rows(result, 1, self._new_columns))
+            unmatched, _ = self.conn.stage(diff.whole_rows(stored, -1))
+            older = " AND ".join(f"{identifier(name)} IS NULL" for name in newer) or "true"
+            stored = f"(FROM {unmatched} WHERE {older})"
+            diff = difference(self.conn, result, stored, compared)
+            self._raise_if_ambiguous(diff.only_left, f"(FROM {unmatched} WHERE NOT ({older}))", compared)
+        if diff.left and diff.right:
+            self._raise_if_ambiguous(diff.only_left, diff.only_right, compared)
+        uncompared = [name for name in self.brought if name not in diff.columns]
+        return diff.whole_rows(result, 1, uncompared) if diff.left else f"FROM {result} WHERE false"
+
+    def _raise_if_ambiguous(self, unknown: str, lacking: str, columns: dict[str, str]) -> None:
+        position = self.position
+        together = same([position]) if position and position in Columns(columns.items()) else "true"
+        pairs = f"{unknown} AS a SEMI JOIN {lacking} AS b ON {together} ORDER BY ALL ASC"
+        if example := shown(self.conn, columns, pairs):
+            where = f"at one value of {position}, " if position else ""
+            raise InputError(
+                f"{where}the result both lacks a stored row and has an unknown one: {example}\n"
+                f"That may be a correction, a late row or a now() column. Add {_ADD_A_KEY}"
+            )

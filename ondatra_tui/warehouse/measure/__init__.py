@@ -1,0 +1,1 @@
+"""Computes metrics and column profiles in SQL."""

@@ -1,0 +1,89 @@
+"""Profiles each column from a sample, so that drift can be charted without a check."""
+
+import heapq
+from collections.abc import Iterator
+from typing import Any
+
+from ondatra_tui.checks.analyzers.base import Aggregate, count
+from ondatra_tui.checks.clock import MICROS
+from ondatra_tui.redaction import redact
+from ondatra_tui.results import ColumnProfile, Profile
+from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.types import is_float, is_nested, is_number, is_time
+from ondatra_tui.warehouse.compare.preview import CELL_CHARACTERS
+from ondatra_tui.warehouse.measure.gauge import Gauge
+from ondatra_tui.warehouse.measure.scan import AggregateValues, aggregate
+from ondatra_tui.warehouse.measure.scope import RowScope, Windows
+
+CATEGORIES = 20
+SAMPLE_ROWS = 2500
+PERIOD_SAMPLE_ROWS = 250  # the minimum for each period, when many are profiled at once
+
+_FRACTIONS = f"'{[step / 20 for step in range(21)]}'::DOUBLE[]"  # as text, which parses far quicker than a list
+_BLOCK_SAMPLE_ROWS = 250_000
+
+
+def _parts(name: str, type_: str) -> list[Aggregate]:
+    column = identifier(name)
+    if is_number(type_):
+        value = f"CASE WHEN isfinite({column}) THEN {column} END" if is_float(type_) else f"{column}::DOUBLE"
+        return [count(column), Aggregate(f"quantile_disc({value}, {_FRACTIONS})"), Aggregate(f"avg({value})")]
+    if is_time(type_) or is_nested(type_) or type_ == "BLOB":
+        return [count(column)]
+    # DuckDB 2 takes longer to plan the aggregate histogram() than to read the whole sample.
+    return [count(column), Aggregate(f"list_aggregate(list({column}::VARCHAR), 'histogram')")]
+
+
+def _columns(gauge: Gauge, figures: AggregateValues) -> Iterator[ColumnProfile]:
+    rows = figures[count()] or 1
+    for name, type_ in gauge.columns.items():
+        filled, *rest = (figures[part] for part in _parts(name, type_))
+        nulls = round(1 - filled / rows, 5) if figures[count()] else 0.0
+        if is_number(type_):
+            yield ColumnProfile(name, type_, nulls, quantiles=tuple(rest[0] or ()), mean=rest[1])
+        else:
+            yield ColumnProfile(name, type_, nulls, _categories(rest[0] if rest else None, rows))
+
+
+def _categories(histogram: dict[str, Any] | None, rows: int) -> tuple[tuple[str, float], ...]:
+    """Return the top categories. If no value repeats they are names or ids, which show no drift and are not stored."""
+    if not histogram or (len(histogram) > CATEGORIES and max(histogram.values()) == 1):
+        return ()
+    top = heapq.nlargest(CATEGORIES, histogram, key=histogram.__getitem__)
+    return tuple((redact(value)[:CELL_CHARACTERS], round(histogram[value] / rows, 5)) for value in top)
+
+
+def _sampled(relation: str, rows: int, wanted: int, *, blocks: bool) -> str:
+    """Sample a relation, by whole blocks first if it is large, since skipping is free. The seed steadies charts."""
+    if blocks and rows > 2 * _BLOCK_SAMPLE_ROWS:
+        relation = f"(FROM {relation} USING SAMPLE {100 * _BLOCK_SAMPLE_ROWS / rows:f} PERCENT (system, 1))"
+        rows = _BLOCK_SAMPLE_ROWS
+    return (
+        f"(FROM {relation} USING SAMPLE {100 * wanted / rows:f} PERCENT (bernoulli, 1))" if rows > wanted else relation
+    )
+
+
+def profile_table(gauge: Gauge, rows: int) -> Profile:
+    parts = [part for name, type_ in gauge.columns.items() for part in _parts(name, type_)]
+    scope = RowScope(_sampled(gauge.scope.relation, rows, SAMPLE_ROWS, blocks=True), gauge.scope.alias)
+    return Profile(gauge.clock.now, rows, tuple(_columns(gauge, aggregate(gauge.conn, scope, parts)[0])))
+
+
+def profile_periods(gauge: Gauge, grid: Windows) -> list[Profile]:
+    """Profile each period that has rows, using only that period's rows."""
+    scope = gauge.scope._replace(grid=grid._replace(cumulative=False))
+    sizes = gauge.sizes(grid)
+    wanted = max(SAMPLE_ROWS, PERIOD_SAMPLE_ROWS * len(grid.buckets))
+    within = f"(FROM {scope.relation} WHERE {grid.covers})"  # filter first, or sampling would read the whole table
+    scope = scope._replace(relation=_sampled(within, sum(sizes.values()), wanted, blocks=False))
+    values = aggregate(gauge.conn, scope, [part for column in gauge.columns.items() for part in _parts(*column)])
+    return [
+        Profile(
+            gauge.clock.moment(grid.end(bucket)),
+            sizes[bucket],
+            tuple(_columns(gauge, values[bucket])),
+            grid.step // MICROS,
+        )
+        for bucket in grid.buckets
+        if values[bucket][count()]
+    ]

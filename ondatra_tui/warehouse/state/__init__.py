@@ -1,0 +1,1 @@
+"""The engine's record of each table, and what the store holds."""

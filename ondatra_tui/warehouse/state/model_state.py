@@ -1,0 +1,158 @@
+"""The engine's state for each table that it built. It is committed with the data, in the schema _ondatra."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ondatra_tui.checks.analyzers.change import Histogram
+from ondatra_tui.checks.measurement import Measurement, from_plain, to_plain
+from ondatra_tui.errors import UnavailableError
+from ondatra_tui.project.model import Kind
+from ondatra_tui.results import TableVersion
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.warehouse.db.stores.base import COMMON_STATE_TABLE
+
+FORMAT = 1
+SCHEMA = "_ondatra"
+
+Baseline = int | Histogram
+
+
+class InputVersion(NamedTuple):
+    """The version of a table, file or glob that a model read. The last two fields are those of a table version."""
+
+    fingerprint: str
+    source_hash: str
+    upstream_hash: str = ""
+
+
+class CachedMeasurements(NamedTuple):
+    """A check's cached measurements, and the conditions under which they stay valid."""
+
+    measurements: tuple[Measurement, ...]
+    inputs_hash: str = ""  # a hash of the other tables, files and macros that it read
+    valid_between: tuple[int | None, int | None] = (None, None)
+    """While the clock's future cutoff stays between these two, the same values count as being in the future."""
+
+
+class CsvRead(NamedTuple):
+    """The types and date order that earlier deliveries established for the CSV files of one path or glob."""
+
+    columns: Mapping[str, str]  # their types; a column that has had no values has none
+    date_order: str | None  # such as `mdy`
+
+
+class LoadState(NamedTuple):
+    """The facts about earlier loads that an incremental model's next load needs."""
+
+    watermark: str | None = None  # the watermark after --forward-only on a keyless append
+    added_columns: tuple[tuple[str, ...], ...] = ()
+    """Columns that an append gained, load by load. Its earlier rows have NULL there."""
+    lacking: tuple[str, ...] = ()  # the table's columns that the latest delivery lacked
+    retired: tuple[str, ...] = ()  # the table's columns that an edit removed from the result, so no delivery needs them
+    csv_reads: Mapping[str, CsvRead] = {}
+    """By a hash of the path as the query writes it. Models of every kind have these."""
+
+
+@dataclass(frozen=True)
+class ModelState:
+    """The stored state of one model: its logic hash, input versions and cached measurements."""
+
+    kind: Kind
+    logic_hash: str
+    inputs: Mapping[str, InputVersion]
+    version: TableVersion
+    cached: Mapping[str, CachedMeasurements] = field(default_factory=dict)
+    accepted: tuple[str, ...] = ()  # audits that fail on this content, and were accepted
+    baselines: Mapping[str, Baseline] = field(default_factory=dict)
+    """For a view's change patterns, since its earlier rows are gone."""
+    loads: LoadState = field(default_factory=LoadState)
+
+
+def create(conn: Connection, table: str) -> None:
+    conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(conn.catalog, SCHEMA)}")
+    conn.rows(f"CREATE TABLE {_place(conn, table)} (model VARCHAR, format INTEGER, state VARCHAR)")
+
+
+def read(conn: Connection, tables: Iterable[str]) -> dict[str, str]:
+    """Read each model's encoded state. A model's own table overrides the common one, as after a move to a lake."""
+    states: dict[str, str] = {}
+    for table in sorted(tables, key=COMMON_STATE_TABLE.__ne__):
+        # The format is read first, since a newer one may have other columns.
+        newest = conn.value(f"SELECT coalesce(max(format), 0) FROM {_place(conn, table)}")
+        if newest > FORMAT:
+            raise UnavailableError(
+                f"the database has format {newest}, and this release reads {FORMAT}; upgrade ondatra-tui"
+            )
+        states.update(conn.rows(f"SELECT model, state FROM {_place(conn, table)}"))
+    return states
+
+
+def write(conn: Connection, table: str, key: str, encoded: str, *, exists: bool) -> None:
+    place, model, state = _place(conn, table), literal(key), literal(encoded)
+    if exists:
+        # Compared as bytes, since default_collation may call two models' names equal.
+        conn.rows(f"UPDATE {place} SET format = {FORMAT}, state = {state} WHERE encode(model) = encode({model})")
+    else:
+        conn.rows(f"INSERT INTO {place} VALUES ({model}, {FORMAT}, {state})")
+
+
+def _place(conn: Connection, table: str) -> str:
+    return identifier(conn.catalog, SCHEMA, table)
+
+
+def encode(state: ModelState) -> str:
+    kept = {
+        key: ([to_plain(measurement) for measurement in measurements], *rest)
+        for key, (measurements, *rest) in state.cached.items()
+    }
+    baselines = {
+        key: levels if isinstance(levels, int) else list(levels.items()) for key, levels in state.baselines.items()
+    }
+    plain = {
+        "kind": state.kind, "logic": state.logic_hash, "inputs": state.inputs,
+        "version": _encode_version(state.version), "kept": kept, "accepted": state.accepted, "baselines": baselines,
+        "loaded_up_to": state.loads.watermark, "late_columns": state.loads.added_columns,
+        "lacking": state.loads.lacking, "retired": state.loads.retired, "csv_reads": state.loads.csv_reads,
+    }  # fmt: skip
+    return json.dumps(plain, separators=(",", ":"))
+
+
+def _encode_version(version: TableVersion) -> dict[str, object]:
+    return {
+        "content": version.fingerprint, "rows": version.rows, "columns": version.columns,
+        "arrival": version.source_hash, "lineage": version.upstream_hash, "newest": version.newest,
+    }  # fmt: skip
+
+
+def decode(encoded: str) -> ModelState:
+    data = json.loads(encoded)
+    version = data["version"]
+    return ModelState(
+        Kind(data["kind"]),
+        data["logic"],
+        {name: InputVersion(*fields) for name, fields in data["inputs"].items()},
+        TableVersion(
+            version["content"],
+            version["rows"],
+            tuple(map(tuple, version["columns"])),
+            version["arrival"],
+            version["lineage"],
+            version["newest"],
+        ),
+        {
+            key: CachedMeasurements(tuple(map(from_plain, stored)), stamp, tuple(span))
+            for key, (stored, stamp, span) in data["kept"].items()
+        },
+        tuple(data["accepted"]),
+        {key: levels if isinstance(levels, int) else dict(levels) for key, levels in data["baselines"].items()},
+        LoadState(
+            data["loaded_up_to"],
+            tuple(map(tuple, data["late_columns"])),
+            tuple(data.get("lacking", ())),
+            tuple(data.get("retired", ())),
+            {key: CsvRead(*read) for key, read in data.get("csv_reads", {}).items()},
+        ),
+    )

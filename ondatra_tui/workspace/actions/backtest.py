@@ -1,0 +1,75 @@
+"""Backtests a model's checks on its committed table."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from ondatra_tui.checks.clock import Clock
+from ondatra_tui.engine.backtest import Backtester, BacktestRange
+from ondatra_tui.engine.options import RunContext, RunOptions
+from ondatra_tui.engine.pool import run_cancellable
+from ondatra_tui.engine.profiling import gauge_for
+from ondatra_tui.errors import RefusedError
+from ondatra_tui.history.backtests import record_backtest
+from ondatra_tui.history.profiles import record_profiles
+from ondatra_tui.project.model import Model
+from ondatra_tui.project.project import Project
+from ondatra_tui.results import BacktestResult, Progress, TableVersion
+from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.warehouse.measure.gauge import Gauge
+from ondatra_tui.workspace.events import Event, Listener, Waiting
+from ondatra_tui.workspace.run import Run
+from ondatra_tui.workspace.workspace import Workspace
+
+T = TypeVar("T")
+Report = Callable[[Progress], None]
+
+
+def backtest(
+    workspace: Workspace, project: Project, model: Model, span: BacktestRange, listener: Listener
+) -> BacktestResult:
+    span.checked()
+
+    def work(gauge: Gauge, version: TableVersion, report: Report) -> BacktestResult:
+        return Backtester(gauge, model, version, span).run(model.checks, report)
+
+    result = on_committed_table(workspace, project, model, listener, work)
+    with workspace.history.writing() as db:
+        record_backtest(db, result)
+        record_profiles(db, model.key, result.version.fingerprint, result.profiles)
+    return result
+
+
+def on_committed_table(
+    workspace: Workspace,
+    project: Project,
+    model: Model,
+    listener: Listener,
+    work: Callable[[Gauge, TableVersion, Report], T],
+) -> T:
+    """Bring the model up to date with the watcher's safeguards, and then run `work` on its table."""
+
+    def pass_on(event: Event) -> None:
+        if isinstance(event, Progress | Waiting):
+            listener(event)
+
+    options = RunOptions(protect_rows=True, volatile=frozenset())
+    outcome = Run(workspace, project, project.upstream([model.key]), options, pass_on).execute("backtest")[model.key]
+    with workspace.session(project, listener, read_only=True) as session:
+        state = session.state(model.key)
+        if state is None or outcome.rows is None or model.problem:
+            raise RefusedError(f"{model.name} has no table to look at: {outcome.message}")
+        context = RunContext(project, session, options, Clock.at(workspace.clock(), session.pool.zone))
+        stage = [Progress(f"reading {model.name}", 0, 1)]
+
+        def job(conn: Callable[[], Connection]) -> T:
+            for reads in model.check_reads.values():
+                session.pool.make_macros(conn(), project.macros_for(reads))
+            return work(gauge_for(context, model, state.version, conn()), state.version, stage.append)
+
+        def tick(part: float) -> None:
+            # A step is several statements, each of which starts from zero. The bar must not run backwards.
+            at = len(stage) - 1  # the job's thread may add a step meanwhile
+            stage[at] = stage[at]._replace(part=max(part, stage[at].part))
+            listener(stage[at])
+
+        return run_cancellable(session, job, tick)

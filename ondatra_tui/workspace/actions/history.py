@@ -1,0 +1,58 @@
+"""Reads check histories, run logs and profiles, and marks incidents."""
+
+from collections.abc import Iterable
+from datetime import date
+
+from ondatra_tui.advice.replay import Replay
+from ondatra_tui.checks.check import Check
+from ondatra_tui.errors import RefusedError
+from ondatra_tui.history import incidents, runs
+from ondatra_tui.history.points import points
+from ondatra_tui.history.profiles import read_profiles
+from ondatra_tui.project.model import Model
+from ondatra_tui.results import Profile, RunEntry, Status
+from ondatra_tui.workspace.workspace import Workspace
+
+
+def replays(
+    workspace: Workspace, checks: Iterable[tuple[str, Check]], *, everything: bool = False
+) -> dict[tuple[str, Check], Replay]:
+    """Replay the history of each valid (model key, check) against its current thresholds."""
+    with workspace.history.reading() as db:
+        return {
+            (key, check): Replay(check.rule, points(db, key, check.rule.metric.key, everything=everything))
+            for key, check in checks
+            if check.rule
+        }
+
+
+def replay_of(workspace: Workspace, model: Model, check: Check, *, everything: bool = False) -> Replay:
+    if check.rule is None:
+        raise RefusedError(f"{model.location(check.line)}: {check.problem}")
+    return replays(workspace, [(model.key, check)], everything=everything)[model.key, check]
+
+
+def run_log(workspace: Workspace, key: str, limit: int = 200) -> list[RunEntry]:
+    with workspace.history.reading() as db:
+        return runs.run_log(db, key, limit)
+
+
+def recent_statuses(workspace: Workspace, keys: Iterable[str], limit: int = 10) -> dict[str, list[tuple[Status, bool]]]:
+    """Each model's last statuses, oldest first, with whether a warning fired."""
+    with workspace.history.reading() as db:
+        return runs.recent_statuses(db, keys, limit)
+
+
+def profiles(workspace: Workspace, key: str, *, periods: bool, limit: int = 365) -> list[Profile]:
+    """Read profiles, oldest first: of whole table versions, or of single periods, which show a change far sooner."""
+    with workspace.history.reading() as db:
+        return read_profiles(db, key, periods=periods, limit=limit)
+
+
+def mark_incident(workspace: Workspace, model: Model, day: date, *, marked: bool = True) -> int:
+    """Mark or clear that day's observations as incidents, and return their number."""
+    with workspace.history.writing() as db:
+        count = incidents.mark_incident(db, model.key, day, marked=marked)
+    if not count:
+        raise RefusedError(f"{model.name} has no observation on {day}; `ondatra-tui history {model.name}` lists them")
+    return count

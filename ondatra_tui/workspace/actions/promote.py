@@ -1,0 +1,81 @@
+"""Promotes and demotes checks. Each action returns an edit to show, apply or undo."""
+
+from dataclasses import dataclass, replace
+
+from ondatra_tui.advice.replay import Readiness, Replay
+from ondatra_tui.checks.check import Check, Level
+from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.errors import RefusedError
+from ondatra_tui.project.edit import Edit
+from ondatra_tui.project.model import Model
+from ondatra_tui.project.project import Project
+from ondatra_tui.redaction import redact
+from ondatra_tui.text import one_line
+from ondatra_tui.workspace.actions.history import replay_of
+from ondatra_tui.workspace.actions.status import last_outcomes, reevaluate
+from ondatra_tui.workspace.actions.tune import edit_to
+from ondatra_tui.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Promotion:
+    """A planned promotion of a warning, and the effect that it would have had on past runs."""
+
+    check: Check  # the check after promotion
+    edit: Edit
+    replay: Replay  # its `fired` points are the past runs that would have rolled back
+    blocked: tuple[str, ...]  # the models that each such run would have blocked
+    objection: str | None  # the reason to refuse it unless it is forced
+
+
+def levels_for(check: Check) -> tuple[Level, ...]:
+    """Return the levels that a warning can be promoted to, the usual one first."""
+    pattern = check.rule and PATTERNS[check.rule.metric.pattern]
+    if not check.rule or not pattern or not pattern.may_constrain:
+        return (Level.AUDIT,)
+    plain_rows = pattern.counts_rows and not check.rule.qualified
+    return (Level.CONSTRAINT, Level.AUDIT) if plain_rows else (Level.AUDIT, Level.CONSTRAINT)
+
+
+def promotion(
+    workspace: Workspace,
+    project: Project,
+    model: Model,
+    check: Check,
+    level: Level | None = None,
+    retuned: Check | None = None,
+) -> Promotion:
+    """Plan a promotion, or raise if even force cannot allow it. With `retuned`, the edit also saves its thresholds."""
+    if check.level is not Level.WARNING:
+        article = "an" if check.level is Level.AUDIT else "a"
+        raise RefusedError(f"{model.location(check.line)} is already {article} {check.level}")
+    wanted = retuned or check
+    replay = replay_of(workspace, model, wanted)
+    wanted = replace(wanted, level=level or levels_for(wanted)[0])
+    if wanted.level not in levels_for(wanted):
+        raise RefusedError(f"{one_line(redact(check.text))} judges the table, not its rows, so it can only be an audit")
+    downstream = project.downstream([model.key]) - {model.key}
+    if named := downstream.intersection(model.reads_of(check).tables):
+        raise RefusedError(f"that would make a cycle: the check names {min(named)}, which needs {model.name}")
+    blocked = tuple(other.name for key, other in project.models.items() if key in downstream)
+    objection = _failing_now(workspace, model, retuned or check, replay)
+    if not objection and replay.readiness is not Readiness.READY:
+        objection = f"it is {replay.readiness}: {replay.summary}"
+    return Promotion(wanted, edit_to(workspace, model, check, wanted), replay, blocked, objection)
+
+
+def _failing_now(workspace: Workspace, model: Model, check: Check, replay: Replay) -> str | None:
+    outcome = last_outcomes(workspace, model.key).get(model.key)
+    result = reevaluate(workspace.clock(), replace(model, checks=(check,)), outcome).checks[0] if outcome else None
+    if result and result.verdict in {Verdict.FAIL, Verdict.ERROR}:
+        return f"it is failing now: {result.message}"
+    if not (result and result.measurements) and replay.breaches[-1:] == [True]:
+        return "it failed when it was last measured"
+    return None
+
+
+def demotion(workspace: Workspace, model: Model, check: Check) -> Edit:
+    if check.level is Level.WARNING:
+        raise RefusedError(f"{model.location(check.line)} is already a warning")
+    return edit_to(workspace, model, check, replace(check, level=Level.WARNING))

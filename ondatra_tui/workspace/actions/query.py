@@ -1,0 +1,68 @@
+"""Read-only queries on the committed tables."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from ondatra_tui.engine.backtest import time_column
+from ondatra_tui.engine.pool import run_cancellable
+from ondatra_tui.errors import InputError, RefusedError
+from ondatra_tui.project.model import Model
+from ondatra_tui.project.project import Project
+from ondatra_tui.results import Progress, RowSet
+from ondatra_tui.sql.references import references
+from ondatra_tui.sql.tokens import strip_comments, tokenize
+from ondatra_tui.sql.types import is_time
+from ondatra_tui.warehouse.compare.preview import excerpt, stream
+from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.workspace.events import Listener
+from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
+
+
+def query(
+    workspace: Workspace,
+    project: Project,
+    sql: str,
+    take: Callable[[RowSet], None],
+    listener: Listener,
+    wait: float = WAIT_SECONDS,
+) -> None:
+    """Run a read-only query, and pass the result to `take` in batches."""
+    reads = project.config.resolve(references(sql))
+    with workspace.session(project, listener, wait, read_only=True) as session:
+
+        def read(conn: Callable[[], Connection]) -> None:
+            session.pool.make_macros(conn(), project.macros_for(reads))
+            for batch in stream(conn(), sql[: strip_comments(tokenize(sql))[-1].end]):
+                take(batch)
+
+        run_cancellable(session, read, lambda part: listener(Progress("querying", 0, 1, part)))
+
+
+def preview(workspace: Workspace, project: Project, model: Model, listener: Listener, limit: int = 100) -> RowSet:
+    """Return the first rows of a model's committed table, with long cells cut. A UserError says why there are none."""
+    with workspace.session(project, listener, wait=0, read_only=True) as session:
+        if session.relation(model.key) is None:
+            raise RefusedError(f"{model.name} has no table yet")
+
+        def read(conn: Callable[[], Connection]) -> RowSet:
+            with suppress(InputError):  # only a view needs them, and will say so
+                session.pool.make_macros(conn(), project.macros_for(model.reads))
+            return excerpt(conn(), conn().columns(model.relation), model.relation, limit)
+
+        return run_cancellable(session, read, lambda part: listener(Progress(f"reading {model.name}", 0, 1, part)))
+
+
+def time_columns(workspace: Workspace, project: Project, model: Model, listener: Listener) -> tuple[list[str], bool]:
+    """Return the time columns that a backtest can use, and whether the first is the obvious choice."""
+    with workspace.session(project, listener, read_only=True) as session:
+        state = session.state(model.key)
+    if state is None:
+        raise RefusedError(f"{model.name} has no table yet")
+    names = [name for name, type_ in state.version.columns if is_time(type_)]
+    try:
+        evident = time_column(model, state.version)
+    except RefusedError:
+        if not names:
+            raise
+        return names, False
+    return [evident, *(name for name in names if name.lower() != evident.lower())], True

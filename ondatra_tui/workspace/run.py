@@ -1,0 +1,169 @@
+"""Executes one run: opens the database, runs the models, records the results and profiles new data."""
+
+import time
+from collections.abc import Iterable, Mapping, Set
+from contextlib import nullcontext
+from dataclasses import replace
+from importlib import import_module
+from threading import Thread
+
+from ondatra_tui.checks.check import Level
+from ondatra_tui.checks.clock import Clock
+from ondatra_tui.engine.options import RunContext, RunOptions
+from ondatra_tui.engine.scheduler import Scheduler
+from ondatra_tui.errors import Cancelled, UnavailableError
+from ondatra_tui.history.profiles import profiled_contents, record_profiles
+from ondatra_tui.history.runs import record_run
+from ondatra_tui.project.files import python_models
+from ondatra_tui.project.project import Project
+from ondatra_tui.project.selection import matching_checks, select_check
+from ondatra_tui.results import ModelResult
+from ondatra_tui.warehouse.db.session import NotAttached, Session
+from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, Listener, Started, Waiting, null_listener
+from ondatra_tui.workspace.profiling import Profiling
+from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
+
+_FEW_WRITES = 8
+
+
+class Run:
+    """One run of a set of models. `earlier` holds the results of upstream models that need no recheck."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        project: Project,
+        keys: Set[str],
+        options: RunOptions,
+        listener: Listener,
+        earlier: Mapping[str, ModelResult] | None = None,
+    ) -> None:
+        self.workspace = workspace
+        self.project = project
+        self.keys = frozenset(keys)
+        self.options = options
+        self.listener = listener
+        self.earlier = earlier or {}
+        self.scheduler = Scheduler(self.keys, self.earlier, listener)
+        self._outdated = False
+
+    def cancel_models(self, keys: Iterable[str]) -> None:
+        """Start no more models, and cancel these if they are running. Safe to call from any thread."""
+        self._outdated = True
+        self.scheduler.cancel_models(keys)
+
+    def execute(self, trigger: str, wait: float = WAIT_SECONDS) -> dict[str, ModelResult]:
+        """Execute the run and return its results, which are fewer than the keys if the run was outdated."""
+        self.listener(Started(self.project, self.keys))
+        if not self.earlier and (ignored := python_models(self.project.root)):
+            more = f" and {len(ignored) - 1:,} more" if len(ignored) > 1 else ""
+            self.listener(ErrorEvent(f"ignoring {ignored[0]}{more}: a model is a .sql file, and Python is not run"))
+        if trigger == "run" and self._found_nothing_to_do(trigger):
+            return self.scheduler.outcomes
+        if self.options.volatile:
+            self.workspace.database.reload_config()
+        with self.workspace.session(self.project, self._on_waiting, wait) as session:
+            context, started = self._context(session), time.perf_counter()
+            if context.project is not self.project:  # a view or macro in the database may lead to more models
+                self.scheduler.include(context.project.upstream(self.keys) - self.project.upstream(self.keys))
+            if not self.options.dry_run and not self.workspace.history.path.exists():
+                # Creating a history needs a slow import, which can run while DuckDB works.
+                Thread(target=import_module, args=["ondatra_tui.history.schema"]).start()
+            try:
+                self.scheduler.run(context)
+            except BaseException:  # finished models are committed, so they belong in the history
+                self._outdated = True
+                raise
+            finally:
+                self._record_and_profile(context, trigger, time.perf_counter() - started)
+        return self.scheduler.outcomes
+
+    def _context(self, session: Session) -> RunContext:
+        clock = Clock.at(self.options.now or self.workspace.clock(), session.pool.zone)
+        project = self.project.with_catalog(session.contents.catalog(session.store.name))
+        return RunContext(project, session, self.options, clock)
+
+    def _found_nothing_to_do(self, trigger: str) -> bool:
+        """Try the run on the catalog cache alone, and give up at the first model that needs the database."""
+        session = None if self.options.dry_run else self.workspace.database.recall(self.project.config)
+        if session is None:
+            return False
+        context, started = self._context(session), time.perf_counter()
+        scheduler = Scheduler(self.keys, self.earlier, null_listener)
+        try:
+            scheduler.run(context)
+            with self.workspace.history.reading() as db:
+                if _unprofiled(scheduler.outcomes.values(), profiled_contents(db)):
+                    return False
+        except (NotAttached, UnavailableError):
+            return False
+        self.scheduler = scheduler
+        for outcome in scheduler.outcomes.values():
+            self.listener(outcome)
+        self._record(context, trigger, time.perf_counter() - started)
+        return True
+
+    def _on_waiting(self, event: Event) -> None:
+        if self._outdated and isinstance(event, Waiting):
+            raise Cancelled
+        self.listener(event)
+
+    def _record_and_profile(self, context: RunContext, trigger: str, seconds: float) -> None:
+        outcomes = self.scheduler.outcomes
+        if self.options.dry_run or not outcomes:
+            self.listener(Finished(None, seconds))
+            return
+        profiling = Profiling(context)
+        many = sum(outcome.written for outcome in outcomes.values()) > _FEW_WRITES
+        with context.session.checkpointing() if many else nullcontext(), profiling:
+            if not self._outdated:  # profile data that is certainly new while this thread writes the history
+                profiling.begin(
+                    outcome
+                    for outcome in outcomes.values()
+                    if outcome.written and outcome.changes and not outcome.changes.same
+                )
+            profiled = self._record(context, trigger, seconds)
+            if profiled is not None and not self._outdated:
+                profiling.begin(_unprofiled({**self.earlier, **outcomes}.values(), profiled))
+                profiling.record(self.workspace.history, self.listener, lambda: self._outdated)
+
+    def _record(self, context: RunContext, trigger: str, seconds: float) -> dict[str, str] | None:
+        """Record the run. Return each model's last profiled fingerprint, or None if the history cannot be used."""
+        outcomes = self.scheduler.outcomes.values()
+        try:
+            with self.workspace.history.writing() as db:
+                run = record_run(db, context.clock.now, trigger, seconds, outcomes)
+                for ran in outcomes:
+                    if ran.profiles and ran.version:
+                        rejected = [replace(profile, rolled_back=True) for profile in ran.profiles]
+                        record_profiles(db, ran.model_key, ran.version.fingerprint, rejected)
+                profiled = profiled_contents(db)
+        except UnavailableError as last_error:
+            self.listener(ErrorEvent(f"this run is not in the history: {last_error}"))
+            run, profiled = None, None
+        self.listener(Finished(run, seconds))
+        return profiled
+
+
+def _unprofiled(outcomes: Iterable[ModelResult], profiled: Mapping[str, str]) -> list[ModelResult]:
+    committed = (outcome for outcome in outcomes if not outcome.rolled_back)
+    return [
+        outcome
+        for outcome in committed
+        if outcome.version and profiled.get(outcome.model_key) != outcome.version.fingerprint
+    ]
+
+
+def audits_to_accept(project: Project, keys: Set[str], selectors: Iterable[str]) -> dict[str, set[int]]:
+    lines: dict[str, set[int]] = {}
+    for selector in selectors:
+        models = [project.models[key] for key in sorted(keys)]
+        for model in [other for other in models if matching_checks(other.checks, selector)] or models[:1]:
+            audits = matching_checks((audit for audit in model.checks if audit.level is Level.AUDIT), selector)
+            check = audits[0] if len(audits) == 1 and not selector.isdecimal() else select_check(model, selector)
+            if check.level is not Level.AUDIT:
+                raise UnavailableError(
+                    f"{model.location(check.line)} is a {check.level}, and only an audit can be accepted"
+                )
+            lines.setdefault(model.key, set()).add(check.line)
+    return lines

@@ -1,0 +1,1 @@
+"""Watches files and the database, and reruns the models that a change affects."""

@@ -1,0 +1,85 @@
+"""Works out which models the watcher must recheck after a change."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from pathlib import Path
+
+from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.engine.files import stamp_files
+from ondatra_tui.history.runs import outcome_digest
+from ondatra_tui.project.project import Project
+from ondatra_tui.results import ModelResult
+
+
+def edited(old: Project | None, new: Project) -> set[str]:
+    """Return the models whose file was changed, added or removed, and those whose parents changed."""
+    if old is new:
+        return set()
+    if old is None or old.config is not new.config:
+        return set(new.models)
+    return {
+        key
+        for key in new.models.keys() | old.models.keys()
+        if (old.models.get(key) is not new.models.get(key) and old.models.get(key) != new.models.get(key))
+        or old.parents.get(key) != new.parents.get(key)
+    }
+
+
+def affected(project: Project, keys: Iterable[str]) -> set[str]:
+    """These models, all downstream, and those with a warning that names any of them."""
+    keys = set(keys)
+    downstream = project.downstream(keys & project.models.keys())
+    named = downstream | keys
+    watching = (model for model in project.models.values() if model.check_reads)
+    return downstream | {
+        model.key for model in watching if any(named.intersection(reads.tables) for reads in model.check_reads.values())
+    }
+
+
+def readers(project: Project) -> dict[str, set[str]]:
+    """For each data file, golden file and glob, the models that read it."""
+    by_pattern: dict[str, set[str]] = {}
+    for key, model in project.models.items():
+        for reads in (model.reads, *model.check_reads.values()):
+            for pattern in reads.files:
+                by_pattern.setdefault(pattern, set()).add(key)
+    return by_pattern
+
+
+class FileStamps:
+    """The last seen versions of the data files."""
+
+    def __init__(self) -> None:
+        self._stamps: dict[str, str] = {}
+
+    def changed(self, project: Project, patterns: Mapping[str, set[str]], *, only_new: bool) -> set[str]:
+        """Return the models that read changed files. A glob can be large, so a save checks only new patterns."""
+        old = self._stamps
+        self._stamps = {
+            pattern: old[pattern] if only_new and pattern in old else stamp_files(project.root, pattern).stamp
+            for pattern in patterns
+        }
+        return {key for pattern, keys in patterns.items() if old.get(pattern) != self._stamps[pattern] for key in keys}
+
+    def outdated(self, root: Path) -> bool:
+        """Return whether any of the files has changed since. Safe to call from any thread."""
+        return any(stamp_files(root, pattern).stamp != stamp for pattern, stamp in self._stamps.items())
+
+
+def is_news(before: ModelResult | None, after: ModelResult) -> bool:
+    """Return whether a rechecked model's result is worth reporting."""
+    if before is None or after.written or not set(after.notes) <= set(before.notes):
+        return True
+    return outcome_digest(before) != outcome_digest(after)
+
+
+def fresh_for(outcome: ModelResult, now: datetime) -> float | None:
+    """Return the seconds until the first passing freshness check will fail, if no data arrives."""
+    moments = [
+        since + float(check.check.rule.thresholds[0].limit)
+        for check in outcome.checks
+        if check.verdict is Verdict.PASS
+        and check.check.rule
+        and (since := check.measurements[-1].newest_at) is not None
+    ]
+    return max(0.0, min(moments) - now.timestamp()) + 0.05 if moments else None

@@ -1,0 +1,50 @@
+"""Detects other processes' changes to the database and the history, without opening either."""
+
+import time
+
+from ondatra_tui.project.files import file_stamp
+from ondatra_tui.workspace.workspace import Workspace
+
+_SETTLE_SECONDS = 0.9
+"""A loader may open the database several times in a row, and would fail if we took it in between."""
+
+
+class ExternalChangeDetector:
+    """Polls the database and the history for external changes."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self._history = self._history_stamp()
+        self._glimpse: tuple[str | None, float] = (None, 0.0)
+        self._writes = workspace.database.outside_writes
+
+    def note_own_work(self) -> None:
+        self._history = self._history_stamp()
+
+    def history_changed(self) -> bool:
+        before, self._history = self._history, self._history_stamp()
+        return before != self._history
+
+    def missed_write(self) -> bool:
+        """Return whether the last run absorbed an external write before the watcher saw it, which needs a recheck."""
+        before, self._writes = self._writes, self.workspace.database.outside_writes
+        return before != self._writes
+
+    def database_changed(self) -> bool:
+        """Return True once an external write has been finished for a moment."""
+        database = self.workspace.database
+        mark = database.peek_version()
+        if mark is None or mark == database.last_version:
+            return False
+        if mark != self._glimpse[0]:
+            self._glimpse = mark, time.monotonic()
+        if time.monotonic() - self._glimpse[1] < _SETTLE_SECONDS:
+            return False
+        self._glimpse = mark, float("inf")  # report it only once
+        return True
+
+    def _history_stamp(self) -> object:
+        # A reader leaves an empty log behind while it works, and may touch the file without changing it.
+        path = self.workspace.history.path
+        stamps = (file_stamp(path), file_stamp(f"{path}-wal"))
+        return [stamp[:2] if stamp and stamp[0] else None for stamp in stamps]

@@ -1,0 +1,116 @@
+"""The watcher's queue of models to run and of user requests."""
+
+import math
+import time
+from collections.abc import Collection, Iterable, Set
+from datetime import datetime
+from enum import Enum, auto
+from typing import NamedTuple
+
+from ondatra_tui.engine.options import RunOptions
+from ondatra_tui.project.project import Project
+from ondatra_tui.results import ModelResult, Status
+from ondatra_tui.workspace.watch.changes import affected, fresh_for
+
+QUIET_SECONDS = 1.0
+
+
+class RequestKind(Enum):
+    """The kinds of run that a user can request."""
+
+    FORCE = auto()
+    FULL_REFRESH = auto()
+    FORWARD_ONLY = auto()
+    ACCEPT = auto()
+
+
+class RunRequest(NamedTuple):
+    """A user's request to run one model."""
+
+    what: RequestKind
+    key: str
+    lines: Set[int] = frozenset()
+
+
+class RunQueue:
+    """Tracks which models are due to run, when, and with which options."""
+
+    def __init__(self) -> None:
+        self._due: dict[str, float] = {}  # when each model is next due
+        self._volatile: set[str] = set()  # the models to rerun if their inputs cannot be tracked
+        self._requests: list[RunRequest] = []
+        self._refreshed_at: dict[str, str] = {}  # the source data hash at which each full refresh was confirmed
+        self._contents: dict[str, str] = {}
+
+    def add(self, keys: Iterable[str]) -> None:
+        self._due |= dict.fromkeys(keys, 0.0)
+
+    def postpone(self, keys: Iterable[str], until: float) -> None:
+        self._due |= dict.fromkeys(keys, until)
+
+    def refresh_volatile(self, keys: Collection[str]) -> None:
+        """Queue these models, and force a rerun of those whose inputs cannot be tracked."""
+        self._volatile.update(keys)
+        self.add(keys)
+
+    def submit(self, request: RunRequest) -> None:
+        self._requests.append(request)
+        if request.what is RequestKind.FORCE:
+            self._volatile.add(request.key)
+        self.add([request.key])
+
+    def edited(self, keys: Set[str]) -> None:
+        """Drop the requests for edited models, since they were confirmed for the old file."""
+        self._requests = [request for request in self._requests if request.key not in keys]
+
+    def due(self, project: Project) -> set[str]:
+        now = time.time()
+        self._due = {key: moment for key, moment in self._due.items() if key in project.models}
+        keys = [key for key, moment in self._due.items() if moment <= now]
+        return affected(project, keys) if keys else set()
+
+    def seconds_to_next(self) -> float:
+        return max(0.0, min(self._due.values(), default=math.inf) - time.time())
+
+    def options(self) -> RunOptions:
+        requested = {what: {request.key for request in self._requests if request.what is what} for what in RequestKind}
+        return RunOptions(
+            force=requested[RequestKind.FORCE],
+            full_refresh=requested[RequestKind.FULL_REFRESH],
+            forward_only=requested[RequestKind.FORWARD_ONLY],
+            accept={request.key: request.lines for request in self._requests if request.what is RequestKind.ACCEPT},
+            volatile=frozenset(self._volatile),
+            protect_rows=True,
+            quiet_seconds=QUIET_SECONDS,
+            refreshed_at=dict(self._refreshed_at),
+        )
+
+    def settled(self, outcomes: Collection[ModelResult], now: datetime) -> None:
+        """Update the queue from a run's results. `now` is the checks' clock."""
+        refreshed = {request.key for request in self._requests if request.what is RequestKind.FULL_REFRESH}
+        # A rerun that did not commit stays pending. Otherwise the next run would find the old table and call it ok.
+        owed = {ran.model_key for ran in outcomes if ran.status is not Status.OK} & self._volatile
+        self.drop({ran.model_key for ran in outcomes})
+        self._volatile |= owed
+        for outcome in outcomes:
+            self._follow_refresh(outcome, confirmed=outcome.model_key in refreshed)
+            if seconds := fresh_for(outcome, now):
+                self._due[outcome.model_key] = time.time() + seconds
+
+    def _follow_refresh(self, outcome: ModelResult, *, confirmed: bool) -> None:
+        """Drop a confirmed full refresh once more rows are loaded, by us or another process: it did not cover them."""
+        if outcome.version is None:
+            return
+        key, changes = outcome.model_key, outcome.changes
+        before = self._contents.get(key)
+        if not outcome.rolled_back:
+            self._contents[key] = outcome.version.fingerprint
+        if confirmed:
+            self._refreshed_at[key] = outcome.version.source_hash
+        elif self._contents.get(key) != before and (changes is None or changes.added is not None):
+            self._refreshed_at.pop(key, None)
+
+    def drop(self, keys: Set[str]) -> None:
+        self._due = {key: moment for key, moment in self._due.items() if key not in keys}
+        self._requests = [request for request in self._requests if request.key not in keys]
+        self._volatile -= keys

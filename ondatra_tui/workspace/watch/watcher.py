@@ -1,0 +1,215 @@
+"""The watch loop: waits for a change, reruns the models that it affects, and emits events."""
+
+import math
+import time
+from collections.abc import Iterable, Set
+from functools import partial
+from queue import SimpleQueue
+from threading import Event
+
+from ondatra_tui.errors import Cancelled, UnavailableError
+from ondatra_tui.project.files import sql_files
+from ondatra_tui.project.project import Project
+from ondatra_tui.results import ModelResult
+from ondatra_tui.workspace.events import ErrorEvent, Finished, HistoryChanged, Listener, Started, Waiting
+from ondatra_tui.workspace.events import Event as WatchEvent
+from ondatra_tui.workspace.poller import Poller
+from ondatra_tui.workspace.run import Run
+from ondatra_tui.workspace.watch import changes
+from ondatra_tui.workspace.watch.external import ExternalChangeDetector
+from ondatra_tui.workspace.watch.file_watcher import FileWatcher, watch_specs
+from ondatra_tui.workspace.watch.run_queue import RequestKind, RunQueue, RunRequest
+from ondatra_tui.workspace.workspace import Workspace
+
+_TICK_SECONDS = 0.5
+_RETRY_SECONDS = 2.0
+_MID_SAVE_SECONDS = 0.06
+
+
+class Watcher:
+    """Reruns models as files change. `watch` blocks and calls the listener; other public methods are thread-safe."""
+
+    def __init__(self, workspace: Workspace, listener: Listener, every: float | None = None) -> None:
+        self.workspace = workspace
+        self.listener = listener
+        self.every = every or math.inf
+        self.paused = False
+        self._project: Project | None = None
+        self._outcomes: dict[str, ModelResult] = {}
+        self._run_queue = RunQueue()
+        self._requests = SimpleQueue[RunRequest]()
+        self._readers: dict[str, set[str]] = {}
+        self._files = changes.FileStamps()
+        self._outside = ExternalChangeDetector(workspace)
+        self._file_watcher = FileWatcher(self._noticed)
+        self._poller = Poller(workspace.root, self._files, self._noticed)
+        self._suspects: set[str] = set()
+        """Models that another program's write may have affected. They are reported only if it did."""
+        self._run: Run | None = None
+        self._cancelled: Run | None = None
+        self._last_error: str | None = None
+        self._wake, self._saved, self._data_moved, self._stopped = Event(), Event(), Event(), Event()
+
+    def rerun(self, keys: Iterable[str]) -> None:
+        """Run these models even if nothing changed or the watcher is paused, as the next three methods also do."""
+        for key in keys:
+            self._requests.put(RunRequest(RequestKind.FORCE, key))
+        self._wake.set()
+
+    def full_refresh(self, key: str) -> None:
+        self._request(RunRequest(RequestKind.FULL_REFRESH, key))
+
+    def forward_only(self, key: str) -> None:
+        self._request(RunRequest(RequestKind.FORWARD_ONLY, key))
+
+    def accept(self, key: str, lines: Set[int]) -> None:
+        self._request(RunRequest(RequestKind.ACCEPT, key, lines))
+
+    def pause(self, paused: bool) -> None:
+        self.paused = paused
+        self._wake.set()
+
+    def cancel(self) -> None:
+        """Cancel the current run. Its models wait for their next change."""
+        if run := self._run:
+            self._cancelled = run
+            run.cancel_models(run.keys)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self.cancel()
+        self._wake.set()
+
+    def watch(self) -> None:
+        self._saved.set()
+        next_round = time.time() + self.every
+        try:
+            self._poller.start()
+            while not self._stopped.is_set():
+                self._wake.clear()
+                if time.time() >= next_round:
+                    self._run_queue.refresh_volatile(self._project.models if self._project else ())
+                    next_round = time.time() + self.every
+                self._turn()
+                to_next = math.inf if self.paused else min(self._run_queue.seconds_to_next(), next_round - time.time())
+                self._wake.wait(min(_TICK_SECONDS, to_next))
+        finally:
+            self._poller.close()
+            self._file_watcher.close()
+
+    def _request(self, request: RunRequest) -> None:
+        self._requests.put(request)
+        self._wake.set()
+
+    def _noticed(self, only_sql: bool) -> None:
+        """Handle a change on the file watcher's or poller's thread, so that a save can cancel the run it outdates."""
+        if not only_sql:
+            self._data_moved.set()
+        self._saved.set()  # set last, since the loop reads nothing until it is set
+        self._wake.set()
+        if (run := self._run) and not self.paused:
+            try:
+                project = self.workspace.project()
+            except UnavailableError:
+                return
+            if edited := changes.edited(run.project, project):
+                run.cancel_models(changes.affected(project, edited) | edited)
+
+    def _turn(self) -> None:
+        try:
+            # First, since reading the history would create the folder, in the way of whoever is restoring it.
+            if not self.workspace.root.is_dir():
+                raise UnavailableError(f"{self.workspace.root} is gone; watching goes on when it is back")
+            if self._outside.history_changed():
+                self.listener(HistoryChanged(elsewhere=True))
+            if self.paused and self._requests.empty() and self._project:
+                return
+            if self._saved.is_set() or self._last_error:
+                self._look_again()
+            if project := self._project:
+                if self._outside.database_changed():
+                    self._suspects.update(project.models)
+                while not self._requests.empty():
+                    self._run_queue.submit(self._requests.get())
+                self._pass(project)
+            self._last_error = None
+        except UnavailableError as error:
+            if str(error) != self._last_error:
+                self.listener(ErrorEvent(str(error), fatal=True))
+            self._last_error = str(error)
+            self._wake.wait(_RETRY_SECONDS)
+
+    def _look_again(self) -> None:
+        self._saved.clear()
+        old = self._project
+        only_sql = not (self._data_moved.is_set() or self._last_error or old is None)
+        self._data_moved.clear()
+        if not only_sql:  # config/ may be what is broken, so its fix must be noticed
+            self._update_watches()
+        self._project = project = self._loaded()
+        edited = changes.edited(old, project)
+        if old is None:
+            self._run_queue.refresh_volatile(project.models)
+        if project is not old:
+            readers, self._readers = self._readers, changes.readers(project)
+            self._outcomes = {key: outcome for key, outcome in self._outcomes.items() if key in project.models}
+            if old is None or readers.keys() != self._readers.keys() or old.models.keys() != project.models.keys():
+                self._update_watches()
+        self._run_queue.edited(edited)
+        fed = self._files.changed(project, self._readers, only_new=only_sql)
+        self._run_queue.add(changes.affected(project, edited | fed))
+        if (edited or self._last_error or old is None) and not self._run_queue.due(project):
+            self.listener(Started(project, frozenset()))
+            self.listener(Finished(None, 0.0))
+
+    def _update_watches(self) -> None:
+        root = self.workspace.root
+        self._file_watcher.set_watches(
+            watch_specs(root, [*sql_files(root, "models"), *sql_files(root, "config")], self._readers)
+        )
+
+    def _loaded(self) -> Project:
+        """Load the project. Some editors empty or remove a file before writing it, which is not worth an error."""
+        project, old = self.workspace.project(), self._project
+        edited = changes.edited(old, project) if old else ()
+        if any(key not in project.models or not project.models[key].text for key in edited):
+            self._stopped.wait(_MID_SAVE_SECONDS)
+            return self.workspace.project()
+        return project
+
+    def _report(self, suspects: Set[str], event: WatchEvent) -> None:
+        match event:
+            case ModelResult(model_key=key) if key in suspects and not changes.is_news(self._outcomes.get(key), event):
+                return
+        self.listener(event)
+
+    def _pass(self, project: Project) -> None:
+        due = self._run_queue.due(project)
+        if not (keys := due | (self._suspects & project.models.keys())):
+            return
+        keys |= project.upstream(keys) - self._outcomes.keys()
+        earlier = {key: outcome for key, outcome in self._outcomes.items() if key not in keys}
+        listener = partial(self._report, self._suspects - due)
+        self._run = run = Run(self.workspace, project, keys, self._run_queue.options(), listener, earlier)
+        try:
+            # A save that came before `_run` was set has cancelled nothing.
+            if not self._stopped.is_set() and not (self._saved.is_set() and self.workspace.project() is not project):
+                run.execute("watch", wait=math.inf)
+        except Cancelled:
+            pass
+        finally:
+            self._run = None
+            self._outside.note_own_work()
+            self._outcomes |= run.scheduler.outcomes
+            self._run_queue.settled(run.scheduler.outcomes.values(), self.workspace.clock())
+        self._suspects = set()
+        if self._outside.missed_write():
+            self._suspects = changes.affected(project, project.models.keys() - keys)
+            self._wake.set()
+        left = keys - run.scheduler.outcomes.keys()
+        if self._cancelled is run:
+            self._run_queue.drop(left)
+        else:
+            self._run_queue.postpone(left, run.scheduler.retry_at or 0.0)
+            if run.scheduler.retry_at:
+                self.listener(Waiting("a data file is arriving", routine=True))

@@ -1,0 +1,26 @@
+from ondatra_tui.sql.parse_cache import ParseCache
+
+
+def ask(memo, keys):
+    """Gives the keys that it did not know."""
+    unknown = [key for key in keys if memo.get(key) is None]
+    for key in unknown:
+        memo.put(key, [key])
+    return unknown
+
+
+def test_a_whole_project_is_kept_however_large(tmp_path):
+    keys = [f"query {number}" for number in range(6000)]
+    for unknown in (keys, []):
+        memo = ParseCache()
+        with memo.persisted_to(tmp_path / "parses.json"):
+            assert ask(memo, keys) == unknown
+
+
+def test_old_edits_are_forgotten(tmp_path):
+    memo = ParseCache()
+    with memo.persisted_to(tmp_path / "parses.json"):
+        ask(memo, ["first"])
+    for number in range(500):
+        ask(memo, [f"edit {number}"])
+    assert ask(memo, ["edit 0", "edit 499"]) == ["edit 0"]

@@ -1,0 +1,76 @@
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from textual.app import App
+
+from ondatra_tui.presentation.charts import MONO, Point, Series, ThresholdLine, shares_comparison
+from ondatra_tui.ui.widgets.charts import Chart, TrendChart
+from ondatra_tui.ui.widgets.theme_palette import palette_of
+
+POINTS = [Point(datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day), 100 + day) for day in range(20)]
+
+
+class Host(App):
+    def __init__(self, chart):
+        super().__init__()
+        self.chart, self.moves = chart, []
+
+    def compose(self):
+        yield self.chart
+
+    def on_trend_chart_cursor_moved(self, message):
+        self.moves.append(message.index)
+
+
+def shown(chart):
+    return "\n".join(strip.text for strip in chart.render_lines(chart.outer_size.region))
+
+
+async def test_keys_and_clicks_move_the_cursor():
+    app = Host(chart := TrendChart())
+    chart.show(Series(POINTS), [], [index == 7 for index in range(20)])
+    async with app.run_test() as pilot:
+        await pilot.press("left", "h", "home", "left", "l", "L")
+        assert "107  2026-01-08  ● breach" in shown(chart)
+        await pilot.press("end")
+        await pilot.click(chart, offset=(6, 5))
+        assert app.moves == [19, 18, 0, 1, 7, 19, 0]
+
+
+async def test_the_cursor_stays_on_its_point_through_tuning_and_new_data():
+    async with Host(chart := TrendChart()).run_test():
+        chart.show(Series(POINTS[5:]))
+        chart.cursor = 2
+        chart.tune([ThresholdLine(110, "< 110")], [point.value >= 110 for point in POINTS[5:]])
+        assert "< 110" in shown(chart) and "●" in shown(chart)
+        chart.show(Series(POINTS))
+        assert chart.cursor == 7
+
+
+async def test_an_empty_chart_says_what_it_was_told_to_and_ignores_keys():
+    app = Host(chart := TrendChart("Press [b] to backtest"))
+    async with app.run_test() as pilot:
+        await pilot.press("left", "end", "L")
+        await pilot.click(chart)
+        assert "Press [b] to backtest" in shown(chart)
+        assert app.moves == []
+
+
+async def test_a_chart_follows_every_theme_and_its_size():
+    app = Host(chart := Chart())
+    chart.show(partial(shares_comparison, {"[/red]": 1}, {"[/red]": 0.5}))
+    async with app.run_test() as pilot:
+        looks = set()
+        for app.theme in ("textual-dark", "textual-light", "ansi-dark"):
+            await pilot.pause()
+            looks.add(next(segment.style.color for segment in chart.render_line(1) if "█" in segment.text))
+        assert len(looks) == 3
+        await pilot.resize_terminal(44, 7)
+        assert "[/red]" in shown(chart) and len(shown(chart).splitlines()[1]) == 44
+
+
+async def test_no_color_gives_the_palette_of_fills(monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    app = Host(Chart())
+    async with app.run_test():
+        assert palette_of(app) is MONO
