@@ -6,8 +6,9 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from ondatra_tui.checks.check import Check, Level, Value
-from ondatra_tui.checks.measurement import Measurement, Row, Verdict
+from ondatra_tui.checks.check import Check, Level
+from ondatra_tui.checks.measurement import Measurement, Verdict
+from ondatra_tui.checks.result import CheckResult
 
 
 class Status(StrEnum):
@@ -43,18 +44,6 @@ class Note(NamedTuple):
     kind: NoteKind
     text: str
     rows: int | None = None  # the number of rows affected, if known
-
-
-@dataclass(frozen=True)
-class CheckResult:
-    """The result of evaluating one check."""
-
-    check: Check
-    verdict: Verdict
-    value: Value | None = None
-    message: str | None = None
-    sample: tuple[Row, ...] = ()
-    measurements: tuple[Measurement, ...] = ()  # one for each window evaluated, oldest first
 
 
 @dataclass(frozen=True)

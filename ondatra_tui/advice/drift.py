@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ondatra_tui.checks.clock import MICROS, wall_micros
+from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ColumnProfile, ModelResult, Profile
 from ondatra_tui.text import format_value, one_line
@@ -71,7 +72,7 @@ def up_to_date(periods: Sequence[Profile], outcome: ModelResult | None) -> bool:
 def drifted(model: Model | None, before: Profile, after: Profile) -> list[Drift]:
     """Rank columns by drift, largest first. Keys come last, since new rows always have new keys."""
     metrics = [check.rule.metric for check in model.checks if check.rule] if model else []
-    unique = [metric.columns for metric in metrics if metric.pattern in {"unique", "primary_key"}]
+    unique = [metric.columns for metric in metrics if PATTERNS[metric.pattern].implies_unique]
     keys = {names[0].lower() for names in [*unique, model.keys if model else ()] if len(names) == 1}
     drifts = ranked_drift(before, after)
     return [drift for drift in drifts if drift.after.name.lower() not in keys] + [

@@ -5,27 +5,20 @@ import operator
 from collections.abc import Callable, Sequence
 from datetime import datetime, time
 from decimal import Decimal
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
-from ondatra_tui.checks.check import Rule, Threshold, Value
+from ondatra_tui.checks.check import Check, Rule, Threshold, Value
 from ondatra_tui.checks.clock import format_time
 from ondatra_tui.checks.measurement import Measurement, Row, Verdict, round_float_noise
 from ondatra_tui.checks.messages import describe_failure, pattern_hint
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.errors import InputError
 from ondatra_tui.text import format_value
 
 _OPS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq, "<>": operator.ne,
 }  # fmt: skip
-
-
-class Judgement(NamedTuple):
-    """The verdict of one evaluation, with its value, message and sample rows."""
-
-    verdict: Verdict
-    value: Value | None = None
-    message: str | None = None
-    sample: tuple[Row, ...] = ()
 
 
 def value_of(rule: Rule, measurement: Measurement, now: datetime | None = None) -> Value | None:
@@ -87,23 +80,24 @@ def evaluate_one(rule: Rule, measurement: Measurement, now: datetime | None = No
         return Verdict.ERROR
 
 
-def evaluate(rule: Rule, measurements: Sequence[Measurement], now: datetime) -> Judgement:
-    """Evaluate each window, oldest first, and report the earliest that fails, or else the newest."""
-    failing = (window for window in measurements if evaluate_one(rule, window, now) in {Verdict.FAIL, Verdict.ERROR})
-    measurement = next(failing, measurements[-1])
-    where = f"window ending {format_time(measurement.end)}: " if measurement.end else ""
-    value = value_of(rule, measurement, now)
-    if measurement.fixed_verdict or value is None:
-        message = where + measurement.note + pattern_hint(rule, measurement)
-        return Judgement(measurement.fixed_verdict or Verdict.FAIL, None, message, _failing_rows(rule, measurement))
+def evaluate(check: Check, measurements: Sequence[Measurement], now: datetime) -> CheckResult:
+    """Decides a check's verdict. It reports the earliest window that fails, or else the newest."""
+    rule = check.rule
+    assert rule
+    result = partial(CheckResult, check, measurements=tuple(measurements))
+    failing = (one for one in measurements if evaluate_one(rule, one, now) in {Verdict.FAIL, Verdict.ERROR})
+    reported = next(failing, measurements[-1])
+    where = f"window ending {format_time(reported.end)}: " if reported.end else ""
+    value = value_of(rule, reported, now)
+    if reported.fixed_verdict or value is None:
+        message = where + reported.note + pattern_hint(rule, reported)
+        return result(reported.fixed_verdict or Verdict.FAIL, None, message, _failing_rows(rule, reported))
     try:
-        if within(rule.thresholds, value, measurement.temporal):
-            return Judgement(Verdict.PASS, value, measurement.note or None)
+        if within(rule.thresholds, value, reported.temporal):
+            return result(Verdict.PASS, value, reported.note or None)
     except InputError as error:
-        return Judgement(Verdict.ERROR, value, str(error))
-    return Judgement(
-        Verdict.FAIL, value, where + describe_failure(rule, measurement, value), _failing_rows(rule, measurement)
-    )
+        return result(Verdict.ERROR, value, str(error))
+    return result(Verdict.FAIL, value, where + describe_failure(rule, reported, value), _failing_rows(rule, reported))
 
 
 def _failing_rows(rule: Rule, measurement: Measurement) -> tuple[Row, ...]:

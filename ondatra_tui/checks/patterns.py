@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ondatra_tui.checks.analyzers import row
+from ondatra_tui.checks.analyzers import change, row
 from ondatra_tui.checks.analyzers import statistic as stats
 from ondatra_tui.checks.analyzers import table as dataset
 from ondatra_tui.checks.analyzers.base import Analyzer, AnalyzerInput
 from ondatra_tui.checks.check import Rule
+from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.text import Unit
 
 
@@ -39,6 +40,11 @@ class Pattern(NamedTuple):
     ceiling: float | None = None
     fixed_minimum: int | None = None  # a fixed minimum, for a pattern that takes no threshold
     absolute: bool = False  # whether the value is an unsigned distance, which a user could mistake for a signed one
+    compare: Callable[[Any, Any], Measurement] | None = None
+    """For a change pattern: measures a row count or a histogram against an earlier one."""
+    empty_window_is_zero: bool = False
+    column_may_be_missing: bool = False
+    implies_unique: bool = False
 
     @property
     def counts_rows(self) -> bool:
@@ -69,11 +75,14 @@ def _row(name: str, syntax: str, value: str, analyzer: Callable[[AnalyzerInput],
 
 # fmt: off
 _TABLE = (
-    Pattern("row_count", Family.STATISTIC, "row_count {bound} | row_count() {bound}", "rows", dataset.row_count),
+    Pattern("row_count", Family.STATISTIC, "row_count {bound} | row_count() {bound}", "rows", dataset.row_count,
+            empty_window_is_zero=True),
     Pattern("row_count_change", Family.CHANGE, "row_count_change {percent}", "percent change in rows, up or down",
-            dataset.row_count, Unit.PERCENT, absolute=True),
+            dataset.row_count, Unit.PERCENT, absolute=True, compare=change.row_count_change,
+            empty_window_is_zero=True),
     Pattern("distribution", Family.CHANGE, "distribution({col}) STABLE({share}) | distribution({col}) STABLE {tenth}",
-            "largest change in a category's share, or between two cumulative distributions", None, Unit.NUMBER, 0, 1),
+            "largest change in a category's share, or between two cumulative distributions", None, Unit.NUMBER, 0, 1,
+            compare=change.distribution_change),
     Pattern("freshness", Family.FRESHNESS, "freshness({col}, {age})", "age of the newest value",
             dataset.freshness, Unit.SECONDS),
     _statistic("mean", "mean({col}) {bound} | avg({col}) {bound}", "the mean", stats.mean),
@@ -92,7 +101,7 @@ _TABLE = (
             dataset.reconcile_sum, Unit.NUMBER),
     Pattern("golden", Family.COMPARISON, "golden({file})", "missing plus extra rows", None),
     Pattern("column_exists", Family.SCHEMA, "column_exists({col})", "1 or 0",
-            dataset.column_exists, Unit.NUMBER, fixed_minimum=1),
+            dataset.column_exists, Unit.NUMBER, fixed_minimum=1, column_may_be_missing=True),
     Pattern("column_type", Family.SCHEMA, "column_type({col}, {type})", "1 or 0",
             dataset.column_type, Unit.NUMBER, fixed_minimum=1),
 
@@ -113,8 +122,9 @@ _TABLE = (
          row.predicate("length({text}) BETWEEN {0} AND {1}")),
     _row("references", "{col} REFERENCES {table}({key})", "rows whose value the other table lacks", row.referencing),
     _row("check", "CHECK ({inner}) | {col} CHECK ({inner})", "rows where it is false", row.predicate("{0}")),
-    Pattern("unique", Family.KEY, "{cols} UNIQUE", "rows beyond the first of each value", row.unique),
-    Pattern("primary_key", Family.KEY, "{cols} PRIMARY KEY", "repeats and NULLs", row.primary_key),
+    Pattern("unique", Family.KEY, "{cols} UNIQUE", "rows beyond the first of each value", row.unique,
+            implies_unique=True),
+    Pattern("primary_key", Family.KEY, "{cols} PRIMARY KEY", "repeats and NULLs", row.primary_key, implies_unique=True),
     Pattern("sequential", Family.KEY, "{col} SEQUENTIAL({step}) | {col} SEQUENTIAL {one}", "gaps", row.sequential),
     Pattern("no_overlap", Family.KEY, "({col}, {col}) NO_OVERLAP", "rows that start inside an earlier one",
             row.no_overlap),

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from ondatra_tui.checks.check import Check
-from ondatra_tui.checks.evaluate import evaluate
-from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.inputs import SETTINGS, Inputs
 from ondatra_tui.engine.materialize import Held, Write
+from ondatra_tui.engine.measurement_cache import carried_over, surviving, trimmed
+from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import StoredTable, next_state
 from ondatra_tui.engine.profiling import profiles_of
@@ -18,25 +18,25 @@ from ondatra_tui.engine.verdicts import cache_key, judges_new_rows, status_of
 from ondatra_tui.project.model import Kind, Model
 from ondatra_tui.results import ModelResult, Status, TableVersion
 from ondatra_tui.warehouse.db.session import Transaction
-from ondatra_tui.warehouse.measure.survey import PreviousTable, Survey, is_change
+from ondatra_tui.warehouse.measure.windows import PreviousTable
 from ondatra_tui.warehouse.state import fingerprint
 from ondatra_tui.warehouse.state.model_state import CachedMeasurements, ModelState
-
-_KEPT_WINDOWS = 400
 
 
 def audit_and_commit(
     checker: CheckRunner, transaction: Transaction, write: Write, stored: StoredTable, inputs: Inputs
 ) -> ModelResult:
     context, model = checker.context, checker.model
-    survey = checker.survey(model.relation, PreviousTable(write.baselines, stored.newest, write.touched), write.rows)
-    cached = _run_checks(checker, survey, write)
-    version = _version(survey, write)
+    measurer = checker.measurer(
+        model.relation, PreviousTable(write.baselines, stored.newest, write.touched), write.rows
+    )
+    cached = _run_checks(checker, measurer, write)
+    version = _version(measurer, write)
     accepted_before: tuple[str, ...] = ()
     if stored.state and stored.state.version.fingerprint == version.fingerprint:
-        cached |= checker.carried_over(stored.state.cached, cached)
+        cached |= carried_over(model, context.clock, stored.state.cached, cached)
         accepted_before = stored.state.accepted
-    checks, accepted = checker.verdicts(cached, accepted_before, write.loads.lacking)
+    checks, accepted = checker.evaluate(cached, accepted_before, write.loads.lacking)
     status, message, line = status_of(model, checks)
     state = next_state(context, model, stored, inputs, version)
     outcome = partial(
@@ -51,17 +51,17 @@ def audit_and_commit(
         changes=changes(stored, version, write.delta),
     )
     if status is not Status.OK:  # the rows are about to go, so no warning can wait any longer
-        cached |= checker.measure(survey, checker.stop_waiting())
-        checks, _ = checker.verdicts(cached, accepted, write.loads.lacking)
+        cached |= checker.measure(measurer, checker.stop_waiting())
+        checks, _ = checker.evaluate(cached, accepted, write.loads.lacking)
         if _is_stored_view(context, model, stored):
             return replace(outcome(checks=checks, changes=None), rows=version.rows)
-        return outcome(checks=checks, rolled_back=True, profiles=profiles_of(survey.gauge, version, checks))
+        return outcome(checks=checks, rolled_back=True, profiles=profiles_of(measurer.table, version, checks))
     transaction.commit(
         replace(
             state,
-            cached={key: _trimmed(entry) for key, entry in cached.items()},
+            cached={key: trimmed(entry) for key, entry in cached.items()},
             accepted=accepted,
-            baselines=survey.levels if model.kind is Kind.VIEW else {},
+            baselines=measurer.runner.next_baselines if model.kind is Kind.VIEW else {},
             loads=write.loads,
         )
     )
@@ -82,39 +82,43 @@ def audit_held_rebuild(checker: CheckRunner, held: Held, stored: StoredTable) ->
     checker.stop_waiting()
     if trial is None:
         return unchecked_result(context, model, Status.HELD, message, remedies=held.remedies)
-    survey = checker.survey(
-        trial.relation, PreviousTable(checker.baselines(stored), stored.newest), trial.rows, trial.columns
-    )
-    checks, _ = checker.verdicts(checker.measure(survey, model.checks), ())
+    measurer = checker.measurer(trial.relation, PreviousTable(checker.baselines(stored), stored.newest), trial.rows)
+    checks, _ = checker.evaluate(checker.measure(measurer, model.checks), ())
     would_change = changes(stored, TableVersion("", trial.rows, tuple(trial.columns.items()), "", ""))
     return model_result(
         context, model, Status.HELD, message=message, checks=checks, remedies=held.remedies, changes=would_change
     )
 
 
-def _run_checks(checker: CheckRunner, survey: Survey, write: Write) -> dict[str, CachedMeasurements]:
+def _run_checks(checker: CheckRunner, measurer: RuleMeasurer, write: Write) -> dict[str, CachedMeasurements]:
     """A load's row constraints judge the rows that it adds, and every other check the whole table."""
     due = checker.ready_checks()
     of_delta = [check for check in due if write.delta and judges_new_rows(checker.model, check)]
     of_table = [check for check in due if check not in of_delta]
-    cached = checker.measure(survey, of_table, overview=True, content=not write.fingerprint)
+    also = [
+        *measurer.table.newest_aggregates(),
+        *(() if write.fingerprint else fingerprint.parts(measurer.table.columns)),
+    ]
+    cached = checker.measure(measurer, of_table, also)
     if of_delta and (added := write.delivered):
-        cached |= checker.measure(checker.survey(added, PreviousTable(touched=lambda: added)), of_delta)
+        cached |= checker.measure(
+            checker.measurer(added, PreviousTable(touched=lambda: added), label="the new rows"), of_delta
+        )
     return cached
 
 
-def _version(survey: Survey, write: Write) -> TableVersion:
-    content = write.fingerprint or survey.content()
-    columns = tuple(survey.gauge.columns.items())
+def _version(measurer: RuleMeasurer, write: Write) -> TableVersion:
+    table, parts = measurer.table, fingerprint.parts(measurer.table.columns)
+    content = write.fingerprint or fingerprint.spell(table.columns, *(table.aggregate(parts)[part] for part in parts))
+    columns = tuple(measurer.table.columns.items())
     return TableVersion(
-        content, fingerprint.rows_in(content), columns, source_hash="", upstream_hash="", newest=survey.overview()
+        content,
+        fingerprint.rows_in(content),
+        columns,
+        source_hash="",
+        upstream_hash="",
+        newest=measurer.table.newest_times(),
     )
-
-
-def _trimmed(cached: CachedMeasurements) -> CachedMeasurements:
-    """Of a long catch-up, the latest windows and any earlier one that showed its offenders."""
-    early, late = cached.measurements[:-_KEPT_WINDOWS], cached.measurements[-_KEPT_WINDOWS:]
-    return cached._replace(measurements=(*(window for window in early if window.sample), *late)) if early else cached
 
 
 def audit_stored_table(
@@ -126,16 +130,18 @@ def audit_stored_table(
     if stored.altered:
         state = replace(state, accepted=())
     resettled = state.inputs.get(SETTINGS) != stored.state.inputs.get(SETTINGS)
-    state = replace(state, cached=_valid_cached(checker, state, altered=stored.altered, resettled=resettled))
+    state = replace(
+        state, cached=surviving(model, context.clock, state.cached, altered=stored.altered, new_settings=resettled)
+    )
     due = [
         check
         for check in checks
         if check.rule and not judges_new_rows(model, check)
-        if not checker.still_holds(check, state.cached.get(cache_key(model, check)))
+        if not checker.is_cached(check, state.cached.get(cache_key(model, check)))
     ]
     if due or stored.altered:
         state = _measured_state(checker, stored, state, due)
-    results, accepted = checker.verdicts(state.cached, state.accepted, state.loads.lacking)
+    results, accepted = checker.evaluate(state.cached, state.accepted, state.loads.lacking)
     if newly_accepted := not set(accepted) <= set(state.accepted):
         state = replace(state, accepted=accepted)
     if state != stored.state:
@@ -154,38 +160,20 @@ def audit_stored_table(
     )
 
 
-def _valid_cached(
-    checker: CheckRunner, state: ModelState, *, altered: bool, resettled: bool
-) -> dict[str, CachedMeasurements]:
-    """The readings that another program's write, or new settings such as a time zone, have not made void."""
-    model = checker.model
-    standing = {} if altered or resettled else dict(state.cached)
-    for check in model.checks:
-        key = cache_key(model, check)
-        if not check.rule or key not in state.cached:
-            continue
-        if judges_new_rows(model, check):
-            # The last load passed the constraint as it was then. A stricter one is new, and has no rows to judge.
-            standing[key] = state.cached[key]
-            if evaluate(check.rule, standing[key].measurements, checker.context.clock.now).verdict is Verdict.FAIL:
-                del standing[key]
-        elif is_change(check.rule.metric) and not altered:
-            standing[key] = state.cached[key]
-    return standing
-
-
 def _measured_state(checker: CheckRunner, stored: StoredTable, state: ModelState, due: list[Check]) -> ModelState:
     model, version = checker.model, state.version
     if model.kind is Kind.VIEW:
         checker.make_macros(model.reads)
     past = PreviousTable(checker.committed_counts(stored), version.newest) if stored.altered else PreviousTable()
-    survey = checker.survey(model.relation, past, version.rows)
-    measured = checker.measure(survey, due, overview=stored.altered)
-    version = replace(version, newest={**version.newest, **survey.known_newest()})
+    measurer = checker.measurer(model.relation, past, version.rows)
+    measured = checker.measure(measurer, due, measurer.table.newest_aggregates() if stored.altered else ())
+    version = replace(version, newest={**version.newest, **measurer.table.newest_times(scan=False)})
     if stored.altered and stored.fingerprint:
-        columns, rows = tuple(survey.gauge.columns.items()), fingerprint.rows_in(stored.fingerprint)
-        version = replace(version, fingerprint=stored.fingerprint, rows=rows, columns=columns, newest=survey.overview())
+        columns, rows = tuple(measurer.table.columns.items()), fingerprint.rows_in(stored.fingerprint)
+        version = replace(
+            version, fingerprint=stored.fingerprint, rows=rows, columns=columns, newest=measurer.table.newest_times()
+        )
     slots = {cache_key(model, check) for check in model.checks}
     cached = {key: entry for key, entry in state.cached.items() if key in slots} | measured
-    baselines = {**state.baselines, **survey.levels} if model.kind is Kind.VIEW else {}
+    baselines = {**state.baselines, **measurer.runner.next_baselines} if model.kind is Kind.VIEW else {}
     return replace(state, version=version, cached=cached, baselines=baselines)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.engine.columns import after_delivery, with_late_columns
 from ondatra_tui.engine.delivery import schema_notes
 from ondatra_tui.engine.inputs import Inputs
@@ -28,7 +29,7 @@ from ondatra_tui.warehouse.load.staging import (
 )
 from ondatra_tui.warehouse.load.watermark import Watermark, may_read_watermark, read_watermark, with_cursor_variable
 from ondatra_tui.warehouse.state import fingerprint
-from ondatra_tui.warehouse.state.model_state import Baseline, LoadState
+from ondatra_tui.warehouse.state.model_state import LoadState
 
 
 @dataclass(frozen=True)

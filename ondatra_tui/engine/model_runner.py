@@ -7,6 +7,7 @@ from functools import partial
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.audit import audit_and_commit, audit_held_rebuild, audit_stored_table
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.csv_files import write_guarded
@@ -19,11 +20,11 @@ from ondatra_tui.engine.plan import Action, StoredTable, get_stored, next_state,
 from ondatra_tui.engine.results import unchecked_result
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Kind, Model
-from ondatra_tui.results import CheckResult, ModelResult, Note, NoteKind, Status
+from ondatra_tui.results import ModelResult, Note, NoteKind, Status
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import QueryFailed, RetryTransaction
 from ondatra_tui.warehouse.db.session import Transaction
-from ondatra_tui.warehouse.measure.survey import KnownFailures
+from ondatra_tui.warehouse.measure.isolation import KnownFailures
 from ondatra_tui.warehouse.state import ownership
 from ondatra_tui.warehouse.state.model_state import LoadState
 
@@ -54,13 +55,13 @@ class ModelRunner:
         context: RunContext,
         model: Model,
         conn: Callable[[], Connection],
-        faults: KnownFailures,
+        failures: KnownFailures,
         unsettled: Set[str],
     ) -> None:
         self.context = context
         self.model = model
         self.conn = conn
-        self.checker = CheckRunner(context, model, conn, faults, unsettled)
+        self.checker = CheckRunner(context, model, conn, failures, unsettled)
 
     @property
     def waiting(self) -> list[Check]:
@@ -109,9 +110,9 @@ class ModelRunner:
                     raise RetryTransaction from None
 
     def _moved_too_often(self) -> bool:
-        """Counted among the faults, since those outlast a rehearsal's restart."""
-        self.checker.faults.rereads += 1
-        return self.checker.faults.rereads >= _READS_OF_A_MOVING_FILE
+        """Counted among the failures, since those outlast a rehearsal's restart."""
+        self.checker.failures.rereads += 1
+        return self.checker.failures.rereads >= _READS_OF_A_MOVING_FILE
 
     def _try(self) -> ModelResult:
         context, model = self.context, self.model
@@ -124,7 +125,7 @@ class ModelRunner:
         if plan is Action.CHECK_ONLY:
             assert stored.state
             return self._check_only(stored, inputs, stored.state.loads)
-        if stored.state and (pattern := self.checker.faults.known.get(_no_files_fault(inputs))):
+        if stored.state and (pattern := self.checker.failures.messages.get(_no_files_fault(inputs))):
             note = Note(NoteKind.FILE, f"no file matches {pattern} any more, so there is nothing new")
             return replace(self._check_only(stored, inputs, stored.state.loads), notes=(note,))
         self._wait_for_quiet(inputs)
@@ -180,7 +181,7 @@ class ModelRunner:
             return write_guarded(self.context, transaction, plan, stored, lambda: materializer().apply(plan))
         except QueryFailed as error:
             if plan is Action.LOAD and stored.state and (pattern := archived_pattern(str(error), inputs, stored.state)):
-                self.checker.faults.known[_no_files_fault(inputs)] = pattern
+                self.checker.failures.messages[_no_files_fault(inputs)] = pattern
                 raise RetryTransaction from None  # the error has spoiled the transaction
             raise
         finally:

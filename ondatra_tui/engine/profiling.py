@@ -3,15 +3,16 @@
 from collections.abc import Callable, Sequence
 
 from ondatra_tui.checks.clock import MICROS, wall_micros
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Kind, Model
-from ondatra_tui.results import CheckResult, ModelResult, Profile, TableVersion
+from ondatra_tui.results import ModelResult, Profile, TableVersion
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.measure.gauge import Gauge
 from ondatra_tui.warehouse.measure.profiles import profile_periods, profile_table
 from ondatra_tui.warehouse.measure.scope import Windows
+from ondatra_tui.warehouse.measure.table import MeasuredTable
 
 _PERIODS = 60
 
@@ -20,35 +21,33 @@ def profile_committed(context: RunContext, outcome: ModelResult, conn: Callable[
     model = context.project.models[outcome.model_key]
     assert outcome.version
     try:
-        return profiles_of(gauge_for(context, model, outcome.version, conn()), outcome.version, outcome.checks)
+        return profiles_of(committed_table(context, model, outcome.version, conn()), outcome.version, outcome.checks)
     except InputError:
         return ()
 
 
-def gauge_for(context: RunContext, model: Model, version: TableVersion, conn: Connection) -> Gauge:
+def committed_table(context: RunContext, model: Model, version: TableVersion, conn: Connection) -> MeasuredTable:
     """For a model's committed table."""
     if model.kind is Kind.VIEW:
         context.session.pool.make_macros(conn, context.project.macros_for(model.reads))
-    gauge = Gauge(conn, model.relation, model.table, Columns(version.columns), context.clock)
-    gauge.size = version.rows
-    return gauge
+    return MeasuredTable(conn, model.relation, model.table, Columns(version.columns), context.clock, version.rows)
 
 
-def profiles_of(gauge: Gauge, version: TableVersion, checks: Sequence[CheckResult]) -> tuple[Profile, ...]:
+def profiles_of(table: MeasuredTable, version: TableVersion, checks: Sequence[CheckResult]) -> tuple[Profile, ...]:
     """One of the whole table, and one of each window that the first windowed check judged. A profile is a courtesy:
     if it cannot be had there is none, and no verdict changes."""
     try:
-        return (profile_table(gauge, version.rows), *_of_windows(gauge, version, checks))
+        return (profile_table(table, version.rows), *_of_windows(table, version, checks))
     except InputError:
         return ()
 
 
-def _of_windows(gauge: Gauge, version: TableVersion, checks: Sequence[CheckResult]) -> list[Profile]:
+def _of_windows(table: MeasuredTable, version: TableVersion, checks: Sequence[CheckResult]) -> list[Profile]:
     for result in checks:
         window = result.check.rule and result.check.rule.metric.window
         if window and (origin := version.newest.get(window.column.lower())) is not None:
             step = window.seconds * MICROS
             ends = (wall_micros(measurement.end) for measurement in result.measurements[-_PERIODS:] if measurement.end)
             buckets = tuple((origin - end) // step for end in ends if end <= origin)
-            return profile_periods(gauge, Windows(gauge.time(window.column), origin, step, buckets or (0,)))
+            return profile_periods(table, Windows(table.time(window.column), origin, step, buckets or (0,)))
     return []

@@ -14,7 +14,7 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import RetryTransaction
-from ondatra_tui.warehouse.measure.survey import KnownFailures
+from ondatra_tui.warehouse.measure.isolation import KnownFailures
 
 SchedulerListener = Callable[[ModelResult | Progress], None]
 _Settled = tuple[ModelResult, bool]
@@ -32,7 +32,7 @@ class Scheduler:
         self.retry_at: float | None = None
         """Set when models were left unsettled because a file is still being written."""
         self._unsettled = set(self.keys)
-        self._faults: defaultdict[str, KnownFailures] = defaultdict(KnownFailures)
+        self._failures: defaultdict[str, KnownFailures] = defaultdict(KnownFailures)
         self._aborted_dry_run_models: dict[str, ModelResult] = {}
         self._stopping = False
         self._pool: QueryPool[_Settled] | None = None
@@ -130,7 +130,7 @@ class Scheduler:
     def _settle(
         self, context: RunContext, model: Model, unfinished: Mapping[str, ModelResult], conn: Callable[[], Connection]
     ) -> _Settled:
-        step = ModelRunner(context, model, conn, self._faults[model.key], self._unsettled)
+        step = ModelRunner(context, model, conn, self._failures[model.key], self._unsettled)
         if model.problem and not model.problem.unused_key_only:
             return step.broken(model.problem.message, model.problem.line), False
         for key in context.project.parents[model.key]:
@@ -148,7 +148,7 @@ class Scheduler:
     def _finishing(self, context: RunContext, outcome: ModelResult) -> PoolJob[_Settled]:
         model = context.project.models[outcome.model_key]
         return lambda conn: (
-            ModelRunner(context, model, conn, self._faults[model.key], self.keys).run_deferred_warnings(outcome),
+            ModelRunner(context, model, conn, self._failures[model.key], self.keys).run_deferred_warnings(outcome),
             False,
         )
 

@@ -1,14 +1,16 @@
 """Evaluates a model's measurements into check results and a model status."""
 
 from collections.abc import Mapping, Set
+from dataclasses import replace
 from datetime import datetime
 
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS, Family
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.project.model import Model
-from ondatra_tui.results import CheckResult, Status
+from ondatra_tui.results import Status
 from ondatra_tui.text import one_line
 from ondatra_tui.warehouse.state.model_state import CachedMeasurements
 
@@ -45,10 +47,11 @@ def evaluate_checks(
         elif (entry := cached.get(cache_key(model, check))) is None:
             results.append(CheckResult(check, Verdict.SKIPPED, message=absent))
         else:
-            verdict, value, message, sample = evaluate(check.rule, entry.measurements, now)
-            if verdict is Verdict.FAIL and check.level is Level.AUDIT and acceptance_key(check) in accepted:
-                verdict = Verdict.ACCEPTED
-            results.append(CheckResult(check, verdict, value, message, sample, entry.measurements))
+            result = evaluate(check, entry.measurements, now)
+            covered = (
+                result.verdict is Verdict.FAIL and check.level is Level.AUDIT and acceptance_key(check) in accepted
+            )
+            results.append(replace(result, verdict=Verdict.ACCEPTED) if covered else result)
     return tuple(results)
 
 

@@ -7,12 +7,13 @@ from typing import NamedTuple, TypeVar
 
 from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.measurement import Measurement, Verdict
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import HistoryConnection, insert, update
 from ondatra_tui.history.incidents import remember_day
 from ondatra_tui.history.points import measurement_row, series_id
 from ondatra_tui.history.redaction import metric_name
-from ondatra_tui.results import CheckBacktest, CheckResult, ModelResult, TableVersion
+from ondatra_tui.results import CheckBacktest, ModelResult, TableVersion
 
 Measured = TypeVar("Measured", CheckResult, CheckBacktest)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from ondatra_tui.checks.check import Check, Level, Rule
 from ondatra_tui.checks.measurement import Verdict, from_plain, to_plain
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
@@ -17,7 +18,7 @@ from ondatra_tui.history.database import HistoryConnection, insert
 from ondatra_tui.history.measurements import record_measurements
 from ondatra_tui.history.redaction import metric_name, to_json
 from ondatra_tui.redaction import redact
-from ondatra_tui.results import CheckResult, ModelResult, Note, NoteKind, Remedy, RunEntry, Status, WriteSummary
+from ondatra_tui.results import ModelResult, Note, NoteKind, Remedy, RunEntry, Status, WriteSummary
 
 _OFFENDED = {Verdict.FAIL, Verdict.ACCEPTED}
 

@@ -11,11 +11,12 @@ from rich.text import Text
 from ondatra_tui.advice.replay import Readiness
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import unit_of
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.presentation.charts import Palette
 from ondatra_tui.presentation.charts.labels import fitted
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.redaction import redact
-from ondatra_tui.results import CheckResult, ModelResult, Status, WriteSummary
+from ondatra_tui.results import ModelResult, Status, WriteSummary
 from ondatra_tui.text import format_value, one_line, pluralize, printable
 
 _LONGEST_MESSAGE = 2000

@@ -16,14 +16,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.syntax.grammar import parse_rule
+from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.sql.quoting import literal
 from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.measure.gauge import Gauge
-from ondatra_tui.warehouse.measure.survey import KnownFailures, PreviousTable, Survey
+from ondatra_tui.warehouse.measure.isolation import KnownFailures
+from ondatra_tui.warehouse.measure.table import MeasuredTable
+from ondatra_tui.warehouse.measure.windows import PreviousTable
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 DAY = timedelta(days=1)
@@ -72,12 +75,13 @@ def measured(cursor, type_, rows, texts, past=None):
         spelled = (", ".join("NULL" if cell is None else literal(str(cell)) for cell in row) for row in rows)
         cursor.rows(f"INSERT INTO t VALUES ({'), ('.join(spelled)})")
     rules = {text: parse_rule(text) for text in texts}
-    gauge = Gauge(cursor, "t", "t", cursor.columns("t"), Clock(NOW))
-    gauge.size = len(rows)
-    survey = Survey(gauge, KnownFailures(), past or PreviousTable())
-    kept = survey.take(list(rules.values()))
-    judged = {text: evaluate(rule, kept[rule.metric.key].measurements, NOW) for text, rule in rules.items()}
-    return {text: each.verdict.value if each.value is None else each.value for text, each in judged.items()}, survey
+    table = MeasuredTable(cursor, "t", "t", cursor.columns("t"), Clock(NOW), len(rows))
+    measurer = RuleMeasurer(table, past or PreviousTable(), KnownFailures())
+    cached = measurer.measure(list(rules.values()))
+    checks = [Check(Level.AUDIT, text, 1, rule) for text, rule in rules.items()]
+    results = [evaluate(check, cached[check.key].measurements, NOW) for check in checks]
+    values = {result.check.text: result.verdict.value if result.value is None else result.value for result in results}
+    return values, measurer.runner.next_baselines
 
 
 def plausible(rows):
@@ -257,7 +261,7 @@ CHANGES = ["row_count_change < 5%", "distribution(x) STABLE(0.1)"]
 @given(before=tables(TEXTS), after=tables(TEXTS))
 def test_change_patterns_compare_with_the_baseline(cursor, before, after):
     _, first = measured(cursor, "VARCHAR", before, CHANGES)
-    values, _ = measured(cursor, "VARCHAR", after, CHANGES, PreviousTable(first.levels))
+    values, _ = measured(cursor, "VARCHAR", after, CHANGES, PreviousTable(first))
     assert list(values.values()) == changes(before, after)
 
 
@@ -272,7 +276,7 @@ def test_windowed_change_patterns_compare_with_an_earlier_window(cursor, rows, b
 def test_a_continuous_distribution_is_compared_to_within_a_hundredth(cursor, shift):
     before, after = ([Row((i + by) ** 2, None, None, None) for i in range(1500)] for by in (0, shift))
     _, first = measured(cursor, "BIGINT", before, CHANGES[1:])
-    values, _ = measured(cursor, "BIGINT", after, CHANGES[1:], PreviousTable(first.levels))
+    values, _ = measured(cursor, "BIGINT", after, CHANGES[1:], PreviousTable(first))
     assert values[CHANGES[1]] == pytest.approx(min(1, shift / 1500), abs=0.01)
 
 

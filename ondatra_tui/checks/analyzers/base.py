@@ -10,9 +10,8 @@ from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns
 
-BUCKET = "_ondatra_bucket"  # the column of a row's window index, which is 0 when the whole table is measured
+WINDOW_INDEX = "_ondatra_window"  # the column of a row's window index, which is 0 when the whole table is measured
 DERIVED = "_ondatra_derived"
-ROUNDED = "rounded to 15 digits"
 
 
 class Aggregate(NamedTuple):
@@ -65,7 +64,13 @@ class Analyzer(NamedTuple):
     compute: Callable[..., Measurement]  # takes the aggregates' values, in order
     failing_rows_sql: str | None = None  # the SQL after `SELECT columns FROM rows` that selects the failing rows
     window_expr: str | None = None  # a window expression that the aggregates read as DERIVED; it needs its own scan
-    exact: "Analyzer | None" = None  # a slower analyzer, used if this one's measurement has the note ROUNDED
+
+
+class Inexact(Exception):
+    """Raised by a fast analyzer's `compute` when it would round, with the slower analyzer to use in its place."""
+
+    def __init__(self, exact_analyzer: Analyzer) -> None:
+        self.exact_analyzer = exact_analyzer
 
 
 class AnalyzerInput(NamedTuple):

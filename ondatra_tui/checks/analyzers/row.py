@@ -5,8 +5,8 @@ from collections.abc import Callable
 from datetime import UTC
 
 from ondatra_tui.checks.analyzers.base import (
-    BUCKET,
     DERIVED,
+    WINDOW_INDEX,
     Aggregate,
     Analyzer,
     AnalyzerInput,
@@ -150,7 +150,7 @@ def sequential(inputs: AnalyzerInput) -> Analyzer:
         value += "::HUGEINT"
     elif not is_number(inputs.type):
         value += "::DECIMAL(38,9)"
-    previous = f"lag({value}) OVER (PARTITION BY {BUCKET} ORDER BY {value} ASC)"
+    previous = f"lag({value}) OVER (PARTITION BY {WINDOW_INDEX} ORDER BY {value} ASC)"
     return offending(f"{DERIVED} > {step}", f"{value} - {previous}")
 
 
@@ -158,7 +158,7 @@ def no_overlap(inputs: AnalyzerInput) -> Analyzer:
     """A range with a NULL end is open-ended, so every later one starts inside it."""
     start, end = inputs.columns
     order = f"{start} ASC NULLS LAST, {end} ASC NULLS LAST"
-    earlier = f"OVER (PARTITION BY {BUCKET} ORDER BY {order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
+    earlier = f"OVER (PARTITION BY {WINDOW_INDEX} ORDER BY {order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
     inside = f"{start} < max({end}) {earlier} OR bool_or({end} IS NULL) {earlier}"
     return offending(f"{start} IS NOT NULL AND {DERIVED}", inside)
 

@@ -6,12 +6,12 @@ from decimal import Context, Decimal, localcontext
 from typing import Any
 
 from ondatra_tui.checks.analyzers.base import (
-    BUCKET,
     DERIVED,
-    ROUNDED,
+    WINDOW_INDEX,
     Aggregate,
     Analyzer,
     AnalyzerInput,
+    Inexact,
     count,
     deviation,
     extreme,
@@ -24,8 +24,6 @@ from ondatra_tui.text import format_value
 EXACT = Context(prec=60)
 _DOUBLES_TELL_APART = 10**14
 NOT_FINITE = "holds a NaN or an infinity"
-_CANCELS_TO = 100
-"""A difference of floats that is a hundredth of them has lost two of their 15 digits, and a deviation shows 12."""
 _SMALL_INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT"}
 
 
@@ -87,36 +85,22 @@ def mean(inputs: AnalyzerInput) -> Analyzer:
 
 
 def _with_deviation(
-    inputs: AnalyzerInput, parts: tuple[Aggregate, ...], finish: Callable[..., Measurement], order: str = ""
+    inputs: AnalyzerInput, aggregates: tuple[Aggregate, ...], compute: Callable[..., Measurement], order: str = ""
 ) -> Analyzer:
-    """Build a statistic whose callback takes the count and then the sample standard deviation.
-    Sums of squares are far quicker than DuckDB's own method, and are used wherever they lose no digit that is shown."""
+    """A statistic whose `compute` takes the sample standard deviation after the count."""
     value = _number(inputs)
+    if inputs.type not in _SMALL_INTEGERS:
+        # DuckDB raises on a NaN, which would abort the whole scan.
+        finite = f"CASE WHEN isfinite({value}) THEN {value} END" if is_float(inputs.type) else value
+        return _statistic(inputs, (deviation(finite), *aggregates), compute, order)
 
-    def from_squares(filled: int, total: Any, squares: Any, *values: Any) -> Measurement:
-        if filled == 1:
-            return finish(filled, None, *values)
-        scatter = filled * squares - total * total
-        if isinstance(scatter, float) and not (1e-200 < squares < 1e200 and scatter * _CANCELS_TO > filled * squares):
-            return Measurement(note=ROUNDED)
-        return finish(filled, math.sqrt(scatter / (filled * (filled - 1))), *values)
+    # For small integers a sum of squares is exact, and five times faster.
+    def from_squares(filled: int, total: int, squares: int, *values: Any) -> Measurement:
+        spread = math.sqrt((filled * squares - total * total) / (filled * (filled - 1))) if filled > 1 else None
+        return compute(filled, spread, *values)
 
-    def by_squares(squares: Aggregate) -> Analyzer:
-        return _statistic(inputs, (summed(inputs), squares, *parts), from_squares, order)
-
-    if inputs.type in _SMALL_INTEGERS:
-        return by_squares(Aggregate(f"sum({value}::BIGINT * {value})", "sum"))
-    if not is_float(inputs.type):
-        return _statistic(inputs, (deviation(value), *parts), finish, order)
-    finite = f"CASE WHEN isfinite({value}) THEN {value} END"  # DuckDB raises on a NaN, which would cost the whole scan
-    exact = _statistic(inputs, (deviation(finite), *parts), finish, order)
-    quick = by_squares(Aggregate(f"fsum({value}::DOUBLE * {value})", "fsum"))
-
-    def unless_overflowed(*values: Any) -> Measurement:
-        measurement = quick.compute(*values)
-        return Measurement(note=ROUNDED) if measurement.note.endswith(NOT_FINITE) else measurement
-
-    return quick._replace(compute=unless_overflowed, exact=exact)
+    squares = Aggregate(f"sum({value}::BIGINT * {value})", "sum")
+    return _statistic(inputs, (summed(inputs), squares, *aggregates), from_squares, order)
 
 
 def stddev(inputs: AnalyzerInput) -> Analyzer:
@@ -151,17 +135,16 @@ def percentile(inputs: AnalyzerInput) -> Analyzer:
 
     def finish(_: int, result: float, low: Number, high: Number) -> Measurement:
         if max(-low, high) * 10**places >= _DOUBLES_TELL_APART:
-            return Measurement(result, note=ROUNDED)
+            raise Inexact(_exact_percentile(inputs))
         return Measurement(Decimal(f"{result:.{places}f}"))
 
-    quick = _statistic(inputs, (part, extreme("min", value), extreme("max", value)), finish)
-    return quick._replace(exact=_exact_percentile(inputs))
+    return _statistic(inputs, (part, extreme("min", value), extreme("max", value)), finish)
 
 
 def _exact_percentile(inputs: AnalyzerInput) -> Analyzer:
     """Sort the column to find the two values that the percentile lies between."""
     (fraction,) = inputs.arguments
-    value, own = _number(inputs), f"PARTITION BY {BUCKET}"
+    value, own = _number(inputs), f"PARTITION BY {WINDOW_INDEX}"
 
     def finish(filled: int, low: int | Decimal, high: int | Decimal) -> Measurement:
         with localcontext(EXACT):

@@ -5,8 +5,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.redaction import redact
-from ondatra_tui.results import CheckResult, ModelResult, Status
+from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import format_value, printable
 
 

@@ -8,6 +8,7 @@ from datetime import datetime
 from textwrap import wrap
 
 from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.cli.output import (
     PROGRESS,
     clipped,
@@ -21,7 +22,7 @@ from ondatra_tui.cli.output import (
     width_of,
 )
 from ondatra_tui.redaction import redact
-from ondatra_tui.results import CheckResult, ModelResult, Progress, Status
+from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.text import pluralize
 from ondatra_tui.workspace.events import ErrorEvent, Event, Started, Waiting
 

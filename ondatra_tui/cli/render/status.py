@@ -11,6 +11,7 @@ from ondatra_tui.advice.replay import Readiness, Replay
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import unit_of
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.cli.output import clipped, echo, echo_json, padded, screen_width, style
 from ondatra_tui.cli.render.run import (
     check_mark,
@@ -25,7 +26,7 @@ from ondatra_tui.presentation.charts import ANSI, MONO, Palette, Trend, trend_ch
 from ondatra_tui.presentation.charts.history import series_of, spark_of, thresholds_of
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.project import Project
-from ondatra_tui.results import CheckResult, ModelResult, Status
+from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import format_value, pluralize
 from ondatra_tui.workspace.actions.history import replays
 from ondatra_tui.workspace.actions.status import current_status

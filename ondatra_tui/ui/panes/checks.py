@@ -10,9 +10,10 @@ from textual.containers import Vertical
 
 from ondatra_tui.advice.replay import MIN_TO_PROMOTE
 from ondatra_tui.checks.check import Level
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.presentation.charts import Palette
 from ondatra_tui.presentation.charts.history import spark_of
-from ondatra_tui.results import CheckResult, ModelResult, Remedy, Status
+from ondatra_tui.results import ModelResult, Remedy, Status
 from ondatra_tui.ui import formatting
 from ondatra_tui.ui.state.history_cache import CheckHistory, HistoryCache
 from ondatra_tui.ui.state.project_state import ModelRow

@@ -8,8 +8,9 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.geometry import Size
 
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.presentation.charts import Palette
-from ondatra_tui.results import CheckResult, RowSet
+from ondatra_tui.results import RowSet
 from ondatra_tui.text import pluralize
 from ondatra_tui.ui import formatting
 from ondatra_tui.ui.panes.base import Pane, PaneContext

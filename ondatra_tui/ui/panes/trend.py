@@ -7,10 +7,11 @@ from textual.app import ComposeResult
 from ondatra_tui.advice.replay import MIN_TO_PROMOTE
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.errors import UserError
 from ondatra_tui.presentation.charts import Palette
 from ondatra_tui.presentation.charts.history import thresholds_of
-from ondatra_tui.results import CheckResult, HistoryPoint
+from ondatra_tui.results import HistoryPoint
 from ondatra_tui.text import pluralize
 from ondatra_tui.ui import formatting
 from ondatra_tui.ui.panes.base import Pane, PaneContext

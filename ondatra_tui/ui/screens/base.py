@@ -8,8 +8,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.presentation.charts import Palette
-from ondatra_tui.results import CheckResult, Remedy
+from ondatra_tui.results import Remedy
 from ondatra_tui.ui import formatting
 from ondatra_tui.ui.actions import ActionDispatcher, Selection
 from ondatra_tui.ui.state.controller import DashboardController

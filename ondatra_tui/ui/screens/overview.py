@@ -10,8 +10,9 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.timer import Timer
 
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.presentation.charts import Palette
-from ondatra_tui.results import CheckResult, Status
+from ondatra_tui.results import Status
 from ondatra_tui.ui import formatting
 from ondatra_tui.ui.actions import ActionDispatcher, Selection
 from ondatra_tui.ui.panes.base import PaneContext

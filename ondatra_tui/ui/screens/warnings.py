@@ -11,9 +11,9 @@ from textual.containers import Vertical
 from textual.message import Message
 
 from ondatra_tui.advice.replay import Readiness
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.presentation.charts import Palette
 from ondatra_tui.presentation.charts.history import spark_of
-from ondatra_tui.results import CheckResult
 from ondatra_tui.ui import formatting
 from ondatra_tui.ui.actions import ActionDispatcher, Selection
 from ondatra_tui.ui.panes.base import PaneContext

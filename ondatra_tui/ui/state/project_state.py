@@ -8,9 +8,10 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
-from ondatra_tui.results import CheckResult, ModelResult, Progress, Status
+from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, Started, Waiting
 
 _LONG_SECONDS = 0.15

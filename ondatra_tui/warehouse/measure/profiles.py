@@ -11,9 +11,9 @@ from ondatra_tui.results import ColumnProfile, Profile
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import is_float, is_nested, is_number, is_time
 from ondatra_tui.warehouse.compare.preview import CELL_CHARACTERS
-from ondatra_tui.warehouse.measure.gauge import Gauge
 from ondatra_tui.warehouse.measure.scan import AggregateValues, aggregate
 from ondatra_tui.warehouse.measure.scope import RowScope, Windows
+from ondatra_tui.warehouse.measure.table import MeasuredTable
 
 CATEGORIES = 20
 SAMPLE_ROWS = 2500
@@ -23,7 +23,7 @@ _FRACTIONS = f"'{[step / 20 for step in range(21)]}'::DOUBLE[]"  # as text, whic
 _BLOCK_SAMPLE_ROWS = 250_000
 
 
-def _parts(name: str, type_: str) -> list[Aggregate]:
+def _aggregates(name: str, type_: str) -> list[Aggregate]:
     column = identifier(name)
     if is_number(type_):
         value = f"CASE WHEN isfinite({column}) THEN {column} END" if is_float(type_) else f"{column}::DOUBLE"
@@ -34,11 +34,11 @@ def _parts(name: str, type_: str) -> list[Aggregate]:
     return [count(column), Aggregate(f"list_aggregate(list({column}::VARCHAR), 'histogram')")]
 
 
-def _columns(gauge: Gauge, figures: AggregateValues) -> Iterator[ColumnProfile]:
-    rows = figures[count()] or 1
-    for name, type_ in gauge.columns.items():
-        filled, *rest = (figures[part] for part in _parts(name, type_))
-        nulls = round(1 - filled / rows, 5) if figures[count()] else 0.0
+def _columns(table: MeasuredTable, values: AggregateValues) -> Iterator[ColumnProfile]:
+    rows = values[count()] or 1
+    for name, type_ in table.columns.items():
+        filled, *rest = (values[part] for part in _aggregates(name, type_))
+        nulls = round(1 - filled / rows, 5) if values[count()] else 0.0
         if is_number(type_):
             yield ColumnProfile(name, type_, nulls, quantiles=tuple(rest[0] or ()), mean=rest[1])
         else:
@@ -63,27 +63,27 @@ def _sampled(relation: str, rows: int, wanted: int, *, blocks: bool) -> str:
     )
 
 
-def profile_table(gauge: Gauge, rows: int) -> Profile:
-    parts = [part for name, type_ in gauge.columns.items() for part in _parts(name, type_)]
-    scope = RowScope(_sampled(gauge.scope.relation, rows, SAMPLE_ROWS, blocks=True), gauge.scope.alias)
-    return Profile(gauge.clock.now, rows, tuple(_columns(gauge, aggregate(gauge.conn, scope, parts)[0])))
+def profile_table(table: MeasuredTable, rows: int) -> Profile:
+    aggregates = [part for name, type_ in table.columns.items() for part in _aggregates(name, type_)]
+    scope = RowScope(_sampled(table.scope.relation, rows, SAMPLE_ROWS, blocks=True), table.scope.alias)
+    return Profile(table.clock.now, rows, tuple(_columns(table, aggregate(table.conn, scope, aggregates)[0])))
 
 
-def profile_periods(gauge: Gauge, grid: Windows) -> list[Profile]:
+def profile_periods(table: MeasuredTable, windows: Windows) -> list[Profile]:
     """Profile each period that has rows, using only that period's rows."""
-    scope = gauge.scope._replace(grid=grid._replace(cumulative=False))
-    sizes = gauge.sizes(grid)
-    wanted = max(SAMPLE_ROWS, PERIOD_SAMPLE_ROWS * len(grid.buckets))
-    within = f"(FROM {scope.relation} WHERE {grid.covers})"  # filter first, or sampling would read the whole table
+    scope = table.scope._replace(windows=windows._replace(cumulative=False))
+    sizes = table.window_sizes(windows)
+    wanted = max(SAMPLE_ROWS, PERIOD_SAMPLE_ROWS * len(windows.indexes))
+    within = f"(FROM {scope.relation} WHERE {windows.covers})"  # filter first, or sampling would read the whole table
     scope = scope._replace(relation=_sampled(within, sum(sizes.values()), wanted, blocks=False))
-    values = aggregate(gauge.conn, scope, [part for column in gauge.columns.items() for part in _parts(*column)])
+    values = aggregate(table.conn, scope, [part for column in table.columns.items() for part in _aggregates(*column)])
     return [
         Profile(
-            gauge.clock.moment(grid.end(bucket)),
-            sizes[bucket],
-            tuple(_columns(gauge, values[bucket])),
-            grid.step // MICROS,
+            table.clock.moment(windows.end(index)),
+            sizes[index],
+            tuple(_columns(table, values[index])),
+            windows.step // MICROS,
         )
-        for bucket in grid.buckets
-        if values[bucket][count()]
+        for index in windows.indexes
+        if values[index][count()]
     ]

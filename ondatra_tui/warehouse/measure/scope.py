@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ondatra_tui.checks.analyzers.base import BUCKET, DERIVED
+from ondatra_tui.checks.analyzers.base import DERIVED, WINDOW_INDEX
 
 
 class Windows(NamedTuple):
@@ -12,7 +12,7 @@ class Windows(NamedTuple):
     """SQL for a row's time."""
     origin: int
     step: int
-    buckets: tuple[int, ...]
+    indexes: tuple[int, ...]
     """The periods that are wanted, oldest first."""
     cumulative: bool = False
     """A period stands for the table as it was at its end. Rows with no place in time count in the newest."""
@@ -23,15 +23,15 @@ class Windows(NamedTuple):
         back = f"({self.origin} - {self.time}) // {self.step}"
         if not self.cumulative:
             return back
-        return f"CASE WHEN {self.time} <= {self.origin} THEN least({back}, {self.buckets[0]}) ELSE 0 END"
+        return f"CASE WHEN {self.time} <= {self.origin} THEN least({back}, {self.indexes[0]}) ELSE 0 END"
 
     @property
     def covers(self) -> str:
         """SQL for whether a row came in the oldest period or since."""
-        return f"{self.time} <= {self.origin} AND {self.time} > {self.end(self.buckets[0] + 1)}"
+        return f"{self.time} <= {self.origin} AND {self.time} > {self.end(self.indexes[0] + 1)}"
 
-    def end(self, bucket: int) -> int:
-        return self.origin - bucket * self.step
+    def end(self, index: int) -> int:
+        return self.origin - index * self.step
 
 
 class RowScope(NamedTuple):
@@ -40,35 +40,41 @@ class RowScope(NamedTuple):
     relation: str
     alias: str
     where: str | None = None
-    grid: Windows | None = None
+    windows: Windows | None = None
 
     @property
-    def buckets(self) -> tuple[int, ...]:
-        return self.grid.buckets if self.grid else (0,)
+    def indexes(self) -> tuple[int, ...]:
+        return self.windows.indexes if self.windows else (0,)
 
-    def rows(self, derived: str | None = None) -> str:
-        """A relation of the rows. Unless they are simply all, it has each row's bucket."""
-        grid = self.grid
+    @property
+    def cumulative(self) -> bool:
+        return self.windows is not None and self.windows.cumulative
+
+    def rows(self, window_expr: str | None = None) -> str:
+        """A relation of the rows. Unless they are simply all, it has each row's index."""
+        windows = self.windows
         conditions = [f"({self.where})"] if self.where else []
-        if grid and not grid.cumulative:
-            conditions.append(grid.covers)
-        if not grid and not conditions and not derived:
+        if windows and not windows.cumulative:
+            conditions.append(windows.covers)
+        if not windows and not conditions and not window_expr:
             return f"{self.relation} AS {self.alias}"
-        rows = f"SELECT *, {grid.window_index if grid else 0} AS {BUCKET} FROM {self.relation} AS {self.alias}"
+        rows = (
+            f"SELECT *, {windows.window_index if windows else 0} AS {WINDOW_INDEX} FROM {self.relation} AS {self.alias}"
+        )
         rows += f" WHERE {' AND '.join(conditions)}" if conditions else ""
-        if derived:
-            rows = f"SELECT *, {derived} AS {DERIVED} FROM ({rows})"
+        if window_expr:
+            rows = f"SELECT *, {window_expr} AS {DERIVED} FROM ({rows})"
         return f"({rows}) AS {self.alias}"
 
-    def bucketed(self) -> str:
-        """As `rows`, but sure to have the bucket column."""
-        return (self if self.where or self.grid else self._replace(where="true")).rows()
+    def indexed(self) -> str:
+        """As `rows`, but sure to have the index column."""
+        return (self if self.where or self.windows else self._replace(where="true")).rows()
 
-    def one(self, bucket: int) -> "RowScope":
+    def one(self, index: int) -> "RowScope":
         """Only this period."""
-        if not (grid := self.grid):
+        if not (windows := self.windows):
             return self
-        if not grid.cumulative:
-            return self._replace(grid=grid._replace(buckets=(0,), origin=grid.end(bucket)))
-        by_then = f"{grid.time} <= {grid.end(bucket)}" if bucket else "true"
+        if not windows.cumulative:
+            return self._replace(windows=windows._replace(indexes=(0,), origin=windows.end(index)))
+        by_then = f"{windows.time} <= {windows.end(index)}" if index else "true"
         return RowScope(self.relation, self.alias, f"({self.where or 'true'}) AND {by_then}")

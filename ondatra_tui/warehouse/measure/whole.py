@@ -15,19 +15,19 @@ HELD_IN_MEMORY = 10_000_000
 
 
 def aggregate_whole(
-    conn: Connection, scope: RowScope, parts: Iterable[Aggregate], columns: Columns, size: int
+    conn: Connection, scope: RowScope, aggregates: Iterable[Aggregate], columns: Columns, size: int
 ) -> AggregateValues:
     """`size` is the table's rows, or 0 where that is not known. It only chooses between ways to measure."""
-    asked = {part: _asks(part, columns, size) for part in parts}
-    figures = aggregate(conn, scope, (wanted for shared in asked.values() for wanted in shared))[0]
+    asked = {part: _asks(part, columns, size) for part in aggregates}
+    values = aggregate(conn, scope, (wanted for shared in asked.values() for wanted in shared))[0]
     for part, shared in asked.items():
         if part in shared:
             continue
         if part.percentile_of:
-            figures[part] = percentile(conn, scope.rows(), *part.percentile_of, size)
+            values[part] = percentile(conn, scope.rows(), *part.percentile_of, size)
         else:
-            figures[part] = distinct.count(conn, scope.rows(), part, size, [figures[wanted] for wanted in shared])
-    return figures
+            values[part] = distinct.count(conn, scope.rows(), part, size, [values[wanted] for wanted in shared])
+    return values
 
 
 def _asks(part: Aggregate, columns: Columns, size: int) -> list[Aggregate]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ondatra_tui.checks.analyzers.change import Histogram
+from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.measurement import Measurement, from_plain, to_plain
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.model import Kind
@@ -16,8 +16,6 @@ from ondatra_tui.warehouse.db.stores.base import COMMON_STATE_TABLE
 
 FORMAT = 1
 SCHEMA = "_ondatra"
-
-Baseline = int | Histogram
 
 
 class InputVersion(NamedTuple):

@@ -7,7 +7,7 @@ from ondatra_tui.checks.clock import Clock
 from ondatra_tui.engine.backtest import Backtester, BacktestRange
 from ondatra_tui.engine.options import RunContext, RunOptions
 from ondatra_tui.engine.pool import run_cancellable
-from ondatra_tui.engine.profiling import gauge_for
+from ondatra_tui.engine.profiling import committed_table
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.history.backtests import record_backtest
 from ondatra_tui.history.profiles import record_profiles
@@ -15,7 +15,7 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import BacktestResult, Progress, TableVersion
 from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.measure.gauge import Gauge
+from ondatra_tui.warehouse.measure.table import MeasuredTable
 from ondatra_tui.workspace.events import Event, Listener, Waiting
 from ondatra_tui.workspace.run import Run
 from ondatra_tui.workspace.workspace import Workspace
@@ -29,8 +29,8 @@ def backtest(
 ) -> BacktestResult:
     span.checked()
 
-    def work(gauge: Gauge, version: TableVersion, report: Report) -> BacktestResult:
-        return Backtester(gauge, model, version, span).run(model.checks, report)
+    def work(table: MeasuredTable, version: TableVersion, report: Report) -> BacktestResult:
+        return Backtester(table, model, version, span).run(model.checks, report)
 
     result = on_committed_table(workspace, project, model, listener, work)
     with workspace.history.writing() as db:
@@ -44,7 +44,7 @@ def on_committed_table(
     project: Project,
     model: Model,
     listener: Listener,
-    work: Callable[[Gauge, TableVersion, Report], T],
+    work: Callable[[MeasuredTable, TableVersion, Report], T],
 ) -> T:
     """Bring the model up to date with the watcher's safeguards, and then run `work` on its table."""
 
@@ -64,7 +64,7 @@ def on_committed_table(
         def job(conn: Callable[[], Connection]) -> T:
             for reads in model.check_reads.values():
                 session.pool.make_macros(conn(), project.macros_for(reads))
-            return work(gauge_for(context, model, state.version, conn()), state.version, stage.append)
+            return work(committed_table(context, model, state.version, conn()), state.version, stage.append)
 
         def tick(part: float) -> None:
             # A step is several statements, each of which starts from zero. The bar must not run backwards.

@@ -7,13 +7,14 @@ from datetime import datetime
 
 from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.verdicts import acceptance_key, cache_key, evaluate_checks, status_of
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.history import runs
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
-from ondatra_tui.results import CheckResult, ModelResult, Status
+from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.warehouse.state.model_state import CachedMeasurements
 from ondatra_tui.workspace.events import null_listener
 from ondatra_tui.workspace.workspace import Workspace

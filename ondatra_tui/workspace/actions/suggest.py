@@ -6,11 +6,11 @@ from datetime import date
 from ondatra_tui.advice.candidates import candidates
 from ondatra_tui.advice.proposals import Proposal, diversify, proposal
 from ondatra_tui.checks.check import Check, Level, Rule
-from ondatra_tui.checks.evaluate import evaluate
+from ondatra_tui.checks.evaluate import evaluate_one
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.engine.backtest import Backtester, BacktestRange, time_column
-from ondatra_tui.engine.check_runner import rules
+from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.history.incidents import incident_days
 from ondatra_tui.history.profiles import read_profiles
@@ -19,16 +19,17 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.project.native.rewrite import add_warnings
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import HistoryPoint, TableVersion
-from ondatra_tui.warehouse.measure.gauge import Gauge
+from ondatra_tui.warehouse.measure.isolation import KnownFailures
 from ondatra_tui.warehouse.measure.profiles import profile_table
-from ondatra_tui.warehouse.measure.survey import KnownFailures, PreviousTable, Survey
+from ondatra_tui.warehouse.measure.table import MeasuredTable
+from ondatra_tui.warehouse.measure.windows import PreviousTable
 from ondatra_tui.workspace.actions.backtest import Report, on_committed_table
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.workspace import Workspace
 
 
 def suggest(workspace: Workspace, project: Project, model: Model, listener: Listener) -> list[Proposal]:
-    def work(gauge: Gauge, version: TableVersion, report: Report) -> list[Proposal]:
+    def work(table: MeasuredTable, version: TableVersion, report: Report) -> list[Proposal]:
         with workspace.history.reading() as db:
             incidents = incident_days(db, model.key)
             versions = read_profiles(db, model.key, periods=False, limit=365)
@@ -41,7 +42,7 @@ def suggest(workspace: Workspace, project: Project, model: Model, listener: List
             )
             for profile in versions
         ]
-        return _proposals(gauge, model, version, incidents, sizes, report)
+        return _proposals(table, model, version, incidents, sizes, report)
 
     return on_committed_table(workspace, project, model, listener, work)
 
@@ -51,23 +52,30 @@ def add_suggestions(workspace: Workspace, model: Model, proposals: Sequence[Prop
 
 
 def _proposals(
-    gauge: Gauge, model: Model, version: TableVersion, incidents: Set[date], sizes: list[HistoryPoint], report: Report
+    table: MeasuredTable,
+    model: Model,
+    version: TableVersion,
+    incidents: Set[date],
+    sizes: list[HistoryPoint],
+    report: Report,
 ) -> list[Proposal]:
     by, taken = _usable_time_column(model, version), {check.key for check in model.checks}
-    possible = candidates(profile_table(gauge, version.rows), by) if version.rows else []
+    possible = candidates(profile_table(table, version.rows), by) if version.rows else []
     checks = {Check(Level.WARNING, idea.text, 0, parse_rule(idea.text)): idea for idea in possible}
     checks = {check: idea for check, idea in checks.items() if check.key not in taken}
-    today = Survey(gauge, KnownFailures(), PreviousTable()).take(rules(checks))
+    today = RuleMeasurer(table, PreviousTable(), KnownFailures()).measure(
+        [check.rule for check in checks if check.rule]
+    )
 
     def passes(rule: Rule | None) -> bool:
         return bool(
-            rule and evaluate(rule, today[rule.metric.key].measurements, gauge.clock.now).verdict is Verdict.PASS
+            rule and evaluate_one(rule, today[rule.metric.key].measurements[-1], table.clock.now) is Verdict.PASS
         )
 
     hopeful = [check for check, idea in checks.items() if idea.learned or passes(check.rule)]
-    pasts = {check: sizes for check in hopeful if check.key == "row_count()" and checks[check].learned}
+    pasts = {check: sizes for check in hopeful if checks[check].learned and not by}
     for run in (
-        Backtester(gauge, model, version, BacktestRange(by)).run(hopeful, report, profiles=False).checks if by else ()
+        Backtester(table, model, version, BacktestRange(by)).run(hopeful, report, profiles=False).checks if by else ()
     ):
         pasts[run.check] = [
             HistoryPoint(r.end, r, reconstructed=True, incident=r.end.date() in incidents)

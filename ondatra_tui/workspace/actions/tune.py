@@ -69,7 +69,7 @@ def _read_limit(text: str, unit: Unit, pattern: str) -> Decimal:
         number, suffix = Decimal(match[1].replace("_", "")), match[2].lower()
         if not suffix or (suffix == "%" and unit is Unit.PERCENT):
             return number
-        if suffix == "%" and pattern == "distribution":
+        if suffix == "%" and PATTERNS[pattern].ceiling == 1:
             return number / 100
         if suffix != "%" and unit is Unit.SECONDS:
             return number * SECONDS[suffix]
