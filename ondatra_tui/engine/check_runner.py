@@ -17,7 +17,7 @@ from ondatra_tui.engine.plan import StoredTable
 from ondatra_tui.engine.verdicts import acceptance_key, cache_key, evaluate_checks
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
-from ondatra_tui.project.model import Dependencies, Kind, Model
+from ondatra_tui.project.model import Dependencies, Model
 from ondatra_tui.sql.types import fold
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
@@ -113,7 +113,7 @@ class CheckRunner:
         counts = self.committed_counts(stored)
         baselines = {**state.baselines, **counts}
         to_scan = {check: metric for check, metric in metrics.items() if metric.key not in counts}
-        rows_remain = state.kind is not Kind.VIEW and (state.kind.is_incremental or not stored.altered)
+        rows_remain = state.kind.stores_rows and (state.kind.is_incremental or not stored.altered)
         if to_scan and stored.relation and rows_remain:
             runner = self.measurer(self.model.relation, PreviousTable()).runner
             for check, metric in to_scan.items():

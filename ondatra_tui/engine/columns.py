@@ -1,9 +1,26 @@
-"""Tracks which of an incremental table's columns its deliveries have and lack."""
+"""Tracks and reports the columns that a model's deliveries add, lack and retype."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.warehouse.load.staging import Staged
 from ondatra_tui.warehouse.state.model_state import LoadState
+
+
+def schema_notes(
+    before: Mapping[str, str], delivered: Mapping[str, str], retyped: Iterable[str], retired: Iterable[str] = ()
+) -> tuple[Note, ...]:
+    """Notes on the columns that a delivery adds, lacks or retypes. It is not expected to have the `retired` ones."""
+    changes = {
+        "adds": [f"{name} ({type_})" for name, type_ in delivered.items() if name not in before],
+        "lacks": [name for name in before if name not in delivered and name not in retired],
+        "retypes": [f"{name} ({before[name]} to {delivered[name]})" for name in retyped],
+    }
+    return tuple(
+        Note(NoteKind.SCHEMA, f"the delivery {verb} the column{'s' if len(columns) > 1 else ''} {', '.join(columns)}")
+        for verb, columns in changes.items()
+        if columns
+    )
 
 
 def after_delivery(

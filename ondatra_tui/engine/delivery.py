@@ -1,34 +1,70 @@
-"""Reports what a delivery means for a model besides its rows: columns that changed, and files that are gone."""
+"""Guards a write against its input files: those that are misread as CSV, change meanwhile, or were archived."""
 
 import glob
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
+from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.files import MISSING
 from ondatra_tui.engine.inputs import Inputs
-from ondatra_tui.results import Note, NoteKind
-from ondatra_tui.warehouse.state.model_state import ModelState
+from ondatra_tui.engine.options import RunContext
+from ondatra_tui.engine.plan import Action, StoredTable
+from ondatra_tui.project.files import PRIVATE_FOLDER
+from ondatra_tui.results import Note
+from ondatra_tui.warehouse.db.errors import QueryFailed, RetryTransaction
+from ondatra_tui.warehouse.db.session import Transaction
+from ondatra_tui.warehouse.state.model_state import CsvRead, ModelState
 
 _NO_FILES = re.compile(r'No files found that match the pattern "(.*)"')
 
 
-def schema_notes(
-    before: Mapping[str, str], delivered: Mapping[str, str], retyped: Iterable[str], retired: Iterable[str] = ()
-) -> tuple[Note, ...]:
-    """Notes on the columns that a delivery adds, lacks or retypes. It is not expected to have the `retired` ones."""
-    changes = {
-        "adds": [f"{name} ({type_})" for name, type_ in delivered.items() if name not in before],
-        "lacks": [name for name in before if name not in delivered and name not in retired],
-        "retypes": [f"{name} ({before[name]} to {delivered[name]})" for name in retyped],
-    }
-    return tuple(
-        Note(NoteKind.SCHEMA, f"the delivery {verb} the column{'s' if len(columns) > 1 else ''} {', '.join(columns)}")
-        for verb, columns in changes.items()
-        if columns
-    )
+class InputChangedDuringRead(Exception):
+    """Raised when an input file changed while it was being read."""
 
 
-def archived_pattern(error: str, inputs: Inputs, state: ModelState) -> str | None:
+def no_files_failure(inputs: Inputs) -> str:
+    """The name under which a try records that it found no files. It no longer applies once an input changes."""
+    return f"no files with {inputs.stamps}"
+
+
+@contextmanager
+def reading_files(checker: CheckRunner, plan: Action, stored: StoredTable, inputs: Inputs) -> Iterator[None]:
+    """Has the model tried again if its files were archived or changed meanwhile. An error from such a read is void."""
+    try:
+        yield
+    except QueryFailed as error:
+        if plan is Action.LOAD and stored.state and (pattern := _archived_pattern(str(error), inputs, stored.state)):
+            checker.failures.messages[no_files_failure(inputs)] = pattern
+            raise RetryTransaction from None  # the error has aborted the transaction
+        raise
+    finally:
+        if moved := inputs.files_moved(checker.context.project.root):
+            raise InputChangedDuringRead(moved[0])
+
+
+@contextmanager
+def guarded_csv(
+    context: RunContext, transaction: Transaction, plan: Action, stored: StoredTable
+) -> Iterator[tuple[list[Note], dict[str, CsvRead]]]:
+    """Gives the transaction a query and macros that read CSV files right. Yields the notes and the settled types."""
+    model, project = transaction.model, context.project
+    macros = [project.config.macros[name] for name in model.reads.macros]
+    text = " ".join([model.query, *(macro.definition for macro in macros)]).lower()
+    if plan in {Action.UNMANAGED_TABLE, Action.DROPPED} or ("csv" not in text and ".tsv" not in text):
+        yield [], {}
+        return
+    from ondatra_tui.warehouse.csv.guard import CsvGuard
+
+    folder = project.root / PRIVATE_FOLDER / "csv"
+    guard = CsvGuard(transaction.conn, model, stored.state, folder, adding=plan is not Action.REPLACE)
+    with guard.macros_guarded(macros):
+        transaction.model = replace(model, query=guard.rewritten(model.query))
+        yield guard.notes, guard.reads
+
+
+def _archived_pattern(error: str, inputs: Inputs, state: ModelState) -> str | None:
     """The file pattern that matches nothing, if a load failed only because its loaded files were taken away.
 
     The missing file may instead be a lookup table, without which new rows cannot be loaded. That stays an error. So no

@@ -1,12 +1,10 @@
-"""Materializes a model inside a transaction, up to the point where its checks run."""
+"""Materializes a model in two steps: `stage` works out what to write, and `apply` writes it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
-from ondatra_tui.checks.analyzers.change import Baseline
-from ondatra_tui.engine.columns import after_delivery, with_late_columns
-from ondatra_tui.engine.delivery import schema_notes
+from ondatra_tui.engine.columns import after_delivery, schema_notes, with_late_columns
 from ondatra_tui.engine.inputs import Inputs
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import Action, StoredTable
@@ -17,7 +15,8 @@ from ondatra_tui.text import pluralize
 from ondatra_tui.warehouse.compare.row_diff import difference
 from ondatra_tui.warehouse.db.session import Transaction
 from ondatra_tui.warehouse.load.account import Account
-from ondatra_tui.warehouse.load.incremental import Delta, IncrementalLoad, recognises_rows_by_value
+from ondatra_tui.warehouse.load.incremental import Delta, IncrementalLoad
+from ondatra_tui.warehouse.load.kinds import LOADS
 from ondatra_tui.warehouse.load.schema_evolution import IncompatibleSchema, has_values
 from ondatra_tui.warehouse.load.staging import (
     RebuildImpact,
@@ -32,25 +31,19 @@ from ondatra_tui.warehouse.state import fingerprint
 from ondatra_tui.warehouse.state.model_state import LoadState
 
 
-@dataclass(frozen=True)
-class Write:
-    """An uncommitted write to a model's table."""
+class Write(NamedTuple):
+    """A write to a model's table. By default it replaces the table straight from the query, with nothing staged."""
 
-    rows: int = 0
-    """How many it holds now, where that is known."""
-    baselines: Mapping[str, Baseline] = field(default_factory=dict)
-    delta: Delta | None = None
-    """For a load. Otherwise every row is new."""
-    delivered: str | None = None
-    """For a load, the new rows as its constraints see them."""
-    touched: Callable[[], str] | None = None
-    """Gives a relation of the rows whose windows have to be judged, however old they are."""
-    fingerprint: str | None = None
-    """Its fingerprint, if that is known without a scan."""
-    happened: bool = True
-    """False for a load that found nothing to write."""
+    rows: int = 0  # of the table after the write, where that is known
+    needed: bool = True  # false for a load that found nothing to write
+    replacement: Staged | None = None
+    load: IncrementalLoad | None = None
+    delta: Delta | None = None  # without one, every row is new
+    delivered: str | None = None  # the new rows as a load's constraints see them
+    touched: Callable[[], str] | None = None  # gives the rows whose windows have to be checked, however old they are
+    fingerprint: str | None = None  # of the table after the write, if that is known without a scan
     notes: tuple[Note, ...] = ()
-    loads: LoadState = field(default_factory=LoadState)
+    loads: LoadState = LoadState()
 
 
 class Held(Exception):
@@ -65,14 +58,7 @@ class Held(Exception):
 class Materializer:
     """Writes one model's table as its plan says, or raises Held."""
 
-    def __init__(
-        self,
-        context: RunContext,
-        transaction: Transaction,
-        stored: StoredTable,
-        inputs: Inputs,
-        baselines: Callable[[], Mapping[str, Baseline]],
-    ) -> None:
+    def __init__(self, context: RunContext, transaction: Transaction, stored: StoredTable, inputs: Inputs) -> None:
         self.transaction = transaction
         self.conn = transaction.conn
         self.model = transaction.model
@@ -82,10 +68,10 @@ class Materializer:
         self.forward = self.model.key in self.options.forward_only
         state = stored.state
         self.edited = state is not None and (self.model.logic_hash != state.logic_hash or inputs.edited_since(state))
-        """The model, a setting or a model upstream was edited since the last commit."""
-        self.baselines = baselines
+        """Whether the model, a setting or a model upstream was edited since the last commit."""
 
-    def apply(self, plan: Action) -> Write:
+    def stage(self, plan: Action) -> Write:
+        """Works out the write, and leaves the stored table as it is."""
         name = self.model.name
         match plan:
             case Action.UNMANAGED_TABLE:
@@ -97,7 +83,17 @@ class Materializer:
                 return self._guarded_rebuild(plan)
             case Action.LOAD:
                 return self._load()
-        return self._replace()
+        return Write()
+
+    def apply(self, write: Write) -> Write:
+        """Changes the table. A write that was not staged learns its rows and notes only here."""
+        if write.load and write.delta:
+            write.load.write(write.delta)
+        elif write.replacement:
+            self.transaction.replace(f"FROM {write.replacement.relation}")
+        elif write.needed:
+            return self._replace_from_query()
+        return write
 
     def _held(self, why: str, refresh: str, trial: Staged | None = None, *, forward: bool = False) -> Held:
         command = f"`ondatra-tui run {self.model.name}"
@@ -110,11 +106,10 @@ class Materializer:
             lines.append("--forward-only cannot keep the rows here.")
         return Held("\n".join(lines), (Remedy.FULL_REFRESH, Remedy.FORWARD_ONLY)[: 1 + forward], trial)
 
-    def _replace(self) -> Write:
-        model, baselines = self.model, self.baselines()
+    def _replace_from_query(self) -> Write:
+        model = self.model
         rows = with_cursor_variable(self.conn, model, lambda: self.transaction.replace(model.query))
         result = self._table(rows or 0)
-        notes = self._replaced_columns(result)
         if model.kind.is_incremental:
             result = with_valid_keys(self.conn, model, result)
         if result.repeats:
@@ -122,13 +117,11 @@ class Materializer:
             self.conn.rows(f"INSERT INTO {model.relation} FROM {result.relation}")
         # With no newest value committed, all rows are past it.
         was_empty = self.stored.state is not None and not self.stored.state.version.rows
-        touched = (lambda: model.relation) if was_empty else None
-        return Write(result.rows, baselines, touched=touched, notes=_all_loaded(result).notes() + notes)
+        return self._replacing(result)._replace(touched=(lambda: model.relation) if was_empty else None)
 
-    def _replace_with(self, result: Staged) -> Write:
-        baselines, notes = self.baselines(), self._replaced_columns(result)
-        self.transaction.replace(f"FROM {result.relation}")
-        return Write(result.rows, baselines, notes=_all_loaded(result).notes() + notes)
+    def _replacing(self, result: Staged) -> Write:
+        notes = _all_loaded(result).notes() + self._replaced_columns(result)
+        return Write(result.rows, replacement=result, notes=notes)
 
     def _replaced_columns(self, result: Staged) -> tuple[Note, ...]:
         """Notes on how a result that replaces the table differs from its columns, unless the user asked for that."""
@@ -150,31 +143,27 @@ class Materializer:
 
     def _guarded_rebuild(self, plan: Action) -> Write:
         table, result = self._table(), stage_result(self.transaction)
-        at_stake = rebuild_impact(self.conn, table, result)
-        if (
-            plan is not Action.REBUILD_IF_LOSSLESS
-            or at_stake.rows_lost
-            or (at_stake.rows_added and self.options.protect_rows)
-        ):
-            raise self._held_by_edit(plan, table, result, at_stake)
-        touched = (lambda: f"({at_stake.added_rows_sql})") if at_stake.rows_added else None
-        return replace(self._replace_with(result), touched=touched)
+        impact = rebuild_impact(self.conn, table, result)
+        if plan is Action.KIND_CHANGED or impact.rows_lost or (impact.rows_added and self.options.protect_rows):
+            raise self._held_by_edit(plan, table, result, impact)
+        touched = (lambda: f"({impact.added_rows_sql})") if impact.rows_added else None
+        return self._replacing(result)._replace(touched=touched)
 
-    def _held_by_edit(self, plan: Action, table: Staged, result: Staged, at_stake: RebuildImpact) -> Held:
+    def _held_by_edit(self, plan: Action, table: Staged, result: Staged, impact: RebuildImpact) -> Held:
         state = self.stored.state
         assert state
         edit = "an edit upstream or a setting" if self.model.logic_hash == state.logic_hash else "this edit"
         what = f"the change from {state.kind} to {self.model.kind}" if plan is Action.KIND_CHANGED else edit
-        why = f"{what} puts {at_stake.rows_lost:,} of {pluralize(table.rows, 'stored row')} at stake"
-        why += f" ({at_stake.cause})" if at_stake.cause else ""
-        why += f", and {_waiting(at_stake.rows_added)}"
+        why = f"{what} puts {impact.rows_lost:,} of {pluralize(table.rows, 'stored row')} at stake"
+        why += f" ({impact.cause})" if impact.cause else ""
+        why += f", and {_waiting(impact.rows_added)}"
         return self._held(why, "rebuilds the table", result, forward=self.model.kind.is_incremental)
 
     def _load(self) -> Write:
         assert self.stored.state
         model, table, loads = self.model, self._table(), self.stored.state.loads
         self._check_stored_keys(table, values=self.forward)
-        by_value, resumes = recognises_rows_by_value(model), may_read_watermark(model)
+        by_value, resumes = not model.keys, may_read_watermark(model)  # by value, an edited row passes for a new one
         needed = table.rows and (resumes or (by_value and self.forward))
         watermark = read_watermark(self.conn, model, self.clock) if needed else Watermark()
         if self.forward:
@@ -182,65 +171,59 @@ class Materializer:
         elif by_value and self.edited and table.rows:
             self._refuse_changed_rows(table)
         result = stage_result(self.transaction, watermark.sql)
-        if result.rows and not table.rows:
-            return self._into_empty(result)
+        if result.rows and not table.rows:  # an empty table takes the result's types
+            rows, delta = result.relation, Delta(result.relation, _all_loaded(result))
+            return self._replacing(result)._replace(delta=delta, delivered=rows, touched=lambda: rows)
         try:
             write = self._add(table, result, loads)
         except IncompatibleSchema as error:
             why = f"{error}. That puts {pluralize(table.rows, 'stored row')} at stake, and {_waiting(result.rows)}"
             raise self._held(why, "rebuilds the table", result) from None
-        return replace(write, notes=write.notes + watermark.notes) if resumes else write
+        return write._replace(notes=write.notes + watermark.notes) if resumes else write
 
     def _refuse_changed_rows(self, table: Staged) -> None:
         """Raises Held if the rows that are new since an edit may be stored ones that the edit has changed."""
         result = stage_result(self.transaction)
-        at_stake = rebuild_impact(self.conn, table, result)
-        if at_stake.rows_lost and at_stake.rows_added:
-            raise self._held_by_edit(Action.LOAD, table, result, at_stake)
+        impact = rebuild_impact(self.conn, table, result)
+        if impact.rows_lost and impact.rows_added:
+            raise self._held_by_edit(Action.LOAD, table, result, impact)
 
     def _add(self, table: Staged, result: Staged, before: LoadState) -> Write:
         loads = after_delivery(before, table.columns, result, edited=self.edited, forward=self.forward)
         if not result.rows:
-            return Write(happened=False, loads=loads)
-        load = IncrementalLoad(self.transaction, table, result, self.clock)
+            return Write(needed=False, loads=loads)
+        load = LOADS[self.model.kind](self.transaction, table, result, self.clock)
         delta = load.delta(before)
-        notes = delta.account.notes(self.model.cursor_column, loads.watermark)
+        notes = delta.account._replace(repeated=result.repeats).notes(self.model.cursor_column, loads.watermark)
         notes += () if self.edited else schema_notes(table.columns, result.columns, load.retyped, loads.retired)
         if not delta.added_rows and not delta.removed_rows and not load.new_columns:
-            return Write(happened=False, notes=notes, loads=loads)
-        baselines = self.baselines()
-        load.write(delta)
+            return Write(needed=False, notes=notes, loads=loads)
         return Write(
             rows=table.rows + delta.added_rows - delta.removed_rows,
-            baselines=baselines,
+            load=load,
             delta=delta,
             delivered=load.as_delivered(delta),
             touched=cache(lambda: self._touched(load, delta)),
-            fingerprint=self._content(delta),
+            fingerprint=self._fingerprint_after(delta),
             notes=notes,
             loads=with_late_columns(loads, load.new_columns),
         )
 
     def _check_stored_keys(self, table: Staged, *, values: bool) -> None:
-        """Without its keys and its cursor, no stored row would be recognised. Another program may have dropped them."""
+        """Raises Held if another program dropped a key or the cursor, without which no stored row is recognised."""
         try:
             if table.rows:
                 check_keys(self.conn, self.model, table if values else table._replace(rows=0), "the stored table")
         except InputError as error:
             raise self._held(str(error), "rebuilds the table") from None
 
-    def _into_empty(self, result: Staged) -> Write:
-        """An empty table takes the result's types."""
-        rows, delta = result.relation, Delta(result.relation, _all_loaded(result))
-        return replace(self._replace_with(result), delta=delta, delivered=rows, touched=lambda: rows)
-
     def _touched(self, load: IncrementalLoad, delta: Delta) -> str:
-        """A replaced group may hold rows that did not change, and their windows were judged before."""
+        """The added rows, less those of a replaced group that did not change, whose windows were checked before."""
         if not delta.removed or not delta.removed_rows:
             return delta.added
         return difference(self.conn, delta.added, delta.removed, load.columns).table
 
-    def _content(self, delta: Delta) -> str | None:
+    def _fingerprint_after(self, delta: Delta) -> str | None:
         added = fingerprint.take(self.conn, delta.added)
         removed = fingerprint.take(self.conn, delta.removed) if delta.removed and delta.removed_rows else None
         return fingerprint.moved(self.stored.fingerprint or "", added, removed)

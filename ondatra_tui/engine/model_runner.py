@@ -1,4 +1,4 @@
-"""Runs one model: plan, write, check, commit. Retries if the transaction aborts or an input file changes mid-read."""
+"""Plans one model and carries the plan out. Retries if the transaction aborts or an input file changes mid-read."""
 
 import time
 from collections.abc import Callable, Set
@@ -8,25 +8,21 @@ from functools import partial
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.engine.audit import audit_and_commit, audit_held_rebuild, audit_stored_table
+from ondatra_tui.engine.audit import audit_stored_table, audit_unchanged_table
 from ondatra_tui.engine.check_runner import CheckRunner
-from ondatra_tui.engine.csv_files import write_guarded
-from ondatra_tui.engine.delivery import archived_pattern
+from ondatra_tui.engine.delivery import InputChangedDuringRead, no_files_failure
 from ondatra_tui.engine.inputs import Inputs, input_versions
-from ondatra_tui.engine.materialize import Held, Materializer, Write
 from ondatra_tui.engine.options import RunContext
-from ondatra_tui.engine.orphans import predecessor_notes
-from ondatra_tui.engine.plan import Action, StoredTable, get_stored, next_state, plan_model
+from ondatra_tui.engine.plan import Action, StoredTable, get_stored, plan_model
 from ondatra_tui.engine.results import unchecked_result
+from ondatra_tui.engine.write_and_commit import write_and_commit
 from ondatra_tui.errors import InputError
-from ondatra_tui.project.model import Kind, Model
+from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Note, NoteKind, Status
 from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.db.errors import QueryFailed, RetryTransaction
-from ondatra_tui.warehouse.db.session import Transaction
+from ondatra_tui.warehouse.db.errors import RetryTransaction
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
 from ondatra_tui.warehouse.state import ownership
-from ondatra_tui.warehouse.state.model_state import LoadState
 
 _READS_OF_A_MOVING_FILE = 10
 
@@ -36,15 +32,6 @@ class InputStillChanging(Exception):
 
     def __init__(self, until: float) -> None:
         self.until = until
-
-
-class InputChangedDuringRead(Exception):
-    """Raised when an input file changed while it was being read."""
-
-
-def _no_files_fault(inputs: Inputs) -> str:
-    """The name under which a try records that it found no files. It no longer applies once an input changes."""
-    return f"no files with {inputs.stamps}"
 
 
 class ModelRunner:
@@ -65,26 +52,26 @@ class ModelRunner:
 
     @property
     def waiting(self) -> list[Check]:
-        """The warnings that are left for `finish`."""
+        """The warnings that are left for `run_deferred_warnings`."""
         return self.checker.waiting
 
     def run(self) -> ModelResult:
         started = time.perf_counter()
         try:
-            outcome = self._with_retries(self._try)
+            result = self._with_retries(self._try)
         except InputError as error:
-            outcome = self.broken(str(error), error.line)
-        return replace(outcome, seconds=time.perf_counter() - started)
+            result = self.broken(str(error), error.line)
+        return replace(result, seconds=time.perf_counter() - started)
 
-    def run_deferred_warnings(self, outcome: ModelResult) -> ModelResult:
+    def run_deferred_warnings(self, result: ModelResult) -> ModelResult:
         """Adds the warnings that had to wait for other models."""
         waited = self.checker.stop_waiting()
         try:
             late = self._with_retries(partial(self._measure_late, waited)).checks
         except InputError as error:
             late = tuple(CheckResult(check, Verdict.ERROR, message=str(error)) for check in self.model.checks)
-        pairs = zip(outcome.checks, late, strict=True)
-        return replace(outcome, checks=tuple(new if old.check in waited else old for old, new in pairs))
+        pairs = zip(result.checks, late, strict=True)
+        return replace(result, checks=tuple(new if old.check in waited else old for old, new in pairs))
 
     def broken(self, message: str, line: int | None = None) -> ModelResult:
         return unchecked_result(
@@ -95,7 +82,7 @@ class ModelRunner:
         return unchecked_result(self.context, self.model, status, message)
 
     def _with_retries(self, attempt: Callable[[], ModelResult]) -> ModelResult:
-        """A rehearsal has one transaction for all models, so there only the whole pass can start over."""
+        """Repeats the attempt until it counts. A dry run has one transaction, so there the whole run starts over."""
         dry_run = self.context.session.dry_run
         while True:
             try:
@@ -104,15 +91,11 @@ class ModelRunner:
                 if dry_run:
                     raise
             except InputChangedDuringRead as moved:
-                if self._moved_too_often():
+                self.checker.failures.rereads += 1  # counted there, since the failures outlast a dry run's restart
+                if self.checker.failures.rereads >= _READS_OF_A_MOVING_FILE:
                     raise InputError(f"{moved} kept changing while it was read") from None
                 if dry_run:
                     raise RetryTransaction from None
-
-    def _moved_too_often(self) -> bool:
-        """Counted among the failures, since those outlast a rehearsal's restart."""
-        self.checker.failures.rereads += 1
-        return self.checker.failures.rereads >= _READS_OF_A_MOVING_FILE
 
     def _try(self) -> ModelResult:
         context, model = self.context, self.model
@@ -122,22 +105,13 @@ class ModelRunner:
         plan = plan_model(model, stored, inputs, context.options)
         if model.problem and plan is not Action.KIND_CHANGED:  # a stray key, on a table that has no rows to protect
             raise InputError(model.problem.message, model.problem.line)
-        if plan is Action.CHECK_ONLY:
-            assert stored.state
-            return self._check_only(stored, inputs, stored.state.loads)
-        if stored.state and (pattern := self.checker.failures.messages.get(_no_files_fault(inputs))):
+        if stored.state and plan is Action.CHECK_ONLY:
+            return audit_unchanged_table(self.checker, stored, inputs, stored.state.loads)
+        if stored.state and (pattern := self.checker.failures.messages.get(no_files_failure(inputs))):
             note = Note(NoteKind.FILE, f"no file matches {pattern} any more, so there is nothing new")
-            return replace(self._check_only(stored, inputs, stored.state.loads), notes=(note,))
+            return replace(audit_unchanged_table(self.checker, stored, inputs, stored.state.loads), notes=(note,))
         self._wait_for_quiet(inputs)
-        with context.session.transaction(self.conn(), model) as transaction:
-            try:
-                write = self._write(transaction, plan, stored, inputs)
-            except Held as held:
-                return audit_held_rebuild(self.checker, held, stored)
-            if write.happened:
-                write = replace(write, notes=(*write.notes, *self._model_notes(stored)))
-                return audit_and_commit(self.checker, transaction, write, stored, inputs)
-        return replace(self._check_only(stored, inputs, write.loads), notes=write.notes)
+        return write_and_commit(self.checker, plan, stored, inputs)
 
     def _renew_mark(self, stored: StoredTable) -> None:
         """Marks a table that was known only by its rows, so that it stays ours when those change."""
@@ -147,23 +121,10 @@ class ModelRunner:
                 ownership.mark_column(transaction.conn, self.model.schema, self.model.table)
                 transaction.commit(stored.state)
 
-    def _model_notes(self, stored: StoredTable) -> list[Note]:
-        context, model = self.context, self.model
-        notes = predecessor_notes(context, model) if stored.state is None else []
-        if model.kind is Kind.VIEW and (macros := context.project.macros_for(model.reads)):
-            text = f"other programs cannot read this view, since it needs {', '.join(macros)} from config/"
-            notes.append(Note(NoteKind.MODEL, f"{text}; make it a table if they have to"))
-        return notes
-
     def _measure_late(self, warnings: list[Check]) -> ModelResult:
         stored = get_stored(self.context.session, self.model.key, self.conn)
         assert stored.state
         return audit_stored_table(self.checker, stored, stored.state, warnings)
-
-    def _check_only(self, stored: StoredTable, inputs: Inputs, loads: LoadState) -> ModelResult:
-        assert stored.state
-        state = next_state(self.context, self.model, stored, inputs, stored.state.version)
-        return audit_stored_table(self.checker, stored, replace(state, loads=loads), self.checker.ready_checks())
 
     def _wait_for_quiet(self, inputs: Inputs) -> None:
         project, quiet = self.context.project, self.context.options.quiet_seconds
@@ -171,19 +132,3 @@ class ModelRunner:
             project.models[key].kind.is_incremental for key in project.downstream([self.model.key])
         ):
             raise InputStillChanging(inputs.changed_at + quiet)
-
-    def _write(self, transaction: Transaction, plan: Action, stored: StoredTable, inputs: Inputs) -> Write:
-        """Whatever came of reading a file that changed meanwhile, an error too, does not count."""
-        try:
-            self.checker.make_macros(self.model.reads)
-            baselines = partial(self.checker.baselines, stored)
-            materializer = partial(Materializer, self.context, transaction, stored, inputs, baselines)
-            return write_guarded(self.context, transaction, plan, stored, lambda: materializer().apply(plan))
-        except QueryFailed as error:
-            if plan is Action.LOAD and stored.state and (pattern := archived_pattern(str(error), inputs, stored.state)):
-                self.checker.failures.messages[_no_files_fault(inputs)] = pattern
-                raise RetryTransaction from None  # the error has spoiled the transaction
-            raise
-        finally:
-            if moved := inputs.files_moved(self.context.project.root):
-                raise InputChangedDuringRead(moved[0])

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.options import RunContext
+from ondatra_tui.engine.orphans import predecessor_notes
 from ondatra_tui.engine.plan import StoredTable
-from ondatra_tui.engine.verdicts import evaluate_checks
+from ondatra_tui.engine.verdicts import evaluate_checks, status_of
 from ondatra_tui.project.model import Model
-from ondatra_tui.results import ModelResult, Status, TableVersion, WriteSummary
+from ondatra_tui.results import ModelResult, Note, NoteKind, Status, TableVersion, WriteSummary
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse.load.incremental import Delta
 from ondatra_tui.warehouse.state import fingerprint
@@ -16,8 +18,14 @@ def model_result(context: RunContext, model: Model, status: Status, **more: Any)
     return ModelResult(model.key, model.name, model.path, status, rows=_committed_rows(context, model.key), **more)
 
 
+def checked_result(context: RunContext, model: Model, checks: tuple[CheckResult, ...], **more: Any) -> ModelResult:
+    """The result of a model whose status follows from its checks."""
+    status, message, line = status_of(model, checks)
+    return model_result(context, model, status, message=message, line=line, checks=checks, **more)
+
+
 def unchecked_result(context: RunContext, model: Model, status: Status, message: str, **more: Any) -> ModelResult:
-    """For a model that never got as far as its checks."""
+    """The result of a model that never got as far as its checks."""
     why = "the model has an error" if status is Status.ERROR else f"the model is {status}"
     checks = evaluate_checks(model, {}, context.clock.now, frozenset(), why)
     return model_result(context, model, status, message=message, checks=checks, **more)
@@ -32,7 +40,16 @@ def _committed_rows(context: RunContext, key: str) -> int | None:
     return fingerprint.rows_in(session.contents.fingerprints.get(key, state.version.fingerprint))
 
 
-def changes(stored: StoredTable, new: TableVersion, delta: Delta | None = None) -> WriteSummary:
+def model_notes(context: RunContext, model: Model, stored: StoredTable) -> list[Note]:
+    """The notes of a write that are about the model, and not about its rows."""
+    notes = predecessor_notes(context, model) if stored.state is None else []
+    if model.kind.is_view and (macros := context.project.macros_for(model.reads)):
+        text = f"other programs cannot read this view, since it needs {', '.join(macros)} from config/"
+        notes.append(Note(NoteKind.MODEL, f"{text}; make it a table if they have to"))
+    return notes
+
+
+def write_summary(stored: StoredTable, new: TableVersion, delta: Delta | None = None) -> WriteSummary:
     old = stored.state.version if stored.state and stored.fingerprint else None
     before, after = Columns(old.columns if old else ()), Columns(new.columns)
     names = [*after, *(name for name in before if name not in after)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.config import Config
-from ondatra_tui.project.model import Dependencies, Kind, Model
+from ondatra_tui.project.model import Dependencies, Model
 from ondatra_tui.sql.references import references, table_key
 
 
@@ -30,7 +30,7 @@ class Resolver:
 
     def model(self, model: Model) -> Model:
         """Return the model with all of its inputs, or the same object if it names them all itself."""
-        reads = self._followed(model.reads, model, model.schema.lower() if model.kind is Kind.VIEW else "main")
+        reads = self._followed(model.reads, model, model.schema.lower() if model.kind.is_view else "main")
         check_reads = {key: self._followed(value, model, "main") for key, value in model.check_reads.items()}
         if reads == model.reads and check_reads == model.check_reads:
             return model

@@ -3,25 +3,39 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.sql.quoting import identifier
 
 
+class Traits(NamedTuple):
+    """The ways in which a kind differs from a plain table."""
+
+    is_view: bool = False
+    is_incremental: bool = False  # it adds to its table, which may then hold rows that exist nowhere else
+    directives: tuple[str, ...] = ()  # those that it takes, of @unique_key, @group_key and @incremental
+    needs_key: bool = False
+
+
 class Kind(StrEnum):
-    """A model's kind, which decides how it is materialized."""
+    """The table of kinds. Each incremental one also has a class in warehouse/load/kinds.py."""
 
     TABLE = "table"
-    VIEW = "view"
-    APPEND = "append"
-    MERGE = "merge"
-    PARTITION = "partition"
+    VIEW = "view", Traits(is_view=True)
+    APPEND = "append", Traits(is_incremental=True, directives=("unique_key", "incremental"))
+    MERGE = "merge", Traits(is_incremental=True, directives=("unique_key", "incremental"), needs_key=True)
+    PARTITION = "partition", Traits(is_incremental=True, directives=("group_key",), needs_key=True)
 
-    @property
-    def is_incremental(self) -> bool:
-        """Whether the kind is incremental, so that its table may hold rows that exist nowhere else."""
-        return self not in {Kind.TABLE, Kind.VIEW}
+    def __new__(cls, value: str, *_: Traits) -> Self:
+        kind = str.__new__(cls, value)
+        kind._value_ = value
+        return kind
+
+    def __init__(self, _: str, traits: Traits = Traits()) -> None:  # noqa: B008
+        self.is_view, self.is_incremental, self.directives, self.needs_key = traits
+        self.stores_rows = not self.is_view  # whether the rows of the last commit can still be read
+        self.key_directive = "group_key" if "group_key" in self.directives else "unique_key"
 
 
 class ModelError(NamedTuple):
@@ -73,9 +87,7 @@ class Model:
     description: str = ""
     checks: tuple[Check, ...] = ()
     reads: Dependencies = field(default_factory=Dependencies)
-    check_reads: Mapping[str, Dependencies] = field(
-        default_factory=dict
-    )  # by metric key, for checks that read other data
+    check_reads: Mapping[str, Dependencies] = field(default_factory=dict)  # by metric key, where it reads other data
     logic_hash: str = ""  # a hash of all that determines the rows: query, macros, kind, keys and incremental column
     problem: ModelError | None = None
 
@@ -88,10 +100,7 @@ class Model:
         return identifier(self.schema, self.table)
 
     def reads_of(self, check: Check) -> Dependencies:
-        return self.check_reads.get(check.key or "", _NOTHING)
+        return self.check_reads.get(check.key or "", Dependencies())
 
     def location(self, line: int | None = None) -> str:
         return f"{self.path}:{line}" if line else self.path
-
-
-_NOTHING = Dependencies()

@@ -11,7 +11,7 @@ from ondatra_tui.project.catalog import Catalog, Resolver
 from ondatra_tui.project.config import Config, load_config
 from ondatra_tui.project.files import FileStamp, file_stamp, sql_files
 from ondatra_tui.project.graph import Edges, cycle_through, in_order, reachable, reversed_edges
-from ondatra_tui.project.model import Dependencies, Kind, Model, ModelError
+from ondatra_tui.project.model import Dependencies, Model, ModelError
 from ondatra_tui.project.native.reader import read_model
 
 
@@ -72,7 +72,7 @@ class Project:
             reads = pending.pop()
             names.update(reads.macros)
             upstream = (self.models[key] for key in (self.models.keys() & reads.tables) - seen)
-            pending += [model.reads for model in upstream if model.kind is Kind.VIEW]
+            pending += [model.reads for model in upstream if model.kind.is_view]
             seen.update(reads.tables)
         return self.config.needed(names)
 

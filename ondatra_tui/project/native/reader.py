@@ -21,11 +21,6 @@ from ondatra_tui.sql.tokens import Token, line_at, logic_digest, strip_comments,
 from ondatra_tui.text import did_you_mean, one_line, printable
 
 RESERVED_SCHEMAS = {"memory", "temp", "system", "information_schema", "pg_catalog", "_ondatra", "_ondatra_db"}
-_TAKES = {
-    "unique_key": (Kind.APPEND, Kind.MERGE),
-    "group_key": (Kind.PARTITION,),
-    "incremental": (Kind.APPEND, Kind.MERGE),
-}
 
 
 def read_model(root: Path, path: str, config: Config) -> Model:
@@ -83,10 +78,9 @@ def _with_settings(model: Model, declared: list[Directive]) -> Model:
         if directive.name != "description" and directive.value.lower() != first.value.lower():
             raise InputError(f"@{directive.name} is already set on line {first.line}", directive.line)
     kind = _kind(given.get("kind"))
-    key_name = "group_key" if kind is Kind.PARTITION else "unique_key"
-    keys = column_list(given[key_name]) if key_name in given else ()
-    if not keys and kind in {Kind.MERGE, Kind.PARTITION}:
-        raise InputError(f"a {kind} needs its key: -- @{key_name}: column", given["kind"].line)
+    keys = column_list(given[kind.key_directive]) if kind.key_directive in given else ()
+    if not keys and kind.needs_key:
+        raise InputError(f"a {kind} needs its key: -- @{kind.key_directive}: column", given["kind"].line)
     cursor, *more = column_list(given["incremental"]) if "incremental" in given else (None,)
     if more:
         raise InputError("@incremental takes one column", given["incremental"].line)
@@ -114,8 +108,9 @@ def _kind(directive: Directive | None) -> Kind:
 
 
 def _stray(kind: Kind, given: dict[str, Directive]) -> ModelError | None:
-    for name, kinds in _TAKES.items():
-        if name in given and kind not in kinds:
+    for name in ("unique_key", "group_key", "incremental"):
+        if name in given and name not in kind.directives:
+            kinds = [other for other in Kind if name in other.directives]
             what = "cursor (@incremental)" if name == "incremental" else f"@{name}"
             message = f"a {kind} takes no {what}: that goes with @kind: {' or '.join(kinds)}"
             return ModelError(message, given[name].line, unused_key_only=not kind.is_incremental)

@@ -9,7 +9,7 @@ from pathlib import Path
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.config import Macro
-from ondatra_tui.project.model import Kind, Model
+from ondatra_tui.project.model import Model
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier
@@ -45,7 +45,7 @@ class CsvGuard:
         try:
             for macro in macros:
                 try:
-                    definition = self.rewritten(macro.definition, fixed=macro.qualified or self.model.kind is Kind.VIEW)
+                    definition = self.rewritten(macro.definition, fixed=macro.qualified or self.model.kind.is_view)
                 except InputError as error:
                     raise InputError(f"{error} ({macro.statement.path}:{macro.statement.line})") from None
                 if definition != macro.definition:
@@ -102,7 +102,7 @@ class CsvGuard:
             {name: TEXT for name, type_ in earlier.columns.items() if type_ == TEXT} if earlier and self.adding else {}
         )
         self.reads[key] = CsvRead(measurement.columns | texts, measurement.date_order)
-        if self.model.kind is not Kind.VIEW:
+        if not self.model.kind.is_view:
             parts = [part._replace(options={**part.options, **part.shortcut}) for part in parts]
         return _relation(call, parts, whole=len(parts[0].paths) == len(stamps), sql=sql)
 

@@ -6,7 +6,7 @@ from threading import Lock, Thread
 from typing import NoReturn
 
 from ondatra_tui.errors import InputError
-from ondatra_tui.project.model import Kind, Model
+from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import table_key
 from ondatra_tui.warehouse.db.conflicts import ConflictTracker
@@ -151,7 +151,7 @@ class Transaction:
     def replace(self, query: str) -> int | None:
         """Makes the model's table or view anew, and gives a table's rows. The query's lines stay the file's."""
         model, contents = self.model, self.session.contents
-        what = "VIEW" if model.kind is Kind.VIEW else "TABLE"
+        what = "VIEW" if model.kind.is_view else "TABLE"
         source = f"FROM ({query}\n) AS {ownership.VIEW_ALIAS}" if what == "VIEW" else self.storable(query)
         if model.schema.lower() not in contents.schemas:
             self.conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(self.conn.catalog, model.schema)}")
@@ -206,6 +206,6 @@ class Transaction:
         self.committed = True
         contents.states[model.key] = encoded
         contents.fingerprints[model.key] = new.version.fingerprint
-        contents.relations[model.key] = Relation(model.relation, new.kind is Kind.VIEW, True, self._comment())
+        contents.relations[model.key] = Relation(model.relation, new.kind.is_view, True, self._comment())
         contents.relations[state_key] = Relation(identifier(model_state.SCHEMA, table), is_view=False, is_managed=False)
         contents.schemas |= {model.schema.lower(), model_state.SCHEMA}

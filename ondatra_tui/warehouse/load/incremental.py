@@ -1,20 +1,19 @@
-"""Loads a query's result into an incremental table: append, merge or partition."""
+"""The part of a load that all incremental kinds share: aligning the columns, and writing the delta."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from ondatra_tui.checks.clock import Clock
-from ondatra_tui.project.model import Kind, Model
+from ondatra_tui.project.model import Kind
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import NULL_TYPE, Columns, fold
 from ondatra_tui.warehouse.compare.prefilter import without_shared
-from ondatra_tui.warehouse.compare.row_diff import difference, names, same, sort_key
+from ondatra_tui.warehouse.compare.row_diff import names, same, sort_key
 from ondatra_tui.warehouse.db.session import Transaction
 from ondatra_tui.warehouse.load.account import Account
-from ondatra_tui.warehouse.load.keyless import KeylessAppend
 from ondatra_tui.warehouse.load.schema_evolution import Role, is_retyped, type_after_load
 from ondatra_tui.warehouse.load.staging import Staged
-from ondatra_tui.warehouse.load.watermark import ahead_of_clock
 from ondatra_tui.warehouse.state.model_state import LoadState
 
 MANY_ROWS = 100_000
@@ -33,13 +32,10 @@ class Delta(NamedTuple):
         return self.account.loaded
 
 
-def recognises_rows_by_value(model: Model) -> bool:
-    """Whether a stored row that comes again with other values would pass for a new one."""
-    return model.kind is Kind.APPEND and not model.keys
+class IncrementalLoad(ABC):
+    """A load of a staged result into a stored table. Each kind's subclass, in kinds.py, finds the rows that change."""
 
-
-class IncrementalLoad:
-    """An incremental load, which computes the rows that change and then writes them."""
+    kind: ClassVar[Kind]
 
     def __init__(self, transaction: Transaction, stored: Staged, result: Staged, clock: Clock) -> None:
         self.transaction = transaction
@@ -58,7 +54,7 @@ class IncrementalLoad:
         # Both sides as they will be once the table is altered, which waits until there is something to write.
         self.stored = self._conformed(stored)
         self.result = self._conformed(result)
-        self.rows, self.repeats = result.rows, result.repeats
+        self.rows = result.rows
         self.keys = self.model.keys
         same_columns = len(self.brought) == len(self.columns) == len(self.before)
         if result.rows > max(MANY_ROWS, stored.rows // 2) and same_columns:
@@ -104,14 +100,9 @@ class IncrementalLoad:
     def new_columns(self) -> tuple[str, ...]:
         return tuple(name for name in self.columns if name not in self.before)
 
+    @abstractmethod
     def delta(self, state: LoadState) -> Delta:
-        if self.model.kind is Kind.MERGE:
-            delta = self._merge()
-        elif self.model.kind is Kind.PARTITION:
-            delta = self._partition()
-        else:
-            delta = self._append_by_key() if self.keys else self._append_by_value(state)
-        return delta._replace(account=delta.account._replace(repeated=self.repeats))
+        """Stages the rows to add and to remove, and writes nothing."""
 
     def as_delivered(self, delta: Delta) -> str:
         """The added rows with NULL in each column that the result lacks, where a merge keeps the stored value."""
@@ -145,39 +136,3 @@ class IncrementalLoad:
         pairs = f"{self.result} AS a SEMI JOIN {matched} AS b ON {same(self.keys)} AND {condition}"
         count: int = self.conn.value(f"SELECT count(*) FROM {pairs}")
         return count
-
-    def _merge(self) -> Delta:
-        """Unchanged and older rows are left out. A column that the result lacks keeps its stored values."""
-        matched, known = self._with_keys_of(self.stored, self.result)
-        is_older, older = "false", 0
-        if known and self.model.cursor_column:
-            position = identifier(self.model.cursor_column)
-            ahead = ahead_of_clock(f"b.{position}", self.columns[self.model.cursor_column], self.clock)
-            is_older = f"coalesce(a.{position} < b.{position} AND NOT {ahead}, false)"
-            older = self._count_pairs(matched, is_older)
-        cells = ", ".join(f"{'a' if name in self.brought else 'b'}.{identifier(name)}" for name in self.columns)
-        added, loaded = self.conn.stage(
-            f"SELECT {cells} FROM {self.result} AS a LEFT JOIN {matched} AS b ON {same(self.keys)} "
-            f"WHERE {self._differs} AND NOT {is_older}"
-        )
-        account = Account(loaded, self.rows - loaded - older, older=older)
-        return Delta(added, account, *self._with_keys_of(matched, added))
-
-    def _partition(self) -> Delta:
-        """Only the groups that differ are replaced."""
-        matched, _ = self._with_keys_of(self.stored, self.result)
-        differing = difference(self.conn, self.result, matched, self.brought, tolerance=None).table
-        added, loaded = self._with_keys_of(self.result, differing)
-        return Delta(added, Account(loaded, self.rows - loaded), *self._with_keys_of(matched, differing))
-
-    def _append_by_key(self) -> Delta:
-        matched, known = self._with_keys_of(self.stored, self.result)
-        added, loaded = self.conn.stage(
-            f"SELECT a.* FROM {self.result} AS a ANTI JOIN {matched} AS b ON {same(self.keys)}"
-        )
-        differing = self._count_pairs(matched, self._differs) if known else 0
-        return Delta(added, Account(loaded, self.rows - loaded - differing, differing=differing))
-
-    def _append_by_value(self, state: LoadState) -> Delta:
-        append = KeylessAppend(self.conn, self.model.cursor_column, self.columns, self.before, self.brought, state)
-        return Delta(*append.new_rows(self.result, self.stored, self.rows))

@@ -74,7 +74,7 @@ class KeylessAppend(NamedTuple):
         return max(0, self._not_stored(result, stored) - unknown)
 
     def _refuse_renamed(self, result: str, stored: str, unknown: int) -> None:
-        """Raises Invalid if rows pass for stored ones only because the column in which they differ was renamed."""
+        """Raises InputError if rows pass for stored ones only because the column in which they differ was renamed."""
         gone = [name for name in self.before if name not in self.brought and name not in self.state.lacking]
         if not gone or len(gone) != len(self._new_columns):
             return

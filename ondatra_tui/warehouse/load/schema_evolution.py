@@ -31,7 +31,7 @@ class Side(NamedTuple):
 
 
 def type_after_load(conn: Connection, name: str, stored: Side, result: Side, role: Role) -> str:
-    """The type that a stored column needs to take the result's values. Raises WouldDamage if none will do."""
+    """The type that a stored column needs to take the result's values. Raises IncompatibleSchema if none fits."""
     common = common_type(conn, name, stored, result, role)
     clash = f"{name} is stored as {stored.type} and arrives as {result.type}"
     if not common:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.base import count, distinct
 from ondatra_tui.errors import InputError
-from ondatra_tui.project.model import Kind, Model
+from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.text import one_line, pluralize
@@ -56,7 +56,7 @@ def stage_result(transaction: Transaction, watermark: str | None = None) -> Stag
 
 
 def with_valid_keys(conn: Connection, model: Model, result: Staged) -> Staged:
-    """The result, with one copy of the identical rows that repeat a unique key. Other bad keys raise Invalid."""
+    """The result, with one copy of the identical rows that repeat a unique key. Other bad keys are an error."""
     try:
         check_keys(conn, model, result, "the result")
     except RepeatedKey:
@@ -71,8 +71,8 @@ def with_valid_keys(conn: Connection, model: Model, result: Staged) -> Staged:
 
 
 def check_keys(conn: Connection, model: Model, table: Staged, what: str) -> None:
-    """Raises Invalid, showing the rows, for a NULL key or cursor or a repeated unique key."""
-    key_name = "@group_key" if model.kind is Kind.PARTITION else "@unique_key"
+    """Raises InputError, showing the rows, for a NULL key or cursor or a repeated unique key."""
+    key_name = f"@{model.kind.key_directive}"
     roles = dict.fromkeys(model.keys, key_name) | ({model.cursor_column: "@incremental"} if model.cursor_column else {})
     for name, role in roles.items():
         try:
@@ -83,16 +83,16 @@ def check_keys(conn: Connection, model: Model, table: Staged, what: str) -> None
             raise InputError(f"{role} in {what}: there is no column {name}; did you mean {spelling}?")
     if not roles or not table.rows:
         return
-    unique = () if model.kind is Kind.PARTITION else model.keys
+    unique = model.keys if key_name == "@unique_key" else ()
     filled = {name: count(identifier(name)) for name in roles}
-    kinds = [distinct(identifier(unique[0]), unique[0])] if len(unique) == 1 else []
+    counts = [distinct(identifier(unique[0]), unique[0])] if len(unique) == 1 else []
     scope = RowScope(table.relation, "result")
-    figures = aggregate_whole(conn, scope, [*filled.values(), *kinds], table.columns, table.rows)
+    figures = aggregate_whole(conn, scope, [*filled.values(), *counts], table.columns, table.rows)
     for name, role in roles.items():
         if missing := figures[count()] - figures[filled[name]]:
             example = shown(conn, table.columns, f"{table.relation} WHERE {identifier(name)} IS NULL")
             raise InputError(f"{role} {name} is NULL in {pluralize(missing, 'row')} of {what}: {example}")
-    if unique and not any(figures[kind] == figures[count()] for kind in kinds):
+    if unique and not any(figures[values] == figures[count()] for values in counts):
         keys = {name: table.columns[name] for name in unique}
         repeated = f"(SELECT {names(keys)} FROM {table.relation} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL ASC)"
         if example := shown(conn, keys, repeated):
@@ -100,7 +100,7 @@ def check_keys(conn: Connection, model: Model, table: Staged, what: str) -> None
 
 
 def shown(conn: Connection, columns: Columns | dict[str, str], source: str) -> str:
-    """A few rows on one line."""
+    """Formats a few rows on one line, for an error message."""
     sample = preview.sample(conn, columns, source)[:3]
     cells = (", ".join(f"{name}={'NULL' if value is None else value}" for name, value in row.items()) for row in sample)
     return "; ".join(one_line(row, 120) for row in cells)

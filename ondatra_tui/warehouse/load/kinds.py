@@ -1,0 +1,64 @@
+"""One class for each incremental kind. A kind's traits are its row in the table `Kind`, in project/model.py."""
+
+from ondatra_tui.project.model import Kind
+from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.warehouse.compare.row_diff import difference, same
+from ondatra_tui.warehouse.load.account import Account
+from ondatra_tui.warehouse.load.incremental import Delta, IncrementalLoad
+from ondatra_tui.warehouse.load.keyless import KeylessAppend
+from ondatra_tui.warehouse.load.watermark import ahead_of_clock
+from ondatra_tui.warehouse.state.model_state import LoadState
+
+
+class Append(IncrementalLoad):
+    """Adds the rows that are new: by their key, or without one by their values."""
+
+    kind = Kind.APPEND
+
+    def delta(self, state: LoadState) -> Delta:
+        if not self.keys:
+            append = KeylessAppend(self.conn, self.model.cursor_column, self.columns, self.before, self.brought, state)
+            return Delta(*append.new_rows(self.result, self.stored, self.rows))
+        matched, known = self._with_keys_of(self.stored, self.result)
+        added, loaded = self.conn.stage(
+            f"SELECT a.* FROM {self.result} AS a ANTI JOIN {matched} AS b ON {same(self.keys)}"
+        )
+        differing = self._count_pairs(matched, self._differs) if known else 0
+        return Delta(added, Account(loaded, self.rows - loaded - differing, differing=differing))
+
+
+class Merge(IncrementalLoad):
+    """Replaces rows by key, but for unchanged and older ones. A column that the result lacks keeps its values."""
+
+    kind = Kind.MERGE
+
+    def delta(self, state: LoadState) -> Delta:
+        matched, known = self._with_keys_of(self.stored, self.result)
+        is_older, older = "false", 0
+        if known and self.model.cursor_column:
+            position = identifier(self.model.cursor_column)
+            ahead = ahead_of_clock(f"b.{position}", self.columns[self.model.cursor_column], self.clock)
+            is_older = f"coalesce(a.{position} < b.{position} AND NOT {ahead}, false)"
+            older = self._count_pairs(matched, is_older)
+        cells = ", ".join(f"{'a' if name in self.brought else 'b'}.{identifier(name)}" for name in self.columns)
+        added, loaded = self.conn.stage(
+            f"SELECT {cells} FROM {self.result} AS a LEFT JOIN {matched} AS b ON {same(self.keys)} "
+            f"WHERE {self._differs} AND NOT {is_older}"
+        )
+        account = Account(loaded, self.rows - loaded - older, older=older)
+        return Delta(added, account, *self._with_keys_of(matched, added))
+
+
+class Partition(IncrementalLoad):
+    """Replaces the groups in which the result differs from the table."""
+
+    kind = Kind.PARTITION
+
+    def delta(self, state: LoadState) -> Delta:
+        matched, _ = self._with_keys_of(self.stored, self.result)
+        differing = difference(self.conn, self.result, matched, self.brought, tolerance=None).table
+        added, loaded = self._with_keys_of(self.result, differing)
+        return Delta(added, Account(loaded, self.rows - loaded), *self._with_keys_of(matched, differing))
+
+
+LOADS = {load.kind: load for load in IncrementalLoad.__subclasses__()}
