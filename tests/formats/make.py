@@ -13,6 +13,7 @@ from ondatra_tui.warehouse.state.model_state import FORMAT as DATABASE_FORMAT
 from tests.harness import Project
 
 PACKED = ("models/**/*.sql", "data/*.csv", "ondatra.duckdb", ".ondatra/history.sqlite")
+ACCEPTED_AT = "2024-01-10T12:00:00"
 
 
 def deliver(project, days, amount=10):
@@ -59,12 +60,22 @@ def _live(project):
     project.json("run")
 
 
+def _accept_failures(project):
+    """An accepted windowed audit on a TIMESTAMP column, and an accepted freshness audit."""
+    times = "SELECT TIMESTAMP '2024-01-01 00:30' + INTERVAL (i) HOUR AS seen, i AS n FROM range(120) t(i)"
+    project.model("accepted.volume", times, "audit: row_count > 30 OVER LAST 1d OF seen")
+    project.model("accepted.fresh", times, "audit: freshness(seen, 1d)")
+    for model, check in (("accepted.volume", "row_count"), ("accepted.fresh", "freshness")):
+        project.json("run", model, "--accept", check, "--now", ACCEPTED_AT)
+
+
 def main():
     archive = Path(__file__).with_name(f"database-{DATABASE_FORMAT}-history-{HISTORY_FORMAT}.zip")
     with tempfile.TemporaryDirectory() as folder:
         project = Project(folder)
         _write_models(project)
         _live(project)
+        _accept_failures(project)
         with zipfile.ZipFile(archive, "x", zipfile.ZIP_DEFLATED) as packed:
             for file in sorted(file for pattern in PACKED for file in project.root.glob(pattern)):
                 packed.write(file, file.relative_to(project.root))

@@ -1,6 +1,7 @@
 """Every release opens what earlier ones wrote. `make.py` tells what is in an archive."""
 
 import re
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 from ondatra_tui.history.database import FORMAT as HISTORY_FORMAT
 from ondatra_tui.warehouse.state.model_state import FORMAT as DATABASE_FORMAT
-from tests.formats.make import deliver
+from tests.formats.make import ACCEPTED_AT, deliver
 
 pytestmark = pytest.mark.file_only
 
@@ -18,10 +19,17 @@ ALL_OK = dict.fromkeys(ROWS, "ok")
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.stem)
-def old(request, project):
+def unpacked(request, project):
     with zipfile.ZipFile(request.param) as archive:
         archive.extractall(project.root)
     return project
+
+
+@pytest.fixture
+def old(unpacked):
+    """The archive without the models whose verdicts depend on the clock."""
+    shutil.rmtree(unpacked.root / "models/accepted")
+    return unpacked
 
 
 def orders(last_day):
@@ -80,6 +88,12 @@ def test_the_backtest_and_the_incidents_are_kept(old):
     means = old.json("history", "raw.orders", "mean")
     assert [point["reconstructed"] for point in means] == [True] * 39 + [False] * 3
     assert [point["at"][:10] for point in means if point["incident"]] == ["2024-01-15", "2024-02-11"]
+
+
+@pytest.mark.parametrize("model", ["accepted.volume", "accepted.fresh"])
+def test_an_accepted_audit_stays_accepted(unpacked, model):
+    report = unpacked.run(model, "--now", ACCEPTED_AT)
+    assert (report.code, report.checks(model), report.written()) == (0, ["accepted"], set())
 
 
 def test_the_rollback_is_kept(old):
