@@ -14,7 +14,7 @@ from ondatra_tui.engine.results import checked_result, model_result, unchecked_r
 from ondatra_tui.engine.verdicts import cache_key, judges_new_rows
 from ondatra_tui.results import ModelResult, Status, TableVersion
 from ondatra_tui.warehouse.measure.windows import PreviousTable
-from ondatra_tui.warehouse.state import fingerprint
+from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 from ondatra_tui.warehouse.state.model_state import CachedMeasurements, LoadState, ModelState
 
 
@@ -24,16 +24,18 @@ def measure_write(
     """Measures a load's row constraints on its new rows, and the rest in a scan that also gives the version."""
     table, due, added = measurer.table, checker.ready_checks(), write.delivered
     of_delta = [check for check in due if added and judges_new_rows(checker.model, check)]
-    parts = () if write.fingerprint else fingerprint.parts(table.columns)
+    parts = () if write.fingerprint else Fingerprint.aggregates(table.columns)
     cached = checker.measure(
         measurer, [check for check in due if check not in of_delta], [*table.newest_aggregates(), *parts]
     )
     if added and of_delta:
         new_rows = checker.measurer(added, PreviousTable(touched=lambda: added), label="the new rows")
         cached |= checker.measure(new_rows, of_delta)
-    content = write.fingerprint or fingerprint.spell(table.columns, *(table.aggregate(parts)[part] for part in parts))
+    content = write.fingerprint or Fingerprint.from_aggregates(
+        table.columns, *(table.aggregate(parts)[part] for part in parts)
+    )
     columns = tuple(table.columns.items())
-    return cached, TableVersion(content, fingerprint.rows_in(content), columns, "", "", table.newest_times())
+    return cached, TableVersion(str(content), content.rows, columns, "", "", table.newest_times())
 
 
 def audit_held_rebuild(checker: CheckRunner, held: Held, stored: StoredTable) -> ModelResult:
@@ -96,7 +98,7 @@ def _measured_state(checker: CheckRunner, stored: StoredTable, state: ModelState
     measured = checker.measure(measurer, due, measurer.table.newest_aggregates() if stored.altered else ())
     version = replace(version, newest={**version.newest, **measurer.table.newest_times(scan=False)})
     if stored.altered and stored.fingerprint:
-        columns, rows = tuple(measurer.table.columns.items()), fingerprint.rows_in(stored.fingerprint)
+        columns, rows = tuple(measurer.table.columns.items()), Fingerprint.parse(stored.fingerprint).rows
         version = replace(
             version, fingerprint=stored.fingerprint, rows=rows, columns=columns, newest=measurer.table.newest_times()
         )

@@ -14,7 +14,7 @@ from ondatra_tui.engine.plan import Action, StoredTable
 from ondatra_tui.project.files import PRIVATE_FOLDER
 from ondatra_tui.results import Note
 from ondatra_tui.warehouse.db.errors import QueryFailed, RetryTransaction
-from ondatra_tui.warehouse.db.session import Transaction
+from ondatra_tui.warehouse.db.transaction import Transaction
 from ondatra_tui.warehouse.state.model_state import CsvRead, ModelState
 
 _NO_FILES = re.compile(r'No files found that match the pattern "(.*)"')

@@ -13,7 +13,7 @@ from ondatra_tui.results import Note, Remedy
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.text import pluralize
 from ondatra_tui.warehouse.compare.row_diff import difference
-from ondatra_tui.warehouse.db.session import Transaction
+from ondatra_tui.warehouse.db.transaction import Transaction
 from ondatra_tui.warehouse.load.account import Account
 from ondatra_tui.warehouse.load.incremental import Delta, IncrementalLoad
 from ondatra_tui.warehouse.load.kinds import LOADS
@@ -27,7 +27,7 @@ from ondatra_tui.warehouse.load.staging import (
     with_valid_keys,
 )
 from ondatra_tui.warehouse.load.watermark import Watermark, may_read_watermark, read_watermark, with_cursor_variable
-from ondatra_tui.warehouse.state import fingerprint
+from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 from ondatra_tui.warehouse.state.model_state import LoadState
 
 
@@ -41,7 +41,7 @@ class Write(NamedTuple):
     delta: Delta | None = None  # without one, every row is new
     delivered: str | None = None  # the new rows as a load's constraints see them
     touched: Callable[[], str] | None = None  # gives the rows whose windows have to be checked, however old they are
-    fingerprint: str | None = None  # of the table after the write, if that is known without a scan
+    fingerprint: Fingerprint | None = None  # of the table after the write, if that is known without a scan
     notes: tuple[Note, ...] = ()
     loads: LoadState = LoadState()
 
@@ -137,12 +137,15 @@ class Materializer:
         ]
         return schema_notes(before, result.columns, retyped)
 
-    def _table(self, rows: int | None = None) -> Staged:
-        rows = fingerprint.rows_in(self.stored.fingerprint or "") if rows is None else rows
+    @property
+    def _stored_fingerprint(self) -> Fingerprint:
+        return Fingerprint.parse(self.stored.fingerprint or "")
+
+    def _table(self, rows: int) -> Staged:
         return Staged(self.model.relation, self.conn.columns(self.model.relation), rows)
 
     def _guarded_rebuild(self, plan: Action) -> Write:
-        table, result = self._table(), stage_result(self.transaction)
+        table, result = self._table(self._stored_fingerprint.rows), stage_result(self.transaction)
         impact = rebuild_impact(self.conn, table, result)
         if plan is Action.KIND_CHANGED or impact.rows_lost or (impact.rows_added and self.options.protect_rows):
             raise self._held_by_edit(plan, table, result, impact)
@@ -161,7 +164,7 @@ class Materializer:
 
     def _load(self) -> Write:
         assert self.stored.state
-        model, table, loads = self.model, self._table(), self.stored.state.loads
+        model, table, loads = self.model, self._table(self._stored_fingerprint.rows), self.stored.state.loads
         self._check_stored_keys(table, values=self.forward)
         by_value, resumes = not model.keys, may_read_watermark(model)  # by value, an edited row passes for a new one
         needed = table.rows and (resumes or (by_value and self.forward))
@@ -223,10 +226,10 @@ class Materializer:
             return delta.added
         return difference(self.conn, delta.added, delta.removed, load.columns).table
 
-    def _fingerprint_after(self, delta: Delta) -> str | None:
-        added = fingerprint.take(self.conn, delta.added)
-        removed = fingerprint.take(self.conn, delta.removed) if delta.removed and delta.removed_rows else None
-        return fingerprint.moved(self.stored.fingerprint or "", added, removed)
+    def _fingerprint_after(self, delta: Delta) -> Fingerprint | None:
+        added = Fingerprint.of(self.conn, delta.added)
+        removed = Fingerprint.of(self.conn, delta.removed) if delta.removed and delta.removed_rows else None
+        return self._stored_fingerprint.apply_delta(added, removed)
 
 
 def _all_loaded(result: Staged) -> Account:

@@ -10,8 +10,7 @@ from ondatra_tui.engine.verdicts import evaluate_checks, status_of
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Note, NoteKind, Status, TableVersion, WriteSummary
 from ondatra_tui.sql.types import Columns
-from ondatra_tui.warehouse.load.incremental import Delta
-from ondatra_tui.warehouse.state import fingerprint
+from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 
 
 def model_result(context: RunContext, model: Model, status: Status, **more: Any) -> ModelResult:
@@ -37,7 +36,7 @@ def _committed_rows(context: RunContext, key: str) -> int | None:
     if not (state and relation and relation.is_managed):
         return None
     # Another program may have added or deleted rows since our last commit.
-    return fingerprint.rows_in(session.contents.fingerprints.get(key, state.version.fingerprint))
+    return Fingerprint.parse(session.contents.fingerprints.get(key, state.version.fingerprint)).rows
 
 
 def model_notes(context: RunContext, model: Model, stored: StoredTable) -> list[Note]:
@@ -49,15 +48,17 @@ def model_notes(context: RunContext, model: Model, stored: StoredTable) -> list[
     return notes
 
 
-def write_summary(stored: StoredTable, new: TableVersion, delta: Delta | None = None) -> WriteSummary:
+def write_summary(
+    stored: StoredTable, new: TableVersion, added: int | None = None, removed: int | None = None
+) -> WriteSummary:
     old = stored.state.version if stored.state and stored.fingerprint else None
     before, after = Columns(old.columns if old else ()), Columns(new.columns)
     names = [*after, *(name for name in before if name not in after)]
     return WriteSummary(
         old.rows if old else None,
         new.rows,
-        delta.added_rows if delta else None,
-        delta.removed_rows if delta else None,
+        added,
+        removed,
         tuple((name, before.get(name), after.get(name)) for name in names if before.get(name) != after.get(name)),
         same=old is not None and old.fingerprint == new.fingerprint,
     )

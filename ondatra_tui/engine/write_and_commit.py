@@ -48,7 +48,9 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
             accepted_before = old.accepted
         checks, accepted = checker.evaluate(cached, accepted_before, loads.lacking)
         state = next_state(context, model, stored, inputs, version)
-        notes, summary = (*notes, *model_notes(context, model, stored)), write_summary(stored, version, write.delta)
+        notes += tuple(model_notes(context, model, stored))
+        loaded = (write.delta.added_rows, write.delta.removed_rows) if write.delta else ()
+        summary = write_summary(stored, version, *loaded)
         result = checked_result(context, model, checks, notes=notes, version=state.version, changes=summary)
 
         if result.status is not Status.OK:  # the rows are about to go, so no warning can wait any longer

@@ -17,7 +17,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.results import NoteKind
-from ondatra_tui.warehouse.db.session import Transaction
+from ondatra_tui.warehouse.db.transaction import Transaction
 from ondatra_tui.workspace.events import null_listener
 from ondatra_tui.workspace.run import Run
 from tests.engine.oracle import KINDS, WITH_KEY, Expected, Upstream

@@ -22,7 +22,7 @@ from ondatra_tui.warehouse.csv.layout import TEXT
 from ondatra_tui.warehouse.csv.reading import Part, Reading
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import QueryFailed
-from ondatra_tui.warehouse.state import fingerprint
+from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 from ondatra_tui.warehouse.state.model_state import CsvRead, ModelState
 
 
@@ -109,7 +109,7 @@ class CsvGuard:
     def _check_same_rows(self, call: Call, replacement: str, paths: list[str]) -> None:
         guarded = replacement.replace(f"read_csv({call.source},", f"read_csv({path_list(paths)},")
         written = read_csv(path_list(paths), call.options)
-        if fingerprint.take(self.conn, guarded) != fingerprint.take(self.conn, written):
+        if Fingerprint.of(self.conn, guarded) != Fingerprint.of(self.conn, written):
             raise InputError(
                 f"{paths[0]}: DuckDB would misread it, and no options can be added to this macro. "
                 f"Write {redact(replacement)} in it"

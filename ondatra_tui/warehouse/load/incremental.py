@@ -10,7 +10,7 @@ from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import NULL_TYPE, Columns, fold
 from ondatra_tui.warehouse.compare.prefilter import without_shared
 from ondatra_tui.warehouse.compare.row_diff import names, same, sort_key
-from ondatra_tui.warehouse.db.session import Transaction
+from ondatra_tui.warehouse.db.transaction import Transaction
 from ondatra_tui.warehouse.load.account import Account
 from ondatra_tui.warehouse.load.schema_evolution import Role, is_retyped, type_after_load
 from ondatra_tui.warehouse.load.staging import Staged

@@ -12,7 +12,7 @@ from ondatra_tui.warehouse.compare import preview
 from ondatra_tui.warehouse.compare.row_diff import difference, names, sort_key
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import QueryFailed
-from ondatra_tui.warehouse.db.session import Transaction
+from ondatra_tui.warehouse.db.transaction import Transaction
 from ondatra_tui.warehouse.load.schema_evolution import Side, common_type
 from ondatra_tui.warehouse.load.watermark import TYPE_MISMATCH, with_cursor_variable
 from ondatra_tui.warehouse.measure.scope import RowScope

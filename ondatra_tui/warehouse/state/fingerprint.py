@@ -1,7 +1,8 @@
 """Fingerprints a table by its columns, its row count and the sum of its row hashes."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.base import Aggregate, count
 from ondatra_tui.hashing import digest
@@ -13,8 +14,42 @@ _NARROW = re.compile(
 )
 
 
-def parts(columns: Mapping[str, str]) -> tuple[Aggregate, Aggregate]:
-    return count(), _summed([*exact_values(columns), *_shifted(columns)])
+class Fingerprint(NamedTuple):
+    """A table's content in brief. It is stored and compared as its text."""
+
+    columns_hash: str
+    rows: int
+    hash_sum: int
+
+    def __str__(self) -> str:
+        return f"{self.columns_hash}:{self.rows}:{self.hash_sum}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Fingerprint":
+        columns_hash, rows, hash_sum = text.split(":")
+        return cls(columns_hash, int(rows), int(hash_sum))
+
+    @classmethod
+    def of(cls, conn: Connection, relation: str) -> "Fingerprint":
+        columns = conn.columns(relation)
+        aggregates = ", ".join(aggregate.sql for aggregate in cls.aggregates(columns))
+        return cls.from_aggregates(columns, *conn.row(f"SELECT {aggregates} FROM {relation}"))
+
+    @staticmethod
+    def aggregates(columns: Mapping[str, str]) -> tuple[Aggregate, Aggregate]:
+        # Hashed twice, since hash(a, b) ends in an XOR, and sums of those could miss values that swap rows.
+        return count(), Aggregate(f"sum(hash(hash({', '.join([*exact_values(columns), *_shifted(columns)])})))")
+
+    @classmethod
+    def from_aggregates(cls, columns: Mapping[str, str], rows: int, hash_sum: int | None) -> "Fingerprint":
+        return cls(digest(*columns.items(), *(["shifted"] if _shifted(columns) else [])), rows, hash_sum or 0)
+
+    def apply_delta(self, added: "Fingerprint", removed: "Fingerprint | None" = None) -> "Fingerprint | None":
+        """The fingerprint with these rows added and removed, or None if they have other columns."""
+        if added.columns_hash != self.columns_hash:
+            return None
+        _, rows, hash_sum = removed or ("", 0, 0)
+        return self._replace(rows=self.rows + added.rows - rows, hash_sum=self.hash_sum + added.hash_sum - hash_sum)
 
 
 def exact_values(columns: Mapping[str, str], prefix: str = "") -> list[str]:
@@ -35,39 +70,3 @@ def _shifted(columns: Mapping[str, str]) -> list[str]:
     'ORD-0009-LN-0009' collide. Hashed again four bytes further on, every byte comes early in a word once."""
     wide = {name: type_ for name, type_ in columns.items() if not _NARROW.fullmatch(type_)}
     return [f"'....'::BLOB || {value}" for value in exact_values(wide)]
-
-
-def _summed(values: Iterable[str]) -> Aggregate:
-    # Hashed twice, since hash(a, b) ends in an XOR, and sums of those could miss values that swap rows.
-    return Aggregate(f"sum(hash(hash({', '.join(values)})))")
-
-
-def spell(columns: Mapping[str, str], rows: int, hashes: int | None) -> str:
-    method = ["shifted"] if _shifted(columns) else []
-    return f"{digest(*columns.items(), *method)}:{rows}:{hashes or 0}"
-
-
-def rows_in(content: str) -> int:
-    return int(content.split(":")[1])
-
-
-def take(conn: Connection, relation: str, committed: str = "") -> str:
-    """Compute a fingerprint. One committed without the shifted bytes stays valid while the table is unchanged."""
-    columns = conn.columns(relation)
-    unshifted = digest(*columns.items())
-    if _shifted(columns) and committed.startswith(unshifted):
-        rows, hashes = conn.row(f"SELECT count(*), {_summed(exact_values(columns)).sql} FROM {relation}")
-        if committed == f"{unshifted}:{rows}:{hashes or 0}":
-            return committed
-    return spell(columns, *conn.row(f"SELECT {', '.join(part.sql for part in parts(columns))} FROM {relation}"))
-
-
-def moved(content: str, added: str, removed: str | None) -> str | None:
-    """Update a fingerprint from those of the added and removed rows. Return None if the columns changed."""
-    (columns, rows, hashes), *changes = (text.split(":") for text in (content, added, removed) if text)
-    totals = [int(rows), int(hashes)]
-    for sign, (changed_columns, *figures) in zip((1, -1), changes, strict=False):
-        if changed_columns != columns:
-            return None
-        totals = [total + sign * int(figure) for total, figure in zip(totals, figures, strict=True)]
-    return f"{columns}:{totals[0]}:{totals[1]}"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import QueryFailed
-from ondatra_tui.warehouse.state import fingerprint
+from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 
 OWNER_COMMENT = "Built by ondatra-tui"
 VIEW_ALIAS = "_ondatra_model"
@@ -29,7 +29,7 @@ def tables_with_marked_column(conn: Connection) -> list[tuple[str, str]]:
 def is_as_committed(conn: Connection, relation: str, content: str) -> bool:
     """Whether it holds exactly the rows that we last committed, so that rebuilding it loses nobody's work."""
     with suppress(QueryFailed):
-        return fingerprint.take(conn, relation, content) == content
+        return str(Fingerprint.of(conn, relation)) == content
     return False
 
 

@@ -2,15 +2,15 @@ import shutil
 
 import pytest
 
-from ondatra_tui.warehouse.state import fingerprint
+from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 from tests.harness import count, rows
 
 
 @pytest.fixture
 def scanned(monkeypatch):
     """The tables that were read to learn their content."""
-    take, tables = fingerprint.take, []
-    monkeypatch.setattr(fingerprint, "take", lambda *given: tables.append(given[1]) or take(*given))
+    take, tables = Fingerprint.of, []
+    monkeypatch.setattr(Fingerprint, "of", lambda *given: tables.append(given[1]) or take(*given))
     return tables
 
 

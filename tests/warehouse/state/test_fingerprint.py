@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.state import fingerprint
+from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 
 
 @pytest.mark.parametrize("places", [(7, 15, 23), (3, 7, 15), (6, 7, 15), (3, 11, 19), (2, 6, 14)])
@@ -12,7 +12,7 @@ from ondatra_tui.warehouse.state import fingerprint
 def test_texts_that_differ_in_a_few_bytes_hash_apart(places, type_, cast):
     letters = (f"chr((48 + i // {40 ** places.index(at)} % 40)::INT)" if at in places else "'-'" for at in range(24))
     texts = f"SELECT i, {cast} AS x FROM (SELECT i, concat({', '.join(letters)}) AS x FROM range({40**3}) t(i))"
-    _, hashes = fingerprint.parts({"x": type_})
+    _, hashes = Fingerprint.aggregates({"x": type_})
     with duckdb.connect() as connection:
         query = f"SELECT count(DISTINCT h) FROM (SELECT {hashes.sql} AS h FROM ({texts}) GROUP BY i)"
         assert connection.execute(query).fetchall() == [(40**3,)]
@@ -29,7 +29,7 @@ def test_a_correction_of_two_digits_reaches_the_models_downstream(project):
 
 def test_a_fingerprint_is_stored_and_so_never_changes():
     with duckdb.connect() as connection:
-        found = fingerprint.take(
+        fingerprint = Fingerprint.of(
             Connection(connection), "(SELECT 1 AS id, 'a rather long text' AS note, [0.5] AS parts)"
         )
-    assert found == "f77ce49a86d743e0d193ba5d:1:10621718066413245609"
+    assert str(fingerprint) == "f77ce49a86d743e0d193ba5d:1:10621718066413245609"
