@@ -32,6 +32,15 @@ def one_line(text: str, width: int = 200) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def width_of(text: str) -> int:
+    """Count the terminal cells that text takes."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
 def format_value(value: float | Decimal | str | None, unit: Unit = Unit.NUMBER) -> str:
     """Format a measured value briefly: 1,204 or 0.173 or 12.5% or 3.2h."""
     if value is None:

@@ -9,7 +9,7 @@ from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.text import printable
 
 _FEW_CATEGORIES = 12
-_OF_EACH_SORT = 6
+_PER_CATEGORY = 6
 _KEY_NAME = re.compile(r"(?i:(^|_| )(id|key|uuid))$|[a-z]Id$")
 _CALENDAR_NAME = re.compile(r"(?i)^(year|month|day|hour|minute|week|weekday|quarter)$")
 _AMOUNT_NAME = re.compile(r"(?i)amount|price|total|revenue|cost|quantity|distance|duration")
@@ -30,16 +30,18 @@ def _name(column: str) -> str:
     return column if plain else identifier(column)
 
 
+def _fits_a_line(text: str) -> bool:
+    return printable(text) == text and "\n" not in text
+
+
 def candidates(profile: Profile, time_column: str | None) -> list[Candidate]:
     """List candidate warnings, the most useful first."""
-    columns = [
-        column for column in profile.columns if printable(column.name) == column.name and "\n" not in column.name
-    ]
+    columns = [column for column in profile.columns if _fits_a_line(column.name)]
     columns.sort(key=lambda column: not _AMOUNT_NAME.search(column.name))
     daily = f" OVER LAST 1d OF {_name(time_column)}" if time_column else ""
     ideas = [*(_daily(columns, daily) if daily else ()), *_timeless(columns, profile.rows, time_column)]
     sorts = dict.fromkeys(idea.category for idea in ideas)
-    return [best for sort in sorts for best in [idea for idea in ideas if idea.category == sort][:_OF_EACH_SORT]]
+    return [best for sort in sorts for best in [idea for idea in ideas if idea.category == sort][:_PER_CATEGORY]]
 
 
 def _is_measure(column: ColumnProfile) -> bool:
@@ -58,13 +60,11 @@ def _daily(columns: list[ColumnProfile], daily: str) -> Iterator[Candidate]:
         if column.nulls:
             yield Candidate("gaps", f"{name} NULL_PERCENT < 1{daily}", f"a day when {column.name} goes missing", True)
         if _is_measure(column):
-            yield Candidate(
-                "level", f"mean({name}) BETWEEN 0 AND 1{daily}", f"a change of unit or scale in {column.name}", True
-            )
+            why = f"a change of unit or scale in {column.name}"
+            yield Candidate("level", f"mean({name}) BETWEEN 0 AND 1{daily}", why, True)
         if _is_category(column):
-            yield Candidate(
-                "mix", f"distribution({name}) STABLE(0.1){daily}", f"a sudden shift in the mix of {column.name}", True
-            )
+            why = f"a sudden shift in the mix of {column.name}"
+            yield Candidate("mix", f"distribution({name}) STABLE(0.1){daily}", why, True)
 
 
 def _timeless(columns: list[ColumnProfile], rows: int, time_column: str | None) -> Iterator[Candidate]:
@@ -73,11 +73,10 @@ def _timeless(columns: list[ColumnProfile], rows: int, time_column: str | None) 
         if _KEY_NAME.search(column.name) and rows > 1:
             yield Candidate("key", f"{name} PRIMARY KEY", "a join that multiplies rows")
         values = [value for value, _ in column.categories]
-        plain = all(printable(value) == value and "\n" not in value and len(value) < 60 for value in values)
+        plain = all(_fits_a_line(value) and len(value) < 60 for value in values)
         if _is_category(column) and column.type == "VARCHAR" and plain and rows >= 3 * len(values):
-            yield Candidate(
-                "values", f"{name} IN ({', '.join(map(literal, sorted(values)))})", "a new or misspelt value"
-            )
+            listed = ", ".join(map(literal, sorted(values)))
+            yield Candidate("values", f"{name} IN ({listed})", "a new or misspelt value")
         if _is_measure(column) and column.quantiles[0] >= 0:
             yield Candidate("sign", f"{name} >= 0", "a flipped sign")
     for column in sorted(columns, key=lambda column: column.name != time_column):

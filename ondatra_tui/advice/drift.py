@@ -27,9 +27,7 @@ def shares(column: ColumnProfile) -> dict[str | None, float]:
 def ranked_drift(before: Profile, after: Profile) -> list[Drift]:
     """Rank the columns that both profiles have, the largest drift first."""
     earlier = {column.name.lower(): column for column in before.columns}
-    drifts = [
-        _drift(earlier[column.name.lower()], column) for column in after.columns if column.name.lower() in earlier
-    ]
+    drifts = [_drift(old, column) for column in after.columns if (old := earlier.get(column.name.lower()))]
     return sorted(drifts, key=lambda drift: (-drift.distance, not (drift.after.categories or drift.after.quantiles)))
 
 
@@ -44,10 +42,8 @@ def _drift(before: ColumnProfile, after: ColumnProfile) -> Drift:
         gap = max(abs(_below(before.quantiles, value) - _below(after.quantiles, value)) for value in values)
         if gap > distance:
             middle = len(after.quantiles) // 2
-            distance, note = (
-                gap,
-                f"median {format_value(before.quantiles[middle])} → {format_value(after.quantiles[middle])}",
-            )
+            distance = gap
+            note = f"median {format_value(before.quantiles[middle])} → {format_value(after.quantiles[middle])}"
     return Drift(before, after, distance, note if distance >= 0.005 else "steady")
 
 
@@ -60,13 +56,13 @@ def _below(quantiles: Sequence[float], value: float) -> float:
     return (index - 1 + (value - low) / (high - low)) / (len(quantiles) - 1)
 
 
-def up_to_date(periods: Sequence[Profile], outcome: ModelResult | None) -> bool:
+def up_to_date(periods: Sequence[Profile], result: ModelResult | None) -> bool:
     """Return whether the period profiles are current. They show a change far sooner than whole-table profiles,
     but only a windowed check keeps adding them: those from a backtest fall behind as data arrives."""
-    if len(periods) < 2 or outcome is None or outcome.version is None:
+    if len(periods) < 2 or result is None or result.version is None:
         return len(periods) > 1
     end, length = wall_micros(periods[-1].at), periods[-1].period * MICROS
-    return any(abs(newest - end) < length // 2 for newest in outcome.version.newest.values())
+    return any(abs(newest - end) < length // 2 for newest in result.version.newest.values())
 
 
 def drifted(model: Model | None, before: Profile, after: Profile) -> list[Drift]:

@@ -45,10 +45,8 @@ def suggest_limits(replay: Replay) -> Suggestion:
         if value is not None and not isinstance(value, str) and math.isfinite(value)
     ]
     if len(values) < MIN_OBSERVATIONS:
-        have = pluralize(len(values), "observation")
-        return Suggestion(
-            None, f"{have} to learn from, and a suggestion takes {MIN_OBSERVATIONS}; a backtest gives more"
-        )
+        have = f"{pluralize(len(values), 'observation')} to learn from"
+        return Suggestion(None, f"{have}, and a suggestion takes {MIN_OBSERVATIONS}; a backtest gives more")
     if PATTERNS[rule.metric.pattern].takes_allow and not any(values):
         return Suggestion((Decimal(0),))
     unit, (floor, ceiling) = unit_of(rule), value_range(rule)

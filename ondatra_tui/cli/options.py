@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
 
 def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
     if value is not None:
@@ -28,24 +31,12 @@ def project_options(*, top: bool) -> Callable[[F], F]:
         shown = {"envvar": envvar, "show_envvar": True} if top else {"hidden": True}
         return click.option(*names, expose_value=False, callback=_remember, **shown, **more)
 
-    folder = click.Path(file_okay=False, path_type=Path)
-    file = click.Path(dir_okay=False, path_type=Path)
+    project_help = "The project. [default: the nearest folder upward with models/]"
+    history_help = "The SQLite file of runs and measurements."
     options = [
-        option(
-            "-C",
-            "project",
-            type=folder,
-            metavar="DIR",
-            help="The project. [default: the nearest folder upward with models/]",
-        ),
+        option("-C", "project", type=_FOLDER, metavar="DIR", help=project_help),
         option("--database", envvar="ONDATRA_DATABASE", metavar="FILE", help="A DuckDB file, or a ducklake: address."),
-        option(
-            "--history",
-            envvar="ONDATRA_HISTORY",
-            type=file,
-            metavar="FILE",
-            help="The SQLite file of runs and measurements.",
-        ),
+        option("--history", envvar="ONDATRA_HISTORY", type=_FILE, metavar="FILE", help=history_help),
     ]
 
     def decorate(command: F) -> F:
@@ -56,6 +47,7 @@ def project_options(*, top: bool) -> Callable[[F], F]:
     return decorate
 
 
+folder_argument = click.argument("folder", metavar="[DIR]", required=False, type=_FOLDER)
 wait_option = click.option(
     "--wait",
     metavar="SECONDS",
@@ -77,9 +69,8 @@ def open_workspace(folder: Path | None = None) -> "Workspace":
     from ondatra_tui.workspace.workspace import Workspace
 
     base = global_option("project")
-    workspace = Workspace(
-        base / folder if base and folder else folder or base, global_option("database"), global_option("history")
-    )
+    root = base / folder if base and folder else folder or base
+    workspace = Workspace(root, global_option("database"), global_option("history"))
     click.get_current_context().call_on_close(workspace.close)
     return workspace
 

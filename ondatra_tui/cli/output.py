@@ -13,7 +13,7 @@ from decimal import Decimal
 import click
 
 from ondatra_tui.redaction import redact
-from ondatra_tui.text import one_line, printable
+from ondatra_tui.text import one_line, printable, width_of
 
 _CELL_WIDTH = 40
 _PROGRESS_AFTER_SECONDS = 0.3
@@ -22,16 +22,14 @@ _PROGRESS_AFTER_SECONDS = 0.3
 def echo(line: str = "") -> None:
     """Print a line. The caller must already have made any user text in it printable."""
     PROGRESS.clear()
-    click.echo(line.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(line.encode(encoding, "replace").decode(encoding))
 
 
 def style(text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
     safe = printable(redact(text))
-    return (
-        safe
-        if os.environ.get("NO_COLOR") or not safe
-        else click.style(safe, fg=colour, bold=bold or None, dim=dim or None)
-    )
+    plain = os.environ.get("NO_COLOR") or not safe
+    return safe if plain else click.style(safe, fg=colour, bold=bold or None, dim=dim or None)
 
 
 def clipped(text: str, width: int = 200) -> str:
@@ -45,10 +43,8 @@ def screen_width() -> int:
 
 def echo_error(message: str, label: str = "error") -> None:
     PROGRESS.clear()
-    click.echo(
-        f"{style(f'{label}:', 'red' if label == 'error' else 'yellow', bold=True)} {printable(redact(message))}",
-        err=True,
-    )
+    prefix = style(f"{label}:", "red" if label == "error" else "yellow", bold=True)
+    click.echo(f"{prefix} {printable(redact(message))}", err=True)
 
 
 def echo_json(record: Mapping[str, object]) -> None:
@@ -72,14 +68,6 @@ def _json(value: object) -> str:
     return json.dumps(str(value) if isinstance(value, float) and not math.isfinite(value) else value)
 
 
-def width_of(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
-
-
 def padded(text: str, width: int, *, right: bool = False) -> str:
     """Pad text that may already contain colour codes."""
     room = " " * (width - width_of(click.unstyle(text)))
@@ -89,9 +77,8 @@ def padded(text: str, width: int, *, right: bool = False) -> str:
 def aligned(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> list[str]:
     widths = [max(width_of(click.unstyle(cell)) for cell in column) for column in zip(*rows, strict=True)]
     right = set(right)
-    return [
-        "  ".join(padded(cell, widths[at], right=at in right) for at, cell in enumerate(row)).rstrip() for row in rows
-    ]
+    cells = ([padded(cell, widths[at], right=at in right) for at, cell in enumerate(row)] for row in rows)
+    return ["  ".join(row).rstrip() for row in cells]
 
 
 def grid(columns: Sequence[str], rows: Sequence[Sequence[object]], width: int = _CELL_WIDTH) -> list[str]:

@@ -34,15 +34,10 @@ def _write(path: Path, header: str, rows: Iterable[Sequence[object]]) -> None:
 
 def write_customers(root: Path, first_day: date) -> None:
     random = Random(0)
-    rows = [
-        (
-            n,
-            f"c{n}{'@' if n % 90 else '.'}example.com",
-            _pick(random, _COUNTRIES),
-            first_day - timedelta(random.randrange(900)),
-        )
-        for n in range(1, _CUSTOMERS + 1)
-    ]
+    rows = []
+    for number in range(1, _CUSTOMERS + 1):
+        email = f"c{number}{'@' if number % 90 else '.'}example.com"
+        rows.append((number, email, _pick(random, _COUNTRIES), first_day - timedelta(random.randrange(900))))
     _write(root / "data/customers.csv", "customer_id email country signed_up", rows)
 
 
@@ -58,10 +53,8 @@ def write_day(root: Path, first_day: date, number: int, *, corrected: bool) -> N
         payouts[channel] += 0 if status == "refunded" else cents
         amount = cents if in_cents(number) and not corrected else cents / 100
         placed_at = datetime.combine(day, time()) + timedelta(seconds=second)
-        orders.append(
-            (1000 * (number + 1) + index, random.randint(1, _CUSTOMERS), placed_at, status, channel, f"{amount:.2f}")
-        )
-    _write(
-        root / f"data/payouts/{day}.csv", "day channel amount", [(day, c, f"{payouts[c] / 100:.2f}") for c in _CHANNELS]
-    )
+        order_id, customer_id = 1000 * (number + 1) + index, random.randint(1, _CUSTOMERS)
+        orders.append((order_id, customer_id, placed_at, status, channel, f"{amount:.2f}"))
+    totals = [(day, channel, f"{payouts[channel] / 100:.2f}") for channel in _CHANNELS]
+    _write(root / f"data/payouts/{day}.csv", "day channel amount", totals)
     _write(root / f"data/orders/{day}.csv", "order_id customer_id placed_at status channel amount", orders)

@@ -38,48 +38,43 @@ def last_seen_columns(version: TableVersion, newest: Measurement, *, committed: 
         "last_arrival": version.source_hash,
         "last_value": _value_digest(newest),
     }
-    return (
-        seen | {"committed_content": version.fingerprint, "committed_lineage": version.upstream_hash}
-        if committed
-        else seen
-    )
+    if committed:
+        seen |= {"committed_content": version.fingerprint, "committed_lineage": version.upstream_hash}
+    return seen
 
 
 def _value_digest(measurement: Measurement) -> str:
     return digest(measurement.value, measurement.newest_at)
 
 
-def record_measurements(db: HistoryConnection, outcome: ModelResult, result_id: int, now: datetime) -> None:
+def record_measurements(db: HistoryConnection, model_result: ModelResult, result_id: int, now: datetime) -> None:
     """Record the measurements that differ from what each series last saw. Repeating the call adds nothing."""
-    if (version := outcome.version) is None:
+    if (version := model_result.version) is None:
         return
-    known = {row["measure"]: row for row in db.execute("SELECT * FROM series WHERE model = ?", (outcome.model_key,))}
-    for key, result in by_metric(outcome.checks).items():
+    known = {
+        row["measure"]: row for row in db.execute("SELECT * FROM series WHERE model = ?", (model_result.model_key,))
+    }
+    for key, result in by_metric(model_result.checks).items():
         measurements = [
             window for window in result.measurements if window.fixed_verdict not in {Verdict.SKIPPED, Verdict.ERROR}
         ]
         if not measurements:
             continue
         last = known.get(metric_name(key))
-        series = last["id"] if last else series_id(db, outcome.model_key, key)
-        seen = last_seen_columns(version, measurements[-1], committed=not outcome.rolled_back)
+        series = last["id"] if last else series_id(db, model_result.model_key, key)
+        seen = last_seen_columns(version, measurements[-1], committed=not model_result.rolled_back)
         if cause := _cause(last, version, measurements[-1]):
-            flags = {
-                "observation": cause.observation,
-                "edit": cause.edit,
-                "rolled_back": outcome.rolled_back,
-                "result_id": result_id,
-            }
+            flags = {"observation": cause.observation, "edit": cause.edit, "rolled_back": model_result.rolled_back}
             for measurement in measurements:
                 marked = cause.observation and _replace_window(db, series, measurement)
-                row = measurement_row(series, _aged(measurement, now), measurement.end or now)
-                insert(db, "measurements", row | flags | {"incident": outcome.incident or marked})
+                row = measurement_row(series, _aged(measurement, now), measurement.end or now) | flags
+                insert(db, "measurements", row | {"result_id": result_id, "incident": model_result.incident or marked})
             seen["last_result_id"] = result_id
-        elif last and not outcome.rolled_back:
-            _mark_committed(db, last, incident=outcome.incident)
+        elif last and not model_result.rolled_back:
+            _mark_committed(db, last, incident=model_result.incident)
         update(db, "series", series, seen)
-        if result.verdict is Verdict.ACCEPTED and outcome.incident:
-            _remember_windows(db, outcome.model_key, measurements)
+        if result.verdict is Verdict.ACCEPTED and model_result.incident:
+            _remember_windows(db, model_result.model_key, measurements)
 
 
 def _cause(last: sqlite3.Row | None, version: TableVersion, newest: Measurement) -> _Cause | None:
@@ -97,11 +92,9 @@ def _cause(last: sqlite3.Row | None, version: TableVersion, newest: Measurement)
 
 
 def _aged(measurement: Measurement, now: datetime) -> Measurement:
-    return (
-        measurement
-        if measurement.newest_at is None
-        else measurement._replace(value=max(0.0, now.timestamp() - measurement.newest_at))
-    )
+    if measurement.newest_at is None:
+        return measurement
+    return measurement._replace(value=max(0.0, now.timestamp() - measurement.newest_at))
 
 
 def _replace_window(db: HistoryConnection, series: int, measurement: Measurement) -> bool:

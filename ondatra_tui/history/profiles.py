@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from ondatra_tui.history.database import HistoryConnection, insert
 from ondatra_tui.results import ColumnProfile, Profile
@@ -19,16 +20,11 @@ def profiled_contents(db: HistoryConnection) -> dict[str, str]:
 def record_profiles(db: HistoryConnection, model: str, content: str, profiles: Sequence[Profile]) -> None:
     for profile in profiles:
         epoch = profile.at.timestamp()
+        delete = "DELETE FROM profiles WHERE model = ? AND period_seconds = ?"
         if profile.period:
-            db.execute(
-                "DELETE FROM profiles WHERE model = ? AND epoch = ? AND period_seconds = ?",
-                (model, epoch, profile.period),
-            )
+            db.execute(f"{delete} AND epoch = ?", (model, profile.period, epoch))
         else:  # an attempt that is retried, or finally commits, is still one version
-            db.execute(
-                "DELETE FROM profiles WHERE model = ? AND content = ? AND rolled_back AND period_seconds = 0",
-                (model, content),
-            )
+            db.execute(f"{delete} AND content = ? AND rolled_back", (model, 0, content))
         if not profile.period and not profile.rolled_back:
             db.execute("UPDATE models SET profiled_content = ? WHERE model = ?", (content, model))
         row = {"model": model, "at": profile.at.isoformat(), "epoch": epoch, "period_seconds": profile.period}
@@ -51,16 +47,14 @@ def read_profiles(db: HistoryConnection, model: str, *, periods: bool, limit: in
 
 
 def _profile(row: sqlite3.Row) -> Profile:
-    columns = tuple(
-        ColumnProfile(
-            c["name"], c["type"], c["nulls"], tuple(map(tuple, c["categories"])), tuple(c["quantiles"]), c["mean"]
-        )
-        for c in json.loads(row["columns"])
-    )
-    at = datetime.fromisoformat(row["at"])
-    return Profile(
-        at, row["rows"], columns, row["period_seconds"], bool(row["reconstructed"]), bool(row["rolled_back"])
-    )
+    columns = tuple(map(_decode_column, json.loads(row["columns"])))
+    flags = bool(row["reconstructed"]), bool(row["rolled_back"])
+    return Profile(datetime.fromisoformat(row["at"]), row["rows"], columns, row["period_seconds"], *flags)
+
+
+def _decode_column(stored: dict[str, Any]) -> ColumnProfile:
+    categories, quantiles = tuple(map(tuple, stored["categories"])), tuple(stored["quantiles"])
+    return ColumnProfile(stored["name"], stored["type"], stored["nulls"], categories, quantiles, stored["mean"])
 
 
 def _encode_column(column: ColumnProfile) -> dict[str, object]:

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from ondatra_tui.checks.check import Check, Level, Rule
+from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.measurement import Verdict, from_plain, to_plain
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.checks.syntax.grammar import parse_rule
@@ -24,88 +24,66 @@ _OFFENDED = {Verdict.FAIL, Verdict.ACCEPTED}
 
 
 def record_run(
-    db: HistoryConnection, at: datetime, trigger: str, seconds: float, outcomes: Iterable[ModelResult]
+    db: HistoryConnection, at: datetime, trigger: str, seconds: float, results: Iterable[ModelResult]
 ) -> int:
     run_id = insert(db, "runs", {"at": at.isoformat(), "trigger": trigger, "seconds": round(seconds, 4)})
     known = dict(map(tuple, db.execute("SELECT model, result_digest FROM models")))
-    for outcome in outcomes:
-        summary = outcome_digest(outcome)
-        attempted = outcome.written or outcome.rolled_back
-        if summary == known.get(outcome.model_key) and not attempted and not _has_new_notes(db, outcome):
+    for result in results:
+        summary = result_digest(result)
+        attempted = result.written or result.rolled_back
+        if summary == known.get(result.model_key) and not attempted and not _has_new_notes(db, result):
             continue
-        result_id = _record_result(db, run_id, outcome, at)
+        result_id = _record_result(db, run_id, result, at)
         db.execute(
             "INSERT INTO models (model, result_id, result_digest) VALUES (?1, ?2, ?3) "
             "ON CONFLICT DO UPDATE SET result_id = ?2, result_digest = ?3",
-            (outcome.model_key, result_id, summary),
+            (result.model_key, result_id, summary),
         )
-        record_measurements(db, outcome, result_id, at)
+        record_measurements(db, result, result_id, at)
     return run_id
 
 
-def _has_new_notes(db: HistoryConnection, outcome: ModelResult) -> bool:
+def _has_new_notes(db: HistoryConnection, result: ModelResult) -> bool:
     """Return whether to log the notes. A repeated note is logged once, and a run without any keeps the last."""
-    if not outcome.notes:
+    if not result.notes:
         return False
     query = "SELECT notes FROM results JOIN models ON results.id = result_id WHERE models.model = ?"
-    return bool(
-        db.execute(query, (outcome.model_key,)).fetchone()[0]
-        != to_json([{"kind": note.kind, "text": note.text, "rows": note.rows} for note in outcome.notes])
-    )
+    return bool(db.execute(query, (result.model_key,)).fetchone()[0] != to_json(_encode_notes(result.notes)))
 
 
-def outcome_digest(outcome: ModelResult) -> str:
+def result_digest(result: ModelResult) -> str:
     """Hash the status, table and measurements, leaving out ages, which grow by themselves."""
-    version = outcome.version and (
-        outcome.version.fingerprint,
-        outcome.version.source_hash,
-        outcome.version.upstream_hash,
-    )
-    checks = [
-        (
-            check.check.level,
-            check.check.text,
-            check.check.line,
-            check.verdict,
-            [(r.value, r.newest_at) for r in check.measurements],
-        )
-        for check in outcome.checks
-    ]
-    return digest(outcome.status, outcome.status is Status.FAILED or outcome.message, outcome.path, version, checks)
+    table = result.version
+    version = table and (table.fingerprint, table.source_hash, table.upstream_hash)
+    checks = []
+    for ran in result.checks:
+        values = [(measurement.value, measurement.newest_at) for measurement in ran.measurements]
+        checks.append((ran.check.level, ran.check.text, ran.check.line, ran.verdict, values))
+    return digest(result.status, result.status is Status.FAILED or result.message, result.path, version, checks)
 
 
-def _record_result(db: HistoryConnection, run_id: int, outcome: ModelResult, at: datetime) -> int:
-    version = outcome.version
-    row = {
-        "run_id": run_id,
-        "model": outcome.model_key,
-        "name": outcome.model_name,
-        "content": version and version.fingerprint,
-    }
-    row |= {
-        "path": outcome.path, "status": outcome.status, "warned": outcome.warned, "written": outcome.written,
-        "rolled_back": outcome.rolled_back, "rows": outcome.rows,
+def _record_result(db: HistoryConnection, run_id: int, result: ModelResult, at: datetime) -> int:
+    version = result.version
+    row: dict[str, object] = {
+        "run_id": run_id, "model": result.model_key, "name": result.model_name, "path": result.path,
+        "status": result.status, "warned": result.warned, "written": result.written, "rows": result.rows,
+        "rolled_back": result.rolled_back, "content": version and version.fingerprint, "line": result.line,
+        "message": result.message and redact(result.message),
     }  # fmt: skip
-    row |= {"message": outcome.message and redact(outcome.message), "line": outcome.line}
     nested = {
-        "notes": [{"kind": note.kind, "text": note.text, "rows": note.rows} for note in outcome.notes],
-        "remedies": outcome.remedies,
+        "notes": _encode_notes(result.notes),
+        "remedies": result.remedies,
         "newest": version and version.newest,
-        "changes": outcome.changes and _encode_changes(outcome.changes),
+        "changes": result.changes and _encode_changes(result.changes),
     }
     row |= {name: to_json(value) for name, value in nested.items() if value}
-    result_id = insert(db, "results", row | {"seconds": round(outcome.seconds, 4)})
-    for check in outcome.checks:
+    result_id = insert(db, "results", row | {"seconds": round(result.seconds, 4)})
+    for check in result.checks:
         metric = check.check.key and metric_name(check.check.key)
         insert(db, "verdicts", _verdict_row(check) | {"result_id": result_id, "measure": metric})
         if check.verdict in _OFFENDED:
-            sample = {
-                "model": outcome.model_key,
-                "measure": metric,
-                "at": at.isoformat(),
-                "rows": to_json(check.sample),
-            }
-            insert(db, "samples", sample, replace=True)
+            sample = {"at": at.isoformat(), "rows": to_json(check.sample)}
+            insert(db, "samples", {"model": result.model_key, "measure": metric, **sample}, replace=True)
     return result_id
 
 
@@ -127,12 +105,14 @@ def latest_outcomes(db: HistoryConnection, model: str | None = None) -> dict[str
     for row in db.execute(f"SELECT * FROM verdicts WHERE result_id IN ({latest}) ORDER BY result_id, line", (model,)):
         verdicts[row["result_id"]].append(row)
     return {
-        row["model"]: _outcome(row, (_check_result(verdict, row["model"], samples) for verdict in verdicts[row["id"]]))
+        row["model"]: _model_result(
+            row, (_check_result(verdict, row["model"], samples) for verdict in verdicts[row["id"]])
+        )
         for row in db.execute(f"SELECT * FROM results WHERE id IN ({latest})", (model,))
     }
 
 
-def _outcome(row: sqlite3.Row, checks: Iterable[CheckResult]) -> ModelResult:
+def _model_result(row: sqlite3.Row, checks: Iterable[CheckResult]) -> ModelResult:
     return ModelResult(
         row["model"],
         row["name"],
@@ -151,6 +131,10 @@ def _outcome(row: sqlite3.Row, checks: Iterable[CheckResult]) -> ModelResult:
     )
 
 
+def _encode_notes(notes: Iterable[Note]) -> list[dict[str, object]]:
+    return [{"kind": note.kind, "text": note.text, "rows": note.rows} for note in notes]
+
+
 def _notes(encoded: str | None) -> tuple[Note, ...]:
     return tuple(map(_note, json.loads(encoded or "[]")))
 
@@ -164,12 +148,10 @@ def _note(stored: str | dict[str, Any]) -> Note:
 
 @lru_cache(maxsize=4096)
 def _check(level: str, text: str, line: int) -> Check:
-    rule: Rule | None
     try:
-        rule, problem = parse_rule(text), None
+        return Check(Level(level), text, line, parse_rule(text))
     except InputError as error:
-        rule, problem = None, str(error)
-    return Check(Level(level), text, line, rule, problem)
+        return Check(Level(level), text, line, None, str(error))
 
 
 def _check_result(row: sqlite3.Row, model: str, samples: dict[tuple[str, str], str]) -> CheckResult:
@@ -191,14 +173,8 @@ def _changes(encoded: str | None) -> WriteSummary | None:
     if not encoded:
         return None
     fields = json.loads(encoded)
-    return WriteSummary(
-        fields["rows_before"],
-        fields["rows_after"],
-        fields["added"],
-        fields["removed"],
-        tuple(map(tuple, fields["columns"])),
-        fields["same"],
-    )
+    counts = fields["rows_before"], fields["rows_after"], fields["added"], fields["removed"]
+    return WriteSummary(*counts, tuple(map(tuple, fields["columns"])), fields["same"])
 
 
 def run_log(db: HistoryConnection, model: str, limit: int) -> list[RunEntry]:
@@ -221,7 +197,3 @@ def recent_statuses(db: HistoryConnection, models: Iterable[str], limit: int) ->
     """Each model's last statuses, oldest first, with whether a warning fired."""
     query = "SELECT status, warned FROM results WHERE model = ? ORDER BY id DESC LIMIT ?"
     return {model: [(Status(s), bool(w)) for s, w in db.execute(query, (model, limit))][::-1] for model in models}
-
-
-def last_run(db: HistoryConnection) -> int:
-    return int(db.execute("SELECT coalesce(max(id), 0) FROM runs").fetchone()[0])

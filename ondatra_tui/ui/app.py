@@ -140,8 +140,8 @@ class Dashboard(App[None], inherit_bindings=False):
     def action_next_day(self) -> None:
         async def arrive() -> None:
             assert self._next_day
-            news = await self.controller.in_thread(self._next_day)
-            self.controller.set_status(news[0].upper() + news[1:])
+            arrival = await self.controller.in_thread(self._next_day)
+            self.controller.set_status(arrival[0].upper() + arrival[1:])
 
         self.overview.following = True
         self.actions.run(arrive)
@@ -167,9 +167,9 @@ class Dashboard(App[None], inherit_bindings=False):
         self._rest_until = time.monotonic() + max(_FRAME_SECONDS, 4 * (time.monotonic() - started))
 
     def _repaint(self) -> None:
-        benches = [screen for screen in self.screen_stack if isinstance(screen, BaseScreen)]
-        if benches and not isinstance(self.screen, TuneDialog):  # tuning covers them, and needs the time
-            benches[-1].repaint()
+        screens = [screen for screen in self.screen_stack if isinstance(screen, BaseScreen)]
+        if screens and not isinstance(self.screen, TuneDialog):  # tuning covers them, and needs the time
+            screens[-1].repaint()
 
     def _on_theme(self, _: object) -> None:
         if self.theme != self._first_theme:

@@ -7,8 +7,8 @@ from textual.binding import Binding
 from textual.command import DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
 
-from ondatra_tui.ui import formatting
 from ondatra_tui.ui.dialogs.help import key_names
+from ondatra_tui.ui.formatting import safe
 from ondatra_tui.ui.screens.base import ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER, BaseScreen
 from ondatra_tui.ui.screens.overview import PANES, Overview
 
@@ -42,4 +42,4 @@ class CommandProvider(Provider):
     def _models(self) -> Iterator[tuple[str, Callable[[], object]]]:
         if isinstance(screen := self.screen, Overview):
             for entry in map(screen.controller.state.entry, screen.controller.state.keys):
-                yield f"Go to {formatting.safe(entry.name, 80)}", partial(screen.go_to, entry.key)
+                yield f"Go to {safe(entry.name, 80)}", partial(screen.go_to, entry.key)

@@ -1,8 +1,7 @@
-"""Status icons and text formatting that the panes share. Users' text reaches the screen only via `safe` and `cell`."""
+"""Text formatting that the panes share. Users' text reaches the screen only via `safe` and `cell`."""
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.style import Style
@@ -12,42 +11,16 @@ from ondatra_tui.advice.replay import Readiness
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.presentation.charts import Palette
 from ondatra_tui.presentation.charts.labels import fitted
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.status import FAILED, WARNED, check_icon
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.redaction import redact
-from ondatra_tui.results import ModelResult, Status, WriteSummary
-from ondatra_tui.text import format_value, one_line, pluralize, printable
+from ondatra_tui.results import ModelResult
+from ondatra_tui.text import format_value, one_line, printable
 
 _LONGEST_MESSAGE = 2000
 _NAMED = 6
-
-
-class StatusIcon(NamedTuple):
-    """A status icon. Each has its own glyph, so that colour is never needed."""
-
-    glyph: str
-    tone: str
-    meaning: str
-
-    def style(self, palette: Palette) -> Style:
-        style: Style = getattr(palette, self.tone)
-        return style
-
-    def drawn(self, palette: Palette) -> tuple[str, Style]:
-        return self.glyph, self.style(palette)
-
-
-FAILED = StatusIcon("✗", "bad", "failed, or has an error")
-HELD = StatusIcon("‖", "incident", "held: accumulated rows are at stake")
-WARNED = StatusIcon("!", "warning", "a warning fired")
-BLOCKED = StatusIcon("⊘", "muted", "blocked by a model upstream")
-PASSED = StatusIcon("✓", "good", "all well")
-ACCEPTED = StatusIcon("◆", "incident", "accepted, or marked as an incident")
-UNKNOWN = StatusIcon("–", "muted", "skipped, or not run yet")
-MARKS = (FAILED, HELD, WARNED, BLOCKED, PASSED, ACCEPTED, UNKNOWN)
-"""The status icons, the most severe first."""
-NOTED = StatusIcon("*", "accent", "after a model's name: its last run left a note")
 
 
 def safe(text: str, width: int = 400) -> str:
@@ -80,30 +53,14 @@ def widest(texts: Iterable[str], most: int) -> int:
     return min(most, max((cell_len(safe(text, most + 1)) for text in texts), default=0))
 
 
-def names(models: Sequence[str]) -> str:
+def name_list(models: Sequence[str]) -> str:
     shown = ", ".join(safe(name, 60) for name in models[:_NAMED])
     return shown if len(models) <= _NAMED else f"{shown} and {len(models) - _NAMED:,} more"
 
 
-def status_mark(status: Status, warned: bool) -> StatusIcon:
-    if status is Status.OK:
-        return WARNED if warned else PASSED
-    return {Status.HELD: HELD, Status.BLOCKED: BLOCKED}.get(status, FAILED)
-
-
-def model_mark(outcome: ModelResult | None) -> StatusIcon:
-    return status_mark(outcome.status, outcome.warned) if outcome else UNKNOWN
-
-
-def check_mark(result: CheckResult) -> StatusIcon:
-    if result.verdict in {Verdict.FAIL, Verdict.ERROR}:
-        return FAILED if result.check.blocking else WARNED
-    return {Verdict.PASS: PASSED, Verdict.ACCEPTED: ACCEPTED}.get(result.verdict, UNKNOWN)
-
-
-def worst(results: Iterable[CheckResult]) -> CheckResult | None:
+def worst_check(results: Iterable[CheckResult]) -> CheckResult | None:
     """Return the first check that blocks the model, or else the first that warns."""
-    bad = [result for result in results if check_mark(result) in {FAILED, WARNED}]
+    bad = [result for result in results if check_icon(result) in {FAILED, WARNED}]
     return min(bad, key=lambda result: not result.check.blocking, default=None)
 
 
@@ -127,34 +84,9 @@ def readiness_line(readiness: Readiness, summary: str, palette: Palette) -> Text
     return Text.assemble((readiness, style), (f" · {summary}", palette.muted))
 
 
-def row_change(changes: WriteSummary) -> str:
-    if changes.same:
-        return "same content"
-    if changes.rows_before is None:
-        return "first build"
-    if changes.added is not None:
-        return f"+{changes.added:,}" + (f" −{changes.removed:,}" if changes.removed else "")
-    return f"{changes.rows_after - changes.rows_before:+,}".replace("-", "−").replace("+0", "±0")
-
-
-def what_happened(outcome: ModelResult) -> str:
-    if outcome.rolled_back:
-        return "rolled back, table unchanged" if outcome.rows is not None else "rolled back, no table made"
-    if outcome.status is Status.OK:
-        rows = pluralize(outcome.rows or 0, "row")
-        wrote = outcome.written and outcome.changes
-        return f"written, {rows} ({row_change(wrote)})" if wrote else f"up to date, {rows}"
-    return {
-        Status.FAILED: "fails, and the bad rows are live",
-        Status.ERROR: "has an error",
-        Status.HELD: "held, nothing written",
-        Status.BLOCKED: outcome.message or "blocked",
-    }[outcome.status]
-
-
-def explanation(outcome: ModelResult) -> list[str]:
+def explanation(result: ModelResult) -> list[str]:
     """Return the lines of a model's message, except those that name a command for which the dashboard has a key."""
-    return [line for line in prose(outcome.message or "").splitlines() if not line.startswith("`ondatra-tui run")]
+    return [line for line in prose(result.message or "").splitlines() if not line.startswith("`ondatra-tui run")]
 
 
 def diff_lines(edit: Edit, palette: Palette) -> list[Text]:

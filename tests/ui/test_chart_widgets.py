@@ -3,7 +3,9 @@ from functools import partial
 
 from textual.app import App
 
-from ondatra_tui.presentation.charts import MONO, Point, Series, ThresholdLine, shares_comparison
+from ondatra_tui.presentation.charts.comparison import shares_comparison
+from ondatra_tui.presentation.charts.palette import MONO
+from ondatra_tui.presentation.charts.series import Point, Series, ThresholdLine
 from ondatra_tui.ui.widgets.charts import Chart, TrendChart
 from ondatra_tui.ui.widgets.theme_palette import palette_of
 
@@ -13,13 +15,10 @@ POINTS = [Point(datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day), 100 + da
 class Host(App):
     def __init__(self, chart):
         super().__init__()
-        self.chart, self.moves = chart, []
+        self.chart = chart
 
     def compose(self):
         yield self.chart
-
-    def on_trend_chart_cursor_moved(self, message):
-        self.moves.append(message.index)
 
 
 def shown(chart):
@@ -30,11 +29,14 @@ async def test_keys_and_clicks_move_the_cursor():
     app = Host(chart := TrendChart())
     chart.show(Series(POINTS), [], [index == 7 for index in range(20)])
     async with app.run_test() as pilot:
-        await pilot.press("left", "h", "home", "left", "l", "L")
+        for key, index in [("left", 19), ("h", 18), ("home", 0), ("left", 0), ("l", 1), ("L", 7)]:
+            await pilot.press(key)
+            assert chart.cursor == index
         assert "107  2026-01-08  ● breach" in shown(chart)
         await pilot.press("end")
+        assert chart.cursor == 19
         await pilot.click(chart, offset=(6, 5))
-        assert app.moves == [19, 18, 0, 1, 7, 19, 0]
+        assert chart.cursor == 0
 
 
 async def test_the_cursor_stays_on_its_point_through_tuning_and_new_data():
@@ -53,7 +55,7 @@ async def test_an_empty_chart_says_what_it_was_told_to_and_ignores_keys():
         await pilot.press("left", "end", "L")
         await pilot.click(chart)
         assert "Press [b] to backtest" in shown(chart)
-        assert app.moves == []
+        assert chart.cursor is None
 
 
 async def test_a_chart_follows_every_theme_and_its_size():

@@ -11,8 +11,8 @@ async def test_a_long_note_is_wrapped_and_marks_its_model_until_the_next_write(p
     project.model("s.a", count(2))
     async with dashboard(project, size=(80, 24)) as user:
         controller = user.app.controller
-        await user.until(lambda: "s.a" in controller.state.outcomes)
-        quiet = replace(controller.state.outcomes["s.a"], written=False)
+        await user.until(lambda: "s.a" in controller.state.results)
+        quiet = replace(controller.state.results["s.a"], written=False)
         controller.watcher.listener(
             replace(quiet, notes=(Note(NoteKind.ROWS, "some rows were left out " * 6 + "THE-END"),))
         )

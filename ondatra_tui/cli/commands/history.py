@@ -8,6 +8,8 @@ from ondatra_tui.cli.options import find_model, json_option, open_workspace, sec
 from ondatra_tui.cli.output import PROGRESS, echo, echo_json, style
 from ondatra_tui.text import pluralize
 
+_STEP_HELP = "A period's length. A windowed check steps by its window."
+
 
 @click.command()
 @click.argument("selectors", metavar="[MODEL]...", nargs=-1)
@@ -36,9 +38,8 @@ def history(selector: str, check_selector: str | None, everything: bool, as_json
     from ondatra_tui.workspace.actions.history import replay_of
 
     workspace, _, model = find_model(selector)
-    checks = (
-        [select_check(model, check_selector)] if check_selector else [other for other in model.checks if other.rule]
-    )
+    valid = [check for check in model.checks if check.rule]
+    checks = [select_check(model, check_selector)] if check_selector else valid
     pasts = {check: replay_of(workspace, model, check, everything=everything) for check in checks}
     if as_json:
         for check, replay in pasts.items():
@@ -53,13 +54,7 @@ def history(selector: str, check_selector: str | None, everything: bool, as_json
 @click.command()
 @click.argument("selector", metavar="MODEL")
 @click.option("--by", metavar="COL", help="The time column. [default: the cursor, a window's column or the only one]")
-@click.option(
-    "--step",
-    metavar="1d",
-    default="1d",
-    callback=seconds,
-    help="A period's length. A windowed check steps by its window.",
-)
+@click.option("--step", metavar="1d", default="1d", callback=seconds, help=_STEP_HELP)
 @click.option("--last", metavar="N", default=365, show_default=True, help="How many periods.")
 @json_option
 def backtest(selector: str, by: str | None, step: int, last: int, as_json: bool) -> None:
@@ -68,13 +63,11 @@ def backtest(selector: str, by: str | None, step: int, last: int, as_json: bool)
     from ondatra_tui.cli.render.run import Reporter
     from ondatra_tui.cli.render.status import evidence_record
     from ondatra_tui.engine.backtest import BacktestRange
-    from ondatra_tui.workspace.actions import backtest as backtest_actions
+    from ondatra_tui.workspace.actions.backtest import backtest as run_backtest
     from ondatra_tui.workspace.actions.history import replays
 
     workspace, project, model = find_model(selector)
-    backtested = backtest_actions.backtest(
-        workspace, project, model, BacktestRange(by, step, last), Reporter(as_json=as_json)
-    )
+    backtested = run_backtest(workspace, project, model, BacktestRange(by, step, last), Reporter(as_json=as_json))
     PROGRESS.clear()
     pasts = {check: replay for (_, check), replay in replays(workspace, ((model.key, c) for c in model.checks)).items()}
     if not as_json:

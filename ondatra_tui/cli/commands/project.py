@@ -1,23 +1,18 @@
 """The demo, init and sql commands."""
 
 import sys
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from ondatra_tui.cli.options import global_option, json_option, open_workspace, stay_open, wait_option
+from ondatra_tui.cli.options import folder_argument, global_option, json_option, open_workspace, stay_open, wait_option
 from ondatra_tui.cli.output import PROGRESS, echo, echo_json, grid, style
 from ondatra_tui.text import pluralize
 
-if TYPE_CHECKING:
-    from ondatra_tui.results import RowSet
-
-_FOLDER = click.argument("folder", metavar="[DIR]", required=False, type=click.Path(file_okay=False, path_type=Path))
-
 
 @click.command()
-@_FOLDER
+@folder_argument
 def demo(folder: Path | None) -> None:
     """Open a small shop, with two months of history, in the dashboard.
 
@@ -30,11 +25,8 @@ def demo(folder: Path | None) -> None:
 
     context = click.get_current_context()
     folder = folder or global_option("project")
-    target = (
-        folder
-        or Path(context.with_resource(TemporaryDirectory(prefix="ondatra-demo-", ignore_cleanup_errors=True))) / "shop"
-    )
-    workspace = build_demo(target, Reporter(as_json=False))
+    scratch = partial(TemporaryDirectory, prefix="ondatra-demo-", ignore_cleanup_errors=True)
+    workspace = build_demo(folder or Path(context.with_resource(scratch())) / "shop", Reporter(as_json=False))
     context.call_on_close(workspace.close)
     PROGRESS.clear()
     if sys.stdout.isatty() and sys.stdin.isatty():
@@ -51,7 +43,7 @@ def demo(folder: Path | None) -> None:
 
 
 @click.command()
-@_FOLDER
+@folder_argument
 @json_option
 def init(folder: Path | None, as_json: bool) -> None:
     """Start a project, in DIR or here.
@@ -75,11 +67,12 @@ def init(folder: Path | None, as_json: bool) -> None:
 def sql(query: str, wait: float, as_json: bool) -> None:
     """Run a read-only query on the tables."""
     from ondatra_tui.cli.render.run import Reporter
+    from ondatra_tui.results import RowSet
     from ondatra_tui.workspace.actions import query as query_actions
 
     total = 0
 
-    def take(batch: "RowSet") -> None:
+    def take(batch: RowSet) -> None:
         nonlocal total
         if as_json:
             for row in batch.rows:

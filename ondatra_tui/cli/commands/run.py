@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
-from ondatra_tui.cli.options import json_option, open_workspace, seconds, stay_open, wait_option
+from ondatra_tui.cli.options import folder_argument, json_option, open_workspace, seconds, stay_open, wait_option
 
 
 @click.command()
-@click.argument("folder", metavar="[DIR]", required=False, type=click.Path(file_okay=False, path_type=Path))
+@folder_argument
 @click.option("--plain", is_flag=True, help="Print lines, as when stdout is no terminal.")
 @click.option(
     "--every", metavar="5m", callback=seconds, help="Also rerun this often the models whose inputs cannot be watched."
@@ -116,19 +116,18 @@ def run(
         dry_run=dry_run,
         now=now,
     )
-    outcomes = Run(workspace, project, project.upstream(selected), options, Reporter(as_json=as_json)).execute(
-        "run", wait
-    )
+    reporter = Reporter(as_json=as_json)
+    results = Run(workspace, project, project.upstream(selected), options, reporter).execute("run", wait)
     PROGRESS.clear()
     if not as_json:
         ending = f" in {time.perf_counter() - started:.2f} s{'; a dry run, so nothing was written' if dry_run else ''}"
-        echo(f"\n{tally(outcomes.values())}{style(ending, dim=True) if outcomes else ''}")
+        echo(f"\n{tally(results.values())}{style(ending, dim=True) if results else ''}")
     if junit:
         from ondatra_tui.cli.render.junit import write_junit
 
-        write_junit(junit, (outcomes[key] for key in project.models if key in outcomes), strict=strict)
-    stopped = any(outcome.status is not Status.OK for outcome in outcomes.values())
-    if stopped or (strict and any(outcome.warned or outcome.schema_changed for outcome in outcomes.values())):
+        write_junit(junit, (results[key] for key in project.models if key in results), strict=strict)
+    stopped = any(result.status is not Status.OK for result in results.values())
+    if stopped or (strict and any(result.warned or result.schema_changed for result in results.values())):
         raise click.exceptions.Exit(1)
 
 

@@ -10,18 +10,14 @@ from ondatra_tui.errors import RefusedError
 
 _MODEL = click.argument("selector", metavar="MODEL")
 _CHECK = click.argument("check_selector", metavar="CHECK")
+_LIMITS_HELP = "A threshold to try; twice for BETWEEN. A row pattern's is its ALLOW."
+_LEVEL_HELP = "[default: constraint for a row pattern without qualifiers, else audit]"
 
 
 @click.command()
 @_MODEL
 @_CHECK
-@click.option(
-    "--to",
-    "limits",
-    metavar="VALUE",
-    multiple=True,
-    help="A threshold to try; twice for BETWEEN. A row pattern's is its ALLOW.",
-)
+@click.option("--to", "limits", metavar="VALUE", multiple=True, help=_LIMITS_HELP)
 @click.option("--write", is_flag=True, help="Save --to, or else the suggestion.")
 @json_option
 def tune(selector: str, check_selector: str, limits: tuple[str, ...], write: bool, as_json: bool) -> None:
@@ -53,9 +49,8 @@ def tune(selector: str, check_selector: str, limits: tuple[str, ...], write: boo
         echo()
         print_diff(edit)
     if edit or suggested not in {None, check}:
-        echo(
-            "Saved." if write and edit else style(f"--write saves {'this' if limits else 'the suggestion'}.", dim=True)
-        )
+        hint = style(f"--write saves {'this' if limits else 'the suggestion'}.", dim=True)
+        echo("Saved." if write and edit else hint)
 
 
 @click.command()
@@ -77,10 +72,8 @@ def suggest(selector: str, write: bool, as_json: bool) -> None:
         edit.apply()
     if as_json:
         for text, catches, replay in proposals:
-            counts = {"observations": len(replay.observations), "breaches": len(replay.fired)}
-            echo_json(
-                {"model": model.name, "level": "warning", "text": text, "catches": catches, "written": write} | counts
-            )
+            record = {"model": model.name, "level": "warning", "text": text, "catches": catches, "written": write}
+            echo_json(record | {"observations": len(replay.observations), "breaches": len(replay.fired)})
     elif edit:
         print_proposals(proposals)
         echo()
@@ -94,12 +87,7 @@ def suggest(selector: str, write: bool, as_json: bool) -> None:
 @click.command()
 @_MODEL
 @_CHECK
-@click.option(
-    "--to",
-    "level",
-    type=click.Choice(["audit", "constraint"], case_sensitive=False),
-    help="[default: constraint for a row pattern without qualifiers, else audit]",
-)
+@click.option("--to", "level", type=click.Choice(["audit", "constraint"], case_sensitive=False), help=_LEVEL_HELP)
 @click.option("--force", is_flag=True, help="Even if it is failing now, or is not ready.")
 @json_option
 def promote(selector: str, check_selector: str, level: str | None, force: bool, as_json: bool) -> None:

@@ -18,10 +18,7 @@ _LISTED = 10
 
 
 def _flags(point: HistoryPoint) -> dict[str, bool]:
-    return {
-        "reconstructed": point.reconstructed, "rolled_back": point.rolled_back, "incident": point.incident,
-        "edit": point.edit,
-    }  # fmt: skip
+    return {name: getattr(point, name) for name in ("reconstructed", "rolled_back", "incident", "edit")}
 
 
 def point_records(check: Check, replay: Replay, *, everything: bool) -> Iterator[dict[str, object]]:

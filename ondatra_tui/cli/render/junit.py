@@ -11,13 +11,13 @@ from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import format_value, printable
 
 
-def write_junit(path: Path, outcomes: Iterable[ModelResult], *, strict: bool) -> None:
+def write_junit(path: Path, results: Iterable[ModelResult], *, strict: bool) -> None:
     suites = Element("testsuites", name="ondatra-tui")
-    for outcome in outcomes:
-        suite = SubElement(suites, "testsuite", name=_safe(outcome.model_name), time=f"{outcome.seconds:.3f}")
-        _build_case(suite, outcome, strict)
-        for result in outcome.checks:
-            _check_case(suite, outcome, result, strict)
+    for model_result in results:
+        suite = SubElement(suites, "testsuite", name=_safe(model_result.model_name), time=f"{model_result.seconds:.3f}")
+        _build_case(suite, model_result, strict)
+        for result in model_result.checks:
+            _check_case(suite, model_result, result, strict)
         _count(suite)
     _write(path, suites)
 
@@ -48,35 +48,28 @@ def _safe(text: str) -> str:
     return printable(redact(text))
 
 
-def _case(suite: Element, outcome: ModelResult, name: str, line: int | None, seconds: float = 0.0) -> Element:
-    return SubElement(
-        suite,
-        "testcase",
-        classname=_safe(outcome.model_name),
-        name=_safe(name),
-        file=_safe(outcome.path),
-        line=str(line or 1),
-        time=f"{seconds:.3f}",
-    )
+def _case(suite: Element, result: ModelResult, name: str, line: int | None, seconds: float = 0.0) -> Element:
+    names = {"classname": _safe(result.model_name), "name": _safe(name), "file": _safe(result.path)}
+    return SubElement(suite, "testcase", names, line=str(line or 1), time=f"{seconds:.3f}")
 
 
-def _build_case(suite: Element, outcome: ModelResult, strict: bool) -> None:
-    case = _case(suite, outcome, "build", outcome.line, outcome.seconds)
-    if outcome.status is Status.BLOCKED:
-        _mark(case, "skipped", outcome.message or "")
-    elif outcome.status is Status.HELD:
-        _mark(case, "failure", outcome.message or "")
-    elif outcome.status is Status.ERROR:
-        _mark(case, "error", f"{outcome.path}:{outcome.line or 1} could not be run; the run's output says why")
-    elif strict and outcome.schema_changed:
-        _mark(case, "failure", f"{outcome.path}: the columns changed; the run's output says how")
+def _build_case(suite: Element, result: ModelResult, strict: bool) -> None:
+    case = _case(suite, result, "build", result.line, result.seconds)
+    if result.status is Status.BLOCKED:
+        _mark(case, "skipped", result.message or "")
+    elif result.status is Status.HELD:
+        _mark(case, "failure", result.message or "")
+    elif result.status is Status.ERROR:
+        _mark(case, "error", f"{result.path}:{result.line or 1} could not be run; the run's output says why")
+    elif strict and result.schema_changed:
+        _mark(case, "failure", f"{result.path}: the columns changed; the run's output says how")
 
 
-def _check_case(suite: Element, outcome: ModelResult, result: CheckResult, strict: bool) -> None:
+def _check_case(suite: Element, model_result: ModelResult, result: CheckResult, strict: bool) -> None:
     check = result.check
-    case = _case(suite, outcome, f"{check.level}: {check.text}", check.line)
+    case = _case(suite, model_result, f"{check.level}: {check.text}", check.line)
     figure = "" if result.value is None or isinstance(result.value, str) else f", measured {format_value(result.value)}"
-    message = _safe(f"{outcome.path}:{check.line}: {result.verdict}{figure}")
+    message = _safe(f"{model_result.path}:{check.line}: {result.verdict}{figure}")
     if result.verdict is Verdict.SKIPPED:
         _mark(case, "skipped", message)
     elif result.verdict in {Verdict.FAIL, Verdict.ERROR} and (check.blocking or strict):

@@ -9,45 +9,18 @@ from textwrap import wrap
 
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.cli.output import (
-    PROGRESS,
-    clipped,
-    echo,
-    echo_error,
-    echo_json,
-    grid,
-    padded,
-    screen_width,
-    style,
-    width_of,
-)
+from ondatra_tui.cli.output import PROGRESS, clipped, echo, echo_error, echo_json, grid, padded, screen_width, style
+from ondatra_tui.presentation.status import StatusIcon, check_icon, model_icon, rows_loaded, status_icon, what_happened
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Progress, Status
-from ondatra_tui.text import pluralize
+from ondatra_tui.text import pluralize, width_of
 from ondatra_tui.workspace.events import ErrorEvent, Event, Started, Waiting
 
-_STATUS_MARKS = {
-    Status.OK: ("✓", "green"),
-    Status.FAILED: ("✗", "red"),
-    Status.ERROR: ("✗", "red"),
-    Status.BLOCKED: ("⊘", "bright_black"),
-    Status.HELD: ("‖", "magenta"),
-}
 _SAMPLE_COLUMNS = 8
 
 
-def model_mark(outcome: ModelResult) -> str:
-    return style(
-        *(("!", "yellow") if outcome.status is Status.OK and outcome.warned else _STATUS_MARKS[outcome.status])
-    )
-
-
-def check_mark(result: CheckResult) -> str:
-    if result.verdict in {Verdict.FAIL, Verdict.ERROR}:
-        return style("✗", "red") if result.check.blocking else style("!", "yellow")
-    return style(
-        *{Verdict.PASS: ("✓", "green"), Verdict.ACCEPTED: ("◆", "cyan")}.get(result.verdict, ("–", "bright_black"))
-    )
+def styled(icon: StatusIcon) -> str:
+    return style(icon.glyph, icon.colour)
 
 
 def check_record(result: CheckResult) -> dict[str, object]:
@@ -63,14 +36,14 @@ def check_record(result: CheckResult) -> dict[str, object]:
     }
 
 
-def full_message(outcome: ModelResult) -> str | None:
+def full_message(result: ModelResult) -> str | None:
     """Explain why the model is not ok, and whether its bad rows are live."""
-    return f"{outcome.message}\nThe bad rows are live." if outcome.live else outcome.message
+    return f"{result.message}\nThe bad rows are live." if result.live else result.message
 
 
-def note_lines(outcome: ModelResult, indent: int) -> list[str]:
+def note_lines(result: ModelResult, indent: int) -> list[str]:
     lines = []
-    for note in outcome.notes:
+    for note in result.notes:
         text = redact(note.text)
         room = max(20, screen_width() - indent - len("note: "))
         parts = wrap(text, room, break_long_words=False, break_on_hyphens=False) if sys.stdout.isatty() else [text]
@@ -79,77 +52,60 @@ def note_lines(outcome: ModelResult, indent: int) -> list[str]:
     return lines
 
 
-def model_record(outcome: ModelResult) -> dict[str, object]:
+def model_record(result: ModelResult) -> dict[str, object]:
     return {
-        "model": outcome.model_name,
-        "status": outcome.status,
-        "written": outcome.written,
-        "rows": outcome.rows,
-        "message": full_message(outcome),
-        "checks": [check_record(check) for check in outcome.checks],
-        "path": outcome.path,
-        "rolled_back": outcome.rolled_back,
-        "live": outcome.live,
-        "notes": [note.text for note in outcome.notes],
-        "note_details": [{"kind": note.kind, "text": note.text, "rows": note.rows} for note in outcome.notes],
-        "seconds": round(outcome.seconds, 4),
+        "model": result.model_name,
+        "status": result.status,
+        "written": result.written,
+        "rows": result.rows,
+        "message": full_message(result),
+        "checks": [check_record(check) for check in result.checks],
+        "path": result.path,
+        "rolled_back": result.rolled_back,
+        "live": result.live,
+        "notes": [note.text for note in result.notes],
+        "note_details": [{"kind": note.kind, "text": note.text, "rows": note.rows} for note in result.notes],
+        "seconds": round(result.seconds, 4),
     }
 
 
-def _what_happened(outcome: ModelResult) -> str:
-    if outcome.status is Status.BLOCKED:
-        return style(outcome.message or "", dim=True)
-    if outcome.rolled_back:
-        return style(
-            "rolled back, table unchanged" if outcome.rows is not None else "rolled back, no table made", "red"
-        )
-    if outcome.live:
-        return style("fails, and the bad rows are live", "red")
-    if outcome.status is not Status.OK:
-        return style(
-            "held, nothing written" if outcome.status is Status.HELD else "error", _STATUS_MARKS[outcome.status][1]
-        )
-    changes = outcome.changes
-    if not changes:
+def _headline(result: ModelResult) -> str:
+    if result.status is Status.BLOCKED:
+        return style(what_happened(result), dim=True)
+    if result.status is not Status.OK or result.rolled_back:
+        return style(what_happened(result, "error"), "red" if result.rolled_back else model_icon(result).colour)
+    if not result.changes:
         return style("up to date", dim=True)
-    delta = (
-        f" +{changes.added:,}" + (f" −{changes.removed:,}" if changes.removed else "")
-        if changes.added is not None
-        else ""
-    )
-    return style(f"{'written' if outcome.written else 'would be written'}{delta}") + style(
-        f" in {outcome.seconds * 1000:,.0f} ms", dim=True
-    )
+    action = f"{'written' if result.written else 'would be written'} {rows_loaded(result.changes)}"
+    return style(action.rstrip()) + style(f" in {result.seconds * 1000:,.0f} ms", dim=True)
 
 
-def model_lines(outcome: ModelResult, name_width: int) -> list[str]:
-    rows = "" if outcome.rows is None else pluralize(outcome.rows, "row")
-    name = padded(style(clipped(outcome.model_name), bold=outcome.status is not Status.OK), name_width)
-    lines = [f"{model_mark(outcome)} {name}  {rows:>14}  {_what_happened(outcome)}"]
-    troubled = [ran for ran in outcome.checks if ran.verdict not in {Verdict.PASS, Verdict.SKIPPED}]
-    if outcome.status is Status.HELD or (
-        outcome.status is Status.ERROR and not any(ran.check.blocking for ran in troubled)
-    ):
-        lines += _indented((outcome.message or "").splitlines(), 4)
-    lines += note_lines(outcome, 4)
+def model_lines(result: ModelResult, name_width: int) -> list[str]:
+    rows = "" if result.rows is None else pluralize(result.rows, "row")
+    name = padded(style(clipped(result.model_name), bold=result.status is not Status.OK), name_width)
+    lines = [f"{styled(model_icon(result))} {name}  {rows:>14}  {_headline(result)}"]
+    troubled = [ran for ran in result.checks if ran.verdict not in {Verdict.PASS, Verdict.SKIPPED}]
+    explained = any(ran.check.blocking for ran in troubled)
+    if result.status is Status.HELD or (result.status is Status.ERROR and not explained):
+        lines += _indented((result.message or "").splitlines(), 4)
+    lines += note_lines(result, 4)
     for check in troubled:
-        lines += check_lines(outcome, check)
+        lines += check_lines(result, check)
     return lines
 
 
-def check_lines(outcome: ModelResult, result: CheckResult) -> list[str]:
+def check_lines(model_result: ModelResult, result: CheckResult) -> list[str]:
     check = result.check
     level = f"{check.level}, accepted" if result.verdict is Verdict.ACCEPTED else check.level
-    place = style(f"{outcome.path}:{check.line}", dim=True)
-    lines = [f"    {check_mark(result)} {place}  {level}: {style(clipped(check.text), bold=True)}"]
+    place = style(f"{model_result.path}:{check.line}", dim=True)
+    lines = [f"    {styled(check_icon(result))} {place}  {level}: {style(clipped(check.text), bold=True)}"]
     lines += _indented((result.message or "").splitlines(), 6)
     if result.sample:
         named = {name.lower() for name in check.rule.metric.columns} if check.rule else set()
         shown = sorted(result.sample[0], key=lambda name: name.lower() not in named)[:_SAMPLE_COLUMNS]
         columns = [name for name in result.sample[0] if name in shown]
-        lines += [
-            f"      {line}" for line in grid(columns, [[row[name] for name in columns] for row in result.sample], 24)
-        ]
+        rows = [[row[name] for name in columns] for row in result.sample]
+        lines += [f"      {line}" for line in grid(columns, rows, 24)]
     return lines
 
 
@@ -157,13 +113,13 @@ def _indented(lines: Iterable[str], spaces: int) -> list[str]:
     return [" " * spaces + style(line) for line in lines]
 
 
-def tally(outcomes: Iterable[ModelResult]) -> str:
-    outcomes = list(outcomes)
-    counts = Counter(outcome.status for outcome in outcomes)
-    parts = [style(f"{counts[status]:,} {status}", _STATUS_MARKS[status][1]) for status in Status if counts[status]]
-    if warned := sum(outcome.warned for outcome in outcomes):
+def tally(results: Iterable[ModelResult]) -> str:
+    results = list(results)
+    counts = Counter(result.status for result in results)
+    parts = [style(f"{counts[status]:,} {status}", status_icon(status).colour) for status in Status if counts[status]]
+    if warned := sum(result.warned for result in results):
         parts.append(style(f"{warned:,} with warnings", "yellow"))
-    if noted := sum(bool(outcome.notes) for outcome in outcomes):
+    if noted := sum(bool(result.notes) for result in results):
         parts.append(style(f"{noted:,} with notes", "cyan"))
     return ", ".join(parts) or "no models yet: add a .sql file under models/"
 

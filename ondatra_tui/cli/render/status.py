@@ -13,17 +13,11 @@ from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.cli.output import clipped, echo, echo_json, padded, screen_width, style
-from ondatra_tui.cli.render.run import (
-    check_mark,
-    check_record,
-    full_message,
-    model_mark,
-    model_record,
-    note_lines,
-    tally,
-)
-from ondatra_tui.presentation.charts import ANSI, MONO, Palette, Trend, trend_chart
+from ondatra_tui.cli.render.run import check_record, full_message, model_record, note_lines, styled, tally
 from ondatra_tui.presentation.charts.history import series_of, spark_of, thresholds_of
+from ondatra_tui.presentation.charts.palette import ANSI, MONO, Palette
+from ondatra_tui.presentation.charts.trend import Trend, trend_chart
+from ondatra_tui.presentation.status import check_icon, model_icon
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Status
@@ -54,10 +48,8 @@ def spark(replay: Replay | None, width: int = 14) -> str:
 
 def print_chart(replay: Replay) -> None:
     if any(not isinstance(value, str | None) for value in replay.values):
-        width = min(100, screen_width())
-        for line in trend_chart(
-            Trend(series_of(replay), thresholds_of(replay.rule), replay.breaches), width, 11, _palette()
-        ):
+        trend = Trend(series_of(replay), thresholds_of(replay.rule), replay.breaches)
+        for line in trend_chart(trend, min(100, screen_width()), 11, _palette()):
             echo(_painted(line).rstrip())
 
 
@@ -85,42 +77,41 @@ def print_diff(edit: Edit) -> None:
 
 def print_status(workspace: Workspace, project: Project, keys: Iterable[str], *, as_json: bool) -> bool:
     """Print the status, and return whether every model that has run is ok."""
-    outcomes, keys = current_status(workspace, project), set(keys)
+    results, keys = current_status(workspace, project), set(keys)
     models = [model for key, model in project.models.items() if key in keys]
     for model in models:
-        if outcome := outcomes.get(model.key):
+        if result := results.get(model.key):
             # Reading histories is slow, and text output shows only those of warnings.
             pasts = replays(workspace, ((model.key, check) for check in model.checks if as_json or not check.blocking))
-            checks = [(check, pasts.get((model.key, check.check))) for check in outcome.checks]
-            echo_json(_record(outcome, checks)) if as_json else echo("\n".join(_model_lines(outcome, checks)))
+            checks = [(check, pasts.get((model.key, check.check))) for check in result.checks]
+            echo_json(_record(result, checks)) if as_json else echo("\n".join(_model_lines(result, checks)))
         elif as_json:
             echo_json({"model": model.name, **_NOT_RUN})
         else:
             echo(style(f"· {clipped(model.name)}  not run yet", dim=True))
-    shown = [outcomes[model.key] for model in models if model.key in outcomes]
+    shown = [results[model.key] for model in models if model.key in results]
     if not as_json:
         echo(f"\n{tally(shown) if shown or not keys else 'Nothing has run yet: ondatra-tui run'}")
-    return all(outcome.status is Status.OK for outcome in shown)
+    return all(result.status is Status.OK for result in shown)
 
 
-def _record(outcome: ModelResult, checks: _Checks) -> dict[str, object]:
+def _record(result: ModelResult, checks: _Checks) -> dict[str, object]:
     records = [check_record(check) | evidence_record(check.check, past) for check, past in checks]
-    return model_record(outcome) | {"checks": records}
+    return model_record(result) | {"checks": records}
 
 
-def _model_lines(outcome: ModelResult, checks: _Checks) -> list[str]:
-    facts = [outcome.status, *([pluralize(outcome.rows, "row")] if outcome.rows is not None else [])]
-    lines = [
-        f"{model_mark(outcome)} {style(clipped(outcome.model_name), bold=True)}  {style(' · '.join(facts), dim=True)}"
-    ]
-    lines += [f"  {style(line)}" for line in (full_message(outcome) or "").splitlines()]
-    lines += note_lines(outcome, 2)
+def _model_lines(model_result: ModelResult, checks: _Checks) -> list[str]:
+    facts = [model_result.status, *([pluralize(model_result.rows, "row")] if model_result.rows is not None else [])]
+    name = style(clipped(model_result.model_name), bold=True)
+    lines = [f"{styled(model_icon(model_result))} {name}  {style(' · '.join(facts), dim=True)}"]
+    lines += [f"  {style(line)}" for line in (full_message(model_result) or "").splitlines()]
+    lines += note_lines(model_result, 2)
     room = max(20, min(screen_width() - 26, max((len(checked.check.text) for checked, _ in checks), default=0)))
     for result, past in checks:
         rule, measured = result.check.rule, result.verdict is not Verdict.ERROR
         value = style(format_value(result.value, unit_of(rule)) if rule and measured else result.verdict)
         text = padded(style(clipped(result.check.text, room)), room)
-        lines.append(f"  {check_mark(result)} {result.check.level:10} {text} {padded(value, 9, right=True)}")
+        lines.append(f"  {styled(check_icon(result))} {result.check.level:10} {text} {padded(value, 9, right=True)}")
         if past:
             lines.append(evidence_line(past))
     return lines

@@ -7,7 +7,9 @@ from rich.text import Text
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.check import Rule, Value
 from ondatra_tui.checks.patterns import PATTERNS, unit_of
-from ondatra_tui.presentation.charts import Palette, Point, Series, ThresholdLine, sparkline
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.charts.series import Point, Series, ThresholdLine
+from ondatra_tui.presentation.charts.sparklines import sparkline
 
 
 def _plotted(value: Value | None) -> float | None:

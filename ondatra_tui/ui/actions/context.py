@@ -7,7 +7,7 @@ from textual.app import App
 from textual.screen import ModalScreen
 
 from ondatra_tui.errors import Cancelled, RefusedError
-from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.project import Project
 from ondatra_tui.ui.dialogs.base import Dialog

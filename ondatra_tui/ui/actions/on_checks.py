@@ -11,13 +11,13 @@ from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import HistoryPoint
-from ondatra_tui.ui import formatting
 from ondatra_tui.ui.actions.context import ActionContext, UndoEntry
 from ondatra_tui.ui.actions.selection import Selection
 from ondatra_tui.ui.dialogs.base import ConfirmDialog
 from ondatra_tui.ui.dialogs.promote import PromoteDialog
 from ondatra_tui.ui.dialogs.tune import TuneDialog
 from ondatra_tui.ui.editor import editor_command, run_editor
+from ondatra_tui.ui.formatting import diff_lines, safe
 from ondatra_tui.ui.panes.source import fault_line
 from ondatra_tui.ui.state.history_cache import CheckHistory
 from ondatra_tui.workspace.actions.history import mark_incident, replay_of
@@ -38,10 +38,8 @@ async def tune(context: ActionContext, selection: Selection) -> None:
         replay = await _replay(context, model, check)
         return replay
 
-    tried = check
-    while answer := await context.ask(
-        TuneDialog(f"Tune · {formatting.safe(model.name, 60)}", check, tried, replay, mark)
-    ):
+    tried, title = check, f"Tune · {safe(model.name, 60)}"
+    while answer := await context.ask(TuneDialog(title, check, tried, replay, mark)):
         tried = answer.check
         if not answer.promote:
             if tried != check:
@@ -60,7 +58,7 @@ async def promote(context: ActionContext, selection: Selection) -> None:
 async def _promote(context: ActionContext, model: Model, check: Check, retuned: Check | None) -> Promotion | str | None:
     plan_for = partial(promotion, context.workspace, context.project, model, check, retuned=retuned)
     plans = await context.controller.in_thread(lambda: list(map(plan_for, levels_for(retuned or check))))
-    answer = await context.ask(PromoteDialog(f"Promote · {formatting.safe(model.name, 60)}", plans))
+    answer = await context.ask(PromoteDialog(f"Promote · {safe(model.name, 60)}", plans))
     if isinstance(answer, Promotion):
         await context.write(answer.edit, f"Promoted to @{answer.check.level}")
     return answer
@@ -69,9 +67,8 @@ async def _promote(context: ActionContext, model: Model, check: Check, retuned: 
 async def demote(context: ActionContext, selection: Selection) -> None:
     edit = await context.controller.in_thread(partial(demotion, context.workspace, *selection.need_check()))
     effect = Text("It keeps its history, and no longer stops a write.")
-    if await context.ask(
-        ConfirmDialog("Demote to a warning?", [*formatting.diff_lines(edit, context.palette), Text(), effect])
-    ):
+    paragraphs = [*diff_lines(edit, context.palette), Text(), effect]
+    if await context.ask(ConfirmDialog("Demote to a warning?", paragraphs)):
         await context.write(edit, "Demoted to @warning")
 
 

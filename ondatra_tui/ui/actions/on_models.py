@@ -7,14 +7,14 @@ from rich.text import Text
 from ondatra_tui.engine.backtest import BacktestRange
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.model import Model
-from ondatra_tui.results import Remedy
+from ondatra_tui.results import ModelResult, Remedy
 from ondatra_tui.text import pluralize
-from ondatra_tui.ui import formatting
 from ondatra_tui.ui.actions.context import ActionContext
 from ondatra_tui.ui.actions.selection import Selection
 from ondatra_tui.ui.dialogs.backtest import BacktestDialog
 from ondatra_tui.ui.dialogs.base import ConfirmDialog
 from ondatra_tui.ui.dialogs.suggest import SuggestDialog
+from ondatra_tui.ui.formatting import explanation, safe
 from ondatra_tui.workspace.actions import backtest as backtest_actions
 from ondatra_tui.workspace.actions import suggest as suggest_actions
 from ondatra_tui.workspace.actions.query import time_columns
@@ -49,7 +49,7 @@ async def backtest(context: ActionContext, selection: Selection, *, ask: bool = 
     columns, evident = await controller.with_progress(what, partial(time_columns, *on))
     span: BacktestRange | None = BacktestRange(columns[0])
     if ask or not evident:
-        span = await context.ask(BacktestDialog(f"Backtest · {formatting.safe(model.name, 60)}", columns))
+        span = await context.ask(BacktestDialog(f"Backtest · {safe(model.name, 60)}", columns))
     if span is None:
         return
     result = await controller.with_progress(what, partial(backtest_actions.backtest, *on, span))
@@ -66,56 +66,51 @@ async def suggest(context: ActionContext, selection: Selection) -> None:
     work = partial(suggest_actions.suggest, context.workspace, context.project, model)
     if not (proposals := await controller.with_progress(f"studying {model.name}", work)):
         controller.set_status(f"Nothing to add to {model.name}")
-    elif chosen := await context.ask(
-        SuggestDialog(f"Suggested warnings · {formatting.safe(model.name, 50)}", proposals)
-    ):
+    elif chosen := await context.ask(SuggestDialog(f"Suggested warnings · {safe(model.name, 50)}", proposals)):
         edit = await controller.in_thread(partial(suggest_actions.add_suggestions, context.workspace, model, chosen))
         await context.write(edit, f"Added {pluralize(len(chosen), 'warning')}", " · b reconstructs the past")
 
 
 async def accept(context: ActionContext, selection: Selection) -> None:
     model = selection.need_model()
-    if not (audits := acceptable(selection.entry and selection.entry.outcome)):
+    if not (audits := acceptable(selection.model_result)):
         raise RefusedError("Nothing to accept: A is for a write that only audits rolled back")
-    failures = [
-        Text(formatting.safe(f"✗ {audit.check.text}: {audit.message}", 200), context.palette.bad) for audit in audits
-    ]
+    failures = [Text(safe(f"✗ {audit.check.text}: {audit.message}", 200), context.palette.bad) for audit in audits]
     effect = "This one write is committed despite that, and recorded as an incident. The next is judged as usual."
     if await _confirmed(context, model, "Accept this data", failures, effect):
         context.controller.watcher.accept(model.key, {audit.check.line for audit in audits})
 
 
 async def full_refresh(context: ActionContext, selection: Selection) -> None:
-    model, outcome = selection.need_model(), selection.entry and selection.entry.outcome
-    if not (model.kind.is_incremental or (outcome and Remedy.FULL_REFRESH in outcome.remedies)):
+    model, result = selection.need_model(), selection.model_result
+    if not (model.kind.is_incremental or (result and Remedy.FULL_REFRESH in result.remedies)):
         raise RefusedError(f"{model.name} is a {model.kind}, which every run rebuilds; r runs it")
-    stored = f"The {pluralize(outcome.rows, 'stored row')}" if outcome and outcome.rows else "The stored rows"
+    stored = f"The {pluralize(result.rows, 'stored row')}" if result and result.rows else "The stored rows"
     effect = (
         f"{stored} will be replaced by what the query gives now, and z cannot bring them back. "
         "Further edits rebuild it too, until its data changes."
     )
-    if await _confirmed(context, model, "Full refresh", _why_held(context, selection), effect):
+    if await _confirmed(context, model, "Full refresh", _why_held(context, result), effect):
         context.controller.watcher.full_refresh(model.key)
 
 
 async def forward_only(context: ActionContext, selection: Selection) -> None:
-    model, outcome = selection.need_model(), selection.entry and selection.entry.outcome
-    if not (outcome and Remedy.FORWARD_ONLY in outcome.remedies):
+    model, result = selection.need_model(), selection.model_result
+    if not (result and Remedy.FORWARD_ONLY in result.remedies):
         raise RefusedError("Forward only is for a held model whose rows can be kept")
     effect = "The stored rows stay as they are, and the new logic applies from here on."
-    if await _confirmed(context, model, "Forward only", _why_held(context, selection), effect):
+    if await _confirmed(context, model, "Forward only", _why_held(context, result), effect):
         context.controller.watcher.forward_only(model.key)
 
 
-def _why_held(context: ActionContext, selection: Selection) -> list[Text]:
-    outcome = selection.entry and selection.entry.outcome
-    lines = formatting.explanation(outcome) if outcome and outcome.remedies else []
+def _why_held(context: ActionContext, held: ModelResult | None) -> list[Text]:
+    lines = explanation(held) if held and held.remedies else []
     return [Text(line, context.palette.muted) for line in lines]
 
 
 async def _confirmed(context: ActionContext, model: Model, title: str, facts: list[Text], effect: str) -> bool:
-    paragraphs = [*facts, *[Text()] * bool(facts), Text(effect)]
-    if not await context.ask(ConfirmDialog(f"{title} · {formatting.safe(model.name, 40)}", paragraphs)):
+    paragraphs = [*facts, Text(), Text(effect)] if facts else [Text(effect)]
+    if not await context.ask(ConfirmDialog(f"{title} · {safe(model.name, 40)}", paragraphs)):
         return False
     now = (await context.controller.in_thread(context.workspace.project)).models.get(model.key)
     if now is None or now.text != model.text:

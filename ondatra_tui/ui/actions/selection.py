@@ -6,7 +6,7 @@ from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.model import Model
 from ondatra_tui.redaction import redact
-from ondatra_tui.results import HistoryPoint
+from ondatra_tui.results import HistoryPoint, ModelResult
 from ondatra_tui.ui.state.project_state import ModelRow
 
 
@@ -16,6 +16,10 @@ class Selection(NamedTuple):
     entry: ModelRow | None = None
     check: Check | None = None
     point: HistoryPoint | None = None
+
+    @property
+    def model_result(self) -> ModelResult | None:
+        return self.entry.result if self.entry else None
 
     def need_model(self) -> Model:
         if self.entry is None:
@@ -29,7 +33,6 @@ class Selection(NamedTuple):
         if self.check is None:
             raise RefusedError(f"{model.name} has no checks; s suggests some")
         # A check loaded from the history has its credentials redacted, so prefer the one in the file.
-        same = (
-            check for check in model.checks if check.line == self.check.line and redact(check.text) == self.check.text
-        )
+        shown = self.check.line, self.check.text
+        same = (check for check in model.checks if (check.line, redact(check.text)) == shown)
         return model, next(same, self.check)

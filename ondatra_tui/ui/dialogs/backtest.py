@@ -12,8 +12,8 @@ from textual.widgets import Label
 from ondatra_tui.checks.syntax.grammar import parse_duration
 from ondatra_tui.engine.backtest import BacktestRange
 from ondatra_tui.errors import UnavailableError, UserError
-from ondatra_tui.ui import formatting
 from ondatra_tui.ui.dialogs.base import Dialog
+from ondatra_tui.ui.formatting import cell, safe
 from ondatra_tui.ui.widgets.field import NumberField
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs
@@ -42,11 +42,9 @@ class BacktestDialog(Dialog[BacktestRange]):
         yield Paragraphs()
 
     def repaint(self) -> None:
-        self.listing.show(self.columns, lambda name, width: Text(formatting.cell(name, width)))
+        self.listing.show(self.columns, lambda name, width: Text(cell(name, width)))
         remark = Text("A check with a window steps by its own window.", self.palette.muted)
-        self.query_one(Paragraphs).show(
-            Text(formatting.safe(self.problem), self.palette.bad) if self.problem else remark
-        )
+        self.query_one(Paragraphs).show(Text(safe(self.problem), self.palette.bad) if self.problem else remark)
         self.keybar.offer(["start", "app.focus_next", "close"], highlighted=["start"])
 
     def action_start(self) -> None:
@@ -56,9 +54,8 @@ class BacktestDialog(Dialog[BacktestRange]):
         try:
             if not self.last.value.isdecimal():
                 raise UnavailableError("the number of steps has to be a whole number, such as 365")
-            self.answer(
-                BacktestRange(self.listing.chosen, parse_duration(self.step.value), int(self.last.value)).checked()
-            )
+            span = BacktestRange(self.listing.chosen, parse_duration(self.step.value), int(self.last.value))
+            self.answer(span.checked())
         except UserError as error:
             self.problem = str(error)
             self.repaint()

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.screen import ModalScreen
 
-from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.ui.widgets.bars import KeyBar
 from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
 from ondatra_tui.ui.widgets.theme_palette import palette_of

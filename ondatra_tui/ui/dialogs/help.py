@@ -12,23 +12,14 @@ from textual.keys import key_to_character
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.syntax.grammar import usage
 from ondatra_tui.presentation.charts.series import Mark as ChartMark
-from ondatra_tui.ui import formatting
+from ondatra_tui.presentation.status import ICONS, NOTED
 from ondatra_tui.ui.dialogs.base import Dialog
+from ondatra_tui.ui.formatting import with_key_hints
 from ondatra_tui.ui.widgets.lines import TextView
 from ondatra_tui.ui.widgets.text import set_border_titles
 
-_SPELLINGS = {
-    "up": "↑",
-    "down": "↓",
-    "left": "←",
-    "right": "→",
-    "escape": "esc",
-    "space": "space",
-    "enter": "enter",
-    "plus": "+",
-    "slash": "/",
-    "tab": "tab",
-}
+_SPELLINGS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "esc"}
+_NAMED_KEYS = {"space", "enter", "tab"}  # their characters cannot be seen
 _QUALIFIERS = {
     "ALLOW 25, ALLOW 0.5%": "tolerates that many offending rows",
     "OVER LAST 1d OF col": "judges only the newest window",
@@ -50,10 +41,10 @@ Section = tuple[str, Mapping[str, str]]
 
 
 def key_names(binding: Binding) -> list[str]:
-
     def name(key: str) -> str:
         *modifiers, last = key.split("+")
-        return "+".join([*modifiers, _SPELLINGS.get(last) or key_to_character(last) or last])
+        shown = last if last in _NAMED_KEYS else _SPELLINGS.get(last) or key_to_character(last) or last
+        return "+".join([*modifiers, shown])
 
     return [name(key) for key in binding.key.split(",")]
 
@@ -81,7 +72,7 @@ class HelpDialog(Dialog[None]):
         sections = list(self._patterns() if self.patterns else self._keys())
         page.show(self.patterns, list(self._laid_out(sections, max(40, page.size.width - 2))))
         title = "Help   Keys  [Patterns]" if self.patterns else "Help  [Keys]  Patterns "
-        set_border_titles(self.frame, title, formatting.with_key_hints("`j` `k` scroll", self.palette))
+        set_border_titles(self.frame, title, with_key_hints("`j` `k` scroll", self.palette))
         self.keybar.offer(["turn", "close"])
 
     def action_turn(self) -> None:
@@ -91,7 +82,7 @@ class HelpDialog(Dialog[None]):
     def _keys(self) -> Iterator[Section]:
         for title, bindings in self.keys.items():
             yield title, {" ".join(key_names(key)): key.tooltip or key.description for key in bindings}
-        yield "Marks", {mark.glyph: mark.meaning for mark in (*formatting.MARKS, formatting.NOTED)}
+        yield "Marks", {mark.glyph: mark.meaning for mark in (*ICONS, NOTED)}
         yield "Marks in a chart", {mark.glyph: mark.label for mark in ChartMark}
         yield "Readiness of a warning", _READINESS
 

@@ -15,8 +15,8 @@ from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.presentation.charts.history import series_of, thresholds_of
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.text import format_value, pluralize
-from ondatra_tui.ui import formatting
 from ondatra_tui.ui.dialogs.base import Dialog
+from ondatra_tui.ui.formatting import diff_lines, name_list, readiness_line, safe
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.text import Paragraphs
 from ondatra_tui.workspace.actions.promote import Promotion
@@ -53,19 +53,17 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
 
     def repaint(self) -> None:
         plan, palette = self.plans[0], self.palette
-        place = Text(formatting.safe(f"{plan.edit.path}:{plan.edit.line}"), palette.muted)
-        self.query_one("#diff", Paragraphs).show(place, *formatting.diff_lines(plan.edit, palette))
+        place = Text(safe(f"{plan.edit.path}:{plan.edit.line}"), palette.muted)
+        self.query_one("#diff", Paragraphs).show(place, *diff_lines(plan.edit, palette))
         if plan.objection:
-            verdict = Text(f"✗ Not promoted, as {formatting.safe(plan.objection, 140)}", palette.bad + _BOLD)
+            verdict = Text(f"✗ Not promoted, as {safe(plan.objection, 140)}", palette.bad + _BOLD)
         else:
-            verdict = Text.assemble(
-                "✓ ", formatting.readiness_line(plan.replay.readiness, plan.replay.summary, palette)
-            )
+            verdict = Text.assemble("✓ ", readiness_line(plan.replay.readiness, plan.replay.summary, palette))
         level = plan.check.level
         self.query_one("#case", Paragraphs).show(
             verdict,
             self._rollbacks(plan.replay),
-            Text(f"A rollback blocks {formatting.names(plan.blocked) or 'no other model'}."),
+            Text(f"A rollback blocks {name_list(plan.blocked) or 'no other model'}."),
             Text(f"@{level} {_MEANINGS[level]}.", palette.muted),
         )
         actions = [*(["tune", "force"] if plan.objection else ["promote"]), *["level"] * (len(self.plans) > 1), "close"]

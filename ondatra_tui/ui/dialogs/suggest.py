@@ -9,8 +9,8 @@ from textual.binding import Binding, BindingType
 
 from ondatra_tui.advice.proposals import Proposal
 from ondatra_tui.presentation.charts.history import series_of, spark_of, thresholds_of
-from ondatra_tui.ui import formatting
 from ondatra_tui.ui.dialogs.base import Dialog
+from ondatra_tui.ui.formatting import cell, safe
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs
@@ -29,10 +29,8 @@ class SuggestDialog(Dialog[list[Proposal]]):
         super().__init__(title)
         self.proposals = proposals
         self.ticked = set(range(len(proposals)))
-        self.listing, self.chart = (
-            VirtualList[int](self.repaint),
-            TrendChart("It passes today, and has no past to replay"),
-        )
+        self.listing = VirtualList[int](self.repaint)
+        self.chart = TrendChart("It passes today, and has no past to replay")
         self.chart.can_focus = False
 
     def body(self) -> ComposeResult:
@@ -44,7 +42,7 @@ class SuggestDialog(Dialog[list[Proposal]]):
         proposal = self.proposals[self.listing.chosen or 0]
         replay = proposal.replay
         past = f" · {replay.summary}" if replay.points else ""
-        why = Text.assemble(f"Catches {formatting.safe(proposal.catches)}", (past, self.palette.muted))
+        why = Text.assemble(f"Catches {safe(proposal.catches)}", (past, self.palette.muted))
         self.query_one(Paragraphs).show(why)
         self.chart.show(series_of(replay), thresholds_of(replay.rule), replay.breaches)
         self.keybar.offer(["add", "tick", "all", "close"], highlighted=["add"] if self.ticked else [])
@@ -63,5 +61,5 @@ class SuggestDialog(Dialog[list[Proposal]]):
     def _row(self, index: int, width: int) -> Text:
         proposal, palette, spark = self.proposals[index], self.palette, 14 if width > 80 else 0
         box = ("[x] ", palette.good) if index in self.ticked else ("[ ] ", palette.muted)
-        line = Text.assemble(box, formatting.cell(proposal.text, width - 4 - spark))
+        line = Text.assemble(box, cell(proposal.text, width - 4 - spark))
         return line + spark_of(proposal.replay, spark, palette) if spark else line

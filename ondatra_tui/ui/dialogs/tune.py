@@ -19,8 +19,8 @@ from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.errors import UserError
 from ondatra_tui.presentation.charts.history import series_of, thresholds_of
 from ondatra_tui.results import HistoryPoint
-from ondatra_tui.ui import formatting
 from ondatra_tui.ui.dialogs.base import Dialog
+from ondatra_tui.ui.formatting import readiness_line, safe, with_key_hints
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.field import NumberField
 from ondatra_tui.ui.widgets.text import Paragraphs
@@ -90,9 +90,8 @@ class TuneDialog(Dialog[Tuning]):
         self.query_one("#check", Paragraphs).show(self._with_limits_marked())
         allows = PATTERNS[rule.metric.pattern].takes_allow
         for label, field, bound in zip(self.labels, self.fields, rule.thresholds, strict=True):
-            label.show(
-                Text(f"{'▸' if field.has_focus else ' '} {'allow' if allows else _OPS[bound.op]}", palette.accent)
-            )
+            name = "allow" if allows else _OPS[bound.op]
+            label.show(Text(f"{'▸' if field.has_focus else ' '} {name}", palette.accent))
         self.query_one("#effect", Paragraphs).show(*self._effect(), self._advice())
         first = ["suggested"] if self.suggestion not in {None, self.tried} else []
         second = ["app.focus_next"] * (len(self.fields) > 1)
@@ -156,31 +155,28 @@ class TuneDialog(Dialog[Tuning]):
     def _with_limits_marked(self) -> Text:
         text, line, done = self.tried.text, Text.assemble((f"@{self.tried.level}: ", self.palette.muted)), 0
         for start, end in sorted(bound.span for bound in _rule(self.tried).thresholds):
-            line.append(formatting.safe(text[done:start]), self.palette.text + _BOLD)
-            line.append(formatting.safe(text[start:end]), self.palette.threshold + Style(bold=True, underline=True))
+            line.append(safe(text[done:start]), self.palette.text + _BOLD)
+            line.append(safe(text[start:end]), self.palette.threshold + Style(bold=True, underline=True))
             done = max(done, end)
-        return line.append(formatting.safe(text[done:]), self.palette.text + _BOLD)
+        return line.append(safe(text[done:]), self.palette.text + _BOLD)
 
     def _effect(self) -> list[Text]:
         palette, replay = self.palette, self.replay
         if self.problem:
-            return [Text(formatting.safe(self.problem), palette.bad), Text()]
+            return [Text(safe(self.problem), palette.bad), Text()]
         fired = f"would have fired on {len(replay.fired):,} of {len(replay.observations):,}"
         was = f"  (as saved: {self._as_saved:,})" if self.tried != self.saved else ""
-        count = Text.assemble(
-            (fired, (palette.warning if replay.fired else palette.good) + _BOLD), (was, palette.muted)
-        )
-        return [count, formatting.readiness_line(replay.readiness, replay.summary, palette)]
+        tone = palette.warning if replay.fired else palette.good
+        count = Text.assemble((fired, tone + _BOLD), (was, palette.muted))
+        return [count, readiness_line(replay.readiness, replay.summary, palette)]
 
     def _advice(self) -> Text:
         palette = self.palette
         if self.suggestion is None:
-            return Text(formatting.safe(f"No suggestion: {self._why_none}"), palette.muted)
+            return Text(safe(f"No suggestion: {self._why_none}"), palette.muted)
         limits = " to ".join(format_limits(_rule(self.suggestion)))
         effect = "in use" if self.suggestion == self.tried else f"fires on {self._as_suggested:,} · `u` takes it"
-        return Text.assemble(
-            ("suggested ", palette.muted), (limits, _BOLD), formatting.with_key_hints(f" · {effect}", palette)
-        )
+        return Text.assemble(("suggested ", palette.muted), (limits, _BOLD), with_key_hints(f" · {effect}", palette))
 
 
 def _rule(check: Check) -> Rule:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from rich.style import Style
 from rich.text import Text
 
-from ondatra_tui.presentation.charts import Palette
 from ondatra_tui.presentation.charts.labels import category_name
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.status import row_change
 from ondatra_tui.results import ColumnProfile, Profile, RunEntry, WriteSummary
 from ondatra_tui.text import format_value
-from ondatra_tui.ui import formatting
+from ondatra_tui.ui.formatting import cell, safe, widest, with_key_hints
 from ondatra_tui.ui.panes.base import PaneContext, TextPane
 from ondatra_tui.ui.state.history_cache import Profiles
 
@@ -44,9 +45,9 @@ class ChangesPane(TextPane):
             if isinstance(profiles, Profiles) and (pair := _versions(run, run.changes, profiles.versions)):
                 lines += _statistics(*pair, palette)
         elif isinstance(log, list):
-            lines = [formatting.with_key_hints("Nothing written yet. Save the model, or `r` runs it.", palette)]
+            lines = [with_key_hints("Nothing written yet. Save the model, or `r` runs it.", palette)]
         else:
-            lines = [Text(formatting.safe(str(log or "")), palette.warning)]
+            lines = [Text(safe(str(log or "")), palette.warning)]
         self.page.show(entry.key, lines)
 
 
@@ -58,17 +59,15 @@ def _heading(run: RunEntry, palette: Palette) -> Text:
 def _rows_and_columns(changes: WriteSummary, palette: Palette) -> Iterator[Text]:
     before = "" if changes.rows_before is None else f"{changes.rows_before:,} → "
     yield Text.assemble(
-        ("Rows     ", _BOLD), f"{before}{changes.rows_after:,}  ", (formatting.row_change(changes), palette.accent)
+        ("Rows     ", _BOLD), f"{before}{changes.rows_after:,}  ", (row_change(changes), palette.accent)
     )
     if not changes.columns:
         yield Text.assemble(("Columns  ", _BOLD), ("unchanged", palette.muted))
     for index, (name, was, now) in enumerate(changes.columns):
         sign, style = ("~", palette.warning) if was and now else ("+", palette.good) if now else ("−", palette.bad)
-        types = " → ".join(formatting.safe(type_, 80) for type_ in (was, now) if type_)
+        types = " → ".join(safe(type_, 80) for type_ in (was, now) if type_)
         label = "" if index else "Columns"
-        yield Text.assemble(
-            (f"{label:<9}", _BOLD), (f"{sign} {formatting.safe(name, 60)}  ", style), (types, palette.muted)
-        )
+        yield Text.assemble((f"{label:<9}", _BOLD), (f"{sign} {safe(name, 60)}  ", style), (types, palette.muted))
 
 
 def _versions(run: RunEntry, changes: WriteSummary, versions: list[Profile]) -> tuple[Profile, Profile] | None:
@@ -93,16 +92,13 @@ def _statistics(before: Profile, after: Profile, palette: Palette) -> list[Text]
     """List the statistics whose displayed values differ, starting with the column that changed most."""
     earlier = {column.name: _figures(column) for column in before.columns}
     moves = {column.name: list(_moves(earlier.get(column.name, {}), _figures(column))) for column in after.columns}
-    width, lines = formatting.widest(moves, 20), []
+    width, lines = widest(moves, 20), []
     for name in sorted(moves, key=lambda name: -max((move.size for move in moves[name]), default=0)):
         for index, (figure, was, now, size) in enumerate(moves[name]):
-            label = f"{formatting.cell(figure, 11)} {was:>8} → "
+            label = f"{cell(figure, 11)} {was:>8} → "
             style = palette.warning + _BOLD if size > _NOTABLE else palette.text
-            lines.append(
-                Text.assemble(
-                    f"{formatting.cell('' if index else name, width)}  ", (label, palette.muted), (now, style)
-                )
-            )
+            column = cell("" if index else name, width)
+            lines.append(Text.assemble(f"{column}  ", (label, palette.muted), (now, style)))
     remark = "  of a sample, in a large table" if lines else "  unchanged"
     return [Text(), Text.assemble(("Statistics", _BOLD), (remark, palette.muted)), *lines]
 

@@ -11,10 +11,21 @@ from textual.containers import Vertical
 from ondatra_tui.advice.replay import MIN_TO_PROMOTE
 from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.presentation.charts import Palette
 from ondatra_tui.presentation.charts.history import spark_of
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.status import NOTED, PASSED, check_icon, model_icon, what_happened
 from ondatra_tui.results import ModelResult, Remedy, Status
-from ondatra_tui.ui import formatting
+from ondatra_tui.ui.formatting import (
+    cell,
+    explanation,
+    measured,
+    prose,
+    readiness_style,
+    safe,
+    widest,
+    with_key_hints,
+    worst_check,
+)
 from ondatra_tui.ui.state.history_cache import CheckHistory, HistoryCache
 from ondatra_tui.ui.state.project_state import ModelRow
 from ondatra_tui.ui.widgets.lines import VirtualList
@@ -37,7 +48,7 @@ class Checks(Vertical):
         self.verdict, self.listing = Paragraphs(), VirtualList[CheckId](moved)
         self._results: dict[CheckId, CheckResult] = {}
         self._model: str | None = None
-        self._wants_gravest = False
+        self._wants_worst = False
 
     def compose(self) -> ComposeResult:
         yield from (self.verdict, self.listing)
@@ -53,31 +64,30 @@ class Checks(Vertical):
 
     def prefer_worst(self) -> None:
         """Select the worst check at the next repaint, as happens when another model is selected."""
-        self._wants_gravest = True
+        self._wants_worst = True
 
     def show(self, entry: ModelRow | None, history_cache: HistoryCache, palette: Palette, rows: int) -> None:
-        results, key = entry.results if entry else (), entry and entry.key
+        results, key = entry.checks if entry else (), entry and entry.key
         self._results = identified(results)
-        longest = formatting.widest((result.check.text for result in results), 200)
-        values = formatting.widest(map(formatting.measured, results), 19)
+        longest = widest((result.check.text for result in results), 200)
+        values = widest(map(measured, results), 19)
 
         def row(name: CheckId, width: int) -> Text:
             past = history_cache.history(key or "", self._results[name].check)
-            return _row(
-                self._results[name], past if isinstance(past, CheckHistory) else None, longest, values, palette, width
-            )
+            loaded = past if isinstance(past, CheckHistory) else None
+            return _row(self._results[name], loaded, longest, values, palette, width)
 
         empty = "No checks yet: `s` suggests some, `e` opens the file, and `?` lists the patterns." if entry else ""
-        verdict = _verdict(entry.outcome if entry else None, palette)
+        verdict = _verdict(entry.result if entry else None, palette)
         self.verdict.show(*verdict)
         self.listing.styles.height = max(2, min(rows, len(results)) if verdict else rows)
-        self.listing.show(list(self._results), row, formatting.with_key_hints(empty, palette))
+        self.listing.show(list(self._results), row, with_key_hints(empty, palette))
         if key != self._model:
-            self.choose(formatting.worst(results) or next(iter(results), None))
-        elif self._wants_gravest:
-            self.choose(formatting.worst(results))
-        self._model, self._wants_gravest = key, False
-        set_border_titles(self, f"2 Checks · {formatting.safe(entry.name, 80)}" if entry else "2 Checks")
+            self.choose(worst_check(results) or next(iter(results), None))
+        elif self._wants_worst:
+            self.choose(worst_check(results))
+        self._model, self._wants_worst = key, False
+        set_border_titles(self, f"2 Checks · {safe(entry.name, 80)}" if entry else "2 Checks")
 
 
 def identified(results: Sequence[CheckResult]) -> dict[CheckId, CheckResult]:
@@ -94,50 +104,41 @@ def _row(
     result: CheckResult, past: CheckHistory | None, longest: int, value_width: int, palette: Palette, width: int
 ) -> Text:
     """Draw a check's row. The sparkline gets the width that the text leaves."""
-    check, mark, roomy = result.check, formatting.check_mark(result), width >= _ROOMY
+    check, mark, roomy = result.check, check_icon(result), width >= _ROOMY
     level = f"{check.level:<10}" if roomy else f"{_SHORT_LEVELS[check.level]:<5}"
     readiness_width = 10 if roomy else 5
     room = width - len(level) - value_width - readiness_width - 6
     spark_width = max(10 if roomy else 5, min(30, room - longest - 1))
     readiness = Text()
     if past and not check.blocking:
-        count, too_long = len(past.replay.observations), len(past.readiness) > readiness_width
-        word = (
-            f"{count}/{MIN_TO_PROMOTE}"
-            if too_long and count < MIN_TO_PROMOTE
-            else formatting.cell(past.readiness, readiness_width)
-        )
-        readiness = Text(word, formatting.readiness_style(past.readiness, palette))
+        count, word = len(past.replay.observations), cell(past.readiness, readiness_width)
+        if len(past.readiness) > readiness_width and count < MIN_TO_PROMOTE:
+            word = f"{count}/{MIN_TO_PROMOTE}"
+        readiness = Text(word, readiness_style(past.readiness, palette))
+    value = cell(measured(result), value_width, right=True)
     return Text.assemble(
         mark.drawn(palette),
         (f" {level} ", palette.muted),
-        formatting.cell(check.text, room - spark_width),
+        cell(check.text, room - spark_width),
         " ",
         spark_of(past.replay, spark_width, palette) if past else " " * spark_width,
-        (
-            f" {formatting.cell(formatting.measured(result), value_width, right=True)} ",
-            palette.text if mark is formatting.PASSED else mark.style(palette),
-        ),
+        (f" {value} ", palette.text if mark is PASSED else mark.style(palette)),
         readiness,
     )
 
 
-def _verdict(outcome: ModelResult | None, palette: Palette) -> list[Text]:
+def _verdict(result: ModelResult | None, palette: Palette) -> list[Text]:
     """Describe what happened, the remedies and the cause. A model that is simply ok gets no text."""
-    if outcome is None:
+    if result is None:
         return []
-    notes = [Text.assemble(formatting.NOTED.drawn(palette), " ", formatting.prose(note.text)) for note in outcome.notes]
-    if outcome.status is Status.OK:
+    notes = [Text.assemble(NOTED.drawn(palette), " ", prose(note.text)) for note in result.notes]
+    if result.status is Status.OK:
         return notes
-    mark = formatting.model_mark(outcome)
-    head = Text(
-        f"{mark.glyph} {formatting.safe(formatting.what_happened(outcome))}", mark.style(palette) + Style(bold=True)
-    )
-    ways = [_REMEDIES[remedy] for remedy in outcome.remedies] + ["`A` accepts it once"] * bool(acceptable(outcome))
-    if outcome.status is not Status.BLOCKED:
-        head = Text.assemble(
-            head, formatting.with_key_hints("".join(f" · {way}" for way in ways or ["`e` edits it"]), palette)
-        )
-    if outcome.status in {Status.ERROR, Status.HELD}:
-        return [head, *map(Text, formatting.explanation(outcome)), *notes]
+    mark = model_icon(result)
+    head = Text(f"{mark.glyph} {safe(what_happened(result))}", mark.style(palette) + Style(bold=True))
+    ways = [_REMEDIES[remedy] for remedy in result.remedies] + ["`A` accepts it once"] * bool(acceptable(result))
+    if result.status is not Status.BLOCKED:
+        head = Text.assemble(head, with_key_hints("".join(f" · {way}" for way in ways or ["`e` edits it"]), palette))
+    if result.status in {Status.ERROR, Status.HELD}:
+        return [head, *map(Text, explanation(result)), *notes]
     return [head, *notes]

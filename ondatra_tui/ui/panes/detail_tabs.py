@@ -8,8 +8,8 @@ from textual.containers import Vertical
 from textual.message import Message
 from textual.widget import Widget
 
-from ondatra_tui.presentation.charts import Palette
-from ondatra_tui.ui import formatting
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.ui.formatting import with_key_hints
 from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.panes.changes import ChangesPane
 from ondatra_tui.ui.panes.drift import DriftPane
@@ -71,14 +71,12 @@ class DetailTabs(Vertical):
             self.turn_to(self._before_error)
 
     def show(self, context: PaneContext | None, palette: Palette, *, empty_project: bool) -> None:
-        self.welcome.show(*(formatting.with_key_hints(line, palette) for line in _WELCOME if empty_project))
+        self.welcome.show(*(with_key_hints(line, palette) for line in _WELCOME if empty_project))
         self.pane.visible = context is not None
         if context:
             self.pane.show(context)
         tabs = (self._tab(index, pane, palette) for index, pane in enumerate(self.panes))
-        set_border_titles(
-            self, Text.assemble("3 ", *tabs), formatting.with_key_hints(self.pane.hint if context else "", palette)
-        )
+        set_border_titles(self, Text.assemble("3 ", *tabs), with_key_hints(self.pane.hint if context else "", palette))
 
     def on_click(self, event: events.Click) -> None:
         if (index := event.style.meta.get("tab")) is not None:

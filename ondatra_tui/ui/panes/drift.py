@@ -8,17 +8,13 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from ondatra_tui.advice.drift import Drift, drifted, shares, up_to_date
-from ondatra_tui.presentation.charts import (
-    Palette,
-    Quantiles,
-    bands_chart,
-    quantiles_comparison,
-    shares_chart,
-    shares_comparison,
-)
+from ondatra_tui.presentation.charts.bands import Quantiles, bands_chart
+from ondatra_tui.presentation.charts.comparison import quantiles_comparison, shares_comparison
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.charts.shares import shares_chart
 from ondatra_tui.results import ColumnProfile, Profile
 from ondatra_tui.text import Unit, format_value
-from ondatra_tui.ui import formatting
+from ondatra_tui.ui.formatting import cell, safe, widest, with_key_hints
 from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.state.history_cache import Profiles
 from ondatra_tui.ui.widgets.charts import Chart, Renderer
@@ -67,11 +63,11 @@ class DriftPane(Pane):
         fresh = another or not self._drifts
         self._seen, self._base = stored, 0 if another else self._base
         if isinstance(stored, Profiles):
-            self._profiles = stored.periods if up_to_date(stored.periods, context.entry.outcome) else stored.versions
+            self._profiles = stored.periods if up_to_date(stored.periods, context.entry.result) else stored.versions
             self._rank("Drift shows once the data has changed. b reconstructs it", top=fresh)
         else:
             self._profiles = ()
-            self._rank(formatting.safe(str(stored or " ")))
+            self._rank(safe(str(stored or " ")))
 
     def sideways(self, direction: int) -> None:
         if self._drifts:
@@ -85,7 +81,7 @@ class DriftPane(Pane):
         ranked = drifted(self._pane_context.entry.model, profiles[self._base], profiles[-1]) if profiles[1:] else []
         self._drifts = {drift.after.name: drift for drift in ranked}
         self.heading.show(_heading(profiles[self._base], profiles[-1], palette) if ranked else Text(), wrap=False)
-        self.columns.show(list(self._drifts), partial(self._row, formatting.widest(self._drifts, 20), palette))
+        self.columns.show(list(self._drifts), partial(self._row, widest(self._drifts, 20), palette))
         if not ranked:
             self.beside.clear("")
             self.below.clear(why_empty or "No column is in both profiles")
@@ -100,8 +96,8 @@ class DriftPane(Pane):
         drift = self._drifts[name]
         style = palette.warning if drift.distance >= _NOTABLE else palette.muted
         bar = "▪" * min(_BAR, round(drift.distance * 5 * _BAR))
-        note = formatting.cell(drift.note, max(0, width - longest - _BAR - 2))
-        return Text.assemble(formatting.cell(name, longest), (f" {bar:<{_BAR}} ", style), (note, style))
+        note = cell(drift.note, max(0, width - longest - _BAR - 2))
+        return Text.assemble(cell(name, longest), (f" {bar:<{_BAR}} ", style), (note, style))
 
     def _chart(self) -> None:
         if (name := self.columns.chosen) is not None:
@@ -115,7 +111,7 @@ def _heading(before: Profile, after: Profile, palette: Palette) -> Text:
     was, now = (f"{profile.at:%Y-%m-%d}" if by_day else f"{profile.at:%H:%M:%S}" for profile in (before, after))
     scope = f"rows of each {_period(after.period)}" if after.period else "whole table · `b` by day"
     warning = (" · rolled back" if after.rolled_back else "", palette.bad)
-    return Text.assemble(f"{was} → {now}", warning, formatting.with_key_hints(f" · {scope}", palette))
+    return Text.assemble(f"{was} → {now}", warning, with_key_hints(f" · {scope}", palette))
 
 
 def _period(seconds: int) -> str:
@@ -145,9 +141,8 @@ def _comparison(drift: Drift) -> Renderer:
 
 def _over_time(drift: Drift, profiles: Sequence[Profile]) -> Renderer:
     name = drift.after.name.lower()
-    history = [
-        (profile.at, column) for profile in profiles for column in profile.columns if column.name.lower() == name
-    ]
+    dated = ((profile.at, column) for profile in profiles for column in profile.columns)
+    history = [(at, column) for at, column in dated if column.name.lower() == name]
     if _numeric(drift):
         return partial(bands_chart, [(at, _five(column)) for at, column in history if column.quantiles])
     return partial(shares_chart, [(at, _shares(column)) for at, column in history])

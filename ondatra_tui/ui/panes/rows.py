@@ -9,10 +9,11 @@ from textual.app import ComposeResult
 from textual.geometry import Size
 
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.status import check_icon
 from ondatra_tui.results import RowSet
 from ondatra_tui.text import pluralize
-from ondatra_tui.ui import formatting
+from ondatra_tui.ui.formatting import cell, reason, safe, widest, with_key_hints
 from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.widgets.lines import TextView
 from ondatra_tui.ui.widgets.text import Paragraphs
@@ -49,21 +50,19 @@ class RowsPane(Pane):
         self._has_offenders = bool(result and result.sample)
         self._flipped &= self._has_offenders
         if result and result.sample and not self._flipped:
-            title = Text.assemble(("Offending rows", Style(bold=True)), f" · {formatting.safe(result.check.text)}")
-            why = Text(formatting.reason(result), formatting.check_mark(result).style(palette))
+            title = Text.assemble(("Offending rows", Style(bold=True)), f" · {safe(result.check.text)}")
+            why = Text(reason(result), check_icon(result).style(palette))
             self.heading.show(title, why, wrap=False)
             self._fill((entry.key, result.check.key), *_offenders(result), palette)
         elif isinstance(table := history_cache.preview(entry.key), RowSet):
-            total = max(len(table.rows), (entry.outcome and entry.outcome.rows) or 0)
+            total = max(len(table.rows), (entry.result and entry.result.rows) or 0)
             size = (f"first {len(table.rows):,} of " if total > len(table.rows) else "") + pluralize(total, "row")
             title = Text.assemble(("The stored table", Style(bold=True)), (f" · {size}", palette.muted))
-            self.heading.show(
-                title, *(formatting.with_key_hints(aside, palette) for aside in _asides(context)), wrap=False
-            )
+            self.heading.show(title, *(with_key_hints(aside, palette) for aside in _asides(context)), wrap=False)
             self._fill(entry.key, table, (), palette)
         else:
-            why = Text(formatting.safe(str(table or "Reading the table…")), palette.muted)
-            self.heading.show(why, formatting.with_key_hints("`r` runs it again" if table else "", palette))
+            why = Text(safe(str(table or "Reading the table…")), palette.muted)
+            self.heading.show(why, with_key_hints("`r` runs it again" if table else "", palette))
             self._fill(entry.key, RowSet((), ()), (), palette)
 
     def _fill(self, topic: object, table: RowSet, judged: Collection[str], palette: Palette) -> None:
@@ -92,14 +91,14 @@ class _Column(NamedTuple):
     decimals: int
 
     def cell(self, value: object) -> str:
-        return formatting.cell(_spelled(value, self.decimals), self.width, right=self.numeric)
+        return cell(_spelled(value, self.decimals), self.width, right=self.numeric)
 
 
 def _column(name: str, values: list[object]) -> _Column:
     """Lay out a column. Numbers align on their decimal points, unless that would need too many trailing zeros."""
     most = max((len(repr(value).partition(".")[2]) for value in values if isinstance(value, float)), default=0)
     decimals = most if most <= _ALIGNED_DECIMALS else 0
-    width = formatting.widest([name, *(_spelled(value, decimals) for value in values)], _WIDEST)
+    width = widest([name, *(_spelled(value, decimals) for value in values)], _WIDEST)
     return _Column(width, any(type(value) in {int, float} for value in values), decimals)
 
 
@@ -119,9 +118,9 @@ def _offenders(result: CheckResult) -> tuple[RowSet, list[str]]:
 
 
 def _asides(context: PaneContext) -> list[str]:
-    outcome = context.entry.outcome
-    if outcome and outcome.rolled_back:
+    result = context.entry.result
+    if result and result.rolled_back:
         return ["as it was before the attempt that was rolled back"]
-    if not (context.result and context.result.sample) and any(check.sample for check in context.entry.results):
+    if not (context.result and context.result.sample) and any(check.sample for check in context.entry.checks):
         return ["another check has offending rows: select it in pane `2`"]
     return []

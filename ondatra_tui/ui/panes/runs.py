@@ -4,10 +4,11 @@ from rich.style import Style
 from rich.text import Text
 from textual.geometry import Size
 
-from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.status import row_change, status_icon
 from ondatra_tui.results import RunEntry, Status
 from ondatra_tui.text import format_value
-from ondatra_tui.ui import formatting
+from ondatra_tui.ui.formatting import safe, widest, with_key_hints
 from ondatra_tui.ui.panes.base import PaneContext, TextPane
 from ondatra_tui.ui.widgets.bars import duration
 
@@ -24,13 +25,13 @@ class RunsPane(TextPane):
         key, palette = context.entry.key, context.palette
         log = context.history_cache.logs.get(key)
         if isinstance(log, list) and log:
-            width = len(_HEADER) + formatting.widest(map(_result, log), _LONGEST)
+            width = len(_HEADER) + widest(map(_result, log), _LONGEST)
             header = Text(f"{_HEADER}result", Style(bold=True))
             self.page.show_lazily(key, Size(width, len(log)), lambda index: _line(log[index], palette), header)
         elif isinstance(log, list):
-            self.page.show(key, [formatting.with_key_hints("No runs yet: `r` runs it.", palette)])
+            self.page.show(key, [with_key_hints("No runs yet: `r` runs it.", palette)])
         else:
-            self.page.show(key, [Text(formatting.safe(str(log or "")), palette.warning)])
+            self.page.show(key, [Text(safe(str(log or "")), palette.warning)])
 
 
 def _result(run: RunEntry) -> str:
@@ -39,7 +40,7 @@ def _result(run: RunEntry) -> str:
 
 def _what_happened(run: RunEntry) -> str:
     if run.status is Status.OK:
-        did = formatting.row_change(run.changes) if run.written and run.changes else "no write"
+        did = row_change(run.changes) if run.written and run.changes else "no write"
         return f"{did}, warned" if run.warned else did
     if run.status is Status.BLOCKED:
         return run.message or run.status
@@ -47,11 +48,11 @@ def _what_happened(run: RunEntry) -> str:
 
 
 def _line(run: RunEntry, palette: Palette) -> Text:
-    mark = formatting.status_mark(run.status, run.warned)
+    mark = status_icon(run.status, run.warned)
     return Text.assemble(
         mark.drawn(palette),
         (f" {run.run:>4}  {run.at.astimezone():%b %d %H:%M} ", palette.muted),
         f"{format_value(run.rows):>7} ",
         (f"{duration(run.seconds):>7}  ", palette.muted),
-        (formatting.safe(_result(run), _LONGEST), palette.text if run.status is Status.OK else mark.style(palette)),
+        (safe(_result(run), _LONGEST), palette.text if run.status is Status.OK else mark.style(palette)),
     )

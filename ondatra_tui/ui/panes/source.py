@@ -8,10 +8,11 @@ from rich.syntax import Syntax
 from rich.text import Text
 from textual.geometry import Region, Size
 
+from ondatra_tui.presentation.status import FAILED, WARNED, StatusIcon, check_icon
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import Status
 from ondatra_tui.text import printable
-from ondatra_tui.ui import formatting
+from ondatra_tui.ui.formatting import prose
 from ondatra_tui.ui.panes.base import PaneContext, TextPane
 from ondatra_tui.ui.state.project_state import ModelRow
 
@@ -41,7 +42,7 @@ class SourcePane(TextPane):
         for number in range(1, len(source) + 1):
             rows.append((number, None))
             if fault := faults.get(number):
-                message = Text(formatting.prose(fault[1]), fault[0].style(palette))
+                message = Text(prose(fault[1]), fault[0].style(palette))
                 room = max(20, self.screen.query_one("#evidence").size.width - digits - 7)
                 rows += [(number, piece) for piece in message.wrap(self.app.console, room)]
 
@@ -66,19 +67,15 @@ class SourcePane(TextPane):
 
 
 def fault_line(entry: ModelRow) -> int | None:
-    return entry.outcome.line if entry.outcome and entry.outcome.status is Status.ERROR else None
+    return entry.result.line if entry.result and entry.result.status is Status.ERROR else None
 
 
-def _faults(entry: ModelRow) -> dict[int, tuple[formatting.StatusIcon, str]]:
-    marks = ((result, formatting.check_mark(result)) for result in entry.results)
-    faults = {
-        result.check.line: (mark, result.message or "")
-        for result, mark in marks
-        if mark in {formatting.FAILED, formatting.WARNED}
-    }
-    if entry.outcome and (line := fault_line(entry)):
-        cause = (entry.outcome.message or "").removeprefix(f"{entry.outcome.path}:{line}: ")
-        faults.setdefault(line, (formatting.FAILED, cause))
+def _faults(entry: ModelRow) -> dict[int, tuple[StatusIcon, str]]:
+    icons = ((check, check_icon(check)) for check in entry.checks)
+    faults = {ran.check.line: (icon, ran.message or "") for ran, icon in icons if icon in {FAILED, WARNED}}
+    if entry.result and (line := fault_line(entry)):
+        cause = (entry.result.message or "").removeprefix(f"{entry.result.path}:{line}: ")
+        faults.setdefault(line, (FAILED, cause))
     return faults
 
 

@@ -9,11 +9,12 @@ from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.errors import UserError
-from ondatra_tui.presentation.charts import Palette
 from ondatra_tui.presentation.charts.history import thresholds_of
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.status import PASSED, check_icon
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.text import pluralize
-from ondatra_tui.ui import formatting
+from ondatra_tui.ui.formatting import readiness_line, reason, safe
 from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.state.history_cache import CheckHistory
 from ondatra_tui.ui.widgets.charts import TrendChart
@@ -30,11 +31,8 @@ class TrendPane(Pane):
 
     def __init__(self) -> None:
         super().__init__()
-        self.heading, self.chart, self.footing = (
-            Paragraphs(classes="heading"),
-            TrendChart(),
-            Paragraphs(classes="footing"),
-        )
+        self.heading, self.footing = Paragraphs(classes="heading"), Paragraphs(classes="footing")
+        self.chart = TrendChart()
 
     def compose(self) -> ComposeResult:
         yield from (self.heading, self.chart, self.footing)
@@ -86,23 +84,21 @@ class TrendPane(Pane):
 
 
 def _heading(result: CheckResult, palette: Palette) -> list[Text]:
-    mark, rule = formatting.check_mark(result), result.check.rule
+    mark, rule = check_icon(result), result.check.rule
     meaning = PATTERNS[rule.metric.pattern].description if rule else ""
-    why = formatting.reason(result)
-    if mark is formatting.PASSED:
+    why = reason(result)
+    if mark is PASSED:
         why = f"passes · {why or f'charted: {meaning}'}"
     return [
-        Text(formatting.safe(result.check.text), Style(bold=True)),
-        Text(why, palette.muted if mark is formatting.PASSED else mark.style(palette)),
+        Text(safe(result.check.text), Style(bold=True)),
+        Text(why, palette.muted if mark is PASSED else mark.style(palette)),
     ]
 
 
 def _footing(result: CheckResult, past: CheckHistory | UserError | None, palette: Palette) -> Text:
     if not isinstance(past, CheckHistory):
-        return Text(formatting.safe(str(past or " ")), palette.warning)
+        return Text(safe(str(past or " ")), palette.warning)
     if result.check.blocking:  # readiness is about warnings
-        replay = past.replay
-        return Text(
-            f"fired on {len(replay.fired):,} of {pluralize(len(replay.observations), 'observation')}", palette.muted
-        )
-    return formatting.readiness_line(past.readiness, past.summary, palette)
+        observations = pluralize(len(past.replay.observations), "observation")
+        return Text(f"fired on {len(past.replay.fired):,} of {observations}", palette.muted)
+    return readiness_line(past.readiness, past.summary, palette)

@@ -9,10 +9,10 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.results import Remedy
-from ondatra_tui.ui import formatting
 from ondatra_tui.ui.actions import ActionDispatcher, Selection
+from ondatra_tui.ui.formatting import prose, safe
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import ModelRow
 from ondatra_tui.ui.widgets.bars import KeyBar, TopBar, status_line
@@ -102,7 +102,7 @@ class BaseScreen(Screen[None]):
         if not self.keybar.is_mounted:
             return
         palette, fatal = palette_of(self.app), self.controller.state.fatal
-        self.fatal.show(*([Text(f"✗ {formatting.prose(fatal)}", palette.bad)] if fatal else []))
+        self.fatal.show(*([Text(f"✗ {prose(fatal)}", palette.bad)] if fatal else []))
         self.paint_body(palette)
         self.top.refresh()
         self._paint_foot(palette)
@@ -117,18 +117,17 @@ class BaseScreen(Screen[None]):
         return all(word in whole for word in self.search.value.lower().split())
 
     def filtered(self, shown: int, total: int) -> str:
-        parts = [f"/{formatting.safe(self.search.value, 20)}"] * bool(self.search.value) + [
-            "failing"
-        ] * self.failing_only
+        parts = [f"/{safe(self.search.value, 20)}"] if self.search.value else []
+        parts += ["failing"] if self.failing_only else []
         return " ".join([*parts, f"{shown:,} of {total:,}"]) if parts else ""
 
     def urgent_actions(self, entry: ModelRow | None) -> list[str]:
-        controller, outcome = self.controller, entry and entry.outcome
-        remedies = outcome.remedies if outcome else ()
+        controller, result = self.controller, entry and entry.result
+        remedies = result.remedies if result else ()
         applies = {
             "cancel": controller.job or controller.state.progress,
             "pause": controller.watcher.paused,
-            "accept": acceptable(outcome),
+            "accept": acceptable(result),
             "full_refresh": Remedy.FULL_REFRESH in remedies,
             "forward_only": Remedy.FORWARD_ONLY in remedies,
         }

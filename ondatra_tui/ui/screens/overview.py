@@ -11,10 +11,10 @@ from textual.containers import Horizontal, Vertical
 from textual.timer import Timer
 
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.presentation.charts import Palette
+from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.results import Status
-from ondatra_tui.ui import formatting
 from ondatra_tui.ui.actions import ActionDispatcher, Selection
+from ondatra_tui.ui.formatting import with_key_hints, worst_check
 from ondatra_tui.ui.panes.base import PaneContext
 from ondatra_tui.ui.panes.checks import Checks
 from ondatra_tui.ui.panes.detail_tabs import DetailTabs
@@ -27,6 +27,8 @@ from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
 from ondatra_tui.ui.widgets.theme_palette import palette_of
 
 _READ_AHEAD_SECONDS = 0.05
+_ON_MODEL = [*action_ids("run", "edit", "backtest"), "filter", *action_ids("suggest")]
+_USUAL_ACTIONS = ["turn(1)", "app.warnings", "cycle(1)", *_ON_MODEL]
 
 PANES = [
     Binding("1", "panel(0)", "models", tooltip="go to the models"),
@@ -66,9 +68,8 @@ class Overview(BaseScreen):
         self._read_ahead: Timer | None = None
 
     def body(self) -> ComposeResult:
-        yield Horizontal(
-            Vertical(self.models, self.about, id="left"), Vertical(self.checks, self.detail_tabs), id="body"
-        )
+        left = Vertical(self.models, self.about, id="left")
+        yield Horizontal(left, Vertical(self.checks, self.detail_tabs), id="body")
 
     @property
     def entry(self) -> ModelRow | None:
@@ -101,29 +102,21 @@ class Overview(BaseScreen):
         state, history_cache, entry = self.controller.state, self.controller.history_cache, self.entry
         self.about.show(*(about(state, entry, palette) if entry else ()))
         self.checks.show(entry, history_cache, palette, rows=min(self._most_checks, max(3, self.size.height // 4 - 1)))
-        self._paint_evidence(palette)
+        self._paint_details(palette)
 
-    def _paint_evidence(self, palette: Palette) -> None:
+    def _paint_details(self, palette: Palette) -> None:
         state, entry = self.controller.state, self.entry
-        subject = entry and PaneContext(entry, self.checks.chosen, self.controller.history_cache, palette)
-        self.detail_tabs.show(subject, palette, empty_project=state.project is not None and not state.project.models)
+        context = entry and PaneContext(entry, self.checks.chosen, self.controller.history_cache, palette)
+        self.detail_tabs.show(context, palette, empty_project=state.project is not None and not state.project.models)
 
     def offers(self) -> tuple[list[str], list[str]]:
-        news, entry = self.controller.state.headline, self.entry
-        unseen = news and news.priority >= Priority.NEWLY_WARNED and news.outcome.model_key != self.models.chosen
-        highlighted = [*self.urgent_actions(entry), *["follow"] * bool(unseen), "next_day"]
-        usual = [
-            "turn(1)",
-            "app.warnings",
-            "cycle(1)",
-            *action_ids("run", "edit", "backtest"),
-            "filter",
-            *action_ids("suggest"),
-        ]
-        actions = dict.fromkeys(
-            [*highlighted, *(self.check_actions(self.checks.chosen) if entry else ()), *usual, "failing", "zoom"]
+        headline, entry = self.controller.state.headline, self.entry
+        unseen = (
+            headline and headline.priority >= Priority.NEWLY_WARNED and headline.result.model_key != self.models.chosen
         )
-        return list(actions), highlighted
+        highlighted = [*self.urgent_actions(entry), *["follow"] * bool(unseen), "next_day"]
+        on_check = self.check_actions(self.checks.chosen) if entry else []
+        return list(dict.fromkeys([*highlighted, *on_check, *_USUAL_ACTIONS, "failing", "zoom"])), highlighted
 
     def go_to(self, key: str, result: CheckResult | None = None) -> None:
         self.following, self._placed = False, True
@@ -182,9 +175,9 @@ class Overview(BaseScreen):
         self.call_after_refresh(self.repaint)
 
     def action_follow(self) -> None:
-        if news := self.controller.state.headline:
-            self.go_to(news.outcome.model_key)
-            self._follow(news, asked=True)
+        if headline := self.controller.state.headline:
+            self.go_to(headline.result.model_key)
+            self._follow(headline, asked=True)
         self.following = True
         self.repaint()
 
@@ -197,10 +190,8 @@ class Overview(BaseScreen):
         state = self.controller.state
         if not (self.search.value or self.failing_only):
             return state.keys
-        entries = map(state.entry, state.keys)
-        return [
-            entry.key for entry in entries if self.matches(entry.name) and (entry.troubled or not self.failing_only)
-        ]
+        entries = (entry for entry in map(state.entry, state.keys) if entry.troubled or not self.failing_only)
+        return [entry.key for entry in entries if self.matches(entry.name)]
 
     def _paint_models(self, palette: Palette) -> None:
         state, keys = self.controller.state, self._listed()
@@ -208,25 +199,24 @@ class Overview(BaseScreen):
             empty = "Nothing matches: `esc` shows all." if self.search.value else "Nothing fails: `esc` shows all."
         else:
             empty = "No models yet: save a .sql file under models/." if state.project else ""
-        row = partial(
-            model_row, state, self.controller.history_cache.statuses(), max(map(len, keys), default=0), palette
-        )
-        self.models.show(keys, row, formatting.with_key_hints(empty, palette))
+        longest = max(map(len, keys), default=0)
+        row = partial(model_row, state, self.controller.history_cache.statuses(), longest, palette)
+        self.models.show(keys, row, with_key_hints(empty, palette))
         remark = self.filtered(len(keys), len(state.keys)) or ("follows saves" if self.following else "")
         set_border_titles(self.models, "1 Models", Text(remark, palette.muted))
 
-    def _follow(self, news: Headline, *, asked: bool = False) -> None:
+    def _follow(self, headline: Headline, *, asked: bool = False) -> None:
         """Select the headline's model. An old warning is followed only at startup, to open on what matters most."""
-        self._followed = news
-        if asked or news.priority >= (Priority.EDITED if self._placed else Priority.STILL_WARNED):
+        self._followed = headline
+        if asked or headline.priority >= (Priority.EDITED if self._placed else Priority.STILL_WARNED):
             self._placed = True
-            self.models.choose(news.outcome.model_key)
-            entry = self.controller.state.entry(news.outcome.model_key)
+            self.models.choose(headline.result.model_key)
+            entry = self.controller.state.entry(headline.result.model_key)
             self.checks.prefer_worst()
-            self.detail_tabs.show_error(news.outcome.status is Status.ERROR and not formatting.worst(entry.results))
+            self.detail_tabs.show_error(headline.result.status is Status.ERROR and not worst_check(entry.checks))
 
     def _other_check(self) -> None:
-        self._paint_evidence(palette_of(self.app))
+        self._paint_details(palette_of(self.app))
         self.paint_keys()
 
     def _moved(self) -> None:

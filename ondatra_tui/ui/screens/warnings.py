@@ -12,10 +12,11 @@ from textual.message import Message
 
 from ondatra_tui.advice.replay import Readiness
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.presentation.charts import Palette
 from ondatra_tui.presentation.charts.history import spark_of
-from ondatra_tui.ui import formatting
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.status import WARNED, check_icon
 from ondatra_tui.ui.actions import ActionDispatcher, Selection
+from ondatra_tui.ui.formatting import cell, readiness_style, safe, widest, with_key_hints
 from ondatra_tui.ui.panes.base import PaneContext
 from ondatra_tui.ui.panes.checks import CheckId, identified
 from ondatra_tui.ui.panes.trend import TrendPane
@@ -89,11 +90,10 @@ class Warnings(BaseScreen):
     def paint_body(self, palette: Palette) -> None:
         self._queue = self._gather()
         keys = sorted(filter(self._wanted, self._queue), key=lambda key: _ORDER.index(self._queue[key].readiness))
-        widths = formatting.widest({key for key, _ in keys[:200]}, self.size.width // 5)
-        empty = (
-            "Nothing matches: `esc` shows all." if self._queue else "No warnings yet: `esc`, then `s` suggests some."
-        )
-        self.listing.show(keys, partial(self._row, widths, palette), formatting.with_key_hints(empty, palette))
+        widths = widest({key for key, _ in keys[:200]}, self.size.width // 5)
+        no_warnings = "No warnings yet: `esc`, then `s` suggests some."
+        empty = "Nothing matches: `esc` shows all." if self._queue else no_warnings
+        self.listing.show(keys, partial(self._row, widths, palette), with_key_hints(empty, palette))
         self.listing.styles.height = 2 + max(2, min(len(self._queue), self.size.height // 2 - 5))
         counts = Counter(item.readiness for item in self._queue.values())
         if self._settling and keys:  # the order changes while the histories are being read
@@ -107,12 +107,9 @@ class Warnings(BaseScreen):
     def offers(self) -> tuple[list[str], list[str]]:
         chosen = self.chosen
         on_check = [*self.check_actions(chosen.result), *action_ids("backtest"), "open"] if chosen else []
-        actions = [*self.urgent_actions(None), *on_check, "back", "filter", "failing", *action_ids("edit")]
-        highlighted = [
-            *self.urgent_actions(None),
-            *action_ids("promote") * bool(chosen and chosen.readiness is Readiness.READY),
-        ]
-        return actions, highlighted
+        urgent, ready = self.urgent_actions(None), chosen and chosen.readiness is Readiness.READY
+        actions = [*urgent, *on_check, "back", "filter", "failing", *action_ids("edit")]
+        return actions, [*urgent, *action_ids("promote")] if ready else urgent
 
     def action_sideways(self, direction: int) -> None:
         self.trend.sideways(direction)
@@ -130,26 +127,22 @@ class Warnings(BaseScreen):
         self.trend.visible = (chosen := self.chosen) is not None
         if chosen:
             self.trend.show(PaneContext(chosen.entry, chosen.result, self.controller.history_cache, palette))
-            set_border_titles(
-                self.panel,
-                f"Trend · {formatting.safe(chosen.entry.name, 60)}",
-                formatting.with_key_hints(self.trend.hint, palette),
-            )
+            title = f"Trend · {safe(chosen.entry.name, 60)}"
+            set_border_titles(self.panel, title, with_key_hints(self.trend.hint, palette))
 
     def _gather(self) -> dict[tuple[str, CheckId], Queued]:
         """Collect the rows from the bottom up, since the history requested last is loaded first."""
         queue = {}
         for entry in map(self.controller.state.entry, reversed(self.controller.state.keys)):
-            for name, result in reversed(identified(entry.results).items()):
+            for name, result in reversed(identified(entry.checks).items()):
                 if not result.check.blocking:
-                    queue[entry.key, name] = Queued(
-                        entry, result, self.controller.history_cache.summary(entry.key, result.check)
-                    )
+                    summary = self.controller.history_cache.summary(entry.key, result.check)
+                    queue[entry.key, name] = Queued(entry, result, summary)
         return dict(reversed(queue.items()))
 
     def _wanted(self, key: tuple[str, CheckId]) -> bool:
         entry, result, _ = queued = self._queue[key]
-        if self.failing_only and formatting.check_mark(result) is not formatting.WARNED:
+        if self.failing_only and check_icon(result) is not WARNED:
             return False
         return not self.search.value or self.matches(entry.name, result.check.text, queued.readiness or "")
 
@@ -158,11 +151,11 @@ class Warnings(BaseScreen):
         spark = max(6, min(40, (width - 60) // 3))
         fired = f"{summary.fired:,} of {summary.observations:,}" if summary else ""
         return Text.assemble(
-            formatting.check_mark(result).drawn(palette),
-            (f" {formatting.cell(entry.name, name_width)} ", palette.muted),
-            formatting.cell(result.check.text, width - name_width - spark - 27),
+            check_icon(result).drawn(palette),
+            (f" {cell(entry.name, name_width)} ", palette.muted),
+            cell(result.check.text, width - name_width - spark - 27),
             " ",
             spark_of(summary.recent, spark, palette) if summary else " " * spark,
             (f" {fired:>10}  ", palette.muted),
-            (summary.readiness, formatting.readiness_style(summary.readiness, palette)) if summary else "",
+            (summary.readiness, readiness_style(summary.readiness, palette)) if summary else "",
         )

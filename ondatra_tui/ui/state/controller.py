@@ -57,7 +57,7 @@ class DashboardController:
         self._inbox: deque[Event | LastResultsLoaded | Exception] = deque()
         self._threads: list[Thread] = []
         self._own_edit = False
-        self._told: str | None = None
+        self._last_error: str | None = None
 
     def open(self) -> None:
         for work in (self._watch, *(cache.run_loader for cache in self.history_cache.caches)):
@@ -137,18 +137,17 @@ class DashboardController:
             case Finished():
                 self.history_cache.expire(self.state.in_run)
                 self._own_edit = False
-            case ModelResult() if (news := self.state.headline) and news.outcome is event:
-                unread = (
-                    self.status_message
-                    and self.status_message.refusal
-                    and time.monotonic() - self.status_message.at < _READING_SECONDS
-                )
-                if not unread and news.priority >= (Priority.STOPPED if self._own_edit else Priority.EDITED):
+            case ModelResult() if (headline := self.state.headline) and headline.result is event:
+                message = self.status_message
+                unread = message and message.refusal and time.monotonic() - message.at < _READING_SECONDS
+                if not unread and headline.priority >= (Priority.STOPPED if self._own_edit else Priority.EDITED):
                     self.status_message = None
             case HistoryChanged():
                 self.history_cache.profiles.expire()
-            case ErrorEvent(message, fatal=False) if message != self._told:  # once, or it would hide every verdict
-                self._told = message
+            case ErrorEvent(message, fatal=False) if (
+                message != self._last_error
+            ):  # once, or it would hide every verdict
+                self._last_error = message
                 self.set_status(message, refusal=True)
 
     def _start(self, work: Callable[[], None]) -> None:

@@ -1,15 +1,15 @@
 """Caches each model's history, loading it off the UI thread when a pane first asks for it."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from ondatra_tui.advice.replay import Readiness, Replay
 from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.errors import Cancelled, UserError
-from ondatra_tui.presentation.charts import Series
 from ondatra_tui.presentation.charts.history import series_of
-from ondatra_tui.results import Profile, Progress, RowSet, RunEntry, Status
+from ondatra_tui.presentation.charts.series import Series
+from ondatra_tui.results import Profile, Progress, RowSet, Status
 from ondatra_tui.ui.state.background_cache import BackgroundCache
 from ondatra_tui.ui.state.project_state import ProjectState
 from ondatra_tui.workspace.actions.history import profiles, recent_statuses, replays, run_log
@@ -62,9 +62,7 @@ class HistoryCache:
         self._previewed: str | None = None
         self.histories = BackgroundCache(self._read_histories, arrived, first_wait=_BLINK_SECONDS)
         self.summaries = BackgroundCache(self._read_summaries, arrived, max_size=None)
-        self.logs: BackgroundCache[list[RunEntry]] = BackgroundCache(
-            lambda key: run_log(workspace, key), arrived, first_wait=_BLINK_SECONDS
-        )
+        self.logs = BackgroundCache(partial(run_log, workspace), arrived, first_wait=_BLINK_SECONDS)
         self.profiles = BackgroundCache(self._read_profiles, arrived, max_size=8, first_wait=_BLINK_SECONDS)
         self._previews = BackgroundCache(self._read_preview, arrived, max_size=8)
         self._statuses = BackgroundCache(lambda _: recent_statuses(workspace, state.keys, RECENT_RUNS), arrived)
@@ -87,9 +85,8 @@ class HistoryCache:
         summaries = self.summaries.get(key)
         if check.rule is None or not isinstance(summaries, dict):
             return None
-        return summaries.get(check.rule) or next(
-            (b for rule, b in summaries.items() if rule.metric.key == check.key), None
-        )
+        same_metric = (summary for rule, summary in summaries.items() if rule.metric.key == check.key)
+        return summaries.get(check.rule) or next(same_metric, None)
 
     def statuses(self) -> Statuses:
         statuses = self._statuses.get(_ALL)
@@ -112,26 +109,20 @@ class HistoryCache:
         return replays(self._workspace, [(key, check) for check in checks]).values()
 
     def _read_histories(self, key: str) -> dict[Rule, CheckHistory]:
-        checks = (result.check for result in self._project_state.entry(key).results)
+        checks = (result.check for result in self._project_state.entry(key).checks)
         return {replay.rule: CheckHistory(replay) for replay in self._replays(key, checks)}
 
     def _read_summaries(self, key: str) -> dict[Rule, CheckSummary]:
-        warnings = (result.check for result in self._project_state.entry(key).results if not result.check.blocking)
-        return {
-            replay.rule: CheckSummary(
-                replay.readiness,
-                len(replay.fired),
-                len(replay.observations),
-                Replay(replay.rule, replay.points[-_SPARK_POINTS:]),
-            )
-            for replay in self._replays(key, warnings)
-        }
+        warnings = (result.check for result in self._project_state.entry(key).checks if not result.check.blocking)
+        summaries = {}
+        for replay in self._replays(key, warnings):
+            recent = Replay(replay.rule, replay.points[-_SPARK_POINTS:])
+            summaries[replay.rule] = CheckSummary(replay.readiness, len(replay.fired), len(replay.observations), recent)
+        return summaries
 
     def _read_profiles(self, key: str) -> Profiles:
-        versions, periods = (
-            profiles(self._workspace, key, periods=by_period, limit=_PROFILED_PERIODS) for by_period in (False, True)
-        )
-        return Profiles(versions, periods)
+        read = partial(profiles, self._workspace, key, limit=_PROFILED_PERIODS)
+        return Profiles(read(periods=False), read(periods=True))
 
     def _read_preview(self, key: str) -> RowSet:
         def give_way(event: Event) -> None:

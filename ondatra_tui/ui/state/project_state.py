@@ -20,7 +20,7 @@ _LONG_SECONDS = 0.15
 class LastResultsLoaded(NamedTuple):
     """An event with results loaded from the history: at startup, and after another process has run."""
 
-    outcomes: Mapping[str, ModelResult]
+    results: Mapping[str, ModelResult]
 
 
 class ModelRow(NamedTuple):
@@ -29,18 +29,18 @@ class ModelRow(NamedTuple):
     key: str
     name: str
     model: Model | None
-    outcome: ModelResult | None
+    result: ModelResult | None
 
     @property
-    def results(self) -> tuple[CheckResult, ...]:
-        if self.outcome:
-            return self.outcome.checks
+    def checks(self) -> tuple[CheckResult, ...]:
+        if self.result:
+            return self.result.checks
         checks = self.model.checks if self.model else ()
         return tuple(CheckResult(check, Verdict.SKIPPED, message="not measured yet") for check in checks)
 
     @property
     def troubled(self) -> bool:
-        return self.outcome is not None and (self.outcome.status is not Status.OK or self.outcome.warned)
+        return self.result is not None and (self.result.status is not Status.OK or self.result.warned)
 
 
 class Priority(IntEnum):
@@ -60,7 +60,7 @@ class Headline(NamedTuple):
     """The result that the status line reports."""
 
     at: datetime | None  # None if it happened before the dashboard was opened
-    outcome: ModelResult
+    result: ModelResult
     priority: Priority
 
 
@@ -69,7 +69,7 @@ class ProjectState:
 
     def __init__(self) -> None:
         self.project: Project | None = None
-        self.outcomes: dict[str, ModelResult] = {}
+        self.results: dict[str, ModelResult] = {}
         self.headline: Headline | None = None
         self.last_run: Finished | None = None
         self.waiting: str | None = None
@@ -77,24 +77,24 @@ class ProjectState:
         self.pending: set[str] = set()  # the models that the current run has not finished
         self.in_run: frozenset[str] = frozenset()
         self._edited: set[str] = set()
-        self._heaviest = -1
+        self._top_priority = -1
         self._started = 0.0
         self._tick: Progress | None = None
 
     @property
     def keys(self) -> list[str]:
         """The models' keys, in dependency order."""
-        return list(self.project.models if self.project else self.outcomes)
+        return list(self.project.models if self.project else self.results)
 
     @property
     def most_checks(self) -> int:
         """The largest number of checks on any model, so that a pane's height need not change with the selection."""
-        models = self.project.models if self.project else self.outcomes
+        models = self.project.models if self.project else self.results
         return max((len(model.checks) for model in models.values()), default=0)
 
     def entry(self, key: str) -> ModelRow:
-        model, outcome = self.project.models.get(key) if self.project else None, self.outcomes.get(key)
-        return ModelRow(key, model.name if model else outcome.model_name if outcome else key, model, outcome)
+        model, result = self.project.models.get(key) if self.project else None, self.results.get(key)
+        return ModelRow(key, model.name if model else result.model_name if result else key, model, result)
 
     @property
     def progress(self) -> Progress | None:
@@ -106,8 +106,8 @@ class ProjectState:
 
     def apply(self, event: Event | LastResultsLoaded) -> None:
         match event:
-            case LastResultsLoaded(outcomes):
-                self._recall(outcomes)
+            case LastResultsLoaded(results):
+                self._recall(results)
             case Started(project, keys):
                 self._start(project, keys)
             case ModelResult():
@@ -127,15 +127,15 @@ class ProjectState:
     def clear_run(self) -> None:
         self.pending, self.waiting, self._tick = set(), None, None
 
-    def _recall(self, outcomes: Mapping[str, ModelResult]) -> None:
-        self._heaviest = -1
-        for key, outcome in outcomes.items():
+    def _recall(self, results: Mapping[str, ModelResult]) -> None:
+        self._top_priority = -1
+        for key, result in results.items():
             if self.project and key not in self.project.models:
                 continue
-            known = self.outcomes.get(key)
-            if known is None or _gist(known) != _gist(outcome):
-                self._report(outcome)
-            self.outcomes[key] = outcome
+            known = self.results.get(key)
+            if known is None or _gist(known) != _gist(result):
+                self._report(result)
+            self.results[key] = result
         if self.headline and self.project is None:
             self.headline = self.headline._replace(at=None)
 
@@ -144,41 +144,41 @@ class ProjectState:
         self._edited |= {key for key in keys if key not in old or old[key].text != project.models[key].text}
         self.clear_run()
         self.project, self.in_run, self.pending = project, keys, set(keys)
-        self.outcomes = {key: outcome for key, outcome in self.outcomes.items() if key in project.models}
-        self._heaviest, self._started = -1, time.monotonic()
-        if self.headline and self.headline.outcome.model_key not in project.models:
+        self.results = {key: result for key, result in self.results.items() if key in project.models}
+        self._top_priority, self._started = -1, time.monotonic()
+        if self.headline and self.headline.result.model_key not in project.models:
             self.headline = None
 
-    def _settle(self, outcome: ModelResult) -> None:
-        self._report(outcome)
-        known = self.outcomes.get(outcome.model_key)
-        if known and not (outcome.notes or outcome.written or outcome.rolled_back) and _gist(known) == _gist(outcome):
-            outcome = replace(outcome, notes=known.notes)  # as in the history, a run that did nothing keeps the notes
-        self.outcomes[outcome.model_key] = outcome
-        self.pending.discard(outcome.model_key)
-        self._edited.discard(outcome.model_key)
+    def _settle(self, result: ModelResult) -> None:
+        self._report(result)
+        known = self.results.get(result.model_key)
+        if known and not (result.notes or result.written or result.rolled_back) and _gist(known) == _gist(result):
+            result = replace(result, notes=known.notes)  # as in the history, a run that did nothing keeps the notes
+        self.results[result.model_key] = result
+        self.pending.discard(result.model_key)
+        self._edited.discard(result.model_key)
         self._tick = self.waiting = self.fatal = None
 
-    def _report(self, outcome: ModelResult) -> None:
-        if (weight := self._prioritize(outcome)) > self._heaviest:
-            self.headline, self._heaviest = Headline(datetime.now(), outcome, weight), weight
+    def _report(self, result: ModelResult) -> None:
+        if (priority := self._prioritize(result)) > self._top_priority:
+            self.headline, self._top_priority = Headline(datetime.now(), result, priority), priority
 
-    def _prioritize(self, outcome: ModelResult) -> Priority:
-        before = self.outcomes.get(outcome.model_key)
-        if outcome.status not in {Status.OK, Status.BLOCKED}:
+    def _prioritize(self, result: ModelResult) -> Priority:
+        before = self.results.get(result.model_key)
+        if result.status not in {Status.OK, Status.BLOCKED}:
             return Priority.STOPPED
-        if outcome.warned and not (before and (before.warned or before.status is not Status.OK)):
+        if result.warned and not (before and (before.warned or before.status is not Status.OK)):
             return Priority.NEWLY_WARNED
-        if outcome.model_key in self._edited:
+        if result.model_key in self._edited:
             return Priority.EDITED
-        if outcome.notes and not (before and before.notes == outcome.notes):
+        if result.notes and not (before and before.notes == result.notes):
             return Priority.NOTED
-        if outcome.warned:
+        if result.warned:
             return Priority.STILL_WARNED
-        if outcome.status is Status.BLOCKED:
+        if result.status is Status.BLOCKED:
             return Priority.BLOCKED
-        return Priority.WRITTEN if outcome.written else Priority.ROUTINE
+        return Priority.WRITTEN if result.written else Priority.ROUTINE
 
 
-def _gist(outcome: ModelResult) -> tuple[object, ...]:
-    return outcome.status, outcome.rows, [check.verdict for check in outcome.checks]
+def _gist(result: ModelResult) -> tuple[object, ...]:
+    return result.status, result.rows, [check.verdict for check in result.checks]

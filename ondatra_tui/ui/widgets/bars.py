@@ -11,10 +11,11 @@ from textual.binding import Binding
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ondatra_tui.presentation.charts import Palette
 from ondatra_tui.presentation.charts.labels import fitted
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.status import ICONS, model_icon, what_happened
 from ondatra_tui.results import Progress, Status
-from ondatra_tui.ui import formatting
+from ondatra_tui.ui.formatting import reason, safe, worst_check
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import Headline
 from ondatra_tui.ui.widgets.strips import strip_of
@@ -53,8 +54,8 @@ class TopBar(Widget):
         return strip_of(self, left + " " * max(2, width - left.cell_len - right.cell_len - 1) + right, width)
 
     def _tally(self, palette: Palette) -> Text:
-        counts = Counter(map(formatting.model_mark, self.controller.state.outcomes.values()))
-        shown = (mark for mark in formatting.MARKS if counts[mark])
+        counts = Counter(map(model_icon, self.controller.state.results.values()))
+        shown = (mark for mark in ICONS if counts[mark])
         return Text.assemble(*((f" {mark.glyph}{counts[mark]:,}", mark.style(palette)) for mark in shown))
 
     def _activity(self, room: int, palette: Palette) -> Text:
@@ -62,10 +63,10 @@ class TopBar(Widget):
         if state.fatal:
             return Text("stopped until that is mended", palette.bad)
         if state.waiting and not job:
-            return Text(fitted(f"{spinner()} waiting: {formatting.safe(state.waiting)}", room), palette.warning)
+            return Text(fitted(f"{spinner()} waiting: {safe(state.waiting)}", room), palette.warning)
         if progress := job.progress if job else state.progress:
             what = progress.what if job else f"{progress.done:,} of {progress.total:,} {progress.what}"
-            return Text.assemble(fitted(formatting.safe(what), room - _METER - 8), " ", meter(progress, palette))
+            return Text.assemble(fitted(safe(what), room - _METER - 8), " ", meter(progress, palette))
         activity = ("watching", palette.good) if state.project else ("loading", palette.muted)
         line = Text.assemble(("paused", palette.warning + _BOLD) if self.controller.watcher.paused else activity)
         if run := state.last_run:
@@ -79,23 +80,23 @@ def duration(seconds: float) -> str:
 
 def status_line(controller: DashboardController, palette: Palette) -> Text:
     if note := controller.status_message:
-        return Text(formatting.safe(note.text), palette.warning if note.refusal else palette.text)
+        return Text(safe(note.text), palette.warning if note.refusal else palette.text)
     return _headline(controller.state.headline, palette) if controller.state.headline else Text(" ")
 
 
-def _headline(news: Headline, palette: Palette) -> Text:
-    outcome = news.outcome
-    mark, details = formatting.model_mark(outcome), [note.text for note in outcome.notes]
-    if outcome.status in {Status.OK, Status.FAILED} and (worst := formatting.worst(outcome.checks)):
-        details = [f"{outcome.path}:{worst.check.line}", formatting.reason(worst)]
-    elif outcome.status in {Status.ERROR, Status.HELD}:
-        details = (outcome.message or "").splitlines()[:1]
+def _headline(headline: Headline, palette: Palette) -> Text:
+    result = headline.result
+    mark, details = model_icon(result), [note.text for note in result.notes]
+    if result.status in {Status.OK, Status.FAILED} and (worst := worst_check(result.checks)):
+        details = [f"{result.path}:{worst.check.line}", reason(worst)]
+    elif result.status in {Status.ERROR, Status.HELD}:
+        details = (result.message or "").splitlines()[:1]
     style = mark.style(palette)
     return Text.assemble(
-        (f"{news.at:%H:%M:%S} " if news.at else "last run ", palette.muted),
-        (f"{mark.glyph} {formatting.safe(outcome.model_name, 60)} ", style + _BOLD),
-        (formatting.safe(formatting.what_happened(outcome)), palette.text if outcome.status is Status.OK else style),
-        *((f" · {formatting.safe(detail)}", palette.muted) for detail in details),
+        (f"{headline.at:%H:%M:%S} " if headline.at else "last run ", palette.muted),
+        (f"{mark.glyph} {safe(result.model_name, 60)} ", style + _BOLD),
+        (safe(what_happened(result)), palette.text if result.status is Status.OK else style),
+        *((f" · {safe(detail)}", palette.muted) for detail in details),
     )
 
 
@@ -117,9 +118,8 @@ class KeyBar(Widget):
 
     def render_line(self, y: int) -> Strip:
         bindings = {active.binding.action: active.binding for active in reversed(self.screen.active_bindings.values())}
-        hints, always = (
-            [self._hint(bindings[action]) for action in actions if action in bindings] for actions in self._offer[:2]
-        )
+        hints = [self._hint(bindings[action]) for action in self._offer[0] if action in bindings]
+        always = [self._hint(bindings[action]) for action in self._offer[1] if action in bindings]
         while hints and sum(hint.cell_len for hint in [*hints, *always]) > self.size.width:
             hints.pop()
         return strip_of(self, Text().join([*hints, *always]), self.size.width)

@@ -2,20 +2,19 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Region
-from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
 from ondatra_tui.presentation.charts.labels import block, notice
 from ondatra_tui.presentation.charts.palette import Palette
-from ondatra_tui.presentation.charts.series import Point, Series, ThresholdLine
+from ondatra_tui.presentation.charts.series import Series, ThresholdLine
 from ondatra_tui.presentation.charts.trend import Drawing, Trend, draw_trend
 from ondatra_tui.ui.widgets.strips import strip_of
 from ondatra_tui.ui.widgets.theme_palette import palette_of
@@ -76,25 +75,13 @@ class TrendChart(ChartBase, can_focus=True):
     """A widget that charts a check's history, with a cursor that steps through its points."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("left,h", "step(-1)", "earlier", id="trend.earlier", show=False),
-        Binding("right,l", "step(1)", "later", id="trend.later", show=False),
-        Binding("shift+left,H", "jump(-1)", "previous mark", id="trend.previous_mark", show=False),
-        Binding("shift+right,L", "jump(1)", "next mark", id="trend.next_mark", show=False),
-        Binding("home", "first", "first point", id="trend.first", show=False),
-        Binding("end", "last", "latest point", id="trend.last", show=False),
+        Binding("left,h", "step(-1)", "earlier", show=False),
+        Binding("right,l", "step(1)", "later", show=False),
+        Binding("shift+left,H", "jump(-1)", "previous mark", show=False),
+        Binding("shift+right,L", "jump(1)", "next mark", show=False),
+        Binding("home", "first", "first point", show=False),
+        Binding("end", "last", "latest point", show=False),
     ]
-
-    @dataclass
-    class CursorMoved(Message):
-        """The user moved the cursor to the point at `index`."""
-
-        chart: "TrendChart"
-        index: int
-        point: Point
-
-        @property
-        def control(self) -> "TrendChart":
-            return self.chart
 
     trend = Trend(Series())
     _drawing = Drawing([])
@@ -132,19 +119,19 @@ class TrendChart(ChartBase, can_focus=True):
         return self._drawing.lines
 
     def action_step(self, direction: int) -> None:
-        self._move(len(self.trend.series.points) - 1 if self.cursor is None else self.cursor + direction)
+        self.cursor = len(self.trend.series.points) - 1 if self.cursor is None else self.cursor + direction
 
     def action_jump(self, direction: int) -> None:
         series = self.trend.series
         start = len(series.points) if self.cursor is None else self.cursor
         ahead = range(start + direction, len(series.points) if direction > 0 else -1, direction)
-        self._move(next((index for index in ahead if series.marks(index, self.trend.breaches)), start))
+        self.cursor = next((index for index in ahead if series.marks(index, self.trend.breaches)), start)
 
     def action_first(self) -> None:
-        self._move(0)
+        self.cursor = 0
 
     def action_last(self) -> None:
-        self._move(len(self.trend.series.points) - 1)
+        self.cursor = len(self.trend.series.points) - 1
 
     def on_click(self, event: events.Click) -> None:
         """Move the cursor to the column nearest the click, preferring a point with a marker."""
@@ -152,12 +139,7 @@ class TrendChart(ChartBase, can_focus=True):
         if offset is not None and timeline is not None and self.trend.series.points:
             nearest = timeline.nearest(offset.x - (self.size.width - timeline.width))
             column = timeline.columns[timeline.column(nearest)]
-            self._move(max(column, key=lambda index: len(self.trend.series.marks(index, self.trend.breaches))))
-
-    def _move(self, index: int) -> None:
-        before, self.cursor = self.cursor, index
-        if self.cursor is not None and self.cursor != before:
-            self.post_message(self.CursorMoved(self, self.cursor, self.trend.series.points[self.cursor]))
+            self.cursor = max(column, key=lambda index: len(self.trend.series.marks(index, self.trend.breaches)))
 
     def _update(self, trend: Trend) -> None:
         self.trend = trend

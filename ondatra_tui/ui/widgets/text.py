@@ -1,5 +1,6 @@
 """Widgets that show Rich text without interpreting markup."""
 
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from rich.text import Text
@@ -44,13 +45,9 @@ class Paragraphs(Widget):
 
     def _lines(self, width: int) -> list[Text]:
         if self._wrapped[0] != width:
-            wrapped = (
-                text.wrap(
-                    self.app.console, width, overflow="fold" if self._wrap else "ellipsis", no_wrap=not self._wrap
-                )
-                for text in (self._paragraphs if width else ())
-            )
-            self._wrapped = width, [line for lines in wrapped for line in lines]
+            wrap = partial(Text.wrap, overflow="fold" if self._wrap else "ellipsis", no_wrap=not self._wrap)
+            paragraphs = self._paragraphs if width else ()
+            self._wrapped = width, [line for text in paragraphs for line in wrap(text, self.app.console, width)]
         return self._wrapped[1]
 
 

@@ -66,8 +66,10 @@ def promotion(
 
 
 def _failing_now(workspace: Workspace, model: Model, check: Check, replay: Replay) -> str | None:
-    outcome = last_outcomes(workspace, model.key).get(model.key)
-    result = reevaluate(workspace.clock(), replace(model, checks=(check,)), outcome).checks[0] if outcome else None
+    model_result = last_outcomes(workspace, model.key).get(model.key)
+    result = (
+        reevaluate(workspace.clock(), replace(model, checks=(check,)), model_result).checks[0] if model_result else None
+    )
     if result and result.verdict in {Verdict.FAIL, Verdict.ERROR}:
         return f"it is failing now: {result.message}"
     if not (result and result.measurements) and replay.breaches[-1:] == [True]:

@@ -51,9 +51,8 @@ def tuned(check: Check, limits: Sequence[Decimal | str]) -> Check:
     if why_not := why_not_tunable(rule):
         raise RefusedError(f"{one_line(redact(check.text))} cannot be tuned: {why_not}")
     if len(limits) != len(rule.thresholds):
-        raise UnavailableError(
-            f"{one_line(redact(check.text))} has {pluralize(len(rule.thresholds), 'threshold')}; give a value for each"
-        )
+        count = pluralize(len(rule.thresholds), "threshold")
+        raise UnavailableError(f"{one_line(redact(check.text))} has {count}; give a value for each")
     to_percent = PATTERNS[rule.metric.pattern].takes_allow and str(limits[0]).strip().endswith("%")
     unit = Unit.PERCENT if to_percent else unit_of(rule)
     numbers = [_read_limit(limit, unit, rule.metric.pattern) if isinstance(limit, str) else limit for limit in limits]

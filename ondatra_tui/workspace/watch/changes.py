@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.engine.files import stamp_files
-from ondatra_tui.history.runs import outcome_digest
+from ondatra_tui.history.runs import result_digest
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult
 
@@ -70,14 +70,14 @@ def is_news(before: ModelResult | None, after: ModelResult) -> bool:
     """Return whether a rechecked model's result is worth reporting."""
     if before is None or after.written or not set(after.notes) <= set(before.notes):
         return True
-    return outcome_digest(before) != outcome_digest(after)
+    return result_digest(before) != result_digest(after)
 
 
-def fresh_for(outcome: ModelResult, now: datetime) -> float | None:
+def fresh_for(result: ModelResult, now: datetime) -> float | None:
     """Return the seconds until the first passing freshness check will fail, if no data arrives."""
     moments = [
         since + float(check.check.rule.thresholds[0].limit)
-        for check in outcome.checks
+        for check in result.checks
         if check.verdict is Verdict.PASS
         and check.check.rule
         and (since := check.measurements[-1].newest_at) is not None

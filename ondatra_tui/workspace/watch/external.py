@@ -15,7 +15,7 @@ class ExternalChangeDetector:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self._history = self._history_stamp()
-        self._glimpse: tuple[str | None, float] = (None, 0.0)
+        self._last_seen: tuple[str | None, float] = (None, 0.0)
         self._writes = workspace.database.outside_writes
 
     def note_own_work(self) -> None:
@@ -33,14 +33,14 @@ class ExternalChangeDetector:
     def database_changed(self) -> bool:
         """Return True once an external write has been finished for a moment."""
         database = self.workspace.database
-        mark = database.peek_version()
-        if mark is None or mark == database.last_version:
+        version = database.peek_version()
+        if version is None or version == database.last_version:
             return False
-        if mark != self._glimpse[0]:
-            self._glimpse = mark, time.monotonic()
-        if time.monotonic() - self._glimpse[1] < _SETTLE_SECONDS:
+        if version != self._last_seen[0]:
+            self._last_seen = version, time.monotonic()
+        if time.monotonic() - self._last_seen[1] < _SETTLE_SECONDS:
             return False
-        self._glimpse = mark, float("inf")  # report it only once
+        self._last_seen = version, float("inf")  # report it only once
         return True
 
     def _history_stamp(self) -> object:

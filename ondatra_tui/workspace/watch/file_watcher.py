@@ -61,9 +61,8 @@ def _way_to(folder: str, root: Path) -> Iterator[str]:
 
 
 def _existing(folders: Iterable[str]) -> frozenset[tuple[str, int]]:
-    return frozenset(
-        (folder, stamp[3]) for folder in folders if os.path.isdir(folder) and (stamp := file_stamp(folder))
-    )
+    stamps = {folder: file_stamp(folder) for folder in folders if os.path.isdir(folder)}
+    return frozenset((folder, stamp[3]) for folder, stamp in stamps.items() if stamp)
 
 
 def _link_folders(paths: Iterable[str]) -> set[str]:
@@ -86,7 +85,9 @@ class FileWatcher:
         self._threads = [thread for thread in self._threads if thread.is_alive()]
         for spec in wanted - self._stops.keys():
             self._stops[spec] = stop = Event()
-            self._threads.append(Thread(target=self._watch, args=(spec, stop), daemon=True, name="ondatra-lookout"))
+            self._threads.append(
+                Thread(target=self._watch, args=(spec, stop), daemon=True, name="ondatra-file-watcher")
+            )
             self._threads[-1].start()
 
     def close(self) -> None:

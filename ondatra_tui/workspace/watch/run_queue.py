@@ -85,28 +85,28 @@ class RunQueue:
             refreshed_at=dict(self._refreshed_at),
         )
 
-    def settled(self, outcomes: Collection[ModelResult], now: datetime) -> None:
+    def settled(self, results: Collection[ModelResult], now: datetime) -> None:
         """Update the queue from a run's results. `now` is the checks' clock."""
         refreshed = {request.key for request in self._requests if request.what is RequestKind.FULL_REFRESH}
         # A rerun that did not commit stays pending. Otherwise the next run would find the old table and call it ok.
-        owed = {ran.model_key for ran in outcomes if ran.status is not Status.OK} & self._volatile
-        self.drop({ran.model_key for ran in outcomes})
+        owed = {ran.model_key for ran in results if ran.status is not Status.OK} & self._volatile
+        self.drop({ran.model_key for ran in results})
         self._volatile |= owed
-        for outcome in outcomes:
-            self._follow_refresh(outcome, confirmed=outcome.model_key in refreshed)
-            if seconds := fresh_for(outcome, now):
-                self._due[outcome.model_key] = time.time() + seconds
+        for result in results:
+            self._follow_refresh(result, confirmed=result.model_key in refreshed)
+            if seconds := fresh_for(result, now):
+                self._due[result.model_key] = time.time() + seconds
 
-    def _follow_refresh(self, outcome: ModelResult, *, confirmed: bool) -> None:
+    def _follow_refresh(self, result: ModelResult, *, confirmed: bool) -> None:
         """Drop a confirmed full refresh once more rows are loaded, by us or another process: it did not cover them."""
-        if outcome.version is None:
+        if result.version is None:
             return
-        key, changes = outcome.model_key, outcome.changes
+        key, changes = result.model_key, result.changes
         before = self._contents.get(key)
-        if not outcome.rolled_back:
-            self._contents[key] = outcome.version.fingerprint
+        if not result.rolled_back:
+            self._contents[key] = result.version.fingerprint
         if confirmed:
-            self._refreshed_at[key] = outcome.version.source_hash
+            self._refreshed_at[key] = result.version.source_hash
         elif self._contents.get(key) != before and (changes is None or changes.added is not None):
             self._refreshed_at.pop(key, None)
 

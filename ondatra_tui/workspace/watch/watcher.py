@@ -35,12 +35,12 @@ class Watcher:
         self.every = every or math.inf
         self.paused = False
         self._project: Project | None = None
-        self._outcomes: dict[str, ModelResult] = {}
+        self._results: dict[str, ModelResult] = {}
         self._run_queue = RunQueue()
         self._requests = SimpleQueue[RunRequest]()
         self._readers: dict[str, set[str]] = {}
         self._files = changes.FileStamps()
-        self._outside = ExternalChangeDetector(workspace)
+        self._external = ExternalChangeDetector(workspace)
         self._file_watcher = FileWatcher(self._noticed)
         self._poller = Poller(workspace.root, self._files, self._noticed)
         self._suspects: set[str] = set()
@@ -120,18 +120,18 @@ class Watcher:
             # First, since reading the history would create the folder, in the way of whoever is restoring it.
             if not self.workspace.root.is_dir():
                 raise UnavailableError(f"{self.workspace.root} is gone; watching goes on when it is back")
-            if self._outside.history_changed():
+            if self._external.history_changed():
                 self.listener(HistoryChanged(elsewhere=True))
             if self.paused and self._requests.empty() and self._project:
                 return
             if self._saved.is_set() or self._last_error:
-                self._look_again()
+                self._reload()
             if project := self._project:
-                if self._outside.database_changed():
+                if self._external.database_changed():
                     self._suspects.update(project.models)
                 while not self._requests.empty():
                     self._run_queue.submit(self._requests.get())
-                self._pass(project)
+                self._run_due(project)
             self._last_error = None
         except UnavailableError as error:
             if str(error) != self._last_error:
@@ -139,7 +139,7 @@ class Watcher:
             self._last_error = str(error)
             self._wake.wait(_RETRY_SECONDS)
 
-    def _look_again(self) -> None:
+    def _reload(self) -> None:
         self._saved.clear()
         old = self._project
         only_sql = not (self._data_moved.is_set() or self._last_error or old is None)
@@ -152,7 +152,7 @@ class Watcher:
             self._run_queue.refresh_volatile(project.models)
         if project is not old:
             readers, self._readers = self._readers, changes.readers(project)
-            self._outcomes = {key: outcome for key, outcome in self._outcomes.items() if key in project.models}
+            self._results = {key: result for key, result in self._results.items() if key in project.models}
             if old is None or readers.keys() != self._readers.keys() or old.models.keys() != project.models.keys():
                 self._update_watches()
         self._run_queue.edited(edited)
@@ -164,9 +164,8 @@ class Watcher:
 
     def _update_watches(self) -> None:
         root = self.workspace.root
-        self._file_watcher.set_watches(
-            watch_specs(root, [*sql_files(root, "models"), *sql_files(root, "config")], self._readers)
-        )
+        sources = [*sql_files(root, "models"), *sql_files(root, "config")]
+        self._file_watcher.set_watches(watch_specs(root, sources, self._readers))
 
     def _loaded(self) -> Project:
         """Load the project. Some editors empty or remove a file before writing it, which is not worth an error."""
@@ -179,16 +178,16 @@ class Watcher:
 
     def _report(self, suspects: Set[str], event: WatchEvent) -> None:
         match event:
-            case ModelResult(model_key=key) if key in suspects and not changes.is_news(self._outcomes.get(key), event):
+            case ModelResult(model_key=key) if key in suspects and not changes.is_news(self._results.get(key), event):
                 return
         self.listener(event)
 
-    def _pass(self, project: Project) -> None:
+    def _run_due(self, project: Project) -> None:
         due = self._run_queue.due(project)
         if not (keys := due | (self._suspects & project.models.keys())):
             return
-        keys |= project.upstream(keys) - self._outcomes.keys()
-        earlier = {key: outcome for key, outcome in self._outcomes.items() if key not in keys}
+        keys |= project.upstream(keys) - self._results.keys()
+        earlier = {key: result for key, result in self._results.items() if key not in keys}
         listener = partial(self._report, self._suspects - due)
         self._run = run = Run(self.workspace, project, keys, self._run_queue.options(), listener, earlier)
         try:
@@ -199,11 +198,11 @@ class Watcher:
             pass
         finally:
             self._run = None
-            self._outside.note_own_work()
-            self._outcomes |= run.scheduler.outcomes
+            self._external.note_own_work()
+            self._results |= run.scheduler.outcomes
             self._run_queue.settled(run.scheduler.outcomes.values(), self.workspace.clock())
         self._suspects = set()
-        if self._outside.missed_write():
+        if self._external.missed_write():
             self._suspects = changes.affected(project, project.models.keys() - keys)
             self._wake.set()
         left = keys - run.scheduler.outcomes.keys()

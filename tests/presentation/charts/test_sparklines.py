@@ -3,7 +3,8 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ondatra_tui.presentation.charts import ANSI, MONO, sparkline
+from ondatra_tui.presentation.charts.palette import ANSI, MONO
+from ondatra_tui.presentation.charts.sparklines import sparkline
 
 
 def levels(values, **kwargs):

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ondatra_tui.presentation.charts import ANSI, MONO, Point, Series, ThresholdLine, Trend, trend_chart
-from ondatra_tui.presentation.charts.trend import draw_trend
+from ondatra_tui.presentation.charts.palette import ANSI, MONO
+from ondatra_tui.presentation.charts.series import Point, Series, ThresholdLine
+from ondatra_tui.presentation.charts.trend import Trend, draw_trend, trend_chart
 from ondatra_tui.text import Unit
 
 START, DAY = datetime(2026, 1, 1, tzinfo=UTC), timedelta(days=1)

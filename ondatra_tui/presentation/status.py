@@ -1,0 +1,86 @@
+"""The icons and phrases for a result, shared by the command line and the dashboard."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.results import ModelResult, Status, WriteSummary
+from ondatra_tui.text import pluralize
+
+if TYPE_CHECKING:  # Rich is slow to import, and `run` does not need it
+    from rich.style import Style
+
+    from ondatra_tui.presentation.charts.palette import Palette
+
+
+class StatusIcon(NamedTuple):
+    """A status icon. Each has its own glyph, so that colour is never needed."""
+
+    glyph: str
+    colour: str  # on the command line
+    tone: str  # the palette's field, in the dashboard
+    meaning: str
+
+    def style(self, palette: "Palette") -> "Style":
+        style: Style = getattr(palette, self.tone)
+        return style
+
+    def drawn(self, palette: "Palette") -> tuple[str, "Style"]:
+        return self.glyph, self.style(palette)
+
+
+FAILED = StatusIcon("✗", "red", "bad", "failed, or has an error")
+HELD = StatusIcon("‖", "magenta", "incident", "held: accumulated rows are at stake")
+WARNED = StatusIcon("!", "yellow", "warning", "a warning fired")
+BLOCKED = StatusIcon("⊘", "bright_black", "muted", "blocked by a model upstream")
+PASSED = StatusIcon("✓", "green", "good", "all well")
+ACCEPTED = StatusIcon("◆", "cyan", "incident", "accepted, or marked as an incident")
+UNKNOWN = StatusIcon("–", "bright_black", "muted", "skipped, or not run yet")
+ICONS = (FAILED, HELD, WARNED, BLOCKED, PASSED, ACCEPTED, UNKNOWN)  # the most severe first
+NOTED = StatusIcon("*", "cyan", "accent", "after a model's name: its last run left a note")
+
+
+def status_icon(status: Status, warned: bool = False) -> StatusIcon:
+    if status is Status.OK:
+        return WARNED if warned else PASSED
+    return {Status.HELD: HELD, Status.BLOCKED: BLOCKED}.get(status, FAILED)
+
+
+def model_icon(result: ModelResult | None) -> StatusIcon:
+    return status_icon(result.status, result.warned) if result else UNKNOWN
+
+
+def check_icon(result: CheckResult) -> StatusIcon:
+    if result.verdict in {Verdict.FAIL, Verdict.ERROR}:
+        return FAILED if result.check.blocking else WARNED
+    return {Verdict.PASS: PASSED, Verdict.ACCEPTED: ACCEPTED}.get(result.verdict, UNKNOWN)
+
+
+def row_change(changes: WriteSummary) -> str:
+    if changes.same:
+        return "same content"
+    if changes.rows_before is None:
+        return "first build"
+    net = f"{changes.rows_after - changes.rows_before:+,}".replace("-", "−").replace("+0", "±0")
+    return rows_loaded(changes) or net
+
+
+def rows_loaded(changes: WriteSummary) -> str:
+    """Format the rows that an incremental load added and removed. Other writes do not count them."""
+    removed = f" −{changes.removed:,}" if changes.removed else ""
+    return "" if changes.added is None else f"+{changes.added:,}{removed}"
+
+
+def what_happened(result: ModelResult, error: str = "has an error") -> str:
+    if result.rolled_back:
+        return "rolled back, table unchanged" if result.rows is not None else "rolled back, no table made"
+    if result.status is Status.OK:
+        rows = pluralize(result.rows or 0, "row")
+        wrote = result.written and result.changes
+        return f"written, {rows} ({row_change(wrote)})" if wrote else f"up to date, {rows}"
+    return {
+        Status.FAILED: "fails, and the bad rows are live",
+        Status.ERROR: error,
+        Status.HELD: "held, nothing written",
+        Status.BLOCKED: result.message or "blocked",
+    }[result.status]
