@@ -10,7 +10,11 @@ migrations = Migrations("ondatra-tui")
 def migrate(connection: sqlite3.Connection) -> None:
     database = Database(connection, execute_plugins=False)
     database.enable_wal()
+    # Take the write lock first. A reader of a new log holds it briefly, and a statement that has begun to read
+    # cannot wait for it.
+    connection.execute("BEGIN IMMEDIATE")
     migrations.apply(database)
+    connection.execute("COMMIT")
 
 
 @migrations()

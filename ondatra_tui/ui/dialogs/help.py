@@ -18,7 +18,7 @@ from ondatra_tui.ui.formatting import with_key_hints
 from ondatra_tui.ui.widgets.lines import TextView
 from ondatra_tui.ui.widgets.text import set_border_titles
 
-_SPELLINGS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "esc"}
+_SPELLINGS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "esc", "plus": "+", "slash": "/"}
 _NAMED_KEYS = {"space", "enter", "tab"}  # their characters cannot be seen
 _QUALIFIERS = {
     "ALLOW 25, ALLOW 0.5%": "tolerates that many offending rows",
