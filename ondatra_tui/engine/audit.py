@@ -11,7 +11,8 @@ from ondatra_tui.engine.measurement_cache import surviving
 from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.plan import StoredTable, next_state
 from ondatra_tui.engine.results import checked_result, model_result, unchecked_result, write_summary
-from ondatra_tui.engine.verdicts import cache_key, judges_new_rows
+from ondatra_tui.engine.unchanged import is_measured
+from ondatra_tui.engine.verdicts import cache_key, evaluate_model, judges_new_rows
 from ondatra_tui.results import ModelResult, Status, TableVersion
 from ondatra_tui.warehouse.measure.windows import PreviousTable
 from ondatra_tui.warehouse.state.fingerprint import Fingerprint
@@ -46,7 +47,7 @@ def audit_held_rebuild(checker: CheckRunner, held: Held, stored: StoredTable) ->
     if trial is None:
         return unchecked_result(context, model, Status.HELD, message, remedies=held.remedies)
     measurer = checker.measurer(trial.relation, PreviousTable(checker.baselines(stored), stored.newest), trial.rows)
-    checks, _ = checker.evaluate(checker.measure(measurer, model.checks), ())
+    checks, _ = evaluate_model(context, model, checker.measure(measurer, model.checks))
     would_change = write_summary(stored, TableVersion("", trial.rows, tuple(trial.columns.items()), "", ""))
     return model_result(
         context, model, Status.HELD, message=message, checks=checks, remedies=held.remedies, changes=would_change
@@ -72,19 +73,14 @@ def audit_stored_table(
     state = replace(
         state, cached=surviving(model, context.clock, state.cached, altered=stored.altered, new_settings=new_settings)
     )
-    due = [
-        check
-        for check in checks
-        if check.rule and not judges_new_rows(model, check)
-        if not checker.is_cached(check, state.cached.get(cache_key(model, check)))
-    ]
+    due = [check for check in checks if not is_measured(context, model, check, state, checker.conn)]
     if due or stored.altered:
         state = _measured_state(checker, stored, state, due)
-    results, accepted = checker.evaluate(state.cached, state.accepted, state.loads.lacking)
+    results, accepted = evaluate_model(context, model, state.cached, state.accepted, state.loads.lacking)
     if newly_accepted := not set(accepted) <= set(state.accepted):
         state = replace(state, accepted=accepted)
     if state != stored.state:
-        with context.session.transaction(checker.conn(), model) as transaction:
+        with context.session.transaction(checker.conn, model) as transaction:
             transaction.commit(state)
     return checked_result(context, model, results, version=state.version, incident=newly_accepted)
 

@@ -1,24 +1,19 @@
-"""Runs one model's checks: prepares what they read, has them measured, and evaluates them."""
+"""Runs one model's checks: prepares what they read, and has them measured."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from functools import partial
 
 from ondatra_tui.checks.analyzers.base import Aggregate
 from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.check import Check, Metric
-from ondatra_tui.checks.measurement import Measurement, Verdict, errored
+from ondatra_tui.checks.measurement import errored
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.engine.inputs import input_versions
-from ondatra_tui.engine.measurement_cache import valid_at
+from ondatra_tui.engine.inputs import check_inputs_hash
 from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import StoredTable
-from ondatra_tui.engine.verdicts import acceptance_key, cache_key, evaluate_checks
-from ondatra_tui.errors import InputError
-from ondatra_tui.hashing import digest
+from ondatra_tui.engine.verdicts import cache_key
 from ondatra_tui.project.model import Dependencies, Model
-from ondatra_tui.sql.types import fold
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
 from ondatra_tui.warehouse.measure.table import MeasuredTable
@@ -27,15 +22,10 @@ from ondatra_tui.warehouse.state.model_state import CachedMeasurements
 
 
 class CheckRunner:
-    """Measures and evaluates the checks of one model during one run."""
+    """Measures the checks of one model during one run."""
 
     def __init__(
-        self,
-        context: RunContext,
-        model: Model,
-        conn: Callable[[], Connection],
-        failures: KnownFailures,
-        unsettled: Set[str],
+        self, context: RunContext, model: Model, conn: Connection, failures: KnownFailures, unsettled: Set[str]
     ) -> None:
         self.context = context
         self.model = model
@@ -52,15 +42,15 @@ class CheckRunner:
         return [check for check in self.model.checks if check not in self.waiting]
 
     def stop_waiting(self) -> list[Check]:
-        """Gives the warnings that were waiting."""
+        """Return the warnings that were waiting."""
         waited, self.waiting = self.waiting, []
         return waited
 
     def make_macros(self, reads: Dependencies) -> None:
-        self.context.session.pool.make_macros(self.conn(), self.context.project.macros_for(reads))
+        self.context.session.pool.make_macros(self.conn, self.context.project.macros_for(reads))
 
     def measurer(self, relation: str, previous: PreviousTable, rows: int = 0, label: str = "the table") -> RuleMeasurer:
-        conn, clock = self.conn(), self.context.clock
+        conn, clock = self.conn, self.context.clock
         table = MeasuredTable(conn, relation, self.model.table, conn.columns(relation), clock, rows)
         return RuleMeasurer(table, previous, self.failures, label)
 
@@ -80,30 +70,13 @@ class CheckRunner:
     def _prepare(self, check: Check) -> str | None:
         """Creates the macros that a check calls, and gives the hash of its inputs. None if either fails."""
         if check.key not in self.model.check_reads:
-            return _spelling(check)
+            return check.rule.metric.non_ascii if check.rule else ""  # an edit from Δ to δ leaves the key alone
 
         def prepare() -> str:
             self.make_macros(self.model.reads_of(check))
-            return self._inputs_hash(check)[0]
+            return check_inputs_hash(self.context, self.model, check, self.conn)[0]
 
-        return self.failures.attempt(self.conn(), _reads(check), prepare)
-
-    def _inputs_hash(self, check: Check) -> tuple[str, bool]:
-        """A hash of the other tables, files and macros that a check reads, and whether any of them is unknown."""
-        reads = self.model.reads_of(check)
-        inputs = input_versions(self.context, self.model, reads, self.conn)
-        return digest(reads.macro_digest, *(stamp.fingerprint for stamp in inputs.stamps.values())), inputs.volatile
-
-    def is_cached(self, check: Check, cached: CachedMeasurements | None) -> bool:
-        """Whether the measurements of an unchanged table can be used again."""
-        if cached is None or not valid_at(self.context.clock, check, cached):
-            return False
-        if check.key not in self.model.check_reads:
-            return cached.inputs_hash in {"", _spelling(check)}
-        try:
-            return self._inputs_hash(check) == (cached.inputs_hash, False)
-        except InputError:
-            return False
+        return self.failures.attempt(self.conn, _reads(check), prepare)
 
     def baselines(self, stored: StoredTable) -> dict[str, Baseline]:
         """Measures what the change patterns compare with. This has to come before the write, which hides old rows."""
@@ -119,7 +92,7 @@ class CheckRunner:
             for check, metric in to_scan.items():
                 if self._prepare(check) is not None:
                     step = partial(runner.baseline, metric)
-                    baseline = self.failures.attempt(self.conn(), f"baseline {metric.key}", step)
+                    baseline = self.failures.attempt(self.conn, f"baseline {metric.key}", step)
                     baselines |= {} if baseline is None else {metric.key: baseline}
         return baselines
 
@@ -135,36 +108,6 @@ class CheckRunner:
             check: metric for check, metric in metrics.items() if PATTERNS[metric.pattern].compare and not metric.window
         }
 
-    def evaluate(
-        self, cached: Mapping[str, CachedMeasurements], accepted: tuple[str, ...], lacking: Iterable[str] = ()
-    ) -> tuple[tuple[CheckResult, ...], tuple[str, ...]]:
-        """Each check's result, and the audits that stand accepted: those that did, and those that this run accepts.
-
-        The table keeps the columns that its latest delivery was `lacking`, but they fail `column_exists`.
-        """
-        cached = {**cached, **_missing_columns(self.model, lacking)}
-        model, lines = self.model, self.context.options.accept.get(self.model.key, ())
-        wanted = {*accepted, *(acceptance_key(check) for check in model.checks if check.line in lines and check.rule)}
-        results = evaluate_checks(model, cached, self.context.clock.now, wanted, "there were no rows to write")
-        used = {acceptance_key(result.check) for result in results if result.verdict is Verdict.ACCEPTED}
-        return results, tuple(sorted({*accepted, *used}))
-
-
-def _spelling(check: Check) -> str:
-    """The hash of a check that reads only its own table. It shows an edit from Δ to δ, which leaves the key alone."""
-    return check.rule.metric.non_ascii if check.rule else ""
-
 
 def _reads(check: Check) -> str:
     return f"reads {check.key}"
-
-
-def _missing_columns(model: Model, lacking: Iterable[str]) -> dict[str, CachedMeasurements]:
-    """Failing measurements for each check that asks whether one of these columns exists."""
-    metrics = [check.rule.metric for check in model.checks if check.rule] if lacking else []
-    return {
-        metric.key: CachedMeasurements((Measurement(0, note=f"the delivery lacks the column {name}"),))
-        for name in lacking
-        for metric in metrics
-        if PATTERNS[metric.pattern].column_may_be_missing and fold(metric.columns[0]) == fold(name)
-    }

@@ -1,18 +1,26 @@
 """Collects the inputs of a model or check. Each is either versioned, so that a change is detected, or unknown."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from ondatra_tui.checks.check import Check
 from ondatra_tui.engine.files import MISSING, Files, stamp_files
-from ondatra_tui.engine.options import RunContext
+from ondatra_tui.engine.options import PlanContext
 from ondatra_tui.engine.orphans import refuse_orphan
 from ondatra_tui.hashing import digest
-from ondatra_tui.project.model import Dependencies, Kind, Model
+from ondatra_tui.project.model import Dependencies, Model
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.state.model_state import InputVersion, ModelState
 
 SETTINGS = "settings"
+
+
+class InputStillChanging(Exception):
+    """Raised when an input file of an incremental model is still being written."""
+
+    def __init__(self, until: float) -> None:
+        self.until = until
 
 
 class Inputs(NamedTuple):
@@ -32,7 +40,7 @@ class Inputs(NamedTuple):
         return _contents(self.stamps) != _contents(state.inputs)
 
     def edited_since(self, state: ModelState) -> bool:
-        """An edit upstream has changed what this model reads."""
+        """Return whether an edit upstream has changed what this model reads."""
         if self.stamps.get(SETTINGS) != state.inputs.get(SETTINGS):
             return True
         pairs = ((new, state.inputs[name]) for name, new in self.stamps.items() if name in state.inputs)
@@ -42,7 +50,7 @@ class Inputs(NamedTuple):
         )
 
     def source_hash(self, state: ModelState | None) -> str:
-        """Moves only with inputs that both versions of the model read, so that an edit is not taken for new data."""
+        """Hash only the inputs that both versions of the model read, so that an edit is not taken for new data."""
         if state is None:
             return digest(*(stamp.source_hash for stamp in self.stamps.values()))
         moved = [
@@ -60,7 +68,8 @@ def _contents(stamps: Mapping[str, InputVersion]) -> dict[str, str]:
     return {name: stamp.fingerprint for name, stamp in stamps.items()}
 
 
-def input_versions(context: RunContext, model: Model, reads: Dependencies, conn: Callable[[], Connection]) -> Inputs:
+def input_versions(context: PlanContext, model: Model, reads: Dependencies, conn: Connection | None) -> Inputs:
+    """Return the version of each input. Without a connection, a table with no cached fingerprint counts as changed."""
     project, config = context.project, context.project.config
     ordered = reads.ordered or (reads is model.reads and model.key in project.order_matters)
     stamps: dict[str, InputVersion] = {}
@@ -82,39 +91,40 @@ def input_versions(context: RunContext, model: Model, reads: Dependencies, conn:
     return Inputs(stamps, unknown, files)
 
 
-def _patterns(context: RunContext, reads: Dependencies) -> set[str]:
-    """Its own files, and those behind the views that it reads."""
+def check_inputs_hash(context: PlanContext, model: Model, check: Check, conn: Connection | None) -> tuple[str, bool]:
+    """Return a hash of the other tables, files and macros that a check reads, and whether any of them is unknown."""
+    reads = model.reads_of(check)
+    inputs = input_versions(context, model, reads, conn)
+    return digest(reads.macro_digest, *(stamp.fingerprint for stamp in inputs.stamps.values())), inputs.volatile
+
+
+def _patterns(context: PlanContext, reads: Dependencies) -> set[str]:
+    """Return the patterns of a query's own files, and of those behind the views that it reads."""
     models = context.project.models
     patterns = set(reads.files)
     seen: set[str] = set()
     pending = list(reads.tables)
     while pending:
         key = pending.pop()
-        if key not in seen and key in models and models[key].kind is Kind.VIEW:
+        if key not in seen and key in models and models[key].kind.is_view:
             patterns.update(models[key].reads.files)
             pending += models[key].reads.tables
         seen.add(key)
     return patterns
 
 
-def _table(context: RunContext, key: str, conn: Callable[[], Connection]) -> tuple[InputVersion, bool]:
-    """Its stamp, and whether that shows every change. It does not for another database's table or another's view."""
-    session = context.session
-    relation, state = session.relation(key), session.state(key)
-    if relation is None:
+def _table(context: PlanContext, key: str, conn: Connection | None) -> tuple[InputVersion, bool]:
+    """Return a table's version, and whether that shows every change. An unmanaged view's version does not."""
+    if (relation := context.contents.relations.get(key)) is None:  # it may be in another database
         return InputVersion(MISSING, MISSING), False
-    if state and relation.is_managed and key in context.project.models:
-        content = state.version.fingerprint if state.kind is Kind.VIEW else session.fingerprint(conn, key)
+    content = context.contents.fingerprint(key, conn)
+    if key in context.project.models and (state := context.contents.managed_state(key)):
         return InputVersion(content, state.version.source_hash, state.version.upstream_hash), True
-    content = session.fingerprint(conn, key)
     return InputVersion(content, content), not relation.is_view
 
 
-def _order(context: RunContext, key: str, conn: Callable[[], Connection]) -> str:
-    """Changes when the order of a table's rows may have. A model's takes no scan: only data or an edit can move it."""
-    session = context.session
-    relation, state = session.relation(key), session.state(key)
-    assert relation
-    if state and relation.is_managed and key in context.project.models:
+def _order(context: PlanContext, key: str, conn: Connection | None) -> str:
+    """Hash the order of a table's rows. A model needs no scan, since only new data or an edit can reorder it."""
+    if key in context.project.models and (state := context.contents.managed_state(key)):
         return digest(state.version.source_hash, state.version.upstream_hash, state.inputs.get(SETTINGS))
-    return session.ordered_fingerprint(conn, key, relation)
+    return context.contents.ordered_fingerprint(key, conn)

@@ -11,14 +11,14 @@ from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.audit import audit_stored_table, audit_unchanged_table
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.delivery import InputChangedDuringRead, no_files_failure
-from ondatra_tui.engine.inputs import Inputs, input_versions
+from ondatra_tui.engine.inputs import Inputs, InputStillChanging, input_versions
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import Action, StoredTable, get_stored, plan_model
-from ondatra_tui.engine.results import unchecked_result
+from ondatra_tui.engine.results import error_result
 from ondatra_tui.engine.write_and_commit import write_and_commit
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
-from ondatra_tui.results import ModelResult, Note, NoteKind, Status
+from ondatra_tui.results import ModelResult, Note, NoteKind
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import RetryTransaction
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
@@ -27,40 +27,23 @@ from ondatra_tui.warehouse.state import ownership
 _READS_OF_A_MOVING_FILE = 10
 
 
-class InputStillChanging(Exception):
-    """Raised when an input file of an incremental model is still being written."""
-
-    def __init__(self, until: float) -> None:
-        self.until = until
-
-
 class ModelRunner:
-    """Runs one model. It connects only if there is work, so that a run with none need not open the database."""
+    """Runs one model on one connection."""
 
     def __init__(
-        self,
-        context: RunContext,
-        model: Model,
-        conn: Callable[[], Connection],
-        failures: KnownFailures,
-        unsettled: Set[str],
+        self, context: RunContext, model: Model, conn: Connection, failures: KnownFailures, unsettled: Set[str]
     ) -> None:
         self.context = context
         self.model = model
         self.conn = conn
         self.checker = CheckRunner(context, model, conn, failures, unsettled)
 
-    @property
-    def waiting(self) -> list[Check]:
-        """The warnings that are left for `run_deferred_warnings`."""
-        return self.checker.waiting
-
     def run(self) -> ModelResult:
         started = time.perf_counter()
         try:
             result = self._with_retries(self._try)
         except InputError as error:
-            result = self.broken(str(error), error.line)
+            result = error_result(self.context, self.model, str(error), error.line)
         return replace(result, seconds=time.perf_counter() - started)
 
     def run_deferred_warnings(self, result: ModelResult) -> ModelResult:
@@ -72,14 +55,6 @@ class ModelRunner:
             late = tuple(CheckResult(check, Verdict.ERROR, message=str(error)) for check in self.model.checks)
         pairs = zip(result.checks, late, strict=True)
         return replace(result, checks=tuple(new if old.check in waited else old for old, new in pairs))
-
-    def broken(self, message: str, line: int | None = None) -> ModelResult:
-        return unchecked_result(
-            self.context, self.model, Status.ERROR, f"{self.model.location(line)}: {message}", line=line
-        )
-
-    def unchecked_result(self, status: Status, message: str) -> ModelResult:
-        return unchecked_result(self.context, self.model, status, message)
 
     def _with_retries(self, attempt: Callable[[], ModelResult]) -> ModelResult:
         """Repeats the attempt until it counts. A dry run has one transaction, so there the whole run starts over."""
@@ -99,7 +74,7 @@ class ModelRunner:
 
     def _try(self) -> ModelResult:
         context, model = self.context, self.model
-        stored = get_stored(context.session, model.key, self.conn)
+        stored = get_stored(context.contents, model.key, self.conn)
         self._renew_mark(stored)
         inputs = input_versions(context, model, model.reads, self.conn)
         plan = plan_model(model, stored, inputs, context.options)
@@ -117,12 +92,12 @@ class ModelRunner:
         """Marks a table that was known only by its rows, so that it stays ours when those change."""
         session, relation = self.context.session, stored.relation
         if stored.state and relation and relation.needs_mark and not relation.is_view and not session.dry_run:
-            with session.transaction(self.conn(), self.model) as transaction:
+            with session.transaction(self.conn, self.model) as transaction:
                 ownership.mark_column(transaction.conn, self.model.schema, self.model.table)
                 transaction.commit(stored.state)
 
     def _measure_late(self, warnings: list[Check]) -> ModelResult:
-        stored = get_stored(self.context.session, self.model.key, self.conn)
+        stored = get_stored(self.context.contents, self.model.key, self.conn)
         assert stored.state
         return audit_stored_table(self.checker, stored, stored.state, warnings)
 

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
 
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.project.project import Project
 from ondatra_tui.warehouse.db.session import Session
+from ondatra_tui.warehouse.db.stores.base import Store
+from ondatra_tui.warehouse.state.contents import StoreContents
 
 
 @dataclass(frozen=True)
@@ -26,18 +27,27 @@ class RunOptions:
     protect_rows: bool = False
     """Edits may be half finished, so none may change accumulated rows."""
     quiet_seconds: float = 0.0
-    """How long a file has to lie still before it may feed accumulated rows."""
+    """How long a file must be unchanged before an incremental model may load it."""
     refreshed_at: Mapping[str, str] = field(default_factory=dict)
-    """A confirmed full refresh stands for further edits while the model's arrival stays this one."""
+    """By model, the source hash at a confirmed full refresh. Further edits need no confirmation until it changes."""
 
     def reruns_volatile(self, key: str) -> bool:
         return self.volatile is None or key in self.volatile or key in self.force
 
 
-class RunContext(NamedTuple):
-    """The project, session, options and clock that all models in a run share."""
+@dataclass(frozen=True)
+class PlanContext:
+    """Everything that is needed to plan a model without opening the database."""
 
     project: Project
-    session: Session
+    store: Store
+    contents: StoreContents
     options: RunOptions
     clock: Clock
+
+
+@dataclass(frozen=True)
+class RunContext(PlanContext):
+    """The context of a run that has opened the database."""
+
+    session: Session

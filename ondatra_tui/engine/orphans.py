@@ -1,20 +1,21 @@
 """Finds orphans: managed tables whose model file is gone."""
 
-from ondatra_tui.engine.options import RunContext
+from ondatra_tui.engine.options import PlanContext
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.text import pluralize
-from ondatra_tui.warehouse.state.model_state import SCHEMA, ModelState
+from ondatra_tui.warehouse.state.model_state import SCHEMA
 
 
-def refuse_orphan(context: RunContext, reader: Model, key: str) -> None:
-    """Raises Invalid if this table is an orphan, since nothing keeps it up to date."""
-    session = context.session
-    if _orphan_state(context, key) is None or (session.store.shared and not _was_our_model(context, reader, key)):
+def refuse_orphan(context: PlanContext, reader: Model, key: str) -> None:
+    """Raise an InputError if this table is an orphan, since nothing keeps it up to date."""
+    if key in context.project.models or not context.contents.managed_state(key):
         return
-    forget = f"DELETE FROM {SCHEMA}.{identifier(session.store.state_table(key))} WHERE model = {literal(key)}"
+    if context.store.shared and not _was_our_model(context, reader, key):
+        return
+    forget = f"DELETE FROM {SCHEMA}.{identifier(context.store.state_table(key))} WHERE model = {literal(key)}"
     raise InputError(
         f"{key} is an orphan: its model file is gone, so nothing updates it.\n"
         "Restore the file, or read the model by its new name.\n"
@@ -22,13 +23,13 @@ def refuse_orphan(context: RunContext, reader: Model, key: str) -> None:
     )
 
 
-def predecessor_notes(context: RunContext, model: Model) -> list[Note]:
+def predecessor_notes(context: PlanContext, model: Model) -> list[Note]:
     """For a new incremental model: the orphans with the same query, which hold the rows that it loaded before."""
     if not model.kind.is_incremental:
         return []
     notes = []
-    for key in sorted(context.session.contents.states.keys() - context.project.models.keys()):
-        if (state := _orphan_state(context, key)) and state.logic_hash == model.logic_hash:
+    for key in sorted(context.contents.states.keys() - context.project.models.keys()):
+        if (state := context.contents.managed_state(key)) and state.logic_hash == model.logic_hash:
             rows = state.version.rows
             text = (
                 f"{key} has the same query, and its model file is gone. Its {pluralize(rows, 'row')} stayed there, "
@@ -38,15 +39,8 @@ def predecessor_notes(context: RunContext, model: Model) -> list[Note]:
     return notes
 
 
-def _orphan_state(context: RunContext, key: str) -> ModelState | None:
-    relation = context.session.relation(key)
-    return (
-        context.session.state(key) if key not in context.project.models and relation and relation.is_managed else None
-    )
-
-
-def _was_our_model(context: RunContext, reader: Model, key: str) -> bool:
-    """In a lake, another project may be building the table. Only a model of this one is stamped with a lineage."""
-    state = context.session.state(reader.key)
+def _was_our_model(context: PlanContext, reader: Model, key: str) -> bool:
+    """In a lake, another project may be building the table. Only this project's models have an upstream hash."""
+    state = context.contents.state(reader.key)
     stamp = state.inputs.get(f"table {key}") if state else None
     return bool(stamp and stamp.upstream_hash)

@@ -1,19 +1,18 @@
 """Decides whether a model is rebuilt, loaded incrementally, only rechecked, or held."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
 from ondatra_tui.engine.inputs import Inputs
-from ondatra_tui.engine.options import RunContext, RunOptions
+from ondatra_tui.engine.options import PlanContext, RunOptions
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import TableVersion
 from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.db.session import Session
-from ondatra_tui.warehouse.state.contents import Relation
+from ondatra_tui.warehouse.state.contents import Relation, StoreContents
 from ondatra_tui.warehouse.state.model_state import ModelState
 
 
@@ -21,7 +20,7 @@ class Action(Enum):
     """The action that a run takes for a model."""
 
     CHECK_ONLY = auto()
-    """Judge the table as it is stored."""
+    """Check the table as it is stored."""
     REPLACE = auto()
     LOAD = auto()
     """Add to the accumulated rows."""
@@ -40,7 +39,7 @@ class StoredTable(NamedTuple):
     relation: Relation | None
     state: ModelState | None
     fingerprint: str | None
-    """Its fingerprint now, if it is ours."""
+    """The table's current fingerprint, or None if it is missing or unmanaged."""
 
     @property
     def altered(self) -> bool:
@@ -52,13 +51,9 @@ class StoredTable(NamedTuple):
         return self.state.version.newest if self.state else {}
 
 
-def get_stored(session: Session, key: str, conn: Callable[[], Connection]) -> StoredTable:
-    relation, state = session.relation(key), session.state(key)
-    if not (state and relation and relation.is_managed):
-        return StoredTable(relation, state, None)
-    return StoredTable(
-        relation, state, state.version.fingerprint if relation.is_view else session.fingerprint(conn, key)
-    )
+def get_stored(contents: StoreContents, key: str, conn: Connection | None) -> StoredTable:
+    relation, state = contents.relations.get(key), contents.state(key)
+    return StoredTable(relation, state, contents.fingerprint(key, conn) if contents.managed_state(key) else None)
 
 
 def plan_model(model: Model, stored: StoredTable, inputs: Inputs, options: RunOptions) -> Action:
@@ -88,16 +83,16 @@ def plan_model(model: Model, stored: StoredTable, inputs: Inputs, options: RunOp
 
 
 def next_state(
-    context: RunContext, model: Model, stored: StoredTable, inputs: Inputs, version: TableVersion
+    context: PlanContext, model: Model, stored: StoredTable, inputs: Inputs, version: TableVersion
 ) -> ModelState:
-    """The stored state, with this version of the table, and the model and its inputs as they are now."""
-    old, lineage = stored.state, context.project.lineages[model.key]
-    edited = old is not None and old.version.upstream_hash != lineage
+    """Return the stored state with this version of the table, and the model and its inputs as they are now."""
+    old, upstream_hash = stored.state, context.project.lineages[model.key]
+    edited = old is not None and old.version.upstream_hash != upstream_hash
     unforeseen = inputs.volatile and context.options.reruns_volatile(model.key) and not edited
     written_by_others = old is not None and old.kind.is_incremental and stored.altered
-    # Data that came by no input that we can stamp gets an arrival that equals no other.
-    arrival = digest(time.time_ns()) if unforeseen or written_by_others else inputs.source_hash(old)
-    version = replace(version, source_hash=arrival, upstream_hash=lineage)
+    # Data that came from no versioned input gets a source hash that equals no other.
+    source_hash = digest(time.time_ns()) if unforeseen or written_by_others else inputs.source_hash(old)
+    version = replace(version, source_hash=source_hash, upstream_hash=upstream_hash)
     if old is None:
         return ModelState(model.kind, model.logic_hash, inputs.stamps, version)
     return replace(old, kind=model.kind, logic_hash=model.logic_hash, inputs=inputs.stamps, version=version)

@@ -1,12 +1,12 @@
 """Decides which profiles to compute for a table version."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ondatra_tui.checks.clock import MICROS, wall_micros
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.errors import InputError
-from ondatra_tui.project.model import Kind, Model
+from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Profile, TableVersion
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse.db.connection import Connection
@@ -17,25 +17,23 @@ from ondatra_tui.warehouse.measure.table import MeasuredTable
 _PERIODS = 60
 
 
-def profile_committed(context: RunContext, outcome: ModelResult, conn: Callable[[], Connection]) -> tuple[Profile, ...]:
+def profile_committed(context: RunContext, outcome: ModelResult, conn: Connection) -> tuple[Profile, ...]:
     model = context.project.models[outcome.model_key]
     assert outcome.version
     try:
-        return profiles_of(committed_table(context, model, outcome.version, conn()), outcome.version, outcome.checks)
+        return profiles_of(committed_table(context, model, outcome.version, conn), outcome.version, outcome.checks)
     except InputError:
         return ()
 
 
 def committed_table(context: RunContext, model: Model, version: TableVersion, conn: Connection) -> MeasuredTable:
-    """For a model's committed table."""
-    if model.kind is Kind.VIEW:
+    if model.kind.is_view:
         context.session.pool.make_macros(conn, context.project.macros_for(model.reads))
     return MeasuredTable(conn, model.relation, model.table, Columns(version.columns), context.clock, version.rows)
 
 
 def profiles_of(table: MeasuredTable, version: TableVersion, checks: Sequence[CheckResult]) -> tuple[Profile, ...]:
-    """One of the whole table, and one of each window that the first windowed check judged. A profile is a courtesy:
-    if it cannot be had there is none, and no verdict changes."""
+    """Profile the whole table, and each window of the first windowed check. An error changes no verdict."""
     try:
         return (profile_table(table, version.rows), *_of_windows(table, version, checks))
     except InputError:

@@ -1,9 +1,10 @@
 """Builds the result of a model's run."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.engine.options import RunContext
+from ondatra_tui.engine.options import PlanContext
 from ondatra_tui.engine.orphans import predecessor_notes
 from ondatra_tui.engine.plan import StoredTable
 from ondatra_tui.engine.verdicts import evaluate_checks, status_of
@@ -13,33 +14,51 @@ from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 
 
-def model_result(context: RunContext, model: Model, status: Status, **more: Any) -> ModelResult:
+def model_result(context: PlanContext, model: Model, status: Status, **more: Any) -> ModelResult:
     return ModelResult(model.key, model.name, model.path, status, rows=_committed_rows(context, model.key), **more)
 
 
-def checked_result(context: RunContext, model: Model, checks: tuple[CheckResult, ...], **more: Any) -> ModelResult:
+def checked_result(context: PlanContext, model: Model, checks: tuple[CheckResult, ...], **more: Any) -> ModelResult:
     """The result of a model whose status follows from its checks."""
     status, message, line = status_of(model, checks)
     return model_result(context, model, status, message=message, line=line, checks=checks, **more)
 
 
-def unchecked_result(context: RunContext, model: Model, status: Status, message: str, **more: Any) -> ModelResult:
+def unchecked_result(context: PlanContext, model: Model, status: Status, message: str, **more: Any) -> ModelResult:
     """The result of a model that never got as far as its checks."""
     why = "the model has an error" if status is Status.ERROR else f"the model is {status}"
     checks = evaluate_checks(model, {}, context.clock.now, frozenset(), why)
     return model_result(context, model, status, message=message, checks=checks, **more)
 
 
-def _committed_rows(context: RunContext, key: str) -> int | None:
-    session = context.session
-    relation, state = session.relation(key), session.state(key)
-    if not (state and relation and relation.is_managed):
+def error_result(context: PlanContext, model: Model, message: str, line: int | None) -> ModelResult:
+    return unchecked_result(context, model, Status.ERROR, f"{model.location(line)}: {message}", line=line)
+
+
+def not_run_result(context: PlanContext, model: Model, results: Mapping[str, ModelResult]) -> ModelResult | None:
+    """The result of a model whose file has an error, or that a parent's result blocks. None if it can run."""
+    if model.problem and not model.problem.unused_key_only:
+        return error_result(context, model, model.problem.message, model.problem.line)
+    for key in context.project.parents[model.key]:
+        if (parent := results.get(key)) and parent.status is not Status.OK:
+            return unchecked_result(context, model, Status.BLOCKED, _blocked_by(parent))
+    return None
+
+
+def _blocked_by(parent: ModelResult) -> str:
+    """Names the model that is the cause, however far upstream."""
+    cause = {Status.FAILED: "failed", Status.ERROR: "has an error", Status.HELD: "is held"}.get(parent.status)
+    return f"blocked by {parent.model_name}, which {cause}" if cause else parent.message or ""
+
+
+def _committed_rows(context: PlanContext, key: str) -> int | None:
+    if not (state := context.contents.managed_state(key)):
         return None
     # Another program may have added or deleted rows since our last commit.
-    return Fingerprint.parse(session.contents.fingerprints.get(key, state.version.fingerprint)).rows
+    return Fingerprint.parse(context.contents.fingerprints.get(key, state.version.fingerprint)).rows
 
 
-def model_notes(context: RunContext, model: Model, stored: StoredTable) -> list[Note]:
+def model_notes(context: PlanContext, model: Model, stored: StoredTable) -> list[Note]:
     """The notes of a write that are about the model, and not about its rows."""
     notes = predecessor_notes(context, model) if stored.state is None else []
     if model.kind.is_view and (macros := context.project.macros_for(model.reads)):

@@ -12,6 +12,7 @@ from ondatra_tui.engine.measurement_cache import carried_over, trimmed
 from ondatra_tui.engine.plan import Action, StoredTable, next_state
 from ondatra_tui.engine.profiling import profiles_of
 from ondatra_tui.engine.results import checked_result, model_notes, write_summary
+from ondatra_tui.engine.verdicts import evaluate_model
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.warehouse.measure.windows import PreviousTable
 
@@ -20,7 +21,7 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
     """Carries out a model's plan. The write is committed if its checks let it through, and else rolled back."""
     context, model, old = checker.context, checker.model, stored.state
     with ExitStack() as scope:
-        transaction = scope.enter_context(context.session.transaction(checker.conn(), model))
+        transaction = scope.enter_context(context.session.transaction(checker.conn, model))
         checker.make_macros(model.reads)
         try:
             with (
@@ -46,7 +47,7 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
         if old and old.version.fingerprint == version.fingerprint:
             cached |= carried_over(model, context.clock, old.cached, cached)
             accepted_before = old.accepted
-        checks, accepted = checker.evaluate(cached, accepted_before, loads.lacking)
+        checks, accepted = evaluate_model(context, model, cached, accepted_before, loads.lacking)
         state = next_state(context, model, stored, inputs, version)
         notes += tuple(model_notes(context, model, stored))
         loaded = (write.delta.added_rows, write.delta.removed_rows) if write.delta else ()
@@ -55,7 +56,7 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
 
         if result.status is not Status.OK:  # the rows are about to go, so no warning can wait any longer
             cached |= checker.measure(measurer, checker.stop_waiting())
-            checks, _ = checker.evaluate(cached, accepted, loads.lacking)
+            checks, _ = evaluate_model(context, model, cached, accepted, loads.lacking)
             unedited = old and stored.fingerprint and old.logic_hash == model.logic_hash
             if unedited and not model.kind.stores_rows and not context.options.dry_run:  # readers see these rows now
                 return replace(result, checks=checks, changes=None, rows=version.rows)

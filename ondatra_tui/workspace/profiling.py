@@ -18,35 +18,28 @@ class Profiling(QueryPool[tuple[Profile, ...]]):
     def __init__(self, context: RunContext) -> None:
         super().__init__(context.session)
         self.context = context
-        self._contents: dict[str, str] = {}
+        self._fingerprints: dict[str, str] = {}
 
     def begin(self, outcomes: Iterable[ModelResult]) -> None:
         for outcome in outcomes:
-            if (
-                outcome.version
-                and outcome.model_key not in self._contents
-                and outcome.model_key in self.context.project.models
-            ):
-                self._contents[outcome.model_key] = outcome.version.fingerprint
-                self.start(outcome.model_key, partial(profile_committed, self.context, outcome))
+            key = outcome.model_key
+            if outcome.version and key not in self._fingerprints and key in self.context.project.models:
+                self._fingerprints[key] = outcome.version.fingerprint
+                self.start(key, partial(profile_committed, self.context, outcome))
 
     def record(self, history: History, listener: Listener, outdated: Callable[[], bool]) -> None:
         """Record the profiles. If the run becomes outdated, unfinished ones are left to the next run."""
-        taken: dict[str, tuple[Profile, ...]] = {}
+        jobs = dict(self.busy)
         while self.busy and not outdated():
-            match self.next():
-                case None:
-                    listener(Progress("profiling", len(taken), len(self._contents), self.progress()))
-                case _, BaseException() as error:
-                    raise error
-                case key, tuple() as profiles:
-                    taken[key] = profiles
+            if self.next() is None:
+                listener(Progress("profiling", len(jobs) - len(self.busy), len(jobs), self.progress()))
+        taken = {key: job.result() for key, job in jobs.items() if job.done()}
         if not any(taken.values()):
             return
         try:
             with history.writing() as db:
                 for key, profiles in taken.items():
-                    record_profiles(db, key, self._contents[key], profiles)
-        except HistoryError as last_error:
-            listener(ErrorEvent(str(last_error)))
+                    record_profiles(db, key, self._fingerprints[key], profiles)
+        except HistoryError as error:
+            listener(ErrorEvent(str(error)))
         listener(HistoryChanged())

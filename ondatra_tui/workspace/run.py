@@ -2,15 +2,14 @@
 
 import time
 from collections.abc import Iterable, Mapping, Set
-from contextlib import nullcontext
 from dataclasses import replace
-from importlib import import_module
-from threading import Thread
+from datetime import UTC, tzinfo
 
 from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.clock import Clock
-from ondatra_tui.engine.options import RunContext, RunOptions
+from ondatra_tui.engine.options import PlanContext, RunContext, RunOptions
 from ondatra_tui.engine.scheduler import Scheduler
+from ondatra_tui.engine.unchanged import unchanged_results
 from ondatra_tui.errors import Cancelled, UnavailableError
 from ondatra_tui.history.profiles import profiled_contents, record_profiles
 from ondatra_tui.history.runs import record_run
@@ -18,12 +17,10 @@ from ondatra_tui.project.files import python_models
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import matching_checks, select_check
 from ondatra_tui.results import ModelResult
-from ondatra_tui.warehouse.db.session import NotAttached, Session
-from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, Listener, Started, Waiting, null_listener
-from ondatra_tui.workspace.profiling import Profiling
+from ondatra_tui.warehouse.db.session import Session
+from ondatra_tui.warehouse.state.contents import StoreContents
+from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, Listener, Started, Waiting
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
-
-_FEW_WRITES = 8
 
 
 class Run:
@@ -58,17 +55,14 @@ class Run:
         if not self.earlier and (ignored := python_models(self.project.root)):
             more = f" and {len(ignored) - 1:,} more" if len(ignored) > 1 else ""
             self.listener(ErrorEvent(f"ignoring {ignored[0]}{more}: a model is a .sql file, and Python is not run"))
-        if trigger == "run" and self._found_nothing_to_do(trigger):
+        if trigger == "run" and self._finish_from_cache():
             return self.scheduler.outcomes
         if self.options.volatile:
             self.workspace.database.reload_config()
         with self.workspace.session(self.project, self._on_waiting, wait) as session:
-            context, started = self._context(session), time.perf_counter()
+            context, started = self.context(session), time.perf_counter()
             if context.project is not self.project:  # a view or macro in the database may lead to more models
                 self.scheduler.include(context.project.upstream(self.keys) - self.project.upstream(self.keys))
-            if not self.options.dry_run and not self.workspace.history.path.exists():
-                # Creating a history needs a slow import, which can run while DuckDB works.
-                Thread(target=import_module, args=["ondatra_tui.history.schema"]).start()
             try:
                 self.scheduler.run(context)
             except BaseException:  # finished models are committed, so they belong in the history
@@ -78,29 +72,32 @@ class Run:
                 self._record_and_profile(context, trigger, time.perf_counter() - started)
         return self.scheduler.outcomes
 
-    def _context(self, session: Session) -> RunContext:
-        clock = Clock.at(self.options.now or self.workspace.clock(), session.pool.zone)
-        project = self.project.with_catalog(session.contents.catalog(session.store.name))
-        return RunContext(project, session, self.options, clock)
+    def context(self, session: Session) -> RunContext:
+        return RunContext(**vars(self._plan_context(session.contents, session.pool.zone_name)), session=session)
 
-    def _found_nothing_to_do(self, trigger: str) -> bool:
-        """Try the run on the catalog cache alone, and give up at the first model that needs the database."""
-        session = None if self.options.dry_run else self.workspace.database.recall(self.project.config)
-        if session is None:
+    def _plan_context(self, contents: StoreContents, zone_name: str) -> PlanContext:
+        store = self.workspace.database.store
+        project = self.project.with_catalog(contents.catalog(store.name))
+        clock = Clock.at(self.options.now or self.workspace.clock(), _zone(zone_name))
+        return PlanContext(project, store, contents, self.options, clock)
+
+    def _finish_from_cache(self) -> bool:
+        """Report and record the run without opening the database, if it has nothing to do."""
+        if self.options.dry_run or not (cached := self.workspace.database.cached_contents(self.project.config)):
             return False
-        context, started = self._context(session), time.perf_counter()
-        scheduler = Scheduler(self.keys, self.earlier, null_listener)
+        context, started = self._plan_context(cached.contents, cached.zone), time.perf_counter()
+        if (outcomes := unchanged_results(context, self.keys)) is None:
+            return False
         try:
-            scheduler.run(context)
             with self.workspace.history.reading() as db:
-                if _unprofiled(scheduler.outcomes.values(), profiled_contents(db)):
+                if _unprofiled(outcomes.values(), profiled_contents(db)):
                     return False
-        except (NotAttached, UnavailableError):
+        except UnavailableError:
             return False
-        self.scheduler = scheduler
-        for outcome in scheduler.outcomes.values():
+        self.scheduler.outcomes = outcomes
+        for outcome in outcomes.values():
             self.listener(outcome)
-        self._record(context, trigger, time.perf_counter() - started)
+        self._record(context, "run", time.perf_counter() - started)
         return True
 
     def _on_waiting(self, event: Event) -> None:
@@ -109,13 +106,13 @@ class Run:
         self.listener(event)
 
     def _record_and_profile(self, context: RunContext, trigger: str, seconds: float) -> None:
+        from ondatra_tui.workspace.profiling import Profiling  # a run with nothing to do does not need it
+
         outcomes = self.scheduler.outcomes
         if self.options.dry_run or not outcomes:
             self.listener(Finished(None, seconds))
             return
-        profiling = Profiling(context)
-        many = sum(outcome.written for outcome in outcomes.values()) > _FEW_WRITES
-        with context.session.checkpointing() if many else nullcontext(), profiling:
+        with Profiling(context) as profiling:
             if not self._outdated:  # profile data that is certainly new while this thread writes the history
                 profiling.begin(
                     outcome
@@ -127,7 +124,7 @@ class Run:
                 profiling.begin(_unprofiled({**self.earlier, **outcomes}.values(), profiled))
                 profiling.record(self.workspace.history, self.listener, lambda: self._outdated)
 
-    def _record(self, context: RunContext, trigger: str, seconds: float) -> dict[str, str] | None:
+    def _record(self, context: PlanContext, trigger: str, seconds: float) -> dict[str, str] | None:
         """Record the run. Return each model's last profiled fingerprint, or None if the history cannot be used."""
         outcomes = self.scheduler.outcomes.values()
         try:
@@ -138,20 +135,27 @@ class Run:
                         rejected = [replace(profile, rolled_back=True) for profile in ran.profiles]
                         record_profiles(db, ran.model_key, ran.version.fingerprint, rejected)
                 profiled = profiled_contents(db)
-        except UnavailableError as last_error:
-            self.listener(ErrorEvent(f"this run is not in the history: {last_error}"))
+        except UnavailableError as error:
+            self.listener(ErrorEvent(f"this run is not in the history: {error}"))
             run, profiled = None, None
         self.listener(Finished(run, seconds))
         return profiled
 
 
+def _zone(name: str) -> tzinfo:
+    if name in {"UTC", "Etc/UTC", "GMT"}:
+        return UTC
+    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError):
+        raise UnavailableError(f"config/ sets the time zone {name}; use a name such as Europe/Oslo") from None
+
+
 def _unprofiled(outcomes: Iterable[ModelResult], profiled: Mapping[str, str]) -> list[ModelResult]:
-    committed = (outcome for outcome in outcomes if not outcome.rolled_back)
-    return [
-        outcome
-        for outcome in committed
-        if outcome.version and profiled.get(outcome.model_key) != outcome.version.fingerprint
-    ]
+    committed = (result for result in outcomes if not result.rolled_back)
+    return [ran for ran in committed if ran.version and profiled.get(ran.model_key) != ran.version.fingerprint]
 
 
 def audits_to_accept(project: Project, keys: Set[str], selectors: Iterable[str]) -> dict[str, set[int]]:

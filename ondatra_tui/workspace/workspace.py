@@ -19,7 +19,8 @@ from ondatra_tui.warehouse.db.database import Database
 from ondatra_tui.warehouse.db.session import Session
 from ondatra_tui.warehouse.db.stores.base import Store
 from ondatra_tui.warehouse.db.stores.file import FileStore
-from ondatra_tui.workspace.events import Listener, Waiting
+from ondatra_tui.warehouse.state.contents import StoreContents
+from ondatra_tui.workspace.events import Listener, Waiting, null_listener
 
 DATABASE_FILE = "ondatra.duckdb"
 WAIT_SECONDS = 10.0
@@ -57,14 +58,17 @@ class Workspace:
         self, project: Project, listener: Listener, wait: float = WAIT_SECONDS, *, read_only: bool = False
     ) -> AbstractContextManager[Session]:
         _private_folder(self.root)  # it may have been deleted while a watcher was running
-        return self.database.open(project, wait, partial(_waiting, listener), read_only=read_only)
+        return self.database.open(project, wait, lambda why: listener(Waiting(why)), read_only=read_only)
+
+    def contents(self, project: Project) -> StoreContents:
+        """Return the store's tables and model states, without opening it if the cache is current."""
+        if cached := self.database.cached_contents(project.config):
+            return cached.contents
+        with self.session(project, null_listener, wait=1, read_only=True) as session:
+            return session.contents
 
     def close(self) -> None:
         self.database.close()
-
-
-def _waiting(listener: Listener, why: str) -> None:
-    listener(Waiting(why))
 
 
 def _private_folder(root: Path) -> Path:

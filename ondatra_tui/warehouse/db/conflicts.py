@@ -26,19 +26,19 @@ class ConflictTracker:
         self.contents = contents
         self.version = version
         self.disturbed = False  # whether another program has written meanwhile
-        self._news: list[str] = []  # the keys that others changed, in the order detected
+        self._changed_keys: list[str] = []  # the keys that others changed, in the order detected
         self._planned_at: dict[str, int] = {}
         self._plans = Counter[str]()
 
     def catch_up(self, conn: Connection) -> None:
         """Apply external changes up to the snapshot that the connection's transaction reads."""
         try:
-            if self.store.shared and (mark := self.store.version(conn)) != self.version:
+            if self.store.shared and (version := self.store.version(conn)) != self.version:
                 writes = self.store.changes_since(conn, self.version)
                 if writes is None or writes.models or writes.outside:
-                    self._news += self.contents.refresh(conn, writes)
+                    self._changed_keys += self.contents.refresh(conn, writes)
                 self.disturbed |= writes is None or writes.outside
-                self.version = mark
+                self.version = version
         except QueryFailed as error:
             raise UnavailableError(f"cannot read the database: {error}") from None
 
@@ -47,9 +47,10 @@ class ConflictTracker:
         """Begin a transaction in which the model's plan is still valid. Later conflicts are detected at COMMIT."""
         conn.rows("BEGIN")
         self.catch_up(conn)
-        news = set(self._news[self._planned_at.get(model.key, 0) :])
-        self._planned_at[model.key] = len(self._news)
-        if model.key in news or (news.intersection(model.reads.tables) and self._plans[model.key] < _PLANS_FOR_INPUTS):
+        changed = set(self._changed_keys[self._planned_at.get(model.key, 0) :])
+        self._planned_at[model.key] = len(self._changed_keys)
+        inputs = model.reads.tables if self._plans[model.key] < _PLANS_FOR_INPUTS else ()
+        if changed.intersection([model.key, *inputs]):
             self._plan_again(model)
         try:
             yield

@@ -18,16 +18,16 @@ from ondatra_tui.warehouse.db.conflicts import ConflictTracker
 from ondatra_tui.warehouse.db.connection import CATALOG, Connection
 from ondatra_tui.warehouse.db.errors import Busy, QueryFailed
 from ondatra_tui.warehouse.db.pool import ConnectionPool
-from ondatra_tui.warehouse.db.session import Recollection, Session
+from ondatra_tui.warehouse.db.session import Session
 from ondatra_tui.warehouse.db.stores.base import Store
 from ondatra_tui.warehouse.state.contents import StoreContents
 from ondatra_tui.warehouse.state.contents_cache import CachedContents, ContentsCache
 
 WaitCallback = Callable[[str], None]
-"""Told why, again and again, while the store is waited for. It may raise Cancelled."""
+"""Called repeatedly with the reason while the store is busy. It may raise Cancelled."""
 
 _RETRY_SECONDS = 0.03
-_VISIT_SECONDS = 2.0
+_POLL_SECONDS = 2.0
 _ATTACHMENTS = 100
 """DuckDB keeps a few kilobytes of each until the instance is closed, so after this many a new one takes over."""
 _REACHES_A_STORE = {"INSTALL", "LOAD", "SET", "SECRET"}
@@ -36,112 +36,98 @@ _REACHES_A_STORE = {"INSTALL", "LOAD", "SET", "SECRET"}
 class Database:
     """Opens sessions on a project's store."""
 
-    def __init__(self, root: Path, store: Store, notes: Path) -> None:
+    def __init__(self, root: Path, store: Store, cache_stem: Path) -> None:
         self.root = root
         self.store = store
         self.last_version: str | None = None
-        """The store's mark when we last let go of it after a run."""
+        """The store's version when it was detached after the last run."""
         self.outside_writes = 0
-        """How often a run has met writes by others, which `last_version` has since moved past."""
-        self._cache = ContentsCache(notes)
+        """How many runs have found external changes, which `last_version` no longer shows."""
+        self._cache = ContentsCache(cache_stem)
         self._cached: CachedContents | None = None
         self._catalog: Catalog | None = None
         self._config_outdated = False
         self._pool: ConnectionPool | None = None
         self._project: Project | None = None
-        self._visit: tuple[float, str | None] = (0.0, None)
+        self._last_poll: tuple[float, str | None] = (0.0, None)
         self._turn = Lock()
 
     @contextmanager
     def open(
         self, project: Project, wait: float, waiting: WaitCallback, *, read_only: bool = False
     ) -> Iterator[Session]:
-        with self._taking_turns(waiting):
+        while not self._turn.acquire(timeout=_RETRY_SECONDS):
+            waiting("another action is using the database")
+        try:
             self._project = project
             with self._attached(project.config, wait, waiting, read_only) as pool:
-                note = self._current_note(pool, read_only)
+                cached = self._current_contents(pool, read_only)
                 if pool.main.catalog != self._catalog_name():  # it has turned out to hold a schema of its own name
                     _detach(pool)
                     self._attach(pool, wait, waiting, read_only)
-                    note = self._current_note(pool, read_only)
-                yield from self._session(pool, note, read_only)
+                    cached = self._current_contents(pool, read_only)
+                yield from self._session(pool, cached, read_only)
+        finally:
+            self._turn.release()
 
-    def _current_note(self, pool: ConnectionPool, read_only: bool) -> CachedContents:
+    def _current_contents(self, pool: ConnectionPool, read_only: bool) -> CachedContents:
         with _reading(pool.main, self.store):
-            mark = self.store.version(pool.main)
-            if not read_only and self._has_external_changes(pool.main, mark):
+            version = self.store.version(pool.main)
+            if not read_only and self._has_external_changes(pool.main, version):
                 self.outside_writes += 1
-            return self._refresh_cache(pool, mark)
+            return self._refresh_cache(pool, version)
 
-    def _session(self, pool: ConnectionPool, note: CachedContents, read_only: bool) -> Iterator[Session]:
-        mark = note.version
-        session = Session(pool, ConflictTracker(self.store, note.contents, mark))
-        fingerprints = len(note.contents.fingerprints)
+    def _session(self, pool: ConnectionPool, cached: CachedContents, read_only: bool) -> Iterator[Session]:
+        conflicts = ConflictTracker(self.store, cached.contents, cached.version)
+        session, known = Session(pool, conflicts), len(cached.contents.fingerprints)
         try:
             yield session
         finally:
-            if session.wrote or session.conflicts.version != mark or len(note.contents.fingerprints) > fingerprints:
-                self._save_cache(session, note)
+            if session.wrote or conflicts.version != cached.version or len(cached.contents.fingerprints) > known:
+                self._save_cache(session, cached)
             if not read_only:
-                # What another program wrote during the run may have come too late for it, and so stays news.
-                self.last_version = self._cached.version if self._cached and not session.conflicts.disturbed else mark
-                self._visit = time.monotonic(), None
+                # What another program wrote during the run may have come too late for it, so it stays unseen.
+                self.last_version = (self._cached if self._cached and not conflicts.disturbed else cached).version
+                self._last_poll = time.monotonic(), None
 
     def catalog(self) -> Catalog:
-        """What other programs had stored in the database when it was last seen."""
+        """Return the objects that other programs had stored in the database when it was last opened."""
         if self._catalog is None:
             self._cached = self._cached or self._cache.read()
-            self._catalog = (self._cached.contents if self._cached else StoreContents({}, {}, {}, {})).catalog(
-                self.store.name
-            )
+            self._catalog = (self._cached.contents if self._cached else StoreContents()).catalog(self.store.name)
         return self._catalog
 
     def reload_config(self) -> None:
-        """Has config/ run again before the next piece of work, if it loads data."""
+        """Run config/ again before the next session, if it loads data."""
         self._config_outdated = True
 
-    def recall(self, config: Config) -> Recollection | None:
-        """The store as it was last noted, if it is free and nothing has changed since. DuckDB is not even imported."""
+    def cached_contents(self, config: Config) -> CachedContents | None:
+        """Return the cached contents if they are current and the store is free. DuckDB is not even imported."""
         with self._turn:
-            note = (
-                self._cached
-                if self._cached and self._cached.version == self.store.peek_version()
-                else self._cache.read()
-            )
-            if (
-                note
-                and note.config == _digest(config)
-                and note.version == self.store.peek_version()
-                and self.store.is_free()
-            ):
-                pool = ConnectionPool(config, self._cache.spill_folder, note.zone)
-                return Recollection(pool, ConflictTracker(self.store, note.contents, note.version))
-        return None
+            version = self.store.peek_version()
+            cached = self._cache_at(version)
+            is_current = cached and (cached.version, cached.config) == (version, _digest(config))
+            return cached if is_current and self.store.is_free() else None
+
+    def _cache_at(self, version: str | None) -> CachedContents | None:
+        """Return the cache in memory if it has this version. Otherwise another process may have saved a newer one."""
+        return self._cached if self._cached and self._cached.version == version else self._cache.read() or self._cached
 
     def peek_version(self) -> str | None:
-        """The store's mark now, or None if there is no telling or nothing to tell. It may be asked often."""
+        """Return the store's version, or None if it is unknown or needs no run. Cheap enough to poll."""
         if not self.store.shared:
             return self.store.peek_version()
-        if time.monotonic() - self._visit[0] >= _VISIT_SECONDS and self._turn.acquire(blocking=False):
+        if time.monotonic() - self._last_poll[0] >= _POLL_SECONDS and self._turn.acquire(blocking=False):
             try:
-                self._visit = time.monotonic(), self._version_if_changed()
+                self._last_poll = time.monotonic(), self._version_if_changed()
             finally:
                 self._turn.release()
-        return self._visit[1]
+        return self._last_poll[1]
 
     def close(self) -> None:
         if self._pool:
             self._pool.close()
         self._pool = None
-
-    @contextmanager
-    def _taking_turns(self, waiting: WaitCallback) -> Iterator[None]:
-        while not self._turn.acquire(timeout=_RETRY_SECONDS):
-            waiting("another action is using the database")
-        try:
-            yield
-        finally:
-            self._turn.release()
 
     @contextmanager
     def _attached(
@@ -171,7 +157,7 @@ class Database:
                     self._started(config)
 
     def _started(self, config: Config) -> ConnectionPool:
-        self._pool = self._pool or ConnectionPool(config, self._cache.spill_folder).started()
+        self._pool = self._pool or ConnectionPool(config, self._cache.spill_folder)
         return self._pool
 
     def _attach(self, pool: ConnectionPool, wait: float, waiting: WaitCallback, read_only: bool) -> None:
@@ -203,7 +189,7 @@ class Database:
         if not self._project:
             return None
         config = self._project.config
-        if config.attaches:  # a visit must not take those files
+        if config.attaches:  # polling must not lock those files
             needed = (
                 statement
                 for statement in config.statements
@@ -216,40 +202,40 @@ class Database:
             self._attached(config, 0, lambda _why: None, read_only=True) as pool,
             _reading(pool.main, self.store),
         ):
-            mark = self.store.version(pool.main)
-            return mark if self._has_external_changes(pool.main, mark) else None
+            version = self.store.version(pool.main)
+            return version if self._has_external_changes(pool.main, version) else None
         return None
 
-    def _has_external_changes(self, conn: Connection, mark: str) -> bool:
+    def _has_external_changes(self, conn: Connection, version: str) -> bool:
         """Whether anything since our last run calls for another. A run of our own models from another copy of the
         project does not: its files differ from ours, and two watchers would answer each other for ever."""
-        if self.last_version in {None, mark} or not self._project:
+        if self.last_version in {None, version} or not self._project:
             return False
         writes = self.store.changes_since(conn, self.last_version)
         if writes is None or writes.outside or not writes.models <= self._project.models.keys():
             return True
-        note = self._cache.read()
-        return note is not None and note.version == mark
+        cached = self._cache.read()
+        return cached is not None and cached.version == version
 
-    def _refresh_cache(self, pool: ConnectionPool, mark: str) -> CachedContents:
+    def _refresh_cache(self, pool: ConnectionPool, version: str) -> CachedContents:
         settings = _digest(pool.config), pool.zone_name
-        note = self._cached if self._cached and self._cached.version == mark else self._cache.read() or self._cached
-        contents = note.contents if note else StoreContents({}, {}, {}, {})
-        if not note or note.version != mark:
-            contents.refresh(pool.main, self.store.changes_since(pool.main, note.version if note else None))
-        self._cached, self._catalog = CachedContents(mark, contents, *settings), contents.catalog(self.store.name)
-        if note and (note.config, note.zone) != settings:
+        cached = self._cache_at(version)
+        contents = cached.contents if cached else StoreContents()
+        if not cached or cached.version != version:
+            contents.refresh(pool.main, self.store.changes_since(pool.main, cached.version if cached else None))
+        self._cached, self._catalog = CachedContents(version, contents, *settings), contents.catalog(self.store.name)
+        if cached and (cached.config, cached.zone) != settings:
             self._cache.write(self._cached)
         return self._cached
 
-    def _save_cache(self, session: Session, note: CachedContents) -> None:
-        """No write by anyone else may hide behind the mark: either the store is still held, or we catch up first."""
+    def _save_cache(self, session: Session, cached: CachedContents) -> None:
+        """Save the cache. Read others' commits first, or the saved version would cover changes that it lacks."""
         self._cached, conn = None, session.pool.main
         with suppress(UnavailableError), _reading(conn, self.store):
             if session.wrote:
                 self.store.checkpoint(conn)
             session.conflicts.catch_up(conn)
-            self._cached = note._replace(version=self.store.version(conn))
+            self._cached = cached._replace(version=self.store.version(conn))
             self._cache.write(self._cached)
 
 
@@ -259,7 +245,7 @@ def _detach(pool: ConnectionPool) -> None:
 
 @contextmanager
 def _reading(conn: Connection, store: Store) -> Iterator[None]:
-    """All that is read inside is of one moment."""
+    """Read everything inside from one snapshot."""
     try:
         if store.shared:
             conn.rows("BEGIN")

@@ -1,14 +1,6 @@
 """Errors that a query, a lock or a commit can raise."""
 
-from typing import TYPE_CHECKING
-
-from ondatra_tui.errors import InputError
-
-if TYPE_CHECKING:
-    pass
-
-
-from ondatra_tui.errors import UnavailableError
+from ondatra_tui.errors import InputError, UnavailableError
 
 
 class QueryFailed(InputError):

@@ -1,8 +1,6 @@
 """A pool of connections to an in-memory DuckDB that config/ has set up. The store is attached only during work."""
 
-from datetime import UTC, tzinfo
 from threading import Lock
-from typing import Self
 
 from ondatra_tui.errors import InputError, UnavailableError
 from ondatra_tui.project.config import Config, Statement
@@ -24,30 +22,22 @@ _FORGIVING = "SET GLOBAL default_transaction_invalidation_policy = 'SYNTACTIC_ER
 class ConnectionPool:
     """An in-memory DuckDB and its pool of connections."""
 
-    def __init__(self, config: Config, spill_folder: str, zone_name: str = "UTC") -> None:
+    def __init__(self, config: Config, spill_folder: str) -> None:
         self.config = config
-        self.zone_name = zone_name
+        self.zone_name = "UTC"
         self.attachments = 0
-        self._spill_folder = spill_folder
         self._idle: list[Connection] = []
         self._connections: list[Connection] = []
         self._lock = Lock()
-
-    @property
-    def zone(self) -> tzinfo:
-        return _zone(self.zone_name)
-
-    def started(self) -> Self:
         self.main = Connection(fresh_database())
         try:
-            self._configure()
+            self._configure(spill_folder)
         except BaseException:
             self.close()
             raise
-        return self
 
-    def _configure(self) -> None:
-        self.main.rows(f"SET temp_directory = {literal(self._spill_folder)}; {_DEFAULTS}; {_CONNECTION_SETTINGS}")
+    def _configure(self, spill_folder: str) -> None:
+        self.main.rows(f"SET temp_directory = {literal(spill_folder)}; {_DEFAULTS}; {_CONNECTION_SETTINGS}")
         if not duckdb().__version__.startswith("1."):
             self.main.rows(_FORGIVING)
         macros = self.config.macros
@@ -137,14 +127,3 @@ def _run(conn: Connection, statement: Statement) -> None:
         conn.rows(statement.sql)
     except QueryFailed as error:
         raise UnavailableError(statement.redacted_error(str(error))) from None
-
-
-def _zone(name: str) -> tzinfo:
-    if name in {"UTC", "Etc/UTC", "GMT"}:
-        return UTC
-    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
-
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError):
-        raise UnavailableError(f"config/ sets the time zone {name}; use a name such as Europe/Oslo") from None

@@ -1,21 +1,23 @@
 """The catalog of the store: its tables and views, their fingerprints and the models' state."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ondatra_tui.project.catalog import Catalog
-from ondatra_tui.project.model import Kind
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import table_key
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.stores.base import ExternalChanges
 from ondatra_tui.warehouse.state import model_state, ownership
+from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 from ondatra_tui.warehouse.state.model_state import ModelState
 
 IN_ORDER = " in order"
 """A suffix to a table's key that names the fingerprint which also covers the order of its rows."""
 
+_NOT_CACHED = "not cached"  # differs from every stored fingerprint
 _STATE_PREFIX = f"{model_state.SCHEMA}."
 
 
@@ -30,21 +32,17 @@ class Relation(NamedTuple):
     query: str = ""  # the query of an unmanaged view
 
 
+@dataclass
 class StoreContents:
     """The known tables, fingerprints and model states of the store, kept from one session to the next."""
 
-    def __init__(
-        self,
-        relations: dict[str, Relation],
-        states: dict[str, str],
-        fingerprints: dict[str, str],
-        macros: dict[str, list[str]],
-    ) -> None:
-        self.macros = macros
-        self.relations = relations
-        self.states = states
-        self.fingerprints = fingerprints
-        self.schemas = _schemas(relations)
+    relations: dict[str, Relation] = field(default_factory=dict)
+    states: dict[str, str] = field(default_factory=dict)
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    macros: dict[str, list[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.schemas = _schemas(self.relations)
         self._decoded: dict[str, tuple[str, ModelState]] = {}
 
     def state(self, key: str) -> ModelState | None:
@@ -55,6 +53,27 @@ class StoreContents:
         if known is None or known[0] != encoded:
             self._decoded[key] = known = encoded, model_state.decode(encoded)
         return known[1]
+
+    def managed_state(self, key: str) -> ModelState | None:
+        """Return a model's state, if the table or view under its name is still the one that we built."""
+        relation = self.relations.get(key)
+        return self.state(key) if relation and relation.is_managed else None
+
+    def fingerprint(self, key: str, conn: Connection | None) -> str:
+        """Return a table's fingerprint. It is scanned only if another program may have written it."""
+        relation = self.relations[key]
+        if relation.is_view and (state := self.managed_state(key)):
+            return state.version.fingerprint
+        if conn and key not in self.fingerprints:
+            self.fingerprints[key] = str(Fingerprint.of(conn, relation.sql))
+        return self.fingerprints.get(key, _NOT_CACHED)
+
+    def ordered_fingerprint(self, key: str, conn: Connection | None) -> str:
+        """Return a source's fingerprint that also covers each row's position."""
+        if conn and key + IN_ORDER not in self.fingerprints:
+            numbered = f"(SELECT row_number() OVER () AS _ondatra_row, * FROM {self.relations[key].sql})"
+            self.fingerprints[key + IN_ORDER] = str(Fingerprint.of(conn, numbered))
+        return self.fingerprints.get(key + IN_ORDER, _NOT_CACHED)
 
     def copy(self) -> "StoreContents":
         return StoreContents(dict(self.relations), dict(self.states), dict(self.fingerprints), self.macros)
@@ -82,7 +101,7 @@ class StoreContents:
         if writes is None:
             changed, fingerprints = keys, {}
         else:
-            changed = {*writes.models, *writes.tables, *(key for key in relations if self._is_strange_view(key))}
+            changed = {*writes.models, *writes.tables, *(key for key in relations if self._is_unmanaged_view(key))}
             changed |= {key for key in keys if (relations.get(key), states.get(key)) != self._entry(key)}
             fingerprints = {
                 key: content for key, content in self.fingerprints.items() if key.removesuffix(IN_ORDER) not in changed
@@ -97,7 +116,7 @@ class StoreContents:
     def _entry(self, key: str) -> tuple[Relation | None, str | None]:
         return self.relations.get(key), self.states.get(key)
 
-    def _is_strange_view(self, key: str) -> bool:
+    def _is_unmanaged_view(self, key: str) -> bool:
         """Return whether this is an unmanaged view, whose rows change with whatever it reads."""
         relation = self.relations.get(key)
         return relation is not None and relation.is_view and not relation.is_managed
@@ -150,7 +169,7 @@ def _recognise_described(conn: Connection, relations: dict[str, Relation], state
         relation, known = relations[key], model_state.decode(states[key])
         if key in with_column:
             relations[key] = relation._replace(is_managed=True, query="")
-        elif relation.is_view == (known.kind is Kind.VIEW):
+        elif relation.is_view == known.kind.is_view:
             place = f"{identifier(conn.catalog)}.{relation.sql}"
             if ownership.is_as_committed(conn, place, known.version.fingerprint):
                 relations[key] = relation._replace(is_managed=True, needs_mark=True, query="")

@@ -26,25 +26,25 @@ class ContentsCache:
     """Reads and writes the catalog cache, and records which process holds the store."""
 
     def __init__(self, stem: Path) -> None:
-        self._seen = Path(f"{stem}.seen.json")
+        self._file = Path(f"{stem}.seen.json")
         self._holder = Path(f"{stem}.pid")
         self.spill_folder = f"{stem}.spill-{os.getpid()}"
 
     def read(self) -> CachedContents | None:
         try:
-            release, mark, relations, states, fingerprints, macros, config, zone = json.loads(self._seen.read_bytes())
-            contents = StoreContents(
-                {key: Relation(*fields) for key, fields in relations.items()}, states, fingerprints, macros
-            )
+            release, version, relations, states, hashes, macros, config, zone = json.loads(self._file.read_bytes())
+            relations = {key: Relation(*fields) for key, fields in relations.items()}
         except (OSError, ValueError, TypeError, AttributeError):
             return None
-        return CachedContents(mark, contents, config, zone) if release == _RELEASE else None
+        contents = StoreContents(relations, states, hashes, macros)
+        return CachedContents(version, contents, config, zone) if release == _RELEASE else None
 
-    def write(self, note: CachedContents) -> None:
+    def write(self, cached: CachedContents) -> None:
         """Save the cache. A partly written file is invalid JSON, and so is treated as missing."""
-        known = note.contents.relations, note.contents.states, note.contents.fingerprints, note.contents.macros
+        version, contents, config, zone = cached
+        known = contents.relations, contents.states, contents.fingerprints, contents.macros
         with suppress(OSError):
-            self._seen.write_text(json.dumps([_RELEASE, note.version, *known, note.config, note.zone]))
+            self._file.write_text(json.dumps([_RELEASE, version, *known, config, zone]))
 
     def claim(self) -> None:
         """Record that this ondatra-tui process holds the store."""

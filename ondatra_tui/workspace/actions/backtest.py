@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from ondatra_tui.checks.clock import Clock
 from ondatra_tui.engine.backtest import Backtester, BacktestRange
-from ondatra_tui.engine.options import RunContext, RunOptions
+from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.engine.pool import run_cancellable
 from ondatra_tui.engine.profiling import committed_table
 from ondatra_tui.errors import RefusedError
@@ -53,18 +52,19 @@ def on_committed_table(
             listener(event)
 
     options = RunOptions(protect_rows=True, volatile=frozenset())
-    outcome = Run(workspace, project, project.upstream([model.key]), options, pass_on).execute("backtest")[model.key]
+    run = Run(workspace, project, project.upstream([model.key]), options, pass_on)
+    outcome = run.execute("backtest")[model.key]
     with workspace.session(project, listener, read_only=True) as session:
-        state = session.state(model.key)
+        state = session.contents.state(model.key)
         if state is None or outcome.rows is None or model.problem:
             raise RefusedError(f"{model.name} has no table to look at: {outcome.message}")
-        context = RunContext(project, session, options, Clock.at(workspace.clock(), session.pool.zone))
+        context = run.context(session)
         stage = [Progress(f"reading {model.name}", 0, 1)]
 
-        def job(conn: Callable[[], Connection]) -> T:
+        def job(conn: Connection) -> T:
             for reads in model.check_reads.values():
-                session.pool.make_macros(conn(), project.macros_for(reads))
-            return work(committed_table(context, model, state.version, conn()), state.version, stage.append)
+                session.pool.make_macros(conn, project.macros_for(reads))
+            return work(committed_table(context, model, state.version, conn), state.version, stage.append)
 
         def tick(part: float) -> None:
             # A step is several statements, each of which starts from zero. The bar must not run backwards.

@@ -30,24 +30,24 @@ def query(
     reads = project.config.resolve(references(sql))
     with workspace.session(project, listener, wait, read_only=True) as session:
 
-        def read(conn: Callable[[], Connection]) -> None:
-            session.pool.make_macros(conn(), project.macros_for(reads))
-            for batch in stream(conn(), sql[: strip_comments(tokenize(sql))[-1].end]):
+        def read(conn: Connection) -> None:
+            session.pool.make_macros(conn, project.macros_for(reads))
+            for batch in stream(conn, sql[: strip_comments(tokenize(sql))[-1].end]):
                 take(batch)
 
         run_cancellable(session, read, lambda part: listener(Progress("querying", 0, 1, part)))
 
 
 def preview(workspace: Workspace, project: Project, model: Model, listener: Listener, limit: int = 100) -> RowSet:
-    """Return the first rows of a model's committed table, with long cells cut. A UserError says why there are none."""
+    """Return the first rows of a model's committed table, with long cells cut. Raises if it has none."""
     with workspace.session(project, listener, wait=0, read_only=True) as session:
-        if session.relation(model.key) is None:
+        if session.contents.relations.get(model.key) is None:
             raise RefusedError(f"{model.name} has no table yet")
 
-        def read(conn: Callable[[], Connection]) -> RowSet:
+        def read(conn: Connection) -> RowSet:
             with suppress(InputError):  # only a view needs them, and will say so
-                session.pool.make_macros(conn(), project.macros_for(model.reads))
-            return excerpt(conn(), conn().columns(model.relation), model.relation, limit)
+                session.pool.make_macros(conn, project.macros_for(model.reads))
+            return excerpt(conn, conn.columns(model.relation), model.relation, limit)
 
         return run_cancellable(session, read, lambda part: listener(Progress(f"reading {model.name}", 0, 1, part)))
 
@@ -55,7 +55,7 @@ def preview(workspace: Workspace, project: Project, model: Model, listener: List
 def time_columns(workspace: Workspace, project: Project, model: Model, listener: Listener) -> tuple[list[str], bool]:
     """Return the time columns that a backtest can use, and whether the first is the obvious choice."""
     with workspace.session(project, listener, read_only=True) as session:
-        state = session.state(model.key)
+        state = session.contents.state(model.key)
     if state is None:
         raise RefusedError(f"{model.name} has no table yet")
     names = [name for name, type_ in state.version.columns if is_time(type_)]

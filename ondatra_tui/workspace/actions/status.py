@@ -1,7 +1,6 @@
 """Each model's last result, evaluated again with its current thresholds and the current time."""
 
 from collections.abc import Iterable
-from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
 
@@ -16,7 +15,6 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.warehouse.state.model_state import CachedMeasurements
-from ondatra_tui.workspace.events import null_listener
 from ondatra_tui.workspace.workspace import Workspace
 
 
@@ -44,15 +42,13 @@ def current_status(workspace: Workspace, project: Project) -> dict[str, ModelRes
 
 def _stored_outcomes(workspace: Workspace, project: Project, models: Iterable[Model]) -> dict[str, ModelResult]:
     """Rebuild results from the measurements cached with each table, for when the history has none."""
-    cached = workspace.database.recall(project.config)
     try:
-        with nullcontext(cached) if cached else workspace.session(project, null_listener, 1, read_only=True) as session:
-            states = [(model, session.state(model.key)) for model in models if session.relation(model.key)]
+        contents = workspace.contents(project)
     except UnavailableError:  # there is no database yet, or another program holds it
         return {}
     outcomes = {}
-    for model, state in states:
-        if state:
+    for model in models:
+        if model.key in contents.relations and (state := contents.state(model.key)):
             checks = evaluate_checks(model, state.cached, workspace.clock(), set(state.accepted), "not measured yet")
             status, message, line = status_of(model, checks)
             outcome = ModelResult(model.key, model.name, model.path, status, rows=state.version.rows, checks=checks)
