@@ -88,7 +88,7 @@ class ModelResult:
     rolled_back: bool = False
     incident: bool = False  # whether it committed only because an audit was accepted in this run
     changes: WriteSummary | None = None
-    remedies: tuple[Remedy, ...] = ()
+    remedies: Mapping[Remedy, str] = field(default_factory=dict)  # each with its effect, such as "replaces it"
     profiles: tuple["Profile", ...] = ()
     """Profiles of a rolled-back attempt. A committed table is profiled later, so that its verdict need not wait."""
     seconds: float = 0.0
@@ -97,6 +97,12 @@ class ModelResult:
     def live(self) -> bool:
         """Whether rows that fail a constraint or an audit are readable now, because no rollback could remove them."""
         return self.status is Status.FAILED and not self.rolled_back
+
+    @property
+    def message_with_commands(self) -> str | None:
+        """The message, and the command for each remedy. The dashboard offers keys instead."""
+        commands = (f"`ondatra-tui run {self.model_name} --{name}` {effect}." for name, effect in self.remedies.items())
+        return self.message and "\n".join([self.message, *commands])
 
     @property
     def schema_changed(self) -> bool:

@@ -49,7 +49,7 @@ class Write(NamedTuple):
 class Held(Exception):
     """Raised when a write would damage rows that may exist nowhere else. `trial` is the result held back."""
 
-    def __init__(self, message: str, remedies: tuple[Remedy, ...], trial: Staged | None = None) -> None:
+    def __init__(self, message: str, remedies: dict[Remedy, str], trial: Staged | None = None) -> None:
         super().__init__(message)
         self.remedies = remedies
         self.trial = trial
@@ -96,15 +96,14 @@ class Materializer:
         return write
 
     def _held(self, why: str, refresh: str, trial: Staged | None = None, *, forward: bool = False) -> Held:
-        command = f"`ondatra-tui run {self.model.name}"
         if self.forward:
             why = f"--forward-only is refused, as the rows cannot be kept: {why}"
-        lines = [f"{why}.", f"{command} --full-refresh` {refresh}."]
+        remedies = {Remedy.FULL_REFRESH: refresh}
         if forward:
-            lines.append(f"{command} --forward-only` keeps the rows, and applies the new logic from here.")
+            remedies[Remedy.FORWARD_ONLY] = "keeps the rows, and applies the new logic from here"
         elif trial:
-            lines.append("--forward-only cannot keep the rows here.")
-        return Held("\n".join(lines), (Remedy.FULL_REFRESH, Remedy.FORWARD_ONLY)[: 1 + forward], trial)
+            why += ".\n--forward-only cannot keep the rows here"
+        return Held(f"{why}.", remedies, trial)
 
     def _replace_from_query(self) -> Write:
         model = self.model

@@ -1,6 +1,7 @@
 """Stores the run log and each model's latest verdicts."""
 
 import json
+import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
@@ -21,6 +22,7 @@ from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Note, NoteKind, Remedy, RunEntry, Status, WriteSummary
 
 _OFFENDED = {Verdict.FAIL, Verdict.ACCEPTED}
+_COMMAND = r"\n`ondatra-tui run .* --(full-refresh|forward-only)` (.*)\."
 
 
 def record_run(
@@ -112,7 +114,16 @@ def latest_outcomes(db: HistoryConnection, model: str | None = None) -> dict[str
     }
 
 
+def _message_and_remedies(row: sqlite3.Row) -> tuple[str | None, dict[Remedy, str]]:
+    """Format 1 stored a list of remedies, and put their commands and effects in the message."""
+    message, remedies = row["message"], json.loads(row["remedies"] or "{}")
+    if isinstance(remedies, list):
+        message, remedies = re.sub(_COMMAND, "", message), dict(re.findall(_COMMAND, message))
+    return message, {Remedy(name): effect for name, effect in remedies.items()}
+
+
 def _model_result(row: sqlite3.Row, checks: Iterable[CheckResult]) -> ModelResult:
+    message, remedies = _message_and_remedies(row)
     return ModelResult(
         row["model"],
         row["name"],
@@ -120,13 +131,13 @@ def _model_result(row: sqlite3.Row, checks: Iterable[CheckResult]) -> ModelResul
         Status(row["status"]),
         written=bool(row["written"]),
         rows=row["rows"],
-        message=row["message"],
+        message=message,
         line=row["line"],
         notes=_notes(row["notes"]),
         checks=tuple(checks),
         rolled_back=bool(row["rolled_back"]),
         changes=_changes(row["changes"]),
-        remedies=tuple(map(Remedy, json.loads(row["remedies"] or "[]"))),
+        remedies=remedies,
         seconds=row["seconds"],
     )
 

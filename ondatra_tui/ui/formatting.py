@@ -85,8 +85,7 @@ def readiness_line(readiness: Readiness, summary: str, palette: Palette) -> Text
 
 
 def explanation(result: ModelResult) -> list[str]:
-    """Return the lines of a model's message, except those that name a command for which the dashboard has a key."""
-    return [line for line in prose(result.message or "").splitlines() if not line.startswith("`ondatra-tui run")]
+    return prose(result.message or "").splitlines()
 
 
 def diff_lines(edit: Edit, palette: Palette) -> list[Text]:

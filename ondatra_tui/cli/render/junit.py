@@ -58,7 +58,7 @@ def _build_case(suite: Element, result: ModelResult, strict: bool) -> None:
     if result.status is Status.BLOCKED:
         _mark(case, "skipped", result.message or "")
     elif result.status is Status.HELD:
-        _mark(case, "failure", result.message or "")
+        _mark(case, "failure", result.message_with_commands or "")
     elif result.status is Status.ERROR:
         _mark(case, "error", f"{result.path}:{result.line or 1} could not be run; the run's output says why")
     elif strict and result.schema_changed:

@@ -38,7 +38,7 @@ def check_record(result: CheckResult) -> dict[str, object]:
 
 def full_message(result: ModelResult) -> str | None:
     """Explain why the model is not ok, and whether its bad rows are live."""
-    return f"{result.message}\nThe bad rows are live." if result.live else result.message
+    return f"{result.message}\nThe bad rows are live." if result.live else result.message_with_commands
 
 
 def note_lines(result: ModelResult, indent: int) -> list[str]:
@@ -87,7 +87,7 @@ def model_lines(result: ModelResult, name_width: int) -> list[str]:
     troubled = [ran for ran in result.checks if ran.verdict not in {Verdict.PASS, Verdict.SKIPPED}]
     explained = any(ran.check.blocking for ran in troubled)
     if result.status is Status.HELD or (result.status is Status.ERROR and not explained):
-        lines += _indented((result.message or "").splitlines(), 4)
+        lines += _indented((result.message_with_commands or "").splitlines(), 4)
     lines += note_lines(result, 4)
     for check in troubled:
         lines += check_lines(result, check)
