@@ -13,11 +13,11 @@ Options = Mapping[str, str]
 _CSV_PATH = re.compile(r"(?i)\.[ct]sv(\.gz|\.zst)?$")
 _SYNONYMS = {"sep": "delim", "dtypes": "types", "column_types": "types", "column_names": "names"}
 _IMPLY_FROM = {"SUMMARIZE", "DESCRIBE"}
-_BEFORE_TABLE = _IMPLY_FROM | {"FROM", "JOIN", "PIVOT", "UNPIVOT", "PIVOT_WIDER", "PIVOT_LONGER"}
+_BEFORE_TABLE = _IMPLY_FROM | {"FROM", "TABLE", "JOIN", "PIVOT", "UNPIVOT", "PIVOT_WIDER", "PIVOT_LONGER"}
 _FUNCTIONS_WITH_FROM = {"TRIM", "EXTRACT", "SUBSTRING", "OVERLAY"}
 _OTHER_CLAUSES = {"SELECT", "WHERE", "GROUP", "ORDER", "HAVING", "QUALIFY", "WINDOW", "LIMIT", "VALUES"}
 _AFTER_TABLE = {"NATURAL", "POSITIONAL", "WINDOW", "OFFSET", "FETCH", "TABLESAMPLE", "PIVOT", "UNPIVOT"}
-_NOT_ALIASES = (KEYWORDS | _AFTER_TABLE) - {"AS", "WITH"}  # an alias comes after WITH ORDINALITY
+_NOT_ALIASES = (KEYWORDS | _AFTER_TABLE) - {"AS"}
 _OPENING, _CLOSING = {"(", "[", "{"}, {")", "]", "}"}
 
 
@@ -30,6 +30,7 @@ class Call(NamedTuple):
     options: Options
     alias: str | None  # the name that DuckDB gives it, if the query gives none
     lead: str = ""  # the SQL that must precede a function in this place
+    numbered: bool = False  # whether it ends in WITH ORDINALITY
 
 
 def is_csv(path: str) -> bool:
@@ -69,18 +70,31 @@ def find_calls(sql: str) -> Iterator[Call]:
     for index, token in enumerate(tokens):
         if index < resume:
             continue
-        if token.value.lower() in {"read_csv", "read_csv_auto"} and words[index + 1] == "(":
+        function = token.value.lower() if words[index + 1] == "(" else ""
+        if function in {"read_csv", "read_csv_auto"} or (
+            function == "query_table" and _is_lone_path(tokens, index + 2)
+        ):
             parts, resume = _split_arguments(tokens, index + 2)
+            if numbered := words[resume : resume + 2] == ["WITH", "ORDINALITY"]:
+                resume += 2
             first = index
             while words[first - 1] == ".":  # as in system.main.read_csv
                 first -= 2
             if parts[0]:
-                alias = None if _has_alias(tokens, first, resume) else token.value.lower()
-                yield Call(tokens[first].start, tokens[resume - 1].end, _text(parts[0]), _options(parts[1:]), alias)
+                name = _implicit_alias(parts[0][0].value) if function == "query_table" else function
+                alias = None if _has_alias(tokens, first, resume) else name
+                start, end = tokens[first].start, tokens[resume - 1].end
+                yield Call(start, end, _text(parts[0]), _options(parts[1:]), alias, numbered=numbered)
         elif index in table_places and token.kind in {TokenKind.STRING, TokenKind.QUOTED} and is_csv(token.value):
             alias = None if _has_alias(tokens, index, index + 1) else _implicit_alias(token.value)
-            lead = "FROM " if words[index - 1] in _IMPLY_FROM else ""
-            yield Call(token.start, token.end, literal(token.value), {}, alias, lead)
+            lead = "FROM " if words[index - 1] in {*_IMPLY_FROM, "TABLE"} else ""
+            start = tokens[index - 1].start if words[index - 1] == "TABLE" else token.start
+            yield Call(start, token.end, literal(token.value), {}, alias, lead)
+
+
+def _is_lone_path(tokens: list[Token], index: int) -> bool:
+    """Whether the only argument that starts here is the path of a CSV file."""
+    return [token.text for token in tokens[index + 1 : index + 2]] == [")"] and is_csv(tokens[index].value)
 
 
 def _table_places(words: list[str]) -> Iterator[int]:

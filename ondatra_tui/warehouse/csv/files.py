@@ -17,6 +17,8 @@ from ondatra_tui.warehouse.csv.samples import Sample, sample
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import QueryFailed
 
+_HEAD_BYTES = 1 << 20
+
 
 class Group(NamedTuple):
     """A group of files that begin alike. DuckDB guesses the layout of all from the largest."""
@@ -77,10 +79,10 @@ def explained(paths: list[str]) -> Iterator[None]:
     except QueryFailed as error:
         text = str(error)
         path = next((path for path in paths if f"file = {path}" in text or f'"{path}"' in text), paths[0])
-        raise InputError(f"{path}: {_explanation(text)}") from None
+        raise InputError(f"{path}: {_explanation(path, text)}") from None
 
 
-def _explanation(error: str) -> str:
+def _explanation(path: str, error: str) -> str:
     lines = error.splitlines()
     line = f"line {lines[0].rpartition(' ')[2]}" if "on Line:" in lines[0] else "a line"
     if "unicode" in error.lower() or "not utf-8 encoded" in error.lower():
@@ -95,8 +97,19 @@ def _explanation(error: str) -> str:
     if "unterminated quote" in error:
         return f"{line} has a quote that is not closed. Mend the line, or pass quote or escape to read_csv"
     if "Error when sniffing" in error or "state machine" in error:
+        if _has_mixed_line_ends(path):
+            return (
+                "some lines end as on Windows and others as on Unix. Save it with one kind of line end, or pass "
+                "read_csv strict_mode = false, which also drops any fields that a line has too many"
+            )
         return (
             "DuckDB cannot tell how the file is laid out. Look for lines with other numbers of fields, mixed line ends "
             "or an open quote, or pass read_csv delim, skip, encoding or strict_mode = false"
         )
     return error.replace("sniff_csv", "read_csv")
+
+
+def _has_mixed_line_ends(path: str) -> bool:
+    with open(path, "rb") as file:
+        head = file.read(_HEAD_BYTES)
+    return 0 < head.count(b"\r\n") < head.count(b"\n") and not path.lower().endswith((".gz", ".zst"))

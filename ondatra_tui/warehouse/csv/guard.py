@@ -1,4 +1,4 @@
-"""The entry point: rewrites a model's query so that its CSV files are read right, or raises Invalid."""
+"""The entry point: rewrites a model's query so that its CSV files are read right, or raises InputError."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,7 +19,8 @@ from ondatra_tui.warehouse.csv.cache import Cache
 from ondatra_tui.warehouse.csv.calls import Call, find_calls, is_csv, path_list, read_csv, struct
 from ondatra_tui.warehouse.csv.files import group_files, stamp_paths
 from ondatra_tui.warehouse.csv.layout import TEXT
-from ondatra_tui.warehouse.csv.reading import Part, Reading
+from ondatra_tui.warehouse.csv.reading import Reading
+from ondatra_tui.warehouse.csv.relation import relation
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import QueryFailed
 from ondatra_tui.warehouse.state.fingerprint import Fingerprint
@@ -93,18 +94,25 @@ class CsvGuard:
             if not (groups := group_files(self.conn, cache, stamps, given)):
                 return self._empty_delivery(call, next(iter(stamps)), earlier)
             date_order = earlier.date_order if earlier else None
-            measurement = Reading(self.conn, cache, stamps, given, date_order, partial(self._keeps_text, earlier))
-            parts = measurement.parts(groups)
+            stored_type = partial(self._stored_type, earlier)
+            reading = Reading(self.conn, cache, stamps, given, date_order, stored_type, rebuilding=not self.adding)
+            parts = reading.parts(groups)
         finally:
             cache.save()
-        self.notes += [note for note in measurement.notes if note not in self.notes]
+        self.notes += [note for note in reading.notes if note not in self.notes]
         texts = (
             {name: TEXT for name, type_ in earlier.columns.items() if type_ == TEXT} if earlier and self.adding else {}
         )
-        self.reads[key] = CsvRead(measurement.columns | texts, measurement.date_order)
+        self.reads[key] = CsvRead(reading.columns | texts, reading.date_order)
         if not self.model.kind.is_view:
             parts = [part._replace(options={**part.options, **part.shortcut}) for part in parts]
-        return _relation(call, parts, whole=len(parts[0].paths) == len(stamps), sql=sql)
+        words = {token.value.lower() for token in tokenize(f"{sql}\n{self.model.query}")}
+        used = words | {name for name, _ in (self.state.version.columns if self.state else ())}
+        parts = [
+            part._replace(spare_columns=[name for name in part.spare_columns if name not in used]) for part in parts
+        ]
+        filename = "filename" in words - set(map(str.lower, reading.columns))
+        return relation(call, parts, whole=len(parts) == 1 and len(parts[0].paths) == len(stamps), filename=filename)
 
     def _check_same_rows(self, call: Call, replacement: str, paths: list[str]) -> None:
         guarded = replacement.replace(f"read_csv({call.source},", f"read_csv({path_list(paths)},")
@@ -139,15 +147,21 @@ class CsvGuard:
         patterns = [str(pattern).removeprefix("file://") for pattern in patterns]
         return [] if any("://" in pattern for pattern in patterns) else patterns
 
-    def _keeps_text(self, earlier: CsvRead | None, name: str, guess: str) -> bool:
-        """Whether the column was text so far. A rebuild may make it a number, as when a stray word was removed."""
-        if not self.state or not (self.adding or guess == "BOOLEAN"):
-            return False
-        if earlier and earlier.columns.get(name) and self.state.logic_hash == self.model.logic_hash:
-            return earlier.columns[name] == TEXT
-        if not self.adding or (name, TEXT) not in self.state.version.columns:
-            return False
-        return bool(self.conn.rows(f"SELECT 1 FROM {self.model.relation} WHERE {identifier(name)} IS NOT NULL LIMIT 1"))
+    def _stored_type(self, earlier: CsvRead | None, name: str) -> str | None:
+        """The type of a column's values so far, if it has had any. An edit lets a rebuilt table start afresh."""
+        if not self.state:
+            return None
+        edited = self.state.logic_hash != self.model.logic_hash
+        type_ = earlier.columns.get(name) if earlier else None
+        if type_ and (not edited or type_ == "BOOLEAN"):
+            return type_
+        type_ = dict(self.state.version.columns).get(name)
+        if type_ != TEXT:
+            return type_
+        if not self.adding and (edited or earlier or self.model.kind.is_view):
+            return None
+        filled = self.conn.rows(f"SELECT 1 FROM {self.model.relation} WHERE {identifier(name)} IS NOT NULL LIMIT 1")
+        return TEXT if filled else None
 
     def _empty_delivery(self, call: Call, path: str, earlier: CsvRead | None) -> str | None:
         """Build a relation with no rows and the columns of the last delivery."""
@@ -160,13 +174,3 @@ class CsvGuard:
         options = {name: value for name, value in call.options.items() if re.match("filename|hive_", name)}
         typed = struct({name: type_ or TEXT for name, type_ in columns.items()})
         return f"(FROM {read_csv(call.source, options | {'columns': typed, 'auto_detect': 'false'})} LIMIT 0)"
-
-
-def _relation(call: Call, parts: list[Part], *, whole: bool, sql: str) -> str:
-    """Build the read, using the call's own glob where possible so that a view keeps seeing new files."""
-    if len(parts) == 1:
-        return read_csv(call.source if whole else path_list(parts[0].paths), {**call.options, **parts[0].options})
-    # A subquery hides the virtual column.
-    filename = {"filename": "true"} if any(token.word == "FILENAME" for token in tokenize(sql)) else {}
-    reads = (read_csv(path_list(part.paths), {**filename, **call.options, **part.options}) for part in parts)
-    return f"({' UNION ALL BY NAME '.join(f'FROM {read}' for read in reads)})"

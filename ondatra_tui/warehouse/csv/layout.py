@@ -30,6 +30,14 @@ class CsvLayout(NamedTuple):
     formats: dict[str, str]  # the guessed `dateformat` and `timestampformat`
     title_lines: int
 
+    @property
+    def trailing_columns(self) -> list[str]:
+        """The unnamed columns that follow the header's last name."""
+        names = list(self.columns)
+        while names and re.fullmatch(f"column0*{len(names) - 1}", names[-1]):
+            names.pop()
+        return list(self.columns)[len(names) :] if names else []
+
     def as_text(self, paths: list[str], given: Options, **more: str) -> str:
         """A read that guesses nothing and converts nothing."""
         options = self.dialect | {name: value for name, value in given.items() if name in _TEXT_OPTIONS}

@@ -2,34 +2,27 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from ondatra_tui.errors import InputError
-from ondatra_tui.results import Note
+from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import literal
 from ondatra_tui.warehouse.csv import dates, values
+from ondatra_tui.warehouse.csv.advice import confirmation
 from ondatra_tui.warehouse.csv.cache import Cache
 from ondatra_tui.warehouse.csv.calls import Options, path_list, read_csv, struct
 from ondatra_tui.warehouse.csv.files import Group, explained
 from ondatra_tui.warehouse.csv.layout import TEXT
 from ondatra_tui.warehouse.csv.notes import file_notes
+from ondatra_tui.warehouse.csv.relation import Part
 from ondatra_tui.warehouse.db.connection import Connection
 
 T = TypeVar("T")
 _PLAIN_OPTIONS = {"delim", "quote", "escape", "comment", "skip", "header", "filename", "hive_partitioning"}
 
 
-class Part(NamedTuple):
-    """Files that one call of read_csv can read together."""
-
-    paths: list[str]
-    options: Options
-    shortcut: Options
-    """Extra options that spare DuckDB a second guess. They are valid for these files only, so not for a view."""
-
-
 class Reading:
-    """One examination of a call's files. `keeps_text` says whether a column has to stay text in spite of a guess."""
+    """One examination of a call's files. `stored_type` gives the type that earlier deliveries gave a column."""
 
     def __init__(
         self,
@@ -38,14 +31,17 @@ class Reading:
         stamps: Mapping[str, str],
         given: Options,
         date_order: str | None,
-        keeps_text: Callable[[str, str], bool],
+        stored_type: Callable[[str], str | None],
+        *,
+        rebuilding: bool,
     ) -> None:
         self.conn = conn
         self.cache = cache
         self.stamps = stamps
         self.given = given
         self.date_order = date_order
-        self.keeps_text = keeps_text
+        self.stored_type = stored_type
+        self.rebuilding = rebuilding
         self.columns: dict[str, str] = {}
         self.notes: list[Note] = []
         self._declared: dict[str, str] = {}
@@ -85,7 +81,7 @@ class Reading:
 
     def _check_columns(self, groups: list[Group]) -> None:
         for group in [] if "union_by_name" in self.given else groups:
-            present = set(map(str.lower, group.layout.columns))
+            present = set(map(str.lower, [*group.layout.columns, *groups[0].layout.trailing_columns]))
             if lacking := [name for name in groups[0].layout.columns if name.lower() not in present]:
                 raise InputError(
                     f"{group.paths[0]} lacks the column {lacking[0]}, which {groups[0].paths[0]} has. "
@@ -112,13 +108,19 @@ class Reading:
         filled = {name for group in groups for name in group.sample.filled}
         for name, type_ in types.items():
             self.columns[name] = type_ if name in filled or type_ != TEXT else self.columns.get(name, "")
-        guessed_text = {name for name, type_ in types.items() if type_ == TEXT and self._is_open(name)}
-        self.notes += file_notes(groups, scans, self.given, guessed_text)
+        as_guessed = {
+            name for group in groups for name, type_ in group.layout.columns.items() if types.get(name) == type_
+        }
+        self.notes += file_notes(groups, scans, self.given, set(filter(self._is_open, as_guessed)))
         changed = {name: type_ for name, type_ in types.items() if type_ != guessed[name] or name in date_types}
         if changed := {name: type_ for name, type_ in changed.items() if self._is_open(name)}:
             options["types"] = struct(self._declared | changed)
         plain = options.keys() <= _PLAIN_OPTIONS and all(_is_plain(group, types) for group in groups)
-        return Part(paths, options | formats, {"columns": struct(types), "auto_detect": "false"} if plain else {})
+        shortcut = {"columns": struct(types), "auto_detect": "false"} if plain else {}
+        trailing = {name for group in groups for name in group.layout.trailing_columns}
+        spare = [name for name in types if name in trailing and (name, values.FILLED) not in needs]
+        empty_row = list(types) if any(scan.empty_rows for scan in scans.values()) else []
+        return Part(paths, options | formats, shortcut, spare, empty_row)
 
     def _is_open(self, name: str) -> bool:
         """Whether the query leaves this column's type to DuckDB."""
@@ -128,8 +130,10 @@ class Reading:
 
     def _guess(self, groups: list[Group], paths: list[str], options: Options) -> dict[str, str]:
         """The types that DuckDB gives these files together."""
-        if len(self.stamps) == 1:
-            return groups[0].layout.columns
+        columns = groups[0].layout.columns
+        # A column of dates that was left as text may fit the formats that are now settled.
+        if len(self.stamps) == 1 and all(columns[name] != TEXT for name in groups[0].sample.short_dates):
+            return columns
         names = {name for group in groups for name in group.layout.columns}
         with explained(paths):
             source = read_csv(path_list(paths), options)
@@ -141,15 +145,30 @@ class Reading:
         if type_ == TEXT or (type_ in values.INTEGERS and (name, TEXT) in needs):
             return TEXT
         holding = [group for group in groups if name in group.layout.columns]
-        for group in holding if self.keeps_text(name, type_) else []:
-            source = group.layout.as_text(group.paths, self.given)
-            if self._once(partial(values.is_respelled, self.conn, source, name, type_), "text", source, name, type_):
-                return TEXT
+        if self._stays_text(holding, name, type_):
+            return TEXT
         if type_ == "DATE" and (name, "TIMESTAMP") in needs:
             return "TIMESTAMP"
         if type_ == "DOUBLE" or (type_ in values.INTEGERS and (name, "DOUBLE") in needs):
             return TEXT if any(name in group.sample.long_integers for group in holding) else "DOUBLE"
         return type_
+
+    def _stays_text(self, groups: list[Group], name: str, type_: str) -> bool:
+        """Whether the guessed type would change text: in a column that was text so far, or one that may be codes."""
+        stored = self.stored_type(name)
+        sources = {group.paths[0]: group.layout.as_text(group.paths, self.given) for group in groups}
+        if stored is None and type_ == "BOOLEAN":
+            return all(
+                self._once(partial(values.is_one_code, self.conn, source, name), "code", source, name)
+                for source in sources.values()
+            )
+        for path, source in sources.items() if stored == TEXT else []:
+            if self._once(partial(values.is_respelled, self.conn, source, name, type_), "text", source, name, type_):
+                if self.rebuilding and type_ != "BOOLEAN":
+                    text = f"{path}: {name} stays text, as it was so far. Pass read_csv {confirmation(name, type_)}"
+                    self.notes.append(Note(NoteKind.FILE, f"{text} to convert it, or VARCHAR to confirm it"))
+                return True
+        return False
 
     def _settle_dates(self, groups: list[Group]) -> tuple[dict[str, str], dict[str, str]]:
         """Decide the date format options, and the types of the columns that they apply to."""

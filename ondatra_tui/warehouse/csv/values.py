@@ -1,15 +1,17 @@
 """Checks the values of CSV files against the types that DuckDB guessed from a sample."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.warehouse.csv.calls import Options
+from ondatra_tui.warehouse.csv.calls import Options, text_list
 from ondatra_tui.warehouse.csv.layout import TEXT, CsvLayout
 from ondatra_tui.warehouse.db.connection import Connection
 
 _FILE = "_ondatra_file"
 INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"}
+FILLED, TOTAL = "filled", "total"  # findings that are no types: a column has a value, or the label of a totals row
+_TOTAL_LABELS = text_list(["Total", "TOTAL", "Total:", "Totals", "Grand Total", "Grand total", "Sum"])
 
 
 class Scan(NamedTuple):
@@ -17,7 +19,7 @@ class Scan(NamedTuple):
 
     rows: int
     empty_rows: int
-    needs: list[list[str]]  # pairs of a column and a type that one of its values needs
+    needs: list[list[str]]  # pairs of a column and a type that one of its values needs, or FILLED or TOTAL
 
 
 def scan(
@@ -25,8 +27,12 @@ def scan(
 ) -> dict[str, Scan]:
     """Reads the files once, and only the columns whose guessed type would round or cut a value without an error."""
     tests = list(_tests(guessed, given))
-    watched = list(dict.fromkeys(name for name, _, _ in tests)) or list(layout.columns)[:1]
-    aggregates = ["count(*)", f"bool_or({_all_null(watched)})", *(f"bool_or({test})" for _, _, test in tests)]
+    tests += [(name, FILLED, f"{identifier(name)} IS NOT NULL") for name in layout.trailing_columns]
+    first = next(iter(layout.columns))
+    if layout.columns[first] == TEXT and {"BIGINT", "DOUBLE"} & set(layout.columns.values()):
+        tests.append((first, TOTAL, f"{identifier(first)} IN {_TOTAL_LABELS}"))
+    watched = list(dict.fromkeys(name for name, _, _ in tests)) or [first]
+    aggregates = ["count(*)", f"bool_or({all_null(watched)})", *(f"bool_or({test})" for _, _, test in tests)]
     if len(paths) == 1:
         rows = conn.rows(f"SELECT {literal(paths[0])}, {', '.join(aggregates)} FROM {layout.as_text(paths, given)}")
     else:
@@ -53,7 +59,7 @@ def _tests(guessed: Mapping[str, str], given: Options) -> Iterator[tuple[str, st
             yield name, "TIMESTAMP", f"contains({column}, ':')"
 
 
-def _all_null(columns: list[str]) -> str:
+def all_null(columns: Iterable[str]) -> str:
     return " AND ".join(f"{identifier(name)} IS NULL" for name in columns)
 
 
@@ -62,7 +68,16 @@ def _empty_rows(conn: Connection, paths: list[str], layout: CsvLayout, given: Op
     if not paths or len(layout.columns) == 1:
         return {}
     source = layout.as_text(paths, given, filename=literal(_FILE))
-    return dict(conn.rows(f"SELECT {_FILE}, count(*) FROM {source} WHERE {_all_null(list(layout.columns))} GROUP BY 1"))
+    return dict(conn.rows(f"SELECT {_FILE}, count(*) FROM {source} WHERE {all_null(layout.columns)} GROUP BY 1"))
+
+
+def is_one_code(conn: Connection, source: str, name: str) -> bool:
+    """Whether a column of supposed booleans holds only one value that is also a usual code, as `NO` is for Norway."""
+    column = identifier(name)
+    first = conn.rows(f"SELECT {column} FROM {source} WHERE {column} IS NOT NULL LIMIT 1")
+    if not first or first[0][0] not in {"NO", "no", "F", "T"}:
+        return False
+    return not conn.rows(f"SELECT 1 FROM {source} WHERE {column} <> {literal(first[0][0])} LIMIT 1")
 
 
 def is_respelled(conn: Connection, source: str, name: str, type_: str) -> bool:

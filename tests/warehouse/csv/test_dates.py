@@ -80,3 +80,34 @@ def test_an_earlier_delivery_settles_the_order_even_without_the_private_folder(p
 def test_dates_in_a_column_that_starts_empty_need_settling_too(project):
     project.model("o", "FROM 'd.csv'")
     assert "dateformat" in deliver(project, "id,sold\n" + "1,\n" * 500 + "2,04/01/2026\n")["message"]
+
+
+@pytest.mark.parametrize(
+    ("value", "option"),
+    [
+        ("30 Mar 2026", "dateformat = '%d %b %Y'"),
+        ('"March 30, 2026"', "dateformat = '%B %d, %Y'"),
+        ("30-Mar-26", "dateformat = '%d-%b-%y'"),
+        ("3/30/2026 14:05", "timestampformat = '%m/%d/%Y %H:%M'"),
+    ],
+)
+def test_dates_that_stay_text_get_a_note_with_the_format(project, value, option):
+    project.model("o", "FROM 'd.csv'")
+    assert option in deliver(project, f"id,sold\n1,{value}\n")["notes"][0]
+    project.model("o", f"FROM read_csv('d.csv', {option})")
+    assert project.run()["main.o"]["notes"] == []
+    assert days(project) == ["2026-03-30"]
+
+
+def test_serial_numbers_get_a_note_in_a_column_named_like_a_date(project):
+    project.model("o", "FROM 'd.csv'")
+    (note,) = deliver(project, "salary,order_date\n46026,46026\n")["notes"]
+    assert "order_date look like a spreadsheet's serial dates" in note
+
+
+def test_dates_that_may_be_version_numbers_get_a_note(project):
+    project.model("o", "FROM 'd.csv'")
+    assert "types = {'v': 'VARCHAR'}" in deliver(project, "id,v\n1,1.2.10\n2,2.10.11\n")["notes"][0]
+    project.model("o", "FROM read_csv('d.csv', types = {'v': 'VARCHAR'})")
+    assert project.run()["main.o"]["notes"] == []
+    assert project.column("SELECT v FROM o") == ["1.2.10", "2.10.11"]

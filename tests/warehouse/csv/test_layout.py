@@ -27,7 +27,10 @@ def load(project, content, query="FROM 'd.csv'"):
         ('id,name\n1,5" nail\n', [(1, '5" nail')]),
         ("id,name\n#1,Ann\n#2,Eve\n3,Bob #4\n", [("#1", "Ann"), ("#2", "Eve"), ("3", "Bob #4")]),
         (",name\nx,Ann\n", [("x", "Ann")]),
-        ("name,city,\nAnn,Oslo,\n", [("Ann", "Oslo", None)]),
+        ("name,city,\nAnn,Oslo,\n", [("Ann", "Oslo")]),
+        ("id,name,,\n1,Ann,,\n2,Bob,,\n", ROWS),
+        ("id,name,\n1,Ann,\n2,Bob,x\n", [(1, "Ann", None), (2, "Bob", "x")]),
+        (" id , name \n1,Ann\n2,Bob\n", ROWS),
         ("id,name\n", []),
     ],
 )
@@ -47,6 +50,7 @@ def test_a_clean_file_is_read_without_a_word(project, content, rows):
         ("id,name\n1,Ann\n#2\n3,Bob\n", ["fields"]),
         ("Sales report,,\n,,\nid,name,amount\n1,Ann,10\n", ["title", "skip = 2"]),
         ("```csv\nid,name\n1,Ann\n2,Bob\n```\n", ["one column"]),
+        ("id,name\r\n1,Ann\n2,Bob\r\n", ["line end", "strict_mode"]),
         ("sep=;\nid;a\n1;10\n", ["title", "skip = 1"]),
         ("id,n\n1,'t Hooft\n2,the Smiths'\n3,x\n", ["apostrophe", "quote"]),
         ("id,name\n1,Åse\n".encode("latin-1"), ["not UTF-8", "encoding"]),
@@ -69,6 +73,7 @@ def test_a_guess_that_would_lose_data_stops_the_model(project, content, words):
         ("id,name\n1,Ann\n3,Lee, Eve\n2,Bob\n", "sep = ',', ignore_errors = true", ROWS),
         ("id,name\n1,Ann\n3,Lee, Eve\n2,Bob\n", "store_rejects = true", ROWS),
         ("id,name\n1,Ann\n2\n", "delim = ',', null_padding = true", [(1, "Ann"), (2, None)]),
+        ("id,name\r\n1,Ann\n2,Bob\r\n", "strict_mode = false", ROWS),
         ("id, name\n1, Ann\n2, Bob\n", "delim = ', '", ROWS),
         ("name\nAnn\nLee, Bob\n", r"delim = '\n'", [("Ann",), ("Lee, Bob",)]),
         ("id,name\n1,Åse\n".encode("latin-1"), "encoding = 'latin-1'", [(1, "Åse")]),
@@ -93,8 +98,28 @@ def test_a_title_that_cannot_be_a_row_is_skipped_with_a_note(project):
     assert "skip = 2" in str(line["notes"])
 
 
-def test_rows_of_separators_alone_are_counted(project):
-    assert "2 rows of separators" in str(load(project, "id,name\n1,Ann\n,\n,Eve\n,\n")["notes"])
+@pytest.mark.parametrize("kind", ["table", "view"])
+def test_rows_of_separators_alone_are_left_out_and_counted(project, kind):
+    project.write("d.csv", "id,name\n1,Ann\n,\n,Eve\n,\n")
+    project.model("o", "SELECT d.name, filename, ordinality FROM read_csv('d.csv') WITH ORDINALITY d", f"kind: {kind}")
+    project.model("reader", "FROM o")
+    assert "left out 2 rows of separators" in str(project.run()["main.o"]["notes"])
+    assert project.sql("FROM reader") == [("Ann", "d.csv", 1), ("Eve", "d.csv", 2)]
+
+
+def test_a_query_may_name_the_column_after_a_trailing_separator(project):
+    load(project, "id,name,\n1,Ann,\n2,Bob,\n", "SELECT * EXCLUDE (column2) FROM 'd.csv'")
+    assert project.sql("FROM o") == ROWS
+
+
+def test_only_some_files_of_a_glob_may_have_a_trailing_separator(project):
+    project.write("e.csv", "id,name\n2,Bob\n")
+    load(project, "id,name,\n1,Ann,\n", "FROM '*.csv'")
+    assert project.sql("FROM o") == ROWS
+
+
+def test_a_totals_row_gets_a_note(project):
+    assert "totals row" in load(project, "name,amount\nAnn,1\nBob,2\nTotal,3\n")["notes"][0]
 
 
 def test_a_quote_after_the_sample_is_a_quote(project):

@@ -39,6 +39,15 @@ def test_a_type_in_the_query_stands_beside_a_corrected_one(project):
     assert project.sql("FROM o WHERE a = 2") == [(2, 2.2)]
 
 
+def test_dots_that_may_mark_thousands_get_a_note_in_a_file_with_semicolons(project):
+    project.model("o", "FROM 'd.csv'")
+    assert deliver(project, "id,v\n1,1.200\n2,7\n")["notes"] == []
+    assert "thousands = '.'" in deliver(project, "id;v\n1;1.200\n2;7\n")["notes"][0]
+    project.model("o", "FROM read_csv('d.csv', decimal_separator = ',', thousands = '.')")
+    assert project.run()["main.o"]["notes"] == []
+    assert project.column("SELECT v FROM o") == [1200, 7]
+
+
 def test_a_long_integer_keeps_its_digits(project):
     project.model("o", "FROM 'd.csv'")
     deliver(project, "id,v\n1,12345678901234567890123\n")
@@ -55,11 +64,29 @@ def test_a_column_that_was_text_stays_text(project, query):
     assert project.sql("FROM o WHERE id > 1 ORDER BY id") == [(2, "NO", "1.10"), (3, "NO", "2"), (4, "NO", "1.20")]
 
 
-def test_a_rebuilt_table_keeps_no_as_text_and_takes_numbers_again(project):
+def test_a_rebuilt_table_keeps_its_text_until_an_edit(project):
     project.model("o", "FROM 'd.csv'")
-    deliver(project, "country,amount\nSE,n/a\n")
-    deliver(project, "country,amount\nNO,1.50\n")
-    assert project.sql("FROM o") == [("NO", 1.5)]
+    deliver(project, "country,version,amount\nSE,1.2.3,n/a\n")
+    line = deliver(project, "country,version,amount\nNO,1.10,15\n")
+    assert project.sql("FROM o") == [("NO", "1.10", 15)]
+    assert "types = {'version': 'DOUBLE'}" in str(line["notes"])
+    project.model("o", "SELECT country, version FROM 'd.csv'")
+    project.run()
+    assert project.sql("FROM o") == [("NO", 1.1)]
+
+
+def test_a_rebuilt_table_that_another_program_dropped_is_built_again(project):
+    project.model("o", "FROM 'd.csv'")
+    deliver(project, "v\nx\n")
+    project.sql("DROP TABLE o")
+    assert deliver(project, "v\n1\n")["status"] == "ok"
+
+
+def test_one_code_that_could_be_a_boolean_stays_text_in_a_first_delivery(project):
+    project.model("o", "FROM 'd.csv'", *KEYED)
+    deliver(project, "id,country,sex,paid\n1,NO,F,no\n2,NO,F,yes\n")
+    deliver(project, "id,country,sex,paid\n3,SE,M,no\n")
+    assert project.sql("FROM o ORDER BY id") == [(1, "NO", "F", False), (2, "NO", "F", True), (3, "SE", "M", False)]
 
 
 @pytest.mark.parametrize(("number", "option"), [("10,50", "decimal_separator = ','"), ("1,234.50", "thousands = ','")])
@@ -71,7 +98,9 @@ def test_numbers_that_stay_text_get_a_note_with_the_option(project, number, opti
     assert project.column("SELECT v FROM o") in ([10.5], [1234.5])
 
 
-@pytest.mark.parametrize("values", [["1", "2", "3", "n/a"], ["1.5", "(2.5)"], ["1\xa0200,5"], [" Ann", " Bob"]])
+@pytest.mark.parametrize(
+    "values", [["1", "2", "3", "n/a"], ["1.5", "(2.5)"], ["1\xa0200,5"], [" Ann", " Bob"], ["Ann ", "Bob"]]
+)
 def test_text_that_was_probably_not_meant_gets_a_note_until_the_query_confirms_it(project, values):
     project.model("o", "FROM 'd.csv'")
     assert (
