@@ -1,9 +1,10 @@
 """Runs a model's checks on each thing that they can be about: a write, a held rebuild, or the stored table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.analyzers.base import Aggregate
+from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.inputs import SETTINGS, Inputs
 from ondatra_tui.engine.materialize import Held, Write
@@ -14,6 +15,7 @@ from ondatra_tui.engine.results import checked_result, model_result, unchecked_r
 from ondatra_tui.engine.unchanged import is_measured
 from ondatra_tui.engine.verdicts import cache_key, evaluate_model, judges_new_rows
 from ondatra_tui.results import ModelResult, Status, TableVersion
+from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.warehouse.measure.windows import PreviousTable
 from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 from ondatra_tui.warehouse.state.model_state import CachedMeasurements, LoadState, ModelState
@@ -26,8 +28,12 @@ def measure_write(
     table, due, added = measurer.table, checker.ready_checks(), write.delivered
     of_delta = [check for check in due if added and judges_new_rows(checker.model, check)]
     parts = () if write.fingerprint else Fingerprint.aggregates(table.columns)
-    cached = checker.measure(
-        measurer, [check for check in due if check not in of_delta], [*table.newest_aggregates(), *parts]
+    cached = _measure(
+        checker,
+        measurer,
+        [check for check in due if check not in of_delta],
+        write.loads,
+        [*table.newest_aggregates(), *parts],
     )
     if added and of_delta:
         new_rows = checker.measurer(added, PreviousTable(touched=lambda: added), label="the new rows")
@@ -37,6 +43,22 @@ def measure_write(
     )
     columns = tuple(table.columns.items())
     return cached, TableVersion(str(content), content.rows, columns, "", "", table.newest_times())
+
+
+def _measure(
+    checker: CheckRunner, measurer: RuleMeasurer, checks: list[Check], loads: LoadState, also: Sequence[Aggregate]
+) -> dict[str, CachedMeasurements]:
+    """Measures checks on a table. Its constraints read NULL in the columns that it lost with its latest delivery."""
+    table = measurer.table
+    nulls = [
+        f"NULL::{type_} AS {identifier(name)}" for name, type_ in loads.lacking.items() if name not in table.columns
+    ]
+    constraints = [check for check in checks if nulls and check.level is Level.CONSTRAINT]
+    cached = checker.measure(measurer, [check for check in checks if check not in constraints], also)
+    if constraints:
+        padded = f"(SELECT *, {', '.join(nulls)} FROM {checker.model.relation})"
+        cached |= checker.measure(checker.measurer(padded, measurer.previous, label="the delivery"), constraints)
+    return cached
 
 
 def audit_held_rebuild(checker: CheckRunner, held: Held, stored: StoredTable) -> ModelResult:
@@ -91,7 +113,9 @@ def _measured_state(checker: CheckRunner, stored: StoredTable, state: ModelState
         checker.make_macros(model.reads)
     previous = PreviousTable(checker.committed_counts(stored), version.newest) if stored.altered else PreviousTable()
     measurer = checker.measurer(model.relation, previous, version.rows)
-    measured = checker.measure(measurer, due, measurer.table.newest_aggregates() if stored.altered else ())
+    measured = _measure(
+        checker, measurer, due, state.loads, measurer.table.newest_aggregates() if stored.altered else ()
+    )
     version = replace(version, newest={**version.newest, **measurer.table.newest_times(scan=False)})
     if stored.altered and stored.fingerprint:
         columns, rows = tuple(measurer.table.columns.items()), Fingerprint.parse(stored.fingerprint).rows

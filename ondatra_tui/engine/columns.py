@@ -2,9 +2,33 @@
 
 from collections.abc import Iterable, Mapping
 
+from ondatra_tui.checks.check import Level
+from ondatra_tui.engine.inputs import Inputs
+from ondatra_tui.project.model import Model
 from ondatra_tui.results import Note, NoteKind
+from ondatra_tui.sql.tokens import tokenize
+from ondatra_tui.sql.types import fold
 from ondatra_tui.warehouse.load.staging import Staged
-from ondatra_tui.warehouse.state.model_state import LoadState
+from ondatra_tui.warehouse.state.fingerprint import Fingerprint
+from ondatra_tui.warehouse.state.model_state import LoadState, ModelState
+
+
+def may_be_edited(model: Model, inputs: Inputs, state: ModelState) -> bool:
+    """Whether an edit may have changed the result's columns. One upstream did not, if that table's columns stayed."""
+    stamps = dict(inputs.stamps)
+    for name in stamps.keys() & state.inputs.keys():
+        new, old = stamps[name], state.inputs[name]
+        is_model = name.startswith("table ") and new.upstream_hash and old.upstream_hash
+        if is_model and len({Fingerprint.parse(stamp.fingerprint).columns_hash for stamp in (new, old)}) == 1:
+            stamps[name] = old
+    return model.logic_hash != state.logic_hash or inputs._replace(stamps=stamps).edited_since(state)
+
+
+def constrained_columns(model: Model, columns: Mapping[str, str]) -> dict[str, str]:
+    """Those of the columns that one of the model's constraints names."""
+    texts = (check.text for check in model.checks if check.level is Level.CONSTRAINT)
+    named = {fold(token.value) for text in texts for token in tokenize(text)}
+    return {name: type_ for name, type_ in columns.items() if fold(name) in named}
 
 
 def schema_notes(
@@ -24,14 +48,14 @@ def schema_notes(
 
 
 def after_delivery(
-    loads: LoadState, stored: Iterable[str], result: Staged, *, edited: bool, forward: bool
+    loads: LoadState, stored: Mapping[str, str], result: Staged, *, edited: bool, forward: bool
 ) -> LoadState:
     """The state with the stored columns that this result lacks, and those of them that nobody expects any more."""
     absent = [name for name in stored if name not in result.columns]
     retired = (name for name in absent if forward or name in loads.retired or (edited and name not in loads.lacking))
     # A result without rows brings no NULLs, so it can only show that a column is back.
-    lacking = (name for name in absent if result.rows or name in loads.lacking)
-    return loads._replace(lacking=tuple(lacking), retired=tuple(retired))
+    lacking = {name: stored[name] for name in absent if result.rows or name in loads.lacking}
+    return loads._replace(lacking=lacking, retired=tuple(retired))
 
 
 def with_late_columns(loads: LoadState, added: Iterable[str]) -> LoadState:

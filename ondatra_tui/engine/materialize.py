@@ -4,7 +4,13 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from ondatra_tui.engine.columns import after_delivery, schema_notes, with_late_columns
+from ondatra_tui.engine.columns import (
+    after_delivery,
+    constrained_columns,
+    may_be_edited,
+    schema_notes,
+    with_late_columns,
+)
 from ondatra_tui.engine.inputs import Inputs
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import Action, StoredTable
@@ -69,6 +75,7 @@ class Materializer:
         state = stored.state
         self.edited = state is not None and (self.model.logic_hash != state.logic_hash or inputs.edited_since(state))
         """Whether the model, a setting or a model upstream was edited since the last commit."""
+        self.columns_edited = state is not None and may_be_edited(self.model, inputs, state)
 
     def stage(self, plan: Action) -> Write:
         """Works out the write, and leaves the stored table as it is."""
@@ -119,22 +126,22 @@ class Materializer:
         return self._replacing(result)._replace(touched=(lambda: model.relation) if was_empty else None)
 
     def _replacing(self, result: Staged) -> Write:
-        notes = _all_loaded(result).notes() + self._replaced_columns(result)
-        return Write(result.rows, replacement=result, notes=notes)
-
-    def _replaced_columns(self, result: Staged) -> tuple[Note, ...]:
-        """Notes on how a result that replaces the table differs from its columns, unless the user asked for that."""
+        """A write of the whole result, with notes on how its columns changed unless the user asked for that."""
+        write = Write(result.rows, replacement=result, notes=_all_loaded(result).notes())
         state = self.stored.state
-        if not state or self.edited or self.stored.altered or self.model.key in self.options.full_refresh:
-            return ()
-        before = Columns(state.version.columns)
+        if not state or self.columns_edited or self.stored.altered or self.model.key in self.options.full_refresh:
+            return write
+        # The new table will not have a lacking column, so the state remembers it while a constraint reads it.
+        before = Columns((constrained_columns(self.model, state.loads.lacking) | dict(state.version.columns)).items())
+        lacking = {name: type_ for name, type_ in before.items() if name not in result.columns}
         retyped = [
             name
             for name, type_ in result.columns.items()
             if before.get(name, type_) != type_
             if state.version.rows and has_values(self.conn, name, result.side(name))
         ]
-        return schema_notes(before, result.columns, retyped)
+        notes = write.notes + schema_notes(before, result.columns, retyped)
+        return write._replace(notes=notes, loads=LoadState(lacking=constrained_columns(self.model, lacking)))
 
     @property
     def _stored_fingerprint(self) -> Fingerprint:
@@ -191,13 +198,13 @@ class Materializer:
             raise self._held_by_edit(Action.LOAD, table, result, impact)
 
     def _add(self, table: Staged, result: Staged, before: LoadState) -> Write:
-        loads = after_delivery(before, table.columns, result, edited=self.edited, forward=self.forward)
+        loads = after_delivery(before, table.columns, result, edited=self.columns_edited, forward=self.forward)
         if not result.rows:
             return Write(needed=False, loads=loads)
         load = LOADS[self.model.kind](self.transaction, table, result, self.clock)
         delta = load.delta(before)
         notes = delta.account._replace(repeated=result.repeats).notes(self.model.cursor_column, loads.watermark)
-        notes += () if self.edited else schema_notes(table.columns, result.columns, load.retyped, loads.retired)
+        notes += () if self.columns_edited else schema_notes(table.columns, result.columns, load.retyped, loads.retired)
         if not delta.added_rows and not delta.removed_rows and not load.new_columns:
             return Write(needed=False, notes=notes, loads=loads)
         return Write(

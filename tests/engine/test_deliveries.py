@@ -56,11 +56,44 @@ def test_column_exists_fails_until_the_column_is_delivered_again(project, level,
     assert verdicts(feed.load("id,price 1,10")) == verdicts(feed.run()) == ["pass"]
 
 
-@pytest.mark.parametrize("directives", [KEYED, MERGE])
+@pytest.mark.parametrize("directives", [(), KEYED, MERGE])
 def test_a_constraint_reads_a_lacking_column_as_null(project, directives):
     feed = Feed(project, *directives, "constraint: price NOT NULL")
     feed.load("id,v,price 1,a,10")
     assert verdicts(feed.load("id,v 1,b" if directives is MERGE else "id,v 2,b")) == ["fail"]
+
+
+def test_a_table_reads_a_lacking_column_as_null_until_it_is_back(project):
+    feed = Feed(project, "constraint: Price > 0", "constraint: code LIKE 'a%'")
+    feed.load("id,price,code 1,10,ab")
+    for delivery in ("id 2", "id 3"):
+        line = feed.load(delivery)
+        assert (verdicts(line), line["notes"]) == (["pass", "pass"], ["the delivery lacks the columns price, code"])
+    assert feed.types() == {"id": "BIGINT"}
+    feed.edit("FROM 'e.csv'", "constraint: price NOT NULL")
+    assert verdicts(feed.run()) == ["fail"]
+    assert verdicts(feed.load("id,price 4,10")) == ["pass"]
+
+
+def test_a_constraint_on_a_column_that_an_edit_removes_is_an_error(project):
+    feed = Feed(project, "constraint: price > 0")
+    feed.load("id,price 1,10")
+    feed.edit("SELECT id FROM 'e.csv'")
+    assert verdicts(feed.run()) == ["error"]
+
+
+@pytest.mark.parametrize("directives", [(), KEYED])
+@pytest.mark.parametrize("upstream", ["FROM 'u.csv'", "SELECT k + 1 AS k FROM 'u.csv'"], ids=["new data", "an edit"])
+def test_a_changed_column_gets_its_note_when_the_rows_upstream_change_too(project, directives, upstream):
+    project.model("s.u", "FROM 'u.csv'")
+    project.write("u.csv", "k\n1\n")
+    feed = Feed(project, *directives, query="SELECT e.* FROM 'e.csv' e, s.u")
+    feed.put("id,v 1,a")
+    project.run()
+    project.model("s.u", upstream)
+    project.write("u.csv", "k\n22\n")
+    feed.put("id 2")
+    assert project.run()["s.e"]["notes"] == ["the delivery lacks the column v"]
 
 
 @pytest.mark.parametrize("pattern", ["e.csv", "*.csv"])

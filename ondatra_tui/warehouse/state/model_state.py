@@ -48,7 +48,7 @@ class LoadState(NamedTuple):
     watermark: str | None = None  # the watermark after --forward-only on a keyless append
     added_columns: tuple[tuple[str, ...], ...] = ()
     """Columns that an append gained, load by load. Its earlier rows have NULL there."""
-    lacking: tuple[str, ...] = ()  # the table's columns that the latest delivery lacked
+    lacking: Mapping[str, str] = {}  # the columns that the latest delivery lacked, and their types
     retired: tuple[str, ...] = ()  # the table's columns that an edit removed from the result, so no delivery needs them
     csv_reads: Mapping[str, CsvRead] = {}
     """By a hash of the path as the query writes it. Models of every kind have these."""
@@ -149,7 +149,7 @@ def decode(encoded: str) -> ModelState:
         LoadState(
             data["loaded_up_to"],
             tuple(map(tuple, data["late_columns"])),
-            tuple(data.get("lacking", ())),
+            dict(data.get("lacking", {})),
             tuple(data.get("retired", ())),
             {key: CsvRead(*read) for key, read in data.get("csv_reads", {}).items()},
         ),
