@@ -99,7 +99,7 @@ def _verdict_row(result: CheckResult) -> dict[str, object]:
     }  # fmt: skip
 
 
-def latest_outcomes(db: HistoryConnection, model: str | None = None) -> dict[str, ModelResult]:
+def latest_results(db: HistoryConnection, model: str | None = None) -> dict[str, ModelResult]:
     """Read the latest result of each model, or of the given one."""
     latest = "SELECT result_id FROM models WHERE model = coalesce(?, model)"
     samples = {(row["model"], row["measure"]): row["rows"] for row in db.execute("SELECT * FROM samples")}

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ondatra_tui.history.runs import latest_outcomes, record_run, run_log
+from ondatra_tui.history.runs import latest_results, record_run, run_log
 from ondatra_tui.project.selection import relative_path
 from ondatra_tui.results import ModelResult, Note, NoteKind, Status
 from tests.harness import count
@@ -50,7 +50,7 @@ def test_a_note_is_kept_once_though_nothing_else_changed_and_status_shows_it(pro
         for outcome in (quiet, noted, noted, quiet):
             record_run(db, datetime.now(UTC), "run", 0, [outcome])
         assert [entry.notes for entry in run_log(db, "s.a", 9)] == [(NOTE,), ()]
-        assert latest_outcomes(db)["s.a"].notes == (NOTE,)
+        assert latest_results(db)["s.a"].notes == (NOTE,)
     assert f"note: {NOTE.text}" in project.call("status").stdout
     [line] = project.json("status")
     assert (line["notes"], line["note_details"]) == ([NOTE.text], [{"kind": "rows", "text": NOTE.text, "rows": 3}])

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from ondatra_tui.history.database import History
-from ondatra_tui.history.runs import latest_outcomes, record_run
+from ondatra_tui.history.runs import latest_results, record_run
 from ondatra_tui.results import ModelResult, Remedy, Status
 
 HELD = ModelResult("a", "a", "a.sql", Status.HELD, message="a exists.", remedies={Remedy.FULL_REFRESH: "replaces it"})
@@ -18,6 +18,6 @@ def test_a_held_result_reads_back_with_each_command_once(tmp_path, format_1):
         record_run(db, datetime.now(UTC), "run", 0, [HELD])
         if format_1:
             db.execute("UPDATE results SET message = ?, remedies = ?", (PRINTED, '["full-refresh"]'))
-        result = latest_outcomes(db)["a"]
+        result = latest_results(db)["a"]
     assert result == HELD
     assert result.message_with_commands == PRINTED

@@ -14,7 +14,7 @@ from ondatra_tui.errors import Cancelled, RefusedError, UserError
 from ondatra_tui.results import ModelResult, Progress
 from ondatra_tui.ui.state.history_cache import HistoryCache
 from ondatra_tui.ui.state.project_state import LastResultsLoaded, Priority, ProjectState
-from ondatra_tui.workspace.actions.status import last_outcomes
+from ondatra_tui.workspace.actions.status import last_results
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.watch.watcher import Watcher
 from ondatra_tui.workspace.workspace import Workspace
@@ -170,7 +170,7 @@ class DashboardController:
     def _recall(self) -> None:
         """Load the last results on the watcher's thread, so that they cannot overwrite newer ones."""
         try:
-            self._on_event(LastResultsLoaded(last_outcomes(self.workspace)))
+            self._on_event(LastResultsLoaded(last_results(self.workspace)))
         except UserError as error:
             self._on_event(LastResultsLoaded({}))
             self._on_event(ErrorEvent(str(error)))

@@ -57,7 +57,7 @@ def on_committed_table(
     with workspace.session(project, listener, read_only=True) as session:
         state = session.contents.state(model.key)
         if state is None or outcome.rows is None or model.problem:
-            raise RefusedError(f"{model.name} has no table to look at: {outcome.message}")
+            raise RefusedError(f"{model.name} has no table to look at: {outcome.message_with_commands}")
         context = run.context(session)
         stage = [Progress(f"reading {model.name}", 0, 1)]
 

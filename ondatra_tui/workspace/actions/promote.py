@@ -13,7 +13,7 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
 from ondatra_tui.text import one_line
 from ondatra_tui.workspace.actions.history import replay_of
-from ondatra_tui.workspace.actions.status import last_outcomes, reevaluate
+from ondatra_tui.workspace.actions.status import last_results, reevaluate
 from ondatra_tui.workspace.actions.tune import edit_to
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -66,7 +66,7 @@ def promotion(
 
 
 def _failing_now(workspace: Workspace, model: Model, check: Check, replay: Replay) -> str | None:
-    model_result = last_outcomes(workspace, model.key).get(model.key)
+    model_result = last_results(workspace, model.key).get(model.key)
     result = (
         reevaluate(workspace.clock(), replace(model, checks=(check,)), model_result).checks[0] if model_result else None
     )

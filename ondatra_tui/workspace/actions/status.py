@@ -18,49 +18,49 @@ from ondatra_tui.warehouse.state.model_state import CachedMeasurements
 from ondatra_tui.workspace.workspace import Workspace
 
 
-def acceptable(outcome: ModelResult | None) -> list[CheckResult]:
+def acceptable(result: ModelResult | None) -> list[CheckResult]:
     """Return the failing audits, if accepting them would make the model ok."""
-    checks = outcome.checks if outcome and outcome.status is Status.FAILED else ()
+    checks = result.checks if result and result.status is Status.FAILED else ()
     stops = [check for check in checks if check.check.blocking and check.verdict in {Verdict.FAIL, Verdict.ERROR}]
     return stops if all(stop.check.level is Level.AUDIT and stop.verdict is Verdict.FAIL for stop in stops) else []
 
 
-def last_outcomes(workspace: Workspace, model: str | None = None) -> dict[str, ModelResult]:
+def last_results(workspace: Workspace, model: str | None = None) -> dict[str, ModelResult]:
     """Read the last recorded results. This is quick as it needs no project, but may include deleted models."""
     with workspace.history.reading() as db:
-        return runs.latest_outcomes(db, model)
+        return runs.latest_results(db, model)
 
 
 def current_status(workspace: Workspace, project: Project) -> dict[str, ModelResult]:
     """Return the last result of each model that has run, evaluated against its current file."""
-    recorded, now = last_outcomes(workspace), workspace.clock()
-    outcomes = {key: reevaluate(now, model, recorded[key]) for key, model in project.models.items() if key in recorded}
+    recorded, now = last_results(workspace), workspace.clock()
+    results = {key: reevaluate(now, model, recorded[key]) for key, model in project.models.items() if key in recorded}
     if unrecorded := [model for key, model in project.models.items() if key not in recorded]:
-        outcomes |= _stored_outcomes(workspace, project, unrecorded)
-    return outcomes
+        results |= _stored_results(workspace, project, unrecorded)
+    return results
 
 
-def _stored_outcomes(workspace: Workspace, project: Project, models: Iterable[Model]) -> dict[str, ModelResult]:
+def _stored_results(workspace: Workspace, project: Project, models: Iterable[Model]) -> dict[str, ModelResult]:
     """Rebuild results from the measurements cached with each table, for when the history has none."""
     try:
         contents = workspace.contents(project)
     except UnavailableError:  # there is no database yet, or another program holds it
         return {}
-    outcomes = {}
+    results = {}
     for model in models:
         if model.key in contents.relations and (state := contents.state(model.key)):
             checks = evaluate_checks(model, state.cached, workspace.clock(), set(state.accepted), "not measured yet")
             status, message, line = status_of(model, checks)
-            outcome = ModelResult(model.key, model.name, model.path, status, rows=state.version.rows, checks=checks)
-            outcomes[model.key] = replace(outcome, message=message, line=line)
-    return outcomes
+            result = ModelResult(model.key, model.name, model.path, status, rows=state.version.rows, checks=checks)
+            results[model.key] = replace(result, message=message, line=line)
+    return results
 
 
-def reevaluate(now: datetime, model: Model, outcome: ModelResult) -> ModelResult:
+def reevaluate(now: datetime, model: Model, result: ModelResult) -> ModelResult:
     """Evaluate stored measurements again, against the current clock and the file's current thresholds."""
     # The history stores a check's text with its credentials redacted.
     current = {redact(check.text): check for check in model.checks}
-    measured = [(current.get(ran.check.text, ran.check), ran) for ran in outcome.checks if ran.measurements]
+    measured = [(current.get(ran.check.text, ran.check), ran) for ran in result.checks if ran.measurements]
     kept = {check.key or "": CachedMeasurements(ran.measurements) for check, ran in measured}
     kept |= {cache_key(model, check): kept[check.key] for check in model.checks if check.key in kept}
     accepted = {acceptance_key(check) for check, ran in measured if ran.verdict is Verdict.ACCEPTED}
@@ -69,7 +69,7 @@ def reevaluate(now: datetime, model: Model, outcome: ModelResult) -> ModelResult
         replace(ran, sample=samples.get(ran.check.key, ())) if ran.verdict in {Verdict.FAIL, Verdict.ACCEPTED} else ran
         for ran in evaluate_checks(model, kept, now, accepted, "not measured yet")
     )
-    if outcome.status not in {Status.OK, Status.FAILED} or outcome.rolled_back:
-        return replace(outcome, checks=checks)
+    if result.status not in {Status.OK, Status.FAILED} or result.rolled_back:
+        return replace(result, checks=checks)
     status, message, line = status_of(model, checks)
-    return replace(outcome, checks=checks, status=status, message=message, line=line)
+    return replace(result, checks=checks, status=status, message=message, line=line)
