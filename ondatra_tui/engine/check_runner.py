@@ -13,6 +13,7 @@ from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import StoredTable
 from ondatra_tui.engine.verdicts import cache_key
+from ondatra_tui.project.files import PRIVATE_FOLDER
 from ondatra_tui.project.model import Dependencies, Model
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
@@ -74,9 +75,19 @@ class CheckRunner:
 
         def prepare() -> str:
             self.make_macros(self.model.reads_of(check))
+            self._verify_csv_reads(check)
             return check_inputs_hash(self.context, self.model, check, self.conn)[0]
 
         return self.failures.attempt(self.conn, _reads(check), prepare)
+
+    def _verify_csv_reads(self, check: Check) -> None:
+        """Raise if DuckDB would misread a CSV file that the check names, since its SQL runs as it is written."""
+        if check.rule and self.model.reads_of(check).files:
+            from ondatra_tui.warehouse.csv.guard import CsvGuard
+
+            folder = self.context.project.root / PRIVATE_FOLDER / "csv"
+            for expression in check.rule.expressions:
+                CsvGuard(self.conn, self.model, None, folder, adding=False).rewritten(expression, fixed=True)
 
     def baselines(self, stored: StoredTable) -> dict[str, Baseline]:
         """Measures what the change patterns compare with. This has to come before the write, which hides old rows."""

@@ -64,7 +64,7 @@ class CsvGuard:
         for call in reversed(list(find_calls(sql))):
             try:
                 stamps = stamp_paths(self.conn, self._patterns(call))
-                replacement = self._guarded(call, stamps, sql)
+                replacement = self._guarded(call, stamps, sql, fixed=fixed)
                 if replacement and fixed:
                     self._check_same_rows(call, replacement, list(stamps))
                     continue
@@ -78,7 +78,7 @@ class CsvGuard:
                 sql = f"{sql[: call.start]}{call.lead}{replacement}{newlines}{alias}{sql[call.end :]}"
         return sql
 
-    def _guarded(self, call: Call, stamps: dict[str, str], sql: str) -> str | None:
+    def _guarded(self, call: Call, stamps: dict[str, str], sql: str, *, fixed: bool) -> str | None:
         """Return the SQL to read in place of this call, or None to leave it as it is."""
         key = digest(call.source)
         earlier = self.state.loads.csv_reads.get(key) if self.state else None
@@ -106,10 +106,12 @@ class CsvGuard:
         self.reads[key] = CsvRead(reading.columns | texts, reading.date_order)
         if not self.model.kind.is_view:
             parts = [part._replace(options={**part.options, **part.shortcut}) for part in parts]
+        # An empty column misleads no one, so it is no reason to refuse SQL that is fixed.
         words = {token.value.lower() for token in tokenize(f"{sql}\n{self.model.query}")}
         used = words | {name for name, _ in (self.state.version.columns if self.state else ())}
         parts = [
-            part._replace(spare_columns=[name for name in part.spare_columns if name not in used]) for part in parts
+            part._replace(spare_columns=[name for name in part.spare_columns if name not in used and not fixed])
+            for part in parts
         ]
         filename = "filename" in words - set(map(str.lower, reading.columns))
         return relation(call, parts, whole=len(parts) == 1 and len(parts[0].paths) == len(stamps), filename=filename)
@@ -119,8 +121,8 @@ class CsvGuard:
         written = read_csv(path_list(paths), call.options)
         if Fingerprint.of(self.conn, guarded) != Fingerprint.of(self.conn, written):
             raise InputError(
-                f"{paths[0]}: DuckDB would misread it, and no options can be added to this macro. "
-                f"Write {redact(replacement)} in it"
+                f"{paths[0]}: DuckDB would misread it, and no options can be added where it is read. "
+                f"Write {redact(replacement)} there"
             )
 
     def _patterns(self, call: Call) -> list[str]:

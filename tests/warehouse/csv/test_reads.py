@@ -133,3 +133,15 @@ def test_files_of_one_glob_may_be_saved_differently(project, header):
     project.model("o", "FROM 'in/*.csv'")
     project.run()
     assert project.sql("FROM o ORDER BY id") == [(1, "a"), (2, "b"), (3, "c"), (4, "d")]
+
+
+@pytest.mark.parametrize(
+    ("content", "status"),
+    [("id,name\n3,Bob\n", "pass"), ("id,name,\n3,Bob,\n", "pass"), (HASHES, "error"), ("id\n3\n4,5\n", "error")],
+)
+def test_a_check_is_an_error_if_its_file_would_be_misread(project, content, status):
+    project.write("ids.csv", content)
+    project.model("o", "SELECT '3' AS id", 'warning: id REFERENCES "ids.csv"(id)')
+    (check,) = project.run()["main.o"]["checks"]
+    assert check["status"] == status, check
+    assert status == "pass" or "ids.csv: " in check["message"]
