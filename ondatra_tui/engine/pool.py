@@ -57,7 +57,7 @@ class QueryPool(Generic[T]):
                 conn.cancel()
 
     def progress(self) -> float:
-        return sum(conn.progress() or 0.0 for conn in self._connections.copy().values())
+        return sum(conn.progress() for conn in self._connections.copy().values())
 
     def _run(self, key: str, job: Callable[[Connection], T]) -> T:
         if key in self._cancelled:

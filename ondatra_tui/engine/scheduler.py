@@ -17,8 +17,7 @@ from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import RetryTransaction
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
 
-if TYPE_CHECKING:  # a run with nothing to do must not pay for these imports
-    from ondatra_tui.engine.model_runner import ModelRunner
+if TYPE_CHECKING:  # the pool and the model runner are imported late, since a run with nothing to do needs neither
     from ondatra_tui.engine.pool import QueryPool
 
 SchedulerListener = Callable[[ModelResult | Progress], None]
@@ -37,8 +36,8 @@ class Scheduler:
         self._unsettled: set[str] = set()
         self._failures: defaultdict[str, KnownFailures] = defaultdict(KnownFailures)
         self._aborted_dry_run_models: dict[str, ModelResult] = {}
-        self._deferred: set[str] = set()
-        """The models with a warning that reads a model which had yet to run."""
+        self._unfinished: dict[str, ModelResult] = {}
+        """The results that lack a warning, because it reads a model which had yet to run."""
         self._stopping = False
         self._pool: QueryPool[ModelResult] | None = None
 
@@ -47,10 +46,6 @@ class Scheduler:
         self._stopping = True
         if self._pool:
             self._pool.cancel(keys)
-
-    def include(self, keys: Iterable[str]) -> None:
-        """Add models before the run starts, unless their results are known."""
-        self.keys |= set(keys) - self.earlier.keys()
 
     def run(self, context: RunContext) -> None:
         if context.options.dry_run:
@@ -65,7 +60,7 @@ class Scheduler:
         while True:
             try:
                 with real.start_dry_run() as session:
-                    self._run_models(replace(context, session=session, contents=session.contents), self._progress_only)
+                    self._run_models(replace(context, session=session, contents=session.contents), lambda _: None)
                 break
             except RetryTransaction:
                 continue
@@ -74,51 +69,47 @@ class Scheduler:
             self.outcomes[key] = replace(outcome, rows=state.version.rows if state else None, incident=False)
             self.listener(self.outcomes[key])
 
-    def _progress_only(self, event: ModelResult | Progress) -> None:
-        if isinstance(event, Progress):
-            self.listener(event)
-
-    def _run_models(self, context: RunContext, listener: SchedulerListener) -> None:
+    def _run_models(self, context: RunContext, report: Callable[[ModelResult], None]) -> None:
         from ondatra_tui.engine.pool import QueryPool
 
-        self.outcomes, self._unsettled, self._deferred = {}, set(self.keys), set()
+        self.outcomes, self._unsettled, self._unfinished = {}, set(self.keys), {}
         sorter = run_order(context.project.run_after, self.keys)
         sorter.prepare()
         ready: deque[str] = deque()
-        unfinished: dict[str, ModelResult] = {}
-        known = ChainMap(self.outcomes, unfinished, dict(self.earlier))
+        known = ChainMap(self.outcomes, self._unfinished, dict(self.earlier))
         with QueryPool[ModelResult](context.session) as pool:
             self._pool = pool
             while True:
                 ready.extend(sorter.get_ready())
                 if ready and len(pool.busy) < pool.size and not self._stopping:
                     model = context.project.models[ready.popleft()]
-                    if not (outcome := self._result_without_query(context, model, known)):
-                        pool.start(model.key, partial(self._run_model, context, model))
+                    outcome = not_run_result(context, model, known) or self._aborted_dry_run_models.get(model.key)
+                    if not outcome and not model.check_reads:  # a check that reads other models may have to wait
+                        outcome = unchanged_result(context, model)
+                    if not outcome:
+                        pool.start(model.key, partial(self._run_model, context, model, None))
                 elif pool.busy:
-                    outcome = self._next(pool, listener)
+                    outcome = self._next(pool)
                 else:
                     break
                 if outcome:
                     self._unsettled.discard(key := outcome.model_key)
                     sorter.done(key)
-                    if key in self._deferred:
-                        unfinished[key] = outcome
-                    else:
+                    if key not in self._unfinished:
                         self.outcomes[key] = outcome
-                        listener(outcome)
-            for key, outcome in unfinished.items():
-                pool.start(key, partial(self._run_deferred_warnings, context, outcome))
+                        report(outcome)
+            for key, outcome in self._unfinished.items():
+                pool.start(key, partial(self._run_model, context, context.project.models[key], outcome))
                 while pool.busy:
-                    if finished := self._next(pool, listener):
+                    if finished := self._next(pool):
                         self.outcomes[key] = finished
-                        listener(finished)
+                        report(finished)
 
-    def _next(self, pool: "QueryPool[ModelResult]", listener: SchedulerListener) -> ModelResult | None:
+    def _next(self, pool: "QueryPool[ModelResult]") -> ModelResult | None:
         """Return the next result, or None if a tick passes first or the model is left for a later run."""
         if (job := pool.next()) is None:
             running, done = tuple(pool.busy), len(self.keys) - len(self._unsettled)
-            listener(Progress(", ".join(running), done, len(self.keys), pool.progress(), running))
+            self.listener(Progress(", ".join(running), done, len(self.keys), pool.progress(), running))
             return None
         try:
             return job.result()
@@ -128,28 +119,20 @@ class Scheduler:
             pass
         return None
 
-    def _result_without_query(
-        self, context: RunContext, model: Model, known: Mapping[str, ModelResult]
-    ) -> ModelResult | None:
-        outcome = not_run_result(context, model, known) or self._aborted_dry_run_models.get(model.key)
-        # A check that reads other models may have to wait for them.
-        return outcome or (None if model.check_reads else unchanged_result(context, model))
+    def _run_model(
+        self, context: RunContext, model: Model, unfinished: ModelResult | None, conn: Connection
+    ) -> ModelResult:
+        """Run a model, or only the deferred warnings of its `unfinished` result."""
+        from ondatra_tui.engine.model_runner import ModelRunner
 
-    def _run_model(self, context: RunContext, model: Model, conn: Connection) -> ModelResult:
-        runner = self._runner(context, model, conn, self._unsettled)
+        unsettled = self.keys if unfinished else self._unsettled
+        runner = ModelRunner(context, model, conn, self._failures[model.key], unsettled)
+        if unfinished:
+            return runner.run_deferred_warnings(unfinished)
         outcome = runner.run()
         if context.session.dry_run and outcome.status is not Status.OK and conn.aborted:
             self._aborted_dry_run_models[model.key] = outcome
             raise RetryTransaction
         if runner.checker.waiting and outcome.version:
-            self._deferred.add(model.key)
+            self._unfinished[model.key] = outcome
         return outcome
-
-    def _run_deferred_warnings(self, context: RunContext, outcome: ModelResult, conn: Connection) -> ModelResult:
-        model = context.project.models[outcome.model_key]
-        return self._runner(context, model, conn, self.keys).run_deferred_warnings(outcome)
-
-    def _runner(self, context: RunContext, model: Model, conn: Connection, unsettled: set[str]) -> "ModelRunner":
-        from ondatra_tui.engine.model_runner import ModelRunner
-
-        return ModelRunner(context, model, conn, self._failures[model.key], unsettled)

@@ -36,14 +36,15 @@ def unchanged_result(context: PlanContext, model: Model) -> ModelResult | None:
     """Return a model's result, or None if it has rows to write, a check to measure or new state to store."""
     stored = get_stored(context.contents, model.key, conn=None)
     state = stored.state
-    if model.problem or not state or not stored.relation or stored.relation.needs_mark or stored.altered:
+    if model.problem or not state or model.logic_hash != state.logic_hash or stored.altered:
         return None
     try:
         inputs = input_versions(context, model, model.reads, conn=None)
     except InputError:
         return None
     if (
-        plan_model(model, stored, inputs, context.options) is not Action.CHECK_ONLY
+        (stored.relation and stored.relation.needs_mark)
+        or plan_model(model, stored, inputs, context.options) is not Action.CHECK_ONLY
         or next_state(context, model, stored, inputs, state.version) != state
         or surviving(model, context.clock, state.cached, altered=False, new_settings=False) != state.cached
         or not all(is_measured(context, model, check, state, conn=None) for check in model.checks)

@@ -62,7 +62,8 @@ class Run:
         with self.workspace.session(self.project, self._on_waiting, wait) as session:
             context, started = self.context(session), time.perf_counter()
             if context.project is not self.project:  # a view or macro in the database may lead to more models
-                self.scheduler.include(context.project.upstream(self.keys) - self.project.upstream(self.keys))
+                linked = context.project.upstream(self.keys) - self.project.upstream(self.keys)
+                self.scheduler.keys |= linked - self.earlier.keys()
             try:
                 self.scheduler.run(context)
             except BaseException:  # finished models are committed, so they belong in the history

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -46,11 +46,8 @@ class Workspace:
 
     def project(self) -> Project:
         """Load the project from its current files. The same object is returned while they are unchanged."""
-        with self._loading:
-            if self._parses is None:
-                return self._loader.load(self.database.catalog())
-            with PARSE_CACHE.persisted_to(self._parses):
-                project = self._loader.load(self.database.catalog())
+        with self._loading, PARSE_CACHE.persisted_to(self._parses) if self._parses else nullcontext():
+            project = self._loader.load(self.database.catalog())
             self._parses = None  # later loads follow a save, and must be fast
             return project
 

@@ -142,5 +142,7 @@ def _checks(given: list[Directive], config: Config) -> tuple[tuple[Check, ...], 
 
 def _rule_reads(rule: Rule, config: Config) -> Dependencies:
     computed = [sql for sql in rule.expressions if not sql.removeprefix("-").replace(".", "", 1).isdecimal()]
+    if not computed and not rule.golden:  # most checks, and resolving nothing is a noticeable part of a quick run
+        return Dependencies()
     golden = References(files=frozenset(filter(None, [rule.golden])))
     return config.resolve(reduce(or_, (references(f"SELECT ({part})") for part in computed), golden))

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from ondatra_tui.errors import Cancelled
 from ondatra_tui.redaction import redact
 from ondatra_tui.sql.types import Columns
+from ondatra_tui.warehouse.db.errors import QueryFailed
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
-from ondatra_tui.warehouse.db.errors import QueryFailed
 
 SCRATCH = "temp.main._ondatra_"
 _SOURCE_ECHO = re.compile(r"\n+LINE (\d+):.*", re.DOTALL)
@@ -115,10 +115,9 @@ class Connection:
         with suppress(duckdb().Error):
             self.raw.interrupt()
 
-    def progress(self) -> float | None:
-        """Return the running statement's progress from 0 to 1, if DuckDB knows it."""
+    def progress(self) -> float:
+        """Return the running statement's progress from 0 to 1, or 0 if DuckDB does not know it."""
         try:
-            percent = self.raw.query_progress()
+            return min(max(self.raw.query_progress() / 100, 0.0), 1.0)
         except duckdb().Error:
-            return None
-        return min(percent / 100, 1.0) if percent > 0 else None
+            return 0.0

@@ -71,11 +71,20 @@ class Database:
             self._turn.release()
 
     def _current_contents(self, pool: ConnectionPool, read_only: bool) -> CachedContents:
+        """Bring the cached contents up to the attached store's version."""
         with _reading(pool.main, self.store):
             version = self.store.version(pool.main)
             if not read_only and self._has_external_changes(pool.main, version):
                 self.outside_writes += 1
-            return self._refresh_cache(pool, version)
+            old = self._cache_at(version)
+            contents = old.contents if old else StoreContents()
+            if not old or old.version != version:
+                contents.refresh(pool.main, self.store.changes_since(pool.main, old.version if old else None))
+        self._cached = CachedContents(version, contents, _digest(pool.config), pool.zone_name)
+        self._catalog = contents.catalog(self.store.name)
+        if old and (old.config, old.zone) != (self._cached.config, self._cached.zone):
+            self._cache.write(self._cached)
+        return self._cached
 
     def _session(self, pool: ConnectionPool, cached: CachedContents, read_only: bool) -> Iterator[Session]:
         conflicts = ConflictTracker(self.store, cached.contents, cached.version)
@@ -216,17 +225,6 @@ class Database:
             return True
         cached = self._cache.read()
         return cached is not None and cached.version == version
-
-    def _refresh_cache(self, pool: ConnectionPool, version: str) -> CachedContents:
-        settings = _digest(pool.config), pool.zone_name
-        cached = self._cache_at(version)
-        contents = cached.contents if cached else StoreContents()
-        if not cached or cached.version != version:
-            contents.refresh(pool.main, self.store.changes_since(pool.main, cached.version if cached else None))
-        self._cached, self._catalog = CachedContents(version, contents, *settings), contents.catalog(self.store.name)
-        if cached and (cached.config, cached.zone) != settings:
-            self._cache.write(self._cached)
-        return self._cached
 
     def _save_cache(self, session: Session, cached: CachedContents) -> None:
         """Save the cache. Read others' commits first, or the saved version would cover changes that it lacks."""

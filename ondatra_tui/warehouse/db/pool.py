@@ -47,13 +47,11 @@ class ConnectionPool:
         statements = [statement for statement in statements if statement not in locks]
         for statement in statements:
             _run(self.main, statement)
-        self._per_connection = [statement for statement in statements if statement.per_connection]
-        if self._per_connection:
+        local = [statement for statement in statements if statement.per_connection]
+        if local:
             self.zone_name = self.main.value("SELECT current_setting('TimeZone')")
-            inherited = self._inherited_settings()
-            self._per_connection = [
-                statement for statement in self._per_connection if statement.setting not in inherited
-            ]
+        inherited = self._inherited_settings() if local else set()
+        self._per_connection = [statement for statement in local if statement.setting not in inherited]
         if locks:
             self._lock_settings(locks)
 

@@ -29,9 +29,8 @@ class Session:
         with self.conn() as conn:
             conn.rows("BEGIN")
             try:
-                yield Session(
-                    self.pool, ConflictTracker(self.store, self.contents.copy(), self.conflicts.version), conn
-                )
+                conflicts = ConflictTracker(self.store, self.contents.copy(), self.conflicts.version)
+                yield Session(self.pool, conflicts, conn)
             finally:
                 self.store.rollback(conn)
 
@@ -69,7 +68,7 @@ class Session:
 
     @contextmanager
     def _lock_schema_creation(self, model: Model) -> Iterator[None]:
-        """Two transactions that create one schema would conflict."""
+        """Let one transaction at a time create schemas, since two that create the same one would conflict."""
         if not self.contents.schemas >= {model.schema.lower(), model_state.SCHEMA}:
             with self._schema_lock:
                 if not self.contents.schemas >= {model.schema.lower(), model_state.SCHEMA}:

@@ -101,7 +101,9 @@ class StoreContents:
         if writes is None:
             changed, fingerprints = keys, {}
         else:
-            changed = {*writes.models, *writes.tables, *(key for key in relations if self._is_unmanaged_view(key))}
+            # An unmanaged view's rows change with whatever it reads.
+            views = (key for key, old in self.relations.items() if old.is_view and not old.is_managed)
+            changed = {*writes.models, *writes.tables, *views}
             changed |= {key for key in keys if (relations.get(key), states.get(key)) != self._entry(key)}
             fingerprints = {
                 key: content for key, content in self.fingerprints.items() if key.removesuffix(IN_ORDER) not in changed
@@ -115,11 +117,6 @@ class StoreContents:
 
     def _entry(self, key: str) -> tuple[Relation | None, str | None]:
         return self.relations.get(key), self.states.get(key)
-
-    def _is_unmanaged_view(self, key: str) -> bool:
-        """Return whether this is an unmanaged view, whose rows change with whatever it reads."""
-        relation = self.relations.get(key)
-        return relation is not None and relation.is_view and not relation.is_managed
 
     def _was_as_committed(self, key: str) -> bool:
         relation, encoded = self._entry(key)
