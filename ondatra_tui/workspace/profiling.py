@@ -11,6 +11,8 @@ from ondatra_tui.history.profiles import record_profiles
 from ondatra_tui.results import ModelResult, Profile, Progress
 from ondatra_tui.workspace.events import ErrorEvent, HistoryChanged, Listener
 
+_FEW_WRITES = 8
+
 
 class Profiling(QueryPool[tuple[Profile, ...]]):
     """A query pool that profiles a run's committed tables."""
@@ -21,6 +23,10 @@ class Profiling(QueryPool[tuple[Profile, ...]]):
         self._fingerprints: dict[str, str] = {}
 
     def begin(self, outcomes: Iterable[ModelResult]) -> None:
+        outcomes = list(outcomes)
+        if not self._fingerprints and sum(outcome.written for outcome in outcomes) > _FEW_WRITES:
+            # CHECKPOINT uses one core, so it runs beside the profiles. If it fails, it is tried again before DETACH.
+            self._executor.submit(self.session.store.checkpoint, self.session.pool.main)
         for outcome in outcomes:
             key = outcome.model_key
             if outcome.version and key not in self._fingerprints and key in self.context.project.models:
