@@ -13,7 +13,7 @@ from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.delivery import InputChangedDuringRead, no_files_failure
 from ondatra_tui.engine.inputs import Inputs, InputStillChanging, input_versions
 from ondatra_tui.engine.options import RunContext
-from ondatra_tui.engine.plan import Action, StoredTable, get_stored, plan_model
+from ondatra_tui.engine.plan import Action, StoredTable, get_stored, next_state, plan_model
 from ondatra_tui.engine.results import error_result
 from ondatra_tui.engine.write_and_commit import write_and_commit
 from ondatra_tui.errors import InputError
@@ -23,6 +23,7 @@ from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import RetryTransaction
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
 from ondatra_tui.warehouse.state import ownership
+from ondatra_tui.warehouse.state.model_state import ModelState
 
 _READS_OF_A_MOVING_FILE = 10
 
@@ -86,7 +87,15 @@ class ModelRunner:
             note = Note(NoteKind.FILE, f"no file matches {pattern} any more, so there is nothing new")
             return replace(audit_unchanged_table(self.checker, stored, inputs, stored.state.loads), notes=(note,))
         self._wait_for_quiet(inputs)
-        return write_and_commit(self.checker, plan, stored, inputs)
+        result = write_and_commit(self.checker, plan, stored, inputs)
+        if context.options.trial and result.rolled_back and result.version:
+            self._keep_rejected(next_state(context, model, stored, inputs, result.version))
+        return result
+
+    def _keep_rejected(self, state: ModelState) -> None:
+        """Lets the models downstream see a rejected write, whose rows are still in the trial's one transaction."""
+        with self.context.session.transaction(self.conn, self.model) as transaction:
+            transaction.commit(replace(state, cached={}))
 
     def _renew_mark(self, stored: StoredTable) -> None:
         """Marks a table that was known only by its rows, so that it stays ours when those change."""

@@ -21,6 +21,8 @@ class RunOptions:
     accept: Mapping[str, Set[int]] = field(default_factory=dict)
     """The lines of the audits that this one write may fail."""
     dry_run: bool = False
+    trial: bool = False
+    """In a dry run, no check stops a write or blocks the models downstream."""
     now: datetime | None = None
     volatile: Set[str] | None = None
     """The models that are rerun if their inputs cannot be known. None stands for all."""

@@ -40,9 +40,14 @@ def not_run_result(context: PlanContext, model: Model, results: Mapping[str, Mod
     if model.problem and not model.problem.unused_key_only:
         return error_result(context, model, model.problem.message, model.problem.line)
     for key in context.project.parents[model.key]:
-        if (parent := results.get(key)) and parent.status is not Status.OK:
+        if (parent := results.get(key)) and not goes_through(context, parent):
             return unchecked_result(context, model, Status.BLOCKED, _blocked_by(parent))
     return None
+
+
+def goes_through(context: PlanContext, result: ModelResult) -> bool:
+    """Whether the model's table is up to date for others to read. In a trial it is, if it got as far as its checks."""
+    return result.status is Status.OK or (context.options.trial and result.version is not None)
 
 
 def _blocked_by(parent: ModelResult) -> str:

@@ -1,14 +1,15 @@
 """Schedules a run's models: each after its parents, and independent ones in parallel."""
 
 from collections import ChainMap, defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from ondatra_tui.engine.inputs import InputStillChanging
 from ondatra_tui.engine.options import RunContext
-from ondatra_tui.engine.results import not_run_result
+from ondatra_tui.engine.results import goes_through, not_run_result
 from ondatra_tui.engine.unchanged import run_order, unchanged_result
 from ondatra_tui.errors import Cancelled
 from ondatra_tui.project.model import Model
@@ -51,25 +52,34 @@ class Scheduler:
         if context.options.dry_run:
             self._dry_run(context)
         else:
-            self._run_models(context, self.listener)
+            self.run_models(context, self.listener)
+
+    @contextmanager
+    def uncommitted(self, context: RunContext) -> Iterator[RunContext]:
+        """Run all models in one transaction, and yield a context that sees their tables until it is rolled back.
+
+        If an error aborts the transaction, the run starts over without the model or check that caused the error.
+        """
+        while True:
+            with context.session.start_dry_run() as session:
+                inside = replace(context, session=session, contents=session.contents)
+                try:
+                    self.run_models(inside, lambda _: None)
+                except RetryTransaction:
+                    continue
+                yield inside
+                return
 
     def _dry_run(self, context: RunContext) -> None:
-        """Run all models in one transaction, so that each sees the new tables upstream. If an error aborts it,
-        start over without the model or check that caused the error."""
-        real = context.session
-        while True:
-            try:
-                with real.start_dry_run() as session:
-                    self._run_models(replace(context, session=session, contents=session.contents), lambda _: None)
-                break
-            except RetryTransaction:
-                continue
+        with self.uncommitted(context):
+            pass
         for key, outcome in self.outcomes.items():
-            state = real.contents.state(key) if outcome.rows is not None else None
+            state = context.contents.state(key) if outcome.rows is not None else None
             self.outcomes[key] = replace(outcome, rows=state.version.rows if state else None, incident=False)
             self.listener(self.outcomes[key])
 
-    def _run_models(self, context: RunContext, report: Callable[[ModelResult], None]) -> None:
+    def run_models(self, context: RunContext, report: Callable[[ModelResult], None]) -> None:
+        """Run each model once. In a dry run's session, RetryTransaction means that the caller has to start over."""
         from ondatra_tui.engine.pool import QueryPool
 
         self.outcomes, self._unsettled, self._unfinished = {}, set(self.keys), {}
@@ -130,7 +140,9 @@ class Scheduler:
         if unfinished:
             return runner.run_deferred_warnings(unfinished)
         outcome = runner.run()
-        if context.session.dry_run and outcome.status is not Status.OK and conn.aborted:
+        # An incremental model can find a bad key after it has written, and a trial's readers must not see those rows.
+        half_written = context.options.trial and outcome.status is Status.ERROR and model.kind.is_incremental
+        if context.session.dry_run and not goes_through(context, outcome) and (half_written or conn.aborted):
             self._aborted_dry_run_models[model.key] = outcome
             raise RetryTransaction
         if runner.checker.waiting and outcome.version:
