@@ -27,14 +27,25 @@ class Resolver:
         self.catalog = catalog
         self.models = models
         self._schemas = {key.partition(".")[0] for key in (*models, *catalog.sources)}
+        self._checked_by: dict[str, set[str]] = {}  # by table, the external models that check it under another name
+        for key, model in models.items():
+            if model.source:
+                self._checked_by.setdefault(self._located(model).relation_key, set()).add(key)
 
     def model(self, model: Model) -> Model:
         """Return the model with all of its inputs, or the same object if it names them all itself."""
+        model = self._located(model)
         reads = self._followed(model.reads, model, model.schema.lower() if model.kind.is_view else "main")
         check_reads = {key: self._followed(value, model, "main") for key, value in model.check_reads.items()}
         if reads == model.reads and check_reads == model.check_reads:
             return model
         return replace(model, reads=reads, check_reads=check_reads)
+
+    def _located(self, model: Model) -> Model:
+        """Take the database's own name off an external model's @table."""
+        source, name = model.source, self.catalog.name
+        may_have_catalog = len(source) == 3 or (len(source) == 2 and name not in self._schemas)
+        return replace(model, source=source[1:]) if may_have_catalog and source[0].lower() == name else model
 
     def _followed(self, reads: Dependencies, model: Model, schema: str) -> Dependencies:
         tables: set[str] = set()
@@ -42,6 +53,12 @@ class Resolver:
         seen: set[str] = set()
         volatile = ordered = False
         pending = [(reads, schema)]
+        if model.kind.is_external and reads is model.reads:
+            table = model.relation_key
+            if query := self.catalog.sources.get(table):
+                pending.append((self._stored(query), table.partition(".")[0]))
+            if table != model.key and table in self.models:
+                tables.add(table)
         while pending:
             current, schema = pending.pop()
             named, elsewhere = self._tables(current, model, schema)
@@ -71,6 +88,9 @@ class Resolver:
                 tables.add(near)
                 if not self._exists(table_key(name)):
                     tables.discard(table_key(name))
+        if self._checked_by:
+            named = (*tables, *reads.catalog_tables)
+            tables |= {key for table in named for key in self._checked_by.get(table, ())} - {model.key}
         return tables, len(own) < len(reads.catalog_tables)
 
     def _without_catalog(self, key: str) -> str:

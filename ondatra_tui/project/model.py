@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.references import table_key
 
 
 class Traits(NamedTuple):
@@ -14,8 +15,9 @@ class Traits(NamedTuple):
 
     is_view: bool = False
     is_incremental: bool = False  # it adds to its table, which may then hold rows that exist nowhere else
-    directives: tuple[str, ...] = ()  # those that it takes, of @unique_key, @group_key and @incremental
+    directives: tuple[str, ...] = ()  # those that it takes, of @unique_key, @group_key, @incremental and @table
     needs_key: bool = False
+    is_external: bool = False  # another program builds its table, which we only check
 
 
 class Kind(StrEnum):
@@ -26,6 +28,7 @@ class Kind(StrEnum):
     APPEND = "append", Traits(is_incremental=True, directives=("unique_key", "incremental"))
     MERGE = "merge", Traits(is_incremental=True, directives=("unique_key", "incremental"), needs_key=True)
     PARTITION = "partition", Traits(is_incremental=True, directives=("group_key",), needs_key=True)
+    EXTERNAL = "external", Traits(is_external=True, directives=("table",))
 
     def __new__(cls, value: str, *_: Traits) -> Self:
         kind = str.__new__(cls, value)
@@ -33,8 +36,10 @@ class Kind(StrEnum):
         return kind
 
     def __init__(self, _: str, traits: Traits = Traits()) -> None:  # noqa: B008
-        self.is_view, self.is_incremental, self.directives, self.needs_key = traits
-        self.stores_rows = not self.is_view  # whether the rows of the last commit can still be read
+        self.is_view, self.is_incremental, self.directives, self.needs_key, self.is_external = traits
+        self.stores_rows = not (
+            self.is_view or self.is_external
+        )  # whether the rows of the last commit can still be read
         self.key_directive = "group_key" if "group_key" in self.directives else "unique_key"
 
 
@@ -90,6 +95,8 @@ class Model:
     check_reads: Mapping[str, Dependencies] = field(default_factory=dict)  # by metric key, where it reads other data
     logic_hash: str = ""  # a hash of all that determines the rows: query, macros, kind, keys and incremental column
     problem: ModelError | None = None
+    source: tuple[str, ...] = ()  # the parts of @table, where an external model checks a table of another name
+    build_hint: str = ""  # a sentence on how to build an external model's table, for when it is missing
 
     @property
     def name(self) -> str:
@@ -97,7 +104,12 @@ class Model:
 
     @property
     def relation(self) -> str:
-        return identifier(self.schema, self.table)
+        """The SQL name of the table or view that its checks read."""
+        return identifier(*(self.source or (self.schema, self.table)))
+
+    @property
+    def relation_key(self) -> str:
+        return table_key(*self.source) if self.source else self.key
 
     def reads_of(self, check: Check) -> Dependencies:
         return self.check_reads.get(check.key or "", Dependencies())

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from ondatra_tui.checks.check import Level
 from ondatra_tui.errors import InputError
-from ondatra_tui.sql.tokens import Token, TokenKind, tokenize
+from ondatra_tui.sql.tokens import Token, TokenKind, strip_comments, tokenize
 from ondatra_tui.sql.types import fold
 from ondatra_tui.text import did_you_mean, one_line
 
-SETTINGS = ("kind", "unique_key", "group_key", "incremental", "incremental_initial", "description")
+SETTINGS = ("kind", "unique_key", "group_key", "incremental", "incremental_initial", "table", "description")
 NAMES = (*SETTINGS, *Level)
 MAX_DIRECTIVE_BYTES = 64 * 2**10
 OVERSIZED = "the directive is over the limit of 64 KB"
@@ -69,11 +69,23 @@ def column_list(directive: Directive) -> tuple[str, ...]:
     tokens = list(tokenize(directive.value))
     if len(tokens) > 2 and (tokens[0].text, tokens[-1].text) == ("(", ")"):
         tokens = tokens[1:-1]
-    names, commas = tokens[::2], tokens[1::2]
-    if (
-        len(names) != len(commas) + 1
-        or any(name.kind not in {TokenKind.WORD, TokenKind.QUOTED} or not name.value for name in names)
-        or any(comma.text != "," for comma in commas)
-    ):
+    if not (names := _names(tokens, ",")):
         raise InputError(f'@{directive.name} takes column names, such as id or day, "Store Id"', directive.line)
-    return tuple({fold(name.value): name.value for name in names}.values())
+    return tuple({fold(name): name for name in names}.values())
+
+
+def table_name(text: str) -> tuple[str, ...]:
+    """The parts of `name`, `schema.name` or `catalog.schema."a name"`, or none if the text is something else."""
+    parts = _names(strip_comments(tokenize(text)), ".")
+    return parts if len(parts) <= 3 else ()
+
+
+def _names(tokens: list[Token], separator: str) -> tuple[str, ...]:
+    """The names in a list with this separator, or none if the tokens are not such a list."""
+    names, separators = tokens[::2], tokens[1::2]
+    is_list = (
+        len(names) == len(separators) + 1
+        and all(name.kind in {TokenKind.WORD, TokenKind.QUOTED} and name.value for name in names)
+        and all(token.text == separator for token in separators)
+    )
+    return tuple(name.value for name in names) if is_list else ()

@@ -14,7 +14,7 @@ from ondatra_tui.hashing import digest
 from ondatra_tui.project.config import Config
 from ondatra_tui.project.files import read_sql
 from ondatra_tui.project.model import Dependencies, Kind, Model, ModelError
-from ondatra_tui.project.native.directives import OVERSIZED, SETTINGS, Directive, column_list, directives
+from ondatra_tui.project.native.directives import OVERSIZED, SETTINGS, Directive, column_list, directives, table_name
 from ondatra_tui.sql.parser import ONE_QUERY, refuse_nul
 from ondatra_tui.sql.references import References, references
 from ondatra_tui.sql.tokens import Token, line_at, logic_digest, strip_comments, tokenize
@@ -43,8 +43,12 @@ def model_from_text(named: Model, text: str, config: Config) -> Model:
     problems += [ModelError(f"@{c.level}: {c.problem}", c.line) for c in checks if c.problem and c.blocking]
     if model.schema.lower() in RESERVED_SCHEMAS:
         problems.append(ModelError(f"DuckDB keeps the name {model.schema} for itself; rename the folder"))
+    is_external = any(item.name == "kind" and item.value.lower() == Kind.EXTERNAL for item in given)
     try:
-        model = _with_query(model, strip_comments(tokens), config)
+        if is_external:
+            _refuse_query(model, strip_comments(tokens))
+        else:
+            model = _with_query(model, strip_comments(tokens), config)
     except InputError as error:
         problems.append(ModelError(str(error), error.line))
     try:
@@ -54,10 +58,16 @@ def model_from_text(named: Model, text: str, config: Config) -> Model:
     return replace(model, problem=problems[0]) if problems else model
 
 
+def _refuse_query(model: Model, tokens: list[Token]) -> None:
+    if tokens:
+        message = "an external model has no query; name its table with @table, or make it a view"
+        raise InputError(message, line_at(model.text, tokens[0].start))
+
+
 def _with_query(model: Model, tokens: list[Token], config: Config) -> Model:
     refuse_nul(model.text)
     if not tokens:
-        raise InputError("the file holds no query")
+        raise InputError("the file holds no query; to check a table that exists already, add -- @kind: external")
     if end := next((token for token in tokens if token.text == ";"), None):
         raise InputError(f"{ONE_QUERY}, but another statement follows", line_at(model.text, end.start))
     query = model.text[: tokens[-1].end]
@@ -85,16 +95,27 @@ def _with_settings(model: Model, declared: list[Directive]) -> Model:
     if more:
         raise InputError("@incremental takes one column", given["incremental"].line)
     initial = given["incremental_initial"].value.strip("'") if "incremental_initial" in given else None
+    source = _source(given.get("table")) if kind.is_external else ()
+    logic = kind, sorted(key.lower() for key in keys), (cursor or "").lower(), *(part.lower() for part in source)
     return replace(
         model,
         kind=kind,
+        source=source,
         keys=keys,
         cursor_column=cursor,
         initial_cursor=initial,
         description=" ".join(item.value for item in declared if item.name == "description"),
-        logic_hash=digest(model.logic_hash, kind, sorted(key.lower() for key in keys), (cursor or "").lower()),
+        logic_hash=digest(model.logic_hash, *logic),
         problem=_stray(kind, given),
     )
+
+
+def _source(directive: Directive | None) -> tuple[str, ...]:
+    if directive is None:
+        return ()
+    if not (parts := table_name(directive.value)):
+        raise InputError('@table takes a name, such as raw.orders or shop.raw."Order Lines"', directive.line)
+    return parts
 
 
 def _kind(directive: Directive | None) -> Kind:
@@ -108,12 +129,13 @@ def _kind(directive: Directive | None) -> Kind:
 
 
 def _stray(kind: Kind, given: dict[str, Directive]) -> ModelError | None:
-    for name in ("unique_key", "group_key", "incremental"):
+    for name in ("unique_key", "group_key", "incremental", "table"):
         if name in given and name not in kind.directives:
             kinds = [other for other in Kind if name in other.directives]
             what = "cursor (@incremental)" if name == "incremental" else f"@{name}"
-            message = f"a {kind} takes no {what}: that goes with @kind: {' or '.join(kinds)}"
-            return ModelError(message, given[name].line, unused_key_only=not kind.is_incremental)
+            subject = "an external model" if kind.is_external else f"a {kind}"
+            message = f"{subject} takes no {what}: that goes with @kind: {' or '.join(kinds)}"
+            return ModelError(message, given[name].line, unused_key_only=not kind.is_incremental and name != "table")
     return None
 
 

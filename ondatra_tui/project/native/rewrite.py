@@ -33,9 +33,13 @@ def add_warnings(root: Path, path: str, texts: Sequence[str]) -> Edit:
         raise file_changed_error(path, 1)
     whole = "".join(lines)
     heading = next(
-        (index for index, line in enumerate(lines) if not line.lstrip().startswith("--") and line.strip()), 0
+        (index for index, line in enumerate(lines) if not line.lstrip().startswith("--") and line.strip()),
+        len(lines),
     )
     line = max((item.line for item in directives(whole, tokenize(whole)) if item.line <= heading), default=0)
     ending = re.search(r"\r\n?|\n", lines[max(line - 1, 0)])
     added = tuple(f"-- @warning: {text}{ending[0] if ending else os.linesep}" for text in texts)
+    if line == len(lines):  # an external model has no query, and may lack its last line end too
+        last = lines[-1] if ending else lines[-1] + os.linesep
+        return Edit(root, path, line, (lines[-1],), (last, *added))
     return Edit(root, path, line + 1, (lines[line],), (*added, lines[line]))
