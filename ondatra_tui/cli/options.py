@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -59,6 +60,19 @@ wait_option = click.option(
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="One JSON object a line, and nothing else on stdout."
 )
+
+
+def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        moment = None if text is None else datetime.fromisoformat(text)
+    except ValueError:
+        raise click.BadParameter("write a time such as 2026-03-01 or 2026-03-01T06:00:00Z") from None
+    if moment and not 1 < moment.year < 9999:
+        raise click.BadParameter("the year has to be from 2 to 9998")
+    return moment
+
+
+now_option = click.option("--now", metavar="TIME", callback=_moment, help="Set the checks' clock.")
 
 
 def global_option(name: str) -> Any:

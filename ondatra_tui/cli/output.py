@@ -49,18 +49,18 @@ def echo_error(message: str, label: str = "error") -> None:
 
 def echo_json(record: Mapping[str, object]) -> None:
     PROGRESS.clear()
-    sys.stdout.write(_json(record) + "\n")
+    sys.stdout.write(to_json(record) + "\n")
     sys.stdout.flush()
 
 
-def _json(value: object) -> str:
+def to_json(value: object) -> str:
     """Encode like `json.dumps`, but redact credentials. Decimals keep every digit, and NaN and infinity become text."""
     if isinstance(value, str):
         return json.dumps(redact(value))
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{json.dumps(key)}: {_json(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{json.dumps(key)}: {to_json(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_json, value)) + "]"
+        return "[" + ", ".join(map(to_json, value)) + "]"
     if isinstance(value, Decimal):
         return f"{value:f}"
     if isinstance(value, datetime):

@@ -28,9 +28,20 @@ def select_models(project: Project, selectors: Iterable[str], cwd: Path) -> tupl
     for selector in selectors:
         keys = _matches(project, selector.removeprefix("+").removesuffix("+"), cwd)
         named |= keys
-        selected |= project.upstream(keys) if selector.startswith("+") else keys
-        selected |= project.downstream(keys) if selector.endswith("+") else keys
+        selected |= _with_relatives(project, selector, keys)
     return named, selected
+
+
+def select_as_typed(project: Project, selector: str) -> set[str]:
+    """Resolve a selector that may be half typed: a whole name or a glob if there is one, and else part of a name."""
+    name = selector.strip("+").lower()
+    keys = {key for key, model in project.models.items() if fnmatchcase(key, name) or model.table.lower() == name}
+    return _with_relatives(project, selector, keys or {key for key in project.models if name in key})
+
+
+def _with_relatives(project: Project, selector: str, keys: set[str]) -> set[str]:
+    upstream = project.upstream(keys) if selector.startswith("+") else keys
+    return upstream | (project.downstream(keys) if selector.endswith("+") else keys)
 
 
 def select_model(project: Project, selector: str, cwd: Path) -> Model:

@@ -32,6 +32,7 @@ from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.terminal import on_hangup
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.lines import Lines
+from ondatra_tui.workspace.notifier import Notifier
 from ondatra_tui.workspace.workspace import Workspace
 
 _HERE = Path(__file__).parent
@@ -83,11 +84,16 @@ class Dashboard(App[None], inherit_bindings=False):
         """A message that a background thread has queued events for the UI thread."""
 
     def __init__(
-        self, workspace: Workspace, *, every: int | None = None, next_day: Callable[[], str] | None = None
+        self,
+        workspace: Workspace,
+        *,
+        every: int | None = None,
+        notifier: Notifier | None = None,
+        next_day: Callable[[], str] | None = None,
     ) -> None:
         super().__init__()
         self.animation_level = "none"
-        self.controller = DashboardController(workspace, self._wake, every)
+        self.controller = DashboardController(workspace, self._wake, every, notifier)
         self.actions = ActionDispatcher(self, self.controller)
         self.overview = Overview(self.controller, self.actions)
         self._next_day = next_day
@@ -181,12 +187,16 @@ class Dashboard(App[None], inherit_bindings=False):
 
 
 def show_dashboard(
-    workspace: Workspace, *, every: int | None = None, next_day: Callable[[], str] | None = None
+    workspace: Workspace,
+    *,
+    every: int | None = None,
+    notifier: Notifier | None = None,
+    next_day: Callable[[], str] | None = None,
 ) -> None:
     """Run the dashboard until the user quits and the terminal is restored."""
     # Each frame makes thousands of short-lived objects. At the usual threshold, collecting them drops frames.
     gc.set_threshold(_GARBAGE_THRESHOLD)
-    app = Dashboard(workspace, every=every, next_day=next_day)
+    app = Dashboard(workspace, every=every, notifier=notifier, next_day=next_day)
     # A terminal that reports 0×0 is 80×25 to Rich and 80×24 to Textual, which would resize between the two for ever.
     size = shutil.get_terminal_size()
     if (app.console.width, app.console.height) != (size.columns, size.lines):

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
-from datetime import UTC, tzinfo
 
 from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.clock import Clock
@@ -19,8 +18,9 @@ from ondatra_tui.project.selection import matching_checks, select_check
 from ondatra_tui.results import ModelResult
 from ondatra_tui.warehouse.db.session import Session
 from ondatra_tui.warehouse.state.contents import StoreContents
+from ondatra_tui.workspace.breaks import BreakReporter
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, Listener, Started, Waiting
-from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
+from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace, time_zone
 
 
 class Run:
@@ -41,7 +41,8 @@ class Run:
         self.options = options
         self.listener = listener
         self.earlier = earlier or {}
-        self.scheduler = Scheduler(self.keys, self.earlier, listener)
+        self._breaks = BreakReporter(project, listener)
+        self.scheduler = Scheduler(self.keys, self.earlier, self._breaks)
         self._outdated = False
 
     def cancel_models(self, keys: Iterable[str]) -> None:
@@ -64,8 +65,10 @@ class Run:
             if context.project is not self.project:  # a view or macro in the database may lead to more models
                 linked = context.project.upstream(self.keys) - self.project.upstream(self.keys)
                 self.scheduler.keys |= linked - self.earlier.keys()
+            self._breaks.project = context.project
             try:
                 self.scheduler.run(context)
+                self._breaks.finish(context, self.scheduler.outcomes, lambda: self._outdated)
             except BaseException:  # finished models are committed, so they belong in the history
                 self._outdated = True
                 raise
@@ -79,7 +82,7 @@ class Run:
     def _plan_context(self, contents: StoreContents, zone_name: str) -> PlanContext:
         store = self.workspace.database.store
         project = self.project.with_catalog(contents.catalog(store.name))
-        clock = Clock.at(self.options.now or self.workspace.clock(), _zone(zone_name))
+        clock = Clock.at(self.options.now or self.workspace.clock(), time_zone(zone_name))
         return PlanContext(project, store, contents, self.options, clock)
 
     def _finish_from_cache(self) -> bool:
@@ -141,17 +144,6 @@ class Run:
             run, profiled = None, None
         self.listener(Finished(run, seconds))
         return profiled
-
-
-def _zone(name: str) -> tzinfo:
-    if name in {"UTC", "Etc/UTC", "GMT"}:
-        return UTC
-    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
-
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError):
-        raise UnavailableError(f"config/ sets the time zone {name}; use a name such as Europe/Oslo") from None
 
 
 def _unprofiled(outcomes: Iterable[ModelResult], profiled: Mapping[str, str]) -> list[ModelResult]:

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from functools import partial
 from pathlib import Path
 from threading import Lock
 
+from ondatra_tui.checks.clock import Clock
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import History
@@ -40,9 +41,15 @@ class Workspace:
         self.history = History(history.resolve() if history else private / f"history{suffix}.sqlite")
         self.history.refuse_if_newer()
         self.clock: Callable[[], datetime] = partial(datetime.now, UTC)  # the checks' clock; the demo's runs ahead
+        self.read_only = False  # whether to stay out of the database, where even a reader makes a run wait
         self._loader = Loader(self.root)
         self._loading = Lock()
         self._parses: Path | None = private / "parses.json"
+
+    def set_clock(self, now: datetime | None) -> None:
+        """Stop the checks' clock at `now`, if given. A time without a zone is in the project's, as for `run`."""
+        if now:
+            self.clock = lambda: Clock.at(now, time_zone(self.database.zone_name)).now
 
     def project(self) -> Project:
         """Load the project from its current files. The same object is returned while they are unchanged."""
@@ -54,6 +61,8 @@ class Workspace:
     def session(
         self, project: Project, listener: Listener, wait: float = WAIT_SECONDS, *, read_only: bool = False
     ) -> AbstractContextManager[Session]:
+        if self.read_only:
+            raise UnavailableError("--read-only leaves the database to the runs, so its tables cannot be read here")
         _private_folder(self.root)  # it may have been deleted while a watcher was running
         return self.database.open(project, wait, lambda why: listener(Waiting(why)), read_only=read_only)
 
@@ -66,6 +75,17 @@ class Workspace:
 
     def close(self) -> None:
         self.database.close()
+
+
+def time_zone(name: str) -> tzinfo:
+    if name in {"UTC", "Etc/UTC", "GMT"}:
+        return UTC
+    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError):
+        raise UnavailableError(f"config/ sets the time zone {name}; use a name such as Europe/Oslo") from None
 
 
 def _private_folder(root: Path) -> Path:

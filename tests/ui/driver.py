@@ -55,8 +55,9 @@ class User:
 
 
 @asynccontextmanager
-async def dashboard(project, size=(120, 36), settled=True, **options):
+async def dashboard(project, size=(120, 36), settled=True, read_only=False, **options):
     workspace = project.workspace()
+    workspace.read_only = read_only
     app = Dashboard(workspace, **options)
     try:
         async with app.run_test(size=size) as pilot:

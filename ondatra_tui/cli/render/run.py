@@ -4,7 +4,8 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from datetime import datetime
+from dataclasses import replace
+from datetime import UTC, datetime
 from textwrap import wrap
 
 from ondatra_tui.checks.measurement import Verdict
@@ -67,6 +68,12 @@ def model_record(result: ModelResult) -> dict[str, object]:
         "note_details": [{"kind": note.kind, "text": note.text, "rows": note.rows} for note in result.notes],
         "seconds": round(result.seconds, 4),
     }
+
+
+def notice_record(result: ModelResult) -> dict[str, object]:
+    """A model's line for `--on-change`. It has no sample rows, and has the time since it may be sent late."""
+    checks = tuple(replace(ran, sample=()) for ran in result.checks)
+    return model_record(replace(result, checks=checks)) | {"at": datetime.now(UTC)}
 
 
 def _headline(result: ModelResult) -> str:

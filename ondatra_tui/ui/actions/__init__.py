@@ -47,7 +47,10 @@ class ActionDispatcher:
         return bool(self._context.undo_stack)
 
     def start(self, name: str, selection: Selection) -> None:
-        self.run(partial(_BY_NAME[name], self._context, selection))
+        if self._context.workspace.read_only and name not in {"pause", "cancel"}:
+            self._context.controller.set_status("Read-only: nothing is run or edited from here", refusal=True)
+        else:
+            self.run(partial(_BY_NAME[name], self._context, selection))
 
     def run(self, work: Callable[[], Awaitable[None]]) -> None:
         """Run an action. A refusal goes to the status line, never to a dialog."""

@@ -1,4 +1,4 @@
-"""The detail panel: six tabs, whose names form its title."""
+"""The detail panel: seven tabs, whose names form its title."""
 
 from rich.style import Style
 from rich.text import Text
@@ -13,6 +13,7 @@ from ondatra_tui.ui.formatting import with_key_hints
 from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.panes.changes import ChangesPane
 from ondatra_tui.ui.panes.drift import DriftPane
+from ondatra_tui.ui.panes.lineage import LineagePane
 from ondatra_tui.ui.panes.rows import RowsPane
 from ondatra_tui.ui.panes.runs import RunsPane
 from ondatra_tui.ui.panes.source import SourcePane
@@ -37,7 +38,15 @@ class DetailTabs(Vertical):
     def __init__(self) -> None:
         super().__init__(id="evidence", classes="panel")
         self.trend, self.source, self.welcome = TrendPane(), SourcePane(), Paragraphs()
-        self.panes: list[Pane] = [self.trend, DriftPane(), RowsPane(), ChangesPane(), RunsPane(), self.source]
+        self.panes: list[Pane] = [
+            self.trend,
+            DriftPane(),
+            RowsPane(),
+            ChangesPane(),
+            RunsPane(),
+            LineagePane(),
+            self.source,
+        ]
         self.pane: Pane = self.trend
         self._before_error: Pane | None = None
 

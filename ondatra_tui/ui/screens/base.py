@@ -10,9 +10,12 @@ from textual.screen import Screen
 
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.project.project import Project
+from ondatra_tui.project.selection import select_as_typed
 from ondatra_tui.results import Remedy
 from ondatra_tui.ui.actions import ActionDispatcher, Selection
 from ondatra_tui.ui.formatting import prose, safe
+from ondatra_tui.ui.panes.lineage import break_lines
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import ModelRow
 from ondatra_tui.ui.widgets.bars import KeyBar, TopBar, status_line
@@ -48,7 +51,9 @@ GETTING_ABOUT = [
     Binding("h,left", "sideways(-1)", "left", tooltip="an earlier point or baseline, or scroll left"),
     Binding("l,right", "sideways(1)", "right", tooltip="a later point or baseline, or scroll right"),
     # Priority focuses the field before the next letter is dispatched, however fast it is typed.
-    Binding("slash", "filter", "filter", priority=True, tooltip="filter by name"),
+    Binding(
+        "slash", "filter", "filter", priority=True, tooltip="filter by name; +name adds upstream, name+ downstream"
+    ),
     Binding("f", "failing", "failing only", tooltip="show only what fails or warns, or all again"),
     Binding("escape", "back", "back", tooltip="clear the filter, or go back"),
     Binding("question_mark", "app.help", "help", tooltip="help: keys, marks and patterns"),
@@ -66,13 +71,16 @@ class BaseScreen(Screen[None]):
         self.controller, self.actions = controller, actions
         self.top, self.keybar = TopBar(controller), KeyBar()
         self.fatal, self.status = Paragraphs(id="fatal"), Paragraphs(id="status")
+        self.breaks = Paragraphs(id="breaks")
         self.search = FilterField()
         self.failing_only = False
+        self._selected_in: Project | None = None
+        self._selections: dict[str, set[str]] = {}
         self.HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (116, "-wide")]
         self.VERTICAL_BREAKPOINTS = [(0, "-cramped"), (22, "-short"), (32, "-tall")]
 
     def compose(self) -> ComposeResult:
-        yield from (self.top, self.fatal, *self.body(), self.search, self.status, self.keybar)
+        yield from (self.top, self.fatal, self.breaks, *self.body(), self.search, self.status, self.keybar)
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
@@ -103,6 +111,7 @@ class BaseScreen(Screen[None]):
             return
         palette, fatal = palette_of(self.app), self.controller.state.fatal
         self.fatal.show(*([Text(f"✗ {prose(fatal)}", palette.bad)] if fatal else []))
+        self.breaks.show(*break_lines(self.controller.state, palette), wrap=False)
         self.paint_body(palette)
         self.top.refresh()
         self._paint_foot(palette)
@@ -111,10 +120,21 @@ class BaseScreen(Screen[None]):
         actions, highlighted = (["submit", "back"], []) if self.focused is self.search else self.offers()
         self.keybar.offer(actions, ["app.help", "app.quit"], highlighted)
 
-    def matches(self, *texts: str) -> bool:
-        """Return whether each word of the filter occurs in one of these texts."""
-        whole = " ".join(texts).lower()
-        return all(word in whole for word in self.search.value.lower().split())
+    def matches(self, key: str, *texts: str) -> bool:
+        """Return whether each word of the filter occurs in one of these texts, or is a `+` selector of this model."""
+        whole, project = " ".join(texts).lower(), self.controller.state.project
+        return all(
+            word in whole or (project and word != word.strip("+") and key in self._selected(project, word))
+            for word in self.search.value.lower().split()
+        )
+
+    def _selected(self, project: Project, selector: str) -> set[str]:
+        """The models that a `+` selector gives. It is asked for every row, so the answers are kept."""
+        if project is not self._selected_in:
+            self._selected_in, self._selections = project, {}
+        if selector not in self._selections:
+            self._selections[selector] = select_as_typed(project, selector)
+        return self._selections[selector]
 
     def filtered(self, shown: int, total: int) -> str:
         parts = [f"/{safe(self.search.value, 20)}"] if self.search.value else []

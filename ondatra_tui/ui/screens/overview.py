@@ -191,7 +191,7 @@ class Overview(BaseScreen):
         if not (self.search.value or self.failing_only):
             return state.keys
         entries = (entry for entry in map(state.entry, state.keys) if entry.troubled or not self.failing_only)
-        return [entry.key for entry in entries if self.matches(entry.name)]
+        return [entry.key for entry in entries if self.matches(entry.key, entry.name)]
 
     def _paint_models(self, palette: Palette) -> None:
         state, keys = self.controller.state, self._listed()

@@ -144,7 +144,7 @@ class Warnings(BaseScreen):
         entry, result, _ = queued = self._queue[key]
         if self.failing_only and check_icon(result) is not WARNED:
             return False
-        return not self.search.value or self.matches(entry.name, result.check.text, queued.readiness or "")
+        return not self.search.value or self.matches(entry.key, entry.name, result.check.text, queued.readiness or "")
 
     def _row(self, name_width: int, palette: Palette, key: tuple[str, CheckId], width: int) -> Text:
         entry, result, summary = self._queue[key]

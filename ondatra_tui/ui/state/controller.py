@@ -16,6 +16,8 @@ from ondatra_tui.ui.state.history_cache import HistoryCache
 from ondatra_tui.ui.state.project_state import LastResultsLoaded, Priority, ProjectState
 from ondatra_tui.workspace.actions.status import last_results
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Listener, Started, Waiting
+from ondatra_tui.workspace.notifier import Notifier
+from ondatra_tui.workspace.watch.read_only import ReadOnlyWatcher
 from ondatra_tui.workspace.watch.watcher import Watcher
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -44,11 +46,17 @@ class BackgroundJob:
 class DashboardController:
     """Connects the screens to background threads. `wake` asks the UI thread to drain the events and repaint."""
 
-    def __init__(self, workspace: Workspace, wake: Callable[[], None], every: int | None = None) -> None:
+    def __init__(
+        self, workspace: Workspace, wake: Callable[[], None], every: int | None = None, notifier: Notifier | None = None
+    ) -> None:
         self.workspace, self.wake = workspace, wake
         self.state = ProjectState()
         self.history_cache = HistoryCache(workspace, self.state, wake)
-        self.watcher = Watcher(workspace, self._on_event, every)
+        self.watcher = (
+            ReadOnlyWatcher(workspace, self._on_event)
+            if workspace.read_only
+            else Watcher(workspace, self._on_event, every, notifier)
+        )
         self.status_message: StatusMessage | None = None
         self.job: BackgroundJob | None = None
         self.recalled = False

@@ -58,7 +58,7 @@ class HistoryCache:
     """The caches of histories, profiles, run logs and previews that the panes read."""
 
     def __init__(self, workspace: Workspace, state: ProjectState, arrived: Callable[[], None]) -> None:
-        self._workspace, self._project_state = workspace, state
+        self._workspace, self.project_state = workspace, state
         self._previewed: str | None = None
         self.histories = BackgroundCache(self._read_histories, arrived, first_wait=_BLINK_SECONDS)
         self.summaries = BackgroundCache(self._read_summaries, arrived, max_size=None)
@@ -109,11 +109,11 @@ class HistoryCache:
         return replays(self._workspace, [(key, check) for check in checks]).values()
 
     def _read_histories(self, key: str) -> dict[Rule, CheckHistory]:
-        checks = (result.check for result in self._project_state.entry(key).checks)
+        checks = (result.check for result in self.project_state.entry(key).checks)
         return {replay.rule: CheckHistory(replay) for replay in self._replays(key, checks)}
 
     def _read_summaries(self, key: str) -> dict[Rule, CheckSummary]:
-        warnings = (result.check for result in self._project_state.entry(key).checks if not result.check.blocking)
+        warnings = (result.check for result in self.project_state.entry(key).checks if not result.check.blocking)
         summaries = {}
         for replay in self._replays(key, warnings):
             recent = Replay(replay.rule, replay.points[-_SPARK_POINTS:])
@@ -127,10 +127,10 @@ class HistoryCache:
     def _read_preview(self, key: str) -> RowSet:
         def give_way(event: Event) -> None:
             """Cancel a slow preview, so that it does not hold the database against a save or the next preview."""
-            if self._previewed != key or (isinstance(event, Progress) and self._project_state.waiting):
+            if self._previewed != key or (isinstance(event, Progress) and self.project_state.waiting):
                 raise Cancelled
 
-        project = self._project_state.project
+        project = self.project_state.project
         if project is None or key not in project.models or self._previewed != key:
             raise Cancelled
         return preview(self._workspace, project, project.models[key], give_way)

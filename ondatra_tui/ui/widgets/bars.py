@@ -67,7 +67,8 @@ class TopBar(Widget):
         if progress := job.progress if job else state.progress:
             what = progress.what if job else f"{progress.done:,} of {progress.total:,} {progress.what}"
             return Text.assemble(fitted(safe(what), room - _METER - 8), " ", meter(progress, palette))
-        activity = ("watching", palette.good) if state.project else ("loading", palette.muted)
+        mode = "read-only" if self.controller.workspace.read_only else "watching"
+        activity = (mode, palette.good) if state.project else ("loading", palette.muted)
         line = Text.assemble(("paused", palette.warning + _BOLD) if self.controller.watcher.paused else activity)
         if run := state.last_run:
             line.append(f" · run {run.run:,} · {duration(run.seconds)}", palette.muted)

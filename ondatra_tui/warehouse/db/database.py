@@ -106,6 +106,12 @@ class Database:
             self._catalog = (self._cached.contents if self._cached else StoreContents()).catalog(self.store.name)
         return self._catalog
 
+    @property
+    def zone_name(self) -> str:
+        """The time zone that config/ had set when the database was last opened."""
+        cached = self._cached or self._cache.read()
+        return cached.zone if cached else "UTC"
+
     def reload_config(self) -> None:
         """Run config/ again before the next session, if it loads data."""
         self._config_outdated = True

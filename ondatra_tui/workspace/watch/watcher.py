@@ -13,6 +13,7 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult
 from ondatra_tui.workspace.events import ErrorEvent, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.events import Event as WatchEvent
+from ondatra_tui.workspace.notifier import Notifier
 from ondatra_tui.workspace.poller import Poller
 from ondatra_tui.workspace.run import Run
 from ondatra_tui.workspace.watch import changes
@@ -29,10 +30,13 @@ _MID_SAVE_SECONDS = 0.06
 class Watcher:
     """Reruns models as files change. `watch` blocks and calls the listener; other public methods are thread-safe."""
 
-    def __init__(self, workspace: Workspace, listener: Listener, every: float | None = None) -> None:
+    def __init__(
+        self, workspace: Workspace, listener: Listener, every: float | None = None, notifier: Notifier | None = None
+    ) -> None:
         self.workspace = workspace
         self.listener = listener
         self.every = every or math.inf
+        self.notifier = notifier
         self.paused = False
         self._project: Project | None = None
         self._results: dict[str, ModelResult] = {}
@@ -96,6 +100,8 @@ class Watcher:
         finally:
             self._poller.close()
             self._file_watcher.close()
+            if self.notifier:
+                self.notifier.close()
 
     def _request(self, request: RunRequest) -> None:
         self._requests.put(request)
@@ -201,6 +207,8 @@ class Watcher:
             self._external.note_own_work()
             self._results |= run.scheduler.outcomes
             self._run_queue.settled(run.scheduler.outcomes.values(), self.workspace.clock())
+        if self.notifier:
+            self.notifier.notify_later(run.scheduler.outcomes.values(), self.listener)
         self._suspects = set()
         if self._external.missed_write():
             self._suspects = changes.affected(project, project.models.keys() - keys)
