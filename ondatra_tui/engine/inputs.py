@@ -14,6 +14,7 @@ from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.state.model_state import InputVersion, ModelState
 
 SETTINGS = "settings"
+OWN_TABLE = "external table"
 
 
 class InputStillChanging(Exception):
@@ -80,6 +81,9 @@ def input_versions(context: PlanContext, model: Model, reads: Dependencies, conn
         unknown |= not known
         if ordered and known:
             stamps[f"order {key}"] = InputVersion(_order(context, key, conn), "")
+    if model.kind.is_external and reads is model.reads:
+        stamps[OWN_TABLE], known = _external_table(context, model, conn)
+        unknown |= not known
     files = {pattern: stamp_files(project.root, pattern) for pattern in _patterns(context, reads)}
     for pattern in reads.files:
         stamps[f"file {pattern}"] = InputVersion(files[pattern].stamp, files[pattern].stamp)
@@ -106,7 +110,7 @@ def _patterns(context: PlanContext, reads: Dependencies) -> set[str]:
     pending = list(reads.tables)
     while pending:
         key = pending.pop()
-        if key not in seen and key in models and models[key].kind.is_view:
+        if key not in seen and key in models and not models[key].kind.stores_rows:
             patterns.update(models[key].reads.files)
             pending += models[key].reads.tables
         seen.add(key)
@@ -115,6 +119,12 @@ def _patterns(context: PlanContext, reads: Dependencies) -> set[str]:
 
 def _table(context: PlanContext, key: str, conn: Connection | None) -> tuple[InputVersion, bool]:
     """Return a table's version, and whether that shows every change. An unmanaged view's version does not."""
+    model = context.project.models.get(key)
+    if model and model.kind.is_external and (state := context.contents.state(key)):
+        relation, version = context.contents.relations.get(model.relation_key), state.version
+        is_table = relation and not relation.is_view
+        content = context.contents.fingerprint(model.relation_key, conn) if is_table else version.fingerprint
+        return InputVersion(content, version.source_hash, version.upstream_hash), True
     if (relation := context.contents.relations.get(key)) is None:  # it may be in another database
         return InputVersion(MISSING, MISSING), False
     content = context.contents.fingerprint(key, conn)
@@ -123,8 +133,19 @@ def _table(context: PlanContext, key: str, conn: Connection | None) -> tuple[Inp
     return InputVersion(content, content), not relation.is_view
 
 
+def _external_table(context: PlanContext, model: Model, conn: Connection | None) -> tuple[InputVersion, bool]:
+    """Return the version of an external model's own table, and whether that shows every change."""
+    if (relation := context.contents.relations.get(model.relation_key)) is None:
+        return InputVersion(context.project.config.attached_version(context.project.root), ""), False
+    if relation.is_view:  # what it reads is among the model's inputs
+        return InputVersion(digest(relation.query), ""), True
+    return InputVersion(context.contents.fingerprint(model.relation_key, conn), ""), True
+
+
 def _order(context: PlanContext, key: str, conn: Connection | None) -> str:
     """Hash the order of a table's rows. A model needs no scan, since only new data or an edit can reorder it."""
-    if key in context.project.models and (state := context.contents.managed_state(key)):
+    if (model := context.project.models.get(key)) and model.relation_key != key:
+        return ""  # a query names the table itself too
+    if model and (state := context.contents.managed_state(key)):
         return digest(state.version.source_hash, state.version.upstream_hash, state.inputs.get(SETTINGS))
     return context.contents.ordered_fingerprint(key, conn)

@@ -11,6 +11,7 @@ from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.audit import audit_stored_table, audit_unchanged_table
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.delivery import InputChangedDuringRead, no_files_failure
+from ondatra_tui.engine.external import check_external_table
 from ondatra_tui.engine.inputs import Inputs, InputStillChanging, input_versions
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import Action, StoredTable, get_stored, next_state, plan_model
@@ -83,6 +84,8 @@ class ModelRunner:
             raise InputError(model.problem.message, model.problem.line)
         if stored.state and plan is Action.CHECK_ONLY:
             return audit_unchanged_table(self.checker, stored, inputs, stored.state.loads)
+        if model.kind.is_external:
+            return check_external_table(self.checker, stored, inputs)
         if stored.state and (pattern := self.checker.failures.messages.get(no_files_failure(inputs))):
             note = Note(NoteKind.FILE, f"no file matches {pattern} any more, so there is nothing new")
             return replace(audit_unchanged_table(self.checker, stored, inputs, stored.state.loads), notes=(note,))
@@ -100,6 +103,8 @@ class ModelRunner:
     def _renew_mark(self, stored: StoredTable) -> None:
         """Marks a table that was known only by its rows, so that it stays ours when those change."""
         session, relation = self.context.session, stored.relation
+        if self.model.kind.is_external:
+            return
         if stored.state and relation and relation.needs_mark and not relation.is_view and not session.dry_run:
             with session.transaction(self.conn, self.model) as transaction:
                 ownership.mark_column(transaction.conn, self.model.schema, self.model.table)

@@ -53,6 +53,8 @@ class StoredTable(NamedTuple):
 
 def get_stored(contents: StoreContents, key: str, conn: Connection | None) -> StoredTable:
     relation, state = contents.relations.get(key), contents.state(key)
+    if state and state.kind.is_external:  # as with a view, a change shows in its inputs
+        return StoredTable(relation, state, state.version.fingerprint)
     return StoredTable(relation, state, contents.fingerprint(key, conn) if contents.managed_state(key) else None)
 
 
@@ -60,7 +62,10 @@ def plan_model(model: Model, stored: StoredTable, inputs: Inputs, options: RunOp
     relation, state = stored.relation, stored.state
     if model.key in options.full_refresh:
         return Action.REPLACE
-    if relation and stored.fingerprint is None:
+    was_external = state is not None and state.kind.is_external
+    if model.kind.is_external and not was_external:
+        return Action.REPLACE
+    if relation and not model.kind.is_external and (was_external or stored.fingerprint is None):
         return Action.UNMANAGED_TABLE
     if state is None:
         return Action.REPLACE
@@ -92,6 +97,9 @@ def next_state(
     written_by_others = old is not None and old.kind.is_incremental and stored.altered
     # Data that came from no versioned input gets a source hash that equals no other.
     source_hash = digest(time.time_ns()) if unforeseen or written_by_others else inputs.source_hash(old)
+    if model.kind.is_external:  # whatever no edit explains is new data
+        is_new = old is None or (not edited and old.version.fingerprint != version.fingerprint)
+        source_hash = old.version.source_hash if old and not is_new else digest(version.fingerprint)
     version = replace(version, source_hash=source_hash, upstream_hash=upstream_hash)
     if old is None:
         return ModelState(model.kind, model.logic_hash, inputs.stamps, version)

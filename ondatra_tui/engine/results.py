@@ -15,12 +15,15 @@ from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 
 
 def model_result(context: PlanContext, model: Model, status: Status, **more: Any) -> ModelResult:
-    return ModelResult(model.key, model.name, model.path, status, rows=_committed_rows(context, model.key), **more)
+    return ModelResult(model.key, model.name, model.path, status, rows=_committed_rows(context, model), **more)
 
 
 def checked_result(context: PlanContext, model: Model, checks: tuple[CheckResult, ...], **more: Any) -> ModelResult:
     """The result of a model whose status follows from its checks."""
     status, message, line = status_of(model, checks)
+    if status is Status.FAILED and model.kind.is_external:
+        note = Note(NoteKind.MODEL, "another program builds this table, so a failed check cannot roll it back")
+        more["notes"] = (*more.get("notes", ()), note)
     return model_result(context, model, status, message=message, line=line, checks=checks, **more)
 
 
@@ -56,7 +59,11 @@ def _blocked_by(parent: ModelResult) -> str:
     return f"blocked by {parent.model_name}, which {cause}" if cause else parent.message or ""
 
 
-def _committed_rows(context: PlanContext, key: str) -> int | None:
+def _committed_rows(context: PlanContext, model: Model) -> int | None:
+    key = model.key
+    if model.kind.is_external:
+        state = context.contents.state(key)
+        return state.version.rows if state else None
     if not (state := context.contents.managed_state(key)):
         return None
     # Another program may have added or deleted rows since our last commit.

@@ -1,5 +1,6 @@
 """Reads the SQL in config/: settings, secrets, ATTACH statements and macros."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 from ondatra_tui.errors import InputError, UnavailableError
 from ondatra_tui.hashing import digest
-from ondatra_tui.project.files import read_sql, sql_files
+from ondatra_tui.project.files import file_stamp, read_sql, sql_files
 from ondatra_tui.project.model import Dependencies
 from ondatra_tui.redaction import redact
 from ondatra_tui.sql.references import References, is_data_file, references
@@ -130,6 +131,22 @@ class Config:
     @property
     def attaches(self) -> bool:
         return any(statement.tokens[0].word == "ATTACH" for statement in self.statements)
+
+    @cached_property
+    def attached_files(self) -> tuple[str, ...]:
+        """The paths of the local databases that config/ attaches, or of their catalogs, and of their logs."""
+        addresses = (
+            next((token.value for token in statement.tokens if token.kind is TokenKind.STRING), "")
+            for statement in self.statements
+            if statement.tokens[0].word == "ATTACH"
+        )
+        paths = (re.sub(r"^(\w{2,}:)+", "", address) for address in addresses if address and "://" not in address)
+        return tuple(os.path.expanduser(path + log) for path in paths for log in ("", ".wal", "-wal"))
+
+    def attached_version(self, root: Path) -> str:
+        """A hash that changes when another program writes to a local database that config/ attaches."""
+        stamps = (file_stamp(root / path) for path in self.attached_files)
+        return digest(*(stamp for stamp in stamps if stamp and stamp[0]))
 
     @property
     def loads_data(self) -> bool:

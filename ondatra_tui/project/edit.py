@@ -51,6 +51,20 @@ class Edit:
             raise RefusedError(f"cannot write {self.path}: {error.strerror}") from None
 
 
+@dataclass(frozen=True)
+class NewFile(Edit):
+    """The creation of a file that holds the lines in `after`. A file that exists is never replaced."""
+
+    def apply(self) -> None:
+        target = self.root / self.path
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with target.open("x", encoding="utf-8") as file:
+                file.writelines(self.after)
+        except OSError as error:
+            raise RefusedError(f"cannot write {self.path}: {error.strerror}") from None
+
+
 def _replace(target: Path, content: bytes) -> None:
     descriptor, draft = mkstemp(dir=target.parent, prefix=".", suffix=".tmp")
     try:

@@ -31,6 +31,10 @@ class Project:
         """Return the project, linked against a database that holds these objects."""
         return self if catalog == self.catalog else _link(self.root, self.config, catalog, self.unlinked)
 
+    def with_model(self, model: Model) -> "Project":
+        """Return the project as it would be with this model's file saved."""
+        return _link(self.root, self.config, self.catalog, {**self.unlinked, model.key: model})
+
     @cached_property
     def schemas(self) -> set[str]:
         return {model.schema.lower() for model in self.models.values()}

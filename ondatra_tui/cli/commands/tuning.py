@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import click
 
-from ondatra_tui.cli.options import find_check, find_model, json_option
+from ondatra_tui.cli.options import find_check, json_option, open_workspace
 from ondatra_tui.cli.output import PROGRESS, echo, echo_json, style
-from ondatra_tui.errors import RefusedError
+from ondatra_tui.errors import RefusedError, UnavailableError
 
 _MODEL = click.argument("selector", metavar="MODEL")
 _CHECK = click.argument("check_selector", metavar="CHECK")
@@ -58,16 +58,32 @@ def tune(selector: str, check_selector: str, limits: tuple[str, ...], write: boo
 @click.option("--write", is_flag=True, help="Add them to the model's file.")
 @json_option
 def suggest(selector: str, write: bool, as_json: bool) -> None:
-    """Propose warnings for a model, from its columns and its past."""
+    """Propose warnings for a model, from its columns and its past.
+
+    For a table that has no model, --write creates an external one.
+    """
     from ondatra_tui.cli.render.run import Reporter
     from ondatra_tui.cli.render.status import print_diff
     from ondatra_tui.cli.render.tuning import print_proposals
+    from ondatra_tui.project.selection import select_model
     from ondatra_tui.workspace.actions import suggest as suggest_actions
+    from ondatra_tui.workspace.actions.adopt import model_for_table, new_model_file
 
-    workspace, project, model = find_model(selector)
-    proposals = suggest_actions.suggest(workspace, project, model, Reporter(as_json=as_json))
+    workspace, reporter = open_workspace(), Reporter(as_json=as_json)
+    project = workspace.project()
+    try:
+        model = select_model(project, selector, workspace.cwd)
+    except UnavailableError:
+        if not (adopted := model_for_table(workspace, project, selector, reporter)):
+            raise
+        model = adopted
+    if is_new := model.key not in project.models:
+        project = project.with_model(model)
+    proposals = suggest_actions.suggest(workspace, project, project.models[model.key], reporter)
     PROGRESS.clear()
-    edit = suggest_actions.add_suggestions(workspace, model, proposals) if proposals else None
+    edit = suggest_actions.add_suggestions(workspace, model, proposals) if proposals and not is_new else None
+    if is_new:
+        edit = new_model_file(workspace, model, (offer.text for offer in proposals))
     if edit and write:
         edit.apply()
     if as_json:

@@ -18,6 +18,8 @@ SCRATCH = "temp.main._ondatra_"
 _SOURCE_ECHO = re.compile(r"\n+LINE (\d+):.*", re.DOTALL)
 CATALOG = "_ondatra_db"
 """The name that the store is attached under if it cannot have its own."""
+STATE_CATALOG = "_ondatra_state"
+"""The name of the database that holds the models' state, if that is apart from their tables."""
 _INTERNAL_HINT = re.compile(
     r'(?m)^Did you mean "(?:\w+\.)*(?:pg_|pragma_|duckdb_|sqlite_|information_schema\.|_ondatra[._](?!db)).*$'
 )
@@ -45,8 +47,13 @@ class Connection:
     def __init__(self, raw: "DuckDBPyConnection") -> None:
         self.raw = raw
         self.catalog = CATALOG  # the name under which the store is attached
+        self.separate_state = False
         self.cancelled = False
         self._scratch: list[str] = []
+
+    @property
+    def state_catalog(self) -> str:
+        return STATE_CATALOG if self.separate_state else self.catalog
 
     @contextmanager
     def translating(self) -> Iterator["DuckDBPyConnection"]:

@@ -15,6 +15,10 @@ class Busy(UnavailableError):
         self.holder = holder
 
 
+class MissingDatabase(UnavailableError):
+    """Raised when a database that is only to be read does not exist."""
+
+
 class Conflict(Exception):
     """Raised when another writer committed first, so that our transaction was rolled back."""
 

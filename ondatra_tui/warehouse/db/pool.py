@@ -87,7 +87,7 @@ class ConnectionPool:
         return self._pointed_at_store(conn)
 
     def _pointed_at_store(self, conn: Connection) -> Connection:
-        conn.catalog = self.main.catalog
+        conn.catalog, conn.separate_state = self.main.catalog, self.main.separate_state
         try:
             conn.rows(f"SET search_path = {literal(f'{identifier(conn.catalog)}.main,memory.main')}")
         except QueryFailed as error:

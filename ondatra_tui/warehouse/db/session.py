@@ -69,9 +69,10 @@ class Session:
     @contextmanager
     def _lock_schema_creation(self, model: Model) -> Iterator[None]:
         """Let one transaction at a time create schemas, since two that create the same one would conflict."""
-        if not self.contents.schemas >= {model.schema.lower(), model_state.SCHEMA}:
+        needed = {model_state.SCHEMA} if model.kind.is_external else {model.schema.lower(), model_state.SCHEMA}
+        if not self.contents.schemas >= needed:
             with self._schema_lock:
-                if not self.contents.schemas >= {model.schema.lower(), model_state.SCHEMA}:
+                if not self.contents.schemas >= needed:
                     yield
                     return
         yield

@@ -12,7 +12,7 @@ from ondatra_tui.history.backtests import record_backtest
 from ondatra_tui.history.profiles import record_profiles
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
-from ondatra_tui.results import BacktestResult, Progress, TableVersion
+from ondatra_tui.results import BacktestResult, Progress, Status, TableVersion
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.table import MeasuredTable
 from ondatra_tui.workspace.events import Event, Listener, Waiting
@@ -56,7 +56,10 @@ def on_committed_table(
     outcome = run.execute("backtest")[model.key]
     with workspace.session(project, listener, read_only=True) as session:
         state = session.contents.state(model.key)
-        if state is None or outcome.rows is None or model.problem:
+        version = state.version if state else None
+        if model.kind.is_external:  # its rows are there to be read, even if they fail
+            version = outcome.version or (version if outcome.status is Status.BLOCKED else None)
+        if version is None or outcome.rows is None or model.problem:
             raise RefusedError(f"{model.name} has no table to look at: {outcome.message_with_commands}")
         context = run.context(session)
         stage = [Progress(f"reading {model.name}", 0, 1)]
@@ -64,7 +67,7 @@ def on_committed_table(
         def job(conn: Connection) -> T:
             for reads in model.check_reads.values():
                 session.pool.make_macros(conn, project.macros_for(reads))
-            return work(committed_table(context, model, state.version, conn), state.version, stage.append)
+            return work(committed_table(context, model, version, conn), version, stage.append)
 
         def tick(part: float) -> None:
             # A step is several statements, each of which starts from zero. The bar must not run backwards.

@@ -41,7 +41,7 @@ def query(
 def preview(workspace: Workspace, project: Project, model: Model, listener: Listener, limit: int = 100) -> RowSet:
     """Return the first rows of a model's committed table, with long cells cut. Raises if it has none."""
     with workspace.session(project, listener, wait=0, read_only=True) as session:
-        if session.contents.relations.get(model.key) is None:
+        if model.relation_key not in session.contents.relations and not model.source:
             raise RefusedError(f"{model.name} has no table yet")
 
         def read(conn: Connection) -> RowSet:

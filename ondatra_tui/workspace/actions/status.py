@@ -48,7 +48,7 @@ def _stored_results(workspace: Workspace, project: Project, models: Iterable[Mod
         return {}
     results = {}
     for model in models:
-        if model.key in contents.relations and (state := contents.state(model.key)):
+        if (model.key in contents.relations or model.source) and (state := contents.state(model.key)):
             checks = evaluate_checks(model, state.cached, workspace.clock(), set(state.accepted), "not measured yet")
             status, message, line = status_of(model, checks)
             result = ModelResult(model.key, model.name, model.path, status, rows=state.version.rows, checks=checks)

@@ -29,6 +29,8 @@ class Store(Protocol):
     def attach(self, conn: Connection, *, read_only: bool) -> None:
         """Attach the store under the connection's catalog name, or raise if it is busy or unavailable."""
 
+    def detach(self, conn: Connection) -> None: ...
+
     def ping(self, conn: Connection) -> None:
         """Raise if the store is no longer reachable."""
 

@@ -9,7 +9,7 @@ from ondatra_tui.project.files import file_stamp
 from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.db.errors import QueryFailed
+from ondatra_tui.warehouse.db.errors import MissingDatabase, QueryFailed
 from ondatra_tui.warehouse.db.stores.base import COMMON_STATE_TABLE, refuse_if_held
 
 
@@ -25,16 +25,22 @@ class FileStore:
         self.name = path.name.lstrip(".").partition(".")[0]
 
     def attach(self, conn: Connection, *, read_only: bool) -> None:
+        self.attach_as(conn, conn.catalog, read_only=read_only)
+
+    def attach_as(self, conn: Connection, catalog: str, *, read_only: bool) -> None:
         exists = self.path.exists()
         if read_only and not exists:
-            raise UnavailableError(f"{self.path} does not exist yet; `ondatra-tui run` builds it")
+            raise MissingDatabase(f"{self.path} does not exist yet; `ondatra-tui run` builds it")
         # A new file gets the older format, which programs that are still on DuckDB 1.5 can open too.
         option = ", READ_ONLY" if read_only else "" if exists else ", STORAGE_VERSION 'v1.5.0'"
         try:
-            conn.rows(f"ATTACH {literal(str(self.path))} AS {identifier(conn.catalog)} (TYPE duckdb{option})")
+            conn.rows(f"ATTACH {literal(str(self.path))} AS {identifier(catalog)} (TYPE duckdb{option})")
         except QueryFailed as error:
             refuse_if_held(self.path.name, error)
             raise UnavailableError(f"cannot open {self.path}: {error}") from None
+
+    def detach(self, conn: Connection) -> None:
+        conn.rows(f"DETACH {identifier(conn.catalog)}")
 
     def ping(self, conn: Connection) -> None:
         """Do nothing: the file is locked for as long as it is attached."""

@@ -55,6 +55,9 @@ class LakeStore:
             conn.rows(_RETRIES)
         self._snapshots = Snapshots()
 
+    def detach(self, conn: Connection) -> None:
+        conn.rows(f"DETACH {CATALOG}")
+
     def ping(self, conn: Connection) -> None:
         try:
             conn.rows(f"FROM ducklake_current_snapshot('{CATALOG}')")
