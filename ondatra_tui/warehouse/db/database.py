@@ -13,7 +13,6 @@ from ondatra_tui.project.catalog import Catalog
 from ondatra_tui.project.config import Config
 from ondatra_tui.project.native.reader import RESERVED_SCHEMAS
 from ondatra_tui.project.project import Project
-from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.warehouse.db.conflicts import ConflictTracker
 from ondatra_tui.warehouse.db.connection import CATALOG, Connection
 from ondatra_tui.warehouse.db.errors import Busy, QueryFailed
@@ -63,7 +62,7 @@ class Database:
             with self._attached(project.config, wait, waiting, read_only) as pool:
                 cached = self._current_contents(pool, read_only)
                 if pool.main.catalog != self._catalog_name():  # it has turned out to hold a schema of its own name
-                    _detach(pool)
+                    self.store.detach(pool.main)
                     self._attach(pool, wait, waiting, read_only)
                     cached = self._current_contents(pool, read_only)
                 yield from self._session(pool, cached, read_only)
@@ -139,6 +138,10 @@ class Database:
                 self._turn.release()
         return self._last_poll[1]
 
+    def attached_version(self) -> str | None:
+        """Return the version of the other databases that config/ attached when it last ran. Cheap enough to poll."""
+        return self._project.config.attached_version(self.root) if self._project else None
+
     def close(self) -> None:
         if self._pool:
             self._pool.close()
@@ -160,7 +163,7 @@ class Database:
                 yield pool
             finally:
                 try:
-                    _detach(pool)
+                    self.store.detach(pool.main)
                 except QueryFailed:  # after a fatal error, such as a full disk, only a new instance will do
                     self.close()
         finally:
@@ -241,10 +244,6 @@ class Database:
             session.conflicts.catch_up(conn)
             self._cached = cached._replace(version=self.store.version(conn))
             self._cache.write(self._cached)
-
-
-def _detach(pool: ConnectionPool) -> None:
-    pool.main.rows(f"DETACH {identifier(pool.main.catalog)}")
 
 
 @contextmanager

@@ -17,8 +17,10 @@ class ExternalChangeDetector:
         self._history = self._history_stamp()
         self._last_seen: tuple[str | None, float] = (None, 0.0)
         self._writes = workspace.database.outside_writes
+        self._attached: str | None = None
 
     def note_own_work(self) -> None:
+        self._attached = self._attached or self.workspace.database.attached_version()
         self._history = self._history_stamp()
 
     def history_changed(self) -> bool:
@@ -33,14 +35,16 @@ class ExternalChangeDetector:
     def database_changed(self) -> bool:
         """Return True once an external write has been finished for a moment."""
         database = self.workspace.database
-        version = database.peek_version()
-        if version is None or version == database.last_version:
+        own, attached = database.peek_version(), database.attached_version()
+        if own in {None, database.last_version} and attached == self._attached:
             return False
+        version = f"{own} {attached}"
         if version != self._last_seen[0]:
             self._last_seen = version, time.monotonic()
         if time.monotonic() - self._last_seen[1] < _SETTLE_SECONDS:
             return False
         self._last_seen = version, float("inf")  # report it only once
+        self._attached = attached
         return True
 
     def _history_stamp(self) -> object:
