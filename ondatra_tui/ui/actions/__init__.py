@@ -12,9 +12,12 @@ from ondatra_tui.ui.actions.context import ActionContext
 from ondatra_tui.ui.actions.selection import Selection
 from ondatra_tui.ui.state.controller import DashboardController
 
-__all__ = ["ActionDispatcher", "Selection"]
+__all__ = ["READ_ONLY_ACTIONS", "ActionDispatcher", "Selection"]
 
 ActionHandler = Callable[[ActionContext, Selection], Awaitable[None]]
+
+READ_ONLY_ACTIONS = ("pause", "cancel")
+"""The actions that `watch --read-only` allows."""
 
 _BY_NAME: dict[str, ActionHandler] = {
     "tune": on_checks.tune,
@@ -47,7 +50,7 @@ class ActionDispatcher:
         return bool(self._context.undo_stack)
 
     def start(self, name: str, selection: Selection) -> None:
-        if self._context.workspace.read_only and name not in {"pause", "cancel"}:
+        if self._context.workspace.read_only and name not in READ_ONLY_ACTIONS:
             self._context.controller.set_status("Read-only: nothing is run or edited from here", refusal=True)
         else:
             self.run(partial(_BY_NAME[name], self._context, selection))

@@ -96,4 +96,7 @@ class DetailTabs(Vertical):
         meta = Style.from_meta({"tab": index})
         if pane is self.pane:
             return Text(f"[{pane.TITLE}]", palette.accent + meta)
-        return Text(f" {pane.TITLE} ", palette.muted + Style(bold=False) + meta)
+        # In a narrow panel, the names fit only with one space between them.
+        roomy = self.screen.has_class("-wide") or self.screen.has_class("-zoomed")
+        after = " " if roomy or self.panes[index + 1 : index + 2] == [self.pane] else ""
+        return Text(f" {pane.TITLE}{after}", palette.muted + Style(bold=False) + meta)

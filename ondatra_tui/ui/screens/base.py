@@ -13,7 +13,7 @@ from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import select_as_typed
 from ondatra_tui.results import Remedy
-from ondatra_tui.ui.actions import ActionDispatcher, Selection
+from ondatra_tui.ui.actions import READ_ONLY_ACTIONS, ActionDispatcher, Selection
 from ondatra_tui.ui.formatting import prose, safe
 from ondatra_tui.ui.panes.lineage import break_lines
 from ondatra_tui.ui.state.controller import DashboardController
@@ -118,6 +118,10 @@ class BaseScreen(Screen[None]):
 
     def paint_keys(self) -> None:
         actions, highlighted = (["submit", "back"], []) if self.focused is self.search else self.offers()
+        if self.controller.workspace.read_only:
+            actions = [
+                action for action in actions if not action.startswith("do(") or action in action_ids(*READ_ONLY_ACTIONS)
+            ]
         self.keybar.offer(actions, ["app.help", "app.quit"], highlighted)
 
     def matches(self, key: str, *texts: str) -> bool:
