@@ -7,6 +7,7 @@ import click
 from ondatra_tui import __version__
 from ondatra_tui.cli.commands import history as history_commands
 from ondatra_tui.cli.commands import project as project_commands
+from ondatra_tui.cli.commands import query as query_commands
 from ondatra_tui.cli.commands import run as run_commands
 from ondatra_tui.cli.commands import tuning as tuning_commands
 from ondatra_tui.cli.options import project_options
@@ -57,6 +58,6 @@ def main() -> None:
     """
 
 
-for _module in (run_commands, project_commands, history_commands, tuning_commands):
+for _module in (run_commands, project_commands, query_commands, history_commands, tuning_commands):
     for _command in _module.COMMANDS:
         main.add_command(project_options(top=False)(_command))

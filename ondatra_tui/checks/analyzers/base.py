@@ -64,6 +64,7 @@ class Analyzer(NamedTuple):
     compute: Callable[..., Measurement]  # takes the aggregates' values, in order
     failing_rows_sql: str | None = None  # the SQL after `SELECT columns FROM rows` that selects the failing rows
     window_expr: str | None = None  # a window expression that the aggregates read as DERIVED; it needs its own scan
+    repeated_key: tuple[str, ...] = ()  # if the failing rows are repeats, the quoted columns that they repeat
 
 
 class Inexact(Exception):

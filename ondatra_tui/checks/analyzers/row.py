@@ -125,13 +125,19 @@ def unique(inputs: AnalyzerInput) -> Analyzer:
         (filled, keys, count()),
         lambda filled, keys, rows: Measurement(filled - keys, rows),
         f"WHERE {whole} QUALIFY {_repeats(inputs)}",
+        repeated_key=tuple(inputs.columns),
     )
 
 
 def primary_key(inputs: AnalyzerInput) -> Analyzer:
     _, keys, whole = _keys(inputs)
     offenders = f"QUALIFY NOT ({whole}) OR {_repeats(inputs)}"
-    return Analyzer((keys, count()), lambda keys, rows: Measurement(rows - keys, rows), offenders)
+    return Analyzer(
+        (keys, count()),
+        lambda keys, rows: Measurement(rows - keys, rows),
+        offenders,
+        repeated_key=tuple(inputs.columns),
+    )
 
 
 def sequential(inputs: AnalyzerInput) -> Analyzer:

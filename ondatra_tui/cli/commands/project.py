@@ -1,4 +1,4 @@
-"""The demo, init and sql commands."""
+"""The demo and init commands."""
 
 import sys
 from functools import partial
@@ -6,9 +6,8 @@ from pathlib import Path
 
 import click
 
-from ondatra_tui.cli.options import folder_argument, global_option, json_option, open_workspace, stay_open, wait_option
-from ondatra_tui.cli.output import PROGRESS, echo, echo_json, grid, style
-from ondatra_tui.text import pluralize
+from ondatra_tui.cli.options import folder_argument, global_option, json_option, stay_open
+from ondatra_tui.cli.output import PROGRESS, echo, echo_json, style
 
 
 @click.command()
@@ -60,31 +59,4 @@ def init(folder: Path | None, as_json: bool) -> None:
         echo(f"\nNext: ondatra-tui{where} watch")
 
 
-@click.command()
-@click.argument("query")
-@wait_option
-@json_option
-def sql(query: str, wait: float, as_json: bool) -> None:
-    """Run a read-only query on the tables."""
-    from ondatra_tui.cli.render.run import Reporter
-    from ondatra_tui.results import RowSet
-    from ondatra_tui.workspace.actions import query as query_actions
-
-    total = 0
-
-    def take(batch: RowSet) -> None:
-        nonlocal total
-        if as_json:
-            for row in batch.rows:
-                echo_json(dict(zip(batch.columns, row, strict=True)))
-        elif batch.rows or not total:
-            echo("\n".join(grid(batch.columns, batch.rows, 200)[bool(total) :]))
-        total += len(batch.rows)
-
-    workspace = open_workspace()
-    query_actions.query(workspace, workspace.project(), query, take, Reporter(as_json=as_json), wait)
-    if not as_json:
-        echo(style(pluralize(total, "row"), dim=True))
-
-
-COMMANDS = (demo, init, sql)
+COMMANDS = (demo, init)

@@ -1,0 +1,102 @@
+"""The sql and rows commands."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ondatra_tui.cli.options import find_check, json_option, open_workspace, wait_option
+from ondatra_tui.cli.output import clipped, echo, echo_json, grid, style
+from ondatra_tui.text import pluralize
+
+if TYPE_CHECKING:
+    from ondatra_tui.warehouse.db.connection import Connection
+
+_CELL_WIDTH = 200
+
+
+def _output_path(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    if path and path.suffix.lower() not in {".csv", ".parquet"}:
+        raise click.BadParameter("the file's name has to end in .csv or .parquet")
+    if path and not path.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {path.parent}")
+    return path and path.absolute()  # the working directory changes when the database is opened
+
+
+output_option = click.option(
+    "--output",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_output_path,
+    help="Save the rows in a .csv or .parquet file, and do not print them.",
+)
+
+
+@click.command()
+@click.argument("query")
+@click.option("--trial", is_flag=True, help="See the tables as a run would leave them if no check stopped it.")
+@output_option
+@wait_option
+@json_option
+def sql(query: str, trial: bool, output: Path | None, wait: float, as_json: bool) -> None:
+    """Run a read-only query on the tables."""
+    from ondatra_tui.cli.render.run import Reporter
+    from ondatra_tui.engine.options import RunOptions
+    from ondatra_tui.workspace.actions.sql import run_query
+
+    workspace, read = open_workspace(), partial(_deliver, output=output, as_json=as_json)
+    options = RunOptions() if trial else None
+    count = run_query(workspace, workspace.project(), query, read, Reporter(as_json=as_json), wait, options)
+    _print_total(count, output, as_json=as_json)
+
+
+@click.command()
+@click.argument("model_selector", metavar="MODEL")
+@click.argument("check_selector", metavar="CHECK")
+@output_option
+@wait_option
+@json_option
+def rows(model_selector: str, check_selector: str, output: Path | None, wait: float, as_json: bool) -> None:
+    """Print every row that offends a check.
+
+    That includes the rows of a write that was rolled back. Nothing is committed.
+    """
+    from ondatra_tui.cli.render.run import Reporter
+    from ondatra_tui.engine.options import RunOptions
+    from ondatra_tui.workspace.actions.rows import read_offending_rows
+
+    read, reporter = partial(_deliver, output=output, as_json=as_json), Reporter(as_json=as_json)
+    workspace, project, model, check = find_check(model_selector, check_selector)
+    count, repeats = read_offending_rows(workspace, project, model, check, read, reporter, RunOptions(), wait)
+    _print_total(count, output, as_json=as_json)
+    if repeats and repeats.total and not as_json:
+        echo(clipped(repeats.summary, 1000))
+
+
+def _deliver(conn: "Connection", query: str, *, output: Path | None, as_json: bool) -> int:
+    """Save or print a query's rows, and return their number."""
+    from ondatra_tui.warehouse.compare.export import export
+    from ondatra_tui.warehouse.compare.preview import stream
+
+    if output:
+        return export(conn, query, output)
+    total = 0
+    for batch in stream(conn, query):
+        if as_json:
+            for row in batch.rows:
+                echo_json(dict(zip(batch.columns, row, strict=True)))
+        elif batch.rows or not total:
+            echo("\n".join(grid(batch.columns, batch.rows, _CELL_WIDTH)[bool(total) :]))
+        total += len(batch.rows)
+    return total
+
+
+def _print_total(count: int, output: Path | None, *, as_json: bool) -> None:
+    if not as_json:
+        echo(style(pluralize(count, "row") + (f" saved in {output}" if output else ""), dim=True))
+    elif output:
+        echo_json({"output": str(output), "rows": count})
+
+
+COMMANDS = (sql, rows)

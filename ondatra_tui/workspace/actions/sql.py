@@ -1,0 +1,66 @@
+"""Runs a user's query on the committed tables, or on those of a trial."""
+
+from collections.abc import Callable, Set
+from typing import TypeVar
+
+from ondatra_tui.engine.options import RunOptions
+from ondatra_tui.engine.pool import run_cancellable
+from ondatra_tui.errors import InputError
+from ondatra_tui.project.model import Dependencies
+from ondatra_tui.project.project import Project
+from ondatra_tui.results import Progress
+from ondatra_tui.sql.references import references
+from ondatra_tui.sql.tokens import statements
+from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.warehouse.db.session import Session
+from ondatra_tui.workspace.events import ErrorEvent, Listener
+from ondatra_tui.workspace.trial import open_trial
+from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
+
+T = TypeVar("T")
+Reader = Callable[[Connection, str], T]
+"""Runs a query that it is given, and prints, saves or keeps its rows."""
+
+
+def run_query(
+    workspace: Workspace,
+    project: Project,
+    sql: str,
+    read: Reader[T],
+    listener: Listener,
+    wait: float = WAIT_SECONDS,
+    trial: RunOptions | None = None,
+) -> T:
+    """Have `read` run a query on the committed tables, or on those of a trial with these options."""
+    reads, text = project.config.resolve(references(sql)), _one_query(sql)
+
+    def run(session: Session) -> T:
+        def job(conn: Connection) -> T:
+            session.pool.make_macros(conn, project.macros_for(reads))
+            return read(conn, text)
+
+        return run_cancellable(session, job, lambda part: listener(Progress("querying", 0, 1, part)))
+
+    if trial is None:
+        with workspace.session(project, listener, wait, read_only=True) as session:
+            return run(session)
+    with open_trial(workspace, project, _models_read(project, reads), listener, trial, wait) as built:
+        for key, result in built.results.items():
+            if not built.built(key):
+                listener(ErrorEvent(f"the trial could not build {result.model_name}: {result.message}"))
+        return run(built.context.session)
+
+
+def _one_query(sql: str) -> str:
+    """The query without its trailing semicolon. A second statement could commit a trial, so none is let through."""
+    parsed = list(statements(sql))
+    if len(parsed) != 1:
+        raise InputError(f"expected one query, and found {len(parsed)}")
+    return sql[: parsed[0][-1].end]
+
+
+def _models_read(project: Project, reads: Dependencies) -> Set[str]:
+    """The models that a query names, or all of them if it could reach others through the catalog."""
+    only_models = reads.tables and project.models.keys() >= set(reads.tables)
+    hidden = reads.catalog_tables or reads.bare_tables or reads.volatile
+    return set(reads.tables) if only_models and not hidden else project.models.keys()
