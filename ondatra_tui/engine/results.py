@@ -42,7 +42,7 @@ def not_run_result(context: PlanContext, model: Model, results: Mapping[str, Mod
     """The result of a model whose file has an error, or that a parent's result blocks. None if it can run."""
     if model.problem and not model.problem.unused_key_only:
         return error_result(context, model, model.problem.message, model.problem.line)
-    for key in context.project.parents[model.key]:
+    for key in context.project.parents[model.key] if model.blockable else ():
         if (parent := results.get(key)) and not goes_through(context, parent):
             return unchecked_result(context, model, Status.BLOCKED, _blocked_by(parent))
     return None

@@ -197,12 +197,14 @@ class Config:
         return not self.macros[name].qualified and bool(reads.tables or reads.catalog_tables or reads.files)
 
 
-def load_config(root: Path) -> Config:
+def load_config(root: Path, earlier: Mapping[str, str] | None = None) -> Config:
+    """Read config/. `earlier` has SQL to run before it, by the file that it comes from."""
+    earlier = earlier or {}
     plain: list[Statement] = []
     macros: dict[str, Macro] = {}
-    for path in sql_files(root, "config"):
+    for path in (*earlier, *sql_files(root, "config")):
         try:
-            text = read_sql(root / path)
+            text = earlier[path] if path in earlier else read_sql(root / path)
         except InputError as error:
             raise UnavailableError(f"{path}:{error.line or 1}: {error}") from None
         line, start = 1, 0

@@ -8,15 +8,20 @@ from stat import S_ISREG
 from ondatra_tui.errors import InputError, UnavailableError
 
 PRIVATE_FOLDER = ".ondatra"
+DBT_PROJECT_FILE = "dbt_project.yml"
 MAX_FILE_BYTES = 8 * 2**20
 
 FileStamp = tuple[int, int, int, int]
 
 
+def is_project(folder: Path) -> bool:
+    return (folder / "models").is_dir() or (folder / DBT_PROJECT_FILE).is_file()
+
+
 def find_root(start: Path) -> Path:
-    """The nearest folder, from `start` upward, that has models/."""
+    """The nearest folder, from `start` upward, that has models/ or dbt_project.yml."""
     for folder in (start, *start.parents):
-        if (folder / "models").is_dir():
+        if is_project(folder):
             return folder
     raise UnavailableError(f"no models/ folder in {start} or above it; start a project with `ondatra-tui init`")
 
@@ -31,15 +36,17 @@ def file_stamp(path: str | Path) -> FileStamp | None:
 
 
 def sql_files(root: Path, folder: str) -> Iterator[str]:
-    return _files(root, folder, ".sql")
+    return list_files(root, folder, ".sql")
 
 
 def python_models(root: Path) -> list[str]:
     """The .py files among the models, which other tools would run and we do not."""
-    return list(_files(root, "models", ".py"))
+    return list(list_files(root, "models", ".py"))
 
 
-def _files(root: Path, folder: str, suffix: str, above: frozenset[str] = frozenset()) -> Iterator[str]:
+def list_files(
+    root: Path, folder: str, suffix: str | tuple[str, ...], above: frozenset[str] = frozenset()
+) -> Iterator[str]:
     """List a folder's files with this suffix in order, relative to the project, skipping editors' hidden files."""
     real = os.path.realpath(root / folder)
     if real in above:  # a link to one of its own parents
@@ -53,7 +60,7 @@ def _files(root: Path, folder: str, suffix: str, above: frozenset[str] = frozens
         raise UnavailableError(f"cannot list {folder}: {error.strerror}") from None
     for name, is_folder in entries:
         if is_folder:
-            yield from _files(root, f"{folder}/{name}", suffix, above | {real})
+            yield from list_files(root, f"{folder}/{name}", suffix, above | {real})
         elif name.lower().endswith(suffix):
             yield f"{folder}/{name}"
 

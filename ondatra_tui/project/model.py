@@ -51,6 +51,15 @@ class ModelError(NamedTuple):
     unused_key_only: bool = False  # whether the only error is a key or incremental column on a kind that takes none
 
 
+@dataclass(frozen=True, kw_only=True)
+class ImportedCheck(Check):
+    """A check that another tool's file declares. We never edit it, and its negative line only tells it from others."""
+
+    path: str
+    name: str
+    how_to_change: str
+
+
 class Dependencies(NamedTuple):
     """The dependencies of a query or a check, including those reached through macros."""
 
@@ -97,6 +106,9 @@ class Model:
     problem: ModelError | None = None
     source: tuple[str, ...] = ()  # the parts of @table, where an external model checks a table of another name
     build_hint: str = ""  # a sentence on how to build an external model's table, for when it is missing
+    aliases: tuple[str, ...] = ()  # other names that select it, in lower case
+    templated: bool = False  # whether its file is a Jinja template, which another program renders
+    blockable: bool = True  # whether a parent that is not ok keeps it from running
 
     @property
     def name(self) -> str:
@@ -115,4 +127,9 @@ class Model:
         return self.check_reads.get(check.key or "", Dependencies())
 
     def location(self, line: int | None = None) -> str:
-        return f"{self.path}:{line}" if line else self.path
+        return location(self.path, line)
+
+
+def location(path: str, line: int | None) -> str:
+    """A place in a model's file. A check that another file declares has a negative line, which is not shown."""
+    return f"{path}:{line}" if line and line > 0 else path

@@ -1,17 +1,18 @@
 """Loads a project's models and links them into a dependency graph."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import Protocol
 
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.catalog import Catalog, Resolver
 from ondatra_tui.project.config import Config, load_config
 from ondatra_tui.project.files import FileStamp, file_stamp, sql_files
 from ondatra_tui.project.graph import Edges, cycle_through, in_order, reachable, reversed_edges
-from ondatra_tui.project.model import Dependencies, Model, ModelError
+from ondatra_tui.project.model import Dependencies, ImportedCheck, Model, ModelError
 from ondatra_tui.project.native.reader import read_model
 
 
@@ -81,6 +82,10 @@ class Project:
         return self.config.needed(names)
 
 
+def link_models(root: Path, config: Config, catalog: Catalog, models: Iterable[Model]) -> Project:
+    return _link(root, config, catalog, _by_key(models))
+
+
 def _link(root: Path, config: Config, catalog: Catalog, unlinked: Mapping[str, Model]) -> Project:
     resolver = Resolver(config, catalog, unlinked)
     models = {key: resolver.model(model) for key, model in unlinked.items()}
@@ -127,7 +132,8 @@ def _named(model: Model, *, gates: bool) -> list[str]:
     """Return the other tables that a model's warnings name, or those that its constraints and audits name."""
     if not model.check_reads:
         return []
-    checks = (check for check in model.checks if check.blocking == gates)
+    # An imported check may look downstream whatever its level, so it has to be ordered like a warning.
+    checks = (check for check in model.checks if (check.blocking and not isinstance(check, ImportedCheck)) == gates)
     return [table for check in checks for table in model.reads_of(check).tables if table != model.key]
 
 
@@ -149,8 +155,27 @@ def _by_key(read: Iterable[Model]) -> dict[str, Model]:
     return models
 
 
+class ProjectLoader(Protocol):
+    """Reads one type of project."""
+
+    def load(self, catalog: Catalog | None = None) -> Project:
+        """Return the project as its files are now, and the same object while they are unchanged."""
+
+    def folders(self) -> list[str]:
+        """The folders to watch, relative to the project."""
+
+    def files(self) -> list[str]:
+        """The files from which the project is read, relative to it."""
+
+    def build_edits(self, announce: Callable[[str], None]) -> bool:
+        """Have the program that owns the tables build the edits since the last call. Return whether it ran."""
+
+    def close(self) -> None:
+        """End that program. Safe to call from any thread."""
+
+
 class Loader:
-    """Reloads a project, reading only the files that changed."""
+    """Reloads a project of plain SQL files, reading only those that changed."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -170,9 +195,22 @@ class Loader:
             read[path] = known if known and known[0] == stamp else (stamp, read_model(self.root, path, self._config))
         if self._project is None or read != self._read:
             models = (model for _, model in read.values())
-            self._project = self._relinked(read) or _link(self.root, self._config, catalog, _by_key(models))
+            self._project = self._relinked(read) or link_models(self.root, self._config, catalog, models)
         self._read, self._project = read, self._project.with_catalog(catalog)
         return self._project
+
+    def folders(self) -> list[str]:
+        return ["models", "config"]
+
+    def files(self) -> list[str]:
+        return [path for folder in self.folders() for path in sql_files(self.root, folder)]
+
+    def build_edits(self, announce: Callable[[str], None]) -> bool:
+        """Do nothing: the engine builds these models."""
+        return False
+
+    def close(self) -> None:
+        """Do nothing: no other program is involved."""
 
     def _relinked(self, read: Mapping[str, tuple[FileStamp | None, Model]]) -> Project | None:
         """Link the models, reusing the previous graph if the save did not change it."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import UnavailableError
-from ondatra_tui.project.model import Model
+from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.text import did_you_mean, one_line
 
@@ -52,11 +52,13 @@ def select_model(project: Project, selector: str, cwd: Path) -> Model:
 
 
 def _matches(project: Project, selector: str, cwd: Path) -> set[str]:
-    """Match a name, then a path or folder, then a glob, and last a name without its schema."""
+    """Match a name, then an alias, then a path or folder, then a glob, and last a name without its schema."""
     word = unicodedata.normalize("NFC", selector).lower().replace('"', "")
     models = project.models.values()
     if word in project.models:
         return {word}
+    if aliased := {model.key for model in models if word in model.aliases}:
+        return aliased
     paths = {relative_path(base / selector, project.root).replace(os.sep, "/").lower() for base in (cwd, project.root)}
     matched = {
         model.key
@@ -88,6 +90,7 @@ def matching_checks(checks: Iterable[Check], selector: str) -> list[Check]:
     texts = {check: "".join(check.text.lower().split()) for check in checks}
     return (
         [check for check in checks if str(check.line) == part]
+        or [check for check in checks if isinstance(check, ImportedCheck) and check.name.lower() == part]
         or [check for check in checks if texts[check] == part]
         or [check for check in checks if part in texts[check]]
     )
@@ -99,7 +102,10 @@ def select_check(model: Model, selector: str) -> Check:
         return matches[0]
     if not model.checks:
         raise UnavailableError(f"{model.name} has no checks")
-    lines = "".join(f"\n  {check.line:>3}  @{check.level}: {one_line(check.text)}" for check in matches or model.checks)
+    lines = "".join(
+        f"\n  {check.line if check.line > 0 else '':>3}  @{check.level}: {one_line(check.text)}"
+        for check in matches or model.checks
+    )
     trouble = "matches several checks" if matches else "matches no check"
     raise UnavailableError(
         f"{one_line(selector)} {trouble} of {model.name}; give a line number or more of the text:{lines}"

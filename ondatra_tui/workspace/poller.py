@@ -1,5 +1,6 @@
 """Polls the project's files for changes that no file system event announces."""
 
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,7 +8,7 @@ from pathlib import Path
 from threading import Event, Thread
 
 from ondatra_tui.errors import UnavailableError
-from ondatra_tui.project.files import FileStamp, file_stamp, sql_files
+from ondatra_tui.project.files import FileStamp, file_stamp
 from ondatra_tui.workspace.watch.changes import FileStamps
 
 POLL_SECONDS = 1.5
@@ -18,8 +19,11 @@ _CPU_SHARE = 0.01
 class Poller:
     """Compares file stamps on threads of its own, and calls `noticed` with whether only SQL files changed."""
 
-    def __init__(self, root: Path, data_files: FileStamps, noticed: Callable[[bool], None]) -> None:
+    def __init__(
+        self, root: Path, sources: Callable[[], list[str]], data_files: FileStamps, noticed: Callable[[bool], None]
+    ) -> None:
         self.root = root
+        self.sources = sources
         self.data_files = data_files
         self.noticed = noticed
         self._sql_stamps: dict[str, FileStamp | None] | None = None
@@ -48,8 +52,7 @@ class Poller:
     def _poll_sql(self) -> None:
         before, self._sql_stamps = self._sql_stamps, None
         with suppress(UnavailableError):  # the watcher meets the same error, and reports it
-            paths = [*sql_files(self.root, "models"), *sql_files(self.root, "config")]
-            self._sql_stamps = {path: file_stamp(f"{self.root}/{path}") for path in paths}
+            self._sql_stamps = {path: file_stamp(os.path.join(self.root, path)) for path in self.sources()}
         if before != self._sql_stamps:
             self.noticed(True)
 

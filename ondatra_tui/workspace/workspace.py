@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from datetime import UTC, datetime, tzinfo
 from functools import partial
 from pathlib import Path
@@ -12,8 +12,8 @@ from ondatra_tui.checks.clock import Clock
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import History
-from ondatra_tui.project.files import PRIVATE_FOLDER, find_root
-from ondatra_tui.project.project import Loader, Project
+from ondatra_tui.project.files import DBT_PROJECT_FILE, PRIVATE_FOLDER, find_root, is_project
+from ondatra_tui.project.project import Loader, Project, ProjectLoader
 from ondatra_tui.project.selection import relative_path
 from ondatra_tui.sql.parse_cache import PARSE_CACHE
 from ondatra_tui.warehouse.db.database import Database
@@ -33,16 +33,15 @@ class Workspace:
     def __init__(self, folder: Path | None = None, database: str | None = None, history: Path | None = None) -> None:
         self.cwd = Path.cwd()
         self.root = folder.resolve() if folder else find_root(self.cwd)
-        if not (self.root / "models").is_dir():
+        if not is_project(self.root):
             raise UnavailableError(f"{self.root} has no models/ folder; start a project with `ondatra-tui init`")
         private = _private_folder(self.root)
-        store, suffix = _store(self.root, database)
+        self.loader, store, suffix = _open_project(self.root, database)
         self.database = Database(self.root, store, private / f"database{suffix}")
         self.history = History(history.resolve() if history else private / f"history{suffix}.sqlite")
         self.history.refuse_if_newer()
         self.clock: Callable[[], datetime] = partial(datetime.now, UTC)  # the checks' clock; the demo's runs ahead
         self.read_only = False  # whether to stay out of the database, where even a reader makes a run wait
-        self._loader = Loader(self.root)
         self._loading = Lock()
         self._parses: Path | None = private / "parses.json"
 
@@ -54,9 +53,14 @@ class Workspace:
     def project(self) -> Project:
         """Load the project from its current files. The same object is returned while they are unchanged."""
         with self._loading, PARSE_CACHE.persisted_to(self._parses) if self._parses else nullcontext():
-            project = self._loader.load(self.database.catalog())
+            project = self.loader.load(self.database.catalog())
             self._parses = None  # later loads follow a save, and must be fast
             return project
+
+    def build_edits(self, listener: Listener) -> bool:
+        """Have the program that owns the tables, if there is one, build what was edited. Return whether it ran."""
+        with self._loading:
+            return self.loader.build_edits(lambda what: listener(Waiting(what, routine=True)))
 
     def session(
         self, project: Project, listener: Listener, wait: float = WAIT_SECONDS, *, read_only: bool = False
@@ -74,6 +78,7 @@ class Workspace:
             return session.contents
 
     def close(self) -> None:
+        self.loader.close()
         self.database.close()
 
 
@@ -97,6 +102,22 @@ def _private_folder(root: Path) -> Path:
         if not (folder / ".gitignore").exists():
             (folder / ".gitignore").write_text("*\n")
     return folder
+
+
+def _open_project(root: Path, address: str | None) -> tuple[ProjectLoader, Store, str]:
+    """Return the reader for this type of project, with the store and its tag."""
+    if not (root / DBT_PROJECT_FILE).is_file():
+        return Loader(root), *_store(root, address)
+    from ondatra_tui.project.dbt.loader import DbtLoader
+    from ondatra_tui.warehouse.db.stores.read_only import ReadOnlyStore
+
+    with ExitStack() as on_error:
+        loader = on_error.enter_context(closing(DbtLoader(root)))
+        store, suffix = _store(root, address or str(loader.database()))
+        if not isinstance(store, FileStore):
+            raise UnavailableError("the database of a dbt project has to be a DuckDB file")
+        on_error.pop_all()
+    return loader, ReadOnlyStore(store.path, root / PRIVATE_FOLDER / f"state{suffix}"), suffix
 
 
 def _store(root: Path, address: str | None) -> tuple[Store, str]:

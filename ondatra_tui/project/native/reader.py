@@ -37,7 +37,7 @@ def model_from_text(named: Model, text: str, config: Config) -> Model:
     """The model that `named` would be if its file held this text."""
     tokens = list(tokenize(text))
     given = list(directives(text, tokens))
-    checks, check_reads = _checks(given, config)
+    checks, check_reads = read_checks(given, config)
     model = Model(named.key, named.schema, named.table, named.path, text, checks=checks, check_reads=check_reads)
     problems = [ModelError(item.problem, item.line) for item in given if item.problem]
     problems += [ModelError(f"@{c.level}: {c.problem}", c.line) for c in checks if c.problem and c.blocking]
@@ -139,7 +139,7 @@ def _stray(kind: Kind, given: dict[str, Directive]) -> ModelError | None:
     return None
 
 
-def _checks(given: list[Directive], config: Config) -> tuple[tuple[Check, ...], dict[str, Dependencies]]:
+def read_checks(given: list[Directive], config: Config) -> tuple[tuple[Check, ...], dict[str, Dependencies]]:
     checks = []
     reads = {}
     for directive in given:
@@ -152,7 +152,7 @@ def _checks(given: list[Directive], config: Config) -> tuple[tuple[Check, ...], 
             rule = parse_rule(directive.value)
             if level is Level.CONSTRAINT and not PATTERNS[rule.metric.pattern].may_constrain:
                 raise InputError(f"{rule.metric.pattern} judges the table, not its rows; make it an @audit")
-            reads[directive.value] = _rule_reads(rule, config)
+            reads[directive.value] = rule_reads(rule, config)
             checks.append(Check(level, directive.value, directive.line, rule))
         except InputError as error:
             checks.append(Check(level, directive.value, directive.line, None, str(error)))
@@ -162,7 +162,7 @@ def _checks(given: list[Directive], config: Config) -> tuple[tuple[Check, ...], 
     }
 
 
-def _rule_reads(rule: Rule, config: Config) -> Dependencies:
+def rule_reads(rule: Rule, config: Config) -> Dependencies:
     computed = [sql for sql in rule.expressions if not sql.removeprefix("-").replace(".", "", 1).isdecimal()]
     if not computed and not rule.golden:  # most checks, and resolving nothing is a noticeable part of a quick run
         return Dependencies()

@@ -6,15 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ondatra_tui.checks.check import Check, Level
+from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.edit import Edit, file_changed_error, read_editable
 from ondatra_tui.project.native.directives import directives
+from ondatra_tui.sql.jinja import tokenize_template
 from ondatra_tui.sql.tokens import tokenize
 
 
-def rewrite_check(root: Path, path: str, check: Check, level: Level, text: str) -> Edit:
+def rewrite_check(root: Path, path: str, check: Check, level: Level, text: str, *, templated: bool = False) -> Edit:
     _, lines = read_editable(root, path)
     whole = "".join(lines)
-    directive = next((item for item in directives(whole, tokenize(whole)) if item.line == check.line), None)
+    tokens = tokenize_template(whole) if templated else tokenize(whole)
+    directive = next((item for item in directives(whole, tokens) if item.line == check.line), None)
     if directive is None or (directive.name, directive.value) != (check.level, check.text):
         raise file_changed_error(path, check.line)
     offset = sum(map(len, lines[: check.line - 1]))
@@ -28,6 +31,8 @@ def rewrite_check(root: Path, path: str, check: Check, level: Level, text: str) 
 
 
 def add_warnings(root: Path, path: str, texts: Sequence[str]) -> Edit:
+    if not path.lower().endswith(".sql"):
+        raise RefusedError(f"{path} is not a SQL file, so it cannot hold checks; put them on a model that reads it")
     _, lines = read_editable(root, path)
     if not lines:
         raise file_changed_error(path, 1)
@@ -37,6 +42,8 @@ def add_warnings(root: Path, path: str, texts: Sequence[str]) -> Edit:
         len(lines),
     )
     line = max((item.line for item in directives(whole, tokenize(whole)) if item.line <= heading), default=0)
+    if re.match(r"\s*\{[{%#]-", "".join(lines[line:])):  # this Jinja tag would join the next line to our comment
+        line = len(lines)
     ending = re.search(r"\r\n?|\n", lines[max(line - 1, 0)])
     added = tuple(f"-- @warning: {text}{ending[0] if ending else os.linesep}" for text in texts)
     if line == len(lines):  # an external model has no query, and may lack its last line end too

@@ -11,7 +11,7 @@ from ondatra_tui.checks.patterns import PATTERNS, unit_of
 from ondatra_tui.checks.syntax.grammar import format_duration, parse_rule, with_limits
 from ondatra_tui.errors import InputError, RefusedError, UnavailableError
 from ondatra_tui.project.edit import Edit
-from ondatra_tui.project.model import Model
+from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.project.native.rewrite import rewrite_check
 from ondatra_tui.redaction import redact
 from ondatra_tui.text import SECONDS, Unit, one_line, pluralize
@@ -77,4 +77,6 @@ def _read_limit(text: str, unit: Unit, pattern: str) -> Decimal:
 
 
 def edit_to(workspace: Workspace, model: Model, check: Check, wanted: Check) -> Edit:
-    return rewrite_check(workspace.root, model.path, check, wanted.level, wanted.text)
+    if isinstance(check, ImportedCheck):
+        raise RefusedError(f"{check.name} is declared in {check.path}, which we leave alone; {check.how_to_change}")
+    return rewrite_check(workspace.root, model.path, check, wanted.level, wanted.text, templated=model.templated)

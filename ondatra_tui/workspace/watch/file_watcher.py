@@ -28,7 +28,7 @@ class WatchSpec(NamedTuple):
     """Database files that a model reads, and that must not be ignored as our own."""
 
 
-def watch_specs(root: Path, sources: Iterable[str], patterns: Iterable[str]) -> set[WatchSpec]:
+def watch_specs(root: Path, folders: Iterable[str], sources: Iterable[str], patterns: Iterable[str]) -> set[WatchSpec]:
     """Choose only the folders that matter, since a project may sit beside a .venv of a hundred thousand files."""
     flat = {str(root), *_link_folders(os.path.join(root, source) for source in sources)}
     deep, databases = set(), set()
@@ -42,7 +42,7 @@ def watch_specs(root: Path, sources: Iterable[str], patterns: Iterable[str]) -> 
             databases.add(path)
         flat |= {*_way_to(folder, root), *_link_folders([path])}
     specs = [
-        WatchSpec(_existing([str(root / "models"), str(root / "config")]), True, _SAVE_STEP_MS),
+        WatchSpec(_existing(str(root / folder) for folder in folders), True, _SAVE_STEP_MS),
         WatchSpec(_existing(deep), True, _DATA_STEP_MS),
         WatchSpec(_existing(flat), False, _DATA_STEP_MS, frozenset(databases)),
     ]

@@ -8,7 +8,6 @@ from queue import SimpleQueue
 from threading import Event
 
 from ondatra_tui.errors import Cancelled, UnavailableError
-from ondatra_tui.project.files import sql_files
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult
 from ondatra_tui.workspace.events import ErrorEvent, Finished, HistoryChanged, Listener, Started, Waiting
@@ -46,7 +45,7 @@ class Watcher:
         self._files = changes.FileStamps()
         self._external = ExternalChangeDetector(workspace)
         self._file_watcher = FileWatcher(self._noticed)
-        self._poller = Poller(workspace.root, self._files, self._noticed)
+        self._poller = Poller(workspace.root, workspace.loader.files, self._files, self._noticed)
         self._suspects: set[str] = set()
         """Models that another program's write may have affected. They are reported only if it did."""
         self._run: Run | None = None
@@ -82,6 +81,7 @@ class Watcher:
     def stop(self) -> None:
         self._stopped.set()
         self.cancel()
+        self.workspace.loader.close()
         self._wake.set()
 
     def watch(self) -> None:
@@ -135,12 +135,14 @@ class Watcher:
             if project := self._project:
                 if self._external.database_changed():
                     self._suspects.update(project.models)
+                    if any(model.problem for model in project.models.values()):  # the write may have mended one
+                        self._noticed(True)
                 while not self._requests.empty():
                     self._run_queue.submit(self._requests.get())
                 self._run_due(project)
             self._last_error = None
         except UnavailableError as error:
-            if str(error) != self._last_error:
+            if str(error) != self._last_error and not self._stopped.is_set():
                 self.listener(ErrorEvent(str(error), fatal=True))
             self._last_error = str(error)
             self._wake.wait(_RETRY_SECONDS)
@@ -152,7 +154,8 @@ class Watcher:
         self._data_moved.clear()
         if not only_sql:  # config/ may be what is broken, so its fix must be noticed
             self._update_watches()
-        self._project = project = self._loaded()
+        project = self._loaded()
+        self._project = project = self.workspace.project() if self.workspace.build_edits(self.listener) else project
         edited = changes.edited(old, project)
         if old is None:
             self._run_queue.refresh_volatile(project.models)
@@ -169,9 +172,8 @@ class Watcher:
             self.listener(Finished(None, 0.0))
 
     def _update_watches(self) -> None:
-        root = self.workspace.root
-        sources = [*sql_files(root, "models"), *sql_files(root, "config")]
-        self._file_watcher.set_watches(watch_specs(root, sources, self._readers))
+        root, loader = self.workspace.root, self.workspace.loader
+        self._file_watcher.set_watches(watch_specs(root, loader.folders(), loader.files(), self._readers))
 
     def _loaded(self) -> Project:
         """Load the project. Some editors empty or remove a file before writing it, which is not worth an error."""

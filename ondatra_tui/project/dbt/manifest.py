@@ -1,0 +1,195 @@
+"""The parts of dbt's manifest that we use: its nodes, their lineage and the macros that they call."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ondatra_tui.errors import UnavailableError
+from ondatra_tui.hashing import digest
+from ondatra_tui.project.graph import Edges, in_order, reachable, reversed_edges
+from ondatra_tui.project.native.directives import directives
+from ondatra_tui.sql.jinja import tokenize_template
+
+SCHEMA_VERSION = "v12"  # written by dbt 1.8 to 1.11
+Json = dict[str, Any]
+
+_RELATIONS = {"model", "seed", "snapshot", "source"}
+
+
+class Settings(NamedTuple):
+    """What dbt's project and profile say. The defaults are dbt's, for when only the manifest's file can be read."""
+
+    database: str | None = None
+    attached: Iterable[Mapping[str, str]] = ()
+    time_zone: str | None = None
+    folders: Iterable[str] = ("models", "seeds", "snapshots", "tests", "macros")
+    packages: str = "dbt_packages"
+    profiles: str = "profiles.yml"
+    variables: str = ""
+    environment: Iterable[str] = ()  # the names of the environment variables that the project reads
+
+
+def without_directives(text: str) -> str:
+    """Return a model's text less its checks, which is all that decides what dbt builds."""
+    if "@" not in text:
+        return text.strip()
+    lines = text.split("\n")
+    for directive in reversed(list(directives(text, tokenize_template(text)))):
+        start = text.rindex("--", 0, directive.name_span[0])
+        code = text[text.rfind("\n", 0, start) + 1 : start].rstrip("- \t")
+        lines[directive.line - 1 : directive.line] = [code] if code else []
+    return "\n".join(lines).strip()
+
+
+class Manifest:
+    """A manifest, as dbt writes it. Nodes are known by their `unique_id`, and disabled ones are not among them."""
+
+    def __init__(self, content: Json) -> None:
+        self.content = content
+        self.settings = Settings(**content.get("project", {}))
+        self.nodes: dict[str, Json] = content["nodes"] | content["sources"]
+        self.macros: dict[str, Json] = content["macros"]
+        self._logic_hashes: dict[str, str] = {}
+        if (adapter := content["metadata"].get("adapter_type")) != "duckdb":
+            raise other_adapter_error(adapter)
+
+    @cached_property
+    def parents(self) -> Edges:
+        """The lineage of models, seeds, snapshots and sources, in dependency order."""
+        keys = {key for key, node in self.nodes.items() if node["resource_type"] in _RELATIONS}
+        edges = {key: [parent for parent in self.depends_on(key) if parent in keys] for key in keys}
+        return {key: edges[key] for key in (*in_order(edges), *sorted(keys))}
+
+    @cached_property
+    def children(self) -> Edges:
+        return reversed_edges(self.parents)
+
+    @cached_property
+    def tests(self) -> list[Json]:
+        return [node for _, node in sorted(self.nodes.items()) if node["resource_type"] == "test"]
+
+    @cached_property
+    def database(self) -> str | None:
+        """The name of the database in which most nodes are built. Others are attached to it."""
+        built = Counter(node["database"] for node in self.content["nodes"].values())
+        return max(built, key=built.__getitem__, default=None)
+
+    @cached_property
+    def own_tables(self) -> set[tuple[str, str]]:
+        """The schema and name of each table in that database, in lower case."""
+        relations = map(self.relation, self.parents)
+        return {(schema.lower(), name.lower()) for database, schema, name in relations if database == self.database}
+
+    def depends_on(self, key: str) -> list[str]:
+        return list(self.nodes[key].get("depends_on", {}).get("nodes", ()))
+
+    def has_table(self, key: str) -> bool:
+        """Whether the node is in the database. dbt inlines an ephemeral model, and a source may be a file."""
+        if key not in self.parents:
+            return False
+        node = self.nodes[key]
+        places = (node.get("meta"), node.get("source_meta"), node["config"], node["config"].get("meta"))
+        is_file = node["resource_type"] == "source" and any("external_location" in (place or ()) for place in places)
+        return not is_file and node["config"].get("materialized") != "ephemeral"
+
+    def nearest_tables(self, keys: Iterable[str], edges: Edges) -> list[str]:
+        """Follow the edges from these nodes past those that have no table."""
+        tables: list[str] = []
+        for key in filter(edges.__contains__, keys):
+            tables += [key] if self.has_table(key) else self.nearest_tables(edges[key], edges)
+        return list(dict.fromkeys(tables))
+
+    def relation(self, key: str) -> tuple[str, str, str]:
+        node = self.nodes[key]
+        return node["database"], node["schema"], node.get("identifier") or node["alias"]
+
+    def path(self, key: str) -> str:
+        """The file that defines a node, relative to the project."""
+        node = self.nodes[key]
+        own = node["package_name"] == self.content["metadata"].get("project_name")
+        folder = "" if own else f"{self.settings.packages}/{node['package_name']}/"
+        return folder + str(node["original_file_path"]).replace("\\", "/")
+
+    def template(self, key: str) -> str:
+        """All the Jinja that a node's SQL is rendered from: its own text and arguments, and the project's macros."""
+        node = self.nodes[key]
+        called = reachable(self._macro_calls, self.macros.keys() & node.get("depends_on", {}).get("macros", ()))
+        own = [without_directives(node.get("raw_code", "")), json.dumps(node.get("test_metadata"))]
+        return "\n".join([*own, *(self.macros[name]["macro_sql"] for name in sorted(called))])
+
+    def logic_hash(self, key: str) -> str:
+        """A hash that changes when dbt would build or compile the node differently."""
+        if key not in self._logic_hashes:
+            self._logic_hashes[key] = self._hash_logic(key)
+        return self._logic_hashes[key]
+
+    def _hash_logic(self, key: str) -> str:
+        node, template = self.nodes[key], self.template(key)
+        return digest(
+            template,
+            json.dumps(node["config"], sort_keys=True),
+            self.relation(key),
+            self.settings.variables if re.search(r"\bvar\b", template) else "",
+            node["checksum"]["checksum"] if node["resource_type"] == "seed" else "",
+        )
+
+    @cached_property
+    def macros_hash(self) -> str:
+        """A hash of all macros. dbt learns of some calls, such as those through `dispatch`, only as it compiles."""
+        return digest(*(macro["macro_sql"] for _, macro in sorted(self.macros.items())))
+
+    @cached_property
+    def _macro_calls(self) -> Edges:
+        calls = {name: macro["depends_on"]["macros"] for name, macro in self.macros.items()}
+        return {name: [called for called in calls[name] if called in calls] for name in calls}
+
+    @cached_property
+    def own_macros(self) -> set[str]:
+        """The names of the macros that the project or a package defines, less any adapter prefix."""
+        names = (key.split(".", 2)[1:] for key in self.macros)
+        return {name.split("__")[-1] for package, name in names if package not in {"dbt", "dbt_duckdb"}}
+
+
+def other_adapter_error(adapter: str) -> UnavailableError:
+    return UnavailableError(
+        f"this dbt project runs on {adapter}, and only dbt-duckdb is supported; "
+        "if its profile has a DuckDB target, choose that with DBT_TARGET"
+    )
+
+
+def read_manifest_file(root: Path, target: str) -> Manifest:
+    """Read the manifest that dbt last wrote, with the tests' SQL from any earlier compilation that is still current."""
+    name = f"{target}/manifest.json"
+    try:
+        content = json.loads((root / name).read_bytes())
+        version = content["metadata"]["dbt_schema_version"].rpartition("/")[2].removesuffix(".json")
+        if version != SCHEMA_VERSION:
+            raise UnavailableError(
+                f"{name} has the unknown version {version}; {SCHEMA_VERSION} is supported, which dbt 1.8 to 1.11 write"
+            )
+        manifest = Manifest(content)
+    except FileNotFoundError:
+        raise UnavailableError(
+            f"dbt-duckdb is not installed in this Python, and there is no {name}; install ondatra-tui beside dbt, "
+            "or run `dbt build` and give its file with --database"
+        ) from None
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UnavailableError(f"cannot read {name}: {error}; `dbt compile` writes it afresh") from None
+    for test in manifest.tests:
+        test["compiled_code"] = test.get("compiled_code") or _compiled_earlier(root, target, test)
+    return manifest
+
+
+def _compiled_earlier(root: Path, target: str, test: Json) -> str | None:
+    """`dbt run` leaves the tests' SQL out of the manifest, but not the files that `dbt test` wrote before it."""
+    source = root / test["original_file_path"]
+    compiled = root / target / "compiled" / test["package_name"] / test["original_file_path"]
+    compiled = compiled / test["path"] if test.get("test_metadata") else compiled
+    try:
+        return compiled.read_text("utf-8") if compiled.stat().st_mtime >= source.stat().st_mtime else None
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,82 @@
+"""The child process in which dbt stays loaded."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ondatra_tui.errors import UnavailableError
+from ondatra_tui.project.files import PRIVATE_FOLDER
+from ondatra_tui.redaction import redact
+
+DBT_FOLDER = f"{PRIVATE_FOLDER}/dbt"  # what dbt writes for us goes here, so that the user's target/ is left alone
+_NO_TRACKING = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
+
+
+class DbtError(UnavailableError):
+    """Raised with dbt's own message when a call to it fails."""
+
+
+def dbt_is_installed() -> bool:
+    """Whether this Python has dbt and its DuckDB adapter. Neither is imported."""
+    package = find_spec("dbt")
+    folders = [Path(folder) for folder in (package and package.submodule_search_locations) or ()]
+    return all(any((folder / part).is_dir() for folder in folders) for part in ("cli", "adapters/duckdb"))
+
+
+class DbtProcess:
+    """Calls the methods of `child.Dbt`, one at a time. The process starts when it is first needed."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._process: subprocess.Popen[str] | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def start(self) -> subprocess.Popen[str]:
+        if self._process and self.running:
+            return self._process
+        self.close()
+        try:
+            (self.root / DBT_FOLDER).mkdir(parents=True, exist_ok=True)
+            with (self.root / DBT_FOLDER / "output.log").open("w") as log:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", str(Path(__file__).with_name("child.py")), DBT_FOLDER],
+                    cwd=self.root,
+                    env=os.environ | _NO_TRACKING,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                    text=True,
+                    start_new_session=True,  # Ctrl+C is ours to handle
+                )
+        except OSError as error:
+            raise UnavailableError(f"cannot start dbt: {error}") from None
+        return self._process
+
+    def call(self, method: str, *arguments: object) -> Any:
+        process = self.start()
+        assert process.stdin and process.stdout
+        try:
+            print(json.dumps([method, *arguments]), file=process.stdin, flush=True)
+            reply = json.loads(process.stdout.readline())
+        except (OSError, ValueError):
+            self.close()
+            raise UnavailableError(f"dbt stopped before it answered; see {DBT_FOLDER}/output.log") from None
+        if "error" in reply:
+            raise DbtError(redact(reply["error"]))
+        return reply["result"]
+
+    def close(self) -> None:
+        """End the process, even in the middle of a call. Safe to call from any thread."""
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            with suppress(OSError), process:  # this closes the pipes, and waits
+                pass

@@ -1,0 +1,143 @@
+"""Makes an external model of each node in dbt's manifest that has a table."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from ondatra_tui.checks.check import Check, Level
+from ondatra_tui.errors import InputError
+from ondatra_tui.project.config import Config
+from ondatra_tui.project.dbt.manifest import Json, Manifest
+from ondatra_tui.project.dbt.tests import checks_of, host_of
+from ondatra_tui.project.files import read_sql
+from ondatra_tui.project.graph import reachable
+from ondatra_tui.project.model import Dependencies, Kind, Model, ModelError
+from ondatra_tui.project.native.directives import Directive, directives
+from ondatra_tui.project.native.reader import read_checks, rule_reads
+from ondatra_tui.sql.jinja import tokenize_template
+from ondatra_tui.text import did_you_mean, one_line
+
+_HEADING = re.compile(r"^\s*(\w+ Error( in .*)?\n\s*)+")
+_PLACE = re.compile(r"(?m)^\s*line (?P<line>\d+)$|^\s*LINE \d+: (?:\.\.\.)?(?P<code>.+?)(?:\.\.\.)?$")
+
+
+class ManifestReader:
+    """Reads the models of one manifest."""
+
+    def __init__(self, root: Path, manifest: Manifest, config: Config) -> None:
+        self.root = root
+        self.manifest = manifest
+        self.config = config
+        self._nodes: defaultdict[str, list[str]] = defaultdict(list)  # a source may name the table of a seed or model
+        self._tests: defaultdict[str, list[Json]] = defaultdict(list)
+        for key in sorted(filter(manifest.has_table, manifest.parents)):
+            self._nodes[self._model_key(key)].append(key)
+        for test in manifest.tests:
+            if host := host_of(manifest, test):
+                self._tests[self._model_key(host)].append(test)
+
+    def models(self, failures: Mapping[str, str | None]) -> Iterator[Model]:
+        """`failures` has dbt's error for a node, or None if dbt skipped it after an error upstream."""
+        for nodes in self._nodes.values():
+            model = self._model(nodes)
+            if message := failures.get(nodes[0]):
+                model = replace(model, problem=_dbt_problem(message, model.text))
+            yield replace(model, blockable=nodes[0] in failures)
+
+    def _name(self, key: str) -> tuple[str, str]:
+        database, schema, table = self.manifest.relation(key)
+        clashes = database != self.manifest.database and (schema.lower(), table.lower()) in self.manifest.own_tables
+        return f"{database}__{schema}" if clashes else schema, table
+
+    def _model_key(self, key: str) -> str:
+        return ".".join(self._name(key)).lower()
+
+    def _model(self, nodes: list[str]) -> Model:
+        manifest, key = self.manifest, nodes[0]
+        node, relation = manifest.nodes[key], manifest.relation(key)
+        parents = {
+            self._model_key(parent) for parent in manifest.nearest_tables(manifest.parents[key], manifest.parents)
+        }
+        model = Model(
+            self._model_key(key),
+            *self._name(key),
+            manifest.path(key),
+            kind=Kind.EXTERNAL,
+            description=" ".join(node.get("description", "").split()),
+            reads=Dependencies(tuple(sorted(parents - {self._model_key(key)}))),
+            logic_hash=manifest.logic_hash(key),
+            source=() if relation[0] == manifest.database else relation,
+            build_hint=_build_hint(node),
+            aliases=tuple(alias.lower() for other in nodes for alias in _aliases(manifest.nodes[other])),
+            templated=True,
+        )
+        return self._with_tests(self._with_comments(model), key)
+
+    def _with_comments(self, model: Model) -> Model:
+        """Add the file's text, and the checks in its comments."""
+        if not model.path.endswith(".sql"):
+            return model
+        try:
+            text = read_sql(self.root / model.path)
+        except InputError as error:
+            return replace(model, problem=ModelError(str(error), error.line))
+        given = list(filter(_is_a_check, directives(text, tokenize_template(text))))
+        checks, check_reads = read_checks(given, self.config)
+        problems = [ModelError(item.problem, item.line) for item in given if item.problem]
+        problems += [ModelError(f"@{c.level}: {c.problem}", c.line) for c in checks if c.problem and c.blocking]
+        return replace(model, text=text, checks=checks, check_reads=check_reads, problem=next(iter(problems), None))
+
+    def _with_tests(self, model: Model, key: str) -> Model:
+        checks: list[Check] = []
+        check_reads = dict(model.check_reads)
+        for test in self._tests[model.key]:
+            for check in checks_of(self.manifest, test, -1 - len(checks)):
+                checks.append(check)
+                if check.rule and check.rule.expressions and (reads := self._reads(check, test, key)).has_inputs:
+                    check_reads[check.rule.metric.key] = reads
+        return replace(model, checks=(*model.checks, *checks), check_reads=check_reads)
+
+    def _reads(self, check: Check, test: Json, host: str) -> Dependencies:
+        """What a test reads. A view that is not upstream may be measured after the test, so its sources count too."""
+        assert check.rule
+        try:
+            reads = rule_reads(check.rule, self.config)
+        except InputError:  # measuring it will report the error
+            reads = Dependencies(volatile=True)
+        manifest = self.manifest
+        named = manifest.parents.keys() & manifest.depends_on(test["unique_id"])
+        others = named - reachable(manifest.parents, [host])
+        views = [key for key in others if manifest.nodes[key]["config"].get("materialized") in {"view", "ephemeral"}]
+        tables = map(self._model_key, filter(manifest.has_table, reachable(manifest.parents, views)))
+        return reads._replace(tables=tuple(sorted({*reads.tables, *tables})), volatile=reads.volatile or bool(views))
+
+
+def _is_a_check(directive: Directive) -> bool:
+    """A dbt model may have other `-- @name:` comments, which are not ours to judge. A misspelt level is."""
+    return directive.name in tuple(Level) or bool(did_you_mean(directive.name, list(Level), 0.8))
+
+
+def _aliases(node: Json) -> list[str]:
+    if node["resource_type"] == "source":
+        name = f"{node['source_name']}.{node['name']}"
+        return [name, f"source:{name}", f"source:{node['source_name']}"]
+    return [node["name"], *([f"{node['name']}.v{node['version']}"] if node.get("version") else [])]
+
+
+def _build_hint(node: Json) -> str:
+    if node["resource_type"] == "source":
+        return f"It is dbt's source {node['source_name']}.{node['name']}, which another program has to load."
+    return f"Build it with `dbt build -s +{node['name']}`."
+
+
+def _dbt_problem(message: str, text: str) -> ModelError:
+    """Place dbt's error in the model's file. DuckDB counts lines in the compiled SQL, so find the quoted one."""
+    message, line = _HEADING.sub("", message), None
+    if place := _PLACE.search(message):
+        code = (place["code"] or "").strip()
+        quoted = [number for number, row in enumerate(text.split("\n"), 1) if code and code in row]
+        line = int(place["line"]) if place["line"] else quoted[0] if len(quoted) == 1 else None
+        message = message[: place.start()]
+    return ModelError(f"dbt: {one_line(' '.join(message.split()), 600)}", line)
