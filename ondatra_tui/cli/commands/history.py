@@ -4,7 +4,7 @@ from datetime import datetime
 
 import click
 
-from ondatra_tui.cli.options import find_model, json_option, open_workspace, seconds
+from ondatra_tui.cli.options import find_model, json_option, now_option, open_workspace, seconds
 from ondatra_tui.cli.output import PROGRESS, echo, echo_json, style
 from ondatra_tui.text import pluralize
 
@@ -13,13 +13,15 @@ _STEP_HELP = "A period's length. A windowed check steps by its window."
 
 @click.command()
 @click.argument("selectors", metavar="[MODEL]...", nargs=-1)
+@now_option
 @json_option
-def status(selectors: tuple[str, ...], as_json: bool) -> None:
+def status(selectors: tuple[str, ...], now: datetime | None, as_json: bool) -> None:
     """Show the last verdicts, and how ready each warning is. Nothing is run."""
     from ondatra_tui.cli.render.status import print_status
     from ondatra_tui.project.selection import select_models
 
     workspace = open_workspace()
+    workspace.set_clock(now)
     project = workspace.project()
     keys = select_models(project, selectors, workspace.cwd)[1] if selectors else project.models
     if not print_status(workspace, project, keys, as_json=as_json):

@@ -5,10 +5,35 @@ import sys
 import time
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from ondatra_tui.cli.options import folder_argument, json_option, open_workspace, seconds, stay_open, wait_option
+from ondatra_tui.cli.options import (
+    folder_argument,
+    json_option,
+    now_option,
+    open_workspace,
+    seconds,
+    stay_open,
+    wait_option,
+)
+
+if TYPE_CHECKING:
+    from ondatra_tui.workspace.notifier import Notifier
+    from ondatra_tui.workspace.workspace import Workspace
+
+_on_change_option = click.option(
+    "--on-change", metavar="CMD", help="Run this shell command when a model or check begins to fail, or recovers."
+)
+
+
+def _notifier(workspace: "Workspace", command: str, sender: str) -> "Notifier":
+    from ondatra_tui.cli.output import to_json
+    from ondatra_tui.cli.render.run import notice_record
+    from ondatra_tui.workspace.notifier import Notifier
+
+    return Notifier(workspace, command, sender, lambda result: to_json(notice_record(result)))
 
 
 @click.command()
@@ -17,35 +42,43 @@ from ondatra_tui.cli.options import folder_argument, json_option, open_workspace
 @click.option(
     "--every", metavar="5m", callback=seconds, help="Also rerun this often the models whose inputs cannot be watched."
 )
+@click.option("--read-only", is_flag=True, help="Show what other runs record, and run nothing.")
+@_on_change_option
+@now_option
 @json_option
-def watch(folder: Path | None, plain: bool, every: int | None, as_json: bool) -> None:
+def watch(
+    folder: Path | None,
+    plain: bool,
+    every: int | None,
+    read_only: bool,
+    on_change: str | None,
+    now: datetime | None,
+    as_json: bool,
+) -> None:
     """Open the dashboard, and rerun what each save affects."""
+    if read_only and (every or on_change):
+        raise click.UsageError("--read-only runs nothing, so it takes neither --every nor --on-change")
     workspace = open_workspace(folder)
+    workspace.read_only = read_only
+    workspace.set_clock(now)
+    notifier = _notifier(workspace, on_change, "watch") if on_change else None
     stay_open()
     if not (plain or as_json) and sys.stdout.isatty() and sys.stdin.isatty():
         from ondatra_tui.ui.app import show_dashboard
 
-        show_dashboard(workspace, every=every)
+        show_dashboard(workspace, every=every, notifier=notifier)
         return
     from ondatra_tui.cli.render.run import Reporter
+    from ondatra_tui.workspace.watch.read_only import ReadOnlyWatcher
     from ondatra_tui.workspace.watch.watcher import Watcher
 
-    watcher = Watcher(workspace, Reporter(as_json=as_json, timed=True), every)
+    reporter = Reporter(as_json=as_json, timed=True)
+    watcher = ReadOnlyWatcher(workspace, reporter) if read_only else Watcher(workspace, reporter, every, notifier)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         watcher.watch()
     except KeyboardInterrupt:  # the usual way to stop watching
         return
-
-
-def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
-    try:
-        moment = None if text is None else datetime.fromisoformat(text)
-    except ValueError:
-        raise click.BadParameter("write a time such as 2026-03-01 or 2026-03-01T06:00:00Z") from None
-    if moment and not 1 < moment.year < 9999:
-        raise click.BadParameter("the year has to be from 2 to 9998")
-    return moment
 
 
 def _begin_report(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
@@ -62,7 +95,7 @@ def _begin_report(context: click.Context, parameter: click.Parameter, path: Path
 @click.option("--force", is_flag=True, help="Rerun models that did not change. Nothing is discarded.")
 @click.option("--dry-run", is_flag=True, help="Judge everything, and roll it all back.")
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning or a changed column too.")
-@click.option("--now", metavar="TIME", callback=_moment, help="Set the checks' clock.")
+@now_option
 @click.option(
     "--junit",
     type=click.Path(dir_okay=False, resolve_path=True, path_type=Path),
@@ -73,6 +106,7 @@ def _begin_report(context: click.Context, parameter: click.Parameter, path: Path
 @click.option("--accept", metavar="CHECK", multiple=True, help="Commit this one write despite that audit.")
 @click.option("--full-refresh", is_flag=True, help="Rebuild MODEL, discarding its accumulated rows.")
 @click.option("--forward-only", is_flag=True, help="Keep MODEL's rows, and apply its new logic from here.")
+@_on_change_option
 @wait_option
 @json_option
 def run(
@@ -85,6 +119,7 @@ def run(
     accept: tuple[str, ...],
     full_refresh: bool,
     forward_only: bool,
+    on_change: str | None,
     wait: float,
     as_json: bool,
 ) -> None:
@@ -126,6 +161,8 @@ def run(
         from ondatra_tui.cli.render.junit import write_junit
 
         write_junit(junit, (results[key] for key in project.models if key in results), strict=strict)
+    if on_change and not dry_run:
+        _notifier(workspace, on_change, "run").notify(results.values(), reporter)
     stopped = any(result.status is not Status.OK for result in results.values())
     if stopped or (strict and any(result.warned or result.schema_changed for result in results.values())):
         raise click.exceptions.Exit(1)
