@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from ondatra_tui import __version__
+from ondatra_tui.cli.commands import diff as diff_commands
 from ondatra_tui.cli.commands import history as history_commands
 from ondatra_tui.cli.commands import project as project_commands
 from ondatra_tui.cli.commands import query as query_commands
@@ -58,6 +59,6 @@ def main() -> None:
     """
 
 
-for _module in (run_commands, project_commands, query_commands, history_commands, tuning_commands):
+for _module in (run_commands, diff_commands, project_commands, query_commands, history_commands, tuning_commands):
     for _command in _module.COMMANDS:
         main.add_command(project_options(top=False)(_command))

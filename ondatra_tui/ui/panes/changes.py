@@ -1,110 +1,71 @@
-"""The Changes tab: what the last write did to rows, columns and statistics."""
+"""The Changes tab: what the edits since the baseline do to the selected model, and to the others."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from rich.style import Style
 from rich.text import Text
 
-from ondatra_tui.presentation.charts.labels import category_name
+from ondatra_tui.diff_results import ModelDiff
 from ondatra_tui.presentation.charts.palette import Palette
-from ondatra_tui.presentation.status import row_change
-from ondatra_tui.results import ColumnProfile, Profile, RunEntry, WriteSummary
-from ondatra_tui.text import format_value
-from ondatra_tui.ui.formatting import cell, safe, widest, with_key_hints
+from ondatra_tui.presentation.diff import example_rows, findings, row_counts, row_totals, why_listed
+from ondatra_tui.results import RowSet
+from ondatra_tui.ui.formatting import cell, prose, safe, widest
 from ondatra_tui.ui.panes.base import PaneContext, TextPane
-from ondatra_tui.ui.state.history_cache import Profiles
+from ondatra_tui.ui.state.changes import Changes
 
 _BOLD = Style(bold=True)
-_NOTABLE = 0.1
-
-Figures = dict[str, tuple[float, str]]
-"""A column's statistics by name, each with its formatted text."""
-
-
-class _Move(NamedTuple):
-    """The change in one statistic of a column."""
-
-    figure: str
-    was: str
-    now: str
-    size: float
+_CELL_WIDTH = 24
 
 
 class ChangesPane(TextPane):
-    """Shows the effect of the selected model's last write."""
+    """Shows the exact diff of the selected model, and a line for each other model that is affected."""
 
     TITLE = "Changes"
 
+    @property
+    def hint(self) -> str:
+        return "`m` makes now the baseline"
+
     def show(self, context: PaneContext) -> None:
-        entry, _, history_cache, palette = context
-        log, profiles = history_cache.logs.get(entry.key), history_cache.profiles.get(entry.key)
-        run = next((logged for logged in log if logged.changes), None) if isinstance(log, list) else None
-        if run and run.changes:
-            lines = [_heading(run, palette), Text(), *_rows_and_columns(run.changes, palette)]
-            if isinstance(profiles, Profiles) and (pair := _versions(run, run.changes, profiles.versions)):
-                lines += _statistics(*pair, palette)
-        elif isinstance(log, list):
-            lines = [with_key_hints("Nothing written yet. Save the model, or `r` runs it.", palette)]
+        entry, palette, changes = context.entry, context.palette, context.history_cache.changes.get()
+        if isinstance(changes, Changes):
+            lines = list(_lines(entry.key, changes, palette))
+        elif changes is None:
+            lines = [Text("Comparing…", palette.muted)]
         else:
-            lines = [Text(safe(str(log or "")), palette.warning)]
+            lines = [Text(line, palette.warning) for line in prose(str(changes)).splitlines()]
         self.page.show(entry.key, lines)
 
 
-def _heading(run: RunEntry, palette: Palette) -> Text:
-    what = ("Written", palette.good + _BOLD) if run.written else ("Tried, and not written", palette.bad + _BOLD)
-    return Text.assemble(what, (f" · run {run.run:,} · {run.at.astimezone():%Y-%m-%d %H:%M:%S}", palette.muted))
+def _lines(key: str, changes: Changes, palette: Palette) -> Iterator[Text]:
+    models, notes = changes.diff
+    own = next((diff for diff in models if diff.key == key), None)
+    yield Text(f"Against {changes.against}", palette.muted)
+    yield from (Text(safe(note), palette.warning) for note in notes)
+    if own:
+        totals = f" · {row_totals(own.table)} rows" if own.table else ""
+        yield Text.assemble((row_counts(own.table), _BOLD), (f"{totals} · {safe(why_listed(own))}", palette.muted))
+        for label, subject, text, bad in findings(own):
+            parts = [Text(safe(subject), palette.accent), Text(safe(text), palette.bad if bad else palette.text)]
+            yield Text.assemble((f"{label:<8}", palette.muted), Text("  ").join(filter(None, parts)))
+    else:
+        yield Text("No edit to this model, or upstream of it." if models else "No model has been edited.")
+    yield from _others([diff for diff in models if diff is not own], palette)
+    if own and own.table and (examples := example_rows(own.table, most_columns=40)).rows:
+        yield Text()
+        yield from _grid(examples, palette)
 
 
-def _rows_and_columns(changes: WriteSummary, palette: Palette) -> Iterator[Text]:
-    before = "" if changes.rows_before is None else f"{changes.rows_before:,} → "
-    yield Text.assemble(
-        ("Rows     ", _BOLD), f"{before}{changes.rows_after:,}  ", (row_change(changes), palette.accent)
-    )
-    if not changes.columns:
-        yield Text.assemble(("Columns  ", _BOLD), ("unchanged", palette.muted))
-    for index, (name, was, now) in enumerate(changes.columns):
-        sign, style = ("~", palette.warning) if was and now else ("+", palette.good) if now else ("−", palette.bad)
-        types = " → ".join(safe(type_, 80) for type_ in (was, now) if type_)
-        label = "" if index else "Columns"
-        yield Text.assemble((f"{label:<9}", _BOLD), (f"{sign} {safe(name, 60)}  ", style), (types, palette.muted))
+def _others(diffs: Sequence[ModelDiff], palette: Palette) -> Iterator[Text]:
+    width = widest((diff.name for diff in diffs), 30)
+    for index, diff in enumerate(diffs):
+        name = Text(cell(diff.name, width), palette.accent if diff.ok else palette.bad)
+        yield Text.assemble((f"{'' if index else 'also':<8}", palette.muted), name, f"  {row_counts(diff.table)}")
 
 
-def _versions(run: RunEntry, changes: WriteSummary, versions: list[Profile]) -> tuple[Profile, Profile] | None:
-    """Return the table's profiles before and after this write, once the latter exists."""
-    committed = [version for version in versions[:-1] if not version.rolled_back]
-    if changes.same or not committed:
-        return None
-    after = versions[-1]
-    return (committed[-1], after) if (after.rows, after.rolled_back) == (changes.rows_after, not run.written) else None
-
-
-def _figures(column: ColumnProfile) -> Figures:
-    figures = {"NULLs": (column.nulls, f"{column.nulls:.1%}")}
-    if column.quantiles and column.mean is not None:
-        lowest, median, highest = column.quantiles[:: len(column.quantiles) // 2]
-        numbers = {"mean": column.mean, "min": lowest, "median": median, "max": highest}
-        figures |= {name: (value, format_value(value)) for name, value in numbers.items()}
-    return figures | {f"= {category_name(name, 14)}": (share, f"{share:.1%}") for name, share in column.categories[:5]}
-
-
-def _statistics(before: Profile, after: Profile, palette: Palette) -> list[Text]:
-    """List the statistics whose displayed values differ, starting with the column that changed most."""
-    earlier = {column.name: _figures(column) for column in before.columns}
-    moves = {column.name: list(_moves(earlier.get(column.name, {}), _figures(column))) for column in after.columns}
-    width, lines = widest(moves, 20), []
-    for name in sorted(moves, key=lambda name: -max((move.size for move in moves[name]), default=0)):
-        for index, (figure, was, now, size) in enumerate(moves[name]):
-            label = f"{cell(figure, 11)} {was:>8} → "
-            style = palette.warning + _BOLD if size > _NOTABLE else palette.text
-            column = cell("" if index else name, width)
-            lines.append(Text.assemble(f"{column}  ", (label, palette.muted), (now, style)))
-    remark = "  of a sample, in a large table" if lines else "  unchanged"
-    return [Text(), Text.assemble(("Statistics", _BOLD), (remark, palette.muted)), *lines]
-
-
-def _moves(before: Figures, after: Figures) -> Iterator[_Move]:
-    for name, (value, shown) in after.items():
-        old, was = before.get(name, (value, shown))
-        if was != shown:
-            yield _Move(name, was, shown, abs(value - old) / (max(abs(old), abs(value)) or 1))
+def _grid(examples: RowSet, palette: Palette) -> Iterator[Text]:
+    rows = [["NULL" if value is None else str(value) for value in row] for row in (examples.columns, *examples.rows)]
+    widths = [widest(column, _CELL_WIDTH) for column in zip(*rows, strict=True)]
+    styles = {"": palette.muted, "was": palette.muted, "now": palette.text, "+": palette.good, "−": palette.bad}
+    for row in rows:
+        yield Text("  ".join(map(cell, row, widths)), styles[row[0]])

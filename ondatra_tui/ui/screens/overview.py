@@ -40,6 +40,7 @@ PANES = [
     Binding("right_square_bracket", "turn(1)", "tabs", key_display="[ ]", tooltip="next tab of the evidence"),
     Binding("left_square_bracket", "turn(-1)", "previous tab"),
     Binding("v", "flip", "other view", tooltip="the other view, in Drift and Rows"),
+    Binding("m", "mark_baseline", "baseline", tooltip="make now the baseline of Changes, or undo that"),
     Binding("plus", "zoom", "zoom", tooltip="give the evidence the whole screen, or undo that"),
     Binding("space", "follow", "show it", tooltip="go to the model in the status line, and follow saves"),
     Binding("w", "app.warnings", "warnings", tooltip="Warnings: the promotion queue"),
@@ -168,6 +169,14 @@ class Overview(BaseScreen):
     def action_flip(self) -> None:
         self.detail_tabs.pane.flip()
         self.repaint()
+
+    def action_mark_baseline(self) -> None:
+        marked = self.controller.history_cache.changes.toggle_mark()
+        self.controller.set_status(
+            "Changes compares with the files as they are now · m again undoes it"
+            if marked
+            else "Changes compares with its usual baseline"
+        )
 
     def action_zoom(self) -> None:
         self.action_panel(2)

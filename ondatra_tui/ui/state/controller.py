@@ -187,6 +187,8 @@ class DashboardController:
         if isinstance(event, HistoryChanged) and event.elsewhere:
             self._recall()
             return
+        if isinstance(event, Started | ModelResult):
+            self.history_cache.changes.follow(event)
         self._inbox.append(event)
         # A verdict follows most starts within milliseconds, and a paint in between would only delay it.
         if not isinstance(event, Started) or self.state.project is None:

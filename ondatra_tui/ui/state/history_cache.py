@@ -11,6 +11,7 @@ from ondatra_tui.presentation.charts.history import series_of
 from ondatra_tui.presentation.charts.series import Series
 from ondatra_tui.results import Profile, Progress, RowSet, Status
 from ondatra_tui.ui.state.background_cache import BackgroundCache
+from ondatra_tui.ui.state.changes import ChangesCache
 from ondatra_tui.ui.state.project_state import ProjectState
 from ondatra_tui.workspace.actions.history import profiles, recent_statuses, replays, run_log
 from ondatra_tui.workspace.actions.query import preview
@@ -66,8 +67,10 @@ class HistoryCache:
         self.profiles = BackgroundCache(self._read_profiles, arrived, max_size=8, first_wait=_BLINK_SECONDS)
         self._previews = BackgroundCache(self._read_preview, arrived, max_size=8)
         self._statuses = BackgroundCache(lambda _: recent_statuses(workspace, state.keys, RECENT_RUNS), arrived)
+        self.changes = ChangesCache(workspace, state, arrived)
         self.caches: tuple[BackgroundCache[Any], ...] = (
-            self.histories, self.summaries, self.logs, self.profiles, self._previews, self._statuses
+            self.histories, self.summaries, self.logs, self.profiles, self._previews, self._statuses,
+            *self.changes.caches,
         )  # fmt: skip
 
     def history(self, key: str, check: Check) -> CheckHistory | UserError | None:
@@ -98,10 +101,12 @@ class HistoryCache:
 
     def expire(self, keys: Iterable[str] | None = None) -> None:
         for cache in self.caches:
-            cache.expire(None if cache is self._statuses else keys)
+            if cache not in self.changes.caches:  # a diff is costly, and knows when it is outdated
+                cache.expire(None if cache is self._statuses else keys)
 
     def close(self) -> None:
         self._previewed = None
+        self.changes.outdate()
         for cache in self.caches:
             cache.close()
 

@@ -48,6 +48,11 @@ class Difference(NamedTuple):
     def only_right(self) -> str:
         return f"(SELECT {names(self.columns)} FROM {self.table} WHERE {_SURPLUS} < 0)"
 
+    def copies(self, side: int) -> str:
+        """A relation with every surplus copy of the left (1) or right (-1) side's rows."""
+        repeated = f"SELECT *, unnest(range({side} * {_SURPLUS})) FROM {self.table} WHERE {side} * {_SURPLUS} > 0"
+        return f"(SELECT {names(self.columns)} FROM ({repeated}))"
+
     def whole_rows(self, relation: str, side: int, uncompared: Iterable[str] = ()) -> str:
         """Select the surplus rows of the left (1) or right (-1) side, preferring those with `uncompared` values."""
         match = " AND ".join(
@@ -64,13 +69,23 @@ def difference(
     conn: Connection, left: str, right: str, columns: Mapping[str, str], tolerance: str | None = ROW_NOISE
 ) -> Difference:
     """Diff two relations, exactly or within a tolerance. Both sides must cast losslessly to the types in `columns`."""
-    cells = ", ".join(f"{_as(identifier(name), type_)} AS {identifier(name)}" for name, type_ in columns.items())
+    cells = comparable(columns)
     sides = f"SELECT {cells}, 1 AS _ondatra_side FROM {left} UNION ALL SELECT {cells}, -1 FROM {right}"
     diff = _netted(conn, sides, columns)
     floats = [name for name, type_ in columns.items() if is_float(type_)]
     if floats and diff.left and diff.right and tolerance:
         return _netted(conn, _without_near_pairs(conn, diff, floats, tolerance), diff.columns)
     return diff
+
+
+def comparable(columns: Mapping[str, str]) -> str:
+    """A select list that gives these columns the types in which they are compared."""
+    return ", ".join(f"{_as(identifier(name), type_)} AS {identifier(name)}" for name, type_ in columns.items())
+
+
+def differs(a: str, b: str, type_: str) -> str:
+    """The condition that two comparable cells differ by more than float noise."""
+    return f"NOT {_near(a, b, ROW_NOISE)}" if is_float(type_) else f"{a} IS DISTINCT FROM {b}"
 
 
 def _as(column: str, type_: str) -> str:

@@ -1,0 +1,109 @@
+"""Prints a diff as text, as JSON or as Markdown."""
+
+import re
+
+from ondatra_tui.cli.output import clipped, echo, grid, style
+from ondatra_tui.cli.render.run import full_message, styled
+from ondatra_tui.diff_results import ModelDiff
+from ondatra_tui.presentation.diff import Finding, example_rows, findings, row_counts, row_totals, why_listed
+from ondatra_tui.presentation.status import FAILED, PASSED, StatusIcon, model_icon
+from ondatra_tui.results import Status
+from ondatra_tui.text import pluralize
+from ondatra_tui.workspace.diff.comparison import ProjectDiff
+
+_LINE_WIDTH = 1000
+
+
+def diff_record(diff: ModelDiff) -> dict[str, object]:
+    """Counts are null where the rows could not be compared."""
+    table, result = diff.table, diff.result
+    counts = ("added", "removed", "changed", "rows_before", "rows_after")
+    examples = table.examples._asdict() if table else {}
+    return {
+        "model": diff.name,
+        **{name: getattr(table, name) if table else None for name in counts},
+        "key": table.key or None if table else None,
+        "columns": table.cells if table else {},
+        "schema": [{"column": name, "before": was, "after": now} for name, was, now in (table.schema if table else ())],
+        "reordered": bool(table and table.reordered),
+        "change": diff.change,
+        "renamed_from": diff.renamed_from,
+        "status": result and result.status,
+        "message": result and full_message(result),
+        "checks": [
+            {"level": replay.check.level, "text": replay.check.text, "line": replay.check.line}
+            | {name: value for name, value in replay._asdict().items() if name != "check"}
+            for replay in diff.replays
+        ],
+        "removed_checks": [{"level": check.level, "text": check.text} for check in diff.removed_checks],
+        "windows": [{"text": check.text, "line": check.line, "windows": dates} for check, dates in diff.windows],
+        "examples": {
+            sort: [dict(zip(rows.columns, row, strict=True)) for row in rows.rows] for sort, rows in examples.items()
+        },
+        "notes": diff.notes,
+    }
+
+
+def print_text(diff: ProjectDiff, ref: str) -> None:
+    for model in diff.models:
+        totals = f" · {row_totals(model.table)} rows" if model.table else ""
+        about = style(f"{totals} · {why_listed(model)}", dim=True)
+        echo(f"{styled(_icon(model))} {style(clipped(model.name), bold=True)}  {row_counts(model.table)}{about}")
+        for label, subject, text, bad in findings(model):
+            parts = style(clipped(subject), bold=True), style(clipped(text, _LINE_WIDTH), "red" if bad else None)
+            echo(f"    {style(label.ljust(8), dim=True)}{'  '.join(filter(None, parts))}")
+        if model.table and (examples := example_rows(model.table)).rows:
+            echo("\n".join(f"    {line}" for line in grid(*examples, 24)))
+        echo()
+    echo(style(_tally(diff, clipped(ref))))
+
+
+def print_markdown(diff: ProjectDiff, ref: str) -> None:
+    """A pull request may have more readers than the data, so this holds no rows, and no message that may quote one."""
+    echo(f"### {_tally(diff, _code(ref))}")
+    if diff.models:
+        echo("\n| | Model | Change | Rows | Added | Removed | Changed |\n|---|---|---|--:|--:|--:|--:|")
+    for model in diff.models:
+        table = model.table
+        counts = (
+            [row_totals(table), f"{table.added:,}", f"{table.removed:,}", f"{table.changed:,}"] if table else "––––"
+        )
+        cells = [_icon(model).glyph, _code(model.name).replace("|", r"\|"), _plain(why_listed(model)), *counts]
+        echo(f"| {' | '.join(cells)} |")
+    for model in diff.models:
+        if bullets := [_bullet(finding) for finding in findings(model, with_data=False)]:
+            echo("\n".join([f"\n#### {_code(model.name)}\n", *bullets]))
+    for note in diff.notes:
+        echo(f"\nNote: {_plain(note)}.")
+
+
+def _icon(diff: ModelDiff) -> StatusIcon:
+    if diff.result and (diff.ok or diff.result.status is not Status.OK):
+        return model_icon(diff.result)
+    return PASSED if diff.ok else FAILED
+
+
+def _tally(diff: ProjectDiff, ref: str) -> str:
+    if not diff.models:
+        return f"No model differs from {ref}"
+    troubled = sum(not model.ok for model in diff.models)
+    return f"{pluralize(len(diff.models), 'model')} compared with {ref}" + (
+        f", {troubled:,} not ok" if troubled else ""
+    )
+
+
+def _bullet(finding: Finding) -> str:
+    text = _plain(finding.text)
+    parts = [finding.subject and _code(finding.subject), f"**{text}**" if finding.bad else text]
+    return f"- {finding.label.capitalize()}: {' '.join(filter(None, parts))}"
+
+
+def _code(text: str) -> str:
+    """A code span, with a fence longer than any run of backticks in the text."""
+    text = clipped(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~@#$]", r"\\\g<0>", clipped(text, _LINE_WIDTH))

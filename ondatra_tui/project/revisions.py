@@ -1,0 +1,103 @@
+"""Pairs the models of two revisions of a project, and finds those that an edit can affect."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from ondatra_tui.checks.check import Check
+from ondatra_tui.errors import UnavailableError
+from ondatra_tui.project.model import Model
+from ondatra_tui.project.project import Project
+from ondatra_tui.project.selection import select_models
+
+_KEY_PATTERNS = ("primary_key", "unique")
+
+
+class ModelPair(NamedTuple):
+    """One model in both revisions. A new model has no `before`, and a deleted one no `after`."""
+
+    before: Model | None
+    after: Model | None
+    edited: bool  # whether its own file or macros changed, and not only something upstream
+    same_logic: bool  # whether it has to give the same rows, since no query or setting behind it changed
+
+    @property
+    def model(self) -> Model:
+        model = self.after or self.before
+        assert model
+        return model
+
+    @property
+    def is_external(self) -> bool:
+        return any(model.kind.is_external for model in (self.before, self.after) if model)
+
+    @property
+    def declared_keys(self) -> list[tuple[str, ...]]:
+        """The columns that are declared to identify a row, the surest first."""
+        keys: list[tuple[str, ...]] = []
+        for model in filter(None, (self.after, self.before)):
+            rules = [check.rule for check in model.checks if check.rule and not check.rule.qualified]
+            keys += [model.keys] if model.keys and model.kind.key_directive == "unique_key" else []
+            keys += [rule.metric.columns for name in _KEY_PATTERNS for rule in rules if rule.metric.pattern == name]
+        return keys
+
+    @property
+    def edited_checks(self) -> list[Check]:
+        """The checks that were added, or whose level or text changed."""
+        known = {_wording(check) for check in self.before.checks} if self.before else set()
+        return [check for check in (self.after.checks if self.after else ()) if _wording(check) not in known]
+
+    @property
+    def removed_checks(self) -> list[Check]:
+        """The checks whose metric the model no longer measures."""
+        if not self.before or not self.after:
+            return []
+        kept = {check.key for check in self.after.checks}
+        return [check for check in self.before.checks if check.key not in kept]
+
+
+def _wording(check: Check) -> tuple[str, ...]:
+    return check.level, *check.text.split()
+
+
+def affected_models(before: Project, after: Project) -> dict[str, ModelPair]:
+    """Each changed model and all downstream, by key in dependency order. Deleted models come last."""
+    edited = {key for key in {*before.models, *after.models} if _source(before, key) != _source(after, key)}
+    same_settings = before.config.settings_digest == after.config.settings_digest
+    keys = before.downstream(edited & before.models.keys()) | after.downstream(edited & after.models.keys())
+    deleted = {key: model for key, model in before.models.items() if key not in after.models}
+    pairs = {}
+    for key, model in after.models.items():
+        if key in keys or not same_settings:
+            old = before.models.get(key) or _take_renamed(deleted, model)
+            same_logic = same_settings and before.lineages.get(key) == after.lineages[key]
+            pairs[key] = ModelPair(old, model, key in edited, same_logic)
+    return pairs | {key: ModelPair(model, None, True, False) for key, model in deleted.items()}
+
+
+def select_in_either(before: Project, after: Project, selectors: Iterable[str], cwd: Path) -> set[str]:
+    """The selected models and all downstream. A selector may name a model that has been deleted."""
+    keys: set[str] = set()
+    for selector in selectors:
+        errors = []
+        for project in (after, before):
+            try:
+                keys |= project.downstream(select_models(project, [selector], cwd)[1])
+            except UnavailableError as error:
+                errors.append(error)
+        if len(errors) == 2:
+            raise errors[0]
+    return keys
+
+
+def _source(project: Project, key: str) -> tuple[object, ...] | None:
+    model = project.models.get(key)
+    if model is None:
+        return None
+    return model.text, model.logic_hash, [reads.macro_digest for reads in model.check_reads.values()]
+
+
+def _take_renamed(deleted: dict[str, Model], new: Model) -> Model | None:
+    """Remove and return the deleted model that has this new model's query, if there is one."""
+    key = next((key for key, old in deleted.items() if old.logic_hash and old.logic_hash == new.logic_hash), None)
+    return deleted.pop(key) if key else None

@@ -1,0 +1,1 @@
+"""Works out what an edit changes, in rows and in checks."""
