@@ -192,7 +192,7 @@ def test_it_says_that_it_is_not_for_external_models(project):
     done = project.call("diff")
     assert done.exit_code == 1 and "not for external models" in done.stderr
     project.model("s.theirs", "", "kind: external", "warning: id UNIQUE")
-    project.model("s.ours", "FROM s.theirs")
-    lines = diff(project)
+    project.model("s.ours", count(1))
+    lines = {line["model"]: line for line in map(json.loads, project.call("diff", "--json").stdout.splitlines())}
     assert counts(lines) == {"s.theirs": (None, None, None), "s.ours": (1, 0, 0)}
     assert "not for external models" in lines["s.theirs"]["notes"][0]
