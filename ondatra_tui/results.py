@@ -36,6 +36,8 @@ class NoteKind(StrEnum):
     FILE = "file"
     CURSOR = "cursor"
     MODEL = "model"
+    WINDOW = "window"
+    BREAK = "break"  # a model upstream lost or retyped a column that this one needs
 
 
 class Note(NamedTuple):

@@ -61,8 +61,8 @@ def up_to_date(periods: Sequence[Profile], result: ModelResult | None) -> bool:
     but only a windowed check keeps adding them: those from a backtest fall behind as data arrives."""
     if len(periods) < 2 or result is None or result.version is None:
         return len(periods) > 1
-    end, length = wall_micros(periods[-1].at), periods[-1].period * MICROS
-    return any(abs(newest - end) < length // 2 for newest in result.version.newest.values())
+    start, length = wall_micros(periods[-1].at), periods[-1].period * MICROS
+    return any(0 <= newest - start < 2 * length for newest in result.version.newest.values())
 
 
 def drifted(model: Model | None, before: Profile, after: Profile) -> list[Drift]:

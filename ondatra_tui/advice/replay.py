@@ -10,7 +10,8 @@ from itertools import pairwise
 
 from ondatra_tui.checks.check import Rule, Value
 from ondatra_tui.checks.clock import DAY
-from ondatra_tui.checks.evaluate import evaluate_one, value_of
+from ondatra_tui.checks.evaluate import evaluate_one
+from ondatra_tui.checks.limits import value_of
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.text import pluralize

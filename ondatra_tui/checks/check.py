@@ -27,6 +27,7 @@ class Window(NamedTuple):
     column: str
     seconds: int
     versus: int
+    complete_after: int | None = None  # the seconds after its end for which a window stays open, if the check says
 
 
 class Threshold(NamedTuple):
@@ -37,7 +38,7 @@ class Threshold(NamedTuple):
     span: tuple[int, int] = (0, 0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metric:
     """The metric that a check measures. Checks with equal keys share one measurement and one history."""
 
@@ -65,6 +66,18 @@ class Metric:
         if self.where:
             key += f" where {canonical(self.where)}"
         return f"{key} spelled {self.non_ascii}" if self.exact_case else key
+
+    @cached_property
+    def identity(self) -> str:
+        """The key, with the COMPLETE AFTER that a history ignores. Metrics are equal if this is."""
+        waits = self.window and self.window.complete_after is not None
+        return f"{self.key} complete after {self.window.complete_after}s" if self.window and waits else self.key
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Metric) and self.identity == other.identity
+
+    def __hash__(self) -> int:
+        return hash(self.identity)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import NULL_TYPE, ZONED, is_time
 
 MICROS = 1_000_000
-DAY = 86_400
+HOUR, DAY = 3_600, 86_400
+MONTH = 2_629_746  # the mean month, which is no whole number of hours, so a duration in months can be told apart
 _EPOCH = datetime(1970, 1, 1)
 _MICRO = timedelta(microseconds=1)
 _EARLIEST, _LATEST = ((datetime(year, 1, 3) - _EPOCH) // _MICRO for year in (1, 9999))
@@ -31,7 +32,7 @@ class Clock(NamedTuple):
         return wall_micros(self.now.astimezone(self.zone)) + DAY * MICROS
 
     def moment(self, micros: int) -> datetime:
-        return (_EPOCH + min(max(micros, _EARLIEST), _LATEST) * _MICRO).replace(tzinfo=self.zone)
+        return utc_moment(micros).replace(tzinfo=self.zone)
 
     def micros(self, column: str, type_: str, aggregate: str = "") -> str:
         """Build SQL for a time column's values in microseconds, or for their min or max."""
@@ -43,6 +44,11 @@ class Clock(NamedTuple):
         value = f"{aggregate}({value})"
         # The cast through a time zone is slow, and changes nothing in UTC.
         return f"epoch_us({value})" if type_ == ZONED and self.zone is UTC else f"epoch_us({value}::TIMESTAMP)"
+
+
+def utc_moment(micros: int) -> datetime:
+    """Convert microseconds to a time in UTC, within the years that Python has."""
+    return (_EPOCH + min(max(micros, _EARLIEST), _LATEST) * _MICRO).replace(tzinfo=UTC)
 
 
 def wall_micros(moment: datetime) -> int:

@@ -1,4 +1,4 @@
-"""Data types for measurements and verdicts."""
+"""A measured value and the rows that it is about, before any threshold is applied."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -12,7 +12,7 @@ Row = Mapping[str, object]
 
 
 class Verdict(StrEnum):
-    """The result of evaluating one check."""
+    """The outcome of one check."""
 
     PASS = "pass"
     FAIL = "fail"
@@ -21,19 +21,44 @@ class Verdict(StrEnum):
     ACCEPTED = "accepted"
 
 
+class Span(NamedTuple):
+    """A window's edges, the end being outside it, and the date by which it is known."""
+
+    start: datetime
+    end: datetime
+    date: datetime
+
+
 class Measurement(NamedTuple):
-    """One measurement of a table, or of one window of it."""
+    """One metric's value on a table, or on one window of it."""
 
     value: Value | None = None
-    denominator: Number | None = None  # the denominator of a percentage: the rows checked, or the other table's value
-    fixed_verdict: Verdict | None = (
-        None  # set if no threshold applies: there were no values, or nothing to compare with
-    )
+    denominator: Number | None = None
+    """The base of a percentage: the rows judged, or the other table's figure."""
+    fixed_verdict: Verdict | None = None
+    """Set when no threshold can matter: there were no values, or nothing to compare with."""
     note: str = ""
-    end: datetime | None = None  # the end of the window
-    newest_at: float | None = None  # for freshness, the time that the age counts from, to reevaluate it without a scan
-    temporal: bool = False  # whether the value is a date or a time, as text
+    window: Span | None = None
+    newest_at: float | None = None
+    """For freshness, the moment that the age counts from, so that it can be evaluated again without a scan."""
+    temporal: bool = False
+    """The value is a date or a time, as text."""
     sample: tuple[Row, ...] = ()
+    lacks_rows: bool = False
+    """More rows could mend it: there were no values, or the row count dropped."""
+    open_until: datetime | None = None
+    """Set while the window's rows are still due."""
+    pooled: "Measurement | None" = None
+    """For an open window, the metric over it and the latest window that passed."""
+    committed: "Measurement | None" = None
+    """For an older window, its value when it was first found committed and beyond a limit."""
+    live: bool = False
+    """Rows of this window were committed before it could be judged in full."""
+
+    @property
+    def slice(self) -> object:
+        """Identifies the rows that it is about."""
+        return self.window
 
 
 def skipped(why: str) -> Measurement:
@@ -44,41 +69,58 @@ def failed(why: str) -> Measurement:
     return Measurement(fixed_verdict=Verdict.FAIL, note=why)
 
 
+def no_values(why: str) -> Measurement:
+    return Measurement(fixed_verdict=Verdict.FAIL, note=why, lacks_rows=True)
+
+
 def errored(why: str) -> Measurement:
     return Measurement(fixed_verdict=Verdict.ERROR, note=why)
 
 
 def round_float_noise(value: float) -> float:
-    """Round off a computed float's last digits, which vary with row order and thread count."""
+    """A computed float without its last digits, which vary with row order and thread count."""
     return float(f"{value:.15g}")
 
 
 def to_plain(measurement: Measurement) -> dict[str, Any]:
-    """Encode a measurement for JSON. The model state and the history both store this form, so it must stay stable."""
-    parts = {
-        "value": measurement.value, "base": measurement.denominator, "verdict": measurement.fixed_verdict,
-        "note": measurement.note, "end": measurement.end, "since": measurement.newest_at,
-        "temporal": measurement.temporal, "sample": measurement.sample,
-    }  # fmt: skip
-    plain = {
-        name: {"decimal": str(part)} if isinstance(part, Decimal) else part
-        for name, part in parts.items()
-        if part is not None and (part or name in {"value", "base", "since"})
+    """The measurement for JSON. Both stores keep it in this form, so the keys are part of their formats."""
+    numbers = {"value": measurement.value, "base": measurement.denominator, "since": measurement.newest_at}
+    others = {
+        "verdict": measurement.fixed_verdict,
+        "note": measurement.note,
+        "window": measurement.window and [moment.isoformat() for moment in measurement.window],
+        "temporal": measurement.temporal,
+        "sample": measurement.sample,
+        "lacks_rows": measurement.lacks_rows,
+        "open_until": measurement.open_until and measurement.open_until.isoformat(),
+        "pooled": measurement.pooled and to_plain(measurement.pooled),
+        "committed": measurement.committed and to_plain(measurement.committed),
+        "live": measurement.live,
     }
-    return plain | {"end": measurement.end.isoformat()} if measurement.end else plain
+    return {
+        key: {"decimal": str(number)} if isinstance(number, Decimal) else number
+        for key, number in numbers.items()
+        if number is not None
+    } | {key: part for key, part in others.items() if part}
 
 
 def from_plain(plain: Mapping[str, Any]) -> Measurement:
-    value, base = (
+    value, denominator = (
         Decimal(part["decimal"]) if isinstance(part, dict) else part for part in map(plain.get, ("value", "base"))
     )
+    window = [plain["end"]] * 3 if "end" in plain else plain.get("window")  # format 1 kept only a window's end
     return Measurement(
         value,
-        base,
+        denominator,
         Verdict(plain["verdict"]) if "verdict" in plain else None,
         plain.get("note", ""),
-        datetime.fromisoformat(plain["end"]) if "end" in plain else None,
+        Span(*map(datetime.fromisoformat, window)) if window else None,
         plain.get("since"),
         plain.get("temporal", False),
         tuple(plain.get("sample", ())),
+        plain.get("lacks_rows", False),
+        datetime.fromisoformat(plain["open_until"]) if "open_until" in plain else None,
+        from_plain(plain["pooled"]) if "pooled" in plain else None,
+        from_plain(plain["committed"]) if "committed" in plain else None,
+        plain.get("live", False),
     )

@@ -1,17 +1,69 @@
-"""The wording of a failed check's message."""
+"""The wording of a check's message. Figures come first, because a narrow screen cuts off the end."""
 
+from collections.abc import Sequence
+from datetime import datetime
 from decimal import Decimal
 
 from ondatra_tui.checks.check import Rule, Threshold, Value
-from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.checks.clock import format_time
+from ondatra_tui.checks.limits import Breach, breach, judged, more_rows_could_meet, value_of
+from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS, unit_of
 from ondatra_tui.checks.syntax.grammar import format_duration
 from ondatra_tui.checks.syntax.placeholders import format_decimal
+from ondatra_tui.errors import InputError
 from ondatra_tui.text import Unit, did_you_mean, format_value, pluralize
 
+_LISTED = 10
 
-def pattern_hint(rule: Rule, measurement: Measurement) -> str:
-    """Suggest a pattern name. `row_cnt > 0` parses as a comparison, so the typo only shows against the table."""
+
+def describe(rule: Rule, measurement: Measurement, verdict: Verdict, now: datetime) -> str | None:
+    """The message of a measurement that does not fail."""
+    shown = judged(rule, measurement)
+    if verdict is Verdict.PASS:
+        return shown.note or None
+    if verdict is Verdict.SKIPPED and measurement.open_until and shown.fixed_verdict is not Verdict.SKIPPED:
+        so_far = format_value(value_of(rule, measurement, now), unit_of(rule))
+        return f"{so_far} so far · {place(measurement)} is open until {format_time(measurement.open_until)}"
+    if not shown.fixed_verdict:
+        try:
+            breach(rule, measurement, now)
+        except InputError as error:
+            return str(error)
+    return " · ".join(filter(None, [shown.note + _pattern_hint(rule, shown), place(measurement)]))
+
+
+def describe_failures(rule: Rule, failures: Sequence[Measurement], newest: Measurement, now: datetime) -> str:
+    """The first failure in full, and then the others."""
+    first, *others = failures
+    value, shown = value_of(rule, first, now), judged(rule, first)
+    parts = [shown.note if value is None else _against_limit(rule, shown, value), place(first)]
+    if shown is not first:
+        parts[-1] += ", still open, together with the latest that passed"
+    if others:
+        listed = [f"{place(one)} ({format_value(value_of(rule, one, now), unit_of(rule))})" for one in others[:_LISTED]]
+        more = f" and {len(others) - _LISTED:,} more" if len(others) > _LISTED else ""
+        parts.append(f"also {', '.join(listed)}{more}")
+    if any(failure.live and not failure.open_until for failure in failures):
+        parts.append("its committed rows are live")
+    if any(_may_be_incomplete(rule, failure, newest, now) for failure in failures[-2:]):
+        parts.append("if more rows are due, COMPLETE AFTER says how long to wait")
+    return " · ".join(filter(None, parts))
+
+
+def place(measurement: Measurement) -> str:
+    """Names the rows that a measurement is about, or is empty for the whole table."""
+    return f"window {format_time(measurement.window.date)}" if measurement.window else ""
+
+
+def _may_be_incomplete(rule: Rule, failure: Measurement, newest: Measurement, now: datetime) -> bool:
+    """Whether one of the newest two windows breaks a limit that would wait if the window were open."""
+    recent = failure.window and newest.window and failure.window.end >= newest.window.start
+    return bool(recent) and more_rows_could_meet(rule, failure, breach(rule, failure, now) or Breach.NO_VALUE)
+
+
+def _pattern_hint(rule: Rule, measurement: Measurement) -> str:
+    """`row_cnt > 0` reads as a comparison, and only the table can tell that it is a misspelled pattern."""
     if rule.metric.pattern not in {"compare", "between"}:
         return ""
     (name,) = rule.metric.columns
@@ -22,21 +74,18 @@ def pattern_hint(rule: Rule, measurement: Measurement) -> str:
     return did_you_mean(name, ["row_count", "row_count_change"])
 
 
-def describe_failure(rule: Rule, measurement: Measurement, value: Value) -> str:
-    pattern = PATTERNS[rule.metric.pattern]
-    unit = unit_of(rule)
-    limits = [_limit(bound, unit) for bound in rule.thresholds]
+def _against_limit(rule: Rule, measurement: Measurement, value: Value) -> str:
+    pattern, unit = PATTERNS[rule.metric.pattern], unit_of(rule)
+    limits = [_limit(threshold, unit) for threshold in rule.thresholds]
+    allowed = f", {limits[0]} allowed" if rule.thresholds[0].limit else ""
     shown = format_value(value, unit)
-    if shown in limits and unit is not Unit.SECONDS:  # rounding must not hide why it failed
-        shown = (
-            value if isinstance(value, str) else f"{value:,}".removesuffix(".0") + ("%" if unit is Unit.PERCENT else "")
-        )
+    if shown in limits and unit is not Unit.SECONDS and not isinstance(value, str):  # rounding would hide the cause
+        shown = f"{value:,}".removesuffix(".0") + ("%" if unit is Unit.PERCENT else "")
     if pattern.counts_rows and isinstance(measurement.value, int):
-        tally = pluralize(measurement.value, "gap" if pattern.name == "sequential" else "offending row")
-        tally += f" ({shown})" if rule.percent else f" of {measurement.denominator:,}"
-        return f"{tally}, {limits[0]} allowed" if rule.thresholds[0].limit else tally
+        offending = pluralize(measurement.value, "gap" if pattern.name == "sequential" else "offending row")
+        return offending + (f" ({shown})" if rule.percent else f" of {measurement.denominator:,}") + allowed
     if pattern.takes_allow:
-        needed = f"off by {shown}" + (f", {limits[0]} allowed" if rule.thresholds[0].limit else "")
+        needed = f"off by {shown}{allowed}"
     elif len(limits) == 2:
         needed = f"{shown}, needs {limits[0]} to {limits[1]}"
     else:
@@ -44,9 +93,9 @@ def describe_failure(rule: Rule, measurement: Measurement, value: Value) -> str:
     return f"{needed} ({measurement.note})" if measurement.note else needed
 
 
-def _limit(bound: Threshold, unit: Unit) -> str:
-    if isinstance(bound.limit, str):
-        return bound.limit
+def _limit(threshold: Threshold, unit: Unit) -> str:
+    if isinstance(threshold.limit, str):
+        return threshold.limit
     if unit is Unit.SECONDS:
-        return format_duration(bound.limit)
-    return f"{Decimal(format_decimal(bound.limit)):,f}" + ("%" if unit is Unit.PERCENT else "")
+        return format_duration(threshold.limit)
+    return f"{Decimal(format_decimal(threshold.limit)):,f}" + ("%" if unit is Unit.PERCENT else "")

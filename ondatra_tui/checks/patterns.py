@@ -26,6 +26,18 @@ class Family(Enum):
     SCHEMA = auto()
 
 
+class WhileOpen(Enum):
+    """The way a pattern's value can still change while a window's rows are due, which decides the limits that wait."""
+
+    JUDGED = auto()  # nothing waits
+    ADDS_UP = auto()  # a count or a sum, whose lower limit waits
+    RISES = auto()
+    FALLS = auto()
+    DROP_WAITS = auto()
+    WAITS = auto()  # nothing is known of it, so every limit waits
+    POOLED = auto()  # it is measured together with an earlier window
+
+
 class Pattern(NamedTuple):
     """One kind of check: its name, syntax, analyzer, unit and range."""
 
@@ -45,6 +57,12 @@ class Pattern(NamedTuple):
     empty_window_is_zero: bool = False
     column_may_be_missing: bool = False
     implies_unique: bool = False
+    while_open: WhileOpen = WhileOpen.JUDGED
+
+    @property
+    def needs_all_rows(self) -> bool:
+        """Whether its value says nothing about a window that lacks part of its time."""
+        return self.while_open in {WhileOpen.ADDS_UP, WhileOpen.DROP_WAITS, WhileOpen.WAITS}
 
     @property
     def counts_rows(self) -> bool:
@@ -64,9 +82,15 @@ class Pattern(NamedTuple):
 
 
 def _statistic(
-    name: str, syntax: str, value: str, analyzer: Callable[[AnalyzerInput], Analyzer], floor: float | None = None
+    name: str,
+    syntax: str,
+    value: str,
+    analyzer: Callable[[AnalyzerInput], Analyzer],
+    while_open: WhileOpen = WhileOpen.POOLED,
+    **traits: Any,
 ) -> Pattern:
-    return Pattern(name, Family.STATISTIC, syntax, value, analyzer, Unit.NUMBER, floor)
+    traits = {"floor": None, **traits}
+    return Pattern(name, Family.STATISTIC, syntax, value, analyzer, Unit.NUMBER, while_open=while_open, **traits)
 
 
 def _row(name: str, syntax: str, value: str, analyzer: Callable[[AnalyzerInput], Analyzer]) -> Pattern:
@@ -76,25 +100,26 @@ def _row(name: str, syntax: str, value: str, analyzer: Callable[[AnalyzerInput],
 # fmt: off
 _TABLE = (
     Pattern("row_count", Family.STATISTIC, "row_count {bound} | row_count() {bound}", "rows", dataset.row_count,
-            empty_window_is_zero=True),
+            empty_window_is_zero=True, while_open=WhileOpen.ADDS_UP),
     Pattern("row_count_change", Family.CHANGE, "row_count_change {percent}", "percent change in rows, up or down",
             dataset.row_count, Unit.PERCENT, absolute=True, compare=change.row_count_change,
-            empty_window_is_zero=True),
+            empty_window_is_zero=True, while_open=WhileOpen.DROP_WAITS),
     Pattern("distribution", Family.CHANGE, "distribution({col}) STABLE({share}) | distribution({col}) STABLE {tenth}",
             "largest change in a category's share, or between two cumulative distributions", None, Unit.NUMBER, 0, 1,
-            compare=change.distribution_change),
+            compare=change.distribution_change, while_open=WhileOpen.POOLED),
     Pattern("freshness", Family.FRESHNESS, "freshness({col}, {age})", "age of the newest value",
             dataset.freshness, Unit.SECONDS),
     _statistic("mean", "mean({col}) {bound} | avg({col}) {bound}", "the mean", stats.mean),
-    _statistic("min", "min({col}) {edge}", "the lowest number, date or text", stats.min_or_max("min")),
-    _statistic("max", "max({col}) {edge}", "the highest number, date or text", stats.min_or_max("max")),
-    _statistic("sum", "sum({col}) {bound}", "the total", stats.total),
+    _statistic("min", "min({col}) {edge}", "the lowest number, date or text", stats.min_or_max("min"), WhileOpen.FALLS),
+    _statistic("max", "max({col}) {edge}", "the highest number, date or text",
+               stats.min_or_max("max"), WhileOpen.RISES),
+    _statistic("sum", "sum({col}) {bound}", "the total", stats.total, WhileOpen.ADDS_UP),
     _statistic("percentile", "percentile({col}, {fraction}) {bound} | median({col}) {half} {bound}",
                "the exact, interpolated percentile", stats.percentile),
-    _statistic("stddev", "stddev({col}) {bound}", "the sample standard deviation", stats.stddev, 0),
-    Pattern("zscore", Family.STATISTIC, "zscore({col}) {bound}", "largest distance from the mean, in stddevs",
-            stats.zscore, Unit.NUMBER, absolute=True),
-    _statistic("metric", "metric({inner}) {bound}", "any aggregate expression", stats.custom_metric),
+    _statistic("stddev", "stddev({col}) {bound}", "the sample standard deviation", stats.stddev, floor=0),
+    _statistic("zscore", "zscore({col}) {bound}", "largest distance from the mean, in stddevs", stats.zscore,
+               floor=0, absolute=True),
+    _statistic("metric", "metric({inner}) {bound}", "any aggregate expression", stats.custom_metric, WhileOpen.WAITS),
     Pattern("reconcile_count", Family.COMPARISON, "reconcile_count({table})", "difference in rows",
             dataset.reconcile_count),
     Pattern("reconcile_sum", Family.COMPARISON, "reconcile_sum({col}, {table_column})", "difference between the sums",
@@ -130,13 +155,16 @@ _TABLE = (
             row.no_overlap),
 
     Pattern("null_percent", Family.COLUMN, "{col} NULL_PERCENT {percent}", "percent of rows that are NULL",
-            row.null_percent, Unit.PERCENT, 0, 100),
+            row.null_percent, Unit.PERCENT, 0, 100, while_open=WhileOpen.POOLED),
     Pattern("duplicate_percent", Family.COLUMN, "{col} DUPLICATE_PERCENT {percent}",
-            "percent of rows that repeat a value", row.duplicate_percent, Unit.PERCENT, 0, 100),
-    Pattern("distinct_count", Family.COLUMN, "{col} DISTINCT_COUNT {bound}", "distinct values", row.distinct_count),
-    Pattern("at_least_one", Family.COLUMN, "{col} AT_LEAST_ONE", "values; 1 passes", row.filled_count, fixed_minimum=1),
+            "percent of rows that repeat a value", row.duplicate_percent, Unit.PERCENT, 0, 100,
+            while_open=WhileOpen.POOLED),
+    Pattern("distinct_count", Family.COLUMN, "{col} DISTINCT_COUNT {bound}", "distinct values", row.distinct_count,
+            while_open=WhileOpen.ADDS_UP),
+    Pattern("at_least_one", Family.COLUMN, "{col} AT_LEAST_ONE", "values; 1 passes", row.filled_count, fixed_minimum=1,
+            while_open=WhileOpen.ADDS_UP),
     Pattern("not_constant", Family.COLUMN, "{col} NOT_CONSTANT", "distinct values; 2 pass",
-            row.distinct_count, fixed_minimum=2),
+            row.distinct_count, fixed_minimum=2, while_open=WhileOpen.ADDS_UP),
 )
 # fmt: on
 PATTERNS = {pattern.name: pattern for pattern in _TABLE}

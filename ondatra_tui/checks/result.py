@@ -17,3 +17,10 @@ class CheckResult:
     sample: tuple[Row, ...] = ()
     measurements: tuple[Measurement, ...] = ()
     """One for each window judged, oldest first."""
+    reported: Measurement | None = None
+    failures: tuple[Measurement, ...] = ()
+    """The measurements that fail, oldest first. If the verdict is `accepted`, those that were let through."""
+    marks: tuple[Measurement, ...] = ()
+    """The mark of each failure that is accepted, to keep for later runs."""
+    accepted_now: tuple[Measurement, ...] = ()
+    """The failures that this very run was told to accept. They become incidents."""

@@ -5,18 +5,21 @@ from dataclasses import replace
 
 from ondatra_tui.checks.analyzers.base import Aggregate
 from ondatra_tui.checks.check import Check, Level
+from ondatra_tui.engine.acceptance import marks_after_change
+from ondatra_tui.engine.before_write import before_write, committed_counts, due_windows
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.inputs import SETTINGS, Inputs
 from ondatra_tui.engine.materialize import Held, Write
-from ondatra_tui.engine.measurement_cache import surviving
+from ondatra_tui.engine.measurement_cache import surviving, trimmed
 from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.plan import StoredTable, next_state
+from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.results import checked_result, model_result, unchecked_result, write_summary
 from ondatra_tui.engine.unchanged import is_measured
 from ondatra_tui.engine.verdicts import cache_key, evaluate_model, judges_new_rows
+from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Status, TableVersion
 from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.warehouse.measure.windows import PreviousTable
 from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 from ondatra_tui.warehouse.state.model_state import CachedMeasurements, LoadState, ModelState
 
@@ -36,7 +39,7 @@ def measure_write(
         [*table.newest_aggregates(), *parts],
     )
     if added and of_delta:
-        new_rows = checker.measurer(added, PreviousTable(touched=lambda: added), label="the new rows")
+        new_rows = checker.measurer(added, PreviousTable(added=added, written=True), label="the new rows")
         cached |= checker.measure(new_rows, of_delta)
     content = write.fingerprint or Fingerprint.from_aggregates(
         table.columns, *(table.aggregate(parts)[part] for part in parts)
@@ -68,8 +71,8 @@ def audit_held_rebuild(checker: CheckRunner, held: Held, stored: StoredTable) ->
     checker.stop_waiting()
     if trial is None:
         return unchecked_result(context, model, Status.HELD, message, remedies=held.remedies)
-    measurer = checker.measurer(trial.relation, PreviousTable(checker.baselines(stored), stored.newest), trial.rows)
-    checks, _ = evaluate_model(context, model, checker.measure(measurer, model.checks))
+    measurer = checker.measurer(trial.relation, before_write(checker, stored, None, by_edit=True), trial.rows)
+    checks, _ = evaluate_model(context, model, checker.measure(measurer, model.checks), {})
     would_change = write_summary(stored, TableVersion("", trial.rows, tuple(trial.columns.items()), "", ""))
     return model_result(
         context, model, Status.HELD, message=message, checks=checks, remedies=held.remedies, changes=would_change
@@ -90,7 +93,7 @@ def audit_stored_table(
     assert stored.state
     context, model = checker.context, checker.model
     if stored.altered:
-        state = replace(state, accepted=())
+        state = replace(state, marks=marks_after_change(model, state.marks))
     new_settings = state.inputs.get(SETTINGS) != stored.state.inputs.get(SETTINGS)
     state = replace(
         state, cached=surviving(model, context.clock, state.cached, altered=stored.altered, new_settings=new_settings)
@@ -98,9 +101,10 @@ def audit_stored_table(
     due = [check for check in checks if not is_measured(context, model, check, state, checker.conn)]
     if due or stored.altered:
         state = _measured_state(checker, stored, state, due)
-    results, accepted = evaluate_model(context, model, state.cached, state.accepted, state.loads.lacking)
-    if newly_accepted := not set(accepted) <= set(state.accepted):
-        state = replace(state, accepted=accepted)
+    results, marks = evaluate_model(context, model, state.cached, state.marks, state.loads.lacking)
+    if due:
+        state = replace(state, cached=trimmed(model, context.clock.now, state.cached))
+    state, newly_accepted = replace(state, marks=marks), any(result.accepted_now for result in results)
     if state != stored.state:
         with context.session.transaction(checker.conn, model) as transaction:
             transaction.commit(state)
@@ -108,10 +112,14 @@ def audit_stored_table(
 
 
 def _measured_state(checker: CheckRunner, stored: StoredTable, state: ModelState, due: list[Check]) -> ModelState:
+    assert stored.state
     model, version = checker.model, state.version
     if model.kind.is_view:
         checker.make_macros(model.reads)
-    previous = PreviousTable(checker.committed_counts(stored), version.newest) if stored.altered else PreviousTable()
+    windows = due_windows(model, stored.state, checker.context.clock.now, unchanged=not stored.altered)
+    previous = PreviousTable(due=windows)
+    if stored.altered:
+        previous = previous._replace(baselines=committed_counts(model, stored.state), newest=version.newest)
     measurer = checker.measurer(model.relation, previous, version.rows)
     measured = _measure(
         checker, measurer, due, state.loads, measurer.table.newest_aggregates() if stored.altered else ()
@@ -124,5 +132,12 @@ def _measured_state(checker: CheckRunner, stored: StoredTable, state: ModelState
         )
     keys = {cache_key(model, check) for check in model.checks}
     cached = {key: entry for key, entry in state.cached.items() if key in keys} | measured
-    baselines = {} if model.kind.stores_rows else {**state.baselines, **measurer.runner.next_baselines}
-    return replace(state, version=version, cached=cached, baselines=baselines)
+    return with_view_memory(model, replace(state, version=version, cached=cached), measurer)
+
+
+def with_view_memory(model: Model, state: ModelState, measurer: RuleMeasurer) -> ModelState:
+    """The state with what later checks will need to know of a view's present rows, which cannot be read again."""
+    if model.kind.stores_rows:
+        return replace(state, baselines={}, periods={})
+    baselines = {**state.baselines, **measurer.runner.next_baselines}
+    return replace(state, baselines=baselines, periods=measurer.windows.periods_to_keep())

@@ -73,10 +73,8 @@ class Backtester:
         except InputError as error:
             raise RefusedError(f"cannot step back through {self.model.name}: {error}") from None
         report(Progress(f"backtesting {self.model.name}", 0, 2))
-        failures, usable = (
-            KnownFailures(),
-            {check: str(check.line) + check.text for check in checks if not _why_not(check)},
-        )
+        usable = {check: f"{check.line} {check.text}" for check in checks if not _why_not(check)}
+        failures = KnownFailures()
         measured = failures.attempt_all(self.table.conn, usable, self._measure)
         results = tuple(
             measured.get(check) or CheckBacktest(check, why_not=_why_not(check) or failures.messages[usable[check]])
@@ -100,16 +98,17 @@ class Backtester:
         return metric.window[:2] if metric.window else (self.by, self.span.step)
 
     def _request(self, check: Check, metric: Metric) -> MetricRequest:
-        windows = last_windows(self.table, *self._period(metric), self.span.last)
+        windows = last_windows(self.table, *self._period(metric), self.span.last, whole=bool(metric.window))
         cumulative = not metric.window and not judges_new_rows(self.model, check)
         return MetricRequest(metric, windows._replace(cumulative=cumulative))
 
     def _result(self, check: Check, request: MetricRequest, measurements: list[Measurement]) -> CheckBacktest:
         assert request.windows
         pairs = zip(request.windows.indexes, measurements, strict=True)
-        kept = {index: one for index, one in pairs if one.fixed_verdict not in {Verdict.SKIPPED, Verdict.ERROR}}
+        unusable = {Verdict.SKIPPED, Verdict.ERROR}
+        kept = {index: one for index, one in pairs if one.fixed_verdict not in unusable and not one.open_until}
         if not kept:
-            return CheckBacktest(check, why_not=measurements[-1].note)
+            return CheckBacktest(check, why_not=measurements[-1].note or "its only window is still open")
         column, step = self._period(request.metric)
         return CheckBacktest(check, tuple(kept.values()), column.lower(), step, tuple(kept), len(measurements))
 

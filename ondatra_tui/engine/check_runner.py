@@ -1,24 +1,20 @@
 """Runs one model's checks: prepares what they read, and has them measured."""
 
 from collections.abc import Iterable, Sequence, Set
-from functools import partial
 
 from ondatra_tui.checks.analyzers.base import Aggregate
-from ondatra_tui.checks.analyzers.change import Baseline
-from ondatra_tui.checks.check import Check, Metric
+from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.measurement import errored
-from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.engine.inputs import check_inputs_hash
 from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.options import RunContext
-from ondatra_tui.engine.plan import StoredTable
+from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.verdicts import cache_key
 from ondatra_tui.project.files import PRIVATE_FOLDER
 from ondatra_tui.project.model import Dependencies, Model
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
 from ondatra_tui.warehouse.measure.table import MeasuredTable
-from ondatra_tui.warehouse.measure.windows import PreviousTable
 from ondatra_tui.warehouse.state.model_state import CachedMeasurements
 
 
@@ -53,22 +49,24 @@ class CheckRunner:
     def measurer(self, relation: str, previous: PreviousTable, rows: int = 0, label: str = "the table") -> RuleMeasurer:
         conn, clock = self.conn, self.context.clock
         table = MeasuredTable(conn, relation, self.model.table, conn.columns(relation), clock, rows)
-        return RuleMeasurer(table, previous, self.failures, label)
+        metrics = [check.rule.metric for check in self.model.checks if check.rule]
+        return RuleMeasurer(table, previous, self.failures, metrics, label)
 
     def measure(
         self, measurer: RuleMeasurer, checks: Iterable[Check], also: Sequence[Aggregate] = ()
     ) -> dict[str, CachedMeasurements]:
         """The measurements by cache key, each with a hash of whatever else its check reads."""
-        hashes = {check: self._prepare(check) for check in checks if check.rule}
+        hashes = {check: self.prepare(check) for check in checks if check.rule}
         measured = measurer.measure([check.rule for check in hashes if check.rule and hashes[check] is not None], also)
         return {
             cache_key(self.model, check): CachedMeasurements((errored(self.failures.messages[_reads(check)]),), "?")
             if inputs_hash is None
-            else measured[check.key or ""]._replace(inputs_hash=inputs_hash)
+            else measured[check.rule.metric]._replace(inputs_hash=inputs_hash)
             for check, inputs_hash in hashes.items()
+            if check.rule
         }
 
-    def _prepare(self, check: Check) -> str | None:
+    def prepare(self, check: Check) -> str | None:
         """Creates the macros that a check calls, and gives the hash of its inputs. None if either fails."""
         if check.key not in self.model.check_reads:
             return check.rule.metric.non_ascii if check.rule else ""  # an edit from Δ to δ leaves the key alone
@@ -88,36 +86,6 @@ class CheckRunner:
             folder = self.context.project.root / PRIVATE_FOLDER / "csv"
             for expression in check.rule.expressions:
                 CsvGuard(self.conn, self.model, None, folder, adding=False).rewritten(expression, fixed=True)
-
-    def baselines(self, stored: StoredTable) -> dict[str, Baseline]:
-        """Measures what the change patterns compare with. This has to come before the write, which hides old rows."""
-        state, metrics = stored.state, self._change_metrics()
-        if not metrics or state is None or (stored.relation and stored.fingerprint is None):
-            return {}
-        counts = self.committed_counts(stored)
-        baselines = {**state.baselines, **counts}
-        to_scan = {check: metric for check, metric in metrics.items() if metric.key not in counts}
-        rows_remain = state.kind.stores_rows and (state.kind.is_incremental or not stored.altered)
-        if to_scan and stored.relation and rows_remain:
-            runner = self.measurer(self.model.relation, PreviousTable()).runner
-            for check, metric in to_scan.items():
-                if self._prepare(check) is not None:
-                    step = partial(runner.baseline, metric)
-                    baseline = self.failures.attempt(self.conn, f"baseline {metric.key}", step)
-                    baselines |= {} if baseline is None else {metric.key: baseline}
-        return baselines
-
-    def committed_counts(self, stored: StoredTable) -> dict[str, Baseline]:
-        """The baselines that are the whole table's row count, which the state knows without a scan."""
-        metrics = (metric for metric in self._change_metrics().values() if not metric.columns and not metric.where)
-        return {metric.key: stored.state.version.rows for metric in metrics} if stored.state else {}
-
-    def _change_metrics(self) -> dict[Check, Metric]:
-        """The checks that compare with the last commit, and not with an earlier window."""
-        metrics = {check: check.rule.metric for check in self.model.checks if check.rule}
-        return {
-            check: metric for check, metric in metrics.items() if PATTERNS[metric.pattern].compare and not metric.window
-        }
 
 
 def _reads(check: Check) -> str:

@@ -1,7 +1,5 @@
 """Materializes a model in two steps: `stage` works out what to write, and `apply` writes it."""
 
-from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 from ondatra_tui.engine.columns import (
@@ -18,7 +16,6 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.results import Note, Remedy
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.text import pluralize
-from ondatra_tui.warehouse.compare.row_diff import difference
 from ondatra_tui.warehouse.db.transaction import Transaction
 from ondatra_tui.warehouse.load.account import Account
 from ondatra_tui.warehouse.load.incremental import Delta, IncrementalLoad
@@ -46,7 +43,6 @@ class Write(NamedTuple):
     load: IncrementalLoad | None = None
     delta: Delta | None = None  # without one, every row is new
     delivered: str | None = None  # the new rows as a load's constraints see them
-    touched: Callable[[], str] | None = None  # gives the rows whose windows have to be checked, however old they are
     fingerprint: Fingerprint | None = None  # of the table after the write, if that is known without a scan
     notes: tuple[Note, ...] = ()
     loads: LoadState = LoadState()
@@ -121,9 +117,7 @@ class Materializer:
         if result.repeats:
             self.conn.rows(f"DELETE FROM {model.relation}")
             self.conn.rows(f"INSERT INTO {model.relation} FROM {result.relation}")
-        # With no newest value committed, all rows are past it.
-        was_empty = self.stored.state is not None and not self.stored.state.version.rows
-        return self._replacing(result)._replace(touched=(lambda: model.relation) if was_empty else None)
+        return self._replacing(result)
 
     def _replacing(self, result: Staged) -> Write:
         """A write of the whole result, with notes on how its columns changed unless the user asked for that."""
@@ -155,8 +149,7 @@ class Materializer:
         impact = rebuild_impact(self.conn, table, result)
         if plan is Action.KIND_CHANGED or impact.rows_lost or (impact.rows_added and self.options.protect_rows):
             raise self._held_by_edit(plan, table, result, impact)
-        touched = (lambda: f"({impact.added_rows_sql})") if impact.rows_added else None
-        return self._replacing(result)._replace(touched=touched)
+        return self._replacing(result)
 
     def _held_by_edit(self, plan: Action, table: Staged, result: Staged, impact: RebuildImpact) -> Held:
         state = self.stored.state
@@ -182,7 +175,7 @@ class Materializer:
         result = stage_result(self.transaction, watermark.sql)
         if result.rows and not table.rows:  # an empty table takes the result's types
             rows, delta = result.relation, Delta(result.relation, _all_loaded(result))
-            return self._replacing(result)._replace(delta=delta, delivered=rows, touched=lambda: rows)
+            return self._replacing(result)._replace(delta=delta, delivered=rows)
         try:
             write = self._add(table, result, loads)
         except IncompatibleSchema as error:
@@ -212,7 +205,6 @@ class Materializer:
             load=load,
             delta=delta,
             delivered=load.as_delivered(delta),
-            touched=cache(lambda: self._touched(load, delta)),
             fingerprint=self._fingerprint_after(delta),
             notes=notes,
             loads=with_late_columns(loads, load.new_columns),
@@ -225,12 +217,6 @@ class Materializer:
                 check_keys(self.conn, self.model, table if values else table._replace(rows=0), "the stored table")
         except InputError as error:
             raise self._held(str(error), "rebuilds the table") from None
-
-    def _touched(self, load: IncrementalLoad, delta: Delta) -> str:
-        """The added rows, less those of a replaced group that did not change, whose windows were checked before."""
-        if not delta.removed or not delta.removed_rows:
-            return delta.added
-        return difference(self.conn, delta.added, delta.removed, load.columns).table
 
     def _fingerprint_after(self, delta: Delta) -> Fingerprint | None:
         added = Fingerprint.of(self.conn, delta.added)

@@ -1,23 +1,27 @@
 """Decides which of the measurements in a model's state are still valid, so that they need no scan."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.evaluate import evaluate
-from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.engine.acceptance import acceptance_key
 from ondatra_tui.engine.verdicts import cache_key, judges_new_rows
 from ondatra_tui.project.model import Model
 from ondatra_tui.warehouse.state.model_state import CachedMeasurements
 
 Cache = Mapping[str, CachedMeasurements]
-_KEPT_WINDOWS = 400
+_KEPT = 50
 
 
 def valid_at(clock: Clock, check: Check, cached: CachedMeasurements) -> bool:
-    """False for a blocking check's error, which is retried, and once the clock passes a value that was ahead of it."""
+    """False for a blocking check's error, which is retried, and once a window closes or a future time comes."""
     if check.blocking and cached.measurements[-1].fixed_verdict is Verdict.ERROR:
+        return False
+    if cached.limits and acceptance_key(check) not in cached.limits:
         return False
     newest, ahead = cached.valid_between
     return (newest is None or newest <= clock.future_cutoff) and (ahead is None or clock.future_cutoff < ahead)
@@ -56,7 +60,23 @@ def surviving(
     return valid
 
 
-def trimmed(cached: CachedMeasurements) -> CachedMeasurements:
-    """After a long catch-up, keeps the latest windows and any earlier one that has sample rows."""
-    early, late = cached.measurements[:-_KEPT_WINDOWS], cached.measurements[-_KEPT_WINDOWS:]
-    return cached._replace(measurements=(*(window for window in early if window.sample), *late))
+def trimmed(model: Model, now: datetime, cached: Cache) -> dict[str, CachedMeasurements]:
+    """The measurements to store. Of very many, only those that fail, are open or are reported stay."""
+    stored = {}
+    for key, entry in cached.items():
+        measurements = entry.measurements
+        if len(measurements) > _KEPT or any(one.open_until for one in measurements):
+            checks = [check for check in model.checks if cache_key(model, check) == key]
+            # Other limits would keep other measurements, or pool an open window with another one.
+            entry = entry._replace(limits=tuple(map(acceptance_key, checks)))
+            if len(measurements) > _KEPT:
+                entry = entry._replace(measurements=_notable(checks, measurements, now))
+        stored[key] = entry
+    return stored
+
+
+def _notable(checks: Iterable[Check], measurements: Sequence[Measurement], now: datetime) -> tuple[Measurement, ...]:
+    results = [evaluate(check, measurements, now) for check in checks]
+    notable = {id(one) for result in results for one in (*result.failures, result.reported)}
+    notable.update(map(id, {one.window: one for one in measurements if one.open_until}.values()))
+    return tuple(one for one in measurements if id(one) in notable)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ondatra_tui.checks.clock import MICROS, wall_micros
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.errors import InputError
@@ -11,8 +10,8 @@ from ondatra_tui.results import ModelResult, Profile, TableVersion
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.profiles import profile_periods, profile_table
-from ondatra_tui.warehouse.measure.scope import Windows
 from ondatra_tui.warehouse.measure.table import MeasuredTable
+from ondatra_tui.warehouse.measure.windows import windows_numbered
 
 _PERIODS = 60
 
@@ -35,17 +34,19 @@ def committed_table(context: RunContext, model: Model, version: TableVersion, co
 def profiles_of(table: MeasuredTable, version: TableVersion, checks: Sequence[CheckResult]) -> tuple[Profile, ...]:
     """Profile the whole table, and each window of the first windowed check. An error changes no verdict."""
     try:
-        return (profile_table(table, version.rows), *_of_windows(table, version, checks))
+        return (profile_table(table, version.rows), *_of_windows(table, checks))
     except InputError:
         return ()
 
 
-def _of_windows(table: MeasuredTable, version: TableVersion, checks: Sequence[CheckResult]) -> list[Profile]:
+def _of_windows(table: MeasuredTable, checks: Sequence[CheckResult]) -> list[Profile]:
+    """Open windows are left out, since a part of a day would look like drift."""
     for result in checks:
         window = result.check.rule and result.check.rule.metric.window
-        if window and (origin := version.newest.get(window.column.lower())) is not None:
-            step = window.seconds * MICROS
-            ends = (wall_micros(measurement.end) for measurement in result.measurements[-_PERIODS:] if measurement.end)
-            buckets = tuple((origin - end) // step for end in ends if end <= origin)
-            return profile_periods(table, Windows(table.time(window.column), origin, step, buckets or (0,)))
+        if window and (
+            spans := sorted({one.window for one in result.measurements if one.window and not one.open_until})
+        ):
+            column = table.time_column(*window[:2])
+            sets = windows_numbered(column, map(column.calendar.number, spans[-_PERIODS:]))
+            return [profile for windows in sets for profile in profile_periods(table, windows)]
     return []

@@ -50,8 +50,8 @@ def unchanged_result(context: PlanContext, model: Model) -> ModelResult | None:
         or not all(is_measured(context, model, check, state, conn=None) for check in model.checks)
     ):
         return None
-    checks, accepted = evaluate_model(context, model, state.cached, state.accepted, state.loads.lacking)
-    return checked_result(context, model, checks, version=state.version) if accepted == state.accepted else None
+    checks, marks = evaluate_model(context, model, state.cached, state.marks, state.loads.lacking)
+    return checked_result(context, model, checks, version=state.version) if marks == state.marks else None
 
 
 def is_measured(context: PlanContext, model: Model, check: Check, state: ModelState, conn: Connection | None) -> bool:

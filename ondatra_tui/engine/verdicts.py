@@ -1,7 +1,6 @@
 """Evaluates a model's measurements into check results and a model status."""
 
-from collections.abc import Iterable, Mapping, Set
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 
 from ondatra_tui.checks.check import Check, Level
@@ -9,12 +8,13 @@ from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.engine.acceptance import acceptance_key, next_marks
 from ondatra_tui.engine.options import PlanContext
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Status
 from ondatra_tui.sql.types import fold
 from ondatra_tui.text import one_line
-from ondatra_tui.warehouse.state.model_state import CachedMeasurements
+from ondatra_tui.warehouse.state.model_state import CachedMeasurements, Marks
 
 
 def judges_new_rows(model: Model, check: Check) -> bool:
@@ -26,22 +26,22 @@ def judges_new_rows(model: Model, check: Check) -> bool:
 
 def cache_key(model: Model, check: Check) -> str:
     """Return the key of a check's measurements in the model's state."""
-    return f"written {check.key}" if judges_new_rows(model, check) else check.key or ""
-
-
-def acceptance_key(check: Check) -> str:
-    """Identify an accepted audit by its metric and thresholds. With other thresholds it is another audit."""
-    assert check.rule
-    limits = (
-        f"{op} {limit if isinstance(limit, str) else limit.normalize()}" for op, limit, _ in check.rule.thresholds
-    )
-    return f"{check.key} {' '.join(limits)}{'%' if check.rule.percent else ''}"
+    identity = check.rule.metric.identity if check.rule else ""
+    return f"written {identity}" if judges_new_rows(model, check) else identity
 
 
 def evaluate_checks(
-    model: Model, cached: Mapping[str, CachedMeasurements], now: datetime, accepted: Set[str], absent: str
+    model: Model,
+    cached: Mapping[str, CachedMeasurements],
+    now: datetime,
+    marks: Marks,
+    absent: str,
+    accept: Collection[int] = (),
 ) -> tuple[CheckResult, ...]:
-    """Evaluate each check. One that has no measurements is skipped, with `absent` as the reason."""
+    """Evaluate each check, and accept the audits on the lines `accept`.
+
+    A check that has no measurements is skipped, with `absent` as the reason.
+    """
     results = []
     for check in model.checks:
         if check.rule is None:
@@ -49,11 +49,9 @@ def evaluate_checks(
         elif (entry := cached.get(cache_key(model, check))) is None:
             results.append(CheckResult(check, Verdict.SKIPPED, message=absent))
         else:
-            result = evaluate(check, entry.measurements, now)
-            covered = (
-                result.verdict is Verdict.FAIL and check.level is Level.AUDIT and acceptance_key(check) in accepted
-            )
-            results.append(replace(result, verdict=Verdict.ACCEPTED) if covered else result)
+            own = marks.get(acceptance_key(check), ()) if marks else ()
+            accepting = check.level is Level.AUDIT and check.line in accept
+            results.append(evaluate(check, entry.measurements, now, own, accept=accepting))
     return tuple(results)
 
 
@@ -61,10 +59,10 @@ def evaluate_model(
     context: PlanContext,
     model: Model,
     cached: Mapping[str, CachedMeasurements],
-    accepted: tuple[str, ...] = (),
+    marks: Marks,
     lacking: Iterable[str] = (),
-) -> tuple[tuple[CheckResult, ...], tuple[str, ...]]:
-    """Return each check's result, and the accepted audits: the earlier ones, and those that this run accepts.
+) -> tuple[tuple[CheckResult, ...], Marks]:
+    """Return each check's result, and the marks to keep, which include those that this run accepts.
 
     The table keeps the columns that its latest delivery was `lacking`, but they fail `column_exists`.
     """
@@ -74,11 +72,9 @@ def evaluate_model(
         for metric in (check.rule.metric for check in model.checks if check.rule)
         if PATTERNS[metric.pattern].column_may_be_missing and fold(metric.columns[0]) == fold(name)
     }
-    lines = context.options.accept.get(model.key, ())
-    wanted = {*accepted, *(acceptance_key(check) for check in model.checks if check.line in lines and check.rule)}
-    results = evaluate_checks(model, {**cached, **missing}, context.clock.now, wanted, "there were no rows to write")
-    used = {acceptance_key(result.check) for result in results if result.verdict is Verdict.ACCEPTED}
-    return results, tuple(sorted({*accepted, *used}))
+    now, accept = context.clock.now, context.options.accept.get(model.key, ())
+    results = evaluate_checks(model, {**cached, **missing}, now, marks, "there were no rows to write", accept)
+    return results, next_marks(marks, results, now)
 
 
 def status_of(model: Model, results: tuple[CheckResult, ...]) -> tuple[Status, str | None, int | None]:

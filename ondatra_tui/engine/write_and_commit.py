@@ -1,9 +1,11 @@
-"""Writes one model in one transaction: stage, measure the baselines, apply, measure, evaluate, commit."""
+"""Writes one model in one transaction: stage, read the committed table, apply, measure, evaluate, commit."""
 
 from contextlib import ExitStack
 from dataclasses import replace
 
-from ondatra_tui.engine.audit import audit_held_rebuild, audit_unchanged_table, measure_write
+from ondatra_tui.engine.acceptance import marks_after_change, next_committed_marks
+from ondatra_tui.engine.audit import audit_held_rebuild, audit_unchanged_table, measure_write, with_view_memory
+from ondatra_tui.engine.before_write import before_write, failing_since, has_new_data
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.delivery import guarded_csv, reading_files
 from ondatra_tui.engine.inputs import Inputs
@@ -14,12 +16,12 @@ from ondatra_tui.engine.profiling import profiles_of
 from ondatra_tui.engine.results import checked_result, model_notes, write_summary
 from ondatra_tui.engine.verdicts import evaluate_model
 from ondatra_tui.results import ModelResult, Status
-from ondatra_tui.warehouse.measure.windows import PreviousTable
 
 
 def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, inputs: Inputs) -> ModelResult:
     """Carries out a model's plan. The write is committed if its checks let it through, and else rolled back."""
     context, model, old = checker.context, checker.model, stored.state
+    by_edit = not has_new_data(checker, stored, inputs)
     with ExitStack() as scope:
         transaction = scope.enter_context(context.session.transaction(checker.conn, model))
         checker.make_macros(model.reads)
@@ -31,41 +33,45 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
                 materializer = Materializer(context, transaction, stored, inputs)
                 write = materializer.stage(plan)
                 # The committed rows can be read for the last time here, since the write hides them.
-                baselines = checker.baselines(stored) if write.needed else {}
+                previous = before_write(checker, stored, write.delta, by_edit=by_edit) if write.needed else None
                 write = materializer.apply(write)
         except Held as held:
             return audit_held_rebuild(checker, held, stored)
         notes, loads = (*csv_notes, *write.notes), write.loads._replace(csv_reads=csv_reads)
-        if not write.needed:
+        if previous is None:
             scope.close()
             return replace(audit_unchanged_table(checker, stored, inputs, loads), notes=notes)
 
-        measurer = checker.measurer(model.relation, PreviousTable(baselines, stored.newest, write.touched), write.rows)
+        measurer = checker.measurer(model.relation, previous, write.rows)
         cached, version = measure_write(checker, measurer, write)
 
-        accepted_before: tuple[str, ...] = ()
+        marks_before = marks_after_change(model, old.marks) if old else {}
         if old and old.version.fingerprint == version.fingerprint:
             cached |= carried_over(model, context.clock, old.cached, cached)
-            accepted_before = old.accepted
-        checks, accepted = evaluate_model(context, model, cached, accepted_before, loads.lacking)
+            marks_before = old.marks
+        checks, marks = evaluate_model(context, model, cached, marks_before, loads.lacking)
         state = next_state(context, model, stored, inputs, version)
-        notes += tuple(model_notes(context, model, stored))
+        notes += (*measurer.windows.notes, *model_notes(context, model, stored))
         loaded = (write.delta.added_rows, write.delta.removed_rows) if write.delta else ()
         summary = write_summary(stored, version, *loaded)
         result = checked_result(context, model, checks, notes=notes, version=state.version, changes=summary)
 
         if result.status is not Status.OK:  # the rows are about to go, so no warning can wait any longer
             cached |= checker.measure(measurer, checker.stop_waiting())
-            checks, _ = evaluate_model(context, model, cached, accepted, loads.lacking)
+            checks, _ = evaluate_model(context, model, cached, marks, loads.lacking)
             unedited = old and stored.fingerprint and old.logic_hash == model.logic_hash
             if unedited and not model.kind.stores_rows and not context.options.dry_run:  # readers see these rows now
                 return replace(result, checks=checks, changes=None, rows=version.rows)
             profiles = profiles_of(measurer.table, version, checks)
+            scope.close()
+            if old is None and (since := failing_since(checks, previous.rejected_since)) != previous.rejected_since:
+                with context.session.transaction(checker.conn, model) as transaction:
+                    transaction.commit_rejected(since)
             return replace(result, checks=checks, rolled_back=True, profiles=profiles)
 
-        cached = {key: trimmed(entry) for key, entry in cached.items()}
-        baselines = {} if model.kind.stores_rows else measurer.runner.next_baselines
-        transaction.commit(replace(state, cached=cached, accepted=accepted, baselines=baselines, loads=loads))
-        return replace(
-            result, rows=version.rows, written=not context.options.dry_run, incident=accepted != accepted_before
-        )
+        now = context.clock.now
+        excused = next_committed_marks(state.committed_marks, checks, now)
+        state = replace(state, cached=trimmed(model, now, cached), marks=marks, committed_marks=excused, loads=loads)
+        transaction.commit(with_view_memory(model, replace(state, baselines={}), measurer))
+        incident = any(check.accepted_now for check in checks)
+        return replace(result, rows=version.rows, written=not context.options.dry_run, incident=incident)

@@ -30,10 +30,10 @@ def _new_rows(
 ) -> Iterator[dict[str, object]]:
     taken, incidents = _supersede(db, series, result, version)
     for period, measurement in zip(result.periods, result.measurements, strict=True):
-        if period not in taken and measurement.end:
-            incident = period in incidents or measurement.end.date() in days
+        if period not in taken and measurement.window:
+            incident = period in incidents or measurement.window.date.date() in days
             flags = {"observation": True, "reconstructed": True, "incident": incident}
-            yield measurement_row(series, measurement, measurement.end) | flags
+            yield measurement_row(series, measurement, measurement.window.date) | flags
 
 
 def _supersede(

@@ -67,14 +67,19 @@ def record_measurements(db: HistoryConnection, model_result: ModelResult, result
             flags = {"observation": cause.observation, "edit": cause.edit, "rolled_back": model_result.rolled_back}
             for measurement in measurements:
                 marked = cause.observation and _replace_window(db, series, measurement)
-                row = measurement_row(series, _aged(measurement, now), measurement.end or now) | flags
+                row = (
+                    measurement_row(
+                        series, _aged(measurement, now), measurement.window.date if measurement.window else now
+                    )
+                    | flags
+                )
                 insert(db, "measurements", row | {"result_id": result_id, "incident": model_result.incident or marked})
             seen["last_result_id"] = result_id
         elif last and not model_result.rolled_back:
             _mark_committed(db, last, incident=model_result.incident)
         update(db, "series", series, seen)
         if result.verdict is Verdict.ACCEPTED and model_result.incident:
-            _remember_windows(db, model_result.model_key, measurements)
+            _remember_windows(db, model_result.model_key, list(result.accepted_now))
 
 
 def _cause(last: sqlite3.Row | None, version: TableVersion, newest: Measurement) -> _Cause | None:
@@ -86,7 +91,7 @@ def _cause(last: sqlite3.Row | None, version: TableVersion, newest: Measurement)
     # Returning to the committed rows after a rollback is not new data, though a window gets its point back.
     is_new = last["committed_content"] != version.fingerprint
     return _Cause(
-        observation=last["last_arrival"] != version.source_hash and (is_new or newest.end is not None),
+        observation=last["last_arrival"] != version.source_hash and (is_new or newest.window is not None),
         edit=is_new and last["committed_lineage"] not in {version.upstream_hash, None},
     )
 
@@ -99,12 +104,12 @@ def _aged(measurement: Measurement, now: datetime) -> Measurement:
 
 def _replace_window(db: HistoryConnection, series: int, measurement: Measurement) -> bool:
     """Supersede the old point of a window that was measured again, and return whether it was an incident."""
-    if measurement.end is None:
+    if measurement.window is None:
         return False
     replaced = db.execute(
         """UPDATE measurements SET superseded = 1
         WHERE series_id = ? AND epoch = ? AND observation AND NOT superseded RETURNING incident""",
-        (series, measurement.end.timestamp()),
+        (series, measurement.window.date.timestamp()),
     ).fetchall()
     return any(row["incident"] for row in replaced)
 
@@ -119,5 +124,5 @@ def _mark_committed(db: HistoryConnection, last: sqlite3.Row, *, incident: bool)
 
 
 def _remember_windows(db: HistoryConnection, model: str, measurements: list[Measurement]) -> None:
-    for day in {measurement.end.date() for measurement in measurements if measurement.end}:
+    for day in {measurement.window.date.date() for measurement in measurements if measurement.window}:
         remember_day(db, model, day)

@@ -130,5 +130,21 @@ def canonical(expression: str) -> str:
     return " ".join(spelled)
 
 
+def conjuncts(condition: str) -> list[str]:
+    """Split a condition into the parts that all have to hold."""
+    parts, start, depth, in_between = [], 0, 0, False
+    for token in strip_comments(tokenize(condition)):
+        depth += (token.word in BRACKETS) - (token.word in BRACKETS.values())
+        if depth:
+            continue
+        if token.word == "OR":
+            return [condition]
+        if token.word == "AND" and not in_between:
+            parts.append(condition[start : token.start].strip())
+            start = token.end
+        in_between = token.word == "BETWEEN" or (in_between and token.word != "AND")
+    return [*parts, condition[start:].strip()]
+
+
 def line_at(text: str, position: int) -> int:
     return text.count("\n", 0, position) + 1

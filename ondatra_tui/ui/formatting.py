@@ -1,6 +1,5 @@
 """Text formatting that the panes share. Users' text reaches the screen only via `safe` and `cell`."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
@@ -71,8 +70,8 @@ def measured(result: CheckResult) -> str:
 
 
 def reason(result: CheckResult) -> str:
-    """Return a check's message with the figures first, since a narrow pane cuts off the end."""
-    return safe(re.sub(r"^(window ending .+?): (.*)", r"\2 · \1", result.message or "", flags=re.DOTALL))
+    """Return a check's message, safe to show."""
+    return safe(result.message or "")
 
 
 def readiness_style(readiness: Readiness, palette: Palette) -> Style:

@@ -22,11 +22,11 @@ from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.engine.measuring import RuleMeasurer
+from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.sql.quoting import literal
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
 from ondatra_tui.warehouse.measure.table import MeasuredTable
-from ondatra_tui.warehouse.measure.windows import PreviousTable
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 DAY = timedelta(days=1)
@@ -76,10 +76,10 @@ def measured(cursor, type_, rows, texts, past=None):
         cursor.rows(f"INSERT INTO t VALUES ({'), ('.join(spelled)})")
     rules = {text: parse_rule(text) for text in texts}
     table = MeasuredTable(cursor, "t", "t", cursor.columns("t"), Clock(NOW), len(rows))
-    measurer = RuleMeasurer(table, past or PreviousTable(), KnownFailures())
+    measurer = RuleMeasurer(table, past or PreviousTable(), KnownFailures(), [rule.metric for rule in rules.values()])
     cached = measurer.measure(list(rules.values()))
     checks = [Check(Level.AUDIT, text, 1, rule) for text, rule in rules.items()]
-    results = [evaluate(check, cached[check.key].measurements, NOW) for check in checks]
+    results = [evaluate(check, cached[check.rule.metric].measurements, NOW) for check in checks]
     values = {result.check.text: result.verdict.value if result.value is None else result.value for result in results}
     return values, measurer.runner.next_baselines
 

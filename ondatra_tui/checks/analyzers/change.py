@@ -60,7 +60,8 @@ def combined(first: Histogram, second: Histogram) -> Histogram:
 def row_count_change(before: int, after: int) -> Measurement:
     if not before:
         return _FROM_NOTHING
-    return Measurement(round_float_noise(100 * abs(after - before) / before), note=f"{before:,} → {after:,} rows")
+    change = round_float_noise(100 * abs(after - before) / before)
+    return Measurement(change, note=f"{before:,} → {after:,} rows", lacks_rows=after < before)
 
 
 def distribution_change(before: Histogram, after: Histogram) -> Measurement:

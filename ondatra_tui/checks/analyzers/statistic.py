@@ -17,7 +17,7 @@ from ondatra_tui.checks.analyzers.base import (
     extreme,
 )
 from ondatra_tui.checks.check import Number
-from ondatra_tui.checks.measurement import Measurement, errored, failed, round_float_noise, skipped
+from ondatra_tui.checks.measurement import Measurement, errored, failed, no_values, round_float_noise, skipped
 from ondatra_tui.sql.types import is_float, is_number, is_time, scale
 from ondatra_tui.text import format_value
 
@@ -48,7 +48,7 @@ def _statistic(
     inputs: AnalyzerInput, parts: tuple[Aggregate, ...], finish: Callable[..., Measurement], order: str = ""
 ) -> Analyzer:
     """Build a statistic that fails on no values, NaN or infinity. The callback takes the count first."""
-    nothing = failed(f"{inputs.name} has no values")
+    nothing = no_values(f"{inputs.name} has no values")
     if not is_numeric(inputs):
         return Analyzer((count(inputs.column),), lambda filled: inputs.not_a_number if filled else nothing)
     edges = (extreme("min", inputs.column), extreme("max", inputs.column)) if is_float(inputs.type) else ()
@@ -169,7 +169,7 @@ def min_or_max(function: str) -> Callable[[AnalyzerInput], Analyzer]:
             return _statistic(inputs, (part,), lambda _, value: Measurement(value), order)
 
         def finish(text: str | None) -> Measurement:
-            return failed(f"{inputs.name} has no values") if text is None else Measurement(text, temporal=temporal)
+            return no_values(f"{inputs.name} has no values") if text is None else Measurement(text, temporal=temporal)
 
         return Analyzer((as_text,), finish, f"WHERE {inputs.column} IS NOT NULL ORDER BY {order}")
 
@@ -179,7 +179,7 @@ def min_or_max(function: str) -> Callable[[AnalyzerInput], Analyzer]:
 def custom_metric(inputs: AnalyzerInput) -> Analyzer:
     def finish(value: object) -> Measurement:
         if value is None:
-            return failed("the expression gives NULL")
+            return no_values("the expression gives NULL")
         if not isinstance(value, int | float | Decimal):
             return errored(f"the expression gives {format_value(str(value))}, not a number")
         if isinstance(value, float) and not math.isfinite(value):

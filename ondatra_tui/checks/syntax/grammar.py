@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import cache, lru_cache
 
 from ondatra_tui.checks.check import Metric, Rule, Threshold, Window
+from ondatra_tui.checks.clock import MONTH
 from ondatra_tui.checks.patterns import PATTERNS, Family, Pattern
 from ondatra_tui.checks.syntax.placeholders import PLACEHOLDERS, RuleBuilder, format_decimal
 from ondatra_tui.checks.syntax.token_stream import Mismatch, TokenStream
@@ -13,7 +14,7 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.sql.tokens import TokenKind, tokenize
 from ondatra_tui.text import SECONDS, Unit, did_you_mean, one_line
 
-_ORDER = "qualifiers follow the pattern in this order: ALLOW, OVER LAST, VERSUS, WHERE"
+_ORDER = "qualifiers follow the pattern in this order: ALLOW, OVER LAST, VERSUS, COMPLETE AFTER, WHERE"
 
 
 def usage(pattern: Pattern) -> list[str]:
@@ -129,17 +130,22 @@ def _window(pattern: Pattern, stream: TokenStream) -> Window | None:
             raise InputError("VERSUS is for the change patterns, row_count_change and distribution")
         versus = stream.period()
         stream.expect("AGO")
-    return Window(column, seconds, versus)
+        if bool(versus % MONTH) != bool(seconds % MONTH):
+            raise InputError("a window of months goes with VERSUS in months, and any other with s, m, h, d or w")
+    if not stream.skip("COMPLETE"):
+        return Window(column, seconds, versus)
+    stream.expect("AFTER")
+    return Window(column, seconds, versus, int(stream.duration()))
 
 
 def _leftover(stream: TokenStream) -> str:
     word = stream.next.word
     unexpected = f"unexpected {stream.found(stream.position)}"
-    if word in {"ALLOW", "OVER", "VERSUS", "WHERE"}:
-        return f"{unexpected}: {_ORDER}, and VERSUS needs OVER LAST"
+    if word in {"ALLOW", "OVER", "VERSUS", "COMPLETE", "WHERE"}:
+        return f"{unexpected}: {_ORDER}, and {word if word == 'COMPLETE' else 'VERSUS'} needs OVER LAST"
     if word in {"AND", "OR"}:
         return f"{unexpected}: write one check a line, or use CHECK (…)"
-    return unexpected + did_you_mean(word, ["ALLOW", "OVER LAST", "VERSUS", "WHERE"])
+    return unexpected + did_you_mean(word, ["ALLOW", "OVER LAST", "VERSUS", "COMPLETE AFTER", "WHERE"])
 
 
 def parse_duration(text: str) -> int:
@@ -154,6 +160,8 @@ def parse_duration(text: str) -> int:
 
 def format_duration(seconds: Decimal | int) -> str:
     """Format a duration in the largest unit, up to days, that divides it."""
+    if seconds and not seconds % MONTH:
+        return f"{seconds // MONTH}mo"
     unit = next((unit for unit in "dhm" if seconds and not seconds % SECONDS[unit]), "s")
     return f"{format_decimal(Decimal(seconds) / SECONDS[unit])}{unit}"
 

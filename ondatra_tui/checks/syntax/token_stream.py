@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 
+from ondatra_tui.checks.clock import MONTH
 from ondatra_tui.errors import InputError
 from ondatra_tui.sql.tokens import BRACKETS, Token, TokenKind
 from ondatra_tui.text import SECONDS, one_line
@@ -102,7 +103,13 @@ class TokenStream:
         return amount * unit
 
     def period(self) -> int:
-        """Read a duration that can serve as a period."""
+        """Read a window's or a step's length in seconds. Months count as multiples of MONTH."""
+        if self.next.kind is TokenKind.NUMBER and self.tokens[self.position + 1].word == "MO":
+            months = self.number()
+            self.position += 1
+            if months % 1 or not 1 <= months <= 120_000:
+                raise InputError("a number of months has to be whole, and at least 1mo")
+            return int(months) * MONTH
         seconds = self.duration()
         if seconds < 1 or seconds % 1:
             raise InputError("a period has to be a whole number of seconds, and at least 1s")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.clock import format_time
-from ondatra_tui.checks.evaluate import value_of
+from ondatra_tui.checks.limits import value_of
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.cli.output import aligned, clipped, echo, screen_width, style
 from ondatra_tui.cli.render.status import evidence_line, print_chart, readiness

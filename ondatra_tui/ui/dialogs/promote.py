@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.check import Level
-from ondatra_tui.checks.evaluate import value_of
+from ondatra_tui.checks.limits import value_of
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.presentation.charts.history import series_of, thresholds_of
 from ondatra_tui.results import HistoryPoint

@@ -1,13 +1,14 @@
 """The transaction that writes one model's table, and commits it together with the model's state."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import table_key
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.stores.base import Store
-from ondatra_tui.warehouse.state import model_state, ownership
+from ondatra_tui.warehouse.state import encoding, model_state, ownership
 from ondatra_tui.warehouse.state.contents import Relation, StoreContents
 from ondatra_tui.warehouse.state.model_state import ModelState
 
@@ -73,19 +74,25 @@ class Transaction:
     def commit(self, new: ModelState) -> None:
         """Writes the state and commits. The state goes last, as that write fails if the transaction was aborted."""
         model, contents = self.model, self.contents
-        encoded, table = model_state.encode(new), self.store.state_table(model.key)
+        self._commit_state(model.key, encoding.encode(new))
+        contents.fingerprints[model.key] = new.version.fingerprint
+        contents.relations[model.key] = Relation(model.relation, new.kind.is_view, True, self._comment())
+        contents.schemas.add(model.schema.lower())
+
+    def commit_rejected(self, since: Mapping[str, datetime]) -> None:
+        """Records from when on the windows of a model that has no table yet have failed."""
+        self._commit_state(self.model.key + encoding.REJECTED, encoding.encode_rejected(since))
+
+    def _commit_state(self, key: str, encoded: str) -> None:
+        contents, table = self.contents, self.store.state_table(self.model.key)
         state_key = table_key(model_state.SCHEMA, table)
         if not self.dry_run:
             if is_first := state_key not in contents.relations:
                 model_state.create(self.conn, table)
-            model_state.write(
-                self.conn, table, model.key, encoded, exists=not is_first and model.key in contents.states
-            )
+            model_state.write(self.conn, table, key, encoded, exists=not is_first and key in contents.states)
             self.wrote = True
-            self.store.commit(self.conn, model)
+            self.store.commit(self.conn, self.model)
         self.committed = True
-        contents.states[model.key] = encoded
-        contents.fingerprints[model.key] = new.version.fingerprint
-        contents.relations[model.key] = Relation(model.relation, new.kind.is_view, True, self._comment())
+        contents.states[key] = encoded
         contents.relations[state_key] = Relation(identifier(model_state.SCHEMA, table), is_view=False, is_managed=False)
-        contents.schemas |= {model.schema.lower(), model_state.SCHEMA}
+        contents.schemas.add(model_state.SCHEMA)

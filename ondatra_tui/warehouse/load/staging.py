@@ -112,13 +112,11 @@ class RebuildImpact(NamedTuple):
     rows_lost: int
     rows_added: int
     cause: str = ""
-    added_rows_sql: str | None = None
-    """A query for the result's rows that the table lacks."""
 
 
 def rebuild_impact(conn: Connection, stored: Staged, result: Staged) -> RebuildImpact:
     if not stored.rows:
-        return RebuildImpact(0, result.rows, added_rows_sql=f"FROM {result.relation}")
+        return RebuildImpact(0, result.rows)
     compared = {}
     cause = ""
     for name, type_ in stored.columns.items():
@@ -131,4 +129,4 @@ def rebuild_impact(conn: Connection, stored: Staged, result: Staged) -> RebuildI
     if not compared:
         return RebuildImpact(stored.rows, result.rows, cause)
     diff = difference(conn, result.relation, stored.relation, compared)
-    return RebuildImpact(stored.rows if cause else diff.right, diff.left, cause, diff.whole_rows(result.relation, 1))
+    return RebuildImpact(stored.rows if cause else diff.right, diff.left, cause)

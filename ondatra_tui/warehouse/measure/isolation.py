@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
+from ondatra_tui.checks.check import Metric
+from ondatra_tui.checks.measurement import Span
 from ondatra_tui.errors import InputError
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import QueryFailed, RetryTransaction
@@ -18,6 +20,8 @@ class KnownFailures:
     """The steps of one model's run that have thrown. DuckDB has no savepoints, so this outlives the transaction."""
 
     messages: dict[str, str] = field(default_factory=dict)
+    committed_windows: dict[Metric, set[Span]] = field(default_factory=dict)
+    """The older windows that failed, whose committed values the next try has to measure before it writes."""
     rereads: int = 0
     """The number of times that an input file changed while it was read."""
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from ondatra_tui.checks.analyzers.base import Aggregate, count
-from ondatra_tui.checks.clock import MICROS
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ColumnProfile, Profile
 from ondatra_tui.sql.quoting import identifier
@@ -72,17 +71,19 @@ def profile_table(table: MeasuredTable, rows: int) -> Profile:
 def profile_periods(table: MeasuredTable, windows: Windows) -> list[Profile]:
     """Profile each period that has rows, using only that period's rows."""
     scope = table.scope._replace(windows=windows._replace(cumulative=False))
-    sizes = table.window_sizes(windows)
+    calendar, extents = windows.column.calendar, table.extents(windows)
     wanted = max(SAMPLE_ROWS, PERIOD_SAMPLE_ROWS * len(windows.indexes))
     within = f"(FROM {scope.relation} WHERE {windows.covers})"  # filter first, or sampling would read the whole table
-    scope = scope._replace(relation=_sampled(within, sum(sizes.values()), wanted, blocks=False))
+    scope = scope._replace(
+        relation=_sampled(within, sum(extent.rows for extent in extents.values()), wanted, blocks=False)
+    )
     values = aggregate(table.conn, scope, [part for column in table.columns.items() for part in _aggregates(*column)])
     return [
         Profile(
-            table.clock.moment(windows.end(index)),
-            sizes[index],
+            calendar.span(windows.number(index)).date,
+            extents[windows.number(index)].rows,
             tuple(_columns(table, values[index])),
-            windows.step // MICROS,
+            calendar.unit * calendar.units,
         )
         for index in windows.indexes
         if values[index][count()]

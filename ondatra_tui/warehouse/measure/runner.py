@@ -9,8 +9,7 @@ from typing import NamedTuple
 from ondatra_tui.checks.analyzers.base import Aggregate, Analyzer, AnalyzerInput, Inexact, count
 from ondatra_tui.checks.analyzers.change import NO_BASELINE, Baseline, Category, Histogram, combined, histogram_query
 from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.clock import MICROS
-from ondatra_tui.checks.measurement import Measurement, Row, skipped
+from ondatra_tui.checks.measurement import Measurement, Row
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.warehouse.compare import preview
@@ -18,8 +17,7 @@ from ondatra_tui.warehouse.measure.scan import aggregate
 from ondatra_tui.warehouse.measure.scope import RowScope, Windows
 from ondatra_tui.warehouse.measure.table import MeasuredTable
 from ondatra_tui.warehouse.measure.whole import aggregate_whole
-
-EMPTY_WINDOW = skipped("the window holds no rows")
+from ondatra_tui.warehouse.measure.windows import in_windows
 
 
 class MetricRequest(NamedTuple):
@@ -54,25 +52,36 @@ class MetricRunner:
         measured: Measurements = {}
         for (scope, _), analyzers in scans.items():
             measured |= self._scan(scope, analyzers)
-        return {request: self._dated(request, measured.get(request) or self._alone(request)) for request in requests}
+        return {
+            request: in_windows(self.table, *request, measured.get(request) or self._alone(request))
+            for request in requests
+        }
+
+    def on(self, relation: str) -> "MetricRunner":
+        """A runner for another relation that has this table's columns."""
+        table = self.table
+        return MetricRunner(MeasuredTable(table.conn, relation, table.name, table.columns, table.clock))
 
     def baseline(self, metric: Metric) -> Baseline:
         """The row count or histogram of the whole table, for a later run to compare with."""
         return next(self._levels(MetricRequest(metric)))
 
-    def failing_rows(self, request: MetricRequest, position: int) -> tuple[Row, ...]:
-        """A few of the rows behind a request's measurement at this position."""
-        analyzer, scope = self.analyzer(request.metric), self._scope(request)
+    def failing_rows(self, metric: Metric, measurement: Measurement) -> tuple[Row, ...]:
+        """A few of the rows behind one of a metric's measurements."""
+        analyzer, windows = self.analyzer(metric), None
         if not analyzer or not analyzer.failing_rows_sql:
             return ()
-        rows = scope.one(scope.indexes[position]).rows(analyzer.window_expr)
+        if metric.window and measurement.window:
+            column = self.table.time_column(*metric.window[:2])
+            windows = Windows(column, column.calendar.number(measurement.window))
+        rows = self._scope(MetricRequest(metric, windows)).rows(analyzer.window_expr)
         return preview.sample(self.table.conn, self.table.columns, f"{rows} {analyzer.failing_rows_sql}")
 
     def _analyzer(self, metric: Metric) -> Analyzer | None:
         """Raises InputError if the table lacks a column, or has the wrong type in it."""
         pattern = PATTERNS[metric.pattern]
         if metric.window:
-            self.table.time(metric.window.column)
+            self.table.time_column(*metric.window[:2])
         for column in () if pattern.column_may_be_missing else metric.columns:
             self.table.columns.resolve(column)
         return pattern.analyzer(self._input(metric)) if pattern.analyzer else None
@@ -114,7 +123,7 @@ class MetricRunner:
             scope = self._scope(request)
             return [self._golden(metric, scope.one(index)) for index in scope.indexes]
         if windows and metric.window:
-            earlier = windows._replace(origin=windows.origin - metric.window.versus * MICROS)
+            earlier = windows.earlier(metric.window.versus)
             return list(map(compare, self._levels(MetricRequest(metric, earlier)), self._levels(request)))
         if windows:
             wider = windows._replace(indexes=(windows.indexes[0] + 1, *windows.indexes))
@@ -144,16 +153,3 @@ class MetricRunner:
 
         path = next(tokenize(metric.arguments[0])).value
         return compare_with_golden(self.table.conn, path, scope.rows(), self.table.columns)
-
-    def _dated(self, request: MetricRequest, measurements: list[Measurement]) -> list[Measurement]:
-        """Adds each window's end. An earlier window without rows is skipped, unless the pattern counts it as 0."""
-        metric, windows = request
-        if not windows:
-            return measurements
-        keeps_empty = PATTERNS[metric.pattern].empty_window_is_zero and not windows.cumulative
-        return [
-            (
-                measurement if keeps_empty or not index or self.table.window_sizes(windows)[index] else EMPTY_WINDOW
-            )._replace(end=self.table.clock.moment(windows.end(index)))
-            for index, measurement in zip(windows.indexes, measurements, strict=True)
-        ]

@@ -24,15 +24,15 @@ def aggregate(
     if not scope.windows:
         return _select(conn, aggregates, f"FROM {scope.rows(window_expr)}", index="0")
     if not scope.windows.cumulative:
-        by_bucket = _select(conn, aggregates, f"FROM {scope.rows(window_expr)} GROUP BY {WINDOW_INDEX}")
+        by_window = _select(conn, aggregates, f"FROM {scope.rows(window_expr)} GROUP BY {WINDOW_INDEX}")
     elif window_expr:  # it depends on which rows there are, so no period can build on the one before
-        by_bucket = {index: aggregate(conn, scope.one(index), aggregates, window_expr)[0] for index in scope.indexes}
+        by_window = {index: aggregate(conn, scope.one(index), aggregates, window_expr)[0] for index in scope.indexes}
     else:
-        by_bucket = _carried_forward(list(_cumulative(conn, scope, aggregates)), scope.indexes[0])
-    if by_bucket.keys() >= set(scope.indexes):
-        return by_bucket
+        by_window = _carried_forward(list(_cumulative(conn, scope, aggregates)), scope.indexes[0])
+    if by_window.keys() >= set(scope.indexes):
+        return by_window
     empty = aggregate(conn, RowScope(scope.relation, scope.alias, "false"), aggregates, window_expr)[0]
-    return {index: by_bucket.get(index, empty) for index in scope.indexes}
+    return {index: by_window.get(index, empty) for index in scope.indexes}
 
 
 def _select(
@@ -95,7 +95,7 @@ def _spreads(conn: Connection, rows: str, value: str) -> Iterator[tuple[int, flo
 
 
 def _carried_forward(scans: list[ByWindow], oldest: int) -> ByWindow:
-    """A period that adds no rows leaves the by_window as they were."""
+    """A period that adds no rows leaves the values as they were."""
     by_window: ByWindow = {}
     latest: AggregateValues = {}
     for index in range(oldest, -1, -1):

@@ -1,15 +1,19 @@
-"""A relation that is being measured, with the whole-table aggregates that have been taken of it."""
+"""A relation that is being measured, with what has been learned of it so far."""
 
 from collections.abc import Iterable
+from datetime import tzinfo
 from typing import NamedTuple
 
-from ondatra_tui.checks.analyzers.base import Aggregate, count
-from ondatra_tui.checks.clock import Clock
+from ondatra_tui.checks.analyzers.base import Aggregate, count, extreme
+from ondatra_tui.checks.clock import DAY, Clock
+from ondatra_tui.checks.window_rules import Extent
+from ondatra_tui.checks.windows import Calendar
+from ondatra_tui.errors import InputError
 from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.sql.types import Columns, is_time
+from ondatra_tui.sql.types import ZONED, Columns, is_time
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.scan import AggregateValues, aggregate
-from ondatra_tui.warehouse.measure.scope import RowScope, Windows
+from ondatra_tui.warehouse.measure.scope import RowScope, TimeColumn, Windows
 from ondatra_tui.warehouse.measure.whole import aggregate_whole
 
 
@@ -24,16 +28,17 @@ class MeasuredTable:
     """A relation and its columns. `size` is its row count, or 0 if unknown, and only chooses between ways to scan."""
 
     def __init__(
-        self, conn: Connection, relation: str, alias: str, columns: Columns, clock: Clock, size: int = 0
+        self, conn: Connection, relation: str, name: str, columns: Columns, clock: Clock, size: int = 0
     ) -> None:
         self.conn = conn
-        self.scope = RowScope(relation, identifier(alias))
+        self.name = name
+        self.scope = RowScope(relation, identifier(name))
         self.columns = columns
         self.clock = clock
         self.size = size
         self._values: AggregateValues = {}
-        self._ranges: dict[str, TimeRange] = {}
-        self._window_sizes: dict[Windows, dict[int, int]] = {}
+        self._ranges: dict[tuple[str, tzinfo], TimeRange] = {}
+        self._extents: dict[Windows, dict[int, Extent]] = {}
 
     def aggregate(self, aggregates: Iterable[Aggregate]) -> AggregateValues:
         """Aggregates over all rows. Each is computed once, so asking for many at a time saves scans later."""
@@ -41,27 +46,35 @@ class MeasuredTable:
             self._values |= aggregate_whole(self.conn, self.scope, missing, self.columns, self.size)
         return self._values
 
-    def time(self, column: str, function: str = "") -> str:
-        """SQL for a time column in microseconds, or for an aggregate function of it."""
+    def time_column(self, column: str, seconds: int) -> TimeColumn:
+        """The column on the calendar for windows of this length."""
         name = self.columns.resolve(column)
-        return self.clock.micros(name, self.columns[name], function)
+        type_ = self.columns[name]
+        if type_ == "DATE" and seconds < DAY:
+            hint = "write 1d for a day, or 1mo for a month"
+            raise InputError(f"{name} is a DATE, so a window of it is at least a day long; {hint}")
+        calendar = Calendar.of(seconds, self.clock.zone, zoned=type_ == ZONED or not is_time(type_))
+        clock = self.clock._replace(zone=calendar.axis)
+        return TimeColumn(calendar, name, type_, clock.micros(name, type_), clock.future_cutoff)
 
-    def time_range(self, column: str) -> TimeRange:
-        if (name := self.columns.resolve(column)) not in self._ranges:
-            highest, cutoff = Aggregate(self.time(name, "max")), self.clock.future_cutoff
-            self._ranges[name] = TimeRange(newest := self.aggregate([highest])[highest])
+    def time_range(self, column: str, axis: tzinfo | None = None) -> TimeRange:
+        """On the wall clock of `axis`, which is the project's time zone unless given."""
+        name, clock = self.columns.resolve(column), self.clock._replace(zone=axis or self.clock.zone)
+        if (key := (name, clock.zone)) not in self._ranges:
+            highest, cutoff = Aggregate(clock.micros(name, self.columns[name], "max")), clock.future_cutoff
+            self._ranges[key] = TimeRange(newest := self.aggregate([highest])[highest])
             if newest is None or newest > cutoff:  # 'infinity' gives None too
-                time = self.time(name)
+                time = clock.micros(name, self.columns[name])
                 edges = [
                     Aggregate(f"{edge}(CASE WHEN {time} {op} {cutoff} THEN {time} END)")
                     for edge, op in (("max", "<="), ("min", ">"))
                 ]
-                self._ranges[name] = TimeRange(*map(self.aggregate(edges).get, edges))
-        return self._ranges[name]
+                self._ranges[key] = TimeRange(*map(self.aggregate(edges).get, edges))
+        return self._ranges[key]
 
     def newest_aggregates(self) -> list[Aggregate]:
         """The aggregates that `newest_times` needs, so that a caller can add them to an earlier scan."""
-        return [Aggregate(self.time(name, "max")) for name, type_ in self.columns.items() if is_time(type_)]
+        return [Aggregate(self.clock.micros(*column, "max")) for column in self.columns.items() if is_time(column[1])]
 
     def newest_times(self, *, scan: bool = True) -> dict[str, int]:
         """The newest value of each time column, by lower-case name. Without `scan`, only those already known."""
@@ -69,11 +82,19 @@ class MeasuredTable:
             self.aggregate(self.newest_aggregates())
             for name in (name for name, type_ in self.columns.items() if is_time(type_)):
                 self.time_range(name)
-        return {name.lower(): newest for name, (newest, _) in self._ranges.items() if newest is not None}
+        on_wall = ((name, newest) for (name, axis), (newest, _) in self._ranges.items() if axis is self.clock.zone)
+        return {name.lower(): newest for name, newest in on_wall if newest is not None}
 
-    def window_sizes(self, windows: Windows) -> dict[int, int]:
-        """The number of rows in each window."""
-        if (windows := windows._replace(cumulative=False)) not in self._window_sizes:
-            counts = aggregate(self.conn, self.scope._replace(windows=windows), [])
-            self._window_sizes[windows] = {index: counts[index][count()] for index in windows.indexes}
-        return self._window_sizes[windows]
+    def newest_unit(self, column: TimeColumn) -> int | None:
+        """The number of the window that ends just after the column's newest value. None if it has no values."""
+        newest = self.time_range(column.name, column.calendar.axis).newest
+        return None if newest is None else column.calendar.unit_of(newest)
+
+    def extents(self, windows: Windows) -> dict[int, Extent]:
+        """The extent of each of these windows that holds rows, by number."""
+        if (windows := windows._replace(cumulative=False, pooled_with=None)) not in self._extents:
+            wanted = [count(), extreme("min", windows.column.time), extreme("max", windows.column.time)]
+            values = aggregate(self.conn, self.scope._replace(windows=windows), wanted)
+            extents = {windows.number(index): Extent(*map(row.__getitem__, wanted)) for index, row in values.items()}
+            self._extents[windows] = {number: extent for number, extent in extents.items() if extent.rows}
+        return self._extents[windows]

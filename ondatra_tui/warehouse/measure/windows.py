@@ -1,54 +1,120 @@
-"""Sets the edges of a check's windows, and chooses which of them a run or a backtest measures."""
+"""Asks the table what the window rules need to know: which windows exist, which are open, and which are ruled out."""
 
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
 
-from ondatra_tui.checks.analyzers.base import Aggregate
-from ondatra_tui.checks.analyzers.change import Baseline
-from ondatra_tui.checks.clock import MICROS
+from ondatra_tui.checks.analyzers.base import Aggregate, count
+from ondatra_tui.checks.check import Metric, Window
+from ondatra_tui.checks.clock import HOUR, MICROS
+from ondatra_tui.checks.measurement import Measurement, skipped
+from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.window_rules import RECENT_WINDOWS, Extent, closes_at
 from ondatra_tui.errors import InputError
-from ondatra_tui.warehouse.measure.scope import Windows
+from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.tokens import conjuncts
+from ondatra_tui.warehouse.measure.periods import named_columns
+from ondatra_tui.warehouse.measure.scan import aggregate
+from ondatra_tui.warehouse.measure.scope import TimeColumn, Windows
 from ondatra_tui.warehouse.measure.table import MeasuredTable
 
-MAX_EMPTY_WINDOWS = 5000
+_SEARCHED_WINDOWS = (2 * RECENT_WINDOWS, 1000)
+_PROBE_SECONDS = HOUR // 4
+_MOST_PROBES = 3000
+_EMPTY = skipped("the window holds no rows")
+_IRREGULAR = skipped("the clocks changed in this window")
+_RULED_OUT = skipped("the WHERE leaves this window out")
 
 
-class PreviousTable(NamedTuple):
-    """The table as it was last committed."""
-
-    baselines: Mapping[str, Baseline] = {}
-    newest: Mapping[str, int] = {}
-    touched: Callable[[], str] | None = None
-    """Gives a relation of the rows that this load adds, changes or removes."""
-
-
-def newest_window(table: MeasuredTable, column: str, seconds: int) -> Windows | None:
-    """The window that ends at the column's newest value. Earlier ones step back from it."""
-    newest = table.time_range(column).newest
-    return None if newest is None else Windows(table.time(column), newest, seconds * MICROS, (0,))
+def windows_numbered(column: TimeColumn, numbers: Iterable[int]) -> list[Windows]:
+    """These windows, in as few sets as can each be scanned at once. Windows that overlap cannot share a scan."""
+    step, aligned = column.calendar.units, defaultdict[int, list[int]](list)
+    for number in sorted(numbers):
+        aligned[number % step].append(number)
+    return [Windows(column, run[-1], tuple((run[-1] - number) // step for number in run)) for run in aligned.values()]
 
 
-def windows_to_check(table: MeasuredTable, previous: PreviousTable, column: str, seconds: int) -> Windows | None:
-    """The newest window, each that holds new or changed rows, and the empty ones since the last commit."""
-    if not (windows := newest_window(table, column, seconds)):
-        return None
-    time, origin, indexes = windows.time, windows.origin, {0}
-    sources = [f"{previous.touched()} WHERE true"] if previous.touched else []
-    committed = previous.newest.get(column.lower())
-    if committed is not None and origin - committed > windows.step:
-        sources.append(f"{table.scope.relation} WHERE {time} > {committed}")
-        since = (origin - committed) // windows.step
-        indexes.update(range(max(0, since - MAX_EMPTY_WINDOWS), since))
-    for source in sources:
-        rows = table.conn.rows(f"SELECT DISTINCT {windows.window_index} FROM {source} AND {time} <= {origin}")
-        indexes.update(index for (index,) in rows)
-    return windows._replace(indexes=tuple(sorted(indexes, reverse=True)))
-
-
-def last_windows(table: MeasuredTable, column: str, seconds: int, most: int) -> Windows:
-    """Up to `most` consecutive windows, back to the column's oldest value."""
-    if not (windows := newest_window(table, column, seconds)):
+def last_windows(table: MeasuredTable, column: str, seconds: int, most: int, *, whole: bool = False) -> Windows:
+    """Up to `most` consecutive windows, back to the oldest value. With `whole`, none starts on a day before that."""
+    time_column = table.time_column(column, seconds)
+    if (newest := table.newest_unit(time_column)) is None:
         raise InputError(f"{column} has no values")
-    oldest = Aggregate(f"min({windows.time})")
-    count = min(most, (windows.origin - table.aggregate([oldest])[oldest]) // windows.step + 1)
-    return windows._replace(indexes=tuple(range(count - 1, -1, -1)))
+    calendar, oldest = time_column.calendar, Aggregate(f"min({time_column.time})")
+    units = newest - calendar.unit_of(table.aggregate([oldest])[oldest]) + 1
+    length = max(1, units // calendar.units) if whole else -(-units // calendar.units)
+    return Windows(time_column, newest, tuple(reversed(range(min(most, length)))))
+
+
+def recent_windows(table: MeasuredTable, column: TimeColumn, number: int) -> list[int]:
+    """The latest windows up to this one that hold rows, oldest first."""
+    return list(_recent_extents(table, column, number))
+
+
+def in_windows(
+    table: MeasuredTable, metric: Metric, windows: Windows | None, measurements: list[Measurement]
+) -> list[Measurement]:
+    """Gives each measurement its window, says whether that is open, and skips the windows that cannot be judged."""
+    if not windows:
+        return measurements
+    calendar, window, skips = windows.column.calendar, metric.window, _skipped(table, metric, windows)
+    placed = []
+    for index, measurement in zip(windows.indexes, measurements, strict=True):
+        number = windows.number(index)
+        closes = _open_until(table, window, windows.column, number) if window else None
+        placed.append(skips.get(index, measurement)._replace(window=calendar.span(number), open_until=closes))
+    return placed
+
+
+def _skipped(table: MeasuredTable, metric: Metric, windows: Windows) -> dict[int, Measurement]:
+    """The windows whose value would mean nothing, by index, each with the reason."""
+    pattern, calendar = PATTERNS[metric.pattern], windows.column.calendar
+    skips = {}
+    if windows.cumulative or not pattern.empty_window_is_zero:
+        newest = table.newest_unit(windows.column)  # it holds rows, which spares most runs a scan
+        doubtful = [index for index in windows.indexes if windows.number(index) != newest]
+        holding = table.extents(windows) if doubtful else {}
+        skips = {index: _EMPTY for index in doubtful if windows.number(index) not in holding}
+    if metric.window and pattern.needs_all_rows and not calendar.elapsed:
+        back = metric.window.versus // calendar.unit if pattern.compare else 0
+        numbers = ((index, windows.number(index)) for index in windows.indexes)
+        skips |= {index: _IRREGULAR for index, n in numbers if any(map(calendar.has_clock_change, {n, n - back}))}
+    if metric.window and metric.where:
+        skips |= dict.fromkeys(_ruled_out(table, metric, windows), _RULED_OUT)
+    return skips
+
+
+def _open_until(table: MeasuredTable, window: Window, column: TimeColumn, number: int) -> datetime | None:
+    """The moment at which a window closes, or None if it has."""
+    calendar = column.calendar
+    now, closes = calendar.time(table.clock.now), calendar.end(number) + (window.complete_after or 0) * MICROS
+    if now < closes and window.complete_after is None:
+        closes = closes_at(calendar, number, _recent_extents(table, column, number)) or now
+    return calendar.moment(closes) if now < closes else None
+
+
+def _recent_extents(table: MeasuredTable, column: TimeColumn, number: int) -> dict[int, Extent]:
+    for searched in _SEARCHED_WINDOWS:
+        if len(extents := table.extents(Windows(column, number, tuple(reversed(range(searched)))))) > RECENT_WINDOWS:
+            break
+    return dict(sorted(extents.items())[-RECENT_WINDOWS - 1 :])
+
+
+def _ruled_out(table: MeasuredTable, metric: Metric, windows: Windows) -> set[int]:
+    """The indexes of the windows in which no time can meet the WHERE's conditions on the window's own column."""
+    column, own = windows.column, [windows.column.name]
+    conditions = [part for part in conjuncts(metric.where or "") if named_columns(table.columns, [part]) == own]
+    if not conditions:
+        return set()
+    matching = aggregate(table.conn, table.scope._replace(where=metric.where, windows=windows), [])
+    if not (empty := [index for index, values in matching.items() if not values[count()]]):
+        return set()
+    length = windows.end(0) - windows.end(1)
+    step = max(min(_PROBE_SECONDS * MICROS, length), length // _MOST_PROBES)
+    edges = ", ".join(f"({index}, {windows.end(index + 1)}, {windows.end(index)})" for index in empty)
+    probe = f"make_timestamp(unnest(range(low, high, {step})))"
+    probe += " AT TIME ZONE 'UTC'" if column.calendar.elapsed else ""
+    probes = f"SELECT _ondatra_index, ({probe})::{column.type} AS {identifier(column.name)} "
+    probes += f"FROM (VALUES {edges}) AS edges(_ondatra_index, low, high)"
+    met = " AND ".join(f"({condition})" for condition in conditions)
+    possible = table.conn.rows(f"SELECT DISTINCT _ondatra_index FROM ({probes}) AS {table.scope.alias} WHERE {met}")
+    return set(empty).difference(index for (index,) in possible)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple
 
 from ondatra_tui.project.catalog import Catalog
@@ -10,7 +11,7 @@ from ondatra_tui.sql.references import table_key
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.stores.base import ExternalChanges
-from ondatra_tui.warehouse.state import model_state, ownership
+from ondatra_tui.warehouse.state import encoding, model_state, ownership
 from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 from ondatra_tui.warehouse.state.model_state import ModelState
 
@@ -51,8 +52,12 @@ class StoreContents:
             return None
         known = self._decoded.get(key)
         if known is None or known[0] != encoded:
-            self._decoded[key] = known = encoded, model_state.decode(encoded)
+            self._decoded[key] = known = encoded, encoding.decode(encoded)
         return known[1]
+
+    def rejected_since(self, key: str) -> dict[str, datetime]:
+        """Return, by time column, the start of the earliest window that failed before the model's first commit."""
+        return encoding.decode_rejected(self.states.get(key + encoding.REJECTED, "{}"))
 
     def managed_state(self, key: str) -> ModelState | None:
         """Return a model's state, if the table or view under its name is still the one that we built."""
@@ -110,7 +115,7 @@ class StoreContents:
             }
             for key in (writes.models - writes.tables) & states.keys() & relations.keys():
                 if self._was_as_committed(key):  # then only another ondatra-tui wrote it, and recorded its state
-                    fingerprints[key] = model_state.decode(states[key]).version.fingerprint
+                    fingerprints[key] = encoding.decode(states[key]).version.fingerprint
         self.relations, self.states, self.fingerprints = relations, states, fingerprints
         self.schemas = _schemas(relations)
         return changed
@@ -122,7 +127,7 @@ class StoreContents:
         relation, encoded = self._entry(key)
         if relation is None:
             return True
-        return encoded is not None and self.fingerprints.get(key) == model_state.decode(encoded).version.fingerprint
+        return encoded is not None and self.fingerprints.get(key) == encoding.decode(encoded).version.fingerprint
 
 
 def _schemas(keys: Iterable[str]) -> set[str]:
@@ -163,7 +168,7 @@ def _recognise_described(conn: Connection, relations: dict[str, Relation], state
         return
     with_column = {table_key(*name) for name in ownership.tables_with_marked_column(conn)}
     for key in described:
-        relation, known = relations[key], model_state.decode(states[key])
+        relation, known = relations[key], encoding.decode(states[key])
         if key in with_column:
             relations[key] = relation._replace(is_managed=True, query="")
         elif relation.is_view == known.kind.is_view:

@@ -1,12 +1,11 @@
 """The engine's state for each table that it built. It is committed with the data, in the schema _ondatra."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.change import Baseline
-from ondatra_tui.checks.measurement import Measurement, from_plain, to_plain
+from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.model import Kind
 from ondatra_tui.results import TableVersion
@@ -14,7 +13,7 @@ from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.stores.base import COMMON_STATE_TABLE
 
-FORMAT = 1
+FORMAT = 2
 SCHEMA = "_ondatra"
 
 
@@ -33,6 +32,19 @@ class CachedMeasurements(NamedTuple):
     inputs_hash: str = ""  # a hash of the other tables, files and macros that it read
     valid_between: tuple[int | None, int | None] = (None, None)
     """While the clock's future cutoff stays between these two, the same values count as being in the future."""
+    limits: tuple[str, ...] = ()
+    """If the measurements were chosen for certain limits, the acceptance keys of the checks that have those."""
+
+
+class Periods(NamedTuple):
+    """A fingerprint of the rows in each day, hour or month, by its number. None stands for rows that lie in none."""
+
+    hashes: Mapping[int | None, int]
+    oldest: int | None = None
+    known_from: int | None = None  # the first period, if earlier ones were left out
+
+
+Marks = Mapping[str, tuple[Measurement, ...]]
 
 
 class CsvRead(NamedTuple):
@@ -63,7 +75,12 @@ class ModelState:
     inputs: Mapping[str, InputVersion]
     version: TableVersion
     cached: Mapping[str, CachedMeasurements] = field(default_factory=dict)
-    accepted: tuple[str, ...] = ()  # audits that fail on this content, and were accepted
+    marks: Marks = field(default_factory=dict)
+    """The accepted failures of each audit, by its acceptance key."""
+    committed_marks: Marks = field(default_factory=dict)
+    """By metric key, the values of old windows that were beyond a limit before any audit judged them."""
+    periods: Mapping[str, Periods] = field(default_factory=dict)
+    """For a view's windowed checks, as `baselines` is for its change patterns."""
     baselines: Mapping[str, Baseline] = field(default_factory=dict)
     """For a view's change patterns, since its earlier rows are gone."""
     loads: LoadState = field(default_factory=LoadState)
@@ -99,58 +116,3 @@ def write(conn: Connection, table: str, key: str, encoded: str, *, exists: bool)
 
 def _place(conn: Connection, table: str) -> str:
     return identifier(conn.catalog, SCHEMA, table)
-
-
-def encode(state: ModelState) -> str:
-    kept = {
-        key: ([to_plain(measurement) for measurement in measurements], *rest)
-        for key, (measurements, *rest) in state.cached.items()
-    }
-    baselines = {
-        key: levels if isinstance(levels, int) else list(levels.items()) for key, levels in state.baselines.items()
-    }
-    plain = {
-        "kind": state.kind, "logic": state.logic_hash, "inputs": state.inputs,
-        "version": _encode_version(state.version), "kept": kept, "accepted": state.accepted, "baselines": baselines,
-        "loaded_up_to": state.loads.watermark, "late_columns": state.loads.added_columns,
-        "lacking": state.loads.lacking, "retired": state.loads.retired, "csv_reads": state.loads.csv_reads,
-    }  # fmt: skip
-    return json.dumps(plain, separators=(",", ":"))
-
-
-def _encode_version(version: TableVersion) -> dict[str, object]:
-    return {
-        "content": version.fingerprint, "rows": version.rows, "columns": version.columns,
-        "arrival": version.source_hash, "lineage": version.upstream_hash, "newest": version.newest,
-    }  # fmt: skip
-
-
-def decode(encoded: str) -> ModelState:
-    data = json.loads(encoded)
-    version = data["version"]
-    return ModelState(
-        Kind(data["kind"]),
-        data["logic"],
-        {name: InputVersion(*fields) for name, fields in data["inputs"].items()},
-        TableVersion(
-            version["content"],
-            version["rows"],
-            tuple(map(tuple, version["columns"])),
-            version["arrival"],
-            version["lineage"],
-            version["newest"],
-        ),
-        {
-            key: CachedMeasurements(tuple(map(from_plain, stored)), stamp, tuple(span))
-            for key, (stored, stamp, span) in data["kept"].items()
-        },
-        tuple(data["accepted"]),
-        {key: levels if isinstance(levels, int) else dict(levels) for key, levels in data["baselines"].items()},
-        LoadState(
-            data["loaded_up_to"],
-            tuple(map(tuple, data["late_columns"])),
-            dict(data.get("lacking", {})),
-            tuple(data.get("retired", ())),
-            {key: CsvRead(*read) for key, read in data.get("csv_reads", {}).items()},
-        ),
-    )

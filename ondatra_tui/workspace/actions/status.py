@@ -5,9 +5,11 @@ from dataclasses import replace
 from datetime import datetime
 
 from ondatra_tui.checks.check import Level
-from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.marks import ANY_FAILURE
+from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.engine.verdicts import acceptance_key, cache_key, evaluate_checks, status_of
+from ondatra_tui.engine.acceptance import acceptance_key
+from ondatra_tui.engine.verdicts import cache_key, evaluate_checks, status_of
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.history import runs
 from ondatra_tui.project.model import Model
@@ -49,7 +51,7 @@ def _stored_results(workspace: Workspace, project: Project, models: Iterable[Mod
     results = {}
     for model in models:
         if (model.key in contents.relations or model.source) and (state := contents.state(model.key)):
-            checks = evaluate_checks(model, state.cached, workspace.clock(), set(state.accepted), "not measured yet")
+            checks = evaluate_checks(model, state.cached, workspace.clock(), state.marks, "not measured yet")
             status, message, line = status_of(model, checks)
             result = ModelResult(model.key, model.name, model.path, status, rows=state.version.rows, checks=checks)
             results[model.key] = replace(result, message=message, line=line)
@@ -61,9 +63,9 @@ def reevaluate(now: datetime, model: Model, result: ModelResult) -> ModelResult:
     # The history stores a check's text with its credentials redacted.
     current = {redact(check.text): check for check in model.checks}
     measured = [(current.get(ran.check.text, ran.check), ran) for ran in result.checks if ran.measurements]
-    kept = {check.key or "": CachedMeasurements(ran.measurements) for check, ran in measured}
-    kept |= {cache_key(model, check): kept[check.key] for check in model.checks if check.key in kept}
-    accepted = {acceptance_key(check) for check, ran in measured if ran.verdict is Verdict.ACCEPTED}
+    by_key = {check.key: CachedMeasurements(ran.measurements) for check, ran in measured}
+    kept = {cache_key(model, check): by_key[check.key] for check in model.checks if check.key in by_key}
+    accepted = {acceptance_key(check): _marks(ran) for check, ran in measured if check.rule}
     samples = {check.key: ran.sample for check, ran in measured}
     checks = tuple(
         replace(ran, sample=samples.get(ran.check.key, ())) if ran.verdict in {Verdict.FAIL, Verdict.ACCEPTED} else ran
@@ -73,3 +75,8 @@ def reevaluate(now: datetime, model: Model, result: ModelResult) -> ModelResult:
         return replace(result, checks=checks)
     status, message, line = status_of(model, checks)
     return replace(result, checks=checks, status=status, message=message, line=line)
+
+
+def _marks(result: CheckResult) -> tuple[Measurement, ...]:
+    """History format 1 says only that an audit was accepted."""
+    return result.marks or ((ANY_FAILURE,) if result.verdict is Verdict.ACCEPTED else ())

@@ -11,6 +11,7 @@ from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.engine.backtest import Backtester, BacktestRange, time_column
 from ondatra_tui.engine.measuring import RuleMeasurer
+from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.history.incidents import incident_days
 from ondatra_tui.history.profiles import read_profiles
@@ -22,7 +23,6 @@ from ondatra_tui.results import HistoryPoint, TableVersion
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
 from ondatra_tui.warehouse.measure.profiles import profile_table
 from ondatra_tui.warehouse.measure.table import MeasuredTable
-from ondatra_tui.warehouse.measure.windows import PreviousTable
 from ondatra_tui.workspace.actions.backtest import Report, on_committed_table
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.workspace import Workspace
@@ -63,13 +63,14 @@ def _proposals(
     possible = candidates(profile_table(table, version.rows), by) if version.rows else []
     checks = {Check(Level.WARNING, idea.text, 0, parse_rule(idea.text)): idea for idea in possible}
     checks = {check: idea for check, idea in checks.items() if check.key not in taken}
-    today = RuleMeasurer(table, PreviousTable(), KnownFailures()).measure(
-        [check.rule for check in checks if check.rule]
-    )
+    rules = [check.rule for check in checks if check.rule]
+    today = RuleMeasurer(table, PreviousTable(), KnownFailures(), [rule.metric for rule in rules]).measure(rules)
 
     def passes(rule: Rule | None) -> bool:
         return bool(
-            rule and evaluate_one(rule, today[rule.metric.key].measurements[-1], table.clock.now) is Verdict.PASS
+            rule
+            and evaluate_one(rule, today[rule.metric].measurements[-1], table.clock.now)
+            in {Verdict.PASS, Verdict.SKIPPED}
         )
 
     hopeful = [check for check, idea in checks.items() if idea.learned or passes(check.rule)]
@@ -78,9 +79,9 @@ def _proposals(
         Backtester(table, model, version, BacktestRange(by)).run(hopeful, report, profiles=False).checks if by else ()
     ):
         pasts[run.check] = [
-            HistoryPoint(r.end, r, reconstructed=True, incident=r.end.date() in incidents)
+            HistoryPoint(r.window.date, r, reconstructed=True, incident=r.window.date.date() in incidents)
             for r in run.measurements
-            if r.end
+            if r.window
         ]
     offers = [(checks[check], proposal(checks[check], pasts.get(check, []))) for check in hopeful]
     return diversify([(candidate, offer) for candidate, offer in offers if offer and passes(offer.replay.rule)])

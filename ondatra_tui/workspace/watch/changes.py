@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
 
+from ondatra_tui.checks.marks import TOLERANCE
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.engine.files import stamp_files
 from ondatra_tui.history.runs import result_digest
@@ -73,13 +74,14 @@ def is_news(before: ModelResult | None, after: ModelResult) -> bool:
     return result_digest(before) != result_digest(after)
 
 
-def fresh_for(result: ModelResult, now: datetime) -> float | None:
-    """Return the seconds until the first passing freshness check will fail, if no data arrives."""
-    moments = [
-        since + float(check.check.rule.thresholds[0].limit)
-        for check in result.checks
-        if check.verdict is Verdict.PASS
-        and check.check.rule
-        and (since := check.measurements[-1].newest_at) is not None
-    ]
+def valid_for(result: ModelResult, now: datetime) -> float | None:
+    """Return the seconds until the clock alone can change a verdict: a window closes, or the data gets too old."""
+    moments = []
+    for ran in result.checks:
+        moments += [one.open_until.timestamp() for one in ran.measurements if one.open_until]
+        arrivals = [one.newest_at for one in ran.measurements if one.newest_at is not None]
+        if ran.check.rule and arrivals and ran.verdict is Verdict.PASS:
+            moments.append(min(arrivals) + float(ran.check.rule.thresholds[0].limit))
+        elif arrivals and ran.verdict is Verdict.ACCEPTED:
+            moments += [min(arrivals) + (1 + TOLERANCE) * float(mark.value or 0) for mark in ran.marks]
     return max(0.0, min(moments) - now.timestamp()) + 0.05 if moments else None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Status
-from ondatra_tui.workspace.watch.changes import affected, fresh_for
+from ondatra_tui.workspace.watch.changes import affected, valid_for
 
 QUIET_SECONDS = 1.0
 
@@ -94,7 +94,7 @@ class RunQueue:
         self._volatile |= owed
         for result in results:
             self._follow_refresh(result, confirmed=result.model_key in refreshed)
-            if seconds := fresh_for(result, now):
+            if seconds := valid_for(result, now):
                 self._due[result.model_key] = time.time() + seconds
 
     def _follow_refresh(self, result: ModelResult, *, confirmed: bool) -> None:

@@ -1,0 +1,114 @@
+"""Converts a model's state to and from JSON. The keys are part of the database's format."""
+
+import json
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+from ondatra_tui.checks.marks import ANY_FAILURE
+from ondatra_tui.checks.measurement import Measurement, from_plain, to_plain
+from ondatra_tui.project.model import Kind
+from ondatra_tui.results import TableVersion
+from ondatra_tui.warehouse.state.model_state import (
+    CachedMeasurements,
+    CsvRead,
+    InputVersion,
+    LoadState,
+    Marks,
+    ModelState,
+    Periods,
+)
+
+REJECTED = " rejected"
+"""A suffix to a model's key. That row of the state says from when on a first build's windows have failed."""
+
+
+def encode(state: ModelState) -> str:
+    kept = {key: (_to_plain(measurements), *rest) for key, (measurements, *rest) in state.cached.items()}
+    baselines = {
+        key: levels if isinstance(levels, int) else list(levels.items()) for key, levels in state.baselines.items()
+    }
+    plain = {
+        "kind": state.kind, "logic": state.logic_hash, "inputs": state.inputs,
+        "version": _encode_version(state.version), "kept": kept, "baselines": baselines,
+        "marks": _encode_marks(state.marks), "committed_marks": _encode_marks(state.committed_marks),
+        "periods": {key: (list(hashes.items()), *rest) for key, (hashes, *rest) in state.periods.items()},
+        "loaded_up_to": state.loads.watermark, "late_columns": state.loads.added_columns,
+        "lacking": state.loads.lacking, "retired": state.loads.retired, "csv_reads": state.loads.csv_reads,
+    }  # fmt: skip
+    return json.dumps(plain, separators=(",", ":"))
+
+
+def _to_plain(measurements: Iterable[Measurement]) -> list[dict[str, Any]]:
+    return list(map(to_plain, measurements))
+
+
+def _encode_marks(marks: Marks) -> dict[str, object]:
+    return {key: _to_plain(measurements) for key, measurements in marks.items()}
+
+
+def _encode_version(version: TableVersion) -> dict[str, object]:
+    return {
+        "content": version.fingerprint, "rows": version.rows, "columns": version.columns,
+        "arrival": version.source_hash, "lineage": version.upstream_hash, "newest": version.newest,
+    }  # fmt: skip
+
+
+def decode(encoded: str) -> ModelState:
+    data = json.loads(encoded)
+    if "accepted" in data:
+        data = _from_format_1(data)
+    version = data["version"]
+    return ModelState(
+        Kind(data["kind"]),
+        data["logic"],
+        {name: InputVersion(*fields) for name, fields in data["inputs"].items()},
+        TableVersion(
+            version["content"],
+            version["rows"],
+            tuple(map(tuple, version["columns"])),
+            version["arrival"],
+            version["lineage"],
+            version["newest"],
+        ),
+        cached={
+            key: CachedMeasurements(tuple(map(from_plain, stored)), inputs_hash, tuple(span), tuple(limits))
+            for key, (stored, inputs_hash, span, limits) in data["kept"].items()
+        },
+        marks=_decode_marks(data["marks"]),
+        committed_marks=_decode_marks(data["committed_marks"]),
+        periods={key: Periods(dict(hashes), *rest) for key, (hashes, *rest) in data["periods"].items()},
+        baselines={
+            key: levels if isinstance(levels, int) else dict(levels) for key, levels in data["baselines"].items()
+        },
+        loads=LoadState(
+            data["loaded_up_to"],
+            tuple(map(tuple, data["late_columns"])),
+            dict(data.get("lacking", {})),
+            tuple(data.get("retired", ())),
+            {key: CsvRead(*read) for key, read in data.get("csv_reads", {}).items()},
+        ),
+    )
+
+
+def _decode_marks(plain: Mapping[str, list[dict[str, Any]]]) -> Marks:
+    return {key: tuple(map(from_plain, measurements)) for key, measurements in plain.items()}
+
+
+def _from_format_1(data: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 kept no accepted values. Its windows and its NO_OVERLAP were defined otherwise, so are measured anew."""
+    kept = {
+        key: [*entry, ()]
+        for key, entry in data["kept"].items()
+        if not key.startswith("no_overlap(") and not any("end" in measurement for measurement in entry[0])
+    }
+    marks = {key: [to_plain(ANY_FAILURE)] for key in data["accepted"]}
+    return data | {"kept": kept, "marks": marks, "committed_marks": {}, "periods": {}}
+
+
+def encode_rejected(since: Mapping[str, datetime]) -> str:
+    return json.dumps({column: moment.isoformat() for column, moment in since.items()})
+
+
+def decode_rejected(encoded: str) -> dict[str, datetime]:
+    return {column: datetime.fromisoformat(moment) for column, moment in json.loads(encoded).items()}
