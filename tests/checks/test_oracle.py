@@ -89,8 +89,9 @@ def plausible(rows):
 
 
 def window(rows, back=0):
-    end = max(plausible(rows), default=None)
-    return [row for row in rows if end and row.at and end - (back + 2) * DAY < row.at <= end - back * DAY]
+    end = max((at.date() for at in plausible(rows)), default=None)
+    timed = [row for row in rows if row.at in plausible(rows)]
+    return [row for row in timed if end - (back + 2) * DAY < row.at.date() <= end - back * DAY]
 
 
 def kept(rows):
