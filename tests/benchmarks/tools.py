@@ -23,7 +23,7 @@ ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
     if name != "PYTHONDONTWRITEBYTECODE" and not name.startswith(("ONDATRA_", "DBT_", "SQLMESH_"))
-} | {"DO_NOT_TRACK": "1", "SQLMESH__DISABLE_ANONYMIZED_ANALYTICS": "true"}
+} | {"DO_NOT_TRACK": "1", "SQLMESH__DISABLE_ANONYMIZED_ANALYTICS": "true", "SODA_CORE_TELEMETRY_ENABLED": "false"}
 
 
 @dataclass(frozen=True)

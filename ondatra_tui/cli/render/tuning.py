@@ -38,6 +38,6 @@ def print_promotion(plan: Promotion) -> None:
     print_diff(plan.edit)
     echo(f"\n{readiness(plan.replay)}")
     if plan.replay.fired:
-        echo(f"{pluralize(len(plan.replay.fired), 'past run')} would have rolled back:")
+        echo(f"{pluralize(len(plan.replay.fired), 'past run')} would have {plan.effect}:")
         print_points(plan.replay, plan.replay.fired)
-    echo(f"A rollback blocks {style(clipped(', '.join(plan.blocked), 400)) or 'no other model'}.")
+    echo(f"{plan.blocker} blocks {style(clipped(', '.join(plan.blocked), 400)) or 'no other model'}.")

@@ -83,6 +83,8 @@ async def accept(context: ActionContext, selection: Selection) -> None:
 
 async def full_refresh(context: ActionContext, selection: Selection) -> None:
     model, result = selection.need_model(), selection.model_result
+    if model.kind.is_external:
+        raise RefusedError(f"another program builds {model.name}; r checks it again")
     if not (model.kind.is_incremental or (result and Remedy.FULL_REFRESH in result.remedies)):
         raise RefusedError(f"{model.name} is a {model.kind}, which every run rebuilds; r runs it")
     stored = f"The {pluralize(result.rows, 'stored row')}" if result and result.rows else "The stored rows"

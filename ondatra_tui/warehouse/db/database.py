@@ -4,8 +4,10 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from threading import Lock
+from typing import TypeVar
 
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
@@ -22,6 +24,7 @@ from ondatra_tui.warehouse.db.stores.base import Store
 from ondatra_tui.warehouse.state.contents import StoreContents
 from ondatra_tui.warehouse.state.contents_cache import CachedContents, ContentsCache
 
+T = TypeVar("T")
 WaitCallback = Callable[[str], None]
 """Called repeatedly with the reason while the store is busy. It may raise Cancelled."""
 
@@ -156,7 +159,7 @@ class Database:
         if self._pool and (self._pool.config is not config or (self._config_outdated and config.loads_data)):
             self.close()
         self._config_outdated = False
-        pool = self._started(config)
+        pool = self._when_free(partial(self._started, config), wait, waiting)
         try:
             self._attach(pool, wait, waiting, read_only)
             try:
@@ -180,11 +183,16 @@ class Database:
 
     def _attach(self, pool: ConnectionPool, wait: float, waiting: WaitCallback, read_only: bool) -> None:
         pool.main.catalog = self._catalog_name()
+        self._when_free(partial(self.store.attach, pool.main, read_only=read_only), wait, waiting)
+        pool.attachments += 1
+        self._cache.claim()
+
+    def _when_free(self, attach: Callable[[], T], wait: float, waiting: WaitCallback) -> T:
+        """Try again for as long as another process holds the database, up to `wait` seconds."""
         deadline = time.monotonic() + wait
         while True:
             try:
-                self.store.attach(pool.main, read_only=read_only)
-                break
+                return attach()
             except Busy as busy:
                 if wait and busy.holder and self._cache.claimed_by(busy.holder):  # runs take turns, however long
                     deadline = time.monotonic() + wait
@@ -192,8 +200,6 @@ class Database:
                     raise
                 waiting(str(busy))
                 time.sleep(_RETRY_SECONDS)
-        pool.attachments += 1
-        self._cache.claim()
 
     def _catalog_name(self) -> str:
         """The store's own name, unless something else has it: `shop.orders` would then be ambiguous."""

@@ -8,6 +8,7 @@ from ondatra_tui.sql.parser import fresh_database
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.warehouse.db.connection import Connection, duckdb
 from ondatra_tui.warehouse.db.errors import QueryFailed
+from ondatra_tui.warehouse.db.stores.base import refuse_if_held
 
 # Global, so that config/ can override them with either SET or SET GLOBAL.
 _DEFAULTS = (
@@ -124,4 +125,5 @@ def _run(conn: Connection, statement: Statement) -> None:
     try:
         conn.rows(statement.sql)
     except QueryFailed as error:
+        refuse_if_held(f"the database that {statement.path}:{statement.line} attaches", error)
         raise UnavailableError(statement.redacted_error(str(error))) from None

@@ -27,6 +27,17 @@ class Promotion:
     replay: Replay  # its `fired` points are the past runs that would have rolled back
     blocked: tuple[str, ...]  # the models that each such run would have blocked
     objection: str | None  # the reason to refuse it unless it is forced
+    rolls_back: bool = True  # false for an external model, whose failure only blocks
+
+    @property
+    def effect(self) -> str:
+        """What a failing run would have done, to follow "would have"."""
+        return "rolled back" if self.rolls_back else "failed"
+
+    @property
+    def blocker(self) -> str:
+        """The subject of the sentence that says which models are blocked."""
+        return "A rollback" if self.rolls_back else "A failure cannot roll back an external table, but"
 
 
 def levels_for(check: Check) -> tuple[Level, ...]:
@@ -62,7 +73,8 @@ def promotion(
     objection = _failing_now(workspace, model, retuned or check, replay)
     if not objection and replay.readiness is not Readiness.READY:
         objection = f"it is {replay.readiness}: {replay.summary}"
-    return Promotion(wanted, edit_to(workspace, model, check, wanted), replay, blocked, objection)
+    edit = edit_to(workspace, model, check, wanted)
+    return Promotion(wanted, edit, replay, blocked, objection, rolls_back=not model.kind.is_external)
 
 
 def _failing_now(workspace: Workspace, model: Model, check: Check, replay: Replay) -> str | None:
