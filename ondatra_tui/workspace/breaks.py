@@ -65,7 +65,7 @@ class BreakReporter:
         return "Binder Error" in message or any(name.lower() in message.lower() for name in names)
 
     def _with_note(self, result: ModelResult, line: int | None, message: str = "") -> ModelResult:
-        note = Note(NoteKind.MODEL, self._text(result.model_key, line, message))
+        note = Note(NoteKind.BREAK, self._text(result.model_key, line, message))
         self._noted[result.model_key] = replace(result, notes=(*result.notes, note), line=line)
         return self._noted[result.model_key]
 

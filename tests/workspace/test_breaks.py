@@ -16,7 +16,7 @@ def shop(project):
 
 def places(report):
     notes = (note for name in report for note in report[name]["note_details"])
-    return sorted(note["text"].split()[0] for note in notes if note["kind"] == "model")
+    return sorted(note["text"].split()[0] for note in notes if note["kind"] == "break")
 
 
 EVERY_PLACE = ["models/mart/star.sql:2", "models/mart/total.sql:3", "models/mid/o.sql:2"]

@@ -71,7 +71,7 @@ def _line(state: ProjectState, palette: Palette, guides: str, key: str, repeated
 
 def _break_note(result: ModelResult | None) -> str | None:
     notes = result.notes if result and result.status is not Status.OK else ()
-    return next((note.text for note in notes if note.kind is NoteKind.MODEL and " breaks after " in note.text), None)
+    return next((note.text for note in notes if note.kind is NoteKind.BREAK), None)
 
 
 def break_lines(state: ProjectState, palette: Palette) -> list[Text]:
