@@ -127,9 +127,20 @@ class Model:
         return self.check_reads.get(check.key or "", Dependencies())
 
     def location(self, line: int | None = None) -> str:
-        return location(self.path, line)
+        imported = (check.path for check in self.checks if isinstance(check, ImportedCheck) and check.line == line)
+        return next(imported, str(Place(self.path, line)))
 
 
-def location(path: str, line: int | None) -> str:
-    """A place in a model's file. A check that another file declares has a negative line, which is not shown."""
-    return f"{path}:{line}" if line and line > 0 else path
+class Place(NamedTuple):
+    """A file, and the line in it if that is known."""
+
+    path: str
+    line: int | None
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path
+
+
+def place_of(check: Check, model_path: str) -> Place:
+    """Where a check is declared. One from the history is a plain Check, so only its line says that it was imported."""
+    return Place(check.path if isinstance(check, ImportedCheck) else model_path, check.line if check.line > 0 else None)

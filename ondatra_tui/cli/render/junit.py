@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.project.model import Place, place_of
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import format_value, printable
@@ -48,28 +49,30 @@ def _safe(text: str) -> str:
     return printable(redact(text))
 
 
-def _case(suite: Element, result: ModelResult, name: str, line: int | None, seconds: float = 0.0) -> Element:
-    names = {"classname": _safe(result.model_name), "name": _safe(name), "file": _safe(result.path)}
-    return SubElement(suite, "testcase", names, line=str(line or 1), time=f"{seconds:.3f}")
+def _case(suite: Element, result: ModelResult, name: str, place: Place, seconds: float = 0.0) -> Element:
+    names = {"classname": _safe(result.model_name), "name": _safe(name), "file": _safe(place.path)}
+    return SubElement(suite, "testcase", names, line=str(place.line or 1), time=f"{seconds:.3f}")
 
 
 def _build_case(suite: Element, result: ModelResult, strict: bool) -> None:
-    case = _case(suite, result, "build", result.line, result.seconds)
+    place = Place(result.path, max(result.line or 1, 1))
+    case = _case(suite, result, "build", place, result.seconds)
     if result.status is Status.BLOCKED:
         _mark(case, "skipped", result.message or "")
     elif result.status is Status.HELD:
         _mark(case, "failure", result.message_with_commands or "")
     elif result.status is Status.ERROR:
-        _mark(case, "error", f"{result.path}:{result.line or 1} could not be run; the run's output says why")
+        _mark(case, "error", f"{place} could not be run; the run's output says why")
     elif strict and result.schema_changed:
         _mark(case, "failure", f"{result.path}: the columns changed; the run's output says how")
 
 
 def _check_case(suite: Element, model_result: ModelResult, result: CheckResult, strict: bool) -> None:
     check = result.check
-    case = _case(suite, model_result, f"{check.level}: {check.text}", check.line)
+    place = place_of(check, model_result.path)
+    case = _case(suite, model_result, f"{check.level}: {check.text}", place)
     figure = "" if result.value is None or isinstance(result.value, str) else f", measured {format_value(result.value)}"
-    message = _safe(f"{model_result.path}:{check.line}: {result.verdict}{figure}")
+    message = _safe(f"{place}: {result.verdict}{figure}")
     if result.verdict is Verdict.SKIPPED:
         _mark(case, "skipped", message)
     elif result.verdict in {Verdict.FAIL, Verdict.ERROR} and (check.blocking or strict):

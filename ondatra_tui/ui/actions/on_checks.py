@@ -9,7 +9,7 @@ from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.thresholds import why_not_tunable
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import RefusedError
-from ondatra_tui.project.model import Model
+from ondatra_tui.project.model import Model, Place, place_of
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.ui.actions.context import ActionContext, UndoEntry
 from ondatra_tui.ui.actions.selection import Selection
@@ -103,8 +103,10 @@ async def undo(context: ActionContext, _: Selection) -> None:
 
 async def edit(context: ActionContext, selection: Selection) -> None:
     model = selection.need_model()
-    line = (selection.entry and fault_line(selection.entry)) or (selection.check.line if selection.check else 1)
-    command = editor_command(context.workspace.root / model.path, line)
+    place = place_of(selection.check, model.path) if selection.check else Place(model.path, 1)
+    if (line := selection.entry and fault_line(selection.entry)) and line > 0:
+        place = Place(model.path, line)
+    command = editor_command(context.workspace.root / place.path, place.line or 1)
     with nullcontext() if context.app.is_headless else context.app.suspend():
         trouble = run_editor(command)
     if trouble:

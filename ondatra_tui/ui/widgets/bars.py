@@ -14,6 +14,7 @@ from textual.widget import Widget
 from ondatra_tui.presentation.charts.labels import fitted
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import ICONS, model_icon, what_happened
+from ondatra_tui.project.model import place_of
 from ondatra_tui.results import Progress, Status
 from ondatra_tui.ui.formatting import reason, safe, worst_check
 from ondatra_tui.ui.state.controller import DashboardController
@@ -89,7 +90,7 @@ def _headline(headline: Headline, palette: Palette) -> Text:
     result = headline.result
     mark, details = model_icon(result), [note.text for note in result.notes]
     if result.status in {Status.OK, Status.FAILED} and (worst := worst_check(result.checks)):
-        details = [f"{result.path}:{worst.check.line}", reason(worst)]
+        details = [str(place_of(worst.check, result.path)), reason(worst)]
     elif result.status in {Status.ERROR, Status.HELD}:
         details = (result.message or "").splitlines()[:1]
     style = mark.style(palette)

@@ -1,0 +1,64 @@
+"""What a user is told when a dbt project cannot be checked."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from ondatra_tui.project.dbt.child import _NODE_FIELDS
+
+
+def refusal(shop, *arguments):
+    done = shop.call("run", *arguments)
+    assert done.exit_code == 2, done.output
+    return done.output
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [("duckdb,", "snowflake,", "runs on snowflake, and only dbt-duckdb"), ("shop:", "other:", "profile named 'shop'")],
+)
+def test_a_profile_that_cannot_be_used_is_explained(shop, old, new, message):
+    shop.edit("profiles.yml", old, new)
+    assert message in refusal(shop)
+
+
+def test_a_manifest_of_an_unknown_version_is_refused(shop_without_dbt):
+    shop_without_dbt.edit("target/manifest.json", "manifest/v12.json", "manifest/v99.json")
+    assert "unknown version v99" in refusal(shop_without_dbt)
+
+
+def test_a_model_that_changed_since_the_manifest_is_an_error(shop_without_dbt):
+    shop_without_dbt.edit("transform/orders.sql", "select id", "select -id as id")
+    assert "manifest.json is stale" in shop_without_dbt.run()["main.fct_orders"]["message"]
+
+
+def test_a_model_that_is_not_built_says_how_to_build_it(shop_without_dbt):
+    shop_without_dbt.sql("DROP TABLE fct_orders")
+    assert "dbt build -s +orders" in shop_without_dbt.run()["main.fct_orders"]["message"]
+
+
+def test_a_locked_database_is_named(shop_without_dbt):
+    hold = "import duckdb; held = duckdb.connect('shop.duckdb'); print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", hold], cwd=shop_without_dbt.root, **pipes) as holder:
+        holder.stdout.readline()
+        message = refusal(shop_without_dbt, "--wait", "0")
+        holder.communicate(b"\n")
+    assert "shop.duckdb" in message and str(holder.pid) in message
+
+
+def test_each_field_that_we_read_is_in_dbts_schema(built_shop):
+    from dbt.artifacts.schemas.manifest import WritableManifest
+
+    schema = json.dumps(WritableManifest.json_schema())
+    assert "manifest/v12.json" in schema
+    settings = ("severity", "where", "limit", "fail_calc", "warn_if", "error_if", "materialized", "compiled_code")
+    assert [name for name in (*_NODE_FIELDS, *settings) if f'"{name}": {{' not in schema] == []
+
+
+def test_a_project_without_dbt_imports_nothing_of_it(project):
+    project.model("s.a", "SELECT 1 AS id")
+    done = subprocess.run([sys.executable, "-X", "importtime", *project.command("run")[1:]], capture_output=True)
+    assert done.returncode == 0 and b".dbt" not in done.stderr

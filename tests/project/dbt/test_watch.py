@@ -1,0 +1,63 @@
+"""`watch` on a dbt project."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from ondatra_tui.results import Status
+from ondatra_tui.workspace.events import Finished, Waiting
+
+
+def test_dbt_runs_saved_sql_but_not_a_saved_check_and_leaves_the_database_free(shop):
+    with shop.watch() as watch:
+        watch.event(lambda event: isinstance(event, Finished), timeout=90)
+
+        shop.edit("transform/orders.sql", ">= 1", ">= 1000")
+        watch.until("main.fct_orders", warned=True)
+        assert not any(isinstance(event, Waiting) for event in watch.heard)
+
+        shop.edit("transform/paid.sql", "amount > 0", "id between {{ var('least', 0) }} and 6")
+        watch.until("main.fct_orders", rows=7, timeout=60)
+
+        shop.edit("transform/stg_orders.sql", "select *", "select nothing")
+        error = watch.until("main.stg_orders", status=Status.ERROR, timeout=60)
+        assert error.line == 3 and '"nothing"' in error.message
+        watch.until("main.fct_orders", status=Status.BLOCKED)
+
+        shop.edit("transform/stg_orders.sql", "select nothing", "select {{ * ")
+        assert "dbt: " in watch.until("main.stg_orders", status=Status.ERROR, timeout=60).message
+
+        shop.edit("transform/stg_orders.sql", "select {{ * ", "select *")
+        watch.until("main.fct_orders", status=Status.OK, timeout=60)
+        watch.event(lambda event: isinstance(event, Finished))
+
+        assert set(shop.dbt("run", "--vars", "{least: 2}").values()) == {"success"}
+        watch.until("main.fct_orders", rows=5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it finds processes in /proc")
+def test_dbt_does_not_outlive_a_killed_watcher(shop):
+    def processes():
+        """Those that work in the project."""
+        pids = []
+        for link in Path("/proc").glob("[0-9]*/cwd"):
+            try:
+                pids += [int(link.parent.name)] if os.readlink(link) == str(shop.root) else []
+            except OSError:
+                continue
+        return pids
+
+    with subprocess.Popen(shop.command("watch", "--json"), stdout=subprocess.PIPE) as watcher:
+        try:
+            watcher.stdout.readline()
+            assert set(processes()) - {watcher.pid}
+        finally:
+            watcher.kill()
+    deadline = time.monotonic() + 20
+    while processes() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert processes() == []
