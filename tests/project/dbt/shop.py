@@ -102,7 +102,7 @@ class Shop(Project):
     def verdicts(self):
         """Our verdict on each of dbt's tests, in dbt's words."""
         verdicts = {}
-        for check in (check for model in self.run().values() for check in model["checks"] if "name" in check):
+        for check in (check for _, model in self.run().items() for check in model["checks"] if "name" in check):
             word = "warn" if (check["level"], check["status"]) == ("warning", "fail") else check["status"]
             if verdicts.get(check["name"], "pass") == "pass":
                 verdicts[check["name"]] = word
