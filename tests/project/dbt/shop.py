@@ -13,8 +13,15 @@ FILES = {
     "dbt_project.yml": "name: shop\nprofile: shop\nmodel-paths: [transform]\nvars: {most: 100}\n",
     "profiles.yml": "shop:\n  target: dev\n  outputs:\n    dev: {type: duckdb, path: shop.duckdb}\n",
     "seeds/people.csv": "id,name\n1,Ann\n2,Bo\n",
-    "transform/stg_orders.sql": "{#- don't reformat -#}\n-- @author: finance\nselect * from {{ source('till', 'sales') }}\n",
-    "transform/paid.sql": "{{ config(materialized='ephemeral') }}\nselect * from {{ ref('stg_orders') }} where amount > 0\n",
+    "transform/stg_orders.sql": """\
+{#- don't reformat -#}
+-- @author: finance
+select * from {{ source('till', 'sales') }}
+""",
+    "transform/paid.sql": """\
+{{ config(materialized='ephemeral') }}
+select * from {{ ref('stg_orders') }} where amount > 0
+""",
     "transform/orders.sql": """\
 {# it's a table #}
 -- @warning: row_count >= 1
