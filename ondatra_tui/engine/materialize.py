@@ -110,6 +110,8 @@ class Materializer:
 
     def _replace_from_query(self) -> Write:
         model = self.model
+        if model.kind.is_external:
+            return self._as_found()
         rows = with_cursor_variable(self.conn, model, lambda: self.transaction.replace(model.query))
         result = self._table(rows or 0)
         if model.kind.is_incremental:
@@ -118,6 +120,14 @@ class Materializer:
             self.conn.rows(f"DELETE FROM {model.relation}")
             self.conn.rows(f"INSERT INTO {model.relation} FROM {result.relation}")
         return self._replacing(result)
+
+    def _as_found(self) -> Write:
+        """Writes nothing, and describes an external table as if it had just been written."""
+        contents, key = self.transaction.contents, self.model.relation_key
+        is_view = key in contents.relations and contents.relations[key].is_view  # counting would run its query
+        rows = 0 if is_view else self.conn.value(f"SELECT count(*) FROM {self.model.relation}")
+        known = None if is_view else contents.fingerprints.get(key)
+        return self._replacing(self._table(rows))._replace(fingerprint=Fingerprint.parse(known) if known else None)
 
     def _replacing(self, result: Staged) -> Write:
         """A write of the whole result, with notes on how its columns changed unless the user asked for that."""

@@ -75,9 +75,10 @@ class Transaction:
         """Writes the state and commits. The state goes last, as that write fails if the transaction was aborted."""
         model, contents = self.model, self.contents
         self._commit_state(model.key, encoding.encode(new))
-        contents.fingerprints[model.key] = new.version.fingerprint
-        contents.relations[model.key] = Relation(model.relation, new.kind.is_view, True, self._comment())
-        contents.schemas.add(model.schema.lower())
+        if not new.kind.is_external:
+            contents.fingerprints[model.key] = new.version.fingerprint
+            contents.relations[model.key] = Relation(model.relation, new.kind.is_view, True, self._comment())
+            contents.schemas.add(model.schema.lower())
 
     def commit_rejected(self, since: Mapping[str, datetime]) -> None:
         """Records from when on the windows of a model that has no table yet have failed."""

@@ -62,7 +62,8 @@ class StoreContents:
     def managed_state(self, key: str) -> ModelState | None:
         """Return a model's state, if the table or view under its name is still the one that we built."""
         relation = self.relations.get(key)
-        return self.state(key) if relation and relation.is_managed else None
+        state = self.state(key) if relation and relation.is_managed else None
+        return None if state and state.kind.is_external else state
 
     def fingerprint(self, key: str, conn: Connection | None) -> str:
         """Return a table's fingerprint. It is scanned only if another program may have written it."""
@@ -139,7 +140,8 @@ def _state_tables(keys: Iterable[str]) -> set[str]:
 
 
 def _relations(conn: Connection) -> dict[str, Relation]:
-    here = f"WHERE database_name = {literal(conn.catalog)}"
+    catalog = f"if(schema_name = '{model_state.SCHEMA}', {literal(conn.state_catalog)}, {literal(conn.catalog)})"
+    here = f"WHERE database_name = {catalog}"
     listing = conn.rows(
         f"SELECT schema_name, table_name, comment, NULL FROM duckdb_tables() {here} "
         f"UNION ALL SELECT schema_name, view_name, comment, sql FROM duckdb_views() {here}"
@@ -169,6 +171,8 @@ def _recognise_described(conn: Connection, relations: dict[str, Relation], state
     with_column = {table_key(*name) for name in ownership.tables_with_marked_column(conn)}
     for key in described:
         relation, known = relations[key], encoding.decode(states[key])
+        if known.kind.is_external:
+            continue
         if key in with_column:
             relations[key] = relation._replace(is_managed=True, query="")
         elif relation.is_view == known.kind.is_view:

@@ -87,7 +87,7 @@ class ModelState:
 
 
 def create(conn: Connection, table: str) -> None:
-    conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(conn.catalog, SCHEMA)}")
+    conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(conn.state_catalog, SCHEMA)}")
     conn.rows(f"CREATE TABLE {_place(conn, table)} (model VARCHAR, format INTEGER, state VARCHAR)")
 
 
@@ -115,4 +115,4 @@ def write(conn: Connection, table: str, key: str, encoded: str, *, exists: bool)
 
 
 def _place(conn: Connection, table: str) -> str:
-    return identifier(conn.catalog, SCHEMA, table)
+    return identifier(conn.state_catalog, SCHEMA, table)
