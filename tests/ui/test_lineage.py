@@ -31,7 +31,7 @@ async def test_the_filter_takes_plus_selectors(chain, typed, listed):
 
 async def test_what_an_edit_breaks_is_listed_until_it_is_mended(chain):
     async with dashboard(chain, size=(80, 24)) as user:
-        await user.sees("Lineage SQL")
+        await user.sees("SQL Lineage")
         await user.clicks("Lineage")
         await user.press("1", "g")
         await user.sees("Nothing upstream", "2 models downstream", "└ ✓ main.b", "  └ ✓ main.c")

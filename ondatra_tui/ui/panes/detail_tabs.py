@@ -44,8 +44,8 @@ class DetailTabs(Vertical):
             RowsPane(),
             ChangesPane(),
             RunsPane(),
-            LineagePane(),
             self.source,
+            LineagePane(),
         ]
         self.pane: Pane = self.trend
         self._before_error: Pane | None = None
