@@ -53,7 +53,7 @@ class Run:
     def execute(self, trigger: str, wait: float = WAIT_SECONDS) -> dict[str, ModelResult]:
         """Execute the run and return its results, which are fewer than the keys if the run was outdated."""
         self.listener(Started(self.project, self.keys))
-        if not self.earlier and (ignored := python_models(self.project.root)):
+        if not self.earlier and self.workspace.is_native and (ignored := python_models(self.project.root)):
             more = f" and {len(ignored) - 1:,} more" if len(ignored) > 1 else ""
             self.listener(ErrorEvent(f"ignoring {ignored[0]}{more}: a model is a .sql file, and Python is not run"))
         if trigger == "run" and self._finish_from_cache():

@@ -45,6 +45,11 @@ class Workspace:
         self._loading = Lock()
         self._parses: Path | None = private / "parses.json"
 
+    @property
+    def is_native(self) -> bool:
+        """Whether the files in models/ are ours, and not another tool's."""
+        return isinstance(self.loader, Loader)
+
     def set_clock(self, now: datetime | None) -> None:
         """Stop the checks' clock at `now`, if given. A time without a zone is in the project's, as for `run`."""
         if now:

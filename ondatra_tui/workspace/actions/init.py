@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ondatra_tui.errors import RefusedError
+from ondatra_tui.project.files import DBT_PROJECT_FILE
 
 _FILES = {
     "data/orders.csv": """\
@@ -36,6 +37,8 @@ _IGNORED = "*.duckdb\n*.duckdb.wal\n"
 
 def write_starter(folder: Path) -> list[str]:
     """Write the starter files without overwriting any, and return those created."""
+    if (folder / DBT_PROJECT_FILE).exists():
+        raise RefusedError(f"{folder} is a dbt project, which works as it is; start with `ondatra-tui watch`")
     if any((folder / "models").rglob("*.sql")):
         raise RefusedError(f"{folder.resolve()} is a project already: it has models")
     if taken := [path for path in _FILES if (folder / path).exists()]:
