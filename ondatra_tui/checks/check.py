@@ -21,6 +21,14 @@ class Level(StrEnum):
     WARNING = "warning"
 
 
+class Expectation(StrEnum):
+    """The sides of the expected range that a check judges, as the words before EXPECTED."""
+
+    BOTH = "AS"
+    LOW = "NOT BELOW"
+    HIGH = "NOT ABOVE"
+
+
 class Window(NamedTuple):
     """A check's window: OVER LAST `seconds` OF `column`. A change pattern compares with `versus` seconds earlier."""
 
@@ -47,22 +55,29 @@ class Metric:
     arguments: tuple[str, ...] = ()  # the pattern's other arguments, each as SQL
     window: Window | None = None
     where: str | None = None
+    by: tuple[str, ...] = ()
+    expected: bool = False  # whether each window comes with the range that earlier windows lead one to expect
+    selects_columns: bool = False  # whether its one column is a COLUMNS(…) expression
     exact_case: bool = False
     """Whether the key includes `non_ascii`, because another metric of the model differs from this one only in that."""
 
     @cached_property
     def non_ascii(self) -> str:
         """The metric's non-ASCII characters. The key ignores their case, but to DuckDB Δ and δ are two columns."""
-        text = "".join([*self.columns, *self.arguments, self.window.column if self.window else "", self.where or ""])
+        text = "".join(
+            [*self.columns, *self.by, *self.arguments, self.window.column if self.window else "", self.where or ""]
+        )
         return "" if text.isascii() else "".join(letter for letter in text if not letter.isascii())
 
     @cached_property
     def key(self) -> str:
-        parts = [*(column.lower() for column in self.columns), *map(canonical, self.arguments)]
+        parts = [*map(canonical if self.selects_columns else str.lower, self.columns), *map(canonical, self.arguments)]
         key = f"{self.pattern}({', '.join(parts)})"
         if window := self.window:
             key += f" over {window.seconds}s of {window.column.lower()}"
             key += f" versus {window.versus}s" if window.versus != window.seconds else ""
+        key += " as expected" if self.expected else ""
+        key += f" by {', '.join(self.by).lower()}" if self.by else ""
         if self.where:
             key += f" where {canonical(self.where)}"
         return f"{key} spelled {self.non_ascii}" if self.exact_case else key
@@ -90,6 +105,8 @@ class Rule:
     qualified: bool = False
     expressions: tuple[str, ...] = ()  # the SQL fragments that could name a table, a file or a macro
     golden: str | None = None
+    expected: Expectation | None = None
+    """If set, its one threshold is the width of the expected range, in usual deviations."""
 
 
 @dataclass(frozen=True)

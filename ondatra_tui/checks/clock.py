@@ -1,6 +1,7 @@
 """The checks' clock, and time columns as wall-clock microseconds, so that a day stays a day when the clocks change."""
 
-from datetime import UTC, datetime, timedelta, tzinfo
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 from ondatra_tui.errors import InputError
@@ -20,6 +21,8 @@ class Clock(NamedTuple):
 
     now: datetime
     zone: tzinfo = UTC
+    holiday: Callable[[date], str | None] = lambda _: None
+    """Gives the name of a day that the project lists as a holiday."""
 
     @classmethod
     def at(cls, now: datetime, zone: tzinfo) -> "Clock":

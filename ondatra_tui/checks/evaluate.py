@@ -1,5 +1,6 @@
 """Decides verdicts: a rule and its measurements in, pass or fail out. Runs, replays and backtests all evaluate here."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -7,9 +8,10 @@ from decimal import Decimal
 
 from ondatra_tui.checks.check import Check, Level, Rule
 from ondatra_tui.checks.limits import breach, judged, more_rows_could_meet, value_of
-from ondatra_tui.checks.marks import as_mark, covering_mark, within_mark
+from ondatra_tui.checks.marks import ANY_FAILURE, as_mark, covering_mark, within_mark
 from ondatra_tui.checks.measurement import Measurement, Row, Verdict
 from ondatra_tui.checks.messages import describe, describe_failures
+from ondatra_tui.checks.ranking import severity
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.errors import InputError
 
@@ -26,9 +28,11 @@ def evaluate_one(rule: Rule, measurement: Measurement, now: datetime | None = No
         return Verdict.ERROR
     if measurement.open_until and more_rows_could_meet(rule, measurement, broken):
         return Verdict.SKIPPED
+    if measurement.holiday:
+        return Verdict.SKIPPED
     if (committed := measurement.committed) and committed.fixed_verdict is not Verdict.SKIPPED:
         unchanged = value_of(rule, committed) == value_of(rule, measurement, now)
-        if unchanged or (not strict and within_mark(rule, measurement, committed, now)):
+        if unchanged or (not strict and breach(rule, committed) and within_mark(rule, measurement, committed, now)):
             return Verdict.SKIPPED
     return Verdict.FAIL
 
@@ -50,17 +54,12 @@ def evaluate(
     verdicts = [evaluate_one(rule, one, now, strict=check.level is Level.CONSTRAINT) for one in measurements]
     failures = [one for one, verdict in zip(measurements, verdicts, strict=True) if verdict is Verdict.FAIL]
     if Verdict.ERROR in verdicts or not failures:
-        at = verdicts.index(Verdict.ERROR) if Verdict.ERROR in verdicts else -1
+        at = verdicts.index(Verdict.ERROR) if Verdict.ERROR in verdicts else _worst_of_newest(rule, measurements, now)
         value, message = value_of(rule, measurements[at], now), describe(rule, measurements[at], verdicts[at], now)
         return CheckResult(check, verdicts[at], value, message, (), tuple(measurements), measurements[at])
-    kept: list[Measurement] = []
-    uncovered = []
-    for failure in failures:
-        mark = covering_mark(rule, failure, [*marks, *kept[-1:]], now) if check.level is Level.AUDIT else None
-        if mark:
-            kept.append(mark)
-        else:
-            uncovered.append(failure)
+    if len(failures) > 1:
+        failures.sort(key=lambda one: (one.window or (), -severity(rule, one, now)))
+    kept, uncovered = _covered(rule, failures, marks if check.level is Level.AUDIT else (), now)
     shown = uncovered or failures
     result = CheckResult(
         check,
@@ -79,16 +78,43 @@ def evaluate(
     return replace(result, verdict=Verdict.ACCEPTED, marks=(*kept, *new_marks), accepted_now=tuple(uncovered))
 
 
+def _worst_of_newest(rule: Rule, measurements: Sequence[Measurement], now: datetime) -> int:
+    """The position of the measurement to report when none fails: the newest window's worst group and column."""
+    newest = [at for at, one in enumerate(measurements) if one.window == measurements[-1].window]
+    return newest[0] if len(newest) == 1 else max(newest, key=lambda at: severity(rule, measurements[at], now))
+
+
+def _covered(
+    rule: Rule, failures: Sequence[Measurement], marks: Sequence[Measurement], now: datetime
+) -> tuple[list[Measurement], list[Measurement]]:
+    """The marks of the failures that earlier acceptances cover, and the failures that they do not."""
+    by_series = defaultdict[object, list[Measurement]](list)
+    for mark in marks:
+        by_series[mark.slice[1:]].append(mark)
+    kept, uncovered = [], []
+    for failure in failures:
+        own = marks if ANY_FAILURE in marks[:1] else by_series[failure.slice[1:]]
+        if covering := covering_mark(rule, failure, own, now):
+            kept.append(covering)
+            by_series[failure.slice[1:]].append(covering)  # so that it can carry on to the next window
+        else:
+            uncovered.append(failure)
+    return kept, uncovered
+
+
 def _failing_rows(rule: Rule, measurement: Measurement) -> tuple[Row, ...]:
     """min and max keep their most extreme rows, of which only some may break today's limit."""
     if rule.metric.pattern not in {"min", "max"}:
         return measurement.sample
-    name = rule.metric.columns[0].lower()
+    name = (measurement.column or rule.metric.columns[0]).lower()
 
     def offends(row: Row) -> bool:
         value = next((value for column, value in row.items() if column.lower() == name), None)
-        if not isinstance(value, int | float | Decimal | str):
+        if not isinstance(value, int | float | Decimal | str) or (rule.expected and isinstance(value, str)):
             return True
-        return evaluate_one(rule, Measurement(value, temporal=measurement.temporal)) is not Verdict.PASS
+        return (
+            evaluate_one(rule, Measurement(value, temporal=measurement.temporal, expected=measurement.expected))
+            is not Verdict.PASS
+        )
 
     return tuple(filter(offends, measurement.sample))

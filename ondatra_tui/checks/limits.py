@@ -8,7 +8,8 @@ from decimal import Decimal
 from enum import Enum, auto
 from typing import Any
 
-from ondatra_tui.checks.check import Rule, Value
+from ondatra_tui.checks.check import Expectation, Rule, Value
+from ondatra_tui.checks.expected.scales import ExpectedRange, limits, score
 from ondatra_tui.checks.measurement import Measurement, round_float_noise
 from ondatra_tui.checks.patterns import PATTERNS, WhileOpen
 from ondatra_tui.errors import InputError
@@ -49,10 +50,38 @@ def value_of(rule: Rule, measurement: Measurement, now: datetime | None = None) 
     return round_float_noise(100 * float(value) / float(denominator)) if denominator else math.inf
 
 
+def _ranges(rule: Rule, measurement: Measurement) -> list[ExpectedRange]:
+    """The window's own expected range, and that of the window with which it is pooled."""
+    partner = measurement.pooled.expected if measurement.pooled and pools(rule) else None
+    return [expected for expected in (measurement.expected, partner) if expected]
+
+
+def expected_limits(rule: Rule, measurement: Measurement) -> tuple[float | None, float | None]:
+    """The lowest and the highest value that pass, or None for a side that is not judged."""
+    edges = [limits(expected, float(rule.thresholds[0].limit)) for expected in _ranges(rule, measurement)]
+    low = min((low for low, _ in edges), default=None) if rule.expected is not Expectation.HIGH else None
+    return low, max((high for _, high in edges), default=None) if rule.expected is not Expectation.LOW else None
+
+
+def deviations(rule: Rule, measurement: Measurement) -> float | None:
+    """How many usual deviations the value lies from the expected one, toward a side that is judged.
+
+    This is the figure that the width of an EXPECTED rule applies to.
+    """
+    if (value := value_of(rule, measurement)) is None or not measurement.expected:
+        return None
+    nearest = min((score(expected, float(value)) for expected in _ranges(rule, measurement)), key=abs)
+    return {Expectation.LOW: -nearest, Expectation.HIGH: nearest}.get(rule.expected or Expectation.BOTH, abs(nearest))
+
+
 def breach(rule: Rule, measurement: Measurement, now: datetime | None = None) -> Breach | None:
     """None if the value is within the limits. Raises InputError if it is of another kind than they are."""
     if (value := value_of(rule, measurement, now)) is None:
         return Breach.NO_VALUE
+    if rule.expected:
+        low, high = expected_limits(rule, measurement)
+        below, above = low is not None and float(value) < low, high is not None and float(value) > high
+        return Breach.LOW if below else Breach.HIGH if above else None
     for op, limit, _ in rule.thresholds:
         left, right = _comparable(value, limit, measurement.temporal)
         if not _OPS[op](left, right):

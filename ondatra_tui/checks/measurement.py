@@ -7,8 +7,12 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from ondatra_tui.checks.check import Number, Value
+from ondatra_tui.checks.expected.scales import SCALES, ExpectedRange
 
 Row = Mapping[str, object]
+Group = tuple[tuple[str, Any], ...]
+"""Each BY column with its value: a whole number, a boolean, text or None."""
+_SCALE_NAMES = {scale: name for name, scale in SCALES.items()}
 
 
 class Verdict(StrEnum):
@@ -30,7 +34,7 @@ class Span(NamedTuple):
 
 
 class Measurement(NamedTuple):
-    """One metric's value on a table, or on one window of it."""
+    """One metric's value on a table, or on one window, group or selected column of it."""
 
     value: Value | None = None
     denominator: Number | None = None
@@ -54,11 +58,17 @@ class Measurement(NamedTuple):
     """For an older window, its value when it was first found committed and beyond a limit."""
     live: bool = False
     """Rows of this window were committed before it could be judged in full."""
+    group: Group = ()
+    column: str | None = None
+    """The column that it is about, of those that COLUMNS(…) selects."""
+    expected: ExpectedRange | None = None
+    holiday: str | None = None
+    """The name of the holiday on which a window with an expected range falls."""
 
     @property
-    def slice(self) -> object:
-        """Identifies the rows that it is about."""
-        return self.window
+    def slice(self) -> tuple[Span | None, Group, str | None]:
+        """Identifies the rows and the column that it is about."""
+        return self.window, self.group, self.column
 
 
 def skipped(why: str) -> Measurement:
@@ -96,6 +106,10 @@ def to_plain(measurement: Measurement) -> dict[str, Any]:
         "pooled": measurement.pooled and to_plain(measurement.pooled),
         "committed": measurement.committed and to_plain(measurement.committed),
         "live": measurement.live,
+        "group": dict(measurement.group),
+        "column": measurement.column,
+        "expected": measurement.expected and [*measurement.expected[:2], _SCALE_NAMES[measurement.expected.scale]],
+        "holiday": measurement.holiday,
     }
     return {
         key: {"decimal": str(number)} if isinstance(number, Decimal) else number
@@ -123,4 +137,8 @@ def from_plain(plain: Mapping[str, Any]) -> Measurement:
         from_plain(plain["pooled"]) if "pooled" in plain else None,
         from_plain(plain["committed"]) if "committed" in plain else None,
         plain.get("live", False),
+        tuple(plain.get("group", {}).items()),
+        plain.get("column"),
+        ExpectedRange(expected[0], expected[1], SCALES[expected[2]]) if (expected := plain.get("expected")) else None,
+        plain.get("holiday"),
     )

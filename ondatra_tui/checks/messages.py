@@ -1,18 +1,19 @@
 """The wording of a check's message. Figures come first, because a narrow screen cuts off the end."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 
 from ondatra_tui.checks.check import Rule, Threshold, Value
 from ondatra_tui.checks.clock import format_time
-from ondatra_tui.checks.limits import Breach, breach, judged, more_rows_could_meet, value_of
+from ondatra_tui.checks.limits import Breach, breach, expected_limits, judged, more_rows_could_meet, value_of
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS, unit_of
 from ondatra_tui.checks.syntax.grammar import format_duration
 from ondatra_tui.checks.syntax.placeholders import format_decimal
 from ondatra_tui.errors import InputError
-from ondatra_tui.text import Unit, did_you_mean, format_value, pluralize
+from ondatra_tui.text import Unit, did_you_mean, format_value, one_line, pluralize
 
 _LISTED = 10
 
@@ -21,7 +22,11 @@ def describe(rule: Rule, measurement: Measurement, verdict: Verdict, now: dateti
     """The message of a measurement that does not fail."""
     shown = judged(rule, measurement)
     if verdict is Verdict.PASS:
-        return shown.note or None
+        expected = _expected(rule, measurement) if rule.expected else ""
+        return " · ".join(filter(None, [expected, shown.note, place(measurement, window=False)])) or None
+    if verdict is Verdict.SKIPPED and measurement.holiday and not shown.fixed_verdict:
+        value = format_value(value_of(rule, measurement, now), unit_of(rule))
+        return f"{value}, {_expected(rule, measurement)} · {place(measurement)} is a holiday: {measurement.holiday}"
     if verdict is Verdict.SKIPPED and measurement.open_until and shown.fixed_verdict is not Verdict.SKIPPED:
         so_far = format_value(value_of(rule, measurement, now), unit_of(rule))
         return f"{so_far} so far · {place(measurement)} is open until {format_time(measurement.open_until)}"
@@ -37,13 +42,13 @@ def describe_failures(rule: Rule, failures: Sequence[Measurement], newest: Measu
     """The first failure in full, and then the others."""
     first, *others = failures
     value, shown = value_of(rule, first, now), judged(rule, first)
-    parts = [shown.note if value is None else _against_limit(rule, shown, value), place(first)]
+    parts = [shown.note if value is None else _against_limit(rule, first, value), place(first)]
     if shown is not first:
         parts[-1] += ", still open, together with the latest that passed"
     if others:
         listed = [f"{place(one)} ({format_value(value_of(rule, one, now), unit_of(rule))})" for one in others[:_LISTED]]
         more = f" and {len(others) - _LISTED:,} more" if len(others) > _LISTED else ""
-        parts.append(f"also {', '.join(listed)}{more}")
+        parts.append(f"also {'; '.join(listed)}{more}")
     if any(failure.live and not failure.open_until for failure in failures):
         parts.append("its committed rows are live")
     if any(_may_be_incomplete(rule, failure, newest, now) for failure in failures[-2:]):
@@ -51,9 +56,24 @@ def describe_failures(rule: Rule, failures: Sequence[Measurement], newest: Measu
     return " · ".join(filter(None, parts))
 
 
-def place(measurement: Measurement) -> str:
-    """Names the rows that a measurement is about, or is empty for the whole table."""
-    return f"window {format_time(measurement.window.date)}" if measurement.window else ""
+def place(measurement: Measurement, *, window: bool = True) -> str:
+    """Names the column, group and window that a measurement is about, or is empty for the whole table."""
+    parts = [f"column {measurement.column}"] if measurement.column else []
+    parts += [f"{name} = {'NULL' if value is None else one_line(str(value), 60)}" for name, value in measurement.group]
+    if window and measurement.window:
+        parts.append(f"window {format_time(measurement.window.date)}")
+    return ", ".join(parts)
+
+
+def _expected(rule: Rule, measurement: Measurement) -> str:
+    unit = unit_of(rule)
+    low, high = (
+        None if edge is None else format_value(rounded(edge) if unit is Unit.ROWS else edge, unit)
+        for edge, rounded in zip(expected_limits(rule, measurement), (math.ceil, math.floor), strict=True)
+    )
+    return (
+        f"expected {low} to {high}" if low and high else f"expected at least {low}" if low else f"expected up to {high}"
+    )
 
 
 def _may_be_incomplete(rule: Rule, failure: Measurement, newest: Measurement, now: datetime) -> bool:
@@ -76,6 +96,9 @@ def _pattern_hint(rule: Rule, measurement: Measurement) -> str:
 
 def _against_limit(rule: Rule, measurement: Measurement, value: Value) -> str:
     pattern, unit = PATTERNS[rule.metric.pattern], unit_of(rule)
+    if rule.expected:
+        return f"{format_value(value, unit)}, {_expected(rule, measurement)}"
+    measurement = judged(rule, measurement)
     limits = [_limit(threshold, unit) for threshold in rule.thresholds]
     allowed = f", {limits[0]} allowed" if rule.thresholds[0].limit else ""
     shown = format_value(value, unit)

@@ -20,7 +20,7 @@ def acceptance_key(check: Check) -> str:
     limits = (
         f"{op} {limit if isinstance(limit, str) else limit.normalize()}" for op, limit, _ in check.rule.thresholds
     )
-    return f"{check.key} {' '.join(limits)}{'%' if check.rule.percent else ''}"
+    return f"{check.key} {' '.join(limits)}{'%' if check.rule.percent else ''}{check.rule.expected or ''}"
 
 
 def marks_after_change(model: Model, marks: Marks) -> Marks:

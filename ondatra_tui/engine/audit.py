@@ -139,5 +139,5 @@ def with_view_memory(model: Model, state: ModelState, measurer: RuleMeasurer) ->
     """The state with what later checks will need to know of a view's present rows, which cannot be read again."""
     if model.kind.stores_rows:
         return replace(state, baselines={}, periods={})
-    baselines = {**state.baselines, **measurer.runner.next_baselines}
+    baselines = {**state.baselines, **measurer.runner.scanner.next_baselines}
     return replace(state, baselines=baselines, periods=measurer.windows.periods_to_keep())

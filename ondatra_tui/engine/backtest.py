@@ -8,6 +8,7 @@ from ondatra_tui.checks.check import Check, Metric
 from ondatra_tui.checks.clock import DAY
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.ranking import extremes
 from ondatra_tui.engine.verdicts import judges_new_rows
 from ondatra_tui.errors import InputError, RefusedError, UnavailableError
 from ondatra_tui.project.model import Model
@@ -104,13 +105,14 @@ class Backtester:
 
     def _result(self, check: Check, request: MetricRequest, measurements: list[Measurement]) -> CheckBacktest:
         assert request.windows
-        pairs = zip(request.windows.indexes, measurements, strict=True)
+        calendar, last = request.windows.column.calendar, request.windows.last
         unusable = {Verdict.SKIPPED, Verdict.ERROR}
-        kept = {index: one for index, one in pairs if one.fixed_verdict not in unusable and not one.open_until}
+        kept = [one for one in extremes(measurements) if one.fixed_verdict not in unusable and not one.open_until]
         if not kept:
             return CheckBacktest(check, why_not=measurements[-1].note or "its only window is still open")
         column, step = self._period(request.metric)
-        return CheckBacktest(check, tuple(kept.values()), column.lower(), step, tuple(kept), len(measurements))
+        periods = tuple((last - calendar.number(one.window)) // calendar.units for one in kept if one.window)
+        return CheckBacktest(check, tuple(kept), column.lower(), step, periods, len(request.windows.indexes))
 
 
 def _why_not(check: Check) -> str | None:

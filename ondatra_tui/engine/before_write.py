@@ -72,7 +72,7 @@ def has_new_data(checker: CheckRunner, stored: StoredTable, inputs: Inputs) -> b
 def committed_counts(model: Model, state: ModelState) -> dict[str, Baseline]:
     """The baselines that are the whole table's row count, which the state knows without a scan."""
     metrics = _change_metrics(model).values()
-    return {metric.key: state.version.rows for metric in metrics if not metric.columns and not metric.where}
+    return {metric.key: state.version.rows for metric in metrics if not (metric.columns or metric.where or metric.by)}
 
 
 def due_windows(model: Model, state: ModelState, now: datetime, *, unchanged: bool) -> dict[str, list[Span]]:
@@ -102,12 +102,11 @@ def failing_since(results: Iterable[CheckResult], earlier: Mapping[str, datetime
 
 
 def _baselines(checker: CheckRunner, measurer: RuleMeasurer, metrics: Mapping[Check, Metric]) -> dict[str, Baseline]:
-    baselines = {}
+    baselines: dict[str, Baseline] = {}
     for check, metric in metrics.items():
         if checker.prepare(check) is not None:
-            step = partial(measurer.runner.baseline, metric)
-            if (baseline := checker.failures.attempt(checker.conn, f"baseline {metric.key}", step)) is not None:
-                baselines[metric.key] = baseline
+            step = partial(measurer.runner.baselines, metric)
+            baselines |= checker.failures.attempt(checker.conn, f"baseline {metric.key}", step) or {}
     return baselines
 
 

@@ -9,6 +9,7 @@ from ondatra_tui.checks.clock import DAY, MICROS, wall_micros
 from ondatra_tui.checks.evaluate import evaluate_one
 from ondatra_tui.checks.measurement import Measurement, Verdict, errored
 from ondatra_tui.checks.patterns import PATTERNS, Family
+from ondatra_tui.checks.ranking import severity
 from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.window_measuring import WindowMeasurer
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
@@ -40,7 +41,7 @@ class RuleMeasurer:
         """The measurements of each rule's metric. `also` is computed in the same scan, for the table to keep."""
         names = {rule.metric: f"{rule.metric.key} of {self.label}" for rule in rules}
         for metric, name in names.items():  # a mistyped column must not cost the others their shared scan
-            self.failures.attempt(self.table.conn, name, partial(self.runner.analyzer, metric))
+            self.failures.attempt(self.table.conn, name, partial(self.runner.expand, metric))
         usable = {metric: name for metric, name in names.items() if name not in self.failures.messages}
         by_metric = {metric: [rule for rule in rules if rule.metric == metric] for metric in usable}
         measured = self.failures.attempt_all(self.table.conn, usable, partial(self._run, by_metric, also))
@@ -65,14 +66,20 @@ class RuleMeasurer:
         }
 
     def _add_sample(self, rule: Rule, measurements: list[Measurement]) -> None:
-        """Samples the first failure and the last, of which one is reported unless it is accepted.
+        """Samples the worst failure of the first and the last failing window, of which one is reported.
 
         Tolerated rows are sampled too, in case ALLOW is lowered later.
         """
         now = self.table.clock.now
         failing = [at for at, one in enumerate(measurements) if evaluate_one(rule, one, now) is Verdict.FAIL]
-        tolerated = [-1] if PATTERNS[rule.metric.pattern].counts_rows and measurements[-1].value else []
-        for at in [*failing[:1], *failing[-1:]] or tolerated:
+        if not failing and not PATTERNS[rule.metric.pattern].counts_rows:
+            return
+        candidates = failing or [
+            at for at, one in enumerate(measurements) if one.value and one.window == measurements[-1].window
+        ]
+        for window in {measurements[at].window for at in (*candidates[:1], *candidates[-1:])}:
+            in_window = (at for at in candidates if measurements[at].window == window)
+            at = max(in_window, key=lambda at: severity(rule, measurements[at], now))
             if not measurements[at].sample:
                 sample = self.runner.failing_rows(rule.metric, measurements[at])
                 measurements[at] = measurements[at]._replace(sample=sample)

@@ -26,6 +26,8 @@ from ondatra_tui.warehouse.state.model_state import Periods
 Measured = dict[Metric, list[Measurement]]
 _NO_ROWS = Periods({})
 _EDITED_WINDOWS = 400
+_SAMPLED = 20
+_ANY_SERIES = None
 
 
 def measure_spans(runner: MetricRunner, wanted: Mapping[Metric, Iterable[Span]]) -> Measured:
@@ -173,41 +175,74 @@ class WindowMeasurer:
                     if earlier := [other for other in recent_windows(self.table, column, number) if other < number]:
                         indexes = tuple((number - other) // column.calendar.units for other in earlier)
                         candidates[MetricRequest(metric, Windows(column, number, indexes))] = None
-        pooling = []
-        for (metric, windows), earlier_ones in self.runner.run(list(candidates)).items():
-            assert windows
-            passed = [
-                index
-                for index, one in zip(windows.indexes, earlier_ones, strict=True)
-                if all(evaluate_one(rule, one, self.table.clock.now) is Verdict.PASS for rule in rules[metric])
+        partners = {
+            request: self._partners(rules, request, ones) for request, ones in self.runner.run(list(candidates)).items()
+        }
+        pooling = {
+            (request, at): MetricRequest(
+                replace(request.metric, expected=False), request.windows._replace(indexes=(0,), pooled_with=at)
+            )
+            for request, by_series in partners.items()
+            for at in {at for at, _ in by_series.values()}
+            if request.windows
+        }
+        results = self.runner.run(list(pooling.values()))
+        for (request, at), pooled_request in pooling.items():
+            by_series, pooled = partners[request], {}
+            for one in results[pooled_request]:
+                partner = by_series.get(one.slice[1:]) or by_series.get(_ANY_SERIES)
+                if partner and partner[0] == at:
+                    pooled[one.slice] = one._replace(open_until=None, expected=partner[1].expected)
+            measured[request.metric] = [
+                one._replace(pooled=pooled.get(one.slice, one.pooled)) for one in measured[request.metric]
             ]
-            pooling += [MetricRequest(metric, windows._replace(indexes=(0,), pooled_with=at)) for at in passed[-1:]]
-        for (metric, _), pooled in self.runner.run(pooling).items():
-            by_slice = {one.slice: one._replace(open_until=None) for one in pooled}
-            measured[metric] = [one._replace(pooled=by_slice.get(one.slice, one.pooled)) for one in measured[metric]]
+
+    def _partners(
+        self, rules: Mapping[Metric, Sequence[Rule]], request: MetricRequest, earlier: Iterable[Measurement]
+    ) -> dict[object, tuple[int, Measurement]]:
+        """For each group and column, the index and the measurement of the latest earlier window that passed."""
+        metric, windows = request
+        assert windows
+        calendar, now = windows.column.calendar, self.table.clock.now
+        partners: dict[object, tuple[int, Measurement]] = {}
+        for one in earlier:
+            if one.window and all(evaluate_one(rule, one, now) is Verdict.PASS for rule in rules[metric]):
+                partners[one.slice[1:]] = (windows.last - calendar.number(one.window)) // calendar.units, one
+                if metric.by and PATTERNS[metric.pattern].counts_rows:  # a group without offenders is not listed
+                    partners[_ANY_SERIES] = partners[one.slice[1:]]
+        return partners
 
     def _add_strays(self, measured: Measured) -> None:
         """Adds the new rows that lie in no window, having a NULL or future time, to a row pattern's newest window."""
         for metric, measurements in measured.items():
             if PATTERNS[metric.pattern].family is not Family.ROW or self.previous.by_edit:
                 continue
-            if None in self._changes(metric)[0] and isinstance((newest := measurements[-1]).value, int):
-                where = f"{self.period_requests[metric].column.in_no_window} AND ({metric.where or 'true'})"
-                request = MetricRequest(replace(metric, window=None, where=where))
-                runner = self.runner.on(self.previous.added) if self.previous.added else self.runner
-                (strays,) = runner.run([request])[request]
-                if isinstance(strays.value, int) and strays.denominator:
-                    sample = runner.failing_rows(request.metric, strays) if strays.value else ()
-                    pooled = newest.pooled and _with_strays(newest.pooled, strays)
-                    measurements[-1] = _with_strays(newest, strays)._replace(pooled=pooled, sample=sample)
+            newest = measurements[-1]
+            if None not in self._changes(metric)[0] or newest.fixed_verdict is Verdict.ERROR:
+                continue
+            runner = self.runner.on(self.previous.added) if self.previous.added else self.runner
+            column = runner.table.time_column(*metric.window[:2]) if metric.window else None
+            where = f"{column and column.in_no_window} AND ({metric.where or 'true'})"
+            request = MetricRequest(replace(metric, window=None, where=where))
+            positions = {one.slice: at for at, one in enumerate(measurements)}
+            for number, strays in enumerate(one for one in runner.run([request])[request] if one.denominator):
+                sample = runner.failing_rows(request.metric, strays) if strays.value and number < _SAMPLED else ()
+                strays = strays._replace(window=newest.window, open_until=newest.open_until, sample=sample)
+                if (at := positions.get(strays.slice)) is None:
+                    measurements.append(strays)
+                else:
+                    measurements[at] = _with_strays(measurements[at], strays)
 
     def _note(self, text: str) -> None:
         self.notes[Note(NoteKind.WINDOW, text)] = None
 
 
 def _with_strays(measurement: Measurement, strays: Measurement) -> Measurement:
+    if measurement.fixed_verdict:
+        return strays
     value, rows = (int(ours or 0) + int(theirs or 0) for ours, theirs in zip(measurement[:2], strays[:2], strict=True))
-    return measurement._replace(value=value, denominator=rows)
+    pooled = measurement.pooled and _with_strays(measurement.pooled, strays)
+    return measurement._replace(value=value, denominator=rows, pooled=pooled, sample=strays.sample)
 
 
 def _by_metric(measured: Mapping[MetricRequest, list[Measurement]]) -> Measured:

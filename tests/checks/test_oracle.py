@@ -81,7 +81,7 @@ def measured(cursor, type_, rows, texts, past=None):
     checks = [Check(Level.AUDIT, text, 1, rule) for text, rule in rules.items()]
     results = [evaluate(check, cached[check.rule.metric].measurements, NOW) for check in checks]
     values = {result.check.text: result.verdict.value if result.value is None else result.value for result in results}
-    return values, measurer.runner.next_baselines
+    return values, measurer.runner.scanner.next_baselines
 
 
 def plausible(rows):

@@ -11,6 +11,8 @@ from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns
 
 WINDOW_INDEX = "_ondatra_window"  # the column of a row's window index, which is 0 when the whole table is measured
+GROUP = "_ondatra_group"  # the column of a row's BY values, which is 0 without BY
+SLICE = f"{WINDOW_INDEX}, {GROUP}"
 DERIVED = "_ondatra_derived"
 
 
@@ -51,10 +53,11 @@ def constant(sql: str) -> Aggregate:
     return Aggregate(sql, "max")
 
 
-def values_of(table: str, column: str) -> str:
-    """Select another table's column as `other.value`. Unqualified, a missing column would resolve to this table."""
-    name = re.escape(next(tokenize(column)).value)
-    return f"(SELECT COLUMNS({literal(f'(?i)^{name}$')}) FROM {table}) AS other(value)"
+def values_of(table: str, *columns: str) -> str:
+    """Select another table's columns as `other.value0` and on. By bare name, a missing one would be this table's."""
+    patterns = (literal(f"(?i)^{re.escape(next(tokenize(column)).value)}$") for column in columns)
+    cells = ", ".join(f"COLUMNS({pattern})" for pattern in patterns)
+    return f"(SELECT {cells} FROM {table}) AS other({', '.join(f'value{at}' for at in range(len(columns)))})"
 
 
 class Analyzer(NamedTuple):
@@ -64,6 +67,7 @@ class Analyzer(NamedTuple):
     compute: Callable[..., Measurement]  # takes the aggregates' values, in order
     failing_rows_sql: str | None = None  # the SQL after `SELECT columns FROM rows` that selects the failing rows
     window_expr: str | None = None  # a window expression that the aggregates read as DERIVED; it needs its own scan
+    offenders_sql: str | None = None  # an aggregate that counts the offending rows, for a pattern that has such
     repeated_key: tuple[str, ...] = ()  # if the failing rows are repeats, the quoted columns that they repeat
 
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from ondatra_tui.checks.analyzers.base import WINDOW_INDEX, AnalyzerInput
+from ondatra_tui.checks.analyzers.base import SLICE, AnalyzerInput
 from ondatra_tui.checks.measurement import Measurement, round_float_noise, skipped
 from ondatra_tui.sql.types import is_number
 from ondatra_tui.text import format_value, one_line
@@ -13,8 +13,10 @@ Category = str | float | None
 Histogram = Mapping[Category, int]
 """A histogram: row counts by value. Finite numbers are floats, and many distinct ones are merged into steps."""
 
-Baseline = int | Histogram
-"""The row count or the histogram that a change pattern compares with."""
+Level = int | Histogram
+"""The row count or the histogram that a change pattern compares."""
+Baseline = Level | Mapping[str, Level]
+"""A table's level, or with BY the level of each group, by its values as JSON."""
 
 MANY_VALUES = 50
 STEPS = 500  # merging numbers into this many steps moves a cumulative distribution by 0.002 at most
@@ -24,19 +26,20 @@ _FROM_NOTHING = skipped("no earlier rows to compare with")
 
 
 def histogram_query(inputs: AnalyzerInput, rows: str) -> str:
-    """Build the histogram query. Each row has a window index, a number or a text, and a row count."""
+    """Build the histogram query. Each row has a window index, a group, a number or a text, and a row count."""
     if not is_number(inputs.type):
-        return f"SELECT {WINDOW_INDEX}, NULL, {inputs.text}, count(*) FROM {rows} GROUP BY ALL"
+        return f"SELECT {SLICE}, NULL, {inputs.text}, count(*) FROM {rows} GROUP BY ALL"
     # Each step is named by its lowest value: a frequent value opens a step, and so never moves.
     return f"""
         WITH counts AS (
-            SELECT {WINDOW_INDEX} AS bucket, {inputs.column}::DOUBLE AS v, count(*) AS n FROM {rows} GROUP BY ALL),
+            SELECT {SLICE}, {inputs.column}::DOUBLE AS v, count(*) AS n FROM {rows} GROUP BY ALL),
         steps AS (
             SELECT *, count(*) OVER own AS kinds,
                 ceil((sum(n) OVER (own ORDER BY v ASC))::DOUBLE * {STEPS} / sum(n) OVER own) AS step
-            FROM counts WHERE isfinite(v) WINDOW own AS (PARTITION BY bucket))
-        SELECT bucket, min(v), NULL, sum(n) FROM steps GROUP BY bucket, CASE WHEN kinds > {STEPS} THEN step ELSE v END
-        UNION ALL SELECT bucket, NULL, v::VARCHAR, n FROM counts WHERE v IS NULL OR NOT isfinite(v)"""
+            FROM counts WHERE isfinite(v) WINDOW own AS (PARTITION BY {SLICE}))
+        SELECT {SLICE}, min(v), NULL, sum(n) FROM steps
+        GROUP BY {SLICE}, CASE WHEN kinds > {STEPS} THEN step ELSE v END
+        UNION ALL SELECT {SLICE}, NULL, v::VARCHAR, n FROM counts WHERE v IS NULL OR NOT isfinite(v)"""
 
 
 def combined(first: Histogram, second: Histogram) -> Histogram:

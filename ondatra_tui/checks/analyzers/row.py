@@ -1,12 +1,12 @@
 """Analyzers for the row patterns, which count failing rows, and for the column patterns."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC
 
 from ondatra_tui.checks.analyzers.base import (
     DERIVED,
-    WINDOW_INDEX,
+    SLICE,
     Aggregate,
     Analyzer,
     AnalyzerInput,
@@ -26,7 +26,8 @@ UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 def offending(condition: str, derived: str | None = None) -> Analyzer:
-    return Analyzer((count_where(condition), count()), Measurement, f"WHERE {condition}", derived)
+    offenders = count_where(condition)
+    return Analyzer((offenders, count()), Measurement, f"WHERE {condition}", derived, offenders.sql)
 
 
 def predicate(template: str) -> Callable[[AnalyzerInput], Analyzer]:
@@ -43,9 +44,17 @@ def matches_regex(regex: str) -> Callable[[AnalyzerInput], Analyzer]:
     return lambda inputs: offending(f"NOT regexp_full_match({inputs.text}, '{regex}')")
 
 
+def _beyond(total: Aggregate, sound: Aggregate, failing_rows_sql: str) -> Analyzer:
+    """Count as offending the rows that `total` counts and `sound` does not."""
+
+    def compute(counted: int, sound_rows: int, rows: int) -> Measurement:
+        return Measurement(counted - sound_rows, rows)
+
+    return Analyzer((total, sound, count()), compute, failing_rows_sql, offenders_sql=f"{total.sql} - {sound.sql}")
+
+
 def not_null(inputs: AnalyzerInput) -> Analyzer:
-    parts = (count(inputs.column), count())
-    return Analyzer(parts, lambda filled, rows: Measurement(rows - filled, rows), f"WHERE {inputs.column} IS NULL")
+    return _beyond(count(), count(inputs.column), f"WHERE {inputs.column} IS NULL")
 
 
 def not_empty(inputs: AnalyzerInput) -> Analyzer:
@@ -73,7 +82,9 @@ def _text_against_number(inputs: AnalyzerInput, *others: str) -> bool:
 def _only_if_empty(inputs: AnalyzerInput) -> Analyzer:
     """Accept a column of the wrong type only if it has no values: a CSV reader types such a column as text."""
     parts = (count(inputs.column), count())
-    return Analyzer(parts, lambda filled, rows: inputs.not_a_number if filled else Measurement(0, rows))
+    return Analyzer(
+        parts, lambda filled, rows: inputs.not_a_number if filled else Measurement(0, rows), offenders_sql=parts[0].sql
+    )
 
 
 def in_list(op: str) -> Callable[[AnalyzerInput], Analyzer]:
@@ -101,14 +112,23 @@ def _comparison(inputs: AnalyzerInput, condition: str, *others: str) -> Analyzer
 
 
 def referencing(inputs: AnalyzerInput) -> Analyzer:
-    key = "other.value::VARCHAR" if inputs.type == "VARCHAR" else "other.value"
-    keys = f"SELECT {key} FROM {values_of(*inputs.arguments)} WHERE other.value IS NOT NULL"
-    return offending(f"{inputs.column} IS NOT NULL AND {inputs.column} NOT IN ({keys})")
+    """Fail rows whose columns all have a value, and match no row of the other table."""
+    others = [f"other.value{at}" for at in range(len(inputs.names))]
+    keys = (
+        f"{other}::VARCHAR" if inputs.table[inputs.table.resolve(name)] == "VARCHAR" else other
+        for name, other in zip(inputs.names, others, strict=True)
+    )
+    known = f"SELECT {', '.join(keys)} FROM {values_of(*inputs.arguments)} WHERE {_all_filled(others)}"
+    return offending(f"{_all_filled(inputs.columns)} AND ({', '.join(inputs.columns)}) NOT IN ({known})")
+
+
+def _all_filled(columns: Iterable[str]) -> str:
+    return " AND ".join(f"{column} IS NOT NULL" for column in columns)
 
 
 def _keys(inputs: AnalyzerInput) -> tuple[Aggregate, Aggregate, str]:
     """Return the number of rows with a complete key, the number of keys, and the condition for a complete key."""
-    whole = " AND ".join(f"{column} IS NOT NULL" for column in inputs.columns)
+    whole = _all_filled(inputs.columns)
     if len(inputs.names) == 1:
         return count(inputs.column), distinct(inputs.column, inputs.name), whole
     key = f"CASE WHEN {whole} THEN row({', '.join(inputs.columns)}) END"
@@ -121,22 +141,15 @@ def _repeats(inputs: AnalyzerInput) -> str:
 
 def unique(inputs: AnalyzerInput) -> Analyzer:
     filled, keys, whole = _keys(inputs)
-    return Analyzer(
-        (filled, keys, count()),
-        lambda filled, keys, rows: Measurement(filled - keys, rows),
-        f"WHERE {whole} QUALIFY {_repeats(inputs)}",
-        repeated_key=tuple(inputs.columns),
+    return _beyond(filled, keys, f"WHERE {whole} QUALIFY {_repeats(inputs)}")._replace(
+        repeated_key=tuple(inputs.columns)
     )
 
 
 def primary_key(inputs: AnalyzerInput) -> Analyzer:
     _, keys, whole = _keys(inputs)
-    offenders = f"QUALIFY NOT ({whole}) OR {_repeats(inputs)}"
-    return Analyzer(
-        (keys, count()),
-        lambda keys, rows: Measurement(rows - keys, rows),
-        offenders,
-        repeated_key=tuple(inputs.columns),
+    return _beyond(count(), keys, f"QUALIFY NOT ({whole}) OR {_repeats(inputs)}")._replace(
+        repeated_key=tuple(inputs.columns)
     )
 
 
@@ -156,7 +169,7 @@ def sequential(inputs: AnalyzerInput) -> Analyzer:
         value += "::HUGEINT"
     elif not is_number(inputs.type):
         value += "::DECIMAL(38,9)"
-    previous = f"lag({value}) OVER (PARTITION BY {WINDOW_INDEX} ORDER BY {value} ASC)"
+    previous = f"lag({value}) OVER (PARTITION BY {SLICE} ORDER BY {value} ASC)"
     return offending(f"{DERIVED} > {step}", f"{value} - {previous}")
 
 
@@ -164,7 +177,7 @@ def no_overlap(inputs: AnalyzerInput) -> Analyzer:
     """A range with a NULL end is open-ended, so every later one starts inside it."""
     start, end = inputs.columns
     order = f"{start} ASC NULLS LAST, {end} ASC NULLS LAST"
-    earlier = f"OVER (PARTITION BY {WINDOW_INDEX} ORDER BY {order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
+    earlier = f"OVER (PARTITION BY {SLICE} ORDER BY {order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
     inside = f"{start} < max({end}) {earlier} OR bool_or({end} IS NULL) {earlier}"
     return offending(f"{start} IS NOT NULL AND {DERIVED}", inside)
 

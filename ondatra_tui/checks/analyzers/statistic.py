@@ -7,7 +7,7 @@ from typing import Any
 
 from ondatra_tui.checks.analyzers.base import (
     DERIVED,
-    WINDOW_INDEX,
+    SLICE,
     Aggregate,
     Analyzer,
     AnalyzerInput,
@@ -144,7 +144,7 @@ def percentile(inputs: AnalyzerInput) -> Analyzer:
 def _exact_percentile(inputs: AnalyzerInput) -> Analyzer:
     """Sort the column to find the two values that the percentile lies between."""
     (fraction,) = inputs.arguments
-    value, own = _number(inputs), f"PARTITION BY {WINDOW_INDEX}"
+    value, own = _number(inputs), f"PARTITION BY {SLICE}"
 
     def finish(filled: int, low: int | Decimal, high: int | Decimal) -> Measurement:
         with localcontext(EXACT):

@@ -41,7 +41,7 @@ def reconcile_count(inputs: AnalyzerInput) -> Analyzer:
 
 
 def reconcile_sum(inputs: AnalyzerInput) -> Analyzer:
-    theirs = constant(f"(SELECT sum(other.value) FROM {values_of(*inputs.arguments)})")
+    theirs = constant(f"(SELECT sum(other.value0) FROM {values_of(*inputs.arguments)})")
     if is_numeric(inputs):
         return Analyzer((summed(inputs), theirs), _reconciled)
     parts = (count(inputs.column), theirs)

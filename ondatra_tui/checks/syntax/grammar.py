@@ -14,7 +14,7 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.sql.tokens import TokenKind, tokenize
 from ondatra_tui.text import SECONDS, Unit, did_you_mean, one_line
 
-_ORDER = "qualifiers follow the pattern in this order: ALLOW, OVER LAST, VERSUS, COMPLETE AFTER, WHERE"
+_ORDER = "qualifiers follow the pattern in this order: ALLOW, OVER LAST, VERSUS, COMPLETE AFTER, BY, WHERE"
 
 
 def usage(pattern: Pattern) -> list[str]:
@@ -76,20 +76,40 @@ def _nearest(stream: TokenStream, misses: list[tuple[Pattern, Mismatch]]) -> str
 def _qualified(pattern: Pattern, builder: RuleBuilder) -> Rule:
     stream = builder.stream
     pattern_end = stream.position
-    if pattern.absolute:
+    if pattern.absolute and not builder.expected:
         _refuse_signed_limits(pattern, builder.thresholds)
     percent = _allowance(pattern, builder)
     if pattern.fixed_minimum is not None:
         builder.thresholds.append(Threshold(">=", Decimal(pattern.fixed_minimum)))
     window = _window(pattern, stream)
-    where = stream.expression("OVER", "VERSUS", "ALLOW", ",") if stream.skip("WHERE") else None
+    by = _groups(pattern, stream)
+    where = stream.expression("OVER", "VERSUS", "ALLOW", "BY", ",") if stream.skip("WHERE") else None
     if stream.next.text:
         raise InputError(_leftover(stream))
     if pattern.family is Family.SCHEMA and (window or where):
         raise InputError(f"{pattern.name} looks at no rows, so it takes no window and no WHERE")
-    metric = Metric(pattern.name, tuple(builder.columns), tuple(builder.arguments), window, where)
+    if builder.expected and not window:
+        raise InputError("EXPECTED learns from earlier windows, so it needs one: add OVER LAST 1d OF a time column")
+    if builder.selects_columns and len(builder.columns) > 1:
+        raise InputError("COLUMNS(…) stands for one column at a time, so it cannot be one of several")
+    columns, arguments, expected = tuple(builder.columns), tuple(builder.arguments), builder.expected
+    metric = Metric(pattern.name, columns, arguments, window, where, by, bool(expected), builder.selects_columns)
     expressions = (*builder.expressions, *filter(None, [where]))
-    return Rule(metric, tuple(builder.thresholds), percent, stream.position > pattern_end, expressions, builder.golden)
+    qualified = stream.position > pattern_end
+    return Rule(metric, tuple(builder.thresholds), percent, qualified, expressions, builder.golden, expected)
+
+
+def _groups(pattern: Pattern, stream: TokenStream) -> tuple[str, ...]:
+    if not stream.skip("BY"):
+        return ()
+    if pattern.family in {Family.SCHEMA, Family.COMPARISON}:
+        raise InputError(f"{pattern.name} has no value for a part of the table, so it takes no BY")
+    enclosed, columns = stream.skip("("), [stream.column()]
+    while stream.skip(","):
+        columns.append(stream.column())
+    if enclosed:
+        stream.expect(")")
+    return tuple(columns)
 
 
 def _refuse_signed_limits(pattern: Pattern, bounds: Sequence[Threshold]) -> None:
@@ -124,7 +144,7 @@ def _window(pattern: Pattern, stream: TokenStream) -> Window | None:
     stream.expect("LAST")
     seconds = versus = stream.period()
     stream.expect("OF")
-    column = stream.name()
+    column = stream.column()
     if stream.skip("VERSUS"):
         if pattern.family is not Family.CHANGE:
             raise InputError("VERSUS is for the change patterns, row_count_change and distribution")
@@ -141,11 +161,11 @@ def _window(pattern: Pattern, stream: TokenStream) -> Window | None:
 def _leftover(stream: TokenStream) -> str:
     word = stream.next.word
     unexpected = f"unexpected {stream.found(stream.position)}"
-    if word in {"ALLOW", "OVER", "VERSUS", "COMPLETE", "WHERE"}:
+    if word in {"ALLOW", "OVER", "VERSUS", "COMPLETE", "BY", "WHERE"}:
         return f"{unexpected}: {_ORDER}, and {word if word == 'COMPLETE' else 'VERSUS'} needs OVER LAST"
     if word in {"AND", "OR"}:
         return f"{unexpected}: write one check a line, or use CHECK (…)"
-    return unexpected + did_you_mean(word, ["ALLOW", "OVER LAST", "VERSUS", "COMPLETE AFTER", "WHERE"])
+    return unexpected + did_you_mean(word, ["ALLOW", "OVER LAST", "VERSUS", "COMPLETE AFTER", "BY", "WHERE"])
 
 
 def parse_duration(text: str) -> int:
@@ -177,7 +197,7 @@ def with_limits(text: str, limits: Sequence[Decimal], percent: bool | None = Non
         start, end = bound.span
         spelled = format_duration(limit) if family is Family.FRESHNESS else format_decimal(limit)
         if start == end:
-            spelled = f"({spelled})" if family is Family.CHANGE else f" ALLOW {spelled}"
+            spelled = f"({spelled})" if rule.expected or family is Family.CHANGE else f" ALLOW {spelled}"
         if switched and percent:
             spelled += "%"
         elif switched:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import NamedTuple
 
-from ondatra_tui.checks.check import Threshold
+from ondatra_tui.checks.check import Expectation, Threshold
+from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH
 from ondatra_tui.checks.syntax.token_stream import TokenStream
 from ondatra_tui.errors import InputError
 from ondatra_tui.sql.quoting import identifier, literal
@@ -30,11 +31,26 @@ class RuleBuilder:
         self.thresholds: list[Threshold] = []
         self.expressions: list[str] = []
         self.golden: str | None = None
+        self.expected: Expectation | None = None
+        self.selects_columns = False
 
     def column(self) -> None:
-        self.columns.append(self.stream.name())
+        """Read a column, a struct's field or COLUMNS(…)."""
+        stream, start = self.stream, self.stream.next.start
+        if stream.next.word == "COLUMNS" and stream.tokens[stream.position + 1].text == "(":
+            stream.position += 2
+            stream.expression()
+            stream.expect(")")
+            self.columns.append(stream.text[start : stream.end])
+            self.selects_columns = True
+        else:
+            self.columns.append(stream.column())
 
     def column_set(self) -> None:
+        self.column_list()
+        self.columns.sort(key=str.lower)
+
+    def column_list(self) -> None:
         if not self.stream.skip("("):
             self.column()
             return
@@ -42,9 +58,18 @@ class RuleBuilder:
         while self.stream.skip(","):
             self.column()
         self.stream.expect(")")
-        self.columns.sort(key=str.lower)
+
+    def keys(self) -> None:
+        """Read the other table's columns, one for each of this table's."""
+        self.arguments.append(identifier(self.stream.name()))
+        while self.stream.skip(","):
+            self.arguments.append(identifier(self.stream.name()))
+        if self.stream.next.text == ")" and len(self.arguments) - 1 != len(self.columns):
+            raise InputError("REFERENCES needs as many columns of the other table as of this one")
 
     def comparison(self, limit: Callable[[TokenStream], Decimal | str], suffix: str = "") -> None:
+        if self._expectation():
+            return
         if not self.stream.skip("BETWEEN"):
             self.threshold(self.stream.op(), limit, suffix)
             return
@@ -53,6 +78,26 @@ class RuleBuilder:
         high = self.threshold("<=", limit, suffix)
         if isinstance(low, Decimal) and isinstance(high, Decimal) and low > high:
             raise InputError(f"nothing lies BETWEEN {low} AND {high}; put the lower limit first")
+
+    def _expectation(self) -> bool:
+        """Read AS EXPECTED or one of its one-sided forms, if that is what follows."""
+        stream = self.stream
+        if stream.skip("AS"):
+            self.expected = Expectation.BOTH
+        elif stream.skip("NOT"):
+            self.expected = Expectation.HIGH if stream.skip("ABOVE") else Expectation.LOW
+            if self.expected is Expectation.LOW:
+                stream.expect("BELOW")
+        else:
+            return False
+        stream.expect("EXPECTED")
+        if not stream.skip("("):
+            self.implied(DEFAULT_WIDTH)
+        elif Decimal(self.threshold("<=", TokenStream.number)) <= 0:
+            raise InputError("EXPECTED takes a width above 0, such as EXPECTED(5)")
+        else:
+            stream.expect(")")
+        return True
 
     def threshold(self, op: str, read: Callable[[TokenStream], Decimal | str], suffix: str = "") -> Decimal | str:
         start = self.stream.next.start
@@ -182,7 +227,8 @@ PLACEHOLDERS = {
     "op": _argument("OP", TokenStream.op),
     "number": _argument("N", lambda stream: format_decimal(stream.number())),
     "text": _argument("'text'", lambda stream: literal(stream.string())),
-    "key": _argument("id", lambda stream: identifier(stream.name())),
+    "col_list": Placeholder("col", RuleBuilder.column_list),
+    "keys": Placeholder("id", RuleBuilder.keys),
     "fraction": _argument("0.95", _fraction),
     "half": _argument("", lambda _: "0.5"),
     "step": _argument("step", _step),

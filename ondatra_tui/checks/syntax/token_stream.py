@@ -8,7 +8,7 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.sql.tokens import BRACKETS, Token, TokenKind
 from ondatra_tui.text import SECONDS, one_line
 
-_QUALIFIERS = {"ALLOW", "OVER", "VERSUS", "WHERE"}
+_QUALIFIERS = {"ALLOW", "OVER", "VERSUS", "BY", "WHERE"}
 _OPS = {"<": "<", "<=": "<=", ">": ">", ">=": ">=", "=": "=", "==": "=", "!=": "<>", "<>": "<>"}
 _LONGEST = 10_000 * 365 * SECONDS["d"]
 
@@ -63,6 +63,13 @@ class TokenStream:
         if self.next.text == '""':
             raise self.mismatch(expected)
         return self.take(expected, TokenKind.WORD, TokenKind.QUOTED).value
+
+    def column(self) -> str:
+        """Read a column's name, or the dotted path to a field of a struct."""
+        parts = [self.name()]
+        while self.skip("."):
+            parts.append(self.name("a field"))
+        return ".".join(parts)
 
     def dotted(self) -> list[str]:
         parts = [self.name("a table")]

@@ -1,6 +1,5 @@
 """Prints a run's events as text or as JSON."""
 
-import math
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -8,11 +7,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from textwrap import wrap
 
-from ondatra_tui.checks.check import Value
-from ondatra_tui.checks.limits import value_of
-from ondatra_tui.checks.measurement import Measurement, Verdict
+from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.cli.output import PROGRESS, clipped, echo, echo_error, echo_json, grid, padded, screen_width, style
+from ondatra_tui.cli.render.check_json import check_record
 from ondatra_tui.presentation.status import StatusIcon, check_icon, model_icon, rows_loaded, status_icon, what_happened
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Progress, Status
@@ -20,39 +18,10 @@ from ondatra_tui.text import pluralize, width_of
 from ondatra_tui.workspace.events import ErrorEvent, Event, Started, Waiting
 
 _SAMPLE_COLUMNS = 8
-_LISTED_FAILURES = 100
 
 
 def styled(icon: StatusIcon) -> str:
     return style(icon.glyph, icon.colour)
-
-
-def check_record(result: CheckResult) -> dict[str, object]:
-    check = result.check
-    return {
-        "level": check.level,
-        "text": check.text,
-        "line": check.line,
-        "status": result.verdict,
-        "value": _finite(result.value),
-        "message": result.message,
-        "sample": result.sample,
-        **_place(result.reported or Measurement()),
-        "failures": [
-            _place(failure)
-            | {"value": _finite(value_of(check.rule, failure)) if failure.window else _finite(result.value)}
-            for failure in result.failures[:_LISTED_FAILURES]
-            if check.rule
-        ],
-    }
-
-
-def _place(measurement: Measurement) -> dict[str, object]:
-    return {"window": measurement.window and measurement.window.date}
-
-
-def _finite(value: Value | None) -> Value | None:
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def full_message(result: ModelResult) -> str | None:

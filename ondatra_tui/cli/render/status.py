@@ -13,7 +13,8 @@ from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.cli.output import clipped, echo, echo_json, padded, screen_width, style
-from ondatra_tui.cli.render.run import check_record, full_message, model_record, note_lines, styled, tally
+from ondatra_tui.cli.render.check_json import check_record
+from ondatra_tui.cli.render.run import full_message, model_record, note_lines, styled, tally
 from ondatra_tui.presentation.charts.history import series_of, spark_of, thresholds_of
 from ondatra_tui.presentation.charts.palette import ANSI, MONO, Palette
 from ondatra_tui.presentation.charts.trend import Trend, trend_chart

@@ -37,6 +37,7 @@ def named_columns(columns: Columns, expressions: Iterable[str]) -> list[str]:
     """The columns that these pieces of SQL may read."""
     tokens = [token for expression in expressions for token in tokenize(expression)]
     names = {fold(token.value) for token in tokens if token.kind in {TokenKind.WORD, TokenKind.QUOTED}}
+    names |= {name.partition(".")[0] for name in names}  # the struct that holds a field
     return [name for name in columns if "columns" in names or fold(name) in names]
 
 
@@ -56,19 +57,25 @@ def period_requests(table: MeasuredTable, metrics: Iterable[Metric]) -> dict[Met
 
 
 def _read_by(table: MeasuredTable, metric: Metric) -> list[str]:
-    if PATTERNS[metric.pattern].family is Family.COMPARISON:  # a golden file names columns of its own
+    # A golden file names columns of its own.
+    if metric.selects_columns or PATTERNS[metric.pattern].family is Family.COMPARISON:
         return list(table.columns)
-    return named_columns(table.columns, [*map(identifier, metric.columns), *metric.arguments, metric.where or ""])
+    return named_columns(
+        table.columns, [*map(identifier, metric.columns + metric.by), *metric.arguments, metric.where or ""]
+    )
 
 
 def take_periods(table: MeasuredTable, request: PeriodRequest, relation: str | None = None) -> Periods:
     """The fingerprints of the table, or of another relation with its columns."""
+    if relation:
+        table = MeasuredTable(table.conn, relation, table.name, table.columns, table.clock)
+    table.find(request.column.name)
     column, hashed = request.column, {name: table.columns[name] for name in request.hashed}
     windows = Windows(column, column.calendar.unit_of(column.cutoff))
     content = Fingerprint.aggregates(hashed)[1].sql if hashed else "0"
     rows = table.conn.rows(
         f"SELECT CASE WHEN {column.time} <= {column.cutoff} THEN {windows.last} - {windows.steps_back} END, "
-        f"min({column.time}), hash(count(*), ({content})::VARCHAR) FROM {relation or table.scope.relation} GROUP BY 1"
+        f"min({column.time}), hash(count(*), ({content})::VARCHAR) FROM {table.scope.relation} GROUP BY 1"
     )
     oldest = min((first for unit, first, _ in rows if unit is not None), default=None)
     return Periods({unit: hashed_rows for unit, _, hashed_rows in rows}, oldest)

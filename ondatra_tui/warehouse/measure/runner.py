@@ -1,33 +1,21 @@
-"""Computes metrics on a table in as few scans as possible. Runs, backtests and suggestions all measure here."""
+"""Measures metrics on a table. Runs, backtests and suggestions all measure here."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
-from itertools import pairwise
-from typing import NamedTuple
 
-from ondatra_tui.checks.analyzers.base import Aggregate, Analyzer, AnalyzerInput, Inexact, count
-from ondatra_tui.checks.analyzers.change import NO_BASELINE, Baseline, Category, Histogram, combined, histogram_query
+from ondatra_tui.checks.analyzers.base import Aggregate
+from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.measurement import Measurement, Row
-from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.sql.tokens import tokenize
+from ondatra_tui.checks.measurement import Group, Measurement, Row
+from ondatra_tui.sql.quoting import literal
 from ondatra_tui.warehouse.compare import preview
-from ondatra_tui.warehouse.measure.scan import aggregate
 from ondatra_tui.warehouse.measure.scope import RowScope, Windows
 from ondatra_tui.warehouse.measure.table import MeasuredTable
-from ondatra_tui.warehouse.measure.whole import aggregate_whole
-from ondatra_tui.warehouse.measure.windows import in_windows
+from ondatra_tui.warehouse.measure.values import MetricRequest, Series, ValueScanner
+from ondatra_tui.warehouse.measure.windows import placements, skipped_windows
 
-
-class MetricRequest(NamedTuple):
-    """A metric, and the windows to measure it in. Without windows it is measured once."""
-
-    metric: Metric
-    windows: Windows | None = None
-
-
-Measurements = dict[MetricRequest, list[Measurement]]
+__all__ = ["MetricRequest", "MetricRunner"]
 
 
 class MetricRunner:
@@ -36,25 +24,27 @@ class MetricRunner:
     def __init__(self, table: MeasuredTable, baselines: Mapping[str, Baseline] | None = None) -> None:
         """`baselines` holds, by metric key, what the change patterns without a window compare with."""
         self.table = table
-        self.baselines = baselines or {}
-        self.next_baselines: dict[str, Baseline] = {}
-        """The baselines that this table gives the next run. A view has to store them."""
-        self.analyzer = cache(self._analyzer)
+        self.scanner = ValueScanner(table, baselines or {})
+        self.expand = cache(self._expand)
 
-    def run(self, requests: Sequence[MetricRequest], also: Iterable[Aggregate] = ()) -> Measurements:
-        """One measurement for each window of each request, oldest first. `also` joins the scan of the whole table."""
-        scans: dict[tuple[RowScope, str | None], dict[MetricRequest, Analyzer]] = defaultdict(dict)
-        for request in requests:
-            if (analyzer := self.analyzer(request.metric)) and not PATTERNS[request.metric.pattern].compare:
-                scans[self._scope(request), analyzer.window_expr][request] = analyzer
-        plain = scans.get((self.table.scope, None), {}).values()
-        self.table.aggregate([*also, *(wanted for analyzer in plain for wanted in analyzer.aggregates)])
-        measured: Measurements = {}
-        for (scope, _), analyzers in scans.items():
-            measured |= self._scan(scope, analyzers)
-        return {
-            request: in_windows(self.table, *request, measured.get(request) or self._alone(request))
+    def run(
+        self, requests: Sequence[MetricRequest], also: Iterable[Aggregate] = ()
+    ) -> dict[MetricRequest, list[Measurement]]:
+        """The measurements of each request, oldest window first: one for each window, group and selected column.
+
+        `also` joins the scan of the whole table.
+        """
+        scanned = {
+            request: {
+                column: MetricRequest(metric, self._with_lookback(request))
+                for column, metric in self.expand(request.metric).items()
+            }
             for request in requests
+        }
+        series = self.scanner.series([one for by_column in scanned.values() for one in by_column.values()], also)
+        return {
+            request: list(self._placed(request, {column: (one, series[one]) for column, one in by_column.items()}))
+            for request, by_column in scanned.items()
         }
 
     def on(self, relation: str) -> "MetricRunner":
@@ -62,94 +52,78 @@ class MetricRunner:
         table = self.table
         return MetricRunner(MeasuredTable(table.conn, relation, table.name, table.columns, table.clock))
 
-    def baseline(self, metric: Metric) -> Baseline:
-        """The row count or histogram of the whole table, for a later run to compare with."""
-        return next(self._levels(MetricRequest(metric)))
+    def baselines(self, metric: Metric) -> dict[str, Baseline]:
+        """What a later run compares a change pattern with, by key."""
+        return {one.key: self.scanner.baseline(one) for one in self.expand(metric).values()}
 
-    def failing_rows(self, metric: Metric, measurement: Measurement) -> tuple[Row, ...]:
-        """A few of the rows behind one of a metric's measurements."""
-        analyzer, windows = self.analyzer(metric), None
-        if not analyzer or not analyzer.failing_rows_sql:
-            return ()
+    def rows_of(self, metric: Metric, measurement: Measurement) -> RowScope:
+        """The rows that one of a metric's measurements is about."""
+        windows = None
         if metric.window and measurement.window:
             column = self.table.time_column(*metric.window[:2])
             windows = Windows(column, column.calendar.number(measurement.window))
-        rows = self._scope(MetricRequest(metric, windows)).rows(analyzer.window_expr)
+        scope = self.scanner.scope(MetricRequest(metric, windows))
+        conditions = [f"({scope.where})"] if scope.where else []
+        for name, value in measurement.group:
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            is_value = "IS NULL" if value is None else f"= {literal(text)}"
+            conditions.append(f"{self.table.group_key(name)} {is_value}")
+        return scope._replace(where=" AND ".join(conditions) or None)
+
+    def failing_rows(self, metric: Metric, measurement: Measurement) -> tuple[Row, ...]:
+        """A few of the rows behind one of a metric's measurements."""
+        by_column = self.expand(metric)
+        analyzer = self.scanner.analyzer(by_column.get(measurement.column) or next(iter(by_column.values())))
+        if not analyzer or not analyzer.failing_rows_sql:
+            return ()
+        rows = self.rows_of(metric, measurement).rows(analyzer.window_expr)
         return preview.sample(self.table.conn, self.table.columns, f"{rows} {analyzer.failing_rows_sql}")
 
-    def _analyzer(self, metric: Metric) -> Analyzer | None:
-        """Raises InputError if the table lacks a column, or has the wrong type in it."""
-        pattern = PATTERNS[metric.pattern]
-        if metric.window:
-            self.table.time_column(*metric.window[:2])
-        for column in () if pattern.column_may_be_missing else metric.columns:
-            self.table.columns.resolve(column)
-        return pattern.analyzer(self._input(metric)) if pattern.analyzer else None
+    def _expand(self, metric: Metric) -> dict[str | None, Metric]:
+        """The metric for each column that COLUMNS(…) selects. Raises InputError if it does not fit the table."""
+        metrics: dict[str | None, Metric] = {None: metric}
+        if metric.selects_columns:
+            names = self.table.conn.columns(f"(SELECT {metric.columns[0]} FROM {self.table.relation})")
+            metrics = {name: replace(metric, columns=(name,), selects_columns=False) for name in names}
+        for one in metrics.values():
+            self.scanner.analyzer(one)
+        return metrics
 
-    def _input(self, metric: Metric) -> AnalyzerInput:
-        return AnalyzerInput(metric.columns, metric.arguments, self.table.columns, self.table.clock)
-
-    def _scope(self, request: MetricRequest) -> RowScope:
+    def _with_lookback(self, request: MetricRequest) -> Windows | None:
         metric, windows = request
-        # A table without time values has no windows, so a windowed metric sees no rows.
-        return self.table.scope._replace(
-            where="false" if metric.window and not windows else metric.where, windows=windows
-        )
+        if not (windows and metric.window and (metric.expected or metric.by)):
+            return windows
+        from ondatra_tui.warehouse.measure.series import with_lookback
 
-    def _scan(self, scope: RowScope, analyzers: Mapping[MetricRequest, Analyzer]) -> Measurements:
-        """Computes analyzers that share a scope and a window expression in one query."""
-        table, window_expr = self.table, next(iter(analyzers.values())).window_expr
-        wanted = [wanted for analyzer in analyzers.values() for wanted in analyzer.aggregates]
-        if scope.windows or window_expr:
-            values = aggregate(table.conn, scope, wanted, window_expr)
-        elif scope.where:
-            values = {0: aggregate_whole(table.conn, scope, wanted, table.columns, table.size)}
-        else:
-            values = {0: table.aggregate(wanted)}
-        measured: Measurements = {}
-        for request, analyzer in analyzers.items():
-            try:
-                measured[request] = [
-                    analyzer.compute(*map(values[at].get, analyzer.aggregates)) for at in scope.indexes
-                ]
-            except Inexact as inexact:
-                measured |= self._scan(scope, {request: inexact.exact_analyzer})
-        return measured
+        return with_lookback(self.table, metric, windows)
 
-    def _alone(self, request: MetricRequest) -> list[Measurement]:
-        """Measures a change pattern or a golden file, neither of which can share a scan."""
+    def _placed(
+        self, request: MetricRequest, by_column: Mapping[str | None, tuple[MetricRequest, Series]]
+    ) -> Iterator[Measurement]:
+        """Gives each value its window, group and column, and skips the windows that cannot be judged."""
         metric, windows = request
-        if not (compare := PATTERNS[metric.pattern].compare):
-            scope = self._scope(request)
-            return [self._golden(metric, scope.one(index)) for index in scope.indexes]
-        if windows and metric.window:
-            earlier = windows.earlier(metric.window.versus)
-            return list(map(compare, self._levels(MetricRequest(metric, earlier)), self._levels(request)))
-        if windows:
-            wider = windows._replace(indexes=(windows.indexes[0] + 1, *windows.indexes))
-            return [compare(*pair) for pair in pairwise(self._levels(MetricRequest(metric, wider)))]
-        if metric.window:
-            return [NO_BASELINE]
-        self.next_baselines[metric.key] = level = next(self._levels(request))
-        return [compare(self.baselines[metric.key], level) if metric.key in self.baselines else NO_BASELINE]
+        (first, scanned), _ = next(iter(by_column.values()))
+        skips = skipped_windows(self.table, metric, scanned) if scanned else {}
+        if windows and scanned and (metric.expected or metric.by):
+            from ondatra_tui.warehouse.measure.series import add_absent_groups, add_expected
 
-    def _levels(self, request: MetricRequest) -> Iterator[Baseline]:
-        """The row count or the histogram that a change pattern compares, for each window."""
-        scope, conn = self._scope(request), self.table.conn
-        if self.analyzer(request.metric):
-            counts = {0: self.table.aggregate([count()])} if scope == self.table.scope else aggregate(conn, scope, [])
-            yield from (counts[index][count()] for index in scope.indexes)
-            return
-        histograms = defaultdict[int, dict[Category, int]](dict)
-        for index, number, text, rows in conn.rows(histogram_query(self._input(request.metric), scope.indexed())):
-            histograms[index][text if number is None else number] = rows
-        so_far: Histogram = {}
-        for index in scope.indexes:
-            so_far = combined(so_far, histograms[index]) if scope.cumulative else histograms[index]
-            yield so_far
+            for _, series in by_column.values():
+                add_absent_groups(metric, series, scanned.indexes)
+                if metric.expected:
+                    add_expected(metric, series, scanned, windows.indexes, skips)
+        slices = [
+            (by_window, self._group(metric, group), column)
+            for column, (_, series) in by_column.items()
+            for group, by_window in sorted(series.items(), key=lambda item: str(item[0]))
+        ]
+        no_rows = cache(lambda: self.scanner.of_no_rows(first))
+        for index, place in placements(self.table, metric, windows).items():
+            measured = [] if index in skips else [one for one in slices if index in one[0]]
+            for by_window, group, column in measured:
+                yield by_window[index]._replace(group=group, column=column, **place)
+            if not measured:
+                yield (skips.get(index) or no_rows())._replace(**place)
 
-    def _golden(self, metric: Metric, scope: RowScope) -> Measurement:
-        from ondatra_tui.warehouse.compare.golden.check import compare_with_golden
-
-        path = next(tokenize(metric.arguments[0])).value
-        return compare_with_golden(self.table.conn, path, scope.rows(), self.table.columns)
+    def _group(self, metric: Metric, key: Hashable) -> Group:
+        values = key if isinstance(key, tuple) else (key,)
+        return tuple(zip(map(self.table.fields.resolve, metric.by), values, strict=False))

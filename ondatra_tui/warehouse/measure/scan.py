@@ -1,106 +1,148 @@
-"""Computes many aggregates in one scan, for each window of a row scope."""
+"""Computes many aggregates in one scan, for each window and group of a row scope."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-from ondatra_tui.checks.analyzers.base import WINDOW_INDEX, Aggregate, count
+from ondatra_tui.checks.analyzers.base import GROUP, SLICE, WINDOW_INDEX, Aggregate, count
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import QueryFailed
 from ondatra_tui.warehouse.measure.scope import RowScope
 
 AggregateValues = dict[Aggregate, Any]
 ByWindow = dict[int, AggregateValues]
+ByGroup = dict[Hashable, ByWindow]
 
-_SO_FAR = f"OVER (ORDER BY {WINDOW_INDEX} DESC)"
+_SO_FAR = f"OVER (PARTITION BY {GROUP} ORDER BY {WINDOW_INDEX} DESC)"
 
 
 def aggregate(
     conn: Connection, scope: RowScope, wanted: Iterable[Aggregate], window_expr: str | None = None
 ) -> ByWindow:
-    """The aggregates' values for each of the scope's indexes, empty ones included."""
-    # With count(*) among them, an expression that is no aggregate is an error, and not the first row's value.
-    aggregates = list(dict.fromkeys([count(), *wanted]))
+    """The aggregates' values in each window of a scope that has no groups, empty windows included."""
+    aggregates = _with_count(wanted)
     if not scope.windows:
-        return _select(conn, aggregates, f"FROM {scope.rows(window_expr)}", index="0")
-    if not scope.windows.cumulative:
-        by_window = _select(conn, aggregates, f"FROM {scope.rows(window_expr)} GROUP BY {WINDOW_INDEX}")
-    elif window_expr:  # it depends on which rows there are, so no period can build on the one before
-        by_window = {index: aggregate(conn, scope.one(index), aggregates, window_expr)[0] for index in scope.indexes}
-    else:
-        by_window = _carried_forward(list(_cumulative(conn, scope, aggregates)), scope.indexes[0])
+        values = _select(conn, aggregates, f"FROM {scope.rows(window_expr)}", keys="0, 0")
+        if not values:
+            raise _not_one_value()
+        return values[0]
+    by_window = aggregate_groups(conn, scope, aggregates, window_expr).get(0, {})
     if by_window.keys() >= set(scope.indexes):
         return by_window
-    empty = aggregate(conn, RowScope(scope.relation, scope.alias, "false"), aggregates, window_expr)[0]
+    empty = of_no_rows(conn, scope, aggregates, window_expr)
     return {index: by_window.get(index, empty) for index in scope.indexes}
 
 
+def of_no_rows(
+    conn: Connection, scope: RowScope, wanted: Iterable[Aggregate], window_expr: str | None = None
+) -> AggregateValues:
+    return aggregate(conn, RowScope(scope.relation, scope.alias, "false"), wanted, window_expr)[0]
+
+
+def aggregate_groups(
+    conn: Connection, scope: RowScope, wanted: Iterable[Aggregate], window_expr: str | None = None, having: str = ""
+) -> ByGroup:
+    """The aggregates' values for each group, in the windows where it has rows. Without groups, the one group is 0.
+
+    `having` may leave out groups that are of no interest.
+    """
+    aggregates = _with_count(wanted)
+    if not scope.cumulative:
+        keys = SLICE if scope.group else WINDOW_INDEX  # a constant key would slow the scan
+        rest = f"FROM {scope.indexed(window_expr)} GROUP BY {keys} {having}"
+        return _select(conn, aggregates, rest, keys=SLICE if scope.group else f"{WINDOW_INDEX}, 0")
+    if not window_expr:
+        return _carried_forward(list(_cumulative(conn, scope, aggregates)), scope.indexes[0])
+    by_group: ByGroup = defaultdict(dict)
+    for index in scope.indexes:  # the expression depends on which rows there are, so no period builds on another
+        for group, values in aggregate_groups(conn, scope.one(index), aggregates, window_expr, having).items():
+            by_group[group][index] = values[0]
+    return by_group
+
+
+def _with_count(wanted: Iterable[Aggregate]) -> list[Aggregate]:
+    """With count(*) among them, an expression that is no aggregate is an error, and not the first row's value."""
+    return list(dict.fromkeys([count(), *wanted]))
+
+
+def _not_one_value() -> QueryFailed:
+    return QueryFailed("the expression gives several values or none, and a check needs one")
+
+
 def _select(
-    conn: Connection, aggregates: Sequence[Aggregate], rest: str, terms: Sequence[str] = (), index: str = WINDOW_INDEX
-) -> ByWindow:
-    """`terms` stand in for the aggregates' own SQL."""
-    cells = (
-        term + part.cast for term, part in zip(terms or [part.sql for part in aggregates], aggregates, strict=True)
-    )
-    rows = conn.rows(f"SELECT {index}, {', '.join(cells)} {rest}")
-    if (rows and len(rows[0]) != len(aggregates) + 1) or (index != WINDOW_INDEX and len(rows) != 1):
-        raise QueryFailed("the expression gives several values or none, and a check needs one")
-    return {number: dict(zip(aggregates, values, strict=True)) for number, *values in rows}
+    conn: Connection, aggregates: Sequence[Aggregate], rest: str, terms: Sequence[str] = (), keys: str = SLICE
+) -> ByGroup:
+    """Selects the window index, the group and the aggregates. `terms` stand in for the aggregates' own SQL."""
+    terms = terms or [wanted.sql for wanted in aggregates]
+    cells = (term + wanted.cast for term, wanted in zip(terms, aggregates, strict=True))
+    rows = conn.rows(f"SELECT {keys}, {', '.join(cells)} {rest}")
+    by_group: ByGroup = defaultdict(dict)
+    for index, group, *values in rows:
+        if len(values) != len(aggregates) or index in (by_window := by_group[group]):
+            raise _not_one_value()
+        by_window[index] = dict(zip(aggregates, values, strict=False))
+    return by_group
 
 
-def _cumulative(conn: Connection, scope: RowScope, aggregates: list[Aggregate]) -> Iterator[ByWindow]:
-    """Each part over all rows so far, by the cheapest way that is right for it."""
+def _cumulative(conn: Connection, scope: RowScope, aggregates: list[Aggregate]) -> Iterator[ByGroup]:
+    """Each aggregate over all rows so far, by the cheapest way that is right for it."""
     rows = scope.rows()
     merged, running, repeated = [], [], []
-    for part in aggregates:
-        if part.rollup:
-            merged.append(part)
-        elif not part.windowable:
-            repeated.append(part)
-        elif value := part.distinct_of:  # a value counts from the period in which it first came
-            firsts = f"(SELECT {value} AS value, max({WINDOW_INDEX}) AS {WINDOW_INDEX} FROM {rows} GROUP BY 1)"
-            yield _select(conn, [part], f"FROM {firsts} GROUP BY {WINDOW_INDEX}", [f"sum(count(value)) {_SO_FAR}"])
-        elif value := part.deviation_of:
-            yield {index: {part: spread} for index, spread in _spreads(conn, rows, value)}
+    for wanted in aggregates:
+        if wanted.rollup:
+            merged.append(wanted)
+        elif not wanted.windowable:
+            repeated.append(wanted)
+        elif value := wanted.distinct_of:  # a value counts from the period in which it first came
+            firsts = (
+                f"(SELECT {value} AS value, {GROUP}, max({WINDOW_INDEX}) AS {WINDOW_INDEX} FROM {rows} GROUP BY 1, 2)"
+            )
+            yield _select(conn, [wanted], f"FROM {firsts} GROUP BY {SLICE}", [f"sum(count(value)) {_SO_FAR}"])
+        elif value := wanted.deviation_of:
+            yield _spreads(conn, rows, wanted, value)
         else:
-            running.append(part)
-    terms = [f"{part.rollup}({part.sql}) {_SO_FAR}" for part in merged]
-    yield _select(conn, merged, f"FROM {rows} GROUP BY {WINDOW_INDEX}", terms)
+            running.append(wanted)
+    terms = [f"{wanted.rollup}({wanted.sql}) {_SO_FAR}" for wanted in merged]
+    yield _select(conn, merged, f"FROM {rows} GROUP BY {SLICE}", terms)
     if running:
         # Only each period's last row looks back. With a frame for every row, a median takes minutes.
-        last = f"row_number() OVER (PARTITION BY {WINDOW_INDEX}) = 1 AS _ondatra_last"
+        last = f"row_number() OVER (PARTITION BY {SLICE}) = 1 AS _ondatra_last"
         reach = f"CASE WHEN _ondatra_last THEN {2**40} ELSE 0 END"
-        frame = f"OVER (ORDER BY {WINDOW_INDEX} DESC, _ondatra_last ASC ROWS BETWEEN {reach} PRECEDING AND CURRENT ROW)"
+        frame = f"{_SO_FAR[:-1]}, _ondatra_last ASC ROWS BETWEEN {reach} PRECEDING AND CURRENT ROW)"
         marked = f"FROM (SELECT *, {last} FROM {rows}) AS {scope.alias} QUALIFY _ondatra_last"
-        yield _select(conn, running, marked, [f"{part.sql} {frame}" for part in running])
+        yield _select(conn, running, marked, [f"{wanted.sql} {frame}" for wanted in running])
     if repeated:  # nothing is known of a user's expression, so each period gets all of its rows
         periods = f"range({scope.indexes[0] + 1}) AS periods(_ondatra_period) ON {WINDOW_INDEX} >= _ondatra_period"
         every = f"SELECT {scope.alias}.* REPLACE (_ondatra_period AS {WINDOW_INDEX}) FROM {rows} JOIN {periods}"
-        yield _select(conn, repeated, f"FROM ({every}) AS {scope.alias} GROUP BY {WINDOW_INDEX}")
+        yield _select(conn, repeated, f"FROM ({every}) AS {scope.alias} GROUP BY {SLICE}")
 
 
-def _spreads(conn: Connection, rows: str, value: str) -> Iterator[tuple[int, float | None]]:
+def _spreads(conn: Connection, rows: str, wanted: Aggregate, value: str) -> ByGroup:
     """Sample standard deviations so far, from each period's count, mean and variance, by Chan's formula."""
-    moments = f"count({value}), avg({value}), var_pop({value})"
-    total, centre, squares = 0, 0.0, 0.0
-    for index, size, mean, variance in conn.rows(
-        f"SELECT {WINDOW_INDEX}, {moments} FROM {rows} GROUP BY 1 ORDER BY 1 DESC"
-    ):
+    moments = (
+        f"SELECT {SLICE}, count({value}), avg({value}), var_pop({value}) FROM {rows} GROUP BY 1, 2 ORDER BY 1 DESC"
+    )
+    by_group: ByGroup = defaultdict(dict)
+    so_far: dict[Hashable, tuple[int, float, float]] = {}
+    for index, group, size, mean, variance in conn.rows(moments):
+        total, centre, squares = so_far.get(group, (0, 0.0, 0.0))
         if size:
-            total += size
-            shift = mean - centre
+            total, shift = total + size, mean - centre
             squares += variance * size + shift * (total - size) * shift * size / total
-            centre += shift * size / total
-        yield index, math.sqrt(squares / (total - 1)) if total > 1 else None
+            so_far[group] = total, centre + shift * size / total, squares
+        by_group[group][index] = {wanted: math.sqrt(squares / (total - 1)) if total > 1 else None}
+    return by_group
 
 
-def _carried_forward(scans: list[ByWindow], oldest: int) -> ByWindow:
-    """A period that adds no rows leaves the values as they were."""
-    by_window: ByWindow = {}
-    latest: AggregateValues = {}
-    for index in range(oldest, -1, -1):
-        for values in scans:
-            latest = latest | values.get(index, {})
-        if latest:
-            by_window[index] = latest
-    return by_window
+def _carried_forward(scans: list[ByGroup], oldest: int) -> ByGroup:
+    """Merges the scans. A period that adds no rows to a group leaves its values as they were."""
+    by_group: ByGroup = defaultdict(dict)
+    for group in {group for scan in scans for group in scan}:
+        latest: AggregateValues = {}
+        for index in range(oldest, -1, -1):
+            for scan in scans:
+                latest = latest | scan[group].get(index, {})
+            if latest:
+                by_group[group][index] = latest
+    return by_group

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ondatra_tui.checks.analyzers.base import DERIVED, WINDOW_INDEX
+from ondatra_tui.checks.analyzers.base import DERIVED, GROUP, WINDOW_INDEX
 from ondatra_tui.checks.clock import DAY, MICROS, MONTH, utc_moment
 from ondatra_tui.checks.windows import Calendar
 from ondatra_tui.sql.quoting import identifier
@@ -98,6 +98,8 @@ class RowScope(NamedTuple):
     alias: str
     where: str | None = None
     windows: Windows | None = None
+    group: str | None = None
+    """SQL for a row's BY values."""
 
     @property
     def indexes(self) -> tuple[int, ...]:
@@ -108,22 +110,22 @@ class RowScope(NamedTuple):
         return self.windows is not None and self.windows.cumulative
 
     def rows(self, window_expr: str | None = None) -> str:
-        """A relation of the rows. Unless they are simply all, it has each row's window index."""
+        """A relation of the rows. Unless they are simply all, it has each row's window index and group."""
         windows = self.windows
         conditions = [windows.covers] if windows and not windows.cumulative else []
         conditions += [f"({self.where})"] if self.where else []
-        if not windows and not conditions and not window_expr:
+        if not windows and not conditions and not window_expr and not self.group:
             return f"{self.relation} AS {self.alias}"
         index = windows.window_index if windows else 0
-        rows = f"SELECT *, {index} AS {WINDOW_INDEX} FROM {self.relation} AS {self.alias}"
+        rows = f"SELECT *, {index} AS {WINDOW_INDEX}, {self.group or 0} AS {GROUP} FROM {self.relation} AS {self.alias}"
         rows += f" WHERE {' AND '.join(conditions)}" if conditions else ""
         if window_expr:
             rows = f"SELECT *, {window_expr} AS {DERIVED} FROM ({rows})"
         return f"({rows}) AS {self.alias}"
 
-    def indexed(self) -> str:
-        """As `rows`, but always with the window index."""
-        return (self if self.where or self.windows else self._replace(where="true")).rows()
+    def indexed(self, window_expr: str | None = None) -> str:
+        """As `rows`, but always with the window index and the group."""
+        return (self if self.where or self.windows or self.group else self._replace(where="true")).rows(window_expr)
 
     def one(self, index: int) -> "RowScope":
         """The rows of one window."""
@@ -132,4 +134,4 @@ class RowScope(NamedTuple):
         if not windows.cumulative:
             return self._replace(windows=windows._replace(indexes=(index,)))
         by_then = f"{windows.column.time} < {windows.end(index)}" if index else "true"
-        return RowScope(self.relation, self.alias, f"({self.where or 'true'}) AND {by_then}")
+        return self._replace(where=f"({self.where or 'true'}) AND {by_then}", windows=None)

@@ -1,6 +1,7 @@
 """A relation that is being measured, with what has been learned of it so far."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext, suppress
 from datetime import tzinfo
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from ondatra_tui.checks.window_rules import Extent
 from ondatra_tui.checks.windows import Calendar
 from ondatra_tui.errors import InputError
 from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.sql.types import ZONED, Columns, is_time
+from ondatra_tui.sql.types import ZONED, Columns, is_integer, is_time
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.scan import AggregateValues, aggregate
 from ondatra_tui.warehouse.measure.scope import RowScope, TimeColumn, Windows
@@ -33,7 +34,10 @@ class MeasuredTable:
         self.conn = conn
         self.name = name
         self.scope = RowScope(relation, identifier(name))
+        self.relation = relation
         self.columns = columns
+        self.fields = columns
+        """The columns, and the fields of structs that checks have named. The scope has both."""
         self.clock = clock
         self.size = size
         self._values: AggregateValues = {}
@@ -43,13 +47,29 @@ class MeasuredTable:
     def aggregate(self, aggregates: Iterable[Aggregate]) -> AggregateValues:
         """Aggregates over all rows. Each is computed once, so asking for many at a time saves scans later."""
         if missing := [wanted for wanted in aggregates if wanted not in self._values]:
-            self._values |= aggregate_whole(self.conn, self.scope, missing, self.columns, self.size)
+            self._values |= aggregate_whole(self.conn, self.scope, missing, self.fields, self.size)
         return self._values
+
+    def find(self, name: str, *, required: bool = True) -> str:
+        """The table's spelling of a column, or of the path to a struct's field, which from then on acts as a column."""
+        root, *path = name.split(".")
+        if path and name not in self.fields and root in self.columns:
+            cell = f"({identifier(self.columns.resolve(root))}).{identifier(*path)} AS {identifier(name)}"
+            relation = f"(SELECT *, {cell} FROM {self.scope.relation})"
+            with nullcontext() if required else suppress(InputError):
+                self.fields, self.scope = self.conn.columns(relation), self.scope._replace(relation=relation)
+        return self.fields.resolve(name) if required else name
+
+    def group_key(self, name: str) -> str:
+        """SQL for a BY column, as a value that JSON keeps exactly."""
+        name = self.find(name)
+        plain = is_integer(self.fields[name]) or self.fields[name] in {"BOOLEAN", "VARCHAR"}
+        return identifier(name) if plain else f"{identifier(name)}::VARCHAR"
 
     def time_column(self, column: str, seconds: int) -> TimeColumn:
         """The column on the calendar for windows of this length."""
-        name = self.columns.resolve(column)
-        type_ = self.columns[name]
+        name = self.find(column)
+        type_ = self.fields[name]
         if type_ == "DATE" and seconds < DAY:
             hint = "write 1d for a day, or 1mo for a month"
             raise InputError(f"{name} is a DATE, so a window of it is at least a day long; {hint}")
@@ -59,12 +79,12 @@ class MeasuredTable:
 
     def time_range(self, column: str, axis: tzinfo | None = None) -> TimeRange:
         """On the wall clock of `axis`, which is the project's time zone unless given."""
-        name, clock = self.columns.resolve(column), self.clock._replace(zone=axis or self.clock.zone)
+        name, clock = self.find(column), self.clock._replace(zone=axis or self.clock.zone)
         if (key := (name, clock.zone)) not in self._ranges:
-            highest, cutoff = Aggregate(clock.micros(name, self.columns[name], "max")), clock.future_cutoff
+            highest, cutoff = Aggregate(clock.micros(name, self.fields[name], "max")), clock.future_cutoff
             self._ranges[key] = TimeRange(newest := self.aggregate([highest])[highest])
             if newest is None or newest > cutoff:  # 'infinity' gives None too
-                time = clock.micros(name, self.columns[name])
+                time = clock.micros(name, self.fields[name])
                 edges = [
                     Aggregate(f"{edge}(CASE WHEN {time} {op} {cutoff} THEN {time} END)")
                     for edge, op in (("max", "<="), ("min", ">"))
@@ -89,6 +109,11 @@ class MeasuredTable:
         """The number of the window that ends just after the column's newest value. None if it has no values."""
         newest = self.time_range(column.name, column.calendar.axis).newest
         return None if newest is None else column.calendar.unit_of(newest)
+
+    def oldest_unit(self, column: TimeColumn) -> int:
+        """The number of the unit that holds the column's oldest value. The column has to have one."""
+        oldest = Aggregate(f"min({column.time})")
+        return column.calendar.unit_of(self.aggregate([oldest])[oldest])
 
     def extents(self, windows: Windows) -> dict[int, Extent]:
         """The extent of each of these windows that holds rows, by number."""

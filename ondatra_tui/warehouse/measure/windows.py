@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
-from ondatra_tui.checks.analyzers.base import Aggregate, count
+from ondatra_tui.checks.analyzers.base import count
 from ondatra_tui.checks.check import Metric, Window
-from ondatra_tui.checks.clock import HOUR, MICROS
+from ondatra_tui.checks.clock import HOUR, MICROS, MONTH
 from ondatra_tui.checks.measurement import Measurement, skipped
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.window_rules import RECENT_WINDOWS, Extent, closes_at
@@ -39,8 +40,7 @@ def last_windows(table: MeasuredTable, column: str, seconds: int, most: int, *, 
     time_column = table.time_column(column, seconds)
     if (newest := table.newest_unit(time_column)) is None:
         raise InputError(f"{column} has no values")
-    calendar, oldest = time_column.calendar, Aggregate(f"min({time_column.time})")
-    units = newest - calendar.unit_of(table.aggregate([oldest])[oldest]) + 1
+    calendar, units = time_column.calendar, newest - table.oldest_unit(time_column) + 1
     length = max(1, units // calendar.units) if whole else -(-units // calendar.units)
     return Windows(time_column, newest, tuple(reversed(range(min(most, length)))))
 
@@ -50,22 +50,22 @@ def recent_windows(table: MeasuredTable, column: TimeColumn, number: int) -> lis
     return list(_recent_extents(table, column, number))
 
 
-def in_windows(
-    table: MeasuredTable, metric: Metric, windows: Windows | None, measurements: list[Measurement]
-) -> list[Measurement]:
-    """Gives each measurement its window, says whether that is open, and skips the windows that cannot be judged."""
+def placements(table: MeasuredTable, metric: Metric, windows: Windows | None) -> dict[int, dict[str, Any]]:
+    """By index, the fields that place a measurement in each window: its span, when it closes, and its holiday."""
     if not windows:
-        return measurements
-    calendar, window, skips = windows.column.calendar, metric.window, _skipped(table, metric, windows)
-    placed = []
-    for index, measurement in zip(windows.indexes, measurements, strict=True):
-        number = windows.number(index)
-        closes = _open_until(table, window, windows.column, number) if window else None
-        placed.append(skips.get(index, measurement)._replace(window=calendar.span(number), open_until=closes))
-    return placed
+        return {0: {}}
+    places: dict[int, dict[str, Any]] = {}
+    for index in windows.indexes:
+        span = windows.column.calendar.span(number := windows.number(index))
+        closes = _open_until(table, metric.window, windows.column, number) if metric.window else None
+        holiday = (
+            table.clock.holiday(span.date.date()) if metric.expected and windows.column.calendar.unit != MONTH else None
+        )
+        places[index] = {"window": span, "open_until": closes, "holiday": holiday}
+    return places
 
 
-def _skipped(table: MeasuredTable, metric: Metric, windows: Windows) -> dict[int, Measurement]:
+def skipped_windows(table: MeasuredTable, metric: Metric, windows: Windows) -> dict[int, Measurement]:
     """The windows whose value would mean nothing, by index, each with the reason."""
     pattern, calendar = PATTERNS[metric.pattern], windows.column.calendar
     skips = {}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
+from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.marks import ANY_FAILURE
 from ondatra_tui.checks.measurement import Measurement, from_plain, to_plain
 from ondatra_tui.project.model import Kind
@@ -25,9 +26,7 @@ REJECTED = " rejected"
 
 def encode(state: ModelState) -> str:
     kept = {key: (_to_plain(measurements), *rest) for key, (measurements, *rest) in state.cached.items()}
-    baselines = {
-        key: levels if isinstance(levels, int) else list(levels.items()) for key, levels in state.baselines.items()
-    }
+    baselines = {key: _encode_baseline(baseline) for key, baseline in state.baselines.items()}
     plain = {
         "kind": state.kind, "logic": state.logic_hash, "inputs": state.inputs,
         "version": _encode_version(state.version), "kept": kept, "baselines": baselines,
@@ -45,6 +44,15 @@ def _to_plain(measurements: Iterable[Measurement]) -> list[dict[str, Any]]:
 
 def _encode_marks(marks: Marks) -> dict[str, object]:
     return {key: _to_plain(measurements) for key, measurements in marks.items()}
+
+
+def _encode_baseline(baseline: Baseline) -> object:
+    """A mapping is stored as pairs, since a histogram's keys may be numbers."""
+    return baseline if isinstance(baseline, int) else [(key, _encode_baseline(part)) for key, part in baseline.items()]
+
+
+def _decode_baseline(plain: Any) -> Any:
+    return plain if isinstance(plain, int) else {key: _decode_baseline(part) for key, part in plain}
 
 
 def _encode_version(version: TableVersion) -> dict[str, object]:
@@ -78,9 +86,7 @@ def decode(encoded: str) -> ModelState:
         marks=_decode_marks(data["marks"]),
         committed_marks=_decode_marks(data["committed_marks"]),
         periods={key: Periods(dict(hashes), *rest) for key, (hashes, *rest) in data["periods"].items()},
-        baselines={
-            key: levels if isinstance(levels, int) else dict(levels) for key, levels in data["baselines"].items()
-        },
+        baselines={key: _decode_baseline(plain) for key, plain in data["baselines"].items()},
         loads=LoadState(
             data["loaded_up_to"],
             tuple(map(tuple, data["late_columns"])),

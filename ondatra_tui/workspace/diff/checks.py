@@ -93,7 +93,7 @@ class CheckComparer:
         reconstructed = partial(HistoryPoint, reconstructed=True)
         return {
             past.check: past.why_not
-            or Replay(past.check.rule, [reconstructed(one.end, one) for one in past.measurements if one.end])
+            or Replay(past.check.rule, [reconstructed(one.window.date, one) for one in past.measurements if one.window])
             for past in result.checks
             if past.check.rule
         }
