@@ -13,6 +13,7 @@ from ondatra_tui.cli.output import PROGRESS, clipped, echo, echo_error, echo_jso
 from ondatra_tui.cli.render.check_json import check_record
 from ondatra_tui.presentation.status import StatusIcon, check_icon, model_icon, rows_loaded, status_icon, what_happened
 from ondatra_tui.redaction import redact
+from ondatra_tui.project.model import ImportedCheck, place_of
 from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.text import pluralize, width_of
 from ondatra_tui.workspace.events import ErrorEvent, Event, Started, Waiting
@@ -91,7 +92,7 @@ def model_lines(result: ModelResult, name_width: int) -> list[str]:
 def check_lines(model_result: ModelResult, result: CheckResult) -> list[str]:
     check = result.check
     level = f"{check.level}, accepted" if result.verdict is Verdict.ACCEPTED else check.level
-    place = style(f"{model_result.path}:{check.line}", dim=True)
+    place = style(str(place_of(check, model_result.path)), dim=True)
     lines = [f"    {styled(check_icon(result))} {place}  {level}: {style(clipped(check.text), bold=True)}"]
     lines += _indented((result.message or "").splitlines(), 6)
     if result.sample:
