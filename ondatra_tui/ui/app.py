@@ -15,6 +15,7 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.screen import Screen
+from textual.widget import Widget
 
 from ondatra_tui.errors import OUT_OF_MEMORY, is_out_of_memory
 from ondatra_tui.ui import themes
@@ -23,6 +24,8 @@ from ondatra_tui.ui.command_palette import CommandProvider
 from ondatra_tui.ui.dialogs.base import Dialog
 from ondatra_tui.ui.dialogs.help import HelpDialog
 from ondatra_tui.ui.dialogs.promote import PromoteDialog
+from ondatra_tui.ui.dialogs.record import RecordDialog
+from ondatra_tui.ui.dialogs.sql import QueryField, SqlDialog
 from ondatra_tui.ui.dialogs.suggest import SuggestDialog
 from ondatra_tui.ui.dialogs.tune import TuneDialog
 from ondatra_tui.ui.screens.base import GETTING_ABOUT, ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER, BaseScreen
@@ -31,6 +34,7 @@ from ondatra_tui.ui.screens.warnings import QUEUE, Warnings
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.terminal import on_hangup
 from ondatra_tui.ui.widgets.charts import TrendChart
+from ondatra_tui.ui.widgets.grid import RowGrid
 from ondatra_tui.ui.widgets.lines import Lines
 from ondatra_tui.workspace.notifier import Notifier
 from ondatra_tui.workspace.workspace import Workspace
@@ -49,7 +53,7 @@ ANYWHERE = [
 ]
 
 
-def _own(*classes: type[Lines | TrendChart | TuneDialog | PromoteDialog | SuggestDialog]) -> list[Binding]:
+def _own(*classes: type[Widget]) -> list[Binding]:
     return [binding for cls in classes for binding in cls.BINDINGS if isinstance(binding, Binding)]
 
 
@@ -58,6 +62,8 @@ KEYS = {
     "On a model": ON_A_MODEL,
     "Getting about": [*PANES, *GETTING_ABOUT],
     "In a list or a page": _own(Lines),
+    "In rows": _own(RowGrid, RecordDialog),
+    "In the SQL prompt": _own(QueryField, SqlDialog),
     "In a trend": _own(TrendChart),
     "In Warnings": QUEUE,
     "Tuning": _own(TuneDialog),
@@ -75,7 +81,10 @@ class Dashboard(App[None], inherit_bindings=False):
     CSS_PATH: ClassVar = [
         _HERE / "app.tcss",
         *(_HERE / "screens" / f"{name}.tcss" for name in ("base", "overview", "warnings")),
-        *(_HERE / "dialogs" / f"{name}.tcss" for name in ("base", "tune", "promote", "suggest", "backtest", "help")),
+        *(
+            _HERE / "dialogs" / f"{name}.tcss"
+            for name in ("base", "tune", "promote", "suggest", "backtest", "sql", "help")
+        ),
     ]
     COMMANDS: ClassVar = {CommandProvider}
     BINDINGS: ClassVar[list[BindingType]] = [*ANYWHERE]
@@ -97,6 +106,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self.actions = ActionDispatcher(self, self.controller)
         self.overview = Overview(self.controller, self.actions)
         self._next_day = next_day
+        self._queries: list[str] = []
         self._woken = False
         self._rest_until = 0.0
         for theme in (themes.DARK, themes.LIGHT):
@@ -139,6 +149,10 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def action_help(self) -> None:
         self.push_screen(HelpDialog(KEYS))
+
+    async def action_sql(self) -> None:
+        entry = self.screen.selection.entry if isinstance(self.screen, BaseScreen) else None
+        await self.push_screen(SqlDialog(self.controller, entry and entry.model, self._queries))
 
     def action_warnings(self) -> None:
         self.push_screen(Warnings(self.controller, self.actions))

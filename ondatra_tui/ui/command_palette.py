@@ -9,7 +9,7 @@ from textual.content import Content
 
 from ondatra_tui.ui.dialogs.help import key_names
 from ondatra_tui.ui.formatting import safe
-from ondatra_tui.ui.screens.base import ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER, BaseScreen
+from ondatra_tui.ui.screens.base import ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER, SQL_PROMPT, BaseScreen
 from ondatra_tui.ui.screens.overview import PANES, Overview
 
 _NAMED_KEYS = {"w", "plus", "space"}
@@ -33,7 +33,15 @@ class CommandProvider(Provider):
             return
         panes = [pane for pane in PANES if pane.key in _NAMED_KEYS and isinstance(self.screen, Overview)]
         help_ = Binding("question_mark", "app.help", "help")
-        for binding in [*ON_A_CHECK, *ON_A_MODEL, *ON_THE_WATCHER, *panes, help_, Binding("q", "app.quit", "quit")]:
+        for binding in [
+            *ON_A_CHECK,
+            *ON_A_MODEL,
+            *ON_THE_WATCHER,
+            *panes,
+            SQL_PROMPT,
+            help_,
+            Binding("q", "app.quit", "quit"),
+        ]:
             what = binding.tooltip or binding.description
             command = partial(self.app.run_action, binding.action, self.screen)
             yield f"{what[0].upper()}{what[1:]}  ({key_names(binding)[0]})", command

@@ -21,7 +21,7 @@ async def test_save_see_the_rollback_inspect_rows_and_fix(project):
         project.model("prices", rows("id, price", "1, 5", "7, -4.5"), "audit: row_count > 0", "constraint: price > 0")
         await user.sees("✗ main.prices rolled back, table unchanged · models/prices.sql:2", "⊘ main.totals", "▸✗ const")
         await user.press("]", "]")
-        await user.sees("Offending rows · price > 0", "-4.5   7")
+        await user.sees("1 offending row · price > 0", "-4.5   7")
         await user.press("v")
         await user.sees("The stored table · 1 row", without=["-4.5   7"])
 

@@ -30,8 +30,12 @@ async def test_markup_escape_codes_and_wide_text_show_as_they_are_on_every_scree
     tour = [
         ([], [f"2 Checks · main.{NAME}", "[/]\\x1b[1m", "\\x1b]0;title\\x07"]),
         (["]"], ["[Drift]", "漢字😀"]),
-        (["]"], ["Offending rows", "\\x1b[31mloud", "[@click=app.quit]x[/]", "longlong", "***@"]),
+        (["]"], [" offending rows · ", "\\x1b[31mloud", "[@click=app.quit]x[/]", "longlong", "***@"]),
+        (["3", "enter"], ["Row 1 of", "[/red]"]),
+        (["escape", "1", ":", "enter"], ["the stored tables", "\\x1b[31mloud", "***@"]),
+        (["escape"], ["[Rows]"]),
         (["]", "]"], ["[Runs]", "first build"]),
+        (["]"], ["[Lineage]"]),
         (["]"], ["[SQL]", "'[/red]x'"]),
         (["t"], [f"Tune · main.{NAME}"]),
         (["P"], ['+ -- @audit: "[/red]"']),

@@ -1,12 +1,13 @@
 """The sql and rows commands."""
 
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from ondatra_tui.cli.options import find_check, json_option, open_workspace, wait_option
+from ondatra_tui.cli.options import find_check, json_option, now_option, open_workspace, wait_option
 from ondatra_tui.cli.output import clipped, echo, echo_json, grid, style
 from ondatra_tui.text import pluralize
 
@@ -37,16 +38,17 @@ output_option = click.option(
 @click.argument("query")
 @click.option("--trial", is_flag=True, help="See the tables as a run would leave them if no check stopped it.")
 @output_option
+@now_option
 @wait_option
 @json_option
-def sql(query: str, trial: bool, output: Path | None, wait: float, as_json: bool) -> None:
+def sql(query: str, trial: bool, output: Path | None, now: datetime | None, wait: float, as_json: bool) -> None:
     """Run a read-only query on the tables."""
     from ondatra_tui.cli.render.run import Reporter
     from ondatra_tui.engine.options import RunOptions
     from ondatra_tui.workspace.actions.sql import run_query
 
     workspace, read = open_workspace(), partial(_deliver, output=output, as_json=as_json)
-    options = RunOptions() if trial else None
+    options = RunOptions(now=now) if trial else None
     count = run_query(workspace, workspace.project(), query, read, Reporter(as_json=as_json), wait, options)
     _print_total(count, output, as_json=as_json)
 
@@ -55,9 +57,12 @@ def sql(query: str, trial: bool, output: Path | None, wait: float, as_json: bool
 @click.argument("model_selector", metavar="MODEL")
 @click.argument("check_selector", metavar="CHECK")
 @output_option
+@now_option
 @wait_option
 @json_option
-def rows(model_selector: str, check_selector: str, output: Path | None, wait: float, as_json: bool) -> None:
+def rows(
+    model_selector: str, check_selector: str, output: Path | None, now: datetime | None, wait: float, as_json: bool
+) -> None:
     """Print every row that offends a check.
 
     That includes the rows of a write that was rolled back. Nothing is committed.
@@ -68,7 +73,7 @@ def rows(model_selector: str, check_selector: str, output: Path | None, wait: fl
 
     read, reporter = partial(_deliver, output=output, as_json=as_json), Reporter(as_json=as_json)
     workspace, project, model, check = find_check(model_selector, check_selector)
-    count, repeats = read_offending_rows(workspace, project, model, check, read, reporter, RunOptions(), wait)
+    count, repeats = read_offending_rows(workspace, project, model, check, read, reporter, RunOptions(now=now), wait)
     _print_total(count, output, as_json=as_json)
     if repeats and repeats.total and not as_json:
         echo(clipped(repeats.summary, 1000))

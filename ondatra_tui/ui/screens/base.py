@@ -47,6 +47,8 @@ ON_THE_WATCHER = [
     Binding("p", "do('pause')", "resume", tooltip="pause watching, or go on"),
     Binding("c", "do('cancel')", "cancel", tooltip="cancel the work under way"),
 ]
+# Priority opens the prompt before the next letter is dispatched, which here could be a command.
+SQL_PROMPT = Binding("colon", "app.sql", "SQL", priority=True, tooltip="SQL prompt, which sees a rejected write too")
 GETTING_ABOUT = [
     Binding("h,left", "sideways(-1)", "left", tooltip="an earlier point or baseline, or scroll left"),
     Binding("l,right", "sideways(1)", "right", tooltip="a later point or baseline, or scroll right"),
@@ -54,6 +56,7 @@ GETTING_ABOUT = [
     Binding(
         "slash", "filter", "filter", priority=True, tooltip="filter by name; +name adds upstream, name+ downstream"
     ),
+    SQL_PROMPT,
     Binding("f", "failing", "failing only", tooltip="show only what fails or warns, or all again"),
     Binding("escape", "back", "back", tooltip="clear the filter, or go back"),
     Binding("question_mark", "app.help", "help", tooltip="help: keys, marks and patterns"),
@@ -169,6 +172,9 @@ class BaseScreen(Screen[None]):
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.repaint)
+
+    def on_row_grid_moved(self) -> None:
+        self.repaint()
 
     def on_descendant_focus(self) -> None:
         self.search.display = self.search.has_focus

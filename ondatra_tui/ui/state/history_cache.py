@@ -12,6 +12,7 @@ from ondatra_tui.presentation.charts.series import Series
 from ondatra_tui.results import Profile, Progress, RowSet, Status
 from ondatra_tui.ui.state.background_cache import BackgroundCache
 from ondatra_tui.ui.state.changes import ChangesCache
+from ondatra_tui.ui.state.offenders import OffenderCache
 from ondatra_tui.ui.state.project_state import ProjectState
 from ondatra_tui.workspace.actions.history import profiles, recent_statuses, replays, run_log
 from ondatra_tui.workspace.actions.query import preview
@@ -68,9 +69,10 @@ class HistoryCache:
         self._previews = BackgroundCache(self._read_preview, arrived, max_size=8)
         self._statuses = BackgroundCache(lambda _: recent_statuses(workspace, state.keys, RECENT_RUNS), arrived)
         self.changes = ChangesCache(workspace, state, arrived)
+        self.offenders = OffenderCache(workspace, state, arrived)
         self.caches: tuple[BackgroundCache[Any], ...] = (
             self.histories, self.summaries, self.logs, self.profiles, self._previews, self._statuses,
-            *self.changes.caches,
+            *self.changes.caches, self.offenders.cache,
         )  # fmt: skip
 
     def history(self, key: str, check: Check) -> CheckHistory | UserError | None:
@@ -107,6 +109,7 @@ class HistoryCache:
     def close(self) -> None:
         self._previewed = None
         self.changes.outdate()
+        self.offenders.close()
         for cache in self.caches:
             cache.close()
 

@@ -31,6 +31,11 @@ class RowPages:
         conn.rows(f"COPY ({rows}) TO {self._file} (FORMAT parquet, ROW_GROUP_SIZE {_ROW_GROUP})")
         self._reader = Connection(duckdb().connect(config={"threads": 1}))
         self._reader.rows("SET parquet_metadata_cache = true")
+        longest = self._reader.row(
+            f"SELECT coalesce(max(length(COLUMNS(*)::VARCHAR)), 0) FROM read_parquet({self._file})"
+        )
+        self.longest = dict(zip(self.columns, longest[1:], strict=True))
+        """The most characters that each column holds."""
 
     def page(self, number: int) -> RowSet:
         """One page of rows, with long cells cut."""

@@ -1,6 +1,5 @@
-"""Read-only queries on the committed tables."""
+"""What the dashboard reads from a committed table: its first rows and its time columns."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
 from ondatra_tui.engine.backtest import time_column
@@ -9,33 +8,11 @@ from ondatra_tui.errors import InputError, RefusedError
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import Progress, RowSet
-from ondatra_tui.sql.references import references
-from ondatra_tui.sql.tokens import strip_comments, tokenize
 from ondatra_tui.sql.types import is_time
-from ondatra_tui.warehouse.compare.preview import excerpt, stream
+from ondatra_tui.warehouse.compare.preview import excerpt
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.workspace.events import Listener
-from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
-
-
-def query(
-    workspace: Workspace,
-    project: Project,
-    sql: str,
-    take: Callable[[RowSet], None],
-    listener: Listener,
-    wait: float = WAIT_SECONDS,
-) -> None:
-    """Run a read-only query, and pass the result to `take` in batches."""
-    reads = project.config.resolve(references(sql))
-    with workspace.session(project, listener, wait, read_only=True) as session:
-
-        def read(conn: Connection) -> None:
-            session.pool.make_macros(conn, project.macros_for(reads))
-            for batch in stream(conn, sql[: strip_comments(tokenize(sql))[-1].end]):
-                take(batch)
-
-        run_cancellable(session, read, lambda part: listener(Progress("querying", 0, 1, part)))
+from ondatra_tui.workspace.workspace import Workspace
 
 
 def preview(workspace: Workspace, project: Project, model: Model, listener: Listener, limit: int = 100) -> RowSet:

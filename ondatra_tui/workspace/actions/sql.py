@@ -11,6 +11,7 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.results import Progress
 from ondatra_tui.sql.references import references
 from ondatra_tui.sql.tokens import statements
+from ondatra_tui.warehouse.compare.pages import RowPages
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.session import Session
 from ondatra_tui.workspace.events import ErrorEvent, Listener
@@ -49,6 +50,17 @@ def run_query(
             if not built.built(key):
                 listener(ErrorEvent(f"the trial could not build {result.model_name}: {result.message}"))
         return run(built.context.session)
+
+
+def page_query(
+    workspace: Workspace, project: Project, sql: str, listener: Listener, limit: int, trial: RunOptions | None
+) -> RowPages:
+    """Run a query, and keep up to `limit` of its rows for paging."""
+
+    def keep(conn: Connection, query: str) -> RowPages:
+        return RowPages(conn, f"FROM ({query}\n) LIMIT {limit}")
+
+    return run_query(workspace, project, sql, keep, listener, trial=trial)
 
 
 def _one_query(sql: str) -> str:

@@ -1,0 +1,171 @@
+"""The SQL prompt."""
+
+from itertools import pairwise
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Input
+
+from ondatra_tui.errors import Cancelled, RefusedError, UserError
+from ondatra_tui.project.model import Model
+from ondatra_tui.results import RowSet
+from ondatra_tui.sql.tokens import strip_comments, tokenize
+from ondatra_tui.text import pluralize
+from ondatra_tui.ui.dialogs.base import Dialog
+from ondatra_tui.ui.formatting import name_list, prose, safe, with_key_hints
+from ondatra_tui.ui.state.controller import DashboardController
+from ondatra_tui.ui.state.offenders import trial_options
+from ondatra_tui.ui.widgets.grid import NO_ROWS, RowGrid
+from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
+from ondatra_tui.warehouse.compare.pages import RowPages
+from ondatra_tui.workspace.actions.sql import page_query
+from ondatra_tui.workspace.events import ErrorEvent, Event, Listener
+
+_MOST_ROWS = 1_000_000
+
+
+class QueryField(Input):
+    """The input for a query, which recalls earlier ones."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "submit", "run", key_display="enter", tooltip="run the query"),
+        Binding("up", "recall(-1)", "earlier", tooltip="an earlier query"),
+        Binding("down", "recall(1)", "later", tooltip="a later query"),
+    ]
+
+    def __init__(self, first: str, earlier: list[str]) -> None:
+        super().__init__(first, placeholder="SELECT …", compact=True)
+        self.cursor_blink, self.earlier, self._recalled = False, earlier, len(earlier)
+
+    def remember(self) -> None:
+        self.earlier[:] = [*(query for query in self.earlier if query != self.value), self.value]
+        self._recalled = len(self.earlier) - 1
+
+    def action_recall(self, by: int) -> None:
+        if 0 <= self._recalled + by < len(self.earlier):
+            self._recalled += by
+            self.value = self.earlier[self._recalled]
+            self.action_end()
+
+    def on_paste(self, event: events.Paste) -> None:
+        """Join the lines, since Input keeps only the first. A comment is dropped, or it would hide the rest."""
+        if len(event.text.splitlines()) > 1:
+            tokens = strip_comments(tokenize(event.text))
+            gaps = ["", *(" " if after.start > before.end else "" for before, after in pairwise(tokens))]
+            event.text = "".join(gap + token.text for gap, token in zip(gaps, tokens, strict=False))
+
+
+class SqlDialog(Dialog[None]):
+    """Runs queries on the tables. While a write is rejected they run in a trial, and so see its rows."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("tab,shift+tab", "app.focus_next", "rows or query", tooltip="go to the rows, or back to the query"),
+        Binding("h,left", "pan(-1)", "left", tooltip="scroll the rows left"),
+        Binding("l,right", "pan(1)", "scroll", key_display="←→", tooltip="scroll the rows right"),
+        Binding("escape,q", "close", "close", tooltip="cancel a running query, or else close the prompt"),
+    ]
+
+    def __init__(self, controller: DashboardController, model: Model | None, earlier: list[str]) -> None:
+        """A query of `model` is proposed, and `earlier` is the list in which queries are remembered."""
+        super().__init__("SQL")
+        self.controller, first = controller, _query_of(model) if model else ""
+        self.field, self.remarks, self.grid = QueryField(first, earlier), Paragraphs(), RowGrid()
+        self.rows: RowSet | RowPages = NO_ROWS
+        self.problems: list[str] = []
+        self.querying = False
+        self.rejected = self._rejected()
+
+    def body(self) -> ComposeResult:
+        yield from (self.field, self.remarks, self.grid)
+
+    def on_mount(self) -> None:
+        self.set_focus(self.field)
+
+    def on_unmount(self) -> None:
+        self._set_rows(NO_ROWS)
+
+    def on_descendant_focus(self) -> None:
+        self.repaint()
+
+    def on_row_grid_moved(self) -> None:
+        self.repaint()
+
+    def on_input_submitted(self) -> None:
+        if self.field.value.strip() and not self.querying:
+            self.field.remember()
+            self.querying, self.problems, self.rejected = True, [], self._rejected()
+            self.repaint()
+            self.run_worker(self._run(self.field.value))
+
+    def repaint(self) -> None:
+        palette = self.palette
+        problems = (Text(prose(problem), palette.bad) for problem in self.problems)
+        self.remarks.show(self._state(), *problems)
+        self.grid.fill(id(self.rows), self.rows, (), palette)
+        set_border_titles(self.frame, "SQL", Text(self.grid.position if self.grid.has_focus else "", palette.muted))
+        actions = ["record", "pan(1)"] if self.grid.has_focus else ["submit", "recall(-1)"]
+        self.keybar.offer([*actions, "app.focus_next"], ["close"])
+
+    def action_pan(self, direction: int) -> None:
+        self.grid.pan(direction)
+
+    def action_close(self) -> None:
+        if self.querying:
+            self.controller.cancel()
+        else:
+            self.answer(None)
+
+    def _rejected(self) -> list[str]:
+        results = self.controller.state.results.values()
+        return [result.model_name for result in results if result.rolled_back]
+
+    def _state(self) -> Text:
+        palette = self.palette
+        if self.querying:
+            return with_key_hints("Running… `esc` cancels it", palette)
+        size = ""
+        if isinstance(self.rows, RowPages):
+            size = f"{'the first ' if self.rows.count == _MOST_ROWS else ''}{pluralize(self.rows.count, 'row')} · "
+        if not self.rejected:
+            return Text.assemble(size, ("the stored tables", palette.muted))
+        return Text.assemble(size, (f"as if {name_list(self.rejected)} had not been rolled back", palette.warning))
+
+    async def _run(self, sql: str) -> None:
+        controller, project = self.controller, self.controller.state.project
+        options = trial_options(controller.state) if self.rejected else None
+
+        def work(follow: Listener) -> RowPages:
+            def listen(event: Event) -> None:
+                if isinstance(event, ErrorEvent):
+                    self.problems.append(safe(event.message))
+                follow(event)
+
+            if project is None:
+                raise RefusedError("The project has not been read yet")
+            return page_query(controller.workspace, project, sql, listen, _MOST_ROWS, options)
+
+        try:
+            self._set_rows(await controller.with_progress("querying", work))
+        except UserError as error:
+            self._set_rows(NO_ROWS)
+            self.problems.insert(0, str(error))
+        except Cancelled:
+            self._set_rows(NO_ROWS)
+            self.problems = ["Cancelled"]
+        self.querying = False
+        self.repaint()
+
+    def _set_rows(self, rows: RowSet | RowPages) -> None:
+        if isinstance(self.rows, RowPages):
+            self.rows.close()
+        self.rows = rows
+
+
+def _query_of(model: Model) -> str:
+    """A query of the whole table, with quotes only if its name needs them."""
+    plain = model.relation.replace('"', "")
+    needs_quotes = not all(part.isidentifier() for part in plain.split("."))
+    return f"FROM {model.relation if needs_quotes else plain}"

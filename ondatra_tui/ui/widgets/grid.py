@@ -1,0 +1,131 @@
+"""A table of data rows with a cursor. It reads only the pages on screen, so a million rows cost no more than a few."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import ClassVar, NamedTuple
+
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Size
+from textual.message import Message
+
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.results import RowSet
+from ondatra_tui.ui.dialogs.record import RecordDialog
+from ondatra_tui.ui.formatting import cell, widest
+from ondatra_tui.ui.widgets.lines import TextView
+from ondatra_tui.warehouse.compare.pages import PAGE_ROWS, RowPages
+from ondatra_tui.warehouse.compare.preview import CELL_CHARACTERS
+
+_WIDEST = 40
+_ALIGNED_DECIMALS = 6
+_GAP = "  "
+_KEPT_PAGES = 8
+NO_ROWS = RowSet((), ())
+
+
+class _Column(NamedTuple):
+    """The layout of one column of rows."""
+
+    name: str
+    position: int
+    width: int
+    numeric: bool
+    decimals: int
+
+    def cell(self, value: object) -> str:
+        return cell(_spelled(value, self.decimals), self.width, right=self.numeric)
+
+
+class RowGrid(TextView):
+    """Shows rows under their column names. `enter` opens the row under the cursor."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "record", "record", key_display="enter", tooltip="show the row under the cursor whole")
+    ]
+
+    cursor = 0
+    _rows: RowSet | RowPages = NO_ROWS
+    _marked: Sequence[str] = ()
+    _seen: object = None
+
+    def fill(self, topic: object, rows: RowSet | RowPages, marked: Sequence[str], palette: Palette) -> None:
+        """Set the rows. The `marked` columns are highlighted and come first, so that they show without scrolling."""
+        if self._seen == (seen := (topic, rows, marked, id(palette))):
+            return
+        if isinstance(rows, RowPages):
+            page, count, longest = lru_cache(_KEPT_PAGES)(rows.page), rows.count, rows.longest
+            first = page(0)
+        else:
+            first, count, longest = rows, len(rows.rows), {}
+        names = dict.fromkeys([*(name for name in marked if name in first.columns), *first.columns])
+        columns = [_column(first, name, longest.get(name, 0) if count > len(first.rows) else 0) for name in names]
+
+        def line(values: Sequence[object], emphasis: Style | None = None) -> Text:
+            def style(column: _Column) -> Style:
+                plain = palette.warning if column.name in marked else palette.text
+                return (palette.muted if values[column.position] is None else plain) + emphasis
+
+            return Text(_GAP).join(Text(column.cell(values[column.position]), style(column)) for column in columns)
+
+        def row(index: int) -> Text:
+            values = first.rows[index] if index < len(first.rows) else page(index // PAGE_ROWS).rows[index % PAGE_ROWS]
+            return line(values, palette.selected if index == self.cursor and self.has_focus else None)
+
+        self.cursor = max(0, min(self.cursor, count - 1)) if topic == self._topic else 0
+        self._seen, self._rows, self._marked = seen, rows, marked
+        width = max(0, sum(column.width + len(_GAP) for column in columns) - len(_GAP))
+        self.show_lazily(topic, Size(width, count), row, line(first.columns, Style(bold=True, underline=True)))
+
+    @property
+    def position(self) -> str:
+        return f"row {self.cursor + 1:,} of {self._count:,}" if self._count else ""
+
+    def action_move(self, by: int) -> None:
+        self.cursor = max(0, min(self.cursor + by, self._count - 1))
+        shown = max(1, self.scrollable_content_region.height - 1)
+        top = min(max(self.scroll_y, self.cursor - shown + 1), self.cursor)
+        self.scroll_to(y=top, animate=False, immediate=True, force=True)
+        self.refresh()
+        self.post_message(self.Moved())
+
+    def action_record(self) -> None:
+        if self._count:
+            rows, marked = self._rows, self._marked
+            dialog = RecordDialog(lambda index: _record(rows, index), self.cursor, self._count, marked)
+            self.app.push_screen(dialog, lambda _: self.action_move(dialog.position - self.cursor))
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if (offset := event.get_content_offset(self)) and offset.y:
+            self.action_move(self.scroll_offset.y + offset.y - 1 - self.cursor)
+
+    class Moved(Message):
+        """A message that the cursor has moved."""
+
+
+def _record(rows: RowSet | RowPages, index: int) -> dict[str, str | None]:
+    if isinstance(rows, RowPages):
+        return dict(zip(rows.columns, rows.record(index), strict=True))
+    texts = (None if value is None else _spelled(value, 0) for value in rows.rows[index])
+    marked = (f"{text}…" if text and len(text) == CELL_CHARACTERS else text for text in texts)  # an excerpt cuts there
+    return dict(zip(rows.columns, marked, strict=True))
+
+
+def _column(page: RowSet, name: str, longest: int) -> _Column:
+    """Lay out a column. Numbers align on their decimal points, unless that would need too many trailing zeros."""
+    position = page.columns.index(name)
+    values = [row[position] for row in page.rows]
+    most = max((len(repr(value).partition(".")[2]) for value in values if isinstance(value, float)), default=0)
+    decimals = most if most <= _ALIGNED_DECIMALS else 0
+    elsewhere = longest and max(len("NULL"), longest + max(0, decimals - 1))
+    width = max(widest([name, *(_spelled(value, decimals) for value in values)], _WIDEST), min(elsewhere, _WIDEST))
+    return _Column(name, position, width, any(type(value) in {int, float} for value in values), decimals)
+
+
+def _spelled(value: object, decimals: int) -> str:
+    if isinstance(value, float) and "e" not in repr(value):
+        whole, _, fraction = repr(value).partition(".")
+        return f"{whole}.{fraction:0<{decimals}}"
+    return "NULL" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
