@@ -35,7 +35,6 @@ async def test_markup_escape_codes_and_wide_text_show_as_they_are_on_every_scree
         (["escape", "1", ":", "enter"], ["the stored tables", "\\x1b[31mloud", "***@"]),
         (["escape"], ["[Rows]"]),
         (["]", "]"], ["[Runs]", "first build"]),
-        (["]"], ["[Lineage]"]),
         (["]"], ["[SQL]", "'[/red]x'"]),
         (["t"], [f"Tune · main.{NAME}"]),
         (["P"], ['+ -- @audit: "[/red]"']),

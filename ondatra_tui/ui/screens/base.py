@@ -174,7 +174,8 @@ class BaseScreen(Screen[None]):
         self.call_after_refresh(self.repaint)
 
     def on_row_grid_moved(self) -> None:
-        self.repaint()
+        if self.app.is_running:  # the message can arrive while the widgets are being removed
+            self.repaint()
 
     def on_descendant_focus(self) -> None:
         self.search.display = self.search.has_focus
