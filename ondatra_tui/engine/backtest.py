@@ -11,7 +11,7 @@ from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.ranking import extremes
 from ondatra_tui.engine.verdicts import judges_new_rows
 from ondatra_tui.errors import InputError, RefusedError, UnavailableError
-from ondatra_tui.project.model import Model
+from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.results import BacktestResult, CheckBacktest, Progress, TableVersion
 from ondatra_tui.sql.types import Columns, is_time
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
@@ -119,4 +119,6 @@ def _why_not(check: Check) -> str | None:
     if check.rule is None:
         return check.problem
     pattern = PATTERNS[check.rule.metric.pattern]
+    if isinstance(check, ImportedCheck) and pattern.name == "metric":
+        return "its SQL reads whole tables, so it cannot be reconstructed"
     return None if pattern.reconstructible else f"{pattern.name} cannot be reconstructed from this table's rows"

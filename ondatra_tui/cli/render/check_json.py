@@ -6,6 +6,7 @@ from ondatra_tui.checks.check import Rule, Value
 from ondatra_tui.checks.limits import expected_limits, value_of
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.project.model import ImportedCheck
 
 _LISTED_FAILURES = 100
 
@@ -16,6 +17,7 @@ def check_record(result: CheckResult) -> dict[str, object]:
         "level": check.level,
         "text": check.text,
         "line": check.line,
+        **({"line": None, "name": check.name, "path": check.path} if isinstance(check, ImportedCheck) else {}),
         "status": result.verdict,
         "value": _finite(result.value),
         "message": result.message,

@@ -62,7 +62,7 @@ def print_overview(model: Model, pasts: Mapping[Check, Replay], excuses: Mapping
     """Print one line for each check. `excuses` gives the reason where a check has no history."""
     echo(style(clipped(model.name), bold=True))
     for check in model.checks:
-        echo(f"{check.line:>4}  {check.level}: {style(clipped(check.text))}")
+        echo(f"{check.line if check.line > 0 else '':>4}  {check.level}: {style(clipped(check.text))}")
         excuse = (excuses or {}).get(check) or check.problem
         echo(f"      {style(excuse, dim=True)}" if excuse else evidence_line(pasts[check]))
     if not model.checks:

@@ -43,7 +43,7 @@ def test_tuning_edits_the_models_file_and_never_the_yaml(shop_without_dbt):
     shop = shop_without_dbt
     yaml = (shop.root / "transform/schema.yml").read_text()
     shop.run()
-    shop.json("tune", "orders", "row_count", "5", "--write")
+    shop.json("tune", "orders", "row_count", "--to", "5", "--write")
     assert "-- @warning: row_count >= 5\n" in (shop.root / "transform/orders.sql").read_text()
     assert shop.run().code == 0
 
