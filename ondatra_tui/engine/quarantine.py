@@ -17,6 +17,7 @@ from ondatra_tui.warehouse.quarantine.settlement import settlement_for, union
 from ondatra_tui.warehouse.quarantine.sorter import RowSorter
 from ondatra_tui.warehouse.quarantine.table import FAILED_CHECKS, QuarantineTable
 from ondatra_tui.warehouse.state.fingerprint import Fingerprint
+from ondatra_tui.warehouse.state.model_state import LoadState
 
 
 class Quarantine:
@@ -40,6 +41,11 @@ class Quarantine:
         return after.rows if after else 0
 
     @property
+    def has_rows(self) -> bool:
+        """Whether there is something to settle even if the result has no rows."""
+        return bool(self.stored or self._unloadable)
+
+    @property
     def changes(self) -> bool:
         return self._next is not None
 
@@ -57,17 +63,13 @@ class Quarantine:
             return 0
         return stored.rows - self.sorter.extract(self._staged(stored.relation, stored.columns)).rows
 
-    def with_stored(self, table: Staged) -> Staged:
-        """The model's stored rows, together with those in quarantine."""
-        if not self.stored:
-            return table
-        rows = f"(SELECT {names(table.columns)} FROM {union(table.relation, self.stored.relation)})"
-        return Staged(rows, table.columns, table.rows + self.stored.rows)
+    def both_sides(self, table: Staged, result: Staged) -> tuple[Staged, Staged]:
+        """The stored rows with those in quarantine, and the result with those that `with_valid_keys` took out."""
+        return _together(table, self.stored), _together(result, self._unloadable)
 
-    def with_unloadable(self, result: Staged) -> Staged:
-        """The result, with the rows that `with_valid_keys` took out of it."""
-        unloadable = self._unloadable
-        return result._replace(relation=union(result.relation, unloadable.relation)) if unloadable else result
+    def empty_result(self, table: Staged, result: Staged) -> Staged:
+        """Stands in for a result without rows, whose columns say nothing unless rows were taken out of it."""
+        return result if self._unloadable else Staged(f"(FROM {table.relation} LIMIT 0)", table.columns, 0)
 
     def with_valid_keys(self, result: Staged) -> Staged:
         """As the function of that name, but a row that fails a check may lack its key, or repeat another's."""
@@ -102,17 +104,17 @@ class Quarantine:
         self._next = offenders if offenders.rows or self.stored else None
         return clean
 
-    def settle(self, load: IncrementalLoad, delta: Delta) -> Delta:
+    def settle(self, load: IncrementalLoad, delta: Delta, state: LoadState) -> Delta:
         """Takes the offending rows out of a load's delta, and adds those that leave quarantine."""
         columns = load.columns
         offenders = self.sorter.extract(Staged(delta.added, columns, delta.added_rows))
-        if not (offenders.rows or self.stored or self._unloadable):
+        if not (offenders.rows or self.has_rows):
             self._count(offenders, delta.added_rows)
             return delta
         before = load.conformed(self.stored, FAILED_CHECKS) if self.stored else f"(FROM {offenders.relation} LIMIT 0)"
         passing = self._staged(before, columns)
         failing = self.sorter.extract(passing)
-        settlement = settlement_for(load, failing.relation, passing.relation)
+        settlement = settlement_for(load, failing.relation, passing.relation, state)
         outcome = settlement.settle(delta.added, offenders.relation, delta.removed)
 
         new = [outcome.set_aside]
@@ -139,3 +141,10 @@ class Quarantine:
     def _count(self, set_aside: Staged, clean: int) -> None:
         self._set_aside, judged = set_aside.rows, set_aside.rows + clean
         self.measurements = {check: self.sorter.measure(check, set_aside, judged) for check in self.model.quarantines}
+
+
+def _together(rows: Staged, aside: Staged | None) -> Staged:
+    if not aside:
+        return rows
+    relation = f"(SELECT {names(rows.columns)} FROM {union(rows.relation, aside.relation)})"
+    return Staged(relation, rows.columns, rows.rows + aside.rows)

@@ -7,6 +7,7 @@ from ondatra_tui.warehouse.compare.row_diff import difference, names, same
 from ondatra_tui.warehouse.load.incremental import IncrementalLoad
 from ondatra_tui.warehouse.load.schema_evolution import Side, has_values
 from ondatra_tui.warehouse.quarantine.table import FAILED_CHECKS
+from ondatra_tui.warehouse.state.model_state import LoadState
 
 
 class Outcome(NamedTuple):
@@ -22,11 +23,12 @@ class Outcome(NamedTuple):
 class Settlement(ABC):
     """Settles a load with the quarantined rows, of which some are still `failing` and some are now `passing`."""
 
-    def __init__(self, load: IncrementalLoad, failing: str, passing: str) -> None:
+    def __init__(self, load: IncrementalLoad, failing: str, passing: str, state: LoadState) -> None:
         self.load = load
         self.conn = load.conn
         self.failing = failing
         self.passing = passing
+        self.late_columns = {*load.new_columns, *(name for group in state.added_columns for name in group)}
 
     @abstractmethod
     def settle(self, clean: str, offending: str, removed: str | None) -> Outcome:
@@ -37,7 +39,7 @@ class Settlement(ABC):
         compared = {
             name: type_
             for name, type_ in self.load.brought.items()
-            if name not in self.load.late_columns or has_values(self.conn, name, Side(self.quarantined, type_))
+            if name not in self.late_columns or has_values(self.conn, name, Side(self.quarantined, type_))
         }
         return f"({difference(self.conn, rows, known, compared or self.load.columns).whole_rows(rows, 1)})"
 
@@ -92,9 +94,9 @@ class ByGroup(Settlement):
         return Outcome(added, removed, set_aside, kept)
 
 
-def settlement_for(load: IncrementalLoad, failing: str, passing: str) -> Settlement:
+def settlement_for(load: IncrementalLoad, failing: str, passing: str, state: LoadState) -> Settlement:
     method = ByKey if load.model.unique_key else ByGroup if load.keys else ByValue
-    return method(load, failing, passing)
+    return method(load, failing, passing, state)
 
 
 def union(*relations: str) -> str:

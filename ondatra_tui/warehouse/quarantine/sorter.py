@@ -59,7 +59,15 @@ class RowSorter:
     def _condition(self, check: Check, table: Staged) -> str:
         assert check.rule
         measured = MeasuredTable(self.conn, table.relation, self.model.table, table.columns, self.clock)
-        return MetricRunner(measured).row_condition(check.rule.metric)
+        analyzer, where = MetricRunner(measured).analyzer(check.rule.metric), check.rule.metric.where
+        assert analyzer
+        if analyzer.failing_rows_sql:
+            return f"(({where or 'true'}) AND ({analyzer.failing_rows_sql.removeprefix('WHERE ')}))"
+        # The column has the wrong type, which is no error while it has no values.
+        values = measured.aggregate(analyzer.aggregates)
+        if (measurement := analyzer.compute(*map(values.get, analyzer.aggregates))).fixed_verdict:
+            raise InputError(measurement.note)
+        return "false"
 
 
 @contextmanager

@@ -1,0 +1,206 @@
+"""@quarantine sets offending rows aside, on every kind that writes rows."""
+
+import pytest
+
+from ondatra_tui.results import Remedy, Status
+from tests.engine.feeds import KEYED, KEYLESS, MERGE, NAME, PARTITION, Feed, verdicts
+
+POSITIVE, LOOSE = "quarantine: v > 0", "quarantine: v > -5"
+QUARANTINE = '_ondatra."quarantine/s.e"'
+TIMED_MERGE = (*MERGE, "incremental: ts")
+KINDS = {
+    "table": (),
+    "append": ("kind: append",),
+    "append with a cursor": KEYLESS,
+    "append with a key": KEYED,
+    "merge": MERGE,
+    "partition": PARTITION,
+}
+every_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+
+
+def orders(ids, bad=()):
+    return " ".join(["id,ts,day,v", *(f"{id_},{id_},{id_ // 10},{-1 if id_ in bad else 5}" for id_ in ids)])
+
+
+def counts(line):
+    assert line["status"] == "ok", line["message"]
+    return line["rows"], line["quarantined"]
+
+
+def aside(feed, columns="id"):
+    return feed.project.sql(f"SELECT {columns} FROM {QUARANTINE} ORDER BY ALL")
+
+
+@every_kind
+def test_a_bad_row_is_set_aside_once_and_loads_when_the_check_is_loosened(project, kind):
+    feed = Feed(project, *kind, POSITIVE)
+    line = feed.load(orders(range(9), [7]))
+    assert (counts(line), verdicts(line), line["checks"][0]["value"]) == ((8, 1), ["pass"], 1)
+    assert counts(feed.run()) == counts(feed.run("--force")) == (8, 1)
+    assert counts(feed.load(orders(range(20), [7, 12]))) == (18, 2)
+    assert aside(feed, "id, _ondatra_checks") == [(7, ["v > 0"]), (12, ["v > 0"])]
+    feed.edit("FROM 'e.csv'", *kind, LOOSE)
+    assert counts(feed.run()) == (20, 0)
+    assert feed.stored("id") == [(id_,) for id_ in range(20)]
+
+
+@every_kind
+def test_more_than_ten_rows_and_a_tenth_roll_the_write_back(project, kind):
+    feed = Feed(project, *kind, POSITIVE)
+    feed.load(orders(range(10), [7]))
+    line = feed.load(orders(range(50), [7, *range(20, 31)]))
+    assert (line["status"], line["rows"], line["quarantined"]) == ("failed", 9, 1)
+    assert "over both 10 rows and a tenth" in line["message"]
+    assert aside(feed) == [(7,)]
+    assert counts(feed.load(orders(range(130), [7, *range(20, 31)]))) == (118, 12)
+
+
+def test_allow_replaces_the_default_limit(project):
+    feed = Feed(project, f"{POSITIVE} ALLOW 0")
+    assert feed.load(orders(range(50), [7]))["status"] == "failed"
+    feed.edit("FROM 'e.csv'", f"{POSITIVE} ALLOW 60%")
+    assert counts(feed.load(orders(range(50), range(30)))) == (20, 30)
+
+
+def test_a_row_lists_every_check_that_it_failed_and_audits_see_only_the_rest(project):
+    feed = Feed(project, POSITIVE, "quarantine: id < 7 WHERE id <> 8", "audit: min(v) > 0")
+    assert counts(feed.load(orders(range(9), [7]))) == (8, 1)
+    assert aside(feed, "_ondatra_checks") == [(["v > 0", "id < 7 WHERE id <> 8"],)]
+
+
+@pytest.mark.parametrize("kind", [(), KEYED, MERGE, PARTITION])
+def test_a_corrected_row_leaves_quarantine(project, kind):
+    feed = Feed(project, *kind, POSITIVE)
+    feed.load(orders(range(9), [7]))
+    assert counts(feed.load(orders(range(9)))) == (9, 0)
+
+
+@pytest.mark.parametrize("kind", [KEYED, MERGE])
+@pytest.mark.parametrize("archived", [False, True])
+def test_a_row_with_a_key_is_released_though_the_source_no_longer_has_it(project, kind, archived):
+    feed = Feed(project, *kind, POSITIVE)
+    feed.load(orders(range(9), [7]))
+    feed.load(orders([9]))
+    if archived:
+        (project.root / "e.csv").unlink()
+    feed.edit("FROM 'e.csv'", *kind)
+    line = feed.run()
+    assert counts(line) == (10, 0)
+    assert "released 1 row from quarantine" in line["notes"]
+
+
+def test_a_row_without_a_key_is_never_loaded_beside_its_correction(project):
+    feed = Feed(project, *KEYLESS, POSITIVE)
+    feed.load(orders(range(9), [7]))
+    feed.load(orders(range(9)))
+    feed.edit("FROM 'e.csv'", *KEYLESS, LOOSE)
+    assert counts(feed.run()) == (9, 1)
+    assert feed.stored("min(v)") == [(5,)]
+
+
+def test_a_correction_in_a_later_file_wins_over_the_bad_row_that_is_still_there(project):
+    feed = Feed(project, *KEYED, POSITIVE, query="FROM 'e*.csv'")
+    feed.load(orders(range(9), [7]))
+    project.write("e2.csv", "id,ts,day,v\n7,7,0,3\n")
+    assert counts(feed.run()) == counts(feed.run("--full-refresh")) == (9, 0)
+
+
+@pytest.mark.parametrize("kind", [KEYED, MERGE, ("kind: partition", "group_key: id")])
+def test_a_row_that_lacks_its_key_can_be_set_aside(project, kind):
+    feed = Feed(project, *kind, "quarantine: id NOT NULL")
+    assert counts(feed.load("id,v 1,1 ,2")) == (1, 1)
+    assert counts(feed.load("id,v 1,1 ,2 3,3 ,4")) == (2, 2)
+    assert counts(feed.load("id,v ,5")) == (2, 3)
+    feed.edit("FROM 'e.csv'", *kind)
+    assert counts(feed.load("id,v 1,1")) == (2, 3)
+
+
+def test_a_bad_update_leaves_the_stored_row_and_an_older_row_does_not_correct_it(project):
+    feed = Feed(project, *TIMED_MERGE, POSITIVE)
+    feed.load("id,ts,v 1,1,5")
+    assert counts(feed.load("id,ts,v 1,3,-1")) == counts(feed.load("id,ts,v 1,2,6")) == (1, 1)
+    assert feed.stored() == [(1, 2, 6)]
+    feed.edit("FROM 'e.csv'", *TIMED_MERGE, LOOSE)
+    assert counts(feed.run()) == (1, 0)
+    assert feed.stored() == [(1, 3, -1)]
+
+
+def test_rows_that_were_stored_before_the_check_stay_in_the_table(project):
+    feed = Feed(project, *KEYED)
+    feed.load(orders(range(9), [7]))
+    feed.edit("FROM 'e.csv'", *KEYED, POSITIVE)
+    assert counts(feed.load(orders(range(12), [7, 10]))) == (11, 1)
+
+
+def test_a_row_is_released_when_the_row_that_it_references_arrives(project):
+    project.model("s.parent", "SELECT 1 AS id")
+    feed = Feed(project, *KEYED, "quarantine: v REFERENCES s.parent(id)")
+    assert counts(feed.load("id,v 1,1 2,2")) == (1, 1)
+    project.model("s.parent", "SELECT unnest([1, 2]) AS id")
+    assert counts(feed.run()) == (2, 0)
+
+
+def test_a_quarantined_row_keeps_its_values_when_the_columns_change(project):
+    feed = Feed(project, *KEYED, POSITIVE)
+    feed.load("id,v,note 1,1, 2,-1,late")
+    assert counts(feed.load("id,v,note,x 3,1.5,4,a")) == (2, 1)
+    assert aside(feed, "v, note, x") == [(-1, "late", None)]
+
+
+def test_an_edit_that_would_lose_quarantined_rows_is_held(project):
+    feed = Feed(project, *KEYED, POSITIVE)
+    feed.load(orders(range(9), [8]))
+    feed.put(orders(range(8)))
+    feed.edit("FROM 'e.csv' WHERE true")
+    assert feed.run()["status"] == "held"
+    assert counts(feed.run("--forward-only")) == (8, 1)
+
+
+def test_a_row_that_is_corrected_in_quarantine_loads_with_a_forced_run(project):
+    feed = Feed(project, *KEYED, POSITIVE)
+    feed.load(orders(range(9), [7]))
+    feed.load(orders([9]))
+    project.sql(f"UPDATE {QUARANTINE} SET v = 3 WHERE id = 7")
+    assert counts(feed.run("--force")) == (10, 0)
+
+
+def test_a_dry_run_sets_nothing_aside(project):
+    feed = Feed(project, *KEYED, POSITIVE)
+    feed.load(orders(range(9), [7]))
+    assert counts(feed.load(orders(range(12), [7, 10]), "--dry-run")) == (8, 1)
+    assert aside(feed) == [(7,)]
+
+
+def test_watch_holds_an_edit_that_releases_rows_until_it_is_confirmed(project):
+    feed = Feed(project, *KEYED, POSITIVE)
+    feed.load(orders(range(9), [7]))
+    with project.watch() as watching:
+        watching.until(NAME, quarantined=1)
+        feed.edit("FROM 'e.csv'", *KEYED, LOOSE)
+        held = watching.until(NAME, status=Status.HELD)
+        assert (held.rows, held.quarantined, list(held.remedies)) == (8, 1, [Remedy.FORWARD_ONLY])
+        watching.watcher.forward_only(NAME)
+        watching.until(NAME, status=Status.OK, rows=9, quarantined=0)
+
+
+@pytest.mark.parametrize(
+    ("directives", "message"),
+    [
+        (["quarantine: id UNIQUE"], "does not judge each row alone"),
+        (["quarantine: v > 0 OVER LAST 1d OF ts"], "takes no window"),
+        (["quarantine: v REFERENCES s.e(id)"], "reads s.e itself"),
+        ([POSITIVE, "kind: view"], "not for a view"),
+        (["quarantine: price > 0"], "there is no column price"),
+        (["quarantine: CHECK (('x' || v)::INT > 0)"], "Could not convert"),
+    ],
+)
+def test_a_check_that_cannot_quarantine_is_an_error_on_its_line(project, directives, message):
+    line = Feed(project, *directives).load(orders(range(9)))
+    assert line["status"] == "error"
+    assert line["message"].startswith("models/s/e.sql:1: @quarantine: ") and message in line["message"]
+
+
+def test_quarantine_is_not_for_an_external_model(project):
+    project.model(NAME, "", "kind: external", POSITIVE)
+    assert "not for an external model" in project.run()[NAME]["message"]
