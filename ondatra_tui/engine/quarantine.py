@@ -82,8 +82,8 @@ class Quarantine:
         invalid = [f"{identifier(name)} IS NULL" for name in self.model.identifying_columns]
         if key:
             versions = f"count(DISTINCT {sort_key(result.columns)})"
-            repeated = f"SELECT row({names(key)}) FROM {result.relation} GROUP BY {names(key)} HAVING {versions} > 1"
-            invalid.append(f"row({names(key)}) IN ({repeated})")
+            repeated = f"SELECT {names(key)} FROM {result.relation} GROUP BY {names(key)} HAVING {versions} > 1"
+            invalid.append(f"({names(key)}) IN ({repeated})")
         offenders = self.sorter.extract(result, " OR ".join(invalid))
         self._unloadable = offenders
         if key:
@@ -111,8 +111,8 @@ class Quarantine:
         if not (offenders.rows or self.has_rows):
             self._count(offenders, delta.added_rows)
             return delta
-        before = load.conformed(self.stored, FAILED_CHECKS) if self.stored else f"(FROM {offenders.relation} LIMIT 0)"
-        passing = self._staged(before, columns)
+        before = self.stored or offenders._replace(relation=f"(FROM {offenders.relation} LIMIT 0)")
+        passing = self._staged(load.conformed(before, FAILED_CHECKS), columns)
         failing = self.sorter.extract(passing)
         settlement = settlement_for(load, failing.relation, passing.relation, state)
         outcome = settlement.settle(delta.added, offenders.relation, delta.removed)
@@ -123,7 +123,7 @@ class Quarantine:
             new.append(settlement.without(load.conformed(self._unloadable, FAILED_CHECKS), known))
         set_aside, added = self._staged(union(*new), columns), self._staged(outcome.added, columns)
         after = self._staged(union(outcome.kept, set_aside.relation), columns)
-        if set_aside.rows or Fingerprint.of(self.conn, after.relation) != Fingerprint.of(self.conn, before):
+        if Fingerprint.of(self.conn, after.relation) != Fingerprint.of(self.conn, before.relation):
             self._next = after
         self._released = outcome.released
         self._count(set_aside, added.rows - outcome.released)

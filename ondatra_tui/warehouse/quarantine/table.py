@@ -35,10 +35,10 @@ class QuarantineTable:
         rows = self.conn.value(f"SELECT count(*) FROM {self.relation}")
         return Staged(self.relation, columns, rows) if rows else None
 
-    def rows_of(self, check: Check) -> str | None:
+    def rows_of(self, check: Check) -> str:
         """A query for the rows that failed this check, or only checks that have since been edited or removed."""
         if not self.read():
-            return None
+            return f"FROM {self.model.relation} LIMIT 0"
         current = ", ".join(map(label, (check, *self.model.quarantines)))
         return (
             f"SELECT * EXCLUDE ({FAILED_CHECKS}) FROM {self.relation} "
