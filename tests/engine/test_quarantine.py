@@ -204,3 +204,30 @@ def test_a_check_that_cannot_quarantine_is_an_error_on_its_line(project, directi
 def test_quarantine_is_not_for_an_external_model(project):
     project.model(NAME, "", "kind: external", POSITIVE)
     assert "not for an external model" in project.run()[NAME]["message"]
+
+
+def test_rows_lists_the_quarantined_rows_and_those_of_a_rejected_delivery(project):
+    feed = Feed(project, *KEYED, POSITIVE, "quarantine: id < 100")
+    feed.load(orders(range(9), [7]))
+    feed.load(orders([9]))
+    assert project.json("rows", NAME, "v > 0") == [{"id": 7, "ts": 7, "day": 0, "v": -1}]
+    assert project.json("rows", NAME, "id < 100") == []
+    assert feed.load(orders(range(10, 30), range(10, 30)))["status"] == "failed"
+    assert sorted(row["id"] for row in project.json("rows", NAME, "v > 0")) == [7, *range(10, 30)]
+
+
+def test_the_history_has_the_rows_that_each_delivery_set_aside(project):
+    feed = Feed(project, *KEYED, POSITIVE)
+    for ids, bad in [(range(9), [7]), (range(19), [7]), (range(29), [7, 20, 21])]:
+        feed.load(orders(ids, bad))
+    assert [point["value"] for point in project.json("history", NAME, "v > 0")] == [1, 0, 2]
+    assert project.json("status")[0]["quarantined"] == 3
+
+
+def test_a_warning_that_fires_on_a_few_rows_can_be_promoted_to_quarantine(project):
+    feed = Feed(project, "warning: v > 0", "warning: id UNIQUE")
+    feed.load(orders(range(9), [7]))
+    assert "collecting" in project.call("promote", NAME, "v > 0", "--to", "quarantine").output
+    assert "each row alone" in project.call("promote", NAME, "UNIQUE", "--to", "quarantine", "--force").output
+    project.json("promote", NAME, "v > 0", "--to", "quarantine", "--force")
+    assert counts(feed.run()) == (8, 1)
