@@ -231,3 +231,8 @@ def test_a_warning_that_fires_on_a_few_rows_can_be_promoted_to_quarantine(projec
     assert "each row alone" in project.call("promote", NAME, "UNIQUE", "--to", "quarantine", "--force").output
     project.json("promote", NAME, "v > 0", "--to", "quarantine", "--force")
     assert counts(feed.run()) == (8, 1)
+
+
+def test_columns_sets_a_row_aside_once_whichever_of_them_offend(project):
+    feed = Feed(project, "quarantine: COLUMNS('_id$') NOT NULL")
+    assert counts(feed.load("a_id,b_id,v 1,1, ,2,2 3,,3 ,,4")) == (1, 3)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ondatra_tui.checks.analyzers.base import Analyzer
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.measurement import Measurement
@@ -59,15 +60,21 @@ class RowSorter:
     def _condition(self, check: Check, table: Staged) -> str:
         assert check.rule
         measured = MeasuredTable(self.conn, table.relation, self.model.table, table.columns, self.clock)
-        analyzer, where = MetricRunner(measured).analyzer(check.rule.metric), check.rule.metric.where
-        assert analyzer
-        if analyzer.failing_rows_sql:
-            return f"(({where or 'true'}) AND ({analyzer.failing_rows_sql.removeprefix('WHERE ')}))"
-        # The column has the wrong type, which is no error while it has no values.
-        values = measured.aggregate(analyzer.aggregates)
-        if (measurement := analyzer.compute(*map(values.get, analyzer.aggregates))).fixed_verdict:
-            raise InputError(measurement.note)
-        return "false"
+        runner, metric = MetricRunner(measured), check.rule.metric
+        by_column = (_failing(runner.scanner.analyzer(one), measured) for one in runner.expand(metric).values())
+        return f"(({metric.where or 'true'}) AND ({' OR '.join(by_column)}))"
+
+
+def _failing(analyzer: Analyzer | None, table: MeasuredTable) -> str:
+    """The condition for a row to fail a row pattern."""
+    assert analyzer
+    if analyzer.failing_rows_sql:
+        return f"({analyzer.failing_rows_sql.removeprefix('WHERE ')})"
+    # The column has the wrong type, which is no error while it has no values.
+    values = table.aggregate(analyzer.aggregates)
+    if (measurement := analyzer.compute(*map(values.get, analyzer.aggregates))).fixed_verdict:
+        raise InputError(measurement.note)
+    return "false"
 
 
 @contextmanager
