@@ -82,6 +82,7 @@ class ModelResult:
     status: Status
     written: bool = False
     rows: int | None = None  # in the committed table
+    quarantined: int = 0  # the rows in its quarantine, as committed
     message: str | None = None  # why the status is not ok
     line: int | None = None
     notes: tuple[Note, ...] = ()

@@ -17,6 +17,7 @@ class Level(StrEnum):
     """A check's level, which decides whether its failure blocks the write."""
 
     CONSTRAINT = "constraint"
+    QUARANTINE = "quarantine"
     AUDIT = "audit"
     WARNING = "warning"
 
@@ -107,6 +108,7 @@ class Rule:
     golden: str | None = None
     expected: Expectation | None = None
     """If set, its one threshold is the width of the expected range, in usual deviations."""
+    tolerates_a_few: bool = False  # whether a quarantine's default allowance applies, as its text gives no ALLOW
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,13 @@ class Check:
     line: int
     rule: Rule | None
     problem: str | None = None
+
+    def __post_init__(self) -> None:
+        # Set here, so that the rule follows the level wherever a check is read, retuned or promoted.
+        if rule := self.rule:
+            tolerates = self.level is Level.QUARANTINE and len(set(rule.thresholds[0].span)) == 1
+            if tolerates != rule.tolerates_a_few:
+                object.__setattr__(self, "rule", replace(rule, tolerates_a_few=tolerates))
 
     @property
     def blocking(self) -> bool:

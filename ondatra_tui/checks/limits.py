@@ -19,6 +19,9 @@ _OPS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq, "<>": operator.ne,
 }  # fmt: skip
 
+FEW_ROWS = 10
+"""Without ALLOW, a quarantine fails only if more rows than this offend, and more than a tenth of the new ones."""
+
 
 class Breach(Enum):
     """The way in which a measurement breaks a rule."""
@@ -78,6 +81,8 @@ def breach(rule: Rule, measurement: Measurement, now: datetime | None = None) ->
     """None if the value is within the limits. Raises InputError if it is of another kind than they are."""
     if (value := value_of(rule, measurement, now)) is None:
         return Breach.NO_VALUE
+    if rule.tolerates_a_few:
+        return Breach.HIGH if float(value) > max(FEW_ROWS, float(measurement.denominator or 0) / 10) else None
     if rule.expected:
         low, high = expected_limits(rule, measurement)
         below, above = low is not None and float(value) < low, high is not None and float(value) > high

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from ondatra_tui.checks.check import Rule, Threshold, Value
 from ondatra_tui.checks.clock import format_time
-from ondatra_tui.checks.limits import Breach, breach, expected_limits, judged, more_rows_could_meet, value_of
+from ondatra_tui.checks.limits import FEW_ROWS, Breach, breach, expected_limits, judged, more_rows_could_meet, value_of
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS, unit_of
 from ondatra_tui.checks.syntax.grammar import format_duration
@@ -101,6 +101,8 @@ def _against_limit(rule: Rule, measurement: Measurement, value: Value) -> str:
     measurement = judged(rule, measurement)
     limits = [_limit(threshold, unit) for threshold in rule.thresholds]
     allowed = f", {limits[0]} allowed" if rule.thresholds[0].limit else ""
+    if rule.tolerates_a_few:
+        allowed = f", which is over both {FEW_ROWS} rows and a tenth; ALLOW sets another limit"
     shown = format_value(value, unit)
     if shown in limits and unit is not Unit.SECONDS and not isinstance(value, str):  # rounding would hide the cause
         shown = f"{value:,}".removesuffix(".0") + ("%" if unit is Unit.PERCENT else "")

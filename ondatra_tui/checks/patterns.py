@@ -171,5 +171,14 @@ _TABLE = (
 PATTERNS = {pattern.name: pattern for pattern in _TABLE}
 
 
+def why_not_quarantine(rule: Rule) -> str | None:
+    """The reason why the rows that break a rule cannot be set aside, if there is one."""
+    if PATTERNS[rule.metric.pattern].family is not Family.ROW:
+        return f"{rule.metric.pattern} does not judge each row alone, so it cannot quarantine; make it an @audit"
+    if rule.metric.window or rule.metric.by:
+        return "a quarantine judges every new row alone, so it takes no window and no BY; WHERE can leave rows out"
+    return None
+
+
 def unit_of(rule: Rule) -> Unit:
     return Unit.PERCENT if rule.percent else PATTERNS[rule.metric.pattern].unit

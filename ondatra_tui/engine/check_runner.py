@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence, Set
 
 from ondatra_tui.checks.analyzers.base import Aggregate
-from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.measurement import errored
 from ondatra_tui.engine.inputs import check_inputs_hash
 from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.verdicts import cache_key
+from ondatra_tui.errors import InputError
 from ondatra_tui.project.files import PRIVATE_FOLDER
 from ondatra_tui.project.model import Dependencies, Model
 from ondatra_tui.warehouse.db.connection import Connection
@@ -56,7 +57,7 @@ class CheckRunner:
         self, measurer: RuleMeasurer, checks: Iterable[Check], also: Sequence[Aggregate] = ()
     ) -> dict[str, CachedMeasurements]:
         """The measurements by cache key, each with a hash of whatever else its check reads."""
-        hashes = {check: self.prepare(check) for check in checks if check.rule}
+        hashes = {check: self.prepare(check) for check in checks if check.rule and check.level is not Level.QUARANTINE}
         measured = measurer.measure([check.rule for check in hashes if check.rule and hashes[check] is not None], also)
         return {
             cache_key(self.model, check): CachedMeasurements((errored(self.failures.messages[_reads(check)]),), "?")
@@ -65,6 +66,12 @@ class CheckRunner:
             for check, inputs_hash in hashes.items()
             if check.rule
         }
+
+    def prepare_quarantines(self) -> None:
+        """Prepares the checks that the write itself applies. Raises InputError if one cannot read its inputs."""
+        for check in self.model.quarantines:
+            if self.prepare(check) is None:
+                raise InputError(f"@quarantine: {self.failures.messages[_reads(check)]}", check.line)
 
     def prepare(self, check: Check) -> str | None:
         """Creates the macros that a check calls, and gives the hash of its inputs. None if either fails."""

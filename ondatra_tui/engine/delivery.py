@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.files import MISSING
-from ondatra_tui.engine.inputs import Inputs
+from ondatra_tui.engine.inputs import QUARANTINE, Inputs
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import Action, StoredTable
 from ondatra_tui.project.files import PRIVATE_FOLDER
@@ -52,6 +52,9 @@ def guarded_csv(
     model, project = transaction.model, context.project
     macros = [project.config.macros[name] for name in model.reads.macros]
     text = " ".join([model.query, *(macro.definition for macro in macros)]).lower()
+    if plan is Action.RELEASE and stored.state:  # no file is read
+        yield [], dict(stored.state.loads.csv_reads)
+        return
     if plan in {Action.UNMANAGED_TABLE, Action.DROPPED} or ("csv" not in text and ".tsv" not in text):
         yield [], {}
         return
@@ -78,7 +81,7 @@ def _archived_pattern(error: str, inputs: Inputs, state: ModelState) -> str | No
     changed = [
         name
         for name, stamp in inputs.stamps.items()
-        if stamp.fingerprint != MISSING and not name.endswith(pattern)
+        if stamp.fingerprint != MISSING and not name.endswith(pattern) and not name.startswith(QUARANTINE)
         if stamp.fingerprint != state.inputs.get(name, stamp).fingerprint
     ]
     if glob.has_magic(pattern):

@@ -14,6 +14,7 @@ from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.state.model_state import InputVersion, ModelState
 
 SETTINGS = "settings"
+QUARANTINE = "quarantine"
 OWN_TABLE = "external table"
 
 
@@ -49,6 +50,9 @@ class Inputs(NamedTuple):
             new.fingerprint != old.fingerprint and new.upstream_hash not in {old.upstream_hash, ""}
             for new, old in pairs
         )
+
+    def quarantine_edited_since(self, state: ModelState) -> bool:
+        return self.stamps.get(QUARANTINE) != state.inputs.get(QUARANTINE)
 
     def source_hash(self, state: ModelState | None) -> str:
         """Hash only the inputs that both versions of the model read, so that an edit is not taken for new data."""
@@ -92,6 +96,12 @@ def input_versions(context: PlanContext, model: Model, reads: Dependencies, conn
         stamps[SETTINGS] = InputVersion(settings, "", settings)
     if unknown and (definitions := config.definitions_digest):  # what is unknown may be a type or a table of config/
         stamps["definitions"] = InputVersion(definitions, "", definitions)
+    if reads is model.reads and model.quarantines:  # these checks decide which rows are written
+        stamps[QUARANTINE] = InputVersion(model.quarantine_hash, "")
+        for check in model.quarantines:
+            read = input_versions(context, model, model.reads_of(check), conn)
+            stamps |= {f"{QUARANTINE} {name}": stamp._replace(upstream_hash="") for name, stamp in read.stamps.items()}
+            unknown |= read.volatile
     return Inputs(stamps, unknown, files)
 
 

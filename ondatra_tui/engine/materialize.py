@@ -1,7 +1,10 @@
 """Materializes a model in two steps: `stage` works out what to write, and `apply` writes it."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
+from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.engine.columns import (
     after_delivery,
     constrained_columns,
@@ -33,6 +36,9 @@ from ondatra_tui.warehouse.load.watermark import Watermark, may_read_watermark, 
 from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 from ondatra_tui.warehouse.state.model_state import LoadState
 
+if TYPE_CHECKING:
+    from ondatra_tui.engine.quarantine import Quarantine
+
 
 class Write(NamedTuple):
     """A write to a model's table. By default it replaces the table straight from the query, with nothing staged."""
@@ -46,6 +52,7 @@ class Write(NamedTuple):
     fingerprint: Fingerprint | None = None  # of the table after the write, if that is known without a scan
     notes: tuple[Note, ...] = ()
     loads: LoadState = LoadState()
+    set_aside: Mapping[Check, Measurement] = {}  # for each @quarantine check, the new rows that failed it
 
 
 class Held(Exception):
@@ -72,10 +79,20 @@ class Materializer:
         self.edited = state is not None and (self.model.logic_hash != state.logic_hash or inputs.edited_since(state))
         """Whether the model, a setting or a model upstream was edited since the last commit."""
         self.columns_edited = state is not None and may_be_edited(self.model, inputs, state)
+        self.quarantine: Quarantine | None = None
+        self.quarantine_edited = state is not None and inputs.quarantine_edited_since(state)
+        if self.model.quarantines or (state and state.loads.quarantined):
+            from ondatra_tui.engine import quarantine
+
+            self.quarantine = quarantine.Quarantine(self.conn, self.model, self.clock)
+        self.confirmed = self.forward
+        self.forward &= self.edited or not self.quarantine_edited  # otherwise it confirms only that edit
 
     def stage(self, plan: Action) -> Write:
         """Works out the write, and leaves the stored table as it is."""
         name = self.model.name
+        if plan in {Action.LOAD, Action.RELEASE, Action.REBUILD_IF_LOSSLESS}:
+            self._refuse_unconfirmed_release()
         match plan:
             case Action.UNMANAGED_TABLE:
                 raise self._held(f"{name} exists, and ondatra-tui did not build it", "replaces it")
@@ -86,6 +103,9 @@ class Materializer:
                 return self._guarded_rebuild(plan)
             case Action.LOAD:
                 return self._load()
+            case Action.RELEASE if self.stored.state:
+                table, loads = self._table(self._stored_fingerprint.rows), self.stored.state.loads
+                return self._add(table, table._replace(rows=0), loads)._replace(loads=loads)
         return Write()
 
     def apply(self, write: Write) -> Write:
@@ -95,8 +115,31 @@ class Materializer:
         elif write.replacement:
             self.transaction.replace(f"FROM {write.replacement.relation}")
         elif write.needed:
-            return self._replace_from_query()
-        return write
+            write = self._replace_from_query()
+        if not (quarantine := self.quarantine):
+            return write
+        quarantine.write()
+        loads, notes = write.loads._replace(quarantined=quarantine.rows), write.notes + quarantine.notes()
+        return write._replace(loads=loads, notes=notes, set_aside=quarantine.measurements)
+
+    def _refuse_unconfirmed_release(self) -> None:
+        """Raises Held if an edit that may be half finished would let quarantined rows into the table."""
+        unconfirmed = self.options.protect_rows and self.quarantine_edited and not self.confirmed
+        if unconfirmed and self.quarantine and (rows := self.quarantine.passing_rows()):
+            why = f"this edit lets {pluralize(rows, 'quarantined row')} into the table, for good."
+            raise Held(why, {Remedy.FORWARD_ONLY: "keeps the stored rows, and loads these too"})
+
+    def _result(self, watermark: str | None = None) -> Staged:
+        return self._with_valid_keys(stage_result(self.transaction, watermark))
+
+    def _with_valid_keys(self, result: Staged) -> Staged:
+        if self.quarantine:
+            return self.quarantine.with_valid_keys(result)
+        return with_valid_keys(self.conn, self.model, result)
+
+    def _clean(self, result: Staged) -> Staged:
+        """A result that replaces the table, less the rows that go into quarantine."""
+        return self.quarantine.start_afresh(result) if self.quarantine else result
 
     def _held(self, why: str, refresh: str, trial: Staged | None = None, *, forward: bool = False) -> Held:
         if self.forward:
@@ -115,7 +158,8 @@ class Materializer:
         rows = with_cursor_variable(self.conn, model, lambda: self.transaction.replace(model.query))
         result = self._table(rows or 0)
         if model.kind.is_incremental:
-            result = with_valid_keys(self.conn, model, result)
+            result = self._with_valid_keys(result)
+        result = self._clean(result)
         if result.repeats:
             self.conn.rows(f"DELETE FROM {model.relation}")
             self.conn.rows(f"INSERT INTO {model.relation} FROM {result.relation}")
@@ -155,11 +199,12 @@ class Materializer:
         return Staged(self.model.relation, self.conn.columns(self.model.relation), rows)
 
     def _guarded_rebuild(self, plan: Action) -> Write:
-        table, result = self._table(self._stored_fingerprint.rows), stage_result(self.transaction)
-        impact = rebuild_impact(self.conn, table, result)
+        table, result = self._table(self._stored_fingerprint.rows), self._result()
+        both = self.quarantine.both_sides(table, result) if self.quarantine else (table, result)
+        impact = rebuild_impact(self.conn, *both)
         if plan is Action.KIND_CHANGED or impact.rows_lost or (impact.rows_added and self.options.protect_rows):
-            raise self._held_by_edit(plan, table, result, impact)
-        return self._replacing(result)
+            raise self._held_by_edit(plan, both[0], result, impact)
+        return self._replacing(self._clean(result))
 
     def _held_by_edit(self, plan: Action, table: Staged, result: Staged, impact: RebuildImpact) -> Held:
         state = self.stored.state
@@ -182,8 +227,9 @@ class Materializer:
             loads = loads._replace(watermark=watermark.text if by_value else None)
         elif by_value and self.edited and table.rows:
             self._refuse_changed_rows(table)
-        result = stage_result(self.transaction, watermark.sql)
-        if result.rows and not table.rows:  # an empty table takes the result's types
+        result = self._result(watermark.sql)
+        if result.rows and not table.rows and not loads.quarantined:  # an empty table takes the result's types
+            result = self._clean(result)
             rows, delta = result.relation, Delta(result.relation, _all_loaded(result))
             return self._replacing(result)._replace(delta=delta, delivered=rows)
         try:
@@ -195,20 +241,24 @@ class Materializer:
 
     def _refuse_changed_rows(self, table: Staged) -> None:
         """Raises Held if the rows that are new since an edit may be stored ones that the edit has changed."""
-        result = stage_result(self.transaction)
+        result = self._result()
         impact = rebuild_impact(self.conn, table, result)
         if impact.rows_lost and impact.rows_added:
             raise self._held_by_edit(Action.LOAD, table, result, impact)
 
     def _add(self, table: Staged, result: Staged, before: LoadState) -> Write:
         loads = after_delivery(before, table.columns, result, edited=self.columns_edited, forward=self.forward)
-        if not result.rows:
+        quarantine = self.quarantine
+        if not result.rows and not (quarantine and quarantine.has_rows):
             return Write(needed=False, loads=loads)
-        load = LOADS[self.model.kind](self.transaction, table, result, self.clock)
-        delta = load.delta(before)
+        if quarantine and not result.rows:
+            result = quarantine.empty_result(table, result)
+        to_fit = quarantine.both_sides(table, result) if quarantine else (table, result)
+        load = LOADS[self.model.kind](self.transaction, table, result, self.clock, to_fit)
+        delta = quarantine.settle(load, load.delta(before), before) if quarantine else load.delta(before)
         notes = delta.account._replace(repeated=result.repeats).notes(self.model.cursor_column, loads.watermark)
         notes += () if self.columns_edited else schema_notes(table.columns, result.columns, load.retyped, loads.retired)
-        if not delta.added_rows and not delta.removed_rows and not load.new_columns:
+        if not (delta.added_rows or delta.removed_rows or load.new_columns or (quarantine and quarantine.changes)):
             return Write(needed=False, notes=notes, loads=loads)
         return Write(
             rows=table.rows + delta.added_rows - delta.removed_rows,

@@ -88,7 +88,11 @@ class ModelRunner:
             return check_external_table(self.checker, stored, inputs)
         if stored.state and (pattern := self.checker.failures.messages.get(no_files_failure(inputs))):
             note = Note(NoteKind.FILE, f"no file matches {pattern} any more, so there is nothing new")
-            return replace(audit_unchanged_table(self.checker, stored, inputs, stored.state.loads), notes=(note,))
+            if stored.state.loads.quarantined:
+                result = write_and_commit(self.checker, Action.RELEASE, stored, inputs)
+            else:
+                result = audit_unchanged_table(self.checker, stored, inputs, stored.state.loads)
+            return replace(result, notes=(note, *result.notes))
         self._wait_for_quiet(inputs)
         result = write_and_commit(self.checker, plan, stored, inputs)
         if context.options.trial and result.rolled_back and result.version:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ondatra_tui.checks.check import Check, Rule
+from ondatra_tui.checks.check import Check, Level, Rule
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.result import CheckResult
@@ -17,6 +17,7 @@ from ondatra_tui.warehouse.compare.repeats import RepeatedKeys, repeated_keys, r
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.runner import MetricRunner
 from ondatra_tui.warehouse.measure.table import MeasuredTable
+from ondatra_tui.warehouse.quarantine.table import QuarantineTable
 
 
 class OffendingRows(NamedTuple):
@@ -29,6 +30,8 @@ class OffendingRows(NamedTuple):
 def offending_rows(trial: Trial, model: Model, check: Check, conn: Connection) -> OffendingRows:
     """The rows among those that the check judged. The rows of a repeated key are all there, side by side."""
     result = _judged_result(trial, model, check)
+    if check.level is Level.QUARANTINE:
+        return OffendingRows(QuarantineTable(conn, model).rows_of(check))
     assert check.rule
     for reads in (model.reads, model.reads_of(check)):
         trial.context.session.pool.make_macros(conn, trial.context.project.macros_for(reads))

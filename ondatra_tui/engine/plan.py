@@ -24,6 +24,8 @@ class Action(Enum):
     REPLACE = auto()
     LOAD = auto()
     """Add to the accumulated rows."""
+    RELEASE = auto()
+    """Load no result, but only the quarantined rows that pass now."""
     REBUILD_IF_LOSSLESS = auto()
     """Rebuild an accumulated table, but only if that loses nothing."""
     KIND_CHANGED = auto()

@@ -15,6 +15,8 @@ from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 
 
 def model_result(context: PlanContext, model: Model, status: Status, **more: Any) -> ModelResult:
+    state = context.contents.state(model.key)
+    more["quarantined"] = state.loads.quarantined if state else 0
     return ModelResult(model.key, model.name, model.path, status, rows=_committed_rows(context, model), **more)
 
 

@@ -75,7 +75,8 @@ class Scheduler:
             pass
         for key, outcome in self.outcomes.items():
             state = context.contents.state(key) if outcome.rows is not None else None
-            self.outcomes[key] = replace(outcome, rows=state.version.rows if state else None, incident=False)
+            rows, quarantined = (state.version.rows, state.loads.quarantined) if state else (None, 0)
+            self.outcomes[key] = replace(outcome, rows=rows, quarantined=quarantined, incident=False)
             self.listener(self.outcomes[key])
 
     def run_models(self, context: RunContext, report: Callable[[ModelResult], None]) -> None:

@@ -19,6 +19,8 @@ from ondatra_tui.warehouse.state.model_state import CachedMeasurements, Marks
 
 def judges_new_rows(model: Model, check: Check) -> bool:
     """Return whether a check looks only at the rows being written, and those are not the whole table."""
+    if check.level is Level.QUARANTINE:
+        return True
     if check.level is not Level.CONSTRAINT or not model.kind.is_incremental or check.rule is None:
         return False
     return PATTERNS[check.rule.metric.pattern].family is Family.ROW
@@ -27,6 +29,8 @@ def judges_new_rows(model: Model, check: Check) -> bool:
 def cache_key(model: Model, check: Check) -> str:
     """Return the key of a check's measurements in the model's state."""
     identity = check.rule.metric.identity if check.rule else ""
+    if check.level is Level.QUARANTINE:
+        return f"quarantined {identity}"
     return f"written {identity}" if judges_new_rows(model, check) else identity
 
 

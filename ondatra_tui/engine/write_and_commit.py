@@ -14,8 +14,9 @@ from ondatra_tui.engine.measurement_cache import carried_over, trimmed
 from ondatra_tui.engine.plan import Action, StoredTable, next_state
 from ondatra_tui.engine.profiling import profiles_of
 from ondatra_tui.engine.results import checked_result, model_notes, write_summary
-from ondatra_tui.engine.verdicts import evaluate_model
+from ondatra_tui.engine.verdicts import cache_key, evaluate_model
 from ondatra_tui.results import ModelResult, Status
+from ondatra_tui.warehouse.state.model_state import CachedMeasurements
 
 
 def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, inputs: Inputs) -> ModelResult:
@@ -25,6 +26,7 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
     with ExitStack() as scope:
         transaction = scope.enter_context(context.session.transaction(checker.conn, model))
         checker.make_macros(model.reads)
+        checker.prepare_quarantines()
         try:
             with (
                 reading_files(checker, plan, stored, inputs),
@@ -44,6 +46,7 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
 
         measurer = checker.measurer(model.relation, previous, write.rows)
         cached, version = measure_write(checker, measurer, write)
+        cached |= {cache_key(model, check): CachedMeasurements((one,)) for check, one in write.set_aside.items()}
 
         marks_before = marks_after_change(model, old.marks) if old else {}
         if old and old.version.fingerprint == version.fingerprint:
@@ -74,4 +77,4 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
         state = replace(state, cached=trimmed(model, now, cached), marks=marks, committed_marks=excused, loads=loads)
         transaction.commit(with_view_memory(model, replace(state, baselines={}), measurer))
         incident = any(check.accepted_now for check in checks)
-        return replace(result, rows=version.rows, written=not context.options.dry_run, incident=incident)
+        return replace(result, rows=version.rows, quarantined=loads.quarantined, written=not context.options.dry_run, incident=incident)

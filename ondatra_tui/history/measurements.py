@@ -27,7 +27,7 @@ class _Cause(NamedTuple):
 
 def by_metric(checks: Iterable[Measured]) -> dict[str, Measured]:
     """Pick one result for each metric. A constraint may have seen only new rows, so other checks take precedence."""
-    ordered = sorted(checks, key=lambda result: result.check.level is not Level.CONSTRAINT)
+    ordered = sorted(checks, key=lambda result: result.check.level not in {Level.CONSTRAINT, Level.QUARANTINE})
     return {result.check.key: result for result in ordered if result.check.key and result.measurements}
 
 

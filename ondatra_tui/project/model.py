@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.check import Check, Level
+from ondatra_tui.hashing import digest
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.references import table_key
 
@@ -122,6 +123,34 @@ class Model:
     @property
     def relation_key(self) -> str:
         return table_key(*self.source) if self.source else self.key
+
+    @property
+    def unique_key(self) -> tuple[str, ...]:
+        return self.keys if self.kind.key_directive == "unique_key" else ()
+
+    @property
+    def identifying_columns(self) -> tuple[str, ...]:
+        """The keys and the cursor, which no row of an incremental model may lack."""
+        return (*self.keys, self.cursor_column) if self.cursor_column else self.keys
+
+    @property
+    def quarantines(self) -> list[Check]:
+        return [check for check in self.checks if check.level is Level.QUARANTINE and check.rule]
+
+    @property
+    def quarantine_hash(self) -> str:
+        """A hash of its @quarantine checks, which decide its rows together with its logic. Empty if it has none."""
+        parts = [(check.text, self.reads_of(check).macro_digest) for check in self.quarantines]
+        return digest(*parts) if parts else ""
+
+    def why_not_quarantine(self, check: Check) -> str | None:
+        """The reason why this model cannot set aside the rows that fail a check, if there is one."""
+        if self.kind.is_view or self.kind.is_external:
+            what = "a view" if self.kind.is_view else "an external model"
+            return f"quarantine is not for {what}, since ondatra-tui writes none of its rows; make it an @audit"
+        if self.key in self.reads_of(check).tables:
+            return f"it reads {self.name} itself, so it does not judge each row alone; make it a @constraint"
+        return None
 
     def reads_of(self, check: Check) -> Dependencies:
         return self.check_reads.get(check.key or "", Dependencies())

@@ -57,7 +57,8 @@ class Project:
             # The hash is stored, so a source that is found only through the catalog must not change it.
             named = self.unlinked[key].reads.tables
             tables = (table for table in model.reads.tables if table in named or table in self.models)
-            lineages[key] = digest(model.logic_hash, *(lineages.get(table, "") for table in tables))
+            logic = model.logic_hash + model.quarantine_hash
+            lineages[key] = digest(logic, *(lineages.get(table, "") for table in tables))
         return lineages
 
     def upstream(self, keys: Iterable[str]) -> set[str]:

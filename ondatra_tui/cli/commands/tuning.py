@@ -11,6 +11,7 @@ from ondatra_tui.errors import RefusedError, UnavailableError
 _MODEL = click.argument("selector", metavar="MODEL")
 _CHECK = click.argument("check_selector", metavar="CHECK")
 _LIMITS_HELP = "A threshold to try; twice for BETWEEN. A row pattern's is its ALLOW."
+_LEVELS = ("audit", "constraint", "quarantine")
 _LEVEL_HELP = "[default: constraint for a row pattern without qualifiers, else audit]"
 
 
@@ -103,7 +104,7 @@ def suggest(selector: str, write: bool, as_json: bool) -> None:
 @click.command()
 @_MODEL
 @_CHECK
-@click.option("--to", "level", type=click.Choice(["audit", "constraint"], case_sensitive=False), help=_LEVEL_HELP)
+@click.option("--to", "level", type=click.Choice(_LEVELS, case_sensitive=False), help=_LEVEL_HELP)
 @click.option("--force", is_flag=True, help="Even if it is failing now, or is not ready.")
 @json_option
 def promote(selector: str, check_selector: str, level: str | None, force: bool, as_json: bool) -> None:

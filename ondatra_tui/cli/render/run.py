@@ -47,6 +47,7 @@ def model_record(result: ModelResult) -> dict[str, object]:
         "status": result.status,
         "written": result.written,
         "rows": result.rows,
+        "quarantined": result.quarantined,
         "message": full_message(result),
         "checks": [check_record(check) for check in result.checks],
         "path": result.path,

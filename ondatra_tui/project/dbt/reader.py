@@ -15,7 +15,7 @@ from ondatra_tui.project.files import read_sql
 from ondatra_tui.project.graph import reachable
 from ondatra_tui.project.model import Dependencies, Kind, Model, ModelError
 from ondatra_tui.project.native.directives import Directive, directives
-from ondatra_tui.project.native.reader import read_checks, rule_reads
+from ondatra_tui.project.native.reader import quarantine_problems, read_checks, rule_reads
 from ondatra_tui.sql.jinja import tokenize_template
 from ondatra_tui.text import did_you_mean, one_line
 
@@ -87,7 +87,8 @@ class ManifestReader:
         checks, check_reads = read_checks(given, self.config)
         problems = [ModelError(item.problem, item.line) for item in given if item.problem]
         problems += [ModelError(f"@{c.level}: {c.problem}", c.line) for c in checks if c.problem and c.blocking]
-        return replace(model, text=text, checks=checks, check_reads=check_reads, problem=next(iter(problems), None))
+        model = replace(model, text=text, checks=checks, check_reads=check_reads)
+        return replace(model, problem=next(iter(problems + quarantine_problems(model)), None))
 
     def _with_tests(self, model: Model, key: str) -> Model:
         checks: list[Check] = []

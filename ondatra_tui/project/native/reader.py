@@ -7,7 +7,7 @@ from operator import or_
 from pathlib import Path
 
 from ondatra_tui.checks.check import Check, Level, Rule, with_distinct_keys
-from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.patterns import PATTERNS, why_not_quarantine
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
@@ -55,6 +55,7 @@ def model_from_text(named: Model, text: str, config: Config) -> Model:
         model = _with_settings(model, [item for item in given if item.name in SETTINGS])
     except InputError as error:
         problems.append(ModelError(str(error), error.line))
+    problems += quarantine_problems(model)
     return replace(model, problem=problems[0]) if problems else model
 
 
@@ -62,6 +63,11 @@ def _refuse_query(model: Model, tokens: list[Token]) -> None:
     if tokens:
         message = "an external model has no query; name its table with @table, or make it a view"
         raise InputError(message, line_at(model.text, tokens[0].start))
+
+
+def quarantine_problems(model: Model) -> list[ModelError]:
+    reasons = ((model.why_not_quarantine(check), check.line) for check in model.quarantines)
+    return [ModelError(f"@quarantine: {reason}", line) for reason, line in reasons if reason]
 
 
 def _with_query(model: Model, tokens: list[Token], config: Config) -> Model:
@@ -152,6 +158,8 @@ def read_checks(given: list[Directive], config: Config) -> tuple[tuple[Check, ..
             rule = parse_rule(directive.value)
             if level is Level.CONSTRAINT and not PATTERNS[rule.metric.pattern].may_constrain:
                 raise InputError(f"{rule.metric.pattern} judges the table, not its rows; make it an @audit")
+            if level is Level.QUARANTINE and (why_not := why_not_quarantine(rule)):
+                raise InputError(why_not)
             reads[directive.value] = rule_reads(rule, config)
             checks.append(Check(level, directive.value, directive.line, rule))
         except InputError as error:

@@ -57,7 +57,7 @@ async def promote(context: ActionContext, selection: Selection) -> None:
 
 async def _promote(context: ActionContext, model: Model, check: Check, retuned: Check | None) -> Promotion | str | None:
     plan_for = partial(promotion, context.workspace, context.project, model, check, retuned=retuned)
-    plans = await context.controller.in_thread(lambda: list(map(plan_for, levels_for(retuned or check))))
+    plans = await context.controller.in_thread(lambda: list(map(plan_for, levels_for(model, retuned or check))))
     answer = await context.ask(PromoteDialog(f"Promote · {safe(model.name, 60)}", plans))
     if isinstance(answer, Promotion):
         await context.write(answer.edit, f"Promoted to @{answer.check.level}")

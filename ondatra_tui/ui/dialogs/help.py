@@ -30,6 +30,7 @@ _LEVELS = {
     "-- @warning: …": "is recorded, and never stops a write",
     "-- @audit: …": "judges the table, and rolls back",
     "-- @constraint: …": "judges the new rows, and rolls back",
+    "-- @quarantine: …": "sets offending rows aside, and writes the rest",
 }
 _READINESS = {
     "collecting, 8/30": "too few observations to judge the warning by",

@@ -26,6 +26,7 @@ _DATED = 4
 _MEANINGS = {
     Level.AUDIT: "judges the whole table after each write, and rolls back on a failure",
     Level.CONSTRAINT: "judges the rows about to be written, and rolls back on a failure",
+    Level.QUARANTINE: "sets offending rows aside, and rolls back only if there are many",
 }
 
 
@@ -36,7 +37,7 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
         Binding("enter", "promote", "promote", key_display="enter", tooltip="write the diff"),
         Binding("exclamation_mark", "force", "promote anyway", tooltip="write it though it is failing or not ready"),
         Binding("t", "tune", "tune it", tooltip="tune it first"),
-        Binding("tab", "level", "other level", priority=True, tooltip="audit or constraint, for a row pattern"),
+        Binding("tab", "level", "other level", priority=True, tooltip="constraint, audit or quarantine, for a row pattern"),
     ]
 
     def __init__(self, title: str, plans: Sequence[Promotion]) -> None:
@@ -45,14 +46,14 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
         self.plans = list(plans)
 
     def body(self) -> ComposeResult:
-        chart, replay = TrendChart("No measurements yet"), self.plans[0].replay
-        chart.show(series_of(replay), thresholds_of(replay.rule), replay.breaches)
         yield Paragraphs(id="diff")
-        yield chart
+        yield TrendChart("No measurements yet")
         yield Paragraphs(id="case")
 
     def repaint(self) -> None:
         plan, palette = self.plans[0], self.palette
+        replay = plan.replay
+        self.query_one(TrendChart).show(series_of(replay), thresholds_of(replay.rule), replay.breaches)
         place = Text(safe(f"{plan.edit.path}:{plan.edit.line}"), palette.muted)
         self.query_one("#diff", Paragraphs).show(place, *diff_lines(plan.edit, palette))
         if plan.objection:
@@ -80,7 +81,7 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
         self.answer("tune")
 
     def action_level(self) -> None:
-        self.plans.reverse()
+        self.plans.append(self.plans.pop(0))
         self.repaint()
 
     def _rollbacks(self, replay: Replay) -> Text:

@@ -35,7 +35,7 @@ from ondatra_tui.workspace.actions.status import acceptable
 CheckId = tuple[str, int]
 """A check's metric, and its position among checks of that metric. It survives a new threshold, level or line."""
 
-_SHORT_LEVELS = {Level.CONSTRAINT: "const", Level.AUDIT: "audit", Level.WARNING: "warn"}
+_SHORT_LEVELS = {Level.CONSTRAINT: "const", Level.QUARANTINE: "quar", Level.AUDIT: "audit", Level.WARNING: "warn"}
 _REMEDIES = {Remedy.FULL_REFRESH: "`F` rebuilds it", Remedy.FORWARD_ONLY: "`O` keeps the rows"}
 _ROOMY = 76
 

@@ -36,14 +36,18 @@ class IncrementalLoad(ABC):
     """A load of a staged result into a stored table. Each kind's subclass, in kinds.py, finds the rows that change."""
 
     kind: ClassVar[Kind]
+    updates_rows: ClassVar[bool] = False  # whether a row can replace the stored one with its unique key
 
-    def __init__(self, transaction: Transaction, stored: Staged, result: Staged, clock: Clock) -> None:
+    def __init__(
+        self, transaction: Transaction, stored: Staged, result: Staged, clock: Clock, to_fit: tuple[Staged, Staged]
+    ) -> None:
+        """`to_fit` are both sides with their quarantined rows, whose values the columns' types have to hold too."""
         self.transaction = transaction
         self.conn = transaction.conn
         self.model = transaction.model
         self.clock = clock
         self.before = stored.columns
-        self.columns = Columns([*stored.columns.items(), *self._new_types(stored, result)])
+        self.columns = Columns([*stored.columns.items(), *self._new_types(*to_fit)])
         self.brought = {name: type_ for name, type_ in self.columns.items() if name in result.columns}
         self.retyped = [
             name
@@ -52,8 +56,9 @@ class IncrementalLoad(ABC):
             and is_retyped(self.conn, name, stored.side(name), result.side(name), self.columns[name])
         ]
         # Both sides as they will be once the table is altered, which waits until there is something to write.
-        self.stored = self._conformed(stored)
-        self.result = self._conformed(result)
+        self.stored = self.conformed(stored)
+        self.offered = self.conformed(result)
+        self.result = self.offered  # unless it is narrowed
         self.rows = result.rows
         self.keys = self.model.keys
         same_columns = len(self.brought) == len(self.columns) == len(self.before)
@@ -87,14 +92,15 @@ class IncrementalLoad(ABC):
             else:
                 yield name, new
 
-    def _conformed(self, source: Staged) -> str:
+    def conformed(self, source: Staged, *also: str) -> str:
+        """The rows with the table's columns as they will be, and `also` as they are."""
         cells = (
             f"{identifier(name) if name in source.columns else 'NULL'}::{type_} AS {identifier(name)}"
             if source.columns.get(name) != type_
             else f"{identifier(name)} AS {identifier(name)}"
             for name, type_ in self.columns.items()
         )
-        return f"(SELECT {', '.join(cells)} FROM {source.relation})"
+        return f"(SELECT {', '.join([*cells, *also])} FROM {source.relation})"
 
     @property
     def new_columns(self) -> tuple[str, ...]:
@@ -127,9 +133,13 @@ class IncrementalLoad(ABC):
         return self.conn.stage(f"SELECT a.* FROM {relation} AS a SEMI JOIN {other} AS b ON {same(self.keys)}")
 
     @property
-    def _differs(self) -> str:
+    def differs(self) -> str:
         """SQL for whether the result's row `a` differs from the stored row `b`."""
         return f"{sort_key(self.brought, 'a.')} <> {sort_key(self.brought, 'b.')}"
+
+    def is_older(self, row: str, other: str) -> str:
+        """SQL for whether the row with one alias is an earlier version of the row with another."""
+        return "false"
 
     def _count_pairs(self, matched: str, condition: str) -> int:
         """Counts the result's rows `a` for which a stored row `b` with the same key meets the condition."""

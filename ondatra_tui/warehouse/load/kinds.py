@@ -23,7 +23,7 @@ class Append(IncrementalLoad):
         added, loaded = self.conn.stage(
             f"SELECT a.* FROM {self.result} AS a ANTI JOIN {matched} AS b ON {same(self.keys)}"
         )
-        differing = self._count_pairs(matched, self._differs) if known else 0
+        differing = self._count_pairs(matched, self.differs) if known else 0
         return Delta(added, Account(loaded, self.rows - loaded - differing, differing=differing))
 
 
@@ -31,19 +31,23 @@ class Merge(IncrementalLoad):
     """Replaces rows by key, but for unchanged and older ones. A column that the result lacks keeps its values."""
 
     kind = Kind.MERGE
+    updates_rows = True
+
+    def is_older(self, row: str, other: str) -> str:
+        if not (cursor := self.model.cursor_column):
+            return "false"
+        position = identifier(cursor)
+        ahead = ahead_of_clock(f"{other}.{position}", self.columns[cursor], self.clock)
+        return f"coalesce({row}.{position} < {other}.{position} AND NOT {ahead}, false)"
 
     def delta(self, state: LoadState) -> Delta:
         matched, known = self._with_keys_of(self.stored, self.result)
-        is_older, older = "false", 0
-        if known and self.model.cursor_column:
-            position = identifier(self.model.cursor_column)
-            ahead = ahead_of_clock(f"b.{position}", self.columns[self.model.cursor_column], self.clock)
-            is_older = f"coalesce(a.{position} < b.{position} AND NOT {ahead}, false)"
-            older = self._count_pairs(matched, is_older)
+        is_older = self.is_older("a", "b")
+        older = self._count_pairs(matched, is_older) if known and self.model.cursor_column else 0
         cells = ", ".join(f"{'a' if name in self.brought else 'b'}.{identifier(name)}" for name in self.columns)
         added, loaded = self.conn.stage(
             f"SELECT {cells} FROM {self.result} AS a LEFT JOIN {matched} AS b ON {same(self.keys)} "
-            f"WHERE {self._differs} AND NOT {is_older}"
+            f"WHERE {self.differs} AND NOT {is_older}"
         )
         account = Account(loaded, self.rows - loaded - older, older=older)
         return Delta(added, account, *self._with_keys_of(matched, added))

@@ -37,7 +37,7 @@ class Staged(NamedTuple):
 
 
 def stage_result(transaction: Transaction, watermark: str | None = None) -> Staged:
-    """Runs the model's query into a temporary table, from the watermark if one is given."""
+    """Runs the model's query into a temporary table, from the watermark if one is given. Its keys are not checked."""
     conn, model = transaction.conn, transaction.model
 
     def stage(watermark: str | None) -> tuple[str, int]:
@@ -52,7 +52,7 @@ def stage_result(transaction: Transaction, watermark: str | None = None) -> Stag
         relation, size = stage(None)
         if size:
             raise
-    return with_valid_keys(conn, model, Staged(relation, conn.columns(relation), size))
+    return Staged(relation, conn.columns(relation), size)
 
 
 def with_valid_keys(conn: Connection, model: Model, result: Staged) -> Staged:
@@ -83,7 +83,7 @@ def check_keys(conn: Connection, model: Model, table: Staged, what: str) -> None
             raise InputError(f"{role} in {what}: there is no column {name}; did you mean {spelling}?")
     if not roles or not table.rows:
         return
-    unique = model.keys if key_name == "@unique_key" else ()
+    unique = model.unique_key
     filled = {name: count(identifier(name)) for name in roles}
     counts = [distinct(identifier(unique[0]), unique[0])] if len(unique) == 1 else []
     scope = RowScope(table.relation, "result")

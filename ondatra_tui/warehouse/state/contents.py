@@ -148,6 +148,8 @@ def _relations(conn: Connection) -> dict[str, Relation]:
     )
     relations = {}
     for schema, name, comment, definition in listing:
+        if schema == model_state.SCHEMA and name.startswith(model_state.QUARANTINE_PREFIX):
+            continue  # it has no version, so a model that reads it always runs
         marked = ownership.has_mark(comment, definition)
         relations[table_key(schema, name)] = Relation(
             identifier(schema, name),

@@ -34,6 +34,7 @@ def encode(state: ModelState) -> str:
         "periods": {key: (list(hashes.items()), *rest) for key, (hashes, *rest) in state.periods.items()},
         "loaded_up_to": state.loads.watermark, "late_columns": state.loads.added_columns,
         "lacking": state.loads.lacking, "retired": state.loads.retired, "csv_reads": state.loads.csv_reads,
+        "quarantined": state.loads.quarantined,
     }  # fmt: skip
     return json.dumps(plain, separators=(",", ":"))
 
@@ -93,6 +94,7 @@ def decode(encoded: str) -> ModelState:
             dict(data.get("lacking", {})),
             tuple(data.get("retired", ())),
             {key: CsvRead(*read) for key, read in data.get("csv_reads", {}).items()},
+            data.get("quarantined", 0),
         ),
     )
 

@@ -15,6 +15,7 @@ from ondatra_tui.warehouse.db.stores.base import COMMON_STATE_TABLE
 
 FORMAT = 2
 SCHEMA = "_ondatra"
+QUARANTINE_PREFIX = "quarantine/"  # of the tables in that schema that hold quarantined rows; no model's key has a slash
 
 
 class InputVersion(NamedTuple):
@@ -64,6 +65,7 @@ class LoadState(NamedTuple):
     retired: tuple[str, ...] = ()  # the table's columns that an edit removed from the result, so no delivery needs them
     csv_reads: Mapping[str, CsvRead] = {}
     """By a hash of the path as the query writes it. Models of every kind have these."""
+    quarantined: int = 0  # the rows in quarantine, of a plain table too
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ondatra_tui.advice.replay import Readiness, Replay
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.patterns import PATTERNS, why_not_quarantine
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.model import Model
@@ -40,13 +40,18 @@ class Promotion:
         return "A rollback" if self.rolls_back else "A failure cannot roll back an external table, but"
 
 
-def levels_for(check: Check) -> tuple[Level, ...]:
+def levels_for(model: Model, check: Check) -> tuple[Level, ...]:
     """Return the levels that a warning can be promoted to, the usual one first."""
     pattern = check.rule and PATTERNS[check.rule.metric.pattern]
     if not check.rule or not pattern or not pattern.may_constrain:
         return (Level.AUDIT,)
     plain_rows = pattern.counts_rows and not check.rule.qualified
-    return (Level.CONSTRAINT, Level.AUDIT) if plain_rows else (Level.AUDIT, Level.CONSTRAINT)
+    levels = (Level.CONSTRAINT, Level.AUDIT) if plain_rows else (Level.AUDIT, Level.CONSTRAINT)
+    return levels if _why_not_quarantine(model, check) else (*levels, Level.QUARANTINE)
+
+
+def _why_not_quarantine(model: Model, check: Check) -> str | None:
+    return (why_not_quarantine(check.rule) or model.why_not_quarantine(check)) if check.rule else check.problem
 
 
 def promotion(
@@ -62,15 +67,17 @@ def promotion(
         article = "an" if check.level is Level.AUDIT else "a"
         raise RefusedError(f"{model.location(check.line)} is already {article} {check.level}")
     wanted = retuned or check
+    if level is Level.QUARANTINE and (why_not := _why_not_quarantine(model, wanted)):
+        raise RefusedError(f"{model.location(check.line)}: {why_not}")
+    wanted = replace(wanted, level=level or levels_for(model, wanted)[0])
     replay = replay_of(workspace, model, wanted)
-    wanted = replace(wanted, level=level or levels_for(wanted)[0])
-    if wanted.level not in levels_for(wanted):
+    if wanted.level not in levels_for(model, wanted):
         raise RefusedError(f"{one_line(redact(check.text))} judges the table, not its rows, so it can only be an audit")
     downstream = project.downstream([model.key]) - {model.key}
     if named := downstream.intersection(model.reads_of(check).tables):
         raise RefusedError(f"that would make a cycle: the check names {min(named)}, which needs {model.name}")
     blocked = tuple(other.name for key, other in project.models.items() if key in downstream)
-    objection = _failing_now(workspace, model, retuned or check, replay)
+    objection = _failing_now(workspace, model, wanted if level is Level.QUARANTINE else retuned or check, replay)
     if not objection and replay.readiness is not Readiness.READY:
         objection = f"it is {replay.readiness}: {replay.summary}"
     edit = edit_to(workspace, model, check, wanted)
