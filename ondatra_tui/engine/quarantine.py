@@ -87,7 +87,9 @@ class Quarantine:
         offenders = self.sorter.extract(result, " OR ".join(invalid))
         self._unloadable = offenders
         if key:
-            alone = f"(SELECT DISTINCT a.* FROM {offenders.relation} AS a ANTI JOIN {result.relation} AS b ON {same(key)})"
+            alone = (
+                f"(SELECT DISTINCT a.* FROM {offenders.relation} AS a ANTI JOIN {result.relation} AS b ON {same(key)})"
+            )
             self._unloadable = self._staged(alone, result.columns)
             self._corrected = conn.value(
                 f"SELECT count(*) FROM {offenders.relation} AS a SEMI JOIN {result.relation} AS b ON {same(key)}"

@@ -77,4 +77,10 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
         state = replace(state, cached=trimmed(model, now, cached), marks=marks, committed_marks=excused, loads=loads)
         transaction.commit(with_view_memory(model, replace(state, baselines={}), measurer))
         incident = any(check.accepted_now for check in checks)
-        return replace(result, rows=version.rows, quarantined=loads.quarantined, written=not context.options.dry_run, incident=incident)
+        return replace(
+            result,
+            rows=version.rows,
+            quarantined=loads.quarantined,
+            written=not context.options.dry_run,
+            incident=incident,
+        )

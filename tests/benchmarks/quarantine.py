@@ -40,7 +40,9 @@ def main() -> None:
         for kind in sys.argv[1:] or KINDS:
             rounds = [[seconds(root, level, kind) for level in ("constraint", "quarantine")] for _ in range(ROUNDS)]
             constraint, quarantine = map(statistics.median, zip(*rounds, strict=True))
-            print(f"{kind}: constraint {constraint:.2f} s, quarantine {quarantine:.2f} s, {quarantine / constraint:.2f}")
+            print(
+                f"{kind}: constraint {constraint:.2f} s, quarantine {quarantine:.2f} s, {quarantine / constraint:.2f}"
+            )
 
 
 if __name__ == "__main__":

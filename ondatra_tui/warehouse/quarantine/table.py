@@ -29,7 +29,9 @@ class QuarantineTable:
     def read(self) -> Staged | None:
         """The stored rows, if there are any. Their `columns` leave out the failed checks."""
         place = f"({literal(self.conn.catalog)}, {literal(SCHEMA)}, {literal(self.name)})"
-        if not self.conn.rows(f"SELECT 1 FROM duckdb_tables() WHERE (database_name, schema_name, table_name) = {place}"):
+        if not self.conn.rows(
+            f"SELECT 1 FROM duckdb_tables() WHERE (database_name, schema_name, table_name) = {place}"
+        ):
             return None
         columns = Columns(column for column in self.conn.columns(self.relation).items() if column[0] != FAILED_CHECKS)
         rows = self.conn.value(f"SELECT count(*) FROM {self.relation}")
