@@ -120,7 +120,7 @@ class ModelResult:
 
 
 class HistoryPoint(NamedTuple):
-    """A measurement in a check's history."""
+    """A point in a check's history: one window, or one version of a table."""
 
     at: datetime
     measurement: Measurement
@@ -130,6 +130,24 @@ class HistoryPoint(NamedTuple):
     rolled_back: bool = False
     incident: bool = False
     order: int = 0  # increases in the order in which points were recorded
+    others: tuple[Measurement, ...] = ()  # the extremes of its other loads, groups and columns
+
+    @property
+    def measurements(self) -> tuple[Measurement, ...]:
+        return *self.others, self.measurement
+
+
+TIMED_OBSERVATIONS = 30
+
+
+class PassedObservations(NamedTuple):
+    """Counts of the observations that pass a rule, which need not be read."""
+
+    total: int = 0
+    reconstructed: int = 0
+    since_edit: int = 0
+    reconstructed_since_edit: int = 0
+    latest_times: tuple[float, ...] = ()  # of up to TIMED_OBSERVATIONS, in epoch seconds
 
 
 class ColumnProfile(NamedTuple):

@@ -1,32 +1,19 @@
-"""Replays a threshold over a check's history, and decides whether a warning is ready to become an audit."""
+"""Replays a threshold over a check's history."""
 
-import math
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import StrEnum
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise, takewhile
+from operator import attrgetter
 
+from ondatra_tui.advice.record import Readiness, Record
 from ondatra_tui.checks.check import Rule, Value
-from ondatra_tui.checks.clock import DAY
-from ondatra_tui.checks.evaluate import evaluate_one
 from ondatra_tui.checks.limits import value_of
-from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.results import HistoryPoint
-from ondatra_tui.text import pluralize
-
-MIN_TO_PROMOTE = 30
-MIN_SINCE_EDIT = 5
-MAX_FALSE_ALARM_RATE = 0.01
-
-
-class Readiness(StrEnum):
-    """A warning's readiness for promotion to an audit."""
-
-    COLLECTING = "collecting"
-    NOISY = "noisy"
-    READY = "ready"
+from ondatra_tui.checks.measurement import Measurement, Verdict
+from ondatra_tui.checks.observation import furthest_out
+from ondatra_tui.results import TIMED_OBSERVATIONS, HistoryPoint, PassedObservations
 
 
 @dataclass(frozen=True)
@@ -35,69 +22,100 @@ class Replay:
 
     rule: Rule
     points: Sequence[HistoryPoint]
+    passed: PassedObservations = field(default_factory=PassedObservations)
+    """Observations that pass this rule, and count in its record although they are not among the points."""
+
+    @cached_property
+    def _outcomes(self) -> list[tuple[HistoryPoint, Verdict]]:
+        outcomes = []
+        for point in self.points:
+            measurement, verdict = furthest_out(self.rule, point.measurements)
+            if point.others or verdict is Verdict.SKIPPED:
+                others = tuple(one for one in point.measurements if one is not measurement)
+                counts = point.is_observation and verdict is not Verdict.SKIPPED
+                outcomes.append(
+                    (point._replace(measurement=measurement, others=others, is_observation=counts), verdict)
+                )
+            else:
+                outcomes.append((point, verdict))
+        return outcomes
+
+    @cached_property
+    def judged(self) -> list[HistoryPoint]:
+        """The points, each with the measurement that is furthest out. One that was only skipped is no observation."""
+        return [point for point, _ in self._outcomes]
 
     @cached_property
     def values(self) -> list[Value | None]:
         """The value of each point, in the unit of the rule's thresholds."""
-        return [value_of(self.rule, point.measurement) for point in self.points]
+        return [value_of(self.rule, point.measurement) for point, _ in self._outcomes]
 
     @cached_property
     def breaches(self) -> list[bool]:
         """For each point, whether the rule would have fired."""
-        return [evaluate_one(self.rule, point.measurement) is Verdict.FAIL for point in self.points]
+        return [verdict is Verdict.FAIL for _, verdict in self._outcomes]
 
     @cached_property
     def observations(self) -> list[HistoryPoint]:
-        return [point for point in self.points if point.is_observation]
+        return [point for point in self.judged if point.is_observation]
 
     @cached_property
     def fired(self) -> list[HistoryPoint]:
         """The observations on which it would have fired, incidents included."""
-        return [
-            point for point, breach in zip(self.points, self.breaches, strict=True) if breach and point.is_observation
-        ]
+        return [point for point, verdict in self._outcomes if verdict is Verdict.FAIL and point.is_observation]
 
     @cached_property
-    def missing_evidence(self) -> str | None:
-        """A description of the evidence still needed for promotion, if any."""
-        if len(self.observations) < MIN_TO_PROMOTE:
-            return f"needs {MIN_TO_PROMOTE} observations"
-        edit = max((point.order for point in self.points if point.edit and not point.rolled_back), default=None)
-        since = [] if edit is None else [point for point in self.observations if point.order >= edit]
-        if edit is not None and len(since) < MIN_SINCE_EDIT and not any(point.reconstructed for point in since):
-            return f"has {len(since)} of {MIN_SINCE_EDIT} observations since the last edit"
-        return None
+    def ordinary(self) -> list[HistoryPoint]:
+        """The observations that show what is normal: no incident, and nothing that was rolled back."""
+        return [point for point in self.observations if not point.incident and not point.rolled_back]
+
+    @cached_property
+    def record(self) -> Record:
+        return Record(
+            len(self.observations) + self.passed.total,
+            len(self.fired),
+            sum(point.incident for point in self.fired),
+            sum(point.reconstructed for point in self.observations) + self.passed.reconstructed,
+            self._since_edit(),
+            self._firing_since(),
+            self._interval() if self.fired else 0,
+        )
 
     @property
     def readiness(self) -> Readiness:
-        if self.missing_evidence:
-            return Readiness.COLLECTING
-        return Readiness.NOISY if self.noisy else Readiness.READY
+        return self.record.readiness
 
     @property
     def noisy(self) -> bool:
-        """Whether the rule fired too often outside incidents."""
-        false_alarms = sum(not point.incident for point in self.fired)
-        return bool(false_alarms) and false_alarms / len(self.observations) > MAX_FALSE_ALARM_RATE
+        return self.record.noisy
 
     @property
     def summary(self) -> str:
-        """A summary such as "fired on 3 of 365, 364 reconstructed: about 3 rollbacks a year"."""
-        if not self.observations:
-            return "no observations yet"
-        text = f"fired on {len(self.fired):,} of {len(self.observations):,}"
-        if incidents := sum(point.incident for point in self.fired):
-            text += f" ({pluralize(incidents, 'incident')})"
-        if reconstructed := sum(point.reconstructed for point in self.observations):
-            text += f", {reconstructed:,} reconstructed"
-        if self.missing_evidence:
-            return f"{text}: {self.missing_evidence}"
-        if self.fired and (rate := self._a_year()):
-            return f"{text}: about {pluralize(rate, 'rollback')} a year"
-        return text
+        return self.record.summary
 
-    def _a_year(self) -> int | None:
-        """Estimate a yearly rate from the usual time between observations, so that a long pause does not skew it."""
-        gaps = [(later.at - earlier.at).total_seconds() for earlier, later in pairwise(self.observations)]
-        span = statistics.median(gaps) * len(self.observations)
-        return math.ceil(round(len(self.fired) * 365 * DAY / span, 1)) if span >= DAY else None
+    def _since_edit(self) -> int | None:
+        edit = max((point.order for point in self.points if point.edit and not point.rolled_back), default=None)
+        since = [point for point in self.observations if edit is not None and point.order >= edit]
+        if edit is None or self.passed.reconstructed_since_edit or any(point.reconstructed for point in since):
+            return None
+        return len(since) + self.passed.since_edit
+
+    def _firing_since(self) -> datetime | None:
+        last_pass = max(self.passed.latest_times, default=float("-inf"))
+        latest = ((point, verdict) for point, verdict in reversed(self._outcomes) if point.is_observation)
+        streak = list(takewhile(lambda pair: pair[1] is Verdict.FAIL and pair[0].at.timestamp() > last_pass, latest))
+        return streak[-1][0].at if len(streak) > 1 else None
+
+    def _interval(self) -> float:
+        timed = TIMED_OBSERVATIONS
+        times = sorted([*self.passed.latest_times, *(point.at.timestamp() for point in self.observations[-timed:])])
+        return statistics.median([later - earlier for earlier, later in pairwise(times[-timed:])] or [0])
+
+
+def backtest_points(measurements: Iterable[Measurement], incidents: Container[date] = ()) -> list[HistoryPoint]:
+    """The points that a backtest would add to the history: one for each window, whatever the number of its groups."""
+    points = []
+    for window, (*others, last) in groupby(measurements, attrgetter("window")):
+        incident = window.date.date() in incidents
+        points.append(HistoryPoint(window.date, last, reconstructed=True, incident=incident, others=tuple(others)))
+    return points

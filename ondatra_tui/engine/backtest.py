@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ondatra_tui.checks.check import Check, Metric
 from ondatra_tui.checks.clock import DAY
 from ondatra_tui.checks.measurement import Measurement, Verdict
+from ondatra_tui.checks.observation import extremes_by_window
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.ranking import extremes
 from ondatra_tui.engine.verdicts import judges_new_rows
 from ondatra_tui.errors import InputError, RefusedError, UnavailableError
 from ondatra_tui.project.model import ImportedCheck, Model
@@ -107,7 +107,9 @@ class Backtester:
         assert request.windows
         calendar, last = request.windows.column.calendar, request.windows.last
         unusable = {Verdict.SKIPPED, Verdict.ERROR}
-        kept = [one for one in extremes(measurements) if one.fixed_verdict not in unusable and not one.open_until]
+        kept = extremes_by_window(
+            one for one in measurements if one.fixed_verdict not in unusable and not one.open_until
+        )
         if not kept:
             return CheckBacktest(check, why_not=measurements[-1].note or "its only window is still open")
         column, step = self._period(request.metric)

@@ -14,7 +14,7 @@ from ondatra_tui.errors import UnavailableError
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
-FORMAT = 1
+FORMAT = 2
 _LOCK_WAIT_SECONDS = 3.0
 _OLDEST_SQLITE = (3, 35)
 _CREATING = Lock()
@@ -78,7 +78,9 @@ class History:
                 os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
         connection = sqlite3.connect(self._uri(), uri=True, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
         try:
-            if self._format(connection) < FORMAT:
+            if (version := self._format(connection)) < FORMAT:
+                if version and not os.access(self.path.resolve().parent, os.W_OK):
+                    return _migrated_copy(connection)
                 self._migrate(connection)
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA secure_delete = ON")  # or replaced sample rows would linger in free pages
@@ -111,6 +113,18 @@ class History:
                 f"the history {self.path} has format {version}, and this release reads {FORMAT}; upgrade ondatra-tui"
             )
         return version
+
+
+def _migrated_copy(connection: HistoryConnection) -> HistoryConnection:
+    """Replace the connection to an older history that cannot be written by one to a read-only copy in memory."""
+    from ondatra_tui.history.schema import migrate
+
+    copy = sqlite3.connect(":memory:", isolation_level=None)
+    with closing(connection):
+        connection.backup(copy)
+    migrate(copy)
+    copy.execute("PRAGMA query_only = ON")
+    return copy
 
 
 def sqlite_uri(path: PurePath) -> str:

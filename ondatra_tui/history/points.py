@@ -1,73 +1,83 @@
-"""Converts measurements to and from history rows."""
+"""Reads a check's points from the history: all of them, the latest, or only those that a rule may have fired on."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable
 from datetime import datetime
-from decimal import Decimal
 from operator import itemgetter
 
-from ondatra_tui.checks.check import Number, Value
-from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.checks.check import Expectation, Rule
 from ondatra_tui.history.database import HistoryConnection, insert
 from ondatra_tui.history.redaction import metric_name
-from ondatra_tui.redaction import redact
-from ondatra_tui.results import HistoryPoint
+from ondatra_tui.history.rows import VALUE_COLUMNS, measurements_of
+from ondatra_tui.results import TIMED_OBSERVATIONS, HistoryPoint, PassedObservations
 
 _LATEST_SAVES = 100
-_EXACT_DIGITS = 39  # DuckDB's maximum; a number with more digits is a quotient, and was never exact
+_SELECT = f"SELECT {VALUE_COLUMNS}, at, id, observation, edit, reconstructed, rolled_back, incident FROM measurements"
+_CURRENT = "series_id = :series AND superseded = 0"
+
+
+def _find_series(db: HistoryConnection, model: str, key: str) -> int | None:
+    row = db.execute("SELECT id FROM series WHERE model = ? AND measure = ?", (model, metric_name(key))).fetchone()
+    return row[0] if row else None
 
 
 def series_id(db: HistoryConnection, model: str, key: str) -> int:
     """Return the id of a series, creating it if it is new."""
-    row = {"model": model, "measure": metric_name(key)}
-    existing = db.execute("SELECT id FROM series WHERE model = :model AND measure = :measure", row).fetchone()
-    return existing["id"] if existing else insert(db, "series", row)
+    return _find_series(db, model, key) or insert(db, "series", {"model": model, "measure": metric_name(key)})
 
 
-def measurement_row(series: int, measurement: Measurement, at: datetime) -> dict[str, object]:
-    return {
-        "series_id": series,
-        "at": at.isoformat(),
-        "epoch": at.timestamp(),
-        **dict(zip(("value", "value_text", "value_type"), _cells(measurement), strict=True)),
-        "base": None if measurement.denominator is None else float(measurement.denominator),
-        "note": redact(measurement.note) or None,
-    }
-
-
-def _cells(measurement: Measurement) -> tuple[float | None, str | None, str | None]:
-    """Encode the value. A number that a float would round is also kept as text, so that a replay matches the run."""
-    value = measurement.value
-    if value is None or isinstance(value, float):
-        return value, None, None
-    if isinstance(value, str):
-        return None, redact(value), "time" if measurement.temporal else "text"
-    rounded = Decimal(str(float(value))) != value or abs(float(value)) >= 2**53
-    if rounded and len(Decimal(value).as_tuple().digits) <= _EXACT_DIGITS:
-        return float(value), str(value), "exact"
-    return float(value), None, None
-
-
-def _number(value: float | None) -> Number | None:
-    return int(value) if value is not None and value.is_integer() and abs(value) < 2**53 else value
-
-
-def _value(number: float | None, text: str | None, type_: str | None) -> Value | None:
-    if text is None:
-        return _number(number)
-    return Decimal(text) if type_ == "exact" else text
+def last_edit(db: HistoryConnection, series: int | None) -> int:
+    """The id of the latest point at which a committed edit changed the rows, or 0."""
+    query = """SELECT coalesce(max(id), 0) FROM measurements INDEXED BY idx_measurements_edits
+        WHERE series_id = ? AND edit AND NOT rolled_back"""
+    return int(db.execute(query, (series,)).fetchone()[0])
 
 
 def points(db: HistoryConnection, model: str, key: str, *, everything: bool = False) -> list[HistoryPoint]:
     """Read all observations, oldest first. Other points are thinned for charts unless `everything` is set."""
-    rows = db.execute(
-        """SELECT at, value, value_text, value_type, base, note,
-            id, observation, edit, reconstructed, rolled_back, incident
-        FROM measurements WHERE series_id = (SELECT id FROM series WHERE model = ? AND measure = ?) AND NOT superseded
-        ORDER BY epoch, id""",
-        (model, metric_name(key)),
-    ).fetchall()
-    return list(_points(rows if everything else _thinned(rows)))
+    query = f"{_SELECT} WHERE {_CURRENT} ORDER BY epoch, id"
+    rows = db.execute(query, {"series": _find_series(db, model, key)}).fetchall()
+    return _points(rows if everything else _thinned(rows))
+
+
+def latest_points(db: HistoryConnection, model: str, key: str, limit: int) -> list[HistoryPoint]:
+    query = f"{_SELECT} WHERE {_CURRENT} ORDER BY epoch DESC, id DESC LIMIT {limit}"
+    return _points(db.execute(query, {"series": _find_series(db, model, key)}))[::-1]
+
+
+def doubtful_points(db: HistoryConnection, model: str, rule: Rule) -> tuple[list[HistoryPoint], PassedObservations]:
+    """Read the last edit and the observations that may fail the rule, and only count those that surely pass it."""
+    series = _find_series(db, model, rule.metric.key)
+    passes, limits = _surely_passes(rule)
+    values = {"series": series, "edit": last_edit(db, series), **limits}
+    observed = f"{_CURRENT} AND observation"
+    doubtful = f"{_SELECT} WHERE {observed} AND ({passes}) IS NOT TRUE ORDER BY epoch, id"
+    rows = db.execute(doubtful, values).fetchall()
+    edits = _points(db.execute(f"{_SELECT} WHERE id = :edit", values)) if values["edit"] else []
+    passed = f"FROM measurements WHERE {observed} AND {passes}"
+    counts = "SELECT count(*), count(*) FILTER (WHERE reconstructed)"
+    total = db.execute(f"{counts} {passed}", values).fetchone()
+    since_edit = db.execute(f"{counts} {passed} AND +id >= :edit", values).fetchone() if values["edit"] else total
+    latest = f"SELECT epoch {passed} ORDER BY epoch DESC LIMIT {TIMED_OBSERVATIONS}"
+    times = tuple(epoch for (epoch,) in db.execute(latest, values)) if rows else ()
+    edits = [point._replace(is_observation=False) for point in edits]  # as an observation, it is read or counted
+    return [*edits, *_points(rows)], PassedObservations._make((*total, *since_edit, times))
+
+
+def _surely_passes(rule: Rule) -> tuple[str, dict[str, float]]:
+    """A condition that holds for no observation that fails the rule, and its parameters."""
+    if any(isinstance(limit, str) for _, limit, _ in rule.thresholds):
+        return "0", {}
+    limits = {f"limit{at}": float(limit) for at, (_, limit, _) in enumerate(rule.thresholds)}
+    if rule.expected:
+        sides = {Expectation.LOW: "-low < :limit0", Expectation.HIGH: "high < :limit0"}
+        return sides.get(rule.expected) or " AND ".join(sides.values()), limits
+    low, high = ("NULL", "high_percent") if rule.percent else ("low", "high")
+    conditions = []
+    for name, (op, _, _) in zip(limits, rule.thresholds, strict=True):
+        exact = {"=": f"{low} = :{name} AND {high} = :{name}", "<>": f"({low} > :{name} OR {high} < :{name})"}
+        conditions.append(exact.get(op) or f"{high if op[0] == '<' else low} {op} :{name}")
+    return " AND ".join(conditions) or "0", limits
 
 
 def _thinned(rows: list[sqlite3.Row]) -> list[sqlite3.Row]:
@@ -78,8 +88,11 @@ def _thinned(rows: list[sqlite3.Row]) -> list[sqlite3.Row]:
     return [row for row in rows if row["id"] not in dropped] if dropped else rows
 
 
-def _points(rows: list[sqlite3.Row]) -> Iterator[HistoryPoint]:
-    for at, number, text, type_, base, note, order, seen, edit, reconstructed, rolled_back, incident in rows:
-        measurement = Measurement(_value(number, text, type_), _number(base), note=note or "", temporal=type_ == "time")
-        flags = seen == 1, edit == 1, reconstructed == 1, rolled_back == 1, incident == 1
-        yield HistoryPoint(datetime.fromisoformat(at), measurement, *flags, order)
+def _points(rows: Iterable[sqlite3.Row]) -> list[HistoryPoint]:
+    read = []
+    for row in rows:
+        at, order, observation, edit, reconstructed, rolled_back, incident = row[6:]
+        flags = observation == 1, edit == 1, reconstructed == 1, rolled_back == 1, incident == 1
+        measurements = measurements_of(row)
+        read.append(HistoryPoint(datetime.fromisoformat(at), measurements[-1], *flags, order, measurements[:-1]))
+    return read

@@ -4,24 +4,26 @@ import json
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
 from ondatra_tui.checks.check import Check, Level
-from ondatra_tui.checks.measurement import Verdict, from_plain, to_plain
+from ondatra_tui.checks.measurement import Measurement, Verdict, from_plain, to_plain
+from ondatra_tui.checks.observation import extremes_by_window
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import HistoryConnection, insert
-from ondatra_tui.history.measurements import record_measurements
+from ondatra_tui.history.measurements import record_measurements, record_staleness
 from ondatra_tui.history.redaction import metric_name, to_json
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Note, NoteKind, Remedy, RunEntry, Status, WriteSummary
 
 _OFFENDED = {Verdict.FAIL, Verdict.ACCEPTED}
+_ALL_READINGS_UP_TO = 200
 _COMMAND = r"\n`ondatra-tui run .* --(full-refresh|forward-only)` (.*)\."
 
 
@@ -29,19 +31,22 @@ def record_run(
     db: HistoryConnection, at: datetime, trigger: str, seconds: float, results: Iterable[ModelResult]
 ) -> int:
     run_id = insert(db, "runs", {"at": at.isoformat(), "trigger": trigger, "seconds": round(seconds, 4)})
-    known = dict(map(tuple, db.execute("SELECT model, result_digest FROM models")))
+    known = {row["model"]: row for row in db.execute("SELECT * FROM models")}
     for result in results:
-        summary = result_digest(result)
-        attempted = result.written or result.rolled_back
-        if summary == known.get(result.model_key) and not attempted and not _has_new_notes(db, result):
-            continue
-        result_id = _record_result(db, run_id, result, at)
-        db.execute(
-            "INSERT INTO models (model, result_id, result_digest) VALUES (?1, ?2, ?3) "
-            "ON CONFLICT DO UPDATE SET result_id = ?2, result_digest = ?3",
-            (result.model_key, result_id, summary),
-        )
-        record_measurements(db, result, result_id, at)
+        summary, last = result_digest(result), known.get(result.model_key)
+        same = last is not None and summary == last["result_digest"]
+        if not same or result.written or result.rolled_back or _has_new_notes(db, result):
+            if last is not None:
+                _retire_verdicts(db, last["result_id"], repeated=same)
+            result_id = _record_result(db, run_id, result, at)
+            db.execute(
+                "INSERT INTO models (model, result_id, result_digest) VALUES (?1, ?2, ?3) "
+                "ON CONFLICT DO UPDATE SET result_id = ?2, result_digest = ?3",
+                (result.model_key, result_id, summary),
+            )
+            record_measurements(db, result, result_id, at)
+        if trigger == "run":  # the dashboard runs whenever it is open, which says nothing of the schedule
+            record_staleness(db, result, at)
     return run_id
 
 
@@ -59,9 +64,15 @@ def result_digest(result: ModelResult) -> str:
     version = table and (table.fingerprint, table.source_hash, table.upstream_hash)
     checks = []
     for ran in result.checks:
-        values = [(measurement.value, measurement.newest_at) for measurement in ran.measurements]
+        values = [(one.value, one.newest_at, bool(one.open_until)) for one in ran.measurements]
         checks.append((ran.check.level, ran.check.text, ran.check.line, ran.verdict, values))
     return digest(result.status, result.status is Status.FAILED or result.message, result.path, version, checks)
+
+
+def _retire_verdicts(db: HistoryConnection, result_id: int, *, repeated: bool) -> None:
+    """Drop the measurements of a result that is no longer the latest, and its verdicts too if the next repeats them."""
+    statement = "DELETE FROM verdicts" if repeated else "UPDATE verdicts SET readings = NULL, marks = NULL"
+    db.execute(f"{statement} WHERE result_id = ?", (result_id,))
 
 
 def _record_result(db: HistoryConnection, run_id: int, result: ModelResult, at: datetime) -> int:
@@ -95,8 +106,17 @@ def _verdict_row(result: CheckResult) -> dict[str, object]:
         "line": check.line, "level": check.level, "text": redact(check.text), "status": result.verdict,
         "value": redact(value) if isinstance(value, str) else None if value is None else float(value),
         "message": result.message and redact(result.message),
-        "readings": to_json([to_plain(window._replace(sample=())) for window in result.measurements]),
+        "readings": to_json([to_plain(window._replace(sample=())) for window in _kept_measurements(result)]),
+        "marks": to_json(list(map(to_plain, result.marks))) if result.marks else None,
     }  # fmt: skip
+
+
+def _kept_measurements(result: CheckResult) -> Sequence[Measurement]:
+    """The measurements from which `status` can evaluate a check again. Of many groups, only failures and extremes."""
+    if len(result.measurements) <= _ALL_READINGS_UP_TO:
+        return result.measurements
+    kept = {one.slice for one in (*extremes_by_window(result.measurements), *result.failures, *result.marks)}
+    return [one for one in result.measurements if one.slice in kept]
 
 
 def latest_results(db: HistoryConnection, model: str | None = None) -> dict[str, ModelResult]:
@@ -169,8 +189,9 @@ def _check_result(row: sqlite3.Row, model: str, samples: dict[tuple[str, str], s
     check, verdict, value = _check(row["level"], row["text"], row["line"]), Verdict(row["status"]), row["value"]
     sample = samples.get((model, row["measure"])) if verdict in _OFFENDED else None
     value = int(value) if isinstance(value, float) and value.is_integer() else value
-    measurements = tuple(map(from_plain, json.loads(row["readings"])))
-    return CheckResult(check, verdict, value, row["message"], tuple(json.loads(sample)) if sample else (), measurements)
+    measurements, marks = (tuple(map(from_plain, json.loads(row[name] or "[]"))) for name in ("readings", "marks"))
+    rows = tuple(json.loads(sample)) if sample else ()
+    return CheckResult(check, verdict, value, row["message"], rows, measurements, marks=marks)
 
 
 def _encode_changes(changes: WriteSummary) -> dict[str, object]:

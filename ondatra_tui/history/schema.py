@@ -4,6 +4,8 @@ import sqlite3
 
 from sqlite_utils import Database, Migrations
 
+from ondatra_tui.history.format_2 import migrate_measurements
+
 migrations = Migrations("ondatra-tui")
 
 
@@ -23,6 +25,14 @@ def format_1(db: Database) -> None:
     _evidence_tables(db)
     _views(db)
     db.execute("PRAGMA user_version = 1")
+
+
+@migrations()
+def format_2(db: Database) -> None:
+    migrate_measurements(db.conn)
+    db.execute("ALTER TABLE verdicts ADD COLUMN marks TEXT")
+    db.execute("ALTER TABLE results ADD COLUMN quarantined INTEGER NOT NULL DEFAULT 0")
+    db.execute("PRAGMA user_version = 2")
 
 
 def _log_tables(db: Database) -> None:

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.style import Style
 from rich.text import Text
 
-from ondatra_tui.advice.replay import Readiness
+from ondatra_tui.advice.record import Readiness
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.checks.result import CheckResult

@@ -43,14 +43,14 @@ def test_history_survives_a_new_threshold_level_spelling_and_line(project):
     assert values(project) == [1, 2]
 
 
-def test_a_window_measured_again_replaces_its_point_and_gets_it_back_after_a_rollback(project):
+def test_a_window_that_was_rolled_back_has_fired_although_its_rows_were_corrected(project):
     project.model("s.a", "FROM 'a.csv'", "audit: max(x) < 9 OVER LAST 1d OF d")
     arrive(project, (1, 1))
     arrive(project, (1, 1), (2, 2), (3, 3))
     arrive(project, (1, 1), (2, 2), (3, 50))
     assert values(project) == [1, 2, 50]
     arrive(project, (1, 1), (2, 2), (3, 3))
-    assert values(project) == [1, 2, 3]
+    assert values(project) == [1, 2, 50]
 
 
 def test_a_rolled_back_attempt_counts_once_and_accepting_it_makes_it_an_incident(project):

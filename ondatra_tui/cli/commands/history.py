@@ -76,8 +76,9 @@ def backtest(selector: str, by: str | None, step: int, last: int, as_json: bool)
         print_overview(model, pasts, {ran.check: ran.why_not for ran in backtested.checks if ran.why_not})
         return
     for run in backtested.checks:
-        facts = {"model": model.name, "reconstructed": len(run.measurements), "message": run.why_not}
-        echo_json(evidence_record(run.check, pasts.get(run.check)) | facts)
+        facts = {"model": model.name, "reconstructed": len(set(run.periods)), "message": run.why_not}
+        past = pasts.get(run.check)
+        echo_json(evidence_record(run.check, past.record if past else None) | facts)
 
 
 @click.command()

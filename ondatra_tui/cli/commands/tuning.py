@@ -10,7 +10,7 @@ from ondatra_tui.errors import RefusedError, UnavailableError
 
 _MODEL = click.argument("selector", metavar="MODEL")
 _CHECK = click.argument("check_selector", metavar="CHECK")
-_LIMITS_HELP = "A threshold to try; twice for BETWEEN. A row pattern's is its ALLOW."
+_LIMITS_HELP = "A threshold to try; twice for BETWEEN. A row pattern's is its ALLOW, and EXPECTED's its width."
 _LEVELS = ("audit", "constraint", "quarantine")
 _LEVEL_HELP = "[default: constraint for a row pattern without qualifiers, else audit]"
 
@@ -24,8 +24,8 @@ _LEVEL_HELP = "[default: constraint for a row pattern without qualifiers, else a
 def tune(selector: str, check_selector: str, limits: tuple[str, ...], write: bool, as_json: bool) -> None:
     """Replay a threshold over a check's history, and suggest one."""
     from ondatra_tui.advice.thresholds import suggest_limits
-    from ondatra_tui.cli.render.status import evidence_record, print_diff
-    from ondatra_tui.cli.render.tuning import print_tuning
+    from ondatra_tui.cli.render.status import print_diff
+    from ondatra_tui.cli.render.tuning import effect_record, print_tuning
     from ondatra_tui.workspace.actions.history import replay_of
     from ondatra_tui.workspace.actions.tune import edit_to, tuned
 
@@ -43,7 +43,7 @@ def tune(selector: str, check_selector: str, limits: tuple[str, ...], write: boo
         edit.apply()
     if as_json:
         facts = {"suggested": suggestion.limits, "message": suggestion.why_not, "written": bool(edit and write)}
-        echo_json(evidence_record(tried, replay) | facts | {"diff": edit.diff if edit else []})
+        echo_json(effect_record(tried, replay) | facts | {"diff": edit.diff if edit else []})
         return
     print_tuning(model, tried, replay, suggested, suggestion.why_not)
     if edit:
@@ -110,8 +110,7 @@ def suggest(selector: str, write: bool, as_json: bool) -> None:
 def promote(selector: str, check_selector: str, level: str | None, force: bool, as_json: bool) -> None:
     """Make a warning an audit or a constraint, if it is ready."""
     from ondatra_tui.checks.check import Level
-    from ondatra_tui.cli.render.status import evidence_record
-    from ondatra_tui.cli.render.tuning import print_promotion
+    from ondatra_tui.cli.render.tuning import effect_record, print_promotion
     from ondatra_tui.workspace.actions.promote import promotion
 
     workspace, project, model, check = find_check(selector, check_selector)
@@ -123,7 +122,7 @@ def promote(selector: str, check_selector: str, level: str | None, force: bool, 
     plan.edit.apply()
     if as_json:
         facts = {"rolled_back": [point.at for point in plan.replay.fired], "blocked": plan.blocked, "written": True}
-        echo_json(evidence_record(plan.check, plan.replay) | facts | {"diff": plan.edit.diff})
+        echo_json(effect_record(plan.check, plan.replay) | facts | {"diff": plan.edit.diff})
     else:
         echo(style(f"Promoted to @{plan.check.level}.", "green"))
 

@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from ondatra_tui.advice.replay import Replay
-from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.checks.clock import format_time
-from ondatra_tui.checks.limits import value_of
+from ondatra_tui.checks.limits import expected_limits, value_of
+from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.checks.messages import place
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.cli.output import aligned, clipped, echo, screen_width, style
 from ondatra_tui.cli.render.status import evidence_line, print_chart, readiness
@@ -22,11 +24,25 @@ def _flags(point: HistoryPoint) -> dict[str, bool]:
 
 
 def point_records(check: Check, replay: Replay, *, everything: bool) -> Iterator[dict[str, object]]:
-    for point, value, breach in zip(replay.points, replay.values, replay.breaches, strict=True):
+    for point, value, breach in zip(replay.judged, replay.values, replay.breaches, strict=True):
         if point.is_observation or everything:
             shown = None if isinstance(value, float) and not math.isfinite(value) else value
-            flags = {**_flags(point), "observation": point.is_observation}
-            yield {"at": point.at, "value": shown, **flags, "breach": breach, "text": check.text, "line": check.line}
+            facts = {"at": point.at, "value": shown, **_flags(point), "observation": point.is_observation}
+            facts |= {"breach": breach, "text": check.text, "line": check.line}
+            yield facts | _place_and_range(replay.rule, point.measurement)
+
+
+def _place_and_range(rule: Rule, measurement: Measurement) -> dict[str, object]:
+    facts: dict[str, object] = {"group": dict(measurement.group) or None, "column": measurement.column}
+    if rule.expected:
+        low, high = expected_limits(rule, measurement)
+        facts |= {"expected": measurement.expected and measurement.expected.expected, "low": low, "high": high}
+    return facts
+
+
+def _remark(measurement: Measurement) -> str:
+    state = "while open" if measurement.open_until else ""
+    return " · ".join(filter(None, [place(measurement, window=False), state, measurement.note]))
 
 
 def print_heading(model: Model, check: Check) -> None:
@@ -43,7 +59,7 @@ def print_points(replay: Replay, points: Sequence[HistoryPoint], limit: int | No
             f"  {style('●', 'red') if point.order in fired else ' '} {format_time(point.at)}",
             style(format_value(value_of(replay.rule, point.measurement), unit_of(replay.rule))),
             style(", ".join(name.replace("_", " ") for name, is_set in _flags(point).items() if is_set), dim=True),
-            style(clipped(point.measurement.note, max(20, screen_width() - 52)), dim=True),
+            style(clipped(_remark(point.measurement), max(20, screen_width() - 52)), dim=True),
         ]
         for point in shown
     ]
@@ -54,8 +70,8 @@ def print_points(replay: Replay, points: Sequence[HistoryPoint], limit: int | No
 def print_history(model: Model, check: Check, replay: Replay, *, everything: bool) -> None:
     print_heading(model, check)
     print_chart(replay)
-    print_points(replay, replay.points if everything else replay.observations, None if everything else _LISTED)
-    echo(readiness(replay))
+    print_points(replay, replay.judged if everything else replay.observations, None if everything else _LISTED)
+    echo(replay.record.tally if check.blocking else readiness(replay.record))
 
 
 def print_overview(model: Model, pasts: Mapping[Check, Replay], excuses: Mapping[Check, str] | None = None) -> None:
@@ -64,6 +80,6 @@ def print_overview(model: Model, pasts: Mapping[Check, Replay], excuses: Mapping
     for check in model.checks:
         echo(f"{check.line if check.line > 0 else '':>4}  {check.level}: {style(clipped(check.text))}")
         excuse = (excuses or {}).get(check) or check.problem
-        echo(f"      {style(excuse, dim=True)}" if excuse else evidence_line(pasts[check]))
+        echo(f"      {style(excuse, dim=True)}" if excuse else evidence_line(check, pasts[check].record, pasts[check]))
     if not model.checks:
         echo(f"It has no checks yet: ondatra-tui suggest {style(model.name)}")

@@ -2,16 +2,17 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache
 
 from rich.console import Console
 from rich.text import Text
 
-from ondatra_tui.advice.replay import Readiness, Replay
-from ondatra_tui.checks.check import Check
+from ondatra_tui.advice.record import Readiness, Record
+from ondatra_tui.advice.replay import Replay
+from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import unit_of
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.cli.output import clipped, echo, echo_json, padded, screen_width, style
 from ondatra_tui.cli.render.check_json import check_record
 from ondatra_tui.cli.render.run import full_message, model_record, note_lines, styled, tally
@@ -23,11 +24,11 @@ from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import format_value, pluralize
-from ondatra_tui.workspace.actions.history import replays
+from ondatra_tui.workspace.actions.history import recent_replays, records
 from ondatra_tui.workspace.actions.status import current_status
 from ondatra_tui.workspace.workspace import Workspace
 
-_Checks = list[tuple[CheckResult, Replay | None]]
+_SPARK_POINTS = 30
 _NOT_RUN: dict[str, object] = {"status": None, "written": False, "rows": None, "message": "not run yet", "checks": []}
 _READINESS_COLOURS = {Readiness.READY: "green", Readiness.NOISY: "yellow", Readiness.COLLECTING: "bright_black"}
 
@@ -36,8 +37,15 @@ def _palette() -> Palette:
     return ANSI if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else MONO
 
 
+@cache
+def _console() -> Console:
+    return Console(force_terminal=True, width=1000)
+
+
 def _painted(text: Text) -> str:
-    console = Console(force_terminal=_palette() is ANSI, width=1000)
+    if _palette() is not ANSI:
+        return text.plain
+    console = _console()
     with console.capture() as captured:
         console.print(text, end="")
     return captured.get()
@@ -54,20 +62,26 @@ def print_chart(replay: Replay) -> None:
             echo(_painted(line).rstrip())
 
 
-def readiness(replay: Replay) -> str:
-    return f"{style(replay.readiness, _READINESS_COLOURS[replay.readiness])} {style(f'· {replay.summary}', dim=True)}"
+def readiness(record: Record) -> str:
+    return f"{style(record.readiness, _READINESS_COLOURS[record.readiness])} {style(f'· {record.summary}', dim=True)}"
 
 
-def evidence_line(replay: Replay) -> str:
+def evidence_line(check: Check, record: Record, recent: Replay | None) -> str:
     """Format the history line below a check. The sparkline takes the width that the text leaves."""
-    room = min(30, screen_width() - len(f"      {replay.readiness} · {replay.summary}  "))
-    return f"      {readiness(replay)}  {spark(replay, room) if room >= 8 else ''}".rstrip()
+    if check.blocking:  # readiness is about warnings
+        plain, line = record.tally, style(record.tally, dim=True)
+    else:
+        plain, line = f"{record.readiness} · {record.summary}", readiness(record)
+    room = min(_SPARK_POINTS, screen_width() - len(f"      {plain}  "))
+    return f"      {line}  {spark(recent, room) if room >= 8 else ''}".rstrip()
 
 
-def evidence_record(check: Check, replay: Replay | None) -> dict[str, object]:
-    counts = {"observations": len(replay.observations), "breaches": len(replay.fired)} if replay else {}
-    more = {"readiness": replay.readiness, "summary": replay.summary} if replay else {}
-    return {"text": check.text, "level": check.level, "line": check.line, **counts, **more}
+def evidence_record(check: Check, record: Record | None) -> dict[str, object]:
+    facts: dict[str, object] = {"text": check.text, "level": check.level, "line": check.line}
+    if record:
+        facts |= {"observations": record.observations, "breaches": record.fired, "readiness": record.readiness}
+        facts |= {"summary": record.summary, "firing_since": record.firing_since}
+    return facts
 
 
 def print_diff(edit: Edit) -> None:
@@ -80,39 +94,47 @@ def print_status(workspace: Workspace, project: Project, keys: Iterable[str], *,
     """Print the status, and return whether every model that has run is ok."""
     results, keys = current_status(workspace, project), set(keys)
     models = [model for key, model in project.models.items() if key in keys]
+    shown = [results[model.key] for model in models if model.key in results]
+    checks = [(result.model_key, ran.check) for result in shown for ran in result.checks]
+    pasts = records(workspace, ((key, check.rule) for key, check in checks if check.rule))
+    warnings = ((key, check.rule) for key, check in checks if check.rule and not check.blocking)
+    recent = {} if as_json else recent_replays(workspace, warnings, _SPARK_POINTS)
     for model in models:
         if result := results.get(model.key):
-            # Reading histories is slow, and text output shows only those of warnings.
-            pasts = replays(workspace, ((model.key, check) for check in model.checks if as_json or not check.blocking))
-            checks = [(check, pasts.get((model.key, check.check))) for check in result.checks]
-            echo_json(_record(result, checks)) if as_json else echo("\n".join(_model_lines(result, checks)))
+            echo_json(_record(result, pasts)) if as_json else echo("\n".join(_model_lines(result, pasts, recent)))
         elif as_json:
             echo_json({"model": model.name, **_NOT_RUN})
         else:
             echo(style(f"· {clipped(model.name)}  not run yet", dim=True))
-    shown = [results[model.key] for model in models if model.key in results]
     if not as_json:
         echo(f"\n{tally(shown) if shown or not keys else 'Nothing has run yet: ondatra-tui run'}")
     return all(result.status is Status.OK for result in shown)
 
 
-def _record(result: ModelResult, checks: _Checks) -> dict[str, object]:
-    records = [check_record(check) | evidence_record(check.check, past) for check, past in checks]
-    return model_record(result) | {"checks": records}
+def _record(result: ModelResult, pasts: Mapping[tuple[str, Rule], Record]) -> dict[str, object]:
+    key = result.model_key
+    checks = [
+        check_record(ran) | evidence_record(ran.check, pasts[key, ran.check.rule] if ran.check.rule else None)
+        for ran in result.checks
+    ]
+    return model_record(result) | {"checks": checks}
 
 
-def _model_lines(model_result: ModelResult, checks: _Checks) -> list[str]:
+def _model_lines(
+    model_result: ModelResult, pasts: Mapping[tuple[str, Rule], Record], recent: Mapping[tuple[str, Rule], Replay]
+) -> list[str]:
+    key, checks = model_result.model_key, model_result.checks
     facts = [model_result.status, *([pluralize(model_result.rows, "row")] if model_result.rows is not None else [])]
     name = style(clipped(model_result.model_name), bold=True)
     lines = [f"{styled(model_icon(model_result))} {name}  {style(' · '.join(facts), dim=True)}"]
     lines += [f"  {style(line)}" for line in (full_message(model_result) or "").splitlines()]
     lines += note_lines(model_result, 2)
-    room = max(20, min(screen_width() - 26, max((len(checked.check.text) for checked, _ in checks), default=0)))
-    for result, past in checks:
+    room = max(20, min(screen_width() - 26, max((len(checked.check.text) for checked in checks), default=0)))
+    for result in checks:
         rule, measured = result.check.rule, result.verdict is not Verdict.ERROR
         value = style(format_value(result.value, unit_of(rule)) if rule and measured else result.verdict)
         text = padded(style(clipped(result.check.text, room)), room)
         lines.append(f"  {styled(check_icon(result))} {result.check.level:10} {text} {padded(value, 9, right=True)}")
-        if past:
-            lines.append(evidence_line(past))
+        if rule:
+            lines.append(evidence_line(result.check, pasts[key, rule], recent.get((key, rule))))
     return lines

@@ -5,25 +5,39 @@ from dataclasses import replace
 
 from ondatra_tui.advice.proposals import Proposal
 from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.sensitivity import sensitivity
 from ondatra_tui.checks.check import Check
 from ondatra_tui.cli.output import clipped, echo, style
 from ondatra_tui.cli.render.history import print_heading, print_points
-from ondatra_tui.cli.render.status import print_chart, print_diff, readiness, spark
+from ondatra_tui.cli.render.status import evidence_record, print_chart, print_diff, readiness, spark
 from ondatra_tui.project.model import Model
 from ondatra_tui.text import pluralize
 from ondatra_tui.workspace.actions.promote import Promotion
+
+
+def _print_effect(replay: Replay) -> None:
+    echo(readiness(replay.record))
+    if catches := sensitivity(replay).text:
+        echo(f"It {catches}.")
+
+
+def effect_record(check: Check, replay: Replay) -> dict[str, object]:
+    """The JSON for a threshold's record, and for what it catches."""
+    caught = sensitivity(replay)
+    facts = {"smallest_drop": caught.smallest_drop, "smallest_rise": caught.smallest_rise}
+    return evidence_record(check, replay.record) | facts | {"catches": caught.text or None}
 
 
 def print_tuning(model: Model, tried: Check, replay: Replay, suggested: Check | None, why_not: str | None) -> None:
     print_heading(model, tried)
     print_chart(replay)
     print_points(replay, replay.fired)
-    echo(readiness(replay))
+    _print_effect(replay)
     if suggested is None:
         echo(style(f"No suggestion: {why_not}", dim=True))
     elif suggested.rule and suggested != tried:
         echo(f"\nSuggested: {style(clipped(suggested.text), bold=True)}")
-        echo(readiness(replace(replay, rule=suggested.rule)))
+        _print_effect(replace(replay, rule=suggested.rule))
 
 
 def print_proposals(proposals: Sequence[Proposal]) -> None:
@@ -36,7 +50,8 @@ def print_proposals(proposals: Sequence[Proposal]) -> None:
 
 def print_promotion(plan: Promotion) -> None:
     print_diff(plan.edit)
-    echo(f"\n{readiness(plan.replay)}")
+    echo()
+    _print_effect(plan.replay)
     if plan.replay.fired:
         echo(f"{pluralize(len(plan.replay.fired), 'past run')} would have {plan.effect}:")
         print_points(plan.replay, plan.replay.fired)

@@ -1,7 +1,7 @@
 """Draws a history as a sparkline for a table row."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from statistics import median_low
 
 from rich.text import Text
@@ -27,13 +27,18 @@ def sparkline(
     flags = breaches[len(values) - len(recent) :] or [False] * len(recent)
     low, span = _extent([value for value in recent if value is not None], thresholds)
     line = Text(" " * (width - len(recent)), no_wrap=True)
-    for value, breach in zip(recent, flags, strict=True):
-        bar = "·" if value is None else _BARS[min(max(int((value - low) / span * len(_BARS)), 0), len(_BARS) - 1)]
+    # A run of like bars is appended at once, since `status` draws thousands of sparklines.
+    for (breach, missing), run in groupby(zip(flags, recent, strict=True), lambda pair: (pair[0], pair[1] is None)):
+        bars = "".join("·" if value is None else _bar((value - low) / span) for _, value in run)
         if breach:
-            line.append(bar if palette.coloured else "!", palette.breach)
+            line.append(bars if palette.coloured else "!" * len(bars), palette.breach)
         else:
-            line.append(bar, palette.muted if value is None else palette.line)
+            line.append(bars, palette.muted if missing else palette.line)
     return line
+
+
+def _bar(height: float) -> str:
+    return _BARS[0 if height <= 0 else -1 if height >= 1 else int(height * len(_BARS))]
 
 
 def _extent(values: Sequence[float], thresholds: Sequence[float]) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.sensitivity import sensitivity
 from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.limits import value_of
 from ondatra_tui.checks.patterns import unit_of
@@ -62,9 +63,10 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
             verdict = Text(f"✗ Not promoted, as {safe(plan.objection, 140)}", palette.bad + _BOLD)
         else:
             verdict = Text.assemble("✓ ", readiness_line(plan.replay.readiness, plan.replay.summary, palette))
-        level = plan.check.level
+        level, catches = plan.check.level, sensitivity(plan.replay).text
         self.query_one("#case", Paragraphs).show(
             verdict,
+            *([Text(f"It {catches}.")] if catches else []),
             self._rollbacks(plan.replay),
             Text(f"A rollback blocks {name_list(plan.blocked) or 'no other model'}."),
             Text(f"@{level} {_MEANINGS[level]}.", palette.muted),

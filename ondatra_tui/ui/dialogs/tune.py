@@ -13,6 +13,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
 from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.sensitivity import sensitivity
 from ondatra_tui.advice.thresholds import step_size, suggest_limits
 from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.checks.patterns import PATTERNS
@@ -90,7 +91,7 @@ class TuneDialog(Dialog[Tuning]):
         self.query_one("#check", Paragraphs).show(self._with_limits_marked())
         allows = PATTERNS[rule.metric.pattern].takes_allow
         for label, field, bound in zip(self.labels, self.fields, rule.thresholds, strict=True):
-            name = "allow" if allows else _OPS[bound.op]
+            name = "width" if rule.expected else "allow" if allows else _OPS[bound.op]
             label.show(Text(f"{'▸' if field.has_focus else ' '} {name}", palette.accent))
         self.query_one("#effect", Paragraphs).show(*self._effect(), self._advice())
         first = ["suggested"] if self.suggestion not in {None, self.tried} else []
@@ -147,7 +148,9 @@ class TuneDialog(Dialog[Tuning]):
             self._learn(self.replay)
             self._step = step_size(self.replay)
         elif rule != old:
-            self.replay = replace(self.replay, rule=rule)
+            values, self.replay = self.replay.values, replace(self.replay, rule=rule)
+            if self.replay.values != values or rule.expected:  # another load or group is furthest out now
+                self.chart.show(series_of(self.replay))
         for field, text in zip(self.fields, format_limits(rule), strict=True) if propose else ():
             field.propose(text)
         self.repaint()
@@ -163,12 +166,13 @@ class TuneDialog(Dialog[Tuning]):
     def _effect(self) -> list[Text]:
         palette, replay = self.palette, self.replay
         if self.problem:
-            return [Text(safe(self.problem), palette.bad), Text()]
+            return [Text(safe(self.problem), palette.bad), Text(), Text()]
         fired = f"would have fired on {len(replay.fired):,} of {len(replay.observations):,}"
         was = f"  (as saved: {self._as_saved:,})" if self.tried != self.saved else ""
         tone = palette.warning if replay.fired else palette.good
         count = Text.assemble((fired, tone + _BOLD), (was, palette.muted))
-        return [count, readiness_line(replay.readiness, replay.summary, palette)]
+        catches = Text(sensitivity(replay).text, palette.text)
+        return [count, catches, readiness_line(replay.readiness, replay.summary, palette)]
 
     def _advice(self) -> Text:
         palette = self.palette

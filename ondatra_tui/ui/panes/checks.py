@@ -8,7 +8,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from ondatra_tui.advice.replay import MIN_TO_PROMOTE
+from ondatra_tui.advice.record import MIN_TO_PROMOTE
 from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.presentation.charts.history import spark_of
@@ -111,10 +111,10 @@ def _row(
     spark_width = max(10 if roomy else 5, min(30, room - longest - 1))
     readiness = Text()
     if past and not check.blocking:
-        count, word = len(past.replay.observations), cell(past.readiness, readiness_width)
-        if len(past.readiness) > readiness_width and count < MIN_TO_PROMOTE:
+        count, word = len(past.replay.observations), cell(past.record.readiness, readiness_width)
+        if len(past.record.readiness) > readiness_width and count < MIN_TO_PROMOTE:
             word = f"{count}/{MIN_TO_PROMOTE}"
-        readiness = Text(word, readiness_style(past.readiness, palette))
+        readiness = Text(word, readiness_style(past.record.readiness, palette))
     value = cell(measured(result), value_width, right=True)
     return Text.assemble(
         mark.drawn(palette),

@@ -4,7 +4,7 @@ from rich.style import Style
 from rich.text import Text
 from textual.app import ComposeResult
 
-from ondatra_tui.advice.replay import MIN_TO_PROMOTE
+from ondatra_tui.advice.record import MIN_TO_PROMOTE
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.result import CheckResult
@@ -13,7 +13,6 @@ from ondatra_tui.presentation.charts.history import thresholds_of
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import PASSED, check_icon
 from ondatra_tui.results import HistoryPoint
-from ondatra_tui.text import pluralize
 from ondatra_tui.ui.formatting import readiness_line, reason, safe
 from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.state.history_cache import CheckHistory
@@ -99,6 +98,5 @@ def _footing(result: CheckResult, past: CheckHistory | UserError | None, palette
     if not isinstance(past, CheckHistory):
         return Text(safe(str(past or " ")), palette.warning)
     if result.check.blocking:  # readiness is about warnings
-        observations = pluralize(len(past.replay.observations), "observation")
-        return Text(f"fired on {len(past.replay.fired):,} of {observations}", palette.muted)
-    return readiness_line(past.readiness, past.summary, palette)
+        return Text(past.record.tally, palette.muted)
+    return readiness_line(past.record.readiness, past.record.summary, palette)

@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.message import Message
 
-from ondatra_tui.advice.replay import Readiness
+from ondatra_tui.advice.record import Readiness, Record, format_day
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.presentation.charts.history import spark_of
 from ondatra_tui.presentation.charts.palette import Palette
@@ -22,13 +22,13 @@ from ondatra_tui.ui.panes.checks import CheckId, identified
 from ondatra_tui.ui.panes.trend import TrendPane
 from ondatra_tui.ui.screens.base import BaseScreen, action_ids
 from ondatra_tui.ui.state.controller import DashboardController
-from ondatra_tui.ui.state.history_cache import CheckSummary
 from ondatra_tui.ui.state.project_state import ModelRow
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import set_border_titles
 from ondatra_tui.ui.widgets.theme_palette import palette_of
 
 _ORDER = (Readiness.READY, Readiness.NOISY, Readiness.COLLECTING, None)
+_ROOMY = 110
 
 QUEUE = [
     Binding("enter", "open", "open", key_display="enter", tooltip="show the warning on the main screen"),
@@ -41,7 +41,7 @@ class Queued(NamedTuple):
 
     entry: ModelRow
     result: CheckResult
-    summary: CheckSummary | None
+    summary: Record | None
 
     @property
     def readiness(self) -> Readiness | None:
@@ -149,13 +149,17 @@ class Warnings(BaseScreen):
     def _row(self, name_width: int, palette: Palette, key: tuple[str, CheckId], width: int) -> Text:
         entry, result, summary = self._queue[key]
         spark = max(6, min(40, (width - 60) // 3))
+        recent = self.controller.history_cache.recent(entry.key, result.check)
+        readiness = Text(summary.readiness, readiness_style(summary.readiness, palette)) if summary else Text()
+        since = summary.firing_since if summary and width >= _ROOMY else None
+        streak = f"firing since {format_day(since)} " if since else ""
         fired = f"{summary.fired:,} of {summary.observations:,}" if summary else ""
         return Text.assemble(
             check_icon(result).drawn(palette),
             (f" {cell(entry.name, name_width)} ", palette.muted),
-            cell(result.check.text, width - name_width - spark - 27),
-            " ",
-            spark_of(summary.recent, spark, palette) if summary else " " * spark,
+            cell(result.check.text, width - name_width - spark - len(streak) - 27),
+            (f" {streak}", palette.warning),
+            spark_of(recent, spark, palette) if recent else " " * spark,
             (f" {fired:>10}  ", palette.muted),
-            (summary.readiness, readiness_style(summary.readiness, palette)) if summary else "",
+            readiness,
         )

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from ondatra_tui.advice.replay import Readiness, Replay
+from ondatra_tui.advice.record import Record
+from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.errors import Cancelled, UserError
 from ondatra_tui.presentation.charts.history import series_of
@@ -14,7 +15,7 @@ from ondatra_tui.ui.state.background_cache import BackgroundCache
 from ondatra_tui.ui.state.changes import ChangesCache
 from ondatra_tui.ui.state.offenders import OffenderCache
 from ondatra_tui.ui.state.project_state import ProjectState
-from ondatra_tui.workspace.actions.history import profiles, recent_statuses, replays, run_log
+from ondatra_tui.workspace.actions.history import profiles, recent_replays, recent_statuses, records, replays, run_log
 from ondatra_tui.workspace.actions.query import preview
 from ondatra_tui.workspace.events import Event
 from ondatra_tui.workspace.workspace import Workspace
@@ -25,6 +26,7 @@ _SPARK_POINTS = 40
 _BLINK_SECONDS = 0.012
 _ALL = "*"
 
+V = TypeVar("V")
 Statuses = dict[str, list[tuple[Status, bool]]]
 
 
@@ -33,20 +35,11 @@ class CheckHistory:
 
     def __init__(self, replay: Replay) -> None:
         self.replay = replay
-        self.readiness, self.summary = replay.readiness, replay.summary
+        self.record = replay.record
 
     @cached_property
     def series(self) -> Series:
         return series_of(self.replay)
-
-
-class CheckSummary(NamedTuple):
-    """A summary of a warning's history, small enough to keep for a whole project."""
-
-    readiness: Readiness
-    fired: int
-    observations: int
-    recent: Replay
 
 
 class Profiles(NamedTuple):
@@ -54,6 +47,13 @@ class Profiles(NamedTuple):
 
     versions: list[Profile]
     periods: list[Profile]
+
+
+def _of_check(by_rule: dict[Rule, V] | UserError | None, check: Check) -> V | None:
+    """After a threshold changes, what was read for the old one is used until it is reloaded."""
+    if check.rule is None or not isinstance(by_rule, dict):
+        return None
+    return by_rule.get(check.rule) or next((one for rule, one in by_rule.items() if rule.metric.key == check.key), None)
 
 
 class HistoryCache:
@@ -64,6 +64,7 @@ class HistoryCache:
         self._previewed: str | None = None
         self.histories = BackgroundCache(self._read_histories, arrived, first_wait=_BLINK_SECONDS)
         self.summaries = BackgroundCache(self._read_summaries, arrived, max_size=None)
+        self._recent = BackgroundCache(self._read_recent, arrived, max_size=256)
         self.logs = BackgroundCache(partial(run_log, workspace), arrived, first_wait=_BLINK_SECONDS)
         self.profiles = BackgroundCache(self._read_profiles, arrived, max_size=8, first_wait=_BLINK_SECONDS)
         self._previews = BackgroundCache(self._read_preview, arrived, max_size=8)
@@ -71,7 +72,7 @@ class HistoryCache:
         self.changes = ChangesCache(workspace, state, arrived)
         self.offenders = OffenderCache(workspace, state, arrived)
         self.caches: tuple[BackgroundCache[Any], ...] = (
-            self.histories, self.summaries, self.logs, self.profiles, self._previews, self._statuses,
+            self.histories, self.summaries, self._recent, self.logs, self.profiles, self._previews, self._statuses,
             *self.changes.caches, self.offenders.cache,
         )  # fmt: skip
 
@@ -85,13 +86,12 @@ class HistoryCache:
             pasts[check.rule] = CheckHistory(Replay(check.rule, next(same, ())))
         return pasts[check.rule]
 
-    def summary(self, key: str, check: Check) -> CheckSummary | None:
-        """Return a warning's summary. After a threshold changes, the old summary is used until it is reloaded."""
-        summaries = self.summaries.get(key)
-        if check.rule is None or not isinstance(summaries, dict):
-            return None
-        same_metric = (summary for rule, summary in summaries.items() if rule.metric.key == check.key)
-        return summaries.get(check.rule) or next(same_metric, None)
+    def summary(self, key: str, check: Check) -> Record | None:
+        return _of_check(self.summaries.get(key), check)
+
+    def recent(self, key: str, check: Check) -> Replay | None:
+        """Return a warning's latest points, for its sparkline."""
+        return _of_check(self._recent.get(key), check)
 
     def statuses(self) -> Statuses:
         statuses = self._statuses.get(_ALL)
@@ -120,13 +120,16 @@ class HistoryCache:
         checks = (result.check for result in self.project_state.entry(key).checks)
         return {replay.rule: CheckHistory(replay) for replay in self._replays(key, checks)}
 
-    def _read_summaries(self, key: str) -> dict[Rule, CheckSummary]:
-        warnings = (result.check for result in self.project_state.entry(key).checks if not result.check.blocking)
-        summaries = {}
-        for replay in self._replays(key, warnings):
-            recent = Replay(replay.rule, replay.points[-_SPARK_POINTS:])
-            summaries[replay.rule] = CheckSummary(replay.readiness, len(replay.fired), len(replay.observations), recent)
-        return summaries
+    def _warnings(self, key: str) -> list[tuple[str, Rule]]:
+        checks = (result.check for result in self.project_state.entry(key).checks)
+        return [(key, check.rule) for check in checks if check.rule and not check.blocking]
+
+    def _read_summaries(self, key: str) -> dict[Rule, Record]:
+        return {rule: record for (_, rule), record in records(self._workspace, self._warnings(key)).items()}
+
+    def _read_recent(self, key: str) -> dict[Rule, Replay]:
+        recent = recent_replays(self._workspace, self._warnings(key), _SPARK_POINTS)
+        return {replay.rule: replay for replay in recent.values()}
 
     def _read_profiles(self, key: str) -> Profiles:
         read = partial(profiles, self._workspace, key, limit=_PROFILED_PERIODS)

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from datetime import date
 
+from ondatra_tui.advice.record import Record
 from ondatra_tui.advice.replay import Replay
-from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.history import incidents, runs
-from ondatra_tui.history.points import points
+from ondatra_tui.history.points import doubtful_points, latest_points, points
 from ondatra_tui.history.profiles import read_profiles
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Profile, RunEntry, Status
@@ -24,6 +25,20 @@ def replays(
             for key, check in checks
             if check.rule
         }
+
+
+def records(workspace: Workspace, rules: Iterable[tuple[str, Rule]]) -> dict[tuple[str, Rule], Record]:
+    """The record of each (model key, rule). It equals a whole replay's, but reads only what may have fired."""
+    with workspace.history.reading() as db:
+        return {(key, rule): Replay(rule, *doubtful_points(db, key, rule)).record for key, rule in rules}
+
+
+def recent_replays(
+    workspace: Workspace, rules: Iterable[tuple[str, Rule]], limit: int
+) -> dict[tuple[str, Rule], Replay]:
+    """Replay each (model key, rule) over its latest points, as for a sparkline."""
+    with workspace.history.reading() as db:
+        return {(key, rule): Replay(rule, latest_points(db, key, rule.metric.key, limit)) for key, rule in rules}
 
 
 def replay_of(workspace: Workspace, model: Model, check: Check, *, everything: bool = False) -> Replay:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from ondatra_tui.advice.replay import Readiness, Replay
+from ondatra_tui.advice.record import Readiness
+from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS, why_not_quarantine

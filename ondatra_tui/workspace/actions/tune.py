@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 
-from ondatra_tui.advice.thresholds import value_range, why_not_tunable
+from ondatra_tui.advice.thresholds import limit_unit, value_range, why_not_tunable
 from ondatra_tui.checks.check import Check, Rule
-from ondatra_tui.checks.patterns import PATTERNS, unit_of
+from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.syntax.grammar import format_duration, parse_rule, with_limits
 from ondatra_tui.errors import InputError, RefusedError, UnavailableError
 from ondatra_tui.project.edit import Edit
@@ -22,7 +22,7 @@ _LIMIT = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) *([%smhd
 
 def format_limits(rule: Rule) -> list[str]:
     """Format each limit so that `tuned` can parse it back."""
-    return [_format_limit(Decimal(bound.limit), unit_of(rule)) for bound in rule.thresholds]
+    return [_format_limit(Decimal(bound.limit), limit_unit(rule)) for bound in rule.thresholds]
 
 
 def nudged(rule: Rule, index: int, by: Decimal) -> list[str]:
@@ -32,7 +32,7 @@ def nudged(rule: Rule, index: int, by: Decimal) -> list[str]:
     limit = limit if floor is None else max(limit, Decimal(floor))
     limit = limit if ceiling is None else min(limit, Decimal(ceiling))
     limits = format_limits(rule)
-    limits[index] = _format_limit(limit, unit_of(rule))
+    limits[index] = _format_limit(limit, limit_unit(rule))
     return limits
 
 
@@ -54,8 +54,8 @@ def tuned(check: Check, limits: Sequence[Decimal | str]) -> Check:
         count = pluralize(len(rule.thresholds), "threshold")
         raise UnavailableError(f"{one_line(redact(check.text))} has {count}; give a value for each")
     to_percent = PATTERNS[rule.metric.pattern].takes_allow and str(limits[0]).strip().endswith("%")
-    unit = Unit.PERCENT if to_percent else unit_of(rule)
-    numbers = [_read_limit(limit, unit, rule.metric.pattern) if isinstance(limit, str) else limit for limit in limits]
+    unit = Unit.PERCENT if to_percent else limit_unit(rule)
+    numbers = [_read_limit(limit, unit, rule) if isinstance(limit, str) else limit for limit in limits]
     try:
         text = with_limits(check.text, numbers, to_percent or None)
     except InputError as error:
@@ -63,12 +63,12 @@ def tuned(check: Check, limits: Sequence[Decimal | str]) -> Check:
     return replace(check, text=text, rule=parse_rule(text))
 
 
-def _read_limit(text: str, unit: Unit, pattern: str) -> Decimal:
+def _read_limit(text: str, unit: Unit, rule: Rule) -> Decimal:
     if match := _LIMIT.fullmatch(text.strip()):
         number, suffix = Decimal(match[1].replace("_", "")), match[2].lower()
         if not suffix or (suffix == "%" and unit is Unit.PERCENT):
             return number
-        if suffix == "%" and PATTERNS[pattern].ceiling == 1:
+        if suffix == "%" and value_range(rule)[1] == 1:
             return number / 100
         if suffix != "%" and unit is Unit.SECONDS:
             return number * SECONDS[suffix]

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from ondatra_tui.advice.replay import MIN_TO_PROMOTE, Replay
+from ondatra_tui.advice.record import MIN_TO_PROMOTE
+from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.check import Check
 from ondatra_tui.diff_results import BreachedWindows, CheckReplay
 from ondatra_tui.engine.backtest import Backtester, BacktestRange

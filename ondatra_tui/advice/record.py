@@ -1,0 +1,84 @@
+"""Sums up how a rule did on its history, and decides whether a warning is ready to become an audit."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from ondatra_tui.checks.clock import DAY
+from ondatra_tui.text import pluralize
+
+MIN_TO_PROMOTE = 30
+MIN_SINCE_EDIT = 5
+MAX_FALSE_ALARM_RATE = 0.01
+
+
+def format_day(moment: datetime) -> str:
+    return f"{moment.day} {moment:%b}"
+
+
+class Readiness(StrEnum):
+    """A warning's readiness for promotion to an audit."""
+
+    COLLECTING = "collecting"
+    NOISY = "noisy"
+    READY = "ready"
+
+
+@dataclass(frozen=True)
+class Record:
+    """The counts of a rule's observations and firings."""
+
+    observations: int
+    fired: int
+    incidents: int
+    """The firings that were incidents."""
+    reconstructed: int
+    since_edit: int | None
+    """The observations since an edit changed the rows. None if none did, or if a backtest followed it."""
+    firing_since: datetime | None
+    """The first of the latest observations, if it fired on two or more in a row."""
+    interval: float
+    """The usual seconds between recent observations, which a long pause does not skew."""
+
+    @property
+    def missing_evidence(self) -> str | None:
+        """A description of the evidence still needed for promotion, if any."""
+        if self.observations < MIN_TO_PROMOTE:
+            return f"needs {MIN_TO_PROMOTE} observations"
+        if self.since_edit is not None and self.since_edit < MIN_SINCE_EDIT:
+            return f"has {self.since_edit} of {MIN_SINCE_EDIT} observations since the last edit"
+        return None
+
+    @property
+    def noisy(self) -> bool:
+        """Whether the rule fired too often outside incidents."""
+        return self.fired - self.incidents > MAX_FALSE_ALARM_RATE * self.observations
+
+    @property
+    def readiness(self) -> Readiness:
+        if self.missing_evidence:
+            return Readiness.COLLECTING
+        return Readiness.NOISY if self.noisy else Readiness.READY
+
+    @property
+    def tally(self) -> str:
+        """The counts, as in "firing since 26 Dec · fired on 3 of 365 (1 incident), 364 reconstructed"."""
+        if not self.observations:
+            return "no observations yet"
+        since = self.firing_since
+        text = f"firing since {format_day(since)} · " if since else ""
+        text += f"fired on {self.fired:,} of {self.observations:,}"
+        if self.incidents:
+            text += f" ({pluralize(self.incidents, 'incident')})"
+        return f"{text}, {self.reconstructed:,} reconstructed" if self.reconstructed else text
+
+    @property
+    def summary(self) -> str:
+        """The tally, and the evidence that is missing or else the rollbacks to expect of an audit."""
+        if self.observations and self.missing_evidence:
+            return f"{self.tally}: {self.missing_evidence}"
+        if self.fired and (span := self.interval * self.observations) >= DAY:
+            rate = math.ceil(round(self.fired * 365 * DAY / span, 1))
+            return f"{self.tally}: about {pluralize(rate, 'rollback')} a year"
+        return self.tally

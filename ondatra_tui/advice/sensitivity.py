@@ -1,0 +1,134 @@
+"""Says what a threshold would catch: the smallest drop and rise, from a typical observation, on which it fires."""
+
+import math
+from collections.abc import Iterable
+from statistics import median
+from typing import NamedTuple
+
+from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.thresholds import ordinary_spans, value_range, why_not_tunable
+from ondatra_tui.checks.check import Rule
+from ondatra_tui.checks.limits import expected_limits
+from ondatra_tui.checks.patterns import PATTERNS, Family, unit_of
+from ondatra_tui.text import Unit, format_value
+
+
+class Side(NamedTuple):
+    """The value beyond which a rule fires on one side, and how far that is from a typical observation."""
+
+    limit: float
+    percent: float | None
+    """None if there is no typical value, or if that is 0."""
+
+
+class Sensitivity(NamedTuple):
+    """What a rule catches. A side that can never fire is None."""
+
+    drop: Side | None
+    rise: Side | None
+    text: str
+    """Such as "catches a drop of 22%, or a rise of 31%". It is empty for a rule without a numeric threshold."""
+
+    @property
+    def smallest_drop(self) -> float | None:
+        return self.drop.percent if self.drop else None
+
+    @property
+    def smallest_rise(self) -> float | None:
+        return self.rise.percent if self.rise else None
+
+
+def sensitivity(replay: Replay) -> Sensitivity:
+    """What the replay's rule catches, given the observations that were neither incidents nor rolled back."""
+    rule, pattern = replay.rule, PATTERNS[replay.rule.metric.pattern]
+    if why_not_tunable(rule) or any(op == "<>" for op, _, _ in rule.thresholds):
+        return Sensitivity(None, None, "")
+    if rule.expected:
+        if not replay.ordinary:
+            return Sensitivity(None, None, "")
+        drop, rise = _expected_sides(replay)
+    elif pattern.family is Family.CHANGE and pattern.unit is Unit.PERCENT:
+        drop, rise = _change_sides(rule)
+    else:
+        drop, rise = _fixed_sides(replay)
+    return Sensitivity(drop, rise, _describe(rule, drop, rise))
+
+
+def _live_limits(rule: Rule) -> tuple[float | None, float | None]:
+    """The lower and the upper limit, each only if the metric can take a value that breaks it."""
+    floor, ceiling = value_range(rule)
+    low = high = None
+    for op, bound, _ in rule.thresholds:
+        limit = float(bound)
+        if op[0] != "<" and (floor is None or limit > floor or (limit == floor and op == ">")):
+            low = limit
+        if op[0] != ">" and (ceiling is None or limit < ceiling or (limit == ceiling and op == "<")):
+            high = limit
+    return low, high
+
+
+def _fixed_sides(replay: Replay) -> tuple[Side | None, Side | None]:
+    low, high = _live_limits(replay.rule)
+    lows, highs = ordinary_spans(replay)
+    drop = None if low is None else Side(low, _percent(low, median(lows), -1) if lows else None)
+    return drop, None if high is None else Side(high, _percent(high, median(highs), 1) if highs else None)
+
+
+def _change_sides(rule: Rule) -> tuple[Side | None, Side | None]:
+    """The value is already a percentage of the earlier row count, in either direction."""
+    if (limit := _live_limits(rule)[1]) is None:
+        return None, None
+    catches_all_gone = limit < 100 or (limit == 100 and any(op == "<" for op, _, _ in rule.thresholds))
+    return Side(limit, limit) if catches_all_gone else None, Side(limit, limit)
+
+
+def _expected_sides(replay: Replay) -> tuple[Side | None, Side | None]:
+    """Each window has a range of its own, so take the typical one."""
+    pattern = PATTERNS[replay.rule.metric.pattern]
+    ranges = [
+        (one.expected.expected, expected_limits(replay.rule, one._replace(pooled=None)))
+        for point in replay.ordinary
+        for one in point.measurements
+        if one.expected
+    ]
+
+    def side(edges: Iterable[tuple[float, float | None]], end: float | None, direction: int) -> Side | None:
+        judged = [(expected, edge) for expected, edge in edges if edge is not None]
+        if not judged or (limit := median(edge for _, edge in judged)) == end:
+            return None
+        percents = [
+            percent for expected, edge in judged if (percent := _percent(edge, expected, direction)) is not None
+        ]
+        return Side(limit, _rounded(median(percents)) if percents else None)
+
+    drop = side(((expected, low) for expected, (low, _) in ranges), pattern.floor, -1)
+    return drop, side(((expected, high) for expected, (_, high) in ranges), pattern.ceiling, 1)
+
+
+def _percent(limit: float, typical: float, direction: int) -> float | None:
+    """The room between the typical value and a limit, as a percentage of that value. It is 0 if there is none."""
+    if (room := direction * (limit - typical)) <= 0:
+        return 0
+    return _rounded(percent) if typical and math.isfinite(percent := 100 * room / abs(typical)) else None
+
+
+def _rounded(percent: float) -> float:
+    return round(percent) if percent >= 10 else float(f"{percent:.2g}")
+
+
+def _describe(rule: Rule, drop: Side | None, rise: Side | None) -> str:
+    def caught(side: Side, move: str) -> str:
+        if side.percent is None:
+            return f"a {move} past {format_value(side.limit, unit_of(rule))}"
+        return f"a {move} of {side.percent:,g}%" if side.percent else f"any {move}"
+
+    parts = [caught(side, move) for side, move in ((drop, "drop"), (rise, "rise")) if side]
+    if not parts:
+        return "can never fire"
+    text = f"catches {', or '.join(parts)}"
+    if rule.metric.by and not rule.expected and ((drop and drop.percent) or (rise and rise.percent)):
+        text += " in the group nearest the limit"
+    if not rise:
+        return f"{text}, and can never fire on a rise"
+    only_rises_matter = PATTERNS[rule.metric.pattern].takes_allow or unit_of(rule) is Unit.SECONDS
+    return text if drop or only_rises_matter else f"{text}, and can never fire on a drop"

@@ -1,0 +1,121 @@
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from ondatra_tui.workspace.actions.history import records, replays
+
+FEED = "FROM read_csv('a.csv', columns = {ts: 'TIMESTAMP', g: 'INT', x: 'DOUBLE'})"
+
+
+def deliver(project, rows, now, *args):
+    """Each row is a day and hour of January, a group and a value."""
+    project.write("a.csv", "ts,g,x\n" + "".join(f"2026-01-{d:02} {h:02}:00:00,{g},{x}\n" for d, h, g, x in rows))
+    return project.run("--now", f"2026-01-{now}", *args)
+
+
+def history(project, *keys, check="1"):
+    return [tuple(line[key] for key in keys) for line in project.json("history", "s.a", check)]
+
+
+def query(project, sql):
+    (file,) = project.root.glob(".ondatra/history*.sqlite")
+    with closing(sqlite3.connect(file)) as db:
+        return db.execute(sql).fetchone()[0]
+
+
+def test_a_window_that_failed_once_has_fired_and_a_new_threshold_meets_its_extremes(project):
+    project.model("s.a", FEED, "warning: row_count BETWEEN 3 AND 9 OVER LAST 1d OF ts")
+    for count in (2, 4, 6):
+        deliver(project, [(1, 0, 0, 1)] * count, "01T12:00")
+    assert history(project, "value", "breach") == [(2, True)]
+    breaches = [project.json("tune", "s.a", "1", "--to", "2", "--to", high)[0]["breaches"] for high in ("5", "6")]
+    assert breaches == [1, 0]
+
+
+def test_a_window_that_waits_is_no_evidence_until_it_closes(project):
+    project.model("s.a", FEED, "warning: row_count >= 3 OVER LAST 1d OF ts COMPLETE AFTER 0h")
+    deliver(project, [(1, 9, 0, 1)], "01T10:00")
+    assert history(project, "value") == []
+    project.run("--now", "2026-01-02T01:00")
+    assert history(project, "at", "value", "breach") == [("2026-01-01T00:00:00Z", 1, True)]
+
+
+def test_freshness_keeps_the_stalest_moment_that_a_run_saw_and_not_that_of_a_dry_run(project):
+    project.model("s.a", FEED, "warning: freshness(ts, 30h)")
+    deliver(project, [(1, 5, 0, 1)], "01T06:00")
+    for now in ("01T22:00", "01T08:00"):
+        project.run("--now", f"2026-01-{now}")
+    project.run("--now", "2026-01-09", "--dry-run")
+    deliver(project, [(2, 5, 0, 1)], "02T07:00")
+    assert history(project, "value") == [(17 * 3600,), (2 * 3600,)]
+
+
+def test_an_edit_that_makes_a_table_stale_is_no_evidence(project):
+    project.model("s.a", FEED, "warning: freshness(ts, 30h)")
+    deliver(project, [(1, 5, 0, 1), (9, 5, 0, 1)], "09T06:00")
+    project.model("s.a", f"{FEED} WHERE day(ts) = 1", "warning: freshness(ts, 30h)")
+    for _ in range(2):
+        project.run("--now", "2026-01-09T07:00")
+    assert history(project, "value") == [(3600,)]
+
+
+def test_only_the_accepted_failure_becomes_an_incident(project):
+    project.model("s.a", FEED, "audit: max(x) < 9 OVER LAST 1d OF ts", "warning: min(x) > 0")
+    deliver(project, [(1, 0, 0, 1)], "01T12:00")
+    deliver(project, [(1, 0, 0, 1), (2, 0, 0, 50), (3, 0, 0, 1)], "03T12:00")
+    assert project.run("s.a", "--now", "2026-01-03T12:00", "--accept", "max").code == 0
+    assert history(project, "incident", "rolled_back") == [(False, False), (True, False), (False, False)]
+    assert history(project, "incident", check="2") == [(False,), (False,)]
+
+
+def test_a_retry_stores_neither_points_nor_verdicts_again(project):
+    project.model("s.a", FEED, "audit: max(x) < 9 OVER LAST 1d OF ts")
+    deliver(project, [(1, 0, 0, 1)], "01T12:00")
+    deliver(project, [(day, 0, 0, day) for day in range(1, 20)], "20T12:00")
+    stored = "SELECT (SELECT count(*) FROM measurements) || ' ' || (SELECT count(*) FROM verdicts)"
+    before = query(project, stored)
+    assert project.run("--now", "2026-01-20T13:00").code == 1
+    assert query(project, stored) == before
+
+
+def test_many_groups_fire_once_and_take_little_room(project):
+    project.model("s.a", FEED, "warning: mean(x) BETWEEN 1 AND 995 OVER LAST 1d OF ts BY g")
+    deliver(project, [(1, 0, group, group) for group in range(1000)], "01T12:00")
+    assert history(project, "value", "group", "breach") == [(999, {"g": 999}, True)]
+    assert query(project, "SELECT sum(length(readings)) FROM measurements") < 300
+    assert query(project, "SELECT sum(length(readings)) FROM verdicts") < 2000
+
+
+def test_a_streak_of_firings_is_dated_and_an_audit_shows_its_record(project):
+    project.model("s.a", FEED, "warning: max(x) < 9 OVER LAST 1d OF ts", "audit: min(x) > 0 OVER LAST 1d OF ts")
+    deliver(project, [(day, 0, 0, x) for day, x in enumerate((50, 1, 50, 50), 1)], "04T12:00")
+    project.json("backtest", "s.a")
+    status = project.call("status").stdout
+    assert "firing since 3 Jan · fired on 3 of 4" in status and "fired on 0 of 4" in status
+
+
+@pytest.mark.parametrize(
+    ("check", "limits"),
+    [
+        ("row_count {}", ["> 3", "BETWEEN 2 AND 5", "= 4", "<> 4", "<= 6"]),
+        ("mean(x) {}", ["< 6", ">= 4.5"]),
+        ("x < 8 ALLOW {}", ["0", "1", "25%"]),
+        ("row_count {}", ["AS EXPECTED(0.5)", "NOT BELOW EXPECTED(0.5)", "NOT ABOVE EXPECTED(0.5)"]),
+    ],
+)
+def test_the_record_that_is_counted_in_sql_equals_a_whole_replays(project, check, limits):
+    rng = random.Random(0)
+    rows = [(d, rng.randrange(24), n % 2, rng.randrange(10)) for d in range(1, 29) for n in range(rng.randrange(16))]
+    directives = [f"warning: {check.format(limit)} OVER LAST 1d OF ts BY g" for limit in limits]
+    for last, edit in ((24, ""), (25, ""), (25, " WHERE x > 0"), (27, " WHERE x > 0"), (28, " WHERE x > 0")):
+        project.model("s.a", FEED + edit, *directives)
+        deliver(project, [row for row in rows if row[0] <= last], f"{last}T12:00")
+        if last == 24:
+            project.json("backtest", "s.a")
+    workspace = project.workspace()
+    checks = workspace.project().models["s.a"].checks
+    whole = [replay.record for replay in replays(workspace, [("s.a", check) for check in checks]).values()]
+    assert list(records(workspace, [("s.a", check.rule) for check in checks]).values()) == whole
+    assert any(record.fired for record in whole)
