@@ -87,13 +87,9 @@ class Quarantine:
         offenders = self.sorter.extract(result, " OR ".join(invalid))
         self._unloadable = offenders
         if key:
-            alone = (
-                f"(SELECT DISTINCT a.* FROM {offenders.relation} AS a ANTI JOIN {result.relation} AS b ON {same(key)})"
-            )
-            self._unloadable = self._staged(alone, result.columns)
-            self._corrected = conn.value(
-                f"SELECT count(*) FROM {offenders.relation} AS a SEMI JOIN {result.relation} AS b ON {same(key)}"
-            )
+            rows, with_key = f"FROM {offenders.relation} AS a", f"JOIN {result.relation} AS b ON {same(key)}"
+            self._unloadable = self._staged(f"(SELECT DISTINCT a.* {rows} ANTI {with_key})", result.columns)
+            self._corrected = conn.value(f"SELECT count(*) {rows} SEMI {with_key}")
         return with_valid_keys(conn, self.model, result._replace(rows=result.rows - offenders.rows))
 
     def start_afresh(self, result: Staged) -> Staged:

@@ -32,7 +32,7 @@ def checked_result(context: PlanContext, model: Model, checks: tuple[CheckResult
 def unchecked_result(context: PlanContext, model: Model, status: Status, message: str, **more: Any) -> ModelResult:
     """The result of a model that never got as far as its checks."""
     why = "the model has an error" if status is Status.ERROR else f"the model is {status}"
-    checks = evaluate_checks(model, {}, context.clock.now, frozenset(), why)
+    checks = evaluate_checks(model, {}, context.clock.now, {}, why)
     return model_result(context, model, status, message=message, checks=checks, **more)
 
 

@@ -38,9 +38,7 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
         Binding("enter", "promote", "promote", key_display="enter", tooltip="write the diff"),
         Binding("exclamation_mark", "force", "promote anyway", tooltip="write it though it is failing or not ready"),
         Binding("t", "tune", "tune it", tooltip="tune it first"),
-        Binding(
-            "tab", "level", "other level", priority=True, tooltip="constraint, audit or quarantine, for a row pattern"
-        ),
+        Binding("tab", "level", "other level", priority=True, tooltip="constraint, audit or quarantine"),
     ]
 
     def __init__(self, title: str, plans: Sequence[Promotion]) -> None:
