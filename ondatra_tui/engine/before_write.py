@@ -63,6 +63,8 @@ def before_write(checker: CheckRunner, stored: StoredTable, delta: Delta | None,
 def has_new_data(checker: CheckRunner, stored: StoredTable, inputs: Inputs) -> bool:
     """Whether data may have arrived since the last commit, as against only an edit."""
     old = stored.state and stored.state.version
+    if old and checker.model.kind.is_external:  # its rows have not been read yet, so only an edit rules it out
+        return old.upstream_hash == checker.context.project.lineages[checker.model.key]
     return (
         not old
         or next_state(checker.context, checker.model, stored, inputs, old).version.source_hash != old.source_hash
