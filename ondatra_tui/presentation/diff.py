@@ -9,6 +9,7 @@ from ondatra_tui.results import RowSet, Status
 from ondatra_tui.text import pluralize
 
 _DATES_LISTED = 20
+_WOULD = {Status.FAILED: "would fail", Status.ERROR: "would have an error"}
 
 
 class Finding(NamedTuple):
@@ -38,10 +39,18 @@ def row_totals(table: TableDiff) -> str:
     return total if table.rows_before == table.rows_after else f"{table.rows_before:,} → {total}"
 
 
+def summary(diff: ModelDiff) -> str:
+    """Such as "30 → 29 rows · edited"."""
+    if diff.table is None:
+        return why_listed(diff)
+    one = diff.table.rows_before == diff.table.rows_after == 1
+    return f"{row_totals(diff.table)} {'row' if one else 'rows'} · {why_listed(diff)}"
+
+
 def findings(diff: ModelDiff, *, with_data: bool = True) -> Iterator[Finding]:
     """All that there is to say but the rows. Without data, messages are left out, since they may quote values."""
     if (result := diff.result) and result.status is not Status.OK:
-        yield Finding("status", "", f"would be {result.status}".replace("be error", "have an error"), bad=True)
+        yield Finding("status", "", _WOULD.get(result.status, f"would be {result.status}"), bad=True)
         if with_data:
             yield from (Finding("", "", line, bad=True) for line in (result.message_with_commands or "").splitlines())
         else:
@@ -49,10 +58,16 @@ def findings(diff: ModelDiff, *, with_data: bool = True) -> Iterator[Finding]:
             yield from (Finding("fails", check.text, f"at line {check.line}", bad=True) for check in failing)
     if table := diff.table:
         yield from _table_findings(table, lists_columns=diff.change not in {"new", "deleted"})
-    yield from map(_replay_finding, diff.replays)
+    for replay in diff.replays:
+        yield _replay_finding(replay._replace(why_not=replay.why_not and _told(replay.why_not, with_data)))
     yield from (Finding("check", check.text, f"{check.level} removed") for check in diff.removed_checks)
     yield from map(_windows_finding, diff.windows)
-    yield from (Finding("note", "", note if with_data else note.partition(": ")[0]) for note in diff.notes)
+    yield from (Finding("note", "", _told(note, with_data)) for note in diff.notes)
+
+
+def _told(message: str, with_data: bool) -> str:
+    """DuckDB's errors quote values only after a colon."""
+    return message if with_data else message.partition(": ")[0]
 
 
 def _table_findings(table: TableDiff, *, lists_columns: bool) -> Iterator[Finding]:

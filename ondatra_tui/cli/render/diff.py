@@ -5,7 +5,7 @@ import re
 from ondatra_tui.cli.output import clipped, echo, grid, style
 from ondatra_tui.cli.render.run import full_message, styled
 from ondatra_tui.diff_results import ModelDiff
-from ondatra_tui.presentation.diff import Finding, example_rows, findings, row_counts, row_totals, why_listed
+from ondatra_tui.presentation.diff import Finding, example_rows, findings, row_counts, row_totals, summary, why_listed
 from ondatra_tui.presentation.status import FAILED, PASSED, StatusIcon, model_icon
 from ondatra_tui.results import Status
 from ondatra_tui.text import pluralize
@@ -46,8 +46,7 @@ def diff_record(diff: ModelDiff) -> dict[str, object]:
 
 def print_text(diff: ProjectDiff, ref: str) -> None:
     for model in diff.models:
-        totals = f" · {row_totals(model.table)} rows" if model.table else ""
-        about = style(f"{totals} · {why_listed(model)}", dim=True)
+        about = style(f" · {summary(model)}", dim=True)
         echo(f"{styled(_icon(model))} {style(clipped(model.name), bold=True)}  {row_counts(model.table)}{about}")
         for label, subject, text, bad in findings(model):
             parts = style(clipped(subject), bold=True), style(clipped(text, _LINE_WIDTH), "red" if bad else None)

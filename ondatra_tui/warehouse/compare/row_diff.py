@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ondatra_tui.checks.analyzers.table import FLOAT_NOISE
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import is_float
+from ondatra_tui.warehouse.compare.nested_floats import has_nested_floats, parts
 from ondatra_tui.warehouse.db.connection import Connection
 
 _SURPLUS = "_ondatra_surplus"
@@ -72,7 +73,7 @@ def difference(
     cells = comparable(columns)
     sides = f"SELECT {cells}, 1 AS _ondatra_side FROM {left} UNION ALL SELECT {cells}, -1 FROM {right}"
     diff = _netted(conn, sides, columns)
-    floats = [name for name, type_ in columns.items() if is_float(type_)]
+    floats = [name for name, type_ in columns.items() if is_float(type_) or has_nested_floats(type_)]
     if floats and diff.left and diff.right and tolerance:
         return _netted(conn, _without_near_pairs(conn, diff, floats, tolerance), diff.columns)
     return diff
@@ -85,7 +86,7 @@ def comparable(columns: Mapping[str, str]) -> str:
 
 def differs(a: str, b: str, type_: str) -> str:
     """The condition that two comparable cells differ by more than float noise."""
-    return f"NOT {_near(a, b, ROW_NOISE)}" if is_float(type_) else f"{a} IS DISTINCT FROM {b}"
+    return f"NOT {_alike(a, b, type_, ROW_NOISE)}"
 
 
 def _as(column: str, type_: str) -> str:
@@ -104,6 +105,16 @@ def _netted(conn: Connection, sides: str, columns: Mapping[str, str]) -> Differe
     return Difference(table, columns, left, right)
 
 
+def _alike(a: str, b: str, type_: str, tolerance: str) -> str:
+    """The condition that two cells are equal but for float noise, which may be inside a nested value."""
+    if not has_nested_floats(type_):
+        return _near(a, b, tolerance) if is_float(type_) else f"({a} IS NOT DISTINCT FROM {b})"
+    left, right = parts(a, type_), parts(b, type_)
+    near = _near("_ondatra_two[1]", "_ondatra_two[2]", tolerance)
+    far = f"list_filter(list_zip({left.floats}, {right.floats}), lambda _ondatra_two: NOT {near})"
+    return f"({left.shape} IS NOT DISTINCT FROM {right.shape} AND coalesce(len({far}), 0) = 0)"
+
+
 def _near(a: str, b: str, tolerance: str) -> str:
     gap, allowed = f"abs({a} - {b})", tolerance.format(size=f"abs({a})")
     return f"({a} IS NOT DISTINCT FROM {b} OR coalesce(isfinite({gap}) AND {gap} <= {allowed}, false))"
@@ -114,11 +125,13 @@ def _without_near_pairs(conn: Connection, diff: Difference, floats: list[str], t
     Rows are grouped by their other columns, and each float splits the groups at gaps in its sorted values. The two
     sides then pair off in order. Many small steps can make a wide group, so each pair is checked too."""
     others = [identifier(name) for name in diff.columns if name not in floats]
+    nested = [name for name in floats if not is_float(diff.columns[name])]
+    others += [parts(identifier(name), diff.columns[name]).shape for name in nested]
     order = names(floats)
     rows = f"""SELECT {names(diff.columns)}, sign({_SURPLUS}) AS _ondatra_side,
         dense_rank() OVER ({"ORDER BY " + ", ".join(others) if others else ""}) AS _ondatra_group
         FROM (SELECT *, unnest(range(abs({_SURPLUS}))) FROM {diff.table})"""
-    for done, column in enumerate(map(identifier, floats)):
+    for done, column in enumerate(identifier(name) for name in floats if name not in nested):
         if done and done % _FLOATS_PER_QUERY == 0:
             rows = f"FROM {conn.stage(rows)[0]}"
             if conn.value(f"SELECT count(*) = count(DISTINCT (_ondatra_group, _ondatra_side)) {rows}"):
@@ -132,6 +145,7 @@ def _without_near_pairs(conn: Connection, diff: Difference, floats: list[str], t
     ranked = f"SELECT *, {rank} AS _ondatra_rank FROM ({rows})"
     pair = "OVER (PARTITION BY _ondatra_group, _ondatra_rank)"
     close = ", ".join(
-        _near(f"min({column}) {pair}", f"max({column}) {pair}", tolerance) for column in map(identifier, floats)
+        _alike(f"(min({identifier(name)}) {pair})", f"(max({identifier(name)}) {pair})", diff.columns[name], tolerance)
+        for name in floats
     )
     return f"SELECT * FROM ({ranked}) QUALIFY count(*) {pair} <> 2 OR list_contains([{close}], false)"

@@ -70,3 +70,17 @@ def test_the_counts_equal_those_of_plain_python(conn, monkeypatch, seed):
     store(conn, rng, "later", after)
     diff = module.table_diff(conn, "earlier", "later", COLUMNS, key)
     assert (diff.added, diff.removed, diff.changed, diff.cells) == counted(before, after, key)
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["[{}, NULL]", "[1, {}]::DOUBLE[2]", "{{a: 'x', b: [[{}], NULL], c: NULL::INT}}", "MAP {{'k': {{v: {}}}}}"],
+)
+def test_float_noise_inside_a_nested_value_is_no_change(conn, value):
+    def table(*numbers):
+        cells = (value.format(f"{number}::DOUBLE") for number in numbers)
+        return conn.stage(" UNION ALL ".join(f"SELECT {at} AS id, {cell} AS v" for at, cell in enumerate(cells)))[0]
+
+    before, after = table("0.3", "0.3", "'nan'", "NULL"), table("0.30000000000000004", "0.31", "'nan'", "0")
+    keyed, whole = (module.table_diff(conn, before, after, conn.columns(before), key) for key in (["id"], []))
+    assert (keyed.changed, keyed.cells, whole.added, whole.removed) == (2, {"v": 2}, 2, 2)
