@@ -35,6 +35,8 @@ class CheckRunner:
             if not check.blocking and any(key in unsettled and key != model.key for key in model.reads_of(check).tables)
         ]
         """The warnings that name a model which has yet to run."""
+        self.judged: dict[Check, MeasuredTable] = {}
+        """The rows on which each check was measured: the table, a load's new rows, or a result that is held."""
 
     def ready_checks(self) -> list[Check]:
         return [check for check in self.model.checks if check not in self.waiting]
@@ -58,6 +60,7 @@ class CheckRunner:
     ) -> dict[str, CachedMeasurements]:
         """The measurements by cache key, each with a hash of whatever else its check reads."""
         hashes = {check: self.prepare(check) for check in checks if check.rule and check.level is not Level.QUARANTINE}
+        self.judged |= dict.fromkeys(hashes, measurer.table)
         measured = measurer.measure([check.rule for check in hashes if check.rule and hashes[check] is not None], also)
         return {
             cache_key(self.model, check): CachedMeasurements((errored(self.failures.messages[_reads(check)]),), "?")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ondatra_tui.checks.check import Check
 from ondatra_tui.engine.inputs import InputStillChanging
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.results import goes_through, not_run_result
@@ -20,6 +21,7 @@ from ondatra_tui.warehouse.measure.isolation import KnownFailures
 
 if TYPE_CHECKING:  # the pool and the model runner are imported late, since a run with nothing to do needs neither
     from ondatra_tui.engine.pool import QueryPool
+    from ondatra_tui.warehouse.measure.table import MeasuredTable
 
 SchedulerListener = Callable[[ModelResult | Progress], None]
 
@@ -32,6 +34,8 @@ class Scheduler:
         self.earlier = earlier
         self.listener = listener
         self.outcomes: dict[str, ModelResult] = {}
+        self.judged: dict[str, Mapping[Check, MeasuredTable]] = {}
+        """In a trial, the rows on which each model's checks were measured."""
         self.retry_at: float | None = None
         """Set when models were left unsettled because a file is still being written."""
         self._unsettled: set[str] = set()
@@ -83,7 +87,7 @@ class Scheduler:
         """Run each model once. In a dry run's session, RetryTransaction means that the caller has to start over."""
         from ondatra_tui.engine.pool import QueryPool
 
-        self.outcomes, self._unsettled, self._unfinished = {}, set(self.keys), {}
+        self.outcomes, self.judged, self._unsettled, self._unfinished = {}, {}, set(self.keys), {}
         sorter = run_order(context.project.run_after, self.keys)
         sorter.prepare()
         ready: deque[str] = deque()
@@ -146,6 +150,8 @@ class Scheduler:
         if context.session.dry_run and not goes_through(context, outcome) and (half_written or conn.aborted):
             self._aborted_dry_run_models[model.key] = outcome
             raise RetryTransaction
+        if context.options.trial:
+            self.judged[model.key] = runner.checker.judged
         if runner.checker.waiting and outcome.version:
             self._unfinished[model.key] = outcome
         return outcome

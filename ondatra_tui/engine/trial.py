@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from ondatra_tui.checks.check import Check
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.pool import run_cancellable
 from ondatra_tui.engine.results import goes_through
 from ondatra_tui.engine.scheduler import Scheduler, SchedulerListener
 from ondatra_tui.results import ModelResult, Progress
 from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.warehouse.measure.table import MeasuredTable
 
 T = TypeVar("T")
 
@@ -22,6 +24,8 @@ class Trial:
     context: RunContext
     results: Mapping[str, ModelResult]
     listener: SchedulerListener
+    judged: Mapping[str, Mapping[Check, MeasuredTable]] = field(default_factory=dict)
+    """By model, the rows on which each check was measured, unless an earlier run had measured it."""
 
     def built(self, key: str) -> bool:
         """Whether the model's table is up to date. One that has an error, or is held or blocked, stays as stored."""
@@ -38,4 +42,4 @@ def trial_run(context: RunContext, keys: Iterable[str], listener: SchedulerListe
     context = replace(context, options=replace(context.options, dry_run=True, trial=True))
     scheduler = Scheduler(context.project.upstream(keys), {}, listener)
     with scheduler.uncommitted(context) as inside:
-        yield Trial(inside, scheduler.outcomes, listener)
+        yield Trial(inside, scheduler.outcomes, listener, scheduler.judged)

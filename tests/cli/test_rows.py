@@ -119,3 +119,51 @@ def test_a_query_that_fails_leaves_an_earlier_file_alone(project, tmp_path):
 def test_an_output_that_cannot_be_written_is_refused_first(project, name, cause):
     done = project.call("sql", "SELECT 1", "--output", name)
     assert done.exit_code == 2 and cause in done.stderr
+
+
+def test_only_the_failing_windows_give_rows_and_a_row_without_a_time_joins_the_newest(project):
+    project.write("in.csv", "day,v\n2024-01-01,-1\n2024-01-02,2\n")
+    project.model("s.t", "FROM 'in.csv'", "audit: v > 0 OVER LAST 1d OF day")
+    assert project.run().code == 0
+    project.write("in.csv", "day,v\n2024-01-01,-1\n2024-01-02,2\n2024-01-03,-3\n2024-01-04,4\n2024-01-05,-5\n,-6\n")
+    assert sorted(values(project, "v", "rows", "s.t", "1")) == [-6, -5, -3]
+
+
+def test_a_constraint_on_a_load_gives_only_the_new_rows(project):
+    project.write("in.csv", "id,v\n1,-1\n")
+    project.model("s.t", "FROM 'in.csv'", "kind: append", "unique_key: id")
+    project.run()
+    project.model("s.t", "FROM 'in.csv'", "kind: append", "unique_key: id", "constraint: v > 0", "warning: v >= 0")
+    project.write("in.csv", "id,v\n1,-1\n2,-2\n3,3\n")
+    assert values(project, "v", "rows", "s.t", "v > 0") == [-2]
+    assert values(project, "v", "rows", "s.t", "v >= 0") == [-1, -2]
+
+
+def test_a_held_model_gives_the_rows_of_the_result_that_was_held_back(project):
+    project.model("s.t", count(3), "kind: append", "audit: id < 20")
+    project.run()
+    project.model("s.t", "SELECT 20 + i AS id FROM range(2) t(i)", "kind: append", "audit: id < 20")
+    assert project.run().statuses() == {"s.t": "held"}
+    assert values(project, "id", "rows", "s.t", "id < 20") == [20, 21]
+
+
+def test_a_key_repeats_only_within_its_group(project):
+    project.model(
+        "s.t", rows("shop, id, v", "'a', 1, 1", "'b', 1, 2", "NULL, 1, 3", "NULL, 1, 4"), "audit: id UNIQUE BY shop"
+    )
+    assert sorted(values(project, "v", "rows", "s.t", "1")) == [3, 4]
+    assert "1 repeated key, whose rows differ in v\n" in project.call("rows", "s.t", "1").stdout
+
+
+def test_a_check_on_several_columns_names_the_one_in_which_each_row_offends(project):
+    project.model("s.t", rows("a, b, c", "NULL, NULL, 1", "2, NULL, 2", "3, 3, 3"), "audit: COLUMNS(*) NOT NULL")
+    assert sorted((row["(column)"], row["c"]) for row in project.json("rows", "s.t", "1")) == [
+        ("a", 1),
+        ("b", 1),
+        ("b", 2),
+    ]
+
+
+def test_a_field_of_a_struct_can_be_the_repeated_key(project):
+    project.model("s.t", "SELECT {id: i // 2} AS who, i AS v FROM range(3) t(i)", "audit: who.id UNIQUE")
+    assert sorted(values(project, "v", "rows", "s.t", "1")) == [0, 1]

@@ -1,4 +1,4 @@
-"""Gathers the rows of repeated keys, and finds the columns in which they differ."""
+"""Finds the columns in which the rows of repeated keys differ."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,19 +23,14 @@ class RepeatedKeys(NamedTuple):
         return f"{keys}, whose rows differ in {', '.join(columns)}"
 
 
-def rows_with_keys(conn: Connection, query: str, repeats: str, key: Sequence[str]) -> str:
-    """Stage the query's rows whose key is also in `repeats`, in the order of their keys."""
-    same = " AND ".join(f"judged.{column} IS NOT DISTINCT FROM repeats.{column}" for column in key)
-    order = ", ".join(f"judged.{column} ASC NULLS LAST" for column in key)
-    return conn.stage(f"FROM ({query}) AS judged SEMI JOIN {repeats} AS repeats ON {same} ORDER BY {order}")[0]
-
-
-def repeated_keys(conn: Connection, relation: str, key: Sequence[str]) -> RepeatedKeys:
-    """A key with a NULL in it repeats no other. In any other column, NULL differs from every value."""
+def repeated_keys(conn: Connection, relation: str, key: Sequence[str], groups: Sequence[str]) -> RepeatedKeys:
+    """Keys repeat within `groups`. One with a NULL in it repeats no other, but elsewhere NULL differs from a value."""
     others = {name: identifier(name) for name in conn.columns(relation) if identifier(name) not in key}
     differs = [f"min({column}) <> max({column}) OR count({column}) NOT IN (0, count(*))" for column in others.values()]
     complete = " AND ".join(f"{column} IS NOT NULL" for column in key)
-    keys = f"SELECT {', '.join(['true', *differs])} FROM {relation} WHERE {complete} GROUP BY {', '.join(key)}"
+    keys = (
+        f"SELECT {', '.join(['true', *differs])} FROM {relation} WHERE {complete} GROUP BY {', '.join([*groups, *key])}"
+    )
     count, *counts = conn.row(f"SELECT coalesce(count_if(COLUMNS(*)), 0) FROM ({keys} HAVING count(*) > 1)")
     by_frequency = sorted(zip(others, counts, strict=True), key=lambda column: -column[1])
     return RepeatedKeys(count, {name: keys for name, keys in by_frequency if keys})
