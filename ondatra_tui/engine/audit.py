@@ -9,7 +9,7 @@ from ondatra_tui.engine.acceptance import marks_after_change
 from ondatra_tui.engine.before_write import before_write, committed_counts, due_windows
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.inputs import SETTINGS, Inputs
-from ondatra_tui.engine.materialize import Held, Write
+from ondatra_tui.engine.write import Held, Write
 from ondatra_tui.engine.measurement_cache import surviving, trimmed
 from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.plan import StoredTable, next_state

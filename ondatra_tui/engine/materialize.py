@@ -15,6 +15,7 @@ from ondatra_tui.engine.columns import (
 from ondatra_tui.engine.inputs import Inputs
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import Action, StoredTable
+from ondatra_tui.engine.write import Held, Write
 from ondatra_tui.errors import InputError
 from ondatra_tui.results import Note, Remedy
 from ondatra_tui.sql.types import Columns
@@ -38,30 +39,6 @@ from ondatra_tui.warehouse.state.model_state import LoadState
 
 if TYPE_CHECKING:
     from ondatra_tui.engine.quarantine import Quarantine
-
-
-class Write(NamedTuple):
-    """A write to a model's table. By default it replaces the table straight from the query, with nothing staged."""
-
-    rows: int = 0  # of the table after the write, where that is known
-    needed: bool = True  # false for a load that found nothing to write
-    replacement: Staged | None = None
-    load: IncrementalLoad | None = None
-    delta: Delta | None = None  # without one, every row is new
-    delivered: str | None = None  # the new rows as a load's constraints see them
-    fingerprint: Fingerprint | None = None  # of the table after the write, if that is known without a scan
-    notes: tuple[Note, ...] = ()
-    loads: LoadState = LoadState()
-    set_aside: Mapping[Check, Measurement] = {}  # for each @quarantine check, the new rows that failed it
-
-
-class Held(Exception):
-    """Raised when a write would damage rows that may exist nowhere else. `trial` is the result held back."""
-
-    def __init__(self, message: str, remedies: dict[Remedy, str], trial: Staged | None = None) -> None:
-        super().__init__(message)
-        self.remedies = remedies
-        self.trial = trial
 
 
 class Materializer:

@@ -9,7 +9,8 @@ from ondatra_tui.engine.before_write import before_write, failing_since, has_new
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.delivery import guarded_csv, reading_files
 from ondatra_tui.engine.inputs import Inputs
-from ondatra_tui.engine.materialize import Held, Materializer
+from ondatra_tui.engine.materialize import Materializer
+from ondatra_tui.engine.write import Held
 from ondatra_tui.engine.measurement_cache import carried_over, trimmed
 from ondatra_tui.engine.plan import Action, StoredTable, next_state
 from ondatra_tui.engine.profiling import profiles_of

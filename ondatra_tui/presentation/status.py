@@ -71,11 +71,16 @@ def rows_loaded(changes: WriteSummary) -> str:
     return "" if changes.added is None else f"+{changes.added:,}{removed}"
 
 
+def in_quarantine(result: ModelResult) -> str:
+    """The words that follow a model's row count if some of its rows are set aside."""
+    return f", {result.quarantined:,} quarantined" if result.quarantined else ""
+
+
 def what_happened(result: ModelResult, error: str = "has an error") -> str:
     if result.rolled_back:
         return "rolled back, table unchanged" if result.rows is not None else "rolled back, no table made"
     if result.status is Status.OK:
-        rows = pluralize(result.rows or 0, "row")
+        rows = pluralize(result.rows or 0, "row") + in_quarantine(result)
         wrote = result.written and result.changes
         return f"written, {rows} ({row_change(wrote)})" if wrote else f"up to date, {rows}"
     return {

@@ -221,6 +221,7 @@ def test_the_history_has_the_rows_that_each_delivery_set_aside(project):
     for ids, bad in [(range(9), [7]), (range(19), [7]), (range(29), [7, 20, 21])]:
         feed.load(orders(ids, bad))
     assert [point["value"] for point in project.json("history", NAME, "v > 0")] == [1, 0, 2]
+    assert project.json("status")[0]["quarantined"] == 3
 
 
 def test_a_warning_that_fires_on_a_few_rows_can_be_promoted_to_quarantine(project):

@@ -11,7 +11,7 @@ from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.cli.output import PROGRESS, clipped, echo, echo_error, echo_json, grid, padded, screen_width, style
 from ondatra_tui.cli.render.check_json import check_record
-from ondatra_tui.presentation.status import StatusIcon, check_icon, model_icon, rows_loaded, status_icon, what_happened
+from ondatra_tui.presentation.status import StatusIcon, check_icon, in_quarantine, model_icon, rows_loaded, status_icon, what_happened
 from ondatra_tui.project.model import place_of
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Progress, Status
@@ -71,7 +71,7 @@ def _headline(result: ModelResult) -> str:
     if result.status is not Status.OK or result.rolled_back:
         return style(what_happened(result, "error"), "red" if result.rolled_back else model_icon(result).colour)
     if not result.changes:
-        return style("up to date", dim=True)
+        return style(f"up to date{in_quarantine(result)}", dim=True)
     action = f"{'written' if result.written else 'would be written'} {rows_loaded(result.changes)}"
     return style(action.rstrip()) + style(f" in {result.seconds * 1000:,.0f} ms", dim=True)
 

@@ -19,7 +19,7 @@ from ondatra_tui.cli.render.run import full_message, model_record, note_lines, s
 from ondatra_tui.presentation.charts.history import series_of, spark_of, thresholds_of
 from ondatra_tui.presentation.charts.palette import ANSI, MONO, Palette
 from ondatra_tui.presentation.charts.trend import Trend, trend_chart
-from ondatra_tui.presentation.status import check_icon, model_icon
+from ondatra_tui.presentation.status import check_icon, in_quarantine, model_icon
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Status
@@ -124,7 +124,9 @@ def _model_lines(
     model_result: ModelResult, pasts: Mapping[tuple[str, Rule], Record], recent: Mapping[tuple[str, Rule], Replay]
 ) -> list[str]:
     key, checks = model_result.model_key, model_result.checks
-    facts = [model_result.status, *([pluralize(model_result.rows, "row")] if model_result.rows is not None else [])]
+    facts: list[str] = [model_result.status]
+    if model_result.rows is not None:
+        facts.append(pluralize(model_result.rows, "row") + in_quarantine(model_result))
     name = style(clipped(model_result.model_name), bold=True)
     lines = [f"{styled(model_icon(model_result))} {name}  {style(' · '.join(facts), dim=True)}"]
     lines += [f"  {style(line)}" for line in (full_message(model_result) or "").splitlines()]

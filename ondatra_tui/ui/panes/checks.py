@@ -137,6 +137,8 @@ def _verdict(result: ModelResult | None, palette: Palette) -> list[Text]:
     mark = model_icon(result)
     head = Text(f"{mark.glyph} {safe(what_happened(result))}", mark.style(palette) + Style(bold=True))
     ways = [_REMEDIES[remedy] for remedy in result.remedies] + ["`A` accepts it once"] * bool(acceptable(result))
+    if list(result.remedies) == [Remedy.FORWARD_ONLY]:  # no stored row is at stake, as when quarantined ones would load
+        ways = ["`O` confirms it"]
     if result.status is not Status.BLOCKED:
         head = Text.assemble(head, with_key_hints("".join(f" · {way}" for way in ways or ["`e` edits it"]), palette))
     if result.status in {Status.ERROR, Status.HELD}:

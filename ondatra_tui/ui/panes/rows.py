@@ -4,10 +4,12 @@ from rich.style import Style
 from rich.text import Text
 from textual.app import ComposeResult
 
+from ondatra_tui.checks.check import Level
+from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.presentation.status import check_icon
-from ondatra_tui.results import RowSet
+from ondatra_tui.results import ModelResult, RowSet
 from ondatra_tui.text import pluralize
 from ondatra_tui.ui.formatting import reason, safe, with_key_hints
 from ondatra_tui.ui.panes.base import Pane, PaneContext
@@ -42,7 +44,7 @@ class RowsPane(Pane):
         self._flipped = self._has_offenders and not self._flipped
 
     def show(self, context: PaneContext) -> None:
-        self._has_offenders = _has_offenders(context.result)
+        self._has_offenders = _has_offenders(context.result, context.entry.result)
         self._flipped &= self._has_offenders
         if context.result and self._has_offenders and not self._flipped:
             self._show_offenders(context, context.result)
@@ -54,7 +56,9 @@ class RowsPane(Pane):
         palette, loaded = context.palette, context.history_cache.offenders.get(context.entry, result)
         rows: RowSet | RowPages
         rows, repeats = loaded if isinstance(loaded, tuple) else (_sample(result), None)
-        title = pluralize(rows.count, "offending row") if isinstance(rows, RowPages) else "A few offending rows"
+        set_aside = result.check.level is Level.QUARANTINE and result.verdict is not Verdict.FAIL
+        noun = "quarantined row" if set_aside else "offending row"
+        title = pluralize(rows.count, noun) if isinstance(rows, RowPages) else f"A few {noun}s"
         self.heading.show(Text.assemble((title, _BOLD), f" · {safe(result.check.text)}"), wrap=False)
         repeats = repeats if repeats and repeats.total else None
         remarks = [Text(safe(repeats.summary) if repeats else reason(result), check_icon(result).style(palette))]
@@ -79,10 +83,12 @@ class RowsPane(Pane):
             self.grid.fill(entry.key, NO_ROWS, (), palette)
 
 
-def _has_offenders(result: CheckResult | None) -> bool:
+def _has_offenders(result: CheckResult | None, model_result: ModelResult | None) -> bool:
     """Whether a check has rows to show. One that passes can have them too, within its ALLOW."""
     if not result or not result.check.rule:
         return False
+    if result.check.level is Level.QUARANTINE and model_result and result.verdict is not Verdict.FAIL:
+        return model_result.quarantined > 0
     return bool(result.sample or (PATTERNS[result.check.rule.metric.pattern].counts_rows and result.value))
 
 
@@ -95,6 +101,6 @@ def _asides(context: PaneContext) -> list[str]:
     result = context.entry.result
     if result and result.rolled_back:
         return ["as it was before the attempt that was rolled back"]
-    if not _has_offenders(context.result) and any(map(_has_offenders, context.entry.checks)):
+    if not _has_offenders(context.result, result) and any(_has_offenders(one, result) for one in context.entry.checks):
         return ["another check has offending rows: select it in pane `2`"]
     return []

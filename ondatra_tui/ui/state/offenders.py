@@ -53,7 +53,7 @@ class OffenderCache:
         if not entry.model or not (check := next((check for check in checks if check.line == result.check.line), None)):
             return None
         results = (self._state.results.get(key) for key in (entry.key, *entry.model.reads_of(check).tables))
-        versions = (read.version.fingerprint for read in results if read and read.version)
+        versions = ((read.version, read.quarantined) for read in results if read and read.version)
         key = digest(entry.key, entry.model.logic_hash, check.text, str(result.message), str(result.value), *versions)
         self._wanted = _Request(key, entry.model, check)
         return self.cache.get(key)
