@@ -9,7 +9,6 @@ from ondatra_tui.engine.acceptance import marks_after_change
 from ondatra_tui.engine.before_write import before_write, committed_counts, due_windows
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.inputs import SETTINGS, Inputs
-from ondatra_tui.engine.write import Held, Write
 from ondatra_tui.engine.measurement_cache import surviving, trimmed
 from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.plan import StoredTable, next_state
@@ -17,6 +16,7 @@ from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.results import checked_result, model_result, unchecked_result, write_summary
 from ondatra_tui.engine.unchanged import is_measured
 from ondatra_tui.engine.verdicts import cache_key, evaluate_model, judges_new_rows
+from ondatra_tui.engine.write import Held, Write
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Status, TableVersion
 from ondatra_tui.sql.quoting import identifier

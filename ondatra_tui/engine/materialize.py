@@ -1,10 +1,7 @@
 """Materializes a model in two steps: `stage` works out what to write, and `apply` writes it."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from ondatra_tui.checks.check import Check
-from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.engine.columns import (
     after_delivery,
     constrained_columns,
@@ -17,12 +14,12 @@ from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import Action, StoredTable
 from ondatra_tui.engine.write import Held, Write
 from ondatra_tui.errors import InputError
-from ondatra_tui.results import Note, Remedy
+from ondatra_tui.results import Remedy
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.text import pluralize
 from ondatra_tui.warehouse.db.transaction import Transaction
 from ondatra_tui.warehouse.load.account import Account
-from ondatra_tui.warehouse.load.incremental import Delta, IncrementalLoad
+from ondatra_tui.warehouse.load.incremental import Delta
 from ondatra_tui.warehouse.load.kinds import LOADS
 from ondatra_tui.warehouse.load.schema_evolution import IncompatibleSchema, has_values
 from ondatra_tui.warehouse.load.staging import (

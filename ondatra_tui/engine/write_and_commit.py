@@ -10,12 +10,12 @@ from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.delivery import guarded_csv, reading_files
 from ondatra_tui.engine.inputs import Inputs
 from ondatra_tui.engine.materialize import Materializer
-from ondatra_tui.engine.write import Held
 from ondatra_tui.engine.measurement_cache import carried_over, trimmed
 from ondatra_tui.engine.plan import Action, StoredTable, next_state
 from ondatra_tui.engine.profiling import profiles_of
 from ondatra_tui.engine.results import checked_result, model_notes, write_summary
 from ondatra_tui.engine.verdicts import cache_key, evaluate_model
+from ondatra_tui.engine.write import Held
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.warehouse.state.model_state import CachedMeasurements
 

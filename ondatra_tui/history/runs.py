@@ -66,7 +66,8 @@ def result_digest(result: ModelResult) -> str:
     for ran in result.checks:
         values = [(one.value, one.newest_at, bool(one.open_until)) for one in ran.measurements]
         checks.append((ran.check.level, ran.check.text, ran.check.line, ran.verdict, values))
-    return digest(result.status, result.status is Status.FAILED or result.message, result.path, version, checks)
+    status = (result.status, result.quarantined) if result.quarantined else result.status
+    return digest(status, result.status is Status.FAILED or result.message, result.path, version, checks)
 
 
 def _retire_verdicts(db: HistoryConnection, result_id: int, *, repeated: bool) -> None:
@@ -80,6 +81,7 @@ def _record_result(db: HistoryConnection, run_id: int, result: ModelResult, at: 
     row: dict[str, object] = {
         "run_id": run_id, "model": result.model_key, "name": result.model_name, "path": result.path,
         "status": result.status, "warned": result.warned, "written": result.written, "rows": result.rows,
+        "quarantined": result.quarantined,
         "rolled_back": result.rolled_back, "content": version and version.fingerprint, "line": result.line,
         "message": result.message and redact(result.message),
     }  # fmt: skip
@@ -151,6 +153,7 @@ def _model_result(row: sqlite3.Row, checks: Iterable[CheckResult]) -> ModelResul
         Status(row["status"]),
         written=bool(row["written"]),
         rows=row["rows"],
+        quarantined=row["quarantined"],
         message=message,
         line=row["line"],
         notes=_notes(row["notes"]),

@@ -11,7 +11,15 @@ from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.cli.output import PROGRESS, clipped, echo, echo_error, echo_json, grid, padded, screen_width, style
 from ondatra_tui.cli.render.check_json import check_record
-from ondatra_tui.presentation.status import StatusIcon, check_icon, in_quarantine, model_icon, rows_loaded, status_icon, what_happened
+from ondatra_tui.presentation.status import (
+    StatusIcon,
+    check_icon,
+    in_quarantine,
+    model_icon,
+    rows_loaded,
+    status_icon,
+    what_happened,
+)
 from ondatra_tui.project.model import place_of
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Progress, Status

@@ -54,7 +54,7 @@ def _stored_results(workspace: Workspace, project: Project, models: Iterable[Mod
             checks = evaluate_checks(model, state.cached, workspace.clock(), state.marks, "not measured yet")
             status, message, line = status_of(model, checks)
             result = ModelResult(model.key, model.name, model.path, status, rows=state.version.rows, checks=checks)
-            results[model.key] = replace(result, message=message, line=line)
+            results[model.key] = replace(result, message=message, line=line, quarantined=state.loads.quarantined)
     return results
 
 
