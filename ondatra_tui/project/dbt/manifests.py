@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -41,6 +42,7 @@ class ParsedManifests:
         self.root = root
         self.process = process
         self._cache = root / DBT_FOLDER / "parsed.json"
+        self._started = time.time_ns()
         self._versions: dict[str, tuple[FileStamp | None, object]] = {}
         self._parsed: str | None = None  # the hash of the files as the running process last parsed them
         self.last: Manifest | None = None
@@ -104,7 +106,7 @@ class ParsedManifests:
             manifest.macros_hash,
             self._environment(),
             file_stamp(self.root / database) if database else None,
-            os.getpid() if _TIME_OF_RUN.search(manifest.template(key)) else None,
+            self._started if _TIME_OF_RUN.search(manifest.template(key)) else None,
         )
 
     def _inputs_hash(self) -> str:

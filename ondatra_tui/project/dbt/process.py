@@ -23,7 +23,10 @@ class DbtError(UnavailableError):
 
 def dbt_is_installed() -> bool:
     """Whether this Python has dbt and its DuckDB adapter. Neither is imported."""
-    package = find_spec("dbt")
+    try:
+        package = find_spec("dbt")
+    except ImportError:
+        return False
     folders = [Path(folder) for folder in (package and package.submodule_search_locations) or ()]
     return all(any((folder / part).is_dir() for folder in folders) for part in ("cli", "adapters/duckdb"))
 

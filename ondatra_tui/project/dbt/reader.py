@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 
 from ondatra_tui.checks.check import Check, Level
@@ -13,7 +14,7 @@ from ondatra_tui.project.dbt.manifest import Json, Manifest
 from ondatra_tui.project.dbt.tests import checks_of, host_of
 from ondatra_tui.project.files import read_sql
 from ondatra_tui.project.graph import reachable
-from ondatra_tui.project.model import Dependencies, Kind, Model, ModelError
+from ondatra_tui.project.model import Dependencies, ImportedCheck, Kind, Model, ModelError
 from ondatra_tui.project.native.directives import Directive, directives
 from ondatra_tui.project.native.reader import quarantine_problems, read_checks, rule_reads
 from ondatra_tui.sql.jinja import tokenize_template
@@ -37,6 +38,10 @@ class ManifestReader:
         for test in manifest.tests:
             if host := host_of(manifest, test):
                 self._tests[self._model_key(host)].append(test)
+        self._inlined: defaultdict[str, list[str]] = defaultdict(list)  # each ephemeral model, by its first reader
+        for key in filterfalse(manifest.has_table, manifest.parents):
+            for host in manifest.nearest_tables([key], manifest.children)[:1]:
+                self._inlined[host].append(key)
 
     def models(self, failures: Mapping[str, str | None]) -> Iterator[Model]:
         """`failures` has dbt's error for a node, or None if dbt skipped it after an error upstream."""
@@ -98,7 +103,19 @@ class ManifestReader:
                 checks.append(check)
                 if check.rule and check.rule.expressions and (reads := self._reads(check, test, key)).has_inputs:
                     check_reads[check.rule.metric.key] = reads
+        checks += self._misplaced_checks(key, -1 - len(checks))
         return replace(model, checks=(*model.checks, *checks), check_reads=check_reads)
+
+    def _misplaced_checks(self, host: str, first_line: int) -> list[Check]:
+        """Report the checks in an ephemeral model's file, which would otherwise go unjudged in silence."""
+        checks: list[Check] = []
+        problem = "an ephemeral model has no table to check; move the check to a model that reads it"
+        for key in self._inlined[host]:
+            path, name = self.manifest.path(key), self.manifest.nodes[key]["name"]
+            for check in self._with_comments(Model(key, "", name, path)).checks:
+                fields = Level.WARNING, check.text, first_line - len(checks), None, problem
+                checks.append(ImportedCheck(*fields, path=path, name=name, how_to_change=problem))
+        return checks
 
     def _reads(self, check: Check, test: Json, host: str) -> Dependencies:
         """What a test reads. A view that is not upstream may be measured after the test, so its sources count too."""
@@ -133,12 +150,18 @@ def _build_hint(node: Json) -> str:
     return f"Build it with `dbt build -s +{node['name']}`."
 
 
+def _renders_to(row: str, code: str) -> bool:
+    """Whether a line of the template could have given this compiled SQL. Each `{{ }}` stands for any text."""
+    literals = re.split(r"\{\{.*?\}\}", row.strip())
+    return code in row or (any(literals) and bool(re.fullmatch(".*".join(map(re.escape, literals)), code)))
+
+
 def _dbt_problem(message: str, text: str) -> ModelError:
     """Place dbt's error in the model's file. DuckDB counts lines in the compiled SQL, so find the quoted one."""
     message, line = _HEADING.sub("", message), None
     if place := _PLACE.search(message):
         code = (place["code"] or "").strip()
-        quoted = [number for number, row in enumerate(text.split("\n"), 1) if code and code in row]
+        quoted = [number for number, row in enumerate(text.split("\n"), 1) if code and _renders_to(row, code)]
         line = int(place["line"]) if place["line"] else quoted[0] if len(quoted) == 1 else None
         message = message[: place.start()]
     return ModelError(f"dbt: {one_line(' '.join(message.split()), 600)}", line)

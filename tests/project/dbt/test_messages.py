@@ -39,6 +39,18 @@ def test_a_model_that_is_not_built_says_how_to_build_it(shop_without_dbt):
     assert "dbt build -s +orders" in shop_without_dbt.run()["main.fct_orders"]["message"]
 
 
+def test_a_check_in_an_ephemeral_model_is_reported(shop_without_dbt):
+    shop_without_dbt.edit("transform/paid.sql", "select", "-- @audit: amount > 0\nselect")
+    check = shop_without_dbt.run()["main.fct_orders"]["checks"][-1]
+    assert (check["status"], check["path"]) == ("error", "transform/paid.sql")
+
+
+def test_no_native_model_is_written_into_the_project(shop_without_dbt):
+    shop_without_dbt.sql("CREATE TABLE raw.other AS SELECT 1 AS id")
+    assert "declare it as a source" in shop_without_dbt.call("suggest", "raw.other", "--write").output
+    assert not (shop_without_dbt.root / "models").exists()
+
+
 def test_a_locked_database_is_named(shop_without_dbt):
     hold = "import duckdb; held = duckdb.connect('shop.duckdb'); print(flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
