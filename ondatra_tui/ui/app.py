@@ -178,6 +178,8 @@ class Dashboard(App[None], inherit_bindings=False):
             self.post_message(self.Woken())
 
     def _catch_up(self) -> None:
+        if not self.is_running:  # a background result can arrive while the widgets are being removed
+            return
         self._woken, started = False, time.monotonic()
         self.controller.drain_events()
         self._repaint()

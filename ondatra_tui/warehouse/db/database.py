@@ -94,6 +94,8 @@ class Database:
         try:
             yield session
         finally:
+            # A large write touches the file even if it is rolled back. We hold the lock, so nobody else has written.
+            session.wrote |= not (read_only or self.store.shared) and self.store.peek_version() != cached.version
             if session.wrote or conflicts.version != cached.version or len(cached.contents.fingerprints) > known:
                 self._save_cache(session, cached)
             if not read_only:

@@ -196,3 +196,23 @@ def test_it_says_that_it_is_not_for_external_models(project):
     lines = {line["model"]: line for line in map(json.loads, project.call("diff", "--json").stdout.splitlines())}
     assert counts(lines) == {"s.theirs": (None, None, None), "s.ours": (1, 0, 0)}
     assert "not for external models" in lines["s.theirs"]["notes"][0]
+
+
+def test_a_check_by_group_counts_each_window_once(project):
+    query = f"SELECT day, store FROM ({DAYS}), range(3) s(store)"
+    project.model("s.t", query)
+    commit(project)
+    project.model("s.t", query, "warning: row_count > 104 OVER LAST 1d OF day BY store")
+    [replay] = diff(project)["s.t"]["checks"]
+    assert (replay["fired"], replay["observations"]) == (10, 40)
+
+
+@pytest.mark.file_only
+def test_a_large_diff_is_not_taken_for_another_programs_write(project):
+    project.model("s.t", ORDERS.format("hash(i)", 300_000))
+    project.run()
+    commit(project)
+    project.model("s.t", ORDERS.format("hash(i)", 300_001))
+    assert counts(diff(project)) == {"s.t": (1, 0, 0)}
+    workspace = project.workspace()
+    assert workspace.database.cached_contents(workspace.project().config)
