@@ -22,11 +22,13 @@ def describe(rule: Rule, measurement: Measurement, verdict: Verdict, now: dateti
     """The message of a measurement that does not fail."""
     shown = judged(rule, measurement)
     if verdict is Verdict.PASS:
-        expected = _expected(rule, measurement) if rule.expected else ""
+        expected = describe_range(rule, measurement) if rule.expected else ""
         return " · ".join(filter(None, [expected, shown.note, place(measurement, window=False)])) or None
     if verdict is Verdict.SKIPPED and measurement.holiday and not shown.fixed_verdict:
         value = format_value(value_of(rule, measurement, now), unit_of(rule))
-        return f"{value}, {_expected(rule, measurement)} · {place(measurement)} is a holiday: {measurement.holiday}"
+        return (
+            f"{value}, {describe_range(rule, measurement)} · {place(measurement)} is a holiday: {measurement.holiday}"
+        )
     if verdict is Verdict.SKIPPED and measurement.open_until and shown.fixed_verdict is not Verdict.SKIPPED:
         so_far = format_value(value_of(rule, measurement, now), unit_of(rule))
         return f"{so_far} so far · {place(measurement)} is open until {format_time(measurement.open_until)}"
@@ -65,7 +67,8 @@ def place(measurement: Measurement, *, window: bool = True) -> str:
     return ", ".join(parts)
 
 
-def _expected(rule: Rule, measurement: Measurement) -> str:
+def describe_range(rule: Rule, measurement: Measurement) -> str:
+    """Words a window's expected range, as in "expected 350 to 480"."""
     unit = unit_of(rule)
     low, high = (
         None if edge is None else format_value(rounded(edge) if unit is Unit.ROWS else edge, unit)
@@ -97,7 +100,7 @@ def _pattern_hint(rule: Rule, measurement: Measurement) -> str:
 def _against_limit(rule: Rule, measurement: Measurement, value: Value) -> str:
     pattern, unit = PATTERNS[rule.metric.pattern], unit_of(rule)
     if rule.expected:
-        return f"{format_value(value, unit)}, {_expected(rule, measurement)}"
+        return f"{format_value(value, unit)}, {describe_range(rule, measurement)}"
     measurement = judged(rule, measurement)
     limits = [_limit(threshold, unit) for threshold in rule.thresholds]
     allowed = f", {limits[0]} allowed" if rule.thresholds[0].limit else ""

@@ -46,6 +46,13 @@ class Canvas:
                 self._glyphs[row][column] = glyph
                 self._styles[row][column] = style
 
+    def is_blank(self, column: int, row: int) -> bool:
+        return self._glyphs[row][column] == " "
+
+    def tint(self, column: int, row: int, background: Style) -> None:
+        """Colour a cell's background, and keep what it holds."""
+        self._styles[row][column] = background + self._styles[row][column]
+
     def stroke(self, x: int, top: int, bottom: int, style: Style) -> None:
         """Draw a vertical run of braille dots, including both ends. Strokes must come before any other drawing."""
         column, bits = x // DOTS_ACROSS, _DOT_BITS[x % DOTS_ACROSS]

@@ -1,42 +1,81 @@
 """Converts a check's history into chart data."""
 
 import math
+from functools import partial
 
 from rich.text import Text
 
 from ondatra_tui.advice.replay import Replay
-from ondatra_tui.checks.check import Rule, Value
+from ondatra_tui.checks.check import Expectation, Rule, Value
+from ondatra_tui.checks.limits import deviations, expected_limits, value_of
+from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.checks.messages import describe_range
 from ondatra_tui.checks.patterns import PATTERNS, unit_of
 from ondatra_tui.presentation.charts.palette import Palette
-from ondatra_tui.presentation.charts.series import Point, Series, ThresholdLine
+from ondatra_tui.presentation.charts.series import Band, Edges, Limit, Point, Series, ThresholdLine
 from ondatra_tui.presentation.charts.sparklines import sparkline
+from ondatra_tui.text import Unit, format_value
 
 
-def _plotted(value: Value | None) -> float | None:
-    return None if value is None or isinstance(value, str) or not math.isfinite(value) else float(value)
+def charts_deviations(rule: Rule) -> bool:
+    """Whether the history is charted in usual deviations: its points are of groups or columns of different sizes."""
+    return bool(rule.expected and (rule.metric.by or rule.metric.selects_columns))
 
 
 def series_of(replay: Replay) -> Series:
     points = [
         Point(
             point.at,
-            _plotted(value),
+            value,
             rolled_back=point.rolled_back,
             edit=not point.is_observation,
             incident=point.incident,
             reconstructed=point.reconstructed,
+            measurement=point.measurement,
         )
-        for point, value in zip(replay.points, replay.values, strict=True)
+        for point, value in zip(replay.points, _plotted_values(replay), strict=True)
     ]
+    if charts_deviations(replay.rule):
+        return Series(points, Unit.NUMBER, partial(_in_own_unit, replay.rule))
     return Series(points, unit_of(replay.rule))
 
 
-def thresholds_of(rule: Rule) -> list[ThresholdLine]:
-    limits = (bound.limit for bound in rule.thresholds if PATTERNS[rule.metric.pattern].fixed_minimum is None)
-    return [ThresholdLine(float(limit)) for limit in limits if not isinstance(limit, str)]
+def thresholds_of(rule: Rule) -> list[Limit]:
+    if rule.expected:
+        edges = _width_edges if charts_deviations(rule) else _range_edges
+        return [Band(partial(edges, rule), partial(describe_range, rule))]
+    return [ThresholdLine(limit) for limit in _fixed_limits(rule)]
 
 
 def spark_of(replay: Replay, width: int, palette: Palette) -> Text:
     recent = Replay(replay.rule, replay.points[-width:])
-    limits = [limit.value for limit in thresholds_of(replay.rule)]
-    return sparkline([_plotted(value) for value in recent.values], width, palette, recent.breaches, limits)
+    return sparkline(_plotted_values(recent), width, palette, recent.breaches, _fixed_limits(replay.rule))
+
+
+def _fixed_limits(rule: Rule) -> list[float]:
+    if rule.expected or PATTERNS[rule.metric.pattern].fixed_minimum is not None:
+        return []
+    return [float(bound.limit) for bound in rule.thresholds if not isinstance(bound.limit, str)]
+
+
+def _plotted(value: Value | None) -> float | None:
+    return None if value is None or isinstance(value, str) or not math.isfinite(value) else float(value)
+
+
+def _plotted_values(replay: Replay) -> list[float | None]:
+    if charts_deviations(replay.rule):
+        return [_plotted(deviations(replay.rule, point.measurement)) for point in replay.points]
+    return [_plotted(value_of(replay.rule, point.measurement)) for point in replay.points]
+
+
+def _in_own_unit(rule: Rule, measurement: Measurement) -> str:
+    return format_value(value_of(rule, measurement), unit_of(rule))
+
+
+def _range_edges(rule: Rule, measurement: Measurement) -> Edges:
+    low, high = expected_limits(rule, measurement)
+    return -math.inf if low is None else low, math.inf if high is None else high
+
+
+def _width_edges(rule: Rule, _: Measurement) -> Edges:
+    return 0 if rule.expected is Expectation.BOTH else -math.inf, float(rule.thresholds[0].limit)

@@ -17,7 +17,8 @@ _PINNED_LABELS = 3
 
 
 def mark_style(mark: Mark, palette: Palette) -> Style:
-    return {Mark.EDIT: palette.edit, Mark.INCIDENT: palette.incident}.get(mark, palette.breach)
+    styles = {Mark.OPEN: palette.edit, Mark.EDIT: palette.edit, Mark.INCIDENT: palette.incident}
+    return styles.get(mark, palette.breach)
 
 
 class Plot:
@@ -84,7 +85,7 @@ class Plot:
             self.axis.put(column, 0, glyph, style)
 
     def _style(self, mark: Mark, breach: bool) -> Style:
-        """Edits and rollbacks get the breach colour only if they breach the threshold shown."""
+        """Edits, open windows and rollbacks get the breach colour only if they breach the threshold shown."""
         if mark is Mark.INCIDENT:
             return self.palette.incident
         return self.palette.breach if breach else self.palette.edit

@@ -1,14 +1,17 @@
 """A check's history as a chart series, with the layout work that does not depend on thresholds."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum
 from itertools import compress, groupby
 
+from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.presentation.charts.scale import drawable
 from ondatra_tui.presentation.charts.timeline import Timeline
 from ondatra_tui.text import Unit
+
+Edges = tuple[float, float]  # a range's lowest and highest value; a side that is not judged is infinite
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,19 +24,32 @@ class Point:
     edit: bool = False
     incident: bool = False
     reconstructed: bool = False
+    measurement: Measurement = field(default_factory=Measurement)
 
 
 @dataclass(frozen=True)
 class ThresholdLine:
-    """A threshold line across the chart; two make a band. Without a label it shows its value."""
+    """A threshold line across the chart. Without a label it shows its value."""
 
     value: float
     label: str = ""
 
 
+@dataclass(frozen=True)
+class Band:
+    """A range that differs from point to point: its edges and its wording, for a measurement that has one."""
+
+    edges: Callable[[Measurement], Edges]
+    label: Callable[[Measurement], str]
+
+
+Limit = ThresholdLine | Band
+
+
 class Mark(Enum):
     """A marker on a point. If two share a cell, the one listed later here is drawn."""
 
+    OPEN = "◌", "open window"
     EDIT = "○", "edit"
     BREACH = "●", "breach"
     INCIDENT = "◆", "incident"
@@ -70,11 +86,18 @@ class Layout:
 class Series:
     """Points in time order. Reuse the object: it caches the layout work that a new threshold need not repeat."""
 
-    def __init__(self, points: Iterable[Point] = (), unit: Unit = Unit.NUMBER) -> None:
-        self.points, self.unit = tuple(points), unit
+    def __init__(
+        self,
+        points: Iterable[Point] = (),
+        unit: Unit = Unit.NUMBER,
+        reading: Callable[[Measurement], str] | None = None,
+    ) -> None:
+        """`reading` words a measurement, if what is plotted is its deviation and not its own value."""
+        self.points, self.unit, self.reading = tuple(points), unit, reading
         self.values = [drawable(point.value) for point in self.points]
         self.ordered = sorted(value for value in self.values if value is not None)
         self.flags = {
+            Mark.OPEN: [point.measurement.open_until is not None for point in self.points],
             Mark.EDIT: [point.edit for point in self.points],
             Mark.INCIDENT: [point.incident for point in self.points],
             Mark.ROLLED_BACK: [point.rolled_back for point in self.points],

@@ -14,7 +14,7 @@ from textual.widget import Widget
 
 from ondatra_tui.presentation.charts.labels import block, notice
 from ondatra_tui.presentation.charts.palette import Palette
-from ondatra_tui.presentation.charts.series import Series, ThresholdLine
+from ondatra_tui.presentation.charts.series import Limit, Series
 from ondatra_tui.presentation.charts.trend import Drawing, Trend, draw_trend
 from ondatra_tui.ui.widgets.strips import strip_of
 from ondatra_tui.ui.widgets.theme_palette import palette_of
@@ -86,14 +86,14 @@ class TrendChart(ChartBase, can_focus=True):
     trend = Trend(Series())
     _drawing = Drawing([])
 
-    def show(self, series: Series, thresholds: Sequence[ThresholdLine] = (), breaches: Sequence[bool] = ()) -> None:
+    def show(self, series: Series, thresholds: Sequence[Limit] = (), breaches: Sequence[bool] = ()) -> None:
         """Chart a history. The cursor stays if the new one has a point at the same time."""
         cursor = self._same_point(series)
         if series.points[:1] != self.trend.series.points[:1]:
             self._drawing = Drawing([])  # another check, which gets a scale of its own
         self._update(Trend(series, thresholds, breaches, cursor))
 
-    def tune(self, thresholds: Sequence[ThresholdLine], breaches: Sequence[bool]) -> None:
+    def tune(self, thresholds: Sequence[Limit], breaches: Sequence[bool]) -> None:
         """Try other thresholds on the same history. Fast enough for each key press."""
         self._update(replace(self.trend, thresholds=thresholds, breaches=breaches))
 
