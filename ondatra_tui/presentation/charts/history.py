@@ -33,7 +33,7 @@ def series_of(replay: Replay) -> Series:
             reconstructed=point.reconstructed,
             measurement=point.measurement,
         )
-        for point, value in zip(replay.points, _plotted_values(replay), strict=True)
+        for point, value in zip(replay.judged, _plotted_values(replay), strict=True)
     ]
     if charts_deviations(replay.rule):
         return Series(points, Unit.NUMBER, partial(_in_own_unit, replay.rule))
@@ -64,8 +64,8 @@ def _plotted(value: Value | None) -> float | None:
 
 def _plotted_values(replay: Replay) -> list[float | None]:
     if charts_deviations(replay.rule):
-        return [_plotted(deviations(replay.rule, point.measurement)) for point in replay.points]
-    return [_plotted(value_of(replay.rule, point.measurement)) for point in replay.points]
+        return [_plotted(deviations(replay.rule, point.measurement)) for point in replay.judged]
+    return list(map(_plotted, replay.values))
 
 
 def _in_own_unit(rule: Rule, measurement: Measurement) -> str:

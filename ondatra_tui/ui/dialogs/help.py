@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.keys import key_to_character
 
+from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.syntax.grammar import usage
 from ondatra_tui.presentation.charts.series import Mark as ChartMark
@@ -22,10 +23,30 @@ _SPELLINGS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape
 _NAMED_KEYS = {"space", "enter", "tab"}  # their characters cannot be seen
 _QUALIFIERS = {
     "ALLOW 25, ALLOW 0.5%": "tolerates that many offending rows",
-    "OVER LAST 1d OF col": "judges only the newest window",
+    "OVER LAST 1d OF col": "judges each window of time apart",
     "VERSUS 7d AGO": "what a windowed change compares with",
+    "COMPLETE AFTER 6h": "keeps a window open that long after its end",
+    "BY store, channel": "judges each group apart, and reports the worst",
     "WHERE expr": "judges only matching rows",
 }
+_EXPECTED = {
+    "AS EXPECTED": "within the range that earlier windows lead one to expect",
+    "NOT BELOW EXPECTED": "judges only drops",
+    "NOT ABOVE EXPECTED": "judges only rises",
+    "AS EXPECTED(5)": f"sets the width in usual deviations, which is {DEFAULT_WIDTH} by default",
+}
+_COLUMNS = {
+    "COLUMNS(*)": "judges every column, and reports the worst",
+    "COLUMNS('_id$')": "those whose names match",
+    "who.mail": "a field of a struct",
+}
+_EXAMPLES = (
+    "row_count AS EXPECTED OVER LAST 1d OF day BY store",
+    "mean(amount) NOT BELOW EXPECTED(5) OVER LAST 1d OF day",
+    "COLUMNS(*) NULL_PERCENT AS EXPECTED OVER LAST 1d OF day",
+    "(valid_from, valid_to) NO_OVERLAP BY customer_id",
+    "email EMAIL ALLOW 2% WHERE country = 'SE'",
+)
 _LEVELS = {
     "-- @warning: …": "is recorded, and never stops a write",
     "-- @audit: …": "judges the table, and rolls back",
@@ -92,7 +113,10 @@ class HelpDialog(Dialog[None]):
         for title, wanted in (("For any level", True), ("For audits and warnings", False)):
             patterns = (pattern for pattern in PATTERNS.values() if pattern.may_constrain is wanted)
             yield f"{title}, with what each measures", {usage(pattern)[0]: pattern.description for pattern in patterns}
+        yield "In place of a limit, in a check with a window", _EXPECTED
+        yield "In place of a column", _COLUMNS
         yield "After a pattern, in this order", _QUALIFIERS
+        yield "Examples", dict.fromkeys(_EXAMPLES, "")
 
     def _laid_out(self, sections: Sequence[Section], width: int) -> Iterator[Text]:
         for index, (title, rows) in enumerate(sections):
