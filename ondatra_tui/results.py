@@ -95,6 +95,7 @@ class ModelResult:
     profiles: tuple["Profile", ...] = ()
     """Profiles of a rolled-back attempt. A committed table is profiled later, so that its verdict need not wait."""
     seconds: float = 0.0
+    new_files: tuple[str, ...] = ()  # if a check fails, the input files that are new since the last commit
 
     @property
     def live(self) -> bool:

@@ -21,7 +21,7 @@ def as_mark(rule: Rule, measurement: Measurement, now: datetime | None = None) -
     value, denominator = judged(rule, measurement)[:2]
     if measurement.newest_at is not None:
         value = value_of(rule, measurement, now)
-    cleared = measurement._replace(note="", newest_at=None, sample=(), pooled=None, committed=None)
+    cleared = measurement._replace(note="", newest_at=None, sample=(), pooled=None, committed=None, causes=())
     return cleared._replace(value=value, denominator=denominator)
 
 

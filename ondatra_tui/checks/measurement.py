@@ -33,6 +33,14 @@ class Span(NamedTuple):
     date: datetime
 
 
+class Cause(NamedTuple):
+    """The segment that explains most of a failure. Without a column, it says that none does."""
+
+    column: str | None
+    value: Any
+    text: str
+
+
 class Measurement(NamedTuple):
     """One metric's value on a table, or on one window, group or selected column of it."""
 
@@ -64,6 +72,7 @@ class Measurement(NamedTuple):
     expected: ExpectedRange | None = None
     holiday: str | None = None
     """The name of the holiday on which a window with an expected range falls."""
+    causes: tuple[Cause, ...] = ()
 
     @property
     def slice(self) -> tuple[Span | None, Group, str | None]:
@@ -110,6 +119,7 @@ def to_plain(measurement: Measurement) -> dict[str, Any]:
         "column": measurement.column,
         "expected": measurement.expected and [*measurement.expected[:2], _SCALE_NAMES[measurement.expected.scale]],
         "holiday": measurement.holiday,
+        "causes": measurement.causes,
     }
     return {
         key: {"decimal": str(number)} if isinstance(number, Decimal) else number
@@ -141,4 +151,5 @@ def from_plain(plain: Mapping[str, Any]) -> Measurement:
         plain.get("column"),
         ExpectedRange(expected[0], expected[1], SCALES[expected[2]]) if (expected := plain.get("expected")) else None,
         plain.get("holiday"),
+        tuple(Cause(*cause) for cause in plain.get("causes", ())),
     )

@@ -38,6 +38,25 @@ class WhileOpen(Enum):
     POOLED = auto()  # it is measured together with an earlier window
 
 
+class Explained(Enum):
+    """The figure of each segment that shows where a pattern's failure comes from."""
+
+    ROWS = auto()
+    TOTAL = auto()
+    MEAN = auto()
+    NULLS = auto()
+    VALUES = auto()  # the shares of the column's own values
+
+
+_EXPLAINED_BY = {
+    **dict.fromkeys(("row_count", "row_count_change"), Explained.ROWS),
+    **dict.fromkeys(("mean", "min", "max", "percentile", "stddev", "zscore"), Explained.MEAN),
+    **dict.fromkeys(("distribution", "distinct_count"), Explained.VALUES),
+    "sum": Explained.TOTAL,
+    "null_percent": Explained.NULLS,
+}
+
+
 class Pattern(NamedTuple):
     """One kind of check: its name, syntax, analyzer, unit and range."""
 
@@ -63,6 +82,10 @@ class Pattern(NamedTuple):
     def needs_all_rows(self) -> bool:
         """Whether its value says nothing about a window that lacks part of its time."""
         return self.while_open in {WhileOpen.ADDS_UP, WhileOpen.DROP_WAITS, WhileOpen.WAITS}
+
+    @property
+    def explained_by(self) -> Explained | None:
+        return _EXPLAINED_BY.get(self.name)
 
     @property
     def counts_rows(self) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ondatra_tui.checks.check import Check, Value
-from ondatra_tui.checks.measurement import Measurement, Row, Verdict
+from ondatra_tui.checks.measurement import Cause, Measurement, Row, Verdict
 
 
 @dataclass(frozen=True)
@@ -24,3 +24,8 @@ class CheckResult:
     """The mark of each failure that is accepted, to keep for later runs."""
     accepted_now: tuple[Measurement, ...] = ()
     """The failures that this very run was told to accept. They become incidents."""
+
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        """Where to look for the reported failure, the likeliest first."""
+        return self.reported.causes if self.reported and self.failures else ()

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ondatra_tui.hashing import digest
@@ -25,6 +25,10 @@ class Files(NamedTuple):
     """When the last of them changed."""
     known: bool
     """False if nothing matches, since DuckDB may find what we cannot, and for a pipe or a device."""
+    stamps: Sequence[tuple[str, FileStamp]] = ()
+
+    def changed_after(self, moment: float) -> list[str]:
+        return [name for name, stamp in self.stamps if _changed_at(stamp) / 1e9 > moment]
 
 
 def stamp_files(root: os.PathLike[str], pattern: str) -> Files:
@@ -35,7 +39,7 @@ def stamp_files(root: os.PathLike[str], pattern: str) -> Files:
     stamps += [(part, stamp) for name in names for part in _sidecars(name) if (stamp := file_stamp(part)) and stamp[0]]
     known = bool(stamps) and all(stamp[0] or os.path.isfile(name) or os.path.isdir(name) for name, stamp in stamps)
     changed_at = max((_changed_at(stamp) for _, stamp in stamps), default=0) / 1e9
-    return Files(digest(*stamps) if stamps else MISSING, changed_at, known)
+    return Files(digest(*stamps) if stamps else MISSING, changed_at, known, stamps)
 
 
 def _changed_at(stamp: FileStamp) -> int:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Check
@@ -10,6 +11,7 @@ from ondatra_tui.engine.options import PlanContext
 from ondatra_tui.engine.orphans import refuse_orphan
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Dependencies, Model
+from ondatra_tui.project.selection import relative_path
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.state.model_state import InputVersion, ModelState
 
@@ -65,6 +67,17 @@ class Inputs(NamedTuple):
         ]
         return digest(state.version.source_hash, *moved) if moved else state.version.source_hash
 
+    def new_files(self, state: ModelState | None, root: Path) -> tuple[str, ...]:
+        """Return the model's own files that have arrived or changed since its last commit."""
+        seen = {pattern: state.inputs.get(f"file {pattern}") for pattern in self.files} if state else {}
+        names = (
+            Path(name)
+            for pattern, old in seen.items()
+            if old and old.changed_at
+            for name in self.files[pattern].changed_after(old.changed_at)
+        )
+        return tuple(sorted({relative_path(name, root) for name in names}))
+
     def files_moved(self, root: os.PathLike[str]) -> list[str]:
         return [pattern for pattern, files in self.files.items() if stamp_files(root, pattern).stamp != files.stamp]
 
@@ -90,7 +103,9 @@ def input_versions(context: PlanContext, model: Model, reads: Dependencies, conn
         unknown |= not known
     files = {pattern: stamp_files(project.root, pattern) for pattern in _patterns(context, reads)}
     for pattern in reads.files:
-        stamps[f"file {pattern}"] = InputVersion(files[pattern].stamp, files[pattern].stamp)
+        stamps[f"file {pattern}"] = InputVersion(
+            files[pattern].stamp, files[pattern].stamp, "", files[pattern].changed_at
+        )
         unknown |= not files[pattern].known or (config.moves_paths and not os.path.isabs(pattern))
     if settings := config.settings_digest:
         stamps[SETTINGS] = InputVersion(settings, "", settings)

@@ -8,6 +8,7 @@ from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.windows import holiday_of
 from ondatra_tui.engine.acceptance import acceptance_key
 from ondatra_tui.engine.verdicts import cache_key, judges_new_rows
 from ondatra_tui.project.model import Model
@@ -22,6 +23,13 @@ def valid_at(clock: Clock, check: Check, cached: CachedMeasurements) -> bool:
     if check.blocking and cached.measurements[-1].fixed_verdict is Verdict.ERROR:
         return False
     if cached.limits and acceptance_key(check) not in cached.limits:
+        return False
+    metric = check.rule and check.rule.metric
+    if (
+        metric
+        and metric.expected
+        and any(one.holiday != holiday_of(clock, metric, one.window) for one in cached.measurements)
+    ):
         return False
     newest, ahead = cached.valid_between
     return (newest is None or newest <= clock.future_cutoff) and (ahead is None or clock.future_cutoff < ahead)

@@ -1,6 +1,6 @@
-"""Measures rules on a table as a run does: in the windows that are due, with a sample of the rows that fail."""
+"""Measures rules on a table as a run does: in the windows that are due, with the rows and causes of failures."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from ondatra_tui.checks.analyzers.base import Aggregate
@@ -45,6 +45,9 @@ class RuleMeasurer:
         usable = {metric: name for metric, name in names.items() if name not in self.failures.messages}
         by_metric = {metric: [rule for rule in rules if rule.metric == metric] for metric in usable}
         measured = self.failures.attempt_all(self.table.conn, usable, partial(self._run, by_metric, also))
+        for rule in rules:
+            if entry := measured.get(rule.metric):
+                measured[rule.metric] = entry._replace(measurements=self._with_causes(rule, entry.measurements))
         return {
             metric: measured.get(metric) or CachedMeasurements((errored(self.failures.messages[name]),))
             for metric, name in names.items()
@@ -66,23 +69,38 @@ class RuleMeasurer:
         }
 
     def _add_sample(self, rule: Rule, measurements: list[Measurement]) -> None:
-        """Samples the worst failure of the first and the last failing window, of which one is reported.
-
-        Tolerated rows are sampled too, in case ALLOW is lowered later.
-        """
-        now = self.table.clock.now
-        failing = [at for at, one in enumerate(measurements) if evaluate_one(rule, one, now) is Verdict.FAIL]
-        if not failing and not PATTERNS[rule.metric.pattern].counts_rows:
-            return
-        candidates = failing or [
-            at for at, one in enumerate(measurements) if one.value and one.window == measurements[-1].window
-        ]
-        for window in {measurements[at].window for at in (*candidates[:1], *candidates[-1:])}:
-            in_window = (at for at in candidates if measurements[at].window == window)
-            at = max(in_window, key=lambda at: severity(rule, measurements[at], now))
+        """Samples the failures that may be reported. Tolerated rows are sampled too, in case ALLOW is lowered later."""
+        positions = self._failing(rule, measurements)
+        if not positions and PATTERNS[rule.metric.pattern].counts_rows:
+            positions = [
+                at for at, one in enumerate(measurements) if one.value and one.window == measurements[-1].window
+            ]
+        for at in self._reportable(rule, measurements, positions):
             if not measurements[at].sample:
                 sample = self.runner.failing_rows(rule.metric, measurements[at])
                 measurements[at] = measurements[at]._replace(sample=sample)
+
+    def _with_causes(self, rule: Rule, measured: Sequence[Measurement]) -> tuple[Measurement, ...]:
+        """Explains the failures that may be reported. A query that throws here changes no verdict."""
+        measurements = list(measured)
+        for at in self._reportable(rule, measurements, self._failing(rule, measurements)):
+            from ondatra_tui.engine.causes import CauseFinder
+
+            if not measurements[at].causes:
+                step = CauseFinder(self.runner, rule, measurements[at]).causes
+                causes = self.failures.attempt(self.table.conn, f"causes of {rule.metric.key}", step)
+                measurements[at] = measurements[at]._replace(causes=causes or ())
+        return tuple(measurements)
+
+    def _failing(self, rule: Rule, measurements: Sequence[Measurement]) -> list[int]:
+        now = self.table.clock.now
+        return [at for at, one in enumerate(measurements) if evaluate_one(rule, one, now) is Verdict.FAIL]
+
+    def _reportable(self, rule: Rule, measurements: Sequence[Measurement], positions: Sequence[int]) -> Iterator[int]:
+        """Of these positions, the worst in the first window, and in the last in case the first is accepted."""
+        for window in {measurements[at].window for at in (*positions[:1], *positions[-1:])}:
+            in_window = (at for at in positions if measurements[at].window == window)
+            yield max(in_window, key=lambda at: severity(rule, measurements[at], self.table.clock.now))
 
     def _valid_between(self, metric: Metric, measurements: Iterable[Measurement]) -> tuple[int | None, int | None]:
         """The future cutoffs between which no time value becomes current, and no window opens or closes."""

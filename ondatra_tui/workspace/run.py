@@ -83,6 +83,7 @@ class Run:
         store = self.workspace.database.store
         project = self.project.with_catalog(contents.catalog(store.name))
         clock = Clock.at(self.options.now or self.workspace.clock(), time_zone(zone_name))
+        clock = clock._replace(holiday=self.workspace.settings().holiday)
         return PlanContext(project, store, contents, self.options, clock)
 
     def _finish_from_cache(self) -> bool:

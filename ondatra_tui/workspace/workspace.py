@@ -12,9 +12,10 @@ from ondatra_tui.checks.clock import Clock
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import History
-from ondatra_tui.project.files import DBT_PROJECT_FILE, PRIVATE_FOLDER, find_root, is_project
+from ondatra_tui.project.files import DBT_PROJECT_FILE, PRIVATE_FOLDER, FileStamp, file_stamp, find_root, is_project
 from ondatra_tui.project.project import Loader, Project, ProjectLoader
 from ondatra_tui.project.selection import relative_path
+from ondatra_tui.project.settings import SETTINGS_FILE, Settings, read_settings
 from ondatra_tui.sql.parse_cache import PARSE_CACHE
 from ondatra_tui.warehouse.db.database import Database
 from ondatra_tui.warehouse.db.session import Session
@@ -36,7 +37,9 @@ class Workspace:
         if not is_project(self.root):
             raise UnavailableError(f"{self.root} has no models/ folder; start a project with `ondatra-tui init`")
         private = _private_folder(self.root)
-        self.loader, store, suffix = _open_project(self.root, database)
+        self._settings: tuple[FileStamp | None, Settings] = None, Settings()
+        history = history or self.settings().history
+        self.loader, store, suffix = _open_project(self.root, database or self.settings().database)
         self.database = Database(self.root, store, private / f"database{suffix}")
         self.history = History(history.resolve() if history else private / f"history{suffix}.sqlite")
         self.history.refuse_if_newer()
@@ -54,6 +57,12 @@ class Workspace:
         """Stop the checks' clock at `now`, if given. A time without a zone is in the project's, as for `run`."""
         if now:
             self.clock = lambda: Clock.at(now, time_zone(self.database.zone_name)).now
+
+    def settings(self) -> Settings:
+        """Read ondatra.toml. The same object is returned while the file is unchanged."""
+        if (stamp := file_stamp(self.root / SETTINGS_FILE)) != self._settings[0]:
+            self._settings = stamp, read_settings(self.root)
+        return self._settings[1]
 
     def project(self) -> Project:
         """Load the project from its current files. The same object is returned while they are unchanged."""

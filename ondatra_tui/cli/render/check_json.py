@@ -24,6 +24,7 @@ def check_record(result: CheckResult) -> dict[str, object]:
         "sample": result.sample,
         **_place(reported),
         **expectation_record(check.rule, reported),
+        "causes": [cause._asdict() for cause in result.causes],
         "failures": [
             _place(failure) | {"value": _finite(result.value if failure is reported else value_of(check.rule, failure))}
             for failure in result.failures[:_LISTED_FAILURES]

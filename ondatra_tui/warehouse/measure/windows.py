@@ -7,10 +7,11 @@ from typing import Any
 
 from ondatra_tui.checks.analyzers.base import count
 from ondatra_tui.checks.check import Metric, Window
-from ondatra_tui.checks.clock import HOUR, MICROS, MONTH
+from ondatra_tui.checks.clock import HOUR, MICROS
 from ondatra_tui.checks.measurement import Measurement, skipped
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.window_rules import RECENT_WINDOWS, Extent, closes_at
+from ondatra_tui.checks.windows import holiday_of
 from ondatra_tui.errors import InputError
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.tokens import conjuncts
@@ -58,10 +59,7 @@ def placements(table: MeasuredTable, metric: Metric, windows: Windows | None) ->
     for index in windows.indexes:
         span = windows.column.calendar.span(number := windows.number(index))
         closes = _open_until(table, metric.window, windows.column, number) if metric.window else None
-        holiday = (
-            table.clock.holiday(span.date.date()) if metric.expected and windows.column.calendar.unit != MONTH else None
-        )
-        places[index] = {"window": span, "open_until": closes, "holiday": holiday}
+        places[index] = {"window": span, "open_until": closes, "holiday": holiday_of(table.clock, metric, span)}
     return places
 
 

@@ -19,11 +19,12 @@ QUARANTINE_PREFIX = "quarantine/"  # of the tables in that schema that hold quar
 
 
 class InputVersion(NamedTuple):
-    """The version of a table, file or glob that a model read. The last two fields are those of a table version."""
+    """The version of a table, file or glob that a model read. The hashes are those of a table version."""
 
     fingerprint: str
     source_hash: str
     upstream_hash: str = ""
+    changed_at: float = 0.0  # for files, when the last of them changed
 
 
 class CachedMeasurements(NamedTuple):

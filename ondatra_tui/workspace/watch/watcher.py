@@ -9,6 +9,7 @@ from threading import Event
 
 from ondatra_tui.errors import Cancelled, UnavailableError
 from ondatra_tui.project.project import Project
+from ondatra_tui.project.settings import Settings
 from ondatra_tui.results import ModelResult
 from ondatra_tui.workspace.events import ErrorEvent, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.events import Event as WatchEvent
@@ -40,6 +41,7 @@ class Watcher:
         self._project: Project | None = None
         self._results: dict[str, ModelResult] = {}
         self._run_queue = RunQueue()
+        self._settings: Settings | None = None
         self._requests = SimpleQueue[RunRequest]()
         self._readers: dict[str, set[str]] = {}
         self._files = changes.FileStamps()
@@ -164,6 +166,9 @@ class Watcher:
             self._results = {key: result for key, result in self._results.items() if key in project.models}
             if old is None or readers.keys() != self._readers.keys() or old.models.keys() != project.models.keys():
                 self._update_watches()
+        if (settings := self.workspace.settings()) is not self._settings:
+            self._settings = settings
+            self._run_queue.add(project.models)
         self._run_queue.edited(edited)
         fed = self._files.changed(project, self._readers, only_new=only_sql)
         self._run_queue.add(changes.affected(project, edited | fed))
