@@ -60,6 +60,8 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
         summary = write_summary(stored, version, *loaded)
         result = checked_result(context, model, checks, notes=notes, version=state.version, changes=summary)
 
+        if any(check.failures for check in checks):
+            result = replace(result, new_files=inputs.new_files(old, context.project.root))
         if result.status is not Status.OK:  # the rows are about to go, so no warning can wait any longer
             cached |= checker.measure(measurer, checker.stop_waiting())
             checks, _ = evaluate_model(context, model, cached, marks, loads.lacking)

@@ -11,6 +11,7 @@ from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.cli.output import PROGRESS, clipped, echo, echo_error, echo_json, grid, padded, screen_width, style
 from ondatra_tui.cli.render.check_json import check_record
+from ondatra_tui.presentation.causes import where_to_look
 from ondatra_tui.presentation.status import (
     StatusIcon,
     check_icon,
@@ -61,6 +62,7 @@ def model_record(result: ModelResult) -> dict[str, object]:
         "path": result.path,
         "rolled_back": result.rolled_back,
         "live": result.live,
+        "new_files": result.new_files,
         "notes": [note.text for note in result.notes],
         "note_details": [{"kind": note.kind, "text": note.text, "rows": note.rows} for note in result.notes],
         "seconds": round(result.seconds, 4),
@@ -104,6 +106,8 @@ def check_lines(model_result: ModelResult, result: CheckResult) -> list[str]:
     place = style(str(place_of(check, model_result.path)), dim=True)
     lines = [f"    {styled(check_icon(result))} {place}  {level}: {style(clipped(check.text), bold=True)}"]
     lines += _indented((result.message or "").splitlines(), 6)
+    if where := where_to_look(model_result, result):
+        lines += _indented([where], 6)
     if result.sample:
         named = {name.lower() for name in check.rule.metric.columns} if check.rule else set()
         shown = sorted(result.sample[0], key=lambda name: name.lower() not in named)[:_SAMPLE_COLUMNS]
