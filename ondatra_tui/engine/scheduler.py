@@ -80,6 +80,8 @@ class Scheduler:
         for key, outcome in self.outcomes.items():
             state = context.contents.state(key) if outcome.rows is not None else None
             rows, quarantined = (state.version.rows, state.loads.quarantined) if state else (None, 0)
+            if context.project.models[key].kind.is_external:  # its rows are there whether or not the run is dry
+                rows = outcome.rows
             self.outcomes[key] = replace(outcome, rows=rows, quarantined=quarantined, incident=False)
             self.listener(self.outcomes[key])
 

@@ -44,6 +44,7 @@ def test_a_failed_audit_blocks_the_readers_and_says_that_it_cannot_roll_back(pro
     assert project.run().written() == {"s.total"}
     assert project.run().written() == set()
     project.sql(REPEAT)
+    assert project.run("--dry-run")["raw.t"]["rows"] == 2001
     report = project.run()
     assert report.statuses() == {"raw.t": "failed", "s.total": "blocked"}
     assert [report["raw.t"][key] for key in ("rows", "live", "rolled_back")] == [2001, True, False]

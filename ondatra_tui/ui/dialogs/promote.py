@@ -24,6 +24,7 @@ from ondatra_tui.workspace.actions.promote import Promotion
 
 _BOLD = Style(bold=True)
 _DATED = 4
+_EXTERNAL_MEANING = "judges the table after another program has written it"
 _MEANINGS = {
     Level.AUDIT: "judges the whole table after each write, and rolls back on a failure",
     Level.CONSTRAINT: "judges the rows about to be written, and rolls back on a failure",
@@ -66,8 +67,8 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
             verdict,
             *([Text(f"It {catches}.")] if catches else []),
             self._rollbacks(plan.replay),
-            Text(f"A rollback blocks {name_list(plan.blocked) or 'no other model'}."),
-            Text(f"@{level} {_MEANINGS[level]}.", palette.muted),
+            Text(f"{plan.blocker} blocks {name_list(plan.blocked) or 'no other model'}."),
+            Text(f"@{level} {_MEANINGS[level] if plan.rolls_back else _EXTERNAL_MEANING}.", palette.muted),
         )
         actions = [*(["tune", "force"] if plan.objection else ["promote"]), *["level"] * (len(self.plans) > 1), "close"]
         self.keybar.offer(actions, highlighted=["promote", "tune"])
@@ -88,7 +89,7 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
 
     def _rollbacks(self, replay: Replay) -> Text:
         if not replay.fired:
-            return Text("No past run would have rolled back.")
+            return Text(f"No past run would have {self.plans[0].effect}.")
 
         def dated(point: HistoryPoint) -> str:
             value = format_value(value_of(replay.rule, point.measurement), unit_of(replay.rule))
@@ -97,4 +98,4 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
         latest = ", ".join(map(dated, replay.fired[: -_DATED - 1 : -1]))
         latest += ", …" if len(replay.fired) > _DATED else ""
         count = pluralize(len(replay.fired), "past run")
-        return Text.assemble((f"{count} would have rolled back: ", self.palette.warning), latest)
+        return Text.assemble((f"{count} would have {self.plans[0].effect}: ", self.palette.warning), latest)
