@@ -16,6 +16,10 @@ from ondatra_tui.warehouse.quarantine.table import QuarantineTable
 
 def offending_rows(trial: Trial, model: Model, check: Check, conn: Connection) -> OffendingRows:
     """The offending rows among those that the check judged. Raises if it did not get as far as a verdict."""
+    if check.level is Level.QUARANTINE and check.rule:
+        quarantine = QuarantineTable(conn, model)
+        if quarantine.read() or trial.built(model.key):  # its rows are stored, so a broken or held model has them too
+            return OffendingRows(quarantine.rows_of(check))
     outcome, place = trial.results[model.key], model.location(check.line)
     result = next(result for result in outcome.checks if result.check == check)
     table = trial.judged.get(model.key, {}).get(check)
@@ -23,8 +27,6 @@ def offending_rows(trial: Trial, model: Model, check: Check, conn: Connection) -
         raise InputError(f"{place}: {result.message}")
     if not (table or trial.built(model.key)):
         raise RefusedError(f"{model.name} has no rows to judge: {outcome.message_with_commands}")
-    if check.level is Level.QUARANTINE:
-        return OffendingRows(QuarantineTable(conn, model).rows_of(check))
     context, rule = trial.context, check.rule
     for reads in (model.reads, model.reads_of(check)):
         context.session.pool.make_macros(conn, context.project.macros_for(reads))

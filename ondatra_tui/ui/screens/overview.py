@@ -117,7 +117,9 @@ class Overview(BaseScreen):
         )
         highlighted = [*self.urgent_actions(entry), *["follow"] * bool(unseen), "next_day"]
         on_check = self.check_actions(self.checks.chosen) if entry else []
-        return list(dict.fromkeys([*highlighted, *on_check, *_USUAL_ACTIONS, "failing", "zoom"])), highlighted
+        look_into = ["turn(1)", "app.sql"] if entry and entry.result and entry.result.rolled_back else []
+        actions = [*highlighted, *look_into, *on_check, *_USUAL_ACTIONS, "app.sql", "failing", "zoom"]
+        return list(dict.fromkeys(actions)), highlighted
 
     def go_to(self, key: str, result: CheckResult | None = None) -> None:
         self.following, self._placed = False, True
