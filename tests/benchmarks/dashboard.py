@@ -55,6 +55,7 @@ def build(folder, models, measurements=0):
                 for series_id, value in series
             ),
         )
+        history.execute("UPDATE measurements SET low = value, high = value")
         stored = history.execute("SELECT count(*) FROM measurements").fetchone()[0]
     print(f"{models:,} models, {stored:,} measurements")
     return project

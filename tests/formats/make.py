@@ -46,7 +46,8 @@ def _write_models(project):
 
 
 def _live(project):
-    """Forty days, backtested, one of them marked. The next is rolled back and corrected, and the last accepted."""
+    """Forty days, backtested, one of them marked. The next is rolled back and corrected, and the last accepted
+    and marked."""
     deliver(project, range(1, 41))
     project.json("run")
     project.json("backtest", "raw.orders")
@@ -57,6 +58,7 @@ def _live(project):
     project.json("run")
     deliver(project, [42], amount=500)
     project.json("run", "raw.orders", "--accept", "max")
+    project.json("incident", "raw.orders", "2024-02-11")
     project.json("run")
 
 

@@ -1,10 +1,9 @@
 """Replays the checks that an edit adds or changes, and finds the windows that it takes beyond a limit."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 from ondatra_tui.advice.record import MIN_TO_PROMOTE
-from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.replay import Replay, backtest_points
 from ondatra_tui.checks.check import Check
 from ondatra_tui.diff_results import BreachedWindows, CheckReplay
 from ondatra_tui.engine.backtest import Backtester, BacktestRange
@@ -12,7 +11,6 @@ from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.revision_builds import Built
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.revisions import ModelPair
-from ondatra_tui.results import HistoryPoint
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.table import MeasuredTable
@@ -91,10 +89,8 @@ class CheckComparer:
             result = Backtester(table, model, version, BacktestRange()).run(checks, lambda _: None, profiles=False)
         except RefusedError as error:
             return dict.fromkeys(checks, str(error).partition(";")[0])
-        reconstructed = partial(HistoryPoint, reconstructed=True)
         return {
-            past.check: past.why_not
-            or Replay(past.check.rule, [reconstructed(one.window.date, one) for one in past.measurements if one.window])
+            past.check: past.why_not or Replay(past.check.rule, backtest_points(past.measurements))
             for past in result.checks
             if past.check.rule
         }
