@@ -167,3 +167,8 @@ def test_a_check_on_several_columns_names_the_one_in_which_each_row_offends(proj
 def test_a_field_of_a_struct_can_be_the_repeated_key(project):
     project.model("s.t", "SELECT {id: i // 2} AS who, i AS v FROM range(3) t(i)", "audit: who.id UNIQUE")
     assert sorted(values(project, "v", "rows", "s.t", "1")) == [0, 1]
+
+
+def test_a_run_that_shows_only_a_sample_names_the_command_for_all_rows(project):
+    project.model("s.t", count(20), "constraint: id < 10")
+    assert "`ondatra-tui rows s.t 1` prints them all" in project.call("run").stdout

@@ -1,5 +1,6 @@
 """Prints a run's events as text or as JSON."""
 
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -25,6 +26,7 @@ from ondatra_tui.project.model import place_of
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.text import pluralize, width_of
+from ondatra_tui.warehouse.compare.preview import SAMPLE_ROWS
 from ondatra_tui.workspace.events import ErrorEvent, Event, Started, Waiting
 
 _SAMPLE_COLUMNS = 8
@@ -114,6 +116,9 @@ def check_lines(model_result: ModelResult, result: CheckResult) -> list[str]:
         columns = [name for name in result.sample[0] if name in shown]
         rows = [[row[name] for name in columns] for row in result.sample]
         lines += [f"      {line}" for line in grid(columns, rows, 24)]
+        if len(rows) == SAMPLE_ROWS:
+            command = shlex.join(["ondatra-tui", "rows", model_result.model_name, str(check.line)])
+            lines.append(f"      {style(f'`{command}` prints them all', dim=True)}")
     return lines
 
 

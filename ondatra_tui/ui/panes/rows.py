@@ -57,7 +57,8 @@ class RowsPane(Pane):
         rows: RowSet | RowPages
         rows, repeats = loaded if isinstance(loaded, tuple) else (_sample(result), None)
         set_aside = result.check.level is Level.QUARANTINE and result.verdict is not Verdict.FAIL
-        noun = "quarantined row" if set_aside else "offending row"
+        # All rows of a repeated key are shown, which are more than the check counts as offending.
+        noun = "quarantined row" if set_aside else "row" if repeats else "offending row"
         title = pluralize(rows.count, noun) if isinstance(rows, RowPages) else f"A few {noun}s"
         self.heading.show(Text.assemble((title, _BOLD), f" · {safe(result.check.text)}"), wrap=False)
         repeats = repeats if repeats and repeats.total else None

@@ -22,6 +22,9 @@ class RowPages:
     def __init__(self, conn: Connection, query: str) -> None:
         staged, self.count = conn.stage(f"FROM ({query}\n)")
         self.columns = conn.columns(staged)
+        longest = conn.row(f"SELECT coalesce(max(length(COLUMNS(*)::VARCHAR)), 0) FROM {staged}")
+        self.longest = dict(zip(self.columns, longest, strict=True))
+        """The most characters that each column holds."""
         folder = tempfile.mkdtemp(prefix="ondatra-rows-")
         self.close = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self._file = literal(str(Path(folder, "rows.parquet")))
@@ -31,11 +34,6 @@ class RowPages:
         conn.rows(f"COPY ({rows}) TO {self._file} (FORMAT parquet, ROW_GROUP_SIZE {_ROW_GROUP})")
         self._reader = Connection(duckdb().connect(config={"threads": 1}))
         self._reader.rows("SET parquet_metadata_cache = true")
-        longest = self._reader.row(
-            f"SELECT coalesce(max(length(COLUMNS(*)::VARCHAR)), 0) FROM read_parquet({self._file})"
-        )
-        self.longest = dict(zip(self.columns, longest[1:], strict=True))
-        """The most characters that each column holds."""
 
     def page(self, number: int) -> RowSet:
         """One page of rows, with long cells cut."""

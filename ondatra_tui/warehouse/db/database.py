@@ -135,7 +135,8 @@ class Database:
     def peek_version(self) -> str | None:
         """Return the store's version, or None if it is unknown or needs no run. Cheap enough to poll."""
         if not self.store.shared:
-            return self.store.peek_version()
+            # While an action of ours holds the file, any change is its own, such as the scratch blocks of a trial.
+            return None if self._turn.locked() else self.store.peek_version()
         if time.monotonic() - self._last_poll[0] >= _POLL_SECONDS and self._turn.acquire(blocking=False):
             try:
                 self._last_poll = time.monotonic(), self._version_if_changed()

@@ -1,9 +1,12 @@
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from ondatra_tui.warehouse.db import database
+from ondatra_tui.workspace.events import null_listener
+from ondatra_tui.workspace.trial import open_trial
 from tests.harness import count
 
 pytestmark = pytest.mark.file_only
@@ -54,3 +57,11 @@ def test_what_config_has_read_stays_as_it_was_while_a_watcher_runs(project, monk
         rate.write_text("rate\n8\n")
         project.model("s.a", "SELECT 2 * rate AS rate FROM memory.main.rates", "warning: sum(rate) > 0")
         watching.event(lambda event: [each.value for each in getattr(event, "checks", ())] == [14])
+
+
+def test_what_a_trial_does_to_the_file_is_not_taken_for_an_outside_write(project):
+    project.model("a", "SELECT hash(i) AS id FROM range(500000) t(i)")
+    with closing(project.workspace()) as workspace:
+        with open_trial(workspace, workspace.project(), {"main.a"}, null_listener):
+            assert workspace.database.peek_version() is None
+        assert workspace.database.peek_version() == workspace.database.last_version
