@@ -1,0 +1,199 @@
+"""The range of `AS EXPECTED`, on series alone."""
+
+import math
+import random
+from decimal import Decimal
+
+import pytest
+
+from ondatra_tui.checks.expected.forecast import Season
+from ondatra_tui.checks.expected.ranges import SeriesKind, expected_ranges, lookback
+from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH, limits, score
+
+WIDTH = float(DEFAULT_WIDTH)
+
+SIZES = [SeriesKind.COUNT, SeriesKind.NUMBER]
+
+
+def daily(values, kind=SeriesKind.COUNT, positions=None, rows=None):
+    """The ranges of a daily series that starts on a Monday."""
+    days = range(len(values))
+    week = Season(7, [day % 7 for day in days])
+    return expected_ranges(values, kind, positions or days, seasons=[week], rows=rows)
+
+
+def hourly(values, hours):
+    seasons = [Season(168, [hour % 168 for hour in hours]), Season(24, [hour % 24 for hour in hours])]
+    return expected_ranges(values, SeriesKind.COUNT, range(len(values)), seasons=seasons)
+
+
+def next_limits(past, kind=SeriesKind.COUNT, rows=None):
+    (record,) = daily([*past, None], kind, [len(past)], rows)
+    return limits(record, WIDTH)
+
+
+def outside(values, records):
+    pairs = enumerate(zip(values, records, strict=True))
+    return [n for n, (value, record) in pairs if record and abs(score(record, value)) > WIDTH]
+
+
+def alarms(values, kind=SeriesKind.COUNT):
+    return outside(values, daily(values, kind))
+
+
+def weeks(days, weekend=400, growth=1.0):
+    rng = random.Random(0)
+    return [round((1000 if n % 7 < 5 else weekend) * growth**n * rng.uniform(0.97, 1.03)) for n in range(days)]
+
+
+def poisson(rng, mean):
+    count, elapsed = 0, rng.expovariate(1)
+    while elapsed < mean:
+        count, elapsed = count + 1, elapsed + rng.expovariate(1)
+    return count
+
+
+@pytest.mark.parametrize("kind", SIZES)
+@pytest.mark.parametrize("day", [58, 61], ids=["Wednesday", "Saturday"])
+def test_the_range_follows_the_week_and_growth(kind, day):
+    *past, today = weeks(day + 1, growth=1.01)
+    past[20], past[44] = 9000, 10
+    low, high = next_limits(past, kind)
+    assert 0.75 * today < low < today < high < 1.33 * today
+
+
+def test_there_is_no_range_under_14_earlier_values():
+    assert [record is not None for record in daily([5] * 16)] == [False] * 14 + [True] * 2
+    assert daily([None] * 20 + [5.0] * 14, SeriesKind.NUMBER)[-1] is None
+
+
+@pytest.mark.parametrize("kind", SIZES)
+@pytest.mark.parametrize("days", [[69], [63], [67, 68, 69], [49, 56], [45, 52, 58, 66]])
+@pytest.mark.parametrize("factor", [0, 0.5, 50])
+def test_outliers_neither_move_nor_widen_the_range(kind, days, factor):
+    clean = weeks(70)
+    spoiled = [value * factor if day in days else value for day, value in enumerate(clean)]
+    assert next_limits(spoiled, kind) == pytest.approx(next_limits(clean, kind), rel=0.05)
+
+
+@pytest.mark.parametrize("kind", SIZES)
+@pytest.mark.parametrize("start", range(56, 63))
+@pytest.mark.parametrize("weekend", [0, 400])
+@pytest.mark.parametrize("factor", [0, 0.3, 3])
+def test_a_new_level_is_expected_within_a_week(kind, start, weekend, factor):
+    fired = alarms([value * (factor if day >= start else 1) for day, value in enumerate(weeks(140, weekend))], kind)
+    assert start <= fired[0] <= fired[-1] < start + 7
+
+
+@pytest.mark.parametrize("mean", [0.1, 0.5, 2, 5, 12, 40])
+def test_small_counts_get_room_for_chance(mean):
+    rng = random.Random(mean)
+    assert len(alarms([poisson(rng, mean) for _ in range(1000)])) <= 3
+
+
+def test_a_small_steady_count_may_move_by_a_few_but_not_vanish():
+    low, high = next_limits([3] * 40)
+    assert low == 0 and 8 < high < 20
+    assert 0 < next_limits([25] * 40)[0] < 18
+
+
+@pytest.mark.parametrize("kind", list(SeriesKind))
+@pytest.mark.parametrize("value", [0, 1, 33.3, 100])
+def test_a_constant_stays_expected(kind, value):
+    for record in daily([value] * 100, kind)[14:]:
+        low, high = limits(record, 1)
+        assert low <= record.expected == value <= high
+
+
+@pytest.mark.parametrize("kind", SIZES)
+def test_a_saturday_is_expected_to_be_empty_if_saturdays_are(kind):
+    values = weeks(120, weekend=0, growth=1.01)
+    assert alarms(values, kind) == []
+    values[96], values[100] = 500, 0
+    assert alarms(values, kind) == [96, 100]
+
+
+def test_a_feed_that_comes_only_on_mondays_is_missed_on_a_monday():
+    values = [0 if day % 7 else 1000 + day for day in range(120)]
+    values[98] = 0
+    assert alarms(values) == [98]
+
+
+def test_a_new_group_of_more_than_a_few_rows_is_unexpected_for_under_a_week():
+    assert alarms([0] * 40 + [3]) == []
+    assert alarms([0] * 40 + [10]) == [40]
+    fired = alarms([0] * 42 + weeks(70))
+    assert fired[0] == 42 and fired[-1] < 49
+
+
+def test_a_negative_series_mirrors_a_positive_one():
+    low, high = next_limits(weeks(60), SeriesKind.NUMBER)
+    assert next_limits([-value for value in weeks(60)], SeriesKind.NUMBER) == pytest.approx((-high, -low), rel=0.02)
+
+
+def test_a_number_around_zero_gets_a_range_on_both_sides():
+    rng = random.Random(0)
+    values = [rng.gauss(1, 10) for _ in range(400)]
+    low, high = next_limits(values, SeriesKind.NUMBER)
+    assert -70 < low < -20 and 20 < high < 70
+    assert len(alarms(values, SeriesKind.NUMBER)) <= 3
+
+
+def test_a_mean_of_few_rows_gets_room_for_chance():
+    rng = random.Random(0)
+    means = [rng.gauss(50, 1) for _ in range(60)]
+    assert next_limits(means, SeriesKind.NUMBER, [400] * 61)[1] < 65
+    assert next_limits(means, SeriesKind.NUMBER, [400] * 60 + [4])[1] > 65
+
+
+def test_a_share_of_few_rows_gets_room_for_chance():
+    assert next_limits([0] * 30, SeriesKind.PERCENT, [10_000] * 31)[1] < 1
+    assert 20 < next_limits([0] * 30, SeriesKind.PERCENT, [10] * 31)[1] < 50
+
+
+def test_short_windows_follow_the_hour_and_the_day_across_a_clock_change():
+    rng = random.Random(0)
+    hours = [hour for hour in range(168 * 6) if hour != 168 * 4 + 2]
+    usual = [(300 if hour % 168 < 120 else 100) if 8 <= hour % 24 < 18 else 0 for hour in hours]
+    values = [round(count * rng.uniform(0.9, 1.1)) for count in usual]
+    values[hours.index(82)] = values[-12] = 0
+    fired = outside(values, hourly(values, hours))
+    assert hours.index(82) in fired and not set(fired) & set(range(48, 82))
+    assert [position for position in fired if position >= 2 * 168] == [len(values) - 12]
+
+
+def test_a_series_without_a_season_follows_its_level():
+    values = [round(1000 * 1.02**month) for month in range(40)]
+    values[30] //= 2
+    assert outside(values, expected_ranges(values, SeriesKind.COUNT, range(40))) == [30]
+
+
+@pytest.mark.parametrize("kind", list(SeriesKind))
+@pytest.mark.parametrize("gaps", [0, 0.3, 0.8])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_run_on_the_lookback_alone_draws_the_range_of_a_backtest(kind, gaps, seed):
+    rng = random.Random(seed)
+    lowest = -3 if kind is SeriesKind.NUMBER else 0
+    values = [None if rng.random() < gaps else rng.choice([0, *[rng.uniform(lowest, 100)] * 3]) for _ in range(300)]
+    rows = [rng.randrange(1, 50) for _ in values]
+    backtest = daily(values, kind, rows=rows)
+    for position in range(0, 300, 3):
+        start = max(position - lookback(7), 0)
+        week = Season(7, [day % 7 for day in range(start, position + 1)])
+        past = [*values[start:position], None]
+        run = expected_ranges(past, kind, [position - start], seasons=[week], rows=rows[start : position + 1])
+        assert run == [backtest[position]]
+
+
+@pytest.mark.parametrize("kind, sign", [*((kind, 1) for kind in SeriesKind), (SeriesKind.NUMBER, -1)])
+def test_a_limit_scores_its_width(kind, sign):
+    record = daily([sign * value / 20 for value in weeks(60)], kind)[-1]
+    assert [score(record, limit) for limit in limits(record, 2.5)] == pytest.approx([-2.5, 2.5])
+
+
+def test_extreme_values_and_widths_give_finite_limits():
+    rng = random.Random(0)
+    odd = [math.nan, math.inf, 1e300, 1e59, 1e-59, 1e-300, 0, Decimal("1.5"), None, 10**30]
+    for kind in SeriesKind:
+        records = [record for record in daily([rng.choice(odd) for _ in range(300)], kind) if record]
+        assert records and all(math.isfinite(limit) for record in records for limit in limits(record, 1e6))

@@ -1,0 +1,150 @@
+"""AS EXPECTED, BY, COLUMNS, causes and holidays in runs."""
+
+import pytest
+
+from tests.engine.feeds import verdicts
+from tests.engine.shop import NAME, Shop, at, week
+from tests.harness import Project, rows
+
+DAILY = "OVER LAST 1d OF ts"
+
+
+def after_four_weeks(project, *directives):
+    shop = Shop(project, *directives)
+    shop.deliver(sale for day in range(28) for sale in week(day))
+    assert shop.run(at(27, 3))["status"] == "ok"
+    return shop
+
+
+def test_a_weekend_s_volume_fails_on_a_monday(project):
+    shop = after_four_weeks(
+        project, f"audit: row_count AS EXPECTED {DAILY}", f"audit: row_count NOT ABOVE EXPECTED {DAILY}"
+    )
+    shop.deliver(week(28)[::2])
+    line = shop.run(at(28, 3))
+    both, upper = line["checks"]
+    assert verdicts(line) == ["fail", "pass"]
+    assert both["value"] < both["low"] < both["expected"] < both["high"] == upper["high"] and upper["low"] is None
+
+
+def test_a_change_of_level_takes_one_accept(project):
+    shop = after_four_weeks(project, f"audit: row_count AS EXPECTED {DAILY}")
+    for day in range(28, 37):
+        shop.deliver(week(day) * 3)
+        line = shop.run(at(day, 3), *(["--accept", "row_count"] if day == 28 else []))
+        assert line["status"] == "ok"
+    assert verdicts(line) == ["pass"]
+
+
+def test_a_store_that_goes_silent_is_named_and_can_be_accepted_as_gone(project):
+    shop = after_four_weeks(project, f"audit: row_count > 5 {DAILY} BY store")
+    shop.deliver(week(28, pier=None))
+    check = shop.check(at(28, 3))
+    assert (check["status"], check["group"], check["value"]) == ("fail", {"store": "pier"}, 0)
+    shop.run(at(28, 3), "--accept", "row_count")
+    shop.deliver(week(29, pier=None))
+    assert shop.run(at(29, 3))["status"] == "ok"
+    shop.deliver(week(30, pier=None, web=None))
+    assert [failure["group"] for failure in shop.check(at(30, 3))["failures"]] == [{"store": "web"}]
+
+
+@pytest.mark.parametrize(
+    ("check", "amounts"),
+    [
+        (f"mean(amount) AS EXPECTED {DAILY}", {"pier": 1000}),
+        (f"sum(amount) < 2000 {DAILY}", {"pier": 1000}),
+        (f"row_count AS EXPECTED {DAILY}", {"pier": None}),
+        (f"amount < 100 {DAILY}", {"pier": 1000}),
+        (f"distribution(store) STABLE(0.2) {DAILY}", {"pier": None}),
+        ("max(amount) < 100", {"pier": 1000}),
+    ],
+)
+def test_a_rejected_write_names_the_segment_and_the_new_file(project, check, amounts):
+    shop = after_four_weeks(project, f"audit: {check}")
+    shop.deliver(week(28, **amounts))
+    line = shop.run(at(28, 3))
+    cause = line["checks"][0]["causes"][0]
+    assert (cause["column"], cause["value"], line["new_files"]) == ("store", "pier", ["in/002.csv"])
+    assert f"{cause['text']} · new: in/002.csv" in project.call("run").stdout
+
+
+def test_it_says_so_when_all_segments_moved(project):
+    shop = after_four_weeks(project, f"audit: mean(amount) < 20 {DAILY}", "audit: row_count > 0")
+    shop.deliver(week(28, mall=50, pier=50, web=50))
+    moved, passing = shop.run(at(28, 3))["checks"]
+    assert moved["causes"] == [{"column": None, "value": None, "text": "no segment stands out: all moved"}]
+    assert passing["causes"] == []
+
+
+@pytest.mark.parametrize("holidays", ['["2026-04-03"]', "[2026-04-03]", '["de-by"]'])
+def test_a_holiday_is_skipped_and_named(project, holidays):
+    shop = after_four_weeks(project, f"warning: row_count AS EXPECTED {DAILY}")
+    shop.deliver([sale for day in range(28, 32) for sale in week(day)] + week(32)[:9])
+    assert shop.check(at(32, 3))["status"] == "fail"
+    project.write("ondatra.toml", f"\ufeffholidays = {holidays}\r\n")
+    check = shop.check(at(32, 3))
+    assert check["status"] == "skipped" and "is a holiday" in check["message"]
+
+
+def test_patterns_apply_within_groups_to_selected_columns_and_to_fields(project):
+    project.model("s.shops", rows("land, n", "'no', 1"))
+    checks = [
+        "n UNIQUE BY land",
+        "n UNIQUE",
+        "COLUMNS('_id$') NOT NULL",
+        "who.mail NOT EMPTY",
+        "(land, n) REFERENCES s.shops(land, n)",
+        "mean(n) < 2 BY land",
+    ]
+    query = rows(
+        "land, n, a_id, b_id, who",
+        "'no', 1, 1, 1, {mail: 'a'}",
+        "'se', 1, 1, NULL, {mail: ''}",
+        "NULL, 5, 1, NULL, NULL",
+    )
+    project.model("s.t", query, *(f"warning: {check}" for check in checks))
+    results = project.run()["s.t"]["checks"]
+    assert [result["value"] for result in results] == [0, 1, 2, 2, 1, 5]
+    assert (results[2]["column"], results[5]["group"]) == ("b_id", {"land": None})
+
+
+def test_a_statistic_over_too_many_groups_is_refused(project):
+    project.model("s.t", "FROM range(10001) t(i)", "warning: mean(i) > 0 BY i", "warning: i UNIQUE BY i")
+    assert project.run().checks("s.t") == ["error", "pass"]
+
+
+def test_a_change_pattern_by_group_works_on_a_view(project):
+    shop = Shop(
+        project,
+        "kind: view",
+        "warning: row_count_change < 50% BY store",
+        "warning: distribution(amount) STABLE(0.9) BY store",
+    )
+    shop.deliver(week(0))
+    shop.run(at(0, 3))
+    shop.deliver(week(1, mall=None, web=None))
+    line = shop.run(at(1, 3))
+    assert (verdicts(line), line["checks"][0]["group"]) == (["fail", "pass"], {"store": "pier"})
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_backtest_gives_the_values_and_ranges_of_real_runs(tmp_path, seed):
+    checks = [
+        f"warning: {check} {DAILY}{by}"
+        for check in ("row_count AS EXPECTED", "mean(amount) AS EXPECTED(2)", "max(amount) < 12", "amount < 12")
+        for by in ("", " BY store")
+    ]
+    daily, at_once = (Shop(Project(tmp_path / name), *checks) for name in ("daily", "at_once"))
+    for days in [range(1), range(1, 14), *([day] for day in range(14, 20))]:
+        sales = [sale for day in days for sale in week(day, seed, **({"web": None} if day == 15 + seed else {}))]
+        daily.deliver(sales)
+        at_once.deliver(sales)
+        daily.run(at(max(days), 3))
+    at_once.project.json("backtest", NAME)
+
+    def points(shop):
+        keys = ("text", "at", "value", "expected", "low", "high", "group")
+        return [[point.get(key) for key in keys] for point in shop.project.json("history", NAME)]
+
+    assert len(points(daily)) == 4 * 6 + 4 * 20
+    assert points(at_once) == points(daily)
