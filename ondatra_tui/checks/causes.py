@@ -9,6 +9,7 @@ from ondatra_tui.text import Unit, format_value, one_line, pluralize
 ALL_MOVED = Cause(None, None, "no segment stands out: all moved")
 _LEAST_EXPLAINED = 0.6
 _LEAST_LEAD = 0.25  # by how much a segment's part in the failure has to exceed its part of the rows
+_LARGEST = 0.9  # a segment with more of the rows is as good as the whole
 _LEAST_OFFENDERS = 3
 _LISTED = 3
 
@@ -112,7 +113,11 @@ def _leading(
         value = max(changes, key=lambda value: changes[value] / overall)
         part, explained = values[value], 1 - abs(1 - changes[value] / overall)
         size = part.usual.rows / whole.usual.rows if whole.usual.rows else part.now.rows / (whole.now.rows or 1)
-        if explained >= _LEAST_EXPLAINED and explained - size >= _LEAST_LEAD:
+        if (
+            explained >= _LEAST_EXPLAINED
+            and explained - size >= min(_LEAST_LEAD, _LEAST_EXPLAINED * (1 - size))
+            and size < _LARGEST
+        ):
             described = text(part, whole) + (ending if explained > 0.85 else "")
             ranked.append((2 * explained - size, cause(column, value, described)))
     ranked.sort(key=lambda pair: -pair[0])
