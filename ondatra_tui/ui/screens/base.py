@@ -110,7 +110,7 @@ class BaseScreen(Screen[None]):
         self.set_focus(self.main_list, scroll_visible=False)
 
     def repaint(self) -> None:
-        if not self.keybar.is_mounted:
+        if not self.is_mounted:  # the first results can arrive while the nested widgets are still being composed
             return
         palette, fatal = palette_of(self.app), self.controller.state.fatal
         self.fatal.show(*([Text(f"✗ {prose(fatal)}", palette.bad)] if fatal else []))
