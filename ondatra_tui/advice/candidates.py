@@ -1,28 +1,195 @@
-"""Lists candidate warnings from a table's columns. They are tested against the data later."""
+"""Chooses the warnings to suggest for a table, the most useful first.
+
+What has always held becomes an exact rule, which catches a fault in a few rows. EXPECTED is for what moves.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from heapq import nlargest
+from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
 
-from ondatra_tui.results import ColumnProfile, Profile
+from ondatra_tui.advice.columns import FEW_VALUES, categories, measures, prominence
+from ondatra_tui.advice.proposals import Candidate, Proposal, Width, proposal
+from ondatra_tui.checks.check import Metric
+from ondatra_tui.redaction import redact
+from ondatra_tui.results import HistoryPoint
 from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.types import fold, is_integer
 from ondatra_tui.text import printable
+from ondatra_tui.warehouse.measure.survey import ColumnSurvey, Survey
 
-_FEW_CATEGORIES = 12
-_PER_CATEGORY = 6
-_KEY_NAME = re.compile(r"(?i:(^|_| )(id|key|uuid))$|[a-z]Id$")
-_CALENDAR_NAME = re.compile(r"(?i)^(year|month|day|hour|minute|week|weekday|quarter)$")
-_AMOUNT_NAME = re.compile(r"(?i)amount|price|total|revenue|cost|quantity|distance|duration")
-_PATTERN_WORDS = {"row_count", "row_count_change", "check", "allow", "over", "last", "of", "versus", "where", "not"}
+MOST_SUGGESTIONS = 16
+
+Pasts = Callable[[Sequence[str]], list[Sequence[HistoryPoint] | None]]
+"""Backtests checks in one scan. It gives None for one that cannot be measured, or that has no past and fails today."""
+Proposals = Iterator[Proposal | None]
+
+_VOLUME = Width(1.6, 3.5, 12, essential=True)
+_SEGMENTS, _NULLS = Width(1.6, 4, 12), Width(1.6, 4, 20)
+_MAIN_MEAN, _SECOND_MEAN, _OTHER_MEANS = Width(1.3, 3.5, 6), Width(1.6, 5, 12), Width(1.6, 8, 12)
+_SEGMENT_MEANS = Width(1.6, 7, 12)
+_TRIED_MEASURES, _OTHER_MEASURES, _TRIED_CATEGORIES = 30, 12, 12
+_ROWS_FOR_A_MEAN, _ROWS_FOR_A_SHARE = 20, 50  # in a usual window
+_TELLING_COLUMNS = 8
+_PATTERN_WORDS = {"row_count", "row_count_change", "check", "columns", "allow", "over", "last", "of", "versus"}
+_PATTERN_WORDS |= {"complete", "by", "where", "not"}
 
 
-class Candidate(NamedTuple):
-    """A warning that might be worth suggesting."""
+class Levels(NamedTuple):
+    """The measures whose mean is steady enough to check: up to two that get a check of their own, and the rest."""
 
-    category: str  # the kind of check; only a few of each are taken, so that suggestions vary
-    text: str
-    why: str
-    learned: bool = False  # whether its thresholds are placeholders, to be learned from history
+    main: list[str]
+    others: list[str]
+
+
+class Suggester:
+    """Proposes warnings one at a time, so that none past the last one wanted is backtested."""
+
+    def __init__(self, survey: Survey, key: Sequence[str], existing: Sequence[Metric], pasts: Pasts) -> None:
+        """`existing` are the model's metrics. Their columns are left out of checks of the same pattern."""
+        self.survey = survey._replace(columns=tuple(column for column in survey.columns if _fits_a_line(column.name)))
+        self.key = key if all(map(_fits_a_line, key)) else ()
+        self.existing = existing
+        self.pasts = pasts
+        self.categories = categories(self.survey)[:_TRIED_CATEGORIES]
+        self.measures = measures(self.survey, key)
+        self.period = "month" if survey.monthly else "day"
+        length = "1mo" if survey.monthly else "1d"
+        self.window = f" OVER LAST {length} OF {_name(survey.time_column)}" if survey.time_column else ""
+
+    def proposals(self) -> Iterator[Proposal]:
+        return filter(None, self._windowed() if self.window else self._timeless())
+
+    def _timeless(self) -> Proposals:
+        yield self._try("row_count BETWEEN 0 AND 1", "the table's rows") or self._try("row_count > 0", "an empty table")
+        yield self._primary_key()
+        yield self._not_null()
+        yield from self._signs()
+        yield from map(self._listed, self.categories)
+
+    def _windowed(self) -> Proposals:
+        yield from self._volume()
+        yield self._primary_key() if self.key else self._repeats()
+        yield self._not_null()
+        yield self._null_share()
+        yield from self._signs()
+        yield self._not_constant()
+        main, others = self._levels()
+        yield self._mean(main[:1], _MAIN_MEAN)
+        for category in self.categories[:2]:
+            yield from self._segments(category)
+        yield self._mean(main[1:], _SECOND_MEAN)
+        yield self._mean(others, _OTHER_MEANS)
+        for category in self.categories[2:]:
+            yield from self._segments(category)
+        for category in (category for category in self.categories[:2] if category.distinct <= FEW_VALUES):
+            if min(value.rows for value in category.values) >= _ROWS_FOR_A_MEAN * self.survey.windows:
+                yield self._mean(main[:1], _SEGMENT_MEANS, category.name)
+            yield self._null_share(category.name)
+
+    def _try(self, pattern: str, catches: str, width: Width | None = None, by: str | None = None) -> Proposal | None:
+        groups = f" BY {_name(by)}" if by else ""
+        return self._fit([Candidate(f"{pattern}{self.window}{groups}", catches, width)])[0]
+
+    def _fit(self, candidates: Sequence[Candidate]) -> list[Proposal | None]:
+        pasts = zip(candidates, self.pasts([candidate.text for candidate in candidates]), strict=True)
+        return [None if past is None else proposal(candidate, past) for candidate, past in pasts]
+
+    def _unchecked(self, columns: Sequence[ColumnSurvey], *patterns: str) -> list[str]:
+        metrics = (metric for metric in self.existing if metric.pattern in patterns and not metric.where)
+        checked = {fold(name) for metric in metrics for name in metric.columns}
+        return [column.name for column in columns if fold(column.name) not in checked]
+
+    def _volume(self) -> Proposals:
+        yield (volume := self._try("row_count AS EXPECTED", f"a {self.period}'s rows", _VOLUME))
+        if not volume or not volume.catches.startswith("a drop"):
+            yield self._try("row_count > 0", f"a {self.period} with no rows")
+
+    def _primary_key(self) -> Proposal | None:
+        if not self.key:
+            return None
+        names = ", ".join(map(_name, self.key))
+        text = f"({names}) PRIMARY KEY" if len(self.key) > 1 else f"{names} PRIMARY KEY"
+        return self._fit([Candidate(text, "a row that is loaded twice, or a join that multiplies rows")])[0]
+
+    def _repeats(self) -> Proposal | None:
+        """For a table without a key, a check that notices a delivery that came twice."""
+        survey = self.survey
+        # UNIQUE passes over a row that has a NULL, so it leaves out the columns that often do.
+        filled = [column for column in survey.columns if column.nulls <= survey.rows / 20]
+        telling = nlargest(_TELLING_COLUMNS, filled, key=lambda column: column.distinct)
+        if len(filled) > 1 and survey.rows >= _ROWS_FOR_A_SHARE * survey.windows:
+            unique = f"({', '.join(_name(column.name) for column in filled if column in telling)}) UNIQUE ALLOW 0%"
+            if offer := self._try(unique, f"a {self.period} in which repeats make up"):
+                return offer
+        # Equal hashes cancel out, so this is 0 exactly when every row has a twin.
+        paired = f"metric(sign(bit_xor(hash({', '.join(identifier(column.name) for column in survey.columns)})))) = 1"
+        return self._try(paired, f"a whole {self.period} that is loaded twice")
+
+    def _not_null(self) -> Proposal | None:
+        filled = [column for column in self.survey.columns if not column.nulls and column.name not in self.key]
+        names = self._unchecked(filled, "not_null", "not_empty", "primary_key")
+        return self._try(f"{_columns(names)} NOT NULL", f"any NULL in {_phrase(names)}") if names else None
+
+    def _null_share(self, by: str | None = None) -> Proposal | None:
+        partial = [column for column in self.survey.columns if 0 < column.nulls < self.survey.rows]
+        if not (names := [name for name in self._unchecked(partial, "null_percent") if name != by]):
+            return None
+        return self._try(f"{_columns(names)} NULL_PERCENT NOT ABOVE EXPECTED", "the share of NULLs", _NULLS, by)
+
+    def _signs(self) -> Proposals:
+        lowest = {column.name: column.lowest for column in self.measures if column.lowest is not None}
+        names = [name for name in self._unchecked(self.measures, "compare", "between") if name in lowest]
+        if positive := [name for name in names if lowest[name] > 0]:
+            yield self._try(f"{_columns(positive)} > 0", f"a zero or a negative number in {_phrase(positive)}")
+        elif from_zero := [name for name in names if lowest[name] == 0]:
+            yield self._try(f"{_columns(from_zero)} >= 0", f"a negative number in {_phrase(from_zero)}")
+
+    def _not_constant(self) -> Proposal | None:
+        tried = self._unchecked(self.categories, "not_constant")
+        offers = self._fit([Candidate(f"{_name(name)} NOT_CONSTANT{self.window}", "") for name in tried])
+        names = [name for name, offer in zip(tried, offers, strict=True) if offer]
+        catches = f"a {self.period} with only one value in {_phrase(names)}"
+        return self._try(f"{_columns(names)} NOT_CONSTANT", catches) if names else None
+
+    def _levels(self) -> Levels:
+        tried = self.measures[:_TRIED_MEASURES]
+        texts = {column: f"mean({_name(column.name)}) AS EXPECTED{self.window}" for column in tried}
+        offers = self._fit([Candidate(text, "", _OTHER_MEANS) for text in texts.values()])
+        pasts = {column: offer.replay.points for column, offer in zip(tried, offers, strict=True) if offer}
+        steady = sorted(pasts, key=lambda column: (-prominence(column), _noise(pasts[column])))
+        main = [one.name for one in steady[:2] if proposal(Candidate(texts[one], "", _MAIN_MEAN), pasts[one])]
+        return Levels(main, [column.name for column in steady if column.name not in main][:_OTHER_MEASURES])
+
+    def _mean(self, names: Sequence[str], width: Width, by: str | None = None) -> Proposal | None:
+        subject = f"the mean of {names[0]}" if len(names) == 1 else "a column's mean"
+        return self._try(f"mean({_columns(names)}) AS EXPECTED", subject, width, by) if names else None
+
+    def _segments(self, category: ColumnSurvey) -> Proposals:
+        yield (listed := self._listed(category))
+        # Small groups come in real bursts, so a rise is judged only where no list would notice a new value.
+        sides = "NOT BELOW" if listed or not self._unchecked([category], "in") else "AS"
+        yield self._try(f"row_count {sides} EXPECTED", "a segment's rows", _SEGMENTS, category.name)
+
+    def _listed(self, category: ColumnSurvey) -> Proposal | None:
+        """A list of the category's values, if new ones have all but stopped coming."""
+        texts = [value.text for value in category.values]
+        settled = category.distinct <= FEW_VALUES and sum(value.recent for value in category.values) <= 1
+        plain = all(_fits_a_line(text) and len(text) < 60 and redact(text) == text for text in texts)
+        if not (settled and plain and self._unchecked([category], "in")):
+            return None
+        if category.type != "VARCHAR" and not is_integer(category.type):
+            return None
+        values = ", ".join(texts if is_integer(category.type) else map(literal, texts))
+        return self._try(f"{_name(category.name)} IN ({values})", f"a new or misspelt value of {category.name}")
+
+
+def _noise(past: Sequence[HistoryPoint]) -> float:
+    """The usual change from one window to the next, relative to the size of the values."""
+    values = [float(point.measurement.value) for point in past if point.measurement.value is not None]
+    return median(abs(a - b) / (abs(a) + abs(b) or 1) for a, b in pairwise(values))
 
 
 def _name(column: str) -> str:
@@ -30,58 +197,13 @@ def _name(column: str) -> str:
     return column if plain else identifier(column)
 
 
+def _columns(names: Sequence[str]) -> str:
+    return _name(names[0]) if len(names) == 1 else f"COLUMNS([{', '.join(map(literal, names))}])"
+
+
+def _phrase(names: Sequence[str]) -> str:
+    return " or ".join(names) if len(names) <= 2 else f"one of {len(names)} columns"
+
+
 def _fits_a_line(text: str) -> bool:
     return printable(text) == text and "\n" not in text
-
-
-def candidates(profile: Profile, time_column: str | None) -> list[Candidate]:
-    """List candidate warnings, the most useful first."""
-    columns = [column for column in profile.columns if _fits_a_line(column.name)]
-    columns.sort(key=lambda column: not _AMOUNT_NAME.search(column.name))
-    daily = f" OVER LAST 1d OF {_name(time_column)}" if time_column else ""
-    ideas = [*(_daily(columns, daily) if daily else ()), *_timeless(columns, profile.rows, time_column)]
-    sorts = dict.fromkeys(idea.category for idea in ideas)
-    return [best for sort in sorts for best in [idea for idea in ideas if idea.category == sort][:_PER_CATEGORY]]
-
-
-def _is_measure(column: ColumnProfile) -> bool:
-    varies = len(set(column.quantiles)) > 1
-    return varies and not _KEY_NAME.search(column.name) and not _CALENDAR_NAME.search(column.name)
-
-
-def _is_category(column: ColumnProfile) -> bool:
-    return 1 < len(column.categories) <= _FEW_CATEGORIES
-
-
-def _daily(columns: list[ColumnProfile], daily: str) -> Iterator[Candidate]:
-    yield Candidate("volume", f"row_count BETWEEN 0 AND 1{daily}", "a day that is half loaded, or loaded twice", True)
-    for column in columns:
-        name = _name(column.name)
-        if column.nulls:
-            yield Candidate("gaps", f"{name} NULL_PERCENT < 1{daily}", f"a day when {column.name} goes missing", True)
-        if _is_measure(column):
-            why = f"a change of unit or scale in {column.name}"
-            yield Candidate("level", f"mean({name}) BETWEEN 0 AND 1{daily}", why, True)
-        if _is_category(column):
-            why = f"a sudden shift in the mix of {column.name}"
-            yield Candidate("mix", f"distribution({name}) STABLE(0.1){daily}", why, True)
-
-
-def _timeless(columns: list[ColumnProfile], rows: int, time_column: str | None) -> Iterator[Candidate]:
-    for column in columns:
-        name = _name(column.name)
-        if _KEY_NAME.search(column.name) and rows > 1:
-            yield Candidate("key", f"{name} PRIMARY KEY", "a join that multiplies rows")
-        values = [value for value, _ in column.categories]
-        plain = all(_fits_a_line(value) and len(value) < 60 for value in values)
-        if _is_category(column) and column.type == "VARCHAR" and plain and rows >= 3 * len(values):
-            listed = ", ".join(map(literal, sorted(values)))
-            yield Candidate("values", f"{name} IN ({listed})", "a new or misspelt value")
-        if _is_measure(column) and column.quantiles[0] >= 0:
-            yield Candidate("sign", f"{name} >= 0", "a flipped sign")
-    for column in sorted(columns, key=lambda column: column.name != time_column):
-        if not column.nulls and not _CALENDAR_NAME.search(column.name):
-            yield Candidate("filled", f"{_name(column.name)} NOT NULL", f"rows that lack {column.name}")
-    if not time_column:
-        yield Candidate("volume", "row_count BETWEEN 0 AND 1", "a table that is half loaded, or loaded twice", True)
-    yield Candidate("empty", "row_count > 0", "an empty result")

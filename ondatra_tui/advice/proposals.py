@@ -1,24 +1,41 @@
-"""Turns candidates and their backtests into a short list of suggested warnings."""
+"""Turns a candidate and its backtest into a suggested warning, with thresholds that the backtest supports."""
 
-import statistics
-from collections.abc import Iterator, Sequence
-from decimal import Context, Decimal
+import math
+from collections.abc import Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
-from ondatra_tui.advice.candidates import Candidate
+from ondatra_tui.advice.claims import claim
 from ondatra_tui.advice.replay import Replay
-from ondatra_tui.advice.thresholds import suggest_limits, value_range
+from ondatra_tui.advice.thresholds import suggest_limits
+from ondatra_tui.checks.expected.ranges import MIN_WINDOWS
+from ondatra_tui.checks.limits import deviations
 from ondatra_tui.checks.syntax.grammar import parse_rule, with_limits
 from ondatra_tui.results import HistoryPoint
 
-_MOST = 8
-_ONE_IS_ENOUGH = {"sign", "filled", "gaps"}
-_WIDENINGS = ("1.5", "2", "3", "4", "6")
-_TWO_DIGITS = Context(prec=2)
+_FEWEST_SCORES, _ENOUGH_SCORES = 5, 30
+_MOST_REPEATS, _REPEATS_ROOM = 20, 10  # in percent of a window's rows
+
+
+class Width(NamedTuple):
+    """How an EXPECTED check's width is chosen: `factor` times the usual worst deviation, within these bounds."""
+
+    factor: float
+    least: float
+    most: float
+    essential: bool = False  # whether the check is worth having without a past, or with outliers beyond `most`
+
+
+class Candidate(NamedTuple):
+    """A warning that might be worth suggesting."""
+
+    text: str
+    catches: str  # for one with a learned threshold, the thing that it watches, such as "a day's rows"
+    width: Width | None = None
 
 
 class Proposal(NamedTuple):
-    """A suggested warning that passes today. `replay` has no points if it could not be backtested."""
+    """A suggested warning. `replay` has no points if it could not be backtested."""
 
     text: str
     catches: str
@@ -26,43 +43,65 @@ class Proposal(NamedTuple):
 
 
 def proposal(candidate: Candidate, past: Sequence[HistoryPoint]) -> Proposal | None:
-    """Fit the candidate's thresholds. Return None if it would be noisy or has too little history."""
+    """Fit the candidate to its past. Return None if it would be noisy, or would catch nothing."""
+    replay = Replay(parse_rule(candidate.text), past)
+    if candidate.width:
+        return _with_width(candidate, candidate.width, replay)
+    if replay.rule.percent:
+        return _with_allowance(candidate, replay)
+    if len(replay.rule.thresholds) == 2:
+        limits = suggest_limits(replay).limits
+        fitted = _with_limits(candidate, replay, limits) if limits else None
+        return fitted if fitted and _is_quiet(fitted.replay) else None
+    return Proposal(candidate.text, candidate.catches, replay) if _is_quiet(replay) else None
 
-    def with_text(text: str) -> Proposal:
-        return Proposal(text, candidate.why, Replay(parse_rule(text), past))
 
-    proposed = with_text(candidate.text)
-    if not candidate.learned:
-        return None if proposed.replay.noisy else proposed
-    if (limits := suggest_limits(proposed.replay).limits) is None:
+def _is_quiet(replay: Replay) -> bool:
+    """Whether the rule passes on the newest point, and fired on no other outside incidents."""
+    return not any(replay.breaches[-1:]) and all(point.incident for point in replay.fired)
+
+
+def _with_limits(candidate: Candidate, replay: Replay, limits: Sequence[Decimal]) -> Proposal | None:
+    text = with_limits(candidate.text, limits)
+    replay = Replay(parse_rule(text), replay.points)
+    catches = claim(replay, candidate.catches)
+    return Proposal(text, catches, replay) if catches else None
+
+
+def _with_allowance(candidate: Candidate, replay: Replay) -> Proposal | None:
+    """Allow twice the worst share of offending rows so far, if that share is small."""
+    shares = zip(replay.points, replay.values, strict=True)
+    worst = max((float(share or 0) for point, share in shares if not point.incident), default=math.inf)
+    if worst > _MOST_REPEATS:
         return None
-    proposed = with_text(with_limits(candidate.text, limits))
-    if not proposed.replay.noisy:
-        return proposed
-    # A long tail needs wider limits. They are useful only if they still catch the worst days.
-    wider = (with_text(with_limits(candidate.text, limit)) for limit in _widened(proposed.replay, limits))
-    return next((option for option in wider if option.replay.fired and not option.replay.noisy), None)
+    limit = math.ceil(max(2 * worst, worst + _REPEATS_ROOM))
+    text = with_limits(candidate.text, [Decimal(limit)])
+    return Proposal(text, f"{candidate.catches} over {limit}% of its rows", Replay(parse_rule(text), replay.points))
 
 
-def _widened(replay: Replay, limits: Sequence[Decimal]) -> Iterator[list[Decimal]]:
-    """Widen the limits step by step away from the median, within the metric's range."""
-    middle = Decimal(statistics.median(float(value) for value in replay.values if value is not None))
-    floor, ceiling = value_range(replay.rule)
-    for factor in _WIDENINGS:
-        moved = [middle + _TWO_DIGITS.multiply(limit - middle, Decimal(factor)) for limit in limits]
-        moved = [_TWO_DIGITS.plus(limit if floor is None else max(limit, Decimal(floor))) for limit in moved]
-        if ceiling is None or moved[-1] < ceiling:
-            yield moved
+def _with_width(candidate: Candidate, width: Width, replay: Replay) -> Proposal | None:
+    scores = [
+        score
+        for point in replay.ordinary
+        if not point.measurement.holiday and (score := deviations(replay.rule, point.measurement)) is not None
+    ]
+    if len(scores) < _FEWEST_SCORES and width.essential:
+        catches = f"an unusual change in {candidate.catches}, once there are {MIN_WINDOWS} windows to learn from"
+        return Proposal(candidate.text, catches, replay)
+    chosen = choose_width(scores, width) if len(scores) >= _FEWEST_SCORES else None
+    return _with_limits(candidate, replay, [chosen]) if chosen else None
 
 
-def diversify(proposals: Sequence[tuple[Candidate, Proposal]]) -> list[Proposal]:
-    """Order proposals as the best of each category, then the second best, dropping those that another covers."""
-    keyed = {idea.replay.rule.metric.columns for candidate, idea in proposals if candidate.category == "key"}
-    sorts: dict[str, list[Proposal]] = {}
-    for candidate, offer in proposals:
-        if candidate.category != "filled" or offer.replay.rule.metric.columns not in keyed:
-            sorts.setdefault(candidate.category, []).append(offer)
-    if "volume" in sorts:
-        sorts.pop("empty", None)
-    seconds = [group[1] for sort, group in sorts.items() if len(group) > 1 and sort not in _ONE_IS_ENOUGH]
-    return [*(group[0] for group in sorts.values()), *seconds][:_MOST]
+def choose_width(scores: Sequence[float], width: Width) -> Decimal | None:
+    """The width for a check whose windows lay this many deviations out, oldest first. None if it is too wide to help.
+
+    It passes the newest window and all but 1% of the others, so that the check is ready.
+    """
+    ranked = sorted(scores)
+    least = width.least if len(scores) >= _ENOUGH_SCORES else width.least + 1
+    usual = max(least, width.factor * ranked[int(0.95 * (len(ranked) - 1))])
+    quiet = max(usual, 1.01 * ranked[-1 - len(ranked) // 100], 1.01 * scores[-1])
+    if quiet > width.most and not width.essential:
+        return None
+    # Outliers that far off are incidents that nobody marked. A range that allowed them would miss the next one.
+    return Decimal(math.ceil(2 * (quiet if quiet <= width.most else usual))) / 2

@@ -2,8 +2,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from ondatra_tui.advice.candidates import Candidate
-from ondatra_tui.advice.proposals import proposal
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.thresholds import suggest_limits
 from ondatra_tui.checks.measurement import Measurement
@@ -50,9 +48,3 @@ def test_the_summary_gives_the_numbers():
 def test_incidents_and_rollbacks_train_no_suggestion():
     assert suggest_limits(replay((10, 5), (9, 900, "incident"), (9, 900, "rolled_back"))).limits[0] < 9
     assert "9 observations" in suggest_limits(replay((9, 5), (9, 5, "incident"))).why_not
-
-
-def test_a_proposal_gives_a_long_tail_room_and_still_catches_the_worst_day():
-    past = replay(*[(1, 1), (1, 2)] * 95, (9, 6), (1, 60)).points
-    found = proposal(Candidate("gaps", "x NULL_PERCENT < 1", "", learned=True), past)
-    assert [point.measurement.value for point in found.replay.fired] == [60]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import click
 
 from ondatra_tui.cli.options import find_check, json_option, open_workspace
-from ondatra_tui.cli.output import PROGRESS, echo, echo_json, style
+from ondatra_tui.cli.output import PROGRESS, echo, echo_error, echo_json, style
 from ondatra_tui.errors import RefusedError, UnavailableError
 
 _MODEL = click.argument("selector", metavar="MODEL")
@@ -56,16 +56,17 @@ def tune(selector: str, check_selector: str, limits: tuple[str, ...], write: boo
 
 @click.command()
 @_MODEL
-@click.option("--write", is_flag=True, help="Add them to the model's file.")
+@click.option("--by", metavar="COLUMN", help="The time column, if the table has several.")
+@click.option("--write", is_flag=True, help="Add them to the model's file, and keep their backtest.")
 @json_option
-def suggest(selector: str, write: bool, as_json: bool) -> None:
+def suggest(selector: str, by: str | None, write: bool, as_json: bool) -> None:
     """Propose warnings for a model, from its columns and its past.
 
     For a table that has no model, --write creates an external one.
     """
     from ondatra_tui.cli.render.run import Reporter
     from ondatra_tui.cli.render.status import print_diff
-    from ondatra_tui.cli.render.tuning import print_proposals
+    from ondatra_tui.cli.render.tuning import print_proposals, proposal_record
     from ondatra_tui.project.selection import select_model
     from ondatra_tui.workspace.actions import suggest as suggest_actions
     from ondatra_tui.workspace.actions.adopt import model_for_table, new_model_file
@@ -80,23 +81,25 @@ def suggest(selector: str, write: bool, as_json: bool) -> None:
         model = adopted
     if is_new := model.key not in project.models:
         project = project.with_model(model)
-    proposals = suggest_actions.suggest(workspace, project, project.models[model.key], reporter)
+    suggestions = suggest_actions.suggest(workspace, project, project.models[model.key], reporter, by)
+    proposals = suggestions.proposals
     PROGRESS.clear()
+    if suggestions.note:
+        echo_error(suggestions.note, "note")
     edit = suggest_actions.add_suggestions(workspace, model, proposals) if proposals and not is_new else None
     if is_new:
         edit = new_model_file(workspace, model, (offer.text for offer in proposals))
     if edit and write:
         edit.apply()
+        suggest_actions.keep_backtest(workspace, suggestions, proposals)
     if as_json:
-        for text, catches, replay in proposals:
-            record = {"model": model.name, "level": "warning", "text": text, "catches": catches, "written": write}
-            echo_json(record | {"observations": len(replay.observations), "breaches": len(replay.fired)})
+        for offer in proposals:
+            echo_json({"model": model.name, **proposal_record(offer), "note": suggestions.note, "written": write})
     elif edit:
         print_proposals(proposals)
         echo()
         print_diff(edit)
-        saved = f"Saved. To give them their past: ondatra-tui backtest {style(model.name)}"
-        echo(saved if write else style("--write adds them.", dim=True))
+        echo("Saved." if write else style("--write adds them.", dim=True))
     else:
         echo(f"Nothing to add to {style(model.name)}.")
 

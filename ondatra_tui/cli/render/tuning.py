@@ -42,10 +42,29 @@ def print_tuning(model: Model, tried: Check, replay: Replay, suggested: Check | 
 
 def print_proposals(proposals: Sequence[Proposal]) -> None:
     for text, catches, replay in proposals:
-        past = f"{spark(replay, 20)} fired on {len(replay.fired):,} of {len(replay.observations):,}"
         echo(style(clipped(text), bold=True))
         echo(style(f"    catches {catches}", dim=True))
-        echo(f"    {past if replay.points else 'passes today'}")
+        past = f"{spark(replay, 20)} {replay.readiness}: fired on {len(replay.fired):,} of {len(replay.observations):,}"
+        echo(f"    {past if replay.observations else 'has no past to replay'}")
+    replays = [proposal.replay for proposal in proposals]
+    if fired := {point.at for replay in replays for point in replay.fired}:
+        windows = len({point.at for replay in replays for point in replay.observations})
+        echo(f"\nTogether they fired on {len(fired):,} of {pluralize(windows, 'observation')}.")
+
+
+def proposal_record(proposal: Proposal) -> dict[str, object]:
+    text, catches, replay = proposal
+    sides = sensitivity(replay)
+    return {
+        "level": "warning",
+        "text": text,
+        "catches": catches,
+        "observations": len(replay.observations),
+        "breaches": len(replay.fired),
+        "readiness": replay.readiness,
+        "smallest_drop": sides.smallest_drop,
+        "smallest_rise": sides.smallest_rise,
+    }
 
 
 def print_promotion(plan: Promotion) -> None:

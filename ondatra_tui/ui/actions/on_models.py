@@ -64,11 +64,15 @@ async def backtest(context: ActionContext, selection: Selection, *, ask: bool = 
 async def suggest(context: ActionContext, selection: Selection) -> None:
     model, controller = selection.need_model(), context.controller
     work = partial(suggest_actions.suggest, context.workspace, context.project, model)
-    if not (proposals := await controller.with_progress(f"studying {model.name}", work)):
-        controller.set_status(f"Nothing to add to {model.name}")
-    elif chosen := await context.ask(SuggestDialog(f"Suggested warnings · {safe(model.name, 50)}", proposals)):
+    suggestions = await controller.with_progress(f"studying {model.name}", work)
+    title = f"Suggested warnings · {safe(model.name, 50)}"
+    if not suggestions.proposals:
+        controller.set_status(" · ".join(filter(None, [f"Nothing to add to {model.name}", suggestions.note])))
+    elif chosen := await context.ask(SuggestDialog(title, suggestions.proposals, suggestions.note)):
         edit = await controller.in_thread(partial(suggest_actions.add_suggestions, context.workspace, model, chosen))
-        await context.write(edit, f"Added {pluralize(len(chosen), 'warning')}", " · b reconstructs the past")
+        await controller.in_thread(partial(suggest_actions.keep_backtest, context.workspace, suggestions, chosen))
+        controller.history_cache.expire([model.key])
+        await context.write(edit, f"Added {pluralize(len(chosen), 'warning')}")
 
 
 async def accept(context: ActionContext, selection: Selection) -> None:

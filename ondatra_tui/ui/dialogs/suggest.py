@@ -15,6 +15,8 @@ from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs
 
+_LINES_BELOW_THE_LIST = 18
+
 
 class SuggestDialog(Dialog[list[Proposal]]):
     """Lets the user pick among the warnings suggested for a model."""
@@ -25,8 +27,9 @@ class SuggestDialog(Dialog[list[Proposal]]):
         Binding("a", "all", "all or none", tooltip="tick all, or none"),
     ]
 
-    def __init__(self, title: str, proposals: Sequence[Proposal]) -> None:
+    def __init__(self, title: str, proposals: Sequence[Proposal], note: str | None = None) -> None:
         super().__init__(title)
+        self.note = note
         self.proposals = proposals
         self.ticked = set(range(len(proposals)))
         self.listing = VirtualList[int](self.repaint)
@@ -34,7 +37,7 @@ class SuggestDialog(Dialog[list[Proposal]]):
         self.chart.can_focus = False
 
     def body(self) -> ComposeResult:
-        self.listing.styles.height = len(self.proposals)
+        self.listing.styles.height = min(len(self.proposals), max(4, self.app.size.height - _LINES_BELOW_THE_LIST))
         yield from (self.listing, Paragraphs(), self.chart)
 
     def repaint(self) -> None:
@@ -43,7 +46,7 @@ class SuggestDialog(Dialog[list[Proposal]]):
         replay = proposal.replay
         past = f" · {replay.summary}" if replay.points else ""
         why = Text.assemble(f"Catches {safe(proposal.catches)}", (past, self.palette.muted))
-        self.query_one(Paragraphs).show(why)
+        self.query_one(Paragraphs).show(why, *([Text(safe(self.note), self.palette.muted)] if self.note else []))
         self.chart.show(series_of(replay), thresholds_of(replay.rule), replay.breaches)
         self.keybar.offer(["add", "tick", "all", "close"], highlighted=["add"] if self.ticked else [])
 

@@ -2,47 +2,66 @@
 
 from collections.abc import Sequence, Set
 from datetime import date
+from functools import partial
+from itertools import groupby, islice
+from operator import attrgetter
+from typing import NamedTuple
 
-from ondatra_tui.advice.candidates import candidates
-from ondatra_tui.advice.proposals import Proposal, diversify, proposal
-from ondatra_tui.checks.check import Check, Level, Rule
-from ondatra_tui.checks.evaluate import evaluate_one
+from ondatra_tui.advice.candidates import MOST_SUGGESTIONS, Suggester
+from ondatra_tui.advice.columns import find_key
+from ondatra_tui.advice.proposals import Proposal
+from ondatra_tui.checks.check import Check, Level, Metric
+from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.engine.backtest import Backtester, BacktestRange, time_column
 from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.errors import RefusedError
+from ondatra_tui.history.backtests import record_backtest
 from ondatra_tui.history.incidents import incident_days
 from ondatra_tui.history.profiles import read_profiles
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.native.rewrite import add_warnings
 from ondatra_tui.project.project import Project
-from ondatra_tui.results import HistoryPoint, TableVersion
+from ondatra_tui.results import BacktestResult, CheckBacktest, HistoryPoint, Progress, TableVersion
+from ondatra_tui.sql.types import is_time
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
-from ondatra_tui.warehouse.measure.profiles import profile_table
+from ondatra_tui.warehouse.measure.survey import repeated_share, survey_table
 from ondatra_tui.warehouse.measure.table import MeasuredTable
 from ondatra_tui.workspace.actions.backtest import Report, on_committed_table
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.workspace import Workspace
 
 
-def suggest(workspace: Workspace, project: Project, model: Model, listener: Listener) -> list[Proposal]:
-    def work(table: MeasuredTable, version: TableVersion, report: Report) -> list[Proposal]:
+class Suggestions(NamedTuple):
+    """The warnings suggested for a model, and the backtest of all that were tried."""
+
+    proposals: list[Proposal]
+    backtest: BacktestResult
+    note: str | None = None  # why no time column was used
+
+
+def suggest(
+    workspace: Workspace, project: Project, model: Model, listener: Listener, by: str | None = None
+) -> Suggestions:
+    """`by` names the time column, for a table that has several."""
+
+    def work(table: MeasuredTable, version: TableVersion, report: Report) -> Suggestions:
         with workspace.history.reading() as db:
             incidents = incident_days(db, model.key)
-            versions = read_profiles(db, model.key, periods=False, limit=365)
+            profiles = read_profiles(db, model.key, periods=False, limit=365)
         sizes = [
             HistoryPoint(
-                profile.at,
-                Measurement(profile.rows),
-                rolled_back=profile.rolled_back,
-                incident=profile.at.date() in incidents,
+                one.at, Measurement(one.rows), rolled_back=one.rolled_back, incident=one.at.date() in incidents
             )
-            for profile in versions
+            for one in profiles
         ]
-        return _proposals(table, model, version, incidents, sizes, report)
+        column, note = _choose_time_column(table, model, version, by)
+        trials = _Trials(table, model, version, column, incidents, sizes)
+        proposals = _propose(trials, report) if version.rows else []
+        return Suggestions(proposals, BacktestResult(model.key, version, tuple(trials.backtests.values()), ()), note)
 
     return on_committed_table(workspace, project, model, listener, work)
 
@@ -51,45 +70,91 @@ def add_suggestions(workspace: Workspace, model: Model, proposals: Sequence[Prop
     return add_warnings(workspace.root, model.path, [offer.text for offer in proposals])
 
 
-def _proposals(
-    table: MeasuredTable,
-    model: Model,
-    version: TableVersion,
-    incidents: Set[date],
-    sizes: list[HistoryPoint],
-    report: Report,
-) -> list[Proposal]:
-    by, taken = _usable_time_column(model, version), {check.key for check in model.checks}
-    possible = candidates(profile_table(table, version.rows), by) if version.rows else []
-    checks = {Check(Level.WARNING, idea.text, 0, parse_rule(idea.text)): idea for idea in possible}
-    checks = {check: idea for check, idea in checks.items() if check.key not in taken}
-    rules = [check.rule for check in checks if check.rule]
-    today = RuleMeasurer(table, PreviousTable(), KnownFailures(), [rule.metric for rule in rules]).measure(rules)
+def keep_backtest(workspace: Workspace, suggestions: Suggestions, chosen: Sequence[Proposal]) -> None:
+    """Record the past of the chosen warnings, so that they have their readiness at once."""
+    keys = {offer.replay.rule.metric.key for offer in chosen}
+    checks = tuple(result for result in suggestions.backtest.checks if result.check.key in keys)
+    with workspace.history.writing() as db:
+        record_backtest(db, suggestions.backtest._replace(checks=checks))
 
-    def passes(rule: Rule | None) -> bool:
-        return bool(
-            rule
-            and evaluate_one(rule, today[rule.metric].measurements[-1], table.clock.now)
-            in {Verdict.PASS, Verdict.SKIPPED}
-        )
 
-    hopeful = [check for check, idea in checks.items() if idea.learned or passes(check.rule)]
-    pasts = {check: sizes for check in hopeful if checks[check].learned and not by}
-    for run in (
-        Backtester(table, model, version, BacktestRange(by)).run(hopeful, report, profiles=False).checks if by else ()
-    ):
-        pasts[run.check] = [
-            HistoryPoint(r.window.date, r, reconstructed=True, incident=r.window.date.date() in incidents)
-            for r in run.measurements
-            if r.window
+class _Trials:
+    """Tries candidate checks on a table: in a backtest, or without a time column on the table as it is."""
+
+    def __init__(
+        self,
+        table: MeasuredTable,
+        model: Model,
+        version: TableVersion,
+        by: str | None,
+        incidents: Set[date],
+        sizes: Sequence[HistoryPoint],
+    ) -> None:
+        """`sizes` are the row counts of the table's earlier versions."""
+        self.table = table
+        self.model = model
+        self.span = BacktestRange(by)
+        self.backtester = Backtester(table, model, version, self.span) if by else None
+        self.incidents = incidents
+        self.sizes = sizes
+        self.backtests: dict[str | None, CheckBacktest] = {}
+
+    def pasts(self, texts: Sequence[str]) -> list[Sequence[HistoryPoint] | None]:
+        checks = [Check(Level.WARNING, text, 0, parse_rule(text)) for text in texts]
+        if not self.backtester:
+            return [self._without_backtest(check) for check in checks]
+        if untried := [check for check in checks if check.key not in self.backtests]:
+            results = self.backtester.run(untried, lambda _: None, profiles=False).checks
+            self.backtests |= {result.check.key: result for result in results}
+        return [self._points(self.backtests[check.key]) or self._without_backtest(check) for check in checks]
+
+    def _points(self, result: CheckBacktest) -> list[HistoryPoint]:
+        return [
+            HistoryPoint(
+                window.date, first, reconstructed=True, incident=window.date.date() in self.incidents, others=(*others,)
+            )
+            for window, (first, *others) in groupby(result.measurements, attrgetter("window"))
         ]
-    offers = [(checks[check], proposal(checks[check], pasts.get(check, []))) for check in hopeful]
-    return diversify([(candidate, offer) for candidate, offer in offers if offer and passes(offer.replay.rule)])
+
+    def _without_backtest(self, check: Check) -> Sequence[HistoryPoint] | None:
+        assert check.rule
+        metric = check.rule.metric
+        if metric == Metric("row_count"):
+            return self.sizes
+        measured = RuleMeasurer(self.table, PreviousTable(), KnownFailures(), [metric]).measure([check.rule])
+        verdict = evaluate(check, measured[metric].measurements, self.table.clock.now).verdict
+        return [] if verdict in {Verdict.PASS, Verdict.SKIPPED} else None
 
 
-def _usable_time_column(model: Model, version: TableVersion) -> str | None:
+def _propose(trials: _Trials, report: Report) -> list[Proposal]:
+    table, model, steps = trials.table, trials.model, MOST_SUGGESTIONS + 2
+    report(Progress(f"surveying {model.name}", 0, steps))
+    survey = survey_table(table, trials.span.by, trials.span.last)
+    report(Progress(f"looking for the key of {model.name}", 1, steps))
+    key = find_key(survey, partial(repeated_share, table))
+    existing = [check.rule.metric for check in model.checks if check.rule]
+    taken, proposals = {metric.key for metric in existing}, []
+    # Those that the model already has count towards the limit, so that asking again does not bring 16 more.
+    for done, offer in enumerate(islice(Suggester(survey, key, existing, trials.pasts).proposals(), MOST_SUGGESTIONS)):
+        report(Progress(f"backtesting checks for {model.name}", done + 3, steps))
+        if offer.replay.rule.metric.key not in taken:
+            proposals.append(offer)
+    return proposals
+
+
+def _choose_time_column(
+    table: MeasuredTable, model: Model, version: TableVersion, by: str | None
+) -> tuple[str | None, str | None]:
+    """The time column to use, or else None and the reason."""
     try:
-        by = time_column(model, version)
-    except RefusedError:
-        return None
-    return by if by.lower() in version.newest else None
+        column = table.find(by or time_column(model, version))
+    except RefusedError as refusal:
+        has_times = any(is_time(type_) for _, type_ in version.columns)
+        why = str(refusal) if has_times else f"{refusal}; if it keeps dates as text or numbers, cast them in its query"
+    else:
+        if by and not is_time(table.fields[column]):
+            raise RefusedError(f"{column} is {table.fields[column]}, and --by takes a date or a timestamp column")
+        if table.time_range(column).newest is not None:
+            return column, None
+        why = f"{column} holds no value up to now"
+    return None, f"No checks by day, as {why}"

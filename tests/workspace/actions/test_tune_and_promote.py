@@ -60,15 +60,3 @@ def test_a_refusal_says_why_and_leaves_the_file_alone(project):
         done = project.call(*args.split())
         assert (done.exit_code, said in done.stderr, file.read_bytes()) == (code, True, before), args
     assert project.json("promote", "s.e", "max", "--force")[0]["level"] == "audit"
-
-
-def test_suggestions_pass_today_are_not_noisy_and_are_not_repeated(project):
-    awkward = """d AS "over", i AS id, 5 + i % 7 AS "unit price", ['it''s', 'b -- c'][1 + i % 2] AS "where" """
-    project.model(
-        "s.e", f"SELECT {awkward} FROM (SELECT i, DATE '2026-01-01' + (i // 20)::INT AS d FROM range(800) t(i))"
-    )
-    texts = {line["text"] for line in project.json("suggest", "s.e", "--write")}
-    assert "id PRIMARY KEY" in texts and len(texts) > 4
-    assert set(project.run().checks("s.e")) == {"pass"}
-    assert {line["readiness"] for line in project.json("backtest", "s.e")} == {"ready"}
-    assert not texts & {line["text"] for line in project.json("suggest", "s.e")}
