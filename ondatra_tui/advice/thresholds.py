@@ -27,6 +27,8 @@ class Suggestion(NamedTuple):
 def why_not_tunable(rule: Rule) -> str | None:
     if PATTERNS[rule.metric.pattern].fixed_minimum is not None:
         return f"{rule.metric.pattern} has no threshold"
+    if rule.tolerates_a_few:
+        return "without ALLOW, a quarantine's limit follows the number of new rows; write an ALLOW to tune it"
     if any(isinstance(bound.limit, str) for bound in rule.thresholds):
         return "its limit is a date or a text, and only numbers can be tuned"
     return None

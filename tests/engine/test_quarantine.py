@@ -236,3 +236,8 @@ def test_a_warning_that_fires_on_a_few_rows_can_be_promoted_to_quarantine(projec
 def test_columns_sets_a_row_aside_once_whichever_of_them_offend(project):
     feed = Feed(project, "quarantine: COLUMNS('_id$') NOT NULL")
     assert counts(feed.load("a_id,b_id,v 1,1, ,2,2 3,,3 ,,4")) == (1, 3)
+
+
+def test_status_keeps_a_quarantine_apart_from_a_warning_on_the_same_metric(project):
+    Feed(project, POSITIVE, "warning: v > 0").load(orders(range(9), [7]))
+    assert [check["value"] for check in project.json("status")[0]["checks"]] == [1, 0]

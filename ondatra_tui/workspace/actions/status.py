@@ -65,6 +65,8 @@ def reevaluate(now: datetime, model: Model, result: ModelResult) -> ModelResult:
     measured = [(current.get(ran.check.text, ran.check), ran) for ran in result.checks if ran.measurements]
     by_key = {check.key: CachedMeasurements(ran.measurements) for check, ran in measured}
     kept = {cache_key(model, check): by_key[check.key] for check in model.checks if check.key in by_key}
+    # A check that judges new rows has other measurements than one of the whole table with the same metric.
+    kept |= {cache_key(model, check): CachedMeasurements(ran.measurements) for check, ran in measured}
     accepted = {acceptance_key(check): _marks(ran) for check, ran in measured if check.rule}
     samples = {check.key: ran.sample for check, ran in measured}
     checks = tuple(
