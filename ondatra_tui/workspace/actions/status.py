@@ -66,7 +66,8 @@ def reevaluate(now: datetime, model: Model, result: ModelResult) -> ModelResult:
     by_key = {check.key: CachedMeasurements(ran.measurements) for check, ran in measured}
     kept = {cache_key(model, check): by_key[check.key] for check in model.checks if check.key in by_key}
     # A check that judges new rows has other measurements than one of the whole table with the same metric.
-    kept |= {cache_key(model, check): CachedMeasurements(ran.measurements) for check, ran in measured}
+    for check, ran in measured:
+        kept[cache_key(model, replace(check, level=ran.check.level))] = CachedMeasurements(ran.measurements)
     accepted = {acceptance_key(check): _marks(ran) for check, ran in measured if check.rule}
     samples = {check.key: ran.sample for check, ran in measured}
     checks = tuple(
