@@ -89,6 +89,12 @@ class Backtester:
             self.model.key, version, results, tuple(replace(profile, reconstructed=True) for profile in profiled)
         )
 
+    def measure_all(self, check: Check) -> list[Measurement]:
+        """Every group and selected column of one check, in every period. `run` keeps only the extremes."""
+        assert check.rule
+        request = self._request(check, check.rule.metric)
+        return self.runner.run([request])[request]
+
     def _measure(self, checks: list[Check]) -> dict[Check, CheckBacktest]:
         requests = {check: self._request(check, check.rule.metric) for check in checks if check.rule}
         measured = self.runner.run(list(requests.values()))

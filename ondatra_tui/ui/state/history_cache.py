@@ -13,6 +13,7 @@ from ondatra_tui.presentation.charts.series import Series
 from ondatra_tui.results import Profile, Progress, RowSet, Status
 from ondatra_tui.ui.state.background_cache import BackgroundCache
 from ondatra_tui.ui.state.changes import ChangesCache
+from ondatra_tui.ui.state.groups import GroupCache
 from ondatra_tui.ui.state.offenders import OffenderCache
 from ondatra_tui.ui.state.project_state import ProjectState
 from ondatra_tui.workspace.actions.history import profiles, recent_replays, recent_statuses, records, replays, run_log
@@ -71,9 +72,10 @@ class HistoryCache:
         self._statuses = BackgroundCache(lambda _: recent_statuses(workspace, state.keys, RECENT_RUNS), arrived)
         self.changes = ChangesCache(workspace, state, arrived)
         self.offenders = OffenderCache(workspace, state, arrived)
+        self.groups = GroupCache(workspace, state, arrived)
         self.caches: tuple[BackgroundCache[Any], ...] = (
             self.histories, self.summaries, self._recent, self.logs, self.profiles, self._previews, self._statuses,
-            *self.changes.caches, self.offenders.cache,
+            *self.changes.caches, self.offenders.cache, self.groups.cache,
         )  # fmt: skip
 
     def history(self, key: str, check: Check) -> CheckHistory | UserError | None:
@@ -103,13 +105,14 @@ class HistoryCache:
 
     def expire(self, keys: Iterable[str] | None = None) -> None:
         for cache in self.caches:
-            if cache not in self.changes.caches:  # a diff is costly, and knows when it is outdated
+            if cache not in (*self.changes.caches, self.groups.cache):  # they are costly, and know when to reload
                 cache.expire(None if cache is self._statuses else keys)
 
     def close(self) -> None:
         self._previewed = None
         self.changes.outdate()
         self.offenders.close()
+        self.groups.close()
         for cache in self.caches:
             cache.close()
 
