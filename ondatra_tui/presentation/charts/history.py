@@ -31,9 +31,9 @@ def series_of(replay: Replay) -> Series:
             edit=not point.is_observation,
             incident=point.incident,
             reconstructed=point.reconstructed,
-            measurement=point.measurement,
+            measurement=judged.measurement,
         )
-        for point, value in zip(replay.judged, _plotted_values(replay), strict=True)
+        for point, judged, value in zip(replay.points, replay.judged, _plotted_values(replay), strict=True)
     ]
     if charts_deviations(replay.rule):
         return Series(points, Unit.NUMBER, partial(_in_own_unit, replay.rule))

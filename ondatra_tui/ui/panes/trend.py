@@ -16,10 +16,11 @@ from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.errors import UserError
+from ondatra_tui.presentation.causes import where_to_look
 from ondatra_tui.presentation.charts.history import series_of, thresholds_of
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import PASSED, check_icon
-from ondatra_tui.results import HistoryPoint
+from ondatra_tui.results import HistoryPoint, ModelResult
 from ondatra_tui.ui.formatting import readiness_line, reason, safe
 from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.panes.groups import GroupList
@@ -87,7 +88,7 @@ class TrendPane(Pane):
             self._topic, self.chart.cursor = topic, None
         past = history_cache.history(entry.key, result.check)
         self._past = past if isinstance(past, CheckHistory) else None
-        self.heading.show(*_heading(result, palette), wrap=result.verdict is Verdict.ERROR)
+        self.heading.show(*_heading(entry.result, result, palette), wrap=result.verdict is Verdict.ERROR)
         self.footing.show(_footing(result, past, palette), wrap=False)
         if self.group_list.display:
             return self._chart_group()
@@ -130,7 +131,7 @@ class TrendPane(Pane):
         self.chart.clear(message)
 
 
-def _heading(result: CheckResult, palette: Palette) -> Iterator[Text]:
+def _heading(model_result: ModelResult | None, result: CheckResult, palette: Palette) -> Iterator[Text]:
     mark, rule = check_icon(result), result.check.rule
     why = reason(result)
     if mark is PASSED:
@@ -139,6 +140,8 @@ def _heading(result: CheckResult, palette: Palette) -> Iterator[Text]:
         why = f"{verdict} · {why or f'charted: {PATTERNS[rule.metric.pattern].description}'}" if rule else verdict
     yield Text(safe(result.check.text), Style(bold=True))
     yield Text(why, palette.muted if mark is PASSED else mark.style(palette))
+    if model_result and (cause := where_to_look(model_result, result)):
+        yield Text.assemble(("↳ ", mark.style(palette)), (safe(cause), palette.text))
 
 
 def _footing(result: CheckResult, past: CheckHistory | UserError | None, palette: Palette) -> Text:
