@@ -5,11 +5,13 @@ import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from dataclasses import replace
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
 from ondatra_tui.checks.check import Check, Level
+from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.measurement import Measurement, Verdict, from_plain, to_plain
 from ondatra_tui.checks.observation import extremes_by_window
 from ondatra_tui.checks.result import CheckResult
@@ -88,6 +90,7 @@ def _record_result(db: HistoryConnection, run_id: int, result: ModelResult, at: 
     nested = {
         "notes": _encode_notes(result.notes),
         "remedies": result.remedies,
+        "new_files": list(map(redact, result.new_files)),
         "newest": version and version.newest,
         "changes": result.changes and _encode_changes(result.changes),
     }
@@ -162,6 +165,7 @@ def _model_result(row: sqlite3.Row, checks: Iterable[CheckResult]) -> ModelResul
         changes=_changes(row["changes"]),
         remedies=remedies,
         seconds=row["seconds"],
+        new_files=tuple(json.loads(row["new_files"] or "[]")),
     )
 
 
@@ -194,7 +198,11 @@ def _check_result(row: sqlite3.Row, model: str, samples: dict[tuple[str, str], s
     value = int(value) if isinstance(value, float) and value.is_integer() else value
     measurements, marks = (tuple(map(from_plain, json.loads(row[name] or "[]"))) for name in ("readings", "marks"))
     rows = tuple(json.loads(sample)) if sample else ()
-    return CheckResult(check, verdict, value, row["message"], rows, measurements, marks=marks)
+    result = CheckResult(check, verdict, value, row["message"], rows, measurements, marks=marks)
+    if verdict not in _OFFENDED or not (check.rule and measurements):
+        return result
+    again = evaluate(check, measurements, datetime.now(UTC), marks)  # which of the measurements failed is not stored
+    return replace(result, reported=again.reported, failures=again.failures)
 
 
 def _encode_changes(changes: WriteSummary) -> dict[str, object]:

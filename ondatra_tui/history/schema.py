@@ -32,6 +32,7 @@ def format_2(db: Database) -> None:
     migrate_measurements(db.conn)
     db.execute("ALTER TABLE verdicts ADD COLUMN marks TEXT")
     db.execute("ALTER TABLE results ADD COLUMN quarantined INTEGER NOT NULL DEFAULT 0")
+    db.execute("ALTER TABLE results ADD COLUMN new_files TEXT")
     db.execute("PRAGMA user_version = 2")
 
 

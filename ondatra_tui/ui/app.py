@@ -43,7 +43,7 @@ _HERE = Path(__file__).parent
 _FRAME_SECONDS = 0.03
 _QUIT_SECONDS = 1.0
 _GARBAGE_THRESHOLD = 20_000
-_WELCOME = "A demo shop: t tunes this warning, ] shows its drift, n brings a day's data."
+_WELCOME = "Sweden's app was down: x marks the incident, n brings a day, P promotes."
 
 ANYWHERE = [
     Binding("ctrl+p", "command_palette", "commands", priority=True, tooltip="command palette: actions, models, themes"),

@@ -135,7 +135,7 @@ def _heading(model_result: ModelResult | None, result: CheckResult, palette: Pal
     mark, rule = check_icon(result), result.check.rule
     why = reason(result)
     if mark is PASSED:
-        due = result.reported and result.reported.open_until
+        due = result.measurements[-1].open_until if result.measurements else None
         verdict = f"passes so far, open until {format_time(due)}" if due else "passes"
         why = f"{verdict} · {why or f'charted: {PATTERNS[rule.metric.pattern].description}'}" if rule else verdict
     yield Text(safe(result.check.text), Style(bold=True))

@@ -153,7 +153,8 @@ class ProjectState:
         self._report(result)
         known = self.results.get(result.model_key)
         if known and not (result.notes or result.written or result.rolled_back) and _gist(known) == _gist(result):
-            result = replace(result, notes=known.notes)  # as in the history, a run that did nothing keeps the notes
+            # As in the history, a run that did nothing keeps what the last one noted.
+            result = replace(result, notes=known.notes, new_files=known.new_files)
         self.results[result.model_key] = result
         self.pending.discard(result.model_key)
         self._edited.discard(result.model_key)
