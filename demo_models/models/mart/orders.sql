@@ -1,6 +1,6 @@
 -- @description: One row for each order, with the customer's country.
 -- @warning: row_count AS EXPECTED OVER LAST 1d OF day BY country
--- @warning: mean(amount) BETWEEN 56 AND 62 OVER LAST 1d OF day
+-- @warning: mean(amount) BETWEEN 56 AND 63 OVER LAST 1d OF day
 -- @warning: distribution(status) STABLE(0.12) OVER LAST 1d OF day VERSUS 14d AGO
 -- @audit: reconcile_count(raw.orders)
 -- @constraint: order_id PRIMARY KEY

@@ -6,5 +6,6 @@
 -- @constraint: amount > 0
 -- @audit: max(amount) < 2000  -- an export in cents must never land
 -- @warning: freshness(placed_at, 2d)
+-- @warning: COLUMNS(*) NULL_PERCENT AS EXPECTED OVER LAST 1d OF placed_at
 SELECT order_id, customer_id, placed_at, status, channel, amount::DECIMAL(12, 2) AS amount
 FROM read_csv('data/orders/*.csv', header = true, delim = ',', quote = '"', escape = '"')

@@ -39,7 +39,7 @@ PANES = [
     Binding("enter", "deeper", "open", tooltip="from a model to its checks, and on to the evidence"),
     Binding("right_square_bracket", "turn(1)", "tabs", key_display="[ ]", tooltip="next tab of the evidence"),
     Binding("left_square_bracket", "turn(-1)", "previous tab"),
-    Binding("v", "flip", "other view", tooltip="the other view, in Drift and Rows"),
+    Binding("v", "flip", "other view", tooltip="the other view, in Trend, Drift and Rows"),
     Binding("m", "mark_baseline", "baseline", tooltip="make now the baseline of Changes, or undo that"),
     Binding("plus", "zoom", "zoom", tooltip="give the evidence the whole screen, or undo that"),
     Binding("space", "follow", "show it", tooltip="go to the model in the status line, and follow saves"),
