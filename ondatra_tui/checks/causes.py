@@ -38,13 +38,23 @@ Segments = Mapping[str, Mapping[Any, Segment]]
 
 def by_offenders(segments: Segments) -> tuple[Cause, ...]:
     """The segments that hold most of the offending rows, which each tally's total counts."""
-
-    def text(part: Segment, whole: Segment) -> str:
-        return f"{part.now.total:,.0f} of the {pluralize(round(whole.now.total), 'offending row')}"
-
     if not any(_whole(values.values()).now.total >= _LEAST_OFFENDERS for values in segments.values()):
         return ()
-    return _leading(segments, lambda part, _: part.now.total, text, "")
+    return _leading(segments, lambda part, _: part.now.total, _offending, "")
+
+
+def by_unlisted_value(own: Segments) -> tuple[Cause, ...]:
+    """The value of a check's own column that most offending rows hold, such as a new spelling."""
+    named = []
+    for column, values in own.items():
+        value, offenders = max(values, key=lambda value: values[value].now.total), _whole(values.values()).now.total
+        if values[value].now.total >= _LEAST_EXPLAINED * offenders > 0:
+            named.append(cause(column, value, _offending(values[value], _whole(values.values()))))
+    return tuple(named)
+
+
+def _offending(part: Segment, whole: Segment) -> str:
+    return f"{part.now.total:,.0f} of the {pluralize(round(whole.now.total), 'offending row')}"
 
 
 def by_total(segments: Segments, name: str) -> tuple[Cause, ...]:

@@ -41,7 +41,12 @@ class CauseFinder:
     def _by_pattern(self) -> tuple[Cause, ...]:
         pattern, analyzer = PATTERNS[self.metric.pattern], self.analyzer
         if pattern.counts_rows and analyzer and analyzer.offenders_sql and not analyzer.window_expr:
-            return causes.by_offenders(self._segments("count(*)", analyzer.offenders_sql))
+            segments = causes.by_offenders(self._segments("count(*)", analyzer.offenders_sql))
+            if pattern.name != "in":
+                return segments
+            own = self._segments("count(*)", analyzer.offenders_sql, own=self.table.find(self.metric.columns[0]))
+            unlisted = causes.by_unlisted_value(own)
+            return (*unlisted, *(named for named in segments if named.column)) if unlisted else segments
         if pattern.explained_by is None:
             return ()
         if not self._add_usual_windows():

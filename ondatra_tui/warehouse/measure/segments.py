@@ -19,7 +19,10 @@ Split = dict[str, dict[Any, dict[bool, Sequence[Any]]]]
 
 
 def segment_columns(table: MeasuredTable, scope: RowScope, excluded: Iterable[str]) -> list[str]:
-    """The columns that seem to have few values in these rows, those with the fewest first."""
+    """The columns that seem to have few values in these rows: labels before numbers, then those with the fewest.
+
+    Where two segments explain a failure equally well, the one of the earlier column is named first.
+    """
     taken = {name.lower() for name in excluded}
     names = [
         name
@@ -36,7 +39,8 @@ def segment_columns(table: MeasuredTable, scope: RowScope, excluded: Iterable[st
         for values, name in zip(distinct, names, strict=True)
         if values <= min(MAX_VALUES, rows / _ROWS_PER_VALUE)
     ]
-    return [name for _, name in sorted(few, key=lambda pair: (pair[0] == 1, pair[0]))[:_MAX_COLUMNS]]
+    chosen = [name for _, name in sorted(few, key=lambda pair: (pair[0] == 1, pair[0]))[:_MAX_COLUMNS]]
+    return sorted(chosen, key=lambda name: is_integer(table.columns[name]))
 
 
 def split(table: MeasuredTable, scope: RowScope, columns: Sequence[str], aggregates: Sequence[str]) -> Split:

@@ -119,3 +119,12 @@ def test_by_chooses_among_time_columns(project):
 )
 def test_a_width_passes_ordinary_windows_and_is_not_stretched_by_an_incident(scores, essential, width):
     assert choose_width(scores, Width(1.6, 4, 12, essential)) == width
+
+
+def test_a_suggested_list_names_the_new_spelling_as_the_cause(project):
+    deliver(project, 20)
+    project.model("s.t", "FROM 'sales.parquet'")
+    project.json("suggest", "s.t", "--write")
+    deliver(project, 21, "SELECT * REPLACE (replace(shop, 'pier', 'Pier') AS shop) FROM t")
+    (check,) = (check for check in project.run()["s.t"]["checks"] if check["text"].startswith("shop IN"))
+    assert (check["causes"][0]["column"], check["causes"][0]["value"]) == ("shop", "Pier")
