@@ -1,10 +1,12 @@
 """The Rows tab and the SQL prompt."""
 
 import tempfile
+import threading
 
 import pytest
 from textual import events
 
+from ondatra_tui.ui.state import offenders
 from tests.harness import count, rows
 from tests.ui.driver import dashboard
 
@@ -96,3 +98,20 @@ async def test_escape_cancels_a_running_query(project):
         await user.sees("Running…")
         await user.press("escape")
         await user.sees("Cancelled")
+
+
+async def test_a_save_cancels_the_reading_of_offending_rows(project, monkeypatch):
+    reading = threading.Event()
+
+    def read_for_ever(conn, _query):
+        reading.set()
+        conn.rows("SELECT max(hash(i)) FROM range(1000000000000) t(i)")
+
+    monkeypatch.setattr(offenders, "RowPages", read_for_ever)
+    project.model("s.t", count(20), "constraint: id < 10")
+    async with dashboard(project) as user:
+        await user.press("]", "]")
+        await user.until(reading.is_set)
+        await user.sees("A few offending rows", "Reading them all…")
+        project.model("s.t", count(7), "constraint: id < 10")
+        await user.sees("The stored table · 7 rows")

@@ -116,7 +116,7 @@ def check_lines(model_result: ModelResult, result: CheckResult) -> list[str]:
         columns = [name for name in result.sample[0] if name in shown]
         rows = [[row[name] for name in columns] for row in result.sample]
         lines += [f"      {line}" for line in grid(columns, rows, 24)]
-        if len(rows) == SAMPLE_ROWS:
+        if len(rows) == SAMPLE_ROWS and check.line > 0:  # an imported check has no line to select it by
             command = shlex.join(["ondatra-tui", "rows", model_result.model_name, str(check.line)])
             lines.append(f"      {style(f'`{command}` prints them all', dim=True)}")
     return lines
