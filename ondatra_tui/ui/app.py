@@ -28,6 +28,7 @@ from ondatra_tui.ui.dialogs.record import RecordDialog
 from ondatra_tui.ui.dialogs.sql import QueryField, SqlDialog
 from ondatra_tui.ui.dialogs.suggest import SuggestDialog
 from ondatra_tui.ui.dialogs.tune import TuneDialog
+from ondatra_tui.ui.panes.trend import TrendPane
 from ondatra_tui.ui.screens.base import GETTING_ABOUT, ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER, BaseScreen
 from ondatra_tui.ui.screens.overview import PANES, Overview
 from ondatra_tui.ui.screens.warnings import QUEUE, Warnings
@@ -64,7 +65,7 @@ KEYS = {
     "In a list or a page": _own(Lines),
     "In rows": _own(RowGrid, RecordDialog),
     "In the SQL prompt": _own(QueryField, SqlDialog),
-    "In a trend": _own(TrendChart),
+    "In a trend": _own(TrendChart, TrendPane),
     "In Warnings": QUEUE,
     "Tuning": _own(TuneDialog),
     "Promoting": _own(PromoteDialog),
