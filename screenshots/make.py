@@ -32,13 +32,17 @@ PAGE = """<canvas id="canvas" width="{width}" height="{height}"></canvas>
 
 # The keys to press, what to wait for, and the picture to take then.
 TOUR = [
-    (["2"], ["watching · run", "noisy", "breach"], "dashboard"),
-    (["]"], ["refunded", "before"], "drift"),
+    (["2"], ["watching · run", "↳ channel = app", "▸! SE", "expected", "● breach"], "dashboard"),
+    (["j", "]"], ["refunded", "before"], "drift"),
     (["[", "w"], ["1 ready", "latest"], "warnings"),
-    (["w", "k", "t", "tab", "up"], ["as saved"], "tuning"),
-    (["u", "P"], ["+ -- @audit"], "promotion"),
-    (["escape", "escape", "n"], ["watching"], None),
-    (["n"], ["rolled back, table unchanged", "✗ rolled back", "watching"], "rollback"),
+    (["w", "t", "tab", "up"], ["as saved"], "tuning"),
+    (["escape", "k", "x"], ["ready · "], None),
+    (["n"], ["passes · ", "watching"], None),
+    (["P"], ["+ -- @audit"], "promotion"),
+    (["enter"], ["▸✓ audit"], None),
+    (["n"], ["rolled back, table unchanged", "watching"], None),
+    (["n"], ["watching"], None),
+    (["n"], ["rolled back, table unchanged", "▸✗ SE", "✗ rolled back", "watching"], "rollback"),
 ]
 
 
