@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections import Counter
 
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
@@ -41,6 +42,7 @@ def killing(self, *args):
 setattr(owner, name, killing)
 main(arguments)
 """
+MOMENTS = ("set aside", "written", "committed")
 values = st.sampled_from([1, 2, 3, -1, -2, -9])
 
 
@@ -153,14 +155,18 @@ class Histories(RuleBasedStateMachine):
             self.project.run("--dry-run")
         self.run_and_compare("--force")
 
-    @rule(kind=st.sampled_from(list(KINDS)), moment=st.sampled_from(["set aside", "written", "committed"]), v=values)
+    @rule(kind=st.sampled_from(list(KINDS)), moment=st.sampled_from(MOMENTS), v=values)
     def kill_a_run(self, kind, moment, v):
+        self.killed_run(kind, moment, v)
+        self.run_and_compare()
+
+    def killed_run(self, kind, moment, v):
+        """Delivers a bad row, and says whether the run reached the moment at which it is killed."""
         self.send([*self.source[-1:], (next(self.ids), 1, v), (next(self.ids), 2, -9)])
         command = [sys.executable, "-c", KILLED, kind, moment, *self.project.arguments("run")]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         assert "Traceback" not in done.stderr
-        assert done.returncode < 0 or moment == "set aside" or "rolled back" in done.stdout or kind == "keyless"
-        self.run_and_compare()
+        return done.returncode not in {0, 1}
 
 
 def test_each_row_offered_is_loaded_or_set_aside_never_both_and_never_twice(project):
@@ -174,3 +180,14 @@ def test_each_row_offered_is_loaded_or_set_aside_never_both_and_never_twice(proj
         phases=[Phase.generate],
     )
     run_state_machine_as_test(lambda: Histories(project), settings=chosen)
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_a_killed_run_commits_its_loaded_and_its_quarantined_rows_together(project, moment):
+    history = Histories(project)
+    history.run_and_compare()
+    assert history.killed_run("merged", moment, 3)
+    tables = (f"{history.schema}.merged", f'_ondatra."quarantine/{history.schema}.merged"')
+    expected = 2 if moment == "committed" else 1
+    assert [project.column(f"SELECT count(*) FROM {table}") for table in tables] == [[expected], [expected]]
+    history.run_and_compare()

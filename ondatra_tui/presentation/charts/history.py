@@ -53,7 +53,7 @@ def spark_of(replay: Replay, width: int, palette: Palette) -> Text:
 
 
 def _fixed_limits(rule: Rule) -> list[float]:
-    if rule.expected or PATTERNS[rule.metric.pattern].fixed_minimum is not None:
+    if rule.expected or rule.tolerates_a_few or PATTERNS[rule.metric.pattern].fixed_minimum is not None:
         return []
     return [float(bound.limit) for bound in rule.thresholds if not isinstance(bound.limit, str)]
 
