@@ -131,14 +131,13 @@ class Warnings(BaseScreen):
             set_border_titles(self.panel, title, with_key_hints(self.trend.hint, palette))
 
     def _gather(self) -> dict[tuple[str, CheckId], Queued]:
-        """Collect the rows from the bottom up, since the history requested last is loaded first."""
         queue = {}
-        for entry in map(self.controller.state.entry, reversed(self.controller.state.keys)):
-            for name, result in reversed(identified(entry.checks).items()):
+        for entry in map(self.controller.state.entry, self.controller.state.keys):
+            for name, result in identified(entry.checks).items():
                 if not result.check.blocking:
                     summary = self.controller.history_cache.summary(entry.key, result.check)
                     queue[entry.key, name] = Queued(entry, result, summary)
-        return dict(reversed(queue.items()))
+        return queue
 
     def _wanted(self, key: tuple[str, CheckId]) -> bool:
         entry, result, _ = queued = self._queue[key]

@@ -64,7 +64,7 @@ class HistoryCache:
         self._workspace, self.project_state = workspace, state
         self._previewed: str | None = None
         self.histories = BackgroundCache(self._read_histories, arrived, first_wait=_BLINK_SECONDS)
-        self.summaries = BackgroundCache(self._read_summaries, arrived, max_size=None)
+        self.summaries = BackgroundCache(self._read_summaries, arrived)
         self._recent = BackgroundCache(self._read_recent, arrived, max_size=256)
         self.logs = BackgroundCache(partial(run_log, workspace), arrived, first_wait=_BLINK_SECONDS)
         self.profiles = BackgroundCache(self._read_profiles, arrived, max_size=8, first_wait=_BLINK_SECONDS)
@@ -89,7 +89,8 @@ class HistoryCache:
         return pasts[check.rule]
 
     def summary(self, key: str, check: Check) -> Record | None:
-        return _of_check(self.summaries.get(key), check)
+        by_model = self.summaries.get(_ALL)
+        return _of_check(by_model.get(key), check) if isinstance(by_model, dict) else None
 
     def recent(self, key: str, check: Check) -> Replay | None:
         """Return a warning's latest points, for its sparkline."""
@@ -106,7 +107,7 @@ class HistoryCache:
     def expire(self, keys: Iterable[str] | None = None) -> None:
         for cache in self.caches:
             if cache not in (*self.changes.caches, self.groups.cache):  # they are costly, and know when to reload
-                cache.expire(None if cache is self._statuses else keys)
+                cache.expire(None if cache is self._statuses or cache is self.summaries else keys)
 
     def close(self) -> None:
         self._previewed = None
@@ -127,8 +128,13 @@ class HistoryCache:
         checks = (result.check for result in self.project_state.entry(key).checks)
         return [(key, check.rule) for check in checks if check.rule and not check.blocking]
 
-    def _read_summaries(self, key: str) -> dict[Rule, Record]:
-        return {rule: record for (_, rule), record in records(self._workspace, self._warnings(key)).items()}
+    def _read_summaries(self, _: str) -> dict[str, dict[Rule, Record]]:
+        """Read every model's at once, which costs less than a connection and a repaint for each."""
+        warnings = [warning for key in self.project_state.keys for warning in self._warnings(key)]
+        by_model: dict[str, dict[Rule, Record]] = {}
+        for (key, rule), record in records(self._workspace, warnings).items():
+            by_model.setdefault(key, {})[rule] = record
+        return by_model
 
     def _read_recent(self, key: str) -> dict[Rule, Replay]:
         recent = recent_replays(self._workspace, self._warnings(key), _SPARK_POINTS)
