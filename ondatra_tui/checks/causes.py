@@ -61,8 +61,8 @@ def by_total(segments: Segments, name: str) -> tuple[Cause, ...]:
     """The segments behind a change in a row count or a sum."""
 
     def text(part: Segment, _: Segment) -> str:
-        usual = round(part.usual.total) if name == "rows" else part.usual.total
-        return f"{name} {format_value(usual)} → {format_value(part.now.total)}"
+        before = round(part.usual.total) if name == "rows" else part.usual.total
+        return f"{name} {format_value(before)} → {format_value(part.now.total)}"
 
     return _leading(segments, lambda part, _: part.now.total - part.usual.total, text)
 
@@ -101,6 +101,11 @@ def by_share(segments: Segments) -> tuple[Cause, ...]:
 
 def cause(column: str, value: Any, text: str) -> Cause:
     return Cause(column, value, f"{column} = {'NULL' if value is None else one_line(str(value), 60)}: {text}")
+
+
+def usual_tally(segments: Segments) -> Tally:
+    """The tally of all segments together in a usual window."""
+    return _whole(next(iter(segments.values()), {}).values()).usual
 
 
 def _whole(parts: Iterable[Segment]) -> Segment:

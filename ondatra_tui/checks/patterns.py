@@ -44,13 +44,15 @@ class Explained(Enum):
     ROWS = auto()
     TOTAL = auto()
     MEAN = auto()
+    SPREAD = auto()  # the mean too, though the limit does not apply to that
     NULLS = auto()
     VALUES = auto()  # the shares of the column's own values
 
 
 _EXPLAINED_BY = {
     **dict.fromkeys(("row_count", "row_count_change"), Explained.ROWS),
-    **dict.fromkeys(("mean", "min", "max", "percentile", "stddev", "zscore"), Explained.MEAN),
+    **dict.fromkeys(("mean", "min", "max", "percentile"), Explained.MEAN),
+    **dict.fromkeys(("stddev", "zscore"), Explained.SPREAD),
     **dict.fromkeys(("distribution", "distinct_count"), Explained.VALUES),
     "sum": Explained.TOTAL,
     "null_percent": Explained.NULLS,

@@ -8,7 +8,7 @@ from ondatra_tui.checks.analyzers.base import Analyzer, Inexact
 from ondatra_tui.checks.causes import Segment, Segments, Tally
 from ondatra_tui.checks.check import Metric, Rule
 from ondatra_tui.checks.evaluate import evaluate_one
-from ondatra_tui.checks.limits import value_of
+from ondatra_tui.checks.limits import breach, value_of
 from ondatra_tui.checks.measurement import Cause, Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS, Explained, unit_of
 from ondatra_tui.sql.quoting import identifier
@@ -50,10 +50,10 @@ class CauseFinder:
         if pattern.explained_by is None:
             return ()
         if not self._add_usual_windows():
-            scale_free = pattern.explained_by in {Explained.MEAN, Explained.NULLS}
+            scale_free = pattern.explained_by in {Explained.MEAN, Explained.SPREAD, Explained.NULLS}
             return self._failing_alone(analyzer) if analyzer and scale_free and not analyzer.window_expr else ()
         if pattern.explained_by is Explained.ROWS:
-            return causes.by_total(self._scaled(self._segments("count(*)", "count(*)")), "rows")
+            return self._by_total(self._segments("count(*)", "count(*)"), "rows")
         name = self.table.find(self.metric.columns[0])
         column = identifier(name)
         if pattern.explained_by is Explained.NULLS:
@@ -66,8 +66,21 @@ class CauseFinder:
             return ()
         segments = self._segments(f"count({column})", f"sum({column}::DOUBLE)")
         if pattern.explained_by is Explained.TOTAL:
-            return causes.by_total(self._scaled(segments), "sum")
+            return self._by_total(segments, "sum")
+        if pattern.explained_by is Explained.MEAN and self._fails_as_usual(causes.usual_tally(segments).mean):
+            return (causes.ALL_MOVED,)
         return causes.by_mean(segments, "mean", Unit.NUMBER)
+
+    def _by_total(self, segments: Segments, name: str) -> tuple[Cause, ...]:
+        if segments and self._fails_as_usual(causes.usual_tally(segments).total):
+            return (causes.ALL_MOVED,)
+        return causes.by_total(self._scaled(segments), name)
+
+    def _fails_as_usual(self, usual: float | None) -> bool:
+        """Whether the earlier windows break the same fixed limit, as after an edit, so that they explain nothing."""
+        if usual is None or self.rule.expected or PATTERNS[self.metric.pattern].compare:
+            return False
+        return breach(self.rule, Measurement(usual)) is breach(self.rule, self.failure)
 
     def _add_usual_windows(self) -> bool:
         """Widens the scope by the windows before the failing one, and says whether any of them holds rows."""

@@ -79,7 +79,11 @@ def measured(cursor, type_, rows, texts, past=None):
     measurer = RuleMeasurer(table, past or PreviousTable(), KnownFailures(), [rule.metric for rule in rules.values()])
     cached = measurer.measure(list(rules.values()))
     checks = [Check(Level.AUDIT, text, 1, rule) for text, rule in rules.items()]
-    results = [evaluate(check, cached[check.rule.metric].measurements, NOW) for check in checks]
+    closed = {
+        metric: [one._replace(open_until=None, pooled=None) for one in entry.measurements]
+        for metric, entry in cached.items()
+    }
+    results = [evaluate(check, closed[check.rule.metric], NOW) for check in checks]
     values = {result.check.text: result.verdict.value if result.value is None else result.value for result in results}
     return values, measurer.runner.scanner.next_baselines
 

@@ -76,6 +76,13 @@ def test_it_says_so_when_all_segments_moved(project):
     assert passing["causes"] == []
 
 
+def test_an_edit_that_moves_every_window_blames_no_segment(project):
+    check = f"audit: mean(amount) < 20 {DAILY}"
+    shop = after_four_weeks(project, check)
+    project.model(NAME, "SELECT * REPLACE (100 * amount AS amount) FROM 'in/*.csv'", check)
+    assert [cause["column"] for cause in shop.check(at(27, 3))["causes"]] == [None]
+
+
 @pytest.mark.parametrize("holidays", ['["2026-04-03"]', "[2026-04-03]", '["de-by"]'])
 def test_a_holiday_is_skipped_and_named(project, holidays):
     shop = after_four_weeks(project, f"warning: row_count AS EXPECTED {DAILY}")
