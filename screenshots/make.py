@@ -22,7 +22,8 @@ from tests.ui.driver import dashboard
 HERE = Path(__file__).parent
 SIZE = (136, 36)
 CELL = 12.2  # pixels
-TEXT = r'x="(?P<x>[\d.]+)" (?P<y>y="[^"]+") textLength="[^"]+" (?P<clip>[^>]*)>(?P<content>[^<]+)<'
+BLOCK_DROP = 1.6  # the font's blocks end this far above the foot of a cell, which would show as a seam
+TEXT = r'x="(?P<x>[\d.]+)" y="(?P<y>[^"]+)" textLength="[^"]+" (?P<clip>[^>]*)>(?P<content>[^<]+)<'
 # A canvas has exactly the size asked for, whereas --screenshot adds the height of the window's frame.
 PAGE = """<canvas id="canvas" width="{width}" height="{height}"></canvas>
 <img src="data:image/svg+xml;base64,{svg}" onload="
@@ -33,12 +34,12 @@ PAGE = """<canvas id="canvas" width="{width}" height="{height}"></canvas>
 # The keys to press, what to wait for, and the picture to take then.
 TOUR = [
     (["2"], ["watching · run", "↳ channel = app", "▸! SE", "expected", "● breach"], "dashboard"),
-    (["j", "]"], ["refunded", "before"], "drift"),
-    (["[", "w"], ["1 ready", "latest"], "warnings"),
-    (["w", "t", "tab", "up"], ["as saved"], "tuning"),
+    (["j", "j", "]"], ["▸status", "before"], "drift"),
+    (["[", "k", "t", "tab", "up", "up"], ["as saved"], "tuning"),
     (["escape", "k", "x"], ["ready · "], None),
     (["n"], ["passes · ", "watching"], None),
-    (["P"], ["+ -- @audit"], "promotion"),
+    (["w", "j"], ["2 ready", "latest"], "warnings"),
+    (["w", "P"], ["+ -- @audit"], "promotion"),
     (["enter"], ["▸✓ audit"], None),
     (["n"], ["rolled back, table unchanged", "watching"], None),
     (["n"], ["watching"], None),
@@ -53,9 +54,10 @@ class Demo:
 
 def on_the_grid(text):
     """Places each character by itself, since braille is wider than the other glyphs."""
-    cells = range(len(html.unescape(text["content"])))
-    places = " ".join(f"{float(text['x']) + CELL * cell:.1f}" for cell in cells)
-    return f'x="{places}" {text["y"]} {text["clip"]}>{text["content"]}<'
+    glyphs = html.unescape(text["content"])
+    xs = " ".join(f"{float(text['x']) + CELL * cell:.1f}" for cell in range(len(glyphs)))
+    ys = " ".join(f"{float(text['y']) + (BLOCK_DROP if '▁' <= glyph <= '▇' else 0):.1f}" for glyph in glyphs)
+    return f'x="{xs}" y="{ys}" {text["clip"]}>{text["content"]}<'
 
 
 def photograph(browser, svg, scratch, target):

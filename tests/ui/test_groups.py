@@ -32,6 +32,26 @@ async def test_a_groups_chart_has_the_window_that_was_rolled_back(project):
         await user.sees("▸✗ mall", "7  2024-01-30  expected", "✗ rolled back  ● breach", "Jan 1 2024")
 
 
+async def test_tuning_the_width_moves_the_band(project):
+    project.model("s.sales", sales(), "warning: row_count AS EXPECTED OVER LAST 1d OF day")
+    project.call("backtest", "s.sales")
+    async with dashboard(project, size=(80, 24)) as user:
+        await user.sees("2024-01-30  expected")
+        await user.press("t")
+        await user.sees("▸ width", "600  2024-01-30  expected", "suggested")
+        before = user.screen.splitlines()[2:10]
+        await user.press("K")
+        await user.sees("EXPECTED(", without=[before[0]])
+        assert user.screen.splitlines()[3:10] != before[1:]
+
+
+async def test_long_names_keep_the_end_that_tells_them_apart(project):
+    query = "SELECT 'the shop by the old harbour, number ' || i AS store FROM range(71, 73) t(i)"
+    project.model("s.a", query, "warning: row_count > 0 BY store")
+    async with dashboard(project, size=(80, 24)) as user:
+        await user.sees("71 1", "72 1")
+
+
 async def test_selected_columns_are_listed_on_a_table_without_a_time_column(project):
     project.model("s.a", "SELECT 1 AS id, NULL::INT AS owner", "warning: COLUMNS(*) NOT NULL")
     async with dashboard(project) as user:

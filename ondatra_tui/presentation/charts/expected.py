@@ -29,12 +29,12 @@ def _shade_column(canvas: Canvas, column: int, bottom: float, top: float, ink: I
     cells = range(max(math.floor(bottom), 0), min(math.floor(top) + 1, canvas.height))
     for cell in cells:
         row, start, end = canvas.height - 1 - cell, max(bottom - cell, 0), min(top - cell, 1)
-        mostly = end - start >= 0.5 or len(cells) == 1
+        mostly, eighths = end - start >= 0.5 or len(cells) == 1, round(8 * (start or end))
         if not ink.solid:
             canvas.guide([(column, row)] if mostly else [], ink.glyph, ink.style)
-        elif canvas.is_blank(column, row) and (start > 0) != (end < 1):
+        elif canvas.is_blank(column, row) and (start > 0) != (end < 1) and 0 < eighths < 8:
             # Blocks grow only from below, so the lower edge is a block in reverse.
             style = ink.style + Style(reverse=True) if start else ink.style
-            canvas.guide([(column, row)], _EIGHTHS[round(8 * (start or end))], style)
+            canvas.guide([(column, row)], _EIGHTHS[eighths], style)
         elif mostly:
             canvas.tint(column, row, Style(bgcolor=ink.style.color))

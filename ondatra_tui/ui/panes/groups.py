@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from functools import partial
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from ondatra_tui.checks.limits import value_of
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import unit_of
-from ondatra_tui.presentation.charts.labels import category_name
+from ondatra_tui.presentation.charts.labels import category_name, fitted
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import PASSED, UNKNOWN, StatusIcon, check_icon
 from ondatra_tui.text import format_value
-from ondatra_tui.ui.formatting import cell, widest
+from ondatra_tui.ui.formatting import cell, safe, widest
 from ondatra_tui.ui.panes.base import PaneContext
 from ondatra_tui.ui.state.groups import RankedGroups
 from ondatra_tui.ui.widgets.lines import VirtualList
@@ -56,17 +57,25 @@ class GroupList(VirtualList[Member], can_focus=False):
         self.groups = groups if groups.members else None
         first = groups.members[:_MEASURED_ROWS]
         values = widest((_value(groups, member) for member in first), _LONGEST_VALUE)
-        self.styles.width = widest(map(member_name, first), _LONGEST_NAME) + values + _PADDING
+        self.styles.width = widest(map(_name, first), _LONGEST_NAME) + values + _PADDING
         failed = check_icon(result) if result.verdict in {Verdict.FAIL, Verdict.ACCEPTED} else UNKNOWN
         self.show(groups.members, partial(_row, groups, failed, values, palette))
         if not picked:
             self._go(0)
 
 
-def member_name(member: Member) -> str:
+def _name(member: Member) -> str:
     group, column = member
     values = (category_name(None if value is None else str(value), 200) for _, value in group)
     return ", ".join([*([column] if column else []), *values])
+
+
+def _name_cell(name: str, width: int) -> str:
+    """Fit a name by cutting its middle, since groups often differ only at the end."""
+    if cell_len(name := safe(name)) > width:
+        tail = name[len(name) - width // 3 :]
+        name = fitted(name, width - cell_len(tail)) + tail
+    return cell(name, width)
 
 
 def _value(groups: RankedGroups, member: Member) -> str:
@@ -78,6 +87,6 @@ def _row(groups: RankedGroups, failed: StatusIcon, values: int, palette: Palette
     mark = failed if member in groups.failing else PASSED if groups.passes(member) else UNKNOWN
     return Text.assemble(
         mark.drawn(palette),
-        f" {cell(member_name(member), max(1, width - values - 3))} ",
+        f" {_name_cell(_name(member), max(1, width - values - 3))} ",
         (cell(_value(groups, member), values, right=True), palette.muted if mark is PASSED else mark.style(palette)),
     )

@@ -44,8 +44,9 @@ class TrendPane(Pane):
     _topic: tuple[str, str | None] | None = None
     _flipped = False
 
-    def __init__(self) -> None:
+    def __init__(self, *, lists_groups: bool = True) -> None:
         super().__init__()
+        self._lists_groups = lists_groups
         self.heading, self.footing = Paragraphs(classes="heading"), Paragraphs(classes="footing")
         self.chart, self.group_list = TrendChart(), GroupList(self._chart_group)
 
@@ -77,7 +78,8 @@ class TrendPane(Pane):
 
     def show(self, context: PaneContext) -> None:
         entry, result, history_cache, palette = context
-        self.group_list.load(context)
+        if self._lists_groups:
+            self.group_list.load(context)
         self.group_list.display = bool(self.group_list.groups) and not self._flipped
         self._past = None
         if result is None:
@@ -117,13 +119,14 @@ class TrendPane(Pane):
 
     def _chart_group(self) -> None:
         groups, member = self.group_list.groups, self.group_list.chosen
-        if groups is None or member is None or self._drawn_for == (groups, member):
+        if groups is None or member is None or self._drawn_for == (groups, member, self._past):
             return
-        replay = groups.replay(member)
+        history = self._past.replay.points if self._past else ()
+        replay = groups.replay(member, incidents={point.at for point in history if point.incident})
         if self.group_list.problem or not replay.points:
             self._clear(safe(self.group_list.problem or "No past to chart: v shows the history"))
         else:
-            self._drawn_for, self._charted = (groups, member), replay
+            self._drawn_for, self._charted = (groups, member, self._past), replay
             self.chart.show(series_of(replay), thresholds_of(replay.rule), replay.breaches)
 
     def _clear(self, message: str) -> None:

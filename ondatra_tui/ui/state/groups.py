@@ -1,7 +1,8 @@
 """Loads the groups of the selected check in the background, and ranks them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
 from ondatra_tui.advice.replay import Replay
@@ -44,7 +45,7 @@ class RankedGroups:
     def passes(self, member: Member) -> bool:
         return not self.is_gone(member) and evaluate_one(self.rule, self.shown[member]) is Verdict.PASS
 
-    def replay(self, member: Member) -> Replay:
+    def replay(self, member: Member, incidents: Container[datetime]) -> Replay:
         """One group's past, as if the check were about it alone."""
         committed = {one.window: one for one in self._committed.get(member, ())}
         judged = {one.window: one for one in self._judged.get(member, ())}
@@ -52,7 +53,8 @@ class RankedGroups:
         for window, one in (committed | judged).items():
             rejected = self._rolled_back and (window not in committed or committed[window].value != one.value)
             if window:
-                points.append(HistoryPoint(window.date, one._replace(group=(), column=None), rolled_back=rejected))
+                alone = one._replace(group=(), column=None)
+                points.append(HistoryPoint(window.date, alone, rolled_back=rejected, incident=window.date in incidents))
         metric = replace(self.rule.metric, by=(), selects_columns=False)
         return Replay(replace(self.rule, metric=metric), sorted(points, key=lambda point: point.at))
 
