@@ -63,7 +63,7 @@ class Warnings(BaseScreen):
     def __init__(self, controller: DashboardController, actions: ActionDispatcher) -> None:
         super().__init__(controller, actions)
         self.listing = VirtualList[tuple[str, CheckId]](self._moved).add_class("panel")
-        self.trend = TrendPane()
+        self.trend = TrendPane(lists_groups=False)
         self.panel = Vertical(self.trend, classes="panel", id="trend")
         self._queue: dict[tuple[str, CheckId], Queued] = {}
         self._settling = True
