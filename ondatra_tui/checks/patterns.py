@@ -78,6 +78,10 @@ class Pattern(NamedTuple):
     empty_window_is_zero: bool = False
     column_may_be_missing: bool = False
     implies_unique: bool = False
+    forbids_null_key: bool = False
+    row_limit: str | None = None  # for an extreme, the comparison that every row has to meet too
+    lists_values: bool = False  # whether it names the values that its column may have
+    custom_sql: bool = False
     while_open: WhileOpen = WhileOpen.JUDGED
 
     @property
@@ -135,16 +139,18 @@ _TABLE = (
     Pattern("freshness", Family.FRESHNESS, "freshness({col}, {age})", "age of the newest value",
             dataset.freshness, Unit.SECONDS),
     _statistic("mean", "mean({col}) {bound} | avg({col}) {bound}", "the mean", stats.mean),
-    _statistic("min", "min({col}) {edge}", "the lowest number, date or text", stats.min_or_max("min"), WhileOpen.FALLS),
+    _statistic("min", "min({col}) {edge}", "the lowest number, date or text", stats.min_or_max("min"),
+               WhileOpen.FALLS)._replace(row_limit=">"),
     _statistic("max", "max({col}) {edge}", "the highest number, date or text",
-               stats.min_or_max("max"), WhileOpen.RISES),
+               stats.min_or_max("max"), WhileOpen.RISES)._replace(row_limit="<"),
     _statistic("sum", "sum({col}) {bound}", "the total", stats.total, WhileOpen.ADDS_UP),
     _statistic("percentile", "percentile({col}, {fraction}) {bound} | median({col}) {half} {bound}",
                "the exact, interpolated percentile", stats.percentile),
     _statistic("stddev", "stddev({col}) {bound}", "the sample standard deviation", stats.stddev, floor=0),
     _statistic("zscore", "zscore({col}) {bound}", "largest distance from the mean, in stddevs", stats.zscore,
                floor=0, absolute=True),
-    _statistic("metric", "metric({inner}) {bound}", "any aggregate expression", stats.custom_metric, WhileOpen.WAITS),
+    _statistic("metric", "metric({inner}) {bound}", "any aggregate expression", stats.custom_metric,
+               WhileOpen.WAITS)._replace(custom_sql=True),
     Pattern("reconcile_count", Family.COMPARISON, "reconcile_count({table})", "difference in rows",
             dataset.reconcile_count),
     Pattern("reconcile_sum", Family.COMPARISON, "reconcile_sum({col}, {table_column})", "difference between the sums",
@@ -159,7 +165,7 @@ _TABLE = (
     _row("not_empty", "{col} NOT EMPTY", "NULLs and blanks", row.not_empty),
     _row("compare", "{col} {op} {expr}", "rows where it is false", row.compared),
     _row("between", "{col} BETWEEN {expr} AND {expr}", "rows outside, both ends being inside", row.between),
-    _row("in", "{col} IN ({list})", "rows with another value", row.in_list("IN")),
+    _row("in", "{col} IN ({list})", "rows with another value", row.in_list("IN"))._replace(lists_values=True),
     _row("not_in", "{col} NOT IN ({list})", "rows with such a value", row.in_list("NOT IN")),
     _row("like", "{col} LIKE {text}", "rows that differ", row.predicate("{text} LIKE {0}")),
     _row("not_like", "{col} NOT LIKE {text}", "rows that match", row.predicate("{text} NOT LIKE {0}")),
@@ -175,7 +181,8 @@ _TABLE = (
     _row("check", "CHECK ({inner}) | {col} CHECK ({inner})", "rows where it is false", row.predicate("{0}")),
     Pattern("unique", Family.KEY, "{cols} UNIQUE", "rows beyond the first of each value", row.unique,
             implies_unique=True),
-    Pattern("primary_key", Family.KEY, "{cols} PRIMARY KEY", "repeats and NULLs", row.primary_key, implies_unique=True),
+    Pattern("primary_key", Family.KEY, "{cols} PRIMARY KEY", "repeats and NULLs", row.primary_key, implies_unique=True,
+            forbids_null_key=True),
     Pattern("sequential", Family.KEY, "{col} SEQUENTIAL({step}) | {col} SEQUENTIAL {one}", "gaps", row.sequential),
     Pattern("no_overlap", Family.KEY, "({col}, {col}) NO_OVERLAP", "rows that start inside an earlier one",
             row.no_overlap),

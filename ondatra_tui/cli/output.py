@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import shutil
 import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -38,6 +37,8 @@ def clipped(text: str, width: int = 200) -> str:
 
 
 def screen_width() -> int:
+    import shutil  # it loads three compression libraries
+
     return shutil.get_terminal_size((120, 24)).columns
 
 

@@ -127,6 +127,6 @@ def _why_not(check: Check) -> str | None:
     if check.rule is None:
         return check.problem
     pattern = PATTERNS[check.rule.metric.pattern]
-    if isinstance(check, ImportedCheck) and pattern.name == "metric":
+    if isinstance(check, ImportedCheck) and pattern.custom_sql:
         return "its SQL reads whole tables, so it cannot be reconstructed"
     return None if pattern.reconstructible else f"{pattern.name} cannot be reconstructed from this table's rows"

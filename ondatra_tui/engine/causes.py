@@ -41,12 +41,7 @@ class CauseFinder:
     def _by_pattern(self) -> tuple[Cause, ...]:
         pattern, analyzer = PATTERNS[self.metric.pattern], self.analyzer
         if pattern.counts_rows and analyzer and analyzer.offenders_sql and not analyzer.window_expr:
-            segments = causes.by_offenders(self._segments("count(*)", analyzer.offenders_sql))
-            if pattern.name != "in":
-                return segments
-            own = self._segments("count(*)", analyzer.offenders_sql, own=self.table.find(self.metric.columns[0]))
-            unlisted = causes.by_unlisted_value(own)
-            return (*unlisted, *(named for named in segments if named.column)) if unlisted else segments
+            return self._by_offenders(analyzer.offenders_sql)
         if pattern.explained_by is None:
             return ()
         if not self._add_usual_windows():
@@ -70,6 +65,14 @@ class CauseFinder:
         if pattern.explained_by is Explained.MEAN and self._fails_as_usual(causes.usual_tally(segments).mean):
             return (causes.ALL_MOVED,)
         return causes.by_mean(segments, "mean", Unit.NUMBER)
+
+    def _by_offenders(self, offenders: str) -> tuple[Cause, ...]:
+        named = causes.by_offenders(self._segments("count(*)", offenders))
+        if PATTERNS[self.metric.pattern].lists_values:
+            own = self._segments("count(*)", offenders, own=self.table.find(self.metric.columns[0]))
+            if unlisted := causes.by_unlisted_value(own):
+                return (*unlisted, *(cause for cause in named if cause.column))
+        return named
 
     def _by_total(self, segments: Segments, name: str) -> tuple[Cause, ...]:
         if segments and self._fails_as_usual(causes.usual_tally(segments).total):

@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import select_models
-
-_KEY_PATTERNS = ("primary_key", "unique")
 
 
 class ModelPair(NamedTuple):
@@ -38,7 +37,8 @@ class ModelPair(NamedTuple):
         for model in filter(None, (self.after, self.before)):
             rules = [check.rule for check in model.checks if check.rule and not check.rule.qualified]
             keys += [model.keys] if model.keys and model.kind.key_directive == "unique_key" else []
-            keys += [rule.metric.columns for name in _KEY_PATTERNS for rule in rules if rule.metric.pattern == name]
+            unique = [rule.metric for rule in rules if PATTERNS[rule.metric.pattern].implies_unique]
+            keys += [key.columns for key in sorted(unique, key=lambda key: not PATTERNS[key.pattern].forbids_null_key)]
         return keys
 
     @property

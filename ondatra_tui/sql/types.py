@@ -1,14 +1,13 @@
 """Classifies DuckDB's type names, and looks up a table's columns."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from string import ascii_lowercase, ascii_uppercase
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.text import did_you_mean
 
 NULL_TYPE = '"NULL"'
 ZONED = "TIMESTAMP WITH TIME ZONE"
-_ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
+_ASCII_LOWER = {code: chr(code).lower() for code in range(128)}
 
 
 def fold(name: str) -> str:

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
-from textwrap import wrap
 
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.result import CheckResult
@@ -44,6 +43,8 @@ def full_message(result: ModelResult) -> str | None:
 def note_lines(result: ModelResult, indent: int) -> list[str]:
     lines = []
     for note in result.notes:
+        from textwrap import wrap
+
         text = redact(note.text)
         room = max(20, screen_width() - indent - len("note: "))
         parts = wrap(text, room, break_long_words=False, break_on_hyphens=False) if sys.stdout.isatty() else [text]

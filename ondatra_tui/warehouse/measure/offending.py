@@ -76,7 +76,7 @@ def _selection(runner: MetricRunner, rule: Rule, metric: Metric, scope: RowScope
     if analyzer and (key := analyzer.repeated_key):
         complete = " AND ".join(f"{column} IS NOT NULL" for column in key)
         repeated = f"count(*) OVER (PARTITION BY {WINDOW_INDEX}, {GROUP}, {', '.join(key)}) > 1"
-        without_key = "true" if metric.pattern == "primary_key" else "false"
+        without_key = "true" if PATTERNS[metric.pattern].forbids_null_key else "false"
         return f"SELECT {columns} FROM {scope.indexed()} QUALIFY if({complete}, {repeated}, {without_key})"
     if not (analyzer and analyzer.failing_rows_sql):
         return f"SELECT {columns} FROM {scope.rows()} WHERE false"
@@ -86,7 +86,7 @@ def _selection(runner: MetricRunner, rule: Rule, metric: Metric, scope: RowScope
 
 def _beyond_limit(table: MeasuredTable, rule: Rule, metric: Metric) -> str:
     """The condition for a row to break the limit of a min or max, whose analyzer only ranks the rows."""
-    if not (own_side := {"min": ">", "max": "<"}.get(metric.pattern)):
+    if not (own_side := PATTERNS[metric.pattern].row_limit):
         return "true"
     name = table.find(metric.columns[0])
     limits = [(f"{own_side}=" if op == "=" else op, limit) for op, limit, _ in rule.thresholds if not rule.expected]
