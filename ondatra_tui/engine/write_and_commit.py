@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from ondatra_tui.engine.acceptance import marks_after_change, next_committed_marks
+from ondatra_tui.engine.aggregate_states import state_keeper, states_to_commit
 from ondatra_tui.engine.audit import audit_held_rebuild, audit_unchanged_table, measure_write, with_view_memory
 from ondatra_tui.engine.before_write import before_write, failing_since, has_new_data
 from ondatra_tui.engine.check_runner import CheckRunner
@@ -46,6 +47,7 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
             return replace(audit_unchanged_table(checker, stored, inputs, loads), notes=notes)
 
         measurer = checker.measurer(model.relation, previous, write.rows)
+        measurer.table.keeper = keeper = state_keeper(checker, stored, write)
         cached, version = measure_write(checker, measurer, write)
         cached |= {cache_key(model, check): CachedMeasurements((one,)) for check, one in write.set_aside.items()}
 
@@ -78,7 +80,8 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
         now = context.clock.now
         excused = next_committed_marks(state.committed_marks, checks, now)
         state = replace(state, cached=trimmed(model, now, cached), marks=marks, committed_marks=excused, loads=loads)
-        transaction.commit(with_view_memory(model, replace(state, baselines={}), measurer))
+        state = replace(state, baselines={}, aggregates=states_to_commit(checker, keeper, version.fingerprint))
+        transaction.commit(with_view_memory(model, state, measurer))
         incident = any(check.accepted_now for check in checks)
         return replace(
             result,

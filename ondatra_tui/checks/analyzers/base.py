@@ -23,7 +23,8 @@ class Aggregate(NamedTuple):
     rollup: str | None = None  # the aggregate that rolls this one's values up over several periods, if any
     windowable: bool = True  # whether it is a single aggregate call, and so also works as a window function
     distinct_of: str | None = None  # the expression whose distinct values it counts
-    column: str | None = None  # the column's name, if that expression is a plain column
+    distinct_columns: tuple[str, ...] = ()  # their names, if that expression is a plain column or a row of such
+    float_sum_of: str | None = None  # the floating-point expression whose sum it is
     deviation_of: str | None = None  # the expression whose sample standard deviation it is
     percentile_of: tuple[str, float] | None = None  # the expression and fraction, if it is a percentile
     cast: str = ""  # a cast applied to the aggregate's result
@@ -41,8 +42,8 @@ def extreme(function: str, sql: str) -> Aggregate:
     return Aggregate(f"{function}({sql})", function)
 
 
-def distinct(sql: str, column: str | None = None) -> Aggregate:
-    return Aggregate(f"count(DISTINCT {sql})", distinct_of=sql, column=column)
+def distinct(sql: str, *columns: str) -> Aggregate:
+    return Aggregate(f"count(DISTINCT {sql})", distinct_of=sql, distinct_columns=columns)
 
 
 def deviation(sql: str) -> Aggregate:

@@ -132,7 +132,7 @@ def _keys(inputs: AnalyzerInput) -> tuple[Aggregate, Aggregate, str]:
     if len(inputs.names) == 1:
         return count(inputs.column), distinct(inputs.column, inputs.name), whole
     key = f"CASE WHEN {whole} THEN row({', '.join(inputs.columns)}) END"
-    return count_where(whole), distinct(key), whole
+    return count_where(whole), distinct(key, *map(inputs.table.resolve, inputs.names)), whole
 
 
 def _repeats(inputs: AnalyzerInput) -> str:

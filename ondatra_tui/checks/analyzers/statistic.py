@@ -38,7 +38,7 @@ def is_numeric(inputs: AnalyzerInput) -> bool:
 def summed(inputs: AnalyzerInput) -> Aggregate:
     # Kahan summation gives the same total whatever the order of the rows.
     return (
-        Aggregate(f"fsum({inputs.column})", "fsum")
+        Aggregate(f"fsum({inputs.column})", "fsum", float_sum_of=inputs.column)
         if is_float(inputs.type)
         else Aggregate(f"sum({_number(inputs)})", "sum")
     )

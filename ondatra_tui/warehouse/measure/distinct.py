@@ -13,7 +13,7 @@ _BITS_A_ROW = 64
 def shared_aggregates(part: Aggregate, columns: Columns, size: int) -> list[Aggregate]:
     """Return the aggregates that a distinct count needs from the shared scan.
     Integers set bits in a bitmap, which needs no hash table. Their range is not yet known, so the index wraps."""
-    value, type_ = part.distinct_of or "", columns[part.column] if part.column else ""
+    value, type_ = part.distinct_of or "", columns[part.distinct_columns[0]] if len(part.distinct_columns) == 1 else ""
     if size and is_integer(type_) and type_ not in {"UBIGINT", "HUGEINT", "UHUGEINT"}:
         last = _last_bit(size)
         return [extreme("min", value), extreme("max", value), _bitmap_count(f"{value}::BIGINT & {last}", 0, last)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from datetime import tzinfo
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ondatra_tui.checks.analyzers.base import Aggregate, count, extreme
 from ondatra_tui.checks.clock import DAY, Clock
@@ -16,6 +16,9 @@ from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.scan import AggregateValues, aggregate
 from ondatra_tui.warehouse.measure.scope import RowScope, TimeColumn, Windows
 from ondatra_tui.warehouse.measure.whole import aggregate_whole
+
+if TYPE_CHECKING:
+    from ondatra_tui.warehouse.measure.states import StateKeeper
 
 
 class TimeRange(NamedTuple):
@@ -40,6 +43,8 @@ class MeasuredTable:
         """The columns, and the fields of structs that checks have named. The scope has both."""
         self.clock = clock
         self.size = size
+        self.keeper: StateKeeper | None = None
+        """If set, it computes the aggregates over all rows, where it can from those before the last load."""
         self._values: AggregateValues = {}
         self._ranges: dict[tuple[str, tzinfo], TimeRange] = {}
         self._extents: dict[Windows, dict[int, Extent]] = {}
@@ -47,8 +52,15 @@ class MeasuredTable:
     def aggregate(self, aggregates: Iterable[Aggregate]) -> AggregateValues:
         """Aggregates over all rows. Each is computed once, so asking for many at a time saves scans later."""
         if missing := [wanted for wanted in aggregates if wanted not in self._values]:
-            self._values |= aggregate_whole(self.conn, self.scope, missing, self.fields, self.size)
+            self._values |= self.aggregate_where(None, missing)
         return self._values
+
+    def aggregate_where(self, condition: str | None, aggregates: Iterable[Aggregate]) -> AggregateValues:
+        """Aggregates over the rows that meet a condition, and their count."""
+        scope, wanted = self.scope._replace(where=condition), [count(), *aggregates]
+        if self.keeper:
+            return self.keeper.aggregate(scope, wanted, self.fields, self.size)
+        return aggregate_whole(self.conn, scope, wanted, self.fields, self.size)
 
     def find(self, name: str, *, required: bool = True) -> str:
         """The table's spelling of a column, or of the path to a struct's field, which from then on acts as a column."""

@@ -16,7 +16,6 @@ from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.warehouse.measure.scan import ByGroup, aggregate, aggregate_groups, of_no_rows
 from ondatra_tui.warehouse.measure.scope import RowScope, Windows
 from ondatra_tui.warehouse.measure.table import MeasuredTable
-from ondatra_tui.warehouse.measure.whole import aggregate_whole
 
 MAX_GROUPS = 10_000
 
@@ -121,7 +120,7 @@ class ValueScanner:
         if scope.windows or window_expr:
             return {0: aggregate(table.conn, scope, wanted, window_expr)}
         if scope.where:
-            return {0: {0: aggregate_whole(table.conn, scope, wanted, table.fields, table.size)}}
+            return {0: {0: table.aggregate_where(scope.where, wanted)}}
         return {0: {0: table.aggregate([count(), *wanted])}}
 
     def _refuse_many_groups(self, scope: RowScope) -> None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from ondatra_tui.checks.analyzers.change import Baseline
@@ -11,6 +12,7 @@ from ondatra_tui.checks.measurement import Measurement, from_plain, to_plain
 from ondatra_tui.project.model import Kind
 from ondatra_tui.results import TableVersion
 from ondatra_tui.warehouse.state.model_state import (
+    AggregateStates,
     CachedMeasurements,
     CsvRead,
     InputVersion,
@@ -27,7 +29,7 @@ REJECTED = " rejected"
 def encode(state: ModelState) -> str:
     kept = {key: (_to_plain(measurements), *rest) for key, (measurements, *rest) in state.cached.items()}
     baselines = {key: _encode_baseline(baseline) for key, baseline in state.baselines.items()}
-    plain = {
+    plain: dict[str, object] = {
         "kind": state.kind, "logic": state.logic_hash, "inputs": state.inputs,
         "version": _encode_version(state.version), "kept": kept, "baselines": baselines,
         "marks": _encode_marks(state.marks), "committed_marks": _encode_marks(state.committed_marks),
@@ -36,11 +38,29 @@ def encode(state: ModelState) -> str:
         "lacking": state.loads.lacking, "retired": state.loads.retired, "csv_reads": state.loads.csv_reads,
         "quarantined": state.loads.quarantined,
     }  # fmt: skip
+    if state.aggregates.states:
+        plain["aggregates"] = _encode_aggregates(state.aggregates)
     return json.dumps(plain, separators=(",", ":"))
 
 
 def _to_plain(measurements: Iterable[Measurement]) -> list[dict[str, Any]]:
     return list(map(to_plain, measurements))
+
+
+def _encode_aggregates(aggregates: AggregateStates) -> object:
+    """A decimal is stored as text, and no other part of a state is."""
+    return aggregates.basis, {
+        key: [str(number) if isinstance(number, Decimal) else number for number in state]
+        for key, state in aggregates.states.items()
+    }
+
+
+def _decode_aggregates(basis: str, plain: Mapping[str, list[Any]]) -> AggregateStates:
+    states = {
+        key: tuple(Decimal(number) if isinstance(number, str) else number for number in state)
+        for key, state in plain.items()
+    }
+    return AggregateStates(basis, states)
 
 
 def _encode_marks(marks: Marks) -> dict[str, object]:
@@ -96,6 +116,7 @@ def decode(encoded: str) -> ModelState:
             {key: CsvRead(*read) for key, read in data.get("csv_reads", {}).items()},
             data.get("quarantined", 0),
         ),
+        aggregates=_decode_aggregates(*data.get("aggregates", ("", {}))),
     )
 
 

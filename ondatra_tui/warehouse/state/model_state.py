@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.measurement import Measurement
@@ -69,6 +69,13 @@ class LoadState(NamedTuple):
     quarantined: int = 0  # the rows in quarantine, of a plain table too
 
 
+class AggregateStates(NamedTuple):
+    """Counts, sums, extremes and moments of a whole incremental table, which its next load brings up to date."""
+
+    basis: str = ""  # a hash of the fingerprint and the settings for which they hold
+    states: Mapping[str, tuple[Any, ...]] = {}  # by a hash of the aggregate and its filter
+
+
 @dataclass(frozen=True)
 class ModelState:
     """The stored state of one model: its logic hash, input versions and cached measurements."""
@@ -87,6 +94,7 @@ class ModelState:
     baselines: Mapping[str, Baseline] = field(default_factory=dict)
     """For a view's change patterns, since its earlier rows are gone."""
     loads: LoadState = field(default_factory=LoadState)
+    aggregates: AggregateStates = field(default_factory=AggregateStates)
 
 
 def create(conn: Connection, table: str) -> None:
