@@ -42,8 +42,8 @@ TOUR = [
     (["w", "P"], ["+ -- @audit"], "promotion"),
     (["enter"], ["▸✓ audit"], None),
     (["n"], ["rolled back, table unchanged", "watching"], None),
-    (["n"], ["watching"], None),
-    (["n"], ["rolled back, table unchanged", "▸✗ SE", "✗ rolled back", "watching"], "rollback"),
+    (["n"], ["✓5", "watching"], None),
+    (["n"], ["rolled back, table unchanged", "▸✗ SE", "2 of 50", "watching"], "rollback"),
 ]
 
 
@@ -79,6 +79,7 @@ async def tour(shop):
             await user.press(*keys)
             await user.pilot.pause(2.5 if "n" in keys else 0.3)
             await user.sees(*shown)
+            await user.until(lambda: all(cache.idle for cache in user.app.controller.history_cache.caches))
             await user.pilot.pause(0.3)
             if name:
                 pictures[name] = user.app.export_screenshot(title="ondatra-tui demo")

@@ -28,7 +28,7 @@ async def test_save_see_the_rollback_inspect_rows_and_fix(project):
         project.model("prices", rows("id, price", "1, 5", "7, 4.5"), "audit: row_count > 0", "constraint: price > 0")
         await user.sees("✓2", "The stored table · 2 rows")
         await user.press("]")
-        await user.sees("1 → 2  +1", "~ price  INTEGER → DECIMAL", "mean")
+        await user.sees("1 added · 1 → 2 rows", "price  INTEGER → DECIMAL")
         await user.press("]")
         await user.sees("first build", "rolled back")
     assert project.column("SELECT total FROM totals") == [9.5]
