@@ -82,8 +82,10 @@ class GroupCache:
         """Return each group's series, the reason why they cannot be had, or None while they load."""
         if not (entry.model and entry.result and check.rule):
             return None
-        version = entry.result.version
-        key = digest(entry.key, check.rule.metric.identity, entry.result.status, version.fingerprint if version else "")
+        result = entry.result
+        # A result that was read from the history has no fingerprint, but each recorded run has its own duration.
+        table = result.version.fingerprint if result.version else (result.rows, result.seconds)
+        key = digest(entry.key, check.rule.metric.identity, result.status, table)
         self._wanted = _Request(key, entry.model, check)
         return self.cache.get(key)
 
