@@ -17,7 +17,7 @@ async def test_the_warning_names_the_outage_and_once_promoted_stops_the_next(tmp
     demo = SimpleNamespace(workspace=partial(build_demo, shop, null_listener))
     async with dashboard(demo, size=(80, 24), next_day=partial(next_day, shop)) as user:
         await user.sees("▸! mart.orders", "▸! warn  row_count AS EXPECTED", "▸! SE", "↳ channel = app", "noisy · ")
-        for key, shown in [("x", "ready · "), ("n", "passes · "), ("P", "enter promote"), ("enter", "▸✓ audit")]:
+        for key, shown in [("x", "ready · "), ("n", "1 of 47"), ("P", "enter promote"), ("enter", "▸✓ audit")]:
             await user.press(key)
             await user.sees(shown)
 
