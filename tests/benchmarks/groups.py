@@ -18,7 +18,8 @@ GOALS = {"mean(amount) < 100": 10, "row_count > 0": 10, "mean(amount) AS EXPECTE
 SALES = """SELECT DATE '2025-01-01' + (i * 365 // {rows})::INT AS day, 'store ' || hash(i) % 1000 AS store,
     hash(i, 1) % 10000 / 100 AS amount FROM range({rows}) t(i)"""
 BARE = """import duckdb, sys
-duckdb.connect(sys.argv[1], read_only=True).sql("SELECT day, store, avg(amount) FROM s.sales GROUP BY ALL").fetchall()"""
+database = duckdb.connect(sys.argv[1], read_only=True)
+database.sql("SELECT day, store, avg(amount) FROM s.sales GROUP BY ALL").fetchall()"""
 
 
 def timed(command):
