@@ -5,17 +5,20 @@ from typing import Any
 import click
 
 from ondatra_tui import __version__
-from ondatra_tui.cli.commands import diff as diff_commands
-from ondatra_tui.cli.commands import history as history_commands
-from ondatra_tui.cli.commands import project as project_commands
-from ondatra_tui.cli.commands import query as query_commands
-from ondatra_tui.cli.commands import run as run_commands
-from ondatra_tui.cli.commands import tuning as tuning_commands
+from ondatra_tui.cli.commands.diff import diff
+from ondatra_tui.cli.commands.history import backtest, history, incident, status
+from ondatra_tui.cli.commands.project import demo, init
+from ondatra_tui.cli.commands.query import rows, sql
+from ondatra_tui.cli.commands.run import run, watch
+from ondatra_tui.cli.commands.tuning import demote, promote, suggest, tune
 from ondatra_tui.cli.options import project_options
 from ondatra_tui.cli.output import echo_error
 from ondatra_tui.errors import OUT_OF_MEMORY, UserError, is_out_of_memory
 
 _INTERRUPTED = 130
+_COMMANDS = (
+    watch, run, diff, demo, init, sql, rows, status, history, backtest, incident, tune, suggest, promote, demote,
+)  # fmt: skip
 
 
 class CommandGroup(click.Group):
@@ -47,7 +50,6 @@ class CommandGroup(click.Group):
 
 @click.group(cls=CommandGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="ondatra-tui")
-@project_options(top=True)
 def main() -> None:
     """Run SQL models on DuckDB in transactions, roll back what fails an audit, and tune warnings on their history.
 
@@ -59,6 +61,7 @@ def main() -> None:
     """
 
 
-for _module in (run_commands, diff_commands, project_commands, query_commands, history_commands, tuning_commands):
-    for _command in _module.COMMANDS:
-        main.add_command(project_options(top=False)(_command))
+main.params += project_options(top=True)
+for _command in _COMMANDS:
+    _command.params += project_options(top=False)
+    main.add_command(_command)

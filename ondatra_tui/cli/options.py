@@ -1,10 +1,9 @@
-"""Options and helpers that all commands share: the project's location, --json and error reporting."""
+"""Options and helpers that all commands share: the project's location, --json, --now and --wait."""
 
 import gc
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
     from ondatra_tui.project.project import Project
     from ondatra_tui.workspace.workspace import Workspace
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -25,27 +23,20 @@ def _remember(context: click.Context, parameter: click.Parameter, value: object)
         context.meta[f"ondatra.{parameter.name}"] = value
 
 
-def project_options(*, top: bool) -> Callable[[F], F]:
-    """Add -C, --database and --history, which may come before or after the command."""
+def project_options(*, top: bool) -> list[click.Option]:
+    """The options -C, --database and --history, which may come before or after the command."""
 
-    def option(*names: str, envvar: str | None = None, **more: Any) -> Callable[[F], F]:
-        shown = {"envvar": envvar, "show_envvar": True} if top else {"hidden": True}
-        return click.option(*names, expose_value=False, callback=_remember, **shown, **more)
+    def option(*names: str, envvar: str | None = None, **more: Any) -> click.Option:
+        shown: dict[str, Any] = {"envvar": envvar, "show_envvar": True} if top else {"hidden": True}
+        return click.Option(names, expose_value=False, callback=_remember, **shown, **more)
 
     project_help = "The project. [default: the nearest folder upward with models/]"
     history_help = "The SQLite file of runs and measurements."
-    options = [
+    return [
         option("-C", "project", type=_FOLDER, metavar="DIR", help=project_help),
         option("--database", envvar="ONDATRA_DATABASE", metavar="FILE", help="A DuckDB file, or a ducklake: address."),
         option("--history", envvar="ONDATRA_HISTORY", type=_FILE, metavar="FILE", help=history_help),
     ]
-
-    def decorate(command: F) -> F:
-        for add in reversed(options):
-            command = add(command)
-        return command
-
-    return decorate
 
 
 folder_argument = click.argument("folder", metavar="[DIR]", required=False, type=_FOLDER)

@@ -203,17 +203,10 @@ class Dashboard(App[None], inherit_bindings=False):
             self.screen.repaint()
 
 
-def show_dashboard(
-    workspace: Workspace,
-    *,
-    every: int | None = None,
-    notifier: Notifier | None = None,
-    next_day: Callable[[], str] | None = None,
-) -> None:
+def show_dashboard(app: Dashboard) -> None:
     """Run the dashboard until the user quits and the terminal is restored."""
     # Each frame makes thousands of short-lived objects. At the usual threshold, collecting them drops frames.
     gc.set_threshold(_GARBAGE_THRESHOLD)
-    app = Dashboard(workspace, every=every, notifier=notifier, next_day=next_day)
     # A terminal that reports 0×0 is 80×25 to Rich and 80×24 to Textual, which would resize between the two for ever.
     size = shutil.get_terminal_size()
     if (app.console.width, app.console.height) != (size.columns, size.lines):

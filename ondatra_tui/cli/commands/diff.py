@@ -43,6 +43,3 @@ def diff(selectors: tuple[str, ...], ref: str, markdown: bool, wait: float, as_j
     for note in () if markdown else result.notes:
         echo_error(note, "warning")
     click.get_current_context().exit(0 if all(model.ok for model in result.models) else 1)
-
-
-COMMANDS = (diff,)

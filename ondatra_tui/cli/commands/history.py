@@ -100,6 +100,3 @@ def incident(selector: str, day: datetime, clear: bool, as_json: bool) -> None:
     else:
         done = "Cleared" if clear else "Marked"
         echo(f"{done} {pluralize(count, 'observation')} of {style(model.name)} on {day.date()}.")
-
-
-COMMANDS = (status, history, backtest, incident)

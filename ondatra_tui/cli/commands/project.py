@@ -29,10 +29,10 @@ def demo(folder: Path | None) -> None:
     context.call_on_close(workspace.close)
     PROGRESS.clear()
     if sys.stdout.isatty() and sys.stdin.isatty():
-        from ondatra_tui.ui.app import show_dashboard
+        from ondatra_tui.ui.app import Dashboard, show_dashboard
 
         stay_open()
-        show_dashboard(workspace, next_day=lambda: next_day(workspace.root))
+        show_dashboard(Dashboard(workspace, next_day=lambda: next_day(workspace.root)))
         return
     from ondatra_tui.cli.render.status import print_status
 
@@ -57,6 +57,3 @@ def init(folder: Path | None, as_json: bool) -> None:
     if not as_json:
         where = "" if target == Path() else f" -C {style(str(target))}"
         echo(f"\nNext: ondatra-tui{where} watch")
-
-
-COMMANDS = (demo, init)

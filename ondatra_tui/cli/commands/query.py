@@ -102,6 +102,3 @@ def _print_total(count: int, output: Path | None, *, as_json: bool) -> None:
         echo(style(pluralize(count, "row") + (f" saved in {output}" if output else ""), dim=True))
     elif output:
         echo_json({"output": str(output), "rows": count})
-
-
-COMMANDS = (sql, rows)

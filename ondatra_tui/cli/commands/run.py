@@ -64,9 +64,9 @@ def watch(
     notifier = _notifier(workspace, on_change, "watch") if on_change else None
     stay_open()
     if not (plain or as_json) and sys.stdout.isatty() and sys.stdin.isatty():
-        from ondatra_tui.ui.app import show_dashboard
+        from ondatra_tui.ui.app import Dashboard, show_dashboard
 
-        show_dashboard(workspace, every=every, notifier=notifier)
+        show_dashboard(Dashboard(workspace, every=every, notifier=notifier))
         return
     from ondatra_tui.cli.render.run import Reporter
     from ondatra_tui.workspace.watch.read_only import ReadOnlyWatcher
@@ -166,6 +166,3 @@ def run(
     stopped = any(result.status is not Status.OK for result in results.values())
     if stopped or (strict and any(result.warned or result.schema_changed for result in results.values())):
         raise click.exceptions.Exit(1)
-
-
-COMMANDS = (watch, run)

@@ -147,6 +147,3 @@ def demote(selector: str, check_selector: str, as_json: bool) -> None:
     else:
         print_diff(edit)
         echo("Demoted to @warning.")
-
-
-COMMANDS = (tune, suggest, promote, demote)
