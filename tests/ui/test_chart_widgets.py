@@ -5,7 +5,7 @@ from textual.app import App
 
 from ondatra_tui.presentation.charts.comparison import shares_comparison
 from ondatra_tui.presentation.charts.palette import MONO
-from ondatra_tui.presentation.charts.series import Point, Series, ThresholdLine
+from ondatra_tui.presentation.charts.series import Point, Series
 from ondatra_tui.ui.widgets.charts import Chart, TrendChart
 from ondatra_tui.ui.widgets.theme_palette import palette_of
 
@@ -43,7 +43,7 @@ async def test_the_cursor_stays_on_its_point_through_tuning_and_new_data():
     async with Host(chart := TrendChart()).run_test():
         chart.show(Series(POINTS[5:]))
         chart.cursor = 2
-        chart.tune([ThresholdLine(110, "< 110")], [point.value >= 110 for point in POINTS[5:]])
+        chart.tune([110], [point.value >= 110 for point in POINTS[5:]])
         assert "< 110" in shown(chart) and "●" in shown(chart)
         chart.show(Series(POINTS))
         assert chart.cursor == 7

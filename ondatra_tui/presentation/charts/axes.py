@@ -1,10 +1,11 @@
 """Draws the axes of a time chart: values on the left, dates along the bottom."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from rich.text import Text
 
 from ondatra_tui.presentation.charts.canvas import GUIDE, Canvas
+from ondatra_tui.presentation.charts.labels import block, indented
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.charts.timeline import Timeline
 
@@ -12,6 +13,10 @@ AXIS_ROWS = 2
 LEAST_WIDTH, LEAST_HEIGHT = 24, 5
 ROOMY_HEIGHT = 10
 TOO_SMALL = "Too small to chart"
+
+
+def is_too_small(width: int, height: int, gutter: int = 0) -> bool:
+    return height < LEAST_HEIGHT or width < max(LEAST_WIDTH, gutter + 12)
 
 
 def gutter_width(ticks: Mapping[int, str]) -> int:
@@ -52,6 +57,15 @@ def framed(
     if axis:
         lines.append(Text.assemble(("└".rjust(gutter), palette.axis), *axis.lines()))
     return [*lines, Text.assemble((tick_line(timeline.labels, gutter, gutter + plot.width), palette.muted))]
+
+
+def area_chart(
+    plot: Canvas, ticks: Mapping[int, str], timeline: Timeline, legend: Sequence[Text], height: int, palette: Palette
+) -> list[Text]:
+    """An area chart's plot with its axes, above its legend."""
+    gutter = gutter_width(ticks)
+    body = framed(plot, ticks, timeline, palette, baseline(timeline, palette) if height >= ROOMY_HEIGHT else None)
+    return block([*body, *indented(legend, gutter, gutter + plot.width)], gutter + plot.width, height)
 
 
 def tick_line(labels: Mapping[int, str], indent: int, width: int) -> str:

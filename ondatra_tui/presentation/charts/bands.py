@@ -6,18 +6,9 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from ondatra_tui.presentation.charts.axes import (
-    LEAST_HEIGHT,
-    LEAST_WIDTH,
-    ROOMY_HEIGHT,
-    TOO_SMALL,
-    area_axis_rows,
-    baseline,
-    framed,
-    gutter_width,
-)
+from ondatra_tui.presentation.charts import axes
 from ondatra_tui.presentation.charts.canvas import Canvas
-from ondatra_tui.presentation.charts.labels import ARROWS, block, flowed, indented, key, notice
+from ondatra_tui.presentation.charts.labels import ARROWS, flowed, key, notice
 from ondatra_tui.presentation.charts.palette import Ink, Palette
 from ondatra_tui.presentation.charts.scale import Scale, drawable, fit_scale, readable_range, settled
 from ondatra_tui.presentation.charts.timeline import Timeline
@@ -38,27 +29,24 @@ class Quantiles(NamedTuple):
         return all(drawable(value) == value for value in self)
 
 
-def bands_chart(
-    history: Sequence[tuple[datetime, Quantiles]], width: int, height: int, palette: Palette, unit: Unit = Unit.NUMBER
-) -> list[Text]:
+def bands_chart(history: Sequence[tuple[datetime, Quantiles]], width: int, height: int, palette: Palette) -> list[Text]:
     """Draw the bands. `history` is in time order, and a profile with a NaN or an infinity is left out."""
     history = [(time, quantiles) for time, quantiles in history if quantiles.finite]
     if not history:
         return notice("No profiles yet", width, height, palette.muted)
     profiles = [quantiles for _, quantiles in history]
-    legend = flowed(_legend(profiles, unit, palette), width)[: 1 if height < ROOMY_HEIGHT else 2]
-    rows = max(height, LEAST_HEIGHT) - area_axis_rows(height) - len(legend)
+    legend = flowed(_legend(profiles, palette), width)[: 1 if height < axes.ROOMY_HEIGHT else 2]
+    rows = max(height, axes.LEAST_HEIGHT) - axes.area_axis_rows(height) - len(legend)
     whiskers = sorted(value for profile in profiles for value in (profile.p5, profile.p95))
-    scale = fit_scale(*readable_range(whiskers), rows, unit)
+    scale = fit_scale(*readable_range(whiskers), rows, Unit.NUMBER)
     ticks = scale.ticks()
-    gutter = gutter_width(ticks)
-    if height < LEAST_HEIGHT or width < max(LEAST_WIDTH, gutter + 12):
-        return notice(TOO_SMALL, width, height, palette.muted)
+    gutter = axes.gutter_width(ticks)
+    if axes.is_too_small(width, height, gutter):
+        return notice(axes.TOO_SMALL, width, height, palette.muted)
 
     timeline = Timeline([time for time, _ in history], width - gutter)
     canvas = _plot(profiles, timeline, scale, palette)
-    body = framed(canvas, ticks, timeline, palette, baseline(timeline, palette) if height >= ROOMY_HEIGHT else None)
-    return block([*body, *indented(legend, gutter, width)], width, height)
+    return axes.area_chart(canvas, ticks, timeline, legend, height, palette)
 
 
 def _plot(profiles: Sequence[Quantiles], timeline: Timeline, scale: Scale, palette: Palette) -> Canvas:
@@ -91,8 +79,8 @@ def _inks(heights: Sequence[float], slots: int, palette: Palette) -> list[Ink | 
     return inks[::-1]
 
 
-def _legend(profiles: Sequence[Quantiles], unit: Unit, palette: Palette) -> list[Text]:
+def _legend(profiles: Sequence[Quantiles], palette: Palette) -> list[Text]:
     medians = [profiles[0].p50, profiles[-1].p50][: len(profiles)]
     median = key(palette.median, "median ", palette)
-    median.append("→".join(format_value(value, unit) for value in medians), palette.text)
+    median.append("→".join(format_value(value) for value in medians), palette.text)
     return [median, key(palette.inner_band, "25–75%", palette), key(palette.outer_band, "5–95%", palette)]

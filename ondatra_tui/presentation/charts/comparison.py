@@ -61,16 +61,14 @@ def _bar(cells: float, ink: Ink) -> str:
     return ("█" * whole + _EIGHTHS[part]).rstrip()
 
 
-def quantiles_comparison(
-    before: Quantiles, after: Quantiles, width: int, height: int, palette: Palette, unit: Unit = Unit.NUMBER
-) -> list[Text]:
+def quantiles_comparison(before: Quantiles, after: Quantiles, width: int, height: int, palette: Palette) -> list[Text]:
     """Two boxes on one axis, whiskers at p5 and p95, and below them the figures if there is room."""
     if not (before.finite and after.finite):
         return notice("Nothing to compare: the values are not finite", width, height, palette.muted)
     if width < LEAST_WIDTH or height < 4:
         return notice(TOO_SMALL, width, height, palette.muted)
     cells = width - _SIDE_WIDTH
-    scale = fit_scale(min(*before, *after), max(*before, *after), cells, unit, spacings=range(8, min(cells, 25)))
+    scale = fit_scale(min(*before, *after), max(*before, *after), cells, Unit.NUMBER, spacings=range(8, min(cells, 25)))
     ticks = scale.ticks()
     rule = "".join("┬" if cell in ticks else "─" for cell in range(cells))
     lines = [
@@ -81,7 +79,7 @@ def quantiles_comparison(
         Text.assemble((tick_line(ticks, _SIDE_WIDTH, width), palette.muted)),
     ]
     if height >= 7:
-        lines += [*([Text()] if height >= 8 else []), *_figures(before, after, width, unit, palette)]
+        lines += [*([Text()] if height >= 8 else []), *_figures(before, after, width, palette)]
     return block(lines, width, height)
 
 
@@ -96,12 +94,12 @@ def _box(quantiles: Quantiles, scale: Scale, palette: Palette) -> Text:
     return row.lines()[0]
 
 
-def _figures(before: Quantiles, after: Quantiles, width: int, unit: Unit, palette: Palette) -> list[Text]:
+def _figures(before: Quantiles, after: Quantiles, width: int, palette: Palette) -> list[Text]:
     """A table of all five quantiles, or of as many as fit whole."""
     rows = [
         ("", ["p5", "p25", "median", "p75", "p95"], palette.muted),
-        ("before", [format_value(value, unit) for value in before], palette.muted),
-        ("after", [format_value(value, unit) for value in after], palette.text),
+        ("before", [format_value(value) for value in before], palette.muted),
+        ("after", [format_value(value) for value in after], palette.text),
     ]
     size = max(len(cell) for _, cells, _ in rows for cell in cells) + 1
     room = (width - _SIDE_WIDTH) // size

@@ -12,7 +12,7 @@ from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.messages import describe_range
 from ondatra_tui.checks.patterns import PATTERNS, unit_of
 from ondatra_tui.presentation.charts.palette import Palette
-from ondatra_tui.presentation.charts.series import Band, Edges, Limit, Point, Series, ThresholdLine
+from ondatra_tui.presentation.charts.series import Band, Edges, Limit, Point, Series
 from ondatra_tui.presentation.charts.sparklines import sparkline
 from ondatra_tui.text import Unit, format_value
 
@@ -44,7 +44,7 @@ def thresholds_of(rule: Rule) -> list[Limit]:
     if rule.expected:
         edges = _width_edges if charts_deviations(rule) else _range_edges
         return [Band(partial(edges, rule), partial(describe_range, rule))]
-    return [ThresholdLine(limit) for limit in _fixed_limits(rule)]
+    return list(_fixed_limits(rule))
 
 
 def spark_of(replay: Replay, width: int, palette: Palette) -> Text:

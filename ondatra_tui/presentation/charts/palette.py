@@ -79,7 +79,6 @@ class Palette:
     median: Ink = Ink("█", _PLAIN)
     other: Ink = Ink("·", _DIM)
     categories: tuple[Ink, ...] = tuple(Ink(fill, _PLAIN) for fill in FILLS)
-    swatches: Swatches = _SWATCHES
 
     @property
     def coloured(self) -> bool:
@@ -87,7 +86,7 @@ class Palette:
 
     def inks(self, categories: Sequence[CategoryKey]) -> list[Ink]:
         """The ink of each category of one chart, which has at most `len(self.categories)` of them."""
-        return [self.categories[slot] for slot in self.swatches.assign(categories)]
+        return [self.categories[slot] for slot in _SWATCHES.assign(categories)]
 
 
 def solid(colour: str) -> Ink:

@@ -10,7 +10,7 @@ from ondatra_tui.presentation.charts.labels import ARROWS, fitted
 from ondatra_tui.presentation.charts.line import line_canvas
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.charts.scale import Scale
-from ondatra_tui.presentation.charts.series import Layout, Mark, Series, ThresholdLine
+from ondatra_tui.presentation.charts.series import Layout, Mark, Series
 from ondatra_tui.text import format_value
 
 _PINNED_LABELS = 3
@@ -38,12 +38,12 @@ class Plot:
         value = self.series.values[index]
         return "" if value is None else ARROWS[self.scale.beyond(value)]
 
-    def draw(self, thresholds: Sequence[ThresholdLine], breaches: Sequence[bool], cursor: int | None) -> None:
+    def draw(self, thresholds: Sequence[float], breaches: Sequence[bool], cursor: int | None) -> None:
         self.marked[Mark.BREACH] = self.series.thinned(breaches, self.timeline)
         self._marks(breaches)
         for threshold in thresholds:
-            if not self.scale.beyond(threshold.value):
-                row = self._row(threshold.value)
+            if not self.scale.beyond(threshold):
+                row = self._row(threshold)
                 self.threshold_rows.append(row)
                 self.canvas.guide(((column, row) for column in range(self.canvas.width)), "╌", self.palette.threshold)
         if cursor is not None:
@@ -101,10 +101,10 @@ class Plot:
         else:
             self.axis.put(column, 0, "?", self.palette.text + self.palette.cursor)
 
-    def _threshold_label(self, threshold: ThresholdLine) -> None:
-        label = fitted(threshold.label or format_value(threshold.value, self.scale.unit), self.canvas.width // 2)
-        arrow = {1: "↑ ", -1: "↓ ", 0: ""}[self.scale.beyond(threshold.value)]
-        row = self._row(threshold.value)
+    def _threshold_label(self, threshold: float) -> None:
+        label = fitted(format_value(threshold, self.scale.unit), self.canvas.width // 2)
+        arrow = {1: "↑ ", -1: "↓ ", 0: ""}[self.scale.beyond(threshold)]
+        row = self._row(threshold)
         self.canvas.label(f" {arrow}{label} ", self.palette.threshold, (row, row - 1, row + 1), near=0)
 
     def _pinned_labels(self) -> None:

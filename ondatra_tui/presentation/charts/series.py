@@ -28,14 +28,6 @@ class Point:
 
 
 @dataclass(frozen=True)
-class ThresholdLine:
-    """A threshold line across the chart. Without a label it shows its value."""
-
-    value: float
-    label: str = ""
-
-
-@dataclass(frozen=True)
 class Band:
     """A range that differs from point to point: its edges and its wording, for a measurement that has one."""
 
@@ -43,7 +35,7 @@ class Band:
     label: Callable[[Measurement], str]
 
 
-Limit = ThresholdLine | Band
+Limit = float | Band  # a number is drawn as a line across the chart
 
 
 class Mark(Enum):

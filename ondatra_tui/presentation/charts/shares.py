@@ -7,18 +7,9 @@ from datetime import datetime
 
 from rich.text import Text
 
-from ondatra_tui.presentation.charts.axes import (
-    LEAST_HEIGHT,
-    LEAST_WIDTH,
-    ROOMY_HEIGHT,
-    TOO_SMALL,
-    area_axis_rows,
-    baseline,
-    framed,
-    gutter_width,
-)
+from ondatra_tui.presentation.charts import axes
 from ondatra_tui.presentation.charts.canvas import Canvas
-from ondatra_tui.presentation.charts.labels import block, category_name, flowed, indented, key, notice, percent
+from ondatra_tui.presentation.charts.labels import category_name, flowed, key, notice, percent
 from ondatra_tui.presentation.charts.palette import CategoryKey, Ink, Palette
 from ondatra_tui.presentation.charts.scale import settled
 from ondatra_tui.presentation.charts.timeline import Timeline
@@ -69,13 +60,13 @@ def shares_chart(history: Sequence[tuple[datetime, Shares]], width: int, height:
     """Draw the stacked chart. `history` is in time order."""
     if not history:
         return notice("No profiles yet", width, height, palette.muted)
-    if width < LEAST_WIDTH or height < LEAST_HEIGHT:
-        return notice(TOO_SMALL, width, height, palette.muted)
+    if axes.is_too_small(width, height):
+        return notice(axes.TOO_SMALL, width, height, palette.muted)
     halves = 2 if palette.coloured else 1
     stack, legend = _fitting([shares for _, shares in history], width, height, halves, palette)
-    rows = height - area_axis_rows(height) - len(legend)
+    rows = height - axes.area_axis_rows(height) - len(legend)
     ticks = _ticks(rows)
-    gutter = gutter_width(ticks)
+    gutter = axes.gutter_width(ticks)
     timeline = Timeline([time for time, _ in history], width - gutter)
     canvas = Canvas(timeline.width, rows)
     slots = rows * halves
@@ -86,8 +77,7 @@ def shares_chart(history: Sequence[tuple[datetime, Shares]], width: int, height:
             sizes = _allotted([track[index] for track in tracks], present, slots)
             inks = [layer.ink for layer, size in zip(stack, sizes, strict=True) for _ in range(size)]
             canvas.pillar(column, inks[::-1])
-    body = framed(canvas, ticks, timeline, palette, baseline(timeline, palette) if height >= ROOMY_HEIGHT else None)
-    return block([*body, *indented(legend, gutter, width)], width, height)
+    return axes.area_chart(canvas, ticks, timeline, legend, height, palette)
 
 
 def _fitting(
@@ -99,7 +89,7 @@ def _fitting(
         stack = layers(snapshots, most, palette)
         for name_width in (24, 14, 9):
             legend = flowed([_key(layer, name_width, palette) for layer in stack], width)
-            rows = height - area_axis_rows(height) - len(legend)
+            rows = height - axes.area_axis_rows(height) - len(legend)
             if len(stack) == 1 or (
                 len(legend) <= max(2, height // 5) and rows >= 2 and len(stack) <= _most_layers(rows * halves)
             ):

@@ -7,21 +7,13 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from ondatra_tui.checks.messages import place
-from ondatra_tui.presentation.charts.axes import (
-    AXIS_ROWS,
-    LEAST_HEIGHT,
-    LEAST_WIDTH,
-    ROOMY_HEIGHT,
-    TOO_SMALL,
-    framed,
-    gutter_width,
-)
+from ondatra_tui.presentation.charts import axes
 from ondatra_tui.presentation.charts.expected import shade_band
 from ondatra_tui.presentation.charts.labels import block, exact, fitted, flowed, indented, key, notice
 from ondatra_tui.presentation.charts.palette import BOLD, Ink, Palette
 from ondatra_tui.presentation.charts.plot import Plot, mark_style
 from ondatra_tui.presentation.charts.scale import Scale, drawable, fit_scale, readable_range
-from ondatra_tui.presentation.charts.series import Band, Limit, Mark, Series, ThresholdLine
+from ondatra_tui.presentation.charts.series import Band, Limit, Mark, Series
 from ondatra_tui.presentation.charts.timeline import Timeline
 
 
@@ -57,28 +49,26 @@ def draw_trend(trend: Trend, width: int, height: int, palette: Palette, keep: Sc
     series = trend.series
     if not series.points:
         return Drawing(notice("No measurements yet", width, height, palette.muted))
-    lines = (limit for limit in trend.thresholds if isinstance(limit, ThresholdLine))
-    thresholds, band = [line for line in lines if drawable(line.value) is not None], trend.band
+    lines = (limit for limit in trend.thresholds if not isinstance(limit, Band))
+    thresholds, band = [line for line in lines if drawable(line) is not None], trend.band
     measurements = (point.measurement for point in series.points)
     edges = [band.edges(one) if one.expected else None for one in measurements] if band else []
-    limits = [line.value for line in thresholds] + [
-        edge for pair in edges for edge in pair or () if math.isfinite(edge)
-    ]
-    roomy = height >= ROOMY_HEIGHT
-    rows = max(height, LEAST_HEIGHT) - AXIS_ROWS - (2 if roomy else 1)
+    limits = thresholds + [edge for pair in edges for edge in pair or () if math.isfinite(edge)]
+    roomy = height >= axes.ROOMY_HEIGHT
+    rows = max(height, axes.LEAST_HEIGHT) - axes.AXIS_ROWS - (2 if roomy else 1)
     low, high = readable_range(series.ordered, [drawable(limit) or 0 for limit in limits])
     steady = keep and (keep.cells, keep.unit) == (rows, series.unit) and keep.suits(low, high)
     scale = keep if keep and steady else fit_scale(low, high, rows, series.unit)
     ticks = scale.ticks()
-    gutter = gutter_width(ticks)
-    if height < LEAST_HEIGHT or width < max(LEAST_WIDTH, gutter + 12):
-        return Drawing(notice(TOO_SMALL, width, height, palette.muted))
+    gutter = axes.gutter_width(ticks)
+    if axes.is_too_small(width, height, gutter):
+        return Drawing(notice(axes.TOO_SMALL, width, height, palette.muted))
 
     plot = Plot(series, series.layout(width - gutter), scale, palette)
     plot.draw(thresholds, trend.breaches, trend.cursor)
     if any(edges):
         shade_band(plot.canvas, edges, plot.timeline, scale, palette.outer_band)
-    body = framed(plot.canvas, ticks, plot.timeline, palette, plot.axis, plot.threshold_rows)
+    body = axes.framed(plot.canvas, ticks, plot.timeline, palette, plot.axis, plot.threshold_rows)
     readout = indented([_readout(trend, width, palette)], gutter, width)
     legend = indented(flowed(_legend(plot, palette, banded=any(edges)), width)[:1], gutter, width)
     # If they share one row, the legend takes it when there are markers to explain and no cursor to describe.

@@ -57,18 +57,18 @@ def test_ticks_are_round_and_carry_the_unit():
 
 
 def test_an_outlier_is_pinned_and_leaves_the_rest_readable():
-    lines = drawn(daily([*wave(40), 9e9, *wave(40)]), [ThresholdLine(120, "< 120")])
+    lines = drawn(daily([*wave(40), 9e9, *wave(40)]), [120])
     assert "▲" in lines[1] and "9,000,000,000" in lines[1]
     assert "< 120" in plotted(lines)
     assert max(map(float, ticks(lines))) < 150
 
 
 def test_an_outlier_among_mostly_zeros_is_pinned_too():
-    assert "▲" in plotted(drawn(daily([0] * 90 + [1, 3, 2, 1e9]), [ThresholdLine(0)]))
+    assert "▲" in plotted(drawn(daily([0] * 90 + [1, 3, 2, 1e9]), [0]))
 
 
 def test_a_far_threshold_is_pointed_at():
-    lines = drawn(daily(wave(40)), [ThresholdLine(1e6, "< 1M")])
+    lines = drawn(daily(wave(40)), [1e6])
     assert "↑ < 1M" in plotted(lines)
     assert max(map(float, ticks(lines))) < 150
 
@@ -122,17 +122,15 @@ def test_both_sides_of_a_pause_are_dated_at_every_width():
 
 def test_the_axis_holds_still_while_a_threshold_moves_within_it():
     series = Series(daily(wave(60)))
-    scale = draw_trend(Trend(series, [ThresholdLine(130)]), 100, 16, MONO).scale
+    scale = draw_trend(Trend(series, [130]), 100, 16, MONO).scale
     for limit in range(130, 95, -1):
-        assert draw_trend(Trend(series, [ThresholdLine(limit)]), 100, 16, MONO, keep=scale).scale == scale
-    assert draw_trend(Trend(series, [ThresholdLine(200)]), 100, 16, MONO, keep=scale).scale != scale
+        assert draw_trend(Trend(series, [limit]), 100, 16, MONO, keep=scale).scale == scale
+    assert draw_trend(Trend(series, [200]), 100, 16, MONO, keep=scale).scale != scale
 
 
 @pytest.mark.parametrize("label", ["[/red]", "\x1b[31m", "漢字" * 40, "👩‍👩‍👧" * 40, "a\u200d", "a\nb", "x" * 10_000])
 def test_a_label_is_only_text(label):
-    lines = trend_chart(
-        Trend(Series(daily(wave(9))), [ThresholdLine(95, label), ThresholdLine(96, label)]), 44, 7, ANSI
-    )
+    lines = trend_chart(Trend(Series(daily(wave(9))), [95, 96]), 44, 7, ANSI)
     assert {line.cell_len for line in lines} == {44}
     assert not re.search("[\x1b\n]", "".join(line.plain for line in lines))
 
