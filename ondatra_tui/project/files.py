@@ -39,11 +39,6 @@ def sql_files(root: Path, folder: str) -> Iterator[str]:
     return list_files(root, folder, ".sql")
 
 
-def python_models(root: Path) -> list[str]:
-    """The .py files among the models, which other tools would run and we do not."""
-    return list(list_files(root, "models", ".py"))
-
-
 def list_files(
     root: Path, folder: str, suffix: str | tuple[str, ...], above: frozenset[str] = frozenset()
 ) -> Iterator[str]:

@@ -38,9 +38,7 @@ class Kind(StrEnum):
 
     def __init__(self, _: str, traits: Traits = Traits()) -> None:  # noqa: B008
         self.is_view, self.is_incremental, self.directives, self.needs_key, self.is_external = traits
-        self.stores_rows = not (
-            self.is_view or self.is_external
-        )  # whether the rows of the last commit can still be read
+        self.stores_rows = not (self.is_view or self.is_external)  # so the last commit's rows can still be read
         self.key_directive = "group_key" if "group_key" in self.directives else "unique_key"
 
 

@@ -36,7 +36,7 @@ class ModelPair(NamedTuple):
         keys: list[tuple[str, ...]] = []
         for model in filter(None, (self.after, self.before)):
             rules = [check.rule for check in model.checks if check.rule and not check.rule.qualified]
-            keys += [model.keys] if model.keys and model.kind.key_directive == "unique_key" else []
+            keys += [model.unique_key] if model.unique_key else []
             unique = [rule.metric for rule in rules if PATTERNS[rule.metric.pattern].implies_unique]
             keys += [key.columns for key in sorted(unique, key=lambda key: not PATTERNS[key.pattern].forbids_null_key)]
         return keys

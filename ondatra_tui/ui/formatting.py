@@ -69,11 +69,6 @@ def measured(result: CheckResult) -> str:
     return format_value(result.value, unit_of(result.check.rule))
 
 
-def reason(result: CheckResult) -> str:
-    """Return a check's message, safe to show."""
-    return safe(result.message or "")
-
-
 def readiness_style(readiness: Readiness, palette: Palette) -> Style:
     return {Readiness.READY: palette.good, Readiness.NOISY: palette.warning}.get(readiness, palette.muted)
 

@@ -12,7 +12,7 @@ from ondatra_tui.engine.unchanged import unchanged_results
 from ondatra_tui.errors import Cancelled, UnavailableError
 from ondatra_tui.history.profiles import profiled_contents, record_profiles
 from ondatra_tui.history.runs import record_run
-from ondatra_tui.project.files import python_models
+from ondatra_tui.project.files import list_files
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import matching_checks, select_check
 from ondatra_tui.results import ModelResult
@@ -53,7 +53,8 @@ class Run:
     def execute(self, trigger: str, wait: float = WAIT_SECONDS) -> dict[str, ModelResult]:
         """Execute the run and return its results, which are fewer than the keys if the run was outdated."""
         self.listener(Started(self.project, self.keys))
-        if not self.earlier and self.workspace.is_native and (ignored := python_models(self.project.root)):
+        is_first = not self.earlier and self.workspace.is_native
+        if is_first and (ignored := list(list_files(self.project.root, "models", ".py"))):
             more = f" and {len(ignored) - 1:,} more" if len(ignored) > 1 else ""
             self.listener(ErrorEvent(f"ignoring {ignored[0]}{more}: a model is a .sql file, and Python is not run"))
         if trigger == "run" and self._finish_from_cache():

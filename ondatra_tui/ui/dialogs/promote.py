@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
-from rich.style import Style
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -14,6 +13,7 @@ from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.limits import value_of
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.presentation.charts.history import series_of, thresholds_of
+from ondatra_tui.presentation.charts.palette import BOLD
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.text import format_value, pluralize
 from ondatra_tui.ui.dialogs.base import Dialog
@@ -22,7 +22,6 @@ from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.text import Paragraphs
 from ondatra_tui.workspace.actions.promote import Promotion
 
-_BOLD = Style(bold=True)
 _DATED = 4
 _EXTERNAL_MEANING = "judges the table after another program has written it"
 _MEANINGS = {
@@ -59,7 +58,7 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
         place = Text(safe(f"{plan.edit.path}:{plan.edit.line}"), palette.muted)
         self.query_one("#diff", Paragraphs).show(place, *diff_lines(plan.edit, palette))
         if plan.objection:
-            verdict = Text(f"✗ Not promoted, as {safe(plan.objection, 140)}", palette.bad + _BOLD)
+            verdict = Text(f"✗ Not promoted, as {safe(plan.objection, 140)}", palette.bad + BOLD)
         else:
             verdict = Text.assemble("✓ ", readiness_line(plan.replay.readiness, plan.replay.summary, palette))
         level, catches = plan.check.level, sensitivity(plan.replay).text

@@ -19,6 +19,7 @@ from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.errors import UserError
 from ondatra_tui.presentation.charts.history import series_of, thresholds_of
+from ondatra_tui.presentation.charts.palette import BOLD
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.ui.dialogs.base import Dialog
 from ondatra_tui.ui.formatting import readiness_line, safe, with_key_hints
@@ -27,7 +28,6 @@ from ondatra_tui.ui.widgets.field import NumberField
 from ondatra_tui.ui.widgets.text import Paragraphs
 from ondatra_tui.workspace.actions.tune import format_limits, nudged, tuned
 
-_BOLD = Style(bold=True)
 _OPS = {"<": "below", "<=": "at most", ">": "above", ">=": "at least", "=": "exactly", "<>": "never", "!=": "never"}
 
 
@@ -158,10 +158,10 @@ class TuneDialog(Dialog[Tuning]):
     def _with_limits_marked(self) -> Text:
         text, line, done = self.tried.text, Text.assemble((f"@{self.tried.level}: ", self.palette.muted)), 0
         for start, end in sorted(bound.span for bound in _rule(self.tried).thresholds):
-            line.append(safe(text[done:start]), self.palette.text + _BOLD)
+            line.append(safe(text[done:start]), self.palette.text + BOLD)
             line.append(safe(text[start:end]), self.palette.threshold + Style(bold=True, underline=True))
             done = max(done, end)
-        return line.append(safe(text[done:]), self.palette.text + _BOLD)
+        return line.append(safe(text[done:]), self.palette.text + BOLD)
 
     def _effect(self) -> list[Text]:
         palette, replay = self.palette, self.replay
@@ -170,7 +170,7 @@ class TuneDialog(Dialog[Tuning]):
         fired = f"would have fired on {len(replay.fired):,} of {len(replay.observations):,}"
         was = f"  (as saved: {self._as_saved:,})" if self.tried != self.saved else ""
         tone = palette.warning if replay.fired else palette.good
-        count = Text.assemble((fired, tone + _BOLD), (was, palette.muted))
+        count = Text.assemble((fired, tone + BOLD), (was, palette.muted))
         catches = Text(sensitivity(replay).text, palette.text)
         return [count, catches, readiness_line(replay.readiness, replay.summary, palette)]
 
@@ -180,7 +180,7 @@ class TuneDialog(Dialog[Tuning]):
             return Text(safe(f"No suggestion: {self._why_none}"), palette.muted)
         limits = " to ".join(format_limits(_rule(self.suggestion)))
         effect = "in use" if self.suggestion == self.tried else f"fires on {self._as_suggested:,} · `u` takes it"
-        return Text.assemble(("suggested ", palette.muted), (limits, _BOLD), with_key_hints(f" · {effect}", palette))
+        return Text.assemble(("suggested ", palette.muted), (limits, BOLD), with_key_hints(f" · {effect}", palette))
 
 
 def _rule(check: Check) -> Rule:

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from rich.style import Style
 from rich.text import Text
 
 from ondatra_tui.diff_results import ModelDiff
-from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.diff import example_rows, findings, row_counts, summary
 from ondatra_tui.results import RowSet
 from ondatra_tui.ui.formatting import cell, prose, safe, widest
 from ondatra_tui.ui.panes.base import PaneContext, TextPane
 from ondatra_tui.ui.state.changes import Changes
 
-_BOLD = Style(bold=True)
 _CELL_WIDTH = 24
 
 
@@ -43,7 +41,7 @@ def _lines(key: str, changes: Changes, palette: Palette) -> Iterator[Text]:
     yield Text(f"Against {changes.against}", palette.muted)
     yield from (Text(safe(note), palette.warning) for note in notes)
     if own:
-        yield Text.assemble((row_counts(own.table), _BOLD), (f" · {safe(summary(own))}", palette.muted))
+        yield Text.assemble((row_counts(own.table), BOLD), (f" · {safe(summary(own))}", palette.muted))
         for label, subject, text, bad in findings(own):
             parts = [Text(safe(subject), palette.accent), Text(safe(text), palette.bad if bad else palette.text)]
             yield Text.assemble((f"{label:<8}", palette.muted), Text("  ").join(filter(None, parts)))

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from rich.style import Style
 from rich.text import Text
 
-from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.status import model_icon, what_happened
 from ondatra_tui.project.graph import Edges
 from ondatra_tui.results import ModelResult, NoteKind, Status
@@ -14,7 +13,6 @@ from ondatra_tui.ui.formatting import safe
 from ondatra_tui.ui.panes.base import PaneContext, TextPane
 from ondatra_tui.ui.state.project_state import ProjectState
 
-_BOLD = Style(bold=True)
 _BREAKS_SHOWN = 4
 
 
@@ -36,7 +34,7 @@ class LineagePane(TextPane):
         for title, edges in ("upstream", state.project.parents), ("downstream", state.project.children):
             branches = list(tree(edges, key))
             count = len({other for _, other, _ in branches} - {key})
-            lines.append(Text(f"{pluralize(count, 'model')} {title}" if count else f"Nothing {title}", _BOLD))
+            lines.append(Text(f"{pluralize(count, 'model')} {title}" if count else f"Nothing {title}", BOLD))
             lines += [_line(state, palette, *branch) for branch in branches]
         self.page.show(key, lines)
 

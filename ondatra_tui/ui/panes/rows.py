@@ -1,6 +1,5 @@
 """The Rows tab: every row that offends the selected check, or a preview of the table."""
 
-from rich.style import Style
 from rich.text import Text
 from textual.app import ComposeResult
 
@@ -8,16 +7,15 @@ from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.presentation.charts.palette import BOLD
 from ondatra_tui.presentation.status import check_icon
 from ondatra_tui.results import ModelResult, RowSet
 from ondatra_tui.text import pluralize
-from ondatra_tui.ui.formatting import reason, safe, with_key_hints
+from ondatra_tui.ui.formatting import safe, with_key_hints
 from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.widgets.grid import NO_ROWS, RowGrid
 from ondatra_tui.ui.widgets.text import Paragraphs
 from ondatra_tui.warehouse.compare.pages import RowPages
-
-_BOLD = Style(bold=True)
 
 
 class RowsPane(Pane):
@@ -60,9 +58,9 @@ class RowsPane(Pane):
         # All rows of a repeated key are shown, which are more than the check counts as offending.
         noun = "quarantined row" if set_aside else "row" if repeats else "offending row"
         title = pluralize(rows.count, noun) if isinstance(rows, RowPages) else f"A few {noun}s"
-        self.heading.show(Text.assemble((title, _BOLD), f" · {safe(result.check.text)}"), wrap=False)
+        self.heading.show(Text.assemble((title, BOLD), f" · {safe(result.check.text)}"), wrap=False)
         repeats = repeats if repeats and repeats.total else None
-        remarks = [Text(safe(repeats.summary) if repeats else reason(result), check_icon(result).style(palette))]
+        remarks = [Text(safe(repeats.summary if repeats else result.message or ""), check_icon(result).style(palette))]
         if not isinstance(loaded, tuple):
             remarks.append(Text(safe(str(loaded or "Reading them all…")), palette.muted))
         self.remark.show(*remarks, wrap=repeats is not None)
@@ -75,7 +73,7 @@ class RowsPane(Pane):
         if isinstance(table := context.history_cache.preview(entry.key), RowSet):
             total = max(len(table.rows), (entry.result and entry.result.rows) or 0)
             size = (f"first {len(table.rows):,} of " if total > len(table.rows) else "") + pluralize(total, "row")
-            self.heading.show(Text.assemble(("The stored table", _BOLD), (f" · {size}", palette.muted)), wrap=False)
+            self.heading.show(Text.assemble(("The stored table", BOLD), (f" · {size}", palette.muted)), wrap=False)
             self.remark.show(*(with_key_hints(aside, palette) for aside in _asides(context)), wrap=False)
             self.grid.fill(entry.key, table, (), palette)
         else:

@@ -21,7 +21,7 @@ from ondatra_tui.presentation.charts.history import series_of, thresholds_of
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import PASSED, check_icon
 from ondatra_tui.results import HistoryPoint, ModelResult
-from ondatra_tui.ui.formatting import readiness_line, reason, safe
+from ondatra_tui.ui.formatting import readiness_line, safe
 from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.panes.groups import GroupList
 from ondatra_tui.ui.state.history_cache import CheckHistory
@@ -136,7 +136,7 @@ class TrendPane(Pane):
 
 def _heading(model_result: ModelResult | None, result: CheckResult, palette: Palette) -> Iterator[Text]:
     mark, rule = check_icon(result), result.check.rule
-    why = reason(result)
+    why = safe(result.message or "")
     if mark is PASSED:
         due = result.measurements[-1].open_until if result.measurements else None
         verdict = f"passes so far, open until {format_time(due)}" if due else "passes"

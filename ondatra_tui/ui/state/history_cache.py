@@ -117,12 +117,9 @@ class HistoryCache:
         for cache in self.caches:
             cache.close()
 
-    def _replays(self, key: str, checks: Iterable[Check]) -> Iterable[Replay]:
-        return replays(self._workspace, [(key, check) for check in checks]).values()
-
     def _read_histories(self, key: str) -> dict[Rule, CheckHistory]:
-        checks = (result.check for result in self.project_state.entry(key).checks)
-        return {replay.rule: CheckHistory(replay) for replay in self._replays(key, checks)}
+        checks = [(key, result.check) for result in self.project_state.entry(key).checks]
+        return {replay.rule: CheckHistory(replay) for replay in replays(self._workspace, checks).values()}
 
     def _warnings(self, key: str) -> list[tuple[str, Rule]]:
         checks = (result.check for result in self.project_state.entry(key).checks)

@@ -12,11 +12,11 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from ondatra_tui.presentation.charts.labels import fitted
-from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.status import ICONS, model_icon, what_happened
 from ondatra_tui.project.model import place_of
 from ondatra_tui.results import Progress, Status
-from ondatra_tui.ui.formatting import reason, safe, worst_check
+from ondatra_tui.ui.formatting import safe, worst_check
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import Headline
 from ondatra_tui.ui.widgets.strips import strip_of
@@ -24,7 +24,6 @@ from ondatra_tui.ui.widgets.theme_palette import palette_of
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _METER = 12
-_BOLD = Style(bold=True)
 
 
 def spinner() -> str:
@@ -50,7 +49,7 @@ class TopBar(Widget):
     def render_line(self, y: int) -> Strip:
         palette, width = palette_of(self.app), self.size.width
         name = fitted(self.controller.workspace.root.name, width // 5)
-        left = Text.assemble((" ondatra", palette.accent), (f"  {name}  ", _BOLD), self._tally(palette))
+        left = Text.assemble((" ondatra", palette.accent), (f"  {name}  ", BOLD), self._tally(palette))
         right = self._activity(width - left.cell_len - 3, palette)
         return strip_of(self, left + " " * max(2, width - left.cell_len - right.cell_len - 1) + right, width)
 
@@ -70,7 +69,7 @@ class TopBar(Widget):
             return Text.assemble(fitted(safe(what), room - _METER - 8), " ", meter(progress, palette))
         mode = "read-only" if self.controller.workspace.read_only else "watching"
         activity = (mode, palette.good) if state.project else ("loading", palette.muted)
-        line = Text.assemble(("paused", palette.warning + _BOLD) if self.controller.watcher.paused else activity)
+        line = Text.assemble(("paused", palette.warning + BOLD) if self.controller.watcher.paused else activity)
         if run := state.last_run:
             line.append(f" · run {run.run:,} · {duration(run.seconds)}", palette.muted)
         return line
@@ -90,13 +89,13 @@ def _headline(headline: Headline, palette: Palette) -> Text:
     result = headline.result
     mark, details = model_icon(result), [note.text for note in result.notes]
     if result.status in {Status.OK, Status.FAILED} and (worst := worst_check(result.checks)):
-        details = [str(place_of(worst.check, result.path)), reason(worst)]
+        details = [str(place_of(worst.check, result.path)), safe(worst.message or "")]
     elif result.status in {Status.ERROR, Status.HELD}:
         details = (result.message or "").splitlines()[:1]
     style = mark.style(palette)
     return Text.assemble(
         (f"{headline.at:%H:%M:%S} " if headline.at else "last run ", palette.muted),
-        (f"{mark.glyph} {safe(result.model_name, 60)} ", style + _BOLD),
+        (f"{mark.glyph} {safe(result.model_name, 60)} ", style + BOLD),
         (safe(what_happened(result)), palette.text if result.status is Status.OK else style),
         *((f" · {safe(detail)}", palette.muted) for detail in details),
     )

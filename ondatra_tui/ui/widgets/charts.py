@@ -29,8 +29,8 @@ class ChartBase(Widget):
     ALLOW_SELECT = False
     DEFAULT_CSS = "ChartBase { width: 1fr; height: 1fr; }"
 
-    def __init__(self, empty: str = "", *, id: str | None = None, classes: str | None = None) -> None:
-        super().__init__(id=id, classes=classes)
+    def __init__(self, empty: str = "", *, id: str | None = None) -> None:
+        super().__init__(id=id)
         self._empty = empty
         self._drawn_for: object = None
         self._strips: list[Strip] = []

@@ -25,15 +25,13 @@ class Transaction:
         self.committed = False
         self.wrote = False  # true also if the commit then fails, since it may have reached the store
 
-    def storable(self, query: str) -> str:
-        """Cast the query to types that the store keeps exactly, without changing its line numbers."""
-        return self.store.storable(self.conn, query)
-
     def replace(self, query: str) -> int | None:
         """Makes the model's table or view anew, and gives a table's rows. The query's lines stay the file's."""
         model, contents = self.model, self.contents
         what = "VIEW" if model.kind.is_view else "TABLE"
-        source = f"FROM ({query}\n) AS {ownership.VIEW_ALIAS}" if what == "VIEW" else self.storable(query)
+        source = (
+            f"FROM ({query}\n) AS {ownership.VIEW_ALIAS}" if what == "VIEW" else self.store.storable(self.conn, query)
+        )
         if model.schema.lower() not in contents.schemas:
             self.conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(self.conn.catalog, model.schema)}")
         target = identifier(self.conn.catalog, model.schema, model.table)

@@ -38,10 +38,10 @@ class Staged(NamedTuple):
 
 def stage_result(transaction: Transaction, watermark: str | None = None) -> Staged:
     """Runs the model's query into a temporary table, from the watermark if one is given. Its keys are not checked."""
-    conn, model = transaction.conn, transaction.model
+    conn, model, store = transaction.conn, transaction.model, transaction.store
 
     def stage(watermark: str | None) -> tuple[str, int]:
-        return with_cursor_variable(conn, model, lambda: conn.stage(transaction.storable(model.query)), watermark)
+        return with_cursor_variable(conn, model, lambda: conn.stage(store.storable(conn, model.query)), watermark)
 
     try:
         relation, size = stage(watermark)
