@@ -20,6 +20,7 @@ from ondatra_tui.text import pluralize
 from ondatra_tui.warehouse.db.transaction import Transaction
 from ondatra_tui.warehouse.load.account import Account
 from ondatra_tui.warehouse.load.incremental import Delta
+from ondatra_tui.warehouse.load.keyless import KeylessAppend
 from ondatra_tui.warehouse.load.kinds import LOADS
 from ondatra_tui.warehouse.load.schema_evolution import IncompatibleSchema, has_values
 from ondatra_tui.warehouse.load.staging import (
@@ -228,7 +229,8 @@ class Materializer:
         if quarantine and not result.rows:
             result = quarantine.empty_result(table, result)
         to_fit = quarantine.both_sides(table, result) if quarantine else (table, result)
-        load = LOADS[self.model.kind](self.transaction, table, result, self.clock, to_fit)
+        load_class = LOADS[self.model.kind] if self.model.keys else KeylessAppend
+        load = load_class(self.transaction, table, result, self.clock, to_fit)
         delta = quarantine.settle(load, load.delta(before), before) if quarantine else load.delta(before)
         notes = delta.account._replace(repeated=result.repeats).notes(self.model.cursor_column, loads.watermark)
         notes += () if self.columns_edited else schema_notes(table.columns, result.columns, load.retyped, loads.retired)

@@ -1,15 +1,13 @@
 """Finds the new rows of an append that has no key, and so recognises a row by its values."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
 from ondatra_tui.errors import InputError
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import Columns, is_float, is_number
 from ondatra_tui.text import pluralize
 from ondatra_tui.warehouse.compare.row_diff import difference, same
-from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.load.account import Account
+from ondatra_tui.warehouse.load.incremental import Delta
+from ondatra_tui.warehouse.load.kinds import Append
 from ondatra_tui.warehouse.load.schema_evolution import IncompatibleSchema
 from ondatra_tui.warehouse.load.staging import shown
 from ondatra_tui.warehouse.state.model_state import LoadState
@@ -17,22 +15,16 @@ from ondatra_tui.warehouse.state.model_state import LoadState
 _ADD_A_KEY = "-- @unique_key: to say what makes a row the same"
 
 
-class KeylessAppend(NamedTuple):
-    """Compares a result with the stored rows. All relations given to it have the columns in `columns`."""
+class KeylessAppend(Append):
+    """An append that compares whole rows, at each value of its incremental column if it has one."""
 
-    conn: Connection
-    position: str | None  # the incremental column, if there is one
-    columns: Columns
-    before: Columns  # the table's columns before this load
-    brought: Mapping[str, str]  # the columns that the result has
-    state: LoadState
-
-    def new_rows(self, result: str, stored: str, rows: int) -> tuple[str, Account]:
-        """Stages the rows to add, and accounts for all `rows` of the result."""
+    def delta(self, state: LoadState) -> Delta:
+        self.state, self.position = state, self.model.cursor_column
+        result, stored, rows = self.result, self.stored, self.rows
         if not self.position:
             added, loaded = self.conn.stage(self._unknown(result, stored))
             inexact = self._inexact(result, stored, rows, loaded)
-            return added, Account(loaded, rows - loaded - inexact, inexact=inexact)
+            return Delta(added, Account(loaded, rows - loaded - inexact, inexact=inexact))
         position = identifier(self.position)
         highest = f"(SELECT max({position}) FROM {stored})"
         wanted, skipped, inexact = "true", 0, 0
@@ -48,15 +40,11 @@ class KeylessAppend(NamedTuple):
             inexact = self._inexact(doubtful, stored, count, unknown)
             query = f"(FROM {late}) UNION ALL ({query})"
         added, loaded = self.conn.stage(query)
-        return added, Account(loaded, rows - loaded - inexact - skipped, inexact=inexact, skipped=skipped)
+        return Delta(added, Account(loaded, rows - loaded - inexact - skipped, inexact=inexact, skipped=skipped))
 
     @property
     def _shared(self) -> dict[str, str]:
         return {name: type_ for name, type_ in self.brought.items() if name in self.before}
-
-    @property
-    def _new_columns(self) -> list[str]:
-        return [name for name in self.columns if name not in self.before]
 
     def _at_positions_of(self, result: str, stored: str) -> str:
         return f"(SELECT a.* FROM {stored} AS a SEMI JOIN {result} AS b ON {same([self.position or ''])})"
@@ -76,9 +64,9 @@ class KeylessAppend(NamedTuple):
     def _refuse_renamed(self, result: str, stored: str, unknown: int) -> None:
         """Raises InputError if rows pass for stored ones only because the column in which they differ was renamed."""
         gone = [name for name in self.before if name not in self.brought and name not in self.state.lacking]
-        if not gone or len(gone) != len(self._new_columns):
+        if not gone or len(gone) != len(self.new_columns):
             return
-        renamed = dict(zip(gone, self._new_columns, strict=True))
+        renamed = dict(zip(gone, self.new_columns, strict=True))
         types = {
             old: "DOUBLE" if is_number(self.columns[old]) and is_number(self.columns[new]) else "VARCHAR"
             for old, new in renamed.items()
@@ -105,7 +93,7 @@ class KeylessAppend(NamedTuple):
             compared = {name: type_ for name, type_ in compared.items() if name not in late}
             if not (diff.left and diff.right and compared):
                 break
-            result, _ = self.conn.stage(diff.whole_rows(result, 1, self._new_columns))
+            result, _ = self.conn.stage(diff.whole_rows(result, 1, self.new_columns))
             unmatched, _ = self.conn.stage(diff.whole_rows(stored, -1))
             older = " AND ".join(f"{identifier(name)} IS NULL" for name in newer) or "true"
             stored = f"(FROM {unmatched} WHERE {older})"

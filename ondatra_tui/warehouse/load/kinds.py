@@ -5,20 +5,16 @@ from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.warehouse.compare.row_diff import difference, same
 from ondatra_tui.warehouse.load.account import Account
 from ondatra_tui.warehouse.load.incremental import Delta, IncrementalLoad
-from ondatra_tui.warehouse.load.keyless import KeylessAppend
 from ondatra_tui.warehouse.load.watermark import ahead_of_clock
 from ondatra_tui.warehouse.state.model_state import LoadState
 
 
 class Append(IncrementalLoad):
-    """Adds the rows that are new: by their key, or without one by their values."""
+    """Adds the rows whose key is new. One that has no key is a `KeylessAppend`."""
 
     kind = Kind.APPEND
 
     def delta(self, state: LoadState) -> Delta:
-        if not self.keys:
-            append = KeylessAppend(self.conn, self.model.cursor_column, self.columns, self.before, self.brought, state)
-            return Delta(*append.new_rows(self.result, self.stored, self.rows))
         matched, known = self._with_keys_of(self.stored, self.result)
         added, loaded = self.conn.stage(
             f"SELECT a.* FROM {self.result} AS a ANTI JOIN {matched} AS b ON {same(self.keys)}"
