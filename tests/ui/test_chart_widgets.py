@@ -44,7 +44,7 @@ async def test_the_cursor_stays_on_its_point_through_tuning_and_new_data():
         chart.show(Series(POINTS[5:]))
         chart.cursor = 2
         chart.tune([110], [point.value >= 110 for point in POINTS[5:]])
-        assert "< 110" in shown(chart) and "●" in shown(chart)
+        assert "╌" in shown(chart) and "●" in shown(chart)
         chart.show(Series(POINTS))
         assert chart.cursor == 7
 

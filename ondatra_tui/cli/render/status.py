@@ -18,7 +18,7 @@ from ondatra_tui.cli.render.check_json import check_record
 from ondatra_tui.cli.render.run import full_message, model_record, note_lines, styled, tally
 from ondatra_tui.presentation.charts.history import series_of, spark_of, thresholds_of
 from ondatra_tui.presentation.charts.palette import ANSI, MONO, Palette
-from ondatra_tui.presentation.charts.trend import Trend, trend_chart
+from ondatra_tui.presentation.charts.trend import Trend, draw_trend
 from ondatra_tui.presentation.status import check_icon, in_quarantine, model_icon
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.project import Project
@@ -58,7 +58,7 @@ def spark(replay: Replay | None, width: int = 14) -> str:
 def print_chart(replay: Replay) -> None:
     if any(not isinstance(value, str | None) for value in replay.values):
         trend = Trend(series_of(replay), thresholds_of(replay.rule), replay.breaches)
-        for line in trend_chart(trend, min(100, screen_width()), 11, _palette()):
+        for line in draw_trend(trend, min(100, screen_width()), 11, _palette()).lines:
             echo(_painted(line).rstrip())
 
 

@@ -40,10 +40,6 @@ class Drawing:
     timeline: Timeline | None = None
 
 
-def trend_chart(trend: Trend, width: int, height: int, palette: Palette) -> list[Text]:
-    return draw_trend(trend, width, height, palette).lines
-
-
 def draw_trend(trend: Trend, width: int, height: int, palette: Palette, keep: Scale | None = None) -> Drawing:
     """Draw the chart, reusing the scale `keep` while it fits, so that the axis holds still while a threshold moves."""
     series = trend.series

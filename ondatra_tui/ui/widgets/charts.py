@@ -79,8 +79,8 @@ class TrendChart(ChartBase, can_focus=True):
         Binding("right,l", "step(1)", "later", show=False),
         Binding("shift+left,H", "jump(-1)", "previous mark", show=False),
         Binding("shift+right,L", "jump(1)", "next mark", show=False),
-        Binding("home", "first", "first point", show=False),
-        Binding("end", "last", "latest point", show=False),
+        Binding("home", "edge(-1)", "first point", show=False),
+        Binding("end", "edge(1)", "latest point", show=False),
     ]
 
     trend = Trend(Series())
@@ -127,11 +127,8 @@ class TrendChart(ChartBase, can_focus=True):
         ahead = range(start + direction, len(series.points) if direction > 0 else -1, direction)
         self.cursor = next((index for index in ahead if series.marks(index, self.trend.breaches)), start)
 
-    def action_first(self) -> None:
-        self.cursor = 0
-
-    def action_last(self) -> None:
-        self.cursor = len(self.trend.series.points) - 1
+    def action_edge(self, direction: int) -> None:
+        self.cursor = direction * len(self.trend.series.points)
 
     def on_click(self, event: events.Click) -> None:
         """Move the cursor to the column nearest the click, preferring a point with a marker."""

@@ -2,6 +2,7 @@
 
 from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.session import Session
 
 MOVED_ROWS = 50_000
@@ -12,7 +13,7 @@ def keep_rows(session: Session, model: Model, rows: int) -> str:
     """Return a relation that holds the model's present rows until the dry run is rolled back."""
     conn = session.dry_run
     assert conn
-    if not model.kind.stores_rows or rows < MOVED_ROWS or session.store.shared or _has_index(session, model):
+    if not model.kind.stores_rows or rows < MOVED_ROWS or session.store.shared or _has_index(conn, model):
         return conn.stage(f"FROM {model.relation}")[0]
     name = f"_ondatra_before_{model.table}"
     table, kept = (identifier(conn.catalog, model.schema, table) for table in (model.table, name))
@@ -22,8 +23,7 @@ def keep_rows(session: Session, model: Model, rows: int) -> str:
     return kept
 
 
-def _has_index(session: Session, model: Model) -> bool:
+def _has_index(conn: Connection, model: Model) -> bool:
     """DuckDB cannot rename a table that a user has indexed."""
-    assert session.dry_run
     name = "lower(schema_name || '.' || table_name)"
-    return bool(session.dry_run.rows(f"FROM duckdb_indexes() WHERE {name} = lower({literal(model.name)})"))
+    return bool(conn.rows(f"FROM duckdb_indexes() WHERE {name} = lower({literal(model.name)})"))

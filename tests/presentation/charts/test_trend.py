@@ -2,15 +2,17 @@ import math
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.presentation.charts.palette import ANSI, MONO
-from ondatra_tui.presentation.charts.series import Point, Series, ThresholdLine
-from ondatra_tui.presentation.charts.trend import Trend, draw_trend, trend_chart
+from ondatra_tui.presentation.charts.series import Point, Series
+from ondatra_tui.presentation.charts.trend import Trend, draw_trend
 from ondatra_tui.text import Unit
 
 START, DAY = datetime(2026, 1, 1, tzinfo=UTC), timedelta(days=1)
@@ -25,7 +27,7 @@ def wave(count):
 
 
 def drawn(points, *args, size=(100, 16), unit=Unit.NUMBER, **kwargs):
-    return [line.plain for line in trend_chart(Trend(Series(points, unit), *args, **kwargs), *size, MONO)]
+    return [line.plain for line in draw_trend(Trend(Series(points, unit), *args, **kwargs), *size, MONO).lines]
 
 
 def plotted(lines):
@@ -59,7 +61,7 @@ def test_ticks_are_round_and_carry_the_unit():
 def test_an_outlier_is_pinned_and_leaves_the_rest_readable():
     lines = drawn(daily([*wave(40), 9e9, *wave(40)]), [120])
     assert "▲" in lines[1] and "9,000,000,000" in lines[1]
-    assert "< 120" in plotted(lines)
+    assert " 120 " in plotted(lines)
     assert max(map(float, ticks(lines))) < 150
 
 
@@ -69,7 +71,7 @@ def test_an_outlier_among_mostly_zeros_is_pinned_too():
 
 def test_a_far_threshold_is_pointed_at():
     lines = drawn(daily(wave(40)), [1e6])
-    assert "↑ < 1M" in plotted(lines)
+    assert "↑ 1,000,000" in plotted(lines)
     assert max(map(float, ticks(lines))) < 150
 
 
@@ -129,8 +131,9 @@ def test_the_axis_holds_still_while_a_threshold_moves_within_it():
 
 
 @pytest.mark.parametrize("label", ["[/red]", "\x1b[31m", "漢字" * 40, "👩‍👩‍👧" * 40, "a\u200d", "a\nb", "x" * 10_000])
-def test_a_label_is_only_text(label):
-    lines = trend_chart(Trend(Series(daily(wave(9))), [95, 96]), 44, 7, ANSI)
+def test_a_groups_name_is_only_text(label):
+    point = replace(daily([1])[0], measurement=Measurement(1, group=(("g", label),)))
+    lines = draw_trend(Trend(Series([point]), [95, 96]), 44, 7, ANSI).lines
     assert {line.cell_len for line in lines} == {44}
     assert not re.search("[\x1b\n]", "".join(line.plain for line in lines))
 
@@ -146,8 +149,8 @@ def test_a_label_is_only_text(label):
 def test_any_history_fills_its_size_exactly(rows, limits, unit, width, height):
     rows.sort(key=lambda row: row[0])
     points = [Point(START + timedelta(seconds=at), value, edit=edit) for at, value, edit, _ in rows]
-    trend = Trend(Series(points, unit), list(map(ThresholdLine, limits)), [row[3] for row in rows], 0 if rows else None)
-    assert [line.cell_len for line in trend_chart(trend, width, height, ANSI)] == [width] * height
+    trend = Trend(Series(points, unit), limits, [row[3] for row in rows], 0 if rows else None)
+    assert [line.cell_len for line in draw_trend(trend, width, height, ANSI).lines] == [width] * height
 
 
 def test_the_renderers_do_not_import_textual():
