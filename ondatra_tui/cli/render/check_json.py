@@ -2,11 +2,11 @@
 
 import math
 
-from ondatra_tui.checks.check import Rule, Value
+from ondatra_tui.checks.check import Check, Rule, Value
 from ondatra_tui.checks.limits import expected_limits, value_of
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.project.model import ImportedCheck
+from ondatra_tui.project.model import ImportedCheck, place_of
 
 _LISTED_FAILURES = 100
 
@@ -16,28 +16,33 @@ def check_record(result: CheckResult) -> dict[str, object]:
     return {
         "level": check.level,
         "text": check.text,
-        "line": check.line,
-        **({"line": None, "name": check.name, "path": check.path} if isinstance(check, ImportedCheck) else {}),
+        "line": line_of(check),
+        **({"name": check.name, "path": check.path} if isinstance(check, ImportedCheck) else {}),
         "status": result.verdict,
-        "value": _finite(result.value),
+        "value": finite(result.value),
         "message": result.message,
         "sample": result.sample,
         **_place(reported),
         **expectation_record(check.rule, reported),
         "causes": [cause._asdict() for cause in result.causes],
         "failures": [
-            _place(failure) | {"value": _finite(result.value if failure is reported else value_of(check.rule, failure))}
+            _place(failure) | {"value": finite(result.value if failure is reported else value_of(check.rule, failure))}
             for failure in result.failures[:_LISTED_FAILURES]
             if check.rule
         ],
     }
 
 
+def line_of(check: Check) -> int | None:
+    """The line of a check's directive, or None for one that another tool's file declares."""
+    return place_of(check, "").line
+
+
 def expectation_record(rule: Rule | None, measurement: Measurement) -> dict[str, object]:
     """The expected value and its range. A side that the rule does not judge is null."""
     if not (rule and rule.expected and measurement.expected):
         return dict.fromkeys(("expected", "low", "high"))
-    low, high = map(_finite, expected_limits(rule, measurement))
+    low, high = map(finite, expected_limits(rule, measurement))
     return {"expected": measurement.expected.expected, "low": low, "high": high}
 
 
@@ -46,5 +51,5 @@ def _place(measurement: Measurement) -> dict[str, object]:
     return {"window": window and window.date, "group": dict(group) or None, "column": column}
 
 
-def _finite(value: Value | None) -> Value | None:
+def finite(value: Value | None) -> Value | None:
     return None if isinstance(value, float) and not math.isfinite(value) else value

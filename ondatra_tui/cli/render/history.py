@@ -1,6 +1,5 @@
 """Prints a check's values over time."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from ondatra_tui.advice.replay import Replay
@@ -11,6 +10,7 @@ from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.messages import place
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.cli.output import aligned, clipped, echo, screen_width, style
+from ondatra_tui.cli.render.check_json import finite, line_of
 from ondatra_tui.cli.render.status import evidence_line, print_chart, readiness
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import HistoryPoint
@@ -26,9 +26,8 @@ def _flags(point: HistoryPoint) -> dict[str, bool]:
 def point_records(check: Check, replay: Replay, *, everything: bool) -> Iterator[dict[str, object]]:
     for point, value, breach in zip(replay.judged, replay.values, replay.breaches, strict=True):
         if point.is_observation or everything:
-            shown = None if isinstance(value, float) and not math.isfinite(value) else value
-            facts = {"at": point.at, "value": shown, **_flags(point), "observation": point.is_observation}
-            facts |= {"breach": breach, "text": check.text, "line": check.line}
+            facts = {"at": point.at, "value": finite(value), **_flags(point), "observation": point.is_observation}
+            facts |= {"breach": breach, "text": check.text, "line": line_of(check)}
             yield facts | _place_and_range(replay.rule, point.measurement)
 
 

@@ -14,7 +14,7 @@ from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.cli.output import clipped, echo, echo_json, padded, screen_width, style
-from ondatra_tui.cli.render.check_json import check_record
+from ondatra_tui.cli.render.check_json import check_record, line_of
 from ondatra_tui.cli.render.run import full_message, model_record, note_lines, styled, tally
 from ondatra_tui.presentation.charts.history import series_of, spark_of, thresholds_of
 from ondatra_tui.presentation.charts.palette import ANSI, MONO, Palette
@@ -77,7 +77,7 @@ def evidence_line(check: Check, record: Record, recent: Replay | None) -> str:
 
 
 def evidence_record(check: Check, record: Record | None) -> dict[str, object]:
-    facts: dict[str, object] = {"text": check.text, "level": check.level, "line": check.line}
+    facts: dict[str, object] = {"text": check.text, "level": check.level, "line": line_of(check)}
     if record:
         facts |= {"observations": record.observations, "breaches": record.fired, "readiness": record.readiness}
         facts |= {"summary": record.summary, "firing_since": record.firing_since}
