@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ondatra_tui.advice.columns import FEW_VALUES, categories, measures, prominence
 from ondatra_tui.advice.proposals import Candidate, Proposal, Width, proposal
 from ondatra_tui.checks.check import Metric
+from ondatra_tui.checks.patterns import PATTERNS, Explained, Pattern
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.sql.quoting import identifier, literal
@@ -97,8 +98,9 @@ class Suggester:
         pasts = zip(candidates, self.pasts([candidate.text for candidate in candidates]), strict=True)
         return [None if past is None else proposal(candidate, past) for candidate, past in pasts]
 
-    def _unchecked(self, columns: Sequence[ColumnSurvey], *patterns: str) -> list[str]:
-        metrics = (metric for metric in self.existing if metric.pattern in patterns and not metric.where)
+    def _unchecked(self, columns: Sequence[ColumnSurvey], covers: Callable[[Pattern], bool]) -> list[str]:
+        """The names of the columns that have no check yet of a pattern that `covers` them."""
+        metrics = (metric for metric in self.existing if covers(PATTERNS[metric.pattern]) and not metric.where)
         checked = {fold(name) for metric in metrics for name in metric.columns}
         return [column.name for column in columns if fold(column.name) not in checked]
 
@@ -130,25 +132,27 @@ class Suggester:
 
     def _not_null(self) -> Proposal | None:
         filled = [column for column in self.survey.columns if not column.nulls and column.name not in self.key]
-        names = self._unchecked(filled, "not_null", "not_empty", "primary_key")
+        names = self._unchecked(filled, lambda pattern: pattern.forbids_null)
         return self._try(f"{_columns(names)} NOT NULL", f"any NULL in {_phrase(names)}") if names else None
 
     def _null_share(self, by: str | None = None) -> Proposal | None:
         partial = [column for column in self.survey.columns if 0 < column.nulls < self.survey.rows]
-        if not (names := [name for name in self._unchecked(partial, "null_percent") if name != by]):
+        unchecked = self._unchecked(partial, lambda pattern: pattern.explained_by is Explained.NULLS)
+        if not (names := [name for name in unchecked if name != by]):
             return None
         return self._try(f"{_columns(names)} NULL_PERCENT NOT ABOVE EXPECTED", "the share of NULLs", _NULLS, by)
 
     def _signs(self) -> Proposals:
         lowest = {column.name: column.lowest for column in self.measures if column.lowest is not None}
-        names = [name for name in self._unchecked(self.measures, "compare", "between") if name in lowest]
+        unchecked = self._unchecked(self.measures, lambda pattern: pattern.bounds_values)
+        names = [name for name in unchecked if name in lowest]
         if positive := [name for name in names if lowest[name] > 0]:
             yield self._try(f"{_columns(positive)} > 0", f"a zero or a negative number in {_phrase(positive)}")
         elif from_zero := [name for name in names if lowest[name] == 0]:
             yield self._try(f"{_columns(from_zero)} >= 0", f"a negative number in {_phrase(from_zero)}")
 
     def _not_constant(self) -> Proposal | None:
-        tried = self._unchecked(self.categories, "not_constant")
+        tried = self._unchecked(self.categories, lambda pattern: pattern.forbids_constant)
         offers = self._fit([Candidate(f"{_name(name)} NOT_CONSTANT{self.window}", "") for name in tried])
         names = [name for name, offer in zip(tried, offers, strict=True) if offer]
         catches = f"a {self.period} with only one value in {_phrase(names)}"
@@ -170,15 +174,18 @@ class Suggester:
     def _segments(self, category: ColumnSurvey) -> Proposals:
         yield (listed := self._listed(category))
         # Small groups come in real bursts, so a rise is judged only where no list would notice a new value.
-        sides = "NOT BELOW" if listed or not self._unchecked([category], "in") else "AS"
+        sides = "NOT BELOW" if listed or self._has_list(category) else "AS"
         yield self._try(f"row_count {sides} EXPECTED", "a segment's rows", _SEGMENTS, category.name)
+
+    def _has_list(self, category: ColumnSurvey) -> bool:
+        return not self._unchecked([category], lambda pattern: pattern.lists_values)
 
     def _listed(self, category: ColumnSurvey) -> Proposal | None:
         """A list of the category's values, if new ones have all but stopped coming."""
         texts = [value.text for value in category.values]
         settled = category.distinct <= FEW_VALUES and sum(value.recent for value in category.values) <= 1
         plain = all(_fits_a_line(text) and len(text) < 60 and redact(text) == text for text in texts)
-        if not (settled and plain and self._unchecked([category], "in")):
+        if not (settled and plain and not self._has_list(category)):
             return None
         if category.type != "VARCHAR" and not is_integer(category.type):
             return None

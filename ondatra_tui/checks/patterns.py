@@ -81,6 +81,9 @@ class Pattern(NamedTuple):
     forbids_null_key: bool = False
     row_limit: str | None = None  # for an extreme, the comparison that every row has to meet too
     lists_values: bool = False  # whether it names the values that its column may have
+    forbids_null: bool = False
+    bounds_values: bool = False  # whether it compares each value with a limit
+    forbids_constant: bool = False
     custom_sql: bool = False
     while_open: WhileOpen = WhileOpen.JUDGED
 
@@ -122,8 +125,8 @@ def _statistic(
     return Pattern(name, Family.STATISTIC, syntax, value, analyzer, Unit.NUMBER, while_open=while_open, **traits)
 
 
-def _row(name: str, syntax: str, value: str, analyzer: Callable[[AnalyzerInput], Analyzer]) -> Pattern:
-    return Pattern(name, Family.ROW, syntax, value, analyzer)
+def _row(name: str, syntax: str, value: str, analyzer: Callable[[AnalyzerInput], Analyzer], **traits: Any) -> Pattern:
+    return Pattern(name, Family.ROW, syntax, value, analyzer, **traits)
 
 
 # fmt: off
@@ -161,11 +164,12 @@ _TABLE = (
     Pattern("column_type", Family.SCHEMA, "column_type({col}, {type})", "1 or 0",
             dataset.column_type, Unit.NUMBER, fixed_minimum=1),
 
-    _row("not_null", "{col} NOT NULL | {col} IS NOT NULL", "NULLs", row.not_null),
-    _row("not_empty", "{col} NOT EMPTY", "NULLs and blanks", row.not_empty),
-    _row("compare", "{col} {op} {expr}", "rows where it is false", row.compared),
-    _row("between", "{col} BETWEEN {expr} AND {expr}", "rows outside, both ends being inside", row.between),
-    _row("in", "{col} IN ({list})", "rows with another value", row.in_list("IN"))._replace(lists_values=True),
+    _row("not_null", "{col} NOT NULL | {col} IS NOT NULL", "NULLs", row.not_null, forbids_null=True),
+    _row("not_empty", "{col} NOT EMPTY", "NULLs and blanks", row.not_empty, forbids_null=True),
+    _row("compare", "{col} {op} {expr}", "rows where it is false", row.compared, bounds_values=True),
+    _row("between", "{col} BETWEEN {expr} AND {expr}", "rows outside, both ends being inside", row.between,
+         bounds_values=True),
+    _row("in", "{col} IN ({list})", "rows with another value", row.in_list("IN"), lists_values=True),
     _row("not_in", "{col} NOT IN ({list})", "rows with such a value", row.in_list("NOT IN")),
     _row("like", "{col} LIKE {text}", "rows that differ", row.predicate("{text} LIKE {0}")),
     _row("not_like", "{col} NOT LIKE {text}", "rows that match", row.predicate("{text} NOT LIKE {0}")),
@@ -182,7 +186,7 @@ _TABLE = (
     Pattern("unique", Family.KEY, "{cols} UNIQUE", "rows beyond the first of each value", row.unique,
             implies_unique=True),
     Pattern("primary_key", Family.KEY, "{cols} PRIMARY KEY", "repeats and NULLs", row.primary_key, implies_unique=True,
-            forbids_null_key=True),
+            forbids_null=True, forbids_null_key=True),
     Pattern("sequential", Family.KEY, "{col} SEQUENTIAL({step}) | {col} SEQUENTIAL {one}", "gaps", row.sequential),
     Pattern("no_overlap", Family.KEY, "({col}, {col}) NO_OVERLAP", "rows that start inside an earlier one",
             row.no_overlap),
@@ -197,7 +201,7 @@ _TABLE = (
     Pattern("at_least_one", Family.COLUMN, "{col} AT_LEAST_ONE", "values; 1 passes", row.filled_count, fixed_minimum=1,
             while_open=WhileOpen.ADDS_UP),
     Pattern("not_constant", Family.COLUMN, "{col} NOT_CONSTANT", "distinct values; 2 pass",
-            row.distinct_count, fixed_minimum=2, while_open=WhileOpen.ADDS_UP),
+            row.distinct_count, fixed_minimum=2, forbids_constant=True, while_open=WhileOpen.ADDS_UP),
 )
 # fmt: on
 PATTERNS = {pattern.name: pattern for pattern in _TABLE}
