@@ -1,13 +1,10 @@
-"""Attaches the store for one piece of work, waits if it is locked, and detaches it afterwards."""
+"""Opens sessions on a project's store, and keeps what is known of its contents up to date between them."""
 
-import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import TypeVar
 
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
@@ -15,23 +12,17 @@ from ondatra_tui.project.catalog import Catalog
 from ondatra_tui.project.config import Config
 from ondatra_tui.project.native.reader import RESERVED_SCHEMAS
 from ondatra_tui.project.project import Project
+from ondatra_tui.warehouse.db.attacher import RETRY_SECONDS, Attacher, WaitCallback
 from ondatra_tui.warehouse.db.conflicts import ConflictTracker
 from ondatra_tui.warehouse.db.connection import CATALOG, Connection
-from ondatra_tui.warehouse.db.errors import Busy, QueryFailed
+from ondatra_tui.warehouse.db.errors import QueryFailed
 from ondatra_tui.warehouse.db.pool import ConnectionPool
 from ondatra_tui.warehouse.db.session import Session
 from ondatra_tui.warehouse.db.stores.base import Store
 from ondatra_tui.warehouse.state.contents import StoreContents
 from ondatra_tui.warehouse.state.contents_cache import CachedContents, ContentsCache
 
-T = TypeVar("T")
-WaitCallback = Callable[[str], None]
-"""Called repeatedly with the reason while the store is busy. It may raise Cancelled."""
-
-_RETRY_SECONDS = 0.03
 _POLL_SECONDS = 2.0
-_ATTACHMENTS = 100
-"""DuckDB keeps a few kilobytes of each until the instance is closed, so after this many a new one takes over."""
 _REACHES_A_STORE = {"INSTALL", "LOAD", "SET", "SECRET"}
 
 
@@ -48,8 +39,7 @@ class Database:
         self._cache = ContentsCache(cache_stem)
         self._cached: CachedContents | None = None
         self._catalog: Catalog | None = None
-        self._config_outdated = False
-        self._pool: ConnectionPool | None = None
+        self._attacher = Attacher(root, store, self._cache)
         self._project: Project | None = None
         self._last_poll: tuple[float, str | None] = (0.0, None)
         self._turn = Lock()
@@ -58,15 +48,15 @@ class Database:
     def open(
         self, project: Project, wait: float, waiting: WaitCallback, *, read_only: bool = False
     ) -> Iterator[Session]:
-        while not self._turn.acquire(timeout=_RETRY_SECONDS):
+        while not self._turn.acquire(timeout=RETRY_SECONDS):
             waiting("another action is using the database")
         try:
             self._project = project
-            with self._attached(project.config, wait, waiting, read_only) as pool:
+            with self._attacher.attached(project.config, self._catalog_name(), wait, waiting, read_only) as pool:
                 cached = self._current_contents(pool, read_only)
                 if pool.main.catalog != self._catalog_name():  # it has turned out to hold a schema of its own name
                     self.store.detach(pool.main)
-                    self._attach(pool, wait, waiting, read_only)
+                    self._attacher.attach(pool, self._catalog_name(), wait, waiting, read_only)
                     cached = self._current_contents(pool, read_only)
                 yield from self._session(pool, cached, read_only)
         finally:
@@ -118,7 +108,7 @@ class Database:
 
     def reload_config(self) -> None:
         """Run config/ again before the next session, if it loads data."""
-        self._config_outdated = True
+        self._attacher.config_outdated = True
 
     def cached_contents(self, config: Config) -> CachedContents | None:
         """Return the cached contents if they are current and the store is free. DuckDB is not even imported."""
@@ -149,60 +139,7 @@ class Database:
         return self._project.config.attached_version(self.root) if self._project else None
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.close()
-        self._pool = None
-
-    @contextmanager
-    def _attached(
-        self, config: Config, wait: float, waiting: WaitCallback, read_only: bool
-    ) -> Iterator[ConnectionPool]:
-        # DuckDB takes relative paths from the working directory, whatever file_search_path says.
-        os.chdir(self.root)
-        if self._pool and (self._pool.config is not config or (self._config_outdated and config.loads_data)):
-            self.close()
-        self._config_outdated = False
-        pool = self._when_free(partial(self._started, config), wait, waiting)
-        try:
-            self._attach(pool, wait, waiting, read_only)
-            try:
-                yield pool
-            finally:
-                try:
-                    self.store.detach(pool.main)
-                except QueryFailed:  # after a fatal error, such as a full disk, only a new instance will do
-                    self.close()
-        finally:
-            if config.attaches:  # those files have to be free in between too
-                self.close()
-            elif pool.attachments >= _ATTACHMENTS and not config.loads_data:
-                self.close()
-                with suppress(UnavailableError):  # started now, so that the next save need not wait for it
-                    self._started(config)
-
-    def _started(self, config: Config) -> ConnectionPool:
-        self._pool = self._pool or ConnectionPool(config, self._cache.spill_folder)
-        return self._pool
-
-    def _attach(self, pool: ConnectionPool, wait: float, waiting: WaitCallback, read_only: bool) -> None:
-        pool.main.catalog = self._catalog_name()
-        self._when_free(partial(self.store.attach, pool.main, read_only=read_only), wait, waiting)
-        pool.attachments += 1
-        self._cache.claim()
-
-    def _when_free(self, attach: Callable[[], T], wait: float, waiting: WaitCallback) -> T:
-        """Try again for as long as another process holds the database, up to `wait` seconds."""
-        deadline = time.monotonic() + wait
-        while True:
-            try:
-                return attach()
-            except Busy as busy:
-                if wait and busy.holder and self._cache.claimed_by(busy.holder):  # runs take turns, however long
-                    deadline = time.monotonic() + wait
-                elif time.monotonic() >= deadline:
-                    raise
-                waiting(str(busy))
-                time.sleep(_RETRY_SECONDS)
+        self._attacher.close()
 
     def _catalog_name(self) -> str:
         """The store's own name, unless something else has it: `shop.orders` would then be ambiguous."""
@@ -223,10 +160,11 @@ class Database:
                 if _REACHES_A_STORE & {word.word for word in statement.tokens[:5]}
             )
             config = Config(tuple(needed))
-            config = self._pool.config if self._pool and self._pool.config == config else config
+            running = self._attacher.pool
+            config = running.config if running and running.config == config else config
         with (
             suppress(UnavailableError),
-            self._attached(config, 0, lambda _why: None, read_only=True) as pool,
+            self._attacher.attached(config, self._catalog_name(), 0, lambda _why: None, read_only=True) as pool,
             _reading(pool.main, self.store),
         ):
             version = self.store.version(pool.main)
