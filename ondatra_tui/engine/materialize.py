@@ -9,6 +9,7 @@ from ondatra_tui.engine.columns import (
     schema_notes,
     with_late_columns,
 )
+from ondatra_tui.engine.holds import Holds
 from ondatra_tui.engine.inputs import Inputs
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import Action, StoredTable
@@ -24,7 +25,6 @@ from ondatra_tui.warehouse.load.keyless import KeylessAppend
 from ondatra_tui.warehouse.load.kinds import LOADS
 from ondatra_tui.warehouse.load.schema_evolution import IncompatibleSchema, has_values
 from ondatra_tui.warehouse.load.staging import (
-    RebuildImpact,
     Staged,
     check_keys,
     rebuild_impact,
@@ -62,6 +62,7 @@ class Materializer:
             self.quarantine = quarantine.Quarantine(self.conn, self.model, self.clock)
         self.confirmed = self.forward
         self.forward &= self.edited or not self.quarantine_edited  # otherwise it confirms only that edit
+        self.holds = Holds(self.model, state, self.forward)
 
     def stage(self, plan: Action) -> Write:
         """Works out the write, and leaves the stored table as it is."""
@@ -70,10 +71,10 @@ class Materializer:
             self._refuse_unconfirmed_release()
         match plan:
             case Action.UNMANAGED_TABLE:
-                raise self._held(f"{name} exists, and ondatra-tui did not build it", "replaces it")
+                raise self.holds.held(f"{name} exists, and ondatra-tui did not build it", "replaces it")
             case Action.DROPPED:
                 rows = pluralize(self.stored.state.version.rows if self.stored.state else 0, "accumulated row")
-                raise self._held(f"another program dropped {name}, which had {rows}. Restore it", "builds it anew")
+                raise self.holds.held(f"another program dropped {name}, which had {rows}. Restore it", "builds it anew")
             case Action.REBUILD_IF_LOSSLESS | Action.KIND_CHANGED:
                 return self._guarded_rebuild(plan)
             case Action.LOAD:
@@ -115,16 +116,6 @@ class Materializer:
     def _clean(self, result: Staged) -> Staged:
         """A result that replaces the table, less the rows that go into quarantine."""
         return self.quarantine.start_afresh(result) if self.quarantine else result
-
-    def _held(self, why: str, refresh: str, trial: Staged | None = None, *, forward: bool = False) -> Held:
-        if self.forward:
-            why = f"--forward-only is refused, as the rows cannot be kept: {why}"
-        remedies = {Remedy.FULL_REFRESH: refresh}
-        if forward:
-            remedies[Remedy.FORWARD_ONLY] = "keeps the rows, and applies the new logic from here"
-        elif trial:
-            why += ".\n--forward-only cannot keep the rows here"
-        return Held(f"{why}.", remedies, trial)
 
     def _replace_from_query(self) -> Write:
         model = self.model
@@ -178,18 +169,8 @@ class Materializer:
         both = self.quarantine.both_sides(table, result) if self.quarantine else (table, result)
         impact = rebuild_impact(self.conn, *both)
         if plan is Action.KIND_CHANGED or impact.rows_lost or (impact.rows_added and self.options.protect_rows):
-            raise self._held_by_edit(plan, both[0], result, impact)
+            raise self.holds.by_edit(plan, both[0], result, impact)
         return self._replacing(self._clean(result))
-
-    def _held_by_edit(self, plan: Action, table: Staged, result: Staged, impact: RebuildImpact) -> Held:
-        state = self.stored.state
-        assert state
-        edit = "an edit upstream or a setting" if self.model.logic_hash == state.logic_hash else "this edit"
-        what = f"the change from {state.kind} to {self.model.kind}" if plan is Action.KIND_CHANGED else edit
-        why = f"{what} puts {impact.rows_lost:,} of {pluralize(table.rows, 'stored row')} at stake"
-        why += f" ({impact.cause})" if impact.cause else ""
-        why += f", and {_waiting(impact.rows_added)}"
-        return self._held(why, "rebuilds the table", result, forward=self.model.kind.is_incremental)
 
     def _load(self) -> Write:
         assert self.stored.state
@@ -210,8 +191,7 @@ class Materializer:
         try:
             write = self._add(table, result, loads)
         except IncompatibleSchema as error:
-            why = f"{error}. That puts {pluralize(table.rows, 'stored row')} at stake, and {_waiting(result.rows)}"
-            raise self._held(why, "rebuilds the table", result) from None
+            raise self.holds.by_schema(str(error), table, result) from None
         return write._replace(notes=write.notes + watermark.notes) if resumes else write
 
     def _refuse_changed_rows(self, table: Staged) -> None:
@@ -219,7 +199,7 @@ class Materializer:
         result = self._result()
         impact = rebuild_impact(self.conn, table, result)
         if impact.rows_lost and impact.rows_added:
-            raise self._held_by_edit(Action.LOAD, table, result, impact)
+            raise self.holds.by_edit(Action.LOAD, table, result, impact)
 
     def _add(self, table: Staged, result: Staged, before: LoadState) -> Write:
         loads = after_delivery(before, table.columns, result, edited=self.columns_edited, forward=self.forward)
@@ -252,7 +232,7 @@ class Materializer:
             if table.rows:
                 check_keys(self.conn, self.model, table if values else table._replace(rows=0), "the stored table")
         except InputError as error:
-            raise self._held(str(error), "rebuilds the table") from None
+            raise self.holds.held(str(error), "rebuilds the table") from None
 
     def _fingerprint_after(self, delta: Delta) -> Fingerprint | None:
         added = Fingerprint.of(self.conn, delta.added)
@@ -262,7 +242,3 @@ class Materializer:
 
 def _all_loaded(result: Staged) -> Account:
     return Account(loaded=result.rows, repeated=result.repeats)
-
-
-def _waiting(rows: int) -> str:
-    return f"{pluralize(rows, 'row')} {'is' if rows == 1 else 'are'} waiting"
