@@ -1,9 +1,8 @@
 """Loads the groups of the selected check in the background, and ranks them."""
 
-from collections.abc import Callable, Container
+from collections.abc import Container
 from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple
 
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.check import Check
@@ -11,17 +10,15 @@ from ondatra_tui.checks.evaluate import evaluate_one
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.ranking import severity
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.errors import Cancelled, InputError, UserError
+from ondatra_tui.errors import UserError
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Model
+from ondatra_tui.project.project import Project
 from ondatra_tui.results import HistoryPoint
-from ondatra_tui.ui.state.background_cache import BackgroundCache
-from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
+from ondatra_tui.ui.state.check_cache import CheckCache
+from ondatra_tui.ui.state.project_state import ModelRow
 from ondatra_tui.workspace.actions.groups import Member, MemberSeries, by_member, measure_members
-from ondatra_tui.workspace.events import Event
-from ondatra_tui.workspace.workspace import Workspace
-
-_KEPT_CHECKS = 4
+from ondatra_tui.workspace.events import Listener
 
 
 class RankedGroups:
@@ -62,21 +59,8 @@ class RankedGroups:
         return member in self.failing, not self.is_gone(member), severity(self.rule, self.shown[member])
 
 
-class _Request(NamedTuple):
-    """The check whose groups are on screen. `key` changes whenever their values may have."""
-
-    key: str
-    model: Model
-    check: Check
-
-
-class GroupCache:
+class GroupCache(CheckCache[MemberSeries]):
     """Keeps the groups' series of the last few checks that were looked at. Measuring gives way to any run."""
-
-    def __init__(self, workspace: Workspace, state: ProjectState, arrived: Callable[[], None]) -> None:
-        self._workspace, self._state = workspace, state
-        self._wanted: _Request | None = None
-        self.cache = BackgroundCache[MemberSeries | str](self._read, arrived, max_size=_KEPT_CHECKS)
 
     def get(self, entry: ModelRow, check: Check) -> MemberSeries | UserError | str | None:
         """Return each group's series, the reason why they cannot be had, or None while they load."""
@@ -86,22 +70,7 @@ class GroupCache:
         # A result that was read from the history has no fingerprint, but each recorded run has its own duration.
         table = result.version.fingerprint if result.version else (result.rows, result.seconds)
         key = digest(entry.key, check.rule.metric.identity, result.status, table)
-        self._wanted = _Request(key, entry.model, check)
-        return self.cache.get(key)
+        return self._request(key, entry.model, check)
 
-    def close(self) -> None:
-        self._wanted = None
-
-    def _read(self, key: str) -> MemberSeries | str:
-        state, wanted = self._state, self._wanted
-
-        def give_way(_: Event | None = None) -> None:
-            if not self._wanted or self._wanted.key != key or state.pending:
-                raise Cancelled
-
-        give_way()
-        assert state.project and wanted
-        try:
-            return measure_members(self._workspace, state.project, wanted.model, wanted.check, give_way)
-        except InputError as error:  # unlike a busy database, this is not worth another try
-            return str(error)
+    def _load(self, project: Project, model: Model, check: Check, listener: Listener) -> MemberSeries:
+        return measure_members(self._workspace, project, model, check, listener)
