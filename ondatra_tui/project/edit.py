@@ -84,7 +84,8 @@ def read_editable(root: Path, path: str) -> tuple[str, list[str]]:
         text = (root / path).read_bytes().decode()
     except (OSError, UnicodeDecodeError) as error:
         raise RefusedError(f"cannot read {path}: {error}") from None
-    return BOM * text.startswith(BOM), re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text.removeprefix(BOM))
+    bom = BOM if text.startswith(BOM) else ""
+    return bom, re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text.removeprefix(BOM))
 
 
 def file_changed_error(path: str, line: int) -> RefusedError:

@@ -88,7 +88,8 @@ def _readout(trend: Trend, width: int, palette: Palette) -> Text:
     expected = trend.band.label(point.measurement) if trend.band and point.measurement.expected else ""
     facts = (fitted(place(point.measurement, window=False), width), expected)
     about = [Text.assemble((fact, palette.text)) for fact in facts if fact]
-    notes = [Text.assemble((note, palette.muted)) for note in ["reconstructed"] * point.reconstructed + [position]]
+    remarks = ["reconstructed", position] if point.reconstructed else [position]
+    notes = [Text.assemble((remark, palette.muted)) for remark in remarks]
     full, short = about + worded, [glyphs] if marks else []
     rests = (full + notes, full + notes[:-1], full, about + short, about[:1] + short, short)
     choices = [Text("  ").join([head, *rest]) for rest in rests]

@@ -121,7 +121,8 @@ class HelpDialog(Dialog[None]):
     def _laid_out(self, sections: Sequence[Section], width: int) -> Iterator[Text]:
         for index, (title, rows) in enumerate(sections):
             indent = 2 + max(9, *map(len, rows))
-            yield from [Text()] * bool(index)
+            if index:
+                yield Text()
             yield Text(title, Style(bold=True))
             for name, meaning in rows.items():
                 for line in Text(meaning).wrap(self.app.console, max(20, width - indent)):

@@ -69,7 +69,8 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
             Text(f"{plan.blocker} blocks {name_list(plan.blocked) or 'no other model'}."),
             Text(f"@{level} {_MEANINGS[level] if plan.rolls_back else _EXTERNAL_MEANING}.", palette.muted),
         )
-        actions = [*(["tune", "force"] if plan.objection else ["promote"]), *["level"] * (len(self.plans) > 1), "close"]
+        actions = ["tune", "force"] if plan.objection else ["promote"]
+        actions += ["level", "close"] if len(self.plans) > 1 else ["close"]
         self.keybar.offer(actions, highlighted=["promote", "tune"])
 
     def action_promote(self) -> None:

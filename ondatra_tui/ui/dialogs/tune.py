@@ -95,8 +95,8 @@ class TuneDialog(Dialog[Tuning]):
             label.show(Text(f"{'▸' if field.has_focus else ' '} {name}", palette.accent))
         self.query_one("#effect", Paragraphs).show(*self._effect(), self._advice())
         first = ["suggested"] if self.suggestion not in {None, self.tried} else []
-        second = ["app.focus_next"] * (len(self.fields) > 1)
-        actions = ["nudge(1)", *second, *first, "save", *["promote"] * (not self.saved.blocking)]
+        second = ["app.focus_next"] if len(self.fields) > 1 else []
+        actions = ["nudge(1)", *second, *first, "save", *([] if self.saved.blocking else ["promote"])]
         self.keybar.offer([*actions, "step(-1)", "incident"], ["close"], highlighted=first)
 
     def action_nudge(self, steps: int) -> None:

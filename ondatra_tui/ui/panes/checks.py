@@ -136,7 +136,8 @@ def _verdict(result: ModelResult | None, palette: Palette) -> list[Text]:
         return notes
     mark = model_icon(result)
     head = Text(f"{mark.glyph} {safe(what_happened(result))}", mark.style(palette) + Style(bold=True))
-    ways = [_REMEDIES[remedy] for remedy in result.remedies] + ["`A` accepts it once"] * bool(acceptable(result))
+    ways = [_REMEDIES[remedy] for remedy in result.remedies]
+    ways += ["`A` accepts it once"] if acceptable(result) else []
     if list(result.remedies) == [Remedy.FORWARD_ONLY]:  # no stored row is at stake, as when quarantined ones would load
         ways = ["`O` confirms it"]
     if result.status is not Status.BLOCKED:

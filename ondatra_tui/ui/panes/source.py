@@ -83,6 +83,6 @@ def _faults(entry: ModelRow) -> dict[int, tuple[StatusIcon, str]]:
 def _highlighted(text: str, dark: bool) -> list[Text]:
     lines = [printable(redact(line[:_WIDEST])) for line in re.split(r"\r\n?|\n", text[:_SHOWN_CHARACTERS].rstrip())]
     if len(text) > _COLOURED_CHARACTERS:
-        return [Text(line) for line in lines + ["…"] * (len(text) > _SHOWN_CHARACTERS)]
+        return [Text(line) for line in ([*lines, "…"] if len(text) > _SHOWN_CHARACTERS else lines)]
     syntax = Syntax("", "sql", theme="ansi_dark" if dark else "ansi_light")
     return list(syntax.highlight("\n".join(lines)).split("\n", allow_blank=True))[: len(lines)]

@@ -162,7 +162,7 @@ class BaseScreen(Screen[None]):
 
     def check_actions(self, result: CheckResult | None) -> list[str]:
         on_check = ["tune", "demote" if result.check.blocking else "promote"] if result else ["suggest"]
-        return action_ids(*on_check, *["undo"] * self.actions.can_undo)
+        return action_ids(*on_check, "undo") if self.actions.can_undo else action_ids(*on_check)
 
     def on_mount(self) -> None:
         self.focus_list()

@@ -115,7 +115,7 @@ class Overview(BaseScreen):
         unseen = (
             headline and headline.priority >= Priority.NEWLY_WARNED and headline.result.model_key != self.models.chosen
         )
-        highlighted = [*self.urgent_actions(entry), *["follow"] * bool(unseen), "next_day"]
+        highlighted = [*self.urgent_actions(entry), *(["follow"] if unseen else []), "next_day"]
         on_check = self.check_actions(self.checks.chosen) if entry else []
         look_into = ["turn(1)", "app.sql"] if entry and entry.result and entry.result.rolled_back else []
         actions = [*highlighted, *look_into, *on_check, *_USUAL_ACTIONS, "app.sql", "failing", "zoom"]
