@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ondatra_tui.checks.check import Check, Metric
+from ondatra_tui.checks.check import Check, Level, Metric
 from ondatra_tui.checks.clock import DAY
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.observation import extremes_by_window
@@ -126,6 +126,8 @@ class Backtester:
 def _why_not(check: Check) -> str | None:
     if check.rule is None:
         return check.problem
+    if check.level is Level.QUARANTINE:
+        return "the rows that it sets aside are not in the table, so it cannot be reconstructed"
     pattern = PATTERNS[check.rule.metric.pattern]
     if isinstance(check, ImportedCheck) and pattern.custom_sql:
         return "its SQL reads whole tables, so it cannot be reconstructed"

@@ -117,14 +117,14 @@ class RevisionBuilder:
             def relation() -> str:
                 if model.kind.is_view:
                     trial.context.session.pool.make_macros(conn, trial.context.project.macros_for(model.reads))
-                replaced = side == "before" and not self.pairs[key].same_logic
+                replaced = side == "before" and not (self.pairs[key].same_logic or model.kind.is_external)
                 return keep_rows(trial.context.session, model, version.rows) if replaced else model.relation
 
             return self._failures[key].attempt(conn, side, relation)
 
         tables: dict[str, Built] = {}
         for key, model in models.items():
-            if not model or self.pairs[key].is_external or not trial.built(model.key):
+            if not model or not trial.built(model.key):
                 continue
             if version := trial.results[model.key].version:
                 relation = trial.run(partial(keep, key, model, version), f"reading {model.name}")

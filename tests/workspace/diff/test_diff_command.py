@@ -216,3 +216,24 @@ def test_a_large_diff_is_not_taken_for_another_programs_write(project):
     assert counts(diff(project)) == {"s.t": (1, 0, 0)}
     workspace = project.workspace()
     assert workspace.database.cached_contents(workspace.project().config)
+
+
+def test_a_new_audit_of_an_external_model_is_replayed(project):
+    project.sql(f"CREATE SCHEMA raw; CREATE TABLE raw.t AS {DAYS}")
+    project.model("raw.t", "", "kind: external")
+    project.model("s.copy", "FROM raw.t")
+    commit(project)
+    project.model("raw.t", "", "kind: external", "audit: row_count > 109 OVER LAST 1d OF day")
+    line = diff(project, code=1)["raw.t"]
+    assert (line["status"], line["added"]) == ("ok", None)
+    assert [(check["fired"], check["too_noisy"]) for check in line["checks"]] == [(20, True)]
+
+
+def test_a_quarantine_is_not_replayed_on_the_rows_that_it_let_through(project):
+    query = f"SELECT *, row_number() OVER (ORDER BY day) AS id FROM ({DAYS})"
+    project.model("s.t", query)
+    commit(project)
+    project.model("s.t", query, "quarantine: id > 3")
+    line = diff(project)["s.t"]
+    assert line["removed"] == 3
+    assert "sets aside are not in the table" in line["checks"][0]["why_not"]
