@@ -20,7 +20,7 @@ def check_external_table(checker: CheckRunner, stored: StoredTable, inputs: Inpu
     _require_table(checker.context, checker.model, checker.conn)
     result = write_and_commit(checker, Action.REPLACE, stored, inputs)
     rows = result.version.rows if result.version else result.rows
-    return replace(result, written=False, rolled_back=False, changes=None, profiles=(), rows=rows)
+    return replace(result, written=False, measured=True, rolled_back=False, changes=None, profiles=(), rows=rows)
 
 
 def _require_table(context: RunContext, model: Model, conn: Connection) -> None:

@@ -5,7 +5,7 @@ from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.engine.trial import Trial
 from ondatra_tui.errors import InputError, RefusedError
-from ondatra_tui.project.model import Model
+from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.warehouse.compare.golden.check import missing_and_extra_rows
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.offending import OffendingRows, select_offending
@@ -30,6 +30,8 @@ def offending_rows(trial: Trial, model: Model, check: Check, conn: Connection) -
     context, rule = trial.context, check.rule
     for reads in (model.reads, model.reads_of(check)):
         context.session.pool.make_macros(conn, context.project.macros_for(reads))
+    if isinstance(check, ImportedCheck) and check.rows_query:
+        return OffendingRows(check.rows_query)
     table = table or MeasuredTable(conn, model.relation, model.table, conn.columns(model.relation), context.clock)
     if rule.golden and result.reported:
         rows = MetricRunner(table).rows_of(rule.metric, result.reported).rows()

@@ -23,9 +23,10 @@ def model_result(context: PlanContext, model: Model, status: Status, **more: Any
 def checked_result(context: PlanContext, model: Model, checks: tuple[CheckResult, ...], **more: Any) -> ModelResult:
     """The result of a model whose status follows from its checks."""
     status, message, line = status_of(model, checks)
+    remarks = [model.caveat] if model.caveat else []
     if status is Status.FAILED and model.kind.is_external:
-        note = Note(NoteKind.MODEL, "another program builds this table, so a failed check cannot roll it back")
-        more["notes"] = (*more.get("notes", ()), note)
+        remarks.append("another program builds this table, so a failed check cannot roll it back")
+    more["notes"] = (*more.get("notes", ()), *(Note(NoteKind.MODEL, text) for text in remarks))
     return model_result(context, model, status, message=message, line=line, checks=checks, **more)
 
 

@@ -76,13 +76,18 @@ def in_quarantine(result: ModelResult) -> str:
     return f", {result.quarantined:,} quarantined" if result.quarantined else ""
 
 
+def without_write(result: ModelResult) -> str:
+    """What happened to a model that is ok and wrote nothing."""
+    return "checked" if result.measured else "up to date"
+
+
 def what_happened(result: ModelResult, error: str = "has an error") -> str:
     if result.rolled_back:
         return "rolled back, table unchanged" if result.rows is not None else "rolled back, no table made"
     if result.status is Status.OK:
         rows = pluralize(result.rows or 0, "row") + in_quarantine(result)
         wrote = result.written and result.changes
-        return f"written, {rows} ({row_change(wrote)})" if wrote else f"up to date, {rows}"
+        return f"written, {rows} ({row_change(wrote)})" if wrote else f"{without_write(result)}, {rows}"
     return {
         Status.FAILED: "fails, and the bad rows are live",
         Status.ERROR: error,

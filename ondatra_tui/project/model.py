@@ -57,6 +57,7 @@ class ImportedCheck(Check):
     path: str
     name: str
     how_to_change: str
+    rows_query: str = ""  # the query of its offending rows, if it is judged by its own SQL
 
 
 class Dependencies(NamedTuple):
@@ -105,6 +106,7 @@ class Model:
     problem: ModelError | None = None
     source: tuple[str, ...] = ()  # the parts of @table, where an external model checks a table of another name
     build_hint: str = ""  # a sentence on how to build an external model's table, for when it is missing
+    caveat: str = ""  # a note for each result, such as that its table predates an edit
     aliases: tuple[str, ...] = ()  # other names that select it, in lower case
     templated: bool = False  # whether its file is a Jinja template, which another program renders
     blockable: bool = True  # whether a parent that is not ok keeps it from running

@@ -222,3 +222,10 @@ def test_a_read_only_store_names_a_missing_file_and_the_holder_of_a_lock(project
     assert not path.exists()
     with held(path) as pid, pytest.raises(UnavailableError, match=rf"shop.duckdb is held by .*PID {pid}"):
         run_read_only(project, path)
+
+
+def test_a_run_says_whether_it_checked_the_table_afresh(project):
+    project.sql(BUILD)
+    external(project, "raw.t", "audit: id UNIQUE")
+    assert "2,000 rows  checked" in project.call("run").output
+    assert "2,000 rows  up to date" in project.call("run").output

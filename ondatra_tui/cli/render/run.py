@@ -20,8 +20,9 @@ from ondatra_tui.presentation.status import (
     rows_loaded,
     status_icon,
     what_happened,
+    without_write,
 )
-from ondatra_tui.project.model import place_of
+from ondatra_tui.project.model import ImportedCheck, place_of
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.text import pluralize, width_of
@@ -84,7 +85,7 @@ def _headline(result: ModelResult) -> str:
     if result.status is not Status.OK or result.rolled_back:
         return style(what_happened(result, "error"), "red" if result.rolled_back else model_icon(result).colour)
     if not result.changes:
-        return style(f"up to date{in_quarantine(result)}", dim=True)
+        return style(f"{without_write(result)}{in_quarantine(result)}", dim=True)
     action = f"{'written' if result.written else 'would be written'} {rows_loaded(result.changes)}"
     return style(action.rstrip()) + style(f" in {result.seconds * 1000:,.0f} ms", dim=True)
 
@@ -117,9 +118,12 @@ def check_lines(model_result: ModelResult, result: CheckResult) -> list[str]:
         columns = [name for name in result.sample[0] if name in shown]
         rows = [[row[name] for name in columns] for row in result.sample]
         lines += [f"      {line}" for line in grid(columns, rows, 24)]
-        if len(rows) == SAMPLE_ROWS and check.line > 0:  # an imported check has no line to select it by
-            command = shlex.join(["ondatra-tui", "rows", model_result.model_name, str(check.line)])
-            lines.append(f"      {style(f'`{command}` prints them all', dim=True)}")
+    imported = check if isinstance(check, ImportedCheck) else None
+    has_own_rows = imported and imported.rows_query and result.verdict is Verdict.FAIL
+    if len(result.sample) == SAMPLE_ROWS or has_own_rows:
+        selector = imported.name if imported else str(check.line)
+        command = shlex.join(["ondatra-tui", "rows", model_result.model_name, selector])
+        lines.append(f"      {style(f'`{command}` prints them all', dim=True)}")
     return lines
 
 

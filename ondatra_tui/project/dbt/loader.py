@@ -7,6 +7,7 @@ from pathlib import Path
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.catalog import Catalog
 from ondatra_tui.project.config import Config, load_config
+from ondatra_tui.project.dbt.builds import BuildLog
 from ondatra_tui.project.dbt.manifest import Manifest, Settings
 from ondatra_tui.project.dbt.manifests import ParsedManifests, WrittenManifests
 from ondatra_tui.project.dbt.process import DbtError, DbtProcess, dbt_is_installed
@@ -27,6 +28,7 @@ class DbtLoader:
         self.root = root
         self._process = DbtProcess(root)
         self._manifests = ParsedManifests(root, self._process) if dbt_is_installed() else WrittenManifests(root)
+        self._build_log = BuildLog(root) if isinstance(self._manifests, ParsedManifests) else None
         self._stamps: dict[str, FileStamp | None] = {}
         self._config_version: object = None
         self._config = Config()
@@ -61,11 +63,12 @@ class DbtLoader:
         if self._build_failures and self._database_stamp() != self._failed_on:
             self._build_failures = {}  # the user's own dbt has run since
         failures = self._build_failures | self._parse_failures
-        if self._project is None or self._read_from != (manifest, stamps, failures):
+        unbuilt = self._build_log.edited_since_build(manifest) if self._build_log else {}
+        if self._project is None or self._read_from != (manifest, stamps, failures, unbuilt):
             config = self._load_config(manifest.settings, stamps)
-            models = ManifestReader(self.root, manifest, config).models(self._on_tables(manifest, failures))
+            models = ManifestReader(self.root, manifest, config).models(self._on_tables(manifest, failures), unbuilt)
             self._project = link_models(self.root, config, catalog or Catalog(), models)
-            self._read_from = manifest, stamps, failures
+            self._read_from = manifest, stamps, failures, unbuilt
         self._project = self._project.with_catalog(catalog or Catalog())
         return self._project
 
@@ -75,7 +78,7 @@ class DbtLoader:
         if not isinstance(manifests, ParsedManifests):
             return False
         manifest = self._manifest({path: file_stamp(self.root / path) for path in self.files()})
-        logic = {key: manifest.logic_hash(key) for key in manifest.parents}
+        logic = {key: manifest.build_hash(key) for key in manifest.parents}
         if self._built is None:
             self._built = logic
             self._process.start()

@@ -1,6 +1,7 @@
 """The parts of dbt's manifest that we use: its nodes, their lineage and the macros that they call."""
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -43,6 +44,16 @@ def without_directives(text: str) -> str:
         code = text[text.rfind("\n", 0, start) + 1 : start].rstrip("- \t")
         lines[directive.line - 1 : directive.line] = [code] if code else []
     return "\n".join(lines).strip()
+
+
+def own_sql_hash(node: Json) -> str:
+    """A hash of a model's own text, less its checks."""
+    return digest(without_directives(node["raw_code"].replace("\r", "")))
+
+
+def target_folder() -> str:
+    """The folder that the user's own dbt writes to."""
+    return os.environ.get("DBT_TARGET_PATH", "target")
 
 
 class Manifest:
@@ -122,7 +133,7 @@ class Manifest:
         return "\n".join([*own, *(self.macros[name]["macro_sql"] for name in sorted(called))])
 
     def logic_hash(self, key: str) -> str:
-        """A hash that changes when dbt would build or compile the node differently."""
+        """A hash that changes with an edit to how dbt builds or compiles the node. A seed's rows are data."""
         if key not in self._logic_hashes:
             self._logic_hashes[key] = self._hash_logic(key)
         return self._logic_hashes[key]
@@ -134,8 +145,12 @@ class Manifest:
             json.dumps(node["config"], sort_keys=True),
             self.relation(key),
             self.settings.variables if re.search(r"\bvar\b", template) else "",
-            node["checksum"]["checksum"] if node["resource_type"] == "seed" else "",
         )
+
+    def build_hash(self, key: str) -> str:
+        """A hash that changes when dbt has to build the node again."""
+        node = self.nodes[key]
+        return digest(self.logic_hash(key), node["checksum"]["checksum"] if node["resource_type"] == "seed" else "")
 
     @cached_property
     def macros_hash(self) -> str:

@@ -16,7 +16,9 @@ from ondatra_tui.project.dbt.manifest import (
     Manifest,
     Settings,
     other_adapter_error,
+    own_sql_hash,
     read_manifest_file,
+    target_folder,
     without_directives,
 )
 from ondatra_tui.project.dbt.process import DBT_FOLDER, DbtError, DbtProcess
@@ -149,7 +151,7 @@ class WrittenManifests:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.settings = Settings()
-        self._target = os.environ.get("DBT_TARGET_PATH", "target")
+        self._target = target_folder()
         self._path = f"{self._target}/manifest.json"
         self._stamp: FileStamp | None = None
         self.last: Manifest | None = None
@@ -169,7 +171,7 @@ class WrittenManifests:
         for key, node in manifest.nodes.items():
             path = manifest.path(key)
             if node["resource_type"] == "model" and path.endswith(".sql"):
-                changed = _sql_hash(self.root / path) != digest(without_directives(node["raw_code"].replace("\r", "")))
+                changed = _sql_hash(self.root / path) != own_sql_hash(node)
             else:
                 stamp = file_stamp(self.root / path) if node["resource_type"] == "test" else None
                 changed = bool(stamp and self._stamp and stamp[1] > self._stamp[1])

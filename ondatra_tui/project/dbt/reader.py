@@ -43,13 +43,22 @@ class ManifestReader:
             for host in manifest.nearest_tables([key], manifest.children)[:1]:
                 self._inlined[host].append(key)
 
-    def models(self, failures: Mapping[str, str | None]) -> Iterator[Model]:
-        """`failures` has dbt's error for a node, or None if dbt skipped it after an error upstream."""
+    def models(self, failures: Mapping[str, str | None], unbuilt: Mapping[str, str]) -> Iterator[Model]:
+        """`failures` has dbt's error for a node, or None if dbt skipped it after an error upstream.
+
+        `unbuilt` has the nodes whose SQL was edited after their last build, with the logic hash of that build.
+        """
         for nodes in self._nodes.values():
             model = self._model(nodes)
             if message := failures.get(nodes[0]):
                 model = replace(model, problem=_dbt_problem(message, model.text))
+            if nodes[0] in unbuilt:  # the edit counts once it is built, or its rows would pass for new data
+                model = replace(model, logic_hash=unbuilt[nodes[0]], caveat=self._unbuilt_caveat(nodes[0]))
             yield replace(model, blockable=nodes[0] in failures)
+
+    def _unbuilt_caveat(self, key: str) -> str:
+        path, name = self.manifest.path(key), self.manifest.nodes[key]["name"]
+        return f"{path} was edited after dbt built it, so the checks judge the older version; run `dbt run -s {name}+`"
 
     def _name(self, key: str) -> tuple[str, str]:
         database, schema, table = self.manifest.relation(key)

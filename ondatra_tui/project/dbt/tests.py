@@ -57,20 +57,25 @@ def checks_of(manifest: Manifest, test: Json, first_line: int) -> list[ImportedC
         if text := _as_pattern(manifest, test, condition):
             checks.append(imported(level, text, line, parse_rule(text)))
         elif test.get("compiled_code"):
-            checks.append(imported(level, test["name"], line, _sql_rule(test, condition)))
+            checks.append(imported(level, test["name"], line, _sql_rule(test, condition), rows_query=_rows_query(test)))
         else:
             problem = test.get("compile_error") or "dbt has not compiled this test; run `dbt compile` or `dbt build`"
             checks.append(imported(level, test["name"], line, None, " ".join(problem.split())))
     return checks
 
 
-def _sql_rule(test: Json, condition: str) -> Rule:
-    """Judge a test as dbt does: compute `fail_calc` over the rows of its query, and apply the condition to that."""
+def _rows_query(test: Json) -> str:
+    """The query of the rows that a compiled test finds."""
     config, sql = test["config"], test["compiled_code"]
     tokens = strip_comments(tokenize(sql))
     query = sql[tokens[0].start : tokens[-1].end] if tokens else sql
     limit = "" if config.get("limit") is None else f"LIMIT {config['limit']}"
-    rows = f"FROM ({query}\n{limit}) AS dbt_internal_test"
+    return f"FROM ({query}\n{limit}) AS dbt_internal_test"
+
+
+def _sql_rule(test: Json, condition: str) -> Rule:
+    """Judge a test as dbt does: compute `fail_calc` over the rows of its query, and apply the condition to that."""
+    config, rows = test["config"], _rows_query(test)
     if simple := _CONDITION.fullmatch(condition):
         value, threshold = config["fail_calc"], Threshold(_OPPOSITE[simple[1]], Decimal(simple[2]))
     else:

@@ -9,6 +9,7 @@ from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.presentation.charts.palette import BOLD
 from ondatra_tui.presentation.status import check_icon
+from ondatra_tui.project.model import ImportedCheck
 from ondatra_tui.results import ModelResult, RowSet
 from ondatra_tui.text import pluralize
 from ondatra_tui.ui.formatting import safe, with_key_hints
@@ -88,6 +89,8 @@ def _has_offenders(result: CheckResult | None, model_result: ModelResult | None)
         return False
     if result.check.level is Level.QUARANTINE and model_result and result.verdict is not Verdict.FAIL:
         return model_result.quarantined > 0
+    if isinstance(result.check, ImportedCheck) and result.check.rows_query:
+        return result.verdict is Verdict.FAIL
     return bool(result.sample or (PATTERNS[result.check.rule.metric.pattern].counts_rows and result.value))
 
 

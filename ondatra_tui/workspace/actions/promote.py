@@ -38,7 +38,7 @@ class Promotion:
     @property
     def blocker(self) -> str:
         """The subject of the sentence that says which models are blocked."""
-        return "A rollback" if self.rolls_back else "A failure cannot roll back an external table, but"
+        return "A rollback" if self.rolls_back else "A failure cannot roll back an external table. It"
 
 
 def levels_for(model: Model, check: Check) -> tuple[Level, ...]:

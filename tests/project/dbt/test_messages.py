@@ -74,3 +74,15 @@ def test_a_project_without_dbt_imports_nothing_of_it(project):
     project.model("s.a", "SELECT 1 AS id")
     done = subprocess.run([sys.executable, "-X", "importtime", *project.command("run")[1:]], capture_output=True)
     assert done.returncode == 0 and b".dbt" not in done.stderr
+
+
+def test_a_table_that_is_older_than_its_sql_has_a_note_until_dbt_builds_it(shop):
+    def noted():
+        return {name for name, line in shop.run().items() if "after dbt built it" in "".join(line["notes"])}
+
+    shop.edit("transform/stg_orders.sql", "-- @author: finance", "-- @author: finance\n-- @warning: row_count > 1")
+    shop.edit("transform/orders.sql", "select id", "select -id as id")
+    assert noted() == {"main.fct_orders"}
+    shop.dbt("run", "-s", "orders")
+    assert noted() == set()
+    assert "fired on 0 of 1" in shop.call("history", "orders", "not_null_orders_id").output  # an edit is no evidence

@@ -1,5 +1,7 @@
 """A dbt project's models and tests, as `run` and the other commands see them."""
 
+import json
+
 from tests.project.dbt.shop import BAD_SALES
 
 
@@ -59,3 +61,19 @@ def test_suggestions_go_where_jinja_cannot_join_them_to_the_query(shop_without_d
     assert (shop.root / "transform/stg_orders.sql").read_text().splitlines()[-1].startswith("-- @warning:")
     assert shop.call("suggest", "people", "--write").exit_code == 1
     assert "--" not in (shop.root / "seeds/people.csv").read_text()
+
+
+def test_rows_prints_what_a_tests_own_sql_finds(shop_without_dbt):
+    shop = shop_without_dbt
+    shop.sql("UPDATE fct_orders SET person = 9 WHERE id = 4")
+    assert "`ondatra-tui rows main.fct_orders nobody_is_missing`" in shop.call("run").output
+    assert shop.json("rows", "orders", "nobody_is_missing") == [{"person": 9}]
+
+
+def test_a_seeds_new_rows_are_new_data_and_no_edit(shop_without_dbt):
+    shop = shop_without_dbt
+    before = shop.workspace().project().lineages
+    manifest = json.loads((shop.root / "target/manifest.json").read_text())
+    manifest["nodes"]["seed.shop.people"]["checksum"]["checksum"] = "of other rows"
+    shop.write("target/manifest.json", json.dumps(manifest))
+    assert shop.workspace().project().lineages == before
