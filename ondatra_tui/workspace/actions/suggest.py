@@ -3,13 +3,13 @@
 from collections.abc import Sequence, Set
 from datetime import date
 from functools import partial
-from itertools import groupby, islice
-from operator import attrgetter
+from itertools import islice
 from typing import NamedTuple
 
 from ondatra_tui.advice.candidates import MOST_SUGGESTIONS, Suggester
 from ondatra_tui.advice.columns import find_key
 from ondatra_tui.advice.proposals import Proposal
+from ondatra_tui.advice.replay import backtest_points
 from ondatra_tui.checks.check import Check, Level, Metric
 from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.measurement import Measurement, Verdict
@@ -106,15 +106,8 @@ class _Trials:
         if untried := [check for check in checks if check.key not in self.backtests]:
             results = self.backtester.run(untried, lambda _: None, profiles=False).checks
             self.backtests |= {result.check.key: result for result in results}
-        return [self._points(self.backtests[check.key]) or self._without_backtest(check) for check in checks]
-
-    def _points(self, result: CheckBacktest) -> list[HistoryPoint]:
-        return [
-            HistoryPoint(
-                window.date, first, reconstructed=True, incident=window.date.date() in self.incidents, others=(*others,)
-            )
-            for window, (first, *others) in groupby(result.measurements, attrgetter("window"))
-        ]
+        pasts = (backtest_points(self.backtests[check.key].measurements, self.incidents) for check in checks)
+        return [past or self._without_backtest(check) for check, past in zip(checks, pasts, strict=True)]
 
     def _without_backtest(self, check: Check) -> Sequence[HistoryPoint] | None:
         assert check.rule

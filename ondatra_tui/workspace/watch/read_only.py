@@ -5,7 +5,7 @@ import time
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.results import ModelResult
 from ondatra_tui.workspace.actions.status import last_results, reevaluate
-from ondatra_tui.workspace.events import ErrorEvent, Finished, HistoryChanged, Listener, Started
+from ondatra_tui.workspace.events import Finished, HistoryChanged, Listener, Started
 from ondatra_tui.workspace.watch.watcher import Watcher
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -30,9 +30,7 @@ class ReadOnlyWatcher(Watcher):
                     self._refresh()
                     self._last_error = None
                 except UnavailableError as error:
-                    if str(error) != self._last_error:
-                        self.listener(ErrorEvent(str(error), fatal=True))
-                    self._last_error = str(error)
+                    self._report_fatal(error)
             self._stopped.wait(_TICK_SECONDS)
 
     def _refresh(self) -> None:

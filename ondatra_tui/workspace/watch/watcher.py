@@ -144,10 +144,14 @@ class Watcher:
                 self._run_due(project)
             self._last_error = None
         except UnavailableError as error:
-            if str(error) != self._last_error and not self._stopped.is_set():
-                self.listener(ErrorEvent(str(error), fatal=True))
-            self._last_error = str(error)
+            self._report_fatal(error)
             self._wake.wait(_RETRY_SECONDS)
+
+    def _report_fatal(self, error: UnavailableError) -> None:
+        """Report an error that stops all runs, but only once while it lasts."""
+        if str(error) != self._last_error and not self._stopped.is_set():
+            self.listener(ErrorEvent(str(error), fatal=True))
+        self._last_error = str(error)
 
     def _reload(self) -> None:
         self._saved.clear()
