@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping
-from functools import cache
 
 from rich.console import Console
 from rich.text import Text
@@ -29,6 +28,7 @@ from ondatra_tui.workspace.actions.status import current_status
 from ondatra_tui.workspace.workspace import Workspace
 
 _SPARK_POINTS = 30
+_CONSOLE = Console(force_terminal=True, width=1000)
 _NOT_RUN: dict[str, object] = {"status": None, "written": False, "rows": None, "message": "not run yet", "checks": []}
 _READINESS_COLOURS = {Readiness.READY: "green", Readiness.NOISY: "yellow", Readiness.COLLECTING: "bright_black"}
 
@@ -37,17 +37,11 @@ def _palette() -> Palette:
     return ANSI if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else MONO
 
 
-@cache
-def _console() -> Console:
-    return Console(force_terminal=True, width=1000)
-
-
 def _painted(text: Text) -> str:
     if _palette() is not ANSI:
         return text.plain
-    console = _console()
-    with console.capture() as captured:
-        console.print(text, end="")
+    with _CONSOLE.capture() as captured:
+        _CONSOLE.print(text, end="")
     return captured.get()
 
 

@@ -25,10 +25,7 @@ class SourcePane(TextPane):
     """Shows the selected model's SQL."""
 
     TITLE = "SQL"
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._revealed: tuple[str, int | None] | None = None
+    _revealed: tuple[str, int | None] | None = None
 
     @property
     def hint(self) -> str:

@@ -18,7 +18,7 @@ class BackgroundCache(Generic[V]):
     """A cache whose `get` returns what it has at once. A thread loads missing and stale keys, newest request first."""
 
     def __init__(
-        self, read: Callable[[str], V], arrived: Callable[[], None], max_size: int | None = 32, first_wait: float = 0.0
+        self, read: Callable[[str], V], arrived: Callable[[], None], max_size: int = 32, first_wait: float = 0.0
     ) -> None:
         """The first `get` of a key waits briefly, so that a quick load does not flicker through an empty frame."""
         self._read, self._arrived, self._max_size, self._first_wait = read, arrived, max_size, first_wait
@@ -82,7 +82,7 @@ class BackgroundCache(Generic[V]):
     def _keep(self, key: str, value: V | UserError) -> None:
         with self._lock:
             self._kept[key] = value, time.monotonic()
-            if self._max_size and len(self._kept) > self._max_size:
+            if len(self._kept) > self._max_size:
                 oldest, _ = self._kept.popitem(last=False)
                 self._asked.discard(oldest)
                 self._awaited.discard(oldest)

@@ -52,10 +52,10 @@ class TextView(Lines):
     _header: Text | None = None
     _topic: Hashable = None
 
-    def show(self, topic: Hashable, lines: Sequence[Text], header: Text | None = None) -> None:
+    def show(self, topic: Hashable, lines: Sequence[Text]) -> None:
         """Set the lines. The scroll position is kept while the topic stays the same."""
-        width = max((line.cell_len for line in [*lines, header or Text()]), default=0)
-        self.show_lazily(topic, Size(width, len(lines)), lines.__getitem__, header)
+        width = max((line.cell_len for line in lines), default=0)
+        self.show_lazily(topic, Size(width, len(lines)), lines.__getitem__)
 
     def show_lazily(self, topic: Hashable, size: Size, line: Callable[[int], Text], header: Text | None = None) -> None:
         self._count, self._line, self._header = size.height, line, header
