@@ -33,6 +33,7 @@ class NoteKind(StrEnum):
 
     ROWS = "rows"  # result rows were not loaded, or duplicates were loaded only once
     SCHEMA = "schema"  # a delivery added, lacked or retyped a column; `run --strict` then exits with 1
+    QUARANTINE = "quarantine"  # a write set rows aside, or released them
     FILE = "file"
     CURSOR = "cursor"
     MODEL = "model"

@@ -55,7 +55,8 @@ class Quarantine:
             (self._released, "released {} from quarantine"),
             (self._corrected, "ignored {} failing @quarantine, whose key the result also has in a row that passes"),
         )
-        return tuple(Note(NoteKind.ROWS, text.format(pluralize(rows, "row")), rows) for rows, text in texts if rows)
+        kind = NoteKind.QUARANTINE
+        return tuple(Note(kind, text.format(pluralize(rows, "row")), rows) for rows, text in texts if rows)
 
     def passing_rows(self) -> int:
         """Counts the quarantined rows that no check would set aside now."""

@@ -17,7 +17,7 @@ from ondatra_tui.engine.profiling import profiles_of
 from ondatra_tui.engine.results import checked_result, model_notes, write_summary
 from ondatra_tui.engine.verdicts import cache_key, evaluate_model
 from ondatra_tui.engine.write import Held
-from ondatra_tui.results import ModelResult, Status
+from ondatra_tui.results import ModelResult, NoteKind, Status
 from ondatra_tui.warehouse.state.model_state import CachedMeasurements
 
 
@@ -75,7 +75,8 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
             if old is None and (since := failing_since(checks, previous.rejected_since)) != previous.rejected_since:
                 with context.session.transaction(checker.conn, model) as transaction:
                     transaction.commit_rejected(since)
-            return replace(result, checks=checks, rolled_back=True, profiles=profiles)
+            notes = tuple(note for note in result.notes if note.kind is not NoteKind.QUARANTINE)  # none of it happened
+            return replace(result, checks=checks, notes=notes, rolled_back=True, profiles=profiles)
 
         now = context.clock.now
         excused = next_committed_marks(state.committed_marks, checks, now)

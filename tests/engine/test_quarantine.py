@@ -52,6 +52,7 @@ def test_more_than_ten_rows_and_a_tenth_roll_the_write_back(project, kind):
     line = feed.load(orders(range(50), [7, *range(20, 31)]))
     assert (line["status"], line["rows"], line["quarantined"]) == ("failed", 9, 1)
     assert "over both 10 rows and a tenth" in line["message"]
+    assert "set aside" not in "".join(line["notes"])
     assert aside(feed) == [(7,)]
     assert counts(feed.load(orders(range(130), [7, *range(20, 31)]))) == (118, 12)
 

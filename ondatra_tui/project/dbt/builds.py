@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ondatra_tui.errors import UnavailableError
-from ondatra_tui.project.dbt.manifest import Manifest, own_sql_hash, read_manifest_file, target_folder
+from ondatra_tui.project.dbt.manifest import Json, Manifest, own_sql_hash, read_manifest_file, target_folder
 from ondatra_tui.project.dbt.process import DBT_FOLDER
 from ondatra_tui.project.files import file_stamp
 
@@ -40,13 +40,15 @@ class BuildLog:
 
     def _built_at(self, manifest: Manifest, key: str) -> int:
         """When the user's dbt, or ours, last wrote the statement that builds the model. 0 if neither has."""
-        node = manifest.nodes[key]
-        statement = f"run/{node['package_name']}/{node['original_file_path']}"
-        return max(self._modified(f"{target}/{statement}") for target in (target_folder(), f"{DBT_FOLDER}/target"))
+        return max(self._built_in(target, manifest.nodes[key]) for target in (target_folder(), f"{DBT_FOLDER}/target"))
+
+    def _built_in(self, target: str, node: Json) -> int:
+        return self._modified(f"{target}/run/{node['package_name']}/{node['original_file_path']}")
 
     def _record(self, manifest: Manifest, times: dict[str, int]) -> None:
-        """A file that was saved after its build no longer has the SQL that was built, but dbt's own manifest does."""
-        saved_since = {key for key, at in times.items() if self._modified(manifest.path(key)) > at}
+        """A file that was saved after the user's dbt built it may have other SQL now, so ask that dbt's manifest."""
+        by_user = (key for key, at in times.items() if at == self._built_in(target_folder(), manifest.nodes[key]))
+        saved_since = {key for key in by_user if self._modified(manifest.path(key)) > times[key]}
         written = manifest
         with suppress(UnavailableError):
             written = read_manifest_file(self.root, target_folder()) if saved_since else manifest
