@@ -100,7 +100,14 @@ def by_share(segments: Segments) -> tuple[Cause, ...]:
 
 
 def cause(column: str, value: Any, text: str) -> Cause:
-    return Cause(column, value, f"{column} = {'NULL' if value is None else one_line(str(value), 60)}: {text}")
+    return Cause(column, value, f"{segment_name(column, value)}: {text}")
+
+
+def segment_name(column: str, value: Any) -> str:
+    """Names the rows with one value of a column, as in "store = mall"."""
+    if value is None or isinstance(value, bool):
+        return f"{column} = {'NULL' if value is None else str(value).lower()}"
+    return f"{column} = {one_line(str(value), 60).strip() or repr(value)}"
 
 
 def usual_tally(segments: Segments) -> Tally:
@@ -125,7 +132,9 @@ def _leading(
         changes = {value: change(part, whole) for value, part in values.items()}
         if not (overall := sum(changes.values())):
             continue
-        value = max(changes, key=lambda value: changes[value] / overall)
+        # A value that all the failing rows have, such as their file's name, narrows nothing down.
+        narrower = [value for value, part in values.items() if not 0 < part.now.rows == whole.now.rows]
+        value = max(narrower or changes, key=lambda value: changes[value] / overall)
         part, explained = values[value], 1 - abs(1 - changes[value] / overall)
         size = part.usual.rows / whole.usual.rows if whole.usual.rows else part.now.rows / (whole.now.rows or 1)
         if (

@@ -1,15 +1,15 @@
 """Decides verdicts: a rule and its measurements in, pass or fail out. Runs, replays and backtests all evaluate here."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
 from ondatra_tui.checks.check import Check, Level, Rule
 from ondatra_tui.checks.limits import breach, judged, more_rows_could_meet, value_of
-from ondatra_tui.checks.marks import ANY_FAILURE, as_mark, covering_mark, within_mark
-from ondatra_tui.checks.measurement import Measurement, Row, Verdict
+from ondatra_tui.checks.marks import ANY_FAILURE, as_mark, covering_mark, marks_past, within_mark
+from ondatra_tui.checks.measurement import Measurement, Row, Span, Verdict
 from ondatra_tui.checks.messages import describe, describe_failures
 from ondatra_tui.checks.ranking import severity
 from ondatra_tui.checks.result import CheckResult
@@ -53,14 +53,18 @@ def evaluate(
     assert rule
     verdicts = [evaluate_one(rule, one, now, strict=check.level is Level.CONSTRAINT) for one in measurements]
     failures = [one for one, verdict in zip(measurements, verdicts, strict=True) if verdict is Verdict.FAIL]
+    kept, uncovered = [], failures
+    if marks and check.level is Level.AUDIT and Verdict.ERROR not in verdicts:
+        kept, uncovered = _covered(rule, zip(measurements, verdicts, strict=True), marks, now)
     if Verdict.ERROR in verdicts or not failures:
         at = verdicts.index(Verdict.ERROR) if Verdict.ERROR in verdicts else _worst_of_newest(rule, measurements, now)
         value, message = value_of(rule, measurements[at], now), describe(rule, measurements[at], verdicts[at], now)
-        return CheckResult(check, verdicts[at], value, message, (), tuple(measurements), measurements[at])
-    if len(failures) > 1:
-        failures.sort(key=lambda one: (one.window or (), -severity(rule, one, now)))
-    kept, uncovered = _covered(rule, failures, marks if check.level is Level.AUDIT else (), now)
+        return CheckResult(
+            check, verdicts[at], value, message, (), tuple(measurements), measurements[at], marks=tuple(kept)
+        )
     shown = uncovered or failures
+    if len(shown) > 1:
+        shown.sort(key=lambda one: (one.window or (), -severity(rule, one, now)))
     result = CheckResult(
         check,
         Verdict.FAIL if uncovered else Verdict.ACCEPTED,
@@ -85,21 +89,27 @@ def _worst_of_newest(rule: Rule, measurements: Sequence[Measurement], now: datet
 
 
 def _covered(
-    rule: Rule, failures: Sequence[Measurement], marks: Sequence[Measurement], now: datetime
+    rule: Rule, verdicts: Iterable[tuple[Measurement, Verdict]], marks: Sequence[Measurement], now: datetime
 ) -> tuple[list[Measurement], list[Measurement]]:
-    """The marks of the failures that earlier acceptances cover, and the failures that they do not."""
-    by_series = defaultdict[object, list[Measurement]](list)
+    """The marks to keep for these windows, which come oldest first, and the failures that no acceptance covers."""
+    by_series = defaultdict[object, dict[Span | None, Measurement]](dict)
     for mark in marks:
-        by_series[mark.slice[1:]].append(mark)
-    kept, uncovered = [], []
-    for failure in failures:
-        own = marks if ANY_FAILURE in marks[:1] else by_series[failure.slice[1:]]
-        if covering := covering_mark(rule, failure, own, now):
-            kept.append(covering)
-            by_series[failure.slice[1:]].append(covering)  # so that it can carry on to the next window
+        by_series[mark.slice[1:]][mark.window] = mark
+    kept, uncovered = {}, []
+    for one, verdict in verdicts:
+        own = by_series.get(one.slice[1:], {})
+        if verdict is not Verdict.FAIL:
+            # A window that is skipped as a whole lists no groups or columns.
+            reached = by_series.values() if one.slice[1:] == ((), None) else [own]
+            changed = [mark for series in reached for mark in marks_past(rule, one, verdict, series.values())]
+        elif covering := covering_mark(rule, one, marks if ANY_FAILURE in marks[:1] else own.values(), now):
+            changed = [covering]
         else:
-            uncovered.append(failure)
-    return kept, uncovered
+            uncovered.append(one)
+            continue
+        for mark in changed:
+            kept[mark.slice] = by_series[mark.slice[1:]][mark.window] = mark
+    return list(kept.values()), uncovered
 
 
 def _failing_rows(rule: Rule, measurement: Measurement) -> tuple[Row, ...]:

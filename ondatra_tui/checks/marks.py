@@ -4,11 +4,11 @@ A mark is the failing measurement that was accepted. The audit fails there again
 mark by over a quarter of the mark.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from ondatra_tui.checks.check import Rule
-from ondatra_tui.checks.limits import Breach, breach, judged, value_of
+from ondatra_tui.checks.limits import Breach, breach, expected_limits, judged, value_of
 from ondatra_tui.checks.measurement import Measurement, Verdict
 
 TOLERANCE = 0.25
@@ -32,11 +32,18 @@ def within_mark(rule: Rule, measurement: Measurement, mark: Measurement, now: da
     value, marked = value_of(rule, measurement, now), value_of(rule, mark)
     if value == marked or isinstance(value, str | None) or isinstance(marked, str | None):
         return value == marked
-    level = float(marked)
-    if measurement.window != mark.window and measurement.expected and mark.expected and mark.expected.expected:
-        level *= measurement.expected.expected / mark.expected.expected  # it carries on as a ratio
+    level = float(marked) * _ratio(mark, measurement)
     worse_by = float(value) - level if broken is Breach.HIGH else level - float(value)
     return worse_by <= TOLERANCE * abs(level)
+
+
+def _ratio(mark: Measurement, measurement: Measurement) -> float:
+    """The factor that takes a mark's value to another window. Under EXPECTED it keeps its ratio to the expected one."""
+    if not (measurement.expected and mark.expected and mark.expected.expected):
+        return 1
+    if measurement.window == mark.window and measurement.expected.expected:
+        return 1
+    return measurement.expected.expected / mark.expected.expected
 
 
 def _side(rule: Rule, mark: Measurement) -> Breach | None:
@@ -57,23 +64,48 @@ def covering_mark(
             still_open = mark.open_until and failure.open_until and _side(rule, mark) is breach(rule, failure, now)
             if still_open or within_mark(rule, failure, mark, now):
                 return mark
-        elif _carries_on(mark, failure) and within_mark(rule, failure, mark, now):
+        elif _reaches(mark, failure) and within_mark(rule, failure, mark, now):
             return _carried(mark, failure)
     return None
 
 
-def _carries_on(mark: Measurement, failure: Measurement) -> bool:
-    """Whether a mark reaches a later window: one that overlaps it, or the next if a level or an absence goes on."""
-    if not (mark.window and failure.window) or failure.window.end <= mark.window.end:
+def marks_past(
+    rule: Rule, measurement: Measurement, verdict: Verdict, marks: Iterable[Measurement]
+) -> Iterator[Measurement]:
+    """The marks that change at a window which does not fail.
+
+    They carry on over one that cannot tell whether the accepted change has lasted, such as an empty weekend, and end at
+    one that shows it to be over.
+    """
+    for mark in marks:
+        if not (mark.window and measurement.window and _reaches(mark, measurement)):
+            continue
+        if verdict is not Verdict.PASS or _fits_new_level(rule, measurement, mark):
+            yield _carried(mark, measurement)
+        elif measurement.window.start < mark.window.end and not measurement.open_until:
+            yield mark._replace(ended=True)
+
+
+def _fits_new_level(rule: Rule, measurement: Measurement, mark: Measurement) -> bool:
+    """Whether a value within its expected range is nearer to the mark's level, or the range holds both."""
+    value = value_of(rule, measurement)
+    if not (measurement.expected and value is not None and mark.value is not None):
         return False
-    goes_on = failure.expected or (failure.group and failure.value == mark.value == 0)
-    return failure.window.start < mark.window.end or bool(goes_on and failure.window.start == mark.window.end)
+    level, (low, high) = float(mark.value) * _ratio(mark, measurement), expected_limits(rule, measurement)
+    in_range = (low is None or low <= level) and (high is None or level <= high)
+    return in_range or abs(float(value) - level) < abs(float(value) - measurement.expected.expected)
 
 
-def _carried(mark: Measurement, failure: Measurement) -> Measurement:
-    """The mark on the failure's window. Under EXPECTED it keeps its ratio to the expected value."""
-    mark = mark._replace(window=failure.window, open_until=None)
-    if not (mark.expected and failure.expected and mark.expected.expected and mark.value):
-        return mark
-    scaled = float(mark.value) * failure.expected.expected / mark.expected.expected
-    return mark._replace(value=scaled, expected=failure.expected)
+def _reaches(mark: Measurement, later: Measurement) -> bool:
+    """Whether a mark reaches a later window: one that overlaps it, or the next if it is of a level or an absence."""
+    if mark.ended or not (mark.window and later.window) or later.window.end <= mark.window.end:
+        return False
+    goes_on = mark.expected or (mark.group and mark.value == 0 and not later.value)
+    return later.window.start < mark.window.end or bool(goes_on and later.window.start == mark.window.end)
+
+
+def _carried(mark: Measurement, later: Measurement) -> Measurement:
+    """The mark on a later window. It keeps its own expected value where that window has none, or expects 0."""
+    if mark.expected and mark.expected.expected and mark.value and later.expected and later.expected.expected:
+        mark = mark._replace(value=float(mark.value) * _ratio(mark, later), expected=later.expected)
+    return mark._replace(window=later.window, open_until=None)

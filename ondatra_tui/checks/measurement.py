@@ -73,6 +73,8 @@ class Measurement(NamedTuple):
     holiday: str | None = None
     """The name of the holiday on which a window with an expected range falls."""
     causes: tuple[Cause, ...] = ()
+    ended: bool = False
+    """For a mark: a later window has passed, so it carries on no further."""
 
     @property
     def slice(self) -> tuple[Span | None, Group, str | None]:
@@ -120,6 +122,7 @@ def to_plain(measurement: Measurement) -> dict[str, Any]:
         "expected": measurement.expected and [*measurement.expected[:2], _SCALE_NAMES[measurement.expected.scale]],
         "holiday": measurement.holiday,
         "causes": measurement.causes,
+        "ended": measurement.ended,
     }
     return {
         key: {"decimal": str(number)} if isinstance(number, Decimal) else number
@@ -152,4 +155,5 @@ def from_plain(plain: Mapping[str, Any]) -> Measurement:
         ExpectedRange(expected[0], expected[1], SCALES[expected[2]]) if (expected := plain.get("expected")) else None,
         plain.get("holiday"),
         tuple(Cause(*cause) for cause in plain.get("causes", ())),
+        plain.get("ended", False),
     )

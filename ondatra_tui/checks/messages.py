@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 
+from ondatra_tui.checks.causes import segment_name
 from ondatra_tui.checks.check import Rule, Threshold, Value
 from ondatra_tui.checks.clock import format_time
 from ondatra_tui.checks.limits import FEW_ROWS, Breach, breach, expected_limits, judged, more_rows_could_meet, value_of
@@ -13,7 +14,7 @@ from ondatra_tui.checks.patterns import PATTERNS, unit_of
 from ondatra_tui.checks.syntax.grammar import format_duration
 from ondatra_tui.checks.syntax.placeholders import format_decimal
 from ondatra_tui.errors import InputError
-from ondatra_tui.text import Unit, did_you_mean, format_value, one_line, pluralize
+from ondatra_tui.text import Unit, did_you_mean, format_value, pluralize
 
 _LISTED = 10
 
@@ -61,7 +62,7 @@ def describe_failures(rule: Rule, failures: Sequence[Measurement], newest: Measu
 def place(measurement: Measurement, *, window: bool = True) -> str:
     """Names the column, group and window that a measurement is about, or is empty for the whole table."""
     parts = [f"column {measurement.column}"] if measurement.column else []
-    parts += [f"{name} = {'NULL' if value is None else one_line(str(value), 60)}" for name, value in measurement.group]
+    parts += [segment_name(name, value) for name, value in measurement.group]
     if window and measurement.window:
         parts.append(f"window {format_time(measurement.window.date)}")
     return ", ".join(parts)

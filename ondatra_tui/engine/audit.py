@@ -140,4 +140,5 @@ def with_view_memory(model: Model, state: ModelState, measurer: RuleMeasurer) ->
     if model.kind.stores_rows:
         return replace(state, baselines={}, periods={})
     baselines = {**state.baselines, **measurer.runner.scanner.next_baselines}
-    return replace(state, baselines=baselines, periods=measurer.windows.periods_to_keep())
+    marks = measurer.windows.marks_to_keep(state.committed_marks)
+    return replace(state, baselines=baselines, periods=measurer.windows.periods_to_keep(), committed_marks=marks)

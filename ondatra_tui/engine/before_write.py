@@ -42,6 +42,8 @@ def before_write(checker: CheckRunner, stored: StoredTable, delta: Delta | None,
             if taken := failures.attempt(checker.conn, f"committed periods {request.key}", step):
                 periods[request.key] = taken
         for check, metric in windowed.items():
+            if not delta and metric in measurer.windows.period_requests and checker.prepare(check) is not None:
+                marks |= measurer.windows.committed_strays(metric)
             if (spans := failures.committed_windows.get(metric)) and checker.prepare(check) is not None:
                 measure = partial(measure_spans, measurer.runner, {metric: spans})
                 measured = failures.attempt(checker.conn, f"committed {metric.key}", measure) or {}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from ondatra_tui.checks.check import Check
-from ondatra_tui.checks.clock import Clock
+from ondatra_tui.checks.clock import DAY, MICROS, Clock, wall_micros
 from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS
@@ -78,9 +78,23 @@ def trimmed(model: Model, now: datetime, cached: Cache) -> dict[str, CachedMeasu
             # Other limits would keep other measurements, or pool an open window with another one.
             entry = entry._replace(limits=tuple(map(acceptance_key, checks)))
             if len(measurements) > _KEPT:
-                entry = entry._replace(measurements=_notable(checks, measurements, now))
+                entry = entry._replace(
+                    measurements=_notable(checks, measurements, now), valid_between=_until_stale(checks, entry, now)
+                )
         stored[key] = entry
     return stored
+
+
+def _until_stale(checks: Iterable[Check], entry: CachedMeasurements, now: datetime) -> tuple[int | None, int | None]:
+    """The entry's validity, ended when the next group goes stale, since the groups that are still fresh are dropped."""
+    newest, ahead = entry.valid_between
+    arrivals = [one.newest_at for one in entry.measurements if one.newest_at is not None]
+    ages = [float(check.rule.thresholds[0].limit) for check in checks if check.rule] if arrivals else []
+    waits = [wait for arrival in arrivals for age in ages if (wait := arrival + age - now.timestamp()) >= 0]
+    if not waits:
+        return newest, ahead
+    stale = wall_micros(datetime.fromtimestamp(now.timestamp() + min(*waits, DAY), now.tzinfo)) + DAY * MICROS + 1
+    return newest, min(stale, ahead or stale)
 
 
 def _notable(checks: Iterable[Check], measurements: Sequence[Measurement], now: datetime) -> tuple[Measurement, ...]:

@@ -104,7 +104,8 @@ class RuleMeasurer:
 
     def _valid_between(self, metric: Metric, measurements: Iterable[Measurement]) -> tuple[int | None, int | None]:
         """The future cutoffs between which no time value becomes current, and no window opens or closes."""
-        fresh = metric.columns if PATTERNS[metric.pattern].family is Family.FRESHNESS else ()
+        is_freshness = PATTERNS[metric.pattern].family is Family.FRESHNESS
+        fresh = [one.columns[0] for one in self.runner.expand(metric).values()] if is_freshness else []
         ranges = [self.table.time_range(column) for column in (*fresh, *(metric.window[:1] if metric.window else ()))]
         after = [newest for newest, _ in ranges if newest is not None]
         before = [ahead for _, ahead in ranges if ahead is not None]

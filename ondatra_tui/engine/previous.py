@@ -26,9 +26,9 @@ class PreviousTable(NamedTuple):
     by_edit: bool = False
     """No new data has arrived, so whatever changed did so through an edit."""
     due: Mapping[str, Sequence[Span]] = {}
-    """By metric key, the windows that were open, or whose committed rows fail."""
+    """For the key of each metric that was measured, the windows that were open, or whose committed rows fail."""
     committed: Mapping[str, Sequence[Measurement]] = {}
-    """By metric key, the committed values of older windows, where they have been needed."""
+    """By metric key, the committed values of older windows, where they have been needed, and of strays."""
     readable: bool = False
     """Its rows can be measured before the write."""
     rejected_since: Mapping[str, datetime] = {}

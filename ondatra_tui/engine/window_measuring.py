@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, partial
 
 from ondatra_tui.checks.check import Metric, Rule
 from ondatra_tui.checks.clock import format_time
 from ondatra_tui.checks.evaluate import evaluate_one
-from ondatra_tui.checks.limits import pools
 from ondatra_tui.checks.measurement import Measurement, Span, Verdict, skipped
 from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.checks.window_rules import Reason, TimeChange, windows_to_check
+from ondatra_tui.engine.pooling import pool_open_windows
 from ondatra_tui.engine.previous import PreviousTable
+from ondatra_tui.engine.strays import measure_strays, strays_key, with_new_strays
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.text import pluralize
 from ondatra_tui.warehouse.db.errors import RetryTransaction
@@ -20,14 +20,13 @@ from ondatra_tui.warehouse.measure.isolation import KnownFailures
 from ondatra_tui.warehouse.measure.periods import changed_units, period_requests, take_periods, to_keep
 from ondatra_tui.warehouse.measure.runner import MetricRequest, MetricRunner
 from ondatra_tui.warehouse.measure.scope import Windows
-from ondatra_tui.warehouse.measure.windows import recent_windows, windows_numbered
-from ondatra_tui.warehouse.state.model_state import Periods
+from ondatra_tui.warehouse.measure.windows import last_windows, windows_numbered
+from ondatra_tui.warehouse.state.model_state import Marks, Periods
 
 Measured = dict[Metric, list[Measurement]]
 _NO_ROWS = Periods({})
-_EDITED_WINDOWS = 400
-_SAMPLED = 20
-_ANY_SERIES = None
+_OLD_WINDOWS = 400
+_EARLIER_CUT = "the earlier window's first rows have left the table"
 
 
 def measure_spans(runner: MetricRunner, wanted: Mapping[Metric, Iterable[Span]]) -> Measured:
@@ -52,8 +51,10 @@ class WindowMeasurer:
         self.previous = previous
         self.failures = failures
         self.notes: dict[Note, None] = {}
+        self.measured_rules: dict[Metric, Sequence[Rule]] = {}
         self.period_requests = period_requests(self.table, metrics)
         self.periods = cache(partial(take_periods, self.table))
+        self._changes = cache(self._find_changes)
 
     def measure(self, rules: Mapping[Metric, Sequence[Rule]]) -> Measured:
         """The measurements of each metric, oldest window first. `rules` has all that use it."""
@@ -70,8 +71,9 @@ class WindowMeasurer:
         if unmarked:  # the committed rows are hidden now, so the write starts over and measures them first
             self.failures.committed_windows |= unmarked
             raise RetryTransaction
-        self._pool(rules, measured)
+        pool_open_windows(self.runner, rules, measured)
         self._add_strays(measured)
+        self.measured_rules |= rules
         return measured
 
     def periods_to_keep(self) -> dict[str, Periods]:
@@ -82,6 +84,35 @@ class WindowMeasurer:
             if taken := self.failures.attempt(self.table.conn, f"periods {request.key}", step):
                 kept[request.key] = to_keep(taken)
         return kept
+
+    def marks_to_keep(self, earlier: Marks) -> Marks:
+        """The committed values that a view has to store: of its strays, and of old windows that fail a new check."""
+        marks = dict(earlier)
+        for metric, rules in self.measured_rules.items():
+            marks |= self.committed_strays(metric)
+            if metric.key not in self.previous.due and not metric.by:
+                step = partial(self._failing_old_windows, metric, rules)
+                marks[metric.key] = self.failures.attempt(self.table.conn, f"old windows {metric.key}", step) or ()
+        return {key: values for key, values in marks.items() if values}
+
+    def committed_strays(self, metric: Metric) -> Marks:
+        """A row pattern's measurements on this table's strays, so that a later write can tell which are new."""
+
+        def measure() -> tuple[Measurement, ...]:
+            has_strays = None in self.periods(self.period_requests[metric]).hashes
+            return tuple(measure_strays(self.runner, metric)) if has_strays else ()
+
+        if PATTERNS[metric.pattern].family is not Family.ROW:
+            return {}
+        return {strays_key(metric): self.failures.attempt(self.table.conn, strays_key(metric), measure) or ()}
+
+    def _failing_old_windows(self, metric: Metric, rules: Sequence[Rule]) -> tuple[Measurement, ...]:
+        assert metric.window
+        windows = last_windows(self.table, *metric.window[:2], _OLD_WINDOWS)
+        if len(windows.indexes) == 1 or PATTERNS[metric.pattern].family is Family.COMPARISON:
+            return ()
+        request = MetricRequest(metric, windows._replace(indexes=windows.indexes[:-1]))
+        return tuple(one for one in self.runner.run([request])[request] if self._fails(rules, one))
 
     def _choose(self, metric: Metric) -> tuple[Sequence[Windows | None], dict[Span, Reason]]:
         assert metric.window
@@ -99,7 +130,7 @@ class WindowMeasurer:
         changed, cut_before = self._changes(metric)
         units = {unit for unit in changed if unit is not None}
         if self.previous.by_edit:
-            units = {unit for unit in units if unit > newest - _EDITED_WINDOWS * calendar.units}
+            units = {unit for unit in units if unit > newest - _OLD_WINDOWS * calendar.units}
         change = TimeChange(newest, committed, units, cut_before, self.previous.by_edit)
         reasons = windows_to_check(calendar, change, map(calendar.number, self.previous.due.get(metric.key, ())))
         return windows_numbered(column, reasons), {calendar.span(number): why for number, why in reasons.items()}
@@ -110,7 +141,7 @@ class WindowMeasurer:
         had_rows = metric.window and metric.window.column.lower() in self.previous.newest
         return bool(had_rows and pattern.compare and pattern.empty_window_is_zero)
 
-    def _changes(self, metric: Metric) -> tuple[set[int | None], int | None]:
+    def _find_changes(self, metric: Metric) -> tuple[set[int | None], int | None]:
         """The units whose rows differ from the committed ones, and the oldest time if older rows have been cut off."""
         assert metric.window
         previous, request = self.previous, self.period_requests[metric]
@@ -140,6 +171,8 @@ class WindowMeasurer:
                 measurement = measurement._replace(live=True)
             elif reason is Reason.PARTIAL and PATTERNS[metric.pattern].needs_all_rows:
                 measurement = skipped("the window's first rows have left the table")._replace(window=measurement.window)
+            elif self._compares_with_cut_window(metric, measurement.window):
+                measurement = measurement._replace(value=None, fixed_verdict=Verdict.SKIPPED, note=_EARLIER_CUT)
             if reason is not Reason.EDITED:
                 kept.append(measurement)
             elif self._fails(rules, measurement) and measurement.window:
@@ -150,6 +183,17 @@ class WindowMeasurer:
             name = metric.key.partition(" over ")[0].removesuffix("()")
             self._note(f"{changed}, and leaves {name} beyond its limit there: {listed}")
         return kept
+
+    def _compares_with_cut_window(self, metric: Metric, span: Span | None) -> bool:
+        """Whether a change in the row count is from a window that this write has cut off at the table's old end."""
+        pattern = PATTERNS[metric.pattern]
+        if not (span and metric.window and pattern.compare and pattern.needs_all_rows):
+            return False
+        changed, cut_before = self._changes(metric)
+        calendar = self.table.time_column(*metric.window[:2]).calendar
+        last = calendar.number(span) - metric.window.versus // calendar.unit
+        cut = cut_before is not None and calendar.start(last) < cut_before
+        return cut and not changed.isdisjoint(range(last - calendar.units + 1, last + 1))
 
     def _needing_marks(
         self, rules: Sequence[Rule], measurements: Iterable[Measurement], reasons: Mapping[Span, Reason]
@@ -163,55 +207,6 @@ class WindowMeasurer:
     def _fails(self, rules: Iterable[Rule], measurement: Measurement) -> bool:
         return any(evaluate_one(rule, measurement, self.table.clock.now) is Verdict.FAIL for rule in rules)
 
-    def _pool(self, rules: Mapping[Metric, Sequence[Rule]], measured: Measured) -> None:
-        """Measures each open window together with the latest window that held rows and passed."""
-        candidates: dict[MetricRequest, None] = {}
-        for metric, measurements in measured.items():
-            if metric.window and any(map(pools, rules[metric])):
-                column = self.table.time_column(*metric.window[:2])
-                for number in {
-                    column.calendar.number(one.window) for one in measurements if one.window and one.open_until
-                }:
-                    if earlier := [other for other in recent_windows(self.table, column, number) if other < number]:
-                        indexes = tuple((number - other) // column.calendar.units for other in earlier)
-                        candidates[MetricRequest(metric, Windows(column, number, indexes))] = None
-        partners = {
-            request: self._partners(rules, request, ones) for request, ones in self.runner.run(list(candidates)).items()
-        }
-        pooling = {
-            (request, at): MetricRequest(
-                replace(request.metric, expected=False), request.windows._replace(indexes=(0,), pooled_with=at)
-            )
-            for request, by_series in partners.items()
-            for at in {at for at, _ in by_series.values()}
-            if request.windows
-        }
-        results = self.runner.run(list(pooling.values()))
-        for (request, at), pooled_request in pooling.items():
-            by_series, pooled = partners[request], {}
-            for one in results[pooled_request]:
-                partner = by_series.get(one.slice[1:]) or by_series.get(_ANY_SERIES)
-                if partner and partner[0] == at:
-                    pooled[one.slice] = one._replace(open_until=None, expected=partner[1].expected)
-            measured[request.metric] = [
-                one._replace(pooled=pooled.get(one.slice, one.pooled)) for one in measured[request.metric]
-            ]
-
-    def _partners(
-        self, rules: Mapping[Metric, Sequence[Rule]], request: MetricRequest, earlier: Iterable[Measurement]
-    ) -> dict[object, tuple[int, Measurement]]:
-        """For each group and column, the index and the measurement of the latest earlier window that passed."""
-        metric, windows = request
-        assert windows
-        calendar, now = windows.column.calendar, self.table.clock.now
-        partners: dict[object, tuple[int, Measurement]] = {}
-        for one in earlier:
-            if one.window and all(evaluate_one(rule, one, now) is Verdict.PASS for rule in rules[metric]):
-                partners[one.slice[1:]] = (windows.last - calendar.number(one.window)) // calendar.units, one
-                if metric.by and PATTERNS[metric.pattern].counts_rows:  # a group without offenders is not listed
-                    partners[_ANY_SERIES] = partners[one.slice[1:]]
-        return partners
-
     def _add_strays(self, measured: Measured) -> None:
         """Adds the new rows that lie in no window, having a NULL or future time, to a row pattern's newest window."""
         for metric, measurements in measured.items():
@@ -221,28 +216,11 @@ class WindowMeasurer:
             if None not in self._changes(metric)[0] or newest.fixed_verdict is Verdict.ERROR:
                 continue
             runner = self.runner.on(self.previous.added) if self.previous.added else self.runner
-            column = runner.table.time_column(*metric.window[:2]) if metric.window else None
-            where = f"{column and column.in_no_window} AND ({metric.where or 'true'})"
-            request = MetricRequest(replace(metric, window=None, where=where))
-            positions = {one.slice: at for at, one in enumerate(measurements)}
-            for number, strays in enumerate(one for one in runner.run([request])[request] if one.denominator):
-                sample = runner.failing_rows(request.metric, strays) if strays.value and number < _SAMPLED else ()
-                strays = strays._replace(window=newest.window, open_until=newest.open_until, sample=sample)
-                if (at := positions.get(strays.slice)) is None:
-                    measurements.append(strays)
-                else:
-                    measurements[at] = _with_strays(measurements[at], strays)
+            committed = () if self.previous.added else self.previous.committed.get(strays_key(metric), ())
+            measured[metric] = with_new_strays(runner, metric, measurements, committed)
 
     def _note(self, text: str) -> None:
         self.notes[Note(NoteKind.WINDOW, text)] = None
-
-
-def _with_strays(measurement: Measurement, strays: Measurement) -> Measurement:
-    if measurement.fixed_verdict:
-        return strays
-    value, rows = (int(ours or 0) + int(theirs or 0) for ours, theirs in zip(measurement[:2], strays[:2], strict=True))
-    pooled = measurement.pooled and _with_strays(measurement.pooled, strays)
-    return measurement._replace(value=value, denominator=rows, pooled=pooled, sample=strays.sample)
 
 
 def _by_metric(measured: Mapping[MetricRequest, list[Measurement]]) -> Measured:

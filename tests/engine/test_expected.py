@@ -3,7 +3,7 @@
 import pytest
 
 from tests.engine.feeds import verdicts
-from tests.engine.shop import NAME, Shop, at, week
+from tests.engine.shop import NAME, Shop, at, batch, week
 from tests.harness import Project, rows
 
 DAILY = "OVER LAST 1d OF ts"
@@ -155,3 +155,23 @@ def test_a_backtest_gives_the_values_and_ranges_of_real_runs(tmp_path, seed):
 
     assert len(points(daily)) == 4 * 6 + 4 * 20
     assert points(at_once) == points(daily)
+
+
+@pytest.mark.parametrize("check", [f"row_count AS EXPECTED {DAILY}", f"mean(amount) AS EXPECTED {DAILY} BY store"])
+def test_an_accepted_level_lasts_over_an_empty_weekend_and_ends_with_a_usual_day(project, check):
+    shop = Shop(project, f"audit: {check}")
+    shop.deliver(sale for day in range(32) if day % 7 < 5 for sale in batch(day, 50))
+    shop.deliver(batch(32, 150, amount=30))
+    statuses = [shop.check(at(32, 3), "--accept", "1")["status"]]
+    for day, factor in [(35, 3), (36, 1), (37, 3)]:
+        shop.deliver(batch(day, 50 * factor, amount=10 * factor))
+        statuses.append(shop.check(at(day, 3))["status"])
+    assert statuses == ["accepted", "accepted", "pass", "fail"]
+
+
+def test_a_column_that_only_names_the_day_is_no_cause(project):
+    shop = Shop(project)
+    project.model(NAME, "FROM read_csv('in/*.csv', filename = true)", f"audit: mean(amount) < 20 {DAILY}")
+    shop.deliver(week(0))
+    shop.deliver(week(1, pier=1000))
+    assert [cause["column"] for cause in shop.check(at(1, 3))["causes"]] == ["store"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.shop import KINDS, NAME, Shop, at, batch
+from tests.engine.shop import KINDS, NAME, Shop, at, batch, hourly
 
 MEAN = "audit: mean(amount) < 20 OVER LAST 1d OF ts"
 VOLUME = "audit: row_count >= 15 OVER LAST 1d OF ts"
@@ -19,7 +19,7 @@ def test_a_late_row_has_its_old_window_judged(project, kind):
     assert shop.run(at(2, 5))["status"] == "ok"
 
 
-@pytest.mark.parametrize("kind", ["table", "append"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_window_that_was_beyond_the_limit_all_along_cannot_creep(project, kind):
     shop = Shop(project, *KINDS[kind], "audit: max(amount) < 20 OVER LAST 1d OF ts")
     shop.deliver(batch(0, amount=100) + batch(1))
@@ -78,3 +78,33 @@ def test_an_edit_to_old_windows_gets_a_note_and_stops_nothing(project):
     project.model(NAME, "SELECT * REPLACE (if(day(ts) = 2, 99, amount) AS amount) FROM 'in/*.csv'", MEAN)
     line = shop.run(at(1, 3))
     assert line["status"] == "ok" and "2026-03-02" in line["notes"][0]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_of_the_rows_in_no_window_only_new_ones_are_judged(project, kind):
+    shop = Shop(project, *KINDS[kind], "audit: amount < 20 OVER LAST 1d OF ts")
+    shop.deliver([*batch(0), ("", "mall", 99)])
+    assert shop.check(at(0, 3), "--accept", "amount")["status"] == "accepted"
+    shop.deliver([*batch(1), ("", "mall", 1)])
+    assert shop.check(at(1, 3))["status"] == "pass"
+    shop.deliver([(at(400), "mall", 99)])
+    assert shop.check(at(1, 4))["failures"][0]["value"] == 1
+
+
+def test_a_mark_on_overlapping_windows_ends_with_the_first_that_passes(project):
+    shop = Shop(project, "audit: row_count >= 50 OVER LAST 3d OF ts")
+    statuses = []
+    for day, rows in enumerate([60, 20, 20, 2, 20, 20, 20, 2]):
+        shop.deliver(batch(day, rows))
+        statuses.append(shop.check(at(day + 1), *(["--accept", "row_count"] if day == 3 else []))["status"])
+    assert statuses[3:] == ["accepted", "accepted", "accepted", "pass", "fail"]
+
+
+def test_a_day_that_retention_cuts_off_is_no_baseline_for_a_change(project):
+    shop = Shop(project)
+    kept = "FROM 'in/*.csv' QUALIFY ts > max(ts) OVER () - INTERVAL 36 HOUR"
+    project.model(NAME, kept, "audit: row_count_change < 20% OVER LAST 1d OF ts")
+    for day in range(2):
+        shop.deliver(hourly(day))
+        check = shop.check(at(day + 1, 1))
+    assert check["status"] == "skipped" and "have left the table" in check["message"]

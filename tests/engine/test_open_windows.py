@@ -80,3 +80,26 @@ def test_the_watcher_judges_a_window_when_it_closes(project):
     project.model(NAME, "SELECT now() AS ts", "audit: row_count > 1 OVER LAST 1s OF ts COMPLETE AFTER 2s")
     with project.watch() as watching:
         assert watching.until(NAME, status="failed").checks[0].value == 1
+
+
+@pytest.mark.parametrize(
+    ("warning", "audit"), [("amount < 20", "amount < 20 ALLOW 10%"), ("mean(amount) < 5", "mean(amount) < 20")]
+)
+def test_a_warning_that_always_fires_does_not_keep_an_audit_from_pooling(project, warning, audit):
+    shop = Shop(project, f"warning: {warning} OVER LAST 1d OF ts", f"audit: {audit} OVER LAST 1d OF ts")
+    shop.deliver(hourly(0) + hourly(0, [3], 30) + hourly(1, [0], 30))
+    assert verdicts(shop.run(at(1, 1))) == ["fail", "pass"]
+
+
+def test_a_shop_s_day_closes_an_hour_after_its_latest_sale(project):
+    shop = Shop(project, VOLUME)
+    shop.deliver(hourly(0, range(9, 18)) + hourly(1, range(9, 11)))
+    assert [shop.check(at(1, hour))["status"] for hour in (18.4, 18.6)] == ["skipped", "fail"]
+
+
+def test_accepting_an_open_window_holds_until_it_closes(project):
+    shop = steady(project, VOLUME)
+    shop.deliver(hourly(3, range(8)) * 5)
+    shop.run(at(3, 8), "--accept", "row_count")
+    shop.deliver(hourly(3, range(8, 20)) * 5)
+    assert [shop.check(now)["status"] for now in (at(3, 20), at(4, 1))] == ["accepted", "fail"]

@@ -5,6 +5,7 @@ Not part of the test suite. With atheris installed, from the repository's root:
     python -m tests.fuzz.parsers -max_total_time=180 -timeout=5 -max_len=400
 """
 
+import re
 import sys
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -15,6 +16,7 @@ import atheris
 
 with atheris.instrument_imports(include=["ondatra_tui"]):
     from ondatra_tui.checks.evaluate import evaluate
+    from ondatra_tui.checks.expected.scales import COUNT, ExpectedRange
     from ondatra_tui.checks.measurement import Measurement
     from ondatra_tui.checks.patterns import PATTERNS
     from ondatra_tui.checks.syntax.grammar import parse_rule, usage, with_limits
@@ -28,17 +30,27 @@ NOW = datetime(2026, 1, 1, tzinfo=UTC)
 READINGS = (
     Measurement(3, 7),
     Measurement(0.5, 0),
+    Measurement(3, 7, group=(("a", None),), expected=ExpectedRange(40, 0.1, COUNT)),
     Measurement("2026-01-01", temporal=True),
     Measurement("10:00:00", temporal=True),
 )
-QUALIFIERS = ("", " ALLOW 0.5%", " OVER LAST 1d OF ts VERSUS 7d AGO WHERE a IN (1, 'b') -- why")
+FORMS = (
+    ("col", "> -1.5", ""),
+    ("col", "BETWEEN 1 AND 2e3", " ALLOW 0.5%"),
+    ("col", "<= '2026-01-01'", " OVER LAST 1d OF ts VERSUS 7d AGO WHERE a IN (1, 'b') -- why"),
+    ("COLUMNS('_id$')", "AS EXPECTED", " OVER LAST 1mo OF ts COMPLETE AFTER 0h BY a, who.b WHERE a > 0"),
+    ("COLUMNS(* EXCLUDE (a))", "NOT BELOW EXPECTED(5)", " OVER LAST 1h OF who.ts"),
+    ('who."e mail"', "NOT ABOVE EXPECTED", ' OVER LAST 7d OF ts BY (a, "b c")'),
+)
 
 
 def seeds():
     for pattern in PATTERNS.values():
         for spelling in usage(pattern):
-            for bound, qualifier in zip(("> -1.5", "BETWEEN 1 AND 2e3", "<= '2026-01-01'"), QUALIFIERS, strict=True):
-                yield f"-- @audit: {spelling.replace('OP N', bound).replace('OP', '<')}{qualifier}\nSELECT 1"
+            for column, bound, qualifier in FORMS:
+                check = re.sub(r"\bcol\b", column, re.sub("OP N%?", bound, spelling).replace("OP", "<"))
+                yield f"-- @audit: {check}{qualifier}\nSELECT 1"
+    yield "-- @quarantine: (a, b) REFERENCES s.t(a, b) ALLOW 5\nSELECT 1"
     for name in SETTINGS:
         yield f'-- @kind: merge\n-- @{name}: (a, "b c")\n/* /* */ */ PIVOT t ON k USING sum($$v$$);'
 
@@ -49,13 +61,14 @@ def read(data):
     for check in model.checks:
         assert (check.rule is None) == bool(check.problem)
         if check.rule:
-            use(check.text, check.rule)
+            use(check)
 
 
-def use(text, rule):
+def use(check):
     """A check that was understood can be judged, and keeps its history when its thresholds move."""
+    text, rule = check.text, check.rule
     for measurement in READINGS:
-        evaluate(rule, [measurement], NOW)
+        evaluate(check, [measurement], NOW)
     if (
         all(isinstance(bound.limit, Decimal) for bound in rule.thresholds)
         and not PATTERNS[rule.metric.pattern].fixed_minimum

@@ -7,7 +7,7 @@ from functools import cache
 from ondatra_tui.checks.analyzers.base import Aggregate
 from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.measurement import Group, Measurement, Row
+from ondatra_tui.checks.measurement import Group, Measurement, Row, skipped
 from ondatra_tui.sql.quoting import literal
 from ondatra_tui.warehouse.compare import preview
 from ondatra_tui.warehouse.measure.scope import RowScope, Windows
@@ -116,13 +116,20 @@ class MetricRunner:
             for column, (_, series) in by_column.items()
             for group, by_window in sorted(series.items(), key=lambda item: str(item[0]))
         ]
-        no_rows = cache(lambda: self.scanner.of_no_rows(first))
+        no_rows = cache(lambda: self._of_no_rows(first, windows))
         for index, place in placements(self.table, metric, windows).items():
             measured = [] if index in skips else [one for one in slices if index in one[0]]
             for by_window, group, column in measured:
                 yield by_window[index]._replace(group=group, column=column, **place)
             if not measured:
                 yield (skips.get(index) or no_rows())._replace(**place)
+
+    def _of_no_rows(self, metric: Metric, windows: Windows | None) -> Measurement:
+        """The measurement where no group has rows. Absent groups have no statistics, and no range to meet."""
+        measurement = self.scanner.of_no_rows(metric)
+        if metric.by and windows and (metric.expected or measurement.lacks_rows):
+            return skipped("no group has rows")
+        return measurement
 
     def _group(self, metric: Metric, key: Hashable) -> Group:
         values = key if isinstance(key, tuple) else (key,)

@@ -62,7 +62,12 @@ class RowSorter:
         measured = MeasuredTable(self.conn, table.relation, self.model.table, table.columns, self.clock)
         runner, metric = MetricRunner(measured), check.rule.metric
         by_column = (_failing(runner.scanner.analyzer(one), measured) for one in runner.expand(metric).values())
-        return f"(({metric.where or 'true'}) AND ({' OR '.join(by_column)}))"
+        failing = " OR ".join(by_column)
+        if fields := [name for name in measured.fields if name not in table.columns]:
+            # The condition names a struct's field as a column, which the table itself does not have.
+            cells = (f"{identifier(self.model.table, *name.split('.'))} AS {identifier(name)}" for name in fields)
+            failing = f"SELECT {failing} FROM (SELECT {', '.join(cells)})"
+        return f"(({metric.where or 'true'}) AND ({failing}))"
 
 
 def _failing(analyzer: Analyzer | None, table: MeasuredTable) -> str:

@@ -1,0 +1,40 @@
+"""BY, COLUMNS and struct fields beside absence, freshness and quarantine."""
+
+from tests.engine.shop import NAME, Shop, at, week
+
+DAILY = "OVER LAST 1d OF ts"
+
+
+def test_an_accepted_absence_lasts_over_days_that_the_where_rules_out(project):
+    shop = Shop(project, f"audit: row_count > 5 {DAILY} BY store WHERE isodow(ts) <= 5")
+    shop.deliver(week(3) + week(4, pier=None))
+    shop.run(at(4, 3), "--accept", "row_count")
+    shop.deliver(week(7, pier=None))
+    assert shop.check(at(7, 3))["status"] == "accepted"
+
+
+def test_a_window_in_which_no_group_has_rows_has_no_statistics(project):
+    checks = ("mean(amount) > 0", "row_count AS EXPECTED")
+    shop = Shop(project, *(f"audit: {check} {DAILY} BY store WHERE amount > 99" for check in checks))
+    shop.deliver(week(0))
+    assert project.run().checks(NAME) == ["skipped", "skipped"]
+
+
+def test_each_of_many_groups_goes_stale_in_its_turn(project):
+    query = "SELECT i, TIMESTAMP '2026-03-02' - INTERVAL (i) HOUR AS ts FROM range(60) t(i)"
+    project.model(NAME, query, "audit: freshness(ts, 60h) BY i")
+    runs = (project.run("--now", at(0, hour).isoformat())[NAME] for hour in (0, 5.5))
+    assert [len(line["checks"][0]["failures"]) for line in runs] == [0, 5]
+
+
+def test_freshness_reports_the_stalest_selected_column(project):
+    query = "SELECT TIMESTAMP '2026-03-02' AS paid_at, TIMESTAMP '2026-02-02' AS sent_at"
+    project.model(NAME, query, "warning: freshness(COLUMNS('_at$'), 24h)")
+    (check,) = project.run("--now", at(0, 1).isoformat())[NAME]["checks"]
+    assert (check["status"], check["column"]) == ("fail", "sent_at")
+
+
+def test_a_quarantine_takes_a_struct_s_field(project):
+    project.model(NAME, "SELECT 2 AS least, {age: i} AS who FROM range(5) t(i)", "quarantine: who.age >= least")
+    line = project.run()[NAME]
+    assert (line["rows"], line["quarantined"]) == (3, 2)
