@@ -53,7 +53,8 @@ def evaluate(
     assert rule
     verdicts = [evaluate_one(rule, one, now, strict=check.level is Level.CONSTRAINT) for one in measurements]
     failures = [one for one, verdict in zip(measurements, verdicts, strict=True) if verdict is Verdict.FAIL]
-    kept, uncovered = [], failures
+    kept: list[Measurement] = []
+    uncovered = failures
     if marks and check.level is Level.AUDIT and Verdict.ERROR not in verdicts:
         kept, uncovered = _covered(rule, zip(measurements, verdicts, strict=True), marks, now)
     if Verdict.ERROR in verdicts or not failures:
