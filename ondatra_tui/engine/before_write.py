@@ -58,6 +58,7 @@ def before_write(checker: CheckRunner, stored: StoredTable, delta: Delta | None,
         by_edit=by_edit and bool(state.version.rows),  # after an empty table, every row is past the last commit
         due=due_windows(model, state, checker.context.clock.now, unchanged=False),
         committed=marks,
+        empty=not state.version.rows,
         readable=bool(stored.relation and rows_remain and state.version.rows),
     )
 

@@ -31,5 +31,7 @@ class PreviousTable(NamedTuple):
     """By metric key, the committed values of older windows, where they have been needed, and of strays."""
     readable: bool = False
     """Its rows can be measured before the write."""
+    empty: bool = False
+    """It has no rows, so all of a write's rows are new, even if their columns now have other types."""
     rejected_since: Mapping[str, datetime] = {}
     """By lower-case column name, the start of the earliest window that failed before anything was committed."""

@@ -148,7 +148,7 @@ class WindowMeasurer:
         if previous.added:
             removed = self.periods(request, previous.removed) if previous.removed else _NO_ROWS
             return changed_units(removed, self.periods(request, previous.added)), None
-        if before := previous.periods.get(request.key):
+        if before := _NO_ROWS if previous.empty else previous.periods.get(request.key):
             after = self.periods(request)
             cut = before.oldest is not None and after.oldest is not None and after.oldest > before.oldest
             return changed_units(before, after), after.oldest if cut else None
@@ -180,7 +180,7 @@ class WindowMeasurer:
         if dates := list(dict.fromkeys(taken_beyond)):
             listed = ", ".join(dates[-5:]) if len(dates) <= 5 else f"…, {', '.join(dates[-5:])}"
             changed = f"this edit changes {pluralize(len(dates), 'older window')} that no run will judge again"
-            name = metric.key.partition(" over ")[0].removesuffix("()")
+            name = _short_name(metric)
             self._note(f"{changed}, and leaves {name} beyond its limit there: {listed}")
         return kept
 
@@ -221,6 +221,14 @@ class WindowMeasurer:
 
     def _note(self, text: str) -> None:
         self.notes[Note(NoteKind.WINDOW, text)] = None
+
+
+def _short_name(metric: Metric) -> str:
+    """Names a metric in a note, as in "mean(amount)" or "the check of amount"."""
+    pattern, columns = PATTERNS[metric.pattern], ", ".join(metric.columns)
+    if pattern.counts_rows or pattern.family is Family.COLUMN:
+        return f"the check of {columns}" if columns else "a CHECK"
+    return f"{pattern.name}({columns})" if columns else pattern.name
 
 
 def _by_metric(measured: Mapping[MetricRequest, list[Measurement]]) -> Measured:

@@ -60,7 +60,8 @@ def test_complete_after_keeps_a_batch_open(project):
 
 
 def test_a_backtest_leaves_the_open_window_out(project):
-    project.model(NAME, "SELECT now() - to_minutes(10 * i) AS ts FROM range(720) t(i)", f"{VOLUME} COMPLETE AFTER 0h")
+    waiting = "audit: row_count > 144 OVER LAST 1d OF ts COMPLETE AFTER 0h"  # at any time of day
+    project.model(NAME, "SELECT now() - to_minutes(10 * i) AS ts FROM range(720) t(i)", waiting)
     assert project.json("backtest", NAME)[0]["observations"] in {4, 5}
     assert all(point["value"] <= 144 for point in project.json("history", NAME))
     assert project.json("history", NAME)[-1]["value"] == 144
