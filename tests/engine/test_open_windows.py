@@ -1,5 +1,7 @@
 """Windows whose rows are still due."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from tests.engine.feeds import verdicts
@@ -61,10 +63,11 @@ def test_complete_after_keeps_a_batch_open(project):
 
 def test_a_backtest_leaves_the_open_window_out(project):
     waiting = "audit: row_count > 144 OVER LAST 1d OF ts COMPLETE AFTER 0h"  # at any time of day
-    project.model(NAME, "SELECT now() - to_minutes(10 * i) AS ts FROM range(720) t(i)", waiting)
-    assert project.json("backtest", NAME)[0]["observations"] in {4, 5}
-    assert all(point["value"] <= 144 for point in project.json("history", NAME))
-    assert project.json("history", NAME)[-1]["value"] == 144
+    sales = "SELECT TIMESTAMP '2026-03-02' + to_hours(i) AS ts FROM range(81) t(i)"
+    hours = (datetime.now(UTC).replace(tzinfo=None) - at(3, 12)) // timedelta(hours=1)  # only the last day is still due
+    project.model(NAME, sales, f"warning: row_count > 20 OVER LAST 1d OF ts COMPLETE AFTER {hours}h")
+    project.json("backtest", NAME)
+    assert [point["value"] for point in project.json("history", NAME) if point["reconstructed"]] == [24, 24, 24]
 
 
 def test_a_window_that_the_where_rules_out_is_skipped(project):
