@@ -62,7 +62,6 @@ def test_complete_after_keeps_a_batch_open(project):
 
 
 def test_a_backtest_leaves_the_open_window_out(project):
-    waiting = "audit: row_count > 144 OVER LAST 1d OF ts COMPLETE AFTER 0h"  # at any time of day
     sales = "SELECT TIMESTAMP '2026-03-02' + to_hours(i) AS ts FROM range(81) t(i)"
     hours = (datetime.now(UTC).replace(tzinfo=None) - at(3, 12)) // timedelta(hours=1)  # only the last day is still due
     project.model(NAME, sales, f"warning: row_count > 20 OVER LAST 1d OF ts COMPLETE AFTER {hours}h")
