@@ -30,7 +30,7 @@ def project_options(*, top: bool) -> list[click.Option]:
         shown: dict[str, Any] = {"envvar": envvar, "show_envvar": True} if top else {"hidden": True}
         return click.Option(names, expose_value=False, callback=_remember, **shown, **more)
 
-    project_help = "The project. [default: the nearest folder upward with models/]"
+    project_help = "The project. [default: the nearest folder upward with models/ or dbt_project.yml]"
     history_help = "The SQLite file of runs and measurements."
     return [
         option("-C", "project", type=_FOLDER, metavar="DIR", help=project_help),

@@ -104,9 +104,11 @@ def test_measurements_after_random_loads_equal_those_of_a_full_scan(project, kin
         if not rejected:
             loaded, scanned = (measurements(report, model, len(checks)) for model in ("s.t", "s.copy"))
             for check, (verdict, value), expected in zip(checks, loaded, scanned, strict=True):
-                # A scan's own deviation varies in its last digit with the order of the rows.
+                # A scan's own deviation, or sum of floats, varies in its last digit with the order of the rows.
                 if check.startswith(("stddev", "zscore")) and isinstance(value, float):
                     value = pytest.approx(value, rel=2e-11)
+                elif check.startswith(("sum(amount", "mean(amount")) and isinstance(value, float):
+                    value = pytest.approx(value, rel=2e-14)
                 assert (verdict, value) == expected, (step, check)
 
 
