@@ -85,8 +85,10 @@ def evaluate(
 
 def _worst_of_newest(rule: Rule, measurements: Sequence[Measurement], now: datetime) -> int:
     """The position of the measurement to report when none fails: the newest window's worst group and column."""
+    if len(measurements) == 1:
+        return 0
     newest = [at for at, one in enumerate(measurements) if one.window == measurements[-1].window]
-    return newest[0] if len(newest) == 1 else max(newest, key=lambda at: severity(rule, measurements[at], now))
+    return max(newest, key=lambda at: severity(rule, measurements[at], now))
 
 
 def _covered(

@@ -135,6 +135,8 @@ def from_plain(plain: Mapping[str, Any]) -> Measurement:
     value, denominator = (
         Decimal(part["decimal"]) if isinstance(part, dict) else part for part in map(plain.get, ("value", "base"))
     )
+    if plain.keys() <= {"value", "base"}:  # as most are, and a run with nothing to do reads them all
+        return Measurement(value, denominator)
     window = [plain["end"]] * 3 if "end" in plain else plain.get("window")  # format 1 kept only a window's end
     return Measurement(
         value,

@@ -13,6 +13,7 @@ from ondatra_tui.engine.verdicts import cache_key
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.files import PRIVATE_FOLDER
 from ondatra_tui.project.model import Dependencies, Model
+from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
 from ondatra_tui.warehouse.measure.table import MeasuredTable
@@ -49,9 +50,16 @@ class CheckRunner:
     def make_macros(self, reads: Dependencies) -> None:
         self.context.session.pool.make_macros(self.conn, self.context.project.macros_for(reads))
 
-    def measurer(self, relation: str, previous: PreviousTable, rows: int = 0, label: str = "the table") -> RuleMeasurer:
+    def measurer(
+        self,
+        relation: str,
+        previous: PreviousTable,
+        rows: int = 0,
+        label: str = "the table",
+        columns: Columns | None = None,
+    ) -> RuleMeasurer:
         conn, clock = self.conn, self.context.clock
-        table = MeasuredTable(conn, relation, self.model.table, conn.columns(relation), clock, rows)
+        table = MeasuredTable(conn, relation, self.model.table, columns or conn.columns(relation), clock, rows)
         metrics = [check.rule.metric for check in self.model.checks if check.rule]
         return RuleMeasurer(table, previous, self.failures, metrics, label)
 

@@ -122,14 +122,14 @@ class Materializer:
         if model.kind.is_external:
             return self._as_found()
         rows = with_cursor_variable(self.conn, model, lambda: self.transaction.replace(model.query))
-        result = self._table(rows or 0)
+        result = table = self._table(rows or 0)
         if model.kind.is_incremental:
             result = self._with_valid_keys(result)
         result = self._clean(result)
         if result.repeats:
             self.conn.rows(f"DELETE FROM {model.relation}")
             self.conn.rows(f"INSERT INTO {model.relation} FROM {result.relation}")
-        return self._replacing(result)
+        return self._replacing(result)._replace(columns=table.columns)
 
     def _as_found(self) -> Write:
         """Writes nothing, and describes an external table as if it had just been written."""

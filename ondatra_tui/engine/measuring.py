@@ -1,5 +1,6 @@
 """Measures rules on a table as a run does: in the windows that are due, with the rows and causes of failures."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -43,7 +44,9 @@ class RuleMeasurer:
         for metric, name in names.items():  # a mistyped column must not cost the others their shared scan
             self.failures.attempt(self.table.conn, name, partial(self.runner.expand, metric))
         usable = {metric: name for metric, name in names.items() if name not in self.failures.messages}
-        by_metric = {metric: [rule for rule in rules if rule.metric == metric] for metric in usable}
+        by_metric = defaultdict[Metric, list[Rule]](list)
+        for rule in rules:
+            by_metric[rule.metric].append(rule)
         measured = self.failures.attempt_all(self.table.conn, usable, partial(self._run, by_metric, also))
         for rule in rules:
             if entry := measured.get(rule.metric):
@@ -59,7 +62,8 @@ class RuleMeasurer:
         # The whole table is scanned first, since that also finds the newest values, which place the windows.
         whole = self.runner.run([MetricRequest(metric) for metric in metrics if not metric.window], also)
         measured = {request.metric: measurements for request, measurements in whole.items()}
-        measured |= self.windows.measure({metric: rules[metric] for metric in metrics if metric.window})
+        if windowed := {metric: rules[metric] for metric in metrics if metric.window}:
+            measured |= self.windows.measure(windowed)
         for metric, measurements in measured.items():
             for rule in rules[metric]:
                 self._add_sample(rule, measurements)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.results import Note, Remedy
+from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse.load.incremental import Delta, IncrementalLoad
 from ondatra_tui.warehouse.load.staging import Staged
 from ondatra_tui.warehouse.state.fingerprint import Fingerprint
@@ -22,6 +23,7 @@ class Write(NamedTuple):
     delta: Delta | None = None  # without one, every row is new
     delivered: str | None = None  # the new rows as a load's constraints see them
     fingerprint: Fingerprint | None = None  # of the table after the write, if that is known without a scan
+    columns: Columns | None = None  # of the table after the write, if they have been read
     notes: tuple[Note, ...] = ()
     loads: LoadState = LoadState()
     set_aside: Mapping[Check, Measurement] = {}  # for each @quarantine check, the new rows that failed it

@@ -46,7 +46,7 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
             scope.close()
             return replace(audit_unchanged_table(checker, stored, inputs, loads), notes=notes)
 
-        measurer = checker.measurer(model.relation, previous, write.rows)
+        measurer = checker.measurer(model.relation, previous, write.rows, columns=write.columns)
         measurer.table.keeper = keeper = state_keeper(checker, stored, write)
         cached, version = measure_write(checker, measurer, write)
         cached |= {cache_key(model, check): CachedMeasurements((one,)) for check, one in write.set_aside.items()}

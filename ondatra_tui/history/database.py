@@ -4,8 +4,9 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from importlib import import_module
 from pathlib import Path, PurePath
-from threading import Lock
+from threading import Lock, Thread
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
@@ -41,6 +42,11 @@ class History:
                     self._format(connection)
         except (sqlite3.Error, OSError):
             pass  # the error is reported when the history is actually used
+
+    def prepare(self) -> None:
+        """If the history has yet to be created, begin the slow import for that, to overlap it with the queries."""
+        if not self.path.exists():
+            Thread(target=import_module, args=["sqlite_utils"]).start()
 
     @contextmanager
     def reading(self) -> Iterator[HistoryConnection]:
