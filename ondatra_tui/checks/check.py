@@ -140,6 +140,8 @@ class Check:
 
 def with_distinct_keys(checks: list[Check]) -> list[Check]:
     """The checks, with keys of their own for those that would share one although they name Δ and δ."""
+    if not any(check.rule and check.rule.metric.non_ascii for check in checks):
+        return checks
     spellings = {(check.key, check.rule.metric.non_ascii) for check in checks if check.rule}
     per_key = Counter(key for key, _ in spellings)
     return [

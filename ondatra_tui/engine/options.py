@@ -37,7 +37,7 @@ class RunOptions:
         return self.volatile is None or key in self.volatile or key in self.force
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class PlanContext:
     """Everything that is needed to plan a model without opening the database."""
 
@@ -48,7 +48,7 @@ class PlanContext:
     clock: Clock
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class RunContext(PlanContext):
     """The context of a run that has opened the database."""
 

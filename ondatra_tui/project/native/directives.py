@@ -15,6 +15,7 @@ NAMES = (*SETTINGS, *Level)
 MAX_DIRECTIVE_BYTES = 64 * 2**10
 OVERSIZED = "the directive is over the limit of 64 KB"
 
+_LINE_END = re.compile(r"\r\n?|\n")
 _HEAD = re.compile(r"--+\s*@\s*(?P<name>\w[\w-]*)\s*(?P<colon>:?)\s*")
 
 
@@ -34,7 +35,7 @@ def directives(text: str, tokens: Iterable[Token]) -> Iterator[Directive]:
     line, counted_to = 1, 0
     for token in tokens:
         if token.kind is TokenKind.COMMENT and (head := _HEAD.match(token.text)):
-            line += len(re.findall(r"\r\n?|\n", text[counted_to : token.start]))
+            line += len(_LINE_END.findall(text, counted_to, token.start))
             counted_to = token.start
             if directive := _directive(token, head, line):
                 yield directive

@@ -21,6 +21,7 @@ from ondatra_tui.sql.tokens import Token, line_at, logic_digest, strip_comments,
 from ondatra_tui.text import did_you_mean, one_line, printable
 
 RESERVED_SCHEMAS = {"memory", "temp", "system", "information_schema", "pg_catalog", "_ondatra", "_ondatra_db"}
+_LEVELS = {level.value: level for level in Level}
 
 
 def read_model(root: Path, path: str, config: Config) -> Model:
@@ -149,9 +150,8 @@ def read_checks(given: list[Directive], config: Config) -> tuple[tuple[Check, ..
     checks = []
     reads = {}
     for directive in given:
-        if directive.name not in tuple(Level):
+        if not (level := _LEVELS.get(directive.name)):
             continue
-        level = Level(directive.name)
         try:
             if directive.problem or directive.oversized:
                 raise InputError(directive.problem or OVERSIZED)

@@ -11,7 +11,7 @@ from watchfiles import Change, watch
 
 from ondatra_tui.project.files import file_stamp
 
-_SAVE_STEP_MS = 2
+_SAVE_STEP_MS = 1
 _DATA_STEP_MS = 50
 _DATABASES = re.compile(r"(\.duckdb|\.wal|\.sqlite(-\w+)?|\.ondatra)$|[/\\]\.ondatra[/\\][^/\\]*$")
 """Database files are ignored, since our own writes would wake the watcher after every run."""
