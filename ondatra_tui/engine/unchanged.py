@@ -46,17 +46,12 @@ def unchanged_result(context: PlanContext, model: Model) -> ModelResult | None:
         (stored.relation and stored.relation.needs_mark)
         or plan_model(model, stored, inputs, context.options) is not Action.CHECK_ONLY
         or next_state(context, model, stored, inputs, state.version) != state
-        or ((model.kind.is_incremental or model.quarantines) and _has_stricter_constraint(context, model, state))
+        or surviving(model, context.clock, state.cached, altered=False, new_settings=False) != state.cached
         or not all(is_measured(context, model, check, state, conn=None) for check in model.checks)
     ):
         return None
     checks, marks = evaluate_model(context, model, state.cached, state.marks, state.loads.lacking)
     return checked_result(context, model, checks, version=state.version) if marks == state.marks else None
-
-
-def _has_stricter_constraint(context: PlanContext, model: Model, state: ModelState) -> bool:
-    """Return whether a constraint no longer passes the last load's measurement, which then has to be dropped."""
-    return surviving(model, context.clock, state.cached, altered=False, new_settings=False) != state.cached
 
 
 def is_measured(context: PlanContext, model: Model, check: Check, state: ModelState, conn: Connection | None) -> bool:
