@@ -115,3 +115,23 @@ async def test_a_save_cancels_the_reading_of_offending_rows(project, monkeypatch
         await user.sees("A few offending rows", "Reading them all…")
         project.model("s.t", count(7), "constraint: id < 10")
         await user.sees("The stored table · 7 rows")
+
+
+async def test_rows_that_arrive_after_the_dashboard_closed_leave_no_file_behind(project, scratch, monkeypatch):
+    written, closed, kept = threading.Event(), threading.Event(), []
+    read = offenders.read_offending_rows
+
+    def read_late(*args):
+        kept.append(read(*args))
+        written.set()
+        closed.wait(20)
+        return kept[-1]
+
+    monkeypatch.setattr(offenders, "read_offending_rows", read_late)
+    project.model("s.t", count(20), "constraint: id < 10")
+    async with dashboard(project) as user:
+        await user.press("]", "]")
+        await user.until(written.is_set)
+        user.app.controller.close()
+        closed.set()
+    assert not scratch()

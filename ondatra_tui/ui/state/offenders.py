@@ -1,12 +1,13 @@
 """Loads the selected check's offending rows in the background, and gives way to any run."""
 
 from collections.abc import Callable
+from threading import Lock
 from weakref import WeakSet
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.errors import UserError
+from ondatra_tui.errors import Cancelled, UserError
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
@@ -34,6 +35,8 @@ class OffenderCache(CheckCache[Offenders]):
     def __init__(self, workspace: Workspace, state: ProjectState, arrived: Callable[[], None]) -> None:
         super().__init__(workspace, state, arrived)
         self._pages = WeakSet[RowPages]()
+        self._closed = False
+        self._lock = Lock()  # a load may finish while the dashboard closes
 
     def get(self, entry: ModelRow, result: CheckResult) -> Offenders | UserError | str | None:
         """Return the rows, the reason why they cannot be had, or None while they load."""
@@ -47,11 +50,17 @@ class OffenderCache(CheckCache[Offenders]):
 
     def close(self) -> None:
         super().close()
-        for pages in self._pages:
-            pages.close()
+        with self._lock:
+            self._closed = True
+            for pages in self._pages:
+                pages.close()
 
     def _load(self, project: Project, model: Model, check: Check, listener: Listener) -> Offenders:
         options = trial_options(self._state)
         pages, repeats = read_offending_rows(self._workspace, project, model, check, RowPages, listener, options, 0)
-        self._pages.add(pages)
+        with self._lock:
+            if self._closed:
+                pages.close()
+                raise Cancelled
+            self._pages.add(pages)
         return pages, repeats
