@@ -101,7 +101,7 @@ class Materializer:
     def _refuse_unconfirmed_release(self) -> None:
         """Raises Held if an edit that may be half finished would let quarantined rows into the table."""
         unconfirmed = self.options.protect_rows and self.quarantine_edited and not self.confirmed
-        if unconfirmed and self.quarantine and (rows := self.quarantine.passing_rows()):
+        if unconfirmed and self.model.keys and self.quarantine and (rows := self.quarantine.passing_rows()):
             why = f"this edit lets {pluralize(rows, 'quarantined row')} into the table, for good."
             raise Held(why, {Remedy.FORWARD_ONLY: "keeps the stored rows, and loads these too"})
 
@@ -170,7 +170,11 @@ class Materializer:
         impact = rebuild_impact(self.conn, *both)
         if plan is Action.KIND_CHANGED or impact.rows_lost or (impact.rows_added and self.options.protect_rows):
             raise self.holds.by_edit(plan, both[0], result, impact)
-        return self._replacing(self._clean(result))
+        result = self._clean(result)
+        if not self.model.keys and self.quarantine and (rows := self.quarantine.leaving_rows()):
+            why = f"a rebuild would load {pluralize(rows, 'quarantined row')}, perhaps beside a correction"
+            raise self.holds.held(why, "rebuilds the table", result, forward=True)
+        return self._replacing(result)
 
     def _load(self) -> Write:
         assert self.stored.state

@@ -12,7 +12,7 @@ from ondatra_tui.text import pluralize
 from ondatra_tui.warehouse.compare.row_diff import names, same, sort_key
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.load.incremental import Delta, IncrementalLoad
-from ondatra_tui.warehouse.load.staging import Staged, check_keys, with_valid_keys
+from ondatra_tui.warehouse.load.staging import Staged, check_keys, rebuild_impact, with_valid_keys
 from ondatra_tui.warehouse.quarantine.settlement import settlement_for, union
 from ondatra_tui.warehouse.quarantine.sorter import RowSorter
 from ondatra_tui.warehouse.quarantine.table import FAILED_CHECKS, QuarantineTable
@@ -32,7 +32,7 @@ class Quarantine:
         self.measurements: dict[Check, Measurement] = {}
         self._next: Staged | None = None  # all the rows in quarantine after the write, if they change
         self._unloadable: Staged | None = None  # offending rows of the result whose key is NULL or repeated
-        self._set_aside = self._released = self._corrected = 0
+        self._set_aside = self._released = self._corrected = self._left = 0
 
     @property
     def rows(self) -> int:
@@ -54,6 +54,7 @@ class Quarantine:
             (self._set_aside, f"set aside {{}}, so quarantine holds {self.rows:,}"),
             (self._released, "released {} from quarantine"),
             (self._corrected, "ignored {} failing @quarantine, whose key the result also has in a row that passes"),
+            (self._left, "left {} in quarantine that would pass now, as only a @unique_key can rule out a correction"),
         )
         kind = NoteKind.QUARANTINE
         return tuple(Note(kind, text.format(pluralize(rows, "row")), rows) for rows, text in texts if rows)
@@ -63,6 +64,10 @@ class Quarantine:
         if not (stored := self.stored):
             return 0
         return stored.rows - self.sorter.extract(self._staged(stored.relation, stored.columns)).rows
+
+    def leaving_rows(self) -> int:
+        """Counts the quarantined rows that the write takes out of quarantine."""
+        return rebuild_impact(self.conn, self.stored, self._next).rows_lost if self.stored and self._next else 0
 
     def both_sides(self, table: Staged, result: Staged) -> tuple[Staged, Staged]:
         """The stored rows with those in quarantine, and the result with those that `with_valid_keys` took out."""
@@ -125,6 +130,7 @@ class Quarantine:
         if Fingerprint.of(self.conn, after.relation) != Fingerprint.of(self.conn, before.relation):
             self._next = after
         self._released = outcome.released
+        self._left = 0 if load.keys else passing.rows - failing.rows
         self._count(set_aside, added.rows - outcome.released)
         removed = self.conn.stage(f"FROM {outcome.removed}") if outcome.removed else (None, 0)
         return Delta(added.relation, delta.account._replace(loaded=added.rows), *removed)

@@ -5,15 +5,13 @@ For a longer search: ONDATRA_TEST_HISTORIES=100 pytest tests/engine/test_histori
 """
 
 import itertools
-import os
 import shutil
 from collections import Counter
 from contextlib import suppress
 from unittest.mock import patch
 
-from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, rule
 
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.results import NoteKind
@@ -21,6 +19,7 @@ from ondatra_tui.warehouse.db.transaction import Transaction
 from ondatra_tui.workspace.events import null_listener
 from ondatra_tui.workspace.run import Run
 from tests.engine.oracle import KINDS, WITH_KEY, Expected, Upstream
+from tests.engine.stateful import try_histories
 
 kinds = st.sampled_from(list(KINDS))
 
@@ -168,13 +167,4 @@ class Histories(RuleBasedStateMachine):
 
 
 def test_no_row_is_lost_or_doubled_and_no_failing_audit_commits(project):
-    examples = int(os.environ.get("ONDATRA_TEST_HISTORIES", 3))
-    chosen = settings(
-        max_examples=examples,
-        stateful_step_count=15 if examples < 10 else 30,
-        derandomize=True,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-        phases=[Phase.generate],
-    )
-    run_state_machine_as_test(lambda: Histories(project), settings=chosen)
+    try_histories(lambda: Histories(project), steps=15)

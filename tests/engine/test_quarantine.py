@@ -33,13 +33,19 @@ def aside(feed, columns="id"):
 
 
 @every_kind
-def test_a_bad_row_is_set_aside_once_and_loads_when_the_check_is_loosened(project, kind):
+def test_a_bad_row_is_set_aside_once(project, kind):
     feed = Feed(project, *kind, POSITIVE)
     line = feed.load(orders(range(9), [7]))
     assert (counts(line), verdicts(line), line["checks"][0]["value"]) == ((8, 1), ["pass"], 1)
     assert counts(feed.run()) == counts(feed.run("--force")) == (8, 1)
     assert counts(feed.load(orders(range(20), [7, 12]))) == (18, 2)
     assert aside(feed, "id, _ondatra_checks") == [(7, ["v > 0"]), (12, ["v > 0"])]
+
+
+@pytest.mark.parametrize("kind", [(), KEYED, MERGE, PARTITION])
+def test_a_bad_row_loads_when_the_check_is_loosened(project, kind):
+    feed = Feed(project, *kind, POSITIVE)
+    feed.load(orders(range(20), [7, 12]))
     feed.edit("FROM 'e.csv'", *kind, LOOSE)
     assert counts(feed.run()) == (20, 0)
     assert feed.stored("id") == [(id_,) for id_ in range(20)]
@@ -91,13 +97,49 @@ def test_a_row_with_a_key_is_released_though_the_source_no_longer_has_it(project
     assert "released 1 row from quarantine" in line["notes"]
 
 
-def test_a_row_without_a_key_is_never_loaded_beside_its_correction(project):
+@pytest.mark.parametrize("kind", [("kind: append",), KEYLESS])
+@pytest.mark.parametrize("checks", [[LOOSE], []])
+@pytest.mark.parametrize("corrected_in", ["e.csv", "e2.csv"])
+def test_a_row_without_a_key_is_never_loaded_beside_its_correction(project, kind, checks, corrected_in):
+    feed = Feed(project, *kind, POSITIVE, query="FROM 'e*.csv'")
+    feed.load(orders([7], [7]))
+    project.write(corrected_in, "id,ts,day,v\n7,7,0,3\n")
+    feed.run()
+    feed.edit("FROM 'e*.csv'", *kind, *checks)
+    line = feed.run()
+    assert counts(line) == counts(feed.run("--force")) == (1, 1)
+    assert "left 1 row in quarantine that would pass now" in line["notes"][0]
+    assert feed.stored("v") == [(3,)]
+
+
+def test_a_rebuild_that_would_load_a_quarantined_row_without_a_key_is_held(project):
     feed = Feed(project, *KEYLESS, POSITIVE)
-    feed.load(orders(range(9), [7]))
-    feed.load(orders(range(9)))
+    feed.load("id,ts,v 7,7,-1 7,7,3")
+    feed.edit("SELECT *, 1 AS w FROM 'e.csv'")
+    assert counts(feed.run()) == (1, 1)
+    feed.edit("SELECT *, 1 AS w FROM 'e.csv' WHERE true", *KEYLESS, LOOSE)
+    line = feed.run()
+    assert line["status"] == "held" and "would load 1 quarantined row" in line["message"]
+    assert counts(feed.run("--forward-only")) == (1, 1)
+    assert counts(feed.run("--full-refresh")) == (2, 0)
+
+
+def test_a_row_without_a_key_loads_once_it_is_deleted_from_quarantine(project):
+    feed = Feed(project, *KEYLESS, POSITIVE)
+    feed.load(orders(range(9), [6, 7]))
     feed.edit("FROM 'e.csv'", *KEYLESS, LOOSE)
-    assert counts(feed.run()) == (9, 1)
-    assert feed.stored("min(v)") == [(5,)]
+    assert counts(feed.run()) == (7, 2)
+    project.sql(f"DELETE FROM {QUARANTINE} WHERE id = 7")
+    assert counts(feed.run("--force")) == (8, 1)
+
+
+def test_adding_a_key_releases_only_the_rows_that_were_not_corrected(project):
+    feed = Feed(project, *KEYLESS, POSITIVE)
+    feed.load(orders(range(9), [6, 7]))
+    feed.load(orders([7]))
+    feed.edit("FROM 'e.csv'", *KEYED, LOOSE)
+    assert counts(feed.run("--forward-only")) == (9, 0)
+    assert feed.stored("id, v")[6:8] == [(6, -1), (7, 5)]
 
 
 def test_a_correction_in_a_later_file_wins_over_the_bad_row_that_is_still_there(project):

@@ -4,16 +4,16 @@ For a longer search: ONDATRA_TEST_HISTORIES=100 pytest tests/engine/test_quarant
 """
 
 import itertools
-import os
 import shutil
 import subprocess
 import sys
 from collections import Counter
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, rule
+
+from tests.engine.stateful import try_histories
 
 KINDS = {
     "whole": (),
@@ -66,7 +66,9 @@ class Expected:
                     aside = {row for row in aside if row[1] != day} | (group - here)
                 else:
                     loaded, aside = loaded - here, {row for row in aside if row[1] != day}
-        elif self.kind != "keyless":
+        elif self.kind == "keyless":
+            offered -= aside
+        else:
             ids = {row[0] for row in source}
             aside = {row for row in aside if row[0] not in ids or row in source}
             offered |= aside
@@ -170,16 +172,7 @@ class Histories(RuleBasedStateMachine):
 
 
 def test_each_row_offered_is_loaded_or_set_aside_never_both_and_never_twice(project):
-    examples = int(os.environ.get("ONDATRA_TEST_HISTORIES", 3))
-    chosen = settings(
-        max_examples=examples,
-        stateful_step_count=10 if examples < 10 else 20,
-        derandomize=True,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-        phases=[Phase.generate],
-    )
-    run_state_machine_as_test(lambda: Histories(project), settings=chosen)
+    try_histories(lambda: Histories(project), steps=10)
 
 
 @pytest.mark.parametrize("moment", MOMENTS)

@@ -53,11 +53,11 @@ class Settlement(ABC):
 
 
 class ByValue(Settlement):
-    """Without a key a correction cannot be recognised, so a row leaves only if it is offered again and passes."""
+    """Without a key a correction cannot be recognised, so a quarantined row stays even if it passes now."""
 
     def settle(self, clean: str, offending: str, removed: str | None) -> Outcome:
-        kept = union(self.failing, self.without(self.passing, clean))
-        return Outcome(clean, removed, self.without(offending, self.failing), kept)
+        added, set_aside = self.without(clean, self.passing), self.without(offending, self.failing)
+        return Outcome(added, removed, set_aside, self.quarantined)
 
 
 class ByKey(Settlement):
