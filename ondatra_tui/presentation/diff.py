@@ -87,9 +87,8 @@ def _replay_finding(replay: CheckReplay) -> Finding:
     text = f"would have fired on {replay.fired:,} of {replay.observations:,}"
     text += " in a backtest" if replay.backtested else ""
     text += "" if replay.fired_before is None else f" (was {replay.fired_before:,})"
-    text += (
-        f": too noisy for {'an audit' if replay.check.level == 'audit' else 'a constraint'}" if replay.too_noisy else ""
-    )
+    if replay.too_noisy:
+        text += f": too noisy for {'an' if replay.check.level == 'audit' else 'a'} {replay.check.level}"
     return Finding("check", replay.check.text, text, replay.too_noisy)
 
 

@@ -31,6 +31,12 @@ class ModelPair(NamedTuple):
         return any(model.kind.is_external for model in (self.before, self.after) if model)
 
     @property
+    def only_quarantine_edited(self) -> bool:
+        """Whether its @quarantine checks changed, and its query did not."""
+        old, new = self.before, self.after
+        return bool(old and new and old.logic_hash == new.logic_hash and old.quarantine_hash != new.quarantine_hash)
+
+    @property
     def declared_keys(self) -> list[tuple[str, ...]]:
         """The columns that are declared to identify a row, the surest first."""
         keys: list[tuple[str, ...]] = []

@@ -1,6 +1,8 @@
 """Replays the checks that an edit adds or changes, and finds the windows that it takes beyond a limit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from datetime import date
 
 from ondatra_tui.advice.record import MIN_TO_PROMOTE
 from ondatra_tui.advice.replay import Replay, backtest_points
@@ -19,20 +21,22 @@ Replays = Mapping[Check, Replay | str]
 """Each check's replay, or the reason why it has none."""
 
 
+@dataclass(frozen=True)
 class CheckComparer:
     """Compares one model's checks in two revisions."""
 
-    def __init__(self, context: RunContext, pair: ModelPair, before: Built | None, after: Built) -> None:
-        self.context = context
-        self.pair = pair
-        self.before = before
-        self.after = after
+    context: RunContext
+    pair: ModelPair
+    before: Built | None
+    after: Built
 
-    def replays(self, history: Mapping[Check, Replay], conn: Connection) -> tuple[CheckReplay, ...]:
+    def replays(
+        self, history: Mapping[Check, Replay], incidents: Set[date], conn: Connection
+    ) -> tuple[CheckReplay, ...]:
         """Replay each added or edited check on its history, or on a backtest if the history is too short to judge."""
         checks = [check for check in self.pair.edited_checks if check.rule]
         short = [check for check in checks if len(history[check].observations) < MIN_TO_PROMOTE]
-        backtests = self._backtest(conn, self.after, short)
+        backtests = self._backtest(conn, self.after, short, incidents)
         replays = []
         for check in checks:
             replay, backtest, old = history[check], backtests.get(check), self._counterpart(check)
@@ -77,7 +81,9 @@ class CheckComparer:
         ]
         return min(alike, key=lambda old: (old.key != check.key, not old.blocking), default=None)
 
-    def _backtest(self, conn: Connection, built: Built | None, checks: Sequence[Check]) -> Replays:
+    def _backtest(
+        self, conn: Connection, built: Built | None, checks: Sequence[Check], incidents: Set[date] = frozenset()
+    ) -> Replays:
         if not built or not checks:
             return {}
         model, version = built.model, built.version
@@ -90,7 +96,7 @@ class CheckComparer:
         except RefusedError as error:
             return dict.fromkeys(checks, str(error).partition(";")[0])
         return {
-            past.check: past.why_not or Replay(past.check.rule, backtest_points(past.measurements))
+            past.check: past.why_not or Replay(past.check.rule, backtest_points(past.measurements, incidents))
             for past in result.checks
             if past.check.rule
         }

@@ -12,6 +12,7 @@ from ondatra_tui.engine.results import not_run_result
 from ondatra_tui.engine.revision_builds import Builds, RevisionBuilder
 from ondatra_tui.engine.trial import trial_run
 from ondatra_tui.errors import Cancelled, RefusedError
+from ondatra_tui.history.incidents import incident_days
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.revisions import ModelPair, affected_models
@@ -84,9 +85,9 @@ class Comparison:
             before = self.before.with_catalog(context.project.catalog)
             affected = affected_models(before, context.project)
             pairs = self._selected(affected)
-            held = self._held(context, pairs)
+            loads = self._real_loads(context, pairs)
             self._builder = RevisionBuilder(context, before, affected, pairs, self._on_event)
-            return ProjectDiff(self._builder.build(partial(self._compare, pairs, held)), notes)
+            return ProjectDiff(self._builder.build(partial(self._compare, pairs, loads)), notes)
 
     def _selected(self, pairs: Mapping[str, ModelPair]) -> dict[str, ModelPair]:
         return {key: pair for key, pair in pairs.items() if self.keys is None or key in self.keys}
@@ -97,23 +98,28 @@ class Comparison:
         if isinstance(event, Progress | Waiting):
             self.listener(event)
 
-    def _held(self, context: RunContext, pairs: Mapping[str, ModelPair]) -> dict[str, ModelResult]:
-        """The models that a real run would hold. The comparison cannot tell, since it rebuilds them."""
-        at_stake = [
-            key
+    def _real_loads(self, context: RunContext, pairs: Mapping[str, ModelPair]) -> dict[str, ModelResult]:
+        """The results that the comparison cannot give, since it rebuilds incremental models.
+
+        A real run may hold one, and applies an edited quarantine only to new rows.
+        """
+        states = {
+            key: state
             for key, pair in pairs.items()
             if pair.after and not pair.same_logic and (state := context.contents.state(key))
-            if state.kind.is_incremental and state.version.upstream_hash != context.project.lineages[key]
-        ]
-        if not at_stake:
+            if state.kind.is_incremental
+        }
+        edited = {key for key, state in states.items() if state.version.upstream_hash != context.project.lineages[key]}
+        loaded = {key for key in states if pairs[key].only_quarantine_edited}
+        if not (edited or loaded):
             return {}
-        with trial_run(context, at_stake, self._on_event) as trial:
-            return {key: result for key, result in trial.results.items() if result.status is Status.HELD}
+        with trial_run(context, edited | loaded, self._on_event) as trial:
+            return {key: one for key, one in trial.results.items() if key in loaded or one.status is Status.HELD}
 
     def _compare(
-        self, pairs: Mapping[str, ModelPair], held: Mapping[str, ModelResult], builds: Builds
+        self, pairs: Mapping[str, ModelPair], loads: Mapping[str, ModelResult], builds: Builds
     ) -> tuple[ModelDiff, ...]:
-        results = _as_in_a_run(builds, held)
+        results = _as_in_a_run(builds, loads)
         diffs: list[ModelDiff] = []
         for key, pair in pairs.items():
             self._on_event(Progress(f"comparing {pair.model.name}", len(diffs), len(pairs)))
@@ -149,7 +155,9 @@ class Comparison:
             if pair.edited_checks:
                 checks = [(model.key, check) for model in pair[:2] if model for check in model.checks]
                 history = {check: replay for (_, check), replay in replays(self.workspace, checks).items()}
-                diff = replace(diff, replays=attempt("replays", partial(comparer.replays, history)) or ())
+                with self.workspace.history.reading() as db:
+                    incidents = incident_days(db, key)
+                diff = replace(diff, replays=attempt("replays", partial(comparer.replays, history, incidents)) or ())
             if before and table and _rows_differ(table):
                 diff = replace(diff, windows=attempt("windows", comparer.breached_windows) or ())
         notes += [f"its {_STEPS[name]} could not be compared: {why}" for name, why in failures.messages.items()]
@@ -159,13 +167,13 @@ class Comparison:
 _STEPS = {"before": "earlier rows", "after": "rows", "rows": "rows", "replays": "checks", "windows": "windows"}
 
 
-def _as_in_a_run(builds: Builds, held: Mapping[str, ModelResult]) -> dict[str, ModelResult]:
+def _as_in_a_run(builds: Builds, loads: Mapping[str, ModelResult]) -> dict[str, ModelResult]:
     """The trial's results, with the models blocked that a run would block."""
     context = builds.trial.context
     run = replace(context, options=replace(context.options, trial=False))
     results: dict[str, ModelResult] = {}
     for key, model in context.project.models.items():
-        if (result := held.get(key) or builds.trial.results.get(key)) and result.status is Status.OK:
+        if (result := loads.get(key) or builds.trial.results.get(key)) and result.status is Status.OK:
             result = not_run_result(run, model, results) or result
         results |= {key: result} if result else {}
     return results

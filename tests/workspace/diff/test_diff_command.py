@@ -237,3 +237,33 @@ def test_a_quarantine_is_not_replayed_on_the_rows_that_it_let_through(project):
     line = diff(project)["s.t"]
     assert line["removed"] == 3
     assert "sets aside are not in the table" in line["checks"][0]["why_not"]
+
+
+def test_a_tightened_quarantine_is_judged_on_the_rows_that_a_run_would_load(project):
+    def deliver(rows):
+        project.sql(f"COPY ({ORDERS.format(10, rows)}) TO '{project.root}/orders.csv'")
+
+    deliver(30)
+    project.model("s.t", "FROM 'orders.csv'", "kind: merge", "unique_key: id", "quarantine: amount > 0")
+    project.model("s.copy", "FROM s.t")
+    project.run()
+    commit(project)
+    project.model("s.t", "FROM 'orders.csv'", "kind: merge", "unique_key: id", "quarantine: amount > 20")
+    for _ in ("before the run", "after it"):
+        assert [line["status"] for line in diff(project).values()] == ["ok", "ok"]
+        assert project.run()["s.t"]["status"] == "ok"
+    deliver(60)
+    assert [line["status"] for line in diff(project, code=1).values()] == ["failed", "blocked"]
+    assert project.run()["s.t"]["status"] == "failed"
+
+
+def test_an_incident_does_not_make_a_backtested_check_noisy(project):
+    query = f"{DAYS} AND NOT (d = 9 AND n > 5)"
+    project.model("s.t", query, "warning: day NOT NULL")
+    project.json("backtest", "s.t")
+    commit(project)
+    project.model("s.t", query, "audit: row_count > 50 OVER LAST 1d OF day")
+    assert diff(project, code=1)["s.t"]["checks"][0]["too_noisy"]
+    project.json("incident", "s.t", "2024-01-10")
+    [replay] = diff(project)["s.t"]["checks"]
+    assert (replay["fired"], replay["too_noisy"]) == (1, False)
