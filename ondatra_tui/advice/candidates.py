@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ondatra_tui.advice.columns import FEW_VALUES, categories, measures, prominence
 from ondatra_tui.advice.proposals import Candidate, Proposal, Width, proposal
+from ondatra_tui.advice.sensitivity import sensitivity
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.patterns import PATTERNS, Explained, Pattern
 from ondatra_tui.redaction import redact
@@ -32,7 +33,7 @@ _SEGMENTS, _NULLS = Width(1.6, 4, 12), Width(1.6, 4, 20)
 _MAIN_MEAN, _SECOND_MEAN, _OTHER_MEANS = Width(1.3, 3.5, 6), Width(1.6, 5, 12), Width(1.6, 8, 12)
 _SEGMENT_MEANS = Width(1.6, 7, 12)
 _TRIED_MEASURES, _OTHER_MEASURES, _TRIED_CATEGORIES = 30, 12, 12
-_ROWS_FOR_A_MEAN, _ROWS_FOR_A_SHARE = 20, 50  # in a usual window
+_SPARSE_VALUES, _ROWS_FOR_A_MEAN, _ROWS_FOR_A_SHARE = 10, 20, 50  # in a usual window
 _TELLING_COLUMNS = 8
 _PATTERN_WORDS = {"row_count", "row_count_change", "check", "columns", "allow", "over", "last", "of", "versus"}
 _PATTERN_WORDS |= {"complete", "by", "where", "not"}
@@ -162,10 +163,20 @@ class Suggester:
         tried = self.measures[:_TRIED_MEASURES]
         texts = {column: f"mean({_name(column.name)}) AS EXPECTED{self.window}" for column in tried}
         offers = self._fit([Candidate(text, "", _OTHER_MEANS) for text in texts.values()])
-        pasts = {column: offer.replay.points for column, offer in zip(tried, offers, strict=True) if offer}
-        steady = sorted(pasts, key=lambda column: (-prominence(column), _noise(pasts[column])))
-        main = [one.name for one in steady[:2] if proposal(Candidate(texts[one], "", _MAIN_MEAN), pasts[one])]
+        replays = {column: offer.replay for column, offer in zip(tried, offers, strict=True) if offer}
+
+        def as_main(column: ColumnSurvey) -> Proposal | None:
+            return proposal(Candidate(texts[column], "", _MAIN_MEAN), replays[column].points)
+
+        # A window in which the column has no values fails at any width.
+        quiet = [column for column, replay in replays.items() if not replay.noisy]
+        steady = [column for column in quiet if not self._is_sparse(column) or _catches_doubling(as_main(column))]
+        steady.sort(key=lambda column: (-prominence(column), _noise(replays[column].points)))
+        main = [column.name for column in steady[:2] if as_main(column)]
         return Levels(main, [column.name for column in steady if column.name not in main][:_OTHER_MEASURES])
+
+    def _is_sparse(self, column: ColumnSurvey) -> bool:
+        return self.survey.rows - column.nulls < _SPARSE_VALUES * self.survey.windows
 
     def _mean(self, names: Sequence[str], width: Width, by: str | None = None) -> Proposal | None:
         subject = f"the mean of {names[0]}" if len(names) == 1 else "a column's mean"
@@ -191,6 +202,11 @@ class Suggester:
             return None
         values = ", ".join(texts if is_integer(category.type) else map(literal, texts))
         return self._try(f"{_name(category.name)} IN ({values})", f"a new or misspelt value of {category.name}")
+
+
+def _catches_doubling(offer: Proposal | None) -> bool:
+    rise = sensitivity(offer.replay).smallest_rise if offer else None
+    return rise is not None and rise <= 100
 
 
 def _noise(past: Sequence[HistoryPoint]) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ondatra_tui.advice.claims import claim
 from ondatra_tui.advice.replay import Replay
-from ondatra_tui.advice.thresholds import suggest_limits
+from ondatra_tui.advice.thresholds import learn_limits
 from ondatra_tui.checks.expected.ranges import MIN_WINDOWS
 from ondatra_tui.checks.limits import deviations
 from ondatra_tui.checks.syntax.grammar import parse_rule, with_limits
@@ -50,7 +50,7 @@ def proposal(candidate: Candidate, past: Sequence[HistoryPoint]) -> Proposal | N
     if replay.rule.percent:
         return _with_allowance(candidate, replay)
     if len(replay.rule.thresholds) == 2:
-        limits = suggest_limits(replay).limits
+        limits = learn_limits(replay).limits
         fitted = _with_limits(candidate, replay, limits) if limits else None
         return fitted if fitted and _is_quiet(fitted.replay) else None
     return Proposal(candidate.text, candidate.catches, replay) if _is_quiet(replay) else None

@@ -75,10 +75,10 @@ class Record:
 
     @property
     def summary(self) -> str:
-        """The tally, and the evidence that is missing or else the rollbacks to expect of an audit."""
+        """The tally, and the evidence that is missing or else how often an audit would fail."""
         if self.observations and self.missing_evidence:
             return f"{self.tally}: {self.missing_evidence}"
         if self.fired and (span := self.interval * self.observations) >= DAY:
             rate = math.ceil(round(self.fired * 365 * DAY / span, 1))
-            return f"{self.tally}: about {pluralize(rate, 'rollback')} a year"
+            return f"{self.tally}: about {pluralize(rate, 'failure')} a year"
         return self.tally

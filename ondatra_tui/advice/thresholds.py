@@ -1,6 +1,7 @@
 """Suggests a value for each threshold of a check, in the metric's own unit and range."""
 
 import math
+from dataclasses import replace
 from decimal import ROUND_FLOOR, Context, Decimal
 from functools import partial
 from typing import NamedTuple
@@ -55,6 +56,25 @@ def ordinary_spans(replay: Replay) -> tuple[list[float], list[float]]:
 
 
 def suggest_limits(replay: Replay) -> Suggestion:
+    """The learned limits, but none wider than the rule's own unless that spares a firing outside incidents."""
+    rule, learned = replay.rule, learn_limits(replay)
+    if not (limits := learned.limits):
+        return learned
+    alarms = [point for point in replay.fired if not point.incident]
+
+    def firings(tried: tuple[Decimal, ...]) -> int:
+        thresholds = tuple(own._replace(limit=limit) for own, limit in zip(rule.thresholds, tried, strict=True))
+        return len(Replay(replace(rule, thresholds=thresholds), alarms).fired)
+
+    for index, own in enumerate(rule.thresholds):
+        stricter = (max if own.op[0] == ">" else min)(Decimal(own.limit), limits[index])
+        if firings(kept := (*limits[:index], stricter, *limits[index + 1 :])) == firings(limits):
+            limits = kept
+    return Suggestion(limits)
+
+
+def learn_limits(replay: Replay) -> Suggestion:
+    """Limits that the ordinary observations pass, whatever limits the rule has now."""
     rule = replay.rule
     if why_not := why_not_tunable(rule):
         return Suggestion(None, why_not)

@@ -42,9 +42,23 @@ def test_readiness_follows_the_evidence(stretches, readiness):
 
 def test_the_summary_gives_the_numbers():
     past = replay((361, 1, "reconstructed"), (3, 10, "reconstructed"), (1, 1))
-    assert past.summary == "fired on 3 of 365, 364 reconstructed: about 3 rollbacks a year"
+    assert past.summary == "fired on 3 of 365, 364 reconstructed: about 3 failures a year"
 
 
 def test_incidents_and_rollbacks_train_no_suggestion():
     assert suggest_limits(replay((10, 5), (9, 900, "incident"), (9, 900, "rolled_back"))).limits[0] < 9
     assert "9 observations" in suggest_limits(replay((9, 5), (9, 5, "incident"))).why_not
+
+
+@pytest.mark.parametrize(
+    ("text", "limits"),
+    [
+        ("max(x) BETWEEN 99 AND 105", (99, 105)),
+        ("max(x) BETWEEN 0 AND 105", (85, 105)),
+        ("max(x) BETWEEN 99 AND 103", (99, 120)),
+        ("max(x) BETWEEN 101 AND 103", (85, 120)),
+        ("max(x) BETWEEN 200 AND 300", (85, 120)),
+    ],
+)
+def test_a_suggestion_widens_only_a_limit_that_causes_false_alarms(text, limits):
+    assert suggest_limits(replay(*[(1, 100), (1, 104)] * 10, (1, 900, "incident"), text=text)).limits == limits

@@ -128,3 +128,18 @@ def test_a_suggested_list_names_the_new_spelling_as_the_cause(project):
     deliver(project, 21, "SELECT * REPLACE (replace(shop, 'pier', 'Pier') AS shop) FROM t")
     (check,) = (check for check in project.run()["s.t"]["checks"] if check["text"].startswith("shop IN"))
     assert (check["causes"][0]["column"], check["causes"][0]["value"]) == ("shop", "Pier")
+
+
+@pytest.mark.parametrize(
+    ("rows", "amount", "has_mean"),
+    [
+        (200, "exp(3 + hash(i) % 1000 / 250)", False),
+        (100, "500 + hash(i) % 1000 / 10", True),
+        (5000, "if(hash(i, 1) % 100 = 0, 5 + hash(i) % 1000 / 10, NULL)", False),
+        (5000, "if(i % 100 % 7 = 3, NULL, 500 + hash(i) % 1000 / 10)", False),
+    ],
+    ids=["a few scattered values", "one steady value", "mostly NULL", "NULL on one day a week"],
+)
+def test_a_mean_of_sparse_values_is_suggested_only_if_it_is_of_use(project, rows, amount, has_mean):
+    query = f"SELECT DATE '2026-01-01' + (i % 100)::INT AS d, {amount} AS amount FROM range({rows}) t(i)"
+    assert any(text.startswith("mean") for text in suggested(project, query)) == has_mean
