@@ -27,6 +27,14 @@ def test_a_weekend_s_volume_fails_on_a_monday(project):
     assert both["value"] < both["low"] < both["expected"] < both["high"] == upper["high"] and upper["low"] is None
 
 
+@pytest.mark.parametrize(("last_day", "verdict"), [(101, "pass"), (90, "pass"), (50, "fail"), (130, "fail")])
+def test_a_row_count_that_never_changed_may_change_a_little(project, last_day, verdict):
+    days = f"FROM range(30) days(d), range(200) r(i) WHERE i < if(d = 29, {last_day}, 100)"
+    check = "warning: row_count_change AS EXPECTED OVER LAST 1d OF day"
+    project.model(NAME, f"SELECT DATE '2024-01-01' + d::INT AS day {days}", check)
+    assert verdicts(project.run("--now", "2024-02-01T12:00:00")[NAME]) == [verdict]
+
+
 def test_a_change_of_level_takes_one_accept(project):
     shop = after_four_weeks(project, f"audit: row_count AS EXPECTED {DAILY}")
     for day in range(28, 37):

@@ -38,3 +38,16 @@ def test_a_quarantine_takes_a_struct_s_field(project):
     project.model(NAME, "SELECT 2 AS least, {age: i} AS who FROM range(5) t(i)", "quarantine: who.age >= least")
     line = project.run()[NAME]
     assert (line["rows"], line["quarantined"]) == (3, 2)
+
+
+def test_columns_selects_the_fields_of_a_struct(project):
+    query = "SELECT 1 AS id, i AS n, {id: nullif(i, 0), mail: 'a'} AS who FROM range(3) t(i)"
+    selections = ["who.*", "WHO . * EXCLUDE (id)", f"{NAME.split('.')[1]}.*", "'i.*'"]
+    checks = [f"warning: COLUMNS({selection}) NOT NULL" for selection in selections]
+    project.model(NAME, query, *checks)
+    results = project.run()[NAME]["checks"]
+    assert [result["status"] for result in results] == ["fail", "pass", "pass", "pass"]
+    assert results[0]["column"] == "who.id"
+    assert [row["n"] for row in project.json("rows", NAME, "1")] == [0]
+    project.model(NAME, query, "quarantine: COLUMNS(who.*) NOT NULL")
+    assert project.run()[NAME]["quarantined"] == 1

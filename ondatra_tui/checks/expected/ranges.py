@@ -11,7 +11,7 @@ from itertools import accumulate
 from math import hypot, sqrt
 
 from ondatra_tui.checks.expected.forecast import FORECAST_PERIODS, Forecast, Season, SlidingWindow, forecasts
-from ondatra_tui.checks.expected.scales import COUNT, COUNT_KNEE, LINEAR, PERCENT, RATIO, ExpectedRange, Scale
+from ondatra_tui.checks.expected.scales import CHANGE, COUNT, COUNT_KNEE, LINEAR, PERCENT, RATIO, ExpectedRange, Scale
 
 MIN_WINDOWS = 14
 
@@ -32,6 +32,7 @@ class SeriesKind(Enum):
 
     COUNT = "count"
     PERCENT = "percent"
+    CHANGE = "change"
     NUMBER = "number"
 
 
@@ -62,7 +63,7 @@ def expected_ranges(
     reach = lookback(choices[0].period)
     present = [0, *accumulate(value is not None for value in series)]
     crossings = _crosses_zero(series, _MAX_ERROR_PERIODS * choices[0].period) if kind is SeriesKind.NUMBER else None
-    usual_scale = {SeriesKind.COUNT: COUNT, SeriesKind.PERCENT: PERCENT, SeriesKind.NUMBER: RATIO}[kind]
+    usual_scale = {SeriesKind.COUNT: COUNT, SeriesKind.PERCENT: PERCENT, SeriesKind.CHANGE: CHANGE}.get(kind, RATIO)
 
     passes: dict[tuple[int, Scale], list[ExpectedRange | None]] = {}
     results: list[ExpectedRange | None] = []
@@ -117,6 +118,8 @@ def _ranges(
         expected, _, scatter = forecast
         if scale is PERCENT:
             expected = min(max(expected, 0.0), 100.0)
+        elif scale is CHANGE:
+            expected = max(expected, 0.0)
         empty = relative and not expected
         errors = empty_errors if empty else usual_errors
         own_scale = LINEAR if empty and scale is RATIO else scale
@@ -170,7 +173,7 @@ def _shortfalls(rows: Sequence[int | None], period: int) -> list[float]:
 def _with_room(learned: float, scale: Scale, forecast: Forecast, rows: int | None) -> float:
     """Return the deviation to use: the learned one, but no less than chance alone would give, and some leeway."""
     expected, level, _ = forecast
-    if scale is RATIO:
+    if scale is RATIO or scale is CHANGE:
         return hypot(learned, _LEEWAY)
     if scale is COUNT:
         # Rows that arrive at random vary by the root of their number. Those that follow a timetable have shown that

@@ -1,7 +1,7 @@
 """The scales on which a deviation is measured, and the limits and scores of an expected range."""
 
 from abc import ABC, abstractmethod
-from math import asin, asinh, copysign, pi, sin, sinh, sqrt
+from math import asin, asinh, copysign, exp, log, pi, sin, sinh, sqrt
 from typing import NamedTuple
 
 DEFAULT_WIDTH = "3.5"  # in usual deviations
@@ -71,12 +71,23 @@ class PercentScale(Scale):
         return 0.0 if angle <= 0 else 100.0 if angle >= pi / 2 else 100 * sin(angle) ** 2
 
 
+class ChangeScale(Scale):
+    """The logarithm of an unsigned percent change's factor, so that 0% is as far from 10% as 100% is from 120%."""
+
+    def distance(self, expected: float, value: float) -> float:
+        return log((100 + max(value, 0.0)) / (100 + expected))
+
+    def move(self, expected: float, distance: float) -> float:
+        return max((100 + expected) * exp(min(distance, _FARTHEST)) - 100, 0.0)
+
+
 def _angle(percent: float) -> float:
     return 0.0 if percent <= 0 else pi / 2 if percent >= 100 else asin(sqrt(percent / 100))
 
 
-LINEAR, RATIO, COUNT, PERCENT = LinearScale(), RatioScale(), CountScale(), PercentScale()
-SCALES = {"linear": LINEAR, "ratio": RATIO, "count": COUNT, "percent": PERCENT}  # by the name that is stored
+LINEAR, RATIO, COUNT, PERCENT, CHANGE = LinearScale(), RatioScale(), CountScale(), PercentScale(), ChangeScale()
+SCALES = {"linear": LINEAR, "ratio": RATIO, "count": COUNT, "percent": PERCENT, "change": CHANGE}
+"""The scales by the name that is stored."""
 
 
 class ExpectedRange(NamedTuple):

@@ -9,6 +9,7 @@ from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.measurement import Group, Measurement, Row, skipped
 from ondatra_tui.sql.quoting import literal
+from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.warehouse.compare import preview
 from ondatra_tui.warehouse.measure.scope import RowScope, Windows
 from ondatra_tui.warehouse.measure.table import MeasuredTable
@@ -83,11 +84,20 @@ class MetricRunner:
         """The metric for each column that COLUMNS(…) selects. Raises InputError if it does not fit the table."""
         metrics: dict[str | None, Metric] = {None: metric}
         if metric.selects_columns:
-            names = self.table.conn.columns(f"(SELECT {metric.columns[0]} FROM {self.table.relation})")
+            names = self._selected(metric.columns[0])
             metrics = {name: replace(metric, columns=(name,), selects_columns=False) for name in names}
         for one in metrics.values():
             self.scanner.analyzer(one)
         return metrics
+
+    def _selected(self, selection: str) -> list[str]:
+        """The names that COLUMNS(…) selects. DuckDB gives those of COLUMNS(who.*) without the struct's name."""
+        table = self.table
+        _, _, first, second, *_ = tokenize(selection)
+        if second.text == "." and table.columns.get(first.value, "").startswith("STRUCT"):
+            fields = table.conn.columns(f"(SELECT {selection} FROM (FROM {table.relation}))")
+            return [f"{table.columns.resolve(first.value)}.{field}" for field in fields]
+        return list(table.conn.columns(f"(SELECT {selection} FROM {table.relation})"))
 
     def _with_lookback(self, request: MetricRequest) -> Windows | None:
         metric, windows = request

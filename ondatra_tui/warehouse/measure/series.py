@@ -8,7 +8,7 @@ from ondatra_tui.checks.clock import DAY, MICROS, MONTH, wall_micros
 from ondatra_tui.checks.expected.forecast import Season
 from ondatra_tui.checks.expected.ranges import MIN_WINDOWS, SeriesKind, expected_ranges, lookback
 from ondatra_tui.checks.measurement import Measurement, Verdict, errored
-from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.patterns import PATTERNS, Pattern
 from ondatra_tui.text import Unit
 from ondatra_tui.warehouse.measure.scope import Windows
 from ondatra_tui.warehouse.measure.table import MeasuredTable
@@ -56,10 +56,8 @@ def add_expected(
 ) -> None:
     """Gives the wanted windows of each group the range that its earlier windows lead one to expect."""
     pattern, indexes = PATTERNS[metric.pattern], windows.indexes
-    kind = SeriesKind.COUNT if pattern.unit is Unit.ROWS else SeriesKind.NUMBER
-    kind = SeriesKind.PERCENT if pattern.ceiling == 100 else kind
     absent = 0 if pattern.empty_window_is_zero and not pattern.compare else None
-    seasons, wanted = _seasons(metric, windows), list(wanted)
+    kind, seasons, wanted = _kind(pattern), _seasons(metric, windows), list(wanted)
     for by_window in series.values():
         present = [index for index in wanted if index in by_window]
         past = [by_window.get(index) for index in indexes]
@@ -78,6 +76,12 @@ def add_expected(
                 by_window[index] = by_window[index]._replace(expected=expected)
             elif by_window[index].fixed_verdict in {None, Verdict.FAIL}:
                 by_window[index] = by_window[index]._replace(fixed_verdict=Verdict.SKIPPED, note=_TOO_EARLY)
+
+
+def _kind(pattern: Pattern) -> SeriesKind:
+    if pattern.unit is Unit.PERCENT:
+        return SeriesKind.CHANGE if pattern.compare else SeriesKind.PERCENT
+    return SeriesKind.COUNT if pattern.unit is Unit.ROWS else SeriesKind.NUMBER
 
 
 def _periods(metric: Metric) -> dict[int, int]:
