@@ -1,7 +1,7 @@
 """Plans one model and carries the plan out. Retries if the transaction aborts or an input file changes mid-read."""
 
 import time
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -13,16 +13,12 @@ from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.delivery import InputChangedDuringRead, no_files_failure
 from ondatra_tui.engine.external import check_external_table
 from ondatra_tui.engine.inputs import Inputs, InputStillChanging, input_versions
-from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import Action, StoredTable, get_stored, next_state, plan_model
 from ondatra_tui.engine.results import error_result
 from ondatra_tui.engine.write_and_commit import write_and_commit
 from ondatra_tui.errors import InputError
-from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Note, NoteKind
-from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import RetryTransaction
-from ondatra_tui.warehouse.measure.isolation import KnownFailures
 from ondatra_tui.warehouse.state import ownership
 from ondatra_tui.warehouse.state.model_state import ModelState
 
@@ -30,15 +26,11 @@ _READS_OF_A_MOVING_FILE = 10
 
 
 class ModelRunner:
-    """Runs one model on one connection."""
+    """Runs the model of a CheckRunner, on that runner's connection."""
 
-    def __init__(
-        self, context: RunContext, model: Model, conn: Connection, failures: KnownFailures, unsettled: Set[str]
-    ) -> None:
-        self.context = context
-        self.model = model
-        self.conn = conn
-        self.checker = CheckRunner(context, model, conn, failures, unsettled)
+    def __init__(self, checker: CheckRunner) -> None:
+        self.checker = checker
+        self.context, self.model, self.conn = checker.context, checker.model, checker.conn
 
     def run(self) -> ModelResult:
         started = time.perf_counter()

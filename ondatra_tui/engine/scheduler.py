@@ -140,10 +140,11 @@ class Scheduler:
         self, context: RunContext, model: Model, unfinished: ModelResult | None, conn: Connection
     ) -> ModelResult:
         """Run a model, or only the deferred warnings of its `unfinished` result."""
+        from ondatra_tui.engine.check_runner import CheckRunner
         from ondatra_tui.engine.model_runner import ModelRunner
 
         unsettled = self.keys if unfinished else self._unsettled
-        runner = ModelRunner(context, model, conn, self._failures[model.key], unsettled)
+        runner = ModelRunner(CheckRunner(context, model, conn, self._failures[model.key], unsettled))
         if unfinished:
             return runner.run_deferred_warnings(unfinished)
         outcome = runner.run()
