@@ -96,6 +96,12 @@ def test_an_accepted_audit_stays_accepted(unpacked, model):
     assert (report.code, report.checks(model), report.written()) == (0, ["accepted"], set())
 
 
+@pytest.mark.parametrize("model", ["accepted.volume", "accepted.fresh"])
+def test_an_acceptance_outlasts_a_rebuild_with_the_same_rows(unpacked, model):
+    report = unpacked.run(model, "--force", "--now", ACCEPTED_AT)
+    assert (report.code, report.checks(model), report.written()) == (0, ["accepted"], {model})
+
+
 def test_the_rollback_is_kept(old):
     largest = old.json("history", "raw.orders", "max")
     assert [(point["value"], point["rolled_back"]) for point in largest[-4:]] == [
