@@ -17,6 +17,9 @@ from ondatra_tui.results import ModelResult
 from ondatra_tui.workspace.watch.watcher import Watcher
 from ondatra_tui.workspace.workspace import Workspace
 
+PATIENCE = 60
+"""The seconds to wait for what has to come. Only a failing test waits that long, however busy the machine is."""
+
 
 def rows(columns, *values):
     """rows("a, b", "1, 2", "3, 4") is a query with those two rows."""
@@ -124,8 +127,17 @@ class Watching:
         self.events = queue.Queue()
         self.heard = []
         self.watcher = Watcher(workspace, self.events.put, every)
+        self.between_turns = threading.Lock()
+        """While a test holds it, the watcher has neither the database nor the history open, and reads no file."""
+        turn = self.watcher._turn
 
-    def event(self, matches, timeout=15):
+        def take_turn():
+            with self.between_turns:
+                turn()
+
+        self.watcher._turn = take_turn
+
+    def event(self, matches, timeout=PATIENCE):
         deadline = time.monotonic() + timeout
         while True:
             try:
@@ -135,7 +147,7 @@ class Watching:
             if matches(self.heard[-1]):
                 return self.heard[-1]
 
-    def until(self, model, timeout=15, **wanted):
+    def until(self, model, timeout=PATIENCE, **wanted):
         """Waits for an outcome of this model with these attributes."""
 
         def matches(event):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
+from threading import Lock
 from typing import Generic, Self, TypeVar
 
 from ondatra_tui.errors import Cancelled
@@ -23,6 +24,7 @@ class QueryPool(Generic[T]):
         self.size = 1 if session.dry_run or not session.store.parallel else min(4, (os.cpu_count() or 1) + 1)
         self.busy: dict[str, Future[T]] = {}
         self._connections: dict[str, Connection] = {}
+        self._lock = Lock()  # a late interrupt must not hit a connection that is closing, or its next user
         self._cancelled: set[str] = set()
         self._finished: SimpleQueue[str] = SimpleQueue()
         self._executor = ThreadPoolExecutor(self.size, "ondatra-query")
@@ -52,22 +54,26 @@ class QueryPool(Generic[T]):
     def cancel(self, keys: Iterable[str]) -> None:
         """Cancel these jobs, whether or not they have started. Safe to call from any thread."""
         self._cancelled.update(list(keys))
-        for key, conn in self._connections.copy().items():
-            if key in self._cancelled:
-                conn.cancel()
+        with self._lock:
+            for key, conn in self._connections.items():
+                if key in self._cancelled:
+                    conn.cancel()
 
     def progress(self) -> float:
-        return sum(conn.progress() for conn in self._connections.copy().values())
+        with self._lock:
+            return sum(conn.progress() for conn in self._connections.values())
 
     def _run(self, key: str, job: Callable[[Connection], T]) -> T:
         if key in self._cancelled:
             raise Cancelled
         with self.session.conn() as conn:
-            self._connections[key] = conn
+            with self._lock:
+                self._connections[key] = conn
             try:
                 return job(conn)
             finally:
-                del self._connections[key]
+                with self._lock:
+                    del self._connections[key]
 
 
 def run_cancellable(session: Session, job: Callable[[Connection], T], tick: Callable[[float], None]) -> T:

@@ -9,9 +9,10 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual.app import App
+from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.screen import Screen
@@ -135,13 +136,20 @@ class Dashboard(App[None], inherit_bindings=False):
     def on_dashboard_woken(self) -> None:
         """Paint the first event of a burst at once, and the rest at a limited frame rate."""
         if (wait := self._rest_until - time.monotonic()) > 0:
-            self.set_timer(wait, self._catch_up)
+            # Textual skips a timer that is already due as it starts, and nothing would be painted from then on.
+            asyncio.get_running_loop().call_later(wait, self.call_next, self._catch_up)
         else:
             self._catch_up()
 
-    def on_warnings_opened(self, message: Warnings.Opened) -> None:
-        self.pop_screen()
-        self.overview.go_to(message.queued.entry.key, message.queued.result)
+    async def run_action(self, *args: Any, **kwargs: Any) -> bool:
+        """Hold back a key that is typed ahead until the screen that it is meant for has its widgets."""
+        while self.is_running and not self.screen.is_mounted:
+            await asyncio.sleep(0)
+        return self.is_running and await super().run_action(*args, **kwargs)
+
+    def pop_screen(self) -> AwaitComplete:
+        """Keep the main screen. Textual's command palette closes twice if two keys reach it at once."""
+        return AwaitComplete() if self.screen is self.overview else super().pop_screen()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "command_palette":
@@ -156,7 +164,7 @@ class Dashboard(App[None], inherit_bindings=False):
         await self.push_screen(SqlDialog(self.controller, entry and entry.model, self._queries))
 
     def action_warnings(self) -> None:
-        self.push_screen(Warnings(self.controller, self.actions))
+        self.push_screen(Warnings(self.controller, self.actions, self.overview.go_to))
 
     def action_next_day(self) -> None:
         async def arrive() -> None:

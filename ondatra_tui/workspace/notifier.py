@@ -51,6 +51,7 @@ class Notifier:
         self._queue = SimpleQueue[list[ModelResult] | None]()
         self._thread: Thread | None = None
         self._process: subprocess.Popen[bytes] | None = None
+        self._closed = False
 
     def notify(self, results: Iterable[ModelResult], listener: Listener) -> None:
         """Queue a run's changes, and send all that are unsent. Any trouble goes to the listener as a warning."""
@@ -63,7 +64,7 @@ class Notifier:
                     if (failures := failures_of(result, before)) != before:
                         notices.add(result.model_key, failures, self.encode(result))
             with open_notices(history, self.sender, wait) as notices:
-                if not (lines := notices.unsent()):
+                if self._closed or not (lines := notices.unsent()):
                     return
                 if problem := self._send(lines):
                     notices.drop_oldest()
@@ -85,6 +86,7 @@ class Notifier:
         if self._thread:
             self._queue.put(None)
             self._thread.join(0.5)
+        self._closed = True  # or the next run in the queue would start a command that outlives us
         if process := self._process:
             _kill(process)
 

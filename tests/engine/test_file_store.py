@@ -9,13 +9,13 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from ondatra_tui.workspace.events import HistoryChanged, Waiting
 from tests.engine.feeds import KEYLESS, Feed
-from tests.harness import count
+from tests.harness import PATIENCE, count
 
 pytestmark = pytest.mark.file_only
 
@@ -54,12 +54,13 @@ def test_watch_waits_its_turn_and_sees_what_the_holder_wrote(project):
     project.model("s.copy", "FROM src")
     with project.watch() as watch:
         watch.event(lambda event: isinstance(event, HistoryChanged))
-        time.sleep(0.1)
-        with held_by_another_program(project, then="INSERT INTO src VALUES (1)"):
+        with ExitStack() as held:
+            with watch.between_turns:
+                held.enter_context(held_by_another_program(project, then="INSERT INTO src VALUES (1)"))
             project.model("s.a", count(2))
             watch.event(lambda event: isinstance(event, Waiting))
         watch.until("s.a", rows=2)
-        watch.until("s.copy", rows=2, timeout=5)
+        watch.until("s.copy", rows=2)
 
 
 def test_concurrent_runs_and_a_watcher_load_a_delivery_once(project):
@@ -120,7 +121,7 @@ def test_ctrl_c_stops_a_long_query_and_leaves_the_table(project, command, code):
             process.stdout.readline()
             time.sleep(0.2)
             process.send_signal(signal.SIGINT)
-            _, errors = process.communicate(timeout=10)
+            _, errors = process.communicate(timeout=PATIENCE)
         finally:
             process.kill()
     assert "Traceback" not in errors and process.returncode == code
@@ -133,7 +134,7 @@ def test_a_closed_pipe_ends_the_command_quietly(project, command):
     with start(project, command, "--json") as process:
         process.stdout.close()
         try:
-            process.wait(timeout=15)
+            process.wait(timeout=PATIENCE)
         finally:
             process.kill()
         assert process.stderr.read() == ""

@@ -5,6 +5,8 @@ import time
 from contextlib import asynccontextmanager
 
 from ondatra_tui.ui.app import Dashboard
+from ondatra_tui.workspace.watch.changes import edited
+from tests.harness import PATIENCE
 
 # Forty days of sales, whose daily mean runs from 50 to 54.
 SALES = """SELECT i AS id, DATE '2024-01-01' + (i // 10)::INT AS day, 50 + (i // 10) % 5 AS price,
@@ -16,6 +18,17 @@ DAILY_MEAN = "mean(price) < 53.5 OVER LAST 1d OF day"
 class User:
     def __init__(self, app, pilot):
         self.app, self.pilot = app, pilot
+        self._at_work = 0
+        in_thread = app.controller.in_thread
+
+        async def counted(work):
+            self._at_work += 1
+            try:
+                return await in_thread(work)
+            finally:
+                self._at_work -= 1
+
+        app.controller.in_thread = counted
 
     @property
     def strips(self):
@@ -26,10 +39,23 @@ class User:
         return "\n".join(strip.text for strip in self.strips)
 
     async def press(self, *keys):
-        await self.pilot.press(*keys)
+        """Each key has its effect before the next, unless that is a job with progress, which may never end."""
+        for key in keys:
+            await self.pilot.press(key)
+            await self._rests()
 
-    async def until(self, holds, timeout=20):
-        deadline = time.monotonic() + timeout
+    async def _rests(self):
+        """Pilot takes the app for idle when it uses no processor time, as on a machine that gives it none."""
+        app, deadline, quiet_steps = self.app, time.monotonic() + PATIENCE, 0
+        while quiet_steps < 20:
+            assert time.monotonic() < deadline, f"it never came to rest:\n{self.screen}"
+            working = self._at_work and not app.controller.job
+            busy = working or any(node.message_queue_size for node in (app, *app._registry))
+            quiet_steps = 0 if busy else quiet_steps + 1
+            await asyncio.sleep(0.005 if working else 0)
+
+    async def until(self, holds):
+        deadline = time.monotonic() + PATIENCE
         while not holds():
             assert time.monotonic() < deadline, f"it never came:\n{self.screen}"
             await asyncio.sleep(0.03)
@@ -42,16 +68,21 @@ class User:
         await self.until(shown)
 
     async def settles(self):
-        """Waits until the watcher has taken in the files as they are."""
+        """Waits until the watcher has taken in the files as they are, and the screen has heard the end of its run."""
         controller = self.app.controller
-        await self.until(
-            lambda: controller.state.project is controller.workspace.project() and not controller.state.pending
-        )
+
+        def settled():
+            shown = controller.state.project
+            taken_in = shown and not edited(shown, controller.workspace.project())
+            return taken_in and not (controller.state.pending or controller.watcher._run or controller._inbox)
+
+        await self.until(settled)
 
     async def clicks(self, text):
         await self.sees(text)
         y, line = next((y, line) for y, line in enumerate(self.screen.splitlines()) if text in line)
         await self.pilot.click(offset=(line.index(text) + 1, y))
+        await self._rests()
 
 
 @asynccontextmanager
@@ -67,5 +98,5 @@ async def dashboard(project, size=(120, 36), settled=True, read_only=False, **op
             yield user
     finally:
         app.controller.close()
-        assert app.controller.join(10), "a thread outlived the dashboard"
+        assert app.controller.join(PATIENCE), "a thread outlived the dashboard"
         workspace.close()

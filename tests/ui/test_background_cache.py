@@ -2,7 +2,7 @@ import queue
 import threading
 from contextlib import contextmanager
 
-from ondatra_tui.errors import RefusedError
+from ondatra_tui.errors import Cancelled, RefusedError
 from ondatra_tui.ui.state.background_cache import BackgroundCache
 
 
@@ -41,6 +41,25 @@ def test_a_read_that_is_refused_gives_its_error_and_the_cache_goes_on():
     with serving(read, first_wait=10) as (cache, _):
         assert str(cache.get("bad")) == "locked"
         assert cache.get("good") == "GOOD"
+
+
+def test_a_request_that_comes_while_a_load_is_being_cancelled_is_served():
+    reading, outcomes = threading.Event(), queue.Queue()
+
+    def read(key):
+        reading.set()
+        if outcomes.get(timeout=10) == "cancel":
+            raise Cancelled
+        return key.upper()
+
+    with serving(read) as (cache, arrival):
+        cache.get("a")
+        assert reading.wait(10)
+        cache.get("a")
+        outcomes.put("cancel")
+        outcomes.put("go on")
+        arrival()
+        assert cache.get("a") == "A"
 
 
 def test_what_was_used_longest_ago_makes_room():

@@ -145,7 +145,7 @@ async def test_a_theme_of_ours_that_the_environment_names_colours_the_whole_scre
     monkeypatch.setenv("TEXTUAL_THEME", "ondatra-light")
     monkeypatch.setattr(App.theme, "_default", "ondatra-light")  # Textual reads the variable as it is imported
     async with dashboard(project) as user:
-        await user.until(lambda: user.app.screen.styles.background.hex == "#FBFAF7", timeout=5)
+        await user.until(lambda: user.app.screen.styles.background.hex == "#FBFAF7")
 
 
 async def test_the_theme_is_remembered_and_the_demo_key_is_offered_only_in_the_demo(project):

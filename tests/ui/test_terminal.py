@@ -23,6 +23,7 @@ def test_four_keys_tune_and_promote_and_the_editor_gets_the_terminal(project):
         for key, shown in [("t", "fired on 8 of 40"), ("u", "fired on 0 of 40"), ("P", "+ -- @audit"), ("\r", "undo")]:
             terminal.type(key)
             terminal.expect(shown)
+        terminal.expect("demote")  # the status line reports the edit before it is written
         assert file.read_text().startswith("-- @audit: mean(price) < ")
 
         terminal.type("e")

@@ -1,5 +1,6 @@
 """The context of an action: the controller, a way to ask the user, and the undo stack."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,6 +10,7 @@ from textual.screen import ModalScreen
 from ondatra_tui.errors import Cancelled, RefusedError
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.project.edit import Edit
+from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.ui.dialogs.base import Dialog
 from ondatra_tui.ui.state.controller import DashboardController
@@ -31,6 +33,7 @@ class ActionContext:
         self.app, self.controller = app, controller
         self.workspace = controller.workspace
         self.undo_stack: list[UndoEntry] = []
+        self.writing = asyncio.Lock()  # an undo has to wait for the edit that the status line already reports
 
     @property
     def palette(self) -> Palette:
@@ -42,6 +45,12 @@ class ActionContext:
             raise RefusedError("The project has not been read yet")
         return self.controller.state.project
 
+    def project_with(self, model: Model) -> Project:
+        """The project, unless the model has been deleted since it was selected."""
+        if model.key not in self.project.models:
+            raise RefusedError(f"{model.path} is gone")
+        return self.project
+
     async def ask(self, dialog: Dialog[R]) -> R | None:
         if isinstance(self.app.screen, ModalScreen):  # another was opened while this one was being prepared
             raise Cancelled
@@ -50,6 +59,7 @@ class ActionContext:
     async def write(self, edit: Edit, what: str, then: str = "") -> None:
         # Set the message first, since the run that the edit causes can finish before this task resumes.
         self.controller.set_status(f"{what} in {edit.path}:{edit.line} · z undoes it{then}", edited=True)
-        await self.controller.in_thread(edit.apply)
-        self.undo_stack.append(UndoEntry(what, edit.inverse().apply))
+        async with self.writing:
+            await self.controller.in_thread(edit.apply)
+            self.undo_stack.append(UndoEntry(what, edit.inverse().apply))
         self.controller.wake()

@@ -19,7 +19,6 @@ from ondatra_tui.ui.dialogs.tune import TuneDialog
 from ondatra_tui.ui.editor import editor_command, run_editor
 from ondatra_tui.ui.formatting import diff_lines, safe
 from ondatra_tui.ui.panes.source import fault_line
-from ondatra_tui.ui.state.history_cache import CheckHistory
 from ondatra_tui.workspace.actions.history import mark_incident, replay_of
 from ondatra_tui.workspace.actions.promote import Promotion, demotion, levels_for, promotion
 from ondatra_tui.workspace.actions.tune import edit_to
@@ -29,8 +28,8 @@ async def tune(context: ActionContext, selection: Selection) -> None:
     model, check = selection.need_check()
     if why_not := why_not_tunable(check.rule) if check.rule else check.problem:
         raise RefusedError(f"This check cannot be tuned: {why_not}")
-    past = context.controller.history_cache.history(model.key, check)
-    replay = past.replay if isinstance(past, CheckHistory) else await _replay(context, model, check)
+    await context.controller.recorded(model.key)
+    replay = await _replay(context, model, check)
 
     async def mark(point: HistoryPoint) -> Replay:
         nonlocal replay
@@ -56,7 +55,8 @@ async def promote(context: ActionContext, selection: Selection) -> None:
 
 
 async def _promote(context: ActionContext, model: Model, check: Check, retuned: Check | None) -> Promotion | str | None:
-    plan_for = partial(promotion, context.workspace, context.project, model, check, retuned=retuned)
+    await context.controller.recorded(model.key)
+    plan_for = partial(promotion, context.workspace, context.project_with(model), model, check, retuned=retuned)
     plans = await context.controller.in_thread(lambda: list(map(plan_for, levels_for(model, retuned or check))))
     answer = await context.ask(PromoteDialog(f"Promote · {safe(model.name, 60)}", plans))
     if isinstance(answer, Promotion):
@@ -92,11 +92,12 @@ async def _toggle_incident(context: ActionContext, model: Model, point: HistoryP
 
 
 async def undo(context: ActionContext, _: Selection) -> None:
-    if not context.undo_stack:
-        raise RefusedError("Nothing to undo")
-    step = context.undo_stack.pop()
-    context.controller.set_status(f"Undone: {step.what[0].lower()}{step.what[1:]}", edited=True)
-    await context.controller.in_thread(step.back)
+    async with context.writing:
+        if not context.undo_stack:
+            raise RefusedError("Nothing to undo")
+        step = context.undo_stack.pop()
+        context.controller.set_status(f"Undone: {step.what[0].lower()}{step.what[1:]}", edited=True)
+        await context.controller.in_thread(step.back)
     context.controller.history_cache.expire()
     context.controller.wake()
 

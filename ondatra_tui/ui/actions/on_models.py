@@ -45,7 +45,7 @@ async def cancel(context: ActionContext, _: Selection) -> None:
 
 async def backtest(context: ActionContext, selection: Selection, *, ask: bool = False) -> None:
     model, controller = selection.need_model(), context.controller
-    what, on = f"backtesting {model.name}", (context.workspace, context.project, model)
+    what, on = f"backtesting {model.name}", (context.workspace, context.project_with(model), model)
     columns, evident = await controller.with_progress(what, partial(time_columns, *on))
     span: BacktestRange | None = BacktestRange(columns[0])
     if ask or not evident:
@@ -63,7 +63,7 @@ async def backtest(context: ActionContext, selection: Selection, *, ask: bool = 
 
 async def suggest(context: ActionContext, selection: Selection) -> None:
     model, controller = selection.need_model(), context.controller
-    work = partial(suggest_actions.suggest, context.workspace, context.project, model)
+    work = partial(suggest_actions.suggest, context.workspace, context.project_with(model), model)
     suggestions = await controller.with_progress(f"studying {model.name}", work)
     title = f"Suggested warnings · {safe(model.name, 50)}"
     if not suggestions.proposals:

@@ -41,7 +41,7 @@ class BacktestDialog(Dialog[BacktestRange]):
         yield Horizontal(Label("in steps of"), self.step, Label("at most"), self.last, Label("times"))
         yield Paragraphs()
 
-    def repaint(self) -> None:
+    def paint(self) -> None:
         self.listing.show(self.columns, lambda name, width: Text(cell(name, width)))
         remark = Text("A check with a window steps by its own window.", self.palette.muted)
         self.query_one(Paragraphs).show(Text(safe(self.problem), self.palette.bad) if self.problem else remark)

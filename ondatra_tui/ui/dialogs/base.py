@@ -10,6 +10,7 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 
 from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.ui.lifetime import is_open
 from ondatra_tui.ui.widgets.bars import KeyBar
 from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
 from ondatra_tui.ui.widgets.theme_palette import palette_of
@@ -39,11 +40,15 @@ class Dialog(ModalScreen[R | None]):
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
-    def repaint(self) -> None:
+    def paint(self) -> None:
         raise NotImplementedError
 
+    def repaint(self) -> None:
+        if is_open(self):
+            self.paint()
+
     def on_mount(self) -> None:
-        self.repaint()
+        self.paint()
 
     def answer(self, result: R | None) -> None:
         if self.app.screen is self:  # a key that repeats must not close the screen beneath
@@ -69,7 +74,7 @@ class ConfirmDialog(Dialog[bool]):
     def body(self) -> ComposeResult:
         yield Paragraphs()
 
-    def repaint(self) -> None:
+    def paint(self) -> None:
         self.query_one(Paragraphs).show(*self.paragraphs)
         self.keybar.offer(["confirm", "close"], highlighted=["confirm"])
 

@@ -89,7 +89,7 @@ class HelpDialog(Dialog[None]):
     def on_resize(self) -> None:
         self.call_after_refresh(self.repaint)
 
-    def repaint(self) -> None:
+    def paint(self) -> None:
         page = self.query_one(TextView)
         sections = list(self._patterns() if self.patterns else self._keys())
         page.show(self.patterns, list(self._laid_out(sections, max(40, page.size.width - 2))))

@@ -51,7 +51,7 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
         yield TrendChart("No measurements yet")
         yield Paragraphs(id="case")
 
-    def repaint(self) -> None:
+    def paint(self) -> None:
         plan, palette = self.plans[0], self.palette
         replay = plan.replay
         self.query_one(TrendChart).show(series_of(replay), thresholds_of(replay.rule), replay.breaches)

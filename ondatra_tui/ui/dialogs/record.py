@@ -40,7 +40,7 @@ class RecordDialog(Dialog[None]):
     def on_resize(self) -> None:
         self.call_after_refresh(self.repaint)
 
-    def repaint(self) -> None:
+    def paint(self) -> None:
         self.page.show(None, list(self._lines(self.record(self.position))))
         title = f"Row {self.position + 1:,} of {self.count:,}"
         set_border_titles(self.frame, title, with_key_hints("`j` `k` scroll", self.palette))

@@ -85,7 +85,9 @@ class SqlDialog(Dialog[None]):
         self.set_focus(self.field)
 
     def on_unmount(self) -> None:
-        self._set_rows(NO_ROWS)
+        """Earlier rows are not closed but dropped, since an open record may still be reading them."""
+        if isinstance(self.rows, RowPages):
+            self.rows.close()
 
     def on_descendant_focus(self) -> None:
         self.repaint()
@@ -100,7 +102,7 @@ class SqlDialog(Dialog[None]):
             self.repaint()
             self.run_worker(self._run(self.field.value))
 
-    def repaint(self) -> None:
+    def paint(self) -> None:
         palette = self.palette
         problems = (Text(prose(problem), palette.bad) for problem in self.problems)
         self.remarks.show(self._state(), *problems)
@@ -148,20 +150,14 @@ class SqlDialog(Dialog[None]):
             return page_query(controller.workspace, project, sql, listen, _MOST_ROWS, options)
 
         try:
-            self._set_rows(await controller.with_progress("querying", work))
+            self.rows = await controller.with_progress("querying", work)
         except UserError as error:
-            self._set_rows(NO_ROWS)
+            self.rows = NO_ROWS
             self.problems.insert(0, str(error))
         except Cancelled:
-            self._set_rows(NO_ROWS)
-            self.problems = ["Cancelled"]
+            self.rows, self.problems = NO_ROWS, ["Cancelled"]
         self.querying = False
         self.repaint()
-
-    def _set_rows(self, rows: RowSet | RowPages) -> None:
-        if isinstance(self.rows, RowPages):
-            self.rows.close()
-        self.rows = rows
 
 
 def _query_of(model: Model) -> str:

@@ -40,7 +40,7 @@ class SuggestDialog(Dialog[list[Proposal]]):
         self.listing.styles.height = min(len(self.proposals), max(4, self.app.size.height - _LINES_BELOW_THE_LIST))
         yield from (self.listing, Paragraphs(), self.chart)
 
-    def repaint(self) -> None:
+    def paint(self) -> None:
         self.listing.show(range(len(self.proposals)), self._row)
         proposal = self.proposals[self.listing.chosen or 0]
         replay = proposal.replay

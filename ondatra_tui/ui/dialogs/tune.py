@@ -85,7 +85,7 @@ class TuneDialog(Dialog[Tuning]):
     def on_input_changed(self) -> None:
         self._try([field.value for field in self.fields])
 
-    def repaint(self) -> None:
+    def paint(self) -> None:
         palette, rule = self.palette, _rule(self.tried)
         self.chart.tune(thresholds_of(rule), self.replay.breaches)
         self.query_one("#check", Paragraphs).show(self._with_limits_marked())

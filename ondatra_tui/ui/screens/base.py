@@ -15,6 +15,7 @@ from ondatra_tui.project.selection import select_as_typed
 from ondatra_tui.results import Remedy
 from ondatra_tui.ui.actions import READ_ONLY_ACTIONS, ActionDispatcher, Selection
 from ondatra_tui.ui.formatting import prose, safe
+from ondatra_tui.ui.lifetime import is_open
 from ondatra_tui.ui.panes.lineage import break_lines
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import ModelRow
@@ -110,7 +111,7 @@ class BaseScreen(Screen[None]):
         self.set_focus(self.main_list, scroll_visible=False)
 
     def repaint(self) -> None:
-        if not self.is_mounted:  # the first results can arrive while the nested widgets are still being composed
+        if not is_open(self):
             return
         palette, fatal = palette_of(self.app), self.controller.state.fatal
         self.fatal.show(*([Text(f"✗ {prose(fatal)}", palette.bad)] if fatal else []))
@@ -174,8 +175,7 @@ class BaseScreen(Screen[None]):
         self.call_after_refresh(self.repaint)
 
     def on_row_grid_moved(self) -> None:
-        if self.app.is_running:  # the message can arrive while the widgets are being removed
-            self.repaint()
+        self.repaint()
 
     def on_descendant_focus(self) -> None:
         self.search.display = self.search.has_focus

@@ -1,6 +1,7 @@
 """The Warnings screen: every warning with its trend and readiness, those ready for promotion first."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar, NamedTuple
 
@@ -8,7 +9,6 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
-from textual.message import Message
 
 from ondatra_tui.advice.record import Readiness, Record, format_day
 from ondatra_tui.checks.result import CheckResult
@@ -53,15 +53,12 @@ class Warnings(BaseScreen):
 
     BINDINGS: ClassVar[list[BindingType]] = [*QUEUE]
 
-    class Opened(Message):
-        """A message that the user opened a warning."""
-
-        def __init__(self, queued: Queued) -> None:
-            super().__init__()
-            self.queued = queued
-
-    def __init__(self, controller: DashboardController, actions: ActionDispatcher) -> None:
+    def __init__(
+        self, controller: DashboardController, actions: ActionDispatcher, opened: Callable[[str, CheckResult], None]
+    ) -> None:
+        """`opened` is called directly, not posted, so that the next key finds this screen gone."""
         super().__init__(controller, actions)
+        self._opened = opened
         self.listing = VirtualList[tuple[str, CheckId]](self._moved).add_class("panel")
         self.trend = TrendPane(lists_groups=False)
         self.panel = Vertical(self.trend, classes="panel", id="trend")
@@ -88,7 +85,9 @@ class Warnings(BaseScreen):
         self.app.pop_screen()
 
     def paint_body(self, palette: Palette) -> None:
-        self._queue = self._gather()
+        summaries = self.controller.history_cache.summaries
+        was_idle, self._queue = summaries.idle, self._gather()
+        reading = not (was_idle and summaries.idle)  # a load may end during the gathering, or begin with it
         keys = sorted(filter(self._wanted, self._queue), key=lambda key: _ORDER.index(self._queue[key].readiness))
         widths = widest({key for key, _ in keys[:200]}, self.size.width // 5)
         no_warnings = "No warnings yet: `esc`, then `s` suggests some."
@@ -98,9 +97,9 @@ class Warnings(BaseScreen):
         counts = Counter(item.readiness for item in self._queue.values())
         if self._settling and keys:  # the order changes while the histories are being read
             self.listing.choose(keys[0])
-            self._settling = not self.controller.history_cache.summaries.idle or not any(counts)
+            self._settling = reading or not any(counts)
         tally = "".join(f" · {counts[state]:,} {state}" for state in _ORDER if state and counts[state])
-        tally += " · reading…" if counts[None] > 0 and not self.controller.history_cache.summaries.idle else ""
+        tally += " · reading…" if counts[None] > 0 and reading else ""
         set_border_titles(self.listing, f"Warnings{tally}", self.filtered(len(keys), len(self._queue)))
         self._paint_trend(palette)
 
@@ -115,8 +114,9 @@ class Warnings(BaseScreen):
         self.trend.sideways(direction)
 
     def action_open(self) -> None:
-        if self.chosen:
-            self.post_message(self.Opened(self.chosen))
+        if chosen := self.chosen:
+            self.leave()
+            self._opened(chosen.entry.key, chosen.result)
 
     def _moved(self) -> None:
         self._settling = False

@@ -25,6 +25,8 @@ class BackgroundCache(Generic[V]):
         self._kept: OrderedDict[str, tuple[V | UserError, float]] = OrderedDict()
         self._asked: set[str] = set()
         self._awaited: set[str] = set()
+        self._loading: str | None = None
+        self._asked_again = False  # whether the key that is loading was requested after its load began
         self._requests = LifoQueue[str | None]()
         self._lock = Condition()
 
@@ -60,16 +62,18 @@ class BackgroundCache(Generic[V]):
 
     def run_loader(self) -> None:
         while (key := self._requests.get()) is not None:
+            with self._lock:
+                self._loading, self._asked_again = key, False
             try:
-                value: V | UserError = self._read(key)
+                awaited = self._keep(key, self._read(key))
             except UserError as error:
-                value = error
+                awaited = self._keep(key, error)
             except Cancelled:
-                self.expire([key])
-                continue
-            finally:
-                self._requests.task_done()
-            self._keep(key, value)
+                awaited = False
+                self._give_up(key)
+            self._requests.task_done()
+            if awaited:
+                self._arrived()
 
     def close(self) -> None:
         self._requests.put(None)
@@ -78,15 +82,23 @@ class BackgroundCache(Generic[V]):
         if key not in self._asked:
             self._asked.add(key)
             self._requests.put(key)
+        elif key == self._loading:
+            self._asked_again = True
 
-    def _keep(self, key: str, value: V | UserError) -> None:
+    def _give_up(self, key: str) -> None:
+        """Leave a cancelled load to the next request, which may have come while the load was ending."""
+        with self._lock:
+            self._asked.discard(key)
+            if self._asked_again:
+                self._ask(key)
+
+    def _keep(self, key: str, value: V | UserError) -> bool:
+        """Store a value, and return whether the screen is waiting for it."""
         with self._lock:
             self._kept[key] = value, time.monotonic()
             if len(self._kept) > self._max_size:
                 oldest, _ = self._kept.popitem(last=False)
                 self._asked.discard(oldest)
                 self._awaited.discard(oldest)
-            awaited = key in self._awaited
             self._lock.notify_all()
-        if awaited:
-            self._arrived()
+            return key in self._awaited

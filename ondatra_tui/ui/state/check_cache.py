@@ -21,7 +21,7 @@ class CheckCache(Generic[V]):
 
     def __init__(self, workspace: Workspace, state: ProjectState, arrived: Callable[[], None]) -> None:
         self._workspace, self._state = workspace, state
-        self._wanted: tuple[str, Model, Check] | None = None
+        self._wanted: tuple[str, Project, Model, Check] | None = None
         self.cache = BackgroundCache[V | str](self._read, arrived, max_size=_KEPT_CHECKS)
 
     def close(self) -> None:
@@ -29,23 +29,23 @@ class CheckCache(Generic[V]):
 
     def _request(self, key: str, model: Model, check: Check) -> V | UserError | str | None:
         """Return the value, or None while it loads. `key` has to change whenever the value may have."""
-        self._wanted = key, model, check
+        assert self._state.project
+        self._wanted = key, self._state.project, model, check  # by the time of the load, the model may be deleted
         return self.cache.get(key)
 
     def _load(self, project: Project, model: Model, check: Check, listener: Listener) -> V:
         raise NotImplementedError
 
     def _read(self, key: str) -> V | str:
-        state, wanted = self._state, self._wanted
-
-        def give_way(_: Event | None = None) -> None:
-            if not (current := self._wanted) or current[0] != key or state.pending:
+        def still_wanted() -> tuple[Project, Model, Check]:
+            if not (wanted := self._wanted) or wanted[0] != key or self._state.pending:
                 raise Cancelled
+            return wanted[1:]
 
-        give_way()
-        assert state.project and wanted
-        _, model, check = wanted
+        def give_way(_: Event) -> None:
+            still_wanted()
+
         try:
-            return self._load(state.project, model, check, give_way)
+            return self._load(*still_wanted(), give_way)
         except (InputError, RefusedError) as error:  # unlike a busy database, these are not worth another try
             return str(error)

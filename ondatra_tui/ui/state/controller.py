@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from threading import Condition, Thread
 from threading import Event as Flag
-from threading import Thread
 from typing import NamedTuple, TypeVar
 
 from ondatra_tui.errors import Cancelled, RefusedError, UserError
@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 _FIRST_PAINT_SECONDS = 1.0
 _READING_SECONDS = 3.0
+_BLINK_SECONDS = 0.05
 
 
 class StatusMessage(NamedTuple):
@@ -64,7 +65,9 @@ class DashboardController:
         """Set after the first paint. The watcher waits for it, since loading a large project would delay that paint."""
         self._inbox: deque[Event | LastResultsLoaded | Exception] = deque()
         self._threads: list[Thread] = []
-        self._own_edit = False
+        self._unrecorded: set[str] = set()  # the models whose latest verdict is not in the history yet
+        self._recording = Condition()
+        self._own_edit = self._own_run = False  # whether our edit's run is yet to start, and whether it has
         self._last_error: str | None = None
 
     def open(self) -> None:
@@ -86,7 +89,8 @@ class DashboardController:
 
     def set_status(self, text: str, *, refusal: bool = False, edited: bool = False) -> None:
         """Set the status message. With `edited`, it outlasts the run that our own edit causes, unless that fails."""
-        self.status_message, self._own_edit = StatusMessage(text, refusal, time.monotonic()), edited
+        self.status_message = StatusMessage(text, refusal, time.monotonic())
+        self._own_edit, self._own_run = edited, False
         self.wake()
 
     def cancel(self) -> None:
@@ -137,18 +141,32 @@ class DashboardController:
             job.cancelled, self.job = True, None
             self.wake()
 
+    async def recorded(self, key: str) -> None:
+        """Wait until the history has the model's latest verdict. A run is recorded when all its models are done."""
+
+        def wait(listener: Listener) -> None:
+            with self._recording:
+                while not self._recording.wait_for(lambda: key not in self._unrecorded, _BLINK_SECONDS):
+                    listener(Waiting(what))
+
+        what = "waiting for the run to end"
+        if key in self._unrecorded:
+            await self.with_progress(what, wait)
+
     def _follow(self, event: Event | LastResultsLoaded) -> None:
         match event:
             case LastResultsLoaded():
                 self.recalled = True
                 self.history_cache.expire()
+            case Started():
+                self._own_edit, self._own_run = False, self._own_edit
             case Finished():
                 self.history_cache.expire(self.state.in_run)
-                self._own_edit = False
             case ModelResult() if (headline := self.state.headline) and headline.result is event:
                 message = self.status_message
                 unread = message and message.refusal and time.monotonic() - message.at < _READING_SECONDS
-                if not unread and headline.priority >= (Priority.STOPPED if self._own_edit else Priority.EDITED):
+                own = self._own_edit or self._own_run
+                if not unread and headline.priority >= (Priority.STOPPED if own else Priority.EDITED):
                     self.status_message = None
             case HistoryChanged():
                 self.history_cache.profiles.expire()
@@ -189,6 +207,12 @@ class DashboardController:
             return
         if isinstance(event, Started | ModelResult):
             self.history_cache.changes.follow(event)
+        with self._recording:
+            if isinstance(event, ModelResult):
+                self._unrecorded.add(event.model_key)
+            elif isinstance(event, Finished):
+                self._unrecorded.clear()
+                self._recording.notify_all()
         self._inbox.append(event)
         # A verdict follows most starts within milliseconds, and a paint in between would only delay it.
         if not isinstance(event, Started) or self.state.project is None:

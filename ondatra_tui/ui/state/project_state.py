@@ -69,7 +69,7 @@ class ProjectState:
 
     def __init__(self) -> None:
         self.project: Project | None = None
-        self.results: dict[str, ModelResult] = {}
+        self.results: Mapping[str, ModelResult] = {}  # replaced and never changed, since other threads iterate over it
         self.headline: Headline | None = None
         self.last_run: Finished | None = None
         self.waiting: str | None = None
@@ -129,13 +129,12 @@ class ProjectState:
 
     def _recall(self, results: Mapping[str, ModelResult]) -> None:
         self._top_priority = -1
+        results = {key: result for key, result in results.items() if not self.project or key in self.project.models}
         for key, result in results.items():
-            if self.project and key not in self.project.models:
-                continue
             known = self.results.get(key)
             if known is None or _gist(known) != _gist(result):
                 self._report(result)
-            self.results[key] = result
+        self.results = {**self.results, **results}
         if self.headline and self.project is None:
             self.headline = self.headline._replace(at=None)
 
@@ -155,7 +154,7 @@ class ProjectState:
         if known and not (result.notes or result.written or result.rolled_back) and _gist(known) == _gist(result):
             # As in the history, a run that did nothing keeps what the last one noted.
             result = replace(result, notes=known.notes, new_files=known.new_files)
-        self.results[result.model_key] = result
+        self.results = {**self.results, result.model_key: result}
         self.pending.discard(result.model_key)
         self._edited.discard(result.model_key)
         self._tick = self.waiting = self.fatal = None

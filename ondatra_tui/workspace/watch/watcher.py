@@ -130,7 +130,8 @@ class Watcher:
                 raise UnavailableError(f"{self.workspace.root} is gone; watching goes on when it is back")
             if self._external.history_changed():
                 self.listener(HistoryChanged(elsewhere=True))
-            if self.paused and self._requests.empty() and self._project:
+            is_first, asked = self._project is None, not self._requests.empty()
+            if self.paused and not (asked or is_first):
                 return
             if self._saved.is_set() or self._last_error:
                 self._reload()
@@ -139,9 +140,10 @@ class Watcher:
                     self._suspects.update(project.models)
                     if any(model.problem for model in project.models.values()):  # the write may have mended one
                         self._noticed(True)
-                while not self._requests.empty():
-                    self._run_queue.submit(self._requests.get())
-                self._run_due(project)
+                if asked or is_first or not self.paused:  # the reload may have read a save that followed a pause
+                    while not self._requests.empty():
+                        self._run_queue.submit(self._requests.get())
+                    self._run_due(project)
             self._last_error = None
         except UnavailableError as error:
             self._report_fatal(error)

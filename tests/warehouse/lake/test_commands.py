@@ -1,7 +1,5 @@
-import asyncio
-
-from ondatra_tui.ui.app import Dashboard
 from tests.harness import count
+from tests.ui.driver import dashboard
 
 DAYS = "SELECT DATE '2026-01-01' + i::INTEGER AS day, 10 + i % 3 AS amount FROM range(45) t(i)"
 
@@ -21,17 +19,9 @@ def test_a_warning_is_backtested_tuned_and_promoted(project):
 
 
 async def test_the_dashboard_shows_a_run_and_then_a_save(project):
-    async def shown(text):
-        async with asyncio.timeout(60):
-            while text not in app.export_screenshot().replace("&#160;", " "):
-                await pilot.pause(0.1)
-
     project.model("mart.orders", count(3), "audit: row_count < 5")
-    workspace = project.workspace()
-    app = Dashboard(workspace)
-    async with app.run_test(size=(120, 36)) as pilot:
-        await shown("✓1")
+    async with dashboard(project) as user:
+        await user.sees("✓1")
         project.model("mart.orders", count(9), "audit: row_count < 5")
-        await shown("rolled back")
-    workspace.close()
+        await user.sees("rolled back")
     assert project.commits() == ["Run mart.orders"]

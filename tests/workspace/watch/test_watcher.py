@@ -1,6 +1,6 @@
 """What the watcher does with saves, wishes and the clock."""
 
-import time
+import threading
 from datetime import UTC, datetime
 
 import pytest
@@ -9,7 +9,7 @@ from ondatra_tui.results import ModelResult, Progress
 from ondatra_tui.workspace.events import Finished, HistoryChanged, Started, Waiting
 from ondatra_tui.workspace.watch import run_queue
 from tests.engine.feeds import KEYLESS, Feed
-from tests.harness import count
+from tests.harness import PATIENCE, count
 
 ENDLESS = "SELECT sum(hash(i)) AS x FROM range(1000000000000) t(i)"
 
@@ -61,6 +61,28 @@ def test_saves_wait_while_paused(project):
         project.model("s.a", count(2))
         with pytest.raises(AssertionError):
             watch.until("s.a", timeout=0.3)
+        watch.watcher.pause(False)
+        watch.until("s.a", rows=2)
+
+
+def test_a_save_waits_though_the_pause_came_in_the_middle_of_a_reload(project, monkeypatch):
+    project.model("s.a", count(1))
+    with project.watch() as watch:
+        loaded, saved = watch.watcher._loaded, threading.Event()
+
+        def pause_and_save():
+            if not saved.is_set():
+                watch.watcher.pause(True)
+                project.model("s.a", count(2))
+                saved.set()
+            return loaded()
+
+        next_(watch, Finished)
+        monkeypatch.setattr(watch.watcher, "_loaded", pause_and_save)
+        project.write("models/s/notes.txt", "")
+        assert saved.wait(PATIENCE)
+        with watch.between_turns:
+            assert project.column("SELECT count(*) FROM s.a") == [1]
         watch.watcher.pause(False)
         watch.until("s.a", rows=2)
 
@@ -118,9 +140,10 @@ def test_a_full_refresh_does_not_cover_rows_that_came_forward_only(project):
         watch.until("s.e", rows=1)
         watch.watcher.full_refresh("s.e")
         watch.until("s.e", written=True)
-        watch.watcher.pause(True)
+        with watch.between_turns:
+            watch.watcher.pause(True)
         project.model("s.e", "SELECT 2 AS ts", *KEYLESS)
-        time.sleep(0.2)
+        assert watch.watcher._saved.wait(PATIENCE)
         watch.watcher.forward_only("s.e")
         watch.until("s.e", rows=2)
         watch.watcher.pause(False)
@@ -134,7 +157,7 @@ def test_a_rejected_rerun_of_unknown_inputs_can_be_accepted(project):
     with project.watch() as watch:
         watch.until("s.a", status="failed")
         watch.watcher.accept("s.a", {1})
-        watch.until("s.a", written=True, incident=True, timeout=3)
+        watch.until("s.a", written=True, incident=True)
 
 
 def test_every_reruns_only_the_models_whose_inputs_cannot_be_known(project):
@@ -153,22 +176,24 @@ def test_freshness_goes_stale_with_nothing_saved(project):
     project.model("s.a", "SELECT TIMESTAMP '2026-01-01 00:00:00' AS ts", "audit: freshness(ts, 1h)")
     with project.watch() as watch:
         watch.until("s.b", status="blocked")
-        ahead = datetime(2026, 1, 1, 0, 59, 59, 500_000, UTC) - datetime.now(UTC)
-        watch.watcher.workspace.clock = lambda: datetime.now(UTC) + ahead
+        watch.watcher.workspace.set_clock(datetime(2026, 1, 1, 0, 59, 59, 500_000, UTC))
         watch.watcher.rerun(["s.a"])
         watch.until("s.b", status="ok")
+        watch.watcher.workspace.set_clock(datetime(2026, 1, 1, 1, 0, 1, tzinfo=UTC))
         watch.until("s.a", status="failed", rolled_back=False)
         watch.until("s.b", status="blocked")
 
 
 def test_half_a_copy_is_never_loaded(project, monkeypatch):
-    monkeypatch.setattr(run_queue, "QUIET_SECONDS", 0.7)
+    monkeypatch.setattr(run_queue, "QUIET_SECONDS", 3600)
     project.model("raw.e", "FROM 'e.csv'")
     feed = Feed(project, *KEYLESS, query="FROM raw.e")
     feed.put("ts,v 1,wh")
     with project.watch() as watch:
         assert next_(watch, Waiting).routine
-        feed.put("ts,v 1,whole")
+        with watch.between_turns:
+            feed.put("ts,v 1,whole")
+            monkeypatch.setattr(run_queue, "QUIET_SECONDS", 0.05)
         watch.until("s.e", status="ok")
     assert feed.stored() == [(1, "whole")]
 
@@ -179,15 +204,15 @@ def test_another_programs_write_and_another_processs_run_show_up(project):
     project.model("s.other", count(1))
     with project.watch() as watch:
         next_(watch, HistoryChanged)
-        time.sleep(0.2)
-        project.sql("INSERT INTO src VALUES (1)")
-        project.model("s.other", count(2))  # a pass that takes the file before the write was noticed
-        watch.until("s.copy", rows=2, timeout=5)
+        with watch.between_turns:
+            project.sql("INSERT INTO src VALUES (1)")
+            project.model("s.other", count(2))  # a pass that takes the file before the write was noticed
+        watch.until("s.copy", rows=2)
         next_(watch, HistoryChanged)
-        time.sleep(0.2)
-        project.sql("INSERT INTO src VALUES (2)")
+        with watch.between_turns:
+            project.sql("INSERT INTO src VALUES (2)")
         watch.until("s.copy", rows=3)
         next_(watch, HistoryChanged)
-        time.sleep(0.2)
-        project.run("--force")
+        with watch.between_turns:
+            project.run("--force")
         assert next_(watch, HistoryChanged).elsewhere
