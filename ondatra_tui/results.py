@@ -148,8 +148,8 @@ class PassedObservations(NamedTuple):
 
     total: int = 0
     reconstructed: int = 0
-    since_edit: int = 0
-    reconstructed_since_edit: int = 0
+    since_edit: int = 0  # up to TIMED_OBSERVATIONS
+    reconstructed_since_edit: int = 0  # of those
     latest_times: tuple[float, ...] = ()  # of up to TIMED_OBSERVATIONS, in epoch seconds
 
 

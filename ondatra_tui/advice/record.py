@@ -35,7 +35,7 @@ class Record:
     """The firings that were incidents."""
     reconstructed: int
     since_edit: int | None
-    """The observations since an edit changed the rows. None if none did, or if a backtest followed it."""
+    """The observations since an edit changed the rows. None if none did, or if enough or a backtest followed it."""
     firing_since: datetime | None
     """The first of the latest observations, if it fired on two or more in a row."""
     interval: float

@@ -7,8 +7,9 @@ from datetime import date, datetime
 from functools import cached_property
 from itertools import groupby, pairwise, takewhile
 from operator import attrgetter
+from typing import NamedTuple
 
-from ondatra_tui.advice.record import Readiness, Record
+from ondatra_tui.advice.record import MIN_SINCE_EDIT, Readiness, Record
 from ondatra_tui.checks.check import Rule, Value
 from ondatra_tui.checks.limits import value_of
 from ondatra_tui.checks.measurement import Measurement, Verdict
@@ -98,7 +99,8 @@ class Replay:
         since = [point for point in self.observations if edit is not None and point.order >= edit]
         if edit is None or self.passed.reconstructed_since_edit or any(point.reconstructed for point in since):
             return None
-        return len(since) + self.passed.since_edit
+        count = len(since) + self.passed.since_edit
+        return count if count < MIN_SINCE_EDIT else None
 
     def _firing_since(self) -> datetime | None:
         last_pass = max(self.passed.latest_times, default=float("-inf"))
@@ -110,6 +112,13 @@ class Replay:
         timed = TIMED_OBSERVATIONS
         times = sorted([*self.passed.latest_times, *(point.at.timestamp() for point in self.observations[-timed:])])
         return statistics.median([later - earlier for earlier, later in pairwise(times[-timed:])] or [0])
+
+
+class Recent(NamedTuple):
+    """A rule's latest points, for a sparkline. One that is known to pass may be given as just its value."""
+
+    rule: Rule
+    points: Sequence[HistoryPoint | float]
 
 
 def backtest_points(measurements: Iterable[Measurement], incidents: Container[date] = ()) -> list[HistoryPoint]:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from json.encoder import encode_basestring_ascii as _quoted
 
 import click
 
@@ -57,9 +58,13 @@ def echo_json(record: Mapping[str, object]) -> None:
 def to_json(value: object) -> str:
     """Encode like `json.dumps`, but redact credentials. Decimals keep every digit, and NaN and infinity become text."""
     if isinstance(value, str):
-        return json.dumps(redact(value))
+        return _quoted(redact(value))
+    if value is None:
+        return "null"
+    if isinstance(value, int):
+        return str(value).lower()
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{json.dumps(key)}: {to_json(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{_quoted(str(key))}: {to_json(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(to_json, value)) + "]"
     if isinstance(value, Decimal):

@@ -14,9 +14,9 @@ from ondatra_tui.history.rows import VALUE_COLUMNS, measurements_of
 _WINDOW = re.compile(r"\) over (\d+)s of ")
 _NEW_COLUMNS = ("readings TEXT", "open INTEGER NOT NULL DEFAULT 0", "low FLOAT", "high FLOAT", "high_percent FLOAT")
 _INDEXES = (
-    # It holds all that readiness needs of an observation that passes, so those rows are never read.
+    # It holds all that tells whether an observation passes, so the rows of those that do need not be read.
     "idx_measurements_evidence ON measurements "
-    "(series_id, superseded, epoch, id, observation, reconstructed, low, high, high_percent)",
+    "(series_id, superseded, epoch, id, observation, low, high, high_percent)",
     "idx_measurements_edits ON measurements (series_id) WHERE edit AND NOT rolled_back",
     "idx_measurements_open ON measurements (series_id, superseded, open) WHERE open",
 )

@@ -40,32 +40,50 @@ def points(db: HistoryConnection, model: str, key: str, *, everything: bool = Fa
     return _points(rows if everything else _thinned(rows))
 
 
-def latest_points(db: HistoryConnection, model: str, key: str, limit: int) -> list[HistoryPoint]:
-    query = f"{_SELECT} WHERE {_CURRENT} ORDER BY epoch DESC, id DESC LIMIT {limit}"
-    return _points(db.execute(query, {"series": _find_series(db, model, key)}))[::-1]
+def latest_points(db: HistoryConnection, model: str, rule: Rule, limit: int) -> list[HistoryPoint | float]:
+    """Read the latest points, oldest first. Of one that surely passes with a single value, read only that value."""
+    passes, limits = _surely_passes(rule)
+    value = "NULL" if rule.expected or rule.percent else f"iif(low = high AND {passes}, low, NULL)"
+    query = f"SELECT id, {value} FROM measurements WHERE {_CURRENT} ORDER BY epoch DESC, id DESC LIMIT {limit}"
+    latest = db.execute(query, {"series": _find_series(db, model, rule.metric.key), **limits}).fetchall()
+    ids = [id_ for id_, value in latest if value is None]
+    rows = db.execute(f"{_SELECT} WHERE id IN ({', '.join('?' * len(ids))})", ids) if ids else ()
+    read = {point.order: point for point in _points(rows)}
+    return [read[id_] if value is None else value for id_, value in reversed(latest)]
 
 
 def doubtful_points(db: HistoryConnection, model: str, rule: Rule) -> tuple[list[HistoryPoint], PassedObservations]:
     """Read the last edit and the observations that may fail the rule, and only count those that surely pass it."""
-    series = _find_series(db, model, rule.metric.key)
     passes, limits = _surely_passes(rule)
+    summary = db.execute(
+        f"SELECT id, observations, reconstructions, {passes} FROM series WHERE model = :model AND measure = :measure",
+        {"model": model, "measure": metric_name(rule.metric.key), **limits},
+    ).fetchone()
+    if not summary:
+        return [], PassedObservations()
+    series, total, reconstructed, closed_ones_pass = summary
     values = {"series": series, "edit": last_edit(db, series), **limits}
     observed = f"{_CURRENT} AND observation"
-    doubtful = f"{_SELECT} WHERE {observed} AND ({passes}) IS NOT TRUE ORDER BY epoch, id"
-    rows = db.execute(doubtful, values).fetchall()
-    edits = _points(db.execute(f"{_SELECT} WHERE id = :edit", values)) if values["edit"] else []
-    passed = f"FROM measurements WHERE {observed} AND {passes}"
-    counts = "SELECT count(*), count(*) FILTER (WHERE reconstructed)"
-    total = db.execute(f"{counts} {passed}", values).fetchone()
-    since_edit = db.execute(f"{counts} {passed} AND +id >= :edit", values).fetchone() if values["edit"] else total
-    latest = f"SELECT epoch {passed} ORDER BY epoch DESC LIMIT {TIMED_OBSERVATIONS}"
-    times = tuple(epoch for (epoch,) in db.execute(latest, values)) if rows else ()
-    edits = [point._replace(is_observation=False) for point in edits]  # as an observation, it is read or counted
-    return [*edits, *_points(rows)], PassedObservations._make((*total, *since_edit, times))
+    if closed_ones_pass:
+        doubtful = f"{_SELECT} INDEXED BY idx_measurements_open WHERE {observed} AND open"
+    else:
+        doubtful = f"{_SELECT} WHERE {observed} AND ({passes}) IS NOT TRUE"
+    read = _points(db.execute(f"{doubtful} ORDER BY epoch, id", values))
+    passed = PassedObservations(total - len(read), reconstructed - sum(point.reconstructed for point in read))
+    latest = f"FROM measurements WHERE {observed} AND {passes} {{}} ORDER BY epoch DESC LIMIT {TIMED_OBSERVATIONS}"
+    if read:
+        times = db.execute(f"SELECT epoch {latest.format('')}", values)
+        passed = passed._replace(latest_times=tuple(epoch for (epoch,) in times))
+    if values["edit"]:
+        since = [flag for (flag,) in db.execute(f"SELECT reconstructed {latest.format('AND +id >= :edit')}", values)]
+        passed = passed._replace(since_edit=len(since), reconstructed_since_edit=sum(since))
+        (edit,) = _points(db.execute(f"{_SELECT} WHERE id = :edit", values))
+        read.insert(0, edit._replace(is_observation=False))  # as an observation, it is read or counted
+    return read, passed
 
 
 def _surely_passes(rule: Rule) -> tuple[str, dict[str, float]]:
-    """A condition that holds for no observation that fails the rule, and its parameters."""
+    """A condition that holds for no observation that fails the rule, nor for its series, and its parameters."""
     if any(isinstance(limit, str) for _, limit, _ in rule.thresholds):
         return "0", {}
     limits = {f"limit{at}": float(limit) for at, (_, limit, _) in enumerate(rule.thresholds)}

@@ -5,6 +5,7 @@ import sqlite3
 from sqlite_utils import Database, Migrations
 
 from ondatra_tui.history.format_2 import migrate_measurements
+from ondatra_tui.history.summary import add_summary
 
 migrations = Migrations("ondatra-tui")
 
@@ -30,6 +31,7 @@ def format_1(db: Database) -> None:
 @migrations()
 def format_2(db: Database) -> None:
     migrate_measurements(db.conn)
+    add_summary(db.conn)
     db.execute("ALTER TABLE verdicts ADD COLUMN marks TEXT")
     db.execute("ALTER TABLE results ADD COLUMN quarantined INTEGER NOT NULL DEFAULT 0")
     db.execute("ALTER TABLE results ADD COLUMN new_files TEXT")

@@ -212,6 +212,11 @@ def history(project, size):
     yield "one edit", timed(project, "run")
     yield "tune", timed(project, "tune", dashboard.name(7), "mean")
     yield "status", timed(project, "status")
+    yield "status --json", timed(project, "status", "--json")
+    for number in range(100):
+        path = project.root / f"models/{dashboard.name(number).replace('.', '/')}.sql"
+        path.write_text(path.read_text().replace("AND 200", "AND 114"))
+    yield "status, when each model has a warning that fired", timed(project, "status")
 
 
 USUAL_SIZES = {

@@ -10,6 +10,7 @@ import pytest
 from ondatra_tui.history.database import FORMAT as HISTORY_FORMAT
 from ondatra_tui.warehouse.state.model_state import FORMAT as DATABASE_FORMAT
 from tests.formats.make import ACCEPTED_AT, deliver
+from tests.history.test_evidence import assert_shortcuts_equal_replays
 
 pytestmark = pytest.mark.file_only
 
@@ -115,6 +116,11 @@ def test_the_rollback_is_kept(old):
 def test_a_warning_is_as_ready_as_it_was(old):
     [tuned] = old.json("tune", "raw.orders", "mean")
     assert (tuned["readiness"], tuned["observations"], tuned["breaches"]) == ("ready", 42, 1)
+
+
+def test_status_counts_the_observations_that_a_replay_finds(old):
+    assert [bool(replay.fired) for replay in assert_shortcuts_equal_replays(old, "raw.orders")] == [True] * 3
+    assert [len(replay.fired) for replay in assert_shortcuts_equal_replays(old, "mart.totals")] == [0]
 
 
 def test_a_table_that_another_program_changed_since_is_noticed(old):

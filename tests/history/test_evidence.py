@@ -4,7 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from ondatra_tui.workspace.actions.history import records, replays
+from ondatra_tui.presentation.charts.history import spark_of
+from ondatra_tui.presentation.charts.palette import MONO
+from ondatra_tui.workspace.actions.history import recent_points, records, replays
 
 FEED = "FROM read_csv('a.csv', columns = {ts: 'TIMESTAMP', g: 'INT', x: 'DOUBLE'})"
 
@@ -99,23 +101,45 @@ def test_a_streak_of_firings_is_dated_and_an_audit_shows_its_record(project):
 @pytest.mark.parametrize(
     ("check", "limits"),
     [
-        ("row_count {}", ["> 3", "BETWEEN 2 AND 5", "= 4", "<> 4", "<= 6"]),
-        ("mean(x) {}", ["< 6", ">= 4.5"]),
-        ("x < 8 ALLOW {}", ["0", "1", "25%"]),
+        ("row_count {}", ["> 3", "BETWEEN 2 AND 5", "= 4", "<> 4", "<= 6", "< 99", "<> 99"]),
+        ("mean(x) {}", ["< 6", ">= 4.5", "BETWEEN -1 AND 99"]),
+        ("x < 8 ALLOW {}", ["0", "1", "25%", "99", "100%"]),
         ("row_count {}", ["AS EXPECTED(0.5)", "NOT BELOW EXPECTED(0.5)", "NOT ABOVE EXPECTED(0.5)"]),
     ],
 )
-def test_the_record_that_is_counted_in_sql_equals_a_whole_replays(project, check, limits):
+@pytest.mark.parametrize("groups", ["", "BY g"])
+def test_the_record_and_the_sparkline_that_sql_shortens_equal_a_whole_replays(project, check, limits, groups):
     rng = random.Random(0)
     rows = [(d, rng.randrange(24), n % 2, rng.randrange(10)) for d in range(1, 29) for n in range(rng.randrange(16))]
-    directives = [f"warning: {check.format(limit)} OVER LAST 1d OF ts BY g" for limit in limits]
+    directives = [f"warning: {check.format(limit)} OVER LAST 1d OF ts {groups}" for limit in limits]
     for last, edit in ((24, ""), (25, ""), (25, " WHERE x > 0"), (27, " WHERE x > 0"), (28, " WHERE x > 0")):
         project.model("s.a", FEED + edit, *directives)
         deliver(project, [row for row in rows if row[0] <= last], f"{last}T12:00")
         if last == 24:
             project.json("backtest", "s.a")
+        whole = assert_shortcuts_equal_replays(project, "s.a")
+    assert any(replay.fired for replay in whole)
+
+
+def test_the_summary_follows_windows_that_close_and_points_that_a_backtest_supersedes(project):
+    checks = [f"warning: {check} OVER LAST 1d OF ts COMPLETE AFTER 0h" for check in ("row_count >= 2", "max(x) < 9")]
+    project.model("s.a", FEED, *checks)
+    rows = [(day, hour, 0, 1) for day in range(1, 9) for hour in (1, 2)]
+    deliver(project, [*rows, (9, 1, 0, 50)], "09T03:00")
+    assert [len(replay.fired) for replay in assert_shortcuts_equal_replays(project, "s.a")] == [0, 1]
+    project.run("--now", "2026-01-10T01:00")
+    assert [len(replay.fired) for replay in assert_shortcuts_equal_replays(project, "s.a")] == [1, 1]
+    for _ in range(2):
+        project.json("backtest", "s.a")
+        assert [len(replay.observations) for replay in assert_shortcuts_equal_replays(project, "s.a")] == [9, 9]
+
+
+def assert_shortcuts_equal_replays(project, key):
     workspace = project.workspace()
-    checks = workspace.project().models["s.a"].checks
-    whole = [replay.record for replay in replays(workspace, [("s.a", check) for check in checks]).values()]
-    assert list(records(workspace, [("s.a", check.rule) for check in checks]).values()) == whole
-    assert any(record.fired for record in whole)
+    checks = workspace.project().models[key].checks
+    rules = [(key, check.rule) for check in checks]
+    whole = list(replays(workspace, [(key, check) for check in checks]).values())
+    assert list(records(workspace, rules).values()) == [replay.record for replay in whole]
+    sparks = [spark_of(recent, 20, MONO) for recent in recent_points(workspace, rules, 20).values()]
+    assert sparks == [spark_of(replay, 20, MONO) for replay in whole]
+    return whole

@@ -10,8 +10,9 @@ from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.messages import place
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.cli.output import aligned, clipped, echo, screen_width, style
+from ondatra_tui.cli.render.charts import print_chart
 from ondatra_tui.cli.render.check_json import finite, line_of
-from ondatra_tui.cli.render.status import evidence_line, print_chart, readiness
+from ondatra_tui.cli.render.status import evidence_line, readiness
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.text import format_value
@@ -78,7 +79,9 @@ def print_overview(model: Model, pasts: Mapping[Check, Replay], excuses: Mapping
     echo(style(clipped(model.name), bold=True))
     for check in model.checks:
         echo(f"{check.line if check.line > 0 else '':>4}  {check.level}: {style(clipped(check.text))}")
-        excuse = (excuses or {}).get(check) or check.problem
-        echo(f"      {style(excuse, dim=True)}" if excuse else evidence_line(check, pasts[check].record, pasts[check]))
+        if excuse := (excuses or {}).get(check) or check.problem:
+            echo(f"      {style(excuse, dim=True)}")
+        else:
+            echo(evidence_line(check, pasts[check].record, pasts[check], screen_width()))
     if not model.checks:
         echo(f"It has no checks yet: ondatra-tui suggest {style(model.name)}")

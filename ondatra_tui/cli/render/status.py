@@ -1,73 +1,48 @@
 """Prints each model's status, with its verdicts and its warnings' readiness."""
 
-import os
-import sys
 from collections.abc import Iterable, Mapping
-
-from rich.console import Console
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from ondatra_tui.advice.record import Readiness, Record
-from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.replay import Recent, Replay
 from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.cli.output import clipped, echo, echo_json, padded, screen_width, style
 from ondatra_tui.cli.render.check_json import check_record, line_of
 from ondatra_tui.cli.render.run import full_message, model_record, note_lines, styled, tally
-from ondatra_tui.presentation.charts.history import series_of, spark_of, thresholds_of
-from ondatra_tui.presentation.charts.palette import ANSI, MONO, Palette
-from ondatra_tui.presentation.charts.trend import Trend, draw_trend
 from ondatra_tui.presentation.status import check_icon, in_quarantine, model_icon
-from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import format_value, pluralize
-from ondatra_tui.workspace.actions.history import recent_replays, records
+from ondatra_tui.workspace.actions.history import recent_points, records
 from ondatra_tui.workspace.actions.status import current_status
 from ondatra_tui.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from ondatra_tui.project.edit import Edit
+
 _SPARK_POINTS = 30
-_CONSOLE = Console(force_terminal=True, width=1000)
 _NOT_RUN: dict[str, object] = {"status": None, "written": False, "rows": None, "message": "not run yet", "checks": []}
 _READINESS_COLOURS = {Readiness.READY: "green", Readiness.NOISY: "yellow", Readiness.COLLECTING: "bright_black"}
-
-
-def _palette() -> Palette:
-    return ANSI if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else MONO
-
-
-def _painted(text: Text) -> str:
-    if _palette() is not ANSI:
-        return text.plain
-    with _CONSOLE.capture() as captured:
-        _CONSOLE.print(text, end="")
-    return captured.get()
-
-
-def spark(replay: Replay | None, width: int = 14) -> str:
-    return _painted(spark_of(replay, width, _palette())) if replay and replay.points else ""
-
-
-def print_chart(replay: Replay) -> None:
-    if any(not isinstance(value, str | None) for value in replay.values):
-        trend = Trend(series_of(replay), thresholds_of(replay.rule), replay.breaches)
-        for line in draw_trend(trend, min(100, screen_width()), 11, _palette()).lines:
-            echo(_painted(line).rstrip())
 
 
 def readiness(record: Record) -> str:
     return f"{style(record.readiness, _READINESS_COLOURS[record.readiness])} {style(f'· {record.summary}', dim=True)}"
 
 
-def evidence_line(check: Check, record: Record, recent: Replay | None) -> str:
+def evidence_line(check: Check, record: Record, recent: Replay | Recent | None, width: int) -> str:
     """Format the history line below a check. The sparkline takes the width that the text leaves."""
     if check.blocking:  # readiness is about warnings
         plain, line = record.tally, style(record.tally, dim=True)
     else:
         plain, line = f"{record.readiness} · {record.summary}", readiness(record)
-    room = min(_SPARK_POINTS, screen_width() - len(f"      {plain}  "))
-    return f"      {line}  {spark(recent, room) if room >= 8 else ''}".rstrip()
+    room = min(_SPARK_POINTS, width - len(f"      {plain}  "))
+    if recent is None or room < 8:
+        return f"      {line}"
+    from ondatra_tui.cli.render.charts import spark
+
+    return f"      {line}  {spark(recent, room)}".rstrip()
 
 
 def evidence_record(check: Check, record: Record | None) -> dict[str, object]:
@@ -78,7 +53,7 @@ def evidence_record(check: Check, record: Record | None) -> dict[str, object]:
     return facts
 
 
-def print_diff(edit: Edit) -> None:
+def print_diff(edit: "Edit") -> None:
     echo(style(f"{edit.path}:{edit.line}", bold=True))
     for line in edit.diff:
         echo(style(f"{line[0]} {clipped(line[1:], 2000)}", "green" if line.startswith("+") else "red"))
@@ -92,7 +67,7 @@ def print_status(workspace: Workspace, project: Project, keys: Iterable[str], *,
     checks = [(result.model_key, ran.check) for result in shown for ran in result.checks]
     pasts = records(workspace, ((key, check.rule) for key, check in checks if check.rule))
     warnings = ((key, check.rule) for key, check in checks if check.rule and not check.blocking)
-    recent = {} if as_json else recent_replays(workspace, warnings, _SPARK_POINTS)
+    recent = {} if as_json else recent_points(workspace, warnings, _SPARK_POINTS)
     for model in models:
         if result := results.get(model.key):
             echo_json(_record(result, pasts)) if as_json else echo("\n".join(_model_lines(result, pasts, recent)))
@@ -115,7 +90,7 @@ def _record(result: ModelResult, pasts: Mapping[tuple[str, Rule], Record]) -> di
 
 
 def _model_lines(
-    model_result: ModelResult, pasts: Mapping[tuple[str, Rule], Record], recent: Mapping[tuple[str, Rule], Replay]
+    model_result: ModelResult, pasts: Mapping[tuple[str, Rule], Record], recent: Mapping[tuple[str, Rule], Recent]
 ) -> list[str]:
     key, checks = model_result.model_key, model_result.checks
     facts: list[str] = [model_result.status]
@@ -125,12 +100,13 @@ def _model_lines(
     lines = [f"{styled(model_icon(model_result))} {name}  {style(' · '.join(facts), dim=True)}"]
     lines += [f"  {style(line)}" for line in (full_message(model_result) or "").splitlines()]
     lines += note_lines(model_result, 2)
-    room = max(20, min(screen_width() - 26, max((len(checked.check.text) for checked in checks), default=0)))
+    width = screen_width()
+    room = max(20, min(width - 26, max((len(checked.check.text) for checked in checks), default=0)))
     for result in checks:
         rule, measured = result.check.rule, result.verdict is not Verdict.ERROR
         value = style(format_value(result.value, unit_of(rule)) if rule and measured else result.verdict)
         text = padded(style(clipped(result.check.text, room)), room)
         lines.append(f"  {styled(check_icon(result))} {result.check.level:10} {text} {padded(value, 9, right=True)}")
         if rule:
-            lines.append(evidence_line(result.check, pasts[key, rule], recent.get((key, rule))))
+            lines.append(evidence_line(result.check, pasts[key, rule], recent.get((key, rule)), width))
     return lines

@@ -8,8 +8,9 @@ from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.sensitivity import sensitivity
 from ondatra_tui.checks.check import Check
 from ondatra_tui.cli.output import clipped, echo, style
+from ondatra_tui.cli.render.charts import print_chart, spark
 from ondatra_tui.cli.render.history import print_heading, print_points
-from ondatra_tui.cli.render.status import evidence_record, print_chart, print_diff, readiness, spark
+from ondatra_tui.cli.render.status import evidence_record, print_diff, readiness
 from ondatra_tui.project.model import Model
 from ondatra_tui.text import pluralize
 from ondatra_tui.workspace.actions.promote import Promotion

@@ -5,7 +5,7 @@ from functools import partial
 
 from rich.text import Text
 
-from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.replay import Recent, Replay
 from ondatra_tui.checks.check import Expectation, Rule, Value
 from ondatra_tui.checks.limits import deviations, expected_limits, value_of
 from ondatra_tui.checks.measurement import Measurement
@@ -14,6 +14,7 @@ from ondatra_tui.checks.patterns import PATTERNS, unit_of
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.charts.series import Band, Edges, Limit, Point, Series
 from ondatra_tui.presentation.charts.sparklines import sparkline
+from ondatra_tui.results import HistoryPoint
 from ondatra_tui.text import Unit, format_value
 
 
@@ -47,9 +48,13 @@ def thresholds_of(rule: Rule) -> list[Limit]:
     return list(_fixed_limits(rule))
 
 
-def spark_of(replay: Replay, width: int, palette: Palette) -> Text:
-    recent = Replay(replay.rule, replay.points[-width:])
-    return sparkline(_plotted_values(recent), width, palette, recent.breaches, _fixed_limits(replay.rule))
+def spark_of(past: Replay | Recent, width: int, palette: Palette) -> Text:
+    points = past.points[-width:]
+    replay = Replay(past.rule, [point for point in points if isinstance(point, HistoryPoint)])
+    judged = zip(_plotted_values(replay), replay.breaches, strict=True)
+    bars = [next(judged) if isinstance(point, HistoryPoint) else (point, False) for point in points]
+    values, breaches = [value for value, _ in bars], [breach for _, breach in bars]
+    return sparkline(values, width, palette, breaches, _fixed_limits(past.rule))
 
 
 def _fixed_limits(rule: Rule) -> list[float]:

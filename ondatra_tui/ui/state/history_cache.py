@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 from ondatra_tui.advice.record import Record
-from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.replay import Recent, Replay
 from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.errors import Cancelled, UserError
 from ondatra_tui.presentation.charts.history import series_of
@@ -16,7 +16,7 @@ from ondatra_tui.ui.state.changes import ChangesCache
 from ondatra_tui.ui.state.groups import GroupCache
 from ondatra_tui.ui.state.offenders import OffenderCache
 from ondatra_tui.ui.state.project_state import ProjectState
-from ondatra_tui.workspace.actions.history import profiles, recent_replays, recent_statuses, records, replays, run_log
+from ondatra_tui.workspace.actions.history import profiles, recent_points, recent_statuses, records, replays, run_log
 from ondatra_tui.workspace.actions.query import preview
 from ondatra_tui.workspace.events import Event
 from ondatra_tui.workspace.workspace import Workspace
@@ -92,7 +92,7 @@ class HistoryCache:
         by_model = self.summaries.get(_ALL)
         return _of_check(by_model.get(key), check) if isinstance(by_model, dict) else None
 
-    def recent(self, key: str, check: Check) -> Replay | None:
+    def recent(self, key: str, check: Check) -> Recent | None:
         """Return a warning's latest points, for its sparkline."""
         return _of_check(self._recent.get(key), check)
 
@@ -133,9 +133,9 @@ class HistoryCache:
             by_model.setdefault(key, {})[rule] = record
         return by_model
 
-    def _read_recent(self, key: str) -> dict[Rule, Replay]:
-        recent = recent_replays(self._workspace, self._warnings(key), _SPARK_POINTS)
-        return {replay.rule: replay for replay in recent.values()}
+    def _read_recent(self, key: str) -> dict[Rule, Recent]:
+        recent = recent_points(self._workspace, self._warnings(key), _SPARK_POINTS)
+        return {one.rule: one for one in recent.values()}
 
     def _read_profiles(self, key: str) -> Profiles:
         read = partial(profiles, self._workspace, key, limit=_PROFILED_PERIODS)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import date
 
 from ondatra_tui.advice.record import Record
-from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.replay import Recent, Replay
 from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.history import incidents, runs
@@ -33,12 +33,12 @@ def records(workspace: Workspace, rules: Iterable[tuple[str, Rule]]) -> dict[tup
         return {(key, rule): Replay(rule, *doubtful_points(db, key, rule)).record for key, rule in rules}
 
 
-def recent_replays(
+def recent_points(
     workspace: Workspace, rules: Iterable[tuple[str, Rule]], limit: int
-) -> dict[tuple[str, Rule], Replay]:
-    """Replay each (model key, rule) over its latest points, as for a sparkline."""
+) -> dict[tuple[str, Rule], Recent]:
+    """The latest points of each (model key, rule), for a sparkline."""
     with workspace.history.reading() as db:
-        return {(key, rule): Replay(rule, latest_points(db, key, rule.metric.key, limit)) for key, rule in rules}
+        return {(key, rule): Recent(rule, latest_points(db, key, rule, limit)) for key, rule in rules}
 
 
 def replay_of(workspace: Workspace, model: Model, check: Check, *, everything: bool = False) -> Replay:

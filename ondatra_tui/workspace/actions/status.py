@@ -67,7 +67,8 @@ def reevaluate(now: datetime, model: Model, result: ModelResult) -> ModelResult:
     kept = {cache_key(model, check): by_key[check.key] for check in model.checks if check.key in by_key}
     # A check that judges new rows has other measurements than one of the whole table with the same metric.
     for check, ran in measured:
-        kept[cache_key(model, replace(check, level=ran.check.level))] = CachedMeasurements(ran.measurements)
+        as_run = check if check.level is ran.check.level else replace(check, level=ran.check.level)
+        kept[cache_key(model, as_run)] = CachedMeasurements(ran.measurements)
     accepted = {acceptance_key(check): _marks(ran) for check, ran in measured if check.rule}
     samples = {check.key: ran.sample for check, ran in measured}
     checks = tuple(
