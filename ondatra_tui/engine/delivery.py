@@ -11,10 +11,12 @@ from ondatra_tui.engine.files import MISSING
 from ondatra_tui.engine.inputs import QUARANTINE, Inputs
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import Action, StoredTable
+from ondatra_tui.errors import InputError
 from ondatra_tui.project.files import PRIVATE_FOLDER
 from ondatra_tui.results import Note
 from ondatra_tui.warehouse.db.errors import QueryFailed, RetryTransaction
 from ondatra_tui.warehouse.db.transaction import Transaction
+from ondatra_tui.warehouse.load.staging import NullKey
 from ondatra_tui.warehouse.state.model_state import CsvRead, ModelState
 
 _NO_FILES = re.compile(r'No files found that match the pattern "(.*)"')
@@ -59,12 +61,18 @@ def guarded_csv(
         yield [], {}
         return
     from ondatra_tui.warehouse.csv.guard import CsvGuard
+    from ondatra_tui.warehouse.csv.notes import some_files
 
     folder = project.root / PRIVATE_FOLDER / "csv"
     guard = CsvGuard(transaction.conn, model, stored.state, folder, adding=plan is not Action.REPLACE)
     with guard.macros_guarded(macros):
         transaction.model = replace(model, query=guard.rewritten(model.query))
-        yield guard.notes, guard.reads
+        try:
+            yield guard.notes, guard.reads
+        except NullKey as error:
+            if files := guard.files_lacking(error.column):
+                raise InputError(f"{error}. {error.column} is empty in {some_files(files)}") from None
+            raise
 
 
 def _archived_pattern(error: str, inputs: Inputs, state: ModelState) -> str | None:

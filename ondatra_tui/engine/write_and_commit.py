@@ -40,7 +40,7 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
                 previous = before_write(checker, stored, write.delta, by_edit=by_edit) if write.needed else None
                 write = materializer.apply(write)
         except Held as held:
-            return audit_held_rebuild(checker, held, stored)
+            return replace(audit_held_rebuild(checker, held, stored), notes=tuple(csv_notes))
         notes, loads = (*csv_notes, *write.notes), write.loads._replace(csv_reads=csv_reads)
         if previous is None:
             scope.close()

@@ -30,6 +30,8 @@ _DATE_FORMATS = (
 )
 _TIME_FORMATS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 _DATE_NAME = re.compile(r"(^|[\W_])(?i:date|day|datetime|timestamp)($|[\W_])|[a-z]Date$|_(?i:at|on)$")
+_TIME_NAME = re.compile(r"(?i)^time$|hour|clock|start|begin|(^|_)end|open|clos|arriv|depart|(^|_)at$")
+_VERSION_NAME = re.compile(r"(?i)(^|[\W_])(version|release)$")
 _SERIAL_DATE = r"[345]\d{4}(\.\d+)?"  # the years 1982 to 2064
 
 
@@ -52,16 +54,26 @@ def advise(conn: Connection, name: str, type_: str, raw: list[str], *, decimal_c
         )
     if type_ == TEXT:
         return _on_dates(conn, name, values) or _on_numbers(name, values) or _on_spaces(name, raw)
-    if type_ == "DATE" and all_match(r"\d\d?\.\d\d?\.\d\d?", values) and min(map(len, values)) < len("31.12.26"):
-        return (
-            f"the values of {name} are read as dates, but may be version numbers. "
-            f"Pass read_csv {confirmation(name)} if they are, or else {confirmation(name, type_)}"
-        )
+    if other := _other_meaning(name, type_, values):
+        return f"{other}. Pass read_csv {confirmation(name)} if they are, or else {confirmation(name, type_)}"
     if _DATE_NAME.search(name) and all_match(_SERIAL_DATE, values):
         return (
             f"the numbers in {name} look like a spreadsheet's serial dates, which count days from 1899-12-30. "
             f"Save them as dates, or pass read_csv {confirmation(name, type_)} and convert them in the query"
         )
+    return None
+
+
+def _other_meaning(name: str, type_: str, values: list[str]) -> str | None:
+    """Say what else the values may be, if their type is only the likelier reading."""
+    if type_ == "DATE" and all_match(r"\d\d?\.\d\d?\.\d\d?", values) and min(map(len, values)) < len("31.12.26"):
+        return f"the values of {name} are read as dates, but may be version numbers"
+    if type_ == "DOUBLE" and _VERSION_NAME.search(name) and any(re.fullmatch(r"\d+\.\d+0", one) for one in values):
+        return f"the values of {name} are read as numbers, so that 1.10 is 1.1, but may be version numbers"
+    if type_ == "TIME" and all_match(r"\d\d?:\d\d?", values) and not _TIME_NAME.search(name):
+        return f"the values of {name} are read as times of day, but may be minutes and seconds, or ratios"
+    if type_ == "BOOLEAN" and set(values) == {"T", "F"}:
+        return f"T and F in {name} are read as true and false, but may be codes"
     return None
 
 
@@ -91,6 +103,11 @@ def _on_dates(conn: Connection, name: str, values: list[str]) -> str | None:
 def _on_numbers(name: str, values: list[str]) -> str | None:
     if all_match(r"[-+]?[0-9.]+", values) and not all_match(r"[^.]*\.?[^.]*", values):
         return None  # versions or addresses
+    if all_match(rf"{_PLAIN_NUMBER}([eE][-+]?\d+)?", values) and any(re.match(r"\+\d+\.", one) for one in values):
+        return (
+            f"the numbers in {name} stay text, as some have a plus sign. "
+            f"Pass read_csv {confirmation(name, 'DOUBLE')} to convert them, or {confirmation(name)} to confirm it"
+        )
     if all_match(r"[-+]?[0-9]+(\.[0-9]+)?", values):
         return None  # codes with leading zeros
     if option := next((option for option, pattern in _NUMBER_OPTIONS.items() if all_match(pattern, values)), None):

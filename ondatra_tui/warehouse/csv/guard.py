@@ -16,11 +16,12 @@ from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.references import CURSOR_VARIABLE
 from ondatra_tui.sql.tokens import TokenKind, line_at, tokenize
 from ondatra_tui.warehouse.csv.cache import Cache
-from ondatra_tui.warehouse.csv.calls import Call, find_calls, is_csv, path_list, read_csv, struct
-from ondatra_tui.warehouse.csv.files import group_files, stamp_paths
+from ondatra_tui.warehouse.csv.calls import Call, Options, find_calls, is_csv, path_list, read_csv, struct
+from ondatra_tui.warehouse.csv.files import Group, group_files, stamp_paths
 from ondatra_tui.warehouse.csv.layout import TEXT
 from ondatra_tui.warehouse.csv.reading import Reading
 from ondatra_tui.warehouse.csv.relation import relation
+from ondatra_tui.warehouse.csv.values import files_with_null
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import QueryFailed
 from ondatra_tui.warehouse.state.fingerprint import Fingerprint
@@ -38,6 +39,7 @@ class CsvGuard:
         self.adding = adding
         self.notes: list[Note] = []
         self.reads: dict[str, CsvRead] = {}  # the decisions about these files, committed with the rows
+        self._groups: list[tuple[Group, Options]] = []
 
     @contextmanager
     def macros_guarded(self, macros: Iterable[Macro]) -> Iterator[None]:
@@ -78,6 +80,14 @@ class CsvGuard:
                 sql = f"{sql[: call.start]}{call.lead}{replacement}{newlines}{alias}{sql[call.end :]}"
         return sql
 
+    def files_lacking(self, column: str) -> list[str]:
+        """Find the files in which a row has no value in a column of this name. It reads them again."""
+        paths: set[str] = set()
+        for group, given in self._groups:
+            if column.lower() in map(str.lower, group.layout.columns):
+                paths.update(files_with_null(self.conn, group.paths, group.layout, given, column))
+        return sorted(paths)
+
     def _guarded(self, call: Call, stamps: dict[str, str], sql: str, *, fixed: bool) -> str | None:
         """Return the SQL to read in place of this call, or None to leave it as it is."""
         key = digest(call.source)
@@ -99,6 +109,7 @@ class CsvGuard:
             parts = reading.parts(groups)
         finally:
             cache.save()
+        self._groups += [(group, given) for group in groups]
         self.notes += [note for note in reading.notes if note not in self.notes]
         texts = (
             {name: TEXT for name, type_ in earlier.columns.items() if type_ == TEXT} if earlier and self.adding else {}

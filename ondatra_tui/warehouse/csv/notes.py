@@ -7,8 +7,41 @@ from ondatra_tui.text import pluralize
 from ondatra_tui.warehouse.csv.advice import confirmation
 from ondatra_tui.warehouse.csv.calls import Options
 from ondatra_tui.warehouse.csv.files import Group
+from ondatra_tui.warehouse.csv.forms import NUMBERS, Form
 from ondatra_tui.warehouse.csv.layout import NAMING_OPTIONS, TEXT
 from ondatra_tui.warehouse.csv.values import TOTAL, Scan
+
+
+def some_files(paths: list[str]) -> str:
+    return paths[0] + (f" and {pluralize(len(paths) - 1, 'other file')}" if len(paths) > 1 else "")
+
+
+def form_note(path: str, name: str, guessed: str, form: Form) -> Note:
+    """Say what became of a column because of this form, and how to have it otherwise."""
+    number = guessed in NUMBERS
+    keep, convert = confirmation(name), confirmation(name, guessed)
+    if form is Form.PRECISE:
+        exact = confirmation(name, "DECIMAL(38, 18)" if number else "TIMESTAMP_NS" if guessed == "TIMESTAMP" else TEXT)
+        loss = "rounded to the 17 digits of a DOUBLE" if number else "cut to microseconds"
+        confirm = confirmation(name, "DOUBLE") if number else convert
+        text = f"values of {name} are {loss}. Pass read_csv {exact} to keep them whole, or {confirm} to confirm it"
+    elif form is Form.ZONED:
+        text = (
+            f"only some times in {name} have a time zone, and the others are read in the session's. "
+            f"Pass read_csv {confirmation(name, 'TIMESTAMPTZ')} to confirm it, or {keep} and convert them in the query"
+        )
+    elif form is Form.INVALID:
+        text = f"{name} stays text, as a value is no valid time. Pass read_csv nullstr if it means no value, or {keep}"
+    else:
+        unusual = "007, +49 or 0x1F" if number else "1-2-3, or a time with PM or BST"
+        cause = {
+            Form.EXPONENT: "values such as 12E3 may be codes",
+            Form.LONG: "a DOUBLE would change digits of its long numbers",
+            Form.WORD: "it holds only words such as NaN or Infinity",
+        }.get(form, f"a {guessed} would change values written like {unusual}")
+        convert = convert if form is Form.OTHER else confirmation(name, "DOUBLE")
+        text = f"{name} stays text, as {cause}. Pass read_csv {keep} to confirm it, or {convert} to convert it"
+    return Note(NoteKind.FILE, f"{path}: {text}")
 
 
 def file_notes(groups: list[Group], scans: Mapping[str, Scan], given: Options, guessed: Set[str]) -> Iterator[Note]:
@@ -20,7 +53,7 @@ def file_notes(groups: list[Group], scans: Mapping[str, Scan], given: Options, g
         name: f"{path}: a value of {name} looks like the label of a totals row, which is read as data. "
         f"Pass read_csv {confirmation(name)}, and leave the row out with WHERE if it is one"
         for path, scan in reversed(list(scans.items()))
-        for name, finding in scan.needs
+        for name, finding in scan.findings
         if finding == TOTAL
     }
     yield from (Note(NoteKind.FILE, text) for name, text in advised.items() if name in guessed)
@@ -35,5 +68,6 @@ def file_notes(groups: list[Group], scans: Mapping[str, Scan], given: Options, g
         yield Note(NoteKind.FILE, text)
     if empty := {path: scan.empty_rows for path, scan in scans.items() if scan.empty_rows}:
         rows = sum(empty.values())
-        files = next(iter(empty)) + (f" and {pluralize(len(empty) - 1, 'other file')}" if len(empty) > 1 else "")
-        yield Note(NoteKind.FILE, f"{files}: left out {pluralize(rows, 'row')} of separators alone", rows)
+        yield Note(
+            NoteKind.FILE, f"{some_files(list(empty))}: left out {pluralize(rows, 'row')} of separators alone", rows
+        )

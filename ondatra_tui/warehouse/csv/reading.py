@@ -12,8 +12,9 @@ from ondatra_tui.warehouse.csv.advice import confirmation
 from ondatra_tui.warehouse.csv.cache import Cache
 from ondatra_tui.warehouse.csv.calls import Options, path_list, read_csv, struct
 from ondatra_tui.warehouse.csv.files import Group, explained
+from ondatra_tui.warehouse.csv.forms import NUMBERS, fitting_type
 from ondatra_tui.warehouse.csv.layout import TEXT
-from ondatra_tui.warehouse.csv.notes import file_notes
+from ondatra_tui.warehouse.csv.notes import file_notes, form_note
 from ondatra_tui.warehouse.csv.relation import Part
 from ondatra_tui.warehouse.db.connection import Connection
 
@@ -70,7 +71,7 @@ class Reading:
             name: "BIGINT" if type_ == TEXT and name not in group.sample.filled and len(self.stamps) > 1 else type_
             for name, type_ in group.layout.columns.items()
         }
-        key = repr((group.layout.dialect, types))
+        key = repr((group.layout.dialect, group.layout.formats, types))
         known = {path: self.cache.get("scan", key, self.stamps[path]) for path in group.paths}
         if new := [path for path, scan in known.items() if scan is None]:
             with explained(new):
@@ -98,10 +99,12 @@ class Reading:
             options.setdefault("union_by_name", "true")
         formats, date_types = self._settle_dates(groups)
         guessed = self._guess(groups, paths, options | formats)
-        needs = {tuple(pair) for scan in scans.values() for pair in scan.needs}
-        needs |= {(name, group.layout.columns[name]) for group in groups for name in group.sample.filled}
+        found: dict[str, dict[str, str]] = {name: {} for name in guessed}  # each finding, with its first file
+        for path, scan in scans.items():
+            for name, finding in scan.findings:
+                found.setdefault(name, {}).setdefault(finding, path)
         types = guessed | {
-            name: self._safe_type(groups, name, date_types.get(name, type_), needs)
+            name: self._safe_type(groups, name, date_types.get(name, type_), found[name])
             for name, type_ in guessed.items()
             if self._is_open(name)
         }
@@ -118,7 +121,7 @@ class Reading:
         plain = options.keys() <= _PLAIN_OPTIONS and all(_is_plain(group, types) for group in groups)
         shortcut = {"columns": struct(types), "auto_detect": "false"} if plain else {}
         trailing = {name for group in groups for name in group.layout.trailing_columns}
-        spare = [name for name in types if name in trailing and (name, values.FILLED) not in needs]
+        spare = [name for name in types if name in trailing and values.FILLED not in found[name]]
         empty_row = list(types) if any(scan.empty_rows for scan in scans.values()) else []
         return Part(paths, options | formats, shortcut, spare, empty_row)
 
@@ -140,22 +143,22 @@ class Reading:
             columns = self._once(lambda: dict(self.conn.columns(source)), "guess", options)
         return {name: type_ for name, type_ in columns.items() if name in names}
 
-    def _safe_type(self, groups: list[Group], name: str, type_: str, needs: set[tuple[str, ...]]) -> str:
-        """The guessed type, or a wider one if that would change a value."""
-        if type_ == TEXT or (type_ in values.INTEGERS and (name, TEXT) in needs):
-            return TEXT
+    def _safe_type(self, groups: list[Group], name: str, guessed: str, found: Mapping[str, str]) -> str:
+        """The guessed type, or a wider one if that would change a value. `found` has a file for each finding."""
         holding = [group for group in groups if name in group.layout.columns]
-        if self._stays_text(holding, name, type_):
+        # DuckDB guesses from the first files of a glob, and another may have text.
+        if guessed == TEXT or any(_has_text(group, name, guessed) for group in holding):
             return TEXT
-        if type_ == "DATE" and (name, "TIMESTAMP") in needs:
-            return "TIMESTAMP"
-        if type_ == "DOUBLE" or (type_ in values.INTEGERS and (name, "DOUBLE") in needs):
-            return TEXT if any(name in group.sample.long_integers for group in holding) else "DOUBLE"
+        stored = self.stored_type(name)
+        type_, form = fitting_type(guessed, found.keys(), stored, self.given)
+        if type_ != TEXT and self._stays_text(holding, name, guessed, stored):
+            return TEXT
+        if form and (self.rebuilding or not type_ == stored == TEXT):
+            self.notes.append(form_note(found[form], name, guessed, form))
         return type_
 
-    def _stays_text(self, groups: list[Group], name: str, type_: str) -> bool:
+    def _stays_text(self, groups: list[Group], name: str, type_: str, stored: str | None) -> bool:
         """Whether the guessed type would change text: in a column that was text so far, or one that may be codes."""
-        stored = self.stored_type(name)
         sources = {group.paths[0]: group.layout.as_text(group.paths, self.given) for group in groups}
         if stored is None and type_ == "BOOLEAN":
             return all(
@@ -200,6 +203,12 @@ class Reading:
         """Computes something about the files as a whole, unless none has changed since."""
         value: T = self.cache.compute(function, *key, *self.stamps.values())
         return value
+
+
+def _has_text(group: Group, name: str, guessed: str) -> bool:
+    """Whether these files have text in a column. Dates that were left as text may fit the order that is settled."""
+    as_text = group.layout.columns[name] == TEXT and name in group.sample.filled
+    return as_text and (guessed in NUMBERS or name not in group.sample.short_dates)
 
 
 def _is_plain(group: Group, types: Mapping[str, str]) -> bool:

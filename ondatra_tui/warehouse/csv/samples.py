@@ -16,7 +16,6 @@ class Sample(NamedTuple):
 
     filled: list[str]  # the columns that have a value
     short_dates: list[str]  # the columns that may hold dates which do not start with a four-digit year
-    long_integers: list[str]  # the columns of integers, some with more digits than a DOUBLE keeps
     advice: dict[str, str]  # advice for each column that was probably meant as another type
 
 
@@ -34,6 +33,5 @@ def sample(conn: Connection, path: str, layout: CsvLayout, given: Options) -> Sa
     return Sample(
         list(filled),
         [name for name, values in filled.items() if all_match(_SHORT_DATE, values)] + late_dates,
-        [name for name, values in filled.items() if max(map(len, values)) > 15 and all_match(r"-?\d+", values)],
         {name: text for name, text in advice.items() if text},
     )

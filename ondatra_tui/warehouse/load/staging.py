@@ -23,6 +23,14 @@ class RepeatedKey(InputError):
     """Raised when several rows have the same unique key."""
 
 
+class NullKey(InputError):
+    """Raised when a key or the cursor is NULL in a row."""
+
+    def __init__(self, message: str, column: str) -> None:
+        super().__init__(message)
+        self.column = column
+
+
 class Staged(NamedTuple):
     """A relation whose columns and size are known."""
 
@@ -91,7 +99,7 @@ def check_keys(conn: Connection, model: Model, table: Staged, what: str) -> None
     for name, role in roles.items():
         if missing := figures[count()] - figures[filled[name]]:
             example = shown(conn, table.columns, f"{table.relation} WHERE {identifier(name)} IS NULL")
-            raise InputError(f"{role} {name} is NULL in {pluralize(missing, 'row')} of {what}: {example}")
+            raise NullKey(f"{role} {name} is NULL in {pluralize(missing, 'row')} of {what}: {example}", name)
     if unique and not any(figures[values] == figures[count()] for values in counts):
         keys = {name: table.columns[name] for name in unique}
         repeated = f"(SELECT {names(keys)} FROM {table.relation} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL ASC)"

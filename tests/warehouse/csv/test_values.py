@@ -109,3 +109,19 @@ def test_text_that_was_probably_not_meant_gets_a_note_until_the_query_confirms_i
     )
     project.model("o", "FROM read_csv('d.csv', types = {'v': 'VARCHAR'})")
     assert project.run()["main.o"]["notes"] == []
+
+
+def test_a_held_model_keeps_the_notes_on_its_files(project):
+    project.model("o", "FROM 'd.csv'", *KEYED)
+    deliver(project, "id;v;paid\n1;2;true\n")
+    line = deliver(project, "id;v;paid\n2;10,50;ja\n")
+    assert line["status"] == "held"
+    assert "decimal_separator" in line["notes"][0]
+    assert "decimal_separator" in project.call("run").output
+
+
+def test_a_null_key_names_its_file(project):
+    project.model("o", "FROM 'in/*.csv'", *KEYED)
+    project.write("in/1.csv", "id,v\n1,a\n,\n")
+    line = deliver(project, "id,v\n2,b\n,c\n", "in/2.csv")
+    assert line["message"].endswith("id=NULL, v=c. id is empty in in/2.csv")
