@@ -2,6 +2,8 @@ import random
 
 import pytest
 
+from ondatra_tui.engine.backtest import BacktestRange
+from ondatra_tui.workspace.actions.backtest import backtest
 from tests.harness import Project
 
 DAYS = 7
@@ -56,6 +58,27 @@ def test_it_gives_the_values_of_real_day_by_day_runs(tmp_path, seed, kind):
         # The run that loaded everything at once judged all rows as new, and a real observation wins its period.
         end = -1 if text.startswith("x < 50") and kind == "append" else None
         assert reconstructed[text][:end] == pytest.approx(values[:end]), text
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_texts_that_sql_compares_drift_as_much_as_the_same_numbers(project, seed):
+    chance = random.Random(seed)
+    days = [day for day in range(1, 21) for _ in range(chance.choice([0, 1, 4, 30]))]
+    rows = "".join(f"2026-01-{day:02},{chance.choice(['', *range(6)])},{chance.choice(['', 1, 2])}\n" for day in days)
+    project.write("a.csv", f"d,n,g\n{rows}")
+    qualifiers = [
+        f"{window} {groups} {where}"
+        for window in ("", "OVER LAST 1d OF d", "OVER LAST 2d OF d VERSUS 3d AGO")
+        for groups, where in (("", ""), ("BY g", ""), ("", "WHERE g = 1"))
+    ]
+    checks = [f"warning: distribution({column}) STABLE(0.1) {rest}" for column in "nv" for rest in qualifiers]
+    project.model("s.e", "SELECT *, n::VARCHAR AS v FROM 'a.csv'", *checks)
+    workspace = project.workspace()
+    loaded = workspace.project()
+    result = backtest(workspace, loaded, loaded.models["s.e"], BacktestRange(), lambda _: None)
+    measured = [check.measurements for check in result.checks]
+    assert measured[: len(qualifiers)] == measured[len(qualifiers) :]
+    assert all(any(one.value for one in measurements) for measurements in measured)
 
 
 def test_no_period_counts_twice_and_marks_outlive_an_edit(project):

@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from ondatra_tui.checks.analyzers.base import SLICE, AnalyzerInput
+from ondatra_tui.checks.analyzers.base import GROUP, SLICE, WINDOW_INDEX, AnalyzerInput
 from ondatra_tui.checks.measurement import Measurement, round_float_noise, skipped
 from ondatra_tui.sql.types import is_number
 from ondatra_tui.text import format_value, one_line
@@ -23,6 +24,43 @@ STEPS = 500  # merging numbers into this many steps moves a cumulative distribut
 
 NO_BASELINE = skipped("nothing to compare with yet")
 _FROM_NOTHING = skipped("no earlier rows to compare with")
+
+
+class Shift(NamedTuple):
+    """The categories that each went from so many rows to so many. The first in order names them all."""
+
+    name: str | None
+    before: int
+    after: int
+    categories: int
+
+
+def shifts_query(inputs: AnalyzerInput, earlier: str, rows: str) -> str:
+    """Build the query that compares two sets of windows. Each row has a window index, a group and a `Shift`."""
+    return f"""
+        SELECT {SLICE}, min(v), was, now, count(*) FROM (
+            SELECT {SLICE}, v, count(*) - count(later) AS was, count(later) AS now FROM (
+                SELECT {SLICE}, {inputs.text} AS v, NULL AS later FROM {earlier}
+                UNION ALL SELECT {SLICE}, {inputs.text}, true FROM {rows})
+            GROUP BY {SLICE}, v)
+        GROUP BY {SLICE}, was, now, v IS NULL"""
+
+
+def cumulative_shifts_query(inputs: AnalyzerInput, rows: str) -> str:
+    """As `shifts_query`, but it compares the rows up to each period's end with those up to its start."""
+    # A category's total stands from one period in which it has rows to the next.
+    return f"""
+        WITH counts AS (SELECT {SLICE}, {inputs.text} AS v, count(*) AS n FROM {rows} GROUP BY ALL),
+        totals AS (
+            SELECT *, sum(n) OVER own AS now, lead({WINDOW_INDEX}, 1, -1) OVER own AS until FROM counts
+            WINDOW own AS (PARTITION BY {GROUP}, v ORDER BY {WINDOW_INDEX} DESC ROWS UNBOUNDED PRECEDING)),
+        alike AS (
+            SELECT {SLICE}, until, n, now, min(v) AS name, count(*) AS kinds FROM totals
+            GROUP BY {SLICE}, until, n, now, v IS NULL)
+        SELECT period, {GROUP}, min(name), now - CASE WHEN period = {WINDOW_INDEX} THEN n ELSE 0 END AS was,
+            now, sum(kinds)
+        FROM (SELECT *, unnest(range({WINDOW_INDEX}, until, -1)) AS period FROM alike)
+        GROUP BY period, {GROUP}, was, now, name IS NULL"""
 
 
 def histogram_query(inputs: AnalyzerInput, rows: str) -> str:
@@ -82,6 +120,17 @@ def distribution_change(before: Histogram, after: Histogram) -> Measurement:
     return Measurement(gap, note=note if gap else "")
 
 
+def category_change(shifts: Sequence[Shift]) -> Measurement:
+    """What `distribution_change` gives for a column that is not numeric, without a count for every category."""
+    was, now = sum(one.before * one.categories for one in shifts), sum(one.after * one.categories for one in shifts)
+    if not was:
+        return _FROM_NOTHING
+    if not now:
+        return Measurement(max(one.before for one in shifts) / was, note="no rows are left")
+    gap, note = _largest_move({one.name: one.after * was - one.before * now for one in shifts}, was * now)
+    return Measurement(gap, note=note if gap else "")
+
+
 def _has_numbers(shape: Histogram) -> bool:
     return float in map(type, shape)
 
@@ -98,12 +147,14 @@ def _largest(before: Histogram, after: Histogram, ignored: Iterable[Category] = 
         moves[value] = moves.get(value, 0) + rows * was
     for value in ignored:
         del moves[value]
-    if not moves:
-        return 0.0, ""
+    return _largest_move(moves, was * now) if moves else (0.0, "")
+
+
+def _largest_move(moves: Mapping[Category, int], whole: int) -> tuple[float, str]:
     move = max(max(moves.values()), min(moves.values()), key=abs)
     value = min((value for value, shift in moves.items() if shift == move), key=str)
     name = "NULL" if value is None else one_line(str(value).removesuffix(".0"), 60)
-    return abs(move) / (was * now), f"{name} {100 * move / (was * now):+.3g} points"
+    return abs(move) / whole, f"{name} {100 * move / whole:+.3g} points"
 
 
 def _cumulative_gap(before: Histogram, after: Histogram, numbers: list[float]) -> tuple[float, str]:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple, cast
 
+from ondatra_tui.checks.analyzers import change
 from ondatra_tui.checks.analyzers.base import GROUP, WINDOW_INDEX, Aggregate, Analyzer, AnalyzerInput, Inexact, count
 from ondatra_tui.checks.analyzers.change import NO_BASELINE, Baseline, Category, Level, combined, histogram_query
 from ondatra_tui.checks.check import Metric
@@ -13,6 +14,7 @@ from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.patterns import PATTERNS, WhileOpen
 from ondatra_tui.errors import InputError
 from ondatra_tui.sql.tokens import tokenize
+from ondatra_tui.sql.types import is_number
 from ondatra_tui.warehouse.measure.scan import ByGroup, aggregate, aggregate_groups, of_no_rows
 from ondatra_tui.warehouse.measure.scope import RowScope, Windows
 from ondatra_tui.warehouse.measure.table import MeasuredTable
@@ -136,15 +138,12 @@ class ValueScanner:
         scope = self.scope(request)
         if not (compare := PATTERNS[metric.pattern].compare):
             return {0: {index: self._golden(metric, scope.one(index)) for index in scope.indexes}}
+        if windows and not self.analyzer(metric) and not is_number(self._input(metric).type):
+            return self._category_changes(request, _earlier(metric, windows))
         if windows and metric.window:
-            before, after = (
-                self._levels(MetricRequest(metric, windows.earlier(metric.window.versus))),
-                self._levels(request),
-            )
+            before, after = self._levels(_earlier(metric, windows)), self._levels(request)
         elif windows:
-            after = self._levels(
-                MetricRequest(metric, windows._replace(indexes=(scope.indexes[0] + 1, *scope.indexes)))
-            )
+            after = self._levels(_earlier(metric, windows))
             before = {group: {index - 1: level for index, level in levels.items()} for group, levels in after.items()}
         elif metric.window:
             return {}
@@ -162,6 +161,28 @@ class ValueScanner:
                 if not metric.by or index in after.get(group, ()) or (nothing == 0 and index in before.get(group, ()))
             }
             for group in before.keys() | after.keys() | (set() if metric.by else {0})
+        }
+
+    def _category_changes(self, request: MetricRequest, earlier: MetricRequest) -> Series:
+        """Compares each window's categories in SQL, since there may be millions."""
+        scope, before, inputs = self.scope(request), self.scope(earlier), self._input(request.metric)
+        if scope.group:
+            self._refuse_many_groups(before)
+            self._refuse_many_groups(scope)
+        if request.metric.window:
+            query = change.shifts_query(inputs, before.indexed(), scope.indexed())
+        else:
+            query = change.cumulative_shifts_query(inputs, before.indexed())
+        shifts: dict[Hashable, dict[int, list[change.Shift]]] = defaultdict(lambda: defaultdict(list))
+        for index, group, *shift in self.table.conn.rows(query):
+            shifts[group][index].append(change.Shift(*shift))
+        return {
+            group: {
+                index: change.category_change(shifts[group][index])
+                for index in scope.indexes
+                if not scope.group or any(shift.after for shift in shifts[group][index])
+            }
+            for group in (shifts if scope.group else [0])
         }
 
     def _levels(self, request: MetricRequest) -> Mapping[Hashable, Mapping[int, Level]]:
@@ -189,6 +210,13 @@ class ValueScanner:
 
         path = next(tokenize(metric.arguments[0])).value
         return compare_with_golden(self.table.conn, path, scope.rows(), self.table.columns)
+
+
+def _earlier(metric: Metric, windows: Windows) -> MetricRequest:
+    """The request for what these windows are compared with: those of VERSUS, or the same and one period before."""
+    if metric.window:
+        return MetricRequest(metric, windows.earlier(metric.window.versus))
+    return MetricRequest(metric, windows._replace(indexes=(windows.indexes[0] + 1, *windows.indexes)))
 
 
 def _by_group(metric: Metric, baseline: Baseline) -> Mapping[Hashable, Mapping[int, Level]]:
