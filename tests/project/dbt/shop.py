@@ -60,18 +60,18 @@ models:
       - name: id
         data_tests:
           - unique: {config: {error_if: ">1", warn_if: ">1"}}
-          - relationships: {arguments: {to: ref('orders'), field: id}}
+          - relationships: {to: ref('orders'), field: id}
       - name: person
         data_tests:
-          - relationships: {arguments: {to: ref('people'), field: id}, config: {severity: warn}}
+          - relationships: {to: ref('people'), field: id, config: {severity: warn}}
       - name: status
         data_tests:
           - not_null: {config: {where: "amount > 1000"}}
-          - accepted_values: {arguments: {values: [new, sent]}}
+          - accepted_values: {values: [new, sent]}
       - name: amount
         data_tests:
-          - below: {arguments: {most: "{{ var('most') }}"}}
-          - below: {arguments: {most: 50}, config: {fail_calc: "coalesce(sum(amount), 0)", error_if: "between 1 and 9"}}
+          - below: {most: "{{ var('most') }}"}
+          - below: {most: 50, config: {fail_calc: "coalesce(sum(amount), 0)", error_if: "between 1 and 9"}}
   - name: orders
     columns:
       - {name: id, data_tests: [unique, not_null]}
