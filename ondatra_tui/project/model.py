@@ -105,6 +105,7 @@ class Model:
     logic_hash: str = ""  # a hash of all that determines the rows: query, macros, kind, keys and incremental column
     problem: ModelError | None = None
     source: tuple[str, ...] = ()  # the parts of @table, where an external model checks a table of another name
+    catalog: str = ""  # the database to name in SQL, where a database has its schema's name
     build_hint: str = ""  # a sentence on how to build an external model's table, for when it is missing
     caveat: str = ""  # a note for each result, such as that its table predates an edit
     aliases: tuple[str, ...] = ()  # other names that select it, in lower case
@@ -118,7 +119,7 @@ class Model:
     @property
     def relation(self) -> str:
         """The SQL name of the table or view that its checks read."""
-        return identifier(*(self.source or (self.schema, self.table)))
+        return identifier(*(self.source or filter(None, (self.catalog, self.schema, self.table))))
 
     @property
     def relation_key(self) -> str:

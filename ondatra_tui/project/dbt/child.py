@@ -6,6 +6,7 @@ for a parent that was killed.
 
 import json
 import os
+import re
 import sys
 from queue import SimpleQueue
 from threading import Thread
@@ -19,6 +20,13 @@ _NODE_FIELDS = (
     "checksum", "raw_code", "depends_on", "attached_node", "test_metadata",
 )  # fmt: skip
 _FOLDER_SETTINGS = ("model_paths", "seed_paths", "snapshot_paths", "test_paths", "macro_paths")
+# The profile's other settings may be credentials, or need an extension, and the reply to a parse is cached.
+_QUERY_SETTINGS = {
+    "timezone", "calendar", "default_collation", "default_order", "default_null_order", "null_order",
+    "integer_division", "ieee_floating_point_ops", "old_implicit_casting", "scalar_subquery_error_on_multiple_rows",
+    "order_by_non_integer_literal", "lambda_syntax", "max_expression_depth", "binary_as_string", "file_search_path",
+}  # fmt: skip
+_ADDRESS = re.compile(r"\w{2,}:|\w+=")  # of a server, which may hold a password
 
 
 class Dbt:
@@ -55,11 +63,15 @@ class Dbt:
             "project": {
                 "database": getattr(config.credentials, "path", None),
                 "attached": [
-                    {"path": other.path, "alias": other.alias}
+                    {"path": other.path, "alias": other.alias or os.path.basename(other.path).partition(".")[0]}
                     for other in getattr(config.credentials, "attach", None) or ()
-                    if os.path.isfile(other.path)  # an address may hold a password, and this reply is cached
+                    if not _ADDRESS.search(other.path) or os.path.isfile(other.path)
                 ],
-                "time_zone": _time_zone(getattr(config.credentials, "settings", None) or {}),
+                "query_settings": {
+                    name.lower(): str(value)
+                    for name, value in (getattr(config.credentials, "settings", None) or {}).items()
+                    if name.lower() in _QUERY_SETTINGS
+                },
                 "folders": [folder for setting in _FOLDER_SETTINGS for folder in getattr(config, setting)],
                 "packages": config.packages_install_path,
                 "profiles": os.path.join(config.args.PROFILES_DIR, "profiles.yml"),
@@ -107,10 +119,6 @@ class Dbt:
 def _fields(node: Any) -> Json:
     whole = node.to_dict()
     return {name: whole[name] for name in _NODE_FIELDS if name in whole}
-
-
-def _time_zone(settings: Json) -> str | None:
-    return next((value for name, value in settings.items() if name.lower() == "timezone"), None)
 
 
 def _read_requests(requests: SimpleQueue[str]) -> None:

@@ -64,11 +64,11 @@ class DbtLoader:
             self._build_failures = {}  # the user's own dbt has run since
         failures = self._build_failures | self._parse_failures
         unbuilt = self._build_log.edited_since_build(manifest) if self._build_log else {}
-        if self._project is None or self._read_from != (manifest, stamps, failures, unbuilt):
-            config = self._load_config(manifest.settings, stamps)
+        config = self._load_config(manifest.settings, stamps)
+        if self._project is None or self._read_from != (manifest, stamps, failures, unbuilt, config):
             models = ManifestReader(self.root, manifest, config).models(self._on_tables(manifest, failures), unbuilt)
             self._project = link_models(self.root, config, catalog or Catalog(), models)
-            self._read_from = manifest, stamps, failures, unbuilt
+            self._read_from = manifest, stamps, failures, unbuilt, config
         self._project = self._project.with_catalog(catalog or Catalog())
         return self._project
 
@@ -141,11 +141,11 @@ class DbtLoader:
         return file_stamp(self.root / (self._manifests.settings.database or ""))
 
     def _load_config(self, settings: Settings, stamps: dict[str, FileStamp | None]) -> Config:
-        """Read config/, after the profile's time zone and attached files."""
-        profile = [f"SET TimeZone = {literal(settings.time_zone)};"] if settings.time_zone else []
+        """Read config/, after the profile's settings and those of its attached files that dbt has created by now."""
+        profile = [f"SET {name} = {literal(value)};" for name, value in settings.query_settings.items()]
         for other in settings.attached:
-            alias = other["alias"] or Path(other["path"]).stem
-            profile.append(f"ATTACH {literal(other['path'])} AS {identifier(alias)} (READ_ONLY);")
+            if (self.root / Path(other["path"]).expanduser()).is_file():
+                profile.append(f"ATTACH {literal(other['path'])} AS {identifier(other['alias'])} (READ_ONLY);")
         version = profile, {path: stamp for path, stamp in stamps.items() if path.startswith("config/")}
         if version != self._config_version:
             self._config = load_config(self.root, {"profiles.yml": "".join(profile)})

@@ -26,7 +26,7 @@ class Settings(NamedTuple):
 
     database: str | None = None
     attached: Iterable[Mapping[str, str]] = ()
-    time_zone: str | None = None
+    query_settings: Mapping[str, str] = {}  # those of DuckDB's settings that decide what a query returns
     folders: Iterable[str] = ("models", "seeds", "snapshots", "tests", "macros")
     packages: str = "dbt_packages"
     profiles: str = "profiles.yml"
@@ -99,13 +99,13 @@ class Manifest:
         return list(self.nodes[key].get("depends_on", {}).get("nodes", ()))
 
     def has_table(self, key: str) -> bool:
-        """Whether the node is in the database. dbt inlines an ephemeral model, and a source may be a file."""
+        """Whether the node is in the database. A model may be inlined or be a function, and a source may be a file."""
         if key not in self.parents:
             return False
         node = self.nodes[key]
         places = (node.get("meta"), node.get("source_meta"), node["config"], node["config"].get("meta"))
         is_file = node["resource_type"] == "source" and any("external_location" in (place or ()) for place in places)
-        return not is_file and node["config"].get("materialized") != "ephemeral"
+        return not is_file and node["config"].get("materialized") not in {"ephemeral", "table_function"}
 
     def nearest_tables(self, keys: Iterable[str], edges: Edges) -> list[str]:
         """Follow the edges from these nodes past those that have no table."""
@@ -117,6 +117,15 @@ class Manifest:
     def relation(self, key: str) -> tuple[str, str, str]:
         node = self.nodes[key]
         return node["database"], node["schema"], node.get("identifier") or node["alias"]
+
+    def is_ambiguous(self, schema: str) -> bool:
+        """Whether a database has this schema's name, so that DuckDB needs all three parts of its tables' names."""
+        return schema.lower() in self._database_names
+
+    @cached_property
+    def _database_names(self) -> set[str]:
+        named = (node["database"] or "" for node in self.nodes.values())
+        return {name.lower() for name in (*named, *(other["alias"] for other in self.settings.attached))}
 
     def path(self, key: str) -> str:
         """The file that defines a node, relative to the project."""

@@ -20,6 +20,7 @@ from ondatra_tui.project.native.reader import quarantine_problems, read_checks, 
 from ondatra_tui.sql.jinja import tokenize_template
 from ondatra_tui.text import did_you_mean, one_line
 
+_COMPUTED_ON_READ = {"view", "ephemeral", "table_function"}
 _HEADING = re.compile(r"^\s*(\w+ Error( in .*)?\n\s*)+")
 _PLACE = re.compile(r"(?m)^\s*line (?P<line>\d+)$|^\s*LINE \d+: (?:\.\.\.)?(?P<code>.+?)(?:\.\.\.)?$")
 
@@ -83,6 +84,7 @@ class ManifestReader:
             reads=Dependencies(tuple(sorted(parents - {self._model_key(key)}))),
             logic_hash=manifest.logic_hash(key),
             source=() if relation[0] == manifest.database else relation,
+            catalog=relation[0] if manifest.is_ambiguous(relation[1]) else "",
             build_hint=_build_hint(node),
             aliases=tuple(alias.lower() for other in nodes for alias in _aliases(manifest.nodes[other])),
             templated=True,
@@ -116,9 +118,11 @@ class ManifestReader:
         return replace(model, checks=(*model.checks, *checks), check_reads=check_reads)
 
     def _misplaced_checks(self, host: str, first_line: int) -> list[Check]:
-        """Report the checks in an ephemeral model's file, which would otherwise go unjudged in silence."""
+        """Report the checks in the file of a model that has no table, which would otherwise go unjudged in silence."""
         checks: list[Check] = []
-        problem = "an ephemeral model has no table to check; move the check to a model that reads it"
+        problem = (
+            "that model has no table to check, as it is ephemeral or a function; move the check to one that reads it"
+        )
         for key in self._inlined[host]:
             path, name = self.manifest.path(key), self.manifest.nodes[key]["name"]
             for check in self._with_comments(Model(key, "", name, path)).checks:
@@ -136,7 +140,7 @@ class ManifestReader:
         manifest = self.manifest
         named = manifest.parents.keys() & manifest.depends_on(test["unique_id"])
         others = named - reachable(manifest.parents, [host])
-        views = [key for key in others if manifest.nodes[key]["config"].get("materialized") in {"view", "ephemeral"}]
+        views = [key for key in others if manifest.nodes[key]["config"].get("materialized") in _COMPUTED_ON_READ]
         tables = map(self._model_key, filter(manifest.has_table, reachable(manifest.parents, views)))
         return reads._replace(tables=tuple(sorted({*reads.tables, *tables})), volatile=reads.volatile or bool(views))
 

@@ -133,7 +133,8 @@ def _pattern(manifest: Manifest, test: Json, subject: str) -> str | None:
             field = str(arguments.get("field"))
             if manifest.has_table(parent) and _COLUMN.fullmatch(field):
                 database, *names = manifest.relation(parent)
-                names = names if database == manifest.database else [database, *names]
+                if database != manifest.database or manifest.is_ambiguous(names[0]):
+                    names.insert(0, database)
                 return f"REFERENCES {'.'.join(map(_quoted_if_needed, names))}({field})"
     return None
 

@@ -144,10 +144,11 @@ class Database:
     def _catalog_name(self) -> str:
         """The store's own name, unless something else has it: `shop.orders` would then be ambiguous."""
         name, project = self.store.name.lower(), self._project
-        taken = {"", "main", *RESERVED_SCHEMAS, *(self._cached.contents.schemas if self._cached else ())}
-        if not project or name in taken or name in project.schemas or project.config.may_use_name(name):
+        if not project or name in {"", "main", *RESERVED_SCHEMAS}:
             return CATALOG
-        return self.store.name
+        stored = self._cached.contents.schemas if self._cached else ()
+        taken = name in stored or name in project.schemas or project.config.may_use_name(name)
+        return CATALOG if taken and not self.store.keeps_name else self.store.name
 
     def _version_if_changed(self) -> str | None:
         if not self._project:

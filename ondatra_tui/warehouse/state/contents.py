@@ -32,6 +32,10 @@ class Relation(NamedTuple):
     needs_mark: bool = False  # whether it was recognized only by its rows, since a user's comment replaced ours
     query: str = ""  # the query of an unmanaged view
 
+    def full_name(self, conn: Connection) -> str:
+        """Its name with the store's, which is unambiguous even if a database has its schema's name."""
+        return f"{identifier(conn.catalog)}.{self.sql}"
+
 
 @dataclass
 class StoreContents:
@@ -71,13 +75,13 @@ class StoreContents:
         if relation.is_view and (state := self.managed_state(key)):
             return state.version.fingerprint
         if conn and key not in self.fingerprints:
-            self.fingerprints[key] = str(Fingerprint.of(conn, relation.sql))
+            self.fingerprints[key] = str(Fingerprint.of(conn, relation.full_name(conn)))
         return self.fingerprints.get(key, _NOT_CACHED)
 
     def ordered_fingerprint(self, key: str, conn: Connection | None) -> str:
         """Return a source's fingerprint that also covers each row's position."""
         if conn and key + IN_ORDER not in self.fingerprints:
-            numbered = f"(SELECT row_number() OVER () AS _ondatra_row, * FROM {self.relations[key].sql})"
+            numbered = f"(SELECT row_number() OVER () AS _ondatra_row, * FROM {self.relations[key].full_name(conn)})"
             self.fingerprints[key + IN_ORDER] = str(Fingerprint.of(conn, numbered))
         return self.fingerprints.get(key + IN_ORDER, _NOT_CACHED)
 
@@ -178,7 +182,7 @@ def _recognise_described(conn: Connection, relations: dict[str, Relation], state
         if key in with_column:
             relations[key] = relation._replace(is_managed=True, query="")
         elif relation.is_view == known.kind.is_view:
-            place = f"{identifier(conn.catalog)}.{relation.sql}"
+            place = relation.full_name(conn)
             if ownership.is_as_committed(conn, place, known.version.fingerprint):
                 relations[key] = relation._replace(is_managed=True, needs_mark=True, query="")
 

@@ -77,3 +77,32 @@ def test_a_seeds_new_rows_are_new_data_and_no_edit(shop_without_dbt):
     manifest["nodes"]["seed.shop.people"]["checksum"]["checksum"] = "of other rows"
     shop.write("target/manifest.json", json.dumps(manifest))
     assert shop.workspace().project().lineages == before
+
+
+def test_the_profiles_settings_apply_but_its_credentials_are_not_kept(shop):
+    settings = "settings: {integer_division: true, http_proxy_password: hunter2}"
+    shop.edit("profiles.yml", "shop.duckdb", f"shop.duckdb, {settings}")
+    shop.write("tests/halves.sql", "select * from {{ ref('orders') }} where amount / 20 > 0")
+    assert shop.verdicts()["halves"] == "pass"
+    assert "hunter2" not in (shop.root / ".ondatra/dbt/parsed.json").read_text()
+
+
+def test_a_function_has_no_table_and_a_file_that_dbt_attaches_later_is_found(shop):
+    shop.edit("profiles.yml", "shop.duckdb", "shop.duckdb, attach: [{path: annex.duckdb}]")
+    shop.write("transform/first.sql", "{{ config(materialized='table_function') }} from {{ ref('people') }}")
+    shop.write("transform/apart.sql", "{{ config(materialized='table', database='annex') }} select 1 as id")
+    before = shop.run()
+    assert before["main.apart"]["status"] == "error" and "main.first" not in before
+    shop.dbt("run", "-s", "apart")
+    assert shop.run()["main.apart"]["rows"] == 1
+
+
+def test_a_schema_may_have_the_databases_name(shop):
+    shop.sql("CREATE SCHEMA shop.shop; CREATE TABLE shop.shop.visits AS FROM (VALUES (1, 1), (1, 2)) AS t(id, via)")
+    shop.write(
+        "transform/visits.yml",
+        """sources: [{name: shop, tables: [{name: visits, columns: [
+            {name: id, data_tests: [unique, not_null, {below: {most: 5}}]},
+            {name: via, data_tests: [{relationships: {to: "source('shop', 'visits')", field: id}}]}]}]}]""",
+    )
+    assert shop.verdicts() == shop.dbt("test")

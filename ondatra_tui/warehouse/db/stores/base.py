@@ -25,6 +25,7 @@ class Store(Protocol):
     shared: bool  # whether others can commit while it is attached
     parallel: bool  # whether several threads can work on it at once
     alters_types: bool  # whether ALTER TABLE can give a column any other type
+    keeps_name: bool  # whether its owner's SQL names it, so that it cannot be attached under another name
 
     def attach(self, conn: Connection, *, read_only: bool) -> None:
         """Attach the store under the connection's catalog name, or raise if it is busy or unavailable."""

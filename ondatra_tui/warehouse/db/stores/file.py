@@ -19,6 +19,7 @@ class FileStore:
     shared = False
     parallel = True
     alters_types = True
+    keeps_name = False
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -11,6 +11,8 @@ from ondatra_tui.warehouse.db.stores.file import FileStore
 class ReadOnlyStore(FileStore):
     """A store whose models are all external. `state_stem` is the path of the state's file, less its suffix."""
 
+    keeps_name = True
+
     def __init__(self, path: Path, state_stem: Path) -> None:
         super().__init__(path)
         self._state = FileStore(Path(f"{state_stem}.duckdb"))

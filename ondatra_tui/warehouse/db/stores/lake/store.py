@@ -33,6 +33,7 @@ class LakeStore:
     parallel = False
     """With two transactions open in one process, DuckLake 1.5 can crash: github.com/duckdb/ducklake/issues/1248"""
     alters_types = False
+    keeps_name = False
 
     def __init__(self, address: Address) -> None:
         self.address = address
