@@ -25,11 +25,15 @@ _SETTINGS = {
 }
 _JSON_MEMBER = rf'(?i)({_SECRET_NAME}"\s*:\s*")(?:\\.|[^"\\])++'
 _CONNECTION = r"(?i)\b(?:host|dbname|server)\s*="
+# Every match of those holds one of these, and most text is spared compiling and running them.
+_SIGNS = ("://", "pass", "pwd", "token", "secret", "key", "sig", "credential", "auth")
 
 
 def redact(text: str) -> str:
     """Redact the credentials in URLs, connection strings and JSON."""
     if "=" not in text and "://" not in text and '":' not in text:
+        return text
+    if not any(map(text.casefold().__contains__, _SIGNS)):
         return text
     # With spaces around its sign, `password = x` is a comparison, unless it stands in a connection string.
     settings = _SETTINGS[r"\s*" if re.search(_CONNECTION, text) else ""]

@@ -23,6 +23,8 @@ class Unit(StrEnum):
 
 def printable(text: str) -> str:
     """Escape control characters, except line breaks, so that none reaches a terminal."""
+    if text.isprintable():
+        return text
     return re.sub(_CONTROL, lambda match: match[0].encode("unicode_escape").decode(), text).replace("\t", "    ")
 
 

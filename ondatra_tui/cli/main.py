@@ -1,31 +1,43 @@
 """The `ondatra-tui` command."""
 
+from importlib import import_module
 from typing import Any
 
 import click
 
 from ondatra_tui import __version__
-from ondatra_tui.cli.commands.diff import diff
-from ondatra_tui.cli.commands.history import backtest, history, incident, status
-from ondatra_tui.cli.commands.project import demo, init
-from ondatra_tui.cli.commands.query import rows, sql
-from ondatra_tui.cli.commands.run import run, watch
-from ondatra_tui.cli.commands.tuning import demote, promote, suggest, tune
 from ondatra_tui.cli.options import project_options
 from ondatra_tui.cli.output import echo_error
 from ondatra_tui.errors import OUT_OF_MEMORY, UserError, is_out_of_memory
 
 _INTERRUPTED = 130
-_COMMANDS = (
-    watch, run, diff, demo, init, sql, rows, status, history, backtest, incident, tune, suggest, promote, demote,
-)  # fmt: skip
+_COMMANDS = {
+    "run": ("watch", "run"),
+    "diff": ("diff",),
+    "project": ("demo", "init"),
+    "query": ("sql", "rows"),
+    "history": ("status", "history", "backtest", "incident"),
+    "tuning": ("tune", "suggest", "promote", "demote"),
+}
+"""The commands in each module of `commands`, in the order of the help."""
 
 
 class CommandGroup(click.Group):
-    """The command group, which reports user errors as plain messages."""
+    """The command group, which imports only the command that is called, and reports user errors as plain messages."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return [name for names in _COMMANDS.values() for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Import the command's module. An unknown name imports them all, so that click can suggest the nearest."""
+        modules = [module for module, names in _COMMANDS.items() if cmd_name in names]
+        for module in modules or _COMMANDS:
+            for name in _COMMANDS[module]:
+                if name not in self.commands:
+                    command = getattr(import_module(f"ondatra_tui.cli.commands.{module}"), name)
+                    command.params += project_options(top=False)
+                    self.add_command(command)
+        return super().get_command(ctx, cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -62,6 +74,3 @@ def main() -> None:
 
 
 main.params += project_options(top=True)
-for _command in _COMMANDS:
-    _command.params += project_options(top=False)
-    main.add_command(_command)

@@ -1,6 +1,6 @@
 """Schedules a run's models: each after its parents, and independent ones in parallel."""
 
-from collections import ChainMap, defaultdict, deque
+from collections import ChainMap, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,10 +17,10 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.errors import RetryTransaction
-from ondatra_tui.warehouse.measure.isolation import KnownFailures
 
 if TYPE_CHECKING:  # the pool and the model runner are imported late, since a run with nothing to do needs neither
     from ondatra_tui.engine.pool import QueryPool
+    from ondatra_tui.warehouse.measure.isolation import KnownFailures
     from ondatra_tui.warehouse.measure.table import MeasuredTable
 
 SchedulerListener = Callable[[ModelResult | Progress], None]
@@ -39,7 +39,7 @@ class Scheduler:
         self.retry_at: float | None = None
         """Set when models were left unsettled because a file is still being written."""
         self._unsettled: set[str] = set()
-        self._failures: defaultdict[str, KnownFailures] = defaultdict(KnownFailures)
+        self._failures: dict[str, KnownFailures] = {}
         self._aborted_dry_run_models: dict[str, ModelResult] = {}
         self._unfinished: dict[str, ModelResult] = {}
         """The results that lack a warning, because it reads a model which had yet to run."""
@@ -142,9 +142,11 @@ class Scheduler:
         """Run a model, or only the deferred warnings of its `unfinished` result."""
         from ondatra_tui.engine.check_runner import CheckRunner
         from ondatra_tui.engine.model_runner import ModelRunner
+        from ondatra_tui.warehouse.measure.isolation import KnownFailures
 
         unsettled = self.keys if unfinished else self._unsettled
-        runner = ModelRunner(CheckRunner(context, model, conn, self._failures[model.key], unsettled))
+        failures = self._failures.setdefault(model.key, KnownFailures())
+        runner = ModelRunner(CheckRunner(context, model, conn, failures, unsettled))
         if unfinished:
             return runner.run_deferred_warnings(unfinished)
         outcome = runner.run()

@@ -79,9 +79,15 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
             return replace(result, checks=checks, notes=notes, rolled_back=True, profiles=profiles)
 
         now = context.clock.now
-        excused = next_committed_marks(state.committed_marks, checks, now)
-        state = replace(state, cached=trimmed(model, now, cached), marks=marks, committed_marks=excused, loads=loads)
-        state = replace(state, baselines={}, aggregates=states_to_commit(checker, keeper, version.fingerprint))
+        state = replace(
+            state,
+            cached=trimmed(model, now, cached),
+            marks=marks,
+            committed_marks=next_committed_marks(state.committed_marks, checks, now),
+            loads=loads,
+            baselines={},
+            aggregates=states_to_commit(checker, keeper, version.fingerprint),
+        )
         transaction.commit(with_view_memory(model, state, measurer))
         incident = any(check.accepted_now for check in checks)
         return replace(

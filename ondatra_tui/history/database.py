@@ -4,9 +4,8 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from importlib import import_module
 from pathlib import Path, PurePath
-from threading import Lock, Thread
+from threading import Lock
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
@@ -16,6 +15,8 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 FORMAT = 2
+NEW_HISTORY = Path(__file__).with_name("new_history.sql")
+"""What the migrations make of an empty file. It spares a first run the import of sqlite-utils, and so of pandas."""
 _LOCK_WAIT_SECONDS = 3.0
 _OLDEST_SQLITE = (3, 35)
 _CREATING = Lock()
@@ -42,11 +43,6 @@ class History:
                     self._format(connection)
         except (sqlite3.Error, OSError):
             pass  # the error is reported when the history is actually used
-
-    def prepare(self) -> None:
-        """If the history has yet to be created, begin the slow import for that, to overlap it with the queries."""
-        if not self.path.exists():
-            Thread(target=import_module, args=["sqlite_utils"]).start()
 
     @contextmanager
     def reading(self) -> Iterator[HistoryConnection]:
@@ -102,14 +98,16 @@ class History:
         return f"{sqlite_uri(path)}?immutable=1" if frozen else sqlite_uri(path)
 
     def _migrate(self, connection: HistoryConnection) -> None:
-        from ondatra_tui.history.schema import migrate  # sqlite-utils is slow to import
-
         if connection.execute(_SOMEONE_ELSES).fetchone()[0]:
             raise HistoryError(f"{self.path} holds another program's tables; give the history a file of its own")
         # Several threads or processes may find a new history at once. The lock file stays, as others may wait on it.
         with closing(sqlite3.connect(f"{self.path}-lock", timeout=_LOCK_WAIT_SECONDS)) as lock:
             lock.execute("BEGIN EXCLUSIVE")
-            if self._format(connection) < FORMAT:
+            if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                connection.executescript(NEW_HISTORY.read_text(encoding="utf-8"))
+            elif self._format(connection) < FORMAT:
+                from ondatra_tui.history.schema import migrate
+
                 migrate(connection)
 
     def _format(self, connection: HistoryConnection) -> int:

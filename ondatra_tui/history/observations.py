@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
@@ -28,8 +27,7 @@ class PointFlags(NamedTuple):
     rolled_back: bool
 
 
-@dataclass(frozen=True)
-class SeriesWriter:
+class SeriesWriter(NamedTuple):
     """One series, as a run at `now` adds to it. A window is known by its date, which is None without a window."""
 
     db: HistoryConnection

@@ -51,10 +51,14 @@ def _span_cells(rule: Rule, measurements: Sequence[Measurement]) -> dict[str, fl
     """The figures by which SQL can tell that an observation passes. Without them it is read and evaluated."""
     span = share = None
     if all(_encode(one)[1] is None for one in measurements):
-        span = value_span(replace(rule, percent=False), measurements)
+        span = value_span(_in_unit(rule, percent=False), measurements)
         if PATTERNS[rule.metric.pattern].takes_allow:
-            share = value_span(replace(rule, percent=True), measurements)
+            share = value_span(_in_unit(rule, percent=True), measurements)
     return {"low": span and span[0], "high": span and span[1], "high_percent": share and share[1]}
+
+
+def _in_unit(rule: Rule, *, percent: bool) -> Rule:
+    return rule if rule.percent == percent else replace(rule, percent=percent)
 
 
 def _encode(measurement: Measurement) -> tuple[float | None, str | None, str | None]:

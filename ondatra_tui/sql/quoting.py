@@ -2,7 +2,7 @@
 
 
 def identifier(*parts: str) -> str:
-    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+    return ".".join(['"' + part.replace('"', '""') + '"' for part in parts])
 
 
 def literal(text: str) -> str:

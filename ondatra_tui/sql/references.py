@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from operator import or_
+from typing import Any, NamedTuple
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
@@ -29,8 +29,7 @@ _DATA_FILE = r"(?i)[^./]\.(csv|tsv|txt|parquet|json|jsonl|ndjson|xlsx)(\.gz|\.zs
 _WRITES = {"DELETE_QUERY_NODE", "INSERT_QUERY_NODE", "UPDATE_QUERY_NODE", "MERGE_QUERY_NODE", "COPY_QUERY_NODE"}
 
 
-@dataclass(frozen=True)
-class References:
+class References(NamedTuple):
     """The names that a query refers to. Tables are `schema.name` in lower case, and files are paths or globs."""
 
     tables: frozenset[str] = frozenset()
@@ -47,7 +46,7 @@ class References:
     ordered: bool = False  # whether the result depends on stored row order, as with LIMIT and no ORDER BY
 
     def __or__(self, other: "References") -> "References":
-        return References(**{name: value | getattr(other, name) for name, value in vars(self).items()})
+        return References._make(map(or_, self, other))
 
 
 def table_key(*parts: str) -> str:
@@ -67,7 +66,8 @@ def references(sql: str) -> References:
         return References(**fields)
     result = _read(sql)
     if all(redact(argument) == argument for argument in result.arguments):  # the cache is saved to a file
-        PARSE_CACHE.put(key, [{name: value is True or sorted(value) for name, value in vars(result).items() if value}])
+        plain = {name: value is True or sorted(value) for name, value in result._asdict().items() if value}
+        PARSE_CACHE.put(key, [plain])
     return result
 
 

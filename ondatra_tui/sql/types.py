@@ -1,6 +1,6 @@
 """Classifies DuckDB's type names, and looks up a table's columns."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, Mapping
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.text import did_you_mean
@@ -48,12 +48,16 @@ class Columns(Mapping[str, str]):
 
     def __init__(self, columns: Iterable[tuple[str, str]] = ()) -> None:
         self._columns = {fold(name): (name, type_) for name, type_ in columns}
+        self._types = dict(self._columns.values())
 
     def __getitem__(self, name: str) -> str:
         return self._columns[fold(name)][1]
 
     def __iter__(self) -> Iterator[str]:
-        return (name for name, _ in self._columns.values())
+        return iter(self._types)
+
+    def items(self) -> ItemsView[str, str]:
+        return self._types.items()
 
     def __len__(self) -> int:
         return len(self._columns)

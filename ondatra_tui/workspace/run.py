@@ -67,8 +67,6 @@ class Run:
                 linked = context.project.upstream(self.keys) - self.project.upstream(self.keys)
                 self.scheduler.keys |= linked - self.earlier.keys()
             self._breaks.project = context.project
-            if not self.options.dry_run:
-                self.workspace.history.prepare()
             try:
                 self.scheduler.run(context)
                 self._breaks.finish(context, self.scheduler.outcomes, lambda: self._outdated)

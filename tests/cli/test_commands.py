@@ -73,10 +73,9 @@ def test_demo_off_a_terminal_prints_where_the_shop_stands(project, tmp_path):
     assert done.exit_code == 0 and "ready" in done.stdout and "noisy" in done.stdout
 
 
-def test_a_later_run_imports_none_of_the_slow_libraries(project):
+def test_a_run_imports_none_of_the_slow_libraries(project):
     project.model("s.a", count(2), "warning: row_count > 0")
-    project.run()
-    python, *rest = project.command("run", "--force")
+    python, *rest = project.command("run")
     imports = subprocess.run([python, "-X", "importtime", *rest], capture_output=True, text=True, check=True).stderr
     assert "sqlite3" in imports and "sqlite_utils" not in imports and "textual" not in imports
 
@@ -85,7 +84,9 @@ def test_every_command_and_option_is_documented():
     page = (Path(__file__).parents[2] / "docs/commands.md").read_text(encoding="utf-8")
     general, *rest = page.split("\n### ")
     sections = {section.split()[0]: section for section in rest}
-    for name, command in {"": main, **main.commands}.items():
+    context = click.Context(main)
+    commands = {name: main.get_command(context, name) for name in main.list_commands(context)}
+    for name, command in {"": main, **commands}.items():
         for option in (each for each in command.params if isinstance(each, click.Option) and not each.hidden):
             assert f"`{option.opts[0]}" in (sections[name] if name and option.name != "as_json" else general)
-    assert sections.keys() == main.commands.keys()
+    assert sections.keys() == commands.keys()

@@ -1,6 +1,5 @@
 """Prints a run's events as text or as JSON."""
 
-import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -121,6 +120,8 @@ def check_lines(model_result: ModelResult, result: CheckResult) -> list[str]:
     imported = check if isinstance(check, ImportedCheck) else None
     has_own_rows = imported and imported.rows_query and result.verdict is Verdict.FAIL
     if len(result.sample) == SAMPLE_ROWS or has_own_rows:
+        import shlex
+
         selector = imported.name if imported else str(check.line)
         command = shlex.join(["ondatra-tui", "rows", model_result.model_name, selector])
         lines.append(f"      {style(f'`{command}` prints them all', dim=True)}")

@@ -60,7 +60,9 @@ def _directive(comment: Token, head: re.Match[str], line: int) -> Directive | No
 
 
 def _without_remark(name: str, text: str) -> str:
-    if "--" not in text or name == "description":  # prose, where an apostrophe opens no string
+    if "--" not in text:
+        return text
+    if name == "description":  # prose, where an apostrophe opens no string
         return re.split(r"\s--\s", text)[0]
     return text[: next((token.start for token in tokenize(text) if token.kind is TokenKind.COMMENT), len(text))]
 

@@ -1,7 +1,8 @@
 """Profiles each column from a sample, so that drift can be charted without a check."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from ondatra_tui.checks.analyzers.base import Aggregate, count
@@ -33,11 +34,11 @@ def _aggregates(name: str, type_: str) -> list[Aggregate]:
     return [count(column), Aggregate(f"list_aggregate(list({column}::VARCHAR), 'histogram')")]
 
 
-def _columns(table: MeasuredTable, values: AggregateValues) -> Iterator[ColumnProfile]:
-    rows = values[count()] or 1
-    for name, type_ in table.columns.items():
-        filled, *rest = (values[part] for part in _aggregates(name, type_))
-        nulls = round(1 - filled / rows, 5) if values[count()] else 0.0
+def _columns(wanted: Mapping[tuple[str, str], list[Aggregate]], values: AggregateValues) -> Iterator[ColumnProfile]:
+    rows = values[count()]
+    for (name, type_), aggregates in wanted.items():
+        filled, *rest = map(values.__getitem__, aggregates)
+        nulls = round(1 - filled / rows, 5) if rows else 0.0
         if is_number(type_):
             yield ColumnProfile(name, type_, nulls, quantiles=tuple(rest[0] or ()), mean=rest[1])
         else:
@@ -63,26 +64,28 @@ def _sampled(relation: str, rows: int, wanted: int, *, blocks: bool) -> str:
 
 
 def profile_table(table: MeasuredTable, rows: int) -> Profile:
-    aggregates = [part for name, type_ in table.columns.items() for part in _aggregates(name, type_)]
+    wanted = {column: _aggregates(*column) for column in table.columns.items()}
     scope = RowScope(_sampled(table.scope.relation, rows, SAMPLE_ROWS, blocks=True), table.scope.alias)
-    return Profile(table.clock.now, rows, tuple(_columns(table, aggregate(table.conn, scope, aggregates)[0])))
+    values = aggregate(table.conn, scope, list(chain(*wanted.values())))
+    return Profile(table.clock.now, rows, tuple(_columns(wanted, values[0])))
 
 
 def profile_periods(table: MeasuredTable, windows: Windows) -> list[Profile]:
     """Profile each period that has rows, using only that period's rows."""
     scope = table.scope._replace(windows=windows._replace(cumulative=False))
     calendar, extents = windows.column.calendar, table.extents(windows)
-    wanted = max(SAMPLE_ROWS, PERIOD_SAMPLE_ROWS * len(windows.indexes))
+    sample_rows = max(SAMPLE_ROWS, PERIOD_SAMPLE_ROWS * len(windows.indexes))
     within = f"(FROM {scope.relation} WHERE {windows.covers})"  # filter first, or sampling would read the whole table
     scope = scope._replace(
-        relation=_sampled(within, sum(extent.rows for extent in extents.values()), wanted, blocks=False)
+        relation=_sampled(within, sum(extent.rows for extent in extents.values()), sample_rows, blocks=False)
     )
-    values = aggregate(table.conn, scope, [part for column in table.columns.items() for part in _aggregates(*column)])
+    wanted = {column: _aggregates(*column) for column in table.columns.items()}
+    values = aggregate(table.conn, scope, list(chain(*wanted.values())))
     return [
         Profile(
             calendar.span(windows.number(index)).date,
             extents[windows.number(index)].rows,
-            tuple(_columns(table, values[index])),
+            tuple(_columns(wanted, values[index])),
             calendar.unit * calendar.units,
         )
         for index in windows.indexes

@@ -122,7 +122,7 @@ def write(conn: Connection, table: str, key: str, encoded: str, *, exists: bool)
         # Compared as bytes, since default_collation may call two models' names equal.
         conn.rows(f"UPDATE {place} SET format = {FORMAT}, state = {state} WHERE encode(model) = encode({model})")
     else:
-        conn.rows(f"INSERT INTO {place} VALUES ({model}, {FORMAT}, {state})")
+        conn.rows(f"INSERT INTO {place} SELECT {model}, {FORMAT}, {state}")
 
 
 def _place(conn: Connection, table: str) -> str:
