@@ -69,6 +69,11 @@ def pluralize(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def and_more(total: int, listed: int) -> str:
+    """The words that end a list which was cut short, or nothing if all of it is listed."""
+    return f" and {total - listed:,} more" if total > listed else ""
+
+
 def did_you_mean(word: str, choices: Iterable[str], likeness: float = 0.55) -> str:
     """A clause to end an error with, or nothing when no choice is near."""
     from difflib import get_close_matches

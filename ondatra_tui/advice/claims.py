@@ -5,10 +5,11 @@ from collections import defaultdict
 
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.sensitivity import Sensitivity, sensitivity
+from ondatra_tui.checks.causes import segment_name
 from ondatra_tui.checks.measurement import Group
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.results import HistoryPoint
-from ondatra_tui.text import Unit, format_value, one_line
+from ondatra_tui.text import Unit, format_value
 
 _NEVER = ", and can never fire"
 
@@ -29,10 +30,7 @@ def claim(replay: Replay, subject: str) -> str | None:
     moves, never, side = caught[tightest].text.removeprefix("catches ").partition(_NEVER)
     if unit_of(replay.rule) is Unit.PERCENT and (rise := caught[tightest].rise):  # a percentage of one would puzzle
         moves = f"a rise past {format_value(round(rise.limit, 1), Unit.PERCENT)}"
-    names = [
-        *filter(None, [column]),
-        *(f"{name} = {one_line('NULL' if value is None else str(value), 40)}" for name, value in group),
-    ]
+    names = [*filter(None, [column]), *(segment_name(name, value) for name, value in group)]
     where = f" (for {', '.join(names)}, the tightest)" if names else ""
     return f"{moves} in {subject}{where}{never}{side}"
 

@@ -21,6 +21,10 @@ class Level(StrEnum):
     AUDIT = "audit"
     WARNING = "warning"
 
+    @property
+    def with_article(self) -> str:
+        return f"{'an' if self is Level.AUDIT else 'a'} {self}"
+
 
 class Expectation(StrEnum):
     """The sides of the expected range that a check judges, as the words before EXPECTED."""
@@ -86,8 +90,8 @@ class Metric:
     @cached_property
     def identity(self) -> str:
         """The key, with the COMPLETE AFTER that a history ignores. Metrics are equal if this is."""
-        waits = self.window and self.window.complete_after is not None
-        return f"{self.key} complete after {self.window.complete_after}s" if self.window and waits else self.key
+        wait = self.window.complete_after if self.window else None
+        return self.key if wait is None else f"{self.key} complete after {wait}s"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Metric) and self.identity == other.identity

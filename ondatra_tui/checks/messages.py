@@ -14,7 +14,7 @@ from ondatra_tui.checks.patterns import PATTERNS, unit_of
 from ondatra_tui.checks.syntax.grammar import format_duration
 from ondatra_tui.checks.syntax.placeholders import format_decimal
 from ondatra_tui.errors import InputError
-from ondatra_tui.text import Unit, did_you_mean, format_value, pluralize
+from ondatra_tui.text import Unit, and_more, did_you_mean, format_value, pluralize
 
 _LISTED = 10
 
@@ -50,8 +50,7 @@ def describe_failures(rule: Rule, failures: Sequence[Measurement], newest: Measu
         parts[-1] += ", still open, together with the latest that passed"
     if others:
         listed = [f"{place(one)} ({format_value(value_of(rule, one, now), unit_of(rule))})" for one in others[:_LISTED]]
-        more = f" and {len(others) - _LISTED:,} more" if len(others) > _LISTED else ""
-        parts.append(f"also {'; '.join(listed)}{more}")
+        parts.append(f"also {'; '.join(listed)}{and_more(len(others), _LISTED)}")
     if any(failure.live and not failure.open_until for failure in failures):
         parts.append("its committed rows are live")
     if any(_may_be_incomplete(rule, failure, newest, now) for failure in failures[-2:]):

@@ -48,7 +48,7 @@ class CheckRunner:
         return waited
 
     def make_macros(self, reads: Dependencies) -> None:
-        self.context.session.pool.make_macros(self.conn, self.context.project.macros_for(reads))
+        self.context.make_macros(self.conn, reads)
 
     def measurer(
         self,

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from ondatra_tui.checks.clock import Clock
+from ondatra_tui.project.model import Dependencies
 from ondatra_tui.project.project import Project
+from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.db.session import Session
 from ondatra_tui.warehouse.db.stores.base import Store
 from ondatra_tui.warehouse.state.contents import StoreContents
@@ -53,3 +55,8 @@ class RunContext(PlanContext):
     """The context of a run that has opened the database."""
 
     session: Session
+
+    def make_macros(self, conn: Connection, *all_reads: Dependencies) -> None:
+        """Create on a connection the macros of config/ that these queries or checks call."""
+        for reads in all_reads:
+            self.session.pool.make_macros(conn, self.project.macros_for(reads))

@@ -27,7 +27,7 @@ def profile_committed(context: RunContext, outcome: ModelResult, conn: Connectio
 
 def committed_table(context: RunContext, model: Model, version: TableVersion, conn: Connection) -> MeasuredTable:
     if model.kind.is_view:
-        context.session.pool.make_macros(conn, context.project.macros_for(model.reads))
+        context.make_macros(conn, model.reads)
     return MeasuredTable(conn, model.relation, model.table, Columns(version.columns), context.clock, version.rows)
 
 

@@ -116,7 +116,7 @@ class RevisionBuilder:
         def keep(key: str, model: Model, version: TableVersion, conn: Connection) -> str | None:
             def relation() -> str:
                 if model.kind.is_view:
-                    trial.context.session.pool.make_macros(conn, trial.context.project.macros_for(model.reads))
+                    trial.context.make_macros(conn, model.reads)
                 replaced = side == "before" and not (self.pairs[key].same_logic or model.kind.is_external)
                 return keep_rows(trial.context.session, model, version.rows) if replaced else model.relation
 

@@ -87,8 +87,7 @@ def _replay_finding(replay: CheckReplay) -> Finding:
     text = f"would have fired on {replay.fired:,} of {replay.observations:,}"
     text += " in a backtest" if replay.backtested else ""
     text += "" if replay.fired_before is None else f" (was {replay.fired_before:,})"
-    if replay.too_noisy:
-        text += f": too noisy for {'an' if replay.check.level == 'audit' else 'a'} {replay.check.level}"
+    text += f": too noisy for {replay.check.level.with_article}" if replay.too_noisy else ""
     return Finding("check", replay.check.text, text, replay.too_noisy)
 
 

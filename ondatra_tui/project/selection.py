@@ -10,7 +10,7 @@ from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.project.project import Project
-from ondatra_tui.text import did_you_mean, one_line
+from ondatra_tui.text import and_more, did_you_mean, one_line
 
 
 def relative_path(path: Path, root: Path) -> str:
@@ -80,7 +80,7 @@ def _matches(project: Project, selector: str, cwd: Path) -> set[str]:
 
 def _listed(project: Project, keys: Iterable[str]) -> str:
     names = sorted(project.models[key].name for key in keys)
-    return ", ".join(names[:30]) + (f" and {len(names) - 30:,} more" if len(names) > 30 else "") if names else "none"
+    return ", ".join(names[:30]) + and_more(len(names), 30) if names else "none"
 
 
 def matching_checks(checks: Iterable[Check], selector: str) -> list[Check]:

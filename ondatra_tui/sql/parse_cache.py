@@ -18,6 +18,24 @@ def _edition() -> str:
     return f"{__version__} {[source.stat().st_mtime_ns for source in sources]}"
 
 
+class CacheFile:
+    """A cache's entries in a JSON file. Those of another `edition`, or of a damaged file, count as none."""
+
+    def __init__(self, path: Path, edition: str) -> None:
+        self._path, self._edition = path, edition
+        try:
+            self.stored: dict[str, Any] = dict(json.loads(path.read_bytes())[edition])
+        except (OSError, ValueError, TypeError, KeyError):
+            self.stored = {}
+
+    def save(self, used: dict[str, Any]) -> None:
+        """If any entry is new, keep only those that were used, so that outdated ones take no room."""
+        if not used.keys() <= self.stored.keys():
+            with suppress(OSError):
+                self._path.parent.mkdir(exist_ok=True)
+                self._path.write_text(json.dumps({self._edition: used}))
+
+
 class ParseCache:
     """A cache of parse results, keyed by a hash of the query. Losing an entry costs only time."""
 
@@ -38,19 +56,13 @@ class ParseCache:
     @contextmanager
     def persisted_to(self, path: Path) -> Iterator[None]:
         """Load the cache from a file while a whole project is read, then save the entries that were used."""
-        try:
-            stored = dict(json.loads(path.read_bytes())[_edition()])
-        except (OSError, ValueError, TypeError, KeyError):
-            stored = {}
-        self._entries, self._used, self._room = self._entries | stored, set(), math.inf
+        file = CacheFile(path, _edition())
+        self._entries, self._used, self._room = self._entries | file.stored, set(), math.inf
         try:
             yield
         finally:
             self._room = len(self._used) + _EDITS_KEPT
-        used = {key: self._entries[key] for key in list(self._used) if key in self._entries}
-        if not used.keys() <= stored.keys():
-            with suppress(OSError):
-                path.write_text(json.dumps({_edition(): used}))
+        file.save({key: self._entries[key] for key in list(self._used) if key in self._entries})
 
 
 PARSE_CACHE = ParseCache()

@@ -16,7 +16,7 @@ from ondatra_tui.presentation.status import FAILED, WARNED, check_icon
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult
-from ondatra_tui.text import format_value, one_line, printable
+from ondatra_tui.text import and_more, format_value, one_line, printable
 
 _LONGEST_MESSAGE = 2000
 _NAMED = 6
@@ -53,8 +53,7 @@ def widest(texts: Iterable[str], most: int) -> int:
 
 
 def name_list(models: Sequence[str]) -> str:
-    shown = ", ".join(safe(name, 60) for name in models[:_NAMED])
-    return shown if len(models) <= _NAMED else f"{shown} and {len(models) - _NAMED:,} more"
+    return ", ".join(safe(name, 60) for name in models[:_NAMED]) + and_more(len(models), _NAMED)
 
 
 def worst_check(results: Iterable[CheckResult]) -> CheckResult | None:

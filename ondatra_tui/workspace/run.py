@@ -16,6 +16,7 @@ from ondatra_tui.project.files import list_files
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import matching_checks, select_check
 from ondatra_tui.results import ModelResult
+from ondatra_tui.text import and_more
 from ondatra_tui.warehouse.db.session import Session
 from ondatra_tui.warehouse.state.contents import StoreContents
 from ondatra_tui.workspace.breaks import BreakReporter
@@ -55,14 +56,14 @@ class Run:
         self.listener(Started(self.project, self.keys))
         is_first = not self.earlier and self.workspace.is_native
         if is_first and (ignored := list(list_files(self.project.root, "models", ".py"))):
-            more = f" and {len(ignored) - 1:,} more" if len(ignored) > 1 else ""
+            more = and_more(len(ignored), 1)
             self.listener(ErrorEvent(f"ignoring {ignored[0]}{more}: a model is a .sql file, and Python is not run"))
         if trigger == "run" and self._finish_from_cache():
             return self.scheduler.outcomes
         if self.options.volatile:
             self.workspace.database.reload_config()
         with self.workspace.session(self.project, self._on_waiting, wait) as session:
-            context, started = self.context(session), time.perf_counter()
+            context, started = run_context(self.workspace, self.project, self.options, session), time.perf_counter()
             if context.project is not self.project:  # a view or macro in the database may lead to more models
                 linked = context.project.upstream(self.keys) - self.project.upstream(self.keys)
                 self.scheduler.keys |= linked - self.earlier.keys()
@@ -77,21 +78,12 @@ class Run:
                 self._record_and_profile(context, trigger, time.perf_counter() - started)
         return self.scheduler.outcomes
 
-    def context(self, session: Session) -> RunContext:
-        return RunContext(**vars(self._plan_context(session.contents, session.pool.zone_name)), session=session)
-
-    def _plan_context(self, contents: StoreContents, zone_name: str) -> PlanContext:
-        store = self.workspace.database.store
-        project = self.project.with_catalog(contents.catalog(store.name))
-        clock = Clock.at(self.options.now or self.workspace.clock(), time_zone(zone_name))
-        clock = clock._replace(holiday=self.workspace.settings().holiday)
-        return PlanContext(project, store, contents, self.options, clock)
-
     def _finish_from_cache(self) -> bool:
         """Report and record the run without opening the database, if it has nothing to do."""
         if self.options.dry_run or not (cached := self.workspace.database.cached_contents(self.project.config)):
             return False
-        context, started = self._plan_context(cached.contents, cached.zone), time.perf_counter()
+        context = _plan_context(self.workspace, self.project, self.options, cached.contents, cached.zone)
+        started = time.perf_counter()
         if (outcomes := unchanged_results(context, self.keys)) is None:
             return False
         try:
@@ -148,12 +140,27 @@ class Run:
         return profiled
 
 
+def run_context(workspace: Workspace, project: Project, options: RunOptions, session: Session) -> RunContext:
+    planning = _plan_context(workspace, project, options, session.contents, session.pool.zone_name)
+    return RunContext(**vars(planning), session=session)
+
+
+def _plan_context(
+    workspace: Workspace, project: Project, options: RunOptions, contents: StoreContents, zone_name: str
+) -> PlanContext:
+    store = workspace.database.store
+    clock = Clock.at(options.now or workspace.clock(), time_zone(zone_name))
+    clock = clock._replace(holiday=workspace.settings().holiday)
+    return PlanContext(project.with_catalog(contents.catalog(store.name)), store, contents, options, clock)
+
+
 def _unprofiled(outcomes: Iterable[ModelResult], profiled: Mapping[str, str]) -> list[ModelResult]:
     committed = (result for result in outcomes if not result.rolled_back)
     return [ran for ran in committed if ran.version and profiled.get(ran.model_key) != ran.version.fingerprint]
 
 
 def audits_to_accept(project: Project, keys: Set[str], selectors: Iterable[str]) -> dict[str, set[int]]:
+    """The lines of the audits that `--accept` names, by model."""
     lines: dict[str, set[int]] = {}
     for selector in selectors:
         models = [project.models[key] for key in sorted(keys)]

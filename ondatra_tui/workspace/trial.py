@@ -7,7 +7,7 @@ from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.engine.trial import Trial, trial_run
 from ondatra_tui.project.project import Project
 from ondatra_tui.workspace.events import Listener
-from ondatra_tui.workspace.run import Run
+from ondatra_tui.workspace.run import run_context
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
 
 
@@ -22,6 +22,6 @@ def open_trial(
 ) -> Iterator[Trial]:
     """Build these models and all upstream whatever their checks say. Nothing is committed or put in the history."""
     with workspace.session(project, listener, wait) as session:
-        context = Run(workspace, project, keys, options or RunOptions(), listener).context(session)
+        context = run_context(workspace, project, options or RunOptions(), session)
         with trial_run(context, keys, listener) as trial:
             yield trial

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
+from ondatra_tui.checks.clock import format_time
 from ondatra_tui.checks.messages import place
 from ondatra_tui.presentation.charts import axes
 from ondatra_tui.presentation.charts.expected import shade_band
@@ -79,9 +80,8 @@ def _readout(trend: Trend, width: int, palette: Palette) -> Text:
     point, marks = series.points[index], series.marks(index, trend.breaches)
     value = "no value" if point.value is None else exact(point.value, series.unit)
     value = series.reading(point.measurement) if series.reading else value
-    when = f"{point.at:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
     style = palette.breach if Mark.BREACH in marks else palette.text
-    head = Text.assemble((value, style + BOLD), (f"  {when}", palette.text))
+    head = Text.assemble((value, style + BOLD), (f"  {format_time(point.at)}", palette.text))
     worded = [Text.assemble((f"{mark.glyph} {mark.label}", mark_style(mark, palette))) for mark in marks]
     glyphs = Text().join(Text.assemble((mark.glyph, mark_style(mark, palette))) for mark in marks)
     position = "latest" if trend.cursor is None else f"{index + 1:,} of {len(series.points):,}"

@@ -16,7 +16,7 @@ from ondatra_tui.results import BacktestResult, Progress, Status, TableVersion
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.table import MeasuredTable
 from ondatra_tui.workspace.events import Event, Listener, Waiting
-from ondatra_tui.workspace.run import Run
+from ondatra_tui.workspace.run import Run, run_context
 from ondatra_tui.workspace.workspace import Workspace
 
 T = TypeVar("T")
@@ -52,8 +52,7 @@ def on_committed_table(
             listener(event)
 
     options = RunOptions(protect_rows=True, volatile=frozenset())
-    run = Run(workspace, project, project.upstream([model.key]), options, pass_on)
-    outcome = run.execute("backtest")[model.key]
+    outcome = Run(workspace, project, project.upstream([model.key]), options, pass_on).execute("backtest")[model.key]
     with workspace.session(project, listener, read_only=True) as session:
         state = session.contents.state(model.key)
         version = state.version if state else None
@@ -61,12 +60,11 @@ def on_committed_table(
             version = outcome.version or (version if outcome.status is Status.BLOCKED else None)
         if version is None or outcome.rows is None or model.problem:
             raise RefusedError(f"{model.name} has no table to look at: {outcome.message_with_commands}")
-        context = run.context(session)
+        context = run_context(workspace, project, options, session)
         stage = [Progress(f"reading {model.name}", 0, 1)]
 
         def job(conn: Connection) -> T:
-            for reads in model.check_reads.values():
-                session.pool.make_macros(conn, project.macros_for(reads))
+            context.make_macros(conn, *model.check_reads.values())
             return work(committed_table(context, model, version, conn), version, stage.append)
 
         def tick(part: float) -> None:

@@ -19,7 +19,7 @@ from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.runner import MetricRequest, MetricRunner
 from ondatra_tui.warehouse.measure.table import MeasuredTable
 from ondatra_tui.workspace.events import Listener
-from ondatra_tui.workspace.run import Run
+from ondatra_tui.workspace.run import run_context
 from ondatra_tui.workspace.workspace import Workspace
 
 _MOST_PERIODS, _LEAST_PERIODS = 120, 14
@@ -45,10 +45,10 @@ def measure_members(
     with workspace.session(project, listener, wait=0, read_only=True) as session:
         if not (state := session.contents.state(model.key)):
             return {}
-        context = Run(workspace, project, {model.key}, RunOptions(), listener).context(session)
+        context = run_context(workspace, project, RunOptions(), session)
 
         def read(conn: Connection) -> MemberSeries:
-            session.pool.make_macros(conn, project.macros_for(model.reads_of(check)))
+            context.make_macros(conn, model.reads_of(check))
             table = committed_table(context, model, state.version, conn)
             return by_member(_measure(table, model, state.version, check))
 

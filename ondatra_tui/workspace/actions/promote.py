@@ -65,8 +65,7 @@ def promotion(
 ) -> Promotion:
     """Plan a promotion, or raise if even force cannot allow it. With `retuned`, the edit also saves its thresholds."""
     if check.level is not Level.WARNING:
-        article = "an" if check.level is Level.AUDIT else "a"
-        raise RefusedError(f"{model.location(check.line)} is already {article} {check.level}")
+        raise RefusedError(f"{model.location(check.line)} is already {check.level.with_article}")
     wanted = retuned or check
     if level is Level.QUARANTINE and (why_not := _why_not_quarantine(model, wanted)):
         raise RefusedError(f"{model.location(check.line)}: {why_not}")

@@ -9,6 +9,7 @@ from ondatra_tui.advice.thresholds import limit_unit, value_range, why_not_tunab
 from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.syntax.grammar import format_duration, parse_rule, with_limits
+from ondatra_tui.checks.syntax.placeholders import format_decimal
 from ondatra_tui.errors import InputError, RefusedError, UnavailableError
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.model import ImportedCheck, Model
@@ -39,8 +40,7 @@ def nudged(rule: Rule, index: int, by: Decimal) -> list[str]:
 def _format_limit(limit: Decimal, unit: Unit) -> str:
     if unit is Unit.SECONDS:
         return format_duration(limit)
-    digits = f"{limit:f}"
-    return (digits.rstrip("0").rstrip(".") if "." in digits else digits) + ("%" if unit is Unit.PERCENT else "")
+    return format_decimal(limit) + ("%" if unit is Unit.PERCENT else "")
 
 
 def tuned(check: Check, limits: Sequence[Decimal | str]) -> Check:

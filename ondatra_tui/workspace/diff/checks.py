@@ -41,13 +41,12 @@ class CheckComparer:
         for check in checks:
             replay, backtest, old = history[check], backtests.get(check), self._counterpart(check)
             earlier = history.get(old) if old else None
-            backtested = isinstance(backtest, Replay) and len(backtest.observations) > len(replay.observations)
-            if backtested and isinstance(backtest, Replay):
+            if isinstance(backtest, Replay) and len(backtest.observations) > len(replay.observations):
                 replay = backtest
                 past = self._backtest(conn, self.before, [old]).get(old) if old else None
                 earlier = past if isinstance(past, Replay) else None
             if replay.observations:
-                replays.append(_judged(check, replay, old, earlier)._replace(backtested=backtested))
+                replays.append(_judged(check, replay, old, earlier)._replace(backtested=replay is backtest))
             else:
                 replays.append(CheckReplay(check, why_not=backtest if isinstance(backtest, str) else "it has no past"))
         return tuple(replays)
@@ -87,8 +86,7 @@ class CheckComparer:
         if not built or not checks:
             return {}
         model, version = built.model, built.version
-        for reads in map(self.after.model.reads_of, checks):
-            self.context.session.pool.make_macros(conn, self.context.project.macros_for(reads))
+        self.context.make_macros(conn, *map(self.after.model.reads_of, checks))
         columns = Columns(version.columns)
         table = MeasuredTable(conn, built.relation, model.table, columns, self.context.clock, version.rows)
         try:

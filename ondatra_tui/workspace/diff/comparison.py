@@ -23,7 +23,7 @@ from ondatra_tui.warehouse.db.errors import RetryTransaction
 from ondatra_tui.workspace.actions.history import replays
 from ondatra_tui.workspace.diff.checks import CheckComparer
 from ondatra_tui.workspace.events import Event, Listener, Waiting
-from ondatra_tui.workspace.run import Run
+from ondatra_tui.workspace.run import run_context
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
 
 T = TypeVar("T")
@@ -81,7 +81,7 @@ class Comparison:
         if not self._selected(affected_models(self.before.with_catalog(self.after.catalog), self.after)):
             return ProjectDiff((), notes)
         with self.workspace.session(self.after, self._on_event, wait) as session:
-            context = Run(self.workspace, self.after, set(), self.options, self._on_event).context(session)
+            context = run_context(self.workspace, self.after, self.options, session)
             before = self.before.with_catalog(context.project.catalog)
             affected = affected_models(before, context.project)
             pairs = self._selected(affected)
