@@ -25,7 +25,7 @@ def suggest_bounds(
     Normal values lie strictly inside, unless they equal `floor` or `ceiling`, the metric's own range.
     `whole` means that the metric is a count, and gives integers."""
     if len(values) < MIN_OBSERVATIONS or not all(map(math.isfinite, values)):
-        raise ValueError(f"a fence needs at least {MIN_OBSERVATIONS} values, all finite")
+        raise ValueError(f"a suggestion needs at least {MIN_OBSERVATIONS} values, all finite")
     rests = _quantile(values, 0.5) in (0, floor, ceiling)
     low_edge, low_margin = _edge_and_margin([-value for value in values], rests)
     high_edge, high_margin = _edge_and_margin(values, rests)

@@ -34,7 +34,7 @@ _MAIN_MEAN, _SECOND_MEAN, _OTHER_MEANS = Width(1.3, 3.5, 6), Width(1.6, 5, 12), 
 _SEGMENT_MEANS = Width(1.6, 7, 12)
 _TRIED_MEASURES, _OTHER_MEASURES, _TRIED_CATEGORIES = 30, 12, 12
 _SPARSE_VALUES, _ROWS_FOR_A_MEAN, _ROWS_FOR_A_SHARE = 10, 20, 50  # in a usual window
-_TELLING_COLUMNS = 8
+_UNIQUE_COLUMNS = 8
 _PATTERN_WORDS = {"row_count", "row_count_change", "check", "columns", "allow", "over", "last", "of", "versus"}
 _PATTERN_WORDS |= {"complete", "by", "where", "not"}
 
@@ -62,9 +62,9 @@ class Suggester:
         self.window = f" OVER LAST {length} OF {_name(survey.time_column)}" if survey.time_column else ""
 
     def proposals(self) -> Iterator[Proposal]:
-        return filter(None, self._windowed() if self.window else self._timeless())
+        return filter(None, self._windowed() if self.window else self._without_window())
 
-    def _timeless(self) -> Proposals:
+    def _without_window(self) -> Proposals:
         yield self._try("row_count BETWEEN 0 AND 1", "the table's rows") or self._try("row_count > 0", "an empty table")
         yield self._primary_key()
         yield self._not_null()
@@ -92,6 +92,7 @@ class Suggester:
             yield self._null_share(category.name)
 
     def _try(self, pattern: str, catches: str, width: Width | None = None, by: str | None = None) -> Proposal | None:
+        """The proposal for a pattern on the table's window, or None if its backtest does not support one."""
         groups = f" BY {_name(by)}" if by else ""
         return self._fit([Candidate(f"{pattern}{self.window}{groups}", catches, width)])[0]
 
@@ -122,9 +123,9 @@ class Suggester:
         survey = self.survey
         # UNIQUE passes over a row that has a NULL, so it leaves out the columns that often do.
         filled = [column for column in survey.columns if column.nulls <= survey.rows / 20]
-        telling = nlargest(_TELLING_COLUMNS, filled, key=lambda column: column.distinct)
+        most_varied = nlargest(_UNIQUE_COLUMNS, filled, key=lambda column: column.distinct)
         if len(filled) > 1 and survey.rows >= _ROWS_FOR_A_SHARE * survey.windows:
-            unique = f"({', '.join(_name(column.name) for column in filled if column in telling)}) UNIQUE ALLOW 0%"
+            unique = f"({', '.join(_name(column.name) for column in filled if column in most_varied)}) UNIQUE ALLOW 0%"
             if offer := self._try(unique, f"a {self.period} in which repeats make up"):
                 return offer
         # Equal hashes cancel out, so this is 0 exactly when every row has a twin.

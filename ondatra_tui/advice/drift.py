@@ -21,10 +21,11 @@ class Drift(NamedTuple):
 
 
 def shares(column: ColumnProfile) -> dict[str | None, float]:
+    """The share of each category, and of NULL."""
     return {**dict(column.categories), **({None: column.nulls} if column.nulls else {})}
 
 
-def ranked_drift(before: Profile, after: Profile) -> list[Drift]:
+def _ranked_drift(before: Profile, after: Profile) -> list[Drift]:
     """Rank the columns that both profiles have, the largest drift first."""
     earlier = {column.name.lower(): column for column in before.columns}
     drifts = [_drift(old, column) for column in after.columns if (old := earlier.get(column.name.lower()))]
@@ -70,7 +71,7 @@ def drifted(model: Model | None, before: Profile, after: Profile) -> list[Drift]
     metrics = [check.rule.metric for check in model.checks if check.rule] if model else []
     unique = [metric.columns for metric in metrics if PATTERNS[metric.pattern].implies_unique]
     keys = {names[0].lower() for names in [*unique, model.keys if model else ()] if len(names) == 1}
-    drifts = ranked_drift(before, after)
+    drifts = _ranked_drift(before, after)
     return [drift for drift in drifts if drift.after.name.lower() not in keys] + [
         drift._replace(distance=0.0, note="a key") for drift in drifts if drift.after.name.lower() in keys
     ]

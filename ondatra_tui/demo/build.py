@@ -21,7 +21,7 @@ _BACKTESTED = {"raw.orders": "placed_at", "mart.orders": "day", "mart.revenue": 
 _MARKER = Path(PRIVATE_FOLDER, "demo")
 
 
-def _shop() -> Path:
+def _models_folder() -> Path:
     package = Path(__file__).parents[1]
     return next(folder for base in (package, package.parent) if (folder := base / "demo_models").is_dir())
 
@@ -52,19 +52,19 @@ def build_demo(folder: Path, listener: Listener) -> Workspace:
     """Build the demo in a folder, unless the folder already holds it."""
     if not (folder / _MARKER).exists() and folder.exists() and any(folder.iterdir()):
         raise RefusedError(f"{folder} is not empty; give the demo a new folder")
-    workspace = Workspace(folder) if (folder / _MARKER).exists() else _built(folder.resolve(), listener)
+    workspace = Workspace(folder) if (folder / _MARKER).exists() else _build(folder.resolve(), listener)
     # A key press adds a day of data, so the clock must keep up with the data.
     workspace.clock = lambda: max([datetime.now(UTC), *map(_morning_after, _days(workspace.root)[-1:])])
     return workspace
 
 
-def _built(folder: Path, listener: Listener) -> Workspace:
+def _build(folder: Path, listener: Listener) -> Workspace:
     """Build the demo. If interrupted, leave the folder empty so that the command can be repeated."""
     with ExitStack() as undo:
         folder.mkdir(parents=True, exist_ok=True)
         undo.callback(_empty, folder)
         for part in ("models", "config"):
-            shutil.copytree(_shop() / part, folder / part, copy_function=shutil.copyfile)
+            shutil.copytree(_models_folder() / part, folder / part, copy_function=shutil.copyfile)
         workspace = Workspace(folder)
         undo.callback(workspace.close)
         _make_history(workspace, listener)

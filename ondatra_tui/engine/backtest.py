@@ -16,8 +16,9 @@ from ondatra_tui.results import BacktestResult, CheckBacktest, Progress, TableVe
 from ondatra_tui.sql.types import Columns, is_time
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
 from ondatra_tui.warehouse.measure.profiles import profile_periods
-from ondatra_tui.warehouse.measure.runner import MetricRequest, MetricRunner
+from ondatra_tui.warehouse.measure.runner import MetricRunner
 from ondatra_tui.warehouse.measure.table import MeasuredTable
+from ondatra_tui.warehouse.measure.values import MetricRequest
 from ondatra_tui.warehouse.measure.windows import last_windows
 
 MAX_PERIODS = 5000

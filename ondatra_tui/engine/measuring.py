@@ -14,8 +14,9 @@ from ondatra_tui.checks.ranking import severity
 from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.window_measuring import WindowMeasurer
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
-from ondatra_tui.warehouse.measure.runner import MetricRequest, MetricRunner
+from ondatra_tui.warehouse.measure.runner import MetricRunner
 from ondatra_tui.warehouse.measure.table import MeasuredTable
+from ondatra_tui.warehouse.measure.values import MetricRequest
 from ondatra_tui.warehouse.state.model_state import CachedMeasurements
 
 

@@ -9,8 +9,9 @@ from ondatra_tui.checks.evaluate import evaluate_one
 from ondatra_tui.checks.limits import pools
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.warehouse.measure.runner import MetricRequest, MetricRunner
+from ondatra_tui.warehouse.measure.runner import MetricRunner
 from ondatra_tui.warehouse.measure.scope import Windows
+from ondatra_tui.warehouse.measure.values import MetricRequest
 from ondatra_tui.warehouse.measure.windows import recent_windows
 
 _ANY_SERIES = None

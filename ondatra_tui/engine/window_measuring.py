@@ -18,8 +18,9 @@ from ondatra_tui.text import pluralize
 from ondatra_tui.warehouse.db.errors import RetryTransaction
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
 from ondatra_tui.warehouse.measure.periods import changed_units, period_requests, take_periods, to_keep
-from ondatra_tui.warehouse.measure.runner import MetricRequest, MetricRunner
+from ondatra_tui.warehouse.measure.runner import MetricRunner
 from ondatra_tui.warehouse.measure.scope import Windows
+from ondatra_tui.warehouse.measure.values import MetricRequest
 from ondatra_tui.warehouse.measure.windows import last_windows, windows_numbered
 from ondatra_tui.warehouse.state.model_state import Marks, Periods
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ondatra_tui.checks.clock import format_time
-from ondatra_tui.diff_results import BreachedWindows, CheckReplay, ModelDiff, RowExamples, TableDiff
+from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.diff_results import BreachedWindows, Change, CheckReplay, ModelDiff, RowExamples, TableDiff
 from ondatra_tui.results import RowSet, Status
 from ondatra_tui.text import pluralize
 
@@ -48,25 +49,29 @@ def summary(diff: ModelDiff) -> str:
 
 
 def findings(diff: ModelDiff, *, with_data: bool = True) -> Iterator[Finding]:
-    """All that there is to say but the rows. Without data, messages are left out, since they may quote values."""
+    """The lines about a model, apart from its rows. Without data, messages are left out, as they may quote values."""
     if (result := diff.result) and result.status is not Status.OK:
         yield Finding("status", "", _WOULD.get(result.status, f"would be {result.status}"), bad=True)
         if with_data:
             yield from (Finding("", "", line, bad=True) for line in (result.message_with_commands or "").splitlines())
         else:
-            failing = (ran.check for ran in result.checks if ran.check.blocking and ran.verdict in {"fail", "error"})
+            failing = (
+                ran.check
+                for ran in result.checks
+                if ran.check.blocking and ran.verdict in {Verdict.FAIL, Verdict.ERROR}
+            )
             yield from (Finding("fails", check.text, f"at line {check.line}", bad=True) for check in failing)
     if table := diff.table:
-        yield from _table_findings(table, lists_columns=diff.change not in {"new", "deleted"})
+        yield from _table_findings(table, lists_columns=diff.change not in {Change.NEW, Change.DELETED})
     for replay in diff.replays:
-        yield _replay_finding(replay._replace(why_not=replay.why_not and _told(replay.why_not, with_data)))
+        yield _replay_finding(replay._replace(why_not=replay.why_not and _shown_message(replay.why_not, with_data)))
     yield from (Finding("check", check.text, f"{check.level} removed") for check in diff.removed_checks)
     yield from map(_windows_finding, diff.windows)
-    yield from (Finding("note", "", _told(note, with_data)) for note in diff.notes)
+    yield from (Finding("note", "", _shown_message(note, with_data)) for note in diff.notes)
 
 
-def _told(message: str, with_data: bool) -> str:
-    """DuckDB's errors quote values only after a colon."""
+def _shown_message(message: str, with_data: bool) -> str:
+    """Without data, a message ends at its first colon, after which DuckDB's errors may quote values."""
     return message if with_data else message.partition(": ")[0]
 
 

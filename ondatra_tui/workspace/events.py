@@ -25,7 +25,7 @@ class Waiting(NamedTuple):
     """The run is waiting, and will resume by itself."""
 
     why: str
-    routine: bool = False  # whether this is only the short wait for a new data file to stop changing
+    routine: bool = False  # whether the wait is a normal one, as for a data file to stop changing or for dbt
 
 
 class ErrorEvent(NamedTuple):

@@ -14,7 +14,7 @@ from ondatra_tui.workspace.events import ErrorEvent, HistoryChanged, Listener
 _FEW_WRITES = 8
 
 
-class Profiling(QueryPool[tuple[Profile, ...]]):
+class Profiler(QueryPool[tuple[Profile, ...]]):
     """A query pool that profiles a run's committed tables."""
 
     def __init__(self, context: RunContext) -> None:

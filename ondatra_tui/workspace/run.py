@@ -104,23 +104,23 @@ class Run:
         self.listener(event)
 
     def _record_and_profile(self, context: RunContext, trigger: str, seconds: float) -> None:
-        from ondatra_tui.workspace.profiling import Profiling  # a run with nothing to do does not need it
+        from ondatra_tui.workspace.profiling import Profiler  # a run with nothing to do does not need it
 
         outcomes = self.scheduler.outcomes
         if self.options.dry_run or not outcomes:
             self.listener(Finished(None, seconds))
             return
-        with Profiling(context) as profiling:
+        with Profiler(context) as profiler:
             if not self._outdated:  # profile data that is certainly new while this thread writes the history
-                profiling.begin(
+                profiler.begin(
                     outcome
                     for outcome in outcomes.values()
                     if outcome.written and outcome.changes and not outcome.changes.same
                 )
             profiled = self._record(context, trigger, seconds)
             if profiled is not None and not self._outdated:
-                profiling.begin(_unprofiled({**self.earlier, **outcomes}.values(), profiled))
-                profiling.record(self.workspace.history, self.listener, lambda: self._outdated)
+                profiler.begin(_unprofiled({**self.earlier, **outcomes}.values(), profiled))
+                profiler.record(self.workspace.history, self.listener, lambda: self._outdated)
 
     def _record(self, context: PlanContext, trigger: str, seconds: float) -> dict[str, str] | None:
         """Record the run. Return each model's last profiled fingerprint, or None if the history cannot be used."""

@@ -14,10 +14,10 @@ Category = str | float | None
 Histogram = Mapping[Category, int]
 """A histogram: row counts by value. Finite numbers are floats, and many distinct ones are merged into steps."""
 
-Level = int | Histogram
+Summary = int | Histogram
 """The row count or the histogram that a change pattern compares."""
-Baseline = Level | Mapping[str, Level]
-"""A table's level, or with BY the level of each group, by its values as JSON."""
+Baseline = Summary | Mapping[str, Summary]
+"""A table's summary, or with BY that of each group, by its values as JSON."""
 
 MANY_VALUES = 50
 STEPS = 500  # merging numbers into this many steps moves a cumulative distribution by 0.002 at most

@@ -26,6 +26,7 @@ UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 def offending(condition: str, derived: str | None = None) -> Analyzer:
+    """Count the rows that meet a condition, which may read the window expression `derived` as DERIVED."""
     offenders = count_where(condition)
     return Analyzer((offenders, count()), Measurement, f"WHERE {condition}", derived, offenders.sql)
 

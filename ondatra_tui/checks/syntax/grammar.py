@@ -18,6 +18,7 @@ _ORDER = "qualifiers follow the pattern in this order: ALLOW, OVER LAST, VERSUS,
 
 
 def usage(pattern: Pattern) -> list[str]:
+    """Each form of a pattern, as the help shows it."""
     shown = re.sub(r"\{(\w+)\}", lambda slot: PLACEHOLDERS[slot[1]].shown, pattern.syntax)
     return [" ".join(spelling.split()) for spelling in shown.split("|")]
 
@@ -56,6 +57,7 @@ def parse_rule(text: str) -> Rule:
 
 
 def _nearest(stream: TokenStream, misses: list[tuple[Pattern, Mismatch]]) -> str:
+    """The error message for the forms that matched furthest."""
     furthest = max(miss.position for _, miss in misses)
     closest = [(pattern, miss) for pattern, miss in misses if miss.position == furthest]
     actual = stream.found(furthest)
@@ -74,6 +76,7 @@ def _nearest(stream: TokenStream, misses: list[tuple[Pattern, Mismatch]]) -> str
 
 
 def _qualified(pattern: Pattern, builder: RuleBuilder) -> Rule:
+    """Parse the qualifiers that follow a pattern, and build the rule."""
     stream = builder.stream
     pattern_end = stream.position
     if pattern.absolute and not builder.expected:

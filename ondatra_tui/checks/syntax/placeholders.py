@@ -108,6 +108,7 @@ class RuleBuilder:
         return limit
 
     def implied(self, limit: str) -> None:
+        """Add a default upper limit, which the text does not spell out."""
         self.thresholds.append(Threshold("<=", Decimal(limit), (self.stream.end, self.stream.end)))
 
     def sql(self, expression: str) -> None:

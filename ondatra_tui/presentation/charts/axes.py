@@ -25,6 +25,7 @@ def gutter_width(ticks: Mapping[int, str]) -> int:
 
 
 def baseline(timeline: Timeline, palette: Palette) -> Canvas:
+    """The line of the time axis, with its ticks and pauses."""
     axis = Canvas(timeline.width, 1)
     for column in range(timeline.width):
         axis.put(column, 0, "┬" if column in timeline.labels else "─", palette.axis, GUIDE)
@@ -69,6 +70,7 @@ def area_chart(
 
 
 def tick_line(labels: Mapping[int, str], indent: int, width: int) -> str:
+    """Centre each label under its column, and leave out any that would overlap."""
     line = ""
     for column, label in labels.items():
         start = min(max(indent + column - len(label) // 2, 0), width - len(label))

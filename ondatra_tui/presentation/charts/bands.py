@@ -10,7 +10,7 @@ from ondatra_tui.presentation.charts import axes
 from ondatra_tui.presentation.charts.canvas import Canvas
 from ondatra_tui.presentation.charts.labels import ARROWS, flowed, key, notice
 from ondatra_tui.presentation.charts.palette import Ink, Palette
-from ondatra_tui.presentation.charts.scale import Scale, drawable, fit_scale, readable_range, settled
+from ondatra_tui.presentation.charts.scale import Scale, drawable, fit_scale, readable_range, without_flicker
 from ondatra_tui.presentation.charts.timeline import Timeline
 from ondatra_tui.text import Unit, format_value
 
@@ -53,12 +53,12 @@ def _plot(profiles: Sequence[Quantiles], timeline: Timeline, scale: Scale, palet
     canvas = Canvas(timeline.width, scale.cells)
     halves = 2 if palette.outer_band.solid else 1
     values = list(zip(*profiles, strict=True))
-    tracks = [settled([(scale.position(value) + 0.5) * halves for value in track]) for track in values]
+    tracks = [without_flicker([(scale.position(value) + 0.5) * halves for value in track]) for track in values]
     pinned: dict[tuple[int, int], float] = {}
-    for column, index in enumerate(timeline.standouts(values)):
+    for column, index in enumerate(timeline.shown_points(values)):
         if index is None:
             continue
-        canvas.pillar(column, _inks([track[index] for track in tracks], scale.cells * halves, palette))
+        canvas.fill_column(column, _inks([track[index] for track in tracks], scale.cells * halves, palette))
         for value in (profiles[index].p5, profiles[index].p95):
             if side := scale.beyond(value):
                 row = 0 if side > 0 else scale.cells - 1

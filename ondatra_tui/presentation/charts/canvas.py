@@ -62,7 +62,7 @@ class Canvas:
             glyphs[column] = chr((_BRAILLE if glyphs[column] == " " else ord(glyphs[column])) | dots)
             self._styles[row][column], self._costs[row][column] = style, DATA
 
-    def pillar(self, column: int, inks: Sequence[Ink | None]) -> None:
+    def fill_column(self, column: int, inks: Sequence[Ink | None]) -> None:
         """Fill a column from the top with one ink for each row, or with two if they are solid colours."""
         halves = len(inks) // self.height
         for row in range(self.height):

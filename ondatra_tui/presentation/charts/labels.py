@@ -16,6 +16,7 @@ _GAP = "   "
 
 
 def fitted(text: str, width: int) -> str:
+    """Put text on one line, and cut it to `width` cells."""
     # A joiner at the end would swallow the next cell of the chart.
     line = one_line(text).rstrip(_JOINER)
     if cell_len(line) <= width:
@@ -46,10 +47,12 @@ def percent(share: float) -> str:
 
 
 def key(ink: Ink, label: str, palette: Palette) -> Text:
+    """One entry of a legend."""
     return Text.assemble((ink.glyph, ink.style), (f" {label}", palette.muted))
 
 
 def flowed(entries: Sequence[Text], width: int) -> list[Text]:
+    """Wrap a legend's entries into lines of this width."""
     tight = Text("  ").join(entries)
     if entries and tight.cell_len <= width < tight.cell_len + len(entries) - 1:
         return [tight]
@@ -69,6 +72,7 @@ def indented(lines: Sequence[Text], indent: int, width: int) -> list[Text]:
 
 
 def block(lines: Sequence[Text], width: int, height: int) -> list[Text]:
+    """Cut or pad lines to exactly this size."""
     result = [*lines[:height], *(Text() for _ in range(height - len(lines)))]
     for line in result:
         line.truncate(width, overflow="ellipsis" if width else "crop", pad=True)
@@ -77,6 +81,7 @@ def block(lines: Sequence[Text], width: int, height: int) -> list[Text]:
 
 
 def notice(message: str, width: int, height: int, style: Style) -> list[Text]:
+    """A centred message, in place of a chart."""
     shown = fitted(message, width)
     line = Text.assemble(" " * ((width - cell_len(shown)) // 2), (shown, style))
     return block([*(Text() for _ in range((height - 1) // 2)), line], width, height)

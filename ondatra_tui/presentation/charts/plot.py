@@ -10,14 +10,14 @@ from ondatra_tui.presentation.charts.labels import ARROWS, fitted
 from ondatra_tui.presentation.charts.line import line_canvas
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.charts.scale import Scale
-from ondatra_tui.presentation.charts.series import Layout, Mark, Series
+from ondatra_tui.presentation.charts.series import Layout, Marker, Series
 from ondatra_tui.text import format_value
 
 _PINNED_LABELS = 3
 
 
-def mark_style(mark: Mark, palette: Palette) -> Style:
-    styles = {Mark.OPEN: palette.edit, Mark.EDIT: palette.edit, Mark.INCIDENT: palette.incident}
+def mark_style(mark: Marker, palette: Palette) -> Style:
+    styles = {Marker.OPEN: palette.edit, Marker.EDIT: palette.edit, Marker.INCIDENT: palette.incident}
     return styles.get(mark, palette.breach)
 
 
@@ -39,7 +39,7 @@ class Plot:
         return "" if value is None else ARROWS[self.scale.beyond(value)]
 
     def draw(self, thresholds: Sequence[float], breaches: Sequence[bool], cursor: int | None) -> None:
-        self.marked[Mark.BREACH] = self.series.thinned(breaches, self.timeline)
+        self.marked[Marker.BREACH] = self.series.thinned(breaches, self.timeline)
         self._marks(breaches)
         for threshold in thresholds:
             if not self.scale.beyond(threshold):
@@ -61,32 +61,32 @@ class Plot:
 
     def _marks(self, breaches: Sequence[bool]) -> None:
         palette, column_of = self.palette, self.timeline.column
-        for index in self.marked[Mark.BREACH]:
+        for index in self.marked[Marker.BREACH]:
             self.axis.put(column_of(index), 0, "━", palette.breach)
         for index in self.layout.missing:
             self.axis.put(column_of(index), 0, "?", palette.muted)
-        taken: dict[tuple[int, int], Mark | None] = {}
+        taken: dict[tuple[int, int], Marker | None] = {}
         for index in self.pinned:
             if cell := self._cell(index):
                 taken[cell] = None
                 self.canvas.put(*cell, self.arrow(index), palette.breach if _on(breaches, index) else palette.line)
         dropped: dict[int, tuple[str, Style]] = {}
-        for mark in reversed(Mark):
+        for mark in reversed(Marker):
             for index in self.marked[mark]:
                 style = self._style(mark, _on(breaches, index))
                 cell = self._cell(index)
-                if mark is Mark.BREACH and cell and self.series.points[index].edit:
+                if mark is Marker.BREACH and cell and self.series.points[index].edit:
                     continue
                 if cell and taken.setdefault(cell, mark) is mark:
                     self.canvas.put(*cell, mark.glyph, style)
-                elif mark is not Mark.BREACH or cell is None:
+                elif mark is not Marker.BREACH or cell is None:
                     dropped.setdefault(column_of(index), (mark.glyph, style))
         for column, (glyph, style) in dropped.items():
             self.axis.put(column, 0, glyph, style)
 
-    def _style(self, mark: Mark, breach: bool) -> Style:
+    def _style(self, mark: Marker, breach: bool) -> Style:
         """Edits, open windows and rollbacks get the breach colour only if they breach the threshold shown."""
-        if mark is Mark.INCIDENT:
+        if mark is Marker.INCIDENT:
             return self.palette.incident
         return self.palette.breach if breach else self.palette.edit
 

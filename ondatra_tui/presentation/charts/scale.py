@@ -51,7 +51,7 @@ def drawable(value: float | None) -> float | None:
     return None if value is None or not math.isfinite(value) else min(max(float(value), -_LARGEST), _LARGEST)
 
 
-def settled(heights: Iterable[float]) -> list[float]:
+def without_flicker(heights: Iterable[float]) -> list[float]:
     """Round heights to slots, holding each until it clearly moves, so that noise does not flicker between slots."""
     held: list[float] = []
     for height in heights:

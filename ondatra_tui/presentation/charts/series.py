@@ -38,7 +38,7 @@ class Band:
 Limit = float | Band  # a number is drawn as a line across the chart
 
 
-class Mark(Enum):
+class Marker(Enum):
     """A marker on a point. If two share a cell, the one listed later here is drawn."""
 
     OPEN = "◌", "open window"
@@ -71,7 +71,7 @@ class Layout:
     timeline: Timeline
     strokes: list[Stroke]
     extremes: list[int]
-    marked: dict[Mark, list[int]]
+    marked: dict[Marker, list[int]]
     missing: list[int]
 
 
@@ -89,18 +89,18 @@ class Series:
         self.values = [drawable(point.value) for point in self.points]
         self.ordered = sorted(value for value in self.values if value is not None)
         self.flags = {
-            Mark.OPEN: [point.measurement.open_until is not None for point in self.points],
-            Mark.EDIT: [point.edit for point in self.points],
-            Mark.INCIDENT: [point.incident for point in self.points],
-            Mark.ROLLED_BACK: [point.rolled_back for point in self.points],
+            Marker.OPEN: [point.measurement.open_until is not None for point in self.points],
+            Marker.EDIT: [point.edit for point in self.points],
+            Marker.INCIDENT: [point.incident for point in self.points],
+            Marker.ROLLED_BACK: [point.rolled_back for point in self.points],
         }
         self._heights = [0.0 if value is None else value for value in self.values]
         self._layouts: dict[int, Layout] = {}
 
-    def marks(self, index: int, breaches: Sequence[bool]) -> list[Mark]:
+    def marks(self, index: int, breaches: Sequence[bool]) -> list[Marker]:
         """Return a point's markers, the most severe first."""
-        flags = {**self.flags, Mark.BREACH: breaches}
-        return [mark for mark in reversed(Mark) if flags[mark] and flags[mark][index]]
+        flags = {**self.flags, Marker.BREACH: breaches}
+        return [mark for mark in reversed(Marker) if flags[mark] and flags[mark][index]]
 
     def layout(self, width: int) -> Layout:
         if width not in self._layouts:

@@ -11,7 +11,7 @@ from ondatra_tui.presentation.charts import axes
 from ondatra_tui.presentation.charts.canvas import Canvas
 from ondatra_tui.presentation.charts.labels import category_name, flowed, key, notice, percent
 from ondatra_tui.presentation.charts.palette import CategoryKey, Ink, Palette
-from ondatra_tui.presentation.charts.scale import settled
+from ondatra_tui.presentation.charts.scale import without_flicker
 from ondatra_tui.presentation.charts.timeline import Timeline
 
 Shares = Mapping[CategoryKey, float]  # fractions of 1; the remainder is "other"
@@ -70,13 +70,13 @@ def shares_chart(history: Sequence[tuple[datetime, Shares]], width: int, height:
     timeline = Timeline([time for time, _ in history], width - gutter)
     canvas = Canvas(timeline.width, rows)
     slots = rows * halves
-    tracks = [settled([share * slots for share in layer.shares]) for layer in stack]
-    for column, index in enumerate(timeline.standouts([layer.shares for layer in stack])):
+    tracks = [without_flicker([share * slots for share in layer.shares]) for layer in stack]
+    for column, index in enumerate(timeline.shown_points([layer.shares for layer in stack])):
         if index is not None:
             present = [layer.shares[index] >= _LEAST_VISIBLE for layer in stack]
             sizes = _allotted([track[index] for track in tracks], present, slots)
             inks = [layer.ink for layer, size in zip(stack, sizes, strict=True) for _ in range(size)]
-            canvas.pillar(column, inks[::-1])
+            canvas.fill_column(column, inks[::-1])
     return axes.area_chart(canvas, ticks, timeline, legend, height, palette)
 
 

@@ -40,7 +40,7 @@ class Timeline:
     def pause_columns(self) -> list[int]:
         return [(self.column(index) + self.column(index + 1)) // 2 for index in self.pauses]
 
-    def standouts(self, tracks: Sequence[Sequence[float]]) -> list[int | None]:
+    def shown_points(self, tracks: Sequence[Sequence[float]]) -> list[int | None]:
         """Pick the point that each column of an area chart shows, or None in a pause. A track has a value per point.
         Of several points, the one least like its neighbours is picked, since an average would hide one bad day."""
         cut = {column for i in self.pauses for column in range(self.column(i) + 2, self.column(i + 1) - 1)}

@@ -14,7 +14,7 @@ from ondatra_tui.presentation.charts.labels import block, exact, fitted, flowed,
 from ondatra_tui.presentation.charts.palette import BOLD, Ink, Palette
 from ondatra_tui.presentation.charts.plot import Plot, mark_style
 from ondatra_tui.presentation.charts.scale import Scale, drawable, fit_scale, readable_range
-from ondatra_tui.presentation.charts.series import Band, Limit, Mark, Series
+from ondatra_tui.presentation.charts.series import Band, Limit, Marker, Series
 from ondatra_tui.presentation.charts.timeline import Timeline
 
 
@@ -80,7 +80,7 @@ def _readout(trend: Trend, width: int, palette: Palette) -> Text:
     point, marks = series.points[index], series.marks(index, trend.breaches)
     value = "no value" if point.value is None else exact(point.value, series.unit)
     value = series.reading(point.measurement) if series.reading else value
-    style = palette.breach if Mark.BREACH in marks else palette.text
+    style = palette.breach if Marker.BREACH in marks else palette.text
     head = Text.assemble((value, style + BOLD), (f"  {format_time(point.at)}", palette.text))
     worded = [Text.assemble((f"{mark.glyph} {mark.label}", mark_style(mark, palette))) for mark in marks]
     glyphs = Text().join(Text.assemble((mark.glyph, mark_style(mark, palette))) for mark in marks)
@@ -98,7 +98,7 @@ def _readout(trend: Trend, width: int, palette: Palette) -> Text:
 
 def _legend(plot: Plot, palette: Palette, *, banded: bool) -> list[Text]:
     """Build a legend of only what the chart shows, the most important first."""
-    keys = [(Ink(mark.glyph, mark_style(mark, palette)), mark.label) for mark in reversed(Mark) if plot.marked[mark]]
+    keys = [(Ink(mark.glyph, mark_style(mark, palette)), mark.label) for mark in reversed(Marker) if plot.marked[mark]]
     if banded:
         keys.append((palette.outer_band, "expected, in usual deviations" if plot.series.reading else "expected"))
     if plot.pinned:

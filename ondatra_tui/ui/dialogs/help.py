@@ -12,7 +12,7 @@ from textual.keys import key_to_character
 from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.syntax.grammar import usage
-from ondatra_tui.presentation.charts.series import Mark as ChartMark
+from ondatra_tui.presentation.charts.series import Marker
 from ondatra_tui.presentation.status import ICONS, NOTED
 from ondatra_tui.ui.dialogs.base import Dialog
 from ondatra_tui.ui.formatting import with_key_hints
@@ -105,7 +105,7 @@ class HelpDialog(Dialog[None]):
         for title, bindings in self.keys.items():
             yield title, {" ".join(key_names(key)): key.tooltip or key.description for key in bindings}
         yield "Marks", {mark.glyph: mark.meaning for mark in (*ICONS, NOTED)}
-        yield "Marks in a chart", {mark.glyph: mark.label for mark in ChartMark}
+        yield "Marks in a chart", {mark.glyph: mark.label for mark in Marker}
         yield "Readiness of a warning", _READINESS
 
     def _patterns(self) -> Iterator[Section]:

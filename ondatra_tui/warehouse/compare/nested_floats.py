@@ -20,6 +20,7 @@ def has_nested_floats(type_: str) -> bool:
 
 
 def parts(value: str, type_: str) -> Parts:
+    """Split a value of this type into its shape and its floats."""
     return _parts(value, duckdb().sqltype(type_), 0)
 
 

@@ -11,9 +11,10 @@ from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import is_float
 from ondatra_tui.warehouse.compare.repeats import RepeatedKeys, repeated_keys
-from ondatra_tui.warehouse.measure.runner import MetricRequest, MetricRunner
+from ondatra_tui.warehouse.measure.runner import MetricRunner
 from ondatra_tui.warehouse.measure.scope import RowScope
 from ondatra_tui.warehouse.measure.table import MeasuredTable
+from ondatra_tui.warehouse.measure.values import MetricRequest
 from ondatra_tui.warehouse.measure.windows import windows_numbered
 
 

@@ -16,8 +16,6 @@ from ondatra_tui.warehouse.measure.table import MeasuredTable
 from ondatra_tui.warehouse.measure.values import MetricRequest, Series, ValueScanner
 from ondatra_tui.warehouse.measure.windows import placements, skipped_windows
 
-__all__ = ["MetricRequest", "MetricRunner"]
-
 
 class MetricRunner:
     """Turns metric requests into measurements. It knows no thresholds, and evaluates nothing."""

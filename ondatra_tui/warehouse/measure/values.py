@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 
 from ondatra_tui.checks.analyzers import change
 from ondatra_tui.checks.analyzers.base import GROUP, WINDOW_INDEX, Aggregate, Analyzer, AnalyzerInput, Inexact, count
-from ondatra_tui.checks.analyzers.change import NO_BASELINE, Baseline, Category, Level, combined, histogram_query
+from ondatra_tui.checks.analyzers.change import NO_BASELINE, Baseline, Category, Summary, combined, histogram_query
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.patterns import PATTERNS, WhileOpen
@@ -68,8 +68,8 @@ class ValueScanner:
 
     def baseline(self, metric: Metric) -> Baseline:
         """The row count or histogram of the whole table or of each group, for a later run to compare with."""
-        levels = self._levels(MetricRequest(metric))
-        return {json.dumps(group): level[0] for group, level in levels.items()} if metric.by else levels[0][0]
+        summaries = self._summaries(MetricRequest(metric))
+        return {json.dumps(group): summary[0] for group, summary in summaries.items()} if metric.by else summaries[0][0]
 
     def scope(self, request: MetricRequest) -> RowScope:
         metric, windows = request
@@ -141,10 +141,13 @@ class ValueScanner:
         if windows and not self.analyzer(metric) and not is_number(self._input(metric).type):
             return self._category_changes(request, _earlier(metric, windows))
         if windows and metric.window:
-            before, after = self._levels(_earlier(metric, windows)), self._levels(request)
+            before, after = self._summaries(_earlier(metric, windows)), self._summaries(request)
         elif windows:
-            after = self._levels(_earlier(metric, windows))
-            before = {group: {index - 1: level for index, level in levels.items()} for group, levels in after.items()}
+            after = self._summaries(_earlier(metric, windows))
+            before = {
+                group: {index - 1: summary for index, summary in summaries.items()}
+                for group, summaries in after.items()
+            }
         elif metric.window:
             return {}
         else:
@@ -152,7 +155,7 @@ class ValueScanner:
             if metric.key not in self.baselines:
                 return {}
             before, after = (_by_group(metric, known[metric.key]) for known in (self.baselines, self.next_baselines))
-        nothing: Level = 0 if self.analyzer(metric) else {}
+        nothing: Summary = 0 if self.analyzer(metric) else {}
         return {
             group: {
                 index: compare(before.get(group, {}).get(index, nothing), after.get(group, {}).get(index, nothing))
@@ -185,7 +188,7 @@ class ValueScanner:
             for group in (shifts if scope.group else [0])
         }
 
-    def _levels(self, request: MetricRequest) -> Mapping[Hashable, Mapping[int, Level]]:
+    def _summaries(self, request: MetricRequest) -> Mapping[Hashable, Mapping[int, Summary]]:
         """The row count or the histogram that a change pattern compares, for each group and window."""
         scope = self.scope(request)
         if analyzer := self.analyzer(request.metric):
@@ -219,11 +222,11 @@ def _earlier(metric: Metric, windows: Windows) -> MetricRequest:
     return MetricRequest(metric, windows._replace(indexes=(windows.indexes[0] + 1, *windows.indexes)))
 
 
-def _by_group(metric: Metric, baseline: Baseline) -> Mapping[Hashable, Mapping[int, Level]]:
+def _by_group(metric: Metric, baseline: Baseline) -> Mapping[Hashable, Mapping[int, Summary]]:
     if not metric.by or isinstance(baseline, int):
-        return {0: {0: cast(Level, baseline)}}
-    groups = ((json.loads(str(group)), level) for group, level in baseline.items())
-    return {tuple(group) if isinstance(group, list) else group: {0: level} for group, level in groups}
+        return {0: {0: cast(Summary, baseline)}}
+    groups = ((json.loads(str(group)), summary) for group, summary in baseline.items())
+    return {tuple(group) if isinstance(group, list) else group: {0: summary} for group, summary in groups}
 
 
 def _offending(analyzers: Iterable[Analyzer]) -> str:

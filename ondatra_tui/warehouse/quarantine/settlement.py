@@ -10,7 +10,7 @@ from ondatra_tui.warehouse.quarantine.table import FAILED_CHECKS
 from ondatra_tui.warehouse.state.model_state import LoadState
 
 
-class Outcome(NamedTuple):
+class SettledLoad(NamedTuple):
     """The rows of a load and of the quarantine, as relations. `set_aside` and `kept` have their failed checks."""
 
     added: str
@@ -31,7 +31,7 @@ class Settlement(ABC):
         self.late_columns = {*load.new_columns, *(name for group in state.added_columns for name in group)}
 
     @abstractmethod
-    def settle(self, clean: str, offending: str, removed: str | None) -> Outcome:
+    def settle(self, clean: str, offending: str, removed: str | None) -> SettledLoad:
         """Takes the rows that the load would add, split by the checks, and those that it would remove."""
 
     def without(self, rows: str, known: str) -> str:
@@ -53,17 +53,17 @@ class Settlement(ABC):
 
 
 class ByValue(Settlement):
-    """Without a key a correction cannot be recognised, so a quarantined row stays even if it passes now."""
+    """For an append without a key. No correction can be recognised, so a quarantined row stays even if it passes."""
 
-    def settle(self, clean: str, offending: str, removed: str | None) -> Outcome:
+    def settle(self, clean: str, offending: str, removed: str | None) -> SettledLoad:
         added, set_aside = self.without(clean, self.passing), self.without(offending, self.failing)
-        return Outcome(added, removed, set_aside, self.quarantined)
+        return SettledLoad(added, removed, set_aside, self.quarantined)
 
 
 class ByKey(Settlement):
-    """A quarantined row gives way to a later row with its key, and is loaded if it passes before one comes."""
+    """For a unique key. A later row with its key replaces a quarantined row, which is loaded if it passes first."""
 
-    def settle(self, clean: str, offending: str, removed: str | None) -> Outcome:
+    def settle(self, clean: str, offending: str, removed: str | None) -> SettledLoad:
         load = self.load
         differs, newer = load.differs, load.is_older("b", "a")
         failing = self._join(self.failing, "ANTI", load.offered, f"{differs} AND NOT {newer}")
@@ -78,20 +78,20 @@ class ByKey(Settlement):
         kept = union(failing, f"(FROM {passing} QUALIFY NOT ({loadable}))")
         added = union(self._join(clean, "ANTI", released), released)
         set_aside = self._join(self._join(offending, "ANTI", released), "ANTI", failing)
-        return Outcome(added, self._join(load.stored, "SEMI", added), set_aside, kept, count)
+        return SettledLoad(added, self._join(load.stored, "SEMI", added), set_aside, kept, count)
 
 
 class ByGroup(Settlement):
-    """A group that the result has is worked out afresh, unless it is just what is stored and in quarantine."""
+    """For a partition. A delivered group is sorted afresh, unless it equals its stored and quarantined rows."""
 
-    def settle(self, clean: str, offending: str, removed: str | None) -> Outcome:
+    def settle(self, clean: str, offending: str, removed: str | None) -> SettledLoad:
         assert removed
         load, offered = self.load, union(clean, offending)
         failing = self._join(self.failing, "SEMI", offered)
         changed = difference(self.conn, offered, union(removed, failing), load.brought, tolerance=None).table
         kept = union(self._join(self.quarantined, "ANTI", load.offered), self._join(failing, "ANTI", changed))
         added, removed, set_aside = (self._join(rows, "SEMI", changed) for rows in (clean, removed, offending))
-        return Outcome(added, removed, set_aside, kept)
+        return SettledLoad(added, removed, set_aside, kept)
 
 
 def settlement_for(load: IncrementalLoad, failing: str, passing: str, state: LoadState) -> Settlement:

@@ -35,7 +35,7 @@ class RowSorter:
         source = f"{table.relation} AS {identifier(self.model.table)}"
         conditions = {}
         for check in self.model.quarantines if table.rows else ():
-            with _blaming(check):
+            with _errors_naming(check):
                 # Counted first, since that reads only the check's own columns, and most deliveries are clean.
                 condition = self._condition(check, table)
                 if self.conn.value(f"SELECT count_if({condition}) FROM {source}"):
@@ -83,7 +83,7 @@ def _failing(analyzer: Analyzer | None, table: MeasuredTable) -> str:
 
 
 @contextmanager
-def _blaming(check: Check) -> Iterator[None]:
+def _errors_naming(check: Check) -> Iterator[None]:
     try:
         yield
     except InputError as error:

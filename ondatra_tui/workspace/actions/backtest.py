@@ -26,6 +26,7 @@ Report = Callable[[Progress], None]
 def backtest(
     workspace: Workspace, project: Project, model: Model, span: BacktestRange, listener: Listener
 ) -> BacktestResult:
+    """Reconstruct the past of a model's checks, and record it in the history."""
     span.checked()
 
     def work(table: MeasuredTable, version: TableVersion, report: Report) -> BacktestResult:

@@ -16,8 +16,9 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import Progress, TableVersion
 from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.measure.runner import MetricRequest, MetricRunner
+from ondatra_tui.warehouse.measure.runner import MetricRunner
 from ondatra_tui.warehouse.measure.table import MeasuredTable
+from ondatra_tui.warehouse.measure.values import MetricRequest
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.run import run_context
 from ondatra_tui.workspace.workspace import Workspace

@@ -14,8 +14,10 @@ from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.workspace import Workspace
 
+_PREVIEW_ROWS = 100
 
-def preview(workspace: Workspace, project: Project, model: Model, listener: Listener, limit: int = 100) -> RowSet:
+
+def preview(workspace: Workspace, project: Project, model: Model, listener: Listener) -> RowSet:
     """Return the first rows of a model's committed table, with long cells cut. Raises if it has none."""
     with workspace.session(project, listener, wait=0, read_only=True) as session:
         if model.relation_key not in session.contents.relations and not model.source:
@@ -24,7 +26,7 @@ def preview(workspace: Workspace, project: Project, model: Model, listener: List
         def read(conn: Connection) -> RowSet:
             with suppress(InputError):  # only a view needs them, and will say so
                 session.pool.make_macros(conn, project.macros_for(model.reads))
-            return excerpt(conn, conn.columns(model.relation), model.relation, limit)
+            return excerpt(conn, conn.columns(model.relation), model.relation, _PREVIEW_ROWS)
 
         return run_cancellable(session, read, lambda part: listener(Progress(f"reading {model.name}", 0, 1, part)))
 

@@ -59,9 +59,9 @@ def suggest(
             for one in profiles
         ]
         column, note = _choose_time_column(table, model, version, by)
-        trials = _Trials(table, model, version, column, incidents, sizes)
-        proposals = _propose(trials, report) if version.rows else []
-        return Suggestions(proposals, BacktestResult(model.key, version, tuple(trials.backtests.values()), ()), note)
+        tester = _CandidateTester(table, model, version, column, incidents, sizes)
+        proposals = _propose(tester, report) if version.rows else []
+        return Suggestions(proposals, BacktestResult(model.key, version, tuple(tester.backtests.values()), ()), note)
 
     return on_committed_table(workspace, project, model, listener, work)
 
@@ -78,7 +78,7 @@ def keep_backtest(workspace: Workspace, suggestions: Suggestions, chosen: Sequen
         record_backtest(db, suggestions.backtest._replace(checks=checks))
 
 
-class _Trials:
+class _CandidateTester:
     """Tries candidate checks on a table: in a backtest, or without a time column on the table as it is."""
 
     def __init__(
@@ -119,16 +119,16 @@ class _Trials:
         return [] if verdict in {Verdict.PASS, Verdict.SKIPPED} else None
 
 
-def _propose(trials: _Trials, report: Report) -> list[Proposal]:
-    table, model, steps = trials.table, trials.model, MOST_SUGGESTIONS + 2
+def _propose(tester: _CandidateTester, report: Report) -> list[Proposal]:
+    table, model, steps = tester.table, tester.model, MOST_SUGGESTIONS + 2
     report(Progress(f"surveying {model.name}", 0, steps))
-    survey = survey_table(table, trials.span.by, trials.span.last)
+    survey = survey_table(table, tester.span.by, tester.span.last)
     report(Progress(f"looking for the key of {model.name}", 1, steps))
     key = find_key(survey, partial(repeated_share, table))
     existing = [check.rule.metric for check in model.checks if check.rule]
     taken, proposals = {metric.key for metric in existing}, []
     # Those that the model already has count towards the limit, so that asking again does not bring 16 more.
-    for done, offer in enumerate(islice(Suggester(survey, key, existing, trials.pasts).proposals(), MOST_SUGGESTIONS)):
+    for done, offer in enumerate(islice(Suggester(survey, key, existing, tester.pasts).proposals(), MOST_SUGGESTIONS)):
         report(Progress(f"backtesting checks for {model.name}", done + 3, steps))
         if offer.replay.rule.metric.key not in taken:
             proposals.append(offer)

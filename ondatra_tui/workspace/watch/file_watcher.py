@@ -40,7 +40,7 @@ def watch_specs(root: Path, folders: Iterable[str], sources: Iterable[str], patt
             deep.add(folder)
         if _DATABASES.search(path):
             databases.add(path)
-        flat |= {*_way_to(folder, root), *_link_folders([path])}
+        flat |= {*_folder_and_parents(folder, root), *_link_folders([path])}
     specs = [
         WatchSpec(_existing(str(root / folder) for folder in folders), True, _SAVE_STEP_MS),
         WatchSpec(_existing(deep), True, _DATA_STEP_MS),
@@ -49,7 +49,7 @@ def watch_specs(root: Path, folders: Iterable[str], sources: Iterable[str], patt
     return {spec for spec in specs if spec.folders}
 
 
-def _way_to(folder: str, root: Path) -> Iterator[str]:
+def _folder_and_parents(folder: str, root: Path) -> Iterator[str]:
     """List the folder and the parents in which it may be created or replaced, up to the project or an existing one."""
     yield folder
     for above in Path(folder).parents:

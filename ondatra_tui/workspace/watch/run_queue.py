@@ -40,7 +40,7 @@ class RunQueue:
         self._volatile: set[str] = set()  # the models to rerun if their inputs cannot be tracked
         self._requests: list[RunRequest] = []
         self._refreshed_at: dict[str, str] = {}  # the source data hash at which each full refresh was confirmed
-        self._contents: dict[str, str] = {}
+        self._fingerprints: dict[str, str] = {}
 
     def add(self, keys: Iterable[str]) -> None:
         self._due |= dict.fromkeys(keys, 0.0)
@@ -102,12 +102,12 @@ class RunQueue:
         if result.version is None:
             return
         key, changes = result.model_key, result.changes
-        before = self._contents.get(key)
+        before = self._fingerprints.get(key)
         if not result.rolled_back:
-            self._contents[key] = result.version.fingerprint
+            self._fingerprints[key] = result.version.fingerprint
         if confirmed:
             self._refreshed_at[key] = result.version.source_hash
-        elif self._contents.get(key) != before and (changes is None or changes.added is not None):
+        elif self._fingerprints.get(key) != before and (changes is None or changes.added is not None):
             self._refreshed_at.pop(key, None)
 
     def drop(self, keys: Set[str]) -> None:

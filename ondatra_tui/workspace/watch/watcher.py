@@ -14,11 +14,11 @@ from ondatra_tui.results import ModelResult
 from ondatra_tui.workspace.events import ErrorEvent, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.events import Event as WatchEvent
 from ondatra_tui.workspace.notifier import Notifier
-from ondatra_tui.workspace.poller import Poller
 from ondatra_tui.workspace.run import Run
 from ondatra_tui.workspace.watch import changes
 from ondatra_tui.workspace.watch.external import ExternalChangeDetector
 from ondatra_tui.workspace.watch.file_watcher import FileWatcher, watch_specs
+from ondatra_tui.workspace.watch.poller import Poller
 from ondatra_tui.workspace.watch.run_queue import RequestKind, RunQueue, RunRequest
 from ondatra_tui.workspace.workspace import Workspace
 

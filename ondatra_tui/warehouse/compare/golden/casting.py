@@ -120,24 +120,24 @@ class Cells:
 
     def _day_order(self, column: _GoldenColumn) -> str:
         """Infer the day order for dates like 01/02/2024 from the column's other dates. With dots the day is first."""
-        measurements = {order: _moment("trim(cell)", order, zoned=False) for order in (_DAY_FIRST, _MONTH_FIRST)}
+        readings = {order: _moment("trim(cell)", order, zoned=False) for order in (_DAY_FIRST, _MONTH_FIRST)}
         two_way = _matches("cell", _TWO_WAY_DATE)
         if self._find([column], two_way) is None:
             return _DAY_FIRST
-        orders = self._possible([column], measurements)
+        orders = self._possible([column], readings)
         if len(orders) == 1:
             return orders[0]
-        if doubt := self._find([column], f"{two_way} AND {' IS DISTINCT FROM '.join(measurements.values())}"):
+        if doubt := self._find([column], f"{two_way} AND {' IS DISTINCT FROM '.join(readings.values())}"):
             raise InputError(f"{doubt} may have the day or the month first; write dates like 2024-12-31")
         return _DAY_FIRST
 
-    def _possible(self, columns: list[_GoldenColumn], measurements: Mapping[str, str]) -> list[str]:
+    def _possible(self, columns: list[_GoldenColumn], readings: Mapping[str, str]) -> list[str]:
         """Return those of two interpretations that can parse every cell that the other can."""
-        either = f"coalesce({', '.join(measurements.values())})"
+        either = f"coalesce({', '.join(readings.values())})"
         return [
             name
-            for name, measurement in measurements.items()
-            if self._find(columns, f"if({measurement} IS NULL, {either} IS NOT NULL, false)") is None
+            for name, reading in readings.items()
+            if self._find(columns, f"if({reading} IS NULL, {either} IS NOT NULL, false)") is None
         ]
 
     def _find(self, columns: list[_GoldenColumn], condition: str) -> str | None:

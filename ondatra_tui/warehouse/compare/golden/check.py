@@ -10,11 +10,12 @@ from ondatra_tui.warehouse.db.connection import Connection
 
 
 def compare_with_golden(conn: Connection, path: str, relation: str, columns: Columns) -> Measurement:
+    """Count the missing and the extra rows, with a sample of them."""
     expected, compared, diff = _difference(conn, path, relation, columns)
     base = conn.value(f"SELECT count(*) FROM {expected}")
     if not diff.left + diff.right:
         return Measurement(0, base)
-    sample = preview.sample(conn, {"(row is)": "VARCHAR", **compared}, _odd_rows(compared, diff))
+    sample = preview.sample(conn, {"(row is)": "VARCHAR", **compared}, _unmatched_rows(compared, diff))
     note = f"{diff.right:,} missing, {diff.left:,} extra"
     if _look_alike(conn, compared, diff.only_left, diff.only_right):
         note += "; some differ only in spaces, or in how their accents are encoded"
@@ -24,7 +25,7 @@ def compare_with_golden(conn: Connection, path: str, relation: str, columns: Col
 def missing_and_extra_rows(conn: Connection, path: str, relation: str, columns: Columns) -> str:
     """A query of the rows that only the table or only its golden file has."""
     _, compared, diff = _difference(conn, path, relation, columns)
-    return f"FROM {_odd_rows(compared, diff)}"
+    return f"FROM {_unmatched_rows(compared, diff)}"
 
 
 def _difference(conn: Connection, path: str, relation: str, columns: Columns) -> tuple[str, Columns, Difference]:
@@ -42,7 +43,7 @@ def _difference(conn: Connection, path: str, relation: str, columns: Columns) ->
     return expected, compared, diff
 
 
-def _odd_rows(compared: Columns, diff: Difference) -> str:
+def _unmatched_rows(compared: Columns, diff: Difference) -> str:
     odd = f"""SELECT 'extra' AS "(row is)", * FROM {diff.only_left}
         UNION ALL SELECT 'missing', * FROM {diff.only_right}"""
     return f"({odd}) ORDER BY {', '.join(f'{identifier(name)} ASC' for name in compared)}"

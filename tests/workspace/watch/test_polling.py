@@ -5,9 +5,8 @@ import shutil
 import pytest
 
 from ondatra_tui.results import ModelResult, Progress
-from ondatra_tui.workspace import poller
 from ondatra_tui.workspace.events import ErrorEvent, Finished
-from ondatra_tui.workspace.watch import file_watcher, watcher
+from ondatra_tui.workspace.watch import file_watcher, poller, watcher
 from tests.harness import count
 
 
