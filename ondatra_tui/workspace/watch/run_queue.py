@@ -37,6 +37,7 @@ class RunQueue:
 
     def __init__(self) -> None:
         self._due: dict[str, float] = {}  # when each model is next due
+        self._postponed: set[str] = set()  # the models that wait for a data file to stop changing
         self._volatile: set[str] = set()  # the models to rerun if their inputs cannot be tracked
         self._requests: list[RunRequest] = []
         self._refreshed_at: dict[str, str] = {}  # the source data hash at which each full refresh was confirmed
@@ -45,7 +46,8 @@ class RunQueue:
     def add(self, keys: Iterable[str]) -> None:
         self._due |= dict.fromkeys(keys, 0.0)
 
-    def postpone(self, keys: Iterable[str], until: float) -> None:
+    def postpone(self, keys: Collection[str], until: float) -> None:
+        self._postponed.update(keys)
         self._due |= dict.fromkeys(keys, until)
 
     def refresh_volatile(self, keys: Collection[str]) -> None:
@@ -64,10 +66,12 @@ class RunQueue:
         self._requests = [request for request in self._requests if request.key not in keys]
 
     def due(self, project: Project) -> set[str]:
+        """The models to run now. One that waits for two data files runs when both have stopped changing."""
         now = time.time()
         self._due = {key: moment for key, moment in self._due.items() if key in project.models}
         keys = [key for key, moment in self._due.items() if moment <= now]
-        return affected(project, keys) if keys else set()
+        waiting = self._postponed.difference(keys)
+        return affected(project, keys) - waiting if keys else set()
 
     def seconds_to_next(self) -> float:
         return max(0.0, min(self._due.values(), default=math.inf) - time.time())
@@ -113,4 +117,5 @@ class RunQueue:
     def drop(self, keys: Set[str]) -> None:
         self._due = {key: moment for key, moment in self._due.items() if key not in keys}
         self._requests = [request for request in self._requests if request.key not in keys]
+        self._postponed -= keys
         self._volatile -= keys
