@@ -90,7 +90,7 @@ def save(workshop, options):
         require_same_tables(projects)
     if DBT.name in options.tools:  # shown beside the bar, which is on dbt as it comes
         times["dbt trimmed"] = saves.trimmed_dbt_logic_edits(built(workshop, DBT, WIDE), options.saves, options.pause)
-    return Row("Save to verdict, a leaf of 100 models, dbt kept warm", times, (DBT.name,), faster_by=25)
+    return Row("Save to verdict, a leaf of 100 models, dbt kept warm", times, (DBT.name,), faster_by=30)
 
 
 def wide(workshop, options):
