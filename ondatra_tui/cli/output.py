@@ -28,8 +28,9 @@ def echo(line: str = "") -> None:
 
 def style(text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
     safe = printable(redact(text))
-    plain = os.environ.get("NO_COLOR") or not safe
-    return safe if plain else click.style(safe, fg=colour, bold=bold or None, dim=dim or None)
+    if not (safe and (colour or bold or dim)) or os.environ.get("NO_COLOR"):
+        return safe
+    return click.style(safe, fg=colour, bold=bold or None, dim=dim or None)
 
 
 def clipped(text: str, width: int = 200) -> str:

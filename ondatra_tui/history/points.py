@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable
 from datetime import datetime
+from functools import lru_cache
 from operator import itemgetter
 
 from ondatra_tui.checks.check import Expectation, Rule
@@ -82,6 +83,7 @@ def doubtful_points(db: HistoryConnection, model: str, rule: Rule) -> tuple[list
     return read, passed
 
 
+@lru_cache(maxsize=1024)
 def _surely_passes(rule: Rule) -> tuple[str, dict[str, float]]:
     """A condition that holds for no observation that fails the rule, nor for its series, and its parameters."""
     if any(isinstance(limit, str) for _, limit, _ in rule.thresholds):

@@ -48,7 +48,9 @@ class Scale:
 
 def drawable(value: float | None) -> float | None:
     """Return the value, or None if it cannot be placed on an axis."""
-    return None if value is None or not math.isfinite(value) else min(max(float(value), -_LARGEST), _LARGEST)
+    if value is None or not math.isfinite(value):
+        return None
+    return float(value) if -_LARGEST < value < _LARGEST else math.copysign(_LARGEST, value)
 
 
 def without_flicker(heights: Iterable[float]) -> list[float]:

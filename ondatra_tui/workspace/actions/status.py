@@ -69,7 +69,7 @@ def reevaluate(now: datetime, model: Model, result: ModelResult) -> ModelResult:
     for check, ran in measured:
         as_run = check if check.level is ran.check.level else replace(check, level=ran.check.level)
         kept[cache_key(model, as_run)] = CachedMeasurements(ran.measurements)
-    accepted = {acceptance_key(check): _marks(ran) for check, ran in measured if check.rule}
+    accepted = {acceptance_key(check): marks for check, ran in measured if check.rule and (marks := _marks(ran))}
     samples = {check.key: ran.sample for check, ran in measured}
     checks = tuple(
         replace(ran, sample=samples.get(ran.check.key, ())) if ran.verdict in {Verdict.FAIL, Verdict.ACCEPTED} else ran
