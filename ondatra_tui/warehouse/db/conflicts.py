@@ -32,13 +32,14 @@ class ConflictTracker:
 
     def catch_up(self, conn: Connection) -> None:
         """Apply external changes up to the snapshot that the connection's transaction reads."""
+        if not self.store.shared:
+            return
         try:
-            if self.store.shared and (version := self.store.version(conn)) != self.version:
-                writes = self.store.changes_since(conn, self.version)
-                if writes is None or writes.models or writes.outside:
-                    self._changed_keys += self.contents.refresh(conn, writes)
+            writes = self.store.changes_since(conn, self.version)
+            if writes is None or writes.models or writes.outside:
+                self._changed_keys += self.contents.refresh(conn, writes)
                 self.disturbed |= writes is None or writes.outside
-                self.version = version
+                self.version = self.store.version(conn)
         except QueryFailed as error:
             raise UnavailableError(f"cannot read the database: {error}") from None
 

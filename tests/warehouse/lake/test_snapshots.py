@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 from tests.harness import count, rows
 
@@ -21,6 +22,16 @@ def test_each_commit_is_one_snapshot_that_names_its_model(project):
     assert project.run().written() == set(names)
     assert project.run("--force").written() == set(names)
     assert sorted(project.commits()) == sorted(2 * [f"Run {name}" for name in names])
+
+
+def test_the_snapshots_are_listed_before_and_after_a_run_and_not_for_each_model(project, monkeypatch):
+    for n in range(4):
+        project.model(f"m{n}", count(3))
+    project.run()
+    execute, statements = Connection.rows, []
+    monkeypatch.setattr(Connection, "rows", lambda conn, sql: statements.append(sql) or execute(conn, sql))
+    assert len(project.run("--force").written()) == 4
+    assert sum("ducklake_snapshots(" in sql for sql in statements) == 2
 
 
 def test_a_rolled_back_first_build_and_a_dry_run_leave_nothing(project, tmp_path):

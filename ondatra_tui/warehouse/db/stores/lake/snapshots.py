@@ -12,29 +12,34 @@ SIGNATURE = "ondatra-tui:"  # with the model's key, the extra info of each of ou
 
 
 class Snapshots:
-    """An attached lake's snapshots. A version includes a snapshot's time, since a recreated lake restarts at 0."""
+    """An attached lake's snapshots. A version includes a snapshot's time, since a recreated lake restarts at 0.
 
-    def __init__(self) -> None:
-        self._marks: dict[int, str] = {}
+    DuckLake fetches all of its snapshots for any query of them, so they are read as seldom as possible.
+    """
+
+    def __init__(self, latest: str = "") -> None:
+        self.latest = latest  # the version of the last snapshot that was read
         self._own: set[int] = set()
 
     def version(self, conn: Connection) -> str:
         number = _current(conn)
-        if number not in self._marks:
+        if not self.latest.startswith(f"{number} "):
             self._read(conn, number, number)
-        return self._marks[number]
+        return self.latest
 
     def note_own(self, conn: Connection) -> None:
         self._own.add(conn.value(f"FROM ducklake_last_committed_snapshot('{CATALOG}')"))
 
     def changes_since(self, conn: Connection, since: str | None) -> ExternalChanges | None:
         first, last = int(since.split()[0]) if since else 0, _current(conn)
+        if since == self.latest and first <= last and self._own.issuperset(range(first + 1, last + 1)):
+            return ExternalChanges(frozenset(), frozenset(), outside=False)
         snapshots = self._read(conn, first, last)
-        if len(snapshots) != last - first + 1 or (since and self._marks.get(first) != since):
+        if last < first or len(snapshots) != last - first + 1 or (since and snapshots[0][0] != since):
             return None  # some have expired, or this is another lake
         models: set[str] = set()
         touched: set[str] = set()
-        for number, signature, changes in snapshots[bool(since) :]:
+        for _, number, signature, changes in snapshots[bool(since) :]:
             if not signature.startswith(SIGNATURE):
                 touched.update(*(ids for what, ids in changes.items() if not what.startswith(("schemas", "macros"))))
             elif number not in self._own:
@@ -43,14 +48,14 @@ class Snapshots:
         named = {_key(table) for table in touched if not table.isdecimal()}
         return ExternalChanges(frozenset(models), frozenset(named | _tables_numbered(conn, numbers)), bool(touched))
 
-    def _read(self, conn: Connection, first: int, last: int) -> list[tuple[int, str, dict[str, list[str]]]]:
+    def _read(self, conn: Connection, first: int, last: int) -> list[tuple[str, int, str, dict[str, list[str]]]]:
         rows = conn.rows(
-            "SELECT epoch_us(snapshot_time), snapshot_id, coalesce(commit_extra_info, ''), changes "
-            f"FROM ducklake_snapshots('{CATALOG}') WHERE snapshot_id BETWEEN {first} AND {last} "
+            "SELECT snapshot_id || ' ' || epoch_us(snapshot_time), snapshot_id, coalesce(commit_extra_info, ''), "
+            f"changes FROM ducklake_snapshots('{CATALOG}') WHERE snapshot_id BETWEEN {first} AND {last} "
             "ORDER BY snapshot_id ASC"
         )
-        self._marks |= {number: f"{number} {time}" for time, number, *_ in rows}
-        return [row[1:] for row in rows]
+        self.latest = rows[-1][0] if rows else ""
+        return rows
 
 
 def _current(conn: Connection) -> int:

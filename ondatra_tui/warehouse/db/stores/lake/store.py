@@ -54,7 +54,8 @@ class LakeStore:
             raise UnavailableError(f"cannot open {self.address}: {_cause(error)}") from None
         with suppress(QueryFailed):  # config/ may have locked the settings
             conn.rows(_RETRIES)
-        self._snapshots = Snapshots()
+        # The watcher's polls go by the snapshot's number. A writer also makes sure that the lake is the same one.
+        self._snapshots = Snapshots(self._snapshots.latest if read_only else "")
 
     def detach(self, conn: Connection) -> None:
         conn.rows(f"DETACH {CATALOG}")
