@@ -74,7 +74,7 @@ def test_only_the_table_that_another_program_wrote_is_read_again(project, scanne
     for write in ("INSERT INTO raw.orders VALUES (2)", "CREATE OR REPLACE TABLE raw.orders AS SELECT 3 AS id"):
         project.sql(write)
         scanned.clear()
-        assert (project.run().written(), scanned) == ({"mart.orders"}, ['"raw"."orders"'])
+        assert (project.run().written(), scanned) == ({"mart.orders"}, ['"_ondatra_db"."raw"."orders"'])
 
 
 def test_a_change_behind_someone_elses_view_is_found(project):
@@ -92,7 +92,7 @@ def test_a_new_machine_trusts_what_was_committed_and_not_what_was_tampered_with(
     project.run()
     project.sql("DELETE FROM b WHERE id = 0")
     scanned.clear()
-    assert (rival.run().written(), scanned) == ({"main.b"}, ['"main"."b"'])
+    assert (rival.run().written(), scanned) == ({"main.b"}, ['"_ondatra_db"."main"."b"'])
     scanned.clear()
     assert (project.run().written(), scanned) == (set(), [])
 
