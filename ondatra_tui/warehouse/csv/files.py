@@ -21,7 +21,7 @@ _HEAD_BYTES = 1 << 20
 
 
 class Group(NamedTuple):
-    """A group of files that begin alike. DuckDB guesses the layout of all from the largest."""
+    """A group of files that begin alike. DuckDB guesses the layout of all from the first, which is the largest."""
 
     paths: list[str]
     layout: CsvLayout
@@ -52,7 +52,8 @@ def group_files(conn: Connection, cache: Cache, stamps: dict[str, str], given: O
 
     groups: dict[str, Group] = {}
     for paths in alike.values():
-        shared = examined(max(paths, key=os.path.getsize))
+        paths.sort(key=os.path.getsize, reverse=True)
+        shared = examined(paths[0])
         # Files that share a title, and not their header line, may differ below it.
         titled = shared.layout.title_lines or given.keys() & {"skip", "comment"}
         for group, members in [(examined(path), [path]) for path in paths] if titled else [(shared, paths)]:

@@ -3,6 +3,7 @@
 DuckDB's casts accept more than they keep: `0x1F` becomes 31, and a TIMESTAMP drops an offset.
 """
 
+import re
 from collections.abc import Set
 from enum import StrEnum, auto
 
@@ -68,7 +69,7 @@ def found_forms(name: str, type_: str, layout: CsvLayout, given: Options) -> str
     elif type_ != WITH_ZONE and (format_ := open_formats(layout).get(option)):
         cases = _formatted_cases(value, type_, format_)
     else:
-        cases = _moment_cases(value, type_)
+        cases = _moment_cases(value, type_, layout.formats.get("dateformat", "%Y-%m-%d"))
     whens = " ".join(f"WHEN {condition} THEN {_bit(form)}" for condition, form in cases)
     return f"bit_or(CASE WHEN {identifier(name)} IS NULL THEN 0 {whens} ELSE {_bit(Form.OTHER)} END)"
 
@@ -120,10 +121,11 @@ def _formatted_cases(value: str, type_: str, format_: str) -> Cases:
     return [(f"NOT {short_year}", Form.DAY if type_ == "DATE" else Form.CLOCK)]
 
 
-def _moment_cases(value: str, type_: str) -> Cases:
+def _moment_cases(value: str, type_: str, date_format: str) -> Cases:
     valid = f"TRY_CAST({value} AS TIMESTAMP) IS NOT NULL"
+    day = re.sub("%.", "__", date_format.replace("%Y", "____"))
     usual = {
-        "DATE": (f"strlen({value}) = 10", Form.DAY),
+        "DATE": (f"{value} LIKE {literal(day)}", Form.DAY),
         "TIMESTAMP": (f"{value} LIKE '____-__-_____:__:__'", Form.CLOCK),
     }
     clock = (_matches(value, f"{_DAY}[ T]{_CLOCK}( UTC)?"), Form.CLOCK)

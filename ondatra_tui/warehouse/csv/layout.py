@@ -128,7 +128,8 @@ def _guess(conn: Connection, path: str, options: Options) -> dict[str, Any]:
 def _head(conn: Connection, path: str, given: Options) -> list[str]:
     """The file's first lines, unpacked and decoded by DuckDB."""
     options = {name: value for name, value in given.items() if name in _BYTE_OPTIONS | {"max_line_size"}}
-    options |= {"columns": struct({"line": TEXT}), "delim": "chr(1)", "quote": "''", "header": "false"}
+    options |= {"columns": struct({"line": TEXT}), "delim": "chr(1)", "header": "false"}
+    options |= {"quote": "''", "escape": "''"}  # with its usual escape, DuckDB still joins lines at a quote
     options |= {"auto_detect": "false", "ignore_errors": "true", "strict_mode": "false", "hive_partitioning": "false"}
     return [line or "" for (line,) in conn.rows(f"FROM {read_csv(path_list([path]), options)} LIMIT {_HEAD_LINES}")]
 

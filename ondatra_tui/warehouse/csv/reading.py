@@ -13,9 +13,10 @@ from ondatra_tui.warehouse.csv.cache import Cache
 from ondatra_tui.warehouse.csv.calls import Options, path_list, read_csv, struct
 from ondatra_tui.warehouse.csv.files import Group, explained
 from ondatra_tui.warehouse.csv.forms import NUMBERS, fitting_type
-from ondatra_tui.warehouse.csv.layout import TEXT
-from ondatra_tui.warehouse.csv.notes import file_notes, form_note
+from ondatra_tui.warehouse.csv.layout import TEXT, CsvLayout
+from ondatra_tui.warehouse.csv.notes import column_advice, file_notes, form_advice, mixed_types
 from ondatra_tui.warehouse.csv.relation import Part
+from ondatra_tui.warehouse.csv.samples import Sample, sample
 from ondatra_tui.warehouse.db.connection import Connection
 
 T = TypeVar("T")
@@ -46,6 +47,8 @@ class Reading:
         self.columns: dict[str, str] = {}
         self.notes: list[Note] = []
         self._declared: dict[str, str] = {}
+        self._texts: list[str] = []  # the columns that some part reads as text
+        self._noted: set[str] = set()
 
     def parts(self, groups: list[Group]) -> list[Part]:
         """Split the files into parts that can be read together. Raise if a file cannot be read correctly."""
@@ -63,7 +66,11 @@ class Reading:
             undated = not group.layout.formats and not group.sample.short_dates
             joined = next((key for key in together if undated and key.startswith(dialect)), None)
             together.setdefault(joined or dialect + dates.spelling(group.layout), []).append(group)
-        return [self._part(members, scans) for members in together.values()]
+        parts = [self._part(members, scans) for members in together.values()]
+        for name, path, text in mixed_types(groups, scans, self._texts):
+            if self.rebuilding or self.stored_type(name) != TEXT:
+                self._note(name, path, text)
+        return parts
 
     def _scan(self, group: Group) -> dict[str, values.Scan]:
         # A column with no value in this group's sample may be guessed to hold integers from another file.
@@ -95,7 +102,8 @@ class Reading:
         options = {**groups[0].layout.dialect, **self.given}
         if "columns" in self.given and "header" not in self.given:
             del options["header"]  # the declared columns tell DuckDB more than the guess knew
-        if len({frozenset(group.layout.columns) for group in groups}) > 1:
+        # DuckDB merges its guesses by position, so another order of the same columns needs this too.
+        if len({tuple(group.layout.columns) for group in groups}) > 1:
             options.setdefault("union_by_name", "true")
         formats, date_types = self._settle_dates(groups)
         guessed = self._guess(groups, paths, options | formats)
@@ -111,10 +119,10 @@ class Reading:
         filled = {name for group in groups for name in group.sample.filled}
         for name, type_ in types.items():
             self.columns[name] = type_ if name in filled or type_ != TEXT else self.columns.get(name, "")
-        as_guessed = {
-            name for group in groups for name, type_ in group.layout.columns.items() if types.get(name) == type_
-        }
-        self.notes += file_notes(groups, scans, self.given, set(filter(self._is_open, as_guessed)))
+        self._texts += [name for name in types if self.columns[name] == TEXT]
+        for name, path, text in column_advice(groups, scans, types, self._advice):
+            self._note(name, path, text)
+        self.notes += file_notes(groups, scans, self.given)
         changed = {name: type_ for name, type_ in types.items() if type_ != guessed[name] or name in date_types}
         if changed := {name: type_ for name, type_ in changed.items() if self._is_open(name)}:
             options["types"] = struct(self._declared | changed)
@@ -124,6 +132,17 @@ class Reading:
         spare = [name for name in types if name in trailing and values.FILLED not in found[name]]
         empty_row = list(types) if any(scan.empty_rows for scan in scans.values()) else []
         return Part(paths, options | formats, shortcut, spare, empty_row)
+
+    def _advice(self, path: str, layout: CsvLayout) -> dict[str, str]:
+        with explained([path]):
+            read = partial(sample, self.conn, path, layout, self.given)
+            return Sample(*self.cache.compute(read, "sample", layout, self.stamps[path])).advice
+
+    def _note(self, name: str, path: str, text: str) -> None:
+        """A column gets one note at most, and none if the query gives its type."""
+        if name not in self._noted and self._is_open(name):
+            self._noted.add(name)
+            self.notes.append(Note(NoteKind.FILE, f"{path}: {text}"))
 
     def _is_open(self, name: str) -> bool:
         """Whether the query leaves this column's type to DuckDB."""
@@ -154,7 +173,7 @@ class Reading:
         if type_ != TEXT and self._stays_text(holding, name, guessed, stored):
             return TEXT
         if form and (self.rebuilding or not type_ == stored == TEXT):
-            self.notes.append(form_note(found[form], name, guessed, form))
+            self._note(name, found[form], form_advice(name, guessed, form))
         return type_
 
     def _stays_text(self, groups: list[Group], name: str, type_: str, stored: str | None) -> bool:
@@ -168,8 +187,8 @@ class Reading:
         for path, source in sources.items() if stored == TEXT else []:
             if self._once(partial(values.is_respelled, self.conn, source, name, type_), "text", source, name, type_):
                 if self.rebuilding and type_ != "BOOLEAN":
-                    text = f"{path}: {name} stays text, as it was so far. Pass read_csv {confirmation(name, type_)}"
-                    self.notes.append(Note(NoteKind.FILE, f"{text} to convert it, or VARCHAR to confirm it"))
+                    text = f"{name} stays text, as it was so far. Pass read_csv {confirmation(name, type_)}"
+                    self._note(name, path, f"{text} to convert it, or VARCHAR to confirm it")
                 return True
         return False
 

@@ -170,3 +170,24 @@ def test_values_with_a_second_meaning_get_a_note(project, name, values, meaning)
     project.write("d.csv", f"id,{name}\n" + "".join(f"1,{value}\n" for value in values.split()))
     notes = project.run()["main.o"]["notes"]
     assert [meaning in note and f"{{'{name}': 'VARCHAR'}}" in note for note in notes] == ([True] if meaning else [])
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "rows", "advice"),
+    [
+        ("1.5", "10,50", 1, "decimal_separator = ','"),
+        ("1.5", "10,50", 9, "decimal_separator = ','"),
+        ("1.5", "n/a", 1, "nullstr"),
+        ("7", "1.200", 1, "thousands"),
+        ("7", "007", 1, "{'v': 'VARCHAR'}"),
+        ("2026-03-30", "3 Mar 2026", 1, "dateformat = '%d %b %Y'"),
+        ("2026-03-30", "46111", 1, "dateformat"),
+    ],
+)
+def test_a_note_names_the_file_of_a_glob_that_writes_a_column_another_way(project, usual, odd, rows, advice):
+    project.model("o", "FROM 'in/*.csv'")
+    project.write("in/1.csv", "id;v\n" + f"1;{usual}\n" * 5)
+    project.write("in/2.csv", "id;v\n" + f"2;{odd}\n" * rows)
+    [note] = project.run()["main.o"]["notes"]
+    assert note.startswith("in/2.csv: ")
+    assert advice in note

@@ -125,3 +125,17 @@ def test_a_totals_row_gets_a_note(project):
 def test_a_quote_after_the_sample_is_a_quote(project):
     load(project, "id,name\n" + "1,Ann\n" * 30000 + '2,"Lee, Bob"\n')
     assert project.column("SELECT name FROM o WHERE id = 2") == ["Lee, Bob"]
+
+
+def test_files_with_their_columns_in_another_order_keep_their_types(project):
+    project.model("o", "FROM 'in/*.csv'")
+    project.write("in/1.csv", "id,name,price\n1,a,1.50\n")
+    project.write("in/2.csv", "name,price,id\nb,2.50,2\n")
+    assert project.run()["main.o"]["notes"] == []
+    assert project.sql("FROM o ORDER BY id") == [(1, "a", 1.5), (2, "b", 2.5)]
+
+
+def test_quoted_values_do_not_hide_that_a_file_is_read_as_one_column(project):
+    project.model("o", "FROM 'd.csv'")
+    project.write("d.csv", 'start\nid,a,b\n1,x,"p, q"\n2,x,r\n3,x,"s, t"\n4,x,u\nend\n')
+    assert "d.csv: line 2 has another number of fields" in project.run()["main.o"]["message"]
