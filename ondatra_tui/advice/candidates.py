@@ -112,11 +112,19 @@ class Suggester:
             yield self._try("row_count > 0", f"a {self.period} with no rows")
 
     def _primary_key(self) -> Proposal | None:
-        if not self.key:
+        if not self.key or self._key_is_checked():
             return None
         names = ", ".join(map(_name, self.key))
         text = f"({names}) PRIMARY KEY" if len(self.key) > 1 else f"{names} PRIMARY KEY"
         return self._fit([Candidate(text, "a row that is loaded twice, or a join that multiplies rows")])[0]
+
+    def _key_is_checked(self) -> bool:
+        """Whether the model has both halves of PRIMARY KEY: UNIQUE on the key, and NOT NULL on its columns."""
+        key = set(map(fold, self.key))
+        whole = (metric for metric in self.existing if not (metric.where or metric.window or metric.by))
+        unique = any(metric.pattern == "unique" and set(map(fold, metric.columns)) == key for metric in whole)
+        columns = [column for column in self.survey.columns if column.name in self.key]
+        return unique and not self._unchecked(columns, lambda pattern: pattern.forbids_null)
 
     def _repeats(self) -> Proposal | None:
         """For a table without a key, a check that notices a delivery that came twice."""

@@ -59,6 +59,16 @@ def test_a_key_may_be_composite(project):
     assert "(order_id, line) PRIMARY KEY" in texts
 
 
+def test_a_key_that_is_checked_as_unique_and_not_null_is_not_offered(project):
+    def offered(*checks):
+        project.model("s.t", "SELECT i AS id FROM range(300) t(i)", *checks)
+        return "id PRIMARY KEY" in {line["text"] for line in project.json("suggest", "s.t")}
+
+    assert offered("audit: id UNIQUE")
+    assert offered("audit: id UNIQUE WHERE id > 5", "audit: id NOT NULL")
+    assert not offered("audit: ID UNIQUE", "audit: id NOT NULL")
+
+
 def test_columns_that_are_unique_together_only_by_chance_are_no_key(project):
     texts = suggested(project, "SELECT least(i, 298) AS visitor, i % 2 AS page FROM range(300) t(i)")
     assert texts and not any("PRIMARY KEY" in text for text in texts)
