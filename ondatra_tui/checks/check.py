@@ -65,6 +65,7 @@ class Metric:
     selects_columns: bool = False  # whether its one column is a COLUMNS(…) expression
     exact_case: bool = False
     """Whether the key includes `non_ascii`, because another metric of the model differs from this one only in that."""
+    sql_casts: bool = False  # whether IN, or REFERENCES on one column, compares two types as plain SQL does
 
     @cached_property
     def non_ascii(self) -> str:
@@ -82,6 +83,7 @@ class Metric:
             key += f" over {window.seconds}s of {window.column.lower()}"
             key += f" versus {window.versus}s" if window.versus != window.seconds else ""
         key += " as expected" if self.expected else ""
+        key += " with SQL's casts" if self.sql_casts else ""
         key += f" by {', '.join(self.by).lower()}" if self.by else ""
         if self.where:
             key += f" where {canonical(self.where)}"

@@ -24,6 +24,8 @@ class CheckResult:
     """The mark of each failure that is accepted, to keep for later runs."""
     accepted_now: tuple[Measurement, ...] = ()
     """The failures that this very run was told to accept. They become incidents."""
+    recorded_metric: str | None = None
+    """The history's name for the metric, if the result was read from there. A check's text may not determine it."""
 
     @property
     def causes(self) -> tuple[Cause, ...]:

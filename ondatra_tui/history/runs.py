@@ -67,7 +67,7 @@ def result_digest(result: ModelResult) -> str:
     checks = []
     for ran in result.checks:
         values = [(one.value, one.newest_at, bool(one.open_until)) for one in ran.measurements]
-        checks.append((ran.check.level, ran.check.text, ran.check.line, ran.verdict, values))
+        checks.append((ran.check.level, ran.check.text, ran.check.key, ran.check.line, ran.verdict, values))
     status = (result.status, result.quarantined) if result.quarantined else result.status
     return digest(status, result.status is Status.FAILED or result.message, result.path, version, checks)
 
@@ -198,7 +198,9 @@ def _check_result(row: sqlite3.Row, model: str, samples: dict[tuple[str, str], s
     value = int(value) if isinstance(value, float) and value.is_integer() else value
     measurements, marks = (tuple(map(from_plain, json.loads(row[name] or "[]"))) for name in ("readings", "marks"))
     rows = tuple(json.loads(sample)) if sample else ()
-    result = CheckResult(check, verdict, value, row["message"], rows, measurements, marks=marks)
+    result = CheckResult(
+        check, verdict, value, row["message"], rows, measurements, marks=marks, recorded_metric=row["measure"]
+    )
     if verdict not in _OFFENDED or not (check.rule and measurements):
         return result
     again = evaluate(check, measurements, datetime.now(UTC), marks)  # which of the measurements failed is not stored

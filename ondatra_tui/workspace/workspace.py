@@ -131,7 +131,7 @@ def _open_project(root: Path, address: str | None) -> tuple[ProjectLoader, Store
         if not isinstance(store, FileStore):
             raise UnavailableError("the database of a dbt project has to be a DuckDB file")
         on_error.pop_all()
-    return loader, ReadOnlyStore(store.path, root / PRIVATE_FOLDER / f"state{suffix}"), suffix
+    return loader, ReadOnlyStore(store.path, root / PRIVATE_FOLDER / f"state{suffix}", "dbt build"), suffix
 
 
 def _store(root: Path, address: str | None) -> tuple[Store, str]:

@@ -86,6 +86,7 @@ class AnalyzerInput(NamedTuple):
     arguments: tuple[str, ...]
     table: Columns
     clock: Clock
+    sql_casts: bool = False
 
     @property
     def name(self) -> str:

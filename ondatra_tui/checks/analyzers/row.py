@@ -91,6 +91,8 @@ def _only_if_empty(inputs: AnalyzerInput) -> Analyzer:
 def in_list(op: str) -> Callable[[AnalyzerInput], Analyzer]:
     def analyzer(inputs: AnalyzerInput) -> Analyzer:
         items = list(inputs.arguments)
+        if inputs.sql_casts:
+            return offending(f"NOT ({inputs.column} {op} ({', '.join(items)}))")
         if is_number(inputs.type):  # as text, 1.5 would be rounded to fit an integer column
             items = [item[1:-1] if _NUMBER.fullmatch(item[1:-1]) else item for item in items]
         column, values = inputs.text if inputs.type.startswith("ENUM") else inputs.column, ", ".join(items)
@@ -115,6 +117,10 @@ def _comparison(inputs: AnalyzerInput, condition: str, *others: str) -> Analyzer
 def referencing(inputs: AnalyzerInput) -> Analyzer:
     """Fail rows whose columns all have a value, and match no row of the other table."""
     others = [f"other.value{at}" for at in range(len(inputs.names))]
+    if inputs.sql_casts:  # a join casts text to the other side's type, which IN refuses to do
+        known = f"(SELECT other.value0 AS _ondatra_key FROM {values_of(*inputs.arguments)})"
+        matches = f"FROM {known} WHERE _ondatra_key = {inputs.column}"
+        return offending(f"{inputs.column} IS NOT NULL AND NOT EXISTS ({matches})")
     keys = (
         f"{other}::VARCHAR" if inputs.table[inputs.table.resolve(name)] == "VARCHAR" else other
         for name, other in zip(inputs.names, others, strict=True)

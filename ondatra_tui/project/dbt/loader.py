@@ -48,7 +48,10 @@ class DbtLoader:
                 "give its file with --database, or install ondatra-tui beside dbt"
             )
         if not path or re.match(r":memory:|\w{2,}:", path):
-            raise UnavailableError("dbt's profile keeps its tables in no DuckDB file; give its target a path to one")
+            raise UnavailableError(
+                "dbt's profile keeps its tables in no DuckDB file; "
+                "give its target a path to one, or choose another target with DBT_TARGET"
+            )
         return self.root / Path(path).expanduser()
 
     def folders(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Turns dbt's data tests into checks that give dbt's verdicts."""
 
 import re
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 
@@ -10,11 +11,11 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.project.dbt.manifest import Json, Manifest
 from ondatra_tui.project.model import ImportedCheck
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.sql.tokens import KEYWORDS, strip_comments, tokenize
+from ondatra_tui.sql.tokens import KEYWORDS, TokenKind, tokenize
 
 _CONDITION = re.compile(r"\s*(!=|<>|>=|<=|==|[=<>])\s*(-?\d+(?:\.\d+)?)\s*")
 _OPPOSITE = {"!=": "=", "<>": "=", "=": "<>", "==": "<>", ">": "<=", ">=": "<", "<": ">=", "<=": ">"}
-_COLUMN = re.compile(r'[^\W\d]\w*|"[^"]+"')
+_COLUMN = re.compile(r'(?i)(?!(rowid|current_(date|time|timestamp))$)[^\W\d]\w*|"[^"]+"')
 _JINJA = re.compile(r"\{[{%]|^\s*(env_var|ref|var|source|doc)\s*\(")
 _COUNTS_ROWS = {"not_null", "relationships"}  # dbt's other two count distinct values, where our patterns count rows
 
@@ -55,7 +56,7 @@ def checks_of(manifest: Manifest, test: Json, first_line: int) -> list[ImportedC
     for index, (level, condition) in enumerate(conditions(test).items()):
         line = first_line - index
         if text := _as_pattern(manifest, test, condition):
-            checks.append(imported(level, text, line, parse_rule(text)))
+            checks.append(imported(level, text, line, _pattern_rule(test, text)))
         elif test.get("compiled_code"):
             checks.append(imported(level, test["name"], line, _sql_rule(test, condition), rows_query=_rows_query(test)))
         else:
@@ -64,10 +65,19 @@ def checks_of(manifest: Manifest, test: Json, first_line: int) -> list[ImportedC
     return checks
 
 
+def _pattern_rule(test: Json, text: str) -> Rule:
+    """Parse a test's pattern, and have it compare values as dbt's SQL does, where the text '02' equals the number 2."""
+    rule, arguments = parse_rule(text), test["test_metadata"]["kwargs"]
+    metric = replace(rule.metric, sql_casts=rule.metric.pattern in {"in", "references"})
+    if metric.pattern == "in" and arguments.get("quote", True) is False:
+        metric = replace(metric, arguments=tuple(sorted(map(str, arguments["values"]))))
+    return replace(rule, metric=metric)
+
+
 def _rows_query(test: Json) -> str:
     """The query of the rows that a compiled test finds."""
     config, sql = test["config"], test["compiled_code"]
-    tokens = strip_comments(tokenize(sql))
+    tokens = [token for token in tokenize(sql) if token.kind is not TokenKind.COMMENT]
     query = sql[tokens[0].start : tokens[-1].end] if tokens else sql
     limit = "" if config.get("limit") is None else f"LIMIT {config['limit']}"
     return f"FROM ({query}\n{limit}) AS dbt_internal_test"

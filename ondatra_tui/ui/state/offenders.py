@@ -45,7 +45,8 @@ class OffenderCache(CheckCache[Offenders]):
             return None
         results = (self._state.results.get(key) for key in (entry.key, *entry.model.reads_of(check).tables))
         versions = ((read.version, read.quarantined) for read in results if read and read.version)
-        key = digest(entry.key, entry.model.logic_hash, check.text, str(result.message), str(result.value), *versions)
+        judged = check.text, check.key, str(result.message), str(result.value)
+        key = digest(entry.key, entry.model.logic_hash, *judged, *versions)
         return self._request(key, entry.model, check)
 
     def close(self) -> None:

@@ -89,7 +89,7 @@ class ValueScanner:
         return pattern.analyzer(self._input(metric)) if pattern.analyzer else None
 
     def _input(self, metric: Metric) -> AnalyzerInput:
-        return AnalyzerInput(metric.columns, metric.arguments, self.table.fields, self.table.clock)
+        return AnalyzerInput(metric.columns, metric.arguments, self.table.fields, self.table.clock, metric.sql_casts)
 
     def _scan(
         self, scope: RowScope, analyzers: Mapping[MetricRequest, Analyzer], only_offenders: bool

@@ -12,6 +12,7 @@ from ondatra_tui.engine.acceptance import acceptance_key
 from ondatra_tui.engine.verdicts import cache_key, evaluate_checks, status_of
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.history import runs
+from ondatra_tui.history.redaction import metric_name
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
@@ -60,9 +61,10 @@ def _stored_results(workspace: Workspace, project: Project, models: Iterable[Mod
 
 def reevaluate(now: datetime, model: Model, result: ModelResult) -> ModelResult:
     """Evaluate stored measurements again, against the current clock and the file's current thresholds."""
-    # The history stores a check's text with its credentials redacted.
-    current = {redact(check.text): check for check in model.checks}
-    measured = [(current.get(ran.check.text, ran.check), ran) for ran in result.checks if ran.measurements]
+    # The history redacts credentials, and the text of an imported check may be only a name.
+    current = {(redact(check.text), check.key and metric_name(check.key)): check for check in model.checks}
+    recorded = (ran for ran in result.checks if ran.measurements)
+    measured = [(current.get((ran.check.text, ran.recorded_metric), ran.check), ran) for ran in recorded]
     by_key = {check.key: CachedMeasurements(ran.measurements) for check, ran in measured}
     kept = {cache_key(model, check): by_key[check.key] for check in model.checks if check.key in by_key}
     # A check that judges new rows has other measurements than one of the whole table with the same metric.

@@ -106,10 +106,10 @@ class Shop(Project):
         results = json.loads((self.root / "target/run_results.json").read_text())["results"]
         return {nodes[result["unique_id"]]["name"]: result["status"] for result in results}
 
-    def verdicts(self):
+    def verdicts(self, command="run"):
         """Our verdict on each of dbt's tests, in dbt's words."""
-        verdicts = {}
-        for check in (check for _, model in self.run().items() for check in model["checks"] if "name" in check):
+        verdicts, models = {}, map(json.loads, self.call(command, "--json").stdout.splitlines())
+        for check in (check for model in models for check in model.get("checks", ()) if "name" in check):
             word = "warn" if (check["level"], check["status"]) == ("warning", "fail") else check["status"]
             if verdicts.get(check["name"], "pass") == "pass":
                 verdicts[check["name"]] = word

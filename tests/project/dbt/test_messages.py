@@ -39,6 +39,11 @@ def test_a_model_that_is_not_built_says_how_to_build_it(shop_without_dbt):
     assert "dbt build -s +orders" in shop_without_dbt.run()["main.fct_orders"]["message"]
 
 
+def test_a_missing_database_says_how_to_build_it(shop_without_dbt):
+    (shop_without_dbt.root / "shop.duckdb").unlink()
+    assert "`dbt build` creates it" in refusal(shop_without_dbt)
+
+
 def test_a_check_in_an_ephemeral_model_is_reported(shop_without_dbt):
     shop_without_dbt.edit("transform/paid.sql", "select", "-- @audit: amount > 0\nselect")
     check = shop_without_dbt.run()["main.fct_orders"]["checks"][-1]

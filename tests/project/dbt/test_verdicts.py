@@ -17,7 +17,37 @@ def test_verdicts_equal_dbts_on_clean_and_on_broken_data(built_shop, shop):
     shop.sql(f"{BAD_SALES}; INSERT INTO fct_orders FROM stg_orders WHERE id = 1")
     expected = shop.dbt("test")
     assert set(expected.values()) == {"pass", "warn", "fail"}
-    assert shop.verdicts() == expected
+    assert shop.verdicts() == shop.verdicts("status") == expected
+
+
+def test_values_of_two_types_are_compared_as_in_dbt(shop):
+    shop.sql("CREATE TABLE raw.codes AS FROM (VALUES (1, '1', 'nan'::DOUBLE), (2, '02', 1)) AS t(value0, code, rate)")
+    shop.write(
+        "transform/codes.yml",
+        """sources: [{name: raw, tables: [{name: codes, columns: [
+            {name: value0, data_tests: [
+                {relationships: {to: "source('raw', 'codes')", field: code}},
+                {relationships: {to: "source('raw', 'codes')", field: rate}},
+                {accepted_values: {values: [1.4, 2]}}]},
+            {name: code, data_tests: [
+                {relationships: {to: ref('people'), field: id}},
+                {accepted_values: {values: [1, 2]}},
+                {accepted_values: {values: [1, 2], quote: false}}]},
+            {name: rowid, data_tests: [unique]},
+            {name: rate, data_tests: [{accepted_values: {values: [1, nan]}}]}]}]}]""",
+    )
+    expected = shop.dbt("test")
+    assert set(expected.values()) == {"pass", "fail"}
+    assert shop.verdicts() == shop.verdicts("status") == expected
+
+
+def test_status_gives_no_test_the_verdict_of_other_sql_under_its_name(shop):
+    two_levels = "{{ config(error_if='between 1 and 9', warn_if='between 10 and 999') }}"
+    shop.write("tests/few.sql", two_levels + " from {{ ref('orders') }}")
+    assert shop.verdicts()["few"] == shop.verdicts("status")["few"] == "warn"
+    shop.edit("tests/few.sql", " from", " select id from")
+    assert shop.verdicts("status")["few"] == "skipped"
+    assert shop.verdicts()["few"] == shop.verdicts("status")["few"] == "warn"
 
 
 def test_the_written_manifest_gives_the_same_verdicts(built_shop, shop_without_dbt):

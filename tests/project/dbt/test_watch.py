@@ -10,6 +10,7 @@ import pytest
 
 from ondatra_tui.results import Status
 from ondatra_tui.workspace.events import Finished, Waiting
+from tests.ui.driver import dashboard
 
 
 def test_dbt_runs_saved_sql_but_not_a_saved_check_and_leaves_the_database_free(shop):
@@ -37,6 +38,16 @@ def test_dbt_runs_saved_sql_but_not_a_saved_check_and_leaves_the_database_free(s
 
         assert set(shop.dbt("run", "--vars", "{least: 2}").values()) == {"success"}
         watch.until("main.fct_orders", rows=5)
+
+
+async def test_the_rows_tab_follows_an_edit_to_a_test(shop):
+    shop.write("tests/named.sql", "select name || '!' as called from {{ ref('people') }} where id = 1")
+    shop.run()
+    async with dashboard(shop, size=(80, 24)) as user:
+        await user.press("]", "]")
+        await user.sees("1 offending row · named", "Ann!")
+        shop.edit("tests/named.sql", "id = 1", "id = 2")
+        await user.sees("Bo!")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it finds processes in /proc")

@@ -13,13 +13,14 @@ class ReadOnlyStore(FileStore):
 
     keeps_name = True
 
-    def __init__(self, path: Path, state_stem: Path) -> None:
+    def __init__(self, path: Path, state_stem: Path, builder: str) -> None:
         super().__init__(path)
+        self._builder = builder  # the owner's command that creates the file
         self._state = FileStore(Path(f"{state_stem}.duckdb"))
 
     def attach(self, conn: Connection, *, read_only: bool) -> None:
         if not self.path.exists():
-            raise MissingDatabase(f"{self.path} does not exist yet; build its tables first")
+            raise MissingDatabase(f"{self.path} does not exist yet; `{self._builder}` creates it")
         # The state comes first, so that the owner is not locked out while we wait for another run of ours.
         self._attach_state(conn, read_only=read_only)
         try:
