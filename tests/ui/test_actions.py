@@ -142,6 +142,17 @@ async def test_a_backtest_asks_which_of_several_time_columns(project):
         await user.sees("over 7 periods of sent")
 
 
+async def test_a_backtest_can_step_by_months(project):
+    query = "SELECT DATE '2020-01-01' + i::INT AS day FROM range(90) t(i)"
+    project.model("sales", query, "warning: row_count > 0")
+    async with dashboard(project) as user:
+        await user.sees("collecting")
+        await user.press("B")
+        await user.sees("Step back by this column")
+        await user.press("tab", "1", "m", "o", "enter")
+        await user.sees("over 3 periods of day")
+
+
 async def test_a_failing_audit_is_accepted_only_on_yes(project):
     project.model("big", "SELECT 500 AS x", "audit: max(x) < 100")
     async with dashboard(project) as user:

@@ -5,7 +5,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
-_CHARACTERS = "0123456789.-+_e%smhdw"
+_CHARACTERS = "0123456789.-+_e%smhdwo"
 
 
 class FilterField(Input):
