@@ -1,5 +1,7 @@
 """BY, COLUMNS and struct fields beside absence, freshness and quarantine."""
 
+import pytest
+
 from tests.engine.shop import NAME, Shop, at, week
 
 DAILY = "OVER LAST 1d OF ts"
@@ -51,3 +53,25 @@ def test_columns_selects_the_fields_of_a_struct(project):
     assert [row["n"] for row in project.json("rows", NAME, "1")] == [0]
     project.model(NAME, query, "quarantine: COLUMNS(who.*) NOT NULL")
     assert project.run()[NAME]["quarantined"] == 1
+
+
+@pytest.mark.parametrize(("struct", "field"), [("who", '"e.mail"'), ('"w.ho"', "mail"), ("who", '"""a"".b"')])
+def test_the_name_of_a_struct_or_a_field_may_have_a_dot(project, struct, field):
+    query = f"SELECT i, {{{field}: nullif(i, 0), e: {{mail: 1}}}} AS {struct} FROM range(3) t(i)"
+    path = f"{struct}.{field}"
+    checks = [f"{path} NOT NULL", f"COLUMNS({struct}.*) NOT NULL", f"row_count > 1 BY {path}"]
+    project.model(NAME, query, *(f"warning: {check}" for check in checks))
+    assert project.run().checks(NAME) == ["fail", "fail", "fail"]
+    assert [row["i"] for row in project.json("rows", NAME, "1")] == [0]
+    project.model(NAME, query, f"quarantine: {path} NOT NULL")
+    assert project.run()[NAME]["quarantined"] == 1
+
+
+def test_a_late_row_is_seen_in_a_struct_whose_name_has_a_dot(project):
+    def run(old):
+        query = "SELECT DATE '2026-03-01' + i::INT AS ts, {n: if(i = 0, late, 1)} AS \"a.b\" FROM range(3) t(i), 'n.csv'"
+        (project.root / "n.csv").write_text(f"late\n{old}\n")
+        project.model(NAME, query, f'warning: "a.b".n > 0 {DAILY}')
+        return project.run("--now", "2026-03-09").checks(NAME)
+
+    assert [run(1), run(-10)] == [["pass"], ["fail"]]

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from ondatra_tui.checks.clock import MONTH
 from ondatra_tui.errors import InputError
+from ondatra_tui.sql.quoting import field_path
 from ondatra_tui.sql.tokens import BRACKETS, Token, TokenKind
 from ondatra_tui.text import SECONDS, one_line
 
@@ -69,7 +70,7 @@ class TokenStream:
         parts = [self.name()]
         while self.skip("."):
             parts.append(self.name("a field"))
-        return ".".join(parts)
+        return field_path(*parts) if parts[1:] else parts[0]
 
     def dotted(self) -> list[str]:
         parts = [self.name("a table")]

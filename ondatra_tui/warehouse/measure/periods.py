@@ -9,7 +9,7 @@ from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
-from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.quoting import identifier, path_parts
 from ondatra_tui.sql.tokens import TokenKind, tokenize
 from ondatra_tui.sql.types import Columns, fold
 from ondatra_tui.warehouse.measure.scope import TimeColumn, Windows
@@ -37,7 +37,7 @@ def named_columns(columns: Columns, expressions: Iterable[str]) -> list[str]:
     """The columns that these pieces of SQL may read."""
     tokens = [token for expression in expressions for token in tokenize(expression)]
     names = {fold(token.value) for token in tokens if token.kind in {TokenKind.WORD, TokenKind.QUOTED}}
-    names |= {name.partition(".")[0] for name in names}  # the struct that holds a field
+    names |= {root for name in names for root in path_parts(name)[:1]}  # the struct that holds a field
     return [name for name in columns if "columns" in names or fold(name) in names]
 
 

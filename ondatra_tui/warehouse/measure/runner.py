@@ -8,7 +8,7 @@ from ondatra_tui.checks.analyzers.base import Aggregate
 from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.measurement import Group, Measurement, Row, skipped
-from ondatra_tui.sql.quoting import literal
+from ondatra_tui.sql.quoting import field_path, literal
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.warehouse.compare import preview
 from ondatra_tui.warehouse.measure.scope import RowScope, Windows
@@ -94,7 +94,7 @@ class MetricRunner:
         _, _, first, second, *_ = tokenize(selection)
         if second.text == "." and table.columns.get(first.value, "").startswith("STRUCT"):
             fields = table.conn.columns(f"(SELECT {selection} FROM (FROM {table.relation}))")
-            return [f"{table.columns.resolve(first.value)}.{field}" for field in fields]
+            return [field_path(table.columns.resolve(first.value), field) for field in fields]
         return list(table.conn.columns(f"(SELECT {selection} FROM {table.relation})"))
 
     def _with_lookback(self, request: MetricRequest) -> Windows | None:

@@ -10,7 +10,7 @@ from ondatra_tui.checks.clock import DAY, Clock
 from ondatra_tui.checks.window_rules import Extent
 from ondatra_tui.checks.windows import Calendar
 from ondatra_tui.errors import InputError
-from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.quoting import identifier, path_parts
 from ondatra_tui.sql.types import ZONED, Columns, is_integer, is_time
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.scan import AggregateValues, aggregate
@@ -64,8 +64,8 @@ class MeasuredTable:
 
     def find(self, name: str, *, required: bool = True) -> str:
         """The table's spelling of a column, or of the path to a struct's field, which from then on acts as a column."""
-        root, *path = name.split(".")
-        if path and name not in self.fields and root in self.columns:
+        if name not in self.fields and len(parts := path_parts(name)) > 1 and parts[0] in self.columns:
+            root, *path = parts
             cell = f"({identifier(self.columns.resolve(root))}).{identifier(*path)} AS {identifier(name)}"
             relation = f"(SELECT *, {cell} FROM {self.scope.relation})"
             with nullcontext() if required else suppress(InputError):

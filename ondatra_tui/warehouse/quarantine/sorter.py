@@ -9,7 +9,7 @@ from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
-from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.quoting import identifier, path_parts
 from ondatra_tui.text import one_line
 from ondatra_tui.warehouse.compare import preview
 from ondatra_tui.warehouse.compare.row_diff import names
@@ -65,7 +65,7 @@ class RowSorter:
         failing = " OR ".join(by_column)
         if fields := [name for name in measured.fields if name not in table.columns]:
             # The condition names a struct's field as a column, which the table itself does not have.
-            cells = (f"{identifier(self.model.table, *name.split('.'))} AS {identifier(name)}" for name in fields)
+            cells = (f"{identifier(self.model.table, *path_parts(name))} AS {identifier(name)}" for name in fields)
             failing = f"SELECT {failing} FROM (SELECT {', '.join(cells)})"
         return f"(({metric.where or 'true'}) AND ({failing}))"
 
