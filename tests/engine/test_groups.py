@@ -68,10 +68,12 @@ def test_the_name_of_a_struct_or_a_field_may_have_a_dot(project, struct, field):
 
 
 def test_a_late_row_is_seen_in_a_struct_whose_name_has_a_dot(project):
-    def run(old):
-        query = "SELECT DATE '2026-03-01' + i::INT AS ts, {n: if(i = 0, late, 1)} AS \"a.b\" FROM range(3) t(i), 'n.csv'"
-        (project.root / "n.csv").write_text(f"late\n{old}\n")
-        project.model(NAME, query, f'warning: "a.b".n > 0 {DAILY}')
+    struct = '{n: if(i = 0, late, 1)} AS "a.b"'
+    query = f"SELECT DATE '2026-03-01' + i::INT AS ts, {struct} FROM range(3) t(i), 'n.csv'"
+    project.model(NAME, query, f'warning: "a.b".n > 0 {DAILY}')
+
+    def run(late):
+        (project.root / "n.csv").write_text(f"late\n{late}\n")
         return project.run("--now", "2026-03-09").checks(NAME)
 
     assert [run(1), run(-10)] == [["pass"], ["fail"]]
