@@ -31,13 +31,8 @@ def measure_write(
     table, due, added = measurer.table, checker.ready_checks(), write.delivered
     of_delta = [check for check in due if added and judges_new_rows(checker.model, check)]
     parts = () if write.fingerprint else Fingerprint.aggregates(table.columns)
-    cached = _measure(
-        checker,
-        measurer,
-        [check for check in due if check not in of_delta],
-        write.loads,
-        [*table.newest_aggregates(), *parts],
-    )
+    of_table = [check for check in due if check not in of_delta]
+    cached = _measure(checker, measurer, of_table, write.loads, [*table.newest_aggregates(), *parts])
     if added and of_delta:
         new_rows = checker.measurer(added, PreviousTable(added=added, written=True), label="the new rows")
         cached |= checker.measure(new_rows, of_delta)
@@ -115,15 +110,14 @@ def _measured_state(checker: CheckRunner, stored: StoredTable, state: ModelState
     assert stored.state
     model, version = checker.model, state.version
     if model.kind.is_view:
-        checker.make_macros(model.reads)
+        checker.context.make_macros(checker.conn, model.reads)
     windows = due_windows(model, stored.state, checker.context.clock.now, unchanged=not stored.altered)
     previous = PreviousTable(due=windows)
     if stored.altered:
         previous = previous._replace(baselines=committed_counts(model, stored.state), newest=version.newest)
     measurer = checker.measurer(model.relation, previous, version.rows)
-    measured = _measure(
-        checker, measurer, due, state.loads, measurer.table.newest_aggregates() if stored.altered else ()
-    )
+    also = measurer.table.newest_aggregates() if stored.altered else ()
+    measured = _measure(checker, measurer, due, state.loads, also)
     version = replace(version, newest={**version.newest, **measurer.table.newest_times(scan=False)})
     if stored.altered and stored.fingerprint:
         columns, rows = tuple(measurer.table.columns.items()), Fingerprint.parse(stored.fingerprint).rows

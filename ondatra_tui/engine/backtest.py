@@ -41,16 +41,14 @@ class BacktestRange(NamedTuple):
 
 
 def time_column(model: Model, version: TableVersion) -> str:
-    """The cursor, a window's column or the only time column. Raises Refused if there is no telling."""
+    """The cursor, a window's column or the only time column. Raises RefusedError if there is none of these."""
     times = {name.lower(): name for name, type_ in version.columns if is_time(type_)}
     windows = [check.rule.metric.window.column for check in model.checks if check.rule and check.rule.metric.window]
     windows = [name for name in windows if name in Columns(version.columns)]
-    choices = [
-        *([times[model.cursor_column.lower()]] if model.cursor_column and model.cursor_column.lower() in times else []),
-        *windows,
-    ]
-    if choices or len(times) == 1:
-        return (choices or [*times.values()])[0]
+    if model.cursor_column and model.cursor_column.lower() in times:
+        return times[model.cursor_column.lower()]
+    if windows or len(times) == 1:
+        return [*windows, *times.values()][0]
     if not times:
         raise RefusedError(f"{model.name} has no date or timestamp column to step back by")
     raise RefusedError(f"{model.name} has several time columns; choose one with --by: {', '.join(times.values())}")
@@ -86,9 +84,8 @@ class Backtester:
         latest = periods._replace(indexes=periods.indexes[-_PROFILED_PERIODS:])
         profiled = profile_periods(self.table, latest) if profiles else ()
         version = replace(self.version, newest={**self.version.newest, **self.table.newest_times(scan=False)})
-        return BacktestResult(
-            self.model.key, version, results, tuple(replace(profile, reconstructed=True) for profile in profiled)
-        )
+        reconstructed = tuple(replace(profile, reconstructed=True) for profile in profiled)
+        return BacktestResult(self.model.key, version, results, reconstructed)
 
     def measure_all(self, check: Check) -> list[Measurement]:
         """Every group and selected column of one check, in every period. `run` keeps only the extremes."""

@@ -6,7 +6,7 @@ from math import isfinite
 from ondatra_tui.checks import causes
 from ondatra_tui.checks.analyzers.base import Analyzer, Inexact
 from ondatra_tui.checks.causes import Segment, Segments, Tally
-from ondatra_tui.checks.check import Metric, Rule
+from ondatra_tui.checks.check import Rule
 from ondatra_tui.checks.evaluate import evaluate_one
 from ondatra_tui.checks.limits import breach, value_of
 from ondatra_tui.checks.measurement import Cause, Measurement, Verdict
@@ -24,8 +24,8 @@ class CauseFinder:
     """Explains one failing measurement, by comparing its window with the ones before it."""
 
     def __init__(self, runner: MetricRunner, rule: Rule, failure: Measurement) -> None:
-        by_column = runner.expand(rule.metric)
-        self.metric: Metric = by_column.get(failure.column) or next(iter(by_column.values()))
+        self.metric = runner.metric_of(rule.metric, failure)
+        self.pattern = PATTERNS[rule.metric.pattern]
         self.analyzer = runner.scanner.analyzer(self.metric)
         self.table = runner.table
         self.rule = rule
@@ -39,7 +39,7 @@ class CauseFinder:
         return () if self.failure.group and named == (causes.ALL_MOVED,) else named
 
     def _by_pattern(self) -> tuple[Cause, ...]:
-        pattern, analyzer = PATTERNS[self.metric.pattern], self.analyzer
+        pattern, analyzer = self.pattern, self.analyzer
         if pattern.counts_rows and analyzer and analyzer.offenders_sql and not analyzer.window_expr:
             return self._by_offenders(analyzer.offenders_sql)
         if pattern.explained_by is None:
@@ -68,7 +68,7 @@ class CauseFinder:
 
     def _by_offenders(self, offenders: str) -> tuple[Cause, ...]:
         named = causes.by_offenders(self._segments("count(*)", offenders))
-        if PATTERNS[self.metric.pattern].lists_values:
+        if self.pattern.lists_values:
             own = self._segments("count(*)", offenders, own=self.table.find(self.metric.columns[0]))
             if unlisted := causes.by_unlisted_value(own):
                 return (*unlisted, *(cause for cause in named if cause.column))
@@ -81,7 +81,7 @@ class CauseFinder:
 
     def _fails_as_usual(self, usual: float | None) -> bool:
         """Whether the earlier windows break the same fixed limit, as after an edit, so that they explain nothing."""
-        if usual is None or self.rule.expected or PATTERNS[self.metric.pattern].compare:
+        if usual is None or self.rule.expected or self.pattern.compare:
             return False
         return breach(self.rule, Measurement(usual)) is breach(self.rule, self.failure)
 
@@ -114,7 +114,7 @@ class CauseFinder:
 
     def _scaled(self, segments: Segments) -> Segments:
         """Scales the usual totals to the expected one, which knows the day of the week."""
-        if not self.failure.expected or PATTERNS[self.metric.pattern].compare:
+        if not self.failure.expected or self.pattern.compare:
             return segments
         scaled = {}
         for column, values in segments.items():

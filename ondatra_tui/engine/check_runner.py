@@ -12,7 +12,7 @@ from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.verdicts import cache_key
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.files import PRIVATE_FOLDER
-from ondatra_tui.project.model import Dependencies, Model
+from ondatra_tui.project.model import Model
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.warehouse.db.connection import Connection
 from ondatra_tui.warehouse.measure.isolation import KnownFailures
@@ -47,9 +47,6 @@ class CheckRunner:
         waited, self.waiting = self.waiting, []
         return waited
 
-    def make_macros(self, reads: Dependencies) -> None:
-        self.context.make_macros(self.conn, reads)
-
     def measurer(
         self,
         relation: str,
@@ -70,19 +67,20 @@ class CheckRunner:
         hashes = {check: self.prepare(check) for check in checks if check.rule and check.level is not Level.QUARANTINE}
         self.judged |= dict.fromkeys(hashes, measurer.table)
         measured = measurer.measure([check.rule for check in hashes if check.rule and hashes[check] is not None], also)
-        return {
-            cache_key(self.model, check): CachedMeasurements((errored(self.failures.messages[_reads(check)]),), "?")
-            if inputs_hash is None
-            else measured[check.rule.metric]._replace(inputs_hash=inputs_hash)
-            for check, inputs_hash in hashes.items()
-            if check.rule
-        }
+        cached = {}
+        for check, inputs_hash in hashes.items():
+            if check.rule and inputs_hash is not None:
+                entry = measured[check.rule.metric]._replace(inputs_hash=inputs_hash)
+            else:
+                entry = CachedMeasurements((errored(self.failures.messages[_preparation(check)]),), "?")
+            cached[cache_key(self.model, check)] = entry
+        return cached
 
     def prepare_quarantines(self) -> None:
         """Prepares the checks that the write itself applies. Raises InputError if one cannot read its inputs."""
         for check in self.model.quarantines:
             if self.prepare(check) is None:
-                raise InputError(f"@quarantine: {self.failures.messages[_reads(check)]}", check.line)
+                raise InputError(f"@quarantine: {self.failures.messages[_preparation(check)]}", check.line)
 
     def prepare(self, check: Check) -> str | None:
         """Creates the macros that a check calls, and gives the hash of its inputs. None if either fails."""
@@ -90,11 +88,11 @@ class CheckRunner:
             return check.rule.metric.non_ascii if check.rule else ""  # an edit from Δ to δ leaves the key alone
 
         def prepare() -> str:
-            self.make_macros(self.model.reads_of(check))
+            self.context.make_macros(self.conn, self.model.reads_of(check))
             self._verify_csv_reads(check)
             return check_inputs_hash(self.context, self.model, check, self.conn)[0]
 
-        return self.failures.attempt(self.conn, _reads(check), prepare)
+        return self.failures.attempt(self.conn, _preparation(check), prepare)
 
     def _verify_csv_reads(self, check: Check) -> None:
         """Raise if DuckDB would misread a CSV file that the check names, since its SQL runs as it is written."""
@@ -106,5 +104,6 @@ class CheckRunner:
                 CsvGuard(self.conn, self.model, None, folder, adding=False).rewritten(expression, fixed=True)
 
 
-def _reads(check: Check) -> str:
+def _preparation(check: Check) -> str:
+    """The name under which a failure to prepare this check is recorded."""
     return f"reads {check.key}"

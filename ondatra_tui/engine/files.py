@@ -32,7 +32,7 @@ class Files(NamedTuple):
 
 
 def stamp_files(root: os.PathLike[str], pattern: str) -> Files:
-    """Of a file, of a glob's matches, or of all that is in a folder."""
+    """Stamp a file, a glob's matches, or all that is in a folder."""
     names = _matches(os.fspath(root), os.path.expanduser(pattern))
     stamps = [(name, stamp) for name in names if (stamp := file_stamp(name))]
     # An empty log comes and goes as a database is read.
@@ -48,7 +48,7 @@ def _changed_at(stamp: FileStamp) -> int:
 
 
 def _matches(root: str, pattern: str) -> list[str]:
-    """Without our own files, which change with every run."""
+    """The paths that a pattern matches, without our own files, which change with every run."""
     plain = os.path.join(root, pattern)
     if os.path.isfile(plain):
         return [plain]

@@ -103,10 +103,9 @@ def input_versions(context: PlanContext, model: Model, reads: Dependencies, conn
         unknown |= not known
     files = {pattern: stamp_files(project.root, pattern) for pattern in _patterns(context, reads)}
     for pattern in reads.files:
-        stamps[f"file {pattern}"] = InputVersion(
-            files[pattern].stamp, files[pattern].stamp, "", files[pattern].changed_at
-        )
-        unknown |= not files[pattern].known or (config.moves_paths and not os.path.isabs(pattern))
+        matched = files[pattern]
+        stamps[f"file {pattern}"] = InputVersion(matched.stamp, matched.stamp, "", matched.changed_at)
+        unknown |= not matched.known or (config.moves_paths and not os.path.isabs(pattern))
     if settings := config.settings_digest:
         stamps[SETTINGS] = InputVersion(settings, "", settings)
     if unknown and (definitions := config.definitions_digest):  # what is unknown may be a type or a table of config/

@@ -24,13 +24,7 @@ from ondatra_tui.warehouse.load.incremental import Delta
 from ondatra_tui.warehouse.load.keyless import KeylessAppend
 from ondatra_tui.warehouse.load.kinds import LOADS
 from ondatra_tui.warehouse.load.schema_evolution import IncompatibleSchema, has_values
-from ondatra_tui.warehouse.load.staging import (
-    Staged,
-    check_keys,
-    rebuild_impact,
-    stage_result,
-    with_valid_keys,
-)
+from ondatra_tui.warehouse.load.staging import Staged, check_keys, rebuild_impact, stage_result, with_valid_keys
 from ondatra_tui.warehouse.load.watermark import Watermark, may_read_watermark, read_watermark, with_cursor_variable
 from ondatra_tui.warehouse.state.fingerprint import Fingerprint
 from ondatra_tui.warehouse.state.model_state import LoadState
@@ -190,8 +184,8 @@ class Materializer:
         result = self._result(watermark.sql)
         if result.rows and not table.rows and not loads.quarantined:  # an empty table takes the result's types
             result = self._clean(result)
-            rows, delta = result.relation, Delta(result.relation, _all_loaded(result))
-            return self._replacing(result)._replace(delta=delta, delivered=rows)
+            delta = Delta(result.relation, _all_loaded(result))
+            return self._replacing(result)._replace(delta=delta, delivered=result.relation)
         try:
             write = self._add(table, result, loads)
         except IncompatibleSchema as error:

@@ -69,10 +69,10 @@ class ModelRunner:
     def _try(self) -> ModelResult:
         context, model = self.context, self.model
         stored = get_stored(context.contents, model.key, self.conn)
-        self._renew_mark(stored)
+        self._renew_ownership(stored)
         inputs = input_versions(context, model, model.reads, self.conn)
         plan = plan_model(model, stored, inputs, context.options)
-        if model.problem and plan is not Action.KIND_CHANGED:  # a stray key, on a table that has no rows to protect
+        if model.problem and plan is not Action.KIND_CHANGED:  # an unused key, on a table that has no rows to protect
             raise InputError(model.problem.message, model.problem.line)
         if stored.state and plan is Action.CHECK_ONLY:
             return audit_unchanged_table(self.checker, stored, inputs, stored.state.loads)
@@ -96,7 +96,7 @@ class ModelRunner:
         with self.context.session.transaction(self.conn, self.model) as transaction:
             transaction.commit(replace(state, cached={}))
 
-    def _renew_mark(self, stored: StoredTable) -> None:
+    def _renew_ownership(self, stored: StoredTable) -> None:
         """Marks a table that was known only by its rows, so that it stays ours when those change."""
         session, relation = self.context.session, stored.relation
         if self.model.kind.is_external:

@@ -28,8 +28,7 @@ def offending_rows(trial: Trial, model: Model, check: Check, conn: Connection) -
     if not (table or trial.built(model.key)):
         raise RefusedError(f"{model.name} has no rows to judge: {outcome.message_with_commands}")
     context, rule = trial.context, check.rule
-    for reads in (model.reads, model.reads_of(check)):
-        context.make_macros(conn, reads)
+    context.make_macros(conn, model.reads, model.reads_of(check))
     if isinstance(check, ImportedCheck) and check.rows_query:
         return OffendingRows(check.rows_query)
     table = table or MeasuredTable(conn, model.relation, model.table, conn.columns(model.relation), context.clock)

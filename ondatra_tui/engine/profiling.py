@@ -43,10 +43,9 @@ def _of_windows(table: MeasuredTable, checks: Sequence[CheckResult]) -> list[Pro
     """Open windows are left out, since a part of a day would look like drift."""
     for result in checks:
         window = result.check.rule and result.check.rule.metric.window
-        if window and (
-            spans := sorted({one.window for one in result.measurements if one.window and not one.open_until})
-        ):
-            column = table.time_column(*window[:2])
+        spans = sorted({one.window for one in result.measurements if one.window and not one.open_until})
+        if window and spans:
+            column = table.window_column(window)
             sets = windows_numbered(column, map(column.calendar.number, spans[-_PERIODS:]))
             return [profile for windows in sets for profile in profile_periods(table, windows)]
     return []

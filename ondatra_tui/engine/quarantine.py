@@ -78,7 +78,7 @@ class Quarantine:
         return result if self._unloadable else Staged(f"(FROM {table.relation} LIMIT 0)", table.columns, 0)
 
     def with_valid_keys(self, result: Staged) -> Staged:
-        """As the function of that name, but a row that fails a check may lack its key, or repeat another's."""
+        """Like `staging.with_valid_keys`, but a row that fails a check may lack its key, or repeat another's."""
         conn, key = self.conn, self.model.unique_key
         self._unloadable, self._corrected = None, 0
         try:

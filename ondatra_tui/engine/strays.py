@@ -42,7 +42,7 @@ def with_new_strays(
 
 def _on_strays(runner: MetricRunner, metric: Metric) -> Metric:
     assert metric.window
-    in_no_window = runner.table.time_column(*metric.window[:2]).in_no_window
+    in_no_window = runner.table.window_column(metric.window).in_no_window
     return replace(metric, window=None, where=f"{in_no_window} AND ({metric.where or 'true'})")
 
 

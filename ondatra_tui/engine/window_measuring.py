@@ -10,7 +10,7 @@ from ondatra_tui.checks.evaluate import evaluate_one
 from ondatra_tui.checks.measurement import Measurement, Span, Verdict, skipped
 from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.checks.window_rules import Reason, TimeChange, windows_to_check
-from ondatra_tui.engine.pooling import pool_open_windows
+from ondatra_tui.engine.open_windows import pool_open_windows
 from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.strays import measure_strays, strays_key, with_new_strays
 from ondatra_tui.results import Note, NoteKind
@@ -35,7 +35,7 @@ def measure_spans(runner: MetricRunner, wanted: Mapping[Metric, Iterable[Span]])
     requests = []
     for metric, spans in wanted.items():
         assert metric.window
-        column = runner.table.time_column(*metric.window[:2])
+        column = runner.table.window_column(metric.window)
         requests += [MetricRequest(metric, one) for one in windows_numbered(column, map(column.calendar.number, spans))]
     return _by_metric(runner.run(requests))
 
@@ -109,7 +109,7 @@ class WindowMeasurer:
 
     def _failing_old_windows(self, metric: Metric, rules: Sequence[Rule]) -> tuple[Measurement, ...]:
         assert metric.window
-        windows = last_windows(self.table, *metric.window[:2], _OLD_WINDOWS)
+        windows = last_windows(self.table, metric.window.column, metric.window.seconds, _OLD_WINDOWS)
         if len(windows.indexes) == 1 or PATTERNS[metric.pattern].family is Family.COMPARISON:
             return ()
         request = MetricRequest(metric, windows._replace(indexes=windows.indexes[:-1]))
@@ -117,7 +117,7 @@ class WindowMeasurer:
 
     def _choose(self, metric: Metric) -> tuple[Sequence[Windows | None], dict[Span, Reason]]:
         assert metric.window
-        column = self.table.time_column(*metric.window[:2])
+        column = self.table.window_column(metric.window)
         if (newest := self.table.newest_unit(column)) is None:
             return [None], {}
         calendar, committed = column.calendar, self.previous.newest.get(column.name.lower())
@@ -179,10 +179,9 @@ class WindowMeasurer:
             elif self._fails(rules, measurement) and measurement.window:
                 taken_beyond.append(format_time(measurement.window.date))
         if dates := list(dict.fromkeys(taken_beyond)):
-            listed = ", ".join(dates[-5:]) if len(dates) <= 5 else f"…, {', '.join(dates[-5:])}"
+            listed = ", ".join(dates if len(dates) <= 5 else ["…", *dates[-5:]])
             changed = f"this edit changes {pluralize(len(dates), 'older window')} that no run will judge again"
-            name = _short_name(metric)
-            self._note(f"{changed}, and leaves {name} beyond its limit there: {listed}")
+            self._note(f"{changed}, and leaves {_short_name(metric)} beyond its limit there: {listed}")
         return kept
 
     def _compares_with_cut_window(self, metric: Metric, span: Span | None) -> bool:
@@ -191,7 +190,7 @@ class WindowMeasurer:
         if not (span and metric.window and pattern.compare and pattern.needs_all_rows):
             return False
         changed, cut_before = self._changes(metric)
-        calendar = self.table.time_column(*metric.window[:2]).calendar
+        calendar = self.table.window_column(metric.window).calendar
         last = calendar.number(span) - metric.window.versus // calendar.unit
         cut = cut_before is not None and calendar.start(last) < cut_before
         return cut and not changed.isdisjoint(range(last - calendar.units + 1, last + 1))
@@ -216,7 +215,7 @@ class WindowMeasurer:
             newest = measurements[-1]
             if None not in self._changes(metric)[0] or newest.fixed_verdict is Verdict.ERROR:
                 continue
-            runner = self.runner.on(self.previous.added) if self.previous.added else self.runner
+            runner = MetricRunner(self.table.on(self.previous.added)) if self.previous.added else self.runner
             committed = () if self.previous.added else self.previous.committed.get(strays_key(metric), ())
             measured[metric] = with_new_strays(runner, metric, measurements, committed)
 

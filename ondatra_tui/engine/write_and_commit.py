@@ -27,7 +27,7 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
     by_edit = not has_new_data(checker, stored, inputs)
     with ExitStack() as scope:
         transaction = scope.enter_context(context.session.transaction(checker.conn, model))
-        checker.make_macros(model.reads)
+        context.make_macros(checker.conn, model.reads)
         checker.prepare_quarantines()
         try:
             with (
@@ -89,11 +89,5 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
             aggregates=states_to_commit(checker, keeper, version.fingerprint),
         )
         transaction.commit(with_view_memory(model, state, measurer))
-        incident = any(check.accepted_now for check in checks)
-        return replace(
-            result,
-            rows=version.rows,
-            quarantined=loads.quarantined,
-            written=not context.options.dry_run,
-            incident=incident,
-        )
+        written, incident = not context.options.dry_run, any(check.accepted_now for check in checks)
+        return replace(result, rows=version.rows, quarantined=loads.quarantined, written=written, incident=incident)

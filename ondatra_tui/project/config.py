@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import pairwise
@@ -52,6 +52,10 @@ class Statement(NamedTuple):
     def is_global(self) -> bool:
         return self.setting is not None and self.tokens[1].word == "GLOBAL"
 
+    def opens_with(self, keywords: Set[str]) -> bool:
+        """Whether one of these is among its first words, as SECRET is in CREATE OR REPLACE SECRET."""
+        return any(token.word in keywords for token in self.tokens[:5])
+
     def redacted_error(self, cause: str) -> str:
         """Format an error with its file, line and cause, but no source text, which may hold a password."""
         cause = re.sub(r"(?s) at or near .*", "", redact(cause))
@@ -65,7 +69,7 @@ class Statement(NamedTuple):
     def _values(self) -> Iterator[str]:
         """List the possible passwords: quoted text anywhere, and bare words that are a setting's or option's value.
         Other bare words are names, without which an error could not be understood."""
-        has_options = any(token.word in _SETUP for token in self.tokens[:5])
+        has_options = self.opens_with(_SETUP)
         in_value = False
         for index, token in enumerate(self.tokens):
             before = [earlier.word for earlier in self.tokens[max(0, index - 2) : index]]
@@ -107,11 +111,7 @@ class Config:
     @cached_property
     def definitions_digest(self) -> str:
         """A hash of the types, tables and views that config/ creates."""
-        made = [
-            statement
-            for statement in self.statements
-            if not any(token.word in _SETUP for token in statement.tokens[:5])
-        ]
+        made = [statement for statement in self.statements if not statement.opens_with(_SETUP)]
         return digest(*(logic_digest(statement.tokens) for statement in made)) if made else ""
 
     @cached_property

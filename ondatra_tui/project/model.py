@@ -146,7 +146,7 @@ class Model:
 
     def why_not_quarantine(self, check: Check) -> str | None:
         """The reason why this model cannot set aside the rows that fail a check, if there is one."""
-        if self.kind.is_view or self.kind.is_external:
+        if not self.kind.stores_rows:
             what = "a view" if self.kind.is_view else "an external model"
             return f"quarantine is not for {what}, since ondatra-tui writes none of its rows; make it an @audit"
         if self.key in self.reads_of(check).tables:

@@ -90,17 +90,15 @@ def link_models(root: Path, config: Config, catalog: Catalog, models: Iterable[M
 def _link(root: Path, config: Config, catalog: Catalog, unlinked: Mapping[str, Model]) -> Project:
     resolver = Resolver(config, catalog, unlinked)
     models = {key: resolver.model(model) for key, model in unlinked.items()}
-    needs = {
-        key: [table for table in dict.fromkeys([*model.reads.tables, *_named(model, gates=True)]) if table in models]
-        for key, model in models.items()
-    }
+    named = {key: [*model.reads.tables, *_checked_tables(model, blocking=True)] for key, model in models.items()}
+    needs = {key: [table for table in dict.fromkeys(tables) if table in models] for key, tables in named.items()}
     order = in_order(needs)
     cycles = {key: cycle for key in models.keys() - order if (cycle := cycle_through(needs, key))}
     for key, cycle in cycles.items():
         models[key] = replace(models[key], problem=_cycle_problem([models[step] for step in cycle]))
     follows = {key: [] if key in cycles else list(targets) for key, targets in needs.items()}
     for key, model in models.items():
-        for table in _named(model, gates=False):
+        for table in _checked_tables(model, blocking=False):
             if table in models and key not in reachable(follows, [table]):
                 follows[key].append(table)
     order = order if follows == needs else in_order(follows)
@@ -122,24 +120,23 @@ def _cycle_problem(cycle: list[Model]) -> ModelError:
         if needed.key not in model.reads.tables and (check := next(checks, None)):
             return ModelError(
                 f"{message}. The {check.level} at {model.location(check.line)} reads {needed.name}, "
-                "which is downstream. "
-                "A @warning may look downstream",
+                "which is downstream. A @warning may look downstream",
                 check.line if model is cycle[0] else None,
             )
     return ModelError(message)
 
 
-def _named(model: Model, *, gates: bool) -> list[str]:
+def _checked_tables(model: Model, *, blocking: bool) -> list[str]:
     """Return the other tables that a model's warnings name, or those that its constraints and audits name."""
     if not model.check_reads:
         return []
     # An imported check may look downstream whatever its level, so it has to be ordered like a warning.
-    checks = (check for check in model.checks if (check.blocking and not isinstance(check, ImportedCheck)) == gates)
+    checks = (check for check in model.checks if (check.blocking and not isinstance(check, ImportedCheck)) == blocking)
     return [table for check in checks for table in model.reads_of(check).tables if table != model.key]
 
 
 def _links(model: Model) -> object:
-    return model.reads.tables, _named(model, gates=True), _named(model, gates=False)
+    return model.reads.tables, _checked_tables(model, blocking=True), _checked_tables(model, blocking=False)
 
 
 def _by_key(read: Iterable[Model]) -> dict[str, Model]:

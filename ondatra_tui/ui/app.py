@@ -55,7 +55,7 @@ ANYWHERE = [
 ]
 
 
-def _own(*classes: type[Widget]) -> list[Binding]:
+def _bindings_of(*classes: type[Widget]) -> list[Binding]:
     return [binding for cls in classes for binding in cls.BINDINGS if isinstance(binding, Binding)]
 
 
@@ -63,14 +63,14 @@ KEYS = {
     "On a check": ON_A_CHECK,
     "On a model": ON_A_MODEL,
     "Getting about": [*PANES, *GETTING_ABOUT],
-    "In a list or a page": _own(Lines),
-    "In rows": _own(RowGrid, RecordDialog),
-    "In the SQL prompt": _own(QueryField, SqlDialog),
-    "In a trend": _own(TrendChart, TrendPane),
+    "In a list or a page": _bindings_of(Lines),
+    "In rows": _bindings_of(RowGrid, RecordDialog),
+    "In the SQL prompt": _bindings_of(QueryField, SqlDialog),
+    "In a trend": _bindings_of(TrendChart, TrendPane),
     "In Warnings": QUEUE,
-    "Tuning": _own(TuneDialog),
-    "Promoting": _own(PromoteDialog),
-    "Suggestions": _own(SuggestDialog),
+    "Tuning": _bindings_of(TuneDialog),
+    "Promoting": _bindings_of(PromoteDialog),
+    "Suggestions": _bindings_of(SuggestDialog),
     "The watcher and the program": [*ON_THE_WATCHER, *ANYWHERE],
 }
 
@@ -114,7 +114,7 @@ class Dashboard(App[None], inherit_bindings=False):
         for theme in (themes.DARK, themes.LIGHT):
             self.register_theme(theme)
         wanted = os.environ.get("TEXTUAL_THEME") or themes.remembered_theme(workspace.root)
-        self.theme = self._first_theme = wanted if wanted and wanted in self.available_themes else themes.DARK.name
+        self.theme = self._saved_theme = wanted if wanted and wanted in self.available_themes else themes.DARK.name
         # Textual took the name from TEXTUAL_THEME before our themes were registered, and would see no change.
         self.mutate_reactive(Dashboard.theme)
 
@@ -203,8 +203,8 @@ class Dashboard(App[None], inherit_bindings=False):
             screens[-1].repaint()
 
     def _on_theme(self, _: object) -> None:
-        if self.theme != self._first_theme:
-            self._first_theme = self.theme
+        if self.theme != self._saved_theme:
+            self._saved_theme = self.theme
             themes.remember_theme(self.controller.workspace.root, self.theme)
         self._repaint()
         if isinstance(self.screen, Dialog):

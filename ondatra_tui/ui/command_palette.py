@@ -32,16 +32,8 @@ class CommandProvider(Provider):
         if not isinstance(self.screen, BaseScreen):
             return
         panes = [pane for pane in PANES if pane.key in _NAMED_KEYS and isinstance(self.screen, Overview)]
-        help_ = Binding("question_mark", "app.help", "help")
-        for binding in [
-            *ON_A_CHECK,
-            *ON_A_MODEL,
-            *ON_THE_WATCHER,
-            *panes,
-            SQL_PROMPT,
-            help_,
-            Binding("q", "app.quit", "quit"),
-        ]:
+        help_and_quit = Binding("question_mark", "app.help", "help"), Binding("q", "app.quit", "quit")
+        for binding in [*ON_A_CHECK, *ON_A_MODEL, *ON_THE_WATCHER, *panes, SQL_PROMPT, *help_and_quit]:
             what = binding.tooltip or binding.description
             command = partial(self.app.run_action, binding.action, self.screen)
             yield f"{what[0].upper()}{what[1:]}  ({key_names(binding)[0]})", command

@@ -113,7 +113,7 @@ def _with_settings(model: Model, declared: list[Directive]) -> Model:
         initial_cursor=initial,
         description=" ".join(item.value for item in declared if item.name == "description"),
         logic_hash=digest(model.logic_hash, *logic),
-        problem=_stray(kind, given),
+        problem=_unused_directive(kind, given),
     )
 
 
@@ -135,7 +135,7 @@ def _kind(directive: Directive | None) -> Kind:
         raise InputError(f"unknown kind {one_line(directive.value, 40)}{hint}", directive.line) from None
 
 
-def _stray(kind: Kind, given: dict[str, Directive]) -> ModelError | None:
+def _unused_directive(kind: Kind, given: dict[str, Directive]) -> ModelError | None:
     for name in ("unique_key", "group_key", "incremental", "table"):
         if name in given and name not in kind.directives:
             kinds = [other for other in Kind if name in other.directives]

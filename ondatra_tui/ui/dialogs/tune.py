@@ -28,7 +28,7 @@ from ondatra_tui.ui.widgets.field import NumberField
 from ondatra_tui.ui.widgets.text import Paragraphs
 from ondatra_tui.workspace.actions.tune import format_limits, nudged, tuned
 
-_OPS = {"<": "below", "<=": "at most", ">": "above", ">=": "at least", "=": "exactly", "<>": "never", "!=": "never"}
+_OPS = {"<": "below", "<=": "at most", ">": "above", ">=": "at least", "=": "exactly", "<>": "never"}
 
 
 class Tuning(NamedTuple):
@@ -69,7 +69,7 @@ class TuneDialog(Dialog[Tuning]):
         self.labels = [Paragraphs(classes="label") for _ in self.fields]
         self.problem: str | None = None
         self._step = step_size(replay)
-        self._learn(replay)
+        self._set_history(replay)
 
     def body(self) -> ComposeResult:
         yield Paragraphs(id="check")
@@ -113,7 +113,7 @@ class TuneDialog(Dialog[Tuning]):
     async def action_incident(self) -> None:
         if points := self.replay.points:
             try:
-                self._learn(await self._mark(points[-1 if self.chart.cursor is None else self.chart.cursor]))
+                self._set_history(await self._mark(points[-1 if self.chart.cursor is None else self.chart.cursor]))
             except UserError as error:
                 self.problem = str(error)
             self.repaint()
@@ -130,7 +130,7 @@ class TuneDialog(Dialog[Tuning]):
         if self.problem is None:
             self.answer(Tuning(self.tried, promote))
 
-    def _learn(self, replay: Replay) -> None:
+    def _set_history(self, replay: Replay) -> None:
         self.replay = replace(replay, rule=_rule(self.tried))
         self._as_saved = len(replace(replay, rule=_rule(self.saved)).fired)
         self.chart.show(series_of(self.replay))
@@ -145,7 +145,7 @@ class TuneDialog(Dialog[Tuning]):
             self.problem = None if propose else str(error)  # a step past the other limit just stops there
         rule, old = _rule(self.tried), self.replay.rule
         if rule.percent != old.percent:  # the values themselves are in another unit now
-            self._learn(self.replay)
+            self._set_history(self.replay)
             self._step = step_size(self.replay)
         elif rule != old:
             values, self.replay = self.replay.values, replace(self.replay, rule=rule)

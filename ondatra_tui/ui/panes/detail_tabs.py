@@ -38,15 +38,7 @@ class DetailTabs(Vertical):
     def __init__(self) -> None:
         super().__init__(id="evidence", classes="panel")
         self.trend, self.source, self.welcome = TrendPane(), SourcePane(), Paragraphs()
-        self.panes: list[Pane] = [
-            self.trend,
-            DriftPane(),
-            RowsPane(),
-            ChangesPane(),
-            RunsPane(),
-            self.source,
-            LineagePane(),
-        ]
+        self.panes = [self.trend, DriftPane(), RowsPane(), ChangesPane(), RunsPane(), self.source, LineagePane()]
         self.pane: Pane = self.trend
         self._before_error: Pane | None = None
 

@@ -118,7 +118,7 @@ def _period(seconds: int) -> str:
     return {3_600: "hour", 86_400: "day", 604_800: "week"}.get(seconds) or format_value(seconds, Unit.SECONDS)
 
 
-def _five(column: ColumnProfile) -> Quantiles:
+def _quantiles(column: ColumnProfile) -> Quantiles:
     return Quantiles(*(column.quantiles[percent // 5] for percent in (5, 25, 50, 75, 95)))
 
 
@@ -135,7 +135,7 @@ def _numeric(drift: Drift) -> bool:
 
 def _comparison(drift: Drift) -> Renderer:
     if _numeric(drift):
-        return partial(quantiles_comparison, _five(drift.before), _five(drift.after))
+        return partial(quantiles_comparison, _quantiles(drift.before), _quantiles(drift.after))
     return partial(shares_comparison, _shares(drift.before), _shares(drift.after))
 
 
@@ -144,5 +144,5 @@ def _over_time(drift: Drift, profiles: Sequence[Profile]) -> Renderer:
     dated = ((profile.at, column) for profile in profiles for column in profile.columns)
     history = [(at, column) for at, column in dated if column.name.lower() == name]
     if _numeric(drift):
-        return partial(bands_chart, [(at, _five(column)) for at, column in history if column.quantiles])
+        return partial(bands_chart, [(at, _quantiles(column)) for at, column in history if column.quantiles])
     return partial(shares_chart, [(at, _shares(column)) for at, column in history])

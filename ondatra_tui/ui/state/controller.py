@@ -170,10 +170,8 @@ class DashboardController:
                     self.status_message = None
             case HistoryChanged():
                 self.history_cache.profiles.expire()
-            case ErrorEvent(message, fatal=False) if (
-                message != self._last_error
-            ):  # once, or it would hide every verdict
-                self._last_error = message
+            case ErrorEvent(message, fatal=False) if message != self._last_error:
+                self._last_error = message  # it is shown once, or it would hide every verdict
                 self.set_status(message, refusal=True)
 
     def _start(self, work: Callable[[], None]) -> None:

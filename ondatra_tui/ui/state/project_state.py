@@ -132,7 +132,7 @@ class ProjectState:
         results = {key: result for key, result in results.items() if not self.project or key in self.project.models}
         for key, result in results.items():
             known = self.results.get(key)
-            if known is None or _gist(known) != _gist(result):
+            if known is None or _outcome(known) != _outcome(result):
                 self._report(result)
         self.results = {**self.results, **results}
         if self.headline and self.project is None:
@@ -151,7 +151,7 @@ class ProjectState:
     def _settle(self, result: ModelResult) -> None:
         self._report(result)
         known = self.results.get(result.model_key)
-        if known and not (result.notes or result.written or result.rolled_back) and _gist(known) == _gist(result):
+        if known and not (result.notes or result.written or result.rolled_back) and _outcome(known) == _outcome(result):
             # As in the history, a run that did nothing keeps what the last one noted.
             result = replace(result, notes=known.notes, new_files=known.new_files)
         self.results = {**self.results, result.model_key: result}
@@ -180,5 +180,5 @@ class ProjectState:
         return Priority.WRITTEN if result.written else Priority.ROUTINE
 
 
-def _gist(result: ModelResult) -> tuple[object, ...]:
+def _outcome(result: ModelResult) -> tuple[object, ...]:
     return result.status, result.rows, [check.verdict for check in result.checks]

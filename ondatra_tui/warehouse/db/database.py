@@ -23,7 +23,7 @@ from ondatra_tui.warehouse.state.contents import StoreContents
 from ondatra_tui.warehouse.state.contents_cache import CachedContents, ContentsCache
 
 _POLL_SECONDS = 2.0
-_REACHES_A_STORE = {"INSTALL", "LOAD", "SET", "SECRET"}
+_STORE_SETUP = {"INSTALL", "LOAD", "SET", "SECRET"}
 
 
 class Database:
@@ -155,12 +155,7 @@ class Database:
             return None
         config = self._project.config
         if config.attaches:  # polling must not lock those files
-            needed = (
-                statement
-                for statement in config.statements
-                if _REACHES_A_STORE & {word.word for word in statement.tokens[:5]}
-            )
-            config = Config(tuple(needed))
+            config = Config(tuple(statement for statement in config.statements if statement.opens_with(_STORE_SETUP)))
             running = self._attacher.pool
             config = running.config if running and running.config == config else config
         with (

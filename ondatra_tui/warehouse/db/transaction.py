@@ -27,15 +27,13 @@ class Transaction:
 
     def replace(self, query: str) -> int | None:
         """Makes the model's table or view anew, and gives a table's rows. The query's lines stay the file's."""
-        model, contents = self.model, self.contents
-        what = "VIEW" if model.kind.is_view else "TABLE"
-        source = (
-            f"FROM ({query}\n) AS {ownership.VIEW_ALIAS}" if what == "VIEW" else self.store.storable(self.conn, query)
-        )
+        model, contents, is_view = self.model, self.contents, self.model.kind.is_view
+        what = "VIEW" if is_view else "TABLE"
+        source = f"FROM ({query}\n) AS {ownership.VIEW_ALIAS}" if is_view else self.store.storable(self.conn, query)
         if model.schema.lower() not in contents.schemas:
             self.conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(self.conn.catalog, model.schema)}")
         target = identifier(self.conn.catalog, model.schema, model.table)
-        if (old := contents.relations.get(model.key)) and old.is_view != (what == "VIEW"):
+        if (old := contents.relations.get(model.key)) and old.is_view != is_view:
             self.conn.rows(f"DROP {'VIEW' if old.is_view else 'TABLE'} {target}")
         elif old and model.kind.is_incremental and self.store.shared:
             # Rows that another program inserts meanwhile conflict with a DELETE, and would vanish with a mere DROP.
@@ -44,7 +42,7 @@ class Transaction:
         created = self.conn.rows(f"CREATE OR REPLACE {what} {target} AS {source}")
         comment = self._comment()
         self.conn.rows(f"COMMENT ON {what} {target} IS {literal(comment or ownership.OWNER_COMMENT)}")
-        if comment and what == "TABLE" and not ownership.has_mark(comment, None):
+        if comment and not is_view and not ownership.has_mark(comment, None):
             ownership.mark_column(self.conn, model.schema, model.table)
         return created[0][0] if created else None
 

@@ -9,7 +9,7 @@ from ondatra_tui.warehouse.load.account import Account
 from ondatra_tui.warehouse.load.incremental import Delta
 from ondatra_tui.warehouse.load.kinds import Append
 from ondatra_tui.warehouse.load.schema_evolution import IncompatibleSchema
-from ondatra_tui.warehouse.load.staging import shown
+from ondatra_tui.warehouse.load.staging import sample_line
 from ondatra_tui.warehouse.state.model_state import LoadState
 
 _ADD_A_KEY = "-- @unique_key: to say what makes a row the same"
@@ -19,23 +19,23 @@ class KeylessAppend(Append):
     """An append that compares whole rows, at each value of its incremental column if it has one."""
 
     def delta(self, state: LoadState) -> Delta:
-        self.state, self.position = state, self.model.cursor_column
+        self.state, self.cursor = state, self.model.cursor_column
         result, stored, rows = self.result, self.stored, self.rows
-        if not self.position:
+        if not self.cursor:
             added, loaded = self.conn.stage(self._unknown(result, stored))
             inexact = self._inexact(result, stored, rows, loaded)
             return Delta(added, Account(loaded, rows - loaded - inexact, inexact=inexact))
-        position = identifier(self.position)
-        highest = f"(SELECT max({position}) FROM {stored})"
+        cursor = identifier(self.cursor)
+        highest = f"(SELECT max({cursor}) FROM {stored})"
         wanted, skipped, inexact = "true", 0, 0
         if self.state.watermark is not None:
-            wanted = f"{position} > {literal(self.state.watermark)}::{self.columns[self.position]}"
+            wanted = f"{cursor} > {literal(self.state.watermark)}::{self.columns[self.cursor]}"
             early, count = self.conn.stage(f"FROM {result} WHERE NOT {wanted}")
-            skipped = self._not_stored(early, self._at_positions_of(early, stored)) if count else 0
-        query = f"FROM {result} WHERE coalesce({position} > {highest}, true) AND {wanted}"
-        doubtful, count = self.conn.stage(f"FROM {result} WHERE {position} <= {highest} AND {wanted}")
+            skipped = self._not_stored(early, self._at_cursor_values_of(early, stored)) if count else 0
+        query = f"FROM {result} WHERE coalesce({cursor} > {highest}, true) AND {wanted}"
+        doubtful, count = self.conn.stage(f"FROM {result} WHERE {cursor} <= {highest} AND {wanted}")
         if count:
-            stored = self._at_positions_of(doubtful, stored)
+            stored = self._at_cursor_values_of(doubtful, stored)
             late, unknown = self.conn.stage(self._unknown(doubtful, stored))
             inexact = self._inexact(doubtful, stored, count, unknown)
             query = f"(FROM {late}) UNION ALL ({query})"
@@ -46,8 +46,8 @@ class KeylessAppend(Append):
     def _shared(self) -> dict[str, str]:
         return {name: type_ for name, type_ in self.brought.items() if name in self.before}
 
-    def _at_positions_of(self, result: str, stored: str) -> str:
-        return f"(SELECT a.* FROM {stored} AS a SEMI JOIN {result} AS b ON {same([self.position or ''])})"
+    def _at_cursor_values_of(self, result: str, stored: str) -> str:
+        return f"(SELECT a.* FROM {stored} AS a SEMI JOIN {result} AS b ON {same([self.cursor or ''])})"
 
     def _not_stored(self, result: str, stored: str) -> int:
         """Counts the rows of `result` that are not exactly equal to a stored row."""
@@ -105,11 +105,11 @@ class KeylessAppend(Append):
         return diff.whole_rows(result, 1, uncompared) if diff.left else f"FROM {result} WHERE false"
 
     def _raise_if_ambiguous(self, unknown: str, lacking: str, columns: dict[str, str]) -> None:
-        position = self.position
-        together = same([position]) if position and position in Columns(columns.items()) else "true"
+        cursor = self.cursor
+        together = same([cursor]) if cursor and cursor in Columns(columns.items()) else "true"
         pairs = f"{unknown} AS a SEMI JOIN {lacking} AS b ON {together} ORDER BY ALL ASC"
-        if example := shown(self.conn, columns, pairs):
-            where = f"at one value of {position}, " if position else ""
+        if example := sample_line(self.conn, columns, pairs):
+            where = f"at one value of {cursor}, " if cursor else ""
             raise InputError(
                 f"{where}the result both lacks a stored row and has an unknown one: {example}\n"
                 f"That may be a correction, a late row or a now() column. Add {_ADD_A_KEY}"

@@ -1,5 +1,6 @@
 """Stages an incremental model's result before it is written: checks its keys and finds what a rebuild would lose."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.base import count, distinct
@@ -98,16 +99,16 @@ def check_keys(conn: Connection, model: Model, table: Staged, what: str) -> None
     figures = aggregate_whole(conn, scope, [*filled.values(), *counts], table.columns, table.rows)
     for name, role in roles.items():
         if missing := figures[count()] - figures[filled[name]]:
-            example = shown(conn, table.columns, f"{table.relation} WHERE {identifier(name)} IS NULL")
+            example = sample_line(conn, table.columns, f"{table.relation} WHERE {identifier(name)} IS NULL")
             raise NullKey(f"{role} {name} is NULL in {pluralize(missing, 'row')} of {what}: {example}", name)
     if unique and not any(figures[values] == figures[count()] for values in counts):
         keys = {name: table.columns[name] for name in unique}
         repeated = f"(SELECT {names(keys)} FROM {table.relation} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL ASC)"
-        if example := shown(conn, keys, repeated):
+        if example := sample_line(conn, keys, repeated):
             raise RepeatedKey(f"@unique_key is repeated in {what}, and has to be unique: {example}")
 
 
-def shown(conn: Connection, columns: Columns | dict[str, str], source: str) -> str:
+def sample_line(conn: Connection, columns: Mapping[str, str], source: str) -> str:
     """Formats a few rows on one line, for an error message."""
     sample = preview.sample(conn, columns, source)[:3]
     cells = (", ".join(f"{name}={'NULL' if value is None else value}" for name, value in row.items()) for row in sample)

@@ -20,12 +20,12 @@ def shared_aggregates(part: Aggregate, columns: Columns, size: int) -> list[Aggr
     return [] if size > LARGE else [part]
 
 
-def count(conn: Connection, rows: str, part: Aggregate, size: int, answers: list[int]) -> int:
+def count(conn: Connection, rows: str, part: Aggregate, size: int, shared_values: list[int]) -> int:
     """Compute the distinct count from the shared scan's values, or else with a separate scan."""
-    if answers:
-        low, high, ticked = answers
-        if not ticked or high - low <= _last_bit(size):  # no two values can have shared a bit
-            return ticked or 0
+    if shared_values:
+        low, high, bits_set = shared_values
+        if not bits_set or high - low <= _last_bit(size):  # no two values can have shared a bit
+            return bits_set or 0
         if high - low < min(_MAX_BITS, _BITS_A_ROW * size):
             part = _bitmap_count(f"{part.distinct_of}::BIGINT", low, high)
     return int(conn.value(f"SELECT {part.sql} FROM {rows}"))

@@ -56,7 +56,7 @@ def _of_column(runner: MetricRunner, rule: Rule, metric: Metric, failures: Seque
     counted = sum(failure.value for failure in failures if isinstance(failure.value, int))
     if metric.window and PATTERNS[metric.pattern].family is Family.ROW and count < counted:
         # The rest have a NULL or future time, and were judged with the newest window.
-        where = f"{table.time_column(*metric.window[:2]).in_no_window} AND ({metric.where or 'true'})"
+        where = f"{table.window_column(metric.window).in_no_window} AND ({metric.where or 'true'})"
         table.conn.rows(f"INSERT INTO {staged} {_selection(runner, rule, metric, table.scope._replace(where=where))}")
     return staged
 
@@ -66,7 +66,7 @@ def _scopes(runner: MetricRunner, metric: Metric, failures: Sequence[Measurement
     if not (metric.window and (spans := {failure.window for failure in failures if failure.window})):
         yield runner.scanner.scope(MetricRequest(metric))
         return
-    column = runner.table.time_column(*metric.window[:2])
+    column = runner.table.window_column(metric.window)
     for windows in windows_numbered(column, map(column.calendar.number, spans)):
         yield runner.scanner.scope(MetricRequest(metric, windows))
 

@@ -47,7 +47,7 @@ def period_requests(table: MeasuredTable, metrics: Iterable[Metric]) -> dict[Met
     for metric in metrics:
         with suppress(InputError):  # the check itself reports a column that is missing or no time
             if metric.window:
-                column = table.time_column(*metric.window[:2])
+                column = table.window_column(metric.window)
                 sharing[column._replace(calendar=column.calendar._replace(units=1))].append(metric)
     requests: dict[Metric, PeriodRequest] = {}
     for column, group in sharing.items():
@@ -67,8 +67,7 @@ def _read_by(table: MeasuredTable, metric: Metric) -> list[str]:
 
 def take_periods(table: MeasuredTable, request: PeriodRequest, relation: str | None = None) -> Periods:
     """The fingerprints of the table, or of another relation with its columns."""
-    if relation:
-        table = MeasuredTable(table.conn, relation, table.name, table.columns, table.clock)
+    table = table.on(relation) if relation else table
     table.find(request.column.name)
     column, hashed = request.column, {name: table.columns[name] for name in request.hashed}
     windows = Windows(column, column.calendar.unit_of(column.cutoff))

@@ -46,20 +46,20 @@ class MetricRunner:
             for request, by_column in scanned.items()
         }
 
-    def on(self, relation: str) -> "MetricRunner":
-        """A runner for another relation that has this table's columns."""
-        table = self.table
-        return MetricRunner(MeasuredTable(table.conn, relation, table.name, table.columns, table.clock))
-
     def baselines(self, metric: Metric) -> dict[str, Baseline]:
         """What a later run compares a change pattern with, by key."""
         return {one.key: self.scanner.baseline(one) for one in self.expand(metric).values()}
+
+    def metric_of(self, metric: Metric, measurement: Measurement) -> Metric:
+        """The metric on the one column that a measurement is about, where COLUMNS(…) selects several."""
+        by_column = self.expand(metric)
+        return by_column.get(measurement.column) or next(iter(by_column.values()))
 
     def rows_of(self, metric: Metric, measurement: Measurement) -> RowScope:
         """The rows that one of a metric's measurements is about."""
         windows = None
         if metric.window and measurement.window:
-            column = self.table.time_column(*metric.window[:2])
+            column = self.table.window_column(metric.window)
             windows = Windows(column, column.calendar.number(measurement.window))
         scope = self.scanner.scope(MetricRequest(metric, windows))
         conditions = [f"({scope.where})"] if scope.where else []
@@ -71,8 +71,7 @@ class MetricRunner:
 
     def failing_rows(self, metric: Metric, measurement: Measurement) -> tuple[Row, ...]:
         """A few of the rows behind one of a metric's measurements."""
-        by_column = self.expand(metric)
-        analyzer = self.scanner.analyzer(by_column.get(measurement.column) or next(iter(by_column.values())))
+        analyzer = self.scanner.analyzer(self.metric_of(metric, measurement))
         if not analyzer or not analyzer.failing_rows_sql:
             return ()
         rows = self.rows_of(metric, measurement).rows(analyzer.window_expr)

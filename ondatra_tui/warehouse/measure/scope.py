@@ -27,11 +27,8 @@ class TimeColumn(NamedTuple):
             return exact
         # Only a condition on the bare column lets DuckDB skip row groups. The margin covers any time zone.
         low, high = (utc_moment(time).date() for time in (start - DAY * MICROS, end + 2 * DAY * MICROS))
-        return (
-            f"{identifier(self.name)} BETWEEN '{low}' AND '{high}' AND {exact}"
-            if 1 < low.year <= high.year < 9999
-            else exact
-        )
+        has_dates = 1 < low.year <= high.year < 9999
+        return f"{identifier(self.name)} BETWEEN '{low}' AND '{high}' AND {exact}" if has_dates else exact
 
     @property
     def in_no_window(self) -> str:

@@ -6,6 +6,7 @@ from datetime import tzinfo
 from typing import TYPE_CHECKING, NamedTuple
 
 from ondatra_tui.checks.analyzers.base import Aggregate, count, extreme
+from ondatra_tui.checks.check import Window
 from ondatra_tui.checks.clock import DAY, Clock
 from ondatra_tui.checks.window_rules import Extent
 from ondatra_tui.checks.windows import Calendar
@@ -49,6 +50,10 @@ class MeasuredTable:
         self._ranges: dict[tuple[str, tzinfo], TimeRange] = {}
         self._extents: dict[Windows, dict[int, Extent]] = {}
 
+    def on(self, relation: str) -> "MeasuredTable":
+        """Another relation that has this table's columns."""
+        return MeasuredTable(self.conn, relation, self.name, self.columns, self.clock)
+
     def aggregate(self, aggregates: Iterable[Aggregate]) -> AggregateValues:
         """Aggregates over all rows. Each is computed once, so asking for many at a time saves scans later."""
         if missing := [wanted for wanted in aggregates if wanted not in self._values]:
@@ -88,6 +93,9 @@ class MeasuredTable:
         calendar = Calendar.of(seconds, self.clock.zone, zoned=type_ == ZONED or not is_time(type_))
         clock = self.clock._replace(zone=calendar.axis)
         return TimeColumn(calendar, name, type_, clock.micros(name, type_), clock.future_cutoff)
+
+    def window_column(self, window: Window) -> TimeColumn:
+        return self.time_column(window.column, window.seconds)
 
     def time_range(self, column: str, axis: tzinfo | None = None) -> TimeRange:
         """On the wall clock of `axis`, which is the project's time zone unless given."""

@@ -85,7 +85,7 @@ class ValueScanner:
         for name in (*metric.columns, *metric.by):
             self.table.find(name, required=not pattern.column_may_be_missing)
         if metric.window:
-            self.table.time_column(*metric.window[:2])
+            self.table.window_column(metric.window)
         return pattern.analyzer(self._input(metric)) if pattern.analyzer else None
 
     def _input(self, metric: Metric) -> AnalyzerInput:

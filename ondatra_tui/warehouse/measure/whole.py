@@ -18,7 +18,7 @@ def aggregate_whole(
     conn: Connection, scope: RowScope, aggregates: Iterable[Aggregate], columns: Columns, size: int
 ) -> AggregateValues:
     """`size` is the table's rows, or 0 where that is not known. It only chooses between ways to measure."""
-    asked = {part: _asks(part, columns, size) for part in aggregates}
+    asked = {part: _shared_aggregates(part, columns, size) for part in aggregates}
     values = aggregate(conn, scope, (wanted for shared in asked.values() for wanted in shared))[0]
     for part, shared in asked.items():
         if part in shared:
@@ -30,7 +30,7 @@ def aggregate_whole(
     return values
 
 
-def _asks(part: Aggregate, columns: Columns, size: int) -> list[Aggregate]:
+def _shared_aggregates(part: Aggregate, columns: Columns, size: int) -> list[Aggregate]:
     """What a part needs of the scan that all share."""
     if part.distinct_of:
         return distinct.shared_aggregates(part, columns, size)

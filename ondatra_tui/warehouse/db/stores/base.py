@@ -1,4 +1,4 @@
-"""The `Store` interface, which hides where tables are kept, and its implementation for a DuckDB file."""
+"""The `Store` interface, which hides where tables are kept."""
 
 import re
 from typing import NamedTuple, Protocol

@@ -24,7 +24,7 @@ def pool_open_windows(
     candidates: dict[MetricRequest, None] = {}
     for metric, measurements in measured.items():
         if metric.window and any(map(pools, rules[metric])):
-            column = runner.table.time_column(*metric.window[:2])
+            column = runner.table.window_column(metric.window)
             for number in {column.calendar.number(one.window) for one in measurements if one.window and one.open_until}:
                 if earlier := [other for other in recent_windows(runner.table, column, number) if other < number]:
                     indexes = tuple((number - other) // column.calendar.units for other in earlier)
