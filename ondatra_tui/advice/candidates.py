@@ -122,9 +122,10 @@ class Suggester:
         """Whether the model has both halves of PRIMARY KEY: UNIQUE on the key, and NOT NULL on its columns."""
         key = set(map(fold, self.key))
         whole = (metric for metric in self.existing if not (metric.where or metric.window or metric.by))
-        unique = any(metric.pattern == "unique" and set(map(fold, metric.columns)) == key for metric in whole)
+        unique = (metric.columns for metric in whole if PATTERNS[metric.pattern].implies_unique)
+        is_unique = any(set(map(fold, columns)) == key for columns in unique)
         columns = [column for column in self.survey.columns if column.name in self.key]
-        return unique and not self._unchecked(columns, lambda pattern: pattern.forbids_null)
+        return is_unique and not self._unchecked(columns, lambda pattern: pattern.forbids_null)
 
     def _repeats(self) -> Proposal | None:
         """For a table without a key, a check that notices a delivery that came twice."""
