@@ -160,8 +160,7 @@ def fitting_type(guessed: str, found: Set[str], stored: str | None, given: Optio
     elif guessed == WITH_ZONE or Form.ZONED in found:
         if Form.INVALID in found and "ignore_errors" not in given:  # DuckDB 1.5 would read it as NULL
             return TEXT, Form.INVALID
-        mixed = Form.ZONED in found and found & {Form.DAY, Form.CLOCK}
-        return WITH_ZONE, Form.ZONED if mixed else precise
+        return WITH_ZONE, precise
     elif guessed == "DATE" and found & {Form.CLOCK, Form.PRECISE}:
         return "TIMESTAMP", precise
     return guessed, precise

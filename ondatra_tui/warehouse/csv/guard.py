@@ -103,9 +103,8 @@ class CsvGuard:
         try:
             if not (groups := group_files(self.conn, cache, stamps, given)):
                 return self._empty_delivery(call, next(iter(stamps)), earlier)
-            date_order = earlier.date_order if earlier else None
             stored_type = partial(self._stored_type, earlier)
-            reading = Reading(self.conn, cache, stamps, given, date_order, stored_type, rebuilding=not self.adding)
+            reading = Reading(self.conn, cache, stamps, given, earlier, stored_type, rebuilding=not self.adding)
             parts = reading.parts(groups)
         finally:
             cache.save()

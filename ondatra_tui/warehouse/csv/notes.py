@@ -8,7 +8,7 @@ from ondatra_tui.warehouse.csv.advice import confirmation
 from ondatra_tui.warehouse.csv.calls import Options
 from ondatra_tui.warehouse.csv.dates import OPTIONS
 from ondatra_tui.warehouse.csv.files import Group
-from ondatra_tui.warehouse.csv.forms import NUMBERS, Form
+from ondatra_tui.warehouse.csv.forms import NUMBERS, WITH_ZONE, Form
 from ondatra_tui.warehouse.csv.layout import NAMING_OPTIONS, TEXT, CsvLayout
 from ondatra_tui.warehouse.csv.values import TOTAL, Scan
 
@@ -31,11 +31,6 @@ def form_advice(name: str, guessed: str, form: Form) -> str:
         loss = "rounded to the 17 digits of a DOUBLE" if number else "cut to microseconds"
         confirm = confirmation(name, "DOUBLE") if number else convert
         text = f"values of {name} are {loss}. Pass read_csv {exact} to keep them whole, or {confirm} to confirm it"
-    elif form is Form.ZONED:
-        text = (
-            f"only some times in {name} have a time zone, and the others are read in the session's. "
-            f"Pass read_csv {confirmation(name, 'TIMESTAMPTZ')} to confirm it, or {keep} and convert them in the query"
-        )
     elif form is Form.INVALID:
         text = f"{name} stays text, as a value is no valid time. Pass read_csv nullstr if it means no value, or {keep}"
     else:
@@ -89,6 +84,20 @@ def mixed_types(groups: list[Group], scans: Mapping[str, Scan], texts: list[str]
         if odd:
             text = f"{name} stays text, as a value here is no plain {type_}, unlike those in other files. "
             yield name, odd[0], f"{text}Pass read_csv {options} or nullstr, or {confirmation(name)} to confirm it"
+
+
+def mixed_zones(scans: Mapping[str, Scan], texts: list[str], earlier: Mapping[str, str]) -> Iterator[Advice]:
+    """Name a file with times that lack a zone, where other times of the column, now or `earlier`, have one."""
+    zoned = {name for scan in scans.values() for name, form in scan.findings if form == Form.ZONED}
+    zoned |= {name for name, type_ in earlier.items() if type_ == WITH_ZONE}
+    for path, scan in scans.items():
+        for name, form in scan.findings:
+            if name in zoned and name not in texts and form in (Form.DAY, Form.CLOCK):
+                text = (
+                    f"only some times in {name} have a time zone, and the others are read in the session's. Pass "
+                    f"read_csv {confirmation(name, 'TIMESTAMPTZ')} to confirm it, or VARCHAR to convert them yourself"
+                )
+                yield name, path, text
 
 
 def file_notes(groups: list[Group], scans: Mapping[str, Scan], given: Options) -> Iterator[Note]:

@@ -14,10 +14,11 @@ from ondatra_tui.warehouse.csv.calls import Options, path_list, read_csv, struct
 from ondatra_tui.warehouse.csv.files import Group, explained
 from ondatra_tui.warehouse.csv.forms import NUMBERS, fitting_type
 from ondatra_tui.warehouse.csv.layout import TEXT, CsvLayout
-from ondatra_tui.warehouse.csv.notes import column_advice, file_notes, form_advice, mixed_types
+from ondatra_tui.warehouse.csv.notes import column_advice, file_notes, form_advice, mixed_types, mixed_zones
 from ondatra_tui.warehouse.csv.relation import Part
 from ondatra_tui.warehouse.csv.samples import Sample, sample
 from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.warehouse.state.model_state import CsvRead
 
 T = TypeVar("T")
 _PLAIN_OPTIONS = {"delim", "quote", "escape", "comment", "skip", "header", "filename", "hive_partitioning"}
@@ -32,7 +33,7 @@ class Reading:
         cache: Cache,
         stamps: Mapping[str, str],
         given: Options,
-        date_order: str | None,
+        earlier: CsvRead | None,
         stored_type: Callable[[str], str | None],
         *,
         rebuilding: bool,
@@ -41,7 +42,8 @@ class Reading:
         self.cache = cache
         self.stamps = stamps
         self.given = given
-        self.date_order = date_order
+        self.earlier_types = earlier.columns if earlier else {}
+        self.date_order = earlier.date_order if earlier else None
         self.stored_type = stored_type
         self.rebuilding = rebuilding
         self.columns: dict[str, str] = {}
@@ -70,6 +72,8 @@ class Reading:
         for name, path, text in mixed_types(groups, scans, self._texts):
             if self.rebuilding or self.stored_type(name) != TEXT:
                 self._note(name, path, text)
+        for name, path, text in mixed_zones(scans, self._texts, self.earlier_types):
+            self._note(name, path, text)
         return parts
 
     def _scan(self, group: Group) -> dict[str, values.Scan]:
@@ -96,8 +100,8 @@ class Reading:
                     "Pass union_by_name = true to read_csv to read it as NULL"
                 )
 
-    def _part(self, groups: list[Group], scans: Mapping[str, values.Scan]) -> Part:
-        scans = {path: scans[path] for group in groups for path in group.paths}
+    def _part(self, groups: list[Group], all_scans: Mapping[str, values.Scan]) -> Part:
+        scans = {path: all_scans[path] for group in groups for path in group.paths}
         paths = [path for path in self.stamps if path in scans and scans[path].rows] or groups[0].paths[:1]
         options = {**groups[0].layout.dialect, **self.given}
         if "columns" in self.given and "header" not in self.given:
@@ -108,9 +112,11 @@ class Reading:
         formats, date_types = self._settle_dates(groups)
         guessed = self._guess(groups, paths, options | formats)
         found: dict[str, dict[str, str]] = {name: {} for name in guessed}  # each finding, with its first file
-        for path, scan in scans.items():
+        for path, scan in all_scans.items():
             for name, finding in scan.findings:
-                found.setdefault(name, {}).setdefault(finding, path)
+                # The parts' numbers end up in one type, which has to keep them all.
+                if path in scans or guessed.get(name) in NUMBERS:
+                    found.setdefault(name, {}).setdefault(finding, path)
         types = guessed | {
             name: self._safe_type(groups, name, date_types.get(name, type_), found[name])
             for name, type_ in guessed.items()
@@ -159,7 +165,7 @@ class Reading:
         names = {name for group in groups for name in group.layout.columns}
         with explained(paths):
             source = read_csv(path_list(paths), options)
-            columns = self._once(lambda: dict(self.conn.columns(source)), "guess", options)
+            columns = self._once(lambda: dict(self.conn.columns(source)), "guess", source)
         return {name: type_ for name, type_ in columns.items() if name in names}
 
     def _safe_type(self, groups: list[Group], name: str, guessed: str, found: Mapping[str, str]) -> str:

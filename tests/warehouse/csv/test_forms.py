@@ -105,6 +105,30 @@ def test_an_offset_after_the_sample_is_not_dropped(project):
     assert "only some times in v0 have a time zone" in line["notes"][0]
 
 
+@pytest.mark.parametrize("later", [True, False], ids=["later delivery", "other separator"])
+def test_a_file_whose_times_have_lost_their_zone_gets_a_note(project, later):
+    project.model("o", "FROM 'in/*.csv'", *KEYED)
+    project.write("in/1.csv", "id;v0\n9;2026-01-02 10:00:00+02\n")
+    if later:
+        project.run()
+    path = "in/1.csv" if later else "in/2.csv"
+    [note] = deliver(project, ["2026-01-02 10:00:00"], path=path)["notes"]
+    assert note.startswith(f"{path}: only some times in v0 have a time zone")
+
+
+def test_a_query_that_gives_times_their_zone_gets_no_note_after_an_edit(project):
+    for zone in ["Europe/Oslo", "Europe/Rome"]:
+        project.model("o", f"SELECT v0 AT TIME ZONE '{zone}' AS v0 FROM 'd.csv'")
+        assert deliver(project, ["2026-01-02 10:00:00"])["notes"] == []
+
+
+def test_decimals_in_a_file_with_another_separator_change_no_long_id(project):
+    project.model("o", "FROM 'in/*.csv'")
+    project.write("in/1.csv", "id;v0\n9;1.5\n")
+    assert deliver(project, ["123456789012345678"], path="in/2.csv")["notes"][0].startswith("in/2.csv: v0 stays text")
+    assert project.column("SELECT v0 FROM o ORDER BY id") == ["123456789012345678", "1.5"]
+
+
 def test_digits_that_are_cut_get_a_note_whose_option_keeps_them(project):
     written = ("1.123456789012345678", "2026-01-02 10:00:00.123456789")
     project.model("o", "SELECT COLUMNS('^v')::TEXT FROM 'd.csv'")
@@ -181,6 +205,7 @@ def test_values_with_a_second_meaning_get_a_note(project, name, values, meaning)
         ("7", "1.200", 1, "thousands"),
         ("7", "007", 1, "{'v': 'VARCHAR'}"),
         ("2026-03-30", "3 Mar 2026", 1, "dateformat = '%d %b %Y'"),
+        ("2026-03-30", "26-03-30 x", 1, "dateformat"),
         ("2026-03-30", "46111", 1, "dateformat"),
     ],
 )
