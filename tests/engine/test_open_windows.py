@@ -79,6 +79,19 @@ def test_a_window_that_the_where_rules_out_is_skipped(project):
     assert [failure["window"][:10] for failure in shop.check(at(9, 3))["failures"]] == ["2026-03-10"]
 
 
+def test_a_where_on_a_structs_field_rules_windows_out_too(project):
+    check = "audit: row_count > 0 OVER LAST 1d OF Sale.made WHERE isodow(sale.made) <= 5 AND sale.amount > 0"
+
+    def failures(*days):
+        sale = "{'made': DATE '2026-03-01' + (day - 1), 'amount': 1}"
+        project.write("days.csv", "day\n" + "".join(f"{day}\n" for day in days))
+        project.model(NAME, f"SELECT {sale} AS sale FROM read_csv('days.csv', types = ['INTEGER'])", check)
+        return [failure["window"][:10] for failure in project.run()[NAME]["checks"][0]["failures"]]
+
+    assert failures(6) == []
+    assert failures(6, 9, 11) == ["2026-03-10"]  # and not the weekend of the 7th and 8th
+
+
 def test_the_watcher_judges_a_window_when_it_closes(project):
     project.model(NAME, "SELECT now() AS ts", "audit: row_count > 1 OVER LAST 1s OF ts COMPLETE AFTER 2s")
     with project.watch() as watching:

@@ -67,9 +67,9 @@ def checks_of(manifest: Manifest, test: Json, first_line: int) -> list[ImportedC
 
 def _pattern_rule(test: Json, text: str) -> Rule:
     """Parse a test's pattern, and have it compare values as dbt's SQL does, where the text '02' equals the number 2."""
-    rule, arguments = parse_rule(text), test["test_metadata"]["kwargs"]
-    metric = replace(rule.metric, sql_casts=rule.metric.pattern in {"in", "references"})
-    if metric.pattern == "in" and arguments.get("quote", True) is False:
+    rule, name, arguments = parse_rule(text), test["test_metadata"]["name"], test["test_metadata"]["kwargs"]
+    metric = replace(rule.metric, sql_casts=name in {"accepted_values", "relationships"})
+    if name == "accepted_values" and arguments.get("quote", True) is False:
         metric = replace(metric, arguments=tuple(sorted(map(str, arguments["values"]))))
     return replace(rule, metric=metric)
 

@@ -1,7 +1,7 @@
 """Asks the table what the window rules need to know: which windows exist, which are open, and which are ruled out."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -13,8 +13,8 @@ from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.window_rules import RECENT_WINDOWS, Extent, closes_at
 from ondatra_tui.checks.windows import holiday_of
 from ondatra_tui.errors import InputError
-from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.sql.tokens import conjuncts
+from ondatra_tui.sql.quoting import identifier, path_parts
+from ondatra_tui.sql.tokens import canonical, conjuncts
 from ondatra_tui.warehouse.measure.periods import named_columns
 from ondatra_tui.warehouse.measure.scan import aggregate
 from ondatra_tui.warehouse.measure.scope import TimeColumn, Windows
@@ -99,8 +99,9 @@ def _recent_extents(table: MeasuredTable, column: TimeColumn, number: int) -> di
 
 def _ruled_out(table: MeasuredTable, metric: Metric, windows: Windows) -> set[int]:
     """The indexes of the windows in which no time can meet the WHERE's conditions on the window's own column."""
-    column, own = windows.column, [windows.column.name]
-    conditions = [part for part in conjuncts(metric.where or "") if named_columns(table.columns, [part]) == own]
+    column = windows.column
+    root, *fields = path = [column.name] if column.name in table.columns else path_parts(column.name)
+    conditions = [part for part in conjuncts(metric.where or "") if _reads_only(table, part, path)]
     if not conditions:
         return set()
     matching = aggregate(table.conn, table.scope._replace(where=metric.where, windows=windows), [])
@@ -111,8 +112,19 @@ def _ruled_out(table: MeasuredTable, metric: Metric, windows: Windows) -> set[in
     edges = ", ".join(f"({index}, {windows.end(index + 1)}, {windows.end(index)})" for index in empty)
     probe = f"make_timestamp(unnest(range(low, high, {step})))"
     probe += " AT TIME ZONE 'UTC'" if column.calendar.elapsed else ""
-    probes = f"SELECT _ondatra_index, ({probe})::{column.type} AS {identifier(column.name)} "
+    probe = f"({probe})::{column.type}"
+    for field in reversed(fields):
+        probe = f"struct_pack({identifier(field)} := {probe})"
+    probes = f"SELECT _ondatra_index, {probe} AS {identifier(root)} "
     probes += f"FROM (VALUES {edges}) AS edges(_ondatra_index, low, high)"
     met = " AND ".join(f"({condition})" for condition in conditions)
     possible = table.conn.rows(f"SELECT DISTINCT _ondatra_index FROM ({probes}) AS {table.scope.alias} WHERE {met}")
     return set(empty).difference(index for (index,) in possible)
+
+
+def _reads_only(table: MeasuredTable, condition: str, path: Sequence[str]) -> bool:
+    """Whether a condition reads this column or field of a struct, and no other."""
+    if named_columns(table.columns, [condition]) != [table.columns.resolve(path[0])]:
+        return False
+    others = f" {canonical(condition)} ".replace(f" {canonical(identifier(*path))} ", "  ")
+    return len(path) == 1 or not named_columns(table.columns, [others])
