@@ -54,14 +54,14 @@ class Reading:
 
     def parts(self, groups: list[Group]) -> list[Part]:
         """Split the files into parts that can be read together. Raise if a file cannot be read correctly."""
-        scans = {path: scan for group in groups for path, scan in self._scan(group).items()}
-        groups = [group for group in groups if any(scans[path].rows for path in group.paths)] or groups[:1]
-        self._check_columns(groups)
         if "types" in self.given:
             types = self.conn.value(f"SELECT {self.given['types']}")
             self._declared = (
                 types if isinstance(types, dict) else dict(zip(groups[0].layout.columns, types, strict=False))
             )
+        scans = {path: scan for group in groups for path, scan in self._scan(group).items()}
+        groups = [group for group in groups if any(scans[path].rows for path in group.paths)] or groups[:1]
+        self._check_columns(groups)
         together: dict[str, list[Group]] = {}
         for group in sorted(groups, key=lambda group: not group.layout.formats):
             dialect = repr(group.layout.dialect)
@@ -81,6 +81,7 @@ class Reading:
         types = {
             name: "BIGINT" if type_ == TEXT and name not in group.sample.filled and len(self.stamps) > 1 else type_
             for name, type_ in group.layout.columns.items()
+            if self._is_open(name)
         }
         key = repr((group.layout.dialect, group.layout.formats, types))
         known = {path: self.cache.get("scan", key, self.stamps[path]) for path in group.paths}
