@@ -201,6 +201,8 @@ def with_limits(text: str, limits: Sequence[Decimal], percent: bool | None = Non
         spelled = format_duration(limit) if family is Family.FRESHNESS else format_decimal(limit)
         if start == end:
             spelled = f"({spelled})" if rule.expected or family is Family.CHANGE else f" ALLOW {spelled}"
+        elif text[start - 1].isalpha():  # as in ALLOW.5, where a digit would join the word
+            spelled = f" {spelled}"
         if switched and percent:
             spelled += "%"
         elif switched:

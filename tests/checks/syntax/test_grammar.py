@@ -92,6 +92,7 @@ def test_an_unreadable_check_says_what_to_write(text, message):
         ("distribution(x) STABLE WHERE y", ["0.2"], None, "distribution(x) STABLE(0.2) WHERE y"),
         ("x > 0 WHERE y", ["3"], None, "x > 0 ALLOW 3 WHERE y"),
         ("x > 0", ["0.5"], True, "x > 0 ALLOW 0.5%"),
+        ("x > 0 ALLOW.5%", ["1"], None, "x > 0 ALLOW 1%"),
         ("x > 0 ALLOW 1 %", ["1"], False, "x > 0 ALLOW 1"),
     ],
 )
