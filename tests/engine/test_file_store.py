@@ -151,3 +151,13 @@ def test_a_disk_that_fills_up_loses_no_row(project):
     assert process.returncode in {1, 2} and "Traceback" not in errors and "too large" in output + errors
     assert project.column("SELECT count(*) FROM s.e") == [1]
     assert feed.run()["rows"] == 200_001
+
+
+def test_the_room_of_replaced_rows_is_taken_back(project):
+    merge = "kind: merge", "unique_key: id"
+    project.model("s.a", "SELECT i AS id, n FROM range(250000) t(i), 'n.csv' WHERE n = 0 OR i % 4 > 0", *merge)
+    for n in range(3):
+        project.write("n.csv", f"n\n{n}\n")
+        assert project.run().written() == {"s.a"}
+    (held,) = project.column("SELECT sum(count) FROM pragma_storage_info('s.a') WHERE column_path = '[0]'")
+    assert held < 400_000  # 625,000 were written

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from ondatra_tui.errors import UnavailableError
@@ -24,6 +26,7 @@ class FileStore:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.name = path.name.lstrip(".").partition(".")[0]
+        self._needs_vacuum = False  # whether a table that keeps its rows was written since the last checkpoint
 
     def attach(self, conn: Connection, *, read_only: bool) -> None:
         self.attach_as(conn, conn.catalog, read_only=read_only)
@@ -73,6 +76,7 @@ class FileStore:
         return f"FROM ({query}\n)"
 
     def commit(self, conn: Connection, model: Model) -> None:
+        self._needs_vacuum |= model.kind.is_incremental
         try:
             conn.rows("COMMIT")
         except QueryFailed as error:
@@ -82,4 +86,19 @@ class FileStore:
         conn.rollback()
 
     def checkpoint(self, conn: Connection) -> None:
-        conn.rows(f"CHECKPOINT {identifier(conn.catalog)}")
+        with nullcontext() if self._needs_vacuum else _without_vacuum(conn):
+            conn.rows(f"CHECKPOINT {identifier(conn.catalog)}")
+        self._needs_vacuum = False
+
+
+@contextmanager
+def _without_vacuum(conn: Connection) -> Iterator[None]:
+    """A vacuum may rewrite a table that is fresh from a CSV file, on one core, only to fill its row groups."""
+    tasks, locked = conn.row("SELECT current_setting('max_vacuum_tasks'), current_setting('lock_configuration')")
+    if not locked:
+        conn.rows("SET max_vacuum_tasks = 0")
+    try:
+        yield
+    finally:
+        if not locked:
+            conn.rows(f"SET max_vacuum_tasks = {tasks}")
