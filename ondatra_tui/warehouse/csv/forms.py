@@ -87,14 +87,19 @@ def _matches(value: str, pattern: str) -> str:
 
 
 def _number_cases(value: str, type_: str) -> Cases:
-    """The usual form comes first, so that most values cost one pattern."""
+    """The usual form comes first, as a test that is cheaper than a pattern and that most values pass."""
+    short = f"strlen({value}) <= 15"
+    plain = f"({value} >= '1' OR starts_with({value}, '0.')) AND NOT contains({value}, '_')"  # no sign, and no 01.10
+    usual_decimal = (f"{short} AND contains({value}, '.') AND {plain}", Form.DECIMAL)
+    usual_whole = (f"{short} AND TRY_CAST({value} AS BIGINT)::{TEXT} = {value}", Form.WHOLE)
     whole = (_matches(value, r"-?(0|[1-9]\d{0,14})"), Form.WHOLE)
     decimal = (_matches(value, f"-?({_DECIMAL})"), Form.DECIMAL)
     number = f"TRY_CAST({value} AS DOUBLE)"
     large = _matches(value, r"-?[1-9]\d{13,}(\.\d*)?")
     kept = f"TRY_CAST({number}::{TEXT} AS DECIMAL(38, 6)) = TRY_CAST({value} AS DECIMAL(38, 6))"
+    long = (_matches(value, r"-?[1-9]\d+"), Form.LONG)
     return [
-        *([decimal, whole] if type_ == "DOUBLE" else [whole, (_matches(value, r"-?[1-9]\d+"), Form.LONG), decimal]),
+        *([usual_decimal, decimal, whole] if type_ == "DOUBLE" else [usual_whole, whole, long, decimal]),
         (f"{large} AND {kept}", Form.DECIMAL),
         (large, Form.LONG),
         (_matches(value, r"-?(0|[1-9]\d*)?\.\d+"), Form.PRECISE),
