@@ -62,7 +62,8 @@ def dbt_logic_edits(project, saves, pause, options=("--no-version-check", "--qui
     expected = ["success"] + ["pass"] * len(project.pipeline.checks)
     build = ("build", "--select", leaf, *options)
     times = []
-    with running(project, "python", Path(__file__).with_name("warm_dbt.py"), *build) as dbt:
+    # Without -P, dbt would import the benchmarks whose names begin with dbt_ as plugins.
+    with running(project, "python", "-P", Path(__file__).with_name("warm_dbt.py"), *build) as dbt:
         for number in range(1, WARM_UPS + saves + 1):
             time.sleep(pause)
             start = time.perf_counter()
