@@ -89,8 +89,9 @@ def _matches(value: str, pattern: str) -> str:
 def _number_cases(value: str, type_: str) -> Cases:
     """The usual form comes first, as a test that is cheaper than a pattern and that most values pass."""
     short = f"strlen({value}) <= 15"
-    plain = f"({value} >= '1' OR starts_with({value}, '0.')) AND NOT contains({value}, '_')"  # no sign, and no 01.10
-    usual_decimal = (f"{short} AND contains({value}, '.') AND {plain}", Form.DECIMAL)
+    unpadded = f"({value} >= '1' OR starts_with({value}, '0.'))"  # no sign, and no 01.10
+    plain = " AND ".join(f"NOT contains({value}, '{mark}')" for mark in "_eE")
+    usual_decimal = (f"{short} AND contains({value}, '.') AND {unpadded} AND {plain}", Form.DECIMAL)
     usual_whole = (f"{short} AND TRY_CAST({value} AS BIGINT)::{TEXT} = {value}", Form.WHOLE)
     whole = (_matches(value, r"-?(0|[1-9]\d{0,14})"), Form.WHOLE)
     decimal = (_matches(value, f"-?({_DECIMAL})"), Form.DECIMAL)
