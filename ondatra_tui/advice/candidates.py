@@ -15,12 +15,12 @@ from ondatra_tui.advice.proposals import Candidate, Proposal, Width, proposal
 from ondatra_tui.advice.sensitivity import sensitivity
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.patterns import PATTERNS, Explained, Pattern
+from ondatra_tui.measure.survey import ColumnSurvey, Survey
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import fold, is_integer
 from ondatra_tui.text import printable
-from ondatra_tui.warehouse.measure.survey import ColumnSurvey, Survey
 
 MOST_SUGGESTIONS = 16
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from statistics import median
 
+from ondatra_tui.measure.survey import ColumnSurvey, Survey
 from ondatra_tui.sql.types import is_integer, is_number, is_time
-from ondatra_tui.warehouse.measure.survey import ColumnSurvey, Survey
 
 RepeatedShare = Callable[[Sequence[str]], float]
 """Gives the share of a table's rows that repeat another's values in some columns."""

@@ -9,7 +9,7 @@ from ondatra_tui.checks.marks import ANY_FAILURE
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.project.model import Model
-from ondatra_tui.warehouse.state.model_state import Marks, ModelState
+from ondatra_tui.store.state.model_state import Marks, ModelState
 
 _KEPT_MARKS = 2000
 

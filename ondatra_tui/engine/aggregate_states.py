@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.plan import StoredTable
-from ondatra_tui.engine.write import Write
 from ondatra_tui.hashing import digest
-from ondatra_tui.warehouse.db.connection import duckdb
-from ondatra_tui.warehouse.state.model_state import AggregateStates
+from ondatra_tui.store.connection import duckdb
+from ondatra_tui.store.state.model_state import AggregateStates
+from ondatra_tui.write.write import Write
 
 if TYPE_CHECKING:
-    from ondatra_tui.warehouse.measure.states import StateKeeper
+    from ondatra_tui.measure.states import StateKeeper
 
 MIN_ROWS = 100_000
 """A smaller table is scanned in less time than its states take to keep."""
@@ -21,7 +21,7 @@ def state_keeper(checker: CheckRunner, stored: StoredTable, write: Write) -> "St
     model, old, delta = checker.model, stored.state, write.delta
     if not model.kind.is_incremental or write.rows < MIN_ROWS:
         return None
-    from ondatra_tui.warehouse.measure.states import Load, StateKeeper
+    from ondatra_tui.measure.states import Load, StateKeeper
 
     load = None
     same_columns = write.fingerprint is not None  # it is known only if the load left the columns as they were

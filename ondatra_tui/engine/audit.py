@@ -16,12 +16,12 @@ from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.results import checked_result, model_result, unchecked_result, write_summary
 from ondatra_tui.engine.unchanged import is_measured
 from ondatra_tui.engine.verdicts import cache_key, evaluate_model, judges_new_rows
-from ondatra_tui.engine.write import Held, Write
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Status, TableVersion
 from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.warehouse.state.fingerprint import Fingerprint
-from ondatra_tui.warehouse.state.model_state import CachedMeasurements, LoadState, ModelState
+from ondatra_tui.store.state.fingerprint import Fingerprint
+from ondatra_tui.store.state.model_state import CachedMeasurements, LoadState, ModelState
+from ondatra_tui.write.write import Held, Write
 
 
 def measure_write(

@@ -11,15 +11,15 @@ from ondatra_tui.checks.observation import extremes_by_window
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.engine.verdicts import judges_new_rows
 from ondatra_tui.errors import InputError, RefusedError, UnavailableError
+from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.measure.profiles import profile_periods
+from ondatra_tui.measure.runner import MetricRunner
+from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.measure.values import MetricRequest
+from ondatra_tui.measure.windows import last_windows
 from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.results import BacktestResult, CheckBacktest, Progress, TableVersion
 from ondatra_tui.sql.types import Columns, is_time
-from ondatra_tui.warehouse.measure.isolation import KnownFailures
-from ondatra_tui.warehouse.measure.profiles import profile_periods
-from ondatra_tui.warehouse.measure.runner import MetricRunner
-from ondatra_tui.warehouse.measure.table import MeasuredTable
-from ondatra_tui.warehouse.measure.values import MetricRequest
-from ondatra_tui.warehouse.measure.windows import last_windows
 
 MAX_PERIODS = 5000
 _PROFILED_PERIODS = 365

@@ -20,8 +20,8 @@ from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.verdicts import cache_key
 from ondatra_tui.engine.window_measuring import measure_spans
 from ondatra_tui.project.model import Model
-from ondatra_tui.warehouse.load.incremental import Delta
-from ondatra_tui.warehouse.state.model_state import ModelState
+from ondatra_tui.store.state.model_state import ModelState
+from ondatra_tui.write.incremental import Delta
 
 
 def before_write(checker: CheckRunner, stored: StoredTable, delta: Delta | None, *, by_edit: bool) -> PreviousTable:

@@ -11,7 +11,7 @@ from ondatra_tui.results import ModelResult
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns
-from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.store.connection import Connection
 
 
 class Break(NamedTuple):

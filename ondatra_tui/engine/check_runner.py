@@ -11,13 +11,13 @@ from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.verdicts import cache_key
 from ondatra_tui.errors import InputError
+from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.files import PRIVATE_FOLDER
 from ondatra_tui.project.model import Model
 from ondatra_tui.sql.types import Columns
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.measure.isolation import KnownFailures
-from ondatra_tui.warehouse.measure.table import MeasuredTable
-from ondatra_tui.warehouse.state.model_state import CachedMeasurements
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.state.model_state import CachedMeasurements
 
 
 class CheckRunner:
@@ -97,7 +97,7 @@ class CheckRunner:
     def _verify_csv_reads(self, check: Check) -> None:
         """Raise if DuckDB would misread a CSV file that the check names, since its SQL runs as it is written."""
         if check.rule and self.model.reads_of(check).files:
-            from ondatra_tui.warehouse.csv.guard import CsvGuard
+            from ondatra_tui.sources.csv.guard import CsvGuard
 
             folder = self.context.project.root / PRIVATE_FOLDER / "csv"
             for expression in check.rule.expressions:

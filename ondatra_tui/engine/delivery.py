@@ -7,17 +7,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ondatra_tui.engine.check_runner import CheckRunner
-from ondatra_tui.engine.files import MISSING
 from ondatra_tui.engine.inputs import QUARANTINE, Inputs
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import Action, StoredTable
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.files import PRIVATE_FOLDER
 from ondatra_tui.results import Note
-from ondatra_tui.warehouse.db.errors import QueryFailed, RetryTransaction
-from ondatra_tui.warehouse.db.transaction import Transaction
-from ondatra_tui.warehouse.load.staging import NullKey
-from ondatra_tui.warehouse.state.model_state import CsvRead, ModelState
+from ondatra_tui.sources.versions import MISSING
+from ondatra_tui.store.errors import QueryFailed, RetryTransaction
+from ondatra_tui.store.state.model_state import CsvRead, ModelState
+from ondatra_tui.store.transaction import Transaction
+from ondatra_tui.write.staging import NullKey
 
 _NO_FILES = re.compile(r'No files found that match the pattern "(.*)"')
 
@@ -60,8 +60,8 @@ def guarded_csv(
     if plan in {Action.UNMANAGED_TABLE, Action.DROPPED} or ("csv" not in text and ".tsv" not in text):
         yield [], {}
         return
-    from ondatra_tui.warehouse.csv.guard import CsvGuard
-    from ondatra_tui.warehouse.csv.notes import some_files
+    from ondatra_tui.sources.csv.guard import CsvGuard
+    from ondatra_tui.sources.csv.notes import some_files
 
     folder = project.root / PRIVATE_FOLDER / "csv"
     guard = CsvGuard(transaction.conn, model, stored.state, folder, adding=plan is not Action.REPLACE)

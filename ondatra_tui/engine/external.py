@@ -10,9 +10,9 @@ from ondatra_tui.engine.write_and_commit import write_and_commit
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.lookup import table_names
 from ondatra_tui.text import did_you_mean
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.db.lookup import table_names
 
 
 def check_external_table(checker: CheckRunner, stored: StoredTable, inputs: Inputs) -> ModelResult:

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Check
-from ondatra_tui.engine.files import MISSING, Files, stamp_files
 from ondatra_tui.engine.options import PlanContext
 from ondatra_tui.engine.orphans import refuse_orphan
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Dependencies, Model
 from ondatra_tui.project.selection import relative_path
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.state.model_state import InputVersion, ModelState
+from ondatra_tui.sources.versions import MISSING, Files, stamp_files
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.state.model_state import InputVersion, ModelState
 
 SETTINGS = "settings"
 QUARANTINE = "quarantine"

@@ -12,7 +12,7 @@ from ondatra_tui.checks.windows import holiday_of
 from ondatra_tui.engine.acceptance import acceptance_key
 from ondatra_tui.engine.verdicts import cache_key, judges_new_rows
 from ondatra_tui.project.model import Model
-from ondatra_tui.warehouse.state.model_state import CachedMeasurements
+from ondatra_tui.store.state.model_state import CachedMeasurements
 
 Cache = Mapping[str, CachedMeasurements]
 _KEPT = 50

@@ -13,11 +13,11 @@ from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.checks.ranking import severity
 from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.window_measuring import WindowMeasurer
-from ondatra_tui.warehouse.measure.isolation import KnownFailures
-from ondatra_tui.warehouse.measure.runner import MetricRunner
-from ondatra_tui.warehouse.measure.table import MeasuredTable
-from ondatra_tui.warehouse.measure.values import MetricRequest
-from ondatra_tui.warehouse.state.model_state import CachedMeasurements
+from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.measure.runner import MetricRunner
+from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.measure.values import MetricRequest
+from ondatra_tui.store.state.model_state import CachedMeasurements
 
 
 class RuleMeasurer:
@@ -89,7 +89,7 @@ class RuleMeasurer:
         """Explains the failures that may be reported. A query that throws here changes no verdict."""
         measurements = list(measured)
         for at in self._reportable(rule, measurements, self._failing(rule, measurements)):
-            from ondatra_tui.engine.causes import CauseFinder
+            from ondatra_tui.measure.causes import CauseFinder
 
             if not measurements[at].causes:
                 step = CauseFinder(self.runner, rule, measurements[at]).causes

@@ -18,9 +18,9 @@ from ondatra_tui.engine.results import error_result
 from ondatra_tui.engine.write_and_commit import write_and_commit
 from ondatra_tui.errors import InputError
 from ondatra_tui.results import ModelResult, Note, NoteKind
-from ondatra_tui.warehouse.db.errors import RetryTransaction
-from ondatra_tui.warehouse.state import ownership
-from ondatra_tui.warehouse.state.model_state import ModelState
+from ondatra_tui.store.errors import RetryTransaction
+from ondatra_tui.store.state import ownership
+from ondatra_tui.store.state.model_state import ModelState
 
 _READS_OF_A_MOVING_FILE = 10
 

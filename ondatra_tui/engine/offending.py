@@ -3,15 +3,15 @@
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.compare.golden.check import missing_and_extra_rows
 from ondatra_tui.engine.trial import Trial
 from ondatra_tui.errors import InputError, RefusedError
+from ondatra_tui.measure.offending import OffendingRows, select_offending
+from ondatra_tui.measure.runner import MetricRunner
+from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import ImportedCheck, Model
-from ondatra_tui.warehouse.compare.golden.check import missing_and_extra_rows
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.measure.offending import OffendingRows, select_offending
-from ondatra_tui.warehouse.measure.runner import MetricRunner
-from ondatra_tui.warehouse.measure.table import MeasuredTable
-from ondatra_tui.warehouse.quarantine.table import QuarantineTable
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.write.quarantine.table import QuarantineTable
 
 
 def offending_rows(trial: Trial, model: Model, check: Check, conn: Connection) -> OffendingRows:

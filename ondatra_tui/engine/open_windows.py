@@ -9,10 +9,10 @@ from ondatra_tui.checks.evaluate import evaluate_one
 from ondatra_tui.checks.limits import pools
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.warehouse.measure.runner import MetricRunner
-from ondatra_tui.warehouse.measure.scope import Windows
-from ondatra_tui.warehouse.measure.values import MetricRequest
-from ondatra_tui.warehouse.measure.windows import recent_windows
+from ondatra_tui.measure.runner import MetricRunner
+from ondatra_tui.measure.scope import Windows
+from ondatra_tui.measure.values import MetricRequest
+from ondatra_tui.measure.windows import recent_windows
 
 _ANY_SERIES = None
 

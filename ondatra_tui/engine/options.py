@@ -7,10 +7,10 @@ from datetime import datetime
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.project.model import Dependencies
 from ondatra_tui.project.project import Project
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.db.session import Session
-from ondatra_tui.warehouse.db.stores.base import Store
-from ondatra_tui.warehouse.state.contents import StoreContents
+from ondatra_tui.store.backends.base import Store
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.session import Session
+from ondatra_tui.store.state.contents import StoreContents
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.store.state.model_state import SCHEMA
 from ondatra_tui.text import pluralize
-from ondatra_tui.warehouse.state.model_state import SCHEMA
 
 
 def refuse_orphan(context: PlanContext, reader: Model, key: str) -> None:

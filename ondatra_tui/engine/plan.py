@@ -11,9 +11,9 @@ from ondatra_tui.engine.options import PlanContext, RunOptions
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import TableVersion
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.state.contents import Relation, StoreContents
-from ondatra_tui.warehouse.state.model_state import ModelState
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.state.contents import Relation, StoreContents
+from ondatra_tui.store.state.model_state import ModelState
 
 
 class Action(Enum):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.measurement import Measurement, Span
-from ondatra_tui.warehouse.state.model_state import Periods
+from ondatra_tui.store.state.model_state import Periods
 
 
 class PreviousTable(NamedTuple):

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.errors import InputError
+from ondatra_tui.measure.profiles import profile_periods, profile_table
+from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.measure.windows import windows_numbered
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Profile, TableVersion
 from ondatra_tui.sql.types import Columns
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.measure.profiles import profile_periods, profile_table
-from ondatra_tui.warehouse.measure.table import MeasuredTable
-from ondatra_tui.warehouse.measure.windows import windows_numbered
+from ondatra_tui.store.connection import Connection
 
 _PERIODS = 60
 

@@ -11,7 +11,7 @@ from ondatra_tui.engine.verdicts import evaluate_checks, status_of
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Note, NoteKind, Status, TableVersion, WriteSummary
 from ondatra_tui.sql.types import Columns
-from ondatra_tui.warehouse.state.fingerprint import Fingerprint
+from ondatra_tui.store.state.fingerprint import Fingerprint
 
 
 def model_result(context: PlanContext, model: Model, status: Status, **more: Any) -> ModelResult:

@@ -15,13 +15,13 @@ from ondatra_tui.engine.unchanged import run_order, unchanged_result
 from ondatra_tui.errors import Cancelled
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Progress, Status
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.db.errors import RetryTransaction
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.errors import RetryTransaction
 
 if TYPE_CHECKING:  # the pool and the model runner are imported late, since a run with nothing to do needs neither
-    from ondatra_tui.engine.pool import QueryPool
-    from ondatra_tui.warehouse.measure.isolation import KnownFailures
-    from ondatra_tui.warehouse.measure.table import MeasuredTable
+    from ondatra_tui.measure.isolation import KnownFailures
+    from ondatra_tui.measure.table import MeasuredTable
+    from ondatra_tui.store.query_pool import QueryPool
 
 SchedulerListener = Callable[[ModelResult | Progress], None]
 
@@ -87,7 +87,7 @@ class Scheduler:
 
     def run_models(self, context: RunContext, report: Callable[[ModelResult], None]) -> None:
         """Run each model once. In a dry run's session, RetryTransaction means that the caller has to start over."""
-        from ondatra_tui.engine.pool import QueryPool
+        from ondatra_tui.store.query_pool import QueryPool
 
         self.outcomes, self.judged, self._unsettled, self._unfinished = {}, {}, set(self.keys), {}
         sorter = run_order(context.project.run_after, self.keys)
@@ -142,7 +142,7 @@ class Scheduler:
         """Run a model, or only the deferred warnings of its `unfinished` result."""
         from ondatra_tui.engine.check_runner import CheckRunner
         from ondatra_tui.engine.model_runner import ModelRunner
-        from ondatra_tui.warehouse.measure.isolation import KnownFailures
+        from ondatra_tui.measure.isolation import KnownFailures
 
         unsettled = self.keys if unfinished else self._unsettled
         failures = self._failures.setdefault(model.key, KnownFailures())

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.measurement import Measurement
-from ondatra_tui.warehouse.measure.runner import MetricRunner
-from ondatra_tui.warehouse.measure.values import MetricRequest
+from ondatra_tui.measure.runner import MetricRunner
+from ondatra_tui.measure.values import MetricRequest
 
 _SAMPLED = 20
 

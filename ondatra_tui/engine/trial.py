@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.engine.options import RunContext
-from ondatra_tui.engine.pool import run_cancellable
 from ondatra_tui.engine.results import goes_through
 from ondatra_tui.engine.scheduler import Scheduler, SchedulerListener
+from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.results import ModelResult, Progress
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.measure.table import MeasuredTable
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.query_pool import run_cancellable
 
 T = TypeVar("T")
 

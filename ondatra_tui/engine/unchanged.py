@@ -13,8 +13,8 @@ from ondatra_tui.engine.verdicts import cache_key, evaluate_model, judges_new_ro
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.state.model_state import ModelState
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.state.model_state import ModelState
 
 
 def unchanged_results(context: PlanContext, keys: Set[str]) -> dict[str, ModelResult] | None:

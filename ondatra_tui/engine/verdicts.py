@@ -13,8 +13,8 @@ from ondatra_tui.engine.options import PlanContext
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Status
 from ondatra_tui.sql.types import fold
+from ondatra_tui.store.state.model_state import CachedMeasurements, Marks
 from ondatra_tui.text import one_line
-from ondatra_tui.warehouse.state.model_state import CachedMeasurements, Marks
 
 
 def judges_new_rows(model: Model, check: Check) -> bool:

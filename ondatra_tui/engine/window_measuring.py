@@ -13,16 +13,16 @@ from ondatra_tui.checks.window_rules import Reason, TimeChange, windows_to_check
 from ondatra_tui.engine.open_windows import pool_open_windows
 from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.strays import measure_strays, strays_key, with_new_strays
+from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.measure.periods import changed_units, period_requests, take_periods, to_keep
+from ondatra_tui.measure.runner import MetricRunner
+from ondatra_tui.measure.scope import Windows
+from ondatra_tui.measure.values import MetricRequest
+from ondatra_tui.measure.windows import last_windows, windows_numbered
 from ondatra_tui.results import Note, NoteKind
+from ondatra_tui.store.errors import RetryTransaction
+from ondatra_tui.store.state.model_state import Marks, Periods
 from ondatra_tui.text import pluralize
-from ondatra_tui.warehouse.db.errors import RetryTransaction
-from ondatra_tui.warehouse.measure.isolation import KnownFailures
-from ondatra_tui.warehouse.measure.periods import changed_units, period_requests, take_periods, to_keep
-from ondatra_tui.warehouse.measure.runner import MetricRunner
-from ondatra_tui.warehouse.measure.scope import Windows
-from ondatra_tui.warehouse.measure.values import MetricRequest
-from ondatra_tui.warehouse.measure.windows import last_windows, windows_numbered
-from ondatra_tui.warehouse.state.model_state import Marks, Periods
 
 Measured = dict[Metric, list[Measurement]]
 _NO_ROWS = Periods({})

@@ -10,15 +10,15 @@ from ondatra_tui.engine.before_write import before_write, failing_since, has_new
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.delivery import guarded_csv, reading_files
 from ondatra_tui.engine.inputs import Inputs
-from ondatra_tui.engine.materialize import Materializer
 from ondatra_tui.engine.measurement_cache import carried_over, trimmed
 from ondatra_tui.engine.plan import Action, StoredTable, next_state
 from ondatra_tui.engine.profiling import profiles_of
 from ondatra_tui.engine.results import checked_result, model_notes, write_summary
 from ondatra_tui.engine.verdicts import cache_key, evaluate_model
-from ondatra_tui.engine.write import Held
 from ondatra_tui.results import ModelResult, NoteKind, Status
-from ondatra_tui.warehouse.state.model_state import CachedMeasurements
+from ondatra_tui.store.state.model_state import CachedMeasurements
+from ondatra_tui.write.materialize import Materializer
+from ondatra_tui.write.write import Held
 
 
 def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, inputs: Inputs) -> ModelResult:

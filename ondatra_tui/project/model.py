@@ -22,7 +22,7 @@ class Traits(NamedTuple):
 
 
 class Kind(StrEnum):
-    """The table of kinds. Each incremental one also has a class in warehouse/load/kinds.py."""
+    """The table of kinds. Each incremental one also has a class in write/kinds.py."""
 
     TABLE = "table"
     VIEW = "view", Traits(is_view=True)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from ondatra_tui.engine.options import RunContext
-from ondatra_tui.engine.pool import QueryPool
 from ondatra_tui.engine.profiling import profile_committed
 from ondatra_tui.history.database import History, HistoryError
 from ondatra_tui.history.profiles import record_profiles
 from ondatra_tui.results import ModelResult, Profile, Progress
+from ondatra_tui.store.query_pool import QueryPool
 from ondatra_tui.workspace.events import ErrorEvent, HistoryChanged, Listener
 
 _FEW_WRITES = 8

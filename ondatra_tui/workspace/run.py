@@ -16,9 +16,9 @@ from ondatra_tui.project.files import list_files
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import matching_checks, select_check
 from ondatra_tui.results import ModelResult
+from ondatra_tui.store.session import Session
+from ondatra_tui.store.state.contents import StoreContents
 from ondatra_tui.text import and_more
-from ondatra_tui.warehouse.db.session import Session
-from ondatra_tui.warehouse.state.contents import StoreContents
 from ondatra_tui.workspace.breaks import BreakReporter
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, Listener, Started, Waiting
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace, time_zone

@@ -17,11 +17,11 @@ from ondatra_tui.project.project import Loader, Project, ProjectLoader
 from ondatra_tui.project.selection import relative_path
 from ondatra_tui.project.settings import SETTINGS_FILE, Settings, read_settings
 from ondatra_tui.sql.parse_cache import PARSE_CACHE
-from ondatra_tui.warehouse.db.database import Database
-from ondatra_tui.warehouse.db.session import Session
-from ondatra_tui.warehouse.db.stores.base import Store
-from ondatra_tui.warehouse.db.stores.file import FileStore
-from ondatra_tui.warehouse.state.contents import StoreContents
+from ondatra_tui.store.backends.base import Store
+from ondatra_tui.store.backends.file import FileStore
+from ondatra_tui.store.database import Database
+from ondatra_tui.store.session import Session
+from ondatra_tui.store.state.contents import StoreContents
 from ondatra_tui.workspace.events import Listener, Waiting, null_listener
 
 DATABASE_FILE = "ondatra.duckdb"
@@ -123,7 +123,7 @@ def _open_project(root: Path, address: str | None) -> tuple[ProjectLoader, Store
     if not (root / DBT_PROJECT_FILE).is_file():
         return Loader(root), *_store(root, address)
     from ondatra_tui.project.dbt.loader import DbtLoader
-    from ondatra_tui.warehouse.db.stores.read_only import ReadOnlyStore
+    from ondatra_tui.store.backends.read_only import ReadOnlyStore
 
     with ExitStack() as on_error:
         loader = on_error.enter_context(closing(DbtLoader(root)))
@@ -137,8 +137,8 @@ def _open_project(root: Path, address: str | None) -> tuple[ProjectLoader, Store
 def _store(root: Path, address: str | None) -> tuple[Store, str]:
     """Return the store, and the tag that separates its files in the private folder from other stores' files."""
     if address and address.lower().startswith("ducklake:"):
-        from ondatra_tui.warehouse.db.stores.lake.address import read_address
-        from ondatra_tui.warehouse.db.stores.lake.store import LakeStore
+        from ondatra_tui.store.backends.lake.address import read_address
+        from ondatra_tui.store.backends.lake.store import LakeStore
 
         lake = read_address(address)
         return LakeStore(lake), f"-lake-{digest(str(lake))[:8]}"

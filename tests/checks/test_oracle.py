@@ -23,10 +23,10 @@ from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.previous import PreviousTable
+from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.sql.quoting import literal
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.measure.isolation import KnownFailures
-from ondatra_tui.warehouse.measure.table import MeasuredTable
+from ondatra_tui.store.connection import Connection
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 DAY = timedelta(days=1)

@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from ondatra_tui.engine import aggregate_states
-from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.store.connection import Connection
 from tests.harness import rows
 
 SEEDS = range(int(os.environ.get("ONDATRA_TEST_HISTORIES", "3")))

@@ -26,8 +26,8 @@ ALLOW = 2
 KILLED = """
 import os, signal, sys
 from ondatra_tui.cli import main
-from ondatra_tui.warehouse.db.transaction import Transaction
-from ondatra_tui.warehouse.quarantine.table import QuarantineTable
+from ondatra_tui.store.transaction import Transaction
+from ondatra_tui.write.quarantine.table import QuarantineTable
 
 table, moment, *arguments = sys.argv[1:]
 owner, name = (QuarantineTable, "replace") if moment == "set aside" else (Transaction, "commit")

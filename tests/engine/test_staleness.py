@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from ondatra_tui.engine.materialize import Materializer
+from ondatra_tui.write.materialize import Materializer
 from tests.engine.feeds import KEYLESS, MERGE, Feed, verdicts
 from tests.harness import count
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from ondatra_tui.engine.files import stamp_files
+from ondatra_tui.sources.versions import stamp_files
 from tests.harness import count
 
 

@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from ondatra_tui.history.database import FORMAT as HISTORY_FORMAT
-from ondatra_tui.warehouse.state.model_state import FORMAT as DATABASE_FORMAT
+from ondatra_tui.store.state.model_state import FORMAT as DATABASE_FORMAT
 from tests.harness import Project
 
 PACKED = ("models/**/*.sql", "data/*.csv", "ondatra.duckdb", ".ondatra/history.sqlite")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ondatra_tui.history.database import FORMAT as HISTORY_FORMAT
-from ondatra_tui.warehouse.state.model_state import FORMAT as DATABASE_FORMAT
+from ondatra_tui.store.state.model_state import FORMAT as DATABASE_FORMAT
 from tests.formats.make import ACCEPTED_AT, deliver
 from tests.history.test_evidence import assert_shortcuts_equal_replays
 

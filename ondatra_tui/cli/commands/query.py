@@ -12,7 +12,7 @@ from ondatra_tui.cli.output import clipped, echo, echo_json, grid, style
 from ondatra_tui.text import pluralize
 
 if TYPE_CHECKING:
-    from ondatra_tui.warehouse.db.connection import Connection
+    from ondatra_tui.store.connection import Connection
 
 _CELL_WIDTH = 200
 
@@ -81,8 +81,8 @@ def rows(
 
 def _deliver(conn: "Connection", query: str, *, output: Path | None, as_json: bool) -> int:
     """Save or print a query's rows, and return their number."""
-    from ondatra_tui.warehouse.compare.export import export
-    from ondatra_tui.warehouse.compare.preview import stream
+    from ondatra_tui.compare.export import export
+    from ondatra_tui.compare.preview import stream
 
     if output:
         return export(conn, query, output)

@@ -10,6 +10,7 @@ from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.cli.output import PROGRESS, clipped, echo, echo_error, echo_json, grid, padded, screen_width, style
 from ondatra_tui.cli.render.check_json import check_record
+from ondatra_tui.compare.preview import SAMPLE_ROWS
 from ondatra_tui.presentation.causes import where_to_look
 from ondatra_tui.presentation.status import (
     StatusIcon,
@@ -25,7 +26,6 @@ from ondatra_tui.project.model import ImportedCheck, place_of
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.text import pluralize, width_of
-from ondatra_tui.warehouse.compare.preview import SAMPLE_ROWS
 from ondatra_tui.workspace.events import ErrorEvent, Event, Started, Waiting
 
 _SAMPLE_COLUMNS = 8

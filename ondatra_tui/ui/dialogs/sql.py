@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
+from ondatra_tui.compare.pages import RowPages
 from ondatra_tui.errors import Cancelled, RefusedError, UserError
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import RowSet
@@ -20,7 +21,6 @@ from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.offenders import trial_options
 from ondatra_tui.ui.widgets.grid import NO_ROWS, RowGrid
 from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
-from ondatra_tui.warehouse.compare.pages import RowPages
 from ondatra_tui.workspace.actions.sql import page_query
 from ondatra_tui.workspace.events import ErrorEvent, Event, Listener
 

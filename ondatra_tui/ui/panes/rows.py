@@ -7,6 +7,7 @@ from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.compare.pages import RowPages
 from ondatra_tui.presentation.charts.palette import BOLD
 from ondatra_tui.presentation.status import check_icon
 from ondatra_tui.project.model import ImportedCheck
@@ -16,7 +17,6 @@ from ondatra_tui.ui.formatting import safe, with_key_hints
 from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.widgets.grid import NO_ROWS, RowGrid
 from ondatra_tui.ui.widgets.text import Paragraphs
-from ondatra_tui.warehouse.compare.pages import RowPages
 
 
 class RowsPane(Pane):

@@ -6,6 +6,8 @@ from weakref import WeakSet
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.compare.pages import RowPages
+from ondatra_tui.compare.repeats import RepeatedKeys
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import Cancelled, UserError
 from ondatra_tui.hashing import digest
@@ -14,8 +16,6 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.results import Status
 from ondatra_tui.ui.state.check_cache import CheckCache
 from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
-from ondatra_tui.warehouse.compare.pages import RowPages
-from ondatra_tui.warehouse.compare.repeats import RepeatedKeys
 from ondatra_tui.workspace.actions.rows import read_offending_rows
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.workspace import Workspace

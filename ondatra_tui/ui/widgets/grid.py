@@ -11,13 +11,13 @@ from textual.binding import Binding, BindingType
 from textual.geometry import Size
 from textual.message import Message
 
+from ondatra_tui.compare.pages import PAGE_ROWS, RowPages
+from ondatra_tui.compare.preview import CELL_CHARACTERS
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.results import RowSet
 from ondatra_tui.ui.dialogs.record import RecordDialog
 from ondatra_tui.ui.formatting import cell, widest
 from ondatra_tui.ui.widgets.lines import TextView
-from ondatra_tui.warehouse.compare.pages import PAGE_ROWS, RowPages
-from ondatra_tui.warehouse.compare.preview import CELL_CHARACTERS
 
 _WIDEST = 40
 _ALIGNED_DECIMALS = 6

@@ -11,8 +11,8 @@ from ondatra_tui.project.native.reader import model_from_text
 from ondatra_tui.project.project import Project
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.references import table_key
-from ondatra_tui.warehouse.db.errors import MissingDatabase
-from ondatra_tui.warehouse.db.lookup import table_names
+from ondatra_tui.store.errors import MissingDatabase
+from ondatra_tui.store.lookup import table_names
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.workspace import Workspace
 

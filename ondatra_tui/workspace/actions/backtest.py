@@ -5,16 +5,16 @@ from typing import TypeVar
 
 from ondatra_tui.engine.backtest import Backtester, BacktestRange
 from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.engine.pool import run_cancellable
 from ondatra_tui.engine.profiling import committed_table
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.history.backtests import record_backtest
 from ondatra_tui.history.profiles import record_profiles
+from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import BacktestResult, Progress, Status, TableVersion
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.measure.table import MeasuredTable
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.query_pool import run_cancellable
 from ondatra_tui.workspace.events import Event, Listener, Waiting
 from ondatra_tui.workspace.run import Run, run_context
 from ondatra_tui.workspace.workspace import Workspace

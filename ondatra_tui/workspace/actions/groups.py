@@ -9,16 +9,16 @@ from ondatra_tui.checks.measurement import Group, Measurement
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.engine.backtest import Backtester, BacktestRange
 from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.engine.pool import run_cancellable
 from ondatra_tui.engine.profiling import committed_table
 from ondatra_tui.errors import RefusedError
+from ondatra_tui.measure.runner import MetricRunner
+from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.measure.values import MetricRequest
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import Progress, TableVersion
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.measure.runner import MetricRunner
-from ondatra_tui.warehouse.measure.table import MeasuredTable
-from ondatra_tui.warehouse.measure.values import MetricRequest
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.query_pool import run_cancellable
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.run import run_context
 from ondatra_tui.workspace.workspace import Workspace

@@ -2,15 +2,15 @@
 
 from contextlib import suppress
 
+from ondatra_tui.compare.preview import excerpt
 from ondatra_tui.engine.backtest import time_column
-from ondatra_tui.engine.pool import run_cancellable
 from ondatra_tui.errors import InputError, RefusedError
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import Progress, RowSet
 from ondatra_tui.sql.types import is_time
-from ondatra_tui.warehouse.compare.preview import excerpt
-from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.query_pool import run_cancellable
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.workspace import Workspace
 

@@ -3,12 +3,12 @@
 from typing import TypeVar
 
 from ondatra_tui.checks.check import Check
+from ondatra_tui.compare.repeats import RepeatedKeys
 from ondatra_tui.engine.offending import offending_rows
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
-from ondatra_tui.warehouse.compare.repeats import RepeatedKeys
-from ondatra_tui.warehouse.db.connection import Connection
+from ondatra_tui.store.connection import Connection
 from ondatra_tui.workspace.actions.sql import Reader
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.trial import open_trial

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Set
 from typing import TypeVar
 
+from ondatra_tui.compare.pages import RowPages
 from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.engine.pool import run_cancellable
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Dependencies
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import Progress
 from ondatra_tui.sql.references import references
 from ondatra_tui.sql.tokens import statements
-from ondatra_tui.warehouse.compare.pages import RowPages
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.db.session import Session
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.query_pool import run_cancellable
+from ondatra_tui.store.session import Session
 from ondatra_tui.workspace.events import ErrorEvent, Listener
 from ondatra_tui.workspace.trial import open_trial
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace

@@ -17,7 +17,7 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Status
-from ondatra_tui.warehouse.state.model_state import CachedMeasurements
+from ondatra_tui.store.state.model_state import CachedMeasurements
 from ondatra_tui.workspace.workspace import Workspace
 
 

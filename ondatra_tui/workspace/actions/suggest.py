@@ -21,15 +21,15 @@ from ondatra_tui.errors import RefusedError
 from ondatra_tui.history.backtests import record_backtest
 from ondatra_tui.history.incidents import incident_days
 from ondatra_tui.history.profiles import read_profiles
+from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.measure.survey import repeated_share, survey_table
+from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.native.rewrite import add_warnings
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import BacktestResult, CheckBacktest, HistoryPoint, Progress, TableVersion
 from ondatra_tui.sql.types import is_time
-from ondatra_tui.warehouse.measure.isolation import KnownFailures
-from ondatra_tui.warehouse.measure.survey import repeated_share, survey_table
-from ondatra_tui.warehouse.measure.table import MeasuredTable
 from ondatra_tui.workspace.actions.backtest import Report, on_committed_table
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.workspace import Workspace

@@ -10,12 +10,12 @@ from ondatra_tui.checks.check import Check
 from ondatra_tui.diff_results import BreachedWindows, CheckReplay
 from ondatra_tui.engine.backtest import Backtester, BacktestRange
 from ondatra_tui.engine.options import RunContext
-from ondatra_tui.engine.revision_builds import Built
 from ondatra_tui.errors import RefusedError
+from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.revisions import ModelPair
 from ondatra_tui.sql.types import Columns
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.measure.table import MeasuredTable
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.workspace.diff.builds import Built
 
 Replays = Mapping[Check, Replay | str]
 """Each check's replay, or the reason why it has none."""

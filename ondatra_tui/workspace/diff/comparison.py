@@ -6,10 +6,8 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from ondatra_tui.diff_results import Change, ModelDiff, TableDiff
-from ondatra_tui.engine.comparing import compare_tables
 from ondatra_tui.engine.options import RunContext, RunOptions
 from ondatra_tui.engine.results import not_run_result
-from ondatra_tui.engine.revision_builds import Builds, RevisionBuilder
 from ondatra_tui.engine.trial import trial_run
 from ondatra_tui.errors import Cancelled, RefusedError
 from ondatra_tui.history.incidents import incident_days
@@ -17,11 +15,13 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.revisions import ModelPair, affected_models
 from ondatra_tui.results import ModelResult, Progress, Status
-from ondatra_tui.warehouse.db.connection import Connection
-from ondatra_tui.warehouse.db.earlier_config import not_switched
-from ondatra_tui.warehouse.db.errors import RetryTransaction
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.earlier_config import not_switched
+from ondatra_tui.store.errors import RetryTransaction
 from ondatra_tui.workspace.actions.history import replays
+from ondatra_tui.workspace.diff.builds import Builds, RevisionBuilder
 from ondatra_tui.workspace.diff.checks import CheckComparer
+from ondatra_tui.workspace.diff.tables import compare_tables
 from ondatra_tui.workspace.events import Event, Listener, Waiting
 from ondatra_tui.workspace.run import run_context
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from ondatra_tui.checks.marks import TOLERANCE
 from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.engine.files import stamp_files
 from ondatra_tui.history.runs import result_digest
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult
+from ondatra_tui.sources.versions import stamp_files
 
 
 def edited(old: Project | None, new: Project) -> set[str]:

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from ondatra_tui.warehouse.db import keeping
+from ondatra_tui.store import keeping
 from tests.harness import Project, count
 
 ORDERS = "SELECT i AS id, i % 3 AS customer, {} AS amount FROM range({}) t(i)"

@@ -1,0 +1,74 @@
+"""Counts the rows and cells that differ between two versions of a table, matching rows by a key if there is one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ondatra_tui.compare.prefilter import without_aligned, without_shared
+from ondatra_tui.compare.preview import SAMPLE_ROWS, excerpt
+from ondatra_tui.compare.row_diff import Difference, comparable, difference, differs, names
+from ondatra_tui.diff_results import RowExamples, TableDiff
+from ondatra_tui.results import RowSet
+from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.store.connection import Connection
+
+LARGE_ROWS = 50_000
+"""From this size it pays to set the shared rows aside first."""
+_RANK = "_ondatra_rank"
+
+
+def table_diff(conn: Connection, before: str, after: str, columns: Mapping[str, str], key: Sequence[str]) -> TableDiff:
+    """Compare two relations on `columns`, to whose types both must cast losslessly.
+
+    Equal rows cancel first. What is left of a key on both sides then pairs off as changed rows, so a key may be
+    repeated or NULL.
+    """
+    rows_before, rows_after = (conn.value(f"SELECT count(*) FROM {side}") for side in (before, after))
+    counts = TableDiff(rows_before, rows_after, rows_after, rows_before, key=tuple(key))
+    if not columns or not rows_before or not rows_after:
+        added, removed = (excerpt(conn, conn.columns(side), side, SAMPLE_ROWS) for side in (after, before))
+        return replace(counts, examples=RowExamples(added, removed))
+    # As values, a month equals 30 days.
+    columns = {name: "VARCHAR" if "INTERVAL" in type_ else type_ for name, type_ in columns.items()}
+    left, right = (f"(SELECT {comparable(columns)} FROM {side})" for side in (after, before))
+    if min(rows_before, rows_after) >= LARGE_ROWS:
+        aligned = without_aligned(conn, left, right, columns) if rows_before == rows_after else None
+        left, right = aligned or without_shared(conn, left, right, columns) or (left, right)
+    diff = difference(conn, left, right, columns)
+    counts = replace(counts, added=diff.left, removed=diff.right)
+    if key and diff.left and diff.right:
+        return _paired_by_key(conn, diff, counts)
+    examples = RowExamples(*(_first(conn, columns, diff.copies(side), [*key, *columns]) for side in (1, -1)))
+    return replace(counts, examples=examples)
+
+
+def _paired_by_key(conn: Connection, diff: Difference, counts: TableDiff) -> TableDiff:
+    columns, key = diff.columns, counts.key
+    rank = f"row_number() OVER (PARTITION BY {names(key)} ORDER BY {_ascending(list(columns))}) AS {_RANK}"
+    new, old = (conn.stage(f"SELECT *, {rank} FROM {diff.copies(side)}")[0] for side in (1, -1))
+    match = " AND ".join(f"a.{name} IS NOT DISTINCT FROM b.{name}" for name in map(identifier, [*key, _RANK]))
+    tests = [differs(f"a.{identifier(name)}", f"b.{identifier(name)}", type_) for name, type_ in columns.items()]
+    joined, any_cell = f"{new} AS a JOIN {old} AS b ON {match}", " OR ".join(tests)
+    tallies = ", ".join(f"count(*) FILTER ({test})" for test in [any_cell, *tests])
+    pairs, changed, *cells = conn.row(f"SELECT count(*), {tallies} FROM {joined}")
+    order = [*key, _RANK]
+    added, removed = (
+        _first(conn, columns, f"(SELECT a.* FROM {one} AS a ANTI JOIN {other} AS b ON {match})", order)
+        for one, other in ((new, old), (old, new))
+    )
+    was, now = (_first(conn, columns, f"(SELECT {side}.* FROM {joined} WHERE {any_cell})", order) for side in "ba")
+    return replace(
+        counts,
+        added=diff.left - pairs,
+        removed=diff.right - pairs,
+        changed=changed,
+        cells={name: count for name, count in zip(columns, cells, strict=True) if count},
+        examples=RowExamples(added, removed, was, now),
+    )
+
+
+def _first(conn: Connection, columns: Mapping[str, str], relation: str, order: Sequence[str]) -> RowSet:
+    return excerpt(conn, columns, f"{relation} ORDER BY {_ascending(order)}", SAMPLE_ROWS)
+
+
+def _ascending(columns: Sequence[str]) -> str:
+    return ", ".join(f"{identifier(name)} ASC NULLS LAST" for name in dict.fromkeys(columns))

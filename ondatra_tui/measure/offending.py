@@ -1,0 +1,99 @@
+"""Selects every row behind a check's failures."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ondatra_tui.checks.analyzers.base import GROUP, WINDOW_INDEX
+from ondatra_tui.checks.check import Metric, Rule
+from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.checks.patterns import PATTERNS, Family
+from ondatra_tui.compare.repeats import RepeatedKeys, repeated_keys
+from ondatra_tui.measure.runner import MetricRunner
+from ondatra_tui.measure.scope import RowScope
+from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.measure.values import MetricRequest
+from ondatra_tui.measure.windows import windows_numbered
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.types import is_float
+
+
+class OffendingRows(NamedTuple):
+    """A query of a check's offending rows, which is valid while its connection's transaction lasts."""
+
+    query: str
+    repeats: RepeatedKeys | None = None  # for a check on a key
+
+
+def select_offending(table: MeasuredTable, rule: Rule, failures: Sequence[Measurement]) -> OffendingRows:
+    """The rows that offend in these measurements' windows and columns. Each repeated key has all its rows together."""
+    runner, conn = MetricRunner(table), table.conn
+    metrics = runner.expand(rule.metric)
+    by_column = defaultdict[str | None, list[Measurement]](list)
+    for failure in failures:
+        by_column[failure.column if failure.column in metrics else next(iter(metrics))].append(failure)
+    if not by_column:
+        return OffendingRows(f"FROM {table.relation} WHERE false")
+    parts = {column: _of_column(runner, rule, metrics[column], failing) for column, failing in by_column.items()}
+    if None not in parts:  # COLUMNS(…) lists a row once for each column in which it offends
+        named = (f'(SELECT {literal(str(column))} AS "(column)", * FROM {rows})' for column, rows in parts.items())
+        return OffendingRows(" UNION ALL ".join(named))
+    analyzer = runner.scanner.analyzer(rule.metric)
+    if not (analyzer and analyzer.repeated_key):
+        return OffendingRows(f"FROM {parts[None]}")
+    groups = [identifier(table.find(name)) for name in rule.metric.by]
+    order = ", ".join(f"{column} ASC NULLS LAST" for column in [*groups, *analyzer.repeated_key])
+    return OffendingRows(
+        f"FROM {parts[None]} ORDER BY {order}", repeated_keys(conn, parts[None], analyzer.repeated_key, groups)
+    )
+
+
+def _of_column(runner: MetricRunner, rule: Rule, metric: Metric, failures: Sequence[Measurement]) -> str:
+    """Stages the rows of one expanded metric."""
+    table = runner.table
+    queries = (f"({_selection(runner, rule, metric, scope)})" for scope in _scopes(runner, metric, failures))
+    staged, count = table.conn.stage(" UNION ALL ".join(queries))
+    counted = sum(failure.value for failure in failures if isinstance(failure.value, int))
+    if metric.window and PATTERNS[metric.pattern].family is Family.ROW and count < counted:
+        # The rest have a NULL or future time, and were judged with the newest window.
+        where = f"{table.window_column(metric.window).in_no_window} AND ({metric.where or 'true'})"
+        table.conn.rows(f"INSERT INTO {staged} {_selection(runner, rule, metric, table.scope._replace(where=where))}")
+    return staged
+
+
+def _scopes(runner: MetricRunner, metric: Metric, failures: Sequence[Measurement]) -> Iterator[RowScope]:
+    """The rows of the failures' windows. Groups need no filter, as one that passes has at most tolerated rows."""
+    if not (metric.window and (spans := {failure.window for failure in failures if failure.window})):
+        yield runner.scanner.scope(MetricRequest(metric))
+        return
+    column = runner.table.window_column(metric.window)
+    for windows in windows_numbered(column, map(column.calendar.number, spans)):
+        yield runner.scanner.scope(MetricRequest(metric, windows))
+
+
+def _selection(runner: MetricRunner, rule: Rule, metric: Metric, scope: RowScope) -> str:
+    analyzer, table = runner.scanner.analyzer(metric), runner.table
+    columns = ", ".join(map(identifier, table.fields))
+    if analyzer and (key := analyzer.repeated_key):
+        complete = " AND ".join(f"{column} IS NOT NULL" for column in key)
+        repeated = f"count(*) OVER (PARTITION BY {WINDOW_INDEX}, {GROUP}, {', '.join(key)}) > 1"
+        without_key = "true" if PATTERNS[metric.pattern].forbids_null_key else "false"
+        return f"SELECT {columns} FROM {scope.indexed()} QUALIFY if({complete}, {repeated}, {without_key})"
+    if not (analyzer and analyzer.failing_rows_sql):
+        return f"SELECT {columns} FROM {scope.rows()} WHERE false"
+    rows = f"SELECT {columns} FROM {scope.rows(analyzer.window_expr)} {analyzer.failing_rows_sql}"
+    return f"FROM ({rows}) WHERE {_beyond_limit(table, rule, metric)}"
+
+
+def _beyond_limit(table: MeasuredTable, rule: Rule, metric: Metric) -> str:
+    """The condition for a row to break the limit of a min or max, whose analyzer only ranks the rows."""
+    if not (own_side := PATTERNS[metric.pattern].row_limit):
+        return "true"
+    name = table.find(metric.columns[0])
+    limits = [(f"{own_side}=" if op == "=" else op, limit) for op, limit, _ in rule.thresholds if not rule.expected]
+    within = [
+        f"{identifier(name)} {op} {literal(limit) if isinstance(limit, str) else limit}"
+        for op, limit in [pair for pair in limits if own_side in pair[0]] or limits
+    ]
+    finite = f"isfinite({identifier(name)})" if is_float(table.fields[name]) else "true"
+    return f"NOT ({' AND '.join([*within, finite])})"

@@ -1,0 +1,93 @@
+"""Profiles each column from a sample, so that drift can be charted without a check."""
+
+import heapq
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+from ondatra_tui.checks.analyzers.base import Aggregate, count
+from ondatra_tui.compare.preview import CELL_CHARACTERS
+from ondatra_tui.measure.scan import AggregateValues, aggregate
+from ondatra_tui.measure.scope import RowScope, Windows
+from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.redaction import redact
+from ondatra_tui.results import ColumnProfile, Profile
+from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.types import is_float, is_nested, is_number, is_time
+
+CATEGORIES = 20
+SAMPLE_ROWS = 2500
+PERIOD_SAMPLE_ROWS = 250  # the minimum for each period, when many are profiled at once
+
+_FRACTIONS = f"'{[step / 20 for step in range(21)]}'::DOUBLE[]"  # as text, which parses far quicker than a list
+_BLOCK_SAMPLE_ROWS = 250_000
+
+
+def _aggregates(name: str, type_: str) -> list[Aggregate]:
+    column = identifier(name)
+    if is_number(type_):
+        value = f"CASE WHEN isfinite({column}) THEN {column} END" if is_float(type_) else f"{column}::DOUBLE"
+        return [count(column), Aggregate(f"quantile_disc({value}, {_FRACTIONS})"), Aggregate(f"avg({value})")]
+    if is_time(type_) or is_nested(type_) or type_ == "BLOB":
+        return [count(column)]
+    # DuckDB 2 takes longer to plan the aggregate histogram() than to read the whole sample.
+    return [count(column), Aggregate(f"list_aggregate(list({column}::VARCHAR), 'histogram')")]
+
+
+def _columns(wanted: Mapping[tuple[str, str], list[Aggregate]], values: AggregateValues) -> Iterator[ColumnProfile]:
+    rows = values[count()]
+    for (name, type_), aggregates in wanted.items():
+        filled, *rest = map(values.__getitem__, aggregates)
+        nulls = round(1 - filled / rows, 5) if rows else 0.0
+        if is_number(type_):
+            yield ColumnProfile(name, type_, nulls, quantiles=tuple(rest[0] or ()), mean=rest[1])
+        else:
+            yield ColumnProfile(name, type_, nulls, _categories(rest[0] if rest else None, rows))
+
+
+def _categories(histogram: dict[str, Any] | None, rows: int) -> tuple[tuple[str, float], ...]:
+    """Return the top categories. If no value repeats they are names or ids, which show no drift and are not stored."""
+    if not histogram or (len(histogram) > CATEGORIES and max(histogram.values()) == 1):
+        return ()
+    top = heapq.nlargest(CATEGORIES, histogram, key=histogram.__getitem__)
+    return tuple((redact(value)[:CELL_CHARACTERS], round(histogram[value] / rows, 5)) for value in top)
+
+
+def _sampled(relation: str, rows: int, wanted: int, *, blocks: bool) -> str:
+    """Sample a relation, by whole blocks first if it is large, since skipping is free. The seed steadies charts."""
+    if blocks and rows > 2 * _BLOCK_SAMPLE_ROWS:
+        relation = f"(FROM {relation} USING SAMPLE {100 * _BLOCK_SAMPLE_ROWS / rows:f} PERCENT (system, 1))"
+        rows = _BLOCK_SAMPLE_ROWS
+    return (
+        f"(FROM {relation} USING SAMPLE {100 * wanted / rows:f} PERCENT (bernoulli, 1))" if rows > wanted else relation
+    )
+
+
+def profile_table(table: MeasuredTable, rows: int) -> Profile:
+    wanted = {column: _aggregates(*column) for column in table.columns.items()}
+    scope = RowScope(_sampled(table.scope.relation, rows, SAMPLE_ROWS, blocks=True), table.scope.alias)
+    values = aggregate(table.conn, scope, list(chain(*wanted.values())))
+    return Profile(table.clock.now, rows, tuple(_columns(wanted, values[0])))
+
+
+def profile_periods(table: MeasuredTable, windows: Windows) -> list[Profile]:
+    """Profile each period that has rows, using only that period's rows."""
+    scope = table.scope._replace(windows=windows._replace(cumulative=False))
+    calendar, extents = windows.column.calendar, table.extents(windows)
+    sample_rows = max(SAMPLE_ROWS, PERIOD_SAMPLE_ROWS * len(windows.indexes))
+    within = f"(FROM {scope.relation} WHERE {windows.covers})"  # filter first, or sampling would read the whole table
+    scope = scope._replace(
+        relation=_sampled(within, sum(extent.rows for extent in extents.values()), sample_rows, blocks=False)
+    )
+    wanted = {column: _aggregates(*column) for column in table.columns.items()}
+    values = aggregate(table.conn, scope, list(chain(*wanted.values())))
+    return [
+        Profile(
+            calendar.span(windows.number(index)).date,
+            extents[windows.number(index)].rows,
+            tuple(_columns(wanted, values[index])),
+            calendar.unit * calendar.units,
+        )
+        for index in windows.indexes
+        if values[index][count()]
+    ]

@@ -1,0 +1,1 @@
+"""The files that a model reads: their versions, and how each format is examined."""

@@ -1,0 +1,104 @@
+"""The store that keeps all tables in one DuckDB file."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from ondatra_tui.errors import UnavailableError
+from ondatra_tui.project.files import file_stamp
+from ondatra_tui.project.model import Model
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.store.backends.base import COMMON_STATE_TABLE, refuse_if_held
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.errors import MissingDatabase, QueryFailed
+
+
+class FileStore:
+    """A store in one DuckDB file, which one process can hold at a time."""
+
+    shared = False
+    parallel = True
+    alters_types = True
+    keeps_name = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = path.name.lstrip(".").partition(".")[0]
+        self._needs_vacuum = False  # whether a table that keeps its rows was written since the last checkpoint
+
+    def attach(self, conn: Connection, *, read_only: bool) -> None:
+        self.attach_as(conn, conn.catalog, read_only=read_only)
+
+    def attach_as(self, conn: Connection, catalog: str, *, read_only: bool) -> None:
+        exists = self.path.exists()
+        if read_only and not exists:
+            raise MissingDatabase(f"{self.path} does not exist yet; `ondatra-tui run` builds it")
+        # A new file gets the older format, which programs that are still on DuckDB 1.5 can open too.
+        option = ", READ_ONLY" if read_only else "" if exists else ", STORAGE_VERSION 'v1.5.0'"
+        try:
+            conn.rows(f"ATTACH {literal(str(self.path))} AS {identifier(catalog)} (TYPE duckdb{option})")
+        except QueryFailed as error:
+            refuse_if_held(self.path.name, error)
+            raise UnavailableError(f"cannot open {self.path}: {error}") from None
+
+    def detach(self, conn: Connection) -> None:
+        conn.rows(f"DETACH {identifier(conn.catalog)}")
+
+    def ping(self, conn: Connection) -> None:
+        """Do nothing: the file is locked for as long as it is attached."""
+
+    def version(self, conn: Connection) -> str:
+        return self.peek_version()
+
+    def peek_version(self) -> str:
+        # Only ever stat the file: opening and closing it would drop DuckDB's lock.
+        log = file_stamp(f"{self.path}.wal")
+        return f"{file_stamp(self.path)} {log if log and log[0] else None}"
+
+    def is_free(self) -> bool:
+        try:
+            with self.path.open("r+b") as file:  # on Windows this fails if it is held
+                if sys.platform != "win32":
+                    os.lockf(file.fileno(), os.F_TEST, 0)
+        except OSError:
+            return False
+        return True
+
+    def changes_since(self, conn: Connection, since: str | None) -> None:
+        return None
+
+    def state_table(self, key: str) -> str:
+        return COMMON_STATE_TABLE
+
+    def storable(self, conn: Connection, query: str) -> str:
+        return f"FROM ({query}\n)"
+
+    def commit(self, conn: Connection, model: Model) -> None:
+        self._needs_vacuum |= model.kind.is_incremental
+        try:
+            conn.rows("COMMIT")
+        except QueryFailed as error:
+            raise UnavailableError(f"cannot commit {model.name} to {self.path}: {error}") from None
+
+    def rollback(self, conn: Connection) -> None:
+        conn.rollback()
+
+    def checkpoint(self, conn: Connection) -> None:
+        with nullcontext() if self._needs_vacuum else _without_vacuum(conn):
+            conn.rows(f"CHECKPOINT {identifier(conn.catalog)}")
+        self._needs_vacuum = False
+
+
+@contextmanager
+def _without_vacuum(conn: Connection) -> Iterator[None]:
+    """A vacuum may rewrite a table that is fresh from a CSV file, on one core, only to fill its row groups."""
+    tasks, locked = conn.row("SELECT current_setting('max_vacuum_tasks'), current_setting('lock_configuration')")
+    if not locked:
+        conn.rows("SET max_vacuum_tasks = 0")
+    try:
+        yield
+    finally:
+        if not locked:
+            conn.rows(f"SET max_vacuum_tasks = {tasks}")

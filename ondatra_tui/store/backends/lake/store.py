@@ -1,0 +1,126 @@
+"""Stores tables in a DuckLake. There is no lock: anyone may commit, and the later of two conflicting commits fails."""
+
+import os
+import re
+from contextlib import suppress
+
+from ondatra_tui.errors import Cancelled, UnavailableError
+from ondatra_tui.project.model import Model
+from ondatra_tui.sql.quoting import literal
+from ondatra_tui.store.backends.base import ExternalChanges, refuse_if_held
+from ondatra_tui.store.backends.lake import types
+from ondatra_tui.store.backends.lake.address import Address, without_passwords
+from ondatra_tui.store.backends.lake.snapshots import SIGNATURE, Snapshots
+from ondatra_tui.store.connection import CATALOG, Connection
+from ondatra_tui.store.errors import Conflict, QueryFailed
+
+_SECRET = "_ondatra_catalog"
+# DuckLake commits again by itself when another commit came first and does not conflict. That is the usual case on a
+# busy lake, and its first wait of 100 ms would be most of a small model's time.
+_RETRIES = "SET GLOBAL ducklake_retry_wait_ms = 2; SET GLOBAL ducklake_max_retry_count = 16"
+_LOST_RACE = re.compile("Transaction conflict|Exceeded the maximum retry count")
+_ADVICE = {
+    "data_path is not set": "there is no lake in it yet. Make one in DuckDB, with ATTACH '…' (DATA_PATH '…')",
+    "creating a new DuckLake is explicitly disabled": "there is no lake in it yet",
+}
+
+
+class LakeStore:
+    """A store in a DuckLake that other writers may share."""
+
+    name = ""
+    shared = True
+    parallel = False
+    """With two transactions open in one process, DuckLake 1.5 can crash: github.com/duckdb/ducklake/issues/1248"""
+    alters_types = False
+    keeps_name = False
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self._snapshots = Snapshots()
+
+    def attach(self, conn: Connection, *, read_only: bool) -> None:
+        os.environ.setdefault("PGCONNECT_TIMEOUT", "10")  # libpq would wait for minutes on a host that is gone
+        # Inlined rows would add a catalog table for each version of each model. Without inlining, checks also
+        # read exactly the files that will be committed.
+        options = ["READ_ONLY" if read_only else "DATA_INLINING_ROW_LIMIT 0"]
+        try:
+            if (password := self.address.password) is not None:
+                conn.rows(f"CREATE OR REPLACE TEMPORARY SECRET {_SECRET} (TYPE postgres, PASSWORD {literal(password)})")
+                options.append(f"META_SECRET '{_SECRET}'")
+            conn.rows(f"ATTACH {literal(self.address.path)} AS {CATALOG} ({', '.join(options)})")
+        except QueryFailed as error:
+            refuse_if_held(str(self.address), error)
+            raise UnavailableError(f"cannot open {self.address}: {_cause(error)}") from None
+        with suppress(QueryFailed):  # config/ may have locked the settings
+            conn.rows(_RETRIES)
+        # The watcher's polls go by the snapshot's number. A writer also makes sure that the lake is the same one.
+        self._snapshots = Snapshots(self._snapshots.latest if read_only else "")
+
+    def detach(self, conn: Connection) -> None:
+        conn.rows(f"DETACH {CATALOG}")
+
+    def ping(self, conn: Connection) -> None:
+        try:
+            conn.rows(f"FROM ducklake_current_snapshot('{CATALOG}')")
+        except QueryFailed as error:
+            raise self._lost(error) from None
+
+    def version(self, conn: Connection) -> str:
+        return self._snapshots.version(conn)
+
+    def peek_version(self) -> None:
+        return None
+
+    def is_free(self) -> bool:
+        return True
+
+    def changes_since(self, conn: Connection, since: str | None) -> ExternalChanges | None:
+        return self._snapshots.changes_since(conn, since)
+
+    def state_table(self, key: str) -> str:
+        """Name this model's own state table. DuckLake detects conflicts per table, so two commits conflict here
+        exactly when they are for the same model, whatever they did to its data."""
+        return key
+
+    def storable(self, conn: Connection, query: str) -> str:
+        return types.storable(conn, query)
+
+    def commit(self, conn: Connection, model: Model) -> None:
+        signed = f"{literal(f'Run {model.name}')}, extra_info => {literal(SIGNATURE + model.key)}"
+        try:
+            conn.rows(f"CALL ducklake_set_commit_message('{CATALOG}', 'ondatra-tui', {signed})")
+            conn.rows("COMMIT")
+        except QueryFailed as error:
+            if _LOST_RACE.search(str(error)):
+                raise Conflict from None
+            raise UnavailableError(f"cannot commit {model.name} to {self.address}: {_cause(error)}") from None
+        # Use a connection that cannot be cancelled. If this fails, the commit is later treated as external.
+        with conn.raw.cursor() as raw, suppress(QueryFailed):
+            self._snapshots.note_own(Connection(raw))
+
+    def rollback(self, conn: Connection) -> None:
+        """Roll back. This fails if the catalog connection broke, which is then the transaction's real error."""
+        try:
+            conn.rows("ROLLBACK")
+        except Cancelled:
+            conn.rollback()
+        except QueryFailed as error:
+            if "no transaction is active" not in str(error):
+                raise self._lost(error) from None
+
+    def checkpoint(self, conn: Connection) -> None:
+        """Do nothing: a commit is final, and CHECKPOINT would compact the whole lake, which is its owner's decision."""
+
+    def _lost(self, error: QueryFailed) -> UnavailableError:
+        return UnavailableError(f"lost the catalog of {self.address}: {_cause(error)}")
+
+
+def _cause(error: QueryFailed) -> str:
+    """Format an error on one line, without DuckLake's internal queries and its repeats of the address."""
+    text = without_passwords(" ".join(str(error).split()))
+    if advice := next((hint for sign, hint in _ADVICE.items() if sign in text), None):
+        return advice
+    if '"ROLLBACK"' in text:
+        return "the connection broke"
+    return re.sub(r'^.*(?:Unable to connect to Postgres at ".*?"|Failed to prepare COPY ".*"): ', "", text)

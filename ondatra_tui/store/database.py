@@ -1,0 +1,208 @@
+"""Opens sessions on a project's store, and keeps what is known of its contents up to date between them."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Lock
+
+from ondatra_tui.errors import UnavailableError
+from ondatra_tui.hashing import digest
+from ondatra_tui.project.catalog import Catalog
+from ondatra_tui.project.config import Config
+from ondatra_tui.project.native.reader import RESERVED_SCHEMAS
+from ondatra_tui.project.project import Project
+from ondatra_tui.store.attacher import RETRY_SECONDS, Attacher, WaitCallback
+from ondatra_tui.store.backends.base import Store
+from ondatra_tui.store.conflicts import ConflictTracker
+from ondatra_tui.store.connection import CATALOG, Connection
+from ondatra_tui.store.errors import QueryFailed
+from ondatra_tui.store.pool import ConnectionPool
+from ondatra_tui.store.session import Session
+from ondatra_tui.store.state.contents import StoreContents
+from ondatra_tui.store.state.contents_cache import CachedContents, ContentsCache
+
+_POLL_SECONDS = 2.0
+_STORE_SETUP = {"INSTALL", "LOAD", "SET", "SECRET"}
+
+
+class Database:
+    """Opens sessions on a project's store."""
+
+    def __init__(self, root: Path, store: Store, cache_stem: Path) -> None:
+        self.root = root
+        self.store = store
+        self.last_version: str | None = None
+        """The store's version when it was detached after the last run."""
+        self.outside_writes = 0
+        """How many runs have found external changes, which `last_version` no longer shows."""
+        self._cache = ContentsCache(cache_stem)
+        self._cached: CachedContents | None = None
+        self._catalog: Catalog | None = None
+        self._attacher = Attacher(root, store, self._cache)
+        self._project: Project | None = None
+        self._last_poll: tuple[float, str | None] = (0.0, None)
+        self._turn = Lock()
+
+    @contextmanager
+    def open(
+        self, project: Project, wait: float, waiting: WaitCallback, *, read_only: bool = False
+    ) -> Iterator[Session]:
+        while not self._turn.acquire(timeout=RETRY_SECONDS):
+            waiting("another action is using the database")
+        try:
+            self._project = project
+            with self._attacher.attached(project.config, self._catalog_name(), wait, waiting, read_only) as pool:
+                cached = self._current_contents(pool, read_only)
+                if pool.main.catalog != self._catalog_name():  # it has turned out to hold a schema of its own name
+                    self.store.detach(pool.main)
+                    self._attacher.attach(pool, self._catalog_name(), wait, waiting, read_only)
+                    cached = self._current_contents(pool, read_only)
+                yield from self._session(pool, cached, read_only)
+        finally:
+            self._turn.release()
+
+    def _current_contents(self, pool: ConnectionPool, read_only: bool) -> CachedContents:
+        """Bring the cached contents up to the attached store's version."""
+        with _reading(pool.main, self.store):
+            version = self.store.version(pool.main)
+            if not read_only and self._has_external_changes(pool.main, version):
+                self.outside_writes += 1
+            old = self._cache_at(version)
+            contents = old.contents if old else StoreContents()
+            if not old or old.version != version:
+                contents.refresh(pool.main, self.store.changes_since(pool.main, old.version if old else None))
+        self._cached = CachedContents(version, contents, _digest(pool.config), pool.zone_name)
+        self._catalog = contents.catalog(self.store.name)
+        if old and (old.config, old.zone) != (self._cached.config, self._cached.zone):
+            self._cache.write(self._cached)
+        return self._cached
+
+    def _session(self, pool: ConnectionPool, cached: CachedContents, read_only: bool) -> Iterator[Session]:
+        conflicts = ConflictTracker(self.store, cached.contents, cached.version)
+        session, known = Session(pool, conflicts), len(cached.contents.fingerprints)
+        try:
+            yield session
+        finally:
+            # A large write touches the file even if it is rolled back. We hold the lock, so nobody else has written.
+            session.wrote |= not (read_only or self.store.shared) and self.store.peek_version() != cached.version
+            if session.wrote or conflicts.version != cached.version or len(cached.contents.fingerprints) > known:
+                self._save_cache(session, cached)
+            if not read_only:
+                # What another program wrote during the run may have come too late for it, so it stays unseen.
+                self.last_version = (self._cached if self._cached and not conflicts.disturbed else cached).version
+                self._last_poll = time.monotonic(), None
+
+    def catalog(self) -> Catalog:
+        """Return the objects that other programs had stored in the database when it was last opened."""
+        if self._catalog is None:
+            self._cached = self._cached or self._cache.read()
+            self._catalog = (self._cached.contents if self._cached else StoreContents()).catalog(self.store.name)
+        return self._catalog
+
+    @property
+    def zone_name(self) -> str:
+        """The time zone that config/ had set when the database was last opened."""
+        cached = self._cached or self._cache.read()
+        return cached.zone if cached else "UTC"
+
+    def reload_config(self) -> None:
+        """Run config/ again before the next session, if it loads data."""
+        self._attacher.config_outdated = True
+
+    def cached_contents(self, config: Config) -> CachedContents | None:
+        """Return the cached contents if they are current and the store is free. DuckDB is not even imported."""
+        with self._turn:
+            version = self.store.peek_version()
+            cached = self._cache_at(version)
+            is_current = cached and (cached.version, cached.config) == (version, _digest(config))
+            return cached if is_current and self.store.is_free() else None
+
+    def _cache_at(self, version: str | None) -> CachedContents | None:
+        """Return the cache in memory if it has this version. Otherwise another process may have saved a newer one."""
+        return self._cached if self._cached and self._cached.version == version else self._cache.read() or self._cached
+
+    def peek_version(self) -> str | None:
+        """Return the store's version, or None if it is unknown or needs no run. Cheap enough to poll."""
+        if not self.store.shared:
+            # While an action of ours holds the file, any change is its own, such as the scratch blocks of a trial.
+            return None if self._turn.locked() else self.store.peek_version()
+        if time.monotonic() - self._last_poll[0] >= _POLL_SECONDS and self._turn.acquire(blocking=False):
+            try:
+                self._last_poll = time.monotonic(), self._version_if_changed()
+            finally:
+                self._turn.release()
+        return self._last_poll[1]
+
+    def attached_version(self) -> str | None:
+        """Return the version of the other databases that config/ attached when it last ran. Cheap enough to poll."""
+        return self._project.config.attached_version(self.root) if self._project else None
+
+    def close(self) -> None:
+        self._attacher.close()
+
+    def _catalog_name(self) -> str:
+        """The store's own name, unless something else has it: `shop.orders` would then be ambiguous."""
+        name, project = self.store.name.lower(), self._project
+        if not project or name in {"", "main", *RESERVED_SCHEMAS}:
+            return CATALOG
+        stored = self._cached.contents.schemas if self._cached else ()
+        taken = name in stored or name in project.schemas or project.config.may_use_name(name)
+        return CATALOG if taken and not self.store.keeps_name else self.store.name
+
+    def _version_if_changed(self) -> str | None:
+        if not self._project:
+            return None
+        config = self._project.config
+        if config.attaches:  # polling must not lock those files
+            config = Config(tuple(statement for statement in config.statements if statement.opens_with(_STORE_SETUP)))
+            running = self._attacher.pool
+            config = running.config if running and running.config == config else config
+        with (
+            suppress(UnavailableError),
+            self._attacher.attached(config, self._catalog_name(), 0, lambda _why: None, read_only=True) as pool,
+            _reading(pool.main, self.store),
+        ):
+            version = self.store.version(pool.main)
+            return version if self._has_external_changes(pool.main, version) else None
+        return None
+
+    def _has_external_changes(self, conn: Connection, version: str) -> bool:
+        """Whether anything since our last run calls for another. A run of our own models from another copy of the
+        project does not: its files differ from ours, and two watchers would answer each other for ever."""
+        if self.last_version in {None, version} or not self._project:
+            return False
+        writes = self.store.changes_since(conn, self.last_version)
+        if writes is None or writes.outside or not writes.models <= self._project.models.keys():
+            return True
+        cached = self._cache.read()
+        return cached is not None and cached.version == version
+
+    def _save_cache(self, session: Session, cached: CachedContents) -> None:
+        """Save the cache. Read others' commits first, or the saved version would cover changes that it lacks."""
+        self._cached, conn = None, session.pool.main
+        with suppress(UnavailableError), _reading(conn, self.store):
+            if session.wrote:
+                self.store.checkpoint(conn)
+            session.conflicts.catch_up(conn)
+            self._cached = cached._replace(version=self.store.version(conn))
+            self._cache.write(self._cached)
+
+
+@contextmanager
+def _reading(conn: Connection, store: Store) -> Iterator[None]:
+    """Read everything inside from one snapshot."""
+    try:
+        if store.shared:
+            conn.rows("BEGIN")
+        yield
+    except QueryFailed as error:
+        raise UnavailableError(f"cannot read the database: {error}") from None
+    finally:
+        if store.shared:
+            conn.rollback()
+
+
+def _digest(config: Config) -> str:
+    statements = [*config.statements, *(macro.statement for macro in config.macros.values())]
+    return digest(*(statement.sql for statement in statements))

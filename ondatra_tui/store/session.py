@@ -1,0 +1,78 @@
+"""A session on the attached store: its connections, transactions and commits."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
+
+from ondatra_tui.project.model import Model
+from ondatra_tui.store.conflicts import ConflictTracker
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.pool import ConnectionPool
+from ondatra_tui.store.state import model_state
+from ondatra_tui.store.transaction import Transaction
+
+
+class Session:
+    """Gives each thread its own connection to the store. A dry run has one, in a transaction that never commits."""
+
+    def __init__(self, pool: ConnectionPool, conflicts: ConflictTracker, dry_run: Connection | None = None) -> None:
+        self.pool = pool
+        self.conflicts = conflicts
+        self.store = conflicts.store
+        self.contents = conflicts.contents
+        self.wrote = False
+        self.dry_run = dry_run
+        self._schema_lock = Lock()
+
+    @contextmanager
+    def start_dry_run(self) -> Iterator["Session"]:
+        with self.conn() as conn:
+            conn.rows("BEGIN")
+            try:
+                conflicts = ConflictTracker(self.store, self.contents.copy(), self.conflicts.version)
+                yield Session(self.pool, conflicts, conn)
+            finally:
+                self.store.rollback(conn)
+
+    @contextmanager
+    def conn(self) -> Iterator[Connection]:
+        """Borrow a connection. On return, ping the store, so that an outage is not reported as a model error."""
+        if self.dry_run:
+            yield self.dry_run
+            return
+        conn = self.pool.acquire()
+        try:
+            yield conn
+        finally:
+            try:
+                if not conn.cancelled:
+                    self.store.ping(conn)
+            finally:
+                self.pool.release(conn)
+
+    @contextmanager
+    def transaction(self, conn: Connection, model: Model) -> Iterator[Transaction]:
+        """Opens a transaction that rolls back unless committed. Raises RetryTransaction if the plan is outdated."""
+        with self._lock_schema_creation(model):
+            transaction = Transaction(self.store, self.contents, conn, model, dry_run=bool(self.dry_run))
+            if self.dry_run:
+                yield transaction
+                return
+            try:
+                with self.conflicts.transaction(conn, model):
+                    yield transaction
+            finally:
+                self.wrote |= transaction.wrote
+                if not transaction.committed:
+                    self.store.rollback(conn)
+
+    @contextmanager
+    def _lock_schema_creation(self, model: Model) -> Iterator[None]:
+        """Let one transaction at a time create schemas, since two that create the same one would conflict."""
+        needed = {model_state.SCHEMA} if model.kind.is_external else {model.schema.lower(), model_state.SCHEMA}
+        if not self.contents.schemas >= needed:
+            with self._schema_lock:
+                if not self.contents.schemas >= needed:
+                    yield
+                    return
+        yield

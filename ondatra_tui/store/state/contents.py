@@ -1,0 +1,197 @@
+"""The catalog of the store: its tables and views, their fingerprints and the models' state."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from ondatra_tui.project.catalog import Catalog
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.references import table_key
+from ondatra_tui.sql.tokens import tokenize
+from ondatra_tui.store.backends.base import ExternalChanges
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.state import encoding, model_state, ownership
+from ondatra_tui.store.state.fingerprint import Fingerprint
+from ondatra_tui.store.state.model_state import ModelState
+
+IN_ORDER = " in order"
+"""A suffix to a table's key that names the fingerprint which also covers the order of its rows."""
+
+_NOT_CACHED = "not cached"  # differs from every stored fingerprint
+_STATE_PREFIX = f"{model_state.SCHEMA}."
+
+
+class Relation(NamedTuple):
+    """A table or a view in the store."""
+
+    sql: str
+    is_view: bool
+    is_managed: bool  # whether we built it
+    comment: str | None = None  # a user's own comment, if any
+    needs_mark: bool = False  # whether it was recognized only by its rows, since a user's comment replaced ours
+    query: str = ""  # the query of an unmanaged view
+
+    def full_name(self, conn: Connection) -> str:
+        """Its name with the store's, which is unambiguous even if a database has its schema's name."""
+        return f"{identifier(conn.catalog)}.{self.sql}"
+
+
+@dataclass
+class StoreContents:
+    """The known tables, fingerprints and model states of the store, kept from one session to the next."""
+
+    relations: dict[str, Relation] = field(default_factory=dict)
+    states: dict[str, str] = field(default_factory=dict)
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    macros: dict[str, list[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.schemas = _schemas(self.relations)
+        self._decoded: dict[str, tuple[str, ModelState]] = {}
+
+    def state(self, key: str) -> ModelState | None:
+        """Return a model's state. Only the latest is kept decoded, so that a watcher does not grow with every save."""
+        if not (encoded := self.states.get(key)):
+            return None
+        known = self._decoded.get(key)
+        if known is None or known[0] != encoded:
+            self._decoded[key] = known = encoded, encoding.decode(encoded)
+        return known[1]
+
+    def rejected_since(self, key: str) -> dict[str, datetime]:
+        """Return, by time column, the start of the earliest window that failed before the model's first commit."""
+        return encoding.decode_rejected(self.states.get(key + encoding.REJECTED, "{}"))
+
+    def managed_state(self, key: str) -> ModelState | None:
+        """Return a model's state, if the table or view under its name is still the one that we built."""
+        relation = self.relations.get(key)
+        state = self.state(key) if relation and relation.is_managed else None
+        return None if state and state.kind.is_external else state
+
+    def fingerprint(self, key: str, conn: Connection | None) -> str:
+        """Return a table's fingerprint. It is scanned only if another program may have written it."""
+        relation = self.relations[key]
+        if relation.is_view and (state := self.managed_state(key)):
+            return state.version.fingerprint
+        if conn and key not in self.fingerprints:
+            self.fingerprints[key] = str(Fingerprint.of(conn, relation.full_name(conn)))
+        return self.fingerprints.get(key, _NOT_CACHED)
+
+    def ordered_fingerprint(self, key: str, conn: Connection | None) -> str:
+        """Return a source's fingerprint that also covers each row's position."""
+        if conn and key + IN_ORDER not in self.fingerprints:
+            numbered = f"(SELECT row_number() OVER () AS _ondatra_row, * FROM {self.relations[key].full_name(conn)})"
+            self.fingerprints[key + IN_ORDER] = str(Fingerprint.of(conn, numbered))
+        return self.fingerprints.get(key + IN_ORDER, _NOT_CACHED)
+
+    def copy(self) -> "StoreContents":
+        return StoreContents(dict(self.relations), dict(self.states), dict(self.fingerprints), self.macros)
+
+    def catalog(self, name: str) -> Catalog:
+        """Return the objects that other programs have stored, for a database of this name."""
+        sources = {
+            key: relation.query
+            for key, relation in list(self.relations.items())  # another thread may be committing
+            if not relation.is_managed and not key.startswith(_STATE_PREFIX)
+        }
+        return Catalog(name.lower(), sources, self.macros)
+
+    def refresh(self, conn: Connection, writes: ExternalChanges | None) -> set[str]:
+        """Apply external changes to the catalog, and return the keys that may have changed."""
+        relations = _relations(conn)
+        tables = _state_tables(relations)
+        if writes is None or _state_tables(writes.tables) or not tables >= _state_tables(self.relations):
+            states = model_state.read(conn, tables)
+        else:
+            states = self.states | model_state.read(conn, tables & writes.models)
+        _recognise_described(conn, relations, states)
+        self.macros = _macros(conn) if relations else {}  # listing them is slow, and a new store has none
+        keys = {*relations, *self.relations, *states, *self.states}
+        if writes is None:
+            changed, fingerprints = keys, {}
+        else:
+            # An unmanaged view's rows change with whatever it reads.
+            views = (key for key, old in self.relations.items() if old.is_view and not old.is_managed)
+            changed = {*writes.models, *writes.tables, *views}
+            changed |= {key for key in keys if (relations.get(key), states.get(key)) != self._entry(key)}
+            fingerprints = {
+                key: content for key, content in self.fingerprints.items() if key.removesuffix(IN_ORDER) not in changed
+            }
+            for key in (writes.models - writes.tables) & states.keys() & relations.keys():
+                if self._was_as_committed(key):  # then only another ondatra-tui wrote it, and recorded its state
+                    fingerprints[key] = encoding.decode(states[key]).version.fingerprint
+        self.relations, self.states, self.fingerprints = relations, states, fingerprints
+        self.schemas = _schemas(relations)
+        return changed
+
+    def _entry(self, key: str) -> tuple[Relation | None, str | None]:
+        return self.relations.get(key), self.states.get(key)
+
+    def _was_as_committed(self, key: str) -> bool:
+        relation, encoded = self._entry(key)
+        if relation is None:
+            return True
+        return encoded is not None and self.fingerprints.get(key) == encoding.decode(encoded).version.fingerprint
+
+
+def _schemas(keys: Iterable[str]) -> set[str]:
+    return {key.split(".")[0] for key in keys}
+
+
+def _state_tables(keys: Iterable[str]) -> set[str]:
+    return {key.removeprefix(_STATE_PREFIX) for key in keys if key.startswith(_STATE_PREFIX)}
+
+
+def _relations(conn: Connection) -> dict[str, Relation]:
+    catalog = f"if(schema_name = '{model_state.SCHEMA}', {literal(conn.state_catalog)}, {literal(conn.catalog)})"
+    here = f"WHERE database_name = {catalog}"
+    listing = conn.rows(
+        f"SELECT schema_name, table_name, comment, NULL FROM duckdb_tables() {here} "
+        f"UNION ALL SELECT schema_name, view_name, comment, sql FROM duckdb_views() {here}"
+    )
+    relations = {}
+    for schema, name, comment, definition in listing:
+        if schema == model_state.SCHEMA and name.startswith(model_state.QUARANTINE_PREFIX):
+            continue  # it has no version, so a model that reads it always runs
+        marked = ownership.has_mark(comment, definition)
+        relations[table_key(schema, name)] = Relation(
+            identifier(schema, name),
+            definition is not None,
+            marked,
+            None if comment == ownership.OWNER_COMMENT else comment,
+            query=_view_query(definition) if definition and not marked else "",
+        )
+    return relations
+
+
+def _view_query(definition: str) -> str:
+    return next((definition[token.end :] for token in tokenize(definition) if token.word == "AS"), "")
+
+
+def _recognise_described(conn: Connection, relations: dict[str, Relation], states: dict[str, str]) -> None:
+    """Mark as managed the relations that we built, and whose comment a user has since overwritten."""
+    described = [key for key in states if key in relations and relations[key].comment and not relations[key].is_managed]
+    if not described:
+        return
+    with_column = {table_key(*name) for name in ownership.tables_with_marked_column(conn)}
+    for key in described:
+        relation, known = relations[key], encoding.decode(states[key])
+        if known.kind.is_external:
+            continue
+        if key in with_column:
+            relations[key] = relation._replace(is_managed=True, query="")
+        elif relation.is_view == known.kind.is_view:
+            place = relation.full_name(conn)
+            if ownership.is_as_committed(conn, place, known.version.fingerprint):
+                relations[key] = relation._replace(is_managed=True, needs_mark=True, query="")
+
+
+def _macros(conn: Connection) -> dict[str, list[str]]:
+    macros: dict[str, list[str]] = {}
+    for name, kind, body in conn.rows(
+        "SELECT lower(function_name), function_type, macro_definition FROM duckdb_functions() "
+        f"WHERE database_name = {literal(conn.catalog)} AND macro_definition IS NOT NULL"
+    ):
+        macros.setdefault(name, []).append(body if kind == "table_macro" else f"SELECT ({body})")
+    return macros

@@ -1,0 +1,95 @@
+"""The transaction that writes one model's table, and commits it together with the model's state."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from ondatra_tui.project.model import Model
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.references import table_key
+from ondatra_tui.store.backends.base import Store
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.state import encoding, model_state, ownership
+from ondatra_tui.store.state.contents import Relation, StoreContents
+from ondatra_tui.store.state.model_state import ModelState
+
+
+class Transaction:
+    """One model's transaction. In a dry run, its commit changes only the known contents."""
+
+    def __init__(self, store: Store, contents: StoreContents, conn: Connection, model: Model, *, dry_run: bool) -> None:
+        self.store = store
+        self.contents = contents
+        self.dry_run = dry_run
+        self.conn = conn
+        self.model = model
+        self.committed = False
+        self.wrote = False  # true also if the commit then fails, since it may have reached the store
+
+    def replace(self, query: str) -> int | None:
+        """Makes the model's table or view anew, and gives a table's rows. The query's lines stay the file's."""
+        model, contents, is_view = self.model, self.contents, self.model.kind.is_view
+        what = "VIEW" if is_view else "TABLE"
+        source = f"FROM ({query}\n) AS {ownership.VIEW_ALIAS}" if is_view else self.store.storable(self.conn, query)
+        if model.schema.lower() not in contents.schemas:
+            self.conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(self.conn.catalog, model.schema)}")
+        target = identifier(self.conn.catalog, model.schema, model.table)
+        if (old := contents.relations.get(model.key)) and old.is_view != is_view:
+            self.conn.rows(f"DROP {'VIEW' if old.is_view else 'TABLE'} {target}")
+        elif old and model.kind.is_incremental and self.store.shared:
+            # Rows that another program inserts meanwhile conflict with a DELETE, and would vanish with a mere DROP.
+            source = f"FROM {self.conn.stage(source)[0]}" if model.key in model.reads.tables else source
+            self.conn.rows(f"DELETE FROM {target}")
+        created = self.conn.rows(f"CREATE OR REPLACE {what} {target} AS {source}")
+        comment = self._comment()
+        self.conn.rows(f"COMMENT ON {what} {target} IS {literal(comment or ownership.OWNER_COMMENT)}")
+        if comment and not is_view and not ownership.has_mark(comment, None):
+            ownership.mark_column(self.conn, model.schema, model.table)
+        return created[0][0] if created else None
+
+    def _comment(self) -> str | None:
+        """A user's description of our table, which outlasts a rebuild."""
+        old = self.contents.relations.get(self.model.key)
+        return old.comment if old and old.is_managed else None
+
+    def reshape(self, before: Mapping[str, str], after: Mapping[str, str]) -> None:
+        """Gives the model's table these columns, which are its own and perhaps more, and keeps its rows."""
+        table = self.model.relation
+        changed = {name: type_ for name, type_ in after.items() if before.get(name) != type_}
+        if not self.store.alters_types and any(name in before for name in changed):
+            cells = (
+                f"{identifier(name) if name in before else 'NULL'}::{type_} AS {identifier(name)}"
+                for name, type_ in after.items()
+            )
+            rows, _ = self.conn.stage(f"SELECT {', '.join(cells)} FROM {table}")
+            self.replace(f"FROM {rows}")
+            return
+        for name, type_ in changed.items():
+            change = f"ALTER COLUMN {identifier(name)} TYPE" if name in before else f"ADD COLUMN {identifier(name)}"
+            self.conn.rows(f"ALTER TABLE {table} {change} {type_}")
+
+    def commit(self, new: ModelState) -> None:
+        """Writes the state and commits. The state goes last, as that write fails if the transaction was aborted."""
+        model, contents = self.model, self.contents
+        self._commit_state(model.key, encoding.encode(new))
+        if not new.kind.is_external:
+            contents.fingerprints[model.key] = new.version.fingerprint
+            contents.relations[model.key] = Relation(model.relation, new.kind.is_view, True, self._comment())
+            contents.schemas.add(model.schema.lower())
+
+    def commit_rejected(self, since: Mapping[str, datetime]) -> None:
+        """Records from when on the windows of a model that has no table yet have failed."""
+        self._commit_state(self.model.key + encoding.REJECTED, encoding.encode_rejected(since))
+
+    def _commit_state(self, key: str, encoded: str) -> None:
+        contents, table = self.contents, self.store.state_table(self.model.key)
+        state_key = table_key(model_state.SCHEMA, table)
+        if not self.dry_run:
+            if is_first := state_key not in contents.relations:
+                model_state.create(self.conn, table)
+            model_state.write(self.conn, table, key, encoded, exists=not is_first and key in contents.states)
+            self.wrote = True
+            self.store.commit(self.conn, self.model)
+        self.committed = True
+        contents.states[key] = encoded
+        contents.relations[state_key] = Relation(identifier(model_state.SCHEMA, table), is_view=False, is_managed=False)
+        contents.schemas.add(model_state.SCHEMA)

@@ -1,1 +1,0 @@
-"""Stores, loads, compares and measures tables in DuckDB."""

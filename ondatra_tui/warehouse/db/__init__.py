@@ -1,1 +1,0 @@
-"""Connections, sessions and transactions on DuckDB."""

@@ -1,1 +1,0 @@
-"""Loads new rows into incremental tables."""

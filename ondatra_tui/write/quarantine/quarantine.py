@@ -1,0 +1,155 @@
+"""Applies a model's @quarantine checks to one write. Offending rows are set aside in the write's own transaction."""
+
+from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.clock import Clock
+from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.compare.row_diff import names, same, sort_key
+from ondatra_tui.errors import InputError
+from ondatra_tui.project.model import Model
+from ondatra_tui.results import Note, NoteKind
+from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.types import Columns
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.state.fingerprint import Fingerprint
+from ondatra_tui.store.state.model_state import LoadState
+from ondatra_tui.text import pluralize
+from ondatra_tui.write.incremental import Delta, IncrementalLoad
+from ondatra_tui.write.quarantine.settlement import settlement_for, union
+from ondatra_tui.write.quarantine.sorter import RowSorter
+from ondatra_tui.write.quarantine.table import FAILED_CHECKS, QuarantineTable
+from ondatra_tui.write.staging import Staged, check_keys, rebuild_impact, with_valid_keys
+
+
+class Quarantine:
+    """One model's quarantine during one write. Nothing stored changes before `write`."""
+
+    def __init__(self, conn: Connection, model: Model, clock: Clock) -> None:
+        self.conn = conn
+        self.model = model
+        self.table = QuarantineTable(conn, model)
+        self.sorter = RowSorter(conn, model, clock)
+        self.stored = self.table.read()
+        self.measurements: dict[Check, Measurement] = {}
+        self._next: Staged | None = None  # all the rows in quarantine after the write, if they change
+        self._unloadable: Staged | None = None  # offending rows of the result whose key is NULL or repeated
+        self._set_aside = self._released = self._corrected = self._left = 0
+
+    @property
+    def rows(self) -> int:
+        """The number of rows in quarantine after the write."""
+        after = self._next or self.stored
+        return after.rows if after else 0
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether there is something to settle even if the result has no rows."""
+        return bool(self.stored or self._unloadable)
+
+    @property
+    def changes(self) -> bool:
+        return self._next is not None
+
+    def notes(self) -> tuple[Note, ...]:
+        texts = (
+            (self._set_aside, f"set aside {{}}, so quarantine holds {self.rows:,}"),
+            (self._released, "released {} from quarantine"),
+            (self._corrected, "ignored {} failing @quarantine, whose key the result also has in a row that passes"),
+            (self._left, "left {} in quarantine that would pass now, as only a @unique_key can rule out a correction"),
+        )
+        kind = NoteKind.QUARANTINE
+        return tuple(Note(kind, text.format(pluralize(rows, "row")), rows) for rows, text in texts if rows)
+
+    def passing_rows(self) -> int:
+        """Counts the quarantined rows that no check would set aside now."""
+        if not (stored := self.stored):
+            return 0
+        return stored.rows - self.sorter.extract(self._staged(stored.relation, stored.columns)).rows
+
+    def leaving_rows(self) -> int:
+        """Counts the quarantined rows that the write takes out of quarantine."""
+        return rebuild_impact(self.conn, self.stored, self._next).rows_lost if self.stored and self._next else 0
+
+    def both_sides(self, table: Staged, result: Staged) -> tuple[Staged, Staged]:
+        """The stored rows with those in quarantine, and the result with those that `with_valid_keys` took out."""
+        return _together(table, self.stored), _together(result, self._unloadable)
+
+    def empty_result(self, table: Staged, result: Staged) -> Staged:
+        """Stands in for a result without rows, whose columns say nothing unless rows were taken out of it."""
+        return result if self._unloadable else Staged(f"(FROM {table.relation} LIMIT 0)", table.columns, 0)
+
+    def with_valid_keys(self, result: Staged) -> Staged:
+        """Like `staging.with_valid_keys`, but a row that fails a check may lack its key, or repeat another's."""
+        conn, key = self.conn, self.model.unique_key
+        self._unloadable, self._corrected = None, 0
+        try:
+            return with_valid_keys(conn, self.model, result)
+        except InputError:
+            check_keys(conn, self.model, result._replace(rows=0), "the result")  # raises if a key column is missing
+        invalid = [f"{identifier(name)} IS NULL" for name in self.model.identifying_columns]
+        if key:
+            versions = f"count(DISTINCT {sort_key(result.columns)})"
+            repeated = f"SELECT {names(key)} FROM {result.relation} GROUP BY {names(key)} HAVING {versions} > 1"
+            invalid.append(f"({names(key)}) IN ({repeated})")
+        offenders = self.sorter.extract(result, " OR ".join(invalid))
+        self._unloadable = offenders
+        if key:
+            rows, with_key = f"FROM {offenders.relation} AS a", f"JOIN {result.relation} AS b ON {same(key)}"
+            self._unloadable = self._staged(f"(SELECT DISTINCT a.* {rows} ANTI {with_key})", result.columns)
+            self._corrected = conn.value(f"SELECT count(*) {rows} SEMI {with_key}")
+        return with_valid_keys(conn, self.model, result._replace(rows=result.rows - offenders.rows))
+
+    def start_afresh(self, result: Staged) -> Staged:
+        """Takes the offending rows out of a result that replaces the table. They replace the quarantine."""
+        offenders = self.sorter.extract(result)
+        clean = result._replace(rows=result.rows - offenders.rows)
+        if self._unloadable:
+            offenders = self._staged(union(offenders.relation, self._unloadable.relation), result.columns)
+        self._count(offenders, clean.rows)
+        self._next = offenders if offenders.rows or self.stored else None
+        return clean
+
+    def settle(self, load: IncrementalLoad, delta: Delta, state: LoadState) -> Delta:
+        """Takes the offending rows out of a load's delta, and adds those that leave quarantine."""
+        columns = load.columns
+        offenders = self.sorter.extract(Staged(delta.added, columns, delta.added_rows))
+        if not (offenders.rows or self.has_rows):
+            self._count(offenders, delta.added_rows)
+            return delta
+        before = self.stored or offenders._replace(relation=f"(FROM {offenders.relation} LIMIT 0)")
+        passing = self._staged(load.conformed(before, FAILED_CHECKS), columns)
+        failing = self.sorter.extract(passing)
+        settlement = settlement_for(load, failing.relation, passing.relation, state)
+        outcome = settlement.settle(delta.added, offenders.relation, delta.removed)
+
+        new = [outcome.set_aside]
+        if self._unloadable:
+            known = union(outcome.kept, load.stored) if self.model.unique_key else outcome.kept
+            new.append(settlement.without(load.conformed(self._unloadable, FAILED_CHECKS), known))
+        set_aside, added = self._staged(union(*new), columns), self._staged(outcome.added, columns)
+        after = self._staged(union(outcome.kept, set_aside.relation), columns)
+        if Fingerprint.of(self.conn, after.relation) != Fingerprint.of(self.conn, before.relation):
+            self._next = after
+        self._released = outcome.released
+        self._left = 0 if load.keys else passing.rows - failing.rows
+        self._count(set_aside, added.rows - outcome.released)
+        removed = self.conn.stage(f"FROM {outcome.removed}") if outcome.removed else (None, 0)
+        return Delta(added.relation, delta.account._replace(loaded=added.rows), *removed)
+
+    def write(self) -> None:
+        if self._next:
+            self.table.replace(self._next)
+
+    def _staged(self, rows: str, columns: Columns) -> Staged:
+        relation, size = self.conn.stage(f"FROM {rows}")
+        return Staged(relation, columns, size)
+
+    def _count(self, set_aside: Staged, clean: int) -> None:
+        self._set_aside, judged = set_aside.rows, set_aside.rows + clean
+        self.measurements = {check: self.sorter.measure(check, set_aside, judged) for check in self.model.quarantines}
+
+
+def _together(rows: Staged, aside: Staged | None) -> Staged:
+    if not aside:
+        return rows
+    relation = f"(SELECT {names(rows.columns)} FROM {union(rows.relation, aside.relation)})"
+    return Staged(relation, rows.columns, rows.rows + aside.rows)

@@ -1,0 +1,86 @@
+"""The diff of two tables, against a count in plain Python."""
+
+import random
+from collections import Counter, defaultdict
+
+import duckdb
+import pytest
+
+from ondatra_tui.compare import table_diff as module
+from ondatra_tui.store.connection import Connection
+
+# Each column's values in ascending order. Spellings in one tuple are the same value, or differ by float noise.
+VALUES = {
+    "id": ("INTEGER", [(str(n),) for n in range(12)]),
+    "name": ("VARCHAR COLLATE NOCASE", [("''",), ("'A'",), ("'a'",)]),
+    "x": ("DOUBLE", [("'-inf'",), ("0.0", "-0.0"), ("0.3", "0.30000000000000004"), ("0.31",), ("'inf'",), ("'nan'",)]),
+    "tags": ("INTEGER[]", [("[]",), ("[1]",), ("[1, 2]",), ("[NULL]",)]),
+    "who": ("STRUCT(a DOUBLE)", [("{a: 1}",), ("{a: 'nan'}",), ("{a: NULL}",)]),
+    "span": ("INTERVAL", [("'1 month'",), ("'30 days'",)]),
+}
+COLUMNS = {name: type_.removesuffix(" COLLATE NOCASE") for name, (type_, _) in VALUES.items()}
+CHOICES = [[*values, ("NULL",)] for _, values in VALUES.values()]
+
+
+@pytest.fixture
+def conn():
+    with duckdb.connect() as raw:
+        yield Connection(raw)
+
+
+def random_row(rng):
+    return tuple(rng.randrange(len(choices)) for choices in CHOICES)
+
+
+def edited(rng, rows):
+    """Change some cells, and half of the time also drop, repeat, add and shuffle rows."""
+    rows = [tuple(new if rng.random() < 0.04 else old for old, new in zip(row, random_row(rng))) for row in rows]  # noqa: B905
+    if rng.random() < 0.5:
+        rows = [row for row in rows for _ in range(rng.choice([0, 1, 1, 1, 1, 1, 1, 2]))] + [random_row(rng)]
+        rng.shuffle(rows)
+    return rows
+
+
+def store(conn, rng, name, rows):
+    conn.rows(f"CREATE TABLE {name} ({', '.join(f'{column} {type_}' for column, (type_, _) in VALUES.items())})")
+    for row in rows:
+        cells = (rng.choice(choices[at]) for choices, at in zip(CHOICES, row, strict=True))
+        conn.rows(f"INSERT INTO {name} VALUES ({', '.join(cells)})")
+
+
+def counted(before, after, keyed):
+    gone, new = Counter(before) - Counter(after), Counter(after) - Counter(before)
+    by_key = defaultdict(lambda: ([], []))
+    for side, rows in enumerate((gone, new)):
+        for row in sorted(rows.elements()):
+            by_key[row[0]][side].append(row)
+    pairs = [pair for sides in by_key.values() for pair in zip(*sides, strict=False)] if keyed else []
+    cells = Counter(name for old, now in pairs for name, a, b in zip(VALUES, old, now, strict=True) if a != b)
+    return new.total() - len(pairs), gone.total() - len(pairs), len(pairs), dict(cells)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_counts_equal_those_of_plain_python(conn, monkeypatch, seed):
+    rng = random.Random(seed)
+    monkeypatch.setattr(module, "LARGE_ROWS", 1 if seed % 2 else 1000)
+    before = [random_row(rng) for _ in range(rng.choice([0, 5, 25, 25, 25]))]
+    before += before[:3]
+    after, key = edited(rng, before), ["id"] if seed % 5 else []
+    store(conn, rng, "earlier", before)
+    store(conn, rng, "later", after)
+    diff = module.table_diff(conn, "earlier", "later", COLUMNS, key)
+    assert (diff.added, diff.removed, diff.changed, diff.cells) == counted(before, after, key)
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["[{}, NULL]", "[1, {}]::DOUBLE[2]", "{{a: 'x', b: [[{}], NULL], c: NULL::INT}}", "MAP {{'k': {{v: {}}}}}"],
+)
+def test_float_noise_inside_a_nested_value_is_no_change(conn, value):
+    def table(*numbers):
+        cells = (value.format(f"{number}::DOUBLE") for number in numbers)
+        return conn.stage(" UNION ALL ".join(f"SELECT {at} AS id, {cell} AS v" for at, cell in enumerate(cells)))[0]
+
+    before, after = table("0.3", "0.3", "'nan'", "NULL"), table("0.30000000000000004", "0.31", "'nan'", "0")
+    keyed, whole = (module.table_diff(conn, before, after, conn.columns(before), key) for key in (["id"], []))
+    assert (keyed.changed, keyed.cells, whole.added, whole.removed) == (2, {"v": 2}, 2, 2)
