@@ -107,7 +107,7 @@ def test_measurements_after_random_loads_equal_those_of_a_full_scan(project, kin
                 # A scan's own deviation, or sum of floats, varies in its last digit with the order of the rows.
                 if check.startswith(("stddev", "zscore")) and isinstance(value, float):
                     value = pytest.approx(value, rel=2e-11)
-                elif check.startswith(("sum(amount", "mean(amount")) and isinstance(value, float):
+                elif check.startswith(("sum(amount", "mean(amount", "sum(odd")) and isinstance(value, float):
                     value = pytest.approx(value, rel=2e-14)
                 assert (verdict, value) == expected, (step, check)
 
