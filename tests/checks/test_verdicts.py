@@ -240,3 +240,10 @@ def test_the_earliest_new_window_that_fails_is_reported(project):
     assert project.run().values("s.a") == [1]
     project.write("days.csv", "day,x\n2026-01-01,9\n2026-01-02,1\n2026-01-03,6\n2026-01-04,7\n2026-01-05,1\n")
     assert project.run().values("s.a") == [6]
+
+
+@pytest.mark.parametrize("code", [0x09, 0x0B, 0x85, 0xA0, 0x2003, 0x200B, 0x2028, 0x3000, 0xFEFF])
+def test_an_invisible_character_spoils_an_address_and_fills_no_value(project, code):
+    query = rows("mail, name", f"'a@b.se' || chr({code}), chr({code})", "'åsa@bü.se', 'Åsa'")
+    project.model("t", query, "warning: mail EMAIL", "warning: name NOT EMPTY")
+    assert project.run().values("main.t") == [1, 1]

@@ -21,7 +21,9 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.sql.types import ZONED, is_float, is_integer, is_number, is_time
 
 _NUMBER = re.compile(r"[-+]?(\d++\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-EMAIL = r"[^@\s.]+(\.[^@\s.]+)*@[^@\s.]+(\.[^@\s.]+)+"
+_INVISIBLE = r"\pZ\p{Cc}\p{Cf}"  # spaces, control characters and zero-width marks; \s covers only ASCII
+_PART = f"[^@.{_INVISIBLE}]+"
+EMAIL = rf"{_PART}(\.{_PART})*@{_PART}(\.{_PART})+"
 UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
@@ -59,7 +61,7 @@ def not_null(inputs: AnalyzerInput) -> Analyzer:
 
 
 def not_empty(inputs: AnalyzerInput) -> Analyzer:
-    return offending(rf"{inputs.column} IS NULL OR regexp_full_match({inputs.text}, '[\s\v\pZ]*')")
+    return offending(f"{inputs.column} IS NULL OR regexp_full_match({inputs.text}, '[{_INVISIBLE}]*')")
 
 
 def compared(inputs: AnalyzerInput) -> Analyzer:
