@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 from ondatra_tui.errors import InputError, UnavailableError
@@ -12,6 +13,7 @@ from ondatra_tui.text import did_you_mean
 
 SETTINGS_FILE = "ondatra.toml"
 _KEYS = ("database", "history", "holidays")
+_LOOKUP = Lock()  # a calendar of the holidays package fills in each year as it is first asked for
 
 
 class Settings(NamedTuple):
@@ -22,7 +24,8 @@ class Settings(NamedTuple):
     calendars: Sequence[Mapping[date, str]] = ()
 
     def holiday(self, day: date) -> str | None:
-        return next((calendar[day] for calendar in self.calendars if day in calendar), None)
+        with _LOOKUP:
+            return next((calendar[day] for calendar in self.calendars if day in calendar), None)
 
 
 def read_settings(root: Path) -> Settings:
@@ -68,8 +71,13 @@ def _calendar(entry: str) -> Mapping[date, str] | None:
             return {date.fromisoformat(entry): f"listed in {SETTINGS_FILE}"}
         import holidays
 
-        country, _, region = entry.upper().partition("-")
-        return holidays.country_holidays(country, subdiv=region or None)
+        country, _, region = entry.partition("-")
+        country = country if len(country) > 3 else country.upper()  # a name such as Germany, or a code
+        whole = holidays.country_holidays(country)
+        if not region:
+            return whole
+        regions = {name.casefold(): name for name in (*whole.subdivisions, *whole.subdivisions_aliases)}
+        return holidays.country_holidays(country, subdiv=regions.get(region.casefold(), region.upper()))
     except (ValueError, NotImplementedError, TypeError):
         return None
 

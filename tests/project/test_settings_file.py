@@ -2,9 +2,12 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 
 import pytest
 
+from ondatra_tui.project.settings import read_settings
 from tests.harness import Project, count
 
 
@@ -40,3 +43,24 @@ def test_the_holidays_package_is_imported_only_for_a_country(tmp_path):
         "read_settings(pathlib.Path(sys.argv[1])); print('holidays' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize(
+    ("entry", "day"),
+    [("DE-Augsburg", "08-08"), ("de-by", "01-06"), ("Germany-bayern", "01-06"), ("CH-Stadt Zurich", "09-12")],
+)
+def test_a_region_is_found_by_its_code_or_name_in_any_case(tmp_path, entry, day):
+    (tmp_path / "ondatra.toml").write_text(f'holidays = ["{entry}"]')
+    assert read_settings(tmp_path).holiday(date.fromisoformat(f"2026-{day}"))
+
+
+def test_threads_that_ask_for_holidays_at_once_all_find_them(tmp_path):
+    (tmp_path / "ondatra.toml").write_text('holidays = ["US"]')
+    days = [date(year, 12, 25) for year in range(1980, 2030) for _ in range(4)]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert all(pool.map(read_settings(tmp_path).holiday, days))
+    finally:
+        sys.setswitchinterval(interval)
