@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache, lru_cache
 
@@ -9,12 +10,10 @@ from ondatra_tui.checks.check import Metric, Rule, Threshold, Window
 from ondatra_tui.checks.clock import MONTH
 from ondatra_tui.checks.patterns import PATTERNS, Family, Pattern
 from ondatra_tui.checks.syntax.placeholders import PLACEHOLDERS, RuleBuilder, format_decimal
-from ondatra_tui.checks.syntax.token_stream import Mismatch, TokenStream
+from ondatra_tui.checks.syntax.token_stream import QUALIFIERS, Mismatch, TokenStream
 from ondatra_tui.errors import InputError
 from ondatra_tui.sql.tokens import TokenKind, tokenize
 from ondatra_tui.text import SECONDS, Unit, did_you_mean, one_line
-
-_ORDER = "qualifiers follow the pattern in this order: ALLOW, OVER LAST, VERSUS, COMPLETE AFTER, BY, WHERE"
 
 
 def usage(pattern: Pattern) -> list[str]:
@@ -75,20 +74,72 @@ def _nearest(stream: TokenStream, misses: list[tuple[Pattern, Mismatch]]) -> str
     return f"expected a pattern, found {actual}{did_you_mean(actual, [*words, 'PRIMARY KEY'])}"
 
 
+@dataclass
+class _Qualifiers:
+    """What follows a pattern, in any order."""
+
+    allow: bool = False
+    percent: bool = False
+    over: tuple[str, int] | None = None  # the time column and the window's length
+    versus: int | None = None
+    complete: int | None = None
+    by: tuple[str, ...] = ()
+    where: str | None = None
+
+    @classmethod
+    def read(cls, pattern: Pattern, builder: RuleBuilder) -> "_Qualifiers":
+        stream, given = builder.stream, cls()
+        seen = set()
+        while (word := stream.next.word) and word not in seen:
+            if stream.skip("ALLOW"):
+                given.allow, given.percent = True, _allowance(pattern, builder)
+            elif stream.skip("OVER"):
+                stream.expect("LAST")
+                seconds = stream.period()
+                stream.expect("OF")
+                given.over = stream.column(), seconds
+            elif stream.skip("VERSUS"):
+                given.versus = stream.period()
+                stream.expect("AGO")
+            elif stream.skip("COMPLETE"):
+                stream.expect("AFTER")
+                given.complete = int(stream.duration())
+            elif stream.skip("BY"):
+                given.by = _groups(pattern, stream)
+            elif stream.skip("WHERE"):
+                given.where = stream.expression(*QUALIFIERS, ",")
+            else:
+                break
+            seen.add(word)
+        if stream.next.text:
+            raise InputError(f"{word} is given twice" if word in seen else _leftover(stream))
+        return given
+
+    def window(self, pattern: Pattern) -> Window | None:
+        if not self.over:
+            if self.versus or self.complete is not None:
+                raise InputError(f"{'VERSUS' if self.versus else 'COMPLETE AFTER'} needs OVER LAST")
+            return None
+        column, seconds = self.over
+        if self.versus and pattern.family is not Family.CHANGE:
+            raise InputError("VERSUS is for the change patterns, row_count_change and distribution")
+        if self.versus and bool(self.versus % MONTH) != bool(seconds % MONTH):
+            raise InputError("a window of months goes with VERSUS in months, and any other with s, m, h, d or w")
+        return Window(column, seconds, self.versus or seconds, self.complete)
+
+
 def _qualified(pattern: Pattern, builder: RuleBuilder) -> Rule:
     """Parse the qualifiers that follow a pattern, and build the rule."""
     stream = builder.stream
-    pattern_end = stream.position
+    pattern_end, here = stream.position, (stream.end, stream.end)
     if pattern.absolute and not builder.expected:
         _refuse_signed_limits(pattern, builder.thresholds)
-    percent = _allowance(pattern, builder)
+    given = _Qualifiers.read(pattern, builder)
+    if pattern.takes_allow and not given.allow:
+        builder.thresholds.append(Threshold("<=", Decimal(0), here))
     if pattern.fixed_minimum is not None:
         builder.thresholds.append(Threshold(">=", Decimal(pattern.fixed_minimum)))
-    window = _window(pattern, stream)
-    by = _groups(pattern, stream)
-    where = stream.expression("OVER", "VERSUS", "ALLOW", "BY", ",") if stream.skip("WHERE") else None
-    if stream.next.text:
-        raise InputError(_leftover(stream))
+    window, where, by, percent = given.window(pattern), given.where, given.by, given.percent
     if pattern.family is Family.SCHEMA and (window or where):
         raise InputError(f"{pattern.name} looks at no rows, so it takes no window and no WHERE")
     if builder.expected and not window:
@@ -103,8 +154,6 @@ def _qualified(pattern: Pattern, builder: RuleBuilder) -> Rule:
 
 
 def _groups(pattern: Pattern, stream: TokenStream) -> tuple[str, ...]:
-    if not stream.skip("BY"):
-        return ()
     if pattern.family in {Family.SCHEMA, Family.COMPARISON}:
         raise InputError(f"{pattern.name} has no value for a part of the table, so it takes no BY")
     enclosed, columns = stream.skip("("), [stream.column()]
@@ -129,11 +178,7 @@ def _refuse_signed_limits(pattern: Pattern, bounds: Sequence[Threshold]) -> None
 
 
 def _allowance(pattern: Pattern, builder: RuleBuilder) -> bool:
-    """Parse ALLOW, and return whether it is a percentage."""
-    if not builder.stream.skip("ALLOW"):
-        if pattern.takes_allow:
-            builder.implied("0")
-        return False
+    """Parse what follows ALLOW, and return whether it is a percentage."""
     if not pattern.takes_allow:
         raise InputError(f"{pattern.name} takes no ALLOW: that is for row patterns, reconciliations and golden files")
     if Decimal(builder.threshold("<=", TokenStream.number)) < 0:
@@ -141,31 +186,9 @@ def _allowance(pattern: Pattern, builder: RuleBuilder) -> bool:
     return builder.stream.skip("%")
 
 
-def _window(pattern: Pattern, stream: TokenStream) -> Window | None:
-    if not stream.skip("OVER"):
-        return None
-    stream.expect("LAST")
-    seconds = versus = stream.period()
-    stream.expect("OF")
-    column = stream.column()
-    if stream.skip("VERSUS"):
-        if pattern.family is not Family.CHANGE:
-            raise InputError("VERSUS is for the change patterns, row_count_change and distribution")
-        versus = stream.period()
-        stream.expect("AGO")
-        if bool(versus % MONTH) != bool(seconds % MONTH):
-            raise InputError("a window of months goes with VERSUS in months, and any other with s, m, h, d or w")
-    if not stream.skip("COMPLETE"):
-        return Window(column, seconds, versus)
-    stream.expect("AFTER")
-    return Window(column, seconds, versus, int(stream.duration()))
-
-
 def _leftover(stream: TokenStream) -> str:
     word = stream.next.word
     unexpected = f"unexpected {stream.found(stream.position)}"
-    if word in {"ALLOW", "OVER", "VERSUS", "COMPLETE", "BY", "WHERE"}:
-        return f"{unexpected}: {_ORDER}, and {word if word == 'COMPLETE' else 'VERSUS'} needs OVER LAST"
     if word in {"AND", "OR"}:
         return f"{unexpected}: write one check a line, or use CHECK (…)"
     return unexpected + did_you_mean(word, ["ALLOW", "OVER LAST", "VERSUS", "COMPLETE AFTER", "BY", "WHERE"])

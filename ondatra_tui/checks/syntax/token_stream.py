@@ -9,7 +9,7 @@ from ondatra_tui.sql.quoting import field_path
 from ondatra_tui.sql.tokens import BRACKETS, Token, TokenKind
 from ondatra_tui.text import SECONDS, one_line
 
-_QUALIFIERS = {"ALLOW", "OVER", "VERSUS", "BY", "WHERE"}
+QUALIFIERS = ("ALLOW", "OVER", "VERSUS", "COMPLETE AFTER", "BY", "WHERE")
 _OPS = {"<": "<", "<=": "<=", ">": ">", ">=": ">=", "=": "=", "==": "=", "!=": "<>", "<>": "<>"}
 _LONGEST = 10_000 * 365 * SECONDS["d"]
 
@@ -129,7 +129,8 @@ class TokenStream:
         closers: list[str] = []
         while (token := self.next).text:
             word = "" if self.tokens[self.position - 1].text == "." and token.kind is TokenKind.WORD else token.word
-            if not closers and (word == ")" or (word in stops and self.position > first)):
+            is_stop = word in stops or f"{word} {self.tokens[self.position + 1].word}" in stops
+            if not closers and (word == ")" or (is_stop and self.position > first)):
                 break
             if word in BRACKETS:
                 closers.append(BRACKETS[word])
@@ -157,4 +158,4 @@ class TokenStream:
         """Read one side of a comparison. `a > 0 AND b > 0` must not be read as `a > (0 AND b > 0)`."""
         if self.next.kind is TokenKind.NUMBER and self.tokens[self.position + 1].kind is TokenKind.WORD:
             return self.take("a number", TokenKind.NUMBER).text  # the word is a qualifier, if a misspelled one
-        return self.expression("AND", "OR", "IS", ",", *_OPS, *_QUALIFIERS)
+        return self.expression("AND", "OR", "IS", ",", *_OPS, *QUALIFIERS)

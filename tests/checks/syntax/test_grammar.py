@@ -1,4 +1,5 @@
 from decimal import Decimal
+from itertools import permutations
 
 import pytest
 
@@ -59,7 +60,8 @@ def test_a_column_may_be_named_like_a_keyword(name):
         ("x > 0 WHERE a) OR (b", "unexpected )"),
         ("x > 0 ALLOW -1", "negative"),
         ("x > 0 ALOW 1", "did you mean ALLOW?"),
-        ("x > 0 WHERE y ALLOW 1", "in this order"),
+        ("x > 0 WHERE y WHERE z", "WHERE is given twice"),
+        ("row_count > 0 COMPLETE AFTER 0h", "COMPLETE AFTER needs OVER LAST"),
         ("x > 0 OVER LAST 0d OF ts", "at least 1s"),
         ("x > 0 OVER LAST 1d OF ts VERSUS 7d AGO", "change patterns"),
         ("row_count_change < 5% VERSUS 7d AGO", "VERSUS needs OVER LAST"),
@@ -91,6 +93,7 @@ def test_an_unreadable_check_says_what_to_write(text, message):
         ("freshness(ts, 24h)", ["5400"], None, "freshness(ts, 90m)"),
         ("distribution(x) STABLE WHERE y", ["0.2"], None, "distribution(x) STABLE(0.2) WHERE y"),
         ("x > 0 WHERE y", ["3"], None, "x > 0 ALLOW 3 WHERE y"),
+        ("x > 0 WHERE y ALLOW 1 BY z", ["3"], True, "x > 0 WHERE y ALLOW 3% BY z"),
         ("x > 0", ["0.5"], True, "x > 0 ALLOW 0.5%"),
         ("x > 0 ALLOW.5%", ["1"], None, "x > 0 ALLOW 1%"),
         ("x > 0 ALLOW 1 %", ["1"], False, "x > 0 ALLOW 1"),
@@ -109,3 +112,11 @@ def test_a_duration_is_spelled_as_it_was_read(text):
 def test_other_text_is_no_duration(text):
     with pytest.raises(InputError, match="no duration"):
         parse_duration(text)
+
+
+@pytest.mark.parametrize(("pattern", "own"), [("x > y", "ALLOW 2%"), ("row_count_change < 5%", "VERSUS 7d AGO")])
+def test_qualifiers_come_in_any_order(pattern, own):
+    qualifiers = (own, "OVER LAST 1d OF t", "COMPLETE AFTER 6h", "BY a, b", "WHERE paid AND complete")
+    rules = [parse_rule(" ".join((pattern, *order))) for order in permutations(qualifiers)]
+    assert len({(rule.metric, rule.percent, rule.thresholds[0].limit) for rule in rules}) == 1
+    assert rules[0].metric.where == "paid AND complete"
