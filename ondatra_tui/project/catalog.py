@@ -17,6 +17,8 @@ class Catalog:
     sources: Mapping[str, str] = field(default_factory=dict)
     """Other programs' tables and views by key, each view with its query."""
     macros: Mapping[str, list[str]] = field(default_factory=dict)  # the body of each overload, as a query
+    attached_views: Mapping[str, str] = field(default_factory=dict)
+    """The queries of the views in the databases that config/ attaches, by `catalog.schema.name`."""
 
 
 class Resolver:
@@ -27,10 +29,11 @@ class Resolver:
         self.catalog = catalog
         self.models = models
         self._schemas = {key.partition(".")[0] for key in (*models, *catalog.sources)}
-        self._checked_by: dict[str, set[str]] = {}  # by table, the external models that check it under another name
+        self._attached_views = {_short(name): name for name in catalog.attached_views}
+        self._checked_by: dict[str, set[str]] = {}  # by a table's short name, the external models that check it
         for key, model in models.items():
-            if model.source:
-                self._checked_by.setdefault(self._located(model).relation_key, set()).add(key)
+            if model.kind.is_external:
+                self._checked_by.setdefault(_short(self._located(model).relation_key), set()).add(key)
 
     def model(self, model: Model) -> Model:
         """Return the model with all of its inputs, or the same object if it names them all itself."""
@@ -59,6 +62,7 @@ class Resolver:
                 pending.append((self._stored(query), table.partition(".")[0]))
             if table != model.key and table in self.models:
                 tables.add(table)
+            tables |= self._checkers(self._behind(table)) - {model.key}
         while pending:
             current, schema = pending.pop()
             named, elsewhere = self._tables(current, model, schema)
@@ -89,9 +93,29 @@ class Resolver:
                 if not self._exists(table_key(name)):
                     tables.discard(table_key(name))
         if self._checked_by:
-            named = (*tables, *reads.catalog_tables)
-            tables |= {key for table in named for key in self._checked_by.get(table, ())} - {model.key}
+            tables |= self._checkers([*tables, *reads.catalog_tables]) - {model.key}
         return tables, len(own) < len(reads.catalog_tables)
+
+    def _checkers(self, tables: list[str]) -> set[str]:
+        """Return the external models that check these tables, or what lies behind them in an attached database."""
+        seen: set[str] = set()
+        while tables:
+            if (table := _short(tables.pop())) not in seen:
+                seen.add(table)
+                tables += self._behind(table)
+        return {key for table in seen for key in self._checked_by.get(table, ())}
+
+    def _behind(self, table: str) -> list[str]:
+        """If this is a view in an attached database, return what the names in its query can stand for."""
+        if not (view := self._attached_views.get(_short(table))):
+            return []
+        catalog, schema, _ = view.split(".", 2)
+        reads = self._stored(self.catalog.attached_views[view])
+        return [
+            *reads.catalog_tables,
+            *(name if name.startswith(f"{catalog}.") else f"{catalog}.{name}" for name in reads.tables),
+            *(f"{catalog}.{schema}.{name}" for name in reads.bare_tables),
+        ]
 
     def _without_catalog(self, key: str) -> str:
         """In the database shop, `shop.t` is `main.t`, unless there is a schema of that name."""
@@ -106,3 +130,9 @@ class Resolver:
             return self.config.resolve(references(query))
         except InputError:
             return Dependencies(volatile=True)
+
+
+def _short(table: str) -> str:
+    """Spell `shop.main.t` as `shop.t`, which DuckDB takes for the same table."""
+    catalog, _, rest = table.partition(".")
+    return f"{catalog}.{rest.removeprefix('main.')}"

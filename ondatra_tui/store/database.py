@@ -72,6 +72,9 @@ class Database:
             contents = old.contents if old else StoreContents()
             if not old or old.version != version:
                 contents.refresh(pool.main, self.store.changes_since(pool.main, old.version if old else None))
+            models = self._project.models.values() if self._project else ()
+            if pool.config.attaches and any(model.kind.is_external for model in models):
+                contents.read_attached_views(pool.main)
         self._cached = CachedContents(version, contents, _digest(pool.config), pool.zone_name)
         self._catalog = contents.catalog(self.store.name)
         if old and (old.config, old.zone) != (self._cached.config, self._cached.zone):

@@ -229,3 +229,20 @@ def test_a_run_says_whether_it_checked_the_table_afresh(project):
     external(project, "raw.t", "audit: id UNIQUE")
     assert "2,000 rows  checked" in project.call("run").output
     assert "2,000 rows  up to date" in project.call("run").output
+
+
+@pytest.mark.parametrize(
+    ("name", "directives"), [("t", ["table: legacy.main.t"]), ("t", ["table: LEGACY.t"]), ("legacy.t", [])]
+)
+def test_a_failed_table_blocks_its_readers_however_they_reach_it(project, legacy, name, directives):
+    views = "CREATE VIEW v AS FROM t; CREATE VIEW raw.w AS FROM main.v; CREATE VIEW raw.other AS FROM raw.t"
+    write_to(legacy, f"CREATE TABLE t AS SELECT -1 AS v; {views}")
+    external(project, name, *directives, "audit: v > 0")
+    external(project, "checked_view", "table: legacy.v")
+    for number, table in enumerate(["legacy.t", "legacy.main.t", "legacy.raw.w"]):
+        project.model(f"reader{number}", f"FROM {table}")
+    project.model("unrelated", "FROM legacy.raw.other")
+    assert project.run("reader2").statuses()["main.reader2"] == "blocked"
+    statuses = project.run().statuses()
+    assert statuses.pop("main.unrelated") == "ok"
+    assert sorted(statuses.values()) == [*["blocked"] * 4, "failed"]

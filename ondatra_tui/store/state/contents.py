@@ -48,6 +48,7 @@ class StoreContents:
 
     def __post_init__(self) -> None:
         self.schemas = _schemas(self.relations)
+        self.attached_views: dict[str, str] = {}  # read anew for each session, and so not cached
         self._decoded: dict[str, tuple[str, ModelState]] = {}
 
     def state(self, key: str) -> ModelState | None:
@@ -86,7 +87,16 @@ class StoreContents:
         return self.fingerprints.get(key + IN_ORDER, _NOT_CACHED)
 
     def copy(self) -> "StoreContents":
-        return StoreContents(dict(self.relations), dict(self.states), dict(self.fingerprints), self.macros)
+        copy = StoreContents(dict(self.relations), dict(self.states), dict(self.fingerprints), self.macros)
+        copy.attached_views = self.attached_views
+        return copy
+
+    def read_attached_views(self, conn: Connection) -> None:
+        listing = conn.rows(
+            "SELECT database_name, schema_name, view_name, sql FROM duckdb_views() "
+            f"WHERE NOT internal AND NOT temporary AND database_name <> {literal(conn.catalog)}"
+        )
+        self.attached_views = {table_key(*name): _view_query(definition or "") for *name, definition in listing}
 
     def catalog(self, name: str) -> Catalog:
         """Return the objects that other programs have stored, for a database of this name."""
@@ -95,7 +105,7 @@ class StoreContents:
             for key, relation in list(self.relations.items())  # another thread may be committing
             if not relation.is_managed and not key.startswith(_STATE_PREFIX)
         }
-        return Catalog(name.lower(), sources, self.macros)
+        return Catalog(name.lower(), sources, self.macros, self.attached_views)
 
     def refresh(self, conn: Connection, writes: ExternalChanges | None) -> set[str]:
         """Apply external changes to the catalog, and return the keys that may have changed."""
