@@ -14,7 +14,7 @@ _INTERRUPTED = 130
 _COMMANDS = {
     "run": ("watch", "run"),
     "diff": ("diff",),
-    "project": ("demo", "init"),
+    "project": ("demo", "init", "adopt"),
     "query": ("sql", "rows"),
     "history": ("status", "history", "backtest", "incident"),
     "tuning": ("tune", "suggest", "promote", "demote"),

@@ -1,11 +1,11 @@
 """Finds orphans: managed tables whose model file is gone."""
 
+import shlex
+
 from ondatra_tui.engine.options import PlanContext
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Note, NoteKind
-from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.store.state.model_state import SCHEMA
 from ondatra_tui.text import pluralize
 
 
@@ -15,11 +15,10 @@ def refuse_orphan(context: PlanContext, reader: Model, key: str) -> None:
         return
     if context.store.shared and not _was_our_model(context, reader, key):
         return
-    forget = f"DELETE FROM {SCHEMA}.{identifier(context.store.state_table(key))} WHERE model = {literal(key)}"
     raise InputError(
         f"{key} is an orphan: its model file is gone, so nothing updates it.\n"
         "Restore the file, or read the model by its new name.\n"
-        f"To make the table a source, run this in DuckDB: {forget}"
+        f"To keep reading the table as it is: ondatra-tui adopt {shlex.quote(key)}"
     )
 
 

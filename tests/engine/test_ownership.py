@@ -39,15 +39,19 @@ def test_what_another_program_replaced_and_described_is_held(project, kind):
     assert (project.run().statuses(), project.column("FROM t")) == ({"main.t": "held"}, [7])
 
 
-def test_reading_an_orphan_is_an_error_until_it_is_made_a_source(project):
-    file = project.model("raw.o", count(1))
+@pytest.mark.parametrize("kind", ["table", "view", "append"])
+def test_reading_an_orphan_is_an_error_until_it_is_adopted(project, kind):
+    file = project.model("raw.o", count(1), f"kind: {kind}")
     project.model("mart.t", "FROM raw.o")
     project.run()
     file.unlink()
     line = project.run()["mart.t"]
     assert line["status"] == "error" and "raw.o is an orphan" in line["message"]
-    project.sql(line["message"].partition("in DuckDB: ")[2])
-    assert project.run().statuses() == {"mart.t": "ok"}
+    command = line["message"].partition(": ondatra-tui ")[2].split()
+    assert project.json(*command) == [{"created": "models/raw/o.sql"}]
+    assert project.run().statuses() == {"raw.o": "ok", "mart.t": "ok"}
+    assert project.column("FROM raw.o") == project.column("FROM mart.t") == [0]
+    assert "already has a model" in project.call(*command).stderr
 
 
 def test_a_renamed_incremental_model_says_where_its_old_rows_are(project):

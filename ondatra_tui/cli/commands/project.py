@@ -1,4 +1,4 @@
-"""The demo and init commands."""
+"""The commands that create files: demo, init and adopt."""
 
 import sys
 from functools import partial
@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
-from ondatra_tui.cli.options import folder_argument, global_option, json_option, stay_open
+from ondatra_tui.cli.options import folder_argument, global_option, json_option, open_workspace, stay_open
 from ondatra_tui.cli.output import PROGRESS, echo, echo_json, style
+from ondatra_tui.errors import RefusedError, UnavailableError
 
 
 @click.command()
@@ -57,3 +58,21 @@ def init(folder: Path | None, as_json: bool) -> None:
     if not as_json:
         where = "" if target == Path() else f" -C {style(str(target))}"
         echo(f"\nNext: ondatra-tui{where} watch")
+
+
+@click.command()
+@click.argument("table")
+@json_option
+def adopt(table: str, as_json: bool) -> None:
+    """Write an external model for a table that has no model, such as an orphan."""
+    from ondatra_tui.cli.render.run import Reporter
+    from ondatra_tui.workspace.actions.adopt import model_for_table, new_model_file
+
+    workspace = open_workspace()
+    project = workspace.project()
+    if not (model := model_for_table(workspace, project, table, Reporter(as_json=as_json))):
+        raise UnavailableError(f"there is no table {table}")
+    if model.key in project.models:
+        raise RefusedError(f"{table} already has a model, {model.path}")
+    new_model_file(workspace, model, ()).apply()
+    echo_json({"created": model.path}) if as_json else echo(f"{style('+', 'green')} {style(model.path)}")
