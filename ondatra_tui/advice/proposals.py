@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ondatra_tui.advice.claims import claim
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.thresholds import learn_limits
-from ondatra_tui.checks.expected.ranges import MIN_WINDOWS
+from ondatra_tui.checks.expected.timeline import MIN_WINDOWS
 from ondatra_tui.checks.limits import deviations
 from ondatra_tui.checks.syntax.grammar import parse_rule, with_limits
 from ondatra_tui.results import HistoryPoint

@@ -117,7 +117,7 @@ class MetricRunner:
             for _, series in by_column.values():
                 add_absent_groups(metric, series, scanned.indexes)
                 if metric.expected:
-                    add_expected(metric, series, scanned, windows.indexes, skips)
+                    add_expected(self.table, metric, series, scanned, windows.indexes, skips)
         slices = [
             (by_window, self._group(metric, group), column)
             for column, (_, series) in by_column.items()

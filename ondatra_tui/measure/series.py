@@ -1,21 +1,16 @@
 """Adds what a window's measurement takes from earlier windows: groups that have gone, and the expected range."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from math import gcd
+from collections.abc import Mapping, Sequence
 
 from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.clock import DAY, MICROS, MONTH, wall_micros
-from ondatra_tui.checks.expected.forecast import Season
-from ondatra_tui.checks.expected.ranges import MIN_WINDOWS, SeriesKind, expected_ranges, lookback
+from ondatra_tui.checks.expected.timeline import MIN_WINDOWS, Timeline, timeline_for
 from ondatra_tui.checks.measurement import Measurement, Verdict, errored
-from ondatra_tui.checks.patterns import PATTERNS, Pattern
+from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.measure.scope import Windows
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.measure.values import Series
-from ondatra_tui.text import Unit
 
 ABSENT_WINDOWS = 7
-_LONGEST_SEASON = 1440
 _NO_ROWS = Measurement(0)
 _TOO_EARLY = f"a range needs {MIN_WINDOWS} earlier windows"
 
@@ -23,7 +18,7 @@ _TOO_EARLY = f"a range needs {MIN_WINDOWS} earlier windows"
 def with_lookback(table: MeasuredTable, metric: Metric, windows: Windows) -> Windows:
     """The windows, and all the earlier ones that their measurements depend on, back to the table's first."""
     if metric.expected:
-        needed = lookback(next(iter(_periods(metric).values()), None))
+        needed = len(_timeline(table, windows).numbers) - 1 - windows.indexes[0] + windows.indexes[-1]
     elif _has_absent_groups(metric) and windows.pooled_with is None:
         needed = ABSENT_WINDOWS
     else:
@@ -52,50 +47,46 @@ def _has_absent_groups(metric: Metric) -> bool:
 
 
 def add_expected(
-    metric: Metric, series: Series, windows: Windows, wanted: Iterable[int], skipped: Mapping[int, object]
+    table: MeasuredTable,
+    metric: Metric,
+    series: Series,
+    scanned: Windows,
+    wanted: Sequence[int],
+    skipped: Mapping[int, object],
 ) -> None:
     """Gives the wanted windows of each group the range that its earlier windows lead one to expect."""
-    pattern, indexes = PATTERNS[metric.pattern], windows.indexes
-    absent = 0 if pattern.empty_window_is_zero and not pattern.compare else None
-    kind, seasons, wanted = _kind(pattern), _seasons(metric, windows), list(wanted)
-    for by_window in series.values():
-        present = [index for index in wanted if index in by_window]
-        past = [by_window.get(index) for index in indexes]
-        if any(isinstance(one.value, str) for one in by_window.values()):
-            by_window |= dict.fromkeys(present, errored("EXPECTED needs a number, and this value is a date or a text"))
-            continue
-        values = [
-            None if index in skipped else absent if one is None else None if one.value is None else float(one.value)
-            for index, one in zip(indexes, past, strict=True)
-        ]
-        rows = [int(one.denominator or 0) if one else 0 for one in past]
-        positions = [indexes[0] - index for index in present]
-        ranges = expected_ranges(values, kind, positions, seasons=seasons, rows=rows if any(rows) else None)
-        for index, expected in zip(present, ranges, strict=True):
+    import numpy as np
+
+    from ondatra_tui.checks.expected.ranges import SeriesKind, expected_ranges
+
+    if any(isinstance(one.value, str) for by_window in series.values() for one in by_window.values()):
+        for by_window in series.values():
+            by_window |= dict.fromkeys(
+                by_window, errored("EXPECTED needs a number, and this value is a date or a text")
+            )
+        return
+    pattern, timeline = PATTERNS[metric.pattern], _timeline(table, scanned._replace(indexes=tuple(wanted)))
+    absent = _NO_ROWS if pattern.empty_window_is_zero and not pattern.compare else Measurement()
+    indexes = [(scanned.last - number) // scanned.column.calendar.units for number in timeline.numbers]
+    past = [
+        [Measurement() if index in skipped else by_window.get(index, absent) for index in indexes]
+        for by_window in series.values()
+    ]
+    shape = len(series), len(indexes)
+    values = np.array([[one.value for one in row] for row in past], float).reshape(shape)
+    rows = np.array([[one.denominator or 0 for one in row] for row in past], float).reshape(shape)
+    positions = [indexes[0] - index for index in wanted]
+    ranges = expected_ranges(values, SeriesKind.of(pattern), timeline, positions, rows if rows.any() else None)
+    for nth, index in enumerate(wanted):
+        for by_window, expected in zip(series.values(), ranges.at(nth), strict=True):
+            if index not in by_window:
+                continue
             if expected:
                 by_window[index] = by_window[index]._replace(expected=expected)
             elif by_window[index].fixed_verdict in {None, Verdict.FAIL}:
                 by_window[index] = by_window[index]._replace(fixed_verdict=Verdict.SKIPPED, note=_TOO_EARLY)
 
 
-def _kind(pattern: Pattern) -> SeriesKind:
-    if pattern.unit is Unit.PERCENT:
-        return SeriesKind.CHANGE if pattern.compare else SeriesKind.PERCENT
-    return SeriesKind.COUNT if pattern.unit is Unit.ROWS else SeriesKind.NUMBER
-
-
-def _periods(metric: Metric) -> dict[int, int]:
-    """For the week and the day, in seconds, after how many windows the same point in them comes round."""
-    seconds = metric.window.seconds if metric.window else MONTH
-    periods = {cycle: cycle // gcd(cycle, seconds) for cycle in (7 * DAY, DAY)}
-    return {cycle: period for cycle, period in periods.items() if 1 < period <= _LONGEST_SEASON and seconds % MONTH}
-
-
-def _seasons(metric: Metric, windows: Windows) -> list[Season]:
-    calendar = windows.column.calendar
-    length = calendar.unit * calendar.units
-    starts = [wall_micros(calendar.moment(windows.end(index + 1))) // MICROS for index in windows.indexes]
-    return [
-        Season(period, [start % cycle // gcd(cycle, length) for start in starts])
-        for cycle, period in _periods(metric).items()
-    ]
+def _timeline(table: MeasuredTable, windows: Windows) -> Timeline:
+    wanted = [windows.number(index) for index in windows.indexes]
+    return timeline_for(windows.column.calendar, wanted, [table.oldest_unit(windows.column)], table.clock)

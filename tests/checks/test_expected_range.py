@@ -4,27 +4,34 @@ import math
 import random
 from decimal import Decimal
 
+import numpy as np
 import pytest
 
-from ondatra_tui.checks.expected.forecast import Season
-from ondatra_tui.checks.expected.ranges import SeriesKind, expected_ranges, lookback
+from ondatra_tui.checks.expected.ranges import SeriesKind, expected_ranges
 from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH, limits, score
+from ondatra_tui.checks.expected.timeline import Season, Timeline
 
 WIDTH = float(DEFAULT_WIDTH)
 
 SIZES = [SeriesKind.COUNT, SeriesKind.NUMBER]
 
 
+def ranges_of(values, kind, positions, seasons=(), rows=None):
+    timeline = Timeline(range(len(values)), [True] * len(values), seasons)
+    ranges = expected_ranges(np.array([values], float), kind, timeline, positions, rows and np.array([rows], float))
+    return [ranges.at(nth)[0] for nth in range(len(positions))]
+
+
 def daily(values, kind=SeriesKind.COUNT, positions=None, rows=None):
     """The ranges of a daily series that starts on a Monday."""
     days = range(len(values))
     week = Season(7, [day % 7 for day in days])
-    return expected_ranges(values, kind, positions or days, seasons=[week], rows=rows)
+    return ranges_of(values, kind, positions or days, seasons=[week], rows=rows)
 
 
 def hourly(values, hours):
     seasons = [Season(168, [hour % 168 for hour in hours]), Season(24, [hour % 24 for hour in hours])]
-    return expected_ranges(values, SeriesKind.COUNT, range(len(values)), seasons=seasons)
+    return ranges_of(values, SeriesKind.COUNT, range(len(values)), seasons=seasons)
 
 
 def next_limits(past, kind=SeriesKind.COUNT, rows=None):
@@ -165,7 +172,7 @@ def test_short_windows_follow_the_hour_and_the_day_across_a_clock_change():
 def test_a_series_without_a_season_follows_its_level():
     values = [round(1000 * 1.02**month) for month in range(40)]
     values[30] //= 2
-    assert outside(values, expected_ranges(values, SeriesKind.COUNT, range(40))) == [30]
+    assert outside(values, ranges_of(values, SeriesKind.COUNT, range(40))) == [30]
 
 
 @pytest.mark.parametrize("kind", list(SeriesKind))
@@ -178,10 +185,10 @@ def test_a_run_on_the_lookback_alone_draws_the_range_of_a_backtest(kind, gaps, s
     rows = [rng.randrange(1, 50) for _ in values]
     backtest = daily(values, kind, rows=rows)
     for position in range(0, 300, 3):
-        start = max(position - lookback(7), 0)
+        start = max(position - 141, 0)
         week = Season(7, [day % 7 for day in range(start, position + 1)])
         past = [*values[start:position], None]
-        run = expected_ranges(past, kind, [position - start], seasons=[week], rows=rows[start : position + 1])
+        run = ranges_of(past, kind, [position - start], seasons=[week], rows=rows[start : position + 1])
         assert run == [backtest[position]]
 
 

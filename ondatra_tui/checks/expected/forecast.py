@@ -7,8 +7,9 @@ Every estimate is a median over a bounded stretch of earlier windows. So an outl
 import operator
 from bisect import bisect_left, insort
 from collections import deque
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+
+from ondatra_tui.checks.expected.timeline import Season
 
 SLOT_PERIODS = 8
 LEVEL_PERIODS = 3
@@ -20,14 +21,6 @@ _MAX_SHIFT = 0.1  # a mean further than this share from the median is taken to h
 # The expected value, the level without the slot's effect, and the slot's own scatter once it has enough past.
 # A plain tuple, because a backtest makes one for every group and window.
 Forecast = tuple[float, float, float | None]
-
-
-@dataclass(frozen=True)
-class Season:
-    """A cycle that repeats every `period` windows, and each window's place in it, such as its day of the week."""
-
-    period: int
-    slots: Sequence[Hashable]
 
 
 class SlidingWindow:

@@ -9,11 +9,18 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 from itertools import accumulate
 from math import hypot, sqrt
+from typing import NamedTuple
 
-from ondatra_tui.checks.expected.forecast import FORECAST_PERIODS, Forecast, Season, SlidingWindow, forecasts
+import numpy as np
+from numpy.typing import NDArray
+
+from ondatra_tui.checks.expected.forecast import FORECAST_PERIODS, Forecast, SlidingWindow, forecasts
 from ondatra_tui.checks.expected.scales import CHANGE, COUNT, COUNT_KNEE, LINEAR, PERCENT, RATIO, ExpectedRange, Scale
+from ondatra_tui.checks.expected.timeline import MIN_WINDOWS, Season, Timeline
+from ondatra_tui.checks.patterns import Pattern
+from ondatra_tui.text import Unit
 
-MIN_WINDOWS = 14
+Array = NDArray[np.float64]
 
 _PLAIN_PERIOD = 7  # stands in for the period of a series that has no season
 _ERROR_PERIODS, _MAX_ERROR_PERIODS = 4, 8
@@ -35,13 +42,55 @@ class SeriesKind(Enum):
     CHANGE = "change"
     NUMBER = "number"
 
+    @classmethod
+    def of(cls, pattern: Pattern) -> "SeriesKind":
+        if pattern.unit is Unit.PERCENT:
+            return cls.CHANGE if pattern.compare else cls.PERCENT
+        return cls.COUNT if pattern.unit is Unit.ROWS else cls.NUMBER
 
-def lookback(period: int | None) -> int:
+
+class Ranges(NamedTuple):
+    """The ranges of some series in the wanted windows."""
+
+    records: list[list[ExpectedRange | None]]
+
+    def at(self, nth: int) -> list[ExpectedRange | None]:
+        """Return each series' range in the nth wanted window, or None where under 14 earlier windows have a value."""
+        return [row[nth] for row in self.records]
+
+
+def expected_ranges(
+    values: Array,
+    kind: SeriesKind,
+    timeline: Timeline,
+    wanted: Sequence[int],
+    rows: Array | None = None,
+    judged_rows: Array | None = None,
+) -> Ranges:
+    """Return the ranges at the `wanted` positions of the timeline, each learned from earlier positions only.
+
+    `values` has a row for each group of one check and column, and a column for each window of the timeline. They are
+    the values that teach, and NaN where a window has none. A count or a sum is 0 where a window has no rows.
+
+    `rows`, of the same shape, gives a mean or a share of few rows room for chance. Leave it out for a sum, where
+    missing rows are the fault to catch. `judged_rows` has a column for each wanted window, if its rows have changed.
+    """
+    taught = np.where(timeline.teaches, values, np.nan).tolist()
+    counts = [None] * len(taught) if rows is None else np.nan_to_num(rows).astype(int).tolist()
+    return Ranges(
+        [
+            _one_series(one, kind, wanted, seasons=timeline.seasons, rows=n)
+            for one, n in zip(taught, counts, strict=True)
+        ]
+    )
+
+
+def _lookback(period: int | None) -> int:
     """Return how many earlier windows a range depends on, given the longest season's period."""
     return (FORECAST_PERIODS + _MAX_ERROR_PERIODS) * (period or _PLAIN_PERIOD) + 1
 
 
-def expected_ranges(
+def _one_series(
     values: Sequence[float | None],
     kind: SeriesKind,
     positions: Iterable[int],
@@ -59,8 +108,8 @@ def expected_ranges(
     it out for a sum, where missing rows are the fault to catch.
     """
     series = [_usable(value) for value in values]
-    choices = [*seasons, Season(_PLAIN_PERIOD, [None] * len(series))]
-    reach = lookback(choices[0].period)
+    choices = [*seasons, Season(_PLAIN_PERIOD, [0] * len(series))]
+    reach = _lookback(choices[0].period)
     present = [0, *accumulate(value is not None for value in series)]
     crossings = _crosses_zero(series, _MAX_ERROR_PERIODS * choices[0].period) if kind is SeriesKind.NUMBER else None
     usual_scale = {SeriesKind.COUNT: COUNT, SeriesKind.PERCENT: PERCENT, SeriesKind.CHANGE: CHANGE}.get(kind, RATIO)

@@ -1,6 +1,7 @@
 """The scales on which a deviation is measured, and the limits and scores of an expected range."""
 
 from abc import ABC, abstractmethod
+from enum import StrEnum
 from math import asin, asinh, copysign, exp, log, pi, sin, sinh, sqrt
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ _RATIO_ORIGIN = asinh(1 / _RATIO_KNEE)
 _FARTHEST = 100.0  # keeps sinh finite at any width
 
 
-class Scale(ABC):
+class _Scale(ABC):
     """A way to measure from an expected value, such that a step up is as likely as the same step down."""
 
     @abstractmethod
@@ -24,7 +25,7 @@ class Scale(ABC):
         """Return the value at that distance from `expected`, or the last possible one on the way there."""
 
 
-class LinearScale(Scale):
+class LinearScale(_Scale):
     """Plain differences, for numbers around zero."""
 
     def distance(self, expected: float, value: float) -> float:
@@ -34,7 +35,7 @@ class LinearScale(Scale):
         return expected + distance
 
 
-class RatioScale(Scale):
+class RatioScale(_Scale):
     """Close to the logarithm of the ratio, so that half is as far as double. The expected value is never 0."""
 
     def distance(self, expected: float, value: float) -> float:
@@ -47,7 +48,7 @@ class RatioScale(Scale):
         return expected * _RATIO_KNEE * sinh(_RATIO_ORIGIN + (distance if expected > 0 else -distance))
 
 
-class CountScale(Scale):
+class CountScale(_Scale):
     """The square root of small counts, and half the logarithm of large ones."""
 
     def distance(self, expected: float, value: float) -> float:
@@ -60,7 +61,7 @@ class CountScale(Scale):
         return count if count > 0 else 0.0
 
 
-class PercentScale(Scale):
+class PercentScale(_Scale):
     """The arcsine of a share's square root, on which chance is the same size at 1% as at 50%."""
 
     def distance(self, expected: float, value: float) -> float:
@@ -71,7 +72,7 @@ class PercentScale(Scale):
         return 0.0 if angle <= 0 else 100.0 if angle >= pi / 2 else 100 * sin(angle) ** 2
 
 
-class ChangeScale(Scale):
+class ChangeScale(_Scale):
     """The logarithm of an unsigned percent change's factor, so that 0% is as far from 10% as 100% is from 120%."""
 
     def distance(self, expected: float, value: float) -> float:
@@ -85,9 +86,25 @@ def _angle(percent: float) -> float:
     return 0.0 if percent <= 0 else pi / 2 if percent >= 100 else asin(sqrt(percent / 100))
 
 
-LINEAR, RATIO, COUNT, PERCENT, CHANGE = LinearScale(), RatioScale(), CountScale(), PercentScale(), ChangeScale()
-SCALES = {"linear": LINEAR, "ratio": RATIO, "count": COUNT, "percent": PERCENT, "change": CHANGE}
-"""The scales by the name that is stored."""
+class Scale(StrEnum):
+    """The way in which a range measures from its expected value."""
+
+    LINEAR = "linear"
+    RATIO = "ratio"
+    COUNT = "count"
+    PERCENT = "percent"
+    CHANGE = "change"
+
+    def distance(self, expected: float, value: float) -> float:
+        return _SCALES[self].distance(expected, value)
+
+    def move(self, expected: float, distance: float) -> float:
+        return _SCALES[self].move(expected, distance)
+
+
+LINEAR, RATIO, COUNT, PERCENT, CHANGE = Scale
+_SCALES = dict(zip(Scale, (LinearScale(), RatioScale(), CountScale(), PercentScale(), ChangeScale()), strict=True))
+SCALES = {scale.value: scale for scale in Scale}
 
 
 class ExpectedRange(NamedTuple):
