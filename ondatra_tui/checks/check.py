@@ -123,7 +123,7 @@ class Check:
 
     level: Level
     text: str
-    line: int
+    line: int | None  # in the model's file; None for one of dbt's tests
     rule: Rule | None
     problem: str | None = None
 

@@ -73,7 +73,7 @@ class Backtester:
         except InputError as error:
             raise RefusedError(f"cannot step back through {self.model.name}: {error}") from None
         report(Progress(f"backtesting {self.model.name}", 0, 2))
-        usable = {check: f"{check.line} {check.text}" for check in checks if not _why_not(check)}
+        usable = {check: f"{check.line} {check.level} {check.text}" for check in checks if not _why_not(check)}
         failures = KnownFailures()
         measured = failures.attempt_all(self.table.conn, usable, self._measure)
         results = tuple(

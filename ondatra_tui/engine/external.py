@@ -31,10 +31,13 @@ def _require_table(context: RunContext, model: Model, conn: Connection) -> None:
     if any(table.answers_to(parts) for table in tables):
         return
     name = ".".join(parts)
-    if len(parts) == 3 and not model.build_hint:
+    if len(parts) == 3 and not model.dbt:
         catalogs = {catalog.lower() for (catalog,) in conn.rows("SELECT database_name FROM duckdb_databases()")}
         if parts[0].lower() not in catalogs:
             raise InputError(f"there is no database {parts[0]}; attach it in config/, with READ_ONLY")
-    near = "" if model.build_hint else did_you_mean(name, (".".join(table.shortest(conn)) for table in tables))
-    hint = model.build_hint or "Another program has to build it, as the model is external."
-    raise InputError(f"{name} does not exist yet{near or '.'} {hint}")
+    if model.dbt:
+        raise InputError(f"{name} does not exist yet. {model.dbt.build_hint}")
+    near = did_you_mean(name, (".".join(table.shortest(conn)) for table in tables))
+    raise InputError(
+        f"{name} does not exist yet{near or '.'} Another program has to build it, as the model is external."
+    )

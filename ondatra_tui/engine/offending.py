@@ -20,7 +20,7 @@ def offending_rows(trial: Trial, model: Model, check: Check, conn: Connection) -
         quarantine = QuarantineTable(conn, model)
         if quarantine.read() or trial.built(model.key):  # its rows are stored, so a broken or held model has them too
             return OffendingRows(quarantine.rows_of(check))
-    outcome, place = trial.results[model.key], model.location(check.line)
+    outcome, place = trial.results[model.key], model.place_of(check)
     result = next(result for result in outcome.checks if result.check == check)
     table = trial.judged.get(model.key, {}).get(check)
     if result.verdict is Verdict.ERROR or not check.rule:

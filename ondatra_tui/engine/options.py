@@ -4,6 +4,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.project.model import Dependencies
 from ondatra_tui.project.project import Project
@@ -20,8 +21,8 @@ class RunOptions:
     force: Set[str] = frozenset()
     full_refresh: Set[str] = frozenset()
     forward_only: Set[str] = frozenset()
-    accept: Mapping[str, Set[int]] = field(default_factory=dict)
-    """The lines of the audits that this one write may fail."""
+    accept: Mapping[str, Set[Check]] = field(default_factory=dict)
+    """The audits that this one write may fail."""
     dry_run: bool = False
     trial: bool = False
     """In a dry run, no check stops a write or blocks the models downstream."""

@@ -23,7 +23,7 @@ def model_result(context: PlanContext, model: Model, status: Status, **more: Any
 def checked_result(context: PlanContext, model: Model, checks: tuple[CheckResult, ...], **more: Any) -> ModelResult:
     """The result of a model whose status follows from its checks."""
     status, message, line = status_of(model, checks)
-    remarks = [model.caveat] if model.caveat else []
+    remarks = [model.dbt.caveat] if model.dbt and model.dbt.caveat else []
     if status is Status.FAILED and model.kind.is_external:
         remarks.append("another program builds this table, so a failed check cannot roll it back")
     more["notes"] = (*more.get("notes", ()), *(Note(NoteKind.MODEL, text) for text in remarks))
@@ -45,7 +45,7 @@ def not_run_result(context: PlanContext, model: Model, results: Mapping[str, Mod
     """The result of a model whose file has an error, or that a parent's result blocks. None if it can run."""
     if model.problem and not model.problem.unused_key_only:
         return error_result(context, model, model.problem.message, model.problem.line)
-    for key in context.project.parents[model.key] if model.blockable else ():
+    for key in context.project.parents[model.key] if not model.dbt or model.dbt.skipped else ():
         if (parent := results.get(key)) and not goes_through(context, parent):
             return unchecked_result(context, model, Status.BLOCKED, _blocked_by(parent))
     return None

@@ -40,9 +40,9 @@ def evaluate_checks(
     now: datetime,
     marks: Marks,
     absent: str,
-    accept: Collection[int] = (),
+    accept: Collection[Check] = (),
 ) -> tuple[CheckResult, ...]:
-    """Evaluate each check, and accept the audits on the lines `accept`.
+    """Evaluate each check, and accept the audits in `accept`.
 
     A check that has no measurements is skipped, with `absent` as the reason.
     """
@@ -54,7 +54,7 @@ def evaluate_checks(
             results.append(CheckResult(check, Verdict.SKIPPED, message=absent))
         else:
             own = marks.get(acceptance_key(check), ()) if marks else ()
-            accepting = check.level is Level.AUDIT and check.line in accept
+            accepting = check.level is Level.AUDIT and check in accept
             results.append(evaluate(check, entry.measurements, now, own, accept=accepting))
     return tuple(results)
 
@@ -87,7 +87,5 @@ def status_of(model: Model, results: tuple[CheckResult, ...]) -> tuple[Status, s
     if not bad:
         return Status.OK, None, None
     status = Status.FAILED if any(result.verdict is Verdict.FAIL for result in bad) else Status.ERROR
-    reasons = (
-        f"{model.location(result.check.line)}: {one_line(result.check.text)}: {result.message}" for result in bad
-    )
+    reasons = (f"{model.place_of(result.check)}: {one_line(result.check.text)}: {result.message}" for result in bad)
     return status, "\n".join(reasons), bad[0].check.line

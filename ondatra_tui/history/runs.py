@@ -129,7 +129,7 @@ def latest_results(db: HistoryConnection, model: str | None = None) -> dict[str,
     latest = "SELECT result_id FROM models WHERE model = coalesce(?, model)"
     samples = {(row["model"], row["measure"]): row["rows"] for row in db.execute("SELECT * FROM samples")}
     verdicts: dict[int, list[sqlite3.Row]] = defaultdict(list)
-    for row in db.execute(f"SELECT * FROM verdicts WHERE result_id IN ({latest}) ORDER BY result_id, line", (model,)):
+    for row in db.execute(f"SELECT * FROM verdicts WHERE result_id IN ({latest}) ORDER BY rowid", (model,)):
         verdicts[row["result_id"]].append(row)
     return {
         row["model"]: _model_result(
@@ -185,7 +185,7 @@ def _note(stored: str | dict[str, Any]) -> Note:
 
 
 @lru_cache(maxsize=4096)
-def _check(level: str, text: str, line: int) -> Check:
+def _check(level: str, text: str, line: int | None) -> Check:
     try:
         return Check(Level(level), text, line, parse_rule(text))
     except InputError as error:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.hashing import digest
+from ondatra_tui.redaction import redact
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.references import table_key
 
@@ -52,12 +53,21 @@ class ModelError(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class ImportedCheck(Check):
-    """A check that another tool's file declares. We never edit it, and its negative line only tells it from others."""
+    """A check that another tool's file declares. We never edit it, and it has no line."""
 
     path: str
     name: str
     how_to_change: str
     rows_query: str = ""  # the query of its offending rows, if it is judged by its own SQL
+
+
+class DbtNode(NamedTuple):
+    """What a model has because dbt builds it. Its file is then a Jinja template."""
+
+    aliases: tuple[str, ...]  # dbt's names for it, which select it too, in lower case
+    build_hint: str  # a sentence on how to build its table, for when that is missing
+    caveat: str = ""  # a note for each result, such as that its table predates an edit
+    skipped: bool = False  # whether dbt left it unbuilt after an error upstream. Nothing else blocks it
 
 
 class Dependencies(NamedTuple):
@@ -106,11 +116,7 @@ class Model:
     problem: ModelError | None = None
     source: tuple[str, ...] = ()  # the parts of @table, where an external model checks a table of another name
     catalog: str = ""  # the database to name in SQL, where a database has its schema's name
-    build_hint: str = ""  # a sentence on how to build an external model's table, for when it is missing
-    caveat: str = ""  # a note for each result, such as that its table predates an edit
-    aliases: tuple[str, ...] = ()  # other names that select it, in lower case
-    templated: bool = False  # whether its file is a Jinja template, which another program renders
-    blockable: bool = True  # whether a parent that is not ok keeps it from running
+    dbt: DbtNode | None = None
 
     @property
     def name(self) -> str:
@@ -157,8 +163,15 @@ class Model:
         return self.check_reads.get(check.key or "", Dependencies())
 
     def location(self, line: int | None = None) -> str:
-        imported = (check.path for check in self.checks if isinstance(check, ImportedCheck) and check.line == line)
-        return next(imported, str(Place(self.path, line)))
+        return str(Place(self.path, line))
+
+    def place_of(self, check: Check) -> str:
+        return str(place_of(check, self.path))
+
+    def declared(self, recorded: Check) -> Check | None:
+        """The check of this model that one from the history stands for, whose text has its credentials redacted."""
+        wanted = recorded.line, recorded.level, redact(recorded.text)
+        return next((check for check in self.checks if (check.line, check.level, redact(check.text)) == wanted), None)
 
 
 class Place(NamedTuple):
@@ -172,5 +185,5 @@ class Place(NamedTuple):
 
 
 def place_of(check: Check, model_path: str) -> Place:
-    """Where a check is declared. One from the history is a plain Check, so only its line says that it was imported."""
-    return Place(check.path if isinstance(check, ImportedCheck) else model_path, check.line if check.line > 0 else None)
+    """Where a check is declared."""
+    return Place(check.path if isinstance(check, ImportedCheck) else model_path, check.line)

@@ -119,7 +119,7 @@ def _cycle_problem(cycle: list[Model]) -> ModelError:
         checks = (check for check in model.checks if check.blocking and needed.key in model.reads_of(check).tables)
         if needed.key not in model.reads.tables and (check := next(checks, None)):
             return ModelError(
-                f"{message}. The {check.level} at {model.location(check.line)} reads {needed.name}, "
+                f"{message}. The {check.level} at {model.place_of(check)} reads {needed.name}, "
                 "which is downstream. A @warning may look downstream",
                 check.line if model is cycle[0] else None,
             )

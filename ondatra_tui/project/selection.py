@@ -57,7 +57,7 @@ def _matches(project: Project, selector: str, cwd: Path) -> set[str]:
     models = project.models.values()
     if word in project.models:
         return {word}
-    if aliased := {model.key for model in models if word in model.aliases}:
+    if aliased := {model.key for model in models if model.dbt and word in model.dbt.aliases}:
         return aliased
     paths = {relative_path(base / selector, project.root).replace(os.sep, "/").lower() for base in (cwd, project.root)}
     matched = {
@@ -89,7 +89,7 @@ def matching_checks(checks: Iterable[Check], selector: str) -> list[Check]:
     part = "".join(selector.lower().split())
     texts = {check: "".join(check.text.lower().split()) for check in checks}
     return (
-        [check for check in checks if str(check.line) == part]
+        [check for check in checks if check.line and str(check.line) == part]
         or [check for check in checks if isinstance(check, ImportedCheck) and check.name.lower() == part]
         or [check for check in checks if texts[check] == part]
         or [check for check in checks if part in texts[check]]
@@ -103,8 +103,7 @@ def select_check(model: Model, selector: str) -> Check:
     if not model.checks:
         raise UnavailableError(f"{model.name} has no checks")
     lines = "".join(
-        f"\n  {check.line if check.line > 0 else '':>3}  @{check.level}: {one_line(check.text)}"
-        for check in matches or model.checks
+        f"\n  {check.line or '':>3}  @{check.level}: {one_line(check.text)}" for check in matches or model.checks
     )
     trouble = "matches several checks" if matches else "matches no check"
     raise UnavailableError(

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
 
-from ondatra_tui.checks.check import Level
+from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.engine.options import PlanContext, RunContext, RunOptions
 from ondatra_tui.engine.scheduler import Scheduler
@@ -159,17 +159,15 @@ def _unprofiled(outcomes: Iterable[ModelResult], profiled: Mapping[str, str]) ->
     return [ran for ran in committed if ran.version and profiled.get(ran.model_key) != ran.version.fingerprint]
 
 
-def audits_to_accept(project: Project, keys: Set[str], selectors: Iterable[str]) -> dict[str, set[int]]:
-    """The lines of the audits that `--accept` names, by model."""
-    lines: dict[str, set[int]] = {}
+def audits_to_accept(project: Project, keys: Set[str], selectors: Iterable[str]) -> dict[str, set[Check]]:
+    """The audits that `--accept` names, by model."""
+    accepted: dict[str, set[Check]] = {}
     for selector in selectors:
         models = [project.models[key] for key in sorted(keys)]
         for model in [other for other in models if matching_checks(other.checks, selector)] or models[:1]:
             audits = matching_checks((audit for audit in model.checks if audit.level is Level.AUDIT), selector)
             check = audits[0] if len(audits) == 1 and not selector.isdecimal() else select_check(model, selector)
             if check.level is not Level.AUDIT:
-                raise UnavailableError(
-                    f"{model.location(check.line)} is a {check.level}, and only an audit can be accepted"
-                )
-            lines.setdefault(model.key, set()).add(check.line)
-    return lines
+                raise UnavailableError(f"{model.place_of(check)} is a {check.level}, and only an audit can be accepted")
+            accepted.setdefault(model.key, set()).add(check)
+    return accepted

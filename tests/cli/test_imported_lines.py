@@ -22,4 +22,4 @@ def lines_in_json(check):
 def test_an_imported_check_has_no_line_in_the_json_of_run_status_and_history():
     own = Check(Level.AUDIT, "id NOT NULL", 3, parse_rule("id NOT NULL"))
     assert lines_in_json(own) == {3}
-    assert lines_in_json(replace(own, line=-2)) == {None}
+    assert lines_in_json(replace(own, line=None)) == {None}

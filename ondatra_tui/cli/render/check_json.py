@@ -2,11 +2,11 @@
 
 import math
 
-from ondatra_tui.checks.check import Check, Rule, Value
+from ondatra_tui.checks.check import Rule, Value
 from ondatra_tui.checks.limits import expected_limits, value_of
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.project.model import ImportedCheck, place_of
+from ondatra_tui.project.model import ImportedCheck
 
 _LISTED_FAILURES = 100
 
@@ -16,7 +16,7 @@ def check_record(result: CheckResult) -> dict[str, object]:
     return {
         "level": check.level,
         "text": check.text,
-        "line": line_of(check),
+        "line": check.line,
         **({"name": check.name, "path": check.path} if isinstance(check, ImportedCheck) else {}),
         "status": result.verdict,
         "value": finite(result.value),
@@ -31,11 +31,6 @@ def check_record(result: CheckResult) -> dict[str, object]:
             if check.rule
         ],
     }
-
-
-def line_of(check: Check) -> int | None:
-    """The line of a check's directive, or None for one that another tool's file declares."""
-    return place_of(check, "").line
 
 
 def expectation_record(rule: Rule | None, measurement: Measurement) -> dict[str, object]:

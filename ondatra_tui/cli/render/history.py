@@ -11,7 +11,7 @@ from ondatra_tui.checks.messages import place
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.cli.output import aligned, clipped, echo, screen_width, style
 from ondatra_tui.cli.render.charts import print_chart
-from ondatra_tui.cli.render.check_json import finite, line_of
+from ondatra_tui.cli.render.check_json import finite
 from ondatra_tui.cli.render.status import evidence_line, readiness
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import HistoryPoint
@@ -28,7 +28,7 @@ def point_records(check: Check, replay: Replay, *, everything: bool) -> Iterator
     for point, value, breach in zip(replay.judged, replay.values, replay.breaches, strict=True):
         if point.is_observation or everything:
             facts = {"at": point.at, "value": finite(value), **_flags(point), "observation": point.is_observation}
-            facts |= {"breach": breach, "text": check.text, "line": line_of(check)}
+            facts |= {"breach": breach, "text": check.text, "line": check.line}
             yield facts | _place_and_range(replay.rule, point.measurement)
 
 
@@ -46,7 +46,7 @@ def _remark(measurement: Measurement) -> str:
 
 
 def print_heading(model: Model, check: Check) -> None:
-    echo(f"{style(model.location(check.line), dim=True)}  {check.level}: {style(clipped(check.text), bold=True)}")
+    echo(f"{style(model.place_of(check), dim=True)}  {check.level}: {style(clipped(check.text), bold=True)}")
 
 
 def print_points(replay: Replay, points: Sequence[HistoryPoint], limit: int | None = _LISTED) -> None:
@@ -78,7 +78,7 @@ def print_overview(model: Model, pasts: Mapping[Check, Replay], excuses: Mapping
     """Print one line for each check. `excuses` gives the reason where a check has no history."""
     echo(style(clipped(model.name), bold=True))
     for check in model.checks:
-        echo(f"{check.line if check.line > 0 else '':>4}  {check.level}: {style(clipped(check.text))}")
+        echo(f"{check.line or '':>4}  {check.level}: {style(clipped(check.text))}")
         if excuse := (excuses or {}).get(check) or check.problem:
             echo(f"      {style(excuse, dim=True)}")
         else:

@@ -55,7 +55,7 @@ def _case(suite: Element, result: ModelResult, name: str, place: Place, seconds:
 
 
 def _build_case(suite: Element, result: ModelResult, strict: bool) -> None:
-    place = Place(result.path, max(result.line or 1, 1))
+    place = Place(result.path, result.line or 1)
     case = _case(suite, result, "build", place, result.seconds)
     if result.status is Status.BLOCKED:
         _mark(case, "skipped", result.message or "")

@@ -9,7 +9,7 @@ from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.cli.output import clipped, echo, echo_json, padded, screen_width, style
-from ondatra_tui.cli.render.check_json import check_record, line_of
+from ondatra_tui.cli.render.check_json import check_record
 from ondatra_tui.cli.render.run import full_message, model_record, note_lines, styled, tally
 from ondatra_tui.presentation.status import check_icon, in_quarantine, model_icon
 from ondatra_tui.project.project import Project
@@ -46,7 +46,7 @@ def evidence_line(check: Check, record: Record, recent: Replay | Recent | None, 
 
 
 def evidence_record(check: Check, record: Record | None) -> dict[str, object]:
-    facts: dict[str, object] = {"text": check.text, "level": check.level, "line": line_of(check)}
+    facts: dict[str, object] = {"text": check.text, "level": check.level, "line": check.line}
     if record:
         facts |= {"observations": record.observations, "breaches": record.fired, "readiness": record.readiness}
         facts |= {"summary": record.summary, "firing_since": record.firing_since}

@@ -14,7 +14,7 @@ from ondatra_tui.project.dbt.manifest import Json, Manifest
 from ondatra_tui.project.dbt.tests import checks_of, host_of
 from ondatra_tui.project.files import read_sql
 from ondatra_tui.project.graph import reachable
-from ondatra_tui.project.model import Dependencies, ImportedCheck, Kind, Model, ModelError
+from ondatra_tui.project.model import DbtNode, Dependencies, ImportedCheck, Kind, Model, ModelError
 from ondatra_tui.project.native.directives import Directive, directives
 from ondatra_tui.project.native.reader import quarantine_problems, read_checks, rule_reads
 from ondatra_tui.sql.jinja import tokenize_template
@@ -53,9 +53,12 @@ class ManifestReader:
             model = self._model(nodes)
             if message := failures.get(nodes[0]):
                 model = replace(model, problem=_dbt_problem(message, model.text))
+            aliases = tuple(alias.lower() for key in nodes for alias in _aliases(self.manifest.nodes[key]))
+            node = DbtNode(aliases, _build_hint(self.manifest.nodes[nodes[0]]), skipped=nodes[0] in failures)
             if nodes[0] in unbuilt:  # the edit counts once it is built, or its rows would pass for new data
-                model = replace(model, logic_hash=unbuilt[nodes[0]], caveat=self._unbuilt_caveat(nodes[0]))
-            yield replace(model, blockable=nodes[0] in failures)
+                model = replace(model, logic_hash=unbuilt[nodes[0]])
+                node = node._replace(caveat=self._unbuilt_caveat(nodes[0]))
+            yield replace(model, dbt=node)
 
     def _unbuilt_caveat(self, key: str) -> str:
         path, name = self.manifest.path(key), self.manifest.nodes[key]["name"]
@@ -85,9 +88,6 @@ class ManifestReader:
             logic_hash=manifest.logic_hash(key),
             source=() if relation[0] == manifest.database else relation,
             catalog=relation[0] if manifest.is_ambiguous(relation[1]) else "",
-            build_hint=_build_hint(node),
-            aliases=tuple(alias.lower() for other in nodes for alias in _aliases(manifest.nodes[other])),
-            templated=True,
         )
         return self._with_tests(self._with_comments(model), key)
 
@@ -110,14 +110,14 @@ class ManifestReader:
         checks: list[Check] = []
         check_reads = dict(model.check_reads)
         for test in self._tests[model.key]:
-            for check in checks_of(self.manifest, test, -1 - len(checks)):
+            for check in checks_of(self.manifest, test):
                 checks.append(check)
                 if check.rule and check.rule.expressions and (reads := self._reads(check, test, key)).has_inputs:
                     check_reads[check.rule.metric.key] = reads
-        checks += self._misplaced_checks(key, -1 - len(checks))
+        checks += self._misplaced_checks(key)
         return replace(model, checks=(*model.checks, *checks), check_reads=check_reads)
 
-    def _misplaced_checks(self, host: str, first_line: int) -> list[Check]:
+    def _misplaced_checks(self, host: str) -> list[Check]:
         """Report the checks in the file of a model that has no table, which would otherwise go unjudged in silence."""
         checks: list[Check] = []
         problem = (
@@ -126,7 +126,7 @@ class ManifestReader:
         for key in self._inlined[host]:
             path, name = self.manifest.path(key), self.manifest.nodes[key]["name"]
             for check in self._with_comments(Model(key, "", name, path)).checks:
-                fields = Level.WARNING, check.text, first_line - len(checks), None, problem
+                fields = Level.WARNING, check.text, None, None, problem
                 checks.append(ImportedCheck(*fields, path=path, name=name, how_to_change=problem))
         return checks
 

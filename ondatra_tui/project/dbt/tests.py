@@ -48,20 +48,19 @@ def needs_sql(manifest: Manifest, test: Json) -> bool:
     return any(_as_pattern(manifest, test, condition) is None for condition in conditions(test).values())
 
 
-def checks_of(manifest: Manifest, test: Json, first_line: int) -> list[ImportedCheck]:
-    """Return a test's audit, its warning or both. Their lines count down from `first_line`."""
+def checks_of(manifest: Manifest, test: Json) -> list[ImportedCheck]:
+    """Return a test's audit, its warning or both."""
     advice = "set `severity` (error for an audit, or warn), `error_if` or `warn_if` in its config"
     imported = partial(ImportedCheck, path=manifest.path(test["unique_id"]), name=test["name"], how_to_change=advice)
     checks = []
-    for index, (level, condition) in enumerate(conditions(test).items()):
-        line = first_line - index
+    for level, condition in conditions(test).items():
         if text := _as_pattern(manifest, test, condition):
-            checks.append(imported(level, text, line, _pattern_rule(test, text)))
+            checks.append(imported(level, text, None, _pattern_rule(test, text)))
         elif test.get("compiled_code"):
-            checks.append(imported(level, test["name"], line, _sql_rule(test, condition), rows_query=_rows_query(test)))
+            checks.append(imported(level, test["name"], None, _sql_rule(test, condition), rows_query=_rows_query(test)))
         else:
             problem = test.get("compile_error") or "dbt has not compiled this test; run `dbt compile` or `dbt build`"
-            checks.append(imported(level, test["name"], line, None, " ".join(problem.split())))
+            checks.append(imported(level, test["name"], None, None, " ".join(problem.split())))
     return checks
 
 

@@ -16,6 +16,7 @@ from ondatra_tui.sql.tokens import tokenize
 def rewrite_check(root: Path, path: str, check: Check, level: Level, text: str, *, templated: bool = False) -> Edit:
     _, lines = read_editable(root, path)
     whole = "".join(lines)
+    assert check.line
     tokens = tokenize_template(whole) if templated else tokenize(whole)
     directive = next((item for item in directives(whole, tokens) if item.line == check.line), None)
     if directive is None or (directive.name, directive.value) != (check.level, check.text):

@@ -82,7 +82,7 @@ async def accept(context: ActionContext, selection: Selection) -> None:
     failures = [Text(safe(f"✗ {audit.check.text}: {audit.message}", 200), context.palette.bad) for audit in audits]
     effect = "This one write is committed despite that, and recorded as an incident. The next is judged as usual."
     if await _confirmed(context, model, "Accept this data", failures, effect):
-        context.controller.watcher.accept(model.key, {audit.check.line for audit in audits})
+        context.controller.watcher.accept(model.key, {model.declared(audit.check) or audit.check for audit in audits})
 
 
 async def full_refresh(context: ActionContext, selection: Selection) -> None:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.model import Model
-from ondatra_tui.redaction import redact
 from ondatra_tui.results import HistoryPoint, ModelResult
 from ondatra_tui.ui.state.project_state import ModelRow
 
@@ -32,7 +31,4 @@ class Selection(NamedTuple):
         model = self.need_model()
         if self.check is None:
             raise RefusedError(f"{model.name} has no checks; s suggests some")
-        # A check loaded from the history has its credentials redacted, so prefer the one in the file.
-        shown = self.check.line, self.check.text
-        same = (check for check in model.checks if (check.line, redact(check.text)) == shown)
-        return model, next(same, self.check)
+        return model, model.declared(self.check) or self.check

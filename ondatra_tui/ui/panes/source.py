@@ -69,7 +69,8 @@ def fault_line(entry: ModelRow) -> int | None:
 
 def _faults(entry: ModelRow) -> dict[int, tuple[StatusIcon, str]]:
     icons = ((check, check_icon(check)) for check in entry.checks)
-    faults = {ran.check.line: (icon, ran.message or "") for ran, icon in icons if icon in {FAILED, WARNED}}
+    troubled = ((ran, icon) for ran, icon in icons if icon in {FAILED, WARNED})
+    faults = {ran.check.line: (icon, ran.message or "") for ran, icon in troubled if ran.check.line}
     if entry.result and (line := fault_line(entry)):
         cause = (entry.result.message or "").removeprefix(f"{entry.result.path}:{line}: ")
         faults.setdefault(line, (FAILED, cause))

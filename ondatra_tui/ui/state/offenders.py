@@ -40,8 +40,7 @@ class OffenderCache(CheckCache[Offenders]):
 
     def get(self, entry: ModelRow, result: CheckResult) -> Offenders | UserError | str | None:
         """Return the rows, the reason why they cannot be had, or None while they load."""
-        checks = entry.model.checks if entry.model else ()
-        if not entry.model or not (check := next((check for check in checks if check.line == result.check.line), None)):
+        if not entry.model or not (check := entry.model.declared(result.check)):
             return None
         results = (self._state.results.get(key) for key in (entry.key, *entry.model.reads_of(check).tables))
         versions = ((read.version, read.quarantined) for read in results if read and read.version)

@@ -43,7 +43,7 @@ def recent_points(
 
 def replay_of(workspace: Workspace, model: Model, check: Check, *, everything: bool = False) -> Replay:
     if check.rule is None:
-        raise RefusedError(f"{model.location(check.line)}: {check.problem}")
+        raise RefusedError(f"{model.place_of(check)}: {check.problem}")
     return replays(workspace, [(model.key, check)], everything=everything)[model.key, check]
 
 

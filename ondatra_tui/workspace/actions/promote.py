@@ -65,10 +65,10 @@ def promotion(
 ) -> Promotion:
     """Plan a promotion, or raise if even force cannot allow it. With `retuned`, the edit also saves its thresholds."""
     if check.level is not Level.WARNING:
-        raise RefusedError(f"{model.location(check.line)} is already {check.level.with_article}")
+        raise RefusedError(f"{model.place_of(check)} is already {check.level.with_article}")
     wanted = retuned or check
     if level is Level.QUARANTINE and (why_not := _why_not_quarantine(model, wanted)):
-        raise RefusedError(f"{model.location(check.line)}: {why_not}")
+        raise RefusedError(f"{model.place_of(check)}: {why_not}")
     wanted = replace(wanted, level=level or levels_for(model, wanted)[0])
     replay = replay_of(workspace, model, wanted)
     if wanted.level not in levels_for(model, wanted):
@@ -98,5 +98,5 @@ def _failing_now(workspace: Workspace, model: Model, check: Check, replay: Repla
 
 def demotion(workspace: Workspace, model: Model, check: Check) -> Edit:
     if check.level is Level.WARNING:
-        raise RefusedError(f"{model.location(check.line)} is already a warning")
+        raise RefusedError(f"{model.place_of(check)} is already a warning")
     return edit_to(workspace, model, check, replace(check, level=Level.WARNING))

@@ -79,4 +79,4 @@ def _read_limit(text: str, unit: Unit, rule: Rule) -> Decimal:
 def edit_to(workspace: Workspace, model: Model, check: Check, wanted: Check) -> Edit:
     if isinstance(check, ImportedCheck):
         raise RefusedError(f"{check.name} is declared in {check.path}, which we leave alone; {check.how_to_change}")
-    return rewrite_check(workspace.root, model.path, check, wanted.level, wanted.text, templated=model.templated)
+    return rewrite_check(workspace.root, model.path, check, wanted.level, wanted.text, templated=bool(model.dbt))

@@ -7,6 +7,7 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import NamedTuple
 
+from ondatra_tui.checks.check import Check
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Status
@@ -29,7 +30,7 @@ class RunRequest(NamedTuple):
 
     what: RequestKind
     key: str
-    lines: Set[int] = frozenset()
+    audits: Set[Check] = frozenset()
 
 
 class RunQueue:
@@ -82,7 +83,7 @@ class RunQueue:
             force=requested[RequestKind.FORCE],
             full_refresh=requested[RequestKind.FULL_REFRESH],
             forward_only=requested[RequestKind.FORWARD_ONLY],
-            accept={request.key: request.lines for request in self._requests if request.what is RequestKind.ACCEPT},
+            accept={request.key: request.audits for request in self._requests if request.what is RequestKind.ACCEPT},
             volatile=frozenset(self._volatile),
             protect_rows=True,
             quiet_seconds=QUIET_SECONDS,

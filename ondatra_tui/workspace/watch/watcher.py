@@ -7,6 +7,7 @@ from functools import partial
 from queue import SimpleQueue
 from threading import Event
 
+from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import Cancelled, UnavailableError
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.settings import Settings
@@ -67,8 +68,8 @@ class Watcher:
     def forward_only(self, key: str) -> None:
         self._request(RunRequest(RequestKind.FORWARD_ONLY, key))
 
-    def accept(self, key: str, lines: Set[int]) -> None:
-        self._request(RunRequest(RequestKind.ACCEPT, key, lines))
+    def accept(self, key: str, audits: Set[Check]) -> None:
+        self._request(RunRequest(RequestKind.ACCEPT, key, audits))
 
     def pause(self, paused: bool) -> None:
         self.paused = paused

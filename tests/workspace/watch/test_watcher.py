@@ -156,7 +156,7 @@ def test_a_rejected_rerun_of_unknown_inputs_can_be_accepted(project):
     project.run()
     with project.watch() as watch:
         watch.until("s.a", status="failed")
-        watch.watcher.accept("s.a", {1})
+        watch.watcher.accept("s.a", set(watch.watcher.workspace.project().models["s.a"].checks))
         watch.until("s.a", written=True, incident=True)
 
 
