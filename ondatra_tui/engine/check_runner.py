@@ -13,8 +13,8 @@ from ondatra_tui.engine.verdicts import cache_key
 from ondatra_tui.errors import InputError
 from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.measure.table import MeasuredTable
-from ondatra_tui.project.files import PRIVATE_FOLDER
 from ondatra_tui.project.model import Model
+from ondatra_tui.sources.reader import verify_check
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.model_state import CachedMeasurements
@@ -89,19 +89,10 @@ class CheckRunner:
 
         def prepare() -> str:
             self.context.make_macros(self.conn, self.model.reads_of(check))
-            self._verify_csv_reads(check)
+            verify_check(self.conn, self.context.project, self.model, check)
             return check_inputs_hash(self.context, self.model, check, self.conn)[0]
 
         return self.failures.attempt(self.conn, _preparation(check), prepare)
-
-    def _verify_csv_reads(self, check: Check) -> None:
-        """Raise if DuckDB would misread a CSV file that the check names, since its SQL runs as it is written."""
-        if check.rule and self.model.reads_of(check).files:
-            from ondatra_tui.sources.csv.guard import CsvGuard
-
-            folder = self.context.project.root / PRIVATE_FOLDER / "csv"
-            for expression in check.rule.expressions:
-                CsvGuard(self.conn, self.model, None, folder, adding=False).rewritten(expression, fixed=True)
 
 
 def _preparation(check: Check) -> str:

@@ -10,14 +10,12 @@ from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.inputs import QUARANTINE, Inputs
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import Action, StoredTable
-from ondatra_tui.errors import InputError
-from ondatra_tui.project.files import PRIVATE_FOLDER
 from ondatra_tui.results import Note
+from ondatra_tui.sources.reader import read_files
 from ondatra_tui.sources.versions import MISSING
 from ondatra_tui.store.errors import QueryFailed, RetryTransaction
 from ondatra_tui.store.state.model_state import CsvRead, ModelState
 from ondatra_tui.store.transaction import Transaction
-from ondatra_tui.write.staging import NullKey
 
 _NO_FILES = re.compile(r'No files found that match the pattern "(.*)"')
 
@@ -52,27 +50,12 @@ def guarded_csv(
 ) -> Iterator[tuple[list[Note], dict[str, CsvRead]]]:
     """Gives the transaction a query and macros that read CSV files right. Yields the notes and the settled types."""
     model, project = transaction.model, context.project
-    macros = [project.config.macros[name] for name in model.reads.macros]
-    text = " ".join([model.query, *(macro.definition for macro in macros)]).lower()
-    if plan is Action.RELEASE and stored.state:  # no file is read
-        yield [], dict(stored.state.loads.csv_reads)
+    if plan in {Action.RELEASE, Action.UNMANAGED_TABLE, Action.DROPPED}:  # no file is read
+        yield [], dict(stored.state.loads.csv_reads) if stored.state else {}
         return
-    if plan in {Action.UNMANAGED_TABLE, Action.DROPPED} or ("csv" not in text and ".tsv" not in text):
-        yield [], {}
-        return
-    from ondatra_tui.sources.csv.guard import CsvGuard
-    from ondatra_tui.sources.csv.notes import some_files
-
-    folder = project.root / PRIVATE_FOLDER / "csv"
-    guard = CsvGuard(transaction.conn, model, stored.state, folder, adding=plan is not Action.REPLACE)
-    with guard.macros_guarded(macros):
-        transaction.model = replace(model, query=guard.rewritten(model.query))
-        try:
-            yield guard.notes, guard.reads
-        except NullKey as error:
-            if files := guard.files_lacking(error.column):
-                raise InputError(f"{error}. {error.column} is empty in {some_files(files)}") from None
-            raise
+    with read_files(transaction.conn, project, model, stored.state, {}, adding=plan is not Action.REPLACE) as delivery:
+        transaction.model = replace(model, query=delivery.query)
+        yield delivery.notes, delivery.reads
 
 
 def _archived_pattern(error: str, inputs: Inputs, state: ModelState) -> str | None:

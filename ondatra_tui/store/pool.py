@@ -18,6 +18,8 @@ _PROGRESS = {"enable_progress_bar": "true", "enable_progress_bar_print": "false"
 _CONNECTION_SETTINGS = "; ".join(f"SET {name} = {value}" for name, value in _PROGRESS.items())
 # A mistyped name in one check must not abort the transaction and force a rebuild. DuckDB 1.5 always works this way.
 _FORGIVING = "SET GLOBAL default_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'"
+# It moves a cast into the reader of a file, where `t::DATE` ignores an offset and `try_cast` raises.
+_NO_TYPE_PUSHDOWN = "SET GLOBAL disabled_optimizers = 'type_pushdown'"
 
 
 class ConnectionPool:
@@ -40,7 +42,7 @@ class ConnectionPool:
     def _configure(self, spill_folder: str) -> None:
         self.main.rows(f"SET temp_directory = {literal(spill_folder)}; {_DEFAULTS}; {_CONNECTION_SETTINGS}")
         if not duckdb().__version__.startswith("1."):
-            self.main.rows(_FORGIVING)
+            self.main.rows(f"{_FORGIVING}; {_NO_TYPE_PUSHDOWN}")
         macros = self.config.macros
         early = [macros[name].statement for name in self.config.needed(macros) if not self.config.reads_data(name)]
         statements = [*self.config.statements, *early]

@@ -9,6 +9,7 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Dependencies
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import Progress
+from ondatra_tui.sources.reader import read_query
 from ondatra_tui.sql.references import references
 from ondatra_tui.sql.tokens import statements
 from ondatra_tui.store.connection import Connection
@@ -38,7 +39,8 @@ def run_query(
     def run(session: Session) -> T:
         def job(conn: Connection) -> T:
             session.pool.make_macros(conn, project.macros_for(reads))
-            return read(conn, text)
+            with read_query(conn, project, text, reads) as query:
+                return read(conn, query)
 
         return run_cancellable(session, job, lambda part: listener(Progress("querying", 0, 1, part)))
 
