@@ -11,7 +11,6 @@ from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.audit import audit_stored_table, audit_unchanged_table
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.delivery import InputChangedDuringRead, no_files_failure
-from ondatra_tui.engine.external import check_external_table
 from ondatra_tui.engine.inputs import Inputs, InputStillChanging, input_versions
 from ondatra_tui.engine.plan import Action, StoredTable, get_stored, next_state, plan_model
 from ondatra_tui.engine.results import error_result
@@ -76,8 +75,6 @@ class ModelRunner:
             raise InputError(model.problem.message, model.problem.line)
         if stored.state and plan is Action.CHECK_ONLY:
             return audit_unchanged_table(self.checker, stored, inputs, stored.state.loads)
-        if model.kind.is_external:
-            return check_external_table(self.checker, stored, inputs)
         if stored.state and (pattern := self.checker.failures.messages.get(no_files_failure(inputs))):
             note = Note(NoteKind.FILE, f"no file matches {pattern} any more, so there is nothing new")
             if stored.state.loads.quarantined:
@@ -85,7 +82,8 @@ class ModelRunner:
             else:
                 result = audit_unchanged_table(self.checker, stored, inputs, stored.state.loads)
             return replace(result, notes=(note, *result.notes))
-        self._wait_for_quiet(inputs)
+        if not model.kind.is_external:
+            self._wait_for_quiet(inputs)
         result = write_and_commit(self.checker, plan, stored, inputs)
         if context.options.trial and result.rolled_back and result.version:
             self._keep_rejected(next_state(context, model, stored, inputs, result.version))

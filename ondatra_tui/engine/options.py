@@ -21,6 +21,8 @@ class RunOptions:
     force: Set[str] = frozenset()
     full_refresh: Set[str] = frozenset()
     forward_only: Set[str] = frozenset()
+    discard: Set[str] = frozenset()
+    """The models that may lose stored rows."""
     accept: Mapping[str, Set[Check]] = field(default_factory=dict)
     """The audits that this one write may fail."""
     dry_run: bool = False

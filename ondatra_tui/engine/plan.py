@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from enum import Enum, auto
 from typing import NamedTuple
 
 from ondatra_tui.engine.inputs import Inputs
@@ -13,26 +12,10 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.results import TableVersion
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.contents import Relation, StoreContents
+from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import ModelState
-
-
-class Action(Enum):
-    """The action that a run takes for a model."""
-
-    CHECK_ONLY = auto()
-    """Check the table as it is stored."""
-    REPLACE = auto()
-    LOAD = auto()
-    """Add to the accumulated rows."""
-    RELEASE = auto()
-    """Load no result, but only the quarantined rows that pass now."""
-    REBUILD_IF_LOSSLESS = auto()
-    """Rebuild an accumulated table, but only if that loses nothing."""
-    KIND_CHANGED = auto()
-    UNMANAGED_TABLE = auto()
-    """The name is taken by a table that we did not build."""
-    DROPPED = auto()
-    """Someone dropped accumulated rows."""
+from ondatra_tui.write.plan import Action as Action
+from ondatra_tui.write.plan import Plan
 
 
 class StoredTable(NamedTuple):
@@ -87,6 +70,36 @@ def plan_model(model: Model, stored: StoredTable, inputs: Inputs, options: RunOp
     if options.refreshed_at.get(model.key) == inputs.source_hash(state) and not stored.altered:
         return Action.REPLACE
     return Action.REBUILD_IF_LOSSLESS if model.kind is state.kind else Action.KIND_CHANGED
+
+
+def plan_write(context: PlanContext, model: Model, stored: StoredTable, inputs: Inputs, action: Action) -> Plan:
+    """Tells the writer what is stored, what has been edited since, and what the user has confirmed."""
+    state, options, key = stored.state, context.options, model.key
+    if state is None:
+        return Plan(action)
+    return Plan(
+        action,
+        state,
+        stored.fingerprint,
+        edited=model.logic_hash != state.logic_hash or inputs.edited_since(state),
+        columns_edited=_columns_may_be_edited(model, inputs, state),
+        quarantine_edited=inputs.quarantine_edited_since(state),
+        full_refresh=key in options.full_refresh,
+        forward_only=key in options.forward_only,
+        discard=key in options.discard,
+        protect_rows=options.protect_rows,
+    )
+
+
+def _columns_may_be_edited(model: Model, inputs: Inputs, state: ModelState) -> bool:
+    """Whether an edit may have changed the result's columns. One upstream did not, if that table's columns stayed."""
+    stamps = dict(inputs.stamps)
+    for name in stamps.keys() & state.inputs.keys():
+        new, old = stamps[name], state.inputs[name]
+        is_model = name.startswith("table ") and new.upstream_hash and old.upstream_hash
+        if is_model and len({Fingerprint.parse(stamp.fingerprint).columns_hash for stamp in (new, old)}) == 1:
+            stamps[name] = old
+    return model.logic_hash != state.logic_hash or inputs._replace(stamps=stamps).edited_since(state)
 
 
 def next_state(

@@ -11,14 +11,14 @@ from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.delivery import guarded_csv, reading_files
 from ondatra_tui.engine.inputs import Inputs
 from ondatra_tui.engine.measurement_cache import carried_over, trimmed
-from ondatra_tui.engine.plan import Action, StoredTable, next_state
+from ondatra_tui.engine.plan import Action, StoredTable, next_state, plan_write
 from ondatra_tui.engine.profiling import profiles_of
 from ondatra_tui.engine.results import checked_result, model_notes, write_summary
 from ondatra_tui.engine.verdicts import cache_key, evaluate_model
 from ondatra_tui.results import ModelResult, NoteKind, Status
 from ondatra_tui.store.state.model_state import CachedMeasurements
-from ondatra_tui.write.materialize import Materializer
 from ondatra_tui.write.write import Held
+from ondatra_tui.write.writers import writer_for
 
 
 def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, inputs: Inputs) -> ModelResult:
@@ -34,11 +34,11 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
                 reading_files(checker, plan, stored, inputs),
                 guarded_csv(context, transaction, plan, stored) as (csv_notes, csv_reads),
             ):
-                materializer = Materializer(context, transaction, stored, inputs)
-                write = materializer.stage(plan)
+                writer = writer_for(transaction, plan_write(context, model, stored, inputs, plan), context.clock)
+                write = writer.stage()
                 # The committed rows can be read for the last time here, since the write hides them.
                 previous = before_write(checker, stored, write.delta, by_edit=by_edit) if write.needed else None
-                write = materializer.apply(write)
+                write = writer.apply(write)
         except Held as held:
             return replace(audit_held_rebuild(checker, held, stored), notes=tuple(csv_notes))
         notes, loads = (*csv_notes, *write.notes), write.loads._replace(csv_reads=csv_reads)
@@ -59,8 +59,9 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
         state = next_state(context, model, stored, inputs, version)
         notes += (*measurer.windows.notes, *model_notes(context, model, stored))
         loaded = (write.delta.added_rows, write.delta.removed_rows) if write.delta else ()
-        summary = write_summary(stored, version, *loaded)
+        summary = write_summary(stored, version, *loaded) if writer.writes else None
         result = checked_result(context, model, checks, notes=notes, version=state.version, changes=summary)
+        result = replace(result, measured=not writer.writes)
 
         if any(check.failures for check in checks):
             result = replace(result, new_files=inputs.new_files(old, context.project.root))
@@ -70,13 +71,14 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
             unedited = old and stored.fingerprint and old.logic_hash == model.logic_hash
             if unedited and not model.kind.stores_rows and not context.options.dry_run:  # readers see these rows now
                 return replace(result, checks=checks, changes=None, rows=version.rows)
-            profiles = profiles_of(measurer.table, version, checks)
+            profiles = profiles_of(measurer.table, version, checks) if writer.writes else ()
             scope.close()
             if old is None and (since := failing_since(checks, previous.rejected_since)) != previous.rejected_since:
                 with context.session.transaction(checker.conn, model) as transaction:
                     transaction.commit_rejected(since)
             notes = tuple(note for note in result.notes if note.kind is not NoteKind.QUARANTINE)  # none of it happened
-            return replace(result, checks=checks, notes=notes, rolled_back=True, profiles=profiles)
+            rows = result.rows if writer.writes else version.rows
+            return replace(result, checks=checks, notes=notes, rows=rows, rolled_back=writer.writes, profiles=profiles)
 
         now = context.clock.now
         state = replace(
@@ -89,5 +91,5 @@ def write_and_commit(checker: CheckRunner, plan: Action, stored: StoredTable, in
             aggregates=states_to_commit(checker, keeper, version.fingerprint),
         )
         transaction.commit(with_view_memory(model, state, measurer))
-        written, incident = not context.options.dry_run, any(check.accepted_now for check in checks)
+        written, incident = writer.writes and not context.options.dry_run, any(check.accepted_now for check in checks)
         return replace(result, rows=version.rows, quarantined=loads.quarantined, written=written, incident=incident)

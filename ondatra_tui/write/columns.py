@@ -3,25 +3,12 @@
 from collections.abc import Iterable, Mapping
 
 from ondatra_tui.checks.check import Level
-from ondatra_tui.engine.inputs import Inputs
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import fold
-from ondatra_tui.store.state.fingerprint import Fingerprint
-from ondatra_tui.store.state.model_state import LoadState, ModelState
+from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.write.staging import Staged
-
-
-def may_be_edited(model: Model, inputs: Inputs, state: ModelState) -> bool:
-    """Whether an edit may have changed the result's columns. One upstream did not, if that table's columns stayed."""
-    stamps = dict(inputs.stamps)
-    for name in stamps.keys() & state.inputs.keys():
-        new, old = stamps[name], state.inputs[name]
-        is_model = name.startswith("table ") and new.upstream_hash and old.upstream_hash
-        if is_model and len({Fingerprint.parse(stamp.fingerprint).columns_hash for stamp in (new, old)}) == 1:
-            stamps[name] = old
-    return model.logic_hash != state.logic_hash or inputs._replace(stamps=stamps).edited_since(state)
 
 
 def constrained_columns(model: Model, columns: Mapping[str, str]) -> dict[str, str]:

@@ -1,48 +1,85 @@
-"""Explains why a write is held, and which remedies release it."""
+"""Decides whether a write that puts stored rows at risk is held, and says why and what releases it. It runs no SQL."""
 
 from typing import NamedTuple
 
-from ondatra_tui.engine.plan import Action
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Remedy
-from ondatra_tui.store.state.model_state import ModelState
 from ondatra_tui.text import pluralize
+from ondatra_tui.write.plan import Action, Plan
 from ondatra_tui.write.staging import RebuildImpact, Staged
 from ondatra_tui.write.write import Held
 
-
-class Holds(NamedTuple):
-    """Builds the `Held` errors of one model's write."""
-
-    model: Model
-    state: ModelState | None
-    forward_asked: bool  # whether the user gave --forward-only
-
-    def held(self, why: str, refresh: str, trial: Staged | None = None, *, forward: bool = False) -> Held:
-        """`refresh` says what --full-refresh would do, and `forward` whether --forward-only would help."""
-        if self.forward_asked:
-            why = f"--forward-only is refused, as the rows cannot be kept: {why}"
-        remedies = {Remedy.FULL_REFRESH: refresh}
-        if forward:
-            remedies[Remedy.FORWARD_ONLY] = "keeps the rows, and applies the new logic from here"
-        elif trial:
-            why += ".\n--forward-only cannot keep the rows here"
-        return Held(f"{why}.", remedies, trial)
-
-    def by_edit(self, plan: Action, table: Staged, result: Staged, impact: RebuildImpact) -> Held:
-        model, state = self.model, self.state
-        assert state
-        edit = "an edit upstream or a setting" if model.logic_hash == state.logic_hash else "this edit"
-        what = f"the change from {state.kind} to {model.kind}" if plan is Action.KIND_CHANGED else edit
-        why = f"{what} puts {impact.rows_lost:,} of {pluralize(table.rows, 'stored row')} at stake"
-        why += f" ({impact.cause})" if impact.cause else ""
-        why += f", and {_waiting(impact.rows_added)}"
-        return self.held(why, "rebuilds the table", result, forward=model.kind.is_incremental)
-
-    def by_schema(self, clash: str, table: Staged, result: Staged) -> Held:
-        why = f"{clash}. That puts {pluralize(table.rows, 'stored row')} at stake, and {_waiting(result.rows)}"
-        return self.held(why, "rebuilds the table", result)
+_REBUILD = {Remedy.FULL_REFRESH: "rebuilds the table"}
+_REBUILD_OR_KEEP = _REBUILD | {Remedy.FORWARD_ONLY: "keeps the rows, and applies the new logic from here"}
 
 
-def _waiting(rows: int) -> str:
+class Clash(NamedTuple):
+    """The result does not fit the stored table."""
+
+    why: str
+
+
+class Release(NamedTuple):
+    """An edit lets quarantined rows into the table."""
+
+    rows: int
+
+
+Risk = RebuildImpact | Clash | Release
+
+
+def hold(model: Model, plan: Plan, risk: Risk | None = None, result: Staged | None = None) -> Held | None:
+    """The refusal of a write with this risk, or None if it may go ahead. Without a risk, the plan alone is judged."""
+    if not (objection := _objection(model, plan, risk)):
+        return None
+    why, remedies = objection
+    if plan.forward:
+        why = f"--forward-only is refused, as the rows cannot be kept: {why}"
+    if result and Remedy.FORWARD_ONLY not in remedies:
+        why += ".\n--forward-only cannot keep the rows here"
+    return Held(f"{why}.", remedies, result)
+
+
+def _objection(model: Model, plan: Plan, risk: Risk | None) -> tuple[str, dict[Remedy, str]] | None:
+    match risk:
+        case None if plan.action is Action.UNMANAGED_TABLE:
+            return f"{model.name} exists, and ondatra-tui did not build it", {Remedy.FULL_REFRESH: "replaces it"}
+        case None if plan.action is Action.DROPPED and plan.state:
+            rows = pluralize(plan.state.version.rows, "accumulated row")
+            why = f"another program dropped {model.name}, which had {rows}. Restore it"
+            return why, {Remedy.FULL_REFRESH: "builds it anew"}
+        case Clash(why):
+            return why, _REBUILD
+        case Release(count) if count and model.keys:
+            why = f"this edit lets {pluralize(count, 'quarantined row')} into the table, for good"
+            return why, {Remedy.FORWARD_ONLY: "keeps the stored rows, and loads these too"}
+        case Release(count) if count:
+            why = f"a rebuild would load {pluralize(count, 'quarantined row')}, perhaps beside a correction"
+            return why, _REBUILD_OR_KEEP
+        case RebuildImpact() if _is_unsafe(plan, risk):
+            why = f"{_edit(model, plan)} {_at_stake(risk)}"
+            return why, _REBUILD_OR_KEEP if model.kind.is_incremental else _REBUILD
+    return None
+
+
+def _is_unsafe(plan: Plan, impact: RebuildImpact) -> bool:
+    if plan.action is Action.LOAD:  # without a key, the unknown rows may be stored ones that the edit has changed
+        return bool(impact.rows_lost and impact.rows_added)
+    return plan.action is Action.KIND_CHANGED or bool(impact.rows_lost or (impact.rows_added and plan.protect_rows))
+
+
+def _edit(model: Model, plan: Plan) -> str:
+    assert plan.state
+    if plan.action is Action.KIND_CHANGED:
+        return f"the change from {plan.state.kind} to {model.kind}"
+    return "an edit upstream or a setting" if model.logic_hash == plan.state.logic_hash else "this edit"
+
+
+def _at_stake(impact: RebuildImpact) -> str:
+    cause = f" ({impact.cause})" if impact.cause else ""
+    stake = f"{impact.rows_lost:,} of {pluralize(impact.rows_stored, 'stored row')}"
+    return f"puts {stake} at stake{cause}, and {waiting(impact.rows_added)}"
+
+
+def waiting(rows: int) -> str:
     return f"{pluralize(rows, 'row')} {'is' if rows == 1 else 'are'} waiting"

@@ -118,6 +118,7 @@ def sample_line(conn: Connection, columns: Mapping[str, str], source: str) -> st
 class RebuildImpact(NamedTuple):
     """The rows that replacing a table with a result would lose and add."""
 
+    rows_stored: int
     rows_lost: int
     rows_added: int
     cause: str = ""
@@ -125,7 +126,7 @@ class RebuildImpact(NamedTuple):
 
 def rebuild_impact(conn: Connection, stored: Staged, result: Staged) -> RebuildImpact:
     if not stored.rows:
-        return RebuildImpact(0, result.rows)
+        return RebuildImpact(0, 0, result.rows)
     compared = {}
     cause = ""
     for name, type_ in stored.columns.items():
@@ -136,6 +137,6 @@ def rebuild_impact(conn: Connection, stored: Staged, result: Staged) -> RebuildI
         else:
             cause = f"{name} would change from {type_} to {result.columns[name]}"
     if not compared:
-        return RebuildImpact(stored.rows, result.rows, cause)
+        return RebuildImpact(stored.rows, stored.rows, result.rows, cause)
     diff = difference(conn, result.relation, stored.relation, compared)
-    return RebuildImpact(stored.rows if cause else diff.right, diff.left, cause)
+    return RebuildImpact(stored.rows, stored.rows if cause else diff.right, diff.left, cause)

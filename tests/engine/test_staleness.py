@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from ondatra_tui.write.materialize import Materializer
+from ondatra_tui.write.writers import Writer
 from tests.engine.feeds import KEYLESS, MERGE, Feed, verdicts
 from tests.harness import count
 
@@ -123,7 +123,7 @@ def test_a_load_is_held_if_another_program_dropped_the_key_or_cursor(project, di
 
 
 def rewrite_after_each_read(monkeypatch, feed, deliveries):
-    carry_out, deliveries = Materializer.apply, iter(deliveries)
+    carry_out, deliveries = Writer.apply, iter(deliveries)
 
     def read_and_rewrite(writer, plan):
         write = carry_out(writer, plan)
@@ -131,7 +131,7 @@ def rewrite_after_each_read(monkeypatch, feed, deliveries):
             feed.put(text)
         return write
 
-    monkeypatch.setattr(Materializer, "apply", read_and_rewrite)
+    monkeypatch.setattr(Writer, "apply", read_and_rewrite)
 
 
 @pytest.mark.parametrize("query", ["FROM 'e.csv'", "FROM raw.view"])

@@ -1,7 +1,7 @@
 import pytest
 
 from ondatra_tui.workspace.events import ErrorEvent
-from ondatra_tui.write.materialize import Materializer
+from ondatra_tui.write.writers import Writer
 from tests.harness import count
 from tests.lakes import PASSWORD, loading
 
@@ -29,8 +29,8 @@ def test_a_catalog_that_goes_mid_run_is_no_fault_of_the_model(
     project.model("a", count(3), "kind: append")
     with monkeypatch.context() as patch:
         if moment == "write":
-            carry_out = Materializer.apply
-            patch.setattr(Materializer, "apply", lambda *args: go_away() or carry_out(*args))
+            carry_out = Writer.apply
+            patch.setattr(Writer, "apply", lambda *args: go_away() or carry_out(*args))
         else:
             before_commit(go_away)
         done = project.call("run", "--json")
