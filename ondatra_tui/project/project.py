@@ -1,7 +1,8 @@
 """Loads a project's models and links them into a dependency graph."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -14,6 +15,7 @@ from ondatra_tui.project.files import FileStamp, file_stamp, sql_files
 from ondatra_tui.project.graph import Edges, cycle_through, in_order, reachable, reversed_edges
 from ondatra_tui.project.model import Dependencies, ImportedCheck, Model, ModelError
 from ondatra_tui.project.native.reader import read_model
+from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays, Verdicts
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,42 @@ class Project:
     run_after: Edges  # the parents, plus the models that its warnings name where that makes no cycle
     catalog: Catalog
     unlinked: Mapping[str, Model]  # the models as their files alone describe them
+    typed_verdicts: Verdicts = field(default_factory=Verdicts)  # incidents.toml, with the models' names as typed
 
     def with_catalog(self, catalog: Catalog) -> "Project":
         """Return the project, linked against a database that holds these objects."""
-        return self if catalog == self.catalog else _link(self.root, self.config, catalog, self.unlinked)
+        return self if catalog == self.catalog else self._relinked(catalog, self.unlinked)
 
     def with_model(self, model: Model) -> "Project":
         """Return the project as it would be with this model's file saved."""
-        return _link(self.root, self.config, self.catalog, {**self.unlinked, model.key: model})
+        return self._relinked(self.catalog, {**self.unlinked, model.key: model})
+
+    def _relinked(self, catalog: Catalog, unlinked: Mapping[str, Model]) -> "Project":
+        return replace(_link(self.root, self.config, catalog, unlinked), typed_verdicts=self.typed_verdicts)
+
+    @cached_property
+    def verdicts(self) -> Verdicts:
+        """The verdicts on incidents, from incidents.toml."""
+        return self.typed_verdicts.resolved(self.models)
+
+    @cached_property
+    def judged_days(self) -> Mapping[str, Mapping[date, JudgedDays]]:
+        """For each model, the entry that covers each day: its own, or else one from upstream."""
+        own: dict[str, dict[date, JudgedDays]] = {key: {} for key in self.models}
+        for entry in self.verdicts.entries:
+            own[entry.model] |= dict.fromkeys(entry.days, entry)
+        judged: dict[str, dict[date, JudgedDays]] = {}
+        for key in self.models:
+            judged[key] = {}
+            for parent in self.parents[key]:
+                judged[key] |= judged.get(parent, {})
+            judged[key] |= own[key]
+        return judged
+
+    def real_days(self, key: str) -> frozenset[date]:
+        """The days that incidents.toml calls real incidents, of this model or of one upstream."""
+        judged = self.judged_days.get(key, {})
+        return frozenset(day for day, entry in judged.items() if entry.verdict is IncidentVerdict.REAL)
 
     @cached_property
     def schemas(self) -> set[str]:

@@ -58,6 +58,8 @@ class Run:
         if is_first and (ignored := list(list_files(self.project.root, "models", ".py"))):
             more = and_more(len(ignored), 1)
             self.listener(ErrorEvent(f"ignoring {ignored[0]}{more}: a model is a .sql file, and Python is not run"))
+        for problem in () if self.earlier else self.project.verdicts.problems:
+            self.listener(ErrorEvent(problem))
         if trigger == "run" and self._finish_from_cache():
             return self.scheduler.outcomes
         if self.options.volatile:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
+from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from ondatra_tui.project.files import DBT_PROJECT_FILE, PRIVATE_FOLDER, FileStam
 from ondatra_tui.project.project import Loader, Project, ProjectLoader
 from ondatra_tui.project.selection import relative_path
 from ondatra_tui.project.settings import SETTINGS_FILE, Settings, read_settings
+from ondatra_tui.project.verdicts import VERDICTS_FILE, Verdicts, read_verdicts
 from ondatra_tui.sql.parse_cache import PARSE_CACHE
 from ondatra_tui.store.backends.base import Store
 from ondatra_tui.store.backends.file import FileStore
@@ -46,6 +48,8 @@ class Workspace:
         self.clock: Callable[[], datetime] = partial(datetime.now, UTC)  # the checks' clock; the demo's runs ahead
         self.read_only = False  # whether to stay out of the database, where even a reader makes a run wait
         self._loading = Lock()
+        self._verdicts: tuple[FileStamp | None, Verdicts] = None, Verdicts()
+        self._judged: tuple[Project, Project] | None = None  # the loader's project, and the same with its verdicts
         self._parses: Path | None = private / "parses.json"
 
     @property
@@ -69,7 +73,14 @@ class Workspace:
         with self._loading, PARSE_CACHE.persisted_to(self._parses) if self._parses else nullcontext():
             project = self.loader.load(self.database.catalog())
             self._parses = None  # later loads follow a save, and must be fast
-            return project
+            return self._with_verdicts(project)
+
+    def _with_verdicts(self, project: Project) -> Project:
+        if (stamp := file_stamp(self.root / VERDICTS_FILE)) != self._verdicts[0]:
+            self._verdicts, self._judged = (stamp, read_verdicts(self.root)), None
+        if not self._judged or self._judged[0] is not project:
+            self._judged = project, replace(project, typed_verdicts=self._verdicts[1]) if stamp else project
+        return self._judged[1]
 
     def build_edits(self, listener: Listener) -> bool:
         """Have the program that owns the tables, if there is one, build what was edited. Return whether it ran."""

@@ -13,12 +13,13 @@ from ondatra_tui.sources.versions import stamp_files
 
 
 def edited(old: Project | None, new: Project) -> set[str]:
-    """Return the models whose file was changed, added or removed, and those whose parents changed."""
+    """Return the models whose file was changed, added or removed, and those whose parents or verdicts changed."""
     if old is new:
         return set()
-    if old is None or old.config is not new.config:
+    if old is None or old.config is not new.config or not set(new.verdicts.problems) <= set(old.verdicts.problems):
         return set(new.models)
-    return {
+    judged = {entry.model for entry in set(old.verdicts.entries) ^ set(new.verdicts.entries)}
+    return judged | {
         key
         for key in new.models.keys() | old.models.keys()
         if (old.models.get(key) is not new.models.get(key) and old.models.get(key) != new.models.get(key))
