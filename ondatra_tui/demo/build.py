@@ -6,9 +6,9 @@ from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 
 from ondatra_tui.demo.data import DAYS, in_cents, write_customers, write_day
-from ondatra_tui.engine.backtest import BacktestRange
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import RefusedError
+from ondatra_tui.measure.backtest import BacktestRange
 from ondatra_tui.project.files import PRIVATE_FOLDER
 from ondatra_tui.results import Progress
 from ondatra_tui.workspace.actions.backtest import backtest

@@ -10,12 +10,12 @@ from ondatra_tui.engine.before_write import before_write, committed_counts, due_
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.inputs import SETTINGS, Inputs
 from ondatra_tui.engine.measurement_cache import surviving, trimmed
-from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.plan import StoredTable, next_state
-from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.results import checked_result, model_result, unchecked_result, write_summary
 from ondatra_tui.engine.unchanged import is_measured
-from ondatra_tui.engine.verdicts import cache_key, evaluate_model, judges_new_rows
+from ondatra_tui.engine.verdicts import cache_key, evaluate_model
+from ondatra_tui.measure.measurer import RuleMeasurer
+from ondatra_tui.measure.previous import PreviousTable
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Status, TableVersion
 from ondatra_tui.sql.quoting import identifier
@@ -29,7 +29,7 @@ def measure_write(
 ) -> tuple[dict[str, CachedMeasurements], TableVersion]:
     """Measures a load's row constraints on its new rows, and the rest in a scan that also gives the version."""
     table, due, added = measurer.table, checker.ready_checks(), write.delivered
-    of_delta = [check for check in due if added and judges_new_rows(checker.model, check)]
+    of_delta = [check for check in due if added and checker.model.judges_new_rows(check)]
     parts = () if write.fingerprint else Fingerprint.aggregates(table.columns)
     of_table = [check for check in due if check not in of_delta]
     cached = _measure(checker, measurer, of_table, write.loads, [*table.newest_aggregates(), *parts])

@@ -14,11 +14,11 @@ from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.acceptance import acceptance_key, committed_marks
 from ondatra_tui.engine.check_runner import CheckRunner
 from ondatra_tui.engine.inputs import Inputs
-from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.plan import StoredTable, next_state
-from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.verdicts import cache_key
-from ondatra_tui.engine.window_measuring import measure_spans
+from ondatra_tui.measure.ledger import measure_spans
+from ondatra_tui.measure.measurer import RuleMeasurer
+from ondatra_tui.measure.previous import PreviousTable
 from ondatra_tui.project.model import Model
 from ondatra_tui.store.state.model_state import ModelState
 from ondatra_tui.write.incremental import Delta

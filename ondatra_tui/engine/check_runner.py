@@ -6,12 +6,12 @@ from ondatra_tui.checks.analyzers.base import Aggregate
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.measurement import errored
 from ondatra_tui.engine.inputs import check_inputs_hash
-from ondatra_tui.engine.measuring import RuleMeasurer
 from ondatra_tui.engine.options import RunContext
-from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.engine.verdicts import cache_key
 from ondatra_tui.errors import InputError
 from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.measure.measurer import RuleMeasurer
+from ondatra_tui.measure.previous import PreviousTable
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import Model
 from ondatra_tui.sources.reader import verify_check

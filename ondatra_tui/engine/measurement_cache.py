@@ -10,7 +10,7 @@ from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.windows import holiday_of
 from ondatra_tui.engine.acceptance import acceptance_key
-from ondatra_tui.engine.verdicts import cache_key, judges_new_rows
+from ondatra_tui.engine.verdicts import cache_key
 from ondatra_tui.project.model import Model
 from ondatra_tui.store.state.model_state import CachedMeasurements
 
@@ -40,7 +40,7 @@ def carried_over(model: Model, clock: Clock, old: Cache, new: Cache) -> dict[str
     carried = {}
     for check in model.checks:
         key = cache_key(model, check)
-        if not check.rule or key not in old or judges_new_rows(model, check):
+        if not check.rule or key not in old or model.judges_new_rows(check):
             continue
         looks_back = check.rule.metric.window or PATTERNS[check.rule.metric.pattern].compare
         same_inputs = new.get(key, old[key]).inputs_hash == old[key].inputs_hash and not model.reads_of(check).volatile
@@ -58,7 +58,7 @@ def surviving(
         key = cache_key(model, check)
         if not check.rule or key not in cached:
             continue
-        if judges_new_rows(model, check):
+        if model.judges_new_rows(check):
             # The last load passed the constraint as it was then. A stricter one is new, and has no rows to judge.
             valid[key] = cached[key]
             if evaluate(check, cached[key].measurements, clock.now).verdict is Verdict.FAIL:

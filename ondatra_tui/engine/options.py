@@ -6,8 +6,11 @@ from datetime import datetime
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.clock import Clock
-from ondatra_tui.project.model import Dependencies
+from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.project.model import Dependencies, Model
 from ondatra_tui.project.project import Project
+from ondatra_tui.results import TableVersion
+from ondatra_tui.sql.types import Columns
 from ondatra_tui.store.backends.base import Store
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.session import Session
@@ -63,3 +66,8 @@ class RunContext(PlanContext):
         """Create on a connection the macros of config/ that these queries or checks call."""
         for reads in all_reads:
             self.session.pool.make_macros(conn, self.project.macros_for(reads))
+
+    def committed_table(self, model: Model, version: TableVersion, conn: Connection) -> MeasuredTable:
+        if model.kind.is_view:
+            self.make_macros(conn, model.reads)
+        return MeasuredTable(conn, model.relation, model.table, Columns(version.columns), self.clock, version.rows)

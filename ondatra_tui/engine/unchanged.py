@@ -9,7 +9,7 @@ from ondatra_tui.engine.measurement_cache import surviving, valid_at
 from ondatra_tui.engine.options import PlanContext
 from ondatra_tui.engine.plan import Action, get_stored, next_state, plan_model
 from ondatra_tui.engine.results import checked_result, not_run_result
-from ondatra_tui.engine.verdicts import cache_key, evaluate_model, judges_new_rows
+from ondatra_tui.engine.verdicts import cache_key, evaluate_model
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult
@@ -56,7 +56,7 @@ def unchanged_result(context: PlanContext, model: Model) -> ModelResult | None:
 
 def is_measured(context: PlanContext, model: Model, check: Check, state: ModelState, conn: Connection | None) -> bool:
     """Return whether a check of an unchanged table can be evaluated without measuring it again."""
-    if not check.rule or judges_new_rows(model, check):
+    if not check.rule or model.judges_new_rows(check):
         return True
     cached = state.cached.get(cache_key(model, check))
     if cached is None or not valid_at(context.clock, check, cached):

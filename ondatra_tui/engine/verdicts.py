@@ -6,7 +6,7 @@ from datetime import datetime
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.measurement import Measurement, Verdict
-from ondatra_tui.checks.patterns import PATTERNS, Family
+from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.acceptance import acceptance_key, next_marks
 from ondatra_tui.engine.options import PlanContext
@@ -17,21 +17,12 @@ from ondatra_tui.store.state.model_state import CachedMeasurements, Marks
 from ondatra_tui.text import one_line
 
 
-def judges_new_rows(model: Model, check: Check) -> bool:
-    """Return whether a check looks only at the rows being written, and those are not the whole table."""
-    if check.level is Level.QUARANTINE:
-        return True
-    if check.level is not Level.CONSTRAINT or not model.kind.is_incremental or check.rule is None:
-        return False
-    return PATTERNS[check.rule.metric.pattern].family is Family.ROW
-
-
 def cache_key(model: Model, check: Check) -> str:
     """Return the key of a check's measurements in the model's state."""
     identity = check.rule.metric.identity if check.rule else ""
     if check.level is Level.QUARANTINE:
         return f"quarantined {identity}"
-    return f"written {identity}" if judges_new_rows(model, check) else identity
+    return f"written {identity}" if model.judges_new_rows(check) else identity
 
 
 def evaluate_checks(

@@ -12,9 +12,9 @@ from ondatra_tui.engine.delivery import guarded_csv, reading_files
 from ondatra_tui.engine.inputs import Inputs
 from ondatra_tui.engine.measurement_cache import carried_over, trimmed
 from ondatra_tui.engine.plan import Action, StoredTable, next_state, plan_write
-from ondatra_tui.engine.profiling import profiles_of
 from ondatra_tui.engine.results import checked_result, model_notes, write_summary
 from ondatra_tui.engine.verdicts import cache_key, evaluate_model
+from ondatra_tui.measure.profiles import profiles_of
 from ondatra_tui.results import ModelResult, NoteKind, Status
 from ondatra_tui.store.state.model_state import CachedMeasurements
 from ondatra_tui.write.write import Held

@@ -1,17 +1,20 @@
 """Profiles each column from a sample, so that drift can be charted without a check."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 from ondatra_tui.checks.analyzers.base import Aggregate, count
+from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.compare.preview import CELL_CHARACTERS
+from ondatra_tui.errors import InputError
 from ondatra_tui.measure.scan import AggregateValues, aggregate
 from ondatra_tui.measure.scope import RowScope, Windows
 from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.measure.windows import windows_numbered
 from ondatra_tui.redaction import redact
-from ondatra_tui.results import ColumnProfile, Profile
+from ondatra_tui.results import ColumnProfile, Profile, TableVersion
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import is_float, is_nested, is_number, is_time
 
@@ -21,6 +24,7 @@ PERIOD_SAMPLE_ROWS = 250  # the minimum for each period, when many are profiled 
 
 _FRACTIONS = f"'{[step / 20 for step in range(21)]}'::DOUBLE[]"  # as text, which parses far quicker than a list
 _BLOCK_SAMPLE_ROWS = 250_000
+_PROFILED_WINDOWS = 60
 
 
 def _aggregates(name: str, type_: str) -> list[Aggregate]:
@@ -91,3 +95,23 @@ def profile_periods(table: MeasuredTable, windows: Windows) -> list[Profile]:
         for index in windows.indexes
         if values[index][count()]
     ]
+
+
+def profiles_of(table: MeasuredTable, version: TableVersion, checks: Sequence[CheckResult]) -> tuple[Profile, ...]:
+    """Profile the whole table, and each window of the first windowed check. An error changes no verdict."""
+    try:
+        return (profile_table(table, version.rows), *_of_windows(table, checks))
+    except InputError:
+        return ()
+
+
+def _of_windows(table: MeasuredTable, checks: Sequence[CheckResult]) -> list[Profile]:
+    """Open windows are left out, since a part of a day would look like drift."""
+    for result in checks:
+        window = result.check.rule and result.check.rule.metric.window
+        spans = sorted({one.window for one in result.measurements if one.window and not one.open_until})
+        if window and spans:
+            column = table.window_column(window)
+            sets = windows_numbered(column, map(column.calendar.number, spans[-_PROFILED_WINDOWS:]))
+            return [profile for windows in sets for profile in profile_periods(table, windows)]
+    return []

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 
 from ondatra_tui.checks.check import Check, Level
+from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.hashing import digest
 from ondatra_tui.redaction import redact
 from ondatra_tui.sql.quoting import identifier
@@ -158,6 +159,14 @@ class Model:
         if self.key in self.reads_of(check).tables:
             return f"it reads {self.name} itself, so it does not judge each row alone; make it a @constraint"
         return None
+
+    def judges_new_rows(self, check: Check) -> bool:
+        """Whether a check looks only at the rows being written, and those are not the whole table."""
+        if check.level is Level.QUARANTINE:
+            return True
+        if check.level is not Level.CONSTRAINT or not self.kind.is_incremental or check.rule is None:
+            return False
+        return PATTERNS[check.rule.metric.pattern].family is Family.ROW
 
     def reads_of(self, check: Check) -> Dependencies:
         return self.check_reads.get(check.key or "", Dependencies())

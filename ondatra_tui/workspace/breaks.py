@@ -40,7 +40,7 @@ class BreakReporter:
         """Report the models that were blocked or outside the run, and add the notes to `results`."""
         outside = self._downstream - results.keys()
         if (self._blocked or outside) and not cancelled():
-            from ondatra_tui.engine.binding import find_breaks
+            from ondatra_tui.workspace.binding import find_breaks
 
             breaks = find_breaks(context, results, self._changed.keys(), cancelled)
             for key, (line, message) in breaks.items():

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from ondatra_tui.engine.options import RunContext
-from ondatra_tui.engine.profiling import profile_committed
+from ondatra_tui.errors import InputError
 from ondatra_tui.history.database import History, HistoryError
 from ondatra_tui.history.profiles import record_profiles
+from ondatra_tui.measure.profiles import profiles_of
 from ondatra_tui.results import ModelResult, Profile, Progress
+from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.query_pool import QueryPool
 from ondatra_tui.workspace.events import ErrorEvent, HistoryChanged, Listener
 
@@ -31,7 +33,7 @@ class Profiler(QueryPool[tuple[Profile, ...]]):
             key = outcome.model_key
             if outcome.version and key not in self._fingerprints and key in self.context.project.models:
                 self._fingerprints[key] = outcome.version.fingerprint
-                self.start(key, partial(profile_committed, self.context, outcome))
+                self.start(key, partial(_profile, self.context, outcome))
 
     def record(self, history: History, listener: Listener, outdated: Callable[[], bool]) -> None:
         """Record the profiles. If the run becomes outdated, unfinished ones are left to the next run."""
@@ -49,3 +51,12 @@ class Profiler(QueryPool[tuple[Profile, ...]]):
         except HistoryError as error:
             listener(ErrorEvent(str(error)))
         listener(HistoryChanged())
+
+
+def _profile(context: RunContext, outcome: ModelResult, conn: Connection) -> tuple[Profile, ...]:
+    model = context.project.models[outcome.model_key]
+    assert outcome.version
+    try:
+        return profiles_of(context.committed_table(model, outcome.version, conn), outcome.version, outcome.checks)
+    except InputError:
+        return ()

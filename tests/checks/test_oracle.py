@@ -21,9 +21,9 @@ from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.syntax.grammar import parse_rule
-from ondatra_tui.engine.measuring import RuleMeasurer
-from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.measure.measurer import RuleMeasurer
+from ondatra_tui.measure.previous import PreviousTable
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.sql.quoting import literal
 from ondatra_tui.store.connection import Connection

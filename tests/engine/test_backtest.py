@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from ondatra_tui.engine.backtest import BacktestRange
+from ondatra_tui.measure.backtest import BacktestRange
 from ondatra_tui.workspace.actions.backtest import backtest
 from tests.harness import Project
 

@@ -64,7 +64,7 @@ def backtest(selector: str, by: str | None, step: int, last: int, as_json: bool)
     from ondatra_tui.cli.render.history import print_overview
     from ondatra_tui.cli.render.run import Reporter
     from ondatra_tui.cli.render.status import evidence_record
-    from ondatra_tui.engine.backtest import BacktestRange
+    from ondatra_tui.measure.backtest import BacktestRange
     from ondatra_tui.workspace.actions.backtest import backtest as run_backtest
     from ondatra_tui.workspace.actions.history import replays
 

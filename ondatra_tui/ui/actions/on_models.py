@@ -4,8 +4,8 @@ from functools import partial
 
 from rich.text import Text
 
-from ondatra_tui.engine.backtest import BacktestRange
 from ondatra_tui.errors import RefusedError
+from ondatra_tui.measure.backtest import BacktestRange
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Remedy
 from ondatra_tui.text import pluralize

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from ondatra_tui.engine.backtest import Backtester, BacktestRange
 from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.engine.profiling import committed_table
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.history.backtests import record_backtest
 from ondatra_tui.history.profiles import record_profiles
+from ondatra_tui.measure.backtest import Backtester, BacktestRange
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
@@ -66,7 +65,7 @@ def on_committed_table(
 
         def job(conn: Connection) -> T:
             context.make_macros(conn, *model.check_reads.values())
-            return work(committed_table(context, model, version, conn), version, stage.append)
+            return work(context.committed_table(model, version, conn), version, stage.append)
 
         def tick(part: float) -> None:
             # A step is several statements, each of which starts from zero. The bar must not run backwards.

@@ -7,10 +7,9 @@ from contextlib import suppress
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.measurement import Group, Measurement
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.engine.backtest import Backtester, BacktestRange
 from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.engine.profiling import committed_table
 from ondatra_tui.errors import RefusedError
+from ondatra_tui.measure.backtest import Backtester, BacktestRange
 from ondatra_tui.measure.runner import MetricRunner
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.measure.values import MetricRequest
@@ -50,7 +49,7 @@ def measure_members(
 
         def read(conn: Connection) -> MemberSeries:
             context.make_macros(conn, model.reads_of(check))
-            table = committed_table(context, model, state.version, conn)
+            table = context.committed_table(model, state.version, conn)
             return by_member(_measure(table, model, state.version, check))
 
         return run_cancellable(session, read, lambda part: listener(Progress(f"reading {model.name}", 0, 1, part)))

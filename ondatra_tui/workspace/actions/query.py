@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from ondatra_tui.compare.preview import excerpt
-from ondatra_tui.engine.backtest import time_column
 from ondatra_tui.errors import InputError, RefusedError
+from ondatra_tui.measure.backtest import time_column
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import Progress, RowSet

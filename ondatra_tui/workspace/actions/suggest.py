@@ -14,14 +14,14 @@ from ondatra_tui.checks.check import Check, Level, Metric
 from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.syntax.grammar import parse_rule
-from ondatra_tui.engine.backtest import Backtester, BacktestRange, time_column
-from ondatra_tui.engine.measuring import RuleMeasurer
-from ondatra_tui.engine.previous import PreviousTable
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.history.backtests import record_backtest
 from ondatra_tui.history.incidents import incident_days
 from ondatra_tui.history.profiles import read_profiles
+from ondatra_tui.measure.backtest import Backtester, BacktestRange, time_column
 from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.measure.measurer import RuleMeasurer
+from ondatra_tui.measure.previous import PreviousTable
 from ondatra_tui.measure.survey import repeated_share, survey_table
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.edit import Edit

@@ -8,9 +8,9 @@ from ondatra_tui.advice.record import MIN_TO_PROMOTE
 from ondatra_tui.advice.replay import Replay, backtest_points
 from ondatra_tui.checks.check import Check
 from ondatra_tui.diff_results import BreachedWindows, CheckReplay
-from ondatra_tui.engine.backtest import Backtester, BacktestRange
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.errors import RefusedError
+from ondatra_tui.measure.backtest import Backtester, BacktestRange
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.revisions import ModelPair
 from ondatra_tui.sql.types import Columns

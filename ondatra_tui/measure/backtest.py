@@ -9,7 +9,6 @@ from ondatra_tui.checks.clock import DAY
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.observation import extremes_by_window
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.engine.verdicts import judges_new_rows
 from ondatra_tui.errors import InputError, RefusedError, UnavailableError
 from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.measure.profiles import profile_periods
@@ -104,7 +103,7 @@ class Backtester:
 
     def _request(self, check: Check, metric: Metric) -> MetricRequest:
         windows = last_windows(self.table, *self._period(metric), self.span.last, whole=bool(metric.window))
-        cumulative = not metric.window and not judges_new_rows(self.model, check)
+        cumulative = not metric.window and not self.model.judges_new_rows(check)
         return MetricRequest(metric, windows._replace(cumulative=cumulative))
 
     def _result(self, check: Check, request: MetricRequest, measurements: list[Measurement]) -> CheckBacktest:

@@ -11,9 +11,9 @@ from ondatra_tui.checks.evaluate import evaluate_one
 from ondatra_tui.checks.measurement import Measurement, Verdict, errored
 from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.checks.ranking import severity
-from ondatra_tui.engine.previous import PreviousTable
-from ondatra_tui.engine.window_measuring import WindowMeasurer
 from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.measure.ledger import WindowMeasurer
+from ondatra_tui.measure.previous import PreviousTable
 from ondatra_tui.measure.runner import MetricRunner
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.measure.values import MetricRequest

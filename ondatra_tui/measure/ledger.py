@@ -10,13 +10,13 @@ from ondatra_tui.checks.evaluate import evaluate_one
 from ondatra_tui.checks.measurement import Measurement, Span, Verdict, skipped
 from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.checks.window_rules import Reason, TimeChange, windows_to_check
-from ondatra_tui.engine.open_windows import pool_open_windows
-from ondatra_tui.engine.previous import PreviousTable
-from ondatra_tui.engine.strays import measure_strays, strays_key, with_new_strays
 from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.measure.open_windows import pool_open_windows
 from ondatra_tui.measure.periods import changed_units, period_requests, take_periods, to_keep
+from ondatra_tui.measure.previous import PreviousTable
 from ondatra_tui.measure.runner import MetricRunner
 from ondatra_tui.measure.scope import Windows
+from ondatra_tui.measure.untimed import measure_strays, strays_key, with_new_strays
 from ondatra_tui.measure.values import MetricRequest
 from ondatra_tui.measure.windows import last_windows, windows_numbered
 from ondatra_tui.results import Note, NoteKind
