@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ondatra_tui.compare.canonical import canonical
 from ondatra_tui.compare.prefilter import without_aligned, without_shared
 from ondatra_tui.compare.preview import SAMPLE_ROWS, excerpt
 from ondatra_tui.compare.row_diff import Difference, comparable, difference, differs, names
@@ -30,10 +31,11 @@ def table_diff(conn: Connection, before: str, after: str, columns: Mapping[str, 
     # As values, a month equals 30 days.
     columns = {name: "VARCHAR" if "INTERVAL" in type_ else type_ for name, type_ in columns.items()}
     left, right = (f"(SELECT {comparable(columns)} FROM {side})" for side in (after, before))
+    cells = canonical(conn, columns, [left, right])
     if min(rows_before, rows_after) >= LARGE_ROWS:
         aligned = without_aligned(conn, left, right, columns) if rows_before == rows_after else None
         left, right = aligned or without_shared(conn, left, right, columns) or (left, right)
-    diff = difference(conn, left, right, columns)
+    diff = difference(conn, f"(SELECT {cells} FROM {left})", f"(SELECT {cells} FROM {right})", columns)
     counts = replace(counts, added=diff.left, removed=diff.right)
     if key and diff.left and diff.right:
         return _paired_by_key(conn, diff, counts)

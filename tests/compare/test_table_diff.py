@@ -84,3 +84,42 @@ def test_float_noise_inside_a_nested_value_is_no_change(conn, value):
     before, after = table("0.3", "0.3", "'nan'", "NULL"), table("0.30000000000000004", "0.31", "'nan'", "0")
     keyed, whole = (module.table_diff(conn, before, after, conn.columns(before), key) for key in (["id"], []))
     assert (keyed.changed, keyed.cells, whole.added, whole.removed) == (2, {"v": 2}, 2, 2)
+
+
+def changed(conn, *pairs):
+    """Whether each pair of expressions counts as a change, with a key and without one."""
+    before, after = (
+        conn.stage(" UNION ALL ".join(f"SELECT {at} AS id, {pair[side]} AS v" for at, pair in enumerate(pairs)))[0]
+        for side in (0, 1)
+    )
+    keyed, whole = (module.table_diff(conn, before, after, conn.columns(before), key) for key in (["id"], []))
+    assert keyed.changed == whole.added == whole.removed
+    return [at in {row[0] for row in keyed.examples.after.rows} for at in range(len(pairs))]
+
+
+@pytest.mark.parametrize("shape", ["{}", "[{}, NULL]", "{{a: {}, b: 'x'}}", "MAP {{1: {}}}"])
+def test_what_is_left_of_terms_that_cancel_is_no_change_and_a_tiny_value_is_one(conn, shape):
+    pairs = [
+        ("1e-1 + 2e-1 - 3e-1", "2e-1 - 3e-1 + 1e-1"),
+        ("1000000.1e0 + 2000000.2e0 - 3000000.3e0", "0e0"),
+        ("1e-20", "2e-20"),
+        ("0e0", "1e-7"),
+        ("0e0", "NULL"),
+    ]
+    assert changed(conn, *(tuple(map(shape.format, pair)) for pair in pairs)) == [False, False, True, True, True]
+
+
+def test_noise_around_zero_is_measured_against_the_rest_of_its_column(conn):
+    assert changed(conn, ("1.85e-17", "-9.3e-18"), ("1e-11", "2e-11"), ("5.5e0", "5.5e0")) == [False, True, False]
+
+
+@pytest.mark.parametrize("shape", ["{}", "[{}]", "{{a: {}, b: 1}}", "MAP {{1: {}}}"])
+@pytest.mark.parametrize("value", ["MAP {{'{}': {}, '{}': {}}}", "json_object('k', [json_object('{}', {}, '{}', {})])"])
+def test_the_order_of_keys_is_no_change(conn, shape, value):
+    one, reordered, other = (shape.format(value.format(*parts)) for parts in ("a1b2", "b2a1", "b1a2"))
+    assert changed(conn, (one, reordered), (one, other), (one, "NULL")) == [False, True, True]
+
+
+def test_json_keeps_its_long_numbers_and_its_null(conn):
+    long = (f"'[{10**29 + last}]'::JSON" for last in (0, 1))
+    assert changed(conn, tuple(long), ("'null'::JSON", "NULL")) == [True, True]
