@@ -9,7 +9,7 @@ from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.history.runs import result_digest
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult
-from ondatra_tui.sources.versions import stamp_files
+from ondatra_tui.sources.versions import MISSING, stamp_files
 
 
 def edited(old: Project | None, new: Project) -> set[str]:
@@ -25,6 +25,19 @@ def edited(old: Project | None, new: Project) -> set[str]:
         if (old.models.get(key) is not new.models.get(key) and old.models.get(key) != new.models.get(key))
         or old.parents.get(key) != new.parents.get(key)
     }
+
+
+def lost_text(old: Project | None, new: Project) -> bool:
+    """Return whether a file of SQL has been removed or emptied, or a new one is still empty."""
+    if old is None or old is new:
+        return False
+    blank = (model for key, model in new.models.items() if key not in old.models and not (model.text or model.dbt))
+    return any(blank) or not _files_with_text(old) <= _files_with_text(new)
+
+
+def _files_with_text(project: Project) -> set[str]:
+    config = *project.config.statements, *(macro.statement for macro in project.config.macros.values())
+    return {*(model.path for model in project.models.values() if model.text), *(statement.path for statement in config)}
 
 
 def affected(project: Project, keys: Iterable[str]) -> set[str]:
@@ -53,6 +66,8 @@ class FileStamps:
 
     def __init__(self) -> None:
         self._stamps: dict[str, str] = {}
+        self.lost_input: set[str] = set()
+        """The models with a file that the last call of `changed` found gone."""
 
     def changed(self, project: Project, patterns: Mapping[str, set[str]], *, only_new: bool) -> set[str]:
         """Return the models that read changed files. A glob can be large, so a save checks only new patterns."""
@@ -61,7 +76,10 @@ class FileStamps:
             pattern: old[pattern] if only_new and pattern in old else stamp_files(project.root, pattern).stamp
             for pattern in patterns
         }
-        return {key for pattern, keys in patterns.items() if old.get(pattern) != self._stamps[pattern] for key in keys}
+        moved = [pattern for pattern in patterns if old.get(pattern) != self._stamps[pattern]]
+        gone = [pattern for pattern in moved if pattern in old and self._stamps[pattern] == MISSING]
+        self.lost_input = {key for pattern in gone for key in patterns[pattern]}
+        return {key for pattern in moved for key in patterns[pattern]}
 
     def outdated(self, root: Path) -> bool:
         """Return whether any of the files has changed since. Safe to call from any thread."""

@@ -25,7 +25,8 @@ from ondatra_tui.workspace.workspace import Workspace
 
 _TICK_SECONDS = 0.5
 _RETRY_SECONDS = 2.0
-_MID_SAVE_SECONDS = 0.06
+_MID_SAVE_SECONDS = 1.0
+"""How long a file that was removed or emptied gets to come back, as it does when some editors save."""
 
 
 class Watcher:
@@ -178,7 +179,9 @@ class Watcher:
             self._run_queue.add(project.models)
         self._run_queue.edited(edited)
         fed = self._files.changed(project, self._readers, only_new=only_sql)
-        self._run_queue.add(changes.affected(project, edited | fed))
+        waiting = changes.affected(project, self._files.lost_input - edited)
+        self._run_queue.add(changes.affected(project, edited | fed) - waiting)
+        self._run_queue.postpone(waiting, time.time() + _MID_SAVE_SECONDS)
         if (edited or self._last_error or old is None) and not self._run_queue.due(project):
             self.listener(Started(project, frozenset()))
             self.listener(Finished(None, 0.0))
@@ -188,13 +191,12 @@ class Watcher:
         self._file_watcher.set_watches(watch_specs(root, loader.folders(), loader.files(), self._readers))
 
     def _loaded(self) -> Project:
-        """Load the project. Some editors empty or remove a file before writing it, which is not worth an error."""
-        project, old = self.workspace.project(), self._project
-        edited = changes.edited(old, project) if old else ()
-        if any(key not in project.models or not project.models[key].text for key in edited):
-            self._stopped.wait(_MID_SAVE_SECONDS)
-            return self.workspace.project()
-        return project
+        """Load the project, once no file is in the middle of a save."""
+        deadline = time.monotonic() + _MID_SAVE_SECONDS
+        while True:
+            project = self.workspace.project()
+            if not changes.lost_text(self._project, project) or time.monotonic() > deadline or self._stopped.wait(0.02):
+                return project
 
     def _report(self, suspects: Set[str], event: WatchEvent) -> None:
         match event:

@@ -1,6 +1,7 @@
 """What the watcher does with saves, wishes and the clock."""
 
 import threading
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -216,3 +217,21 @@ def test_another_programs_write_and_another_processs_run_show_up(project):
         with watch.between_turns:
             project.run("--force")
         assert next_(watch, HistoryChanged).elsewhere
+
+
+@pytest.mark.parametrize(
+    ("path", "saved"),
+    [("models/a.sql", count(3)), ("config/m.sql", "CREATE MACRO n() AS 3;"), ("d.csv", "x\n1\n2\n3\n")],
+)
+def test_a_save_that_leaves_the_file_away_for_a_moment_raises_no_alarm(project, path, saved):
+    project.model("a", count(1))
+    project.write("config/m.sql", "CREATE MACRO n() AS 1;")
+    project.write("d.csv", "x\n1\n")
+    project.model("b", "FROM a, range(n()), 'd.csv'")
+    with project.watch() as watch:
+        next_(watch, Finished)
+        (project.root / path).unlink()
+        time.sleep(0.25)
+        project.write(path, saved)
+        watch.until("main.b", rows=3)
+        assert {event.status for event in watch.heard if isinstance(event, ModelResult)} == {"ok"}
