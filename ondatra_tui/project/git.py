@@ -2,23 +2,35 @@
 
 import os
 import subprocess
+from collections.abc import Iterator
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.files import sql_files
 from ondatra_tui.project.project import Loader, Project
-from ondatra_tui.text import one_line
+from ondatra_tui.text import and_more, one_line
 
 HEAD = "HEAD"
 _FOLDERS = ("models", "config")
-_LINK, _SUBMODULE = "120000", "160000"
+_FOLDER, _LINK, _SUBMODULE = "040000", "120000", "160000"
+_MOST_LINKS = 40
+_SET_IN_HOOKS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_PREFIX"}
+"""With these, git would take whichever folder it runs in for the top of the hook's repository."""
 
 
 class GitError(UnavailableError):
     """Raised when git is missing, the project is in no repository, or git fails."""
+
+
+class Revision(NamedTuple):
+    """The project that a commit's files describe. It reads the same data files as the working project."""
+
+    project: Project
+    notes: tuple[str, ...] = ()
 
 
 def commit_of(root: Path, ref: str) -> str | None:
@@ -31,53 +43,118 @@ def commit_of(root: Path, ref: str) -> str | None:
     return commit.decode().strip() or None
 
 
-def project_at(root: Path, commit: str | None) -> Project:
-    """The project that the commit's files describe. It reads the same data files as the working project."""
+def revision_at(root: Path, commit: str | None) -> Revision:
+    """Read the commit's SQL files. Those that git cannot know, such as ignored secrets, are taken as they are now."""
+    top = Path(os.fsdecode(_git(root, "rev-parse", "--show-toplevel")).removesuffix("\n")).resolve()
+    files = _Commit(top, commit).sql_files(root) if commit else {}
+    now = [path for folder in _FOLDERS for path in sql_files(root, folder) if (root / path).is_file()]
+    missing = {path: (root / path).resolve() for path in now if path not in files}
+    outside = [path for path, real in missing.items() if not real.is_relative_to(top)]
+    targets = [str(real) for path, real in missing.items() if real != root / path and path not in outside]
+    listing = _git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *_FOLDERS, *targets)
+    ignored = {Path(os.path.normpath(root / path)) for path in _split(listing)}
+    for path, real in missing.items():
+        if path in outside or ignored & {real, root / path, *(root / path).parents}:
+            files[path] = real.read_bytes()
     with TemporaryDirectory(prefix="ondatra-ref-") as folder:
-        for path, content in _files_at(root, commit).items():
+        for path, content in files.items():
             Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, path).write_bytes(content)
-        return replace(Loader(Path(folder)).load(), root=root)
+        project = replace(Loader(Path(folder)).load(), root=root)
+    if not outside:
+        return Revision(project)
+    what = f"{outside[0]}{and_more(len(outside), 1)}"
+    return Revision(project, (f"an edit to {what} is not shown, since a link leads there out of the repository",))
 
 
-def _files_at(root: Path, commit: str | None) -> dict[str, bytes]:
-    """The SQL files of a commit. What git cannot know, such as an ignored file of secrets, is taken as it is now."""
-    listing = _paths(_git(root, "ls-tree", "-r", "-z", commit, "--", *_FOLDERS)) if commit else []
-    modes = {path: about.split()[0] for about, _, path in (entry.partition("\t") for entry in listing)}
-    wanted = [path for path in modes if path.lower().endswith(".sql") and "\n" not in path and "/." not in path]
-    files = _contents(root, commit, wanted) if commit else {}
-    ignored = _paths(_git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *_FOLDERS))
-    elsewhere = (*ignored, *(path for path, mode in modes.items() if mode in {_LINK, _SUBMODULE}))
-    folders = tuple(f"{path.rstrip('/')}/" for path in elsewhere)
-    for path in (path for folder in _FOLDERS for path in sql_files(root, folder)):
-        if path not in files and f"{path}/".startswith(folders) and (root / path).is_file():
-            files[path] = (root / path).read_bytes()
-    return files
+class _Entry(NamedTuple):
+    """A file, folder, link or submodule in a commit."""
+
+    mode: str
+    id: str
+    path: Path  # where a checkout has it
+    repository: Path  # the top of the repository or submodule that stores it
 
 
-def _contents(root: Path, commit: str, paths: list[str]) -> dict[str, bytes]:
-    """Read many files in one call. A link that leads out of the repository is left out."""
-    prefix = os.fsdecode(_git(root, "rev-parse", "--show-prefix")).removesuffix("\n")
-    requests = os.fsencode("".join(f"{commit}:{prefix}{path}\n" for path in paths))
-    answers = BytesIO(_git(root, "cat-file", "--batch", "--follow-symlinks", given=requests))
+class _Commit:
+    """A commit's files as a checkout would show them: through links, into submodules, and after git's filters."""
+
+    def __init__(self, top: Path, commit: str) -> None:
+        self._top = _Entry(_FOLDER, commit, top, top)
+        self._listings: dict[_Entry, dict[str, _Entry]] = {}
+
+    def sql_files(self, root: Path) -> dict[str, bytes]:
+        entries = {path: entry for name in _FOLDERS for path, entry in self._walk(name, self._find(root / name), ())}
+        contents: dict[_Entry, bytes] = {}
+        for repository in {entry.repository for entry in entries.values()}:
+            contents |= _contents(repository, [entry for entry in entries.values() if entry.repository == repository])
+        return {path: contents[entry] for path, entry in entries.items()}
+
+    def _walk(self, path: str, entry: _Entry | None, above: tuple[_Entry, ...]) -> Iterator[tuple[str, _Entry]]:
+        if entry is None or entry in above:
+            return
+        if entry.mode in {_FOLDER, _SUBMODULE}:
+            for name, child in self._children(entry).items():
+                if not name.startswith("."):
+                    target = self._find(child.path) if child.mode == _LINK else child
+                    yield from self._walk(f"{path}/{name}", target, (*above, entry))
+        elif path.lower().endswith(".sql"):
+            yield path, entry
+
+    def _find(self, path: Path, links: int = 0) -> _Entry | None:
+        """Return what a path leads to, or None if that is not in the commit."""
+        if links > _MOST_LINKS or not path.is_relative_to(self._top.path):
+            return None
+        entry, parts = self._top, path.relative_to(self._top.path).parts
+        for done, name in enumerate(parts, 1):
+            if not (child := self._children(entry).get(name)):
+                return None
+            if child.mode == _LINK:
+                target = os.fsdecode(_git(child.repository, "cat-file", "blob", child.id))
+                return self._find(Path(os.path.normpath(entry.path.joinpath(target, *parts[done:]))), links + 1)
+            entry = child
+        return entry
+
+    def _children(self, entry: _Entry) -> dict[str, _Entry]:
+        is_submodule = entry.mode == _SUBMODULE and (entry.path / ".git").exists()  # else it is empty on both sides
+        if entry not in self._listings and (is_submodule or entry.mode == _FOLDER):
+            repository = entry.path if is_submodule else entry.repository
+            lines = (line.partition("\t") for line in _split(_git(repository, "ls-tree", "-z", entry.id)))
+            self._listings[entry] = {
+                name: _Entry(about.split()[0], about.split()[2], entry.path / name, repository)
+                for about, _, name in lines
+            }
+        return self._listings.get(entry, {})
+
+
+def _contents(repository: Path, entries: list[_Entry]) -> dict[_Entry, bytes]:
+    """Read many files in one call. That gives wrong sizes for filtered files, so each of those takes its own."""
+    paths = {entry: entry.path.relative_to(repository).as_posix() for entry in entries}
+    asked = "".join(f"{path}\0" for path in paths.values())
+    found = _split(_git(repository, "check-attr", "-z", "--stdin", "filter", "ident", given=asked))
+    filtered = {path for path, value in zip(found[::3], found[2::3], strict=True) if value != "unspecified"}
+    answers = BytesIO(_git(repository, "cat-file", "--batch", given="".join(f"{entry.id}\n" for entry in paths)))
     files = {}
-    for path in paths:
-        *_, kind, size = answers.readline().split()
-        if not size.isdigit():
-            raise GitError(f"git cannot read {one_line(path)} at {commit[:12]}")
-        content = answers.read(int(size) + 1)[:-1]
-        if kind == b"blob":
-            files[path] = content
+    for entry, path in paths.items():
+        if not (size := answers.readline().split()[-1]).isdigit():
+            raise GitError(f"git cannot read the earlier {one_line(path)}")
+        files[entry] = answers.read(int(size) + 1)[:-1]
+        if path in filtered:
+            files[entry] = _git(repository, "cat-file", "--filters", f"--path={path}", entry.id)
     return files
 
 
-def _paths(output: bytes) -> list[str]:
+def _split(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
 
-def _git(root: Path, *arguments: str, given: bytes = b"", may_find_none: bool = False) -> bytes:
+def _git(root: Path, *arguments: str, given: str = "", may_find_none: bool = False) -> bytes:
+    environment = {name: value for name, value in os.environ.items() if name not in _SET_IN_HOOKS}
+    command = ["git", "--literal-pathspecs", *arguments]
     try:
-        done = subprocess.run(["git", *arguments], cwd=root, input=given, capture_output=True, check=False)
+        done = subprocess.run(
+            command, cwd=root, env=environment, input=os.fsencode(given), capture_output=True, check=False
+        )
     except FileNotFoundError:
         raise GitError("git is not installed, or not on the PATH") from None
     if done.returncode and not (may_find_none and done.returncode == 1):

@@ -34,7 +34,7 @@ class Transaction:
             self.conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(self.conn.catalog, model.schema)}")
         target = identifier(self.conn.catalog, model.schema, model.table)
         if (old := contents.relations.get(model.key)) and old.is_view != is_view:
-            self.conn.rows(f"DROP {'VIEW' if old.is_view else 'TABLE'} {target}")
+            self.conn.rows(f"DROP {'VIEW' if old.is_view else 'TABLE'} IF EXISTS {target}")  # this may be a second try
         elif old and model.kind.is_incremental and self.store.shared:
             # Rows that another program inserts meanwhile conflict with a DELETE, and would vanish with a mere DROP.
             source = f"FROM {self.conn.stage(source)[0]}" if model.key in model.reads.tables else source

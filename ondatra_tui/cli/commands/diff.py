@@ -21,7 +21,7 @@ def diff(selectors: tuple[str, ...], ref: str, markdown: bool, wait: float, as_j
     from ondatra_tui.cli.render.diff import diff_record, print_markdown, print_text
     from ondatra_tui.cli.render.run import Reporter
     from ondatra_tui.engine.options import RunOptions
-    from ondatra_tui.project.git import commit_of, project_at
+    from ondatra_tui.project.git import commit_of, revision_at
     from ondatra_tui.project.revisions import select_in_either
     from ondatra_tui.workspace.diff.comparison import Comparison, refuse_external
 
@@ -30,10 +30,11 @@ def diff(selectors: tuple[str, ...], ref: str, markdown: bool, wait: float, as_j
     workspace = open_workspace()
     after = workspace.project()
     refuse_external(after.models.values())
-    before = project_at(workspace.root, commit_of(workspace.root, ref))
+    before, notes = revision_at(workspace.root, commit_of(workspace.root, ref))
     keys = select_in_either(before, after, selectors, workspace.cwd) if selectors else None
     refuse_external([model for key, model in after.models.items() if key in (keys or ())])
     result = Comparison(workspace, before, after, Reporter(as_json=as_json), RunOptions(), keys).execute(wait)
+    result = result._replace(notes=(*notes, *result.notes))
     PROGRESS.clear()
     if as_json:
         for model in result.models:

@@ -1,6 +1,7 @@
 """Prints a diff as text, as JSON or as Markdown."""
 
 import re
+from collections.abc import Iterator
 
 from ondatra_tui.cli.output import clipped, echo, grid, style
 from ondatra_tui.cli.render.run import full_message, styled
@@ -12,6 +13,8 @@ from ondatra_tui.text import pluralize
 from ondatra_tui.workspace.diff.comparison import ProjectDiff
 
 _LINE_WIDTH = 1000
+_MANY_MODELS = 30
+_MARKDOWN_BYTES = 65_000  # GitHub refuses a comment of over 65,536 characters
 
 
 def diff_record(diff: ModelDiff) -> dict[str, object]:
@@ -59,21 +62,31 @@ def print_text(diff: ProjectDiff, ref: str) -> None:
 
 def print_markdown(diff: ProjectDiff, ref: str) -> None:
     """A pull request may have more readers than the data, so this holds no rows, and no message that may quote one."""
-    echo(f"### {_tally(diff, _code(ref))}")
+    room, lines = _MARKDOWN_BYTES, list(_markdown(diff, ref))
+    for done, line in enumerate(lines):
+        if (room := room - len(line.encode(errors="replace")) - 1) < 0:
+            echo(f"\n{pluralize(len(lines) - done, 'more line')} did not fit in a comment. `diff` lists them all.")
+            return
+        echo(line)
+
+
+def _markdown(diff: ProjectDiff, ref: str) -> Iterator[str]:
+    """The report's lines. If there are many models, those that are not ok come first."""
+    yield f"### {_tally(diff, _code(ref))}"
+    yield from (f"\nNote: {_plain(note)}." for note in diff.notes)
+    models = sorted(diff.models, key=lambda model: model.ok) if len(diff.models) > _MANY_MODELS else diff.models
     if diff.models:
-        echo("\n| | Model | Change | Rows | Added | Removed | Changed |\n|---|---|---|--:|--:|--:|--:|")
-    for model in diff.models:
+        yield ("\n| | Model | Change | Rows | Added | Removed | Changed |\n|---|---|---|--:|--:|--:|--:|")
+    for model in models:
         table = model.table
         counts = (
             [row_totals(table), f"{table.added:,}", f"{table.removed:,}", f"{table.changed:,}"] if table else "––––"
         )
         cells = [_icon(model).glyph, _code(model.name).replace("|", r"\|"), _plain(why_listed(model)), *counts]
-        echo(f"| {' | '.join(cells)} |")
-    for model in diff.models:
+        yield f"| {' | '.join(cells)} |"
+    for model in models:
         if bullets := [_bullet(finding) for finding in findings(model, with_data=False)]:
-            echo("\n".join([f"\n#### {_code(model.name)}\n", *bullets]))
-    for note in diff.notes:
-        echo(f"\nNote: {_plain(note)}.")
+            yield from (f"\n#### {_code(model.name)}\n", *bullets)
 
 
 def _icon(diff: ModelDiff) -> StatusIcon:

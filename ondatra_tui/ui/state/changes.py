@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import Cancelled, UserError
-from ondatra_tui.project.git import HEAD, GitError, commit_of, project_at
+from ondatra_tui.project.git import HEAD, GitError, commit_of, revision_at
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult
 from ondatra_tui.ui.state.background_cache import BackgroundCache
@@ -25,6 +25,7 @@ class Baseline(NamedTuple):
 
     name: str
     project: Project
+    notes: tuple[str, ...] = ()
 
 
 class Changes(NamedTuple):
@@ -112,7 +113,7 @@ class ChangesCache:
             return self._first
         name = f"{ref} ({commit[:7]})"
         if self._head is None or self._head.name != name:
-            self._head = Baseline(name, project_at(root, commit))
+            self._head = Baseline(name, *revision_at(root, commit))
         return self._head if self._head.project.models else self._first
 
     def _compare(self, generation: str) -> Changes:
@@ -126,4 +127,5 @@ class ChangesCache:
         options = RunOptions(volatile=frozenset())
         self._comparison = Comparison(self._workspace, baseline.project, project, give_way, options)
         give_way()  # again, since a save just before now had nothing to cancel
-        return Changes(baseline.name, self._comparison.execute(wait=0))
+        diff = self._comparison.execute(wait=0)
+        return Changes(baseline.name, diff._replace(notes=(*baseline.notes, *diff.notes)))

@@ -144,6 +144,8 @@ class Comparison:
             notes.append(_EXTERNAL_NOTE)
         elif pair.before and not before and (earlier := builds.earlier_results[pair.before.key]).message:
             notes.append(f"rows are not compared, as the earlier files build no table: {earlier.message}")
+        elif pair.after and not after and (later := builds.trial.results[key]).message and later != result:
+            notes.append(f"rows are not compared, as the working files build no table: {later.message}")
         elif bool(before) == bool(pair.before) and bool(after) == bool(pair.after):
             table = attempt("rows", lambda conn: compare_tables(conn, pair, before, after))
         if table and before and after and pair.model.kind.is_incremental and not pair.same_logic:

@@ -267,3 +267,65 @@ def test_an_incident_does_not_make_a_backtested_check_noisy(project):
     project.json("incident", "s.t", "2024-01-10")
     [replay] = diff(project)["s.t"]["checks"]
     assert (replay["fired"], replay["too_noisy"]) == (1, False)
+
+
+def test_an_edit_is_seen_through_links_and_in_a_submodule(project, tmp_path):
+    library = Project(tmp_path / "library")
+    library.model("t", count(1))
+    commit(library)
+    project.write("shared/t.sql", count(1))
+    commit(project)
+    git(project.root, "-c", "protocol.file.allow=always", "submodule", "-q", "add", library.root, "vendor")
+    for name, target in {"near": "../shared", "lib": "../vendor/models", "loop": ".", "one.sql": "near/t.sql"}.items():
+        (project.root / "models" / name).symlink_to(target)
+    commit(project)
+    assert diff(project) == {}
+    project.write("shared/t.sql", count(2))
+    project.write("vendor/models/t.sql", count(3))
+    git(project.root / "vendor", "commit", "-qam", "more")
+    assert counts(diff(project)) == {"near.t": (1, 0, 0), "main.one": (1, 0, 0), "lib.t": (2, 0, 0)}
+
+
+def test_a_link_out_of_the_repository_gets_a_warning(project, tmp_path):
+    (tmp_path / "t.sql").write_text(count(1))
+    (project.root / "models/t.sql").symlink_to(tmp_path / "t.sql")
+    commit(project)
+    assert "an edit to models/t.sql is not shown" in project.call("diff").stderr
+
+
+def test_the_variables_that_git_sets_for_a_hook_change_nothing(project, tmp_path, monkeypatch):
+    project.model("t", count(1))
+    commit(project, tmp_path)
+    project.model("t", count(2))
+    monkeypatch.setenv("GIT_DIR", str(tmp_path / ".git"))
+    assert counts(diff(project)) == {"main.t": (1, 0, 0)}
+
+
+def test_a_file_that_git_stores_through_a_filter_is_read_as_it_is_checked_out(project):
+    project.write(".gitattributes", "config/* filter=hex\n")
+    project.write("config/m.sql", "CREATE MACRO n() AS 1;\n")
+    project.model("t", "FROM range(n())")
+    git(project.root, "init", "-q")
+    git(project.root, "config", "filter.hex.clean", "base64")
+    git(project.root, "config", "filter.hex.smudge", "base64 -d")
+    commit(project)
+    project.write("config/m.sql", "CREATE MACRO n() AS 3;\n")
+    assert counts(diff(project)) == {"main.t": (2, 0, 0)}
+
+
+def test_a_large_merge_that_computes_with_its_cursor_is_counted(project, monkeypatch):
+    monkeypatch.setattr(keeping, "MOVED_ROWS", 1)
+    query = "SELECT 1 AS id, DATE '2026-01-01' AS d, {} AS x WHERE d >= getvariable('incr_last_value') - INTERVAL 1 DAY"
+    directives = "kind: merge", "unique_key: id", "incremental: d"
+    project.model("t", query.format(1), *directives)
+    commit(project)
+    project.model("t", query.format(2), *directives)
+    assert counts(diff(project)) == {"main.t": (0, 0, 1)}
+
+
+def test_markdown_fits_in_a_comment_on_github(project):
+    project.model("t", count(1))
+    commit(project)
+    project.model("t", "SELECT 0 AS id, " + ", ".join(f"1 AS {'c' * 190}{n}" for n in range(400)))
+    report = project.call("diff", "--markdown").stdout
+    assert 60_000 < len(report) < 65_536 and "more lines did not fit" in report
