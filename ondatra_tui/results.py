@@ -26,6 +26,7 @@ class Remedy(StrEnum):
 
     FULL_REFRESH = "full-refresh"
     FORWARD_ONLY = "forward-only"
+    DISCARD = "discard"
 
 
 class NoteKind(StrEnum):

@@ -23,6 +23,8 @@ class RunOptions:
 
     force: Set[str] = frozenset()
     full_refresh: Set[str] = frozenset()
+    rebuild: Set[str] = frozenset()
+    """The incremental models that get a full refresh unless it loses rows."""
     forward_only: Set[str] = frozenset()
     discard: Set[str] = frozenset()
     """The models that may lose stored rows."""

@@ -10,12 +10,15 @@ from ondatra_tui.engine.options import PlanContext, RunOptions
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import TableVersion
+from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.contents import Relation, StoreContents
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import ModelState
 from ondatra_tui.write.plan import Action as Action
 from ondatra_tui.write.plan import Plan
+
+_TEXT_TYPES = {"VARCHAR", "TEXT", "STRING", "ALL_VARCHAR"}
 
 
 class StoredTable(NamedTuple):
@@ -63,6 +66,8 @@ def plan_model(model: Model, stored: StoredTable, inputs: Inputs, options: RunOp
         return Action.REPLACE if stale or stored.altered or model.logic_hash != state.logic_hash else Action.CHECK_ONLY
     if relation is None:
         return Action.DROPPED
+    if model.key in options.rebuild and model.kind is state.kind:
+        return Action.REPLACE
     if model.key in options.forward_only and model.kind.is_incremental:
         return Action.LOAD
     if model.logic_hash == state.logic_hash and not (options.protect_rows and inputs.edited_since(state)):
@@ -77,18 +82,43 @@ def plan_write(context: PlanContext, model: Model, stored: StoredTable, inputs: 
     state, options, key = stored.state, context.options, model.key
     if state is None:
         return Plan(action)
+    full_refresh = key in options.full_refresh or (key in options.rebuild and action is Action.REPLACE)
+    columns_edited = _columns_may_be_edited(model, inputs, state)
+    may_retype = action is not Action.LOAD or key in options.forward_only
     return Plan(
         action,
         state,
         stored.fingerprint,
         edited=model.logic_hash != state.logic_hash or inputs.edited_since(state),
-        columns_edited=_columns_may_be_edited(model, inputs, state),
+        columns_edited=columns_edited,
         quarantine_edited=inputs.quarantine_edited_since(state),
-        full_refresh=key in options.full_refresh,
+        keeps_types=_keeps_types(context, model, inputs, state, asked=full_refresh or (columns_edited and may_retype)),
+        full_refresh=full_refresh,
+        weighs_loss=full_refresh and state.kind.is_incremental and model.kind.stores_rows and not options.trial,
         forward_only=key in options.forward_only,
-        discard=key in options.discard,
+        discard=key in options.discard or key in options.full_refresh,
         protect_rows=options.protect_rows,
     )
+
+
+def _keeps_types(context: PlanContext, model: Model, inputs: Inputs, state: ModelState, *, asked: bool) -> bool:
+    """Whether text in a stored column would be a delivery's doing. The user has `asked` for a refresh or an edit."""
+    reads, models = model.reads, context.project.models
+    if not (model.kind.stores_rows and state.kind.stores_rows):
+        return False
+    if not (model.kind.is_incremental or reads.files or reads.volatile) and all(
+        key in models and models[key].kind.stores_rows for key in reads.tables
+    ):
+        return False  # its types follow from those of models that are guarded themselves
+    if not asked:
+        return True
+    edited_with_new_data = (
+        model.logic_hash != state.logic_hash and inputs.source_hash(state) != state.version.source_hash
+    )
+    may_be_delivered = state.loads.quarantined or (
+        edited_with_new_data and model.key not in context.options.full_refresh
+    )
+    return bool(may_be_delivered) and not any(token.value.upper() in _TEXT_TYPES for token in tokenize(model.query))
 
 
 def _columns_may_be_edited(model: Model, inputs: Inputs, state: ModelState) -> bool:

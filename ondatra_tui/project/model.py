@@ -11,6 +11,7 @@ from ondatra_tui.hashing import digest
 from ondatra_tui.redaction import redact
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.references import table_key
+from ondatra_tui.sql.types import Columns, is_time
 
 
 class Traits(NamedTuple):
@@ -150,6 +151,14 @@ class Model:
         """A hash of its @quarantine checks, which decide its rows together with its logic. Empty if it has none."""
         parts = [(check.text, self.reads_of(check).macro_digest) for check in self.quarantines]
         return digest(*parts) if parts else ""
+
+    def time_column(self, columns: Columns) -> str | None:
+        """The cursor, the group key, a window's column or the only time column, whichever of these is first a time."""
+        times = [name for name, type_ in columns.items() if is_time(type_)]
+        windows = [check.rule.metric.window.column for check in self.checks if check.rule and check.rule.metric.window]
+        named = [self.cursor_column or "", *(() if self.unique_key else self.keys)]
+        found = [name for name in named if is_time(columns.get(name, ""))] + [one for one in windows if one in columns]
+        return columns.resolve(found[0]) if found else times[0] if len(times) == 1 else None
 
     def why_not_quarantine(self, check: Check) -> str | None:
         """The reason why this model cannot set aside the rows that fail a check, if there is one."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.text import pluralize
+from ondatra_tui.write.staging import Staged
 
 
 class Account(NamedTuple):
@@ -16,6 +17,10 @@ class Account(NamedTuple):
     older: int = 0  # rows whose key a merge already has, with a later cursor value
     inexact: int = 0  # rows that a keyless append matched to stored rows that are not exactly equal
     skipped: int = 0  # rows at or below the cursor value that --forward-only took as loaded
+
+    def with_dropped(self, result: Staged) -> "Account":
+        """With the rows that were taken out of the result because they repeated a key."""
+        return self._replace(repeated=result.repeats, older=self.older + result.superseded)
 
     def notes(self, cursor: str | None = None, watermark: str | None = None) -> tuple[Note, ...]:
         texts = (

@@ -1,10 +1,12 @@
 """Decides whether a write that puts stored rows at risk is held, and says why and what releases it. It runs no SQL."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Remedy
-from ondatra_tui.text import pluralize
+from ondatra_tui.sql.quoting import literal
+from ondatra_tui.text import and_more, one_line, pluralize
 from ondatra_tui.write.plan import Action, Plan
 from ondatra_tui.write.staging import RebuildImpact, Staged
 from ondatra_tui.write.write import Held
@@ -25,7 +27,29 @@ class Release(NamedTuple):
     rows: int
 
 
-Risk = RebuildImpact | Clash | Release
+class Misfit(NamedTuple):
+    """A column of numbers, times or booleans has arrived with other text."""
+
+    column: str
+    type: str
+    value: str
+    rows: int
+
+
+class Loss(NamedTuple):
+    """A full refresh lacks some of the stored rows."""
+
+    rows: int
+    stored: int
+
+
+class ShrunkGroups(NamedTuple):
+    """A load takes most rows of some groups."""
+
+    groups: Sequence[tuple[str, int, int]]  # each with its rows before and after
+
+
+Risk = RebuildImpact | Clash | Release | Misfit | Loss | ShrunkGroups
 
 
 def hold(model: Model, plan: Plan, risk: Risk | None = None, result: Staged | None = None) -> Held | None:
@@ -33,7 +57,7 @@ def hold(model: Model, plan: Plan, risk: Risk | None = None, result: Staged | No
     if not (objection := _objection(model, plan, risk)):
         return None
     why, remedies = objection
-    if plan.forward:
+    if plan.forward and Remedy.DISCARD not in remedies:
         why = f"--forward-only is refused, as the rows cannot be kept: {why}"
     if result and Remedy.FORWARD_ONLY not in remedies:
         why += ".\n--forward-only cannot keep the rows here"
@@ -56,6 +80,19 @@ def _objection(model: Model, plan: Plan, risk: Risk | None) -> tuple[str, dict[R
         case Release(count) if count:
             why = f"a rebuild would load {pluralize(count, 'quarantined row')}, perhaps beside a correction"
             return why, _REBUILD_OR_KEEP
+        case Misfit(column, type_, value, count) if not (plan.forward_only or (plan.full_refresh and plan.discard)):
+            found = f"{pluralize(count, 'row')} with text that does not fit, such as {one_line(literal(value), 60)}"
+            why = f"{column} is stored as {type_}, and the delivery has {found}.\nCorrect it, or cast it in the query"
+            is_cursor = column.lower() == (model.cursor_column or "").lower()
+            return why, {} if is_cursor else {Remedy.FORWARD_ONLY: f"keeps the rows, and turns {column} into text"}
+        case Loss(count, stored) if count and not plan.discard:
+            why = f"a rebuild would lose {count:,} of {pluralize(stored, 'stored row')}"
+            return why, {Remedy.FULL_REFRESH: "rebuilds the table, and discards them"}
+        case ShrunkGroups(groups) if groups and not plan.discard:
+            counts = "; ".join(f"{one_line(group, 60)} from {old:,} to {new:,}" for group, old, new in groups[:3])
+            why = f"this load would take over half the rows of a group: {counts}{and_more(len(groups), 3)}"
+            why += ".\nA partition replaces whole groups, so deliver late rows together with the rest of their group"
+            return why, {Remedy.DISCARD: "loads it, and discards the other rows"}
         case RebuildImpact() if _is_unsafe(plan, risk):
             why = f"{_edit(model, plan)} {_at_stake(risk)}"
             return why, _REBUILD_OR_KEEP if model.kind.is_incremental else _REBUILD

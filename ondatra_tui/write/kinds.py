@@ -1,12 +1,15 @@
 """One class for each incremental kind. A kind's traits are its row in the table `Kind`, in project/model.py."""
 
-from ondatra_tui.compare.row_diff import difference, same
+from ondatra_tui.compare.row_diff import difference, names, same
 from ondatra_tui.project.model import Kind
-from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.write.account import Account
+from ondatra_tui.write.holds import ShrunkGroups
 from ondatra_tui.write.incremental import Delta, IncrementalLoad
 from ondatra_tui.write.watermark import ahead_of_clock
+
+_LARGE_GROUP = 10
 
 
 class Append(IncrementalLoad):
@@ -32,9 +35,8 @@ class Merge(IncrementalLoad):
     def is_older(self, row: str, other: str) -> str:
         if not (cursor := self.model.cursor_column):
             return "false"
-        position = identifier(cursor)
-        ahead = ahead_of_clock(f"{other}.{position}", self.columns[cursor], self.clock)
-        return f"coalesce({row}.{position} < {other}.{position} AND NOT {ahead}, false)"
+        first, second = (f"TRY_CAST({alias}.{identifier(cursor)} AS {self.columns[cursor]})" for alias in (row, other))
+        return f"coalesce({first} < {second} AND NOT {ahead_of_clock(second, self.columns[cursor], self.clock)}, false)"
 
     def delta(self, state: LoadState) -> Delta:
         matched, known = self._with_keys_of(self.stored, self.result)
@@ -59,6 +61,19 @@ class Partition(IncrementalLoad):
         differing = difference(self.conn, self.result, matched, self.brought, tolerance=None).table
         added, loaded = self._with_keys_of(self.result, differing)
         return Delta(added, Account(loaded, self.rows - loaded), *self._with_keys_of(matched, differing))
+
+    def shrunk_groups(self, delta: Delta) -> ShrunkGroups:
+        """The groups of ten or more rows of which this load would take over half."""
+        label = " || ', ' || ".join(f"{literal(f'{key} = ')} || {identifier(key)}::VARCHAR" for key in self.keys)
+        keys, rows = names(self.keys), "_ondatra_rows"
+        old, new = (
+            f"(SELECT {keys}, count(*) AS {rows} FROM {side} GROUP BY ALL)" for side in (delta.removed, delta.added)
+        )
+        groups = self.conn.rows(
+            f"SELECT {label}, a.{rows}, b.{rows} FROM {old} AS a JOIN {new} AS b USING ({keys}) "
+            f"WHERE a.{rows} >= {_LARGE_GROUP} AND b.{rows} * 2 < a.{rows} ORDER BY ALL ASC"
+        )
+        return ShrunkGroups(groups)
 
 
 LOADS = {load.kind: load for load in IncrementalLoad.__subclasses__()}

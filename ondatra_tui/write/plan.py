@@ -34,7 +34,9 @@ class Plan(NamedTuple):
     edited: bool = False  # the model, a setting or a model upstream
     columns_edited: bool = False  # in a way that may have changed the result's columns
     quarantine_edited: bool = False
+    keeps_types: bool = False  # a column that arrives as text does so by no one's wish
     full_refresh: bool = False
+    weighs_loss: bool = False  # a full refresh has to count the accumulated rows that it loses
     forward_only: bool = False
     discard: bool = False
     protect_rows: bool = False  # edits may be half finished, so none may change accumulated rows

@@ -86,7 +86,7 @@ def _spelling_is_lost(conn: Connection, column: str, stored: Side, result: Side)
     """Whether a reader may have guessed the type from text that a cast would not give back."""
     filled = f"{column} IS NOT NULL"
     if stored.type != _TEXT:
-        return stored.type == "BOOLEAN" and _exists(conn, stored, filled)
+        return False
     if is_time(result.type):  # it is safe if the stored text spells its times as the cast does
         if _exists(conn, stored, f"TRY_CAST({column} AS {result.type})::{_TEXT} = {column}"):
             return False

@@ -4,20 +4,21 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.base import count, distinct
+from ondatra_tui.checks.clock import Clock
 from ondatra_tui.compare import preview
 from ondatra_tui.compare.row_diff import difference, names, sort_key
 from ondatra_tui.errors import InputError
 from ondatra_tui.measure.scope import RowScope
 from ondatra_tui.measure.whole import aggregate_whole
-from ondatra_tui.project.model import Model
+from ondatra_tui.project.model import Kind, Model
 from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.sql.types import Columns
+from ondatra_tui.sql.types import Columns, is_time
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import QueryFailed
 from ondatra_tui.store.transaction import Transaction
 from ondatra_tui.text import one_line, pluralize
 from ondatra_tui.write.schema_evolution import Side, common_type
-from ondatra_tui.write.watermark import TYPE_MISMATCH, with_cursor_variable
+from ondatra_tui.write.watermark import TYPE_MISMATCH, ahead_of_clock, with_cursor_variable
 
 
 class RepeatedKey(InputError):
@@ -40,6 +41,13 @@ class Staged(NamedTuple):
     rows: int
     repeats: int = 0
     """How many more rows the query gave, which were copies of these."""
+    superseded: int = 0
+    """How many more it gave that were older versions of these."""
+
+    @classmethod
+    def of(cls, conn: Connection, query: str, columns: Columns | None = None) -> "Staged":
+        relation, rows = conn.stage(query)
+        return cls(relation, columns or conn.columns(relation), rows)
 
     def side(self, column: str) -> Side:
         return Side(self.relation, self.columns[column])
@@ -64,19 +72,32 @@ def stage_result(transaction: Transaction, watermark: str | None = None) -> Stag
     return Staged(relation, conn.columns(relation), size)
 
 
-def with_valid_keys(conn: Connection, model: Model, result: Staged) -> Staged:
-    """The result, with one copy of the identical rows that repeat a unique key. Other bad keys are an error."""
+def with_valid_keys(conn: Connection, model: Model, result: Staged, clock: Clock) -> Staged:
+    """The result with one of the identical rows that repeat a unique key, and for a merge only the newest version.
+
+    Other bad keys are an error.
+    """
     try:
         check_keys(conn, model, result, "the result")
     except RepeatedKey:
-        relation, size = conn.stage(
-            f"SELECT * EXCLUDE (_ondatra_place) FROM (SELECT *, row_number() OVER () AS _ondatra_place "
-            f"FROM {result.relation}) QUALIFY _ondatra_place = min(_ondatra_place) "
-            f"OVER (PARTITION BY {sort_key(result.columns)}) ORDER BY _ondatra_place ASC"
-        )
-        result = Staged(relation, result.columns, size, result.rows - size)
+        newest = result
+        if model.kind is Kind.MERGE and (cursor := model.cursor_column):
+            order = (
+                f"{ahead_of_clock(identifier(cursor), result.columns[cursor], clock)}::INT ASC, {names([cursor])} DESC"
+            )
+            newest = _first_by(conn, result, f"rank() OVER (PARTITION BY {names(model.keys)} ORDER BY {order})")
+        copy = f"row_number() OVER (PARTITION BY {sort_key(result.columns)} ORDER BY _ondatra_place ASC)"
+        unique = _first_by(conn, newest, copy)
+        result = unique._replace(repeats=newest.rows - unique.rows, superseded=result.rows - newest.rows)
         check_keys(conn, model, result, "the result")
     return result
+
+
+def _first_by(conn: Connection, rows: Staged, rank: str) -> Staged:
+    """Stages the rows of rank 1, in their order."""
+    numbered = f"SELECT *, row_number() OVER () AS _ondatra_place FROM {rows.relation}"
+    query = f"SELECT * EXCLUDE (_ondatra_place) FROM ({numbered}) QUALIFY {rank} = 1 ORDER BY _ondatra_place ASC"
+    return Staged.of(conn, query, rows.columns)
 
 
 def check_keys(conn: Connection, model: Model, table: Staged, what: str) -> None:
@@ -140,3 +161,18 @@ def rebuild_impact(conn: Connection, stored: Staged, result: Staged) -> RebuildI
         return RebuildImpact(stored.rows, stored.rows, result.rows, cause)
     diff = difference(conn, result.relation, stored.relation, compared)
     return RebuildImpact(stored.rows, stored.rows if cause else diff.right, diff.left, cause)
+
+
+def lost_rows(conn: Connection, model: Model, stored: Staged, result: Staged) -> int:
+    """Counts the keys that the result lacks, or without a key the rows that days, groups or cursor values lose."""
+    identities = [model.keys] if model.unique_key else [model.keys, tuple(filter(None, [model.cursor_column]))]
+    counted = [
+        {name: common_type(conn, name, stored.side(name), result.side(name)) or "VARCHAR" for name in identity}
+        for identity in identities
+        if identity and all(name in stored.columns and name in result.columns for name in identity)
+    ]
+    time = None if model.unique_key else model.time_column(stored.columns)
+    if time and is_time(stored.columns[time]) and is_time(result.columns.get(time, "")):
+        counted.append({time: "DATE"})
+    drops = (difference(conn, result.relation, stored.relation, columns, tolerance=None).right for columns in counted)
+    return max(0, stored.rows - result.rows, *drops)

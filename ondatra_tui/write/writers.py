@@ -1,11 +1,14 @@
 """The three ways to bring a model's table up to date: replace it, load into it, or observe another program's."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import ClassVar
 
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.errors import InputError
-from ondatra_tui.sql.types import Columns
+from ondatra_tui.results import Note, NoteKind
+from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.types import Columns, fold
 from ondatra_tui.store.lookup import table_names
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import LoadState
@@ -13,14 +16,15 @@ from ondatra_tui.store.transaction import Transaction
 from ondatra_tui.text import did_you_mean, pluralize
 from ondatra_tui.write.account import Account
 from ondatra_tui.write.columns import after_delivery, constrained_columns, schema_notes, with_late_columns
-from ondatra_tui.write.holds import Clash, Release, Risk, hold, waiting
+from ondatra_tui.write.holds import Clash, Loss, Misfit, Release, Risk, hold, waiting
 from ondatra_tui.write.incremental import Delta
 from ondatra_tui.write.keyless import KeylessAppend
-from ondatra_tui.write.kinds import LOADS
+from ondatra_tui.write.kinds import LOADS, Partition
 from ondatra_tui.write.plan import Action, Plan
 from ondatra_tui.write.quarantine.quarantine import Quarantine
 from ondatra_tui.write.schema_evolution import IncompatibleSchema, has_values
-from ondatra_tui.write.staging import Staged, check_keys, rebuild_impact, stage_result, with_valid_keys
+from ondatra_tui.write.staging import Staged, check_keys, lost_rows, rebuild_impact, stage_result, with_valid_keys
+from ondatra_tui.write.text_columns import any_misfit, as_read, check_text_cursor, guarded_columns, text_readings
 from ondatra_tui.write.watermark import Watermark, may_read_watermark, read_watermark, with_cursor_variable
 from ondatra_tui.write.write import Write
 
@@ -81,17 +85,47 @@ class Writer(ABC):
         rows = Fingerprint.parse(self.plan.fingerprint or "").rows if rows is None else rows
         return Staged(self.model.relation, self.conn.columns(self.model.relation), rows)
 
-    def _with_valid_keys(self, result: Staged) -> Staged:
+    @cached_property
+    def _typed(self) -> Columns:
+        """The stored columns that must not turn into text."""
+        guarded = self.plan.keeps_types and self.plan.fingerprint
+        return guarded_columns(self.conn, self.model.relation) if guarded else Columns()
+
+    def _result(self, watermark: str | None = None) -> Staged:
+        return self._vetted(stage_result(self.transaction, watermark))
+
+    def _vetted(self, result: Staged) -> Staged:
+        """The result in the stored types and with valid keys. Raises Held or InputError if it cannot have those."""
+        result, cursor = self._in_stored_types(result), self.model.cursor_column
         if not self.model.kind.is_incremental:
             return result
+        if cursor and result.rows and result.columns.get(cursor) == "VARCHAR":
+            loaded = self.plan.action is Action.LOAD and cursor in self.conn.columns(self.model.relation)
+            lowest = f"(SELECT min({identifier(cursor)}) AS {identifier(cursor)} FROM {self.model.relation})"
+            check_text_cursor(self.conn, cursor, result.relation, *([lowest] if loaded else []))
         if self.quarantine:
             return self.quarantine.with_valid_keys(result)
-        return with_valid_keys(self.conn, self.model, result)
+        return with_valid_keys(self.conn, self.model, result, self.clock)
+
+    def _in_stored_types(self, result: Staged) -> Staged:
+        readings = text_readings(self.conn, self._typed, result.relation, result.columns)
+        if self.quarantine and readings:
+            result = self.quarantine.without_misfits(result, any_misfit(readings))
+        for name, reading in list(readings.items()):
+            first = f"min({identifier(name)})::VARCHAR"
+            value, rows = self.conn.row(f"SELECT {first}, count(*) FROM {result.relation} WHERE {reading.misfit}")
+            if rows:
+                self._weigh(Misfit(name, self._typed[name], value, rows))
+                del readings[name]
+                self._typed = Columns(column for column in self._typed.items() if fold(column[0]) != fold(name))
+        return Staged.of(self.conn, as_read(result.relation, readings)) if readings else result
 
     def _replacing(self, result: Staged) -> Write:
         """A write of the whole result but for the rows that go into quarantine, with notes on its columns."""
         result = self.quarantine.start_afresh(result) if self.quarantine else result
-        write = Write(result.rows, replacement=result, notes=Account(result.rows, repeated=result.repeats).notes())
+        write = Write(
+            result.rows, replacement=result, notes=Account().with_dropped(result).notes(self.model.cursor_column)
+        )
         if not (self.plan.expects_same_columns and (state := self.plan.state)):
             return write
         # The new table will not have a lacking column, so the state remembers it while a constraint reads it.
@@ -112,9 +146,12 @@ class Replacer(Writer):
 
     def _stage(self) -> Write:
         if self.plan.action is not Action.REPLACE:
-            return self._compared_with_stored()
-        if self.transaction.dry_run and self.model.kind.is_incremental:  # a dry run cannot undo a write with bad keys
-            return self._replacing(self._with_valid_keys(stage_result(self.transaction)))
+            return self._after_edit()
+        if self.plan.weighs_loss and self.plan.fingerprint:
+            return self._refreshed()
+        may_be_refused = self._typed or self.model.kind.is_incremental  # read now, while the stored table is there
+        if may_be_refused and self.transaction.dry_run:  # a dry run cannot roll one model back
+            return self._replacing(self._result())
         return Write()
 
     def _apply(self, write: Write) -> Write:
@@ -122,20 +159,29 @@ class Replacer(Writer):
             return super()._apply(write)
         model = self.model  # built in place, which spares a copy
         table = self._table(with_cursor_variable(self.conn, model, lambda: self.transaction.replace(model.query)) or 0)
-        write = self._replacing(self._with_valid_keys(table))
+        write = self._replacing(self._vetted(table))
         if write.replacement and write.replacement.relation != table.relation:
-            super()._apply(write)
+            return super()._apply(write)
         return write._replace(columns=table.columns)
 
-    def _compared_with_stored(self) -> Write:
+    def _after_edit(self) -> Write:
         self._weigh_release()
-        table, result = self._table(), self._with_valid_keys(stage_result(self.transaction))
-        both = self.quarantine.both_sides(table, result) if self.quarantine else (table, result)
+        table, result = self._table(), self._result()
+        both = self.quarantine.both_sides(table, result, misfits=True) if self.quarantine else (table, result)
         self._weigh(rebuild_impact(self.conn, *both), result)
         write = self._replacing(result)
         if self.quarantine and not self.model.keys:
             self._weigh(Release(self.quarantine.leaving_rows()), write.replacement)
         return write
+
+    def _refreshed(self) -> Write:
+        table = self._table()
+        write = self._replacing(self._result())
+        assert write.replacement
+        lost = lost_rows(self.conn, self.model, table, write.replacement)
+        self._weigh(Loss(lost, table.rows))
+        text = f"the full refresh discards {lost:,} of {pluralize(table.rows, 'stored row')}"
+        return write._replace(notes=(*write.notes, Note(NoteKind.ROWS, text, lost))) if lost else write
 
 
 class Loader(Writer):
@@ -153,7 +199,7 @@ class Loader(Writer):
         if plan.forward:
             loads = loads._replace(watermark=watermark.text if by_value else None)
         compares_all = by_value and plan.edited and table.rows and not plan.forward
-        result = self._with_valid_keys(stage_result(self.transaction, None if compares_all else watermark.sql))
+        result = self._result(None if compares_all else watermark.sql)
         if compares_all:
             self._weigh(rebuild_impact(self.conn, table, result), result)
         if result.rows and not table.rows and not loads.quarantined:  # an empty table takes the result's types
@@ -172,15 +218,20 @@ class Loader(Writer):
         loads = after_delivery(before, table.columns, result, edited=plan.columns_edited, forward=plan.forward)
         if not result.rows and not (quarantine and quarantine.has_rows):
             return Write(needed=False, loads=loads)
-        if quarantine and not result.rows:
-            result = quarantine.empty_result(table, result)
+        if quarantine:
+            quarantine.read_stored_as(self._typed)
+            result = result if result.rows else quarantine.empty_result(table, result)
         to_fit = quarantine.both_sides(table, result) if quarantine else (table, result)
         load_class = LOADS[self.model.kind] if self.model.keys else KeylessAppend
         load = load_class(self.transaction, table, result, self.clock, to_fit)
-        delta = quarantine.settle(load, load.delta(before), before) if quarantine else load.delta(before)
-        notes = delta.account._replace(repeated=result.repeats).notes(self.model.cursor_column, loads.watermark)
+        delta = load.delta(before)
+        if isinstance(load, Partition) and delta.removed_rows:
+            self._weigh(load.shrunk_groups(delta))
+        delta = quarantine.settle(load, delta, before) if quarantine else delta
+        notes = delta.account.with_dropped(result).notes(self.model.cursor_column, loads.watermark)
         notes += () if plan.columns_edited else schema_notes(table.columns, result.columns, load.retyped, loads.retired)
-        if not (delta.added_rows or delta.removed_rows or load.new_columns or (quarantine and quarantine.changes)):
+        reshaped = load.new_columns or (plan.forward_only and load.retyped)
+        if not (delta.added_rows or delta.removed_rows or reshaped or (quarantine and quarantine.changes)):
             return Write(needed=False, notes=notes, loads=loads)
         return Write(
             rows=table.rows + delta.added_rows - delta.removed_rows,

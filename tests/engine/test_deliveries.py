@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.feeds import KEYED, KEYLESS, MERGE, PARTITION, Feed, verdicts
+from tests.engine.feeds import KEYED, MERGE, PARTITION, Feed, verdicts
 
 
 @pytest.mark.parametrize("directives", [(), KEYED, MERGE, PARTITION])
@@ -11,7 +11,7 @@ from tests.engine.feeds import KEYED, KEYLESS, MERGE, PARTITION, Feed, verdicts
     [
         ("id,day,v,x 2,2,5,a", "adds the column x (VARCHAR)"),
         ("id,day 2,2", "lacks the column v"),
-        ("id,day,v 2,2,n/a", "retypes the column v (BIGINT to VARCHAR)"),
+        ("id,day,v 2,2,2.5", "retypes the column v (BIGINT to DOUBLE)"),
     ],
 )
 def test_a_changed_column_gets_a_note_and_fails_a_strict_run(project, directives, delivery, note):
@@ -126,7 +126,6 @@ def test_a_missing_lookup_file_is_an_error_while_rows_are_waiting(project):
         (KEYED, "1 AS id, '13/03/2024' AS v", "2 AS id, DATE '2024-03-14' AS v"),
         (MERGE, "DATE '2024-03-13' AS id", "'13/03/2024' AS id"),
         (MERGE, "1000 AS id", "'1,000' AS id"),
-        (KEYLESS, "'13/03/2024' AS ts", "DATE '2024-03-13' AS ts"),
     ],
 )
 def test_a_value_that_text_may_spell_in_another_way_is_held(project, directives, stored, arriving):

@@ -16,8 +16,8 @@ def source(project, key, value):
         ("1.5::DOUBLE", "2", "DOUBLE", ["1.5", "2.0"]),
         ("DATE '2026-01-01'", "TIMESTAMP '2026-01-02 03:00:00'", "TIMESTAMP",
          ["2026-01-01 00:00:00", "2026-01-02 03:00:00"]),
-        ("7", "'007'", "VARCHAR", ["7", "007"]),
-        ("7", "'n/a'", "VARCHAR", ["7", "n/a"]),
+        ("7", "'007'", None, ["7"]),
+        ("7", "'8'", "INTEGER", ["7", "8"]),
         ("7", "NULL::TEXT", "INTEGER", ["7", None]),
         ("NULL::TEXT", "[1]", "INTEGER[]", [None, "[1]"]),
         ("9007199254740993", "0.5::DOUBLE", None, ["9007199254740993"]),
@@ -62,5 +62,5 @@ def test_a_key_that_text_would_spell_otherwise_is_not_loaded_twice(project, deli
 def test_a_key_may_become_text(project):
     feed = Feed(project, *MERGE)
     for delivery in ("1,a", "1,b 02,c", "1,d"):
-        feed.load(f"id,v {delivery}")
+        feed.load(f"id,v {delivery}", "--forward-only")
     assert feed.stored() == [("02", "c"), ("1", "d")]

@@ -19,6 +19,18 @@ async def test_rows_shows_what_earlier_loads_set_aside_and_a_key_confirms_its_re
         await user.sees("released 1 row from quarantine")
 
 
+async def test_x_confirms_a_load_that_takes_most_of_a_group(project):
+    feed = Feed(project, "kind: partition", "group_key: day")
+    feed.load("day,v " + " ".join(f"1,{n}" for n in range(12)))
+    feed.put("day,v 1,99")
+    async with dashboard(project) as user:
+        await user.sees("X discards them", "day = 1 from 12")
+        await user.press("X")
+        await user.sees("discards the other rows")
+        await user.press("y")
+        await user.sees("partition · 1 row")
+
+
 async def test_the_promote_dialog_offers_quarantine_for_a_row_pattern(project):
     file = project.model("s.t", "SELECT i - 1 AS v FROM range(9) t(i)", "warning: v >= 0")
     async with dashboard(project) as user:

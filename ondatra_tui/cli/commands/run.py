@@ -104,8 +104,11 @@ def _begin_report(context: click.Context, parameter: click.Parameter, path: Path
     help="Write a JUnit XML report.",
 )
 @click.option("--accept", metavar="CHECK", multiple=True, help="Commit this one write despite that audit.")
-@click.option("--full-refresh", is_flag=True, help="Rebuild MODEL, discarding its accumulated rows.")
+@click.option(
+    "--full-refresh", is_flag=True, help="Rebuild MODEL, discarding its accumulated rows. MODEL+ goes on downstream."
+)
 @click.option("--forward-only", is_flag=True, help="Keep MODEL's rows, and apply its new logic from here.")
+@click.option("--discard", is_flag=True, help="Confirm a loss of stored rows for which MODEL is held.")
 @_on_change_option
 @wait_option
 @json_option
@@ -119,6 +122,7 @@ def run(
     accept: tuple[str, ...],
     full_refresh: bool,
     forward_only: bool,
+    discard: bool,
     on_change: str | None,
     wait: float,
     as_json: bool,
@@ -135,8 +139,8 @@ def run(
     from ondatra_tui.results import Status
     from ondatra_tui.workspace.run import Run, audits_to_accept
 
-    if (accept or full_refresh or forward_only) and not selectors:
-        raise click.UsageError("--accept, --full-refresh and --forward-only need a MODEL")
+    if (accept or full_refresh or forward_only or discard) and not selectors:
+        raise click.UsageError("--accept, --full-refresh, --forward-only and --discard need a MODEL")
     if full_refresh and forward_only:
         raise click.UsageError("choose either --full-refresh or --forward-only")
     started = time.perf_counter()
@@ -146,6 +150,8 @@ def run(
     options = RunOptions(
         force=selected if force else set(),
         full_refresh=named if full_refresh else set(),
+        rebuild=project.downstream(named) & selected - named if full_refresh else set(),
+        discard=project.downstream(named) & selected if discard else set(),
         forward_only=named if forward_only else set(),
         accept=audits_to_accept(project, named, accept),
         dry_run=dry_run,

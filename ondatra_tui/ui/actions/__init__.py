@@ -36,6 +36,7 @@ _BY_NAME: dict[str, ActionHandler] = {
     "accept": on_models.accept,
     "full_refresh": on_models.full_refresh,
     "forward_only": on_models.forward_only,
+    "discard": on_models.discard,
 }
 
 

@@ -1,4 +1,4 @@
-"""Actions on a model: run, backtest, suggest, accept, full refresh and forward only."""
+"""Actions on a model: run, backtest, suggest, accept, and the remedies for one that is held."""
 
 from functools import partial
 
@@ -104,9 +104,18 @@ async def forward_only(context: ActionContext, selection: Selection) -> None:
     model, result = selection.need_model(), selection.model_result
     if not (result and Remedy.FORWARD_ONLY in result.remedies):
         raise RefusedError("Forward only is for a held model whose rows can be kept")
-    effect = "The stored rows stay as they are, and the new logic applies from here on."
+    effect = f"This {result.remedies[Remedy.FORWARD_ONLY]}."
     if await _confirmed(context, model, "Forward only", _why_held(context, result), effect):
         context.controller.watcher.forward_only(model.key)
+
+
+async def discard(context: ActionContext, selection: Selection) -> None:
+    model, result = selection.need_model(), selection.model_result
+    if not (result and Remedy.DISCARD in result.remedies):
+        raise RefusedError("Discard is for a load that is held because it would lose rows")
+    effect = f"This {result.remedies[Remedy.DISCARD]}. z cannot bring them back."
+    if await _confirmed(context, model, "Discard", _why_held(context, result), effect):
+        context.controller.watcher.discard(model.key)
 
 
 def _why_held(context: ActionContext, held: ModelResult | None) -> list[Text]:

@@ -36,7 +36,11 @@ CheckId = tuple[str, int]
 """A check's metric, and its position among checks of that metric. It survives a new threshold, level or line."""
 
 _SHORT_LEVELS = {Level.CONSTRAINT: "const", Level.QUARANTINE: "quar", Level.AUDIT: "audit", Level.WARNING: "warn"}
-_REMEDIES = {Remedy.FULL_REFRESH: "`F` rebuilds it", Remedy.FORWARD_ONLY: "`O` keeps the rows"}
+_REMEDIES = {
+    Remedy.FULL_REFRESH: "`F` rebuilds it",
+    Remedy.FORWARD_ONLY: "`O` keeps the rows",
+    Remedy.DISCARD: "`X` discards them",
+}
 _ROOMY = 76
 
 

@@ -43,6 +43,7 @@ ON_A_MODEL = [
     Binding("A", "do('accept')", "accept", tooltip="accept: commit this write despite its failing audits"),
     Binding("F", "do('full_refresh')", "full refresh", tooltip="full refresh: discard the stored rows and rebuild"),
     Binding("O", "do('forward_only')", "forward only", tooltip="forward only: keep the rows, and use the new logic"),
+    Binding("X", "do('discard')", "discard", tooltip="discard: confirm a held load that loses rows"),
 ]
 ON_THE_WATCHER = [
     Binding("p", "do('pause')", "resume", tooltip="pause watching, or go on"),
@@ -158,6 +159,7 @@ class BaseScreen(Screen[None]):
             "accept": acceptable(result),
             "full_refresh": Remedy.FULL_REFRESH in remedies,
             "forward_only": Remedy.FORWARD_ONLY in remedies,
+            "discard": Remedy.DISCARD in remedies,
         }
         return action_ids(*(name for name, wanted in applies.items() if wanted))
 

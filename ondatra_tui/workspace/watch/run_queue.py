@@ -22,6 +22,7 @@ class RequestKind(Enum):
     FORCE = auto()
     FULL_REFRESH = auto()
     FORWARD_ONLY = auto()
+    DISCARD = auto()
     ACCEPT = auto()
 
 
@@ -83,6 +84,7 @@ class RunQueue:
             force=requested[RequestKind.FORCE],
             full_refresh=requested[RequestKind.FULL_REFRESH],
             forward_only=requested[RequestKind.FORWARD_ONLY],
+            discard=requested[RequestKind.DISCARD],
             accept={request.key: request.audits for request in self._requests if request.what is RequestKind.ACCEPT},
             volatile=frozenset(self._volatile),
             protect_rows=True,

@@ -58,7 +58,7 @@ class Watcher:
         self._wake, self._saved, self._data_moved, self._stopped = Event(), Event(), Event(), Event()
 
     def rerun(self, keys: Iterable[str]) -> None:
-        """Run these models even if nothing changed or the watcher is paused, as the next three methods also do."""
+        """Run these models even if nothing changed or the watcher is paused, as the next four methods also do."""
         for key in keys:
             self._requests.put(RunRequest(RequestKind.FORCE, key))
         self._wake.set()
@@ -68,6 +68,9 @@ class Watcher:
 
     def forward_only(self, key: str) -> None:
         self._request(RunRequest(RequestKind.FORWARD_ONLY, key))
+
+    def discard(self, key: str) -> None:
+        self._request(RunRequest(RequestKind.DISCARD, key))
 
     def accept(self, key: str, audits: Set[Check]) -> None:
         self._request(RunRequest(RequestKind.ACCEPT, key, audits))

@@ -5,7 +5,7 @@ from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.compare.row_diff import names, same, sort_key
 from ondatra_tui.errors import InputError
-from ondatra_tui.project.model import Model
+from ondatra_tui.project.model import Kind, Model
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import Columns
@@ -14,10 +14,12 @@ from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.text import pluralize
 from ondatra_tui.write.incremental import Delta, IncrementalLoad
-from ondatra_tui.write.quarantine.settlement import settlement_for, union
+from ondatra_tui.write.quarantine.misfits import settle_misfits
+from ondatra_tui.write.quarantine.settlement import completed_from, settlement_for, union
 from ondatra_tui.write.quarantine.sorter import RowSorter
 from ondatra_tui.write.quarantine.table import FAILED_CHECKS, QuarantineTable
 from ondatra_tui.write.staging import Staged, check_keys, rebuild_impact, with_valid_keys
+from ondatra_tui.write.text_columns import any_misfit, as_read, text_readings
 
 
 class Quarantine:
@@ -28,22 +30,24 @@ class Quarantine:
         self.model = model
         self.table = QuarantineTable(conn, model)
         self.sorter = RowSorter(conn, model, clock)
-        self.stored = self.table.read()
+        self.stored = self._committed = self.table.read()
         self.measurements: dict[Check, Measurement] = {}
         self._next: Staged | None = None  # all the rows in quarantine after the write, if they change
         self._unloadable: Staged | None = None  # offending rows of the result whose key is NULL or repeated
+        self._misfits: Staged | None = None  # those with text that does not fit a stored column
+        self._stored_misfits: Staged | None = None
         self._set_aside = self._released = self._corrected = self._left = 0
 
     @property
     def rows(self) -> int:
         """The number of rows in quarantine after the write."""
-        after = self._next or self.stored
+        after = self._next or self._committed
         return after.rows if after else 0
 
     @property
     def has_rows(self) -> bool:
         """Whether there is something to settle even if the result has no rows."""
-        return bool(self.stored or self._unloadable)
+        return bool(self._committed or self._unloadable or self._misfits)
 
     @property
     def changes(self) -> bool:
@@ -67,51 +71,78 @@ class Quarantine:
 
     def leaving_rows(self) -> int:
         """Counts the quarantined rows that the write takes out of quarantine."""
-        return rebuild_impact(self.conn, self.stored, self._next).rows_lost if self.stored and self._next else 0
+        if not (self._committed and self._next):
+            return 0
+        after = self._next._replace(columns=self.conn.columns(self._next.relation))  # a misfit makes a column text
+        return rebuild_impact(self.conn, self._committed, after).rows_lost
 
-    def both_sides(self, table: Staged, result: Staged) -> tuple[Staged, Staged]:
-        """The stored rows with those in quarantine, and the result with those that `with_valid_keys` took out."""
-        return _together(table, self.stored), _together(result, self._unloadable)
+    def both_sides(self, table: Staged, result: Staged, *, misfits: bool = False) -> tuple[Staged, Staged]:
+        """The stored rows with those in quarantine, and the result with those that were taken out of it."""
+        result = self._together(result, self._unloadable)
+        if misfits:
+            return self._together(table, self._committed), self._together(result, self._misfits)
+        return self._together(table, self.stored), result
 
     def empty_result(self, table: Staged, result: Staged) -> Staged:
         """Stands in for a result without rows, whose columns say nothing unless rows were taken out of it."""
         return result if self._unloadable else Staged(f"(FROM {table.relation} LIMIT 0)", table.columns, 0)
 
+    def read_stored_as(self, typed: Columns) -> None:
+        """Gives the quarantined rows the table's types, and puts those apart whose text does not fit."""
+        if (stored := self.stored) and (readings := text_readings(self.conn, typed, stored.relation, stored.columns)):
+            misfits = self._staged(f"{stored.relation} WHERE {any_misfit(readings)}", stored.columns)
+            columns = Columns(
+                (name, readings[name].type if name in readings else type_) for name, type_ in stored.columns.items()
+            )
+            fitting = Staged.of(self.conn, as_read(stored.relation, readings), columns)
+            self.stored, self._stored_misfits = (rows if rows.rows else None for rows in (fitting, misfits))
+
+    def without_misfits(self, result: Staged, misfit: str) -> Staged:
+        """Takes the offending rows out of the result that have text which does not fit a stored column."""
+        offenders = self.sorter.extract(result, misfit, mistyped=True)
+        self._misfits = offenders if offenders.rows else None
+        return result._replace(rows=result.rows - offenders.rows)
+
     def with_valid_keys(self, result: Staged) -> Staged:
         """Like `staging.with_valid_keys`, but a row that fails a check may lack its key, or repeat another's."""
-        conn, key = self.conn, self.model.unique_key
-        self._unloadable, self._corrected = None, 0
+        conn, model, key, clock = self.conn, self.model, self.model.unique_key, self.sorter.clock
         try:
-            return with_valid_keys(conn, self.model, result)
+            check_keys(conn, model, result, "the result")
         except InputError:
-            check_keys(conn, self.model, result._replace(rows=0), "the result")  # raises if a key column is missing
-        invalid = [f"{identifier(name)} IS NULL" for name in self.model.identifying_columns]
+            check_keys(conn, model, result._replace(rows=0), "the result")  # raises if a key column is missing
+        else:
+            return result
+        invalid = [f"{identifier(name)} IS NULL" for name in model.identifying_columns]
         if key:
             versions = f"count(DISTINCT {sort_key(result.columns)})"
             repeated = f"SELECT {names(key)} FROM {result.relation} GROUP BY {names(key)} HAVING {versions} > 1"
             invalid.append(f"({names(key)}) IN ({repeated})")
         offenders = self.sorter.extract(result, " OR ".join(invalid))
-        self._unloadable = offenders
-        if key:
-            rows, with_key = f"FROM {offenders.relation} AS a", f"JOIN {result.relation} AS b ON {same(key)}"
+        self._unloadable = offenders if offenders.rows else None
+        if key and offenders.rows:
+            cursor = identifier(model.cursor_column) if model.kind is Kind.MERGE and model.cursor_column else None
+            corrects = f"{same(key)} AND {f'coalesce(b.{cursor} >= a.{cursor}, true)' if cursor else 'true'}"
+            rows, with_key = f"FROM {offenders.relation} AS a", f"JOIN {result.relation} AS b ON {corrects}"
             self._unloadable = self._staged(f"(SELECT DISTINCT a.* {rows} ANTI {with_key})", result.columns)
             self._corrected = conn.value(f"SELECT count(*) {rows} SEMI {with_key}")
-        return with_valid_keys(conn, self.model, result._replace(rows=result.rows - offenders.rows))
+        return with_valid_keys(conn, model, result._replace(rows=result.rows - offenders.rows), clock)
 
     def start_afresh(self, result: Staged) -> Staged:
         """Takes the offending rows out of a result that replaces the table. They replace the quarantine."""
         offenders = self.sorter.extract(result)
         clean = result._replace(rows=result.rows - offenders.rows)
-        if self._unloadable:
-            offenders = self._staged(union(offenders.relation, self._unloadable.relation), result.columns)
+        if earlier := [rows.relation for rows in (self._unloadable, self._misfits) if rows]:
+            offenders = self._staged(union(offenders.relation, *earlier), result.columns)
         self._count(offenders, clean.rows)
-        self._next = offenders if offenders.rows or self.stored else None
+        self._next = offenders if offenders.rows or self._committed else None
         return clean
 
     def settle(self, load: IncrementalLoad, delta: Delta, state: LoadState) -> Delta:
         """Takes the offending rows out of a load's delta, and adds those that leave quarantine."""
-        columns = load.columns
-        offenders = self.sorter.extract(Staged(delta.added, columns, delta.added_rows))
+        columns, added = load.columns, Staged(delta.added, load.columns, delta.added_rows)
+        if self.stored and self.model.unique_key and len(load.brought) < len(columns):
+            added = self._staged(completed_from(load, delta.added, load.conformed(self.stored)), columns)
+        offenders = self.sorter.extract(added)
         if not (offenders.rows or self.has_rows):
             self._count(offenders, delta.added_rows)
             return delta
@@ -119,16 +150,19 @@ class Quarantine:
         passing = self._staged(load.conformed(before, FAILED_CHECKS), columns)
         failing = self.sorter.extract(passing)
         settlement = settlement_for(load, failing.relation, passing.relation, state)
-        outcome = settlement.settle(delta.added, offenders.relation, delta.removed)
+        outcome = settlement.settle(added.relation, offenders.relation, delta.removed)
 
-        new = [outcome.set_aside]
+        new, kept = [outcome.set_aside], [outcome.kept]
         if self._unloadable:
             known = union(outcome.kept, load.stored) if self.model.unique_key else outcome.kept
             new.append(settlement.without(load.conformed(self._unloadable, FAILED_CHECKS), known))
-        set_aside, added = self._staged(union(*new), columns), self._staged(outcome.added, columns)
-        after = self._staged(union(outcome.kept, set_aside.relation), columns)
-        if Fingerprint.of(self.conn, after.relation) != Fingerprint.of(self.conn, before.relation):
-            self._next = after
+        kept += new
+        if self._misfits or self._stored_misfits:
+            new_misfits, misfits = settle_misfits(load, self._stored_misfits, self._misfits)
+            new, kept = [*new, *filter(None, [new_misfits])], [*kept, misfits]
+        set_aside, added, after = (self._staged(rows, columns) for rows in (union(*new), outcome.added, union(*kept)))
+        if Fingerprint.of(self.conn, after.relation) != Fingerprint.of(self.conn, (self._committed or before).relation):
+            self._next = after if after.rows or self._committed else None
         self._released = outcome.released
         self._left = 0 if load.keys else passing.rows - failing.rows
         self._count(set_aside, added.rows - outcome.released)
@@ -140,16 +174,14 @@ class Quarantine:
             self.table.replace(self._next)
 
     def _staged(self, rows: str, columns: Columns) -> Staged:
-        relation, size = self.conn.stage(f"FROM {rows}")
-        return Staged(relation, columns, size)
+        return Staged.of(self.conn, f"FROM {rows}", columns)
+
+    def _together(self, rows: Staged, aside: Staged | None) -> Staged:
+        if not aside:
+            return rows
+        relation = f"(SELECT {names(rows.columns)} FROM {union(rows.relation, aside.relation)})"
+        return Staged(relation, self.conn.columns(relation), rows.rows + aside.rows)
 
     def _count(self, set_aside: Staged, clean: int) -> None:
         self._set_aside, judged = set_aside.rows, set_aside.rows + clean
         self.measurements = {check: self.sorter.measure(check, set_aside, judged) for check in self.model.quarantines}
-
-
-def _together(rows: Staged, aside: Staged | None) -> Staged:
-    if not aside:
-        return rows
-    relation = f"(SELECT {names(rows.columns)} FROM {union(rows.relation, aside.relation)})"
-    return Staged(relation, rows.columns, rows.rows + aside.rows)

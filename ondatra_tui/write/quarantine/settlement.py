@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from ondatra_tui.compare.row_diff import difference, names, same
+from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.write.incremental import IncrementalLoad
 from ondatra_tui.write.quarantine.table import FAILED_CHECKS
@@ -92,6 +93,17 @@ class ByGroup(Settlement):
         kept = union(self._join(self.quarantined, "ANTI", load.offered), self._join(failing, "ANTI", changed))
         added, removed, set_aside = (self._join(rows, "SEMI", changed) for rows in (clean, removed, offending))
         return SettledLoad(added, removed, set_aside, kept)
+
+
+def completed_from(load: IncrementalLoad, added: str, quarantined: str) -> str:
+    """The rows to add, where a delivery for a quarantined key takes the columns that it lacks from that row."""
+    cells = ", ".join(f"{'a' if name in load.brought else 'b'}.{identifier(name)}" for name in load.columns)
+    one_each = f"(SELECT DISTINCT ON ({names(load.keys)}) * FROM {quarantined})"
+    pairs = f"{load.offered} AS a JOIN {one_each} AS b ON {same(load.keys)} AND NOT {load.is_older('a', 'b')}"
+    completed = f"(SELECT {cells} FROM {pairs})"
+    if not load.updates_rows:
+        completed = f"(SELECT a.* FROM {completed} AS a ANTI JOIN {load.stored} AS b ON {same(load.keys)})"
+    return union(f"(SELECT a.* FROM {added} AS a ANTI JOIN {completed} AS b ON {same(load.keys)})", completed)
 
 
 def settlement_for(load: IncrementalLoad, failing: str, passing: str, state: LoadState) -> Settlement:

@@ -30,12 +30,15 @@ class RowSorter:
         self.model = model
         self.clock = clock
 
-    def extract(self, table: Staged, among: str = "true") -> Staged:
-        """Deletes the offending rows from a table, and stages them with the checks that they failed."""
+    def extract(self, table: Staged, among: str = "true", *, mistyped: bool = False) -> Staged:
+        """Deletes the offending rows from a table, and stages them with the checks that they failed.
+
+        In a `mistyped` table, a check that needs another type finds no offending rows.
+        """
         source = f"{table.relation} AS {identifier(self.model.table)}"
         conditions = {}
         for check in self.model.quarantines if table.rows else ():
-            with _errors_naming(check):
+            with self._errors_naming(check, ignore=mistyped):
                 # Counted first, since that reads only the check's own columns, and most deliveries are clean.
                 condition = self._condition(check, table)
                 if self.conn.value(f"SELECT count_if({condition}) FROM {source}"):
@@ -56,6 +59,14 @@ class RowSorter:
         if not (offenders.rows and (rows := self.conn.value(f"SELECT count(*) FROM {failed}"))):
             return Measurement(0, judged)
         return Measurement(rows, judged, sample=preview.sample(self.conn, offenders.columns, failed))
+
+    @contextmanager
+    def _errors_naming(self, check: Check, *, ignore: bool) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if not ignore or self.conn.aborted:
+                raise InputError(f"@quarantine: {one_line(check.text)}: {error}", check.line) from None
 
     def _condition(self, check: Check, table: Staged) -> str:
         assert check.rule
@@ -80,11 +91,3 @@ def _failing(analyzer: Analyzer | None, table: MeasuredTable) -> str:
     if (measurement := analyzer.compute(*map(values.get, analyzer.aggregates))).fixed_verdict:
         raise InputError(measurement.note)
     return "false"
-
-
-@contextmanager
-def _errors_naming(check: Check) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"@quarantine: {one_line(check.text)}: {error}", check.line) from None

@@ -37,7 +37,7 @@ def test_every_form_of_read_is_guarded(project, query, kind):
 
 @pytest.mark.parametrize("query", ["FROM fixed()", "FROM passed('d.csv')"])
 def test_a_macro_is_corrected_for_a_table_and_refused_for_a_view(project, query):
-    project.write("d.csv", "id\n1\n")
+    project.write("d.csv", "id\nx\n")
     project.write("config/a.sql", "CREATE MACRO fixed() AS TABLE FROM 'd.csv';")
     project.write("config/b.sql", "CREATE MACRO passed(f) AS TABLE FROM read_csv(f);")
     project.model("t", query)
