@@ -48,14 +48,14 @@ def build(folder, models, measurements=0):
         days = [datetime.now(UTC) - timedelta(days) for days in range(measurements // len(series) - 1, 0, -1)]
         noise = random.Random(0)
         history.executemany(
-            "INSERT INTO measurements (series_id, at, epoch, value, low, high, observation) "
-            "VALUES (?1, ?2, ?3, ?4, ?4, ?4, 1)",
+            "INSERT INTO measurements (series_id, at, epoch, value, observation) VALUES (?, ?, ?, ?, 1)",
             (
                 (series_id, day.isoformat(), day.timestamp(), value * noise.gauss(1, 0.05))
                 for day in days
                 for series_id, value in series
             ),
         )
+        history.execute("UPDATE series SET observations = observations + ?", [len(days)])
         stored = history.execute("SELECT count(*) FROM measurements").fetchone()[0]
     print(f"{models:,} models, {stored:,} measurements")
     return project

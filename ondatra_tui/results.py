@@ -132,9 +132,12 @@ class HistoryPoint(NamedTuple):
     edit: bool = False  # whether an edit changed the table's rows here
     reconstructed: bool = False
     rolled_back: bool = False
-    incident: bool = False
+    incident: bool = False  # whether it belongs to a real incident
     order: int = 0  # increases in the order in which points were recorded
     others: tuple[Measurement, ...] = ()  # the extremes of its other loads, groups and columns
+    failure: int | None = None  # the id of the failure that a run recorded here
+    incident_id: int | None = None
+    false_alarm: bool = False
 
     @property
     def measurements(self) -> tuple[Measurement, ...]:
@@ -151,6 +154,7 @@ class PassedObservations(NamedTuple):
     reconstructed: int = 0
     since_edit: int = 0  # up to TIMED_OBSERVATIONS
     reconstructed_since_edit: int = 0  # of those
+    rows_since_edit: int = 0  # the rows that those judged
     latest_times: tuple[float, ...] = ()  # of up to TIMED_OBSERVATIONS, in epoch seconds
 
 

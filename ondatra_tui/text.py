@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from datetime import date
 from decimal import Decimal
 from enum import StrEnum
 
@@ -67,6 +68,10 @@ def _digits(value: float | Decimal) -> str:
 def pluralize(count: int, noun: str) -> str:
     """Format a count with its noun: 1 row, 1,200 rows."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def day_range(first: date, last: date) -> str:
+    return str(first) if first == last else f"{first} to {last}"
 
 
 def and_more(total: int, listed: int) -> str:

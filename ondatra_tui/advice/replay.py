@@ -9,11 +9,12 @@ from itertools import groupby, pairwise, takewhile
 from operator import attrgetter
 from typing import NamedTuple
 
-from ondatra_tui.advice.record import MIN_SINCE_EDIT, Readiness, Record
+from ondatra_tui.advice.record import MIN_ROWS_TO_PROMOTE, MIN_SINCE_EDIT, MIN_TO_PROMOTE, Readiness, Record
 from ondatra_tui.checks.check import Rule, Value
 from ondatra_tui.checks.limits import value_of
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.observation import furthest_out
+from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.results import TIMED_OBSERVATIONS, HistoryPoint, PassedObservations
 
 
@@ -67,19 +68,24 @@ class Replay:
 
     @cached_property
     def ordinary(self) -> list[HistoryPoint]:
-        """The observations that show what is normal: no incident, and nothing that was rolled back."""
-        return [point for point in self.observations if not point.incident and not point.rolled_back]
+        """The observations that show what is normal: no real incident, and no rollback but a false alarm's."""
+        return [one for one in self.observations if not one.incident and (one.false_alarm or not one.rolled_back)]
 
     @cached_property
     def record(self) -> Record:
+        observations, since_edit = len(self.observations) + self.passed.total, self._since_edit()
+        interval = self._interval() if self.fired else 0
         return Record(
-            len(self.observations) + self.passed.total,
+            observations,
             len(self.fired),
             sum(point.incident for point in self.fired),
             sum(point.reconstructed for point in self.observations) + self.passed.reconstructed,
-            self._since_edit(),
+            since_edit,
             self._firing_since(),
-            self._interval() if self.fired else 0,
+            interval,
+            sum(point.false_alarm for point in self.fired),
+            self._unjudged(interval),
+            (observations < MIN_TO_PROMOTE or since_edit is not None) and self._proven_on_rows(),
         )
 
     @property
@@ -94,8 +100,37 @@ class Replay:
     def summary(self) -> str:
         return self.record.summary
 
+    @cached_property
+    def _last_edit(self) -> int | None:
+        return max((point.order for point in self.points if point.edit and not point.rolled_back), default=None)
+
+    def _unjudged(self, interval: float) -> tuple[tuple[date, date], ...]:
+        """Group the firings without a verdict into incidents. Those that no run saw are one if they are consecutive."""
+        incidents: list[list[HistoryPoint]] = []
+        for point in (point for point in self.fired if not (point.incident or point.false_alarm)):
+            last = incidents[-1][-1] if incidents else None
+            if last and last.incident_id and point.incident_id:
+                same = last.incident_id == point.incident_id
+            else:
+                same = last is not None and (point.at - last.at).total_seconds() <= 1.5 * interval
+            incidents[-1].append(point) if same else incidents.append([point])
+        return tuple((points[0].at.date(), points[-1].at.date()) for points in incidents)
+
+    def _proven_on_rows(self) -> bool:
+        """Only the rows since the last edit count. They include the edit's own, as a static table gets no others."""
+        if self.fired or not PATTERNS[self.rule.metric.pattern].counts_rows:
+            return False
+        edit = self._last_edit or 0
+        counted = [
+            (point.measurement.denominator or 0, verdict)
+            for point, verdict in self._outcomes
+            if point.order >= edit and (point.is_observation or point.order == edit) and not point.rolled_back
+        ]
+        rows = self.passed.rows_since_edit + sum(rows for rows, verdict in counted if verdict is Verdict.PASS)
+        return rows >= MIN_ROWS_TO_PROMOTE and all(verdict is not Verdict.FAIL for _, verdict in counted)
+
     def _since_edit(self) -> int | None:
-        edit = max((point.order for point in self.points if point.edit and not point.rolled_back), default=None)
+        edit = self._last_edit
         since = [point for point in self.observations if edit is not None and point.order >= edit]
         if edit is None or self.passed.reconstructed_since_edit or any(point.reconstructed for point in since):
             return None

@@ -16,7 +16,8 @@ _COMMANDS = {
     "diff": ("diff",),
     "project": ("demo", "init", "adopt"),
     "query": ("sql", "rows"),
-    "history": ("status", "history", "backtest", "incident"),
+    "history": ("status", "history", "backtest"),
+    "incidents": ("incidents", "incident"),
     "tuning": ("tune", "suggest", "promote", "demote"),
 }
 """The commands in each module of `commands`, in the order of the help."""

@@ -3,27 +3,25 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Set
-from datetime import date, datetime
+from datetime import datetime
 
 from ondatra_tui.checks.check import Rule
 from ondatra_tui.checks.clock import wall_micros
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.windows import Calendar
 from ondatra_tui.history.database import HistoryConnection, insert, update
-from ondatra_tui.history.incidents import incident_days
 from ondatra_tui.history.measurements import by_metric, last_seen_columns
-from ondatra_tui.history.points import last_edit, series_id
+from ondatra_tui.history.points import last_edit, recount, series_id
 from ondatra_tui.history.rows import time_cells, value_cells
 from ondatra_tui.results import BacktestResult, CheckBacktest, TableVersion
 
 
 def record_backtest(db: HistoryConnection, backtest: BacktestResult) -> None:
-    days = incident_days(db, backtest.key)
     for rule, result in by_metric(backtest.checks):
         series = series_id(db, backtest.key, rule.metric.key)
         periods = _Periods(rule, result, backtest.version)
-        _add_points(db, series, periods, days)
+        _add_points(db, series, periods)
+        recount(db, series)
         # The current table is one of the points, so the first run that measures this check must not add it again.
         if db.execute("SELECT last_content IS NULL FROM series WHERE id = ?", (series,)).fetchone()[0]:
             update(db, "series", series, last_seen_columns(backtest.version, periods.measurements[result.periods[-1]]))
@@ -57,27 +55,27 @@ class _Periods:
         return latest + units_back // calendar.units
 
 
-def _add_points(db: HistoryConnection, series: int, periods: _Periods, days: Set[date]) -> None:
-    taken, incidents = _supersede(db, series, periods)
+def _add_points(db: HistoryConnection, series: int, periods: _Periods) -> None:
+    taken, failures = _supersede(db, series, periods)
     for period, at in periods.dates.items():
         if period not in taken:
-            flags = {"observation": True, "reconstructed": True, "incident": period in incidents or at.date() in days}
+            flags = {"observation": True, "reconstructed": True, "failure_id": failures.get(period)}
             cells = time_cells(at) | value_cells(periods.rule, periods.measurements[period])
             insert(db, "measurements", {"series_id": series, **cells, **flags})
 
 
-def _supersede(db: HistoryConnection, series: int, periods: _Periods) -> tuple[set[int], set[int]]:
+def _supersede(db: HistoryConnection, series: int, periods: _Periods) -> tuple[set[int], dict[int, int]]:
     """Supersede the observations in the backtest's range, except those that runs made since the last edit.
-    Return the periods of the observations kept, and the periods that were marked as incidents."""
+    Return the periods of the observations kept, and the failure that each superseded period was tied to."""
     edit = last_edit(db, series)
     observations = db.execute(
-        """SELECT m.id, m.at, m.reconstructed, m.incident, r.newest, r.content
+        """SELECT m.id, m.at, m.reconstructed, m.failure_id, r.newest, r.content
         FROM measurements m LEFT JOIN results r ON r.id = m.result_id
         WHERE m.series_id = ? AND m.observation AND m.superseded = 0""",
         (series,),
     ).fetchall()
     taken: set[int] = set()
-    incidents: set[int] = set()
+    failures: dict[int, int] = {}
     for row in observations:
         period = periods.of(row)
         if not row["reconstructed"] and row["id"] >= edit:
@@ -85,6 +83,6 @@ def _supersede(db: HistoryConnection, series: int, periods: _Periods) -> tuple[s
         # A point reconstructed beyond the newest value came from another column, or from rows that are gone.
         elif period < periods.result.span and (period >= 0 or row["reconstructed"]):
             update(db, "measurements", row["id"], {"superseded": True})
-            if row["incident"]:
-                incidents.add(period)
-    return taken, incidents
+            if row["failure_id"]:
+                failures[period] = row["failure_id"]
+    return taken, failures

@@ -6,22 +6,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path, PurePath
 from threading import Lock
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from ondatra_tui.errors import UnavailableError
 
-if TYPE_CHECKING:
-    from sqlite_utils import Database
-
-FORMAT = 2
-NEW_HISTORY = Path(__file__).with_name("new_history.sql")
-"""What the migrations make of an empty file. It spares a first run the import of sqlite-utils, and so of pandas."""
+FORMAT = 3
 _LOCK_WAIT_SECONDS = 3.0
 _OLDEST_SQLITE = (3, 35)
 _CREATING = Lock()
 """Closing a file drops every lock that the process has on it, so no thread may connect while another creates it."""
-_SOMEONE_ELSES = "SELECT count(*) > 0 AND NOT max(name = '_sqlite_migrations') FROM sqlite_master"
+_SOMEONE_ELSES = "SELECT count(*) > 0 AND sum(name IN ('series', 'verdicts', 'measurements')) < 3 FROM sqlite_master"
 
 HistoryConnection = sqlite3.Connection
 
@@ -59,7 +53,6 @@ class History:
     def _transaction(self, begin: str) -> Iterator[HistoryConnection]:
         try:
             with closing(self._connect()) as connection:
-                connection.row_factory = sqlite3.Row
                 connection.execute(begin)
                 yield connection
                 connection.execute("COMMIT")
@@ -79,10 +72,11 @@ class History:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
         connection = sqlite3.connect(self._uri(), uri=True, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+        connection.row_factory = sqlite3.Row
         try:
             if (version := self._format(connection)) < FORMAT:
                 if version and not os.access(self.path.resolve().parent, os.W_OK):
-                    return _migrated_copy(connection)
+                    return _migrated_copy(connection, version)
                 self._migrate(connection)
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA secure_delete = ON")  # or replaced sample rows would linger in free pages
@@ -103,12 +97,9 @@ class History:
         # Several threads or processes may find a new history at once. The lock file stays, as others may wait on it.
         with closing(sqlite3.connect(f"{self.path}-lock", timeout=_LOCK_WAIT_SECONDS)) as lock:
             lock.execute("BEGIN EXCLUSIVE")
-            if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-                connection.executescript(NEW_HISTORY.read_text(encoding="utf-8"))
-            elif self._format(connection) < FORMAT:
-                from ondatra_tui.history.schema import migrate
-
-                migrate(connection)
+            if (version := self._format(connection)) < FORMAT:
+                connection.execute("PRAGMA journal_mode = WAL")
+                _bring_up_to_date(connection, version, self.path)
 
     def _format(self, connection: HistoryConnection) -> int:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
@@ -119,14 +110,30 @@ class History:
         return version
 
 
-def _migrated_copy(connection: HistoryConnection) -> HistoryConnection:
-    """Replace the connection to an older history that cannot be written by one to a read-only copy in memory."""
-    from ondatra_tui.history.schema import migrate
+def _bring_up_to_date(connection: HistoryConnection, version: int, path: Path | None) -> None:
+    """Make the tables of a new history, or convert those of an old one, in one transaction."""
+    from ondatra_tui.history.schema import create_tables
 
+    # Take the write lock first. A reader of a new log holds it briefly, and a statement that has begun to read
+    # cannot wait for it.
+    connection.execute("BEGIN IMMEDIATE")
+    if version:
+        from ondatra_tui.upgrades import upgrade_history
+
+        upgrade_history(connection, version, path)
+    else:
+        create_tables(connection)
+    connection.execute(f"PRAGMA user_version = {FORMAT}")
+    connection.execute("COMMIT")
+
+
+def _migrated_copy(connection: HistoryConnection, version: int) -> HistoryConnection:
+    """Replace the connection to an older history that cannot be written by one to a read-only copy in memory."""
     copy = sqlite3.connect(":memory:", isolation_level=None)
+    copy.row_factory = sqlite3.Row
     with closing(connection):
         connection.backup(copy)
-    migrate(copy)
+    _bring_up_to_date(copy, version, None)
     copy.execute("PRAGMA query_only = ON")
     return copy
 
@@ -138,6 +145,7 @@ def sqlite_uri(path: PurePath) -> str:
 
 
 def insert(connection: HistoryConnection, table: str, row: Mapping[str, object], *, replace: bool = False) -> int:
+    """Insert a row and return its id. Every run does, and sqlite-utils would add its import to each."""
     verb = "INSERT OR REPLACE" if replace else "INSERT"
     statement = f"{verb} INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     return connection.execute(statement, tuple(row.values())).lastrowid or 0
@@ -146,10 +154,3 @@ def insert(connection: HistoryConnection, table: str, row: Mapping[str, object],
 def update(connection: HistoryConnection, table: str, id_: int, cells: Mapping[str, object]) -> None:
     assignments = ", ".join(f"{name} = ?" for name in cells)
     connection.execute(f"UPDATE {table} SET {assignments} WHERE id = ?", (*cells.values(), id_))
-
-
-def tables(connection: HistoryConnection) -> "Database":
-    """Wrap the connection in sqlite-utils. Runs use `insert` and `update` instead, to avoid the slow import."""
-    from sqlite_utils import Database
-
-    return Database(connection, execute_plugins=False)

@@ -7,15 +7,13 @@ from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from ondatra_tui.checks.check import Level, Rule
-from ondatra_tui.checks.clock import DAY, HOUR
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import HistoryConnection, update
-from ondatra_tui.history.incidents import remember_day
+from ondatra_tui.history.encoding import metric_name
 from ondatra_tui.history.observations import PointFlags, SeriesWriter
 from ondatra_tui.history.points import series_id
-from ondatra_tui.history.redaction import metric_name
 from ondatra_tui.results import CheckBacktest, ModelResult, TableVersion
 
 Measured = TypeVar("Measured", CheckResult, CheckBacktest)
@@ -83,10 +81,6 @@ def record_measurements(db: HistoryConnection, model_result: ModelResult, result
         elif last and not rolled_back and last["committed_content"] != last["last_content"]:
             series.mark_committed(last["last_result_id"])
         update(db, "series", series.id, seen)
-        if not rolled_back:
-            accepted = (ran.accepted_now for ran in model_result.checks if ran.check.key == rule.metric.key)
-            failures = [failure for failures in accepted for failure in failures]
-            _mark_incidents(series, model, failures, result_id if cause else last and last["last_result_id"])
 
 
 def record_staleness(db: HistoryConnection, model_result: ModelResult, now: datetime) -> None:
@@ -110,11 +104,3 @@ def _cause(last: sqlite3.Row | None, version: TableVersion, newest: Sequence[Mea
         observation=last["last_arrival"] != version.source_hash and (is_new or newest[0].window is not None),
         edit=is_new and last["committed_lineage"] not in {version.upstream_hash, None},
     )
-
-
-def _mark_incidents(series: SeriesWriter, model: str, failures: Sequence[Measurement], result_id: int | None) -> None:
-    """Make incidents of accepted failures. A later backtest marks an accepted day too, but no day for one hour."""
-    for window in {failure.window for failure in failures}:
-        series.mark_incident(window.date if window else None, result_id)
-        if window and (window.end - window.start).total_seconds() >= DAY - HOUR:
-            remember_day(series.db, model, window.date.date())

@@ -10,12 +10,14 @@ from ondatra_tui.checks.clock import DAY, HOUR
 from ondatra_tui.checks.limits import value_of
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.history.database import HistoryConnection, insert, update
+from ondatra_tui.history.points import reopen
 from ondatra_tui.history.rows import VALUE_COLUMNS, bare, measurements_of, time_cells, value_cells
 
 _OBSERVATIONS = (
-    f"SELECT {VALUE_COLUMNS}, id, epoch, open, edit, rolled_back, incident FROM measurements "
+    f"SELECT {VALUE_COLUMNS}, id, epoch, open, edit, rolled_back, reconstructed, failure_id FROM measurements "
     "WHERE series_id = ? AND superseded = 0 AND observation"
 )
+_OF_RESULT = "result_id = ? AND +series_id = ?"  # the + keeps SQLite from walking the whole series
 
 
 class PointFlags(NamedTuple):
@@ -39,15 +41,20 @@ class SeriesWriter(NamedTuple):
         """Add a point. New data in a window that has an observation joins that one."""
         measurements = self._aged(measurements)
         row = {"series_id": self.id, **time_cells(date or self.now), **flags._asdict()}
+        added, replaced = int(flags.observation), 0
         if date and flags.observation and (earlier := self._observation(date)):
             before = measurements_of(earlier)
             if earlier["rolled_back"] and not {one.value for one in before} <= {one.value for one in measurements}:
                 row["rolled_back"] = True  # it keeps a value that never committed
             if not flags.edit:  # an edit's id says which observations came after it
                 row |= {"id": earlier["id"], "edit": earlier["edit"]}
-            row["incident"], measurements = earlier["incident"], [*before, *measurements]
+            row["failure_id"], measurements = earlier["failure_id"], [*before, *measurements]
+            added, replaced = 0, earlier["reconstructed"]
+            reopen(self.db, self.id, earlier["id"])
             self.db.execute("DELETE FROM measurements WHERE id = ?", (earlier["id"],))
         insert(self.db, "measurements", row | value_cells(self.rule, measurements))
+        counts = "observations = observations + ?, reconstructions = reconstructions - ?"
+        self.db.execute(f"UPDATE series SET {counts} WHERE id = ?", (added, replaced, self.id))
 
     def close_windows(self, windows: Mapping[datetime | None, Sequence[Measurement]]) -> bool:
         """Complete the observations whose windows have closed without new rows, and return whether there were any."""
@@ -72,22 +79,10 @@ class SeriesWriter(NamedTuple):
 
     def mark_committed(self, result_id: int) -> None:
         """Clear `rolled_back` on that result's points, now that the same data has committed."""
-        self._set_on_result("rolled_back = 0", result_id)
-
-    def mark_incident(self, date: datetime | None, result_id: int | None) -> None:
-        """Mark a window's observation, or without a window the point that this result measured."""
-        if date is None:
-            self._set_on_result("incident = 1", result_id)
-        elif row := self._observation(date):
-            update(self.db, "measurements", row["id"], {"incident": True})
-
-    def _set_on_result(self, assignment: str, result_id: int | None) -> None:
-        # The + keeps SQLite from walking the whole series.
-        statement = f"UPDATE measurements SET {assignment} WHERE result_id = ? AND +series_id = ?"
-        self.db.execute(statement, (result_id, self.id))
+        self.db.execute(f"UPDATE measurements SET rolled_back = 0 WHERE {_OF_RESULT}", (result_id, self.id))
 
     def _observation(self, date: datetime) -> sqlite3.Row | None:
-        # A day that format 1 recorded has the UTC offset of its last row, which a clock change sets apart.
+        # A day may have been recorded with the UTC offset from the other side of a clock change.
         slack = HOUR if self.rule.metric.window and not self.rule.metric.window.seconds % DAY else 0
         epochs = date.timestamp() - slack, date.timestamp() + slack
         row: sqlite3.Row | None = self.db.execute(
@@ -101,6 +96,7 @@ class SeriesWriter(NamedTuple):
         if replacing:
             joined = [*{one.slice: one for one in sorted(joined, key=lambda one: float(one.value or 0))}.values()]
         update(self.db, "measurements", row["id"], value_cells(self.rule, joined))
+        reopen(self.db, self.id, row["id"])
 
     def _aged(self, measurements: Sequence[Measurement]) -> list[Measurement]:
         """The measurements, with each age fixed at what it is now."""
@@ -108,3 +104,12 @@ class SeriesWriter(NamedTuple):
             one if one.newest_at is None else one._replace(value=value_of(self.rule, one, self.now))
             for one in measurements
         ]
+
+
+def link_failure(db: HistoryConnection, model: str, measure: str, date: datetime | None, failure_id: int) -> None:
+    """Tie a failure to its window's observation, or without a window to the point that was measured last."""
+    query = "SELECT id, last_result_id FROM series WHERE model = ? AND measure = ?"
+    series, result_id = db.execute(query, (model, measure)).fetchone() or (None, None)
+    where = "epoch = ? AND series_id = ? AND superseded = 0" if date else _OF_RESULT
+    values = (date.timestamp() if date else result_id, series)
+    db.execute(f"UPDATE measurements SET failure_id = ? WHERE {where}", (failure_id, *values))

@@ -1,30 +1,75 @@
-"""Reads a check's points from the history: all of them, the latest, or only those that a rule may have fired on."""
+"""Reads a check's points: for a replay or a sparkline, or only those that do not pass, which is all a record needs.
 
+Python alone judges a point. For a long history, the `records` table remembers which points did not pass a rule, so that
+only newer ones have to be judged. Whoever changes a point calls `reopen`.
+"""
+
+import json
+import math
 import sqlite3
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from operator import itemgetter
+from typing import NamedTuple
 
-from ondatra_tui.checks.check import Expectation, Rule
+from ondatra_tui import __version__
+from ondatra_tui.checks.check import Rule
+from ondatra_tui.checks.measurement import Verdict, skipped
+from ondatra_tui.checks.observation import furthest_out
+from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import HistoryConnection, insert
-from ondatra_tui.history.redaction import metric_name
+from ondatra_tui.history.encoding import metric_name
 from ondatra_tui.history.rows import VALUE_COLUMNS, measurements_of
 from ondatra_tui.results import TIMED_OBSERVATIONS, HistoryPoint, PassedObservations
 
+MAX_OBSERVATIONS = 10_000
+"""Only the latest so many are evidence, which bounds the time of every replay."""
+_WORTH_CACHING = 1_000
+"""A reader writes to the history only if it had to judge more points than this."""
 _LATEST_SAVES = 100
-_SELECT = f"SELECT {VALUE_COLUMNS}, at, id, observation, edit, reconstructed, rolled_back, incident FROM measurements"
-_CURRENT = "series_id = :series AND superseded = 0"
+_SELECT = f"SELECT {VALUE_COLUMNS}, at, id, observation, edit, reconstructed, rolled_back, failure_id FROM measurements"
+_CURRENT = "series_id = :id AND superseded = 0 AND epoch >= :since"
 
 
-def _find_series(db: HistoryConnection, model: str, key: str) -> int | None:
-    row = db.execute("SELECT id FROM series WHERE model = ? AND measure = ?", (model, metric_name(key))).fetchone()
-    return row[0] if row else None
+class _Series(NamedTuple):
+    """A series, with the counts of the observations that are evidence and the time of the oldest."""
+
+    id: int | None = None
+    observations: int = 0
+    reconstructions: int = 0
+    since: float = -math.inf
+
+
+def _series(db: HistoryConnection, model: str, key: str) -> _Series:
+    query = "SELECT id, observations, reconstructions FROM series WHERE model = ? AND measure = ?"
+    series = _Series(*db.execute(query, (model, metric_name(key))).fetchone() or ())
+    if series.observations <= MAX_OBSERVATIONS:
+        return series
+    latest = f"SELECT * FROM measurements WHERE {_CURRENT} AND observation ORDER BY epoch DESC LIMIT {MAX_OBSERVATIONS}"
+    counts = db.execute(f"SELECT count(*), sum(reconstructed), min(epoch) FROM ({latest})", series._asdict())
+    return _Series(series.id, *counts.fetchone())
 
 
 def series_id(db: HistoryConnection, model: str, key: str) -> int:
     """Return the id of a series, creating it if it is new."""
-    return _find_series(db, model, key) or insert(db, "series", {"model": model, "measure": metric_name(key)})
+    return _series(db, model, key).id or insert(db, "series", {"model": model, "measure": metric_name(key)})
+
+
+def recount(db: HistoryConnection, series: int) -> None:
+    """Count a series' observations afresh, and drop its cached records, after a change to many of its points."""
+    db.execute("DELETE FROM records WHERE series_id = ?", (series,))
+    db.execute(
+        """UPDATE series SET (observations, reconstructions) = (SELECT count(*), total(reconstructed)
+        FROM measurements WHERE series_id = ?1 AND superseded = 0 AND observation) WHERE id = ?1""",
+        (series,),
+    )
+
+
+def reopen(db: HistoryConnection, series: int, point: int) -> None:
+    """Have this point, and those after it, judged again."""
+    db.execute("UPDATE records SET judged_to = ?2 - 1 WHERE series_id = ?1 AND judged_to >= ?2", (series, point))
 
 
 def last_edit(db: HistoryConnection, series: int | None) -> int:
@@ -34,76 +79,98 @@ def last_edit(db: HistoryConnection, series: int | None) -> int:
     return int(db.execute(query, (series,)).fetchone()[0])
 
 
-def points(db: HistoryConnection, model: str, key: str, *, everything: bool = False) -> list[HistoryPoint]:
-    """Read all observations, oldest first. Other points are thinned for charts unless `everything` is set."""
-    query = f"{_SELECT} WHERE {_CURRENT} ORDER BY epoch, id"
-    rows = db.execute(query, {"series": _find_series(db, model, key)}).fetchall()
+def points(db: HistoryConnection, model: str, key: str, everything: bool = False) -> list[HistoryPoint]:
+    """Read the points that are evidence, oldest first, with the others thinned for a chart. Or read `everything`."""
+    series = _series(db, model, key)
+    values = {"id": series.id, "since": -math.inf if everything else series.since}
+    rows = db.execute(f"{_SELECT} WHERE {_CURRENT} ORDER BY epoch, id", values).fetchall()
     return _points(rows if everything else _thinned(rows))
 
 
-def latest_points(db: HistoryConnection, model: str, rule: Rule, limit: int) -> list[HistoryPoint | float]:
-    """Read the latest points, oldest first. Of one that surely passes with a single value, read only that value."""
-    passes, limits = _surely_passes(rule)
-    value = "NULL" if rule.expected or rule.percent else f"iif(low = high AND {passes}, low, NULL)"
-    query = f"SELECT id, {value} FROM measurements WHERE {_CURRENT} ORDER BY epoch DESC, id DESC LIMIT {limit}"
-    latest = db.execute(query, {"series": _find_series(db, model, rule.metric.key), **limits}).fetchall()
-    ids = [id_ for id_, value in latest if value is None]
-    rows = db.execute(f"{_SELECT} WHERE id IN ({', '.join('?' * len(ids))})", ids) if ids else ()
-    read = {point.order: point for point in _points(rows)}
-    return [read[id_] if value is None else value for id_, value in reversed(latest)]
+class RecordReader:
+    """Reads the little that each check's record and sparkline need. `keep` then caches what had to be judged."""
 
+    def __init__(self, db: HistoryConnection) -> None:
+        self._db = db
+        self._judged = 0
+        self._records: list[dict[str, object]] = []
 
-def doubtful_points(db: HistoryConnection, model: str, rule: Rule) -> tuple[list[HistoryPoint], PassedObservations]:
-    """Read the last edit and the observations that may fail the rule, and only count those that surely pass it."""
-    passes, limits = _surely_passes(rule)
-    summary = db.execute(
-        f"SELECT id, observations, reconstructions, {passes} FROM series WHERE model = :model AND measure = :measure",
-        {"model": model, "measure": metric_name(rule.metric.key), **limits},
-    ).fetchone()
-    if not summary:
-        return [], PassedObservations()
-    series, total, reconstructed, closed_ones_pass = summary
-    values = {"series": series, "edit": last_edit(db, series), **limits}
-    observed = f"{_CURRENT} AND observation"
-    if closed_ones_pass:
-        doubtful = f"{_SELECT} INDEXED BY idx_measurements_open WHERE {observed} AND open"
-    else:
-        doubtful = f"{_SELECT} WHERE {observed} AND ({passes}) IS NOT TRUE"
-    read = _points(db.execute(f"{doubtful} ORDER BY epoch, id", values))
-    passed = PassedObservations(total - len(read), reconstructed - sum(point.reconstructed for point in read))
-    latest = f"FROM measurements WHERE {observed} AND {passes} {{}} ORDER BY epoch DESC LIMIT {TIMED_OBSERVATIONS}"
-    if read:
-        times = db.execute(f"SELECT epoch {latest.format('')}", values)
-        passed = passed._replace(latest_times=tuple(epoch for (epoch,) in times))
-    if values["edit"]:
-        since = [flag for (flag,) in db.execute(f"SELECT reconstructed {latest.format('AND +id >= :edit')}", values)]
-        passed = passed._replace(since_edit=len(since), reconstructed_since_edit=sum(since))
-        (edit,) = _points(db.execute(f"{_SELECT} WHERE id = :edit", values))
-        read.insert(0, edit._replace(is_observation=False))  # as an observation, it is read or counted
-    return read, passed
+    def doubtful_points(self, model: str, rule: Rule) -> tuple[list[HistoryPoint], PassedObservations]:
+        """Read the last edit and the observations that do not pass the rule, and only count the others."""
+        db, series = self._db, _series(self._db, model, rule.metric.key)
+        ids = self._not_passing(series, rule)
+        values = series._asdict() | {"ids": json.dumps(ids), "edit": last_edit(db, series.id)}
+        listed = "id IN (SELECT value FROM json_each(:ids))"
+        query = f"{_SELECT} WHERE {listed} AND observation AND +epoch >= :since ORDER BY epoch, id"
+        read = _points(db.execute(query, values)) if ids else []
+        reconstructed = series.reconstructions - sum(point.reconstructed for point in read)
+        passed = PassedObservations(series.observations - len(read), reconstructed)
+        latest = f"""SELECT epoch, reconstructed, iif(rolled_back, 0, base) FROM measurements
+            WHERE {_CURRENT} AND observation AND NOT {listed} {{}} ORDER BY epoch DESC LIMIT {TIMED_OBSERVATIONS}"""
+        if read:
+            passed = passed._replace(latest_times=tuple(row[0] for row in db.execute(latest.format(""), values)))
+        if values["edit"] or series.observations < TIMED_OBSERVATIONS:
+            since = db.execute(latest.format("AND +id >= :edit"), values).fetchall()
+            flags, rows = sum(row[1] for row in since), int(sum(row[2] or 0 for row in since))
+            passed = passed._replace(since_edit=len(since), reconstructed_since_edit=flags, rows_since_edit=rows)
+        for edit in _points(db.execute(f"{_SELECT} WHERE id = :edit", values)) if values["edit"] else ():
+            # As an observation it is read or counted already, so it only marks the place.
+            marker = edit._replace(measurement=skipped(""), others=(), is_observation=False)
+            read.insert(0, marker if edit.is_observation else edit)
+        return read, passed
+
+    def latest_points(self, model: str, rule: Rule, limit: int) -> list[HistoryPoint | float]:
+        """Read the latest points, oldest first. Of a plain value that is known to pass, read only that."""
+        series = _series(self._db, model, rule.metric.key)
+        judged_to, ids = (0, []) if rule.expected or rule.percent else self._cached(series, rule)
+        rows = self._db.execute(
+            f"{_SELECT} WHERE {_CURRENT} ORDER BY epoch DESC, id DESC LIMIT {limit}", series._asdict()
+        )
+        doubtful = set(ids)
+        return [
+            row[0] if row[7] <= judged_to and row[7] not in doubtful and not (row[1] or row[5]) else _points([row])[0]
+            for row in reversed(rows.fetchall())
+        ]
+
+    def keep(self) -> None:
+        """Cache the records. This fails at once if the history is read-only, or has been written since it was read."""
+        with suppress(sqlite3.OperationalError):
+            for record in self._records if self._judged > _WORTH_CACHING else ():
+                insert(self._db, "records", record, replace=True)
+
+    def _cached(self, series: _Series, rule: Rule) -> tuple[int, list[int]]:
+        """The id up to which points have been judged, and the ids of those that did not pass."""
+        query = "SELECT judged_to, not_passing FROM records WHERE series_id = ? AND rule = ?"
+        judged_to, ids = self._db.execute(query, (series.id, _rule_digest(rule))).fetchone() or (0, "[]")
+        return judged_to, [id_ for id_ in json.loads(ids) if id_ <= judged_to]
+
+    def _not_passing(self, series: _Series, rule: Rule) -> list[int]:
+        judged_to, ids = self._cached(series, rule)
+        index = "series_id" if judged_to else "series_id_superseded_epoch"
+        rows = self._db.execute(
+            f"""SELECT {VALUE_COLUMNS}, id FROM measurements INDEXED BY idx_measurements_{index}
+            WHERE {_CURRENT} AND id > :judged_to""",
+            series._asdict() | {"judged_to": judged_to},
+        ).fetchall()
+        if rows:
+            ids += [row[6] for row in rows if furthest_out(rule, measurements_of(row))[1] is not Verdict.PASS]
+            self._judged += len(rows)
+            record = {"series_id": series.id, "rule": _rule_digest(rule), "judged_to": max(map(itemgetter(6), rows))}
+            self._records.append(record | {"not_passing": json.dumps(ids)})
+        return ids
 
 
 @lru_cache(maxsize=1024)
-def _surely_passes(rule: Rule) -> tuple[str, dict[str, float]]:
-    """A condition that holds for no observation that fails the rule, nor for its series, and its parameters."""
-    if any(isinstance(limit, str) for _, limit, _ in rule.thresholds):
-        return "0", {}
-    limits = {f"limit{at}": float(limit) for at, (_, limit, _) in enumerate(rule.thresholds)}
-    if rule.expected:
-        sides = {Expectation.LOW: "-low < :limit0", Expectation.HIGH: "high < :limit0"}
-        return sides.get(rule.expected) or " AND ".join(sides.values()), limits
-    low, high = ("NULL", "high_percent") if rule.percent else ("low", "high")
-    conditions = []
-    for name, (op, _, _) in zip(limits, rule.thresholds, strict=True):
-        exact = {"=": f"{low} = :{name} AND {high} = :{name}", "<>": f"({low} > :{name} OR {high} < :{name})"}
-        conditions.append(exact.get(op) or f"{high if op[0] == '<' else low} {op} :{name}")
-    return " AND ".join(conditions) or "0", limits
+def _rule_digest(rule: Rule) -> str:
+    """Hash all that decides a verdict on a series' point, which includes the release that judged it."""
+    limits = [(op, limit) for op, limit, _ in rule.thresholds]
+    return digest(__version__, limits, rule.percent, rule.expected, rule.tolerates_a_few)
 
 
 def _thinned(rows: list[sqlite3.Row]) -> list[sqlite3.Row]:
     """Thin the points that saves add, which are not observations. Of older ones, keep each day's last of each kind."""
     older = sorted((row for row in rows if not row["observation"]), key=itemgetter("id"))[:-_LATEST_SAVES]
-    last = {(row["at"][:10], row["edit"], row["rolled_back"], row["incident"]): row["id"] for row in older}
+    last = {(row["at"][:10], row["edit"], row["rolled_back"]): row["id"] for row in older}
     dropped = {row["id"] for row in older}.difference(last.values())
     return [row for row in rows if row["id"] not in dropped] if dropped else rows
 
@@ -111,8 +178,8 @@ def _thinned(rows: list[sqlite3.Row]) -> list[sqlite3.Row]:
 def _points(rows: Iterable[sqlite3.Row]) -> list[HistoryPoint]:
     read = []
     for row in rows:
-        at, order, observation, edit, reconstructed, rolled_back, incident = row[6:]
-        flags = observation == 1, edit == 1, reconstructed == 1, rolled_back == 1, incident == 1
-        measurements = measurements_of(row)
-        read.append(HistoryPoint(datetime.fromisoformat(at), measurements[-1], *flags, order, measurements[:-1]))
+        at, order, observation, edit, reconstructed, rolled_back, failure = row[6:]
+        flags = observation == 1, edit == 1, reconstructed == 1, rolled_back == 1, False
+        *others, last = measurements_of(row)
+        read.append(HistoryPoint(datetime.fromisoformat(at), last, *flags, order, tuple(others), failure))
     return read

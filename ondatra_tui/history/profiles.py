@@ -4,9 +4,9 @@ import json
 import sqlite3
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 from ondatra_tui.history.database import HistoryConnection, insert
+from ondatra_tui.history.encoding import from_object
 from ondatra_tui.results import ColumnProfile, Profile
 
 KEPT = 1000
@@ -29,7 +29,7 @@ def record_profiles(db: HistoryConnection, model: str, content: str, profiles: S
             db.execute("UPDATE models SET profiled_content = ? WHERE model = ?", (content, model))
         row = {"model": model, "at": profile.at.isoformat(), "epoch": epoch, "period_seconds": profile.period}
         row |= {"rows": profile.rows, "content": content, "reconstructed": profile.reconstructed}
-        columns = json.dumps([_encode_column(column) for column in profile.columns], separators=(",", ":"))
+        columns = json.dumps([column._asdict() for column in profile.columns], separators=(",", ":"))
         insert(db, "profiles", row | {"rolled_back": profile.rolled_back, "columns": columns})
     beyond = f"SELECT id FROM profiles WHERE model = ? ORDER BY epoch DESC, id DESC LIMIT -1 OFFSET {KEPT}"
     db.execute(f"DELETE FROM profiles WHERE id IN ({beyond})", (model,))
@@ -47,18 +47,6 @@ def read_profiles(db: HistoryConnection, model: str, *, periods: bool, limit: in
 
 
 def _profile(row: sqlite3.Row) -> Profile:
-    columns = tuple(map(_decode_column, json.loads(row["columns"])))
+    columns = tuple(from_object(column, ColumnProfile) for column in json.loads(row["columns"]))
     flags = bool(row["reconstructed"]), bool(row["rolled_back"])
     return Profile(datetime.fromisoformat(row["at"]), row["rows"], columns, row["period_seconds"], *flags)
-
-
-def _decode_column(stored: dict[str, Any]) -> ColumnProfile:
-    categories, quantiles = tuple(map(tuple, stored["categories"])), tuple(stored["quantiles"])
-    return ColumnProfile(stored["name"], stored["type"], stored["nulls"], categories, quantiles, stored["mean"])
-
-
-def _encode_column(column: ColumnProfile) -> dict[str, object]:
-    return {
-        "name": column.name, "type": column.type, "nulls": column.nulls, "categories": column.categories,
-        "quantiles": column.quantiles, "mean": column.mean,
-    }  # fmt: skip

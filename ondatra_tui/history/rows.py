@@ -3,15 +3,13 @@
 import json
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
 from ondatra_tui.checks.check import Number, Rule, Value
 from ondatra_tui.checks.measurement import Measurement, from_plain, to_plain
-from ondatra_tui.checks.observation import extremes, furthest_out, value_span
-from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.history.redaction import to_json
+from ondatra_tui.checks.observation import extremes, furthest_out
+from ondatra_tui.history.encoding import to_json
 from ondatra_tui.redaction import redact
 
 VALUE_COLUMNS = "value, value_text, value_type, base, note, readings"
@@ -37,7 +35,6 @@ def value_cells(rule: Rule, measurements: Sequence[Measurement]) -> dict[str, ob
         "note": redact(shown.note) or None,
         "readings": None if plain else to_json(readings),
         "open": all(one.open_until for one in kept),
-        **_span_cells(rule, kept),
     }
 
 
@@ -45,20 +42,6 @@ def bare(measurement: Measurement) -> Measurement:
     """The measurement without its sample rows, and without its window, which the point's date stands for."""
     pooled, committed = (part and bare(part) for part in (measurement.pooled, measurement.committed))
     return measurement._replace(window=None, sample=(), live=False, pooled=pooled, committed=committed)
-
-
-def _span_cells(rule: Rule, measurements: Sequence[Measurement]) -> dict[str, float | None]:
-    """The figures by which SQL can tell that an observation passes. Without them it is read and evaluated."""
-    span = share = None
-    if all(_encode(one)[1] is None for one in measurements):
-        span = value_span(_in_unit(rule, percent=False), measurements)
-        if PATTERNS[rule.metric.pattern].takes_allow:
-            share = value_span(_in_unit(rule, percent=True), measurements)
-    return {"low": span and span[0], "high": span and span[1], "high_percent": share and share[1]}
-
-
-def _in_unit(rule: Rule, *, percent: bool) -> Rule:
-    return rule if rule.percent == percent else replace(rule, percent=percent)
 
 
 def _encode(measurement: Measurement) -> tuple[float | None, str | None, str | None]:

@@ -1,14 +1,14 @@
 """Stores the run log and each model's latest verdicts."""
 
 import json
-import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
+
+import msgspec
 
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.evaluate import evaluate
@@ -19,36 +19,50 @@ from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import HistoryConnection, insert
+from ondatra_tui.history.encoding import from_object, metric_name, to_json
+from ondatra_tui.history.failures import FailureRecorder
 from ondatra_tui.history.measurements import record_measurements, record_staleness
-from ondatra_tui.history.redaction import metric_name, to_json
+from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
-from ondatra_tui.results import ModelResult, Note, NoteKind, Remedy, RunEntry, Status, WriteSummary
+from ondatra_tui.results import ModelResult, Note, Remedy, RunEntry, Status, WriteSummary
 
 _OFFENDED = {Verdict.FAIL, Verdict.ACCEPTED}
 _ALL_READINGS_UP_TO = 200
-_COMMAND = r"\n`ondatra-tui run .* --(full-refresh|forward-only)` (.*)\."
 
 
 def record_run(
-    db: HistoryConnection, at: datetime, trigger: str, seconds: float, results: Iterable[ModelResult]
+    db: HistoryConnection,
+    at: datetime,
+    trigger: str,
+    seconds: float,
+    results: Iterable[ModelResult],
+    project: Project | None = None,
 ) -> int:
     run_id = insert(db, "runs", {"at": at.isoformat(), "trigger": trigger, "seconds": round(seconds, 4)})
     known = {row["model"]: row for row in db.execute("SELECT * FROM models")}
-    for result in results:
-        summary, last = result_digest(result), known.get(result.model_key)
+    failures = FailureRecorder(db, project, run_id, at)
+    order = {key: place for place, key in enumerate(project.models if project else ())}
+    for result in sorted(results, key=lambda result: order.get(result.model_key, 0)):
+        key, summary, last = result.model_key, result_digest(result), known.get(result.model_key)
         same = last is not None and summary == last["result_digest"]
-        if not same or result.written or result.rolled_back or _has_new_notes(db, result):
+        if changed := not same or result.written or result.rolled_back or _has_new_notes(db, result):
             if last is not None:
                 _retire_verdicts(db, last["result_id"], repeated=same)
             result_id = _record_result(db, run_id, result, at)
             db.execute(
                 "INSERT INTO models (model, result_id, result_digest) VALUES (?1, ?2, ?3) "
                 "ON CONFLICT DO UPDATE SET result_id = ?2, result_digest = ?3",
-                (result.model_key, result_id, summary),
+                (key, result_id, summary),
             )
             record_measurements(db, result, result_id, at)
         if trigger == "run":  # the dashboard runs whenever it is open, which says nothing of the schedule
             record_staleness(db, result, at)
+        definition = project and digest(project.lineages[key], project.models[key].text)
+        if redefined := last is None or definition != last["definition"]:
+            db.execute("UPDATE models SET definition = ? WHERE model = ?", (definition, key))
+        if changed or redefined or result.warned or result.status is not Status.OK:
+            failures.follow(result, redefined=redefined, saved=redefined and trigger == "watch" and bool(known))
+    failures.finish()
     return run_id
 
 
@@ -57,7 +71,8 @@ def _has_new_notes(db: HistoryConnection, result: ModelResult) -> bool:
     if not result.notes:
         return False
     query = "SELECT notes FROM results JOIN models ON results.id = result_id WHERE models.model = ?"
-    return bool(db.execute(query, (result.model_key,)).fetchone()[0] != to_json(_encode_notes(result.notes)))
+    stored = db.execute(query, (result.model_key,)).fetchone()[0]
+    return bool(stored != to_json([note._asdict() for note in result.notes]))
 
 
 def result_digest(result: ModelResult) -> str:
@@ -88,11 +103,11 @@ def _record_result(db: HistoryConnection, run_id: int, result: ModelResult, at: 
         "message": result.message and redact(result.message),
     }  # fmt: skip
     nested = {
-        "notes": _encode_notes(result.notes),
+        "notes": [note._asdict() for note in result.notes],
         "remedies": result.remedies,
-        "new_files": list(map(redact, result.new_files)),
+        "new_files": result.new_files,
         "newest": version and version.newest,
-        "changes": result.changes and _encode_changes(result.changes),
+        "changes": result.changes and result.changes._asdict(),
     }
     row |= {name: to_json(value) for name, value in nested.items() if value}
     result_id = insert(db, "results", row | {"seconds": round(result.seconds, 4)})
@@ -112,8 +127,12 @@ def _verdict_row(result: CheckResult) -> dict[str, object]:
         "value": redact(value) if isinstance(value, str) else None if value is None else float(value),
         "message": result.message and redact(result.message),
         "readings": to_json([to_plain(window._replace(sample=())) for window in _kept_measurements(result)]),
-        "marks": to_json(list(map(to_plain, result.marks))) if result.marks else None,
+        "marks": encode_marks(result),
     }  # fmt: skip
+
+
+def encode_marks(result: CheckResult) -> str | None:
+    return to_json(list(map(to_plain, result.marks))) if result.marks else None
 
 
 def _kept_measurements(result: CheckResult) -> Sequence[Measurement]:
@@ -139,16 +158,7 @@ def latest_results(db: HistoryConnection, model: str | None = None) -> dict[str,
     }
 
 
-def _message_and_remedies(row: sqlite3.Row) -> tuple[str | None, dict[Remedy, str]]:
-    """Format 1 stored a list of remedies, and put their commands and effects in the message."""
-    message, remedies = row["message"], json.loads(row["remedies"] or "{}")
-    if isinstance(remedies, list):
-        message, remedies = re.sub(_COMMAND, "", message), dict(re.findall(_COMMAND, message))
-    return message, {Remedy(name): effect for name, effect in remedies.items()}
-
-
 def _model_result(row: sqlite3.Row, checks: Iterable[CheckResult]) -> ModelResult:
-    message, remedies = _message_and_remedies(row)
     return ModelResult(
         row["model"],
         row["name"],
@@ -157,31 +167,20 @@ def _model_result(row: sqlite3.Row, checks: Iterable[CheckResult]) -> ModelResul
         written=bool(row["written"]),
         rows=row["rows"],
         quarantined=row["quarantined"],
-        message=message,
+        message=row["message"],
         line=row["line"],
         notes=_notes(row["notes"]),
         checks=tuple(checks),
         rolled_back=bool(row["rolled_back"]),
         changes=_changes(row["changes"]),
-        remedies=remedies,
+        remedies=msgspec.json.decode(row["remedies"] or "{}", type=dict[Remedy, str]),
         seconds=row["seconds"],
         new_files=tuple(json.loads(row["new_files"] or "[]")),
     )
 
 
-def _encode_notes(notes: Iterable[Note]) -> list[dict[str, object]]:
-    return [{"kind": note.kind, "text": note.text, "rows": note.rows} for note in notes]
-
-
 def _notes(encoded: str | None) -> tuple[Note, ...]:
-    return tuple(map(_note, json.loads(encoded or "[]")))
-
-
-def _note(stored: str | dict[str, Any]) -> Note:
-    """Format 1 stored only the text, and all its notes were about rows."""
-    if isinstance(stored, str):
-        return Note(NoteKind.ROWS, stored)
-    return Note(NoteKind(stored["kind"]), stored["text"], stored["rows"])
+    return tuple(from_object(note, Note) for note in json.loads(encoded or "[]"))
 
 
 @lru_cache(maxsize=4096)
@@ -207,19 +206,8 @@ def _check_result(row: sqlite3.Row, model: str, samples: dict[tuple[str, str], s
     return replace(result, reported=again.reported, failures=again.failures)
 
 
-def _encode_changes(changes: WriteSummary) -> dict[str, object]:
-    return {
-        "rows_before": changes.rows_before, "rows_after": changes.rows_after, "added": changes.added,
-        "removed": changes.removed, "columns": changes.columns, "same": changes.same,
-    }  # fmt: skip
-
-
 def _changes(encoded: str | None) -> WriteSummary | None:
-    if not encoded:
-        return None
-    fields = json.loads(encoded)
-    counts = fields["rows_before"], fields["rows_after"], fields["added"], fields["removed"]
-    return WriteSummary(*counts, tuple(map(tuple, fields["columns"])), fields["same"])
+    return from_object(json.loads(encoded), WriteSummary) if encoded else None
 
 
 def run_log(db: HistoryConnection, model: str, limit: int) -> list[RunEntry]:

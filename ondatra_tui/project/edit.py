@@ -85,7 +85,12 @@ def read_editable(root: Path, path: str) -> tuple[str, list[str]]:
     except (OSError, UnicodeDecodeError) as error:
         raise RefusedError(f"cannot read {path}: {error}") from None
     bom = BOM if text.startswith(BOM) else ""
-    return bom, re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text.removeprefix(BOM))
+    return bom, split_lines(text.removeprefix(BOM))
+
+
+def split_lines(text: str) -> list[str]:
+    """Split text into lines with their endings. Unlike `str.splitlines`, it knows only those that editors do."""
+    return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
 
 
 def file_changed_error(path: str, line: int) -> RefusedError:

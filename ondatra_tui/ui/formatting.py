@@ -69,7 +69,8 @@ def measured(result: CheckResult) -> str:
 
 
 def readiness_style(readiness: Readiness, palette: Palette) -> Style:
-    return {Readiness.READY: palette.good, Readiness.NOISY: palette.warning}.get(readiness, palette.muted)
+    styles = {Readiness.READY: palette.good, Readiness.REVIEW: palette.incident, Readiness.NOISY: palette.warning}
+    return styles.get(readiness, palette.muted)
 
 
 def readiness_line(readiness: Readiness, summary: str, palette: Palette) -> Text:

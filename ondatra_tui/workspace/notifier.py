@@ -1,22 +1,25 @@
-"""Runs the user's `--on-change` command when a model or a check begins to fail, or recovers."""
+"""Runs the user's `--on-change` command when an incident opens, grows or closes, or a delivery leaves a note."""
 
 import os
 import signal
 import subprocess
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from queue import SimpleQueue
 from tempfile import TemporaryFile
 from threading import Thread
+from typing import NamedTuple
 
-from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.check import Level
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
-from ondatra_tui.history.notices import open_notices
+from ondatra_tui.history.incidents import Incident, read_incidents
+from ondatra_tui.history.notices import NoticeEvent, Notices, open_notices
+from ondatra_tui.history.runs import latest_results
+from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
-from ondatra_tui.results import ModelResult, Status
+from ondatra_tui.results import ModelResult, NoteKind
 from ondatra_tui.text import one_line
 from ondatra_tui.workspace.events import ErrorEvent, Listener
 from ondatra_tui.workspace.workspace import Workspace
@@ -24,62 +27,46 @@ from ondatra_tui.workspace.workspace import Workspace
 TIMEOUT_SECONDS = 30.0
 
 
-def failures_of(result: ModelResult, before: Set[str]) -> set[str]:
-    """Name what is failing in a model. What this run did not judge stays as it was `before`."""
-    if result.status is Status.BLOCKED:
-        return set(before)
-    failures = set() if result.status is Status.OK else {result.status.value}
-    seen = Counter[str]()
-    for ran in result.checks:
-        # A check is known by its metric, so that a moved line or a new threshold makes no new failure.
-        metric = ran.check.key or ran.check.text
-        seen[metric] += 1
-        name = digest(metric, seen[metric])
-        if ran.verdict in {Verdict.FAIL, Verdict.ERROR} or (ran.verdict is Verdict.SKIPPED and name in before):
-            failures.add(name)
-    return failures
+class Notice(NamedTuple):
+    """One line for the command: a model's result, and what happened to the incident whose root it is."""
+
+    event: NoticeEvent
+    result: ModelResult
+    incident: Incident | None
+
+
+class _AfterRun(NamedTuple):
+    """A run's results, and all incidents as it left them."""
+
+    results: dict[str, ModelResult]
+    incidents: list[Incident]
 
 
 class Notifier:
     """Sends changes to a shell command. `sender` keeps a watcher from using up the notices that cron has to send."""
 
-    def __init__(self, workspace: Workspace, command: str, sender: str, encode: Callable[[ModelResult], str]) -> None:
+    def __init__(self, workspace: Workspace, command: str, sender: str, encode: Callable[[Notice], str]) -> None:
         self.workspace = workspace
         self.command = command
         self.sender = sender
         self.encode = encode
-        self._queue = SimpleQueue[list[ModelResult] | None]()
+        self._queue = SimpleQueue[_AfterRun | None]()
         self._thread: Thread | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
 
-    def notify(self, results: Iterable[ModelResult], listener: Listener) -> None:
+    def notify(self, project: Project, results: Iterable[ModelResult], listener: Listener) -> None:
         """Queue a run's changes, and send all that are unsent. Any trouble goes to the listener as a warning."""
-        history, wait = self.workspace.history.path, 2 * TIMEOUT_SECONDS
-        try:
-            with open_notices(history, self.sender, wait) as notices:  # committed first, in case we are killed
-                known = notices.failures()
-                for result in results:
-                    before = known.get(result.model_key, set())
-                    if (failures := failures_of(result, before)) != before:
-                        notices.add(result.model_key, failures, self.encode(result))
-            with open_notices(history, self.sender, wait) as notices:
-                if self._closed or not (lines := notices.unsent()):
-                    return
-                if problem := self._send(lines):
-                    notices.drop_oldest()
-                    listener(ErrorEvent(f"the --on-change command {problem}; it is tried again after the next run"))
-                else:
-                    notices.mark_sent()
-        except UnavailableError as error:
-            listener(ErrorEvent(f"--on-change: {error}"))
+        if run := self._after_run(project, results, listener):
+            self._tell(run, listener)
 
-    def notify_later(self, results: Iterable[ModelResult], listener: Listener) -> None:
+    def notify_later(self, project: Project, results: Iterable[ModelResult], listener: Listener) -> None:
         """Notify on a thread, so that a slow command delays no verdict."""
         if not self._thread:
             self._thread = Thread(target=self._work, args=[listener], daemon=True, name="ondatra-notifier")
             self._thread.start()
-        self._queue.put(list(results))
+        if run := self._after_run(project, results, listener):
+            self._queue.put(run)
 
     def close(self) -> None:
         """Give a command under way a moment, and then end it. Its notices stay unsent."""
@@ -91,8 +78,48 @@ class Notifier:
             _kill(process)
 
     def _work(self, listener: Listener) -> None:
-        while (results := self._queue.get()) is not None:
-            self.notify(results, listener)
+        while (run := self._queue.get()) is not None:
+            self._tell(run, listener)
+
+    def _after_run(self, project: Project, results: Iterable[ModelResult], listener: Listener) -> _AfterRun | None:
+        try:
+            with self.workspace.history.reading() as db:
+                incidents = read_incidents(db, project.judged_days, undone=True)
+        except UnavailableError as error:
+            listener(ErrorEvent(f"--on-change: {error}"))
+            return None
+        return _AfterRun({result.model_key: result for result in results}, incidents)
+
+    def _tell(self, run: _AfterRun, listener: Listener) -> None:
+        history, wait = self.workspace.history.path, 2 * TIMEOUT_SECONDS
+        try:
+            with open_notices(history, self.sender, wait) as notices:  # committed first, in case we are killed
+                for notice in self._notices(run, notices):
+                    notices.add(self.encode(notice))
+            with open_notices(history, self.sender, wait) as notices:
+                if self._closed or not (lines := notices.unsent()):
+                    return
+                if problem := self._send(lines):
+                    notices.drop_oldest()
+                    listener(ErrorEvent(f"the --on-change command {problem}; it is tried again after the next run"))
+                else:
+                    notices.mark_sent()
+        except UnavailableError as error:
+            listener(ErrorEvent(f"--on-change: {error}"))
+
+    def _notices(self, run: _AfterRun, notices: Notices) -> Iterator[Notice]:
+        news, results = notices.news(run.incidents, run.results.keys()), run.results
+        roots = {incident.model for _, incident in news}
+        if not roots <= results.keys():
+            with self.workspace.history.reading() as db:
+                results = latest_results(db) | results
+        for event, incident in news:
+            if incident.model in results:
+                yield Notice(event, results[incident.model], incident)
+        for key, result in run.results.items():
+            notes = _delivery_notes(result)
+            if (notes or result.written) and notices.note(key, digest(*notes) if notes else "") and key not in roots:
+                yield Notice(NoticeEvent.NOTED, result, None)
 
     def _send(self, lines: list[str]) -> str | None:
         """Run the command, and return what went wrong. Files stand in for pipes, which its children could hold open."""
@@ -121,6 +148,13 @@ class Notifier:
             errors.seek(0)
             said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
         return f"exited with {code}{f' ({one_line(redact(said), 200)})' if said else ''}" if code else None
+
+
+def _delivery_notes(result: ModelResult) -> list[str]:
+    """The notes that columns changed, and those on the quarantine if rows were set aside."""
+    set_aside = any(ran.check.level is Level.QUARANTINE and ran.value for ran in result.checks)
+    kinds = {NoteKind.SCHEMA, NoteKind.QUARANTINE} if set_aside else {NoteKind.SCHEMA}
+    return [note.text for note in result.notes if note.kind in kinds]
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

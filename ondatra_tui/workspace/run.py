@@ -129,7 +129,7 @@ class Run:
         outcomes = self.scheduler.outcomes.values()
         try:
             with self.workspace.history.writing() as db:
-                run = record_run(db, context.clock.now, trigger, seconds, outcomes)
+                run = record_run(db, context.clock.now, trigger, seconds, outcomes, context.project)
                 for ran in outcomes:
                     if ran.profiles and ran.version:
                         rejected = [replace(profile, rolled_back=True) for profile in ran.profiles]

@@ -115,7 +115,7 @@ def test_a_command_that_hangs_is_stopped_and_changes_no_exit_status(project, mon
 def test_the_watcher_tells_of_a_failure_and_leaves_cron_its_own_notice(project, hook):
     project.model("o", "SELECT -1 AS price", "audit: price > 0")
     workspace = project.workspace()
-    sender = notifier.Notifier(workspace, hook.command, "watch", lambda result: result.status)
+    sender = notifier.Notifier(workspace, hook.command, "watch", lambda notice: notice.result.status)
     watcher = Watcher(workspace, lambda _: None, notifier=sender)
     thread = threading.Thread(target=watcher.watch)
     thread.start()

@@ -1,6 +1,7 @@
 import random
 import sqlite3
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
@@ -108,7 +109,7 @@ def test_a_streak_of_firings_is_dated_and_an_audit_shows_its_record(project):
     ],
 )
 @pytest.mark.parametrize("groups", ["", "BY g"])
-def test_the_record_and_the_sparkline_that_sql_shortens_equal_a_whole_replays(project, check, limits, groups):
+def test_the_record_and_the_sparkline_that_the_cache_shortens_equal_a_whole_replays(project, check, limits, groups):
     rng = random.Random(0)
     rows = [(d, rng.randrange(24), n % 2, rng.randrange(10)) for d in range(1, 29) for n in range(rng.randrange(16))]
     directives = [f"warning: {check.format(limit)} OVER LAST 1d OF ts {groups}" for limit in limits]
@@ -138,8 +139,10 @@ def assert_shortcuts_equal_replays(project, key):
     workspace = project.workspace()
     checks = workspace.project().models[key].checks
     rules = [(key, check.rule) for check in checks]
-    whole = list(replays(workspace, [(key, check) for check in checks]).values())
-    assert list(records(workspace, rules).values()) == [replay.record for replay in whole]
+    whole = list(replays(workspace, workspace.project(), [(key, check) for check in checks]).values())
+    with patch("ondatra_tui.history.points._WORTH_CACHING", 0):
+        for _ in range(2):  # the second is read from the cache alone
+            assert list(records(workspace, workspace.project(), rules).values()) == [past.record for past in whole]
     sparks = [spark_of(recent, 20, MONO) for recent in recent_points(workspace, rules, 20).values()]
     assert sparks == [spark_of(replay, 20, MONO) for replay in whole]
     return whole

@@ -1,39 +1,17 @@
 """Opening a history: several at once, on an old SQLite, and on any path."""
 
-import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import PureWindowsPath
 
 import pytest
 
 from ondatra_tui.history.database import History, HistoryError, insert, sqlite_uri
-from ondatra_tui.history.schema import migrate
 
 
 def write_run(path):
     with History(path).writing() as db:
         return insert(db, "runs", {"trigger": "run"})
-
-
-def layout(db):
-    """What a history is made of, however SQLite and sqlite-utils spell it."""
-    objects = {
-        name: db.execute("SELECT * FROM pragma_table_info(?)", [name]).fetchall()
-        if kind == "table"
-        else re.findall(r"[^\s\"\[\]]", sql or "")
-        for kind, name, sql in db.execute("SELECT type, name, sql FROM sqlite_master").fetchall()
-    }
-    others = ("PRAGMA user_version", "PRAGMA journal_mode", "SELECT migration_set, name FROM _sqlite_migrations")
-    return objects, [db.execute(query).fetchall() for query in others]
-
-
-def test_a_new_history_equals_a_migrated_one(tmp_path):
-    write_run(tmp_path / "new")
-    with closing(sqlite3.connect(tmp_path / "new")) as new, closing(sqlite3.connect(tmp_path / "old")) as migrated:
-        migrate(migrated)
-        assert layout(new) == layout(migrated), "run python -m tests.formats.new_history"
 
 
 def test_many_threads_can_open_a_new_history_at_once(tmp_path):

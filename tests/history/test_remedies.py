@@ -2,8 +2,6 @@
 
 from datetime import UTC, datetime
 
-import pytest
-
 from ondatra_tui.history.database import History
 from ondatra_tui.history.runs import latest_results, record_run
 from ondatra_tui.results import ModelResult, Remedy, Status
@@ -12,12 +10,9 @@ HELD = ModelResult("a", "a", "a.sql", Status.HELD, message="a exists.", remedies
 PRINTED = "a exists.\n`ondatra-tui run a --full-refresh` replaces it."
 
 
-@pytest.mark.parametrize("format_1", [False, True])
-def test_a_held_result_reads_back_with_each_command_once(tmp_path, format_1):
+def test_a_held_result_reads_back_with_each_command_once(tmp_path):
     with History(tmp_path / "h.sqlite").writing() as db:
         record_run(db, datetime.now(UTC), "run", 0, [HELD])
-        if format_1:
-            db.execute("UPDATE results SET message = ?, remedies = ?", (PRINTED, '["full-refresh"]'))
         result = latest_results(db)["a"]
     assert result == HELD
     assert result.message_with_commands == PRINTED

@@ -1,12 +1,11 @@
-"""The status, history, backtest and incident commands."""
+"""The status, history and backtest commands."""
 
 from datetime import datetime
 
 import click
 
 from ondatra_tui.cli.options import find_model, json_option, now_option, open_workspace, seconds
-from ondatra_tui.cli.output import PROGRESS, echo, echo_json, style
-from ondatra_tui.text import pluralize
+from ondatra_tui.cli.output import PROGRESS, echo_json
 
 _STEP_HELP = "A period's length. A windowed check steps by its window."
 
@@ -66,12 +65,12 @@ def backtest(selector: str, by: str | None, step: int, last: int, as_json: bool)
     from ondatra_tui.cli.render.status import evidence_record
     from ondatra_tui.measure.backtest import BacktestRange
     from ondatra_tui.workspace.actions.backtest import backtest as run_backtest
-    from ondatra_tui.workspace.actions.history import replays
+    from ondatra_tui.workspace.actions.history import replay_of
 
     workspace, project, model = find_model(selector)
     backtested = run_backtest(workspace, project, model, BacktestRange(by, step, last), Reporter(as_json=as_json))
     PROGRESS.clear()
-    pasts = {check: replay for (_, check), replay in replays(workspace, ((model.key, c) for c in model.checks)).items()}
+    pasts = {check: replay_of(workspace, model, check) for check in model.checks if check.rule}
     if not as_json:
         print_overview(model, pasts, {ran.check: ran.why_not for ran in backtested.checks if ran.why_not})
         return
@@ -79,24 +78,3 @@ def backtest(selector: str, by: str | None, step: int, last: int, as_json: bool)
         facts = {"model": model.name, "reconstructed": len(set(run.periods)), "message": run.why_not}
         past = pasts.get(run.check)
         echo_json(evidence_record(run.check, past.record if past else None) | facts)
-
-
-@click.command()
-@click.argument("selector", metavar="MODEL")
-@click.argument("day", metavar="DATE", type=click.DateTime(["%Y-%m-%d"]))
-@click.option("--clear", is_flag=True, help="Take the mark away again.")
-@json_option
-def incident(selector: str, day: datetime, clear: bool, as_json: bool) -> None:
-    """Mark a day as an incident.
-
-    It then trains no suggestion, and counts as no false alarm. DATE is written 2026-02-08.
-    """
-    from ondatra_tui.workspace.actions.history import mark_incident
-
-    workspace, _, model = find_model(selector)
-    count = mark_incident(workspace, model, day.date(), marked=not clear)
-    if as_json:
-        echo_json({"model": model.name, "date": day.date().isoformat(), "incident": not clear, "observations": count})
-    else:
-        done = "Cleared" if clear else "Marked"
-        echo(f"{done} {pluralize(count, 'observation')} of {style(model.name)} on {day.date()}.")

@@ -24,16 +24,16 @@ if TYPE_CHECKING:
     from ondatra_tui.workspace.workspace import Workspace
 
 _on_change_option = click.option(
-    "--on-change", metavar="CMD", help="Run this shell command when a model or check begins to fail, or recovers."
+    "--on-change", metavar="CMD", help="Run this shell command when an incident opens, grows or closes."
 )
 
 
 def _notifier(workspace: "Workspace", command: str, sender: str) -> "Notifier":
     from ondatra_tui.cli.output import to_json
-    from ondatra_tui.cli.render.run import notice_record
+    from ondatra_tui.cli.render.incidents import notice_record
     from ondatra_tui.workspace.notifier import Notifier
 
-    return Notifier(workspace, command, sender, lambda result: to_json(notice_record(result)))
+    return Notifier(workspace, command, sender, lambda notice: to_json(notice_record(notice)))
 
 
 @click.command()
@@ -168,7 +168,7 @@ def run(
 
         write_junit(junit, (results[key] for key in project.models if key in results), strict=strict)
     if on_change and not dry_run:
-        _notifier(workspace, on_change, "run").notify(results.values(), reporter)
+        _notifier(workspace, on_change, "run").notify(project, results.values(), reporter)
     stopped = any(result.status is not Status.OK for result in results.values())
     if stopped or (strict and any(result.warned or result.schema_changed for result in results.values())):
         raise click.exceptions.Exit(1)

@@ -112,6 +112,7 @@ def suggest(selector: str, by: str | None, write: bool, as_json: bool) -> None:
 @json_option
 def promote(selector: str, check_selector: str, level: str | None, force: bool, as_json: bool) -> None:
     """Make a warning an audit or a constraint, if it is ready."""
+    from ondatra_tui.advice.record import Readiness
     from ondatra_tui.checks.check import Level
     from ondatra_tui.cli.render.tuning import effect_record, print_promotion
     from ondatra_tui.workspace.actions.promote import promotion
@@ -121,7 +122,11 @@ def promote(selector: str, check_selector: str, level: str | None, force: bool, 
     if not as_json:
         print_promotion(plan)
     if plan.objection and not force:
-        raise RefusedError(f"not promoted, as {plan.objection}\nTune it or backtest it first, or use --force.")
+        in_review = plan.replay.readiness is Readiness.REVIEW
+        advice = (
+            f"Give it with `ondatra-tui incident {model.name} DAY`" if in_review else "Tune it or backtest it first"
+        )
+        raise RefusedError(f"not promoted, as {plan.objection}\n{advice}, or use --force.")
     plan.edit.apply()
     if as_json:
         facts = {"rolled_back": [point.at for point in plan.replay.fired], "blocked": plan.blocked, "written": True}

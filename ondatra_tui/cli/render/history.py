@@ -21,7 +21,7 @@ _LISTED = 10
 
 
 def _flags(point: HistoryPoint) -> dict[str, bool]:
-    return {name: getattr(point, name) for name in ("reconstructed", "rolled_back", "incident", "edit")}
+    return {name: getattr(point, name) for name in ("reconstructed", "rolled_back", "incident", "false_alarm", "edit")}
 
 
 def point_records(check: Check, replay: Replay, *, everything: bool) -> Iterator[dict[str, object]]:

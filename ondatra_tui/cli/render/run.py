@@ -3,8 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.result import CheckResult
@@ -70,12 +69,6 @@ def model_record(result: ModelResult) -> dict[str, object]:
         "note_details": [{"kind": note.kind, "text": note.text, "rows": note.rows} for note in result.notes],
         "seconds": round(result.seconds, 4),
     }
-
-
-def notice_record(result: ModelResult) -> dict[str, object]:
-    """A model's line for `--on-change`. It has no sample rows, and has the time since it may be sent late."""
-    checks = tuple(replace(ran, sample=()) for ran in result.checks)
-    return model_record(replace(result, checks=checks)) | {"at": datetime.now(UTC)}
 
 
 def _headline(result: ModelResult) -> str:

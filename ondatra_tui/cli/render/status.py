@@ -1,5 +1,6 @@
 """Prints each model's status, with its verdicts and its warnings' readiness."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ from ondatra_tui.advice.replay import Recent, Replay
 from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import unit_of
-from ondatra_tui.cli.output import clipped, echo, echo_json, padded, screen_width, style
+from ondatra_tui.cli.output import clipped, echo, echo_error, echo_json, padded, screen_width, style
 from ondatra_tui.cli.render.check_json import check_record
 from ondatra_tui.cli.render.run import full_message, model_record, note_lines, styled, tally
 from ondatra_tui.presentation.status import check_icon, in_quarantine, model_icon
@@ -16,6 +17,7 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import format_value, pluralize
 from ondatra_tui.workspace.actions.history import recent_points, records
+from ondatra_tui.workspace.actions.incidents import incidents
 from ondatra_tui.workspace.actions.status import current_status
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -24,7 +26,12 @@ if TYPE_CHECKING:
 
 _SPARK_POINTS = 30
 _NOT_RUN: dict[str, object] = {"status": None, "written": False, "rows": None, "message": "not run yet", "checks": []}
-_READINESS_COLOURS = {Readiness.READY: "green", Readiness.NOISY: "yellow", Readiness.COLLECTING: "bright_black"}
+_READINESS_COLOURS = {
+    Readiness.READY: "green",
+    Readiness.REVIEW: "cyan",
+    Readiness.NOISY: "yellow",
+    Readiness.COLLECTING: "bright_black",
+}
 
 
 def readiness(record: Record) -> str:
@@ -65,18 +72,27 @@ def print_status(workspace: Workspace, project: Project, keys: Iterable[str], *,
     models = [model for key, model in project.models.items() if key in keys]
     shown = [results[model.key] for model in models if model.key in results]
     checks = [(result.model_key, ran.check) for result in shown for ran in result.checks]
-    pasts = records(workspace, ((key, check.rule) for key, check in checks if check.rule))
+    pasts = records(workspace, project, [(key, check.rule) for key, check in checks if check.rule])
     warnings = ((key, check.rule) for key, check in checks if check.rule and not check.blocking)
     recent = {} if as_json else recent_points(workspace, warnings, _SPARK_POINTS)
+    still_open = [incident for incident in incidents(workspace, project, keys) if incident.is_open]
+    counts = Counter(key for incident in still_open for key in {failure.model for failure in incident.failures})
     for model in models:
-        if result := results.get(model.key):
-            echo_json(_record(result, pasts)) if as_json else echo("\n".join(_model_lines(result, pasts, recent)))
-        elif as_json:
-            echo_json({"model": model.name, **_NOT_RUN})
+        result = results.get(model.key)
+        if as_json:
+            record = _record(result, pasts) if result else {"model": model.name, **_NOT_RUN}
+            echo_json(record | {"incidents": counts[model.key]})
+        elif result:
+            echo("\n".join(_model_lines(result, pasts, recent)))
         else:
             echo(style(f"· {clipped(model.name)}  not run yet", dim=True))
     if not as_json:
         echo(f"\n{tally(shown) if shown or not keys else 'Nothing has run yet: ondatra-tui run'}")
+        if still_open:
+            hint = style("`ondatra-tui incidents` lists them", dim=True)
+            echo(f"{style(pluralize(len(still_open), 'open incident'), 'yellow')}  {hint}")
+    for problem in project.verdicts.problems:
+        echo_error(problem, "warning")
     return all(result.status is Status.OK for result in shown)
 
 

@@ -10,6 +10,7 @@ from ondatra_tui.advice.thresholds import why_not_tunable
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.model import Model, Place, place_of
+from ondatra_tui.project.verdicts import IncidentVerdict
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.ui.actions.context import ActionContext, UndoEntry
 from ondatra_tui.ui.actions.selection import Selection
@@ -19,7 +20,8 @@ from ondatra_tui.ui.dialogs.tune import TuneDialog
 from ondatra_tui.ui.editor import editor_command, run_editor
 from ondatra_tui.ui.formatting import diff_lines, safe
 from ondatra_tui.ui.panes.source import fault_line
-from ondatra_tui.workspace.actions.history import mark_incident, replay_of
+from ondatra_tui.workspace.actions.history import replay_of
+from ondatra_tui.workspace.actions.incidents import judge
 from ondatra_tui.workspace.actions.promote import Promotion, demotion, levels_for, promotion
 from ondatra_tui.workspace.actions.tune import edit_to
 
@@ -83,12 +85,12 @@ async def _toggle_incident(context: ActionContext, model: Model, point: HistoryP
     if not point.is_observation:
         raise RefusedError("That point comes from an edit, and is no evidence as it is")
     day = point.at.date()
-    mark = partial(mark_incident, context.workspace, model, day)
-    await context.controller.in_thread(partial(mark, marked=not point.incident))
+    verdict = None if point.incident else IncidentVerdict.REAL
+    judgement = await context.controller.in_thread(partial(judge, context.workspace, model, day, day, verdict))
     what = f"Cleared the incident of {day}" if point.incident else f"Marked {day} as an incident"
-    context.undo_stack.append(UndoEntry(what, partial(mark, marked=point.incident)))
-    context.controller.history_cache.expire([model.key])
-    context.controller.set_status(f"{what} for {model.name} · z undoes it")
+    context.undo_stack.append(UndoEntry(what, judgement.undo))
+    context.controller.history_cache.expire()
+    context.controller.set_status(f"{what} for {model.name} · z undoes it", edited=True)
 
 
 async def undo(context: ActionContext, _: Selection) -> None:

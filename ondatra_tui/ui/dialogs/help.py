@@ -55,7 +55,8 @@ _LEVELS = {
 }
 _READINESS = {
     "collecting, 8/30": "too few observations to judge the warning by",
-    "noisy": "it fired on over 1% of them, incidents aside",
+    "noisy": "it fired on over 1% of them, real incidents aside",
+    "review": "it would be ready if up to three incidents were judged real",
     "ready": "it can be promoted",
 }
 

@@ -27,7 +27,7 @@ from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import set_border_titles
 from ondatra_tui.ui.widgets.theme_palette import palette_of
 
-_ORDER = (Readiness.READY, Readiness.NOISY, Readiness.COLLECTING, None)
+_ORDER = (Readiness.READY, Readiness.REVIEW, Readiness.NOISY, Readiness.COLLECTING, None)
 _ROOMY = 110
 
 QUEUE = [

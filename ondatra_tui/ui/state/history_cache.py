@@ -119,7 +119,8 @@ class HistoryCache:
 
     def _read_histories(self, key: str) -> dict[Rule, CheckHistory]:
         checks = [(key, result.check) for result in self.project_state.entry(key).checks]
-        return {replay.rule: CheckHistory(replay) for replay in replays(self._workspace, checks).values()}
+        pasts = replays(self._workspace, self.project_state.project, checks)
+        return {replay.rule: CheckHistory(replay) for replay in pasts.values()}
 
     def _warnings(self, key: str) -> list[tuple[str, Rule]]:
         checks = (result.check for result in self.project_state.entry(key).checks)
@@ -129,7 +130,7 @@ class HistoryCache:
         """Read every model's at once, which costs less than a connection and a repaint for each."""
         warnings = [warning for key in self.project_state.keys for warning in self._warnings(key)]
         by_model: dict[str, dict[Rule, Record]] = {}
-        for (key, rule), record in records(self._workspace, warnings).items():
+        for (key, rule), record in records(self._workspace, self.project_state.project, warnings).items():
             by_model.setdefault(key, {})[rule] = record
         return by_model
 

@@ -12,7 +12,7 @@ from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
-from ondatra_tui.text import one_line
+from ondatra_tui.text import day_range, one_line
 from ondatra_tui.workspace.actions.history import replay_of
 from ondatra_tui.workspace.actions.status import last_results, reevaluate
 from ondatra_tui.workspace.actions.tune import edit_to
@@ -78,7 +78,10 @@ def promotion(
         raise RefusedError(f"that would make a cycle: the check names {min(named)}, which needs {model.name}")
     blocked = tuple(other.name for key, other in project.models.items() if key in downstream)
     objection = _failing_now(workspace, model, wanted if level is Level.QUARANTINE else retuned or check, replay)
-    if not objection and replay.readiness is not Readiness.READY:
+    if replay.readiness is Readiness.REVIEW:
+        days = ", ".join(day_range(*days) for days in replay.record.unjudged)
+        objection = "; and ".join(filter(None, [f"it is in review: its firings on {days} need a verdict", objection]))
+    elif not objection and replay.readiness is not Readiness.READY:
         objection = f"it is {replay.readiness}: {replay.summary}"
     edit = edit_to(workspace, model, check, wanted)
     return Promotion(wanted, edit, replay, blocked, objection, rolls_back=not model.kind.is_external)

@@ -5,14 +5,13 @@ from dataclasses import replace
 from datetime import datetime
 
 from ondatra_tui.checks.check import Level
-from ondatra_tui.checks.marks import ANY_FAILURE
-from ondatra_tui.checks.measurement import Measurement, Verdict
+from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.acceptance import acceptance_key
 from ondatra_tui.engine.verdicts import cache_key, evaluate_checks, status_of
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.history import runs
-from ondatra_tui.history.redaction import metric_name
+from ondatra_tui.history.encoding import metric_name
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
@@ -71,7 +70,7 @@ def reevaluate(now: datetime, model: Model, result: ModelResult) -> ModelResult:
     for check, ran in measured:
         as_run = check if check.level is ran.check.level else replace(check, level=ran.check.level)
         kept[cache_key(model, as_run)] = CachedMeasurements(ran.measurements)
-    accepted = {acceptance_key(check): marks for check, ran in measured if check.rule and (marks := _marks(ran))}
+    accepted = {acceptance_key(check): ran.marks for check, ran in measured if check.rule and ran.marks}
     samples = {check.key: ran.sample for check, ran in measured}
     checks = tuple(
         replace(ran, sample=samples.get(ran.check.key, ())) if ran.verdict in {Verdict.FAIL, Verdict.ACCEPTED} else ran
@@ -81,8 +80,3 @@ def reevaluate(now: datetime, model: Model, result: ModelResult) -> ModelResult:
         return replace(result, checks=checks)
     status, message, line = status_of(model, checks)
     return replace(result, checks=checks, status=status, message=message, line=line)
-
-
-def _marks(result: CheckResult) -> tuple[Measurement, ...]:
-    """History format 1 says only that an audit was accepted."""
-    return result.marks or ((ANY_FAILURE,) if result.verdict is Verdict.ACCEPTED else ())

@@ -16,7 +16,6 @@ from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.history.backtests import record_backtest
-from ondatra_tui.history.incidents import incident_days
 from ondatra_tui.history.profiles import read_profiles
 from ondatra_tui.measure.backtest import Backtester, BacktestRange, time_column
 from ondatra_tui.measure.isolation import KnownFailures
@@ -31,6 +30,7 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.results import BacktestResult, CheckBacktest, HistoryPoint, Progress, TableVersion
 from ondatra_tui.sql.types import is_time
 from ondatra_tui.workspace.actions.backtest import Report, on_committed_table
+from ondatra_tui.workspace.actions.history import real_days
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -49,8 +49,8 @@ def suggest(
     """`by` names the time column, for a table that has several."""
 
     def work(table: MeasuredTable, version: TableVersion, report: Report) -> Suggestions:
+        incidents = real_days(workspace, project, model.key)
         with workspace.history.reading() as db:
-            incidents = incident_days(db, model.key)
             profiles = read_profiles(db, model.key, periods=False, limit=365)
         sizes = [
             HistoryPoint(

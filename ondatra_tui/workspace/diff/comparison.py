@@ -10,7 +10,6 @@ from ondatra_tui.engine.options import RunContext, RunOptions
 from ondatra_tui.engine.results import not_run_result
 from ondatra_tui.engine.trial import trial_run
 from ondatra_tui.errors import Cancelled, RefusedError
-from ondatra_tui.history.incidents import incident_days
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.revisions import ModelPair, affected_models
@@ -18,7 +17,7 @@ from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.earlier_config import not_switched
 from ondatra_tui.store.errors import RetryTransaction
-from ondatra_tui.workspace.actions.history import replays
+from ondatra_tui.workspace.actions.history import real_days, replays
 from ondatra_tui.workspace.diff.builds import Builds, RevisionBuilder
 from ondatra_tui.workspace.diff.checks import CheckComparer
 from ondatra_tui.workspace.diff.tables import compare_tables
@@ -156,9 +155,9 @@ class Comparison:
             comparer = CheckComparer(builds.trial.context, pair, before, after)
             if pair.edited_checks:
                 checks = [(model.key, check) for model in pair[:2] if model for check in model.checks]
-                history = {check: replay for (_, check), replay in replays(self.workspace, checks).items()}
-                with self.workspace.history.reading() as db:
-                    incidents = incident_days(db, key)
+                project = self.workspace.project()
+                history = {check: replay for (_, check), replay in replays(self.workspace, project, checks).items()}
+                incidents = real_days(self.workspace, project, key)
                 diff = replace(diff, replays=attempt("replays", partial(comparer.replays, history, incidents)) or ())
             if before and table and _rows_differ(table):
                 diff = replace(diff, windows=attempt("windows", comparer.breached_windows) or ())

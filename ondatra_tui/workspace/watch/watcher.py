@@ -227,7 +227,7 @@ class Watcher:
             self._results |= run.scheduler.outcomes
             self._run_queue.settled(run.scheduler.outcomes.values(), self.workspace.clock())
         if self.notifier:
-            self.notifier.notify_later(run.scheduler.outcomes.values(), self.listener)
+            self.notifier.notify_later(project, run.scheduler.outcomes.values(), self.listener)
         self._suspects = set()
         if self._external.missed_write():
             self._suspects = changes.affected(project, project.models.keys() - keys)

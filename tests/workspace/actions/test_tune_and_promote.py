@@ -4,22 +4,23 @@ DAYS = "SELECT DATE '2026-01-01' + i::INT AS d, IF(i = 10, 900, 100 + i % 5) AS 
 MEAN = "warning: mean(x) BETWEEN 0 AND 500 OVER LAST 1d OF d"
 
 
-def test_a_noisy_warning_is_tuned_marked_promoted_and_demoted(project):
+def test_a_warning_that_fired_is_tuned_judged_promoted_and_demoted(project):
     file = project.model("s.e", DAYS, MEAN, "warning: x NOT NULL")
     project.model("s.below", "FROM s.e")
     project.json("backtest", "s.e")
     (now,) = project.json("tune", "s.e", "mean")
-    assert (now["observations"], now["breaches"], now["readiness"]) == (60, 1, "noisy")
+    assert (now["observations"], now["breaches"], now["readiness"]) == (60, 1, "review")
     assert 80 <= now["suggested"][0] <= 100 and 104 <= now["suggested"][1] <= 125
     assert project.json("tune", "s.e", "mean", "--to", "0", "--to", "103")[0]["breaches"] == 13
-    assert project.call("promote", "s.e", "mean").exit_code == 1 and MEAN in file.read_text()
+    refused = project.call("promote", "s.e", "mean")
+    assert refused.exit_code == 1 and "2026-01-11 need a verdict" in refused.stderr and MEAN in file.read_text()
     project.json("incident", "s.e", "2026-01-11")
     (done,) = project.json("promote", "s.e", "mean")
     assert (done["level"], done["blocked"], done["rolled_back"]) == ("audit", ["s.below"], ["2026-01-11T00:00:00Z"])
     assert project.json("promote", "s.e", "2")[0]["level"] == "constraint"
     project.json("demote", "s.e", "mean")
     project.json("incident", "s.e", "2026-01-11", "--clear")
-    assert MEAN in file.read_text() and project.json("tune", "s.e", "mean")[0]["readiness"] == "noisy"
+    assert MEAN in file.read_text() and project.json("tune", "s.e", "mean")[0]["readiness"] == "review"
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,8 @@ def test_a_refusal_says_why_and_leaves_the_file_alone(project):
         ("tune s.e (x)", 2, "min(x) > 0"),
         ("tune s.nope min", 2, "s.below"),
         ("tune s.* min", 2, "s.below"),
-        ("incident s.e 1999-01-01", 1, "no observation"),
+        ("incident s.e 1999-01-01 --clear", 1, "no verdict"),
+        ("incident s.e 1999-01-02 1999-01-01", 2, "before the first"),
     ]:
         done = project.call(*args.split())
         assert (done.exit_code, said in done.stderr, file.read_bytes()) == (code, True, before), args

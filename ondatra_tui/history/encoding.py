@@ -1,9 +1,15 @@
-"""Redacts credentials from users' text before the history stores it."""
+"""The forms in which the history stores text and JSON. Credentials are redacted first."""
 
 import json
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
+
+import msgspec
 
 from ondatra_tui.hashing import digest
 from ondatra_tui.redaction import redact
+
+T = TypeVar("T", bound=NamedTuple)
 
 
 def metric_name(key: str) -> str:
@@ -15,6 +21,11 @@ def metric_name(key: str) -> str:
 def to_json(value: object) -> str:
     """Encode as JSON, redacting each string first: redacting the encoded text could remove a quote."""
     return json.dumps(_redact_nested(value))
+
+
+def from_object(stored: Mapping[str, object], cls: type[T]) -> T:
+    """Decode a named tuple. It is stored as an object, so that people can read and query it."""
+    return msgspec.convert([stored[name] for name in cls._fields if name in stored], cls)
 
 
 def _redact_nested(value: object) -> object:

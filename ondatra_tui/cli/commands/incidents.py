@@ -1,0 +1,76 @@
+"""The incidents, incident and report commands."""
+
+from datetime import datetime
+
+import click
+
+from ondatra_tui.cli.options import find_model, json_option, open_workspace
+from ondatra_tui.cli.output import echo, echo_error, echo_json, style
+from ondatra_tui.text import day_range
+
+_DAY = click.DateTime(["%Y-%m-%d"])
+
+
+@click.command()
+@click.argument("selector", metavar="[MODEL]", required=False)
+@click.option("--all", "everything", is_flag=True, help="List the closed ones too.")
+@json_option
+def incidents(selector: str | None, everything: bool, as_json: bool) -> None:
+    """List the open incidents, newest first."""
+    from ondatra_tui.cli.render.incidents import incident_record, print_incidents
+    from ondatra_tui.project.selection import select_models
+    from ondatra_tui.workspace.actions.incidents import incidents as read
+
+    workspace = open_workspace()
+    project = workspace.project()
+    for problem in project.verdicts.problems:
+        echo_error(problem, "warning")
+    keys = select_models(project, [selector], workspace.cwd)[1] if selector else None
+    found = [one for one in read(workspace, project, keys) if everything or one.is_open]
+    if not as_json:
+        print_incidents(found, everything=everything)
+    for one in found if as_json else ():
+        echo_json(incident_record(one))
+
+
+@click.command()
+@click.argument("selector", metavar="MODEL")
+@click.argument("day", metavar="DAY", type=_DAY)
+@click.argument("last_day", metavar="[LAST_DAY]", type=_DAY, required=False)
+@click.option("--false-alarm", is_flag=True, help="The data was right, and the checks were wrong to fire.")
+@click.option("--note", metavar="TEXT", help="What happened.")
+@click.option("--clear", is_flag=True, help="Take the verdict away again.")
+@json_option
+def incident(
+    selector: str,
+    day: datetime,
+    last_day: datetime | None,
+    false_alarm: bool,
+    note: str | None,
+    clear: bool,
+    as_json: bool,
+) -> None:
+    """Say that an incident was real, or a false alarm.
+
+    The verdict goes in incidents.toml, and covers MODEL and everything downstream. DAY is written 2026-02-08.
+    """
+    from ondatra_tui.cli.render.incidents import incident_lines, incident_record
+    from ondatra_tui.project.verdicts import VERDICTS_FILE, IncidentVerdict
+    from ondatra_tui.workspace.actions.incidents import judge
+
+    if clear and (false_alarm or note):
+        raise click.UsageError("--clear takes neither --false-alarm nor --note")
+    workspace, _, model = find_model(selector)
+    first, last = day.date(), (last_day or day).date()
+    verdict = None if clear else IncidentVerdict.FALSE_ALARM if false_alarm else IncidentVerdict.REAL
+    covered = judge(workspace, model, first, last, verdict, note).incidents
+    for problem in workspace.project().verdicts.problems:
+        echo_error(problem, "warning")
+    if as_json:
+        facts = {"model": model.name, "first": str(first), "last": str(last), "verdict": verdict, "note": note}
+        echo_json(facts | {"incidents": list(map(incident_record, covered))})
+        return
+    what = f"{style(model.name)} on {day_range(first, last)}"
+    echo(f"Wrote to {VERDICTS_FILE}: {what}, {verdict}." if verdict else f"Cleared the verdict on {what}.")
+    for line in (line for one in covered for line in incident_lines(one)):
+        echo(line)

@@ -1,0 +1,250 @@
+"""Records what begins and ceases to fail in a run, and joins each new failure to the incident that explains it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import cache
+from itertools import product
+
+import msgspec
+
+from ondatra_tui.checks.check import Check, Rule
+from ondatra_tui.checks.evaluate import evaluate, evaluate_one
+from ondatra_tui.checks.measurement import Measurement, Span, Verdict
+from ondatra_tui.checks.messages import place
+from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.hashing import digest
+from ondatra_tui.history.database import HistoryConnection, insert, update
+from ondatra_tui.history.encoding import metric_name
+from ondatra_tui.history.incidents import Failure, Incident, Outcome, read_failures, read_incidents
+from ondatra_tui.history.observations import link_failure
+from ondatra_tui.project.project import Project
+from ondatra_tui.redaction import redact
+from ondatra_tui.results import ModelResult, Status
+
+CheckId = tuple[str, str, int]
+_STOPPED = {Status.HELD, Status.ERROR}
+
+
+class FailureRecorder:
+    """Follows one run's results, upstream models first. Without a project, no model is upstream of another."""
+
+    def __init__(self, db: HistoryConnection, project: Project | None, run_id: int, now: datetime) -> None:
+        self._db, self._project, self._run_id, self._now = db, project, run_id, now
+        self._seen: list[Failure] = []  # all that fails in this run
+        self._redefined: set[str] = set()
+        self._upstream = cache(lambda key: project.upstream([key]) if project and key in project.models else {key})
+
+    def follow(self, result: ModelResult, *, redefined: bool = False, saved: bool = False) -> None:
+        """Compare a result with the model's standing failures. `saved` says that a save in `watch` redefined it."""
+        if result.status is Status.BLOCKED:
+            return
+        standing = {one.key: one for one in read_failures(self._db, "model = ? AND outcome IS NULL", result.model_key)}
+        if not standing and result.status is Status.OK and not any(map(_is_news, result.checks)):
+            return
+        if redefined:
+            self._redefined.add(result.model_key)
+        for failure in self._failures(result):
+            failure.saved = saved
+            if known := standing.pop(failure.key, None):
+                self._renew(known, failure)
+            self._seen.append(failure)
+        checks = dict(zip(_ids(result.model_key, [ran.check for ran in result.checks]), result.checks, strict=True))
+        for failure in standing.values():
+            if self._has_ended(failure, result, checks.get(failure.check)):
+                self._end(failure, Outcome.UNDONE if failure.saved and saved else Outcome.MENDED)
+
+    def finish(self) -> None:
+        """Store the new failures in their incidents, and end those of models that are gone."""
+        if self._project:
+            for (model,) in self._db.execute("SELECT DISTINCT model FROM failures WHERE outcome IS NULL").fetchall():
+                if model not in self._project.models:
+                    for failure in read_failures(self._db, "model = ? AND outcome IS NULL", model):
+                        self._end(failure, Outcome.UNDONE if failure.saved else Outcome.MENDED)
+        if any(not one.id or one.outcome or one.model in self._redefined for one in self._seen):
+            self._group()
+        for failure in self._seen:
+            if failure.id and failure.measure:
+                link_failure(
+                    self._db, failure.model, failure.measure, failure.at if failure.start else None, failure.id
+                )
+
+    def _failures(self, result: ModelResult) -> Iterator[Failure]:
+        base = Failure(
+            run_id=self._run_id,
+            model=result.model_key,
+            name=result.model_name,
+            at=self._now,
+            rolled_back=result.rolled_back,
+        )
+        if result.status in _STOPPED:
+            message = f"{result.status}: {_first_line(result.message)}"
+            yield msgspec.structs.replace(base, parts=result.status.value, message=message, blocking=True)
+        ids = _ids(result.model_key, [ran.check for ran in result.checks])
+        for (_, measure, position), ran in zip(ids, result.checks, strict=True):
+            for span, failing in _failing_windows(ran).items():
+                failure = msgspec.structs.replace(
+                    base, measure=measure, position=position, text=redact(ran.check.text), blocking=ran.check.blocking
+                )
+                if span:
+                    failure.start, failure.end, failure.at = span
+                if ran.accepted_now and not result.rolled_back:
+                    failure.outcome = Outcome.ACCEPTED
+                self._describe(failure, ran, failing)
+                yield failure
+
+    def _describe(self, failure: Failure, ran: CheckResult, failing: Sequence[Measurement]) -> None:
+        failure.parts = " ".join(sorted({digest(place(one, window=False))[:8] for one in failing}))
+        if not failing:
+            failure.message = _first_line(ran.message)
+            return
+        worst, where = failing[0], place(failing[0], window=False)
+        message = ran.message if worst is ran.reported else evaluate(ran.check, [worst], self._now).message
+        failure.message = " · ".join(filter(None, [_first_line(message).partition(" · ")[0], redact(where)]))
+        if explained := next((cause for cause in worst.causes[:1] if cause.column), None):
+            failure.cause = redact(", ".join(filter(None, [where, explained.text])))
+
+    def _renew(self, known: Failure, failure: Failure) -> None:
+        """Carry a standing failure on with what this run saw of it."""
+        failure.id, failure.incident_id, failure.run_id = known.id, known.incident_id, known.run_id
+        failure.at, failure.saved, failure.cause = known.at, known.saved, failure.cause or known.cause
+        failure.rolled_back &= known.rolled_back  # once it has been committed, withdrawing a write does not end it
+        failure.parts = " ".join(sorted({*known.parts.split(), *failure.parts.split()}))
+        if known.id and failure != known:
+            update(self._db, "failures", known.id, msgspec.to_builtins(failure))
+
+    def _has_ended(self, failure: Failure, result: ModelResult, ran: CheckResult | None) -> bool:
+        """Whether a failure that this run did not see is over. What the run did not judge stays as it was."""
+        if not failure.measure:
+            return True
+        if ran is None:
+            # While a model or one of its checks cannot be read, a check may only seem to be gone.
+            model = self._project and self._project.models.get(failure.model)
+            readable = model and not model.problem and all(check.rule for check in model.checks)
+            return bool(model and readable and failure.check not in _ids(model.key, model.checks))
+        if not (rule := ran.check.rule) or ran.verdict is Verdict.ERROR:
+            return False
+        if failure.rolled_back and result.status is Status.OK:  # the rejected rows were withdrawn or put right
+            return True
+        if failure.start is None:
+            return ran.verdict is Verdict.PASS or (ran.verdict is Verdict.FAIL and bool(rule.metric.window))
+        # A rejected write mends nothing that is in the table.
+        judged = [one for one in ran.measurements if one.window and one.window.start == failure.start]
+        counts = failure.rolled_back or not result.rolled_back
+        return counts and bool(judged) and all(self._passes(rule, one) for one in judged)
+
+    def _passes(self, rule: Rule, measurement: Measurement) -> bool:
+        """Whether a value is within its limits, and not merely tolerated. With no rows left, none can offend."""
+        verdict = evaluate_one(rule, measurement, self._now)
+        return verdict is Verdict.PASS or measurement.fixed_verdict is Verdict.SKIPPED
+
+    def _end(self, failure: Failure, outcome: Outcome) -> None:
+        self._db.execute("UPDATE failures SET outcome = ? WHERE id = ?", (outcome, failure.id))
+
+    def _group(self) -> None:
+        """Start an incident for each new failure, and then let each incident absorb those that it explains."""
+        judged = self._project.judged_days if self._project else {}
+        stored = {one.id: one for one in read_incidents(self._db, judged)}
+        for failure in self._seen:
+            if failure.incident_id and failure.outcome:
+                stored[failure.incident_id].accepted = True
+        live = [one for one in stored.values() if one.accepted or not all(each.outcome for each in one.failures)]
+        changed = dict.fromkeys(stored[one.incident_id] for one in self._seen if one.incident_id)
+        failing = {failure.key for failure in self._seen}
+        for failure in self._seen:
+            if not failure.id:
+                new = Incident(None, failure.model, [failure], judged, accepted=bool(failure.outcome))
+                if home := next((one for one in reversed(live) if self._explains(one, new, failing)), None):
+                    self._absorb(home, new)
+                else:
+                    live.append(new)
+                changed[home or new] = None
+        for incident in list(changed):
+            for other in [one for one in live if one is not incident]:
+                for home, guest in ((other, incident), (incident, other)):
+                    if self._explains(home, guest, failing):
+                        self._absorb(home, guest)
+                        changed[home] = None
+        for incident in changed:
+            if incident.failures:
+                self._store(incident)
+
+    def _explains(self, cause: Incident, other: Incident, failing: set[str]) -> bool:
+        """Whether the failures of `other`'s root belong to `cause`. `failing` has the keys of this run's failures."""
+        upstream = self._upstream(other.model)
+        if cause.model not in upstream or not other.failures:
+            return False
+        ours, theirs = [one for one in reversed(cause.failures) if one.model in upstream], other.root_failures
+        if theirs[0].start and any(one.start for one in ours):
+            pairs = [(a, b) for a, b in product(ours, theirs) if _adjoin(a, b)]
+            coincide = any(_overlap(a, b) for a, b in pairs)
+            related = coincide or any(a.model == b.model for a, b in pairs)
+        else:
+            related = coincide = any(_in_one_run(a, b, failing) for a, b in product(ours, theirs))
+        if not related or cause.is_open == other.is_open:
+            return related
+        # A closed incident takes in the warnings that it explains, but neither a new day nor a model that it stops.
+        return (cause.is_open and other.accepted) or (coincide and not any(one.blocking for one in other.failures))
+
+    def _absorb(self, home: Incident, guest: Incident) -> None:
+        """Move an incident's failures to another, which takes the older of their numbers."""
+        home.failures += guest.failures
+        home.accepted |= guest.accepted
+        if home.id and guest.id:
+            home.id, spare = sorted((home.id, guest.id))
+            self._db.execute("UPDATE failures SET incident_id = ? WHERE incident_id = ?", (home.id, spare))
+            self._db.execute("DELETE FROM incidents WHERE id = ?", (spare,))
+        home.id = home.id or guest.id
+        guest.failures = []
+
+    def _store(self, incident: Incident) -> None:
+        row = {"id": incident.id, "model": incident.model, "accepted": incident.accepted}
+        incident.id = insert(self._db, "incidents", row, replace=True)
+        for failure in incident.failures:
+            if not failure.id:
+                failure.incident_id = incident.id
+                failure.id = insert(self._db, "failures", msgspec.to_builtins(failure))
+
+
+def _is_news(ran: CheckResult) -> bool:
+    return ran.verdict in {Verdict.FAIL, Verdict.ERROR} or bool(ran.accepted_now)
+
+
+def _ids(model: str, checks: Sequence[Check]) -> list[CheckId]:
+    counts, ids = Counter[str](), []
+    for check in checks:
+        counts[measure := metric_name(check.key or check.text)] += 1
+        ids.append((model, measure, counts[measure]))
+    return ids
+
+
+def _failing_windows(ran: CheckResult) -> dict[Span | None, list[Measurement]]:
+    """The measurements that fail or have just been accepted, by window. A check with an error has none."""
+    windows = defaultdict[Span | None, list[Measurement]](list)
+    for one in ran.accepted_now or (ran.failures if ran.verdict is Verdict.FAIL else ()):
+        windows[one.window].append(one)
+    return {None: []} if _is_news(ran) and not windows else windows
+
+
+def _first_line(message: str | None) -> str:
+    """The later lines of an error may quote a whole row."""
+    return redact(message or "").partition("\n")[0]
+
+
+def _adjoin(a: Failure, b: Failure) -> bool:
+    return bool(a.start and a.end and b.start and b.end and a.start <= b.end and b.start <= a.end)
+
+
+def _overlap(a: Failure, b: Failure) -> bool:
+    return a.start != b.end and b.start != a.end
+
+
+def _in_one_run(a: Failure, b: Failure, failing: set[str]) -> bool:
+    """Whether two failures began in one run, or a check began to fail while a recent failure was still being seen.
+
+    A failure that has stood for days explains no new one, and nor does data explain what a save or an error caused.
+    """
+    if a.run_id == b.run_id:
+        return True
+    recent = (b.day - a.last_day).days <= (1 if a.start else 0) if not b.start else a.day >= b.last_day
+    return recent and bool(a.measure and b.measure) and not b.saved and {a.key, b.key} <= failing

@@ -1,0 +1,31 @@
+"""The icons and phrases for an incident, shared by the command line, the dashboard and the report."""
+
+from ondatra_tui.history.incidents import Incident
+from ondatra_tui.presentation.status import ACCEPTED, FAILED, PASSED, UNKNOWN, WARNED, StatusIcon
+from ondatra_tui.project.verdicts import IncidentVerdict
+from ondatra_tui.text import and_more, pluralize
+
+_NAMED = 4
+
+
+def incident_icon(incident: Incident) -> StatusIcon:
+    if incident.is_open:
+        return FAILED if any(one.blocking and not one.outcome for one in incident.failures) else WARNED
+    return {IncidentVerdict.REAL: ACCEPTED, IncidentVerdict.FALSE_ALARM: UNKNOWN, None: PASSED}[incident.verdict]
+
+
+def state_of(incident: Incident) -> str:
+    """Such as "open", "mended", "false alarm" or "real, mended"."""
+    if incident.is_open:
+        return "open"
+    if incident.accepted and not incident.entry:
+        return "accepted"
+    mended = all(failure.outcome for failure in incident.failures) and not incident.accepted
+    return ", ".join(filter(None, [incident.verdict, "mended" if mended else None])) or "judged downstream"
+
+
+def reach(incident: Incident) -> str:
+    """Such as "3 checks in raw.orders, mart.revenue"."""
+    models = incident.models
+    names = ", ".join(models[:_NAMED]) + and_more(len(models), _NAMED)
+    return f"{pluralize(incident.checks, 'check')} in {names}" if incident.checks else f"in {names}"
