@@ -24,18 +24,21 @@ def _remember(context: click.Context, parameter: click.Parameter, value: object)
 
 
 def project_options(*, top: bool) -> list[click.Option]:
-    """The options -C, --database and --history, which may come before or after the command."""
+    """The options that say where and on what to work, which may come before or after the command."""
 
     def option(*names: str, envvar: str | None = None, **more: Any) -> click.Option:
         shown: dict[str, Any] = {"envvar": envvar, "show_envvar": True} if top else {"hidden": True}
         return click.Option(names, expose_value=False, callback=_remember, **shown, **more)
 
     project_help = "The project. [default: the nearest folder upward with models/ or dbt_project.yml]"
+    production_help = "Work in a private copy of this project's database and history."
     history_help = "The SQLite file of runs and measurements."
     return [
         option("-C", "project", type=_FOLDER, metavar="DIR", help=project_help),
         option("--database", envvar="ONDATRA_DATABASE", metavar="FILE", help="A DuckDB file, or a ducklake: address."),
         option("--history", envvar="ONDATRA_HISTORY", type=_FILE, metavar="FILE", help=history_help),
+        option("--from", "production", envvar="ONDATRA_FROM", type=_FOLDER, metavar="DIR", help=production_help),
+        option("--vars", "variables", metavar="YAML", help="Variables for dbt, as for its own --vars."),
     ]
 
 
@@ -71,11 +74,19 @@ def global_option(name: str) -> Any:
 
 
 def open_workspace(folder: Path | None = None) -> "Workspace":
+    from ondatra_tui.cli.render.run import Reporter
     from ondatra_tui.workspace.workspace import Workspace
 
     base = global_option("project")
     root = base / folder if base and folder else folder or base
-    workspace = Workspace(root, global_option("database"), global_option("history"))
+    workspace = Workspace(
+        root,
+        global_option("database"),
+        global_option("history"),
+        production=global_option("production"),
+        variables=global_option("variables") or "",
+        listener=Reporter(as_json=True),
+    )
     click.get_current_context().call_on_close(workspace.close)
     return workspace
 

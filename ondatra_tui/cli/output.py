@@ -103,8 +103,8 @@ class ProgressLine:
         self._since = time.monotonic()
         self._shown = False
 
-    def show(self, text: str, fraction: float | None = None) -> None:
-        if time.monotonic() - self._since < _PROGRESS_AFTER_SECONDS or not sys.stderr.isatty():
+    def show(self, text: str, fraction: float | None = None, *, at_once: bool = False) -> None:
+        if (time.monotonic() - self._since < _PROGRESS_AFTER_SECONDS and not at_once) or not sys.stderr.isatty():
             return
         filled = round(20 * (fraction or 0))
         bar = "" if fraction is None else f"{'━' * filled}{'─' * (20 - filled)} {fraction:4.0%} "

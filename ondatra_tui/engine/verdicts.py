@@ -10,7 +10,7 @@ from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.acceptance import acceptance_key, next_marks
 from ondatra_tui.engine.options import PlanContext
-from ondatra_tui.project.model import Model
+from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.results import Status
 from ondatra_tui.sql.types import fold
 from ondatra_tui.store.state.model_state import CachedMeasurements, Marks
@@ -40,7 +40,8 @@ def evaluate_checks(
     results = []
     for check in model.checks:
         if check.rule is None:
-            results.append(CheckResult(check, Verdict.ERROR, message=check.problem))
+            verdict = check.verdict if isinstance(check, ImportedCheck) else Verdict.ERROR
+            results.append(CheckResult(check, verdict, message=check.problem))
         elif (entry := cached.get(cache_key(model, check))) is None:
             results.append(CheckResult(check, Verdict.SKIPPED, message=absent))
         else:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 
 from ondatra_tui.checks.check import Check, Level
+from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.hashing import digest
 from ondatra_tui.redaction import redact
@@ -61,15 +62,18 @@ class ImportedCheck(Check):
     name: str
     how_to_change: str
     rows_query: str = ""  # the query of its offending rows, if it is judged by its own SQL
+    verdict: Verdict = Verdict.ERROR  # if it has no rule: the one that its tool gave, which `problem` explains
 
 
 class DbtNode(NamedTuple):
     """What a model has because dbt builds it. Its file is then a Jinja template."""
 
+    unique_id: str
     aliases: tuple[str, ...]  # dbt's names for it, which select it too, in lower case
     build_hint: str  # a sentence on how to build its table, for when that is missing
     caveat: str = ""  # a note for each result, such as that its table predates an edit
     skipped: bool = False  # whether dbt left it unbuilt after an error upstream. Nothing else blocks it
+    in_copy: bool = False  # whether its table was built in a copy of the target, which a failure keeps unpublished
 
 
 class Dependencies(NamedTuple):

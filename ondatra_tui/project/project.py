@@ -1,6 +1,6 @@
 """Loads a project's models and links them into a dependency graph."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -11,11 +11,12 @@ from typing import Protocol
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.catalog import Catalog, Resolver
 from ondatra_tui.project.config import Config, load_config
-from ondatra_tui.project.files import FileStamp, file_stamp, sql_files
+from ondatra_tui.project.files import FileStamp, file_stamp, list_files, sql_files
 from ondatra_tui.project.graph import Edges, cycle_through, in_order, reachable, reversed_edges
 from ondatra_tui.project.model import Dependencies, ImportedCheck, Model, ModelError
 from ondatra_tui.project.native.reader import read_model
 from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays, Verdicts
+from ondatra_tui.text import and_more
 
 
 @dataclass(frozen=True)
@@ -195,11 +196,11 @@ class ProjectLoader(Protocol):
     def files(self) -> list[str]:
         """The files from which the project is read, relative to it."""
 
-    def build_edits(self, announce: Callable[[str], None]) -> bool:
-        """Have the program that owns the tables build the edits since the last call. Return whether it ran."""
+    def warnings(self) -> list[str]:
+        """What the user should be told once about the project as a whole."""
 
     def close(self) -> None:
-        """End that program. Safe to call from any thread."""
+        """End any program that it has started. Safe to call from any thread."""
 
 
 class Loader:
@@ -233,9 +234,10 @@ class Loader:
     def files(self) -> list[str]:
         return [path for folder in self.folders() for path in sql_files(self.root, folder)]
 
-    def build_edits(self, announce: Callable[[str], None]) -> bool:
-        """Do nothing: the engine builds these models."""
-        return False
+    def warnings(self) -> list[str]:
+        ignored = list(list_files(self.root, "models", ".py"))
+        more = and_more(len(ignored), 1)
+        return [f"ignoring {ignored[0]}{more}: a model is a .sql file, and Python is not run"] if ignored else []
 
     def close(self) -> None:
         """Do nothing: no other program is involved."""

@@ -48,7 +48,7 @@ class Attacher:
         if self.pool and (self.pool.config is not config or (self.config_outdated and config.loads_data)):
             self.close()
         self.config_outdated = False
-        pool = self._when_free(partial(self._started, config), wait, waiting)
+        pool = when_free(partial(self._started, config), wait, waiting, self._cache.claimed_by)
         try:
             self.attach(pool, catalog, wait, waiting, read_only)
             try:
@@ -72,20 +72,23 @@ class Attacher:
 
     def attach(self, pool: ConnectionPool, catalog: str, wait: float, waiting: WaitCallback, read_only: bool) -> None:
         pool.main.catalog = catalog
-        self._when_free(partial(self.store.attach, pool.main, read_only=read_only), wait, waiting)
+        when_free(partial(self.store.attach, pool.main, read_only=read_only), wait, waiting, self._cache.claimed_by)
         pool.attachments += 1
         self._cache.claim()
 
-    def _when_free(self, attach: Callable[[], T], wait: float, waiting: WaitCallback) -> T:
-        """Try again for as long as another process holds the database, up to `wait` seconds."""
-        deadline = time.monotonic() + wait
-        while True:
-            try:
-                return attach()
-            except Busy as busy:
-                if wait and busy.holder and self._cache.claimed_by(busy.holder):  # runs take turns, however long
-                    deadline = time.monotonic() + wait
-                elif time.monotonic() >= deadline:
-                    raise
-                waiting(str(busy))
-                time.sleep(RETRY_SECONDS)
+
+def when_free(
+    attempt: Callable[[], T], wait: float, waiting: WaitCallback, is_ours: Callable[[int], bool] = lambda _: False
+) -> T:
+    """Try again for as long as another process holds the database, up to `wait` seconds."""
+    deadline = time.monotonic() + wait
+    while True:
+        try:
+            return attempt()
+        except Busy as busy:
+            if wait and busy.holder and is_ours(busy.holder):  # runs take turns, however long
+                deadline = time.monotonic() + wait
+            elif time.monotonic() >= deadline:
+                raise
+            waiting(str(busy))
+            time.sleep(RETRY_SECONDS)

@@ -48,9 +48,7 @@ class Database:
     def open(
         self, project: Project, wait: float, waiting: WaitCallback, *, read_only: bool = False
     ) -> Iterator[Session]:
-        while not self._turn.acquire(timeout=RETRY_SECONDS):
-            waiting("another action is using the database")
-        try:
+        with self.turn(waiting):
             self._project = project
             with self._attacher.attached(project.config, self._catalog_name(), wait, waiting, read_only) as pool:
                 cached = self._current_contents(pool, read_only)
@@ -59,6 +57,14 @@ class Database:
                     self._attacher.attach(pool, self._catalog_name(), wait, waiting, read_only)
                     cached = self._current_contents(pool, read_only)
                 yield from self._session(pool, cached, read_only)
+
+    @contextmanager
+    def turn(self, waiting: WaitCallback) -> Iterator[None]:
+        """Keep this process's other threads out of the store."""
+        while not self._turn.acquire(timeout=RETRY_SECONDS):
+            waiting("another action is using the database")
+        try:
+            yield
         finally:
             self._turn.release()
 

@@ -12,13 +12,12 @@ from ondatra_tui.engine.unchanged import unchanged_results
 from ondatra_tui.errors import Cancelled, UnavailableError
 from ondatra_tui.history.profiles import profiled_contents, record_profiles
 from ondatra_tui.history.runs import record_run
-from ondatra_tui.project.files import list_files
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import matching_checks, select_check
 from ondatra_tui.results import ModelResult
+from ondatra_tui.store.errors import Busy, MissingDatabase
 from ondatra_tui.store.session import Session
 from ondatra_tui.store.state.contents import StoreContents
-from ondatra_tui.text import and_more
 from ondatra_tui.workspace.breaks import BreakReporter
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, Listener, Started, Waiting
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace, time_zone
@@ -45,20 +44,20 @@ class Run:
         self._breaks = BreakReporter(project, listener)
         self.scheduler = Scheduler(self.keys, self.earlier, self._breaks)
         self._outdated = False
+        self._judged: tuple[RunContext, float] | None = None  # with the seconds that it took
 
     def cancel_models(self, keys: Iterable[str]) -> None:
         """Start no more models, and cancel these if they are running. Safe to call from any thread."""
         self._outdated = True
         self.scheduler.cancel_models(keys)
 
-    def execute(self, trigger: str, wait: float = WAIT_SECONDS) -> dict[str, ModelResult]:
-        """Execute the run and return its results, which are fewer than the keys if the run was outdated."""
+    def execute(self, trigger: str | None, wait: float = WAIT_SECONDS) -> dict[str, ModelResult]:
+        """Execute the run and return its results, which are fewer than the keys if the run was outdated.
+
+        Without a trigger, it is left to `record` to put the run in the history.
+        """
         self.listener(Started(self.project, self.keys))
-        is_first = not self.earlier and self.workspace.is_native
-        if is_first and (ignored := list(list_files(self.project.root, "models", ".py"))):
-            more = and_more(len(ignored), 1)
-            self.listener(ErrorEvent(f"ignoring {ignored[0]}{more}: a model is a .sql file, and Python is not run"))
-        for problem in () if self.earlier else self.project.verdicts.problems:
+        for problem in () if self.earlier else (*self.workspace.loader.warnings(), *self.project.verdicts.problems):
             self.listener(ErrorEvent(problem))
         if trigger == "run" and self._finish_from_cache():
             return self.scheduler.outcomes
@@ -77,8 +76,21 @@ class Run:
                 self._outdated = True
                 raise
             finally:
-                self._record_and_profile(context, trigger, time.perf_counter() - started)
+                self._judged = context, time.perf_counter() - started
+                if trigger:
+                    self._record_and_profile(context, trigger, self._judged[1])
         return self.scheduler.outcomes
+
+    def record(self, results: Mapping[str, ModelResult], trigger: str) -> None:
+        """Record an executed run with these results. Its tables are profiled too, if the database is free."""
+        assert self._judged
+        context, seconds = self._judged
+        self.scheduler.outcomes = dict(results)
+        try:
+            with self.workspace.session(self.project, self.listener, 0) as session:
+                self._record_and_profile(replace(context, session=session, contents=session.contents), trigger, seconds)
+        except (Busy, MissingDatabase):
+            self._record(context, trigger, seconds)
 
     def _finish_from_cache(self) -> bool:
         """Report and record the run without opening the database, if it has nothing to do."""

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
 from functools import partial
 from pathlib import Path
-from threading import Lock
+from threading import RLock
+from typing import TYPE_CHECKING
 
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.errors import UnavailableError
@@ -21,10 +22,16 @@ from ondatra_tui.project.verdicts import VERDICTS_FILE, Verdicts, read_verdicts
 from ondatra_tui.sql.parse_cache import PARSE_CACHE
 from ondatra_tui.store.backends.base import Store
 from ondatra_tui.store.backends.file import FileStore
+from ondatra_tui.store.backends.read_only import ReadOnlyStore
 from ondatra_tui.store.database import Database
+from ondatra_tui.store.errors import Busy
 from ondatra_tui.store.session import Session
 from ondatra_tui.store.state.contents import StoreContents
-from ondatra_tui.workspace.events import Listener, Waiting, null_listener
+from ondatra_tui.workspace.events import ErrorEvent, Listener, Waiting, null_listener
+
+if TYPE_CHECKING:
+    from ondatra_tui.workspace.dbt.target import Target
+    from ondatra_tui.workspace.production import Production
 
 DATABASE_FILE = "ondatra.duckdb"
 WAIT_SECONDS = 10.0
@@ -33,29 +40,90 @@ WAIT_SECONDS = 10.0
 class Workspace:
     """A project with its database and history. It is thread-safe, and paths are relative to the starting directory."""
 
-    def __init__(self, folder: Path | None = None, database: str | None = None, history: Path | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path | None = None,
+        database: str | None = None,
+        history: Path | None = None,
+        *,
+        production: Path | None = None,
+        variables: str = "",
+        listener: Listener = null_listener,
+    ) -> None:
+        """With `production`, the database and the history are that project's, and are copied. `variables` are dbt's."""
         self.cwd = Path.cwd()
         self.root = folder.resolve() if folder else find_root(self.cwd)
         if not is_project(self.root):
             raise UnavailableError(f"{self.root} has no models/ folder; start a project with `ondatra-tui init`")
         private = _private_folder(self.root)
         self._settings: tuple[FileStamp | None, Settings] = None, Settings()
-        history = history or self.settings().history
-        self.loader, store, suffix = _open_project(self.root, database or self.settings().database)
-        self.database = Database(self.root, store, private / f"database{suffix}")
-        self.history = History(history.resolve() if history else private / f"history{suffix}.sqlite")
+        self._loading = RLock()
+        self.listener = listener
+        """Hears what the workspace waits for outside a run, such as dbt's parse."""
+        self.production: Production | None = None
+        if production:
+            from ondatra_tui.workspace import production as copying
+
+            self.production = copying.Production(production, self.root)
+        self.dbt: Target | None = None
+        self.loader: ProjectLoader = Loader(self.root)
+        with ExitStack() as on_error:
+            on_error.callback(lambda: self.loader.close())
+            self._open(database, history, variables)
+            on_error.pop_all()
         self.history.refuse_if_newer()
         self.clock: Callable[[], datetime] = partial(datetime.now, UTC)  # the checks' clock; the demo's runs ahead
         self.read_only = False  # whether to stay out of the database, where even a reader makes a run wait
-        self._loading = Lock()
         self._verdicts: tuple[FileStamp | None, Verdicts] = None, Verdicts()
         self._judged: tuple[Project, Project] | None = None  # the loader's project, and the same with its verdicts
         self._parses: Path | None = private / "parses.json"
 
-    @property
-    def is_native(self) -> bool:
-        """Whether the files in models/ are ours, and not another tool's."""
-        return isinstance(self.loader, Loader)
+    def _open(self, address: str | None, history: Path | None, variables: str) -> None:
+        """Find the database and the history, which belong to production if there is one."""
+        production, dbt = self.production, None
+        owner = production.root if production else self.root
+        settings = read_settings(owner) if production else self.settings()
+        if (self.root / DBT_PROJECT_FILE).is_file():
+            from ondatra_tui.project.dbt.loader import DbtLoader
+            from ondatra_tui.project.dbt.process import DbtProcess
+
+            process = DbtProcess(self.root, variables, owner if production else None)
+            self.loader = dbt = DbtLoader(process, lambda what: self.listener(Waiting(what, routine=True)))
+        elif variables:
+            raise UnavailableError("--vars is for dbt projects")
+        store, suffix = _store(owner, address or settings.database or (str(owner / dbt.database()) if dbt else None))
+        if (dbt or production) and not isinstance(store, FileStore):
+            what = "the database of a dbt project" if dbt else "a database that --from copies"
+            raise UnavailableError(f"{what} has to be a DuckDB file, and not a DuckLake")
+
+        def own(path: Path) -> Path:
+            return production.copy_of(path) if production else path
+
+        if production and isinstance(store, FileStore):
+            store = FileStore(own(store.path))
+        private = owner / PRIVATE_FOLDER
+        self.history = History(own((history or settings.history or private / f"history{suffix}.sqlite").resolve()))
+        folder = production.folder if production else private
+        if dbt and isinstance(store, FileStore):
+            from ondatra_tui.project.dbt.builds import BuildLog
+            from ondatra_tui.workspace.dbt.target import Target
+
+            state, log = own(private / f"state{suffix}.duckdb"), own(private / f"built{suffix}.json")
+            store = ReadOnlyStore(store.path, state, "dbt build")
+        self.database = Database(self.root, store, folder / f"database{suffix}")
+        if dbt:
+            self.dbt = Target(dbt, self.database, folder / f"copies{suffix}", self._loading)
+            dbt.build_log = BuildLog(self.root, owner, log) if self.dbt.can_build else None
+        if production:
+            self._copy_production(production)
+
+    def _copy_production(self, production: "Production") -> None:
+        try:
+            production.refresh(WAIT_SECONDS, lambda why: self.listener(Waiting(why)))
+        except Busy as busy:
+            if production.database.made_at is None:
+                raise
+            self.listener(ErrorEvent(f"production's {busy}, so this is the earlier copy"))
 
     def set_clock(self, now: datetime | None) -> None:
         """Stop the checks' clock at `now`, if given. A time without a zone is in the project's, as for `run`."""
@@ -81,11 +149,6 @@ class Workspace:
         if not self._judged or self._judged[0] is not project:
             self._judged = project, replace(project, typed_verdicts=self._verdicts[1]) if stamp else project
         return self._judged[1]
-
-    def build_edits(self, listener: Listener) -> bool:
-        """Have the program that owns the tables, if there is one, build what was edited. Return whether it ran."""
-        with self._loading:
-            return self.loader.build_edits(lambda what: listener(Waiting(what, routine=True)))
 
     def session(
         self, project: Project, listener: Listener, wait: float = WAIT_SECONDS, *, read_only: bool = False
@@ -127,22 +190,6 @@ def _private_folder(root: Path) -> Path:
         if not (folder / ".gitignore").exists():
             (folder / ".gitignore").write_text("*\n")
     return folder
-
-
-def _open_project(root: Path, address: str | None) -> tuple[ProjectLoader, Store, str]:
-    """Return the reader for this type of project, with the store and its tag."""
-    if not (root / DBT_PROJECT_FILE).is_file():
-        return Loader(root), *_store(root, address)
-    from ondatra_tui.project.dbt.loader import DbtLoader
-    from ondatra_tui.store.backends.read_only import ReadOnlyStore
-
-    with ExitStack() as on_error:
-        loader = on_error.enter_context(closing(DbtLoader(root)))
-        store, suffix = _store(root, address or str(loader.database()))
-        if not isinstance(store, FileStore):
-            raise UnavailableError("the database of a dbt project has to be a DuckDB file")
-        on_error.pop_all()
-    return loader, ReadOnlyStore(store.path, root / PRIVATE_FOLDER / f"state{suffix}", "dbt build"), suffix
 
 
 def _store(root: Path, address: str | None) -> tuple[Store, str]:

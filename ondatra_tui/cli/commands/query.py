@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ondatra_tui.cli.options import find_check, json_option, now_option, open_workspace, wait_option
-from ondatra_tui.cli.output import clipped, echo, echo_json, grid, style
+from ondatra_tui.cli.options import json_option, now_option, open_workspace, wait_option
+from ondatra_tui.cli.output import clipped, echo, echo_error, echo_json, grid, style
 from ondatra_tui.text import pluralize
 
 if TYPE_CHECKING:
     from ondatra_tui.store.connection import Connection
+    from ondatra_tui.workspace.workspace import Workspace
 
 _CELL_WIDTH = 200
 
@@ -49,6 +50,8 @@ def sql(query: str, trial: bool, output: Path | None, now: datetime | None, wait
 
     workspace, read = open_workspace(), partial(_deliver, output=output, as_json=as_json)
     options = RunOptions(now=now) if trial else None
+    if trial:
+        _use_rejected_build(workspace)
     count = run_query(workspace, workspace.project(), query, read, Reporter(as_json=as_json), wait, options)
     _print_total(count, output, as_json=as_json)
 
@@ -69,14 +72,24 @@ def rows(
     """
     from ondatra_tui.cli.render.run import Reporter
     from ondatra_tui.engine.options import RunOptions
+    from ondatra_tui.project.selection import select_check, select_model
     from ondatra_tui.workspace.actions.rows import read_offending_rows
 
     read, reporter = partial(_deliver, output=output, as_json=as_json), Reporter(as_json=as_json)
-    workspace, project, model, check = find_check(model_selector, check_selector)
+    workspace = _use_rejected_build(open_workspace())
+    project = workspace.project()
+    model = select_model(project, model_selector, workspace.cwd)
+    check = select_check(model, check_selector)
     count, repeats = read_offending_rows(workspace, project, model, check, read, reporter, RunOptions(now=now), wait)
     _print_total(count, output, as_json=as_json)
     if repeats and repeats.total and not as_json:
         echo(clipped(repeats.summary, 1000))
+
+
+def _use_rejected_build(workspace: "Workspace") -> "Workspace":
+    if workspace.dbt and (made_at := workspace.dbt.use_rejected()):
+        echo_error(f"reading the build that was rejected at {datetime.fromtimestamp(made_at):%Y-%m-%d %H:%M}", "note")
+    return workspace
 
 
 def _deliver(conn: "Connection", query: str, *, output: Path | None, as_json: bool) -> int:

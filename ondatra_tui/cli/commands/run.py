@@ -64,8 +64,10 @@ def watch(
     notifier = _notifier(workspace, on_change, "watch") if on_change else None
     stay_open()
     if not (plain or as_json) and sys.stdout.isatty() and sys.stdin.isatty():
+        from ondatra_tui.cli.output import PROGRESS
         from ondatra_tui.ui.app import Dashboard, show_dashboard
 
+        PROGRESS.clear()
         show_dashboard(Dashboard(workspace, every=every, notifier=notifier))
         return
     from ondatra_tui.cli.render.run import Reporter
@@ -92,6 +94,7 @@ def _begin_report(context: click.Context, parameter: click.Parameter, path: Path
 
 @click.command()
 @click.argument("selectors", metavar="[MODEL]...", nargs=-1)
+@click.option("--build", is_flag=True, help="Have dbt build in a copy, which replaces its target if all is ok.")
 @click.option("--force", is_flag=True, help="Rerun models that did not change. Nothing is discarded.")
 @click.option("--dry-run", is_flag=True, help="Judge everything, and roll it all back.")
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning or a changed column too.")
@@ -114,6 +117,7 @@ def _begin_report(context: click.Context, parameter: click.Parameter, path: Path
 @json_option
 def run(
     selectors: tuple[str, ...],
+    build: bool,
     force: bool,
     dry_run: bool,
     strict: bool,
@@ -139,8 +143,10 @@ def run(
     from ondatra_tui.results import Status
     from ondatra_tui.workspace.run import Run, audits_to_accept
 
-    if (accept or full_refresh or forward_only or discard) and not selectors:
+    if (accept or (full_refresh and not build) or forward_only or discard) and not selectors:
         raise click.UsageError("--accept, --full-refresh, --forward-only and --discard need a MODEL")
+    if build and (forward_only or discard):
+        raise click.UsageError("--forward-only and --discard are not for --build, where dbt writes the tables")
     if full_refresh and forward_only:
         raise click.UsageError("choose either --full-refresh or --forward-only")
     started = time.perf_counter()
@@ -149,7 +155,7 @@ def run(
     named, selected = select_models(project, selectors, workspace.cwd) if selectors else (set(), set(project.models))
     options = RunOptions(
         force=selected if force else set(),
-        full_refresh=named if full_refresh else set(),
+        full_refresh=(named or selected) if full_refresh else set(),
         rebuild=project.downstream(named) & selected - named if full_refresh else set(),
         discard=project.downstream(named) & selected if discard else set(),
         forward_only=named if forward_only else set(),
@@ -158,10 +164,16 @@ def run(
         now=now,
     )
     reporter = Reporter(as_json=as_json)
-    results = Run(workspace, project, project.upstream(selected), options, reporter).execute("run", wait)
+    outcome = "a dry run, so nothing was written" if dry_run else ""
+    if build:
+        from ondatra_tui.workspace.dbt.publish import build_and_publish
+
+        results, outcome = build_and_publish(workspace, selected, options, reporter, wait)
+    else:
+        results = Run(workspace, project, project.upstream(selected), options, reporter).execute("run", wait)
     PROGRESS.clear()
     if not as_json:
-        ending = f" in {time.perf_counter() - started:.2f} s{'; a dry run, so nothing was written' if dry_run else ''}"
+        ending = f" in {time.perf_counter() - started:.2f} s{outcome and '; '}{outcome}"
         echo(f"\n{tally(results.values())}{style(ending, dim=True) if results else ''}")
     if junit:
         from ondatra_tui.cli.render.junit import write_junit

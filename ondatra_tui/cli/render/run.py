@@ -160,5 +160,7 @@ class Reporter:
             case Waiting(why, routine=False) if why != self._waiting_for and (self.timed or sys.stderr.isatty()):
                 self._waiting_for = why
                 echo_error(why, "waiting")
+            case Waiting(why, routine=True) if not self.timed:
+                PROGRESS.show(why, at_once=True)
             case ErrorEvent(message, fatal):
                 echo_error(message, "error" if fatal else "warning")

@@ -1,48 +1,45 @@
-"""Loads a dbt project, and has dbt rebuild the models whose SQL was edited."""
+"""Loads a dbt project, and has dbt build its nodes in a copy of the target."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.catalog import Catalog
 from ondatra_tui.project.config import Config, load_config
-from ondatra_tui.project.dbt.builds import BuildLog
-from ondatra_tui.project.dbt.manifest import Manifest, Settings
+from ondatra_tui.project.dbt.builds import BuildLog, CopyBuild, TargetBuild
+from ondatra_tui.project.dbt.manifest import Manifest, Settings, version_warning
 from ondatra_tui.project.dbt.manifests import ParsedManifests, WrittenManifests
 from ondatra_tui.project.dbt.process import DbtError, DbtProcess, dbt_is_installed
 from ondatra_tui.project.dbt.reader import ManifestReader
-from ondatra_tui.project.dbt.tests import host_of
 from ondatra_tui.project.files import FileStamp, file_stamp, sql_files
 from ondatra_tui.project.project import Project, link_models
 from ondatra_tui.sql.quoting import identifier, literal
 
-_COMMANDS = {"seed": "seed", "model": "run"}  # a snapshot is left out, since it would keep each trial for ever
-_LOCKED = re.compile(r"Could not set lock|being used by another process|File is already open")
-
 
 class DbtLoader:
-    """A `ProjectLoader` for a folder with dbt_project.yml."""
+    """A `ProjectLoader` for a folder with dbt_project.yml. `announce` hears of what keeps dbt busy for long."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self._process = DbtProcess(root)
-        self._manifests = ParsedManifests(root, self._process) if dbt_is_installed() else WrittenManifests(root)
-        self._build_log = BuildLog(root) if isinstance(self._manifests, ParsedManifests) else None
+    def __init__(self, process: DbtProcess, announce: Callable[[str], None]) -> None:
+        self.root = root = process.project
+        self.process = process
+        self.manifests = ParsedManifests(root, process, announce) if dbt_is_installed() else WrittenManifests(root)
+        self.build = CopyBuild(Path())
+        """The database that the models are read from. For the target itself, it has nothing built."""
+        self.build_log: BuildLog | None = None
+        self.parse_failures: dict[str, str | None] = {}
         self._stamps: dict[str, FileStamp | None] = {}
         self._config_version: object = None
         self._config = Config()
         self._project: Project | None = None
         self._read_from: object = None
-        self._parse_failures: dict[str, str | None] = {}
-        self._build_failures: dict[str, str | None] = {}
-        self._failed_on: FileStamp | None = None  # the database, as the last failed build left it
-        self._built: dict[str, str] | None = None  # each node's logic, when watching began or dbt last ran it
 
     def database(self) -> Path:
-        """The file that dbt's profile names."""
-        path = self._manifests.current().settings.database
-        if isinstance(self._manifests, WrittenManifests):
+        """The file that dbt's profile names, which is relative to the project if the profile has it so."""
+        path = self.manifest().settings.database
+        if isinstance(self.manifests, WrittenManifests):
             raise UnavailableError(
                 "dbt-duckdb is not installed in this Python, so dbt's profile cannot be read; "
                 "give its file with --database, or install ondatra-tui beside dbt"
@@ -52,96 +49,89 @@ class DbtLoader:
                 "dbt's profile keeps its tables in no DuckDB file; "
                 "give its target a path to one, or choose another target with DBT_TARGET"
             )
-        return self.root / Path(path).expanduser()
+        return Path(path).expanduser()
 
     def folders(self) -> list[str]:
-        return [*self._manifests.settings.folders, "config"]
+        return [*self.manifests.settings.folders, "config"]
 
     def files(self) -> list[str]:
-        return [*self._manifests.files(), *sql_files(self.root, "config")]
+        return [*self.manifests.files(), *sql_files(self.root, "config")]
+
+    def warnings(self) -> list[str]:
+        return list(filter(None, [version_warning(self.manifests.last)] if self.manifests.last else ()))
 
     def load(self, catalog: Catalog | None = None) -> Project:
-        stamps = {path: file_stamp(self.root / path) for path in self.files()}
-        manifest = self._manifest(stamps)
-        if self._build_failures and self._database_stamp() != self._failed_on:
-            self._build_failures = {}  # the user's own dbt has run since
-        failures = self._build_failures | self._parse_failures
-        unbuilt = self._build_log.edited_since_build(manifest) if self._build_log else {}
-        config = self._load_config(manifest.settings, stamps)
-        if self._project is None or self._read_from != (manifest, stamps, failures, unbuilt, config):
-            models = ManifestReader(self.root, manifest, config).models(self._on_tables(manifest, failures), unbuilt)
+        manifest = self.manifest()
+        if isinstance(self.manifests, ParsedManifests) and not self.parse_failures:
+            manifest = self.manifests.compiled(self.build.database)
+            if self._project is None:
+                self.manifests.save()
+        build = replace(self.build, failures=self.build.failures | self.parse_failures)
+        in_target, config = self.in_target(manifest), self._load_config(manifest.settings, self._stamps)
+        if self._project is None or self._read_from != (manifest, self._stamps, build, in_target, config):
+            models = ManifestReader(self.root, manifest, config).models(build, in_target)
             self._project = link_models(self.root, config, catalog or Catalog(), models)
-            self._read_from = manifest, stamps, failures, unbuilt, config
+            self._read_from = manifest, self._stamps, deepcopy(build), in_target, config
         self._project = self._project.with_catalog(catalog or Catalog())
         return self._project
 
-    def build_edits(self, announce: Callable[[str], None]) -> bool:
-        """Have dbt run what was edited since the last call, with its children. The first call only warms dbt up."""
-        manifests = self._manifests
-        if not isinstance(manifests, ParsedManifests):
-            return False
-        manifest = self._manifest({path: file_stamp(self.root / path) for path in self.files()})
-        logic = {key: manifest.build_hash(key) for key in manifest.parents}
-        if self._built is None:
-            self._built = logic
-            self._process.start()
-        edited = [key for key in logic if logic[key] != self._built.get(key) and key.partition(".")[0] in _COMMANDS]
-        if not edited or self._parse_failures:
-            return False
-        announce(f"dbt is running {', '.join(manifest.nodes[key]['name'] for key in edited[:3])}")
-        manifests.current(for_build=True)
-        if seeds := [key for key in edited if key.startswith("seed.")]:
-            self._build("seed", seeds)
-        self._build("run", edited)
-        self._built = logic
-        return True
+    def warm_up(self) -> None:
+        if isinstance(self.manifests, ParsedManifests):
+            self.manifests.warm_up()
 
-    def close(self) -> None:
-        self._process.close()
+    def in_target(self, manifest: Manifest) -> dict[str, TargetBuild]:
+        return self.build_log.builds(manifest) if self.build_log else {}
 
-    def _build(self, command: str, nodes: list[str]) -> None:
-        try:
-            results = self._process.call("build", command, nodes)
-        except DbtError as error:
-            results = {key: ["error", str(error)] for key in nodes}
-        if any(_LOCKED.search(message or "") for _, message in results.values()):
-            raise UnavailableError("dbt cannot run, since another program has its database locked; trying again")
-        for key, (status, message) in results.items():
-            self._build_failures.pop(key, None)
-            if status != "success":
-                self._build_failures[key] = None if status == "skipped" else message
-        self._failed_on = self._database_stamp()
-
-    def _manifest(self, stamps: dict[str, FileStamp | None]) -> Manifest:
-        """Return the current manifest. If one model's file does not parse, return the last, and note the error."""
-        manifests = self._manifests
-        if self._parse_failures and manifests.last and stamps == self._stamps:
+    def manifest(self, *, in_process: bool = False) -> Manifest:
+        """Return the current manifest. If one model's file no longer parses, return the last, and note the error."""
+        manifests, stamps = self.manifests, {path: file_stamp(f"{self.root}/{path}") for path in self.files()}
+        if isinstance(manifests, WrittenManifests):
+            manifest = manifests.current()
+            self.parse_failures, self._stamps = dict(manifests.stale_nodes(manifest)), stamps
+            return manifest
+        if self.parse_failures and manifests.last and stamps == self._stamps:
             return manifests.last
         try:
-            manifest = manifests.current()
+            manifest, self.parse_failures = manifests.current(in_process=in_process), {}
         except DbtError as error:
-            last = manifests.last if self._built is not None else None
+            last = manifests.last if self._project else None
             blamed = [key for key in (last.parents if last else ()) if last and f"({last.path(key)})" in str(error)]
             if not last or not blamed:
                 raise UnavailableError(f"dbt cannot read the project: {error}") from None
-            self._parse_failures, self._stamps = dict.fromkeys(blamed, str(error)), stamps
-            return last
+            manifest, self.parse_failures = last, dict.fromkeys(blamed, str(error))
         self._stamps = stamps
-        self._parse_failures = dict(manifests.stale_nodes(manifest)) if isinstance(manifests, WrittenManifests) else {}
         return manifest
 
-    @staticmethod
-    def _on_tables(manifest: Manifest, failures: dict[str, str | None]) -> dict[str, str | None]:
-        """Move the errors of tests and ephemeral models to the tables on which they can be shown."""
-        moved: dict[str, str | None] = {}
-        for key, message in failures.items():
-            is_test = key.startswith("test.")
-            start = (host_of(manifest, manifest.nodes[key]) or key) if is_test else key
-            moved |= dict.fromkeys(manifest.nearest_tables([start], manifest.children), message)
-        return moved
+    def build_nodes(
+        self, manifest: Manifest, hashes: Mapping[str, str], unit_tests: Collection[str], *, full_refresh: bool = False
+    ) -> None:
+        """Have dbt, which has to hold `manifest`, build the nodes of `hashes` in the copy and run the unit tests."""
+        build = self.build
+        hooks = [key for key in manifest.hooks if not manifest.writes_outside(key)]
+        refresh = "all" if build.is_trial else "asked" if full_refresh else ""
+        for key, (status, message) in self._results("build", list(hashes), hooks, refresh).items():
+            build.failures.pop(key, None)
+            if status not in {"success", "no-op"}:
+                build.failures[key] = None if status == "skipped" else message or status
+        build.hashes |= hashes
+        runnable = [key for key in unit_tests if manifest.unit_tests[key] not in build.failures]
+        build.unit_tests |= self._results("unit_test", runnable, hooks)
 
-    def _database_stamp(self) -> FileStamp | None:
-        return file_stamp(self.root / (self._manifests.settings.database or ""))
+    def _results(self, method: str, nodes: list[str], *arguments: object) -> dict[str, tuple[str, str | None]]:
+        """Call dbt, and return each node's status and message. An error of a hook, or of dbt, is that of all."""
+        try:
+            results = self.process.call(method, str(self.build.database), nodes, *arguments) if nodes else {}
+            errors = [message for key, (status, message) in results.items() if key not in nodes and status == "error"]
+        except DbtError as error:
+            errors = [str(error)]
+        if errors:
+            return dict.fromkeys(nodes, ("error", errors[0]))
+        return {key: tuple(results.get(key, ("error", "dbt did not run it"))) for key in nodes}
+
+    def close(self) -> None:
+        self.process.close()
+        if isinstance(self.manifests, ParsedManifests):
+            self.manifests.save()
 
     def _load_config(self, settings: Settings, stamps: dict[str, FileStamp | None]) -> Config:
         """Read config/, after the profile's settings and those of its attached files that dbt has created by now."""

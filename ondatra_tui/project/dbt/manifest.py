@@ -15,22 +15,28 @@ from ondatra_tui.project.graph import Edges, in_order, reachable, reversed_edges
 from ondatra_tui.project.native.directives import directives
 from ondatra_tui.sql.jinja import tokenize_template
 
-SCHEMA_VERSION = "v12"  # written by dbt 1.8 to 1.11
+SCHEMA_VERSION = "v12"
+TESTED_VERSIONS = ("1.8", "1.9", "1.10", "1.11", "1.12")
 Json = dict[str, Any]
 
 _RELATIONS = {"model", "seed", "snapshot", "source"}
+_WRITES_FILES = re.compile(r"(?is)\bCOPY\b[^;]*?\bTO\s+['\"{]|\bEXPORT\s+DATABASE\b")
+_COMMENT = re.compile(r"(?s)\{#.*?#\}|/\*.*?\*/|(?<!\S)--[^\n]*")
 
 
 class Settings(NamedTuple):
     """What dbt's project and profile say. The defaults are dbt's, for when only the manifest's file can be read."""
 
     database: str | None = None
+    database_name: str | None = None
     attached: Iterable[Mapping[str, str]] = ()
     query_settings: Mapping[str, str] = {}  # those of DuckDB's settings that decide what a query returns
     folders: Iterable[str] = ("models", "seeds", "snapshots", "tests", "macros")
     packages: str = "dbt_packages"
     profiles: str = "profiles.yml"
     variables: str = ""
+    overrides: str = ""  # a hash of --vars and of the environment variables' values
+    runs_test_headers: bool = True  # whether dbt runs a test's `sql_header`
     environment: Iterable[str] = ()  # the names of the environment variables that the project reads
 
 
@@ -47,13 +53,15 @@ def without_directives(text: str) -> str:
 
 
 def own_sql_hash(node: Json) -> str:
-    """A hash of a model's own text, less its checks."""
+    """A hash of a model's own text less its checks, or of a seed's file."""
+    if node["resource_type"] == "seed":
+        return str(node["checksum"]["checksum"])
     return digest(without_directives(node["raw_code"].replace("\r", "")))
 
 
 def target_folder() -> str:
     """The folder that the user's own dbt writes to."""
-    return os.environ.get("DBT_TARGET_PATH", "target")
+    return os.environ.get("DBT_ENGINE_TARGET_PATH") or os.environ.get("DBT_TARGET_PATH") or "target"
 
 
 class Manifest:
@@ -62,9 +70,14 @@ class Manifest:
     def __init__(self, content: Json) -> None:
         self.content = content
         self.settings = Settings(**content.get("project", {}))
-        self.nodes: dict[str, Json] = content["nodes"] | content["sources"]
+        self.nodes: dict[str, Json] = {
+            key: node
+            for key, node in (content["nodes"] | content["sources"] | content.get("unit_tests", {})).items()
+            if node["config"].get("enabled", True)  # dbt keeps the tests of a disabled model here
+        }
         self.macros: dict[str, Json] = content["macros"]
         self._logic_hashes: dict[str, str] = {}
+        self._templates: dict[str, str] = {}
         if (adapter := content["metadata"].get("adapter_type")) != "duckdb":
             raise other_adapter_error(adapter)
 
@@ -84,8 +97,21 @@ class Manifest:
         return [node for _, node in sorted(self.nodes.items()) if node["resource_type"] == "test"]
 
     @cached_property
+    def unit_tests(self) -> dict[str, str]:
+        """The model that each unit test is of."""
+        keys = (key for key, node in self.nodes.items() if node["resource_type"] == "unit_test")
+        return {key: model for key in sorted(keys) for model in self.depends_on(key)[:1]}
+
+    @cached_property
+    def hooks(self) -> list[str]:
+        """The project's on-run-start and on-run-end statements."""
+        return [key for key, node in self.nodes.items() if node["resource_type"] == "operation"]
+
+    @cached_property
     def database(self) -> str | None:
-        """The name of the database in which most nodes are built. Others are attached to it."""
+        """The name of the target's database, or else of that with the most nodes. Others are attached to it."""
+        if self.settings.database_name:
+            return self.settings.database_name
         built = Counter(node["database"] for node in self.content["nodes"].values())
         return max(built, key=built.__getitem__, default=None)
 
@@ -106,6 +132,25 @@ class Manifest:
         places = (node.get("meta"), node.get("source_meta"), node["config"], node["config"].get("meta"))
         is_file = node["resource_type"] == "source" and any("external_location" in (place or ()) for place in places)
         return not is_file and node["config"].get("materialized") not in {"ephemeral", "table_function"}
+
+    def is_built(self, key: str) -> bool:
+        """Whether dbt makes something of the node, which it does not of a source or an ephemeral model."""
+        node = self.nodes[key]
+        return bool(node["resource_type"] != "source" and node["config"].get("materialized") != "ephemeral")
+
+    def own_hooks(self, key: str) -> list[str]:
+        config = self.nodes[key]["config"]
+        return [hook["sql"] for when in ("pre-hook", "post-hook") for hook in config.get(when) or ()]
+
+    def writes_outside(self, key: str) -> bool:
+        """Whether building the node, or running the hook, would write to anything but the target's file."""
+        node = self.nodes[key]
+        kind = node["config"].get("materialized")
+        if kind == "external" or (key in self.parents and node["database"] != self.database):
+            return True
+        custom = (macro["macro_sql"] for name, macro in self.macros.items() if f".materialization_{kind}_" in name)
+        texts = (self.template(key), *self.own_hooks(key), *custom)
+        return any(_WRITES_FILES.search(_COMMENT.sub("", text)) for text in texts)
 
     def nearest_tables(self, keys: Iterable[str], edges: Edges) -> list[str]:
         """Follow the edges from these nodes past those that have no table."""
@@ -136,7 +181,11 @@ class Manifest:
 
     def template(self, key: str) -> str:
         """All the Jinja that a node's SQL is rendered from: its own text and arguments, and the project's macros."""
-        node = self.nodes[key]
+        if key not in self._templates:
+            self._templates[key] = self._template(self.nodes[key])
+        return self._templates[key]
+
+    def _template(self, node: Json) -> str:
         called = reachable(self._macro_calls, self.macros.keys() & node.get("depends_on", {}).get("macros", ()))
         own = [without_directives(node.get("raw_code", "")), json.dumps(node.get("test_metadata"))]
         return "\n".join([*own, *(self.macros[name]["macro_sql"] for name in sorted(called))])
@@ -157,9 +206,16 @@ class Manifest:
         )
 
     def build_hash(self, key: str) -> str:
-        """A hash that changes when dbt has to build the node again."""
+        """A hash that changes when dbt has to build or compile the node again, even if only for other variables."""
         node = self.nodes[key]
-        return digest(self.logic_hash(key), node["checksum"]["checksum"] if node["resource_type"] == "seed" else "")
+        if node["resource_type"] == "unit_test":
+            return digest(json.dumps(node, sort_keys=True))
+        rows = own_sql_hash(node) if node["resource_type"] == "seed" else ""
+        parents = self.parents.get(key, ())
+        read = (self.relation(other) if self.has_table(other) else self.build_hash(other) for other in parents)
+        return digest(
+            self.logic_hash(key), rows, self.settings.overrides if "var(" in self.template(key) else "", *read
+        )
 
     @cached_property
     def macros_hash(self) -> str:
@@ -178,6 +234,15 @@ class Manifest:
         return {name.split("__")[-1] for package, name in names if package not in {"dbt", "dbt_duckdb"}}
 
 
+def version_warning(manifest: Manifest) -> str | None:
+    version = manifest.content["metadata"].get("dbt_version", "")
+    if ".".join(version.split(".")[:2]) in TESTED_VERSIONS:
+        return None
+    return (
+        f"dbt {version} has not been tested with ondatra-tui, which knows {TESTED_VERSIONS[0]} to {TESTED_VERSIONS[-1]}"
+    )
+
+
 def other_adapter_error(adapter: str) -> UnavailableError:
     return UnavailableError(
         f"this dbt project runs on {adapter}, and only dbt-duckdb is supported; "
@@ -193,7 +258,7 @@ def read_manifest_file(root: Path, target: str) -> Manifest:
         version = content["metadata"]["dbt_schema_version"].rpartition("/")[2].removesuffix(".json")
         if version != SCHEMA_VERSION:
             raise UnavailableError(
-                f"{name} has the unknown version {version}; {SCHEMA_VERSION} is supported, which dbt 1.8 to 1.11 write"
+                f"{name} has the unknown version {version}; {SCHEMA_VERSION} is supported, which dbt 1.8 to 1.12 write"
             )
         manifest = Manifest(content)
     except FileNotFoundError:

@@ -4,8 +4,9 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 
 from ondatra_tui import __version__
@@ -22,29 +23,39 @@ from ondatra_tui.project.dbt.manifest import (
     without_directives,
 )
 from ondatra_tui.project.dbt.process import DBT_FOLDER, DbtError, DbtProcess
-from ondatra_tui.project.dbt.tests import needs_sql
+from ondatra_tui.project.dbt.tests import has_header, needs_sql
 from ondatra_tui.project.files import FileStamp, file_stamp, list_files, read_sql
 from ondatra_tui.project.graph import reachable
+from ondatra_tui.redaction import redact
 
-_TOP_FILES = ("dbt_project.yml", "profiles.yml", "packages.yml", "dependencies.yml", "package-lock.yml", ".dbtignore")
-_SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja")
+TOP_FILES = (
+    "dbt_project.yml", "profiles.yml", "packages.yml", "dependencies.yml", "package-lock.yml", "vars.yml", ".env",
+    ".dbtignore",
+)  # fmt: skip
+SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja")
 _TIME_OF_RUN = re.compile(r"run_started_at|modules\.datetime|invocation_id")
+_COMPILED = dict.fromkeys(("compiled_code", "compile_error", "outcome", "introspective", "sql_inputs"))
+_MANY_TESTS = 50
 
 
 def project_files(root: Path, settings: Settings) -> list[str]:
     """The files that dbt reads."""
-    listed = (path for folder in (*settings.folders, settings.packages) for path in list_files(root, folder, _SUFFIXES))
-    return list(dict.fromkeys([*_TOP_FILES, settings.profiles, *listed]))
+    listed = (path for folder in (*settings.folders, settings.packages) for path in list_files(root, folder, SUFFIXES))
+    return list(dict.fromkeys([*TOP_FILES, settings.profiles, *listed]))
 
 
 class ParsedManifests:
     """Has dbt parse the project, but only if more than a check changed since. The last answer is kept on disk."""
 
-    def __init__(self, root: Path, process: DbtProcess) -> None:
+    def __init__(self, root: Path, process: DbtProcess, announce: Callable[[str], None]) -> None:
         self.root = root
         self.process = process
+        self.announce = announce  # hears of work that takes long
+        self.earlier_parse = root / target_folder()  # where dbt may find a parse to start from
         self._cache = root / DBT_FOLDER / "parsed.json"
         self._started = time.time_ns()
+        self._compiled_for: object = None
+        self._saved = True
         self._versions: dict[str, tuple[FileStamp | None, object]] = {}
         self._parsed: str | None = None  # the hash of the files as the running process last parsed them
         self.last: Manifest | None = None
@@ -58,61 +69,85 @@ class ParsedManifests:
     def files(self) -> list[str]:
         return project_files(self.root, self.settings)
 
-    def current(self, *, for_build: bool = False) -> Manifest:
-        """Return the manifest of today's files. For a build, the process has to hold it too."""
+    def warm_up(self) -> None:
+        """Have dbt load meanwhile, so that the first save need not wait for it."""
+        if not self.process.running:
+            self.process.send("parse", str(self.earlier_parse))
+
+    def current(self, *, in_process: bool = False) -> Manifest:
+        """Return the manifest of today's files. To build or compile, the process has to hold it too."""
         inputs, last = self._inputs_hash(), self.last
-        in_process = self.process.running and self._parsed == inputs
-        if last and last.content.get("inputs") == inputs and (in_process or not for_build):
-            if not any(self._sql_is_outdated(last, test) for test in last.tests if "sql_inputs" in test):
-                return last
-            if in_process:
-                return self._compiled(Manifest(last.content))
+        is_loaded = self.process.running and self._parsed == inputs
+        if last and last.content.get("inputs") == inputs and (is_loaded or not in_process):
+            return last
+        if not self.process.running:
+            self.announce("dbt is reading the project")
         self._parsed, settings = None, self.settings
         try:
-            self.last = manifest = Manifest(self.process.call("parse"))
+            self.last = manifest = Manifest(self.process.call("parse", str(self.earlier_parse)))
         except DbtError as error:
             raise _explained(error) from None
         self._parsed = inputs if manifest.settings == settings else self._inputs_hash()
+        manifest.content |= {"inputs": self._parsed, "environment": digest(self._environment(), self.process.variables)}
         for test in manifest.tests:
             earlier = last.nodes.get(test["unique_id"], {}) if last else {}
-            test |= {name: earlier[name] for name in earlier.keys() - test.keys()}
-        return self._compiled(manifest)
-
-    def _compiled(self, manifest: Manifest) -> Manifest:
-        """Have dbt compile the tests that are judged by their SQL, unless that is known already."""
-        tests = (test for test in manifest.tests if needs_sql(manifest, test))
-        if outdated := [test["unique_id"] for test in tests if self._sql_is_outdated(manifest, test)]:
-            for key, compiled in self.process.call("compile", outdated).items():
-                test = manifest.nodes[key]
-                test |= {"compiled_code": None, "compile_error": None, **compiled}
-                test["sql_inputs"] = self._sql_inputs(manifest, test)
-        manifest.content["inputs"], self.last = self._parsed, manifest
-        with suppress(OSError):
-            draft = self._cache.with_suffix(f".{os.getpid()}")
-            draft.write_text(json.dumps(manifest.content))
-            draft.replace(self._cache)
+            test |= {name: earlier[name] for name in earlier.keys() & _COMPILED.keys()}
+        self._saved = False
         return manifest
 
-    def _sql_is_outdated(self, manifest: Manifest, test: Json) -> bool:
-        return bool(test.get("sql_inputs") != self._sql_inputs(manifest, test))
+    def compiled(self, database: Path) -> Manifest:
+        """Return the current manifest, with the SQL that dbt gives its tests on this database."""
+        manifest, version = self.current(), (str(database), file_stamp(database))
+        if (manifest, version) == self._compiled_for:
+            return manifest
+        if outdated := self._outdated_tests(manifest, version):
+            if (held := self.current(in_process=True)) is not manifest:
+                outdated = self._outdated_tests(held, version)
+            manifest = copy(held)  # another object, so that it is read again
+            if len(outdated) > _MANY_TESTS:
+                self.announce(f"dbt is compiling {len(outdated):,} tests")
+            to_run = [key for key in outdated if has_header(manifest, manifest.nodes[key])]
+            for key, compiled in self.process.call("compile", str(database), outdated, to_run).items():
+                test = manifest.nodes[key]
+                test |= _COMPILED | compiled | {"compile_error": redact(compiled.get("compile_error", ""))}
+                test["sql_inputs"] = self._sql_inputs(manifest, test, version)
+            self.last, self._saved = manifest, False
+        self._compiled_for = manifest, version
+        return manifest
 
-    def _sql_inputs(self, manifest: Manifest, test: Json) -> str:
-        """A hash of all that a test's SQL depends on."""
+    def save(self) -> None:
+        """Keep the manifest for the next process."""
+        if self.last and not self._saved:
+            with suppress(OSError):
+                draft = self._cache.with_suffix(f".{os.getpid()}")
+                draft.write_text(json.dumps(self.last.content))
+                draft.replace(self._cache)
+        self._saved = True
+
+    def _outdated_tests(self, manifest: Manifest, version: object) -> list[str]:
+        """The tests that are judged by their SQL, if that is not known or may have changed."""
+        tests = (test for test in manifest.tests if needs_sql(manifest, test))
+        return [
+            test["unique_id"] for test in tests if test.get("sql_inputs") != self._sql_inputs(manifest, test, version)
+        ]
+
+    def _sql_inputs(self, manifest: Manifest, test: Json, database_version: object) -> str:
+        """A hash of all that a test's SQL depends on. An error may have had a passing cause, so it is not kept."""
         key = test["unique_id"]
         read = [node for node in manifest.depends_on(key) if node in manifest.parents]
         inlined = reachable(manifest.parents, [node for node in read if not manifest.has_table(node)])
-        database = manifest.settings.database if test.get("introspective") else None
         return digest(
-            *map(manifest.logic_hash, [key, *sorted(inlined)]),
+            *map(manifest.build_hash, [key, *sorted(inlined)]),
             *map(manifest.relation, read),
             manifest.macros_hash,
-            self._environment(),
-            file_stamp(self.root / database) if database else None,
-            self._started if _TIME_OF_RUN.search(manifest.template(key)) else None,
+            manifest.settings.runs_test_headers,
+            manifest.content["environment"],
+            database_version if test.get("introspective") else None,
+            self._started if test.get("compile_error") or _TIME_OF_RUN.search(manifest.template(key)) else None,
         )
 
     def _inputs_hash(self) -> str:
-        return digest(__version__, self._environment(), *self._file_versions())
+        return digest(__version__, self.process.variables, self._environment(), *self._file_versions())
 
     def _environment(self) -> str:
         names = {*self.settings.environment, *(name for name in os.environ if name.startswith("DBT_"))}

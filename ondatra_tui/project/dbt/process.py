@@ -34,9 +34,15 @@ def dbt_is_installed() -> bool:
 class DbtProcess:
     """Calls the methods of `child.Dbt`, one at a time. The process starts when it is first needed."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, variables: str = "", data_folder: Path | None = None) -> None:
+        """`variables` are dbt's --vars. A data file that `root` lacks is looked for in `data_folder`."""
         self.root = root
+        self.variables = variables
+        self.data_folder = data_folder
+        self.project = root  # the folder with the project's files, which may be those of another revision
+        self.environment = dict(_NO_TRACKING)
         self._process: subprocess.Popen[str] | None = None
+        self._unread = 0  # the replies that nobody waits for
 
     @property
     def running(self) -> bool:
@@ -46,13 +52,15 @@ class DbtProcess:
         if self._process and self.running:
             return self._process
         self.close()
+        folder, self._unread = self.project / DBT_FOLDER, 0
+        arguments = self.project, folder, self.variables, self.data_folder or ""
         try:
-            (self.root / DBT_FOLDER).mkdir(parents=True, exist_ok=True)
-            with (self.root / DBT_FOLDER / "output.log").open("w") as log:
+            folder.mkdir(parents=True, exist_ok=True)
+            with (folder / "output.log").open("w") as log:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-P", str(Path(__file__).with_name("child.py")), DBT_FOLDER],
+                    [sys.executable, "-P", str(Path(__file__).with_name("child.py")), *map(str, arguments)],
                     cwd=self.root,
-                    env=os.environ | _NO_TRACKING,
+                    env=os.environ | self.environment,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,
@@ -63,12 +71,19 @@ class DbtProcess:
             raise UnavailableError(f"cannot start dbt: {error}") from None
         return self._process
 
-    def call(self, method: str, *arguments: object) -> Any:
+    def send(self, method: str, *arguments: object) -> None:
+        """Make a call, and neither wait for its answer nor use it."""
         process = self.start()
-        assert process.stdin and process.stdout
-        try:
+        with suppress(OSError):
             print(json.dumps([method, *arguments]), file=process.stdin, flush=True)
-            reply = json.loads(process.stdout.readline())
+        self._unread += 1
+
+    def call(self, method: str, *arguments: object) -> Any:
+        self.send(method, *arguments)
+        process, unread, self._unread = self._process, self._unread, 0
+        try:
+            replies = [process.stdout.readline() for _ in range(unread)] if process and process.stdout else [""]
+            reply = json.loads(replies[-1])
         except (OSError, ValueError):
             self.close()
             raise UnavailableError(f"dbt stopped before it answered; see {DBT_FOLDER}/output.log") from None

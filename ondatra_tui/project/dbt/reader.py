@@ -10,8 +10,9 @@ from pathlib import Path
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.config import Config
-from ondatra_tui.project.dbt.manifest import Json, Manifest
-from ondatra_tui.project.dbt.tests import checks_of, host_of
+from ondatra_tui.project.dbt.builds import CopyBuild, TargetBuild
+from ondatra_tui.project.dbt.manifest import Json, Manifest, own_sql_hash
+from ondatra_tui.project.dbt.tests import checks_of, freshness_checks, host_of, unit_test_check
 from ondatra_tui.project.files import read_sql
 from ondatra_tui.project.graph import reachable
 from ondatra_tui.project.model import DbtNode, Dependencies, ImportedCheck, Kind, Model, ModelError
@@ -39,30 +40,47 @@ class ManifestReader:
         for test in manifest.tests:
             if host := host_of(manifest, test):
                 self._tests[self._model_key(host)].append(test)
+        self._units: defaultdict[str, list[str]] = defaultdict(list)
+        for unit, model in manifest.unit_tests.items():
+            for host in manifest.nearest_tables([model], manifest.children)[:1]:
+                self._units[host].append(unit)
         self._inlined: defaultdict[str, list[str]] = defaultdict(list)  # each ephemeral model, by its first reader
         for key in filterfalse(manifest.has_table, manifest.parents):
             for host in manifest.nearest_tables([key], manifest.children)[:1]:
                 self._inlined[host].append(key)
 
-    def models(self, failures: Mapping[str, str | None], unbuilt: Mapping[str, str]) -> Iterator[Model]:
-        """`failures` has dbt's error for a node, or None if dbt skipped it after an error upstream.
-
-        `unbuilt` has the nodes whose SQL was edited after their last build, with the logic hash of that build.
-        """
+    def models(self, build: CopyBuild, in_target: Mapping[str, TargetBuild]) -> Iterator[Model]:
+        """Read the models as they are in the target, but for what `build` has done."""
+        failures = self._on_tables(build.failures)
         for nodes in self._nodes.values():
-            model = self._model(nodes)
-            if message := failures.get(nodes[0]):
+            key, node = nodes[0], self.manifest.nodes[nodes[0]]
+            model, caveat = self._model(nodes), ""
+            units = [unit_test_check(self.manifest, unit, build.unit_tests.get(unit)) for unit in self._units[key]]
+            if message := failures.get(key):
                 model = replace(model, problem=_dbt_problem(message, model.text))
-            aliases = tuple(alias.lower() for key in nodes for alias in _aliases(self.manifest.nodes[key]))
-            node = DbtNode(aliases, _build_hint(self.manifest.nodes[nodes[0]]), skipped=nodes[0] in failures)
-            if nodes[0] in unbuilt:  # the edit counts once it is built, or its rows would pass for new data
-                model = replace(model, logic_hash=unbuilt[nodes[0]])
-                node = node._replace(caveat=self._unbuilt_caveat(nodes[0]))
-            yield replace(model, dbt=node)
+            if key in build.hashes:
+                model = replace(model, logic_hash=build.hashes[key])
+            elif (
+                node["resource_type"] == "model" and key in in_target and in_target[key].sql_hash != own_sql_hash(node)
+            ):
+                # The edit counts once it is built, or its rows would pass for new data.
+                model = replace(model, logic_hash=in_target[key].logic_hash)
+                caveat = f"{model.path} was edited after dbt built it, so the checks judge the older version"
+                caveat += f"; run `dbt run -s {node['name']}+`"
+            if key in build.left_out:
+                why = "keeps past states" if node["resource_type"] == "snapshot" else "writes outside the database"
+                caveat = f"it {why}, so it is not built in the copy, and the edit is not tried on it"
+            aliases = tuple(alias.lower() for other in nodes for alias in _aliases(self.manifest.nodes[other]))
+            dbt = DbtNode(key, aliases, _build_hint(node), caveat, key in failures, key in build.hashes)
+            yield replace(model, checks=(*model.checks, *units), dbt=dbt)
 
-    def _unbuilt_caveat(self, key: str) -> str:
-        path, name = self.manifest.path(key), self.manifest.nodes[key]["name"]
-        return f"{path} was edited after dbt built it, so the checks judge the older version; run `dbt run -s {name}+`"
+    def _on_tables(self, failures: Mapping[str, str | None]) -> dict[str, str | None]:
+        """Move the errors of tests and ephemeral models to the tables on which they can be shown."""
+        manifest, moved = self.manifest, dict[str, str | None]()
+        for key in manifest.nodes.keys() & failures:
+            start = (host_of(manifest, manifest.nodes[key]) or key) if key.startswith("test.") else key
+            moved |= dict.fromkeys(manifest.nearest_tables([start], manifest.children), failures[key])
+        return moved
 
     def _name(self, key: str) -> tuple[str, str]:
         database, schema, table = self.manifest.relation(key)
@@ -89,7 +107,7 @@ class ManifestReader:
             source=() if relation[0] == manifest.database else relation,
             catalog=relation[0] if manifest.is_ambiguous(relation[1]) else "",
         )
-        return self._with_tests(self._with_comments(model), key)
+        return self._with_tests(self._with_comments(model), nodes)
 
     def _with_comments(self, model: Model) -> Model:
         """Add the file's text, and the checks in its comments."""
@@ -106,7 +124,8 @@ class ManifestReader:
         model = replace(model, text=text, checks=checks, check_reads=check_reads)
         return replace(model, problem=next(iter(problems + quarantine_problems(model)), None))
 
-    def _with_tests(self, model: Model, key: str) -> Model:
+    def _with_tests(self, model: Model, nodes: list[str]) -> Model:
+        key = nodes[0]
         checks: list[Check] = []
         check_reads = dict(model.check_reads)
         for test in self._tests[model.key]:
@@ -114,6 +133,10 @@ class ManifestReader:
                 checks.append(check)
                 if check.rule and check.rule.expressions and (reads := self._reads(check, test, key)).has_inputs:
                     check_reads[check.rule.metric.key] = reads
+        for check in (check for node in nodes for check in freshness_checks(self.manifest, node)):
+            checks.append(check)
+            if check.rule and check.rule.metric.pattern == "metric":  # it reads the clock
+                check_reads[check.rule.metric.key] = Dependencies(volatile=True)
         checks += self._misplaced_checks(key)
         return replace(model, checks=(*model.checks, *checks), check_reads=check_reads)
 

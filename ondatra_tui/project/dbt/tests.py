@@ -1,11 +1,13 @@
-"""Turns dbt's data tests into checks that give dbt's verdicts."""
+"""Turns dbt's data tests, unit tests and source freshness into checks that give dbt's verdicts."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 
 from ondatra_tui.checks.check import Level, Metric, Rule, Threshold
+from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.dbt.manifest import Json, Manifest
@@ -17,6 +19,9 @@ _CONDITION = re.compile(r"\s*(!=|<>|>=|<=|==|[=<>])\s*(-?\d+(?:\.\d+)?)\s*")
 _OPPOSITE = {"!=": "=", "<>": "=", "=": "<>", "==": "<>", ">": "<=", ">=": "<", "<": ">=", "<=": ">"}
 _COLUMN = re.compile(r'(?i)(?!(rowid|current_(date|time|timestamp))$)[^\W\d]\w*|"[^"]+"')
 _JINJA = re.compile(r"\{[{%]|^\s*(env_var|ref|var|source|doc)\s*\(")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_SECONDS = {"minute": 60, "hour": 3600, "day": 86400}
+_MANY = 20_000  # each save reads every test again
 _COUNTS_ROWS = {"not_null", "relationships"}  # dbt's other two count distinct values, where our patterns count rows
 
 
@@ -48,6 +53,11 @@ def needs_sql(manifest: Manifest, test: Json) -> bool:
     return any(_as_pattern(manifest, test, condition) is None for condition in conditions(test).values())
 
 
+def has_header(manifest: Manifest, test: Json) -> bool:
+    """Whether a test's query follows statements of its own, so that only dbt can run it."""
+    return bool(test["config"].get("sql_header") and manifest.settings.runs_test_headers)
+
+
 def checks_of(manifest: Manifest, test: Json) -> list[ImportedCheck]:
     """Return a test's audit, its warning or both."""
     advice = "set `severity` (error for an audit, or warn), `error_if` or `warn_if` in its config"
@@ -56,11 +66,59 @@ def checks_of(manifest: Manifest, test: Json) -> list[ImportedCheck]:
     for level, condition in conditions(test).items():
         if text := _as_pattern(manifest, test, condition):
             checks.append(imported(level, text, None, _pattern_rule(test, text)))
+        elif outcome := test.get("outcome"):
+            failures, warns, fails = outcome
+            verdict = Verdict.FAIL if (fails if level is Level.AUDIT else warns) else Verdict.PASS
+            message = f"dbt ran it after its sql_header, and counted {failures}"
+            checks.append(imported(level, test["name"], None, None, message, verdict=verdict))
+        elif has_header(manifest, test) and not test.get("compile_error"):
+            problem = "only dbt can run its sql_header; install ondatra-tui beside dbt"
+            checks.append(imported(level, test["name"], None, None, problem))
         elif test.get("compiled_code"):
-            checks.append(imported(level, test["name"], None, _sql_rule(test, condition), rows_query=_rows_query(test)))
+            rows = _rows_query(test["compiled_code"], test["config"].get("limit"))
+            rule = _sql_rule(rows, test["config"]["fail_calc"], condition)
+            checks.append(imported(level, test["name"], None, rule, rows_query=rows))
         else:
             problem = test.get("compile_error") or "dbt has not compiled this test; run `dbt compile` or `dbt build`"
             checks.append(imported(level, test["name"], None, None, " ".join(problem.split())))
+    return checks
+
+
+def unit_test_check(manifest: Manifest, key: str, outcome: tuple[str, str | None] | None) -> ImportedCheck:
+    """A unit test as an audit, with the status and message that dbt gave it, if it has just run."""
+    name, advice = manifest.nodes[key]["name"], "change its `given` or `expect`"
+    status, message = outcome or ("skipped", "a unit test, which dbt runs when it builds the model")
+    verdict = Verdict(status) if status in tuple(Verdict) else Verdict.ERROR
+    lines = (line.strip() for line in _COLOUR.sub("", message or "").splitlines())
+    return ImportedCheck(
+        Level.AUDIT, name, None, None, "\n".join(filter(None, lines)) or "a unit test, which dbt has run",
+        path=manifest.path(key), name=name, how_to_change=advice, verdict=verdict,
+    )  # fmt: skip
+
+
+def freshness_checks(manifest: Manifest, key: str) -> list[ImportedCheck]:
+    """A source's `error_after` as an audit, and its `warn_after` as a warning."""
+    node, relation = manifest.nodes[key], identifier(*manifest.relation(key))
+    freshness, column = node.get("freshness") or {}, (node.get("loaded_at_field") or "").strip()
+    query = re.sub(r"\{\{\s*this\s*\}\}", lambda _: relation, node.get("loaded_at_query") or "").strip(" \n;")
+    where = f" WHERE {freshness['filter'].strip()}" if freshness.get("filter") else ""
+    name, advice = f"source_freshness_{node.get('source_name')}_{node['name']}", "change the source's `freshness`"
+    imported = partial(ImportedCheck, path=manifest.path(key), name=name, how_to_change=advice)
+    checks = []
+    for level, setting in ((Level.AUDIT, "error_after"), (Level.WARNING, "warn_after")):
+        limit = freshness.get(setting) or {}
+        if not (column or query) or limit.get("count") is None or not limit.get("period"):
+            continue
+        age = f"{limit['count']}{limit['period'][0]}"
+        text, rule = f"freshness({column or 'loaded_at_query'}, {age}){'' if query else where}", None
+        with suppress(InputError):
+            rule = parse_rule(text) if not query and _COLUMN.fullmatch(column) else None
+        if not rule:
+            newest = query or f"SELECT max({column}) FROM {relation}{where}"
+            seconds = f"(SELECT round(epoch(now()) - epoch(({newest}\n))))"
+            within = Threshold("<=", Decimal(limit["count"] * _SECONDS[limit["period"]]))
+            rule = Rule(Metric("metric", arguments=(seconds,)), (within,), expressions=(seconds,))
+        checks.append(imported(level, " ".join(text.split()), None, rule))
     return checks
 
 
@@ -73,22 +131,22 @@ def _pattern_rule(test: Json, text: str) -> Rule:
     return replace(rule, metric=metric)
 
 
-def _rows_query(test: Json) -> str:
+@lru_cache(maxsize=_MANY)
+def _rows_query(sql: str, limit: int | None) -> str:
     """The query of the rows that a compiled test finds."""
-    config, sql = test["config"], test["compiled_code"]
     tokens = [token for token in tokenize(sql) if token.kind is not TokenKind.COMMENT]
     query = sql[tokens[0].start : tokens[-1].end] if tokens else sql
-    limit = "" if config.get("limit") is None else f"LIMIT {config['limit']}"
-    return f"FROM ({query}\n{limit}) AS dbt_internal_test"
+    limited = "" if limit is None else f"LIMIT {limit}"
+    return f"FROM ({query}\n{limited}) AS dbt_internal_test"
 
 
-def _sql_rule(test: Json, condition: str) -> Rule:
+@lru_cache(maxsize=_MANY)
+def _sql_rule(rows: str, fail_calc: str, condition: str) -> Rule:
     """Judge a test as dbt does: compute `fail_calc` over the rows of its query, and apply the condition to that."""
-    config, rows = test["config"], _rows_query(test)
     if simple := _CONDITION.fullmatch(condition):
-        value, threshold = config["fail_calc"], Threshold(_OPPOSITE[simple[1]], Decimal(simple[2]))
+        value, threshold = fail_calc, Threshold(_OPPOSITE[simple[1]], Decimal(simple[2]))
     else:
-        value, threshold = f"({config['fail_calc']} {condition})::INTEGER", Threshold("=", Decimal(0))
+        value, threshold = f"({fail_calc} {condition})::INTEGER", Threshold("=", Decimal(0))
     failures = f"(SELECT {value} {rows})"
     return Rule(Metric("metric", arguments=(failures,)), (threshold,), expressions=(failures,))
 
@@ -109,7 +167,7 @@ def _as_pattern(manifest: Manifest, test: Json, condition: str) -> str | None:
     if not generic or generic.get("namespace") or not subject or not manifest.has_table(subject):
         return None
     overridden = {f"test_{generic['name']}", "get_where_subquery"} & manifest.own_macros
-    if overridden or config.get("limit") is not None or config["fail_calc"] != "count(*)":
+    if overridden or has_header(manifest, test) or config.get("limit") is not None or config["fail_calc"] != "count(*)":
         return None
     column = str(generic["kwargs"].get("column_name", ""))
     pattern, allowance = _pattern(manifest, test, subject), _allowance(generic["name"], condition)

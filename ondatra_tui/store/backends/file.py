@@ -10,7 +10,7 @@ from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.files import file_stamp
 from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.store.backends.base import COMMON_STATE_TABLE, refuse_if_held
+from ondatra_tui.store.backends.base import COMMON_STATE_TABLE, ExternalChanges, refuse_if_held
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import MissingDatabase, QueryFailed
 
@@ -66,7 +66,7 @@ class FileStore:
             return False
         return True
 
-    def changes_since(self, conn: Connection, since: str | None) -> None:
+    def changes_since(self, conn: Connection, since: str | None) -> ExternalChanges | None:
         return None
 
     def state_table(self, key: str) -> str:

@@ -51,6 +51,7 @@ class DashboardController:
         self, workspace: Workspace, wake: Callable[[], None], every: int | None = None, notifier: Notifier | None = None
     ) -> None:
         self.workspace, self.wake = workspace, wake
+        workspace.listener = self._on_event
         self.state = ProjectState()
         self.history_cache = HistoryCache(workspace, self.state, wake)
         self.watcher = (
@@ -203,7 +204,7 @@ class DashboardController:
         if isinstance(event, HistoryChanged) and event.elsewhere:
             self._recall()
             return
-        if isinstance(event, Started | ModelResult):
+        if isinstance(event, Started | ModelResult | Waiting):
             self.history_cache.changes.follow(event)
         with self._recording:
             if isinstance(event, ModelResult):

@@ -34,7 +34,7 @@ def model_for_table(workspace: Workspace, project: Project, name: str, listener:
         return None
     key = table_key(*tables[0])
     existing = next((model for model in project.models.values() if model.relation_key == key), None)
-    if not existing and not workspace.is_native:
+    if not existing and workspace.dbt:
         raise RefusedError(f"{name} is not part of this project; declare it as a source, or build it with a model")
     return existing or _new_model(project, tables[0])
 

@@ -2,16 +2,18 @@
 
 import math
 import time
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
+from contextlib import contextmanager, suppress
 from functools import partial
 from queue import SimpleQueue
-from threading import Event
+from threading import Event, Lock
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import Cancelled, UnavailableError
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.settings import Settings
 from ondatra_tui.results import ModelResult
+from ondatra_tui.workspace.dbt.edits import EditTrial
 from ondatra_tui.workspace.events import ErrorEvent, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.events import Event as WatchEvent
 from ondatra_tui.workspace.notifier import Notifier
@@ -40,6 +42,8 @@ class Watcher:
         self.every = every or math.inf
         self.notifier = notifier
         self.paused = False
+        self.edits = EditTrial(workspace.dbt) if workspace.dbt and workspace.dbt.can_build else None
+        self._working = Lock()
         self._project: Project | None = None
         self._results: dict[str, ModelResult] = {}
         self._run_queue = RunQueue()
@@ -79,6 +83,16 @@ class Watcher:
         self.paused = paused
         self._wake.set()
 
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Run nothing while the caller replaces the database, and every model afterwards."""
+        with self._working:
+            try:
+                yield
+            finally:
+                self._run_queue.add(self._project.models if self._project else ())
+                self._noticed(False)
+
     def cancel(self) -> None:
         """Cancel the current run. Its models wait for their next change."""
         if run := self._run:
@@ -101,12 +115,15 @@ class Watcher:
                 if time.time() >= next_round:
                     self._run_queue.refresh_volatile(self._project.models if self._project else ())
                     next_round = time.time() + self.every
-                self._turn()
+                with self._working, suppress(Cancelled):
+                    self._turn()
                 to_next = math.inf if self.paused else min(self._run_queue.seconds_to_next(), next_round - time.time())
-                self._wake.wait(min(_TICK_SECONDS, to_next))
+                self._wake.wait(_RETRY_SECONDS if self._last_error else min(_TICK_SECONDS, to_next))
         finally:
             self._poller.close()
             self._file_watcher.close()
+            if self.edits:
+                self.edits.close()
             if self.notifier:
                 self.notifier.close()
 
@@ -138,21 +155,19 @@ class Watcher:
             is_first, asked = self._project is None, not self._requests.empty()
             if self.paused and not (asked or is_first):
                 return
+            if self._project and self._external.database_changed():
+                self._suspects.update(self._project.models)
+                self._saved.set()  # the write may have mended a model, or have outdated a copy
             if self._saved.is_set() or self._last_error:
                 self._reload()
-            if project := self._project:
-                if self._external.database_changed():
-                    self._suspects.update(project.models)
-                    if any(model.problem for model in project.models.values()):  # the write may have mended one
-                        self._noticed(True)
-                if asked or is_first or not self.paused:  # the reload may have read a save that followed a pause
-                    while not self._requests.empty():
-                        self._run_queue.submit(self._requests.get())
-                    self._run_due(project)
+            # The reload may have read a save that followed a pause.
+            if self._project and (asked or is_first or not self.paused):
+                while not self._requests.empty():
+                    self._run_queue.submit(self._requests.get())
+                self._run_due(self._project)
             self._last_error = None
         except UnavailableError as error:
             self._report_fatal(error)
-            self._wake.wait(_RETRY_SECONDS)
 
     def _report_fatal(self, error: UnavailableError) -> None:
         """Report an error that stops all runs, but only once while it lasts."""
@@ -167,8 +182,7 @@ class Watcher:
         self._data_moved.clear()
         if not only_sql:  # config/ may be what is broken, so its fix must be noticed
             self._update_watches()
-        project = self._loaded()
-        self._project = project = self.workspace.project() if self.workspace.build_edits(self.listener) else project
+        self._project = project = self._built()
         edited = changes.edited(old, project)
         if old is None:
             self._run_queue.refresh_volatile(project.models)
@@ -192,6 +206,20 @@ class Watcher:
     def _update_watches(self) -> None:
         root, loader = self.workspace.root, self.workspace.loader
         self._file_watcher.set_watches(watch_specs(root, loader.folders(), loader.files(), self._readers))
+
+    def _built(self) -> Project:
+        """Load the project, once the copy in which dbt tries the edits is up to date with it."""
+        while True:
+            if self.edits:
+                self.edits.update(self._on_waiting)
+            project = self._loaded()
+            if not (self.edits and self.edits.is_outdated()):
+                return project
+
+    def _on_waiting(self, event: WatchEvent) -> None:
+        if self._stopped.is_set():
+            raise Cancelled
+        self.listener(event)
 
     def _loaded(self) -> Project:
         """Load the project, once no file is in the middle of a save."""

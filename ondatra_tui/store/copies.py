@@ -1,0 +1,256 @@
+"""Makes a private copy of a database file, takes single tables from the original again, and publishes the copy."""
+
+import errno
+import json
+import os
+import shutil
+import struct
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from ondatra_tui.errors import RefusedError, UnavailableError
+from ondatra_tui.project.files import PRIVATE_FOLDER, file_stamp
+from ondatra_tui.sql.parser import fresh_database
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.store.attacher import WaitCallback, when_free
+from ondatra_tui.store.backends.file import FileStore
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.errors import Busy, QueryFailed
+
+if sys.platform != "win32":  # there, a file that one program has open cannot be opened for writing by another
+    import fcntl
+
+COPY_CATALOG = "_ondatra_copy"
+_LOGS = (".wal", "-wal")  # DuckDB's and SQLite's
+_HANDOVER_SECONDS = 0.05
+"""A program that opened the old file just before it was replaced must find it locked, or its write would be lost."""
+
+
+class Copy:
+    """A copy of a DuckDB or SQLite file in `folder`. It keeps the file's name, by which views name their database.
+
+    Closing a file drops all of this process's locks on it, so neither file may be attached during these methods.
+    """
+
+    def __init__(self, original: Path, folder: Path) -> None:
+        self.original = original
+        self.path = folder / original.name
+        self._record = folder / f"{original.name}.origin"  # it is written last, so a copy without it is not whole
+
+    @property
+    def made_at(self) -> float | None:
+        stamp = file_stamp(self._record)
+        return stamp[1] / 1e9 if stamp else None
+
+    def is_current(self) -> bool:
+        """Whether the original is as it was when the copy was made."""
+        try:
+            return self._record.read_text() == version_of(self.original)
+        except OSError:
+            return False
+
+    def make(self, wait: float, waiting: WaitCallback) -> None:
+        """Copy the original, once no program is writing it. If there is no original, there is no copy either."""
+        try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self.original.exists():
+                self.discard()
+                self._record.write_text(version_of(self.original))
+                return
+            self.path.touch(0o600)
+            with when_free(lambda: _locked(self.path, "r+b"), wait, waiting) as copy:
+                # The first attempt keeps no writer waiting. If one comes, it has to wait for the second.
+                keep_locked = False
+                while not self._fill(copy, wait, waiting, keep_locked=keep_locked):
+                    keep_locked = True
+        except BaseException as error:
+            if self.made_at is None:
+                self.discard()
+            if isinstance(error, OSError):
+                raise UnavailableError(f"cannot copy {self.original} to {self.path}: {error.strerror}") from None
+            raise
+
+    def _fill(self, copy: BinaryIO, wait: float, waiting: WaitCallback, *, keep_locked: bool) -> bool:
+        """Overwrite the copy, and return whether the original stayed the same meanwhile."""
+        with when_free(lambda: _locked(self.original, "rb"), wait, waiting) as original:
+            version = version_of(self.original)
+            if sys.platform != "win32" and not keep_locked:
+                fcntl.lockf(original, fcntl.LOCK_UN)
+            self._record.unlink(missing_ok=True)
+            copy.seek(0)
+            copy.truncate()
+            shutil.copyfileobj(original, copy, 2**20)
+            copy.flush()
+            for log in _LOGS:
+                Path(f"{self.path}{log}").unlink(missing_ok=True)
+                with suppress(FileNotFoundError):
+                    shutil.copyfile(f"{self.original}{log}", f"{self.path}{log}")
+            if version != version_of(self.original):
+                return False
+        self._record.write_text(version)
+        return True
+
+    def discard(self) -> None:
+        for path in (self._record, self.path, *(Path(f"{self.path}{log}") for log in _LOGS)):
+            with suppress(OSError):
+                path.unlink()
+
+    @contextmanager
+    def beside_original(self, wait: float, waiting: WaitCallback) -> Iterator[Connection]:
+        """Yield a connection that reads the original as its own catalog, and writes the copy as COPY_CATALOG."""
+        with _connected() as conn:
+            original = FileStore(self.original)
+            conn.catalog = original.name if original.name not in {"memory", "main", "temp", "system"} else conn.catalog
+            when_free(lambda: original.attach(conn, read_only=True), wait, waiting)
+            when_free(lambda: FileStore(self.path).attach_as(conn, COPY_CATALOG, read_only=False), wait, waiting)
+            if not self.is_current():
+                raise Busy(f"{self.original.name} has changed since it was copied")
+            yield conn
+
+    def publish(self, wait: float, waiting: WaitCallback) -> None:
+        """Put the copy in the original's place in one step, unless another program has written the original."""
+        try:
+            _checkpoint(self.path, wait, waiting)
+            if self.is_current() and (version := _checkpoint(self.original, wait, waiting, self._record.read_text())):
+                self._record.write_text(version)
+            with _beside(self.path, self.original) as ready, ExitStack() as lock:
+                if self.original.exists():
+                    lock.enter_context(when_free(lambda: _locked(self.original, "r+b"), wait, waiting))
+                if not self.is_current():
+                    raise RefusedError(f"another program wrote to {self.original.name} meanwhile, and its write stands")
+                if sys.platform == "win32":
+                    lock.close()
+                os.replace(ready, self.original)
+                time.sleep(_HANDOVER_SECONDS)
+        except OSError as error:
+            raise UnavailableError(f"cannot replace {self.original}: {error.strerror}") from None
+
+
+def version_of(path: Path) -> str:
+    """A text that changes with every write to a database file. An empty log comes and goes as it is read."""
+    logs = (file_stamp(f"{path}{log}") for log in _LOGS)
+    return json.dumps([str(path), file_stamp(path), *(log for log in logs if log and log[0])])
+
+
+def restore_tables(conn: Connection, names: Iterable[tuple[str, str]]) -> None:
+    """Make these tables and views of the copy what they are in the original. Each is a schema and a name."""
+    for schema, name in names:
+        target = identifier(COPY_CATALOG, schema, name)
+        if old := _definition(conn, COPY_CATALOG, schema, name):
+            conn.rows(f"DROP {'VIEW' if old[0] else 'TABLE'} {target}")
+        if new := _definition(conn, conn.catalog, schema, name):
+            view, comment = new
+            conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(COPY_CATALOG, schema)}; USE {COPY_CATALOG}")
+            conn.rows(view or f"CREATE TABLE {target} AS FROM {identifier(conn.catalog, schema, name)}")
+            if comment:
+                conn.rows(f"COMMENT ON {'VIEW' if view else 'TABLE'} {target} IS {literal(comment)}")
+
+
+def _definition(conn: Connection, catalog: str, schema: str, name: str) -> tuple[str | None, str | None] | None:
+    """A view's statement or None for a table, and the comment. None if there is neither."""
+    listing = (
+        "SELECT database_name, schema_name, table_name AS name, NULL AS sql, comment FROM duckdb_tables() "
+        "UNION ALL SELECT database_name, schema_name, view_name, sql, comment FROM duckdb_views()"
+    )
+    found = conn.rows(
+        f"SELECT sql, comment FROM ({listing}) WHERE database_name = {literal(catalog)} "
+        f"AND lower(schema_name) = lower({literal(schema)}) AND lower(name) = lower({literal(name)})"
+    )
+    return (found[0][0], found[0][1]) if found else None
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Yield a folder for copies, and remove it afterwards. Those that killed processes left are removed first."""
+    try:
+        parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for claim in parent.glob("*.claim"):
+            with suppress(OSError), _claimed(claim):
+                pass
+        handle, name = tempfile.mkstemp(".new", "", parent)
+        os.close(handle)
+    except OSError as error:
+        raise UnavailableError(f"cannot make a copy in {parent}: {error.strerror}") from None
+    with _claimed(Path(name)) as folder:
+        folder.mkdir()
+        yield folder
+
+
+@contextmanager
+def _claimed(claim: Path) -> Iterator[Path]:
+    """Lock the file that says that its folder is in use, and at the end remove both. A new one is named once locked."""
+    folder = claim.with_suffix("")
+    with claim.open("rb") as file:
+        if sys.platform != "win32":
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        claim = claim.replace(claim.with_suffix(".claim"))
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            claim.unlink(missing_ok=True)
+
+
+@contextmanager
+def _beside(path: Path, original: Path) -> Iterator[Path]:
+    """Yield the file safely on the original's disk, where a rename is atomic, and with the original's permissions."""
+    original.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as cleanup:
+        if path.stat().st_dev != original.parent.stat().st_dev:
+            folder = cleanup.enter_context(scratch_folder(original.parent / PRIVATE_FOLDER))
+            path = Path(shutil.copy(path, folder))
+        with suppress(OSError, AttributeError):  # only root may give a file away, and Windows has no chown
+            shutil.copymode(original, path)
+            shutil.chown(path, group=original.stat().st_gid)
+            shutil.chown(path, user=original.stat().st_uid)
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
+        yield path
+
+
+def _checkpoint(path: Path, wait: float, waiting: WaitCallback, expected: str | None = None) -> str | None:
+    """Move a log that a killed writer left into its file. Return the new version, if the old one was as expected."""
+    if not (log := file_stamp(f"{path}.wal")) or not log[0]:
+        return None
+    with _connected() as conn:
+        when_free(lambda: FileStore(path).attach(conn, read_only=False), wait, waiting)
+        as_expected = version_of(path) == expected
+        conn.rows(f"CHECKPOINT {conn.catalog}")
+        return version_of(path) if as_expected else None
+
+
+@contextmanager
+def _connected() -> Iterator[Connection]:
+    with closing(fresh_database()) as raw:
+        try:
+            yield Connection(raw)
+        except QueryFailed as error:
+            raise UnavailableError(f"cannot work on the copy of the database: {error}") from None
+
+
+def _locked(path: Path, mode: str) -> BinaryIO:
+    """Open a file with the lock that DuckDB would take, which is shared for reading. Raises Busy if it is held."""
+    file = open(path, "rb" if mode == "rb" else "r+b")  # noqa: SIM115 (the caller closes it)
+    if sys.platform == "win32":
+        return file
+    try:
+        fcntl.lockf(file, (fcntl.LOCK_SH if mode == "rb" else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+            raise BlockingIOError(errno.EAGAIN, "it was replaced meanwhile")
+    except (BlockingIOError, PermissionError):
+        with file:
+            raise Busy(f"{path.name} is held by another program{_holder(file)}") from None
+    return file
+
+
+def _holder(file: BinaryIO) -> str:
+    if sys.platform != "linux":
+        return ""
+    layout = "hhqqi4x"  # struct flock
+    answer = fcntl.fcntl(file, fcntl.F_GETLK, struct.pack(layout, fcntl.F_WRLCK, 0, 0, 0, 0))
+    return f" (PID {pid})" if (pid := struct.unpack(layout, answer)[-1]) > 0 else ""
