@@ -3,16 +3,19 @@
 import json
 import re
 import sqlite3
+import time
 from collections import defaultdict
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from ondatra_tui.checks.clock import DAY
 from ondatra_tui.checks.evaluate import evaluate
-from ondatra_tui.checks.measurement import Span, Verdict, to_plain
+from ondatra_tui.checks.marks import Mark, plain_number
+from ondatra_tui.checks.measurement import Span, Verdict, from_plain, to_plain
 from ondatra_tui.checks.observation import extremes
 from ondatra_tui.checks.windows import Calendar
 from ondatra_tui.hashing import digest
@@ -156,7 +159,7 @@ def _convert_latest_verdicts(db: sqlite3.Connection) -> None:
         now, ids = datetime.fromisoformat(at), db.execute("SELECT rowid FROM verdicts WHERE result_id = ?", [result_id])
         for (id_,), ran in zip(ids.fetchall(), results[model].checks, strict=True):
             if ran.verdict is Verdict.ACCEPTED and ran.check.rule and ran.measurements:
-                marks = encode_marks(evaluate(ran.check, ran.measurements, now, accept=True))
+                marks = encode_marks(evaluate(ran.check, ran.measurements, now, accept=lambda _: True))
                 db.execute("UPDATE verdicts SET marks = ? WHERE rowid = ?", (marks, id_))
         recorder = FailureRecorder(db, None, run_id, now)
         recorder.follow(results[model])
@@ -184,3 +187,68 @@ def _was_reported(failure: Failure, told: set[str]) -> bool:
     if "***" in failure.measure:
         return bool(told)
     return (digest(failure.measure, failure.position) if failure.measure else failure.parts) in told
+
+
+# The database. Format 2 kept marks as measurements, and had no ledger. Format 1 kept no accepted values either.
+
+_LOADS_SINCE_FORMAT_2 = {"lacking": {}, "retired": [], "csv_reads": {}, "quarantined": 0}
+
+
+def upgrade_state(version: int, encoded: str) -> str:
+    """Convert a row of the models' state. The ledger is filled from the table when its checks are next measured."""
+    old = json.loads(encoded)
+    if "kind" not in old or "version" not in old:  # the windows that stopped a first build, by time column
+        return json.dumps(["", min(old.values(), key=datetime.fromisoformat)])
+    if version == 1:
+        old |= _marks_of_format_1(old)
+    marks = {key: [_mark(one, accepted=True) for one in own] for key, own in old["marks"].items()}
+    marks |= {key: [_mark(one, accepted=False) for one in own] for key, own in old["committed_marks"].items()}
+    table = old["version"]
+    new = {
+        "kind": old["kind"],
+        "logic_hash": old["logic"],
+        "inputs": old["inputs"],
+        "version": {"fingerprint": table["content"], "source_hash": table["arrival"], "upstream_hash": table["lineage"]}
+        | {name: table[name] for name in ("rows", "columns", "newest")},
+        "cached": {key: _cached(key, *entry) for key, entry in old["kept"].items()},
+        "marks": {key: own for key, own in marks.items() if not key.startswith("strays of ")},
+        "baselines": old["baselines"],
+        "loads": [
+            old["loaded_up_to"],
+            old["late_columns"],
+            *(old.get(name, default) for name, default in _LOADS_SINCE_FORMAT_2.items()),
+        ],
+        "aggregates": old.get("aggregates", ["", {}]),
+    }
+    return json.dumps(new)
+
+
+def _cached(key: str, measurements: list[dict[str, Any]], inputs: str, span: list[int], limits: Any = ()) -> list[Any]:
+    """A windowed check's entry expires at once, so that it is measured again. It still says which windows are due."""
+    judged = [one for one in measurements if "committed" not in one] or measurements[-1:]
+    return [judged, inputs, [None, 0] if _WINDOW.search(key) else span, limits]
+
+
+def _mark(plain: dict[str, Any], *, accepted: bool) -> Any:
+    one = from_plain(plain | {"expected": None})
+    value = one.value if isinstance(one.value, str) else plain_number(one.value)
+    expected = plain["expected"][0] if accepted and "expected" in plain else None
+    mark = Mark(value, plain_number(one.denominator), *one.slice, expected, accepted, plain.get("ended", False))
+    return msgspec.to_builtins(mark)
+
+
+def _marks_of_format_1(old: dict[str, Any]) -> dict[str, Any]:
+    """What was last measured stands for what was accepted. Windows and NO_OVERLAP were defined otherwise."""
+    for key, (measurements, *_) in old["kept"].items():
+        for one in measurements:
+            if (end := one.pop("end", None)) and (window := _WINDOW.search(key)):
+                one["window"] = [edge.isoformat() for edge in _window_of(datetime.fromisoformat(end), int(window[1]))]
+    marks = {
+        accepted: [one | ({"value": time.time() - one["since"]} if "since" in one else {}) for one in entry[0]]
+        for accepted in old["accepted"]
+        for key, entry in old["kept"].items()
+        if accepted.startswith(f"{key} ")
+    }
+    kept = {key: entry for key, entry in old["kept"].items() if not key.startswith("no_overlap(")}
+    kept = {key: entry for key, entry in kept.items() if not _WINDOW.search(key)}
+    return {"kept": kept, "marks": marks, "committed_marks": {}}

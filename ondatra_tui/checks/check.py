@@ -143,6 +143,14 @@ class Check:
     def key(self) -> str | None:
         return self.rule.metric.key if self.rule else None
 
+    @cached_property
+    def key_with_limits(self) -> str:
+        """Identifies its metric and thresholds, to which an acceptance belongs."""
+        assert self.rule
+        rule = self.rule
+        limits = (f"{op} {limit if isinstance(limit, str) else limit.normalize()}" for op, limit, _ in rule.thresholds)
+        return f"{self.key} {' '.join(limits)}{'%' if rule.percent else ''}{rule.expected or ''}"
+
 
 def with_distinct_keys(checks: list[Check]) -> list[Check]:
     """The checks, with keys of their own for those that would share one although they name Δ and δ."""

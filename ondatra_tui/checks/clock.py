@@ -1,6 +1,6 @@
 """The checks' clock, and time columns as wall-clock microseconds, so that a day stays a day when the clocks change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ class Clock(NamedTuple):
     zone: tzinfo = UTC
     holiday: Callable[[date], str | None] = lambda _: None
     """Gives the name of a day that the project lists as a holiday."""
+    incidents: Set[date] = frozenset()
+    """The days on which the table that is being measured had a real incident."""
 
     @classmethod
     def at(cls, now: datetime, zone: tzinfo) -> "Clock":

@@ -62,8 +62,8 @@ class Measurement(NamedTuple):
     """Set while the window's rows are still due."""
     pooled: "Measurement | None" = None
     """For an open window, the metric over it and the latest window that passed."""
-    committed: "Measurement | None" = None
-    """For an older window, its value when it was first found committed and beyond a limit."""
+    overdue: bool = False
+    """Its window's deadline has passed, and no rows that late have come."""
     live: bool = False
     """Rows of this window were committed before it could be judged in full."""
     group: Group = ()
@@ -73,8 +73,6 @@ class Measurement(NamedTuple):
     holiday: str | None = None
     """The name of the holiday on which a window with an expected range falls."""
     causes: tuple[Cause, ...] = ()
-    ended: bool = False
-    """For a mark: a later window has passed, so it carries on no further."""
 
     @property
     def slice(self) -> tuple[Span | None, Group, str | None]:
@@ -115,14 +113,13 @@ def to_plain(measurement: Measurement) -> dict[str, Any]:
         "lacks_rows": measurement.lacks_rows,
         "open_until": measurement.open_until and measurement.open_until.isoformat(),
         "pooled": measurement.pooled and to_plain(measurement.pooled),
-        "committed": measurement.committed and to_plain(measurement.committed),
+        "overdue": measurement.overdue,
         "live": measurement.live,
         "group": dict(measurement.group),
         "column": measurement.column,
         "expected": measurement.expected and [*measurement.expected[:2], _SCALE_NAMES[measurement.expected.scale]],
         "holiday": measurement.holiday,
         "causes": measurement.causes,
-        "ended": measurement.ended,
     }
     return {
         key: {"decimal": str(number)} if isinstance(number, Decimal) else number
@@ -137,7 +134,7 @@ def from_plain(plain: Mapping[str, Any]) -> Measurement:
     )
     if plain.keys() <= {"value", "base"}:  # as most are, and a run with nothing to do reads them all
         return Measurement(value, denominator)
-    window = [plain["end"]] * 3 if "end" in plain else plain.get("window")  # format 1 kept only a window's end
+    window = plain.get("window")
     return Measurement(
         value,
         denominator,
@@ -150,12 +147,11 @@ def from_plain(plain: Mapping[str, Any]) -> Measurement:
         plain.get("lacks_rows", False),
         datetime.fromisoformat(plain["open_until"]) if "open_until" in plain else None,
         from_plain(plain["pooled"]) if "pooled" in plain else None,
-        from_plain(plain["committed"]) if "committed" in plain else None,
+        plain.get("overdue", False),
         plain.get("live", False),
         tuple(plain.get("group", {}).items()),
         plain.get("column"),
         ExpectedRange(expected[0], expected[1], SCALES[expected[2]]) if (expected := plain.get("expected")) else None,
         plain.get("holiday"),
         tuple(Cause(*cause) for cause in plain.get("causes", ())),
-        plain.get("ended", False),
     )

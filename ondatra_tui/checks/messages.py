@@ -41,7 +41,7 @@ def describe(rule: Rule, measurement: Measurement, verdict: Verdict, now: dateti
     return " · ".join(filter(None, [shown.note + _pattern_hint(rule, shown), place(measurement)]))
 
 
-def describe_failures(rule: Rule, failures: Sequence[Measurement], newest: Measurement, now: datetime) -> str:
+def describe_failures(rule: Rule, failures: Sequence[Measurement], now: datetime) -> str:
     """The first failure in full, and then the others."""
     first, *others = failures
     value, shown = value_of(rule, first, now), judged(rule, first)
@@ -53,8 +53,10 @@ def describe_failures(rule: Rule, failures: Sequence[Measurement], newest: Measu
         parts.append(f"also {'; '.join(listed)}{and_more(len(others), _LISTED)}")
     if any(failure.live and not failure.open_until for failure in failures):
         parts.append("its committed rows are live")
-    if any(_may_be_incomplete(rule, failure, newest, now) for failure in failures[-2:]):
-        parts.append("if more rows are due, COMPLETE AFTER says how long to wait")
+    if first.overdue:
+        parts.append("its deadline has passed")
+    if _may_be_incomplete(rule, failures[-1], now):
+        parts.append("more rows due? See COMPLETE AFTER")
     return " · ".join(filter(None, parts))
 
 
@@ -79,9 +81,10 @@ def describe_range(rule: Rule, measurement: Measurement) -> str:
     )
 
 
-def _may_be_incomplete(rule: Rule, failure: Measurement, newest: Measurement, now: datetime) -> bool:
-    """Whether one of the newest two windows breaks a limit that would wait if the window were open."""
-    recent = failure.window and newest.window and failure.window.end >= newest.window.start
+def _may_be_incomplete(rule: Rule, failure: Measurement, now: datetime) -> bool:
+    """Whether a window that has only just ended, or not yet, breaks a limit that would wait if it were open."""
+    span, window = failure.window, rule.metric.window
+    recent = span and window and window.complete_after is None and now - span.end < span.end - span.date
     return bool(recent) and more_rows_could_meet(rule, failure, breach(rule, failure, now) or Breach.NO_VALUE)
 
 

@@ -26,7 +26,7 @@ def extremes(measurements: Sequence[Measurement]) -> list[Measurement]:
         return list(measurements)
     alike = defaultdict[object, list[int]](list)
     for at, one in enumerate(measurements):
-        excuses = bool(one.open_until), bool(one.committed), one.lacks_rows, one.holiday
+        excuses = bool(one.open_until), one.lacks_rows, one.holiday
         alike[one.fixed_verdict, one.value is None, isinstance(one.value, str), excuses].append(at)
     kept: set[int] = set()
     for positions in alike.values():

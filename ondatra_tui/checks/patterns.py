@@ -93,6 +93,11 @@ class Pattern(NamedTuple):
         return self.while_open in {WhileOpen.ADDS_UP, WhileOpen.DROP_WAITS, WhileOpen.WAITS}
 
     @property
+    def grows_with_rows(self) -> bool:
+        """Whether it is a count or a sum, which rises as a window fills."""
+        return self.while_open in {WhileOpen.ADDS_UP, WhileOpen.DROP_WAITS}
+
+    @property
     def explained_by(self) -> Explained | None:
         return _EXPLAINED_BY.get(self.name)
 
@@ -146,7 +151,7 @@ _TABLE = (
                WhileOpen.FALLS)._replace(row_limit=">"),
     _statistic("max", "max({col}) {edge}", "the highest number, date or text",
                stats.min_or_max("max"), WhileOpen.RISES)._replace(row_limit="<"),
-    _statistic("sum", "sum({col}) {bound}", "the total", stats.total, WhileOpen.ADDS_UP),
+    _statistic("sum", "sum({col}) {bound}", "the total", stats.total, WhileOpen.ADDS_UP, empty_window_is_zero=True),
     _statistic("percentile", "percentile({col}, {fraction}) {bound} | median({col}) {half} {bound}",
                "the exact, interpolated percentile", stats.percentile),
     _statistic("stddev", "stddev({col}) {bound}", "the sample standard deviation", stats.stddev, floor=0),

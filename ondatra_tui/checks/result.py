@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ondatra_tui.checks.check import Check, Value
+from ondatra_tui.checks.marks import Mark
 from ondatra_tui.checks.measurement import Cause, Measurement, Row, Verdict
 
 
@@ -20,8 +21,8 @@ class CheckResult:
     reported: Measurement | None = None
     failures: tuple[Measurement, ...] = ()
     """The measurements that fail, oldest first. If the verdict is `accepted`, those that were let through."""
-    marks: tuple[Measurement, ...] = ()
-    """The mark of each failure that is accepted, to keep for later runs."""
+    marks: tuple[Mark, ...] = ()
+    """The marks that it rests on, to keep for later runs."""
     accepted_now: tuple[Measurement, ...] = ()
     """The failures that this very run was told to accept. They become incidents."""
     recorded_metric: str | None = None

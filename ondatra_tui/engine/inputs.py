@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Check
-from ondatra_tui.engine.options import PlanContext
+from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.orphans import refuse_orphan
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Dependencies, Model
@@ -78,16 +78,13 @@ class Inputs(NamedTuple):
         )
         return tuple(sorted({relative_path(name, root) for name in names}))
 
-    def files_moved(self, root: os.PathLike[str]) -> list[str]:
-        return [pattern for pattern, files in self.files.items() if stamp_files(root, pattern).stamp != files.stamp]
-
 
 def _contents(stamps: Mapping[str, InputVersion]) -> dict[str, str]:
     return {name: stamp.fingerprint for name, stamp in stamps.items()}
 
 
-def input_versions(context: PlanContext, model: Model, reads: Dependencies, conn: Connection | None) -> Inputs:
-    """Return the version of each input. Without a connection, a table with no cached fingerprint counts as changed."""
+def input_versions(context: RunContext, model: Model, reads: Dependencies, conn: Connection) -> Inputs:
+    """Return the version of each input."""
     project, config = context.project, context.project.config
     ordered = reads.ordered or (reads is model.reads and model.key in project.order_matters)
     stamps: dict[str, InputVersion] = {}
@@ -119,14 +116,21 @@ def input_versions(context: PlanContext, model: Model, reads: Dependencies, conn
     return Inputs(stamps, unknown, files)
 
 
-def check_inputs_hash(context: PlanContext, model: Model, check: Check, conn: Connection | None) -> tuple[str, bool]:
-    """Return a hash of the other tables, files and macros that a check reads, and whether any of them is unknown."""
-    reads = model.reads_of(check)
+def check_inputs_hash(context: RunContext, model: Model, check: Check, conn: Connection) -> tuple[str, bool]:
+    """Return a hash of all beside the table that a check's measurements depend on, and whether any of it is unknown."""
+    assert check.rule
+    metric, reads = check.rule.metric, model.reads_of(check)
+    own = metric.non_ascii  # an edit from Δ to δ leaves the key alone
+    if metric.expected:
+        own = digest(own, *context.holidays, *sorted(context.project.real_days(model.key)))
+    if check.key not in model.check_reads:
+        return own, False
     inputs = input_versions(context, model, reads, conn)
-    return digest(reads.macro_digest, *(stamp.fingerprint for stamp in inputs.stamps.values())), inputs.volatile
+    versions = (stamp.fingerprint for stamp in inputs.stamps.values())
+    return digest(reads.macro_digest, *versions, *filter(None, [own])), inputs.volatile
 
 
-def _patterns(context: PlanContext, reads: Dependencies) -> set[str]:
+def _patterns(context: RunContext, reads: Dependencies) -> set[str]:
     """Return the patterns of a query's own files, and of those behind the views that it reads."""
     models = context.project.models
     patterns = set(reads.files)
@@ -141,7 +145,7 @@ def _patterns(context: PlanContext, reads: Dependencies) -> set[str]:
     return patterns
 
 
-def _table(context: PlanContext, key: str, conn: Connection | None) -> tuple[InputVersion, bool]:
+def _table(context: RunContext, key: str, conn: Connection) -> tuple[InputVersion, bool]:
     """Return a table's version, and whether that shows every change. An unmanaged view's version does not."""
     model = context.project.models.get(key)
     if model and model.kind.is_external and (state := context.contents.state(key)):
@@ -157,7 +161,7 @@ def _table(context: PlanContext, key: str, conn: Connection | None) -> tuple[Inp
     return InputVersion(content, content), not relation.is_view
 
 
-def _external_table(context: PlanContext, model: Model, conn: Connection | None) -> tuple[InputVersion, bool]:
+def _external_table(context: RunContext, model: Model, conn: Connection) -> tuple[InputVersion, bool]:
     """Return the version of an external model's own table, and whether that shows every change."""
     if (relation := context.contents.relations.get(model.relation_key)) is None:
         return InputVersion(context.project.config.attached_version(context.project.root), ""), False
@@ -166,7 +170,7 @@ def _external_table(context: PlanContext, model: Model, conn: Connection | None)
     return InputVersion(context.contents.fingerprint(model.relation_key, conn), ""), True
 
 
-def _order(context: PlanContext, key: str, conn: Connection | None) -> str:
+def _order(context: RunContext, key: str, conn: Connection) -> str:
     """Hash the order of a table's rows. A model needs no scan, since only new data or an edit can reorder it."""
     if (model := context.project.models.get(key)) and model.relation_key != key:
         return ""  # a query names the table itself too

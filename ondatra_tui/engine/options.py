@@ -1,6 +1,6 @@
 """The options of a run, and the context that its models share."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -11,7 +11,6 @@ from ondatra_tui.project.model import Dependencies, Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import TableVersion
 from ondatra_tui.sql.types import Columns
-from ondatra_tui.store.backends.base import Store
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.session import Session
 from ondatra_tui.store.state.contents import StoreContents
@@ -48,21 +47,22 @@ class RunOptions:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PlanContext:
-    """Everything that is needed to plan a model without opening the database."""
+class RunContext:
+    """What the models of one run share."""
 
     project: Project
-    store: Store
-    contents: StoreContents
+    session: Session
     options: RunOptions
     clock: Clock
+    holidays: Sequence[str] = ()
+    """As the settings list them."""
 
+    @property
+    def contents(self) -> StoreContents:
+        return self.session.contents
 
-@dataclass(frozen=True, eq=False, repr=False)
-class RunContext(PlanContext):
-    """The context of a run that has opened the database."""
-
-    session: Session
+    def clock_of(self, model: Model) -> Clock:
+        return self.clock._replace(incidents=self.project.real_days(model.key))
 
     def make_macros(self, conn: Connection, *all_reads: Dependencies) -> None:
         """Create on a connection the macros of config/ that these queries or checks call."""
@@ -72,4 +72,6 @@ class RunContext(PlanContext):
     def committed_table(self, model: Model, version: TableVersion, conn: Connection) -> MeasuredTable:
         if model.kind.is_view:
             self.make_macros(conn, model.reads)
-        return MeasuredTable(conn, model.relation, model.table, Columns(version.columns), self.clock, version.rows)
+        return MeasuredTable(
+            conn, model.relation, model.table, Columns(version.columns), self.clock_of(model), version.rows
+        )

@@ -2,18 +2,18 @@
 
 import shlex
 
-from ondatra_tui.engine.options import PlanContext
+from ondatra_tui.engine.options import RunContext
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.text import pluralize
 
 
-def refuse_orphan(context: PlanContext, reader: Model, key: str) -> None:
+def refuse_orphan(context: RunContext, reader: Model, key: str) -> None:
     """Raise an InputError if this table is an orphan, since nothing keeps it up to date."""
     if key in context.project.models or not context.contents.managed_state(key):
         return
-    if context.store.shared and not _was_our_model(context, reader, key):
+    if context.session.store.shared and not _was_our_model(context, reader, key):
         return
     raise InputError(
         f"{key} is an orphan: its model file is gone, so nothing updates it.\n"
@@ -22,7 +22,7 @@ def refuse_orphan(context: PlanContext, reader: Model, key: str) -> None:
     )
 
 
-def predecessor_notes(context: PlanContext, model: Model) -> list[Note]:
+def predecessor_notes(context: RunContext, model: Model) -> list[Note]:
     """For a new incremental model: the orphans with the same query, which hold the rows that it loaded before."""
     if not model.kind.is_incremental:
         return []
@@ -38,7 +38,7 @@ def predecessor_notes(context: PlanContext, model: Model) -> list[Note]:
     return notes
 
 
-def _was_our_model(context: PlanContext, reader: Model, key: str) -> bool:
+def _was_our_model(context: RunContext, reader: Model, key: str) -> bool:
     """In a lake, another project may be building the table. Only this project's models have an upstream hash."""
     state = context.contents.state(reader.key)
     stamp = state.inputs.get(f"table {key}") if state else None

@@ -1,12 +1,11 @@
 """Decides whether a model is rebuilt, loaded incrementally, only rechecked, or held."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from ondatra_tui.engine.inputs import Inputs
-from ondatra_tui.engine.options import PlanContext, RunOptions
+from ondatra_tui.engine.options import RunContext, RunOptions
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import TableVersion
@@ -33,13 +32,8 @@ class StoredTable(NamedTuple):
     def altered(self) -> bool:
         return self.state is not None and self.fingerprint != self.state.version.fingerprint
 
-    @property
-    def newest(self) -> Mapping[str, int]:
-        """Each time column's newest value, as last committed."""
-        return self.state.version.newest if self.state else {}
 
-
-def get_stored(contents: StoreContents, key: str, conn: Connection | None) -> StoredTable:
+def get_stored(contents: StoreContents, key: str, conn: Connection) -> StoredTable:
     relation, state = contents.relations.get(key), contents.state(key)
     if state and state.kind.is_external:  # as with a view, a change shows in its inputs
         return StoredTable(relation, state, state.version.fingerprint)
@@ -77,7 +71,7 @@ def plan_model(model: Model, stored: StoredTable, inputs: Inputs, options: RunOp
     return Action.REBUILD_IF_LOSSLESS if model.kind is state.kind else Action.KIND_CHANGED
 
 
-def plan_write(context: PlanContext, model: Model, stored: StoredTable, inputs: Inputs, action: Action) -> Plan:
+def plan_write(context: RunContext, model: Model, stored: StoredTable, inputs: Inputs, action: Action) -> Plan:
     """Tells the writer what is stored, what has been edited since, and what the user has confirmed."""
     state, options, key = stored.state, context.options, model.key
     if state is None:
@@ -101,7 +95,7 @@ def plan_write(context: PlanContext, model: Model, stored: StoredTable, inputs: 
     )
 
 
-def _keeps_types(context: PlanContext, model: Model, inputs: Inputs, state: ModelState, *, asked: bool) -> bool:
+def _keeps_types(context: RunContext, model: Model, inputs: Inputs, state: ModelState, *, asked: bool) -> bool:
     """Whether text in a stored column would be a delivery's doing. The user has `asked` for a refresh or an edit."""
     reads, models = model.reads, context.project.models
     if not (model.kind.stores_rows and state.kind.stores_rows):
@@ -132,8 +126,17 @@ def _columns_may_be_edited(model: Model, inputs: Inputs, state: ModelState) -> b
     return model.logic_hash != state.logic_hash or inputs._replace(stamps=stamps).edited_since(state)
 
 
+def has_new_data(context: RunContext, model: Model, stored: StoredTable, inputs: Inputs) -> bool:
+    """Whether data may have arrived since the last commit, as against only an edit."""
+    if not (old := stored.state and stored.state.version):
+        return True
+    if model.kind.is_external:  # its rows have not been read yet, so only an edit rules it out
+        return old.upstream_hash == context.project.lineages[model.key]
+    return next_state(context, model, stored, inputs, old).version.source_hash != old.source_hash
+
+
 def next_state(
-    context: PlanContext, model: Model, stored: StoredTable, inputs: Inputs, version: TableVersion
+    context: RunContext, model: Model, stored: StoredTable, inputs: Inputs, version: TableVersion
 ) -> ModelState:
     """Return the stored state with this version of the table, and the model and its inputs as they are now."""
     old, upstream_hash = stored.state, context.project.lineages[model.key]

@@ -1,10 +1,11 @@
 """Builds the result of a model's run."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.engine.options import PlanContext
+from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.orphans import predecessor_notes
 from ondatra_tui.engine.plan import StoredTable
 from ondatra_tui.engine.verdicts import evaluate_checks, status_of
@@ -12,15 +13,16 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Note, NoteKind, Status, TableVersion, WriteSummary
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.store.state.fingerprint import Fingerprint
+from ondatra_tui.write.write import Held
 
 
-def model_result(context: PlanContext, model: Model, status: Status, **more: Any) -> ModelResult:
+def model_result(context: RunContext, model: Model, status: Status, **more: Any) -> ModelResult:
     state = context.contents.state(model.key)
     more["quarantined"] = state.loads.quarantined if state else 0
     return ModelResult(model.key, model.name, model.path, status, rows=_committed_rows(context, model), **more)
 
 
-def checked_result(context: PlanContext, model: Model, checks: tuple[CheckResult, ...], **more: Any) -> ModelResult:
+def checked_result(context: RunContext, model: Model, checks: tuple[CheckResult, ...], **more: Any) -> ModelResult:
     """The result of a model whose status follows from its checks."""
     status, message, line = status_of(model, checks)
     remarks = [model.dbt.caveat] if model.dbt and model.dbt.caveat else []
@@ -30,18 +32,34 @@ def checked_result(context: PlanContext, model: Model, checks: tuple[CheckResult
     return model_result(context, model, status, message=message, line=line, checks=checks, **more)
 
 
-def unchecked_result(context: PlanContext, model: Model, status: Status, message: str, **more: Any) -> ModelResult:
+def unchecked_result(context: RunContext, model: Model, status: Status, message: str, **more: Any) -> ModelResult:
     """The result of a model that never got as far as its checks."""
     why = "the model has an error" if status is Status.ERROR else f"the model is {status}"
     checks = evaluate_checks(model, {}, context.clock.now, {}, why)
     return model_result(context, model, status, message=message, checks=checks, **more)
 
 
-def error_result(context: PlanContext, model: Model, message: str, line: int | None) -> ModelResult:
+def held_result(
+    context: RunContext,
+    model: Model,
+    stored: StoredTable,
+    held: Held,
+    checks: tuple[CheckResult, ...],
+    notes: tuple[Note, ...],
+) -> ModelResult:
+    """The result of a model that is held. Its checks are those of the result that was held back, if there is one."""
+    result = unchecked_result(context, model, Status.HELD, f"{model.path}: {held}", remedies=held.remedies, notes=notes)
+    if not (trial := held.trial):
+        return result
+    would_change = write_summary(stored, TableVersion("", trial.rows, tuple(trial.columns.items()), "", ""))
+    return replace(result, checks=checks, changes=would_change)
+
+
+def error_result(context: RunContext, model: Model, message: str, line: int | None) -> ModelResult:
     return unchecked_result(context, model, Status.ERROR, f"{model.location(line)}: {message}", line=line)
 
 
-def not_run_result(context: PlanContext, model: Model, results: Mapping[str, ModelResult]) -> ModelResult | None:
+def not_run_result(context: RunContext, model: Model, results: Mapping[str, ModelResult]) -> ModelResult | None:
     """The result of a model whose file has an error, or that a parent's result blocks. None if it can run."""
     if model.problem and not model.problem.unused_key_only:
         return error_result(context, model, model.problem.message, model.problem.line)
@@ -51,7 +69,7 @@ def not_run_result(context: PlanContext, model: Model, results: Mapping[str, Mod
     return None
 
 
-def goes_through(context: PlanContext, result: ModelResult) -> bool:
+def goes_through(context: RunContext, result: ModelResult) -> bool:
     """Whether the model's table is up to date for others to read. In a trial it is, if it got as far as its checks."""
     return result.status is Status.OK or (context.options.trial and result.version is not None)
 
@@ -62,7 +80,7 @@ def _blocked_by(parent: ModelResult) -> str:
     return f"blocked by {parent.model_name}, which {cause}" if cause else parent.message or ""
 
 
-def _committed_rows(context: PlanContext, model: Model) -> int | None:
+def _committed_rows(context: RunContext, model: Model) -> int | None:
     key = model.key
     if model.kind.is_external:
         state = context.contents.state(key)
@@ -73,7 +91,7 @@ def _committed_rows(context: PlanContext, model: Model) -> int | None:
     return Fingerprint.parse(context.contents.fingerprints.get(key, state.version.fingerprint)).rows
 
 
-def model_notes(context: PlanContext, model: Model, stored: StoredTable) -> list[Note]:
+def model_notes(context: RunContext, model: Model, stored: StoredTable) -> list[Note]:
     """The notes of a write that are about the model, and not about its rows."""
     notes = predecessor_notes(context, model) if stored.state is None else []
     if model.kind.is_view and (macros := context.project.macros_for(model.reads)):

@@ -5,23 +5,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from graphlib import TopologicalSorter
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.engine.inputs import InputStillChanging
 from ondatra_tui.engine.options import RunContext
+from ondatra_tui.engine.pipeline import Pipeline
 from ondatra_tui.engine.results import goes_through, not_run_result
-from ondatra_tui.engine.unchanged import run_order, unchanged_result
 from ondatra_tui.errors import Cancelled
+from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import Model
-from ondatra_tui.results import ModelResult, Progress, Status
+from ondatra_tui.results import ModelResult, Progress
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import RetryTransaction
-
-if TYPE_CHECKING:  # the pool and the model runner are imported late, since a run with nothing to do needs neither
-    from ondatra_tui.measure.isolation import KnownFailures
-    from ondatra_tui.measure.table import MeasuredTable
-    from ondatra_tui.store.query_pool import QueryPool
+from ondatra_tui.store.query_pool import QueryPool
 
 SchedulerListener = Callable[[ModelResult | Progress], None]
 
@@ -43,6 +41,7 @@ class Scheduler:
         self._aborted_dry_run_models: dict[str, ModelResult] = {}
         self._unfinished: dict[str, ModelResult] = {}
         """The results that lack a warning, because it reads a model which had yet to run."""
+        self._waiting: dict[str, list[Check]] = {}
         self._stopping = False
         self._pool: QueryPool[ModelResult] | None = None
 
@@ -66,7 +65,7 @@ class Scheduler:
         """
         while True:
             with context.session.start_dry_run() as session:
-                inside = replace(context, session=session, contents=session.contents)
+                inside = replace(context, session=session)
                 try:
                     self.run_models(inside, lambda _: None)
                 except RetryTransaction:
@@ -87,10 +86,9 @@ class Scheduler:
 
     def run_models(self, context: RunContext, report: Callable[[ModelResult], None]) -> None:
         """Run each model once. In a dry run's session, RetryTransaction means that the caller has to start over."""
-        from ondatra_tui.store.query_pool import QueryPool
-
         self.outcomes, self.judged, self._unsettled, self._unfinished = {}, {}, set(self.keys), {}
-        sorter = run_order(context.project.run_after, self.keys)
+        run_after = context.project.run_after
+        sorter = TopologicalSorter({key: self.keys & {*run_after[key]} for key in run_after if key in self.keys})
         sorter.prepare()
         ready: deque[str] = deque()
         known = ChainMap(self.outcomes, self._unfinished, dict(self.earlier))
@@ -101,8 +99,6 @@ class Scheduler:
                 if ready and len(pool.busy) < pool.size and not self._stopping:
                     model = context.project.models[ready.popleft()]
                     outcome = not_run_result(context, model, known) or self._aborted_dry_run_models.get(model.key)
-                    if not outcome and not model.check_reads:  # a check that reads other models may have to wait
-                        outcome = unchanged_result(context, model)
                     if not outcome:
                         pool.start(model.key, partial(self._run_model, context, model, None))
                 elif pool.busy:
@@ -122,7 +118,7 @@ class Scheduler:
                         self.outcomes[key] = finished
                         report(finished)
 
-    def _next(self, pool: "QueryPool[ModelResult]") -> ModelResult | None:
+    def _next(self, pool: QueryPool[ModelResult]) -> ModelResult | None:
         """Return the next result, or None if a tick passes first or the model is left for a later run."""
         if (job := pool.next()) is None:
             running, done = tuple(pool.busy), len(self.keys) - len(self._unsettled)
@@ -140,23 +136,16 @@ class Scheduler:
         self, context: RunContext, model: Model, unfinished: ModelResult | None, conn: Connection
     ) -> ModelResult:
         """Run a model, or only the deferred warnings of its `unfinished` result."""
-        from ondatra_tui.engine.check_runner import CheckRunner
-        from ondatra_tui.engine.model_runner import ModelRunner
-        from ondatra_tui.measure.isolation import KnownFailures
-
-        unsettled = self.keys if unfinished else self._unsettled
         failures = self._failures.setdefault(model.key, KnownFailures())
-        runner = ModelRunner(CheckRunner(context, model, conn, failures, unsettled))
+        pipeline = Pipeline(context, model, conn, failures, self._unsettled)
         if unfinished:
-            return runner.run_deferred_warnings(unfinished)
-        outcome = runner.run()
-        # An incremental model can find a bad key after it has written, and a trial's readers must not see those rows.
-        half_written = context.options.trial and outcome.status is Status.ERROR and model.kind.is_incremental
-        if context.session.dry_run and not goes_through(context, outcome) and (half_written or conn.aborted):
+            return pipeline.run_deferred_warnings(unfinished, self._waiting[model.key])
+        outcome = pipeline.run()
+        if context.session.dry_run and not goes_through(context, outcome) and conn.aborted:
             self._aborted_dry_run_models[model.key] = outcome
             raise RetryTransaction
-        if context.options.trial:
-            self.judged[model.key] = runner.checker.judged
-        if runner.checker.waiting and outcome.version:
-            self._unfinished[model.key] = outcome
+        if context.options.trial and pipeline.auditor:
+            self.judged[model.key] = pipeline.auditor.judged
+        if pipeline.waiting and outcome.version:
+            self._unfinished[model.key], self._waiting[model.key] = outcome, pipeline.waiting
         return outcome

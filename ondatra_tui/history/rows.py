@@ -40,8 +40,8 @@ def value_cells(rule: Rule, measurements: Sequence[Measurement]) -> dict[str, ob
 
 def bare(measurement: Measurement) -> Measurement:
     """The measurement without its sample rows, and without its window, which the point's date stands for."""
-    pooled, committed = (part and bare(part) for part in (measurement.pooled, measurement.committed))
-    return measurement._replace(window=None, sample=(), live=False, pooled=pooled, committed=committed)
+    pooled = measurement.pooled and bare(measurement.pooled)
+    return measurement._replace(window=None, sample=(), live=False, pooled=pooled)
 
 
 def _encode(measurement: Measurement) -> tuple[float | None, str | None, str | None]:

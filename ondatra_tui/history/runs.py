@@ -12,6 +12,7 @@ import msgspec
 
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.evaluate import evaluate
+from ondatra_tui.checks.marks import Mark
 from ondatra_tui.checks.measurement import Measurement, Verdict, from_plain, to_plain
 from ondatra_tui.checks.observation import extremes_by_window
 from ondatra_tui.checks.result import CheckResult
@@ -132,14 +133,15 @@ def _verdict_row(result: CheckResult) -> dict[str, object]:
 
 
 def encode_marks(result: CheckResult) -> str | None:
-    return to_json(list(map(to_plain, result.marks))) if result.marks else None
+    return msgspec.json.encode(result.marks).decode() if result.marks else None
 
 
 def _kept_measurements(result: CheckResult) -> Sequence[Measurement]:
     """The measurements from which `status` can evaluate a check again. Of many groups, only failures and extremes."""
     if len(result.measurements) <= _ALL_READINGS_UP_TO:
         return result.measurements
-    kept = {one.slice for one in (*extremes_by_window(result.measurements), *result.failures, *result.marks)}
+    kept = {one.slice for one in (*extremes_by_window(result.measurements), *result.failures)}
+    kept |= {mark.slice for mark in result.marks}
     return [one for one in result.measurements if one.slice in kept]
 
 
@@ -195,7 +197,8 @@ def _check_result(row: sqlite3.Row, model: str, samples: dict[tuple[str, str], s
     check, verdict, value = _check(row["level"], row["text"], row["line"]), Verdict(row["status"]), row["value"]
     sample = samples.get((model, row["measure"])) if verdict in _OFFENDED else None
     value = int(value) if isinstance(value, float) and value.is_integer() else value
-    measurements, marks = (tuple(map(from_plain, json.loads(row[name] or "[]"))) for name in ("readings", "marks"))
+    measurements = tuple(map(from_plain, json.loads(row["readings"] or "[]")))
+    marks = msgspec.json.decode(row["marks"] or "[]", type=tuple[Mark, ...])
     rows = tuple(json.loads(sample)) if sample else ()
     result = CheckResult(
         check, verdict, value, row["message"], rows, measurements, marks=marks, recorded_metric=row["measure"]

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
-from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.measurement import Span
 from ondatra_tui.errors import InputError
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import QueryFailed, RetryTransaction
@@ -20,8 +18,6 @@ class KnownFailures:
     """The steps of one model's run that have thrown. DuckDB has no savepoints, so this outlives the transaction."""
 
     messages: dict[str, str] = field(default_factory=dict)
-    committed_windows: dict[Metric, set[Span]] = field(default_factory=dict)
-    """The older windows that failed, whose committed values the next try has to measure before it writes."""
     rereads: int = 0
     """The number of times that an input file changed while it was read."""
 

@@ -11,12 +11,15 @@ from ondatra_tui.checks.evaluate import evaluate_one
 from ondatra_tui.checks.measurement import Measurement, Verdict, errored
 from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.checks.ranking import severity
+from ondatra_tui.checks.window_rules import last_completed
+from ondatra_tui.measure.causes import CauseFinder
 from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.measure.ledger import WindowMeasurer
 from ondatra_tui.measure.previous import PreviousTable
 from ondatra_tui.measure.runner import MetricRunner
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.measure.values import MetricRequest
+from ondatra_tui.store.state.ledger import Ledger
 from ondatra_tui.store.state.model_state import CachedMeasurements
 
 
@@ -26,18 +29,22 @@ class RuleMeasurer:
     def __init__(
         self,
         table: MeasuredTable,
-        previous: PreviousTable,
-        failures: KnownFailures,
-        metrics: Iterable[Metric],
+        metrics: Mapping[Metric, str],
+        previous: PreviousTable | None = None,
+        ledger: Ledger | None = None,
+        failures: KnownFailures | None = None,
         label: str = "the table",
     ) -> None:
-        """`metrics` are all that it may be asked for. `label` tells this table's failures from another's."""
+        """`metrics` are all that it may be asked for, each with a hash of whatever else its values depend on.
+
+        `label` tells this table's failures from another's.
+        """
         self.table = table
-        self.previous = previous
-        self.failures = failures
+        self.previous = previous or PreviousTable()
+        self.failures = failures or KnownFailures()
         self.label = label
-        self.runner = MetricRunner(table, previous.baselines)
-        self.windows = WindowMeasurer(self.runner, previous, failures, metrics)
+        self.runner = MetricRunner(table, self.previous.baselines)
+        self.windows = WindowMeasurer(self.runner, self.previous, ledger or Ledger(table.conn), metrics)
 
     def measure(self, rules: Sequence[Rule], also: Sequence[Aggregate] = ()) -> dict[Metric, CachedMeasurements]:
         """The measurements of each rule's metric. `also` is computed in the same scan, for the table to keep."""
@@ -89,8 +96,6 @@ class RuleMeasurer:
         """Explains the failures that may be reported. A query that throws here changes no verdict."""
         measurements = list(measured)
         for at in self._reportable(rule, measurements, self._failing(rule, measurements)):
-            from ondatra_tui.measure.causes import CauseFinder
-
             if not measurements[at].causes:
                 step = CauseFinder(self.runner, rule, measurements[at]).causes
                 causes = self.failures.attempt(self.table.conn, f"causes of {rule.metric.key}", step)
@@ -99,7 +104,8 @@ class RuleMeasurer:
 
     def _failing(self, rule: Rule, measurements: Sequence[Measurement]) -> list[int]:
         now = self.table.clock.now
-        return [at for at, one in enumerate(measurements) if evaluate_one(rule, one, now) is Verdict.FAIL]
+        placed = (at for at, one in enumerate(measurements) if one.window or not rule.metric.window or one.denominator)
+        return [at for at in placed if evaluate_one(rule, measurements[at], now) is Verdict.FAIL]
 
     def _reportable(self, rule: Rule, measurements: Sequence[Measurement], positions: Sequence[int]) -> Iterator[int]:
         """Of these positions, the worst in the first window, and in the last in case the first is accepted."""
@@ -119,4 +125,10 @@ class RuleMeasurer:
             after.append(min(clock.future_cutoff, after[0] + metric.window.seconds * MICROS + delay))
             closes = (one.open_until.astimezone(clock.zone) for one in measurements if one.open_until)
             before += [wall_micros(moment) + DAY * MICROS for moment in closes]
+            column = self.table.window_column(metric.window)
+            if (completed := last_completed(column.calendar, metric, clock.now)) is not None:
+                deadlines = (column.calendar.moment(column.calendar.end(at)) for at in (completed, completed + 1))
+                passed, coming = (wall_micros(moment.astimezone(clock.zone)) + delay for moment in deadlines)
+                after.append(passed)
+                before.append(coming)
         return max(after, default=None), min(before, default=None)

@@ -3,32 +3,49 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
+from heapq import nsmallest
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
+from ondatra_tui.measure.previous import Change, PreviousTable
 from ondatra_tui.measure.scope import TimeColumn, Windows
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.sql.quoting import identifier, path_parts
 from ondatra_tui.sql.tokens import TokenKind, tokenize
 from ondatra_tui.sql.types import Columns, fold
 from ondatra_tui.store.state.fingerprint import Fingerprint
-from ondatra_tui.store.state.model_state import Periods
+from ondatra_tui.store.state.ledger import Coverage, Ledger
 
-_KEPT_UNITS = 1000
+
+class Period(NamedTuple):
+    """The rows of one day, hour or month in brief. Counts and sums can be added and subtracted."""
+
+    rows: int
+    hash_sum: int
+    first: int | None = None
+    """The time of its first row."""
+
+
+Periods = dict[int, Period]
+"""By the number of the unit."""
+UNTIMED = 2**62
+"""Stands for the unit of the rows that lie in no window, because their time is NULL or ahead of the clock."""
+_EMPTY = Period(0, 0)
 
 
 class PeriodRequest(NamedTuple):
-    """A time column in single units, and the columns that the checks with such windows read."""
+    """A time column in single units, and the columns that the checks with such windows read, with their types."""
 
     column: TimeColumn
-    hashed: tuple[str, ...]
+    hashed: tuple[tuple[str, str], ...]
 
     @property
     def key(self) -> str:
-        """Names the fingerprints in the model's state. Those with another key cannot be compared with them."""
+        """Names the periods in the ledger. Those with another key cannot be compared with them."""
         calendar = self.column.calendar
         return digest(self.column.time, calendar.unit, calendar.zone, *self.hashed)
 
@@ -51,7 +68,8 @@ def period_requests(table: MeasuredTable, metrics: Iterable[Metric]) -> dict[Met
                 sharing[column._replace(calendar=column.calendar._replace(units=1))].append(metric)
     requests: dict[Metric, PeriodRequest] = {}
     for column, group in sharing.items():
-        hashed = tuple(name for name in table.columns if any(name in _read_by(table, metric) for metric in group))
+        read = {name for metric in group for name in _read_by(table, metric)}
+        hashed = tuple((name, type_) for name, type_ in table.columns.items() if name in read)
         requests |= dict.fromkeys(group, PeriodRequest(column, hashed))
     return requests
 
@@ -65,34 +83,83 @@ def _read_by(table: MeasuredTable, metric: Metric) -> list[str]:
     )
 
 
-def take_periods(table: MeasuredTable, request: PeriodRequest, relation: str | None = None) -> Periods:
-    """The fingerprints of the table, or of another relation with its columns."""
-    table = table.on(relation) if relation else table
+def take_periods(table: MeasuredTable, request: PeriodRequest) -> Periods:
     table.find(request.column.name)
-    column, hashed = request.column, {name: table.columns[name] for name in request.hashed}
+    column, hashed = request.column, dict(request.hashed)
     windows = Windows(column, column.calendar.unit_of(column.cutoff))
-    content = Fingerprint.aggregates(hashed)[1].sql if hashed else "0"
-    rows = table.conn.rows(
-        f"SELECT CASE WHEN {column.time} <= {column.cutoff} THEN {windows.last} - {windows.steps_back} END, "
-        f"min({column.time}), hash(count(*), ({content})::VARCHAR) FROM {table.scope.relation} GROUP BY 1"
-    )
-    oldest = min((first for unit, first, _ in rows if unit is not None), default=None)
-    return Periods({unit: hashed_rows for unit, _, hashed_rows in rows}, oldest)
+    unit = f"CASE WHEN {column.time} <= {column.cutoff} THEN {windows.last} - {windows.steps_back} ELSE {UNTIMED} END"
+    content = f"sum({Fingerprint.row_hash(hashed)})" if hashed else "0"
+    query = f"SELECT {unit}, count(*), {content}, min({column.time}) FROM {table.scope.relation} GROUP BY 1"
+    return {number: Period(*period) for number, *period in table.conn.rows(query)}
 
 
-def changed_units(before: Periods, after: Periods) -> set[int | None]:
-    """The units whose rows differ. None stands for the rows that lie in no window."""
-    units = (
-        unit for unit in before.hashes.keys() | after.hashes.keys() if before.hashes.get(unit) != after.hashes.get(unit)
-    )
-    return {unit for unit in units if unit is None or before.known_from is None or unit >= before.known_from}
+class PeriodChanges:
+    """How a table's periods differ from those in the ledger. After a load, only the rows that it changed are read."""
 
+    def __init__(self, table: MeasuredTable, request: PeriodRequest, previous: PreviousTable, ledger: Ledger) -> None:
+        self.table = table
+        self.request = request
+        self.series = request.key
+        self.ledger = ledger
+        coverage = ledger.coverage.get(self.series)
+        self._current = coverage is not None and (coverage.ahead is None or table.clock.future_cutoff < coverage.ahead)
+        self._whole = not self._current or (previous.change is not Change.NONE and not previous.added)
+        self.before: Periods = {}
+        self.after: Periods = {}
+        """What a write replaced and what it put there: all rows, or those that a load removed and added."""
+        if previous.added:
+            self.before = take_periods(table.on(previous.removed), request) if previous.removed else {}
+            self.after = take_periods(table.on(previous.added), request)
+        elif self._whole:
+            self.before, self.after = self.committed, self.present
+        units = self.before.keys() | self.after.keys()
+        self.changed = {at for at in units if self.before.get(at, _EMPTY)[:2] != self.after.get(at, _EMPTY)[:2]}
+        self.cut_before = None if previous.added else self._cut()
+        self.touches_untimed = UNTIMED in units or (
+            not self._whole and previous.change is Change.NONE and self._untimed
+        )
+        self.added_rows = sum(max(0, one.rows - self.before.get(at, _EMPTY).rows) for at, one in self.after.items())
 
-def to_keep(periods: Periods) -> Periods:
-    """The latest fingerprints, few enough to store with a view, whose earlier rows cannot be read again."""
-    units = sorted(unit for unit in periods.hashes if unit is not None)
-    if len(units) <= _KEPT_UNITS:
-        return periods
-    first = units[-_KEPT_UNITS]
-    hashes = {unit: hashed for unit, hashed in periods.hashes.items() if unit is None or unit >= first}
-    return periods._replace(hashes=hashes, known_from=first)
+    @cached_property
+    def committed(self) -> Periods:
+        return self.ledger.read(self.series, Period)
+
+    @cached_property
+    def present(self) -> Periods:
+        return take_periods(self.table, self.request) if self._whole or self.changed else self.committed
+
+    @property
+    def _untimed(self) -> bool:
+        return bool(self.ledger.read(self.series, Period, [UNTIMED]))
+
+    def oldest(self, most: int) -> list[int]:
+        """The oldest units that hold rows, or did when committed."""
+        committed = self.committed if self._whole else self.ledger.read(self.series, Period, most=most)
+        return nsmallest(most, {*committed, *(self.present if self._whole else self.after)} - {UNTIMED})
+
+    @cached_property
+    def update(self) -> tuple[Coverage, dict[int, Period | None]]:
+        """The coverage and the entries that bring the ledger up to date."""
+        coverage = Coverage(ahead=self.table.time_range(self.request.column.name).ahead)
+        if self._whole:
+            present, committed = self.present, self.committed
+            return coverage, {
+                at: present.get(at) for at in {*present, *committed} if present.get(at) != committed.get(at)
+            }
+        committed, entries = self.ledger.read(self.series, Period, self.changed), dict[int, Period | None]()
+        for unit in self.changed:
+            old, added, removed = (periods.get(unit, _EMPTY) for periods in (committed, self.after, self.before))
+            first = min((time for time in (old.first, added.first) if time is not None), default=None)
+            period = Period(
+                old.rows + added.rows - removed.rows, old.hash_sum + added.hash_sum - removed.hash_sum, first
+            )
+            entries[unit] = period if period.rows else None
+        return coverage, entries
+
+    def _cut(self) -> int | None:
+        """The time before which rows have left the table, as they do under a retention filter."""
+        was, now = (min(periods, default=UNTIMED) for periods in (self.before, self.after))
+        if UNTIMED in {was, now} or (self.after[now].first or 0) <= (self.before[was].first or 0):
+            return None
+        intact = now in self.before and self.before[now].first == self.after[now].first
+        return self.request.column.calendar.start(now) if intact else self.after[now].first

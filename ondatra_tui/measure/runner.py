@@ -1,20 +1,50 @@
 """Measures metrics on a table. Runs, backtests and suggestions all measure here."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from ondatra_tui.checks.analyzers.base import Aggregate
 from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.measurement import Group, Measurement, Row, skipped
+from ondatra_tui.checks.expected.timeline import OLDEST_WINDOWS, Timeline, timeline_for
+from ondatra_tui.checks.measurement import Measurement, Row, skipped
+from ondatra_tui.checks.windows import Calendar
 from ondatra_tui.compare import preview
 from ondatra_tui.measure.scope import RowScope, Windows
+from ondatra_tui.measure.series import (
+    ABSENT_WINDOWS,
+    Members,
+    WindowValues,
+    add_expected,
+    empty_is_zero,
+    member_name,
+    parse_member,
+    recent_members,
+)
 from ondatra_tui.measure.table import MeasuredTable
-from ondatra_tui.measure.values import MetricRequest, Series, ValueScanner
+from ondatra_tui.measure.values import MetricRequest, ValueScanner
 from ondatra_tui.measure.windows import placements, skipped_windows
 from ondatra_tui.sql.quoting import field_path, literal
 from ondatra_tui.sql.tokens import tokenize
+
+
+class Past(NamedTuple):
+    """What the ledger knows of a metric's earlier windows, so that they need no scan."""
+
+    values: Callable[[Collection[int]], Mapping[int, WindowValues]]
+    """Gives those of these windows that it knows."""
+    oldest: Callable[[], Sequence[int]]
+    """Gives the oldest units that hold rows."""
+
+
+class Scanned(NamedTuple):
+    """A request's bare values by window index, and the windows that cannot be judged, each with the reason."""
+
+    members: Mapping[int, Members]
+    skips: Mapping[int, Measurement]
 
 
 class MetricRunner:
@@ -25,6 +55,10 @@ class MetricRunner:
         self.table = table
         self.scanner = ValueScanner(table, baselines or {})
         self.expand = cache(self._expand)
+        self.past: dict[Metric, Past] = {}
+        self.values = defaultdict[Metric, dict[int, WindowValues]](dict)
+        """By number, every window of a windowed metric that has been scanned."""
+        self._timeline = cache(self._timeline_of)
 
     def run(
         self, requests: Sequence[MetricRequest], also: Iterable[Aggregate] = ()
@@ -33,18 +67,42 @@ class MetricRunner:
 
         `also` joins the scan of the whole table.
         """
-        scanned = {
-            request: {
-                column: MetricRequest(metric, self._with_lookback(request))
-                for column, metric in self.expand(request.metric).items()
-            }
+        widened = {request: self._with_unknown_past(request) for request in requests}
+        scanned = self.scan(list(widened.values()), also)
+        return {request: list(self._placed(request, scanned[widened[request]])) for request in requests}
+
+    def scan(self, requests: Sequence[MetricRequest], also: Iterable[Aggregate] = ()) -> dict[MetricRequest, Scanned]:
+        """The bare values of each request. Those of windows are kept in `values` too."""
+        parts = {
+            request: {column: request._replace(metric=one) for column, one in self.expand(request.metric).items()}
             for request in requests
         }
-        series = self.scanner.series([one for by_column in scanned.values() for one in by_column.values()], also)
-        return {
-            request: list(self._placed(request, {column: (one, series[one]) for column, one in by_column.items()}))
-            for request, by_column in scanned.items()
-        }
+        series = self.scanner.series([one for by_column in parts.values() for one in by_column.values()], also)
+        scanned = {}
+        for (metric, windows), by_column in parts.items():
+            members = defaultdict[int, Members](dict)
+            for column, part in by_column.items():
+                for group, by_window in sorted(series[part].items(), key=lambda item: str(item[0])):
+                    name = member_name(column, group)
+                    for index, measurement in by_window.items():
+                        members[index][name] = measurement
+            skips = skipped_windows(self.table, metric, windows) if windows else {}
+            scanned[MetricRequest(metric, windows)] = Scanned(members, skips)
+            if windows and metric.window and windows.pooled_with is None:
+                for index in windows.indexes:
+                    self.values[metric][windows.number(index)] = WindowValues.of(
+                        {} if index in skips else members[index]
+                    )
+        return scanned
+
+    @staticmethod
+    def recent(calendar: Calendar, number: int) -> range:
+        """A window, and those before it whose groups it is expected to have."""
+        return range(number - ABSENT_WINDOWS * calendar.units, number + 1, calendar.units)
+
+    def member_of(self, metric: Metric, measurement: Measurement) -> str:
+        values = [value for _, value in measurement.group]
+        return member_name(measurement.column, tuple(values) if len(metric.by) > 1 else values[0] if values else 0)
 
     def baselines(self, metric: Metric) -> dict[str, Baseline]:
         """What a later run compares a change pattern with, by key."""
@@ -96,48 +154,78 @@ class MetricRunner:
             return [field_path(table.columns.resolve(first.value), field) for field in fields]
         return list(table.conn.columns(f"(SELECT {selection} FROM {table.relation})"))
 
-    def _with_lookback(self, request: MetricRequest) -> Windows | None:
+    def _timeline_of(self, request: MetricRequest) -> Timeline:
         metric, windows = request
-        if not (windows and metric.window and (metric.expected or metric.by)):
-            return windows
-        from ondatra_tui.measure.series import with_lookback
+        assert windows
+        calendar, clock, past = windows.column.calendar, self.table.clock, self.past.get(metric)
+        units = past.oldest() if past else self.table.oldest_units(windows.column, OLDEST_WINDOWS * calendar.units)
+        occupied = {windows.number((windows.last - unit) // calendar.units) for unit in units}
+        return timeline_for(calendar, list(map(windows.number, windows.indexes)), occupied, clock, clock.incidents)
 
-        return with_lookback(self.table, metric, windows)
+    def _needed(self, request: MetricRequest) -> Collection[int]:
+        """The windows whose values the requested ones depend on."""
+        metric, windows = request
+        if not (windows and metric.window) or windows.pooled_with is not None:
+            return ()
+        if metric.expected:
+            return self._timeline(request).numbers
+        recent = partial(self.recent, windows.column.calendar)
+        has_absent_groups = metric.by and empty_is_zero(metric)
+        return {at for index in windows.indexes for at in recent(windows.number(index))} if has_absent_groups else ()
 
-    def _placed(
-        self, request: MetricRequest, by_column: Mapping[str | None, tuple[MetricRequest, Series]]
-    ) -> Iterator[Measurement]:
+    def _known(self, metric: Metric, numbers: Collection[int]) -> Mapping[int, WindowValues]:
+        """The values that teach: the committed ones, or else those that were scanned."""
+        past = self.past.get(metric)
+        return {**self.values[metric], **(past.values(numbers) if past else {})}
+
+    def _with_unknown_past(self, request: MetricRequest) -> MetricRequest:
+        metric, windows = request
+        if not (windows and (needed := self._needed(request))):
+            return request
+        unknown = set(needed).difference(self._known(metric, needed))
+        indexes = {*windows.indexes, *((windows.last - number) // windows.column.calendar.units for number in unknown)}
+        return MetricRequest(metric, windows._replace(indexes=tuple(sorted(indexes, reverse=True))))
+
+    def _with_past(self, request: MetricRequest, wanted: Mapping[int, Members]) -> None:
+        """Adds to the `wanted` windows, by index, the groups that they lack and their expected ranges."""
+        metric, windows = request
+        if not (windows and (needed := self._needed(request))):
+            return
+        past, step = self._known(metric, needed), windows.column.calendar.units
+        by_number = {windows.number(index): members for index, members in wanted.items()}
+        if metric.by and empty_is_zero(metric):
+            for number, members in by_number.items():
+                members |= dict.fromkeys(sorted(recent_members(past, number, step) - members.keys()), Measurement(0))
+        if metric.expected and by_number:
+            blank = tuple((windows.last - number) // step for number in needed if not past[number].members)
+            skips = {}
+            if blank and empty_is_zero(metric):  # it is 0, unless it could not be judged
+                skips = skipped_windows(self.table, metric, windows._replace(indexes=blank))
+            add_expected(metric, by_number, past, self._timeline(request), map(windows.number, skips))
+
+    def _placed(self, request: MetricRequest, scanned: Scanned) -> Iterator[Measurement]:
         """Gives each value its window, group and column, and skips the windows that cannot be judged."""
         metric, windows = request
-        (first, scanned), _ = next(iter(by_column.values()))
-        skips = skipped_windows(self.table, metric, scanned) if scanned else {}
-        if windows and scanned and (metric.expected or metric.by):
-            from ondatra_tui.measure.series import add_absent_groups, add_expected
-
-            for _, series in by_column.values():
-                add_absent_groups(metric, series, scanned.indexes)
-                if metric.expected:
-                    add_expected(self.table, metric, series, scanned, windows.indexes, skips)
-        slices = [
-            (by_window, self._group(metric, group), column)
-            for column, (_, series) in by_column.items()
-            for group, by_window in sorted(series.items(), key=lambda item: str(item[0]))
-        ]
-        no_rows = cache(lambda: self._of_no_rows(first, windows))
-        for index, place in placements(self.table, metric, windows).items():
-            measured = [] if index in skips else [one for one in slices if index in one[0]]
-            for by_window, group, column in measured:
-                yield by_window[index]._replace(group=group, column=column, **place)
-            if not measured:
-                yield (skips.get(index) or no_rows())._replace(**place)
+        places = placements(self.table, metric, windows)
+        wanted = {index: scanned.members[index] for index in places if index not in scanned.skips}
+        self._with_past(request, wanted)
+        no_rows = cache(lambda: self._of_no_rows(next(iter(self.expand(metric).values())), windows))
+        located = cache(partial(self._location, metric))
+        for index, place in places.items():
+            for name, measurement in wanted.get(index, {}).items():
+                yield measurement._replace(**located(name), **place)
+            if not wanted.get(index):
+                yield (scanned.skips.get(index) or no_rows())._replace(**place)
 
     def _of_no_rows(self, metric: Metric, windows: Windows | None) -> Measurement:
         """The measurement where no group has rows. Absent groups have no statistics, and no range to meet."""
         measurement = self.scanner.of_no_rows(metric)
+        if metric.window and measurement.lacks_rows and empty_is_zero(metric):
+            measurement = Measurement(0)
         if metric.by and windows and (metric.expected or measurement.lacks_rows):
             return skipped("no group has rows")
         return measurement
 
-    def _group(self, metric: Metric, key: Hashable) -> Group:
-        values = key if isinstance(key, tuple) else (key,)
-        return tuple(zip(map(self.table.fields.resolve, metric.by), values, strict=False))
+    def _location(self, metric: Metric, member: str) -> dict[str, Any]:
+        column, values = parse_member(member)
+        return {"column": column, "group": tuple(zip(map(self.table.fields.resolve, metric.by), values, strict=False))}

@@ -1,92 +1,109 @@
-"""Adds what a window's measurement takes from earlier windows: groups that have gone, and the expected range."""
+"""A metric's values as the ledger keeps them, and what a window takes from earlier ones: absent groups and a range."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.expected.timeline import MIN_WINDOWS, Timeline, timeline_for
+from ondatra_tui.checks.expected.timeline import MIN_WINDOWS, Timeline
+from ondatra_tui.checks.marks import plain_number
 from ondatra_tui.checks.measurement import Measurement, Verdict, errored
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.measure.scope import Windows
-from ondatra_tui.measure.table import MeasuredTable
-from ondatra_tui.measure.values import Series
 
 ABSENT_WINDOWS = 7
-_NO_ROWS = Measurement(0)
+"""A group that has had no rows for this many windows is forgotten."""
 _TOO_EARLY = f"a range needs {MIN_WINDOWS} earlier windows"
 
-
-def with_lookback(table: MeasuredTable, metric: Metric, windows: Windows) -> Windows:
-    """The windows, and all the earlier ones that their measurements depend on, back to the table's first."""
-    if metric.expected:
-        needed = len(_timeline(table, windows).numbers) - 1 - windows.indexes[0] + windows.indexes[-1]
-    elif _has_absent_groups(metric) and windows.pooled_with is None:
-        needed = ABSENT_WINDOWS
-    else:
-        return windows
-    first = (windows.last - table.oldest_unit(windows.column)) // windows.column.calendar.units
-    oldest = max(windows.indexes[0], min(windows.indexes[0] + needed, first))
-    return windows._replace(indexes=tuple(range(oldest, windows.indexes[-1] - 1, -1)))
+Members = dict[str, Measurement]
+"""One window's measurements, by the name of each selected column and group."""
 
 
-def add_absent_groups(metric: Metric, series: Series, indexes: Sequence[int]) -> None:
-    """Gives a group 0 rows in the windows that lack it, until it has been absent for seven."""
-    if not _has_absent_groups(metric):
-        return
-    for by_window in series.values():
-        seen = None
-        for index in indexes if len(by_window) < len(indexes) else ():
-            if index in by_window:
-                seen = index
-            elif seen is not None and seen - index <= ABSENT_WINDOWS:
-                by_window[index] = _NO_ROWS
+def member_name(column: str | None, group: Hashable) -> str:
+    return json.dumps([column, group], separators=(",", ":"))
 
 
-def _has_absent_groups(metric: Metric) -> bool:
+def parse_member(name: str) -> tuple[str | None, list[object]]:
+    """The column, and the values of the group."""
+    column, group = json.loads(name)
+    return column, group if isinstance(group, list) else [group]
+
+
+class WindowValues(NamedTuple):
+    """One window's entry in the ledger: the members that had a verdict to give, and the numbers of each."""
+
+    members: list[str]
+    values: list[int | float | str | None]
+    denominators: list[int | float | None]
+
+    @classmethod
+    def of(cls, members: Members) -> "WindowValues":
+        kept = {name: one for name, one in members.items() if one.fixed_verdict in {None, Verdict.FAIL}}
+        values = [one.value if isinstance(one.value, str) else plain_number(one.value) for one in kept.values()]
+        return cls(list(kept), values, [plain_number(one.denominator) for one in kept.values()])
+
+
+NO_VALUES = WindowValues([], [], [])
+
+
+def empty_is_zero(metric: Metric) -> bool:
+    """Whether the value of a window or a group without rows is 0."""
     pattern = PATTERNS[metric.pattern]
-    return bool(metric.by and metric.window) and pattern.empty_window_is_zero and not pattern.compare
+    return pattern.empty_window_is_zero and not pattern.compare
+
+
+def recent_members(past: Mapping[int, WindowValues], number: int, step: int) -> set[str]:
+    """The members that a window is expected to have: those that it had when committed, or that lately had rows."""
+    windows = (past.get(number - back * step, NO_VALUES) for back in range(ABSENT_WINDOWS + 1))
+    return set().union(*(window.members for window in windows))
 
 
 def add_expected(
-    table: MeasuredTable,
     metric: Metric,
-    series: Series,
-    scanned: Windows,
-    wanted: Sequence[int],
-    skipped: Mapping[int, object],
+    wanted: Mapping[int, Members],
+    past: Mapping[int, WindowValues],
+    timeline: Timeline,
+    skipped: Iterable[int],
 ) -> None:
-    """Gives the wanted windows of each group the range that its earlier windows lead one to expect."""
+    """Gives each measurement of the `wanted` windows the range that the values in `past` lead one to expect."""
     import numpy as np
 
     from ondatra_tui.checks.expected.ranges import SeriesKind, expected_ranges
 
-    if any(isinstance(one.value, str) for by_window in series.values() for one in by_window.values()):
-        for by_window in series.values():
-            by_window |= dict.fromkeys(
-                by_window, errored("EXPECTED needs a number, and this value is a date or a text")
-            )
+    if any(isinstance(one.value, str) for members in wanted.values() for one in members.values()):
+        for members in wanted.values():
+            members |= dict.fromkeys(members, errored("EXPECTED needs a number, and this value is a date or a text"))
         return
-    pattern, timeline = PATTERNS[metric.pattern], _timeline(table, scanned._replace(indexes=tuple(wanted)))
-    absent = _NO_ROWS if pattern.empty_window_is_zero and not pattern.compare else Measurement()
-    indexes = [(scanned.last - number) // scanned.column.calendar.units for number in timeline.numbers]
-    past = [
-        [Measurement() if index in skipped else by_window.get(index, absent) for index in indexes]
-        for by_window in series.values()
-    ]
-    shape = len(series), len(indexes)
-    values = np.array([[one.value for one in row] for row in past], float).reshape(shape)
-    rows = np.array([[one.denominator or 0 for one in row] for row in past], float).reshape(shape)
-    positions = [indexes[0] - index for index in wanted]
-    ranges = expected_ranges(values, SeriesKind.of(pattern), timeline, positions, rows if rows.any() else None)
-    for nth, index in enumerate(wanted):
-        for by_window, expected in zip(series.values(), ranges.at(nth), strict=True):
-            if index not in by_window:
-                continue
-            if expected:
-                by_window[index] = by_window[index]._replace(expected=expected)
-            elif by_window[index].fixed_verdict in {None, Verdict.FAIL}:
-                by_window[index] = by_window[index]._replace(fixed_verdict=Verdict.SKIPPED, note=_TOO_EARLY)
+    windows = [past.get(number, NO_VALUES) for number in timeline.numbers]
+    names = sorted(set().union(*wanted.values(), *(window.members for window in windows)))
+    row_of = {name: row for row, name in enumerate(names)}
+    values = np.full((len(names), len(windows)), 0.0 if empty_is_zero(metric) else np.nan)
+    counts = np.zeros_like(values)
+    for at, window in enumerate(windows):
+        if not any(isinstance(value, str) for value in window.values[:1]):
+            rows = list(map(row_of.__getitem__, window.members))
+            values[rows, at], counts[rows, at] = np.array(window.values, float), np.array(window.denominators, float)
+    values[:, [timeline.numbers.index(number) for number in skipped if number in timeline.numbers]] = np.nan
+    positions, kind = list(map(timeline.numbers.index, wanted)), SeriesKind.of(PATTERNS[metric.pattern])
+    for of_column in _by_column(metric, names):
+        rows = list(map(row_of.__getitem__, of_column))
+        judged = np.array([[_rows(members.get(name)) for members in wanted.values()] for name in of_column], float)
+        sizes = (np.nan_to_num(counts[rows]), judged) if judged.any() else (None, None)
+        ranges = expected_ranges(values[rows], kind, timeline, positions, *sizes)
+        for nth, members in enumerate(wanted.values()):
+            for name, expected in zip(of_column, ranges.at(nth), strict=True):
+                if (one := members.get(name)) and expected:
+                    members[name] = one._replace(expected=expected)
+                elif one and one.fixed_verdict in {None, Verdict.FAIL}:
+                    members[name] = one._replace(fixed_verdict=Verdict.SKIPPED, note=_TOO_EARLY)
 
 
-def _timeline(table: MeasuredTable, windows: Windows) -> Timeline:
-    wanted = [windows.number(index) for index in windows.indexes]
-    return timeline_for(windows.column.calendar, wanted, [table.oldest_unit(windows.column)], table.clock)
+def _rows(measurement: Measurement | None) -> float:
+    return float(measurement.denominator or 0) if measurement else 0
+
+
+def _by_column(metric: Metric, names: Sequence[str]) -> Iterable[Sequence[str]]:
+    """The members of each selected column, whose groups share one width."""
+    by_column: dict[str | None, list[str]] = {}
+    for name in names:
+        by_column.setdefault(parse_member(name)[0] if metric.selects_columns else None, []).append(name)
+    return by_column.values()

@@ -16,6 +16,9 @@ from ondatra_tui.sql.references import CURSOR_VARIABLE, References, references
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.store.connection import Connection
 
+MIN_ROWS = 100_000
+"""A smaller table is scanned in less time than its states take to keep."""
+
 
 class Load(NamedTuple):
     """The states of a table before a load, and relations of the rows that the load added and removed."""

@@ -135,6 +135,16 @@ class MeasuredTable:
         oldest = Aggregate(f"min({column.time})")
         return column.calendar.unit_of(self.aggregate([oldest])[oldest])
 
+    def oldest_units(self, column: TimeColumn, most: int) -> list[int]:
+        """The numbers of the first units that hold rows."""
+        windows = Windows(column._replace(calendar=column.calendar._replace(units=1)), 0)
+        windows = windows._replace(last=column.calendar.unit_of(column.cutoff))
+        units = f"SELECT DISTINCT {windows.last} - {windows.steps_back} FROM {self.scope.relation}"
+        return [
+            unit
+            for (unit,) in self.conn.rows(f"{units} WHERE {column.time} <= {column.cutoff} ORDER BY 1 ASC LIMIT {most}")
+        ]
+
     def extents(self, windows: Windows) -> dict[int, Extent]:
         """The extent of each of these windows that holds rows, by number."""
         if (windows := windows._replace(cumulative=False, pooled_with=None)) not in self._extents:

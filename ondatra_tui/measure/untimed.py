@@ -1,59 +1,102 @@
-"""Measures row patterns on strays: the rows that lie in no window, having a NULL or future time."""
+"""Rows without a usable time: NULL, or ahead of the clock. They lie in no window, and must not switch a check off."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.checks.measurement import Measurement, failed
+from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.measure.runner import MetricRunner
 from ondatra_tui.measure.values import MetricRequest
+from ondatra_tui.store.state.fingerprint import Fingerprint
+from ondatra_tui.text import pluralize
 
 _SAMPLED = 20
+_MOST_HASHES = 10_000
+_USUAL_SHARE = 0.01  # of the committed rows, from which on a column is known to be often NULL
 
 
-def strays_key(metric: Metric) -> str:
-    """The key of a metric's committed strays, among the committed values of its windows."""
-    return f"strays of {metric.key}"
+class Untimed(NamedTuple):
+    """A metric's untimed rows in brief, by which a later write can tell which of its own are new."""
+
+    rows: int = 0
+    offenders: Mapping[str, int] = {}  # for a row pattern, by group and column
+    hashes: Sequence[int] = ()  # of the offenders, unless there are very many
+
+    def after_load(self, added: "Untimed", removed: "Untimed") -> "Untimed":
+        offenders = Counter(self.offenders) + Counter(added.offenders) - Counter(removed.offenders)
+        hashes = {*self.hashes}.difference(removed.hashes).union(added.hashes)
+        rows = self.rows + added.rows - removed.rows
+        return Untimed(rows, dict(offenders), sorted(hashes) if len(hashes) <= _MOST_HASHES else [])
 
 
-def measure_strays(runner: MetricRunner, metric: Metric) -> list[Measurement]:
-    """A windowed row pattern's measurements on the strays, for each group and column that has any."""
-    request = MetricRequest(_on_strays(runner, metric))
-    return [strays for strays in runner.run([request])[request] if strays.denominator]
+def untimed_failure(column: str, new: int, added: int, committed: int, committed_rows: int) -> Measurement | None:
+    """The failure of a write whose rows are mostly untimed, in a table whose rows hardly ever were."""
+    if not (2 * new > added and committed < _USUAL_SHARE * committed_rows):
+        return None
+    rows = f"{new:,} of {pluralize(added, 'new row')}"
+    return failed(f"{column} is NULL or ahead of the clock in {rows}, which no window can judge")
 
 
-def with_new_strays(
-    runner: MetricRunner, metric: Metric, windows: Sequence[Measurement], committed: Iterable[Measurement]
-) -> list[Measurement]:
-    """The windows' measurements, with the strays beyond the `committed` ones counted in the newest."""
-    newest, merged = windows[-1], {one.slice: one for one in windows}
-    before = {strays.slice: strays for strays in committed}
-    for number, strays in enumerate(measure_strays(runner, metric)):
-        if old := before.get(strays.slice):
-            offenders, rows = (max(0, count) for count in _combined(strays, old, -1))
-            strays = strays._replace(value=offenders, denominator=max(rows, offenders))
-        if not strays.denominator:
-            continue
-        sample = runner.failing_rows(_on_strays(runner, metric), strays) if strays.value and number < _SAMPLED else ()
-        strays = strays._replace(window=newest.window, open_until=newest.open_until, sample=sample)
-        merged[strays.slice] = _joined(merged[strays.slice], strays) if strays.slice in merged else strays
-    return list(merged.values())
+class UntimedRows:
+    """The untimed rows of one relation that a windowed metric's WHERE lets through."""
+
+    def __init__(self, runner: MetricRunner, metric: Metric, identity: Iterable[str]) -> None:
+        """`identity` are the columns that tell one offending row from another."""
+        assert metric.window
+        self.runner = runner
+        table = runner.table
+        self.where = f"{table.window_column(metric.window).in_no_window} AND ({metric.where or 'true'})"
+        self.metric = replace(metric, window=None, expected=False, where=self.where)
+        self.row_hash = Fingerprint.row_hash({name: table.columns[name] for name in identity})
+        self.measurements = self._measure(self.metric) if PATTERNS[metric.pattern].family is Family.ROW else []
+
+    def summary(self) -> Untimed:
+        table = self.runner.table
+        rows = table.conn.value(f"SELECT count(*) FROM {table.scope._replace(where=self.where).rows()}")
+        offenders = {_name(one): one.value for one in self.measurements if isinstance(one.value, int) and one.value}
+        hashes: set[int] = set()
+        for metric in self.runner.expand(self.metric).values() if 0 < sum(offenders.values()) <= _MOST_HASHES else ():
+            if (analyzer := self.runner.scanner.analyzer(metric)) and analyzer.failing_rows_sql:
+                scope = table.scope._replace(where=self.where)
+                query = f"SELECT {self.row_hash} FROM {scope.rows()} {analyzer.failing_rows_sql}"
+                hashes.update(value for (value,) in table.conn.rows(query))
+        return Untimed(rows, offenders, sorted(hashes))
+
+    def added_to(self, windows: Sequence[Measurement], before: Untimed) -> list[Measurement]:
+        """A row pattern's measurements, with the rows that are not among those `before` counted in the newest."""
+        unseen = self.metric
+        if before.hashes:  # a new offender counts even if an old one was corrected
+            known = f"SELECT unnest('{list(before.hashes)}'::UBIGINT[])"
+            unseen = replace(unseen, where=f"{self.where} AND {self.row_hash} NOT IN ({known})")
+        unknown = {_name(one): one.value for one in self._measure(unseen)} if before.hashes else {}
+        newest, merged = windows[-1], {one.slice: one for one in windows}
+        for number, one in enumerate(self.measurements):
+            name, rows = _name(one), int(one.denominator or 0)
+            offenders = max(int(one.value or 0) - before.offenders.get(name, 0), int(unknown.get(name) or 0), 0)
+            if not (rows := max(rows - (0 if one.group else before.rows), offenders)):
+                continue
+            sample = self.runner.failing_rows(unseen, one) if offenders and number < _SAMPLED else ()
+            one = one._replace(
+                value=offenders, denominator=rows, window=newest.window, open_until=newest.open_until, sample=sample
+            )
+            merged[one.slice] = _joined(merged[one.slice], one) if one.slice in merged else one
+        return list(merged.values())
+
+    def _measure(self, metric: Metric) -> list[Measurement]:
+        request = MetricRequest(metric)
+        return [one for one in self.runner.run([request])[request] if one.denominator]
 
 
-def _on_strays(runner: MetricRunner, metric: Metric) -> Metric:
-    assert metric.window
-    in_no_window = runner.table.window_column(metric.window).in_no_window
-    return replace(metric, window=None, where=f"{in_no_window} AND ({metric.where or 'true'})")
+def _name(measurement: Measurement) -> str:
+    return repr((measurement.column, *(value for _, value in measurement.group)))
 
 
-def _combined(ours: Measurement, theirs: Measurement, sign: int = 1) -> list[int]:
-    """The offending rows and the judged rows of one measurement, plus or minus those of another."""
-    return [int(left or 0) + sign * int(right or 0) for left, right in zip(ours[:2], theirs[:2], strict=True)]
-
-
-def _joined(measurement: Measurement, strays: Measurement) -> Measurement:
+def _joined(measurement: Measurement, untimed: Measurement) -> Measurement:
     if measurement.fixed_verdict:
-        return strays
-    offenders, rows = _combined(measurement, strays)
-    pooled = measurement.pooled and _joined(measurement.pooled, strays)
-    return measurement._replace(value=offenders, denominator=rows, pooled=pooled, sample=strays.sample)
+        return untimed
+    offenders, rows = (int(ours or 0) + int(more or 0) for ours, more in zip(measurement[:2], untimed[:2], strict=True))
+    pooled = measurement.pooled and _joined(measurement.pooled, untimed)
+    return measurement._replace(value=offenders, denominator=rows, pooled=pooled, sample=untimed.sample)

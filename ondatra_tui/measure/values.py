@@ -105,10 +105,14 @@ class ValueScanner:
                 }
             except Inexact as inexact:
                 series |= self._scan(scope, {request: inexact.exact_analyzer}, only_offenders)
-            if request.metric.expected and PATTERNS[request.metric.pattern].while_open is WhileOpen.POOLED:
+            metric, pattern = request.metric, PATTERNS[request.metric.pattern]
+            if metric.expected and pattern.while_open is WhileOpen.POOLED:
                 for group, by_window in series[request].items():  # a mean or a share of few rows gets a wider range
                     for index, measurement in by_window.items():
                         by_window[index] = measurement._replace(denominator=by_group[group][index][count()])
+            if metric.window and pattern.empty_window_is_zero and not scope.group:
+                empty = (index for index, values in by_group[0].items() if not values[count()])
+                series[request][0] |= dict.fromkeys(empty, Measurement(0))
         return series
 
     def _aggregate(self, scope: RowScope, analyzers: Sequence[Analyzer], only_offenders: bool) -> ByGroup:

@@ -22,6 +22,7 @@ class Settings(NamedTuple):
     database: str | None = None
     history: Path | None = None
     calendars: Sequence[Mapping[date, str]] = ()
+    holidays: Sequence[str] = ()  # the entries that those calendars come from
 
     def holiday(self, day: date) -> str | None:
         with _LOOKUP:
@@ -54,14 +55,17 @@ def _settings(root: Path, values: Mapping[str, Any], line_of: Callable[[str], in
     if database and not re.match(r"(?i)ducklake:|\w+://", database):
         database = str(root / Path(database).expanduser())
     calendars = []
-    for entry in days if isinstance(days, list) else [] if days is None else [days]:
+    entries = days if isinstance(days, list) else [] if days is None else [days]
+    for entry in entries:
         if (calendar := _calendar(str(entry).strip())) is None:
             raise InputError(
                 f'{entry} is neither a date such as "2026-11-27" nor a country such as "US" or "DE-BY"',
                 line_of(str(entry)),
             )
         calendars.append(calendar)
-    return Settings(database, root / Path(history).expanduser() if history else None, calendars)
+    return Settings(
+        database, root / Path(history).expanduser() if history else None, calendars, list(map(str, entries))
+    )
 
 
 def _calendar(entry: str) -> Mapping[date, str] | None:

@@ -119,14 +119,6 @@ class Database:
         """Run config/ again before the next session, if it loads data."""
         self._attacher.config_outdated = True
 
-    def cached_contents(self, config: Config) -> CachedContents | None:
-        """Return the cached contents if they are current and the store is free. DuckDB is not even imported."""
-        with self._turn:
-            version = self.store.peek_version()
-            cached = self._cache_at(version)
-            is_current = cached and (cached.version, cached.config) == (version, _digest(config))
-            return cached if is_current and self.store.is_free() else None
-
     def _cache_at(self, version: str | None) -> CachedContents | None:
         """Return the cache in memory if it has this version. Otherwise another process may have saved a newer one."""
         return self._cached if self._cached and self._cached.version == version else self._cache.read() or self._cached

@@ -1,5 +1,6 @@
 """The transaction that writes one model's table, and commits it together with the model's state."""
 
+import json
 from collections.abc import Mapping
 from datetime import datetime
 
@@ -10,6 +11,7 @@ from ondatra_tui.store.backends.base import Store
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state import encoding, model_state, ownership
 from ondatra_tui.store.state.contents import Relation, StoreContents
+from ondatra_tui.store.state.ledger import Ledger
 from ondatra_tui.store.state.model_state import ModelState
 
 
@@ -67,29 +69,38 @@ class Transaction:
             change = f"ALTER COLUMN {identifier(name)} TYPE" if name in before else f"ADD COLUMN {identifier(name)}"
             self.conn.rows(f"ALTER TABLE {table} {change} {type_}")
 
-    def commit(self, new: ModelState) -> None:
+    def commit(self, new: ModelState, ledger: Ledger | None = None) -> None:
         """Writes the state and commits. The state goes last, as that write fails if the transaction was aborted."""
         model, contents = self.model, self.contents
-        self._commit_state(model.key, encoding.encode(new))
+        self._commit_state(
+            model.key, encoding.encode(new), ledger if ledger and (ledger.table or ledger.coverage) else None
+        )
         if not new.kind.is_external:
             contents.fingerprints[model.key] = new.version.fingerprint
             contents.relations[model.key] = Relation(model.relation, new.kind.is_view, True, self._comment())
             contents.schemas.add(model.schema.lower())
 
-    def commit_rejected(self, since: Mapping[str, datetime]) -> None:
-        """Records from when on the windows of a model that has no table yet have failed."""
-        self._commit_state(self.model.key + encoding.REJECTED, encoding.encode_rejected(since))
+    def commit_rejected(self, since: datetime) -> None:
+        """Records from when on windows have stopped a write, so that no edit can let them in."""
+        record = self.contents.last_commit(self.model.key), since.isoformat()
+        self._commit_state(self.model.key + model_state.REJECTED, json.dumps(record))
 
-    def _commit_state(self, key: str, encoded: str) -> None:
-        contents, table = self.contents, self.store.state_table(self.model.key)
-        state_key = table_key(model_state.SCHEMA, table)
+    def _commit_state(self, key: str, encoded: str, ledger: Ledger | None = None) -> None:
+        contents, tables = self.contents, [self.store.state_table(self.model.key)]
+        if self.dry_run and ledger:
+            contents.unwritten_ledgers[key] = ledger
         if not self.dry_run:
-            if is_first := state_key not in contents.relations:
-                model_state.create(self.conn, table)
-            model_state.write(self.conn, table, key, encoded, exists=not is_first and key in contents.states)
+            if is_first := table_key(model_state.SCHEMA, tables[0]) not in contents.relations:
+                model_state.create(self.conn, tables[0])
+            if ledger:
+                tables.append(model_state.LEDGER_PREFIX + key)
+                ledger.write(self.conn.state_catalog, model_state.SCHEMA, tables[1])
+            model_state.write(self.conn, tables[0], key, encoded, exists=not is_first and key in contents.states)
             self.wrote = True
             self.store.commit(self.conn, self.model)
         self.committed = True
         contents.states[key] = encoded
-        contents.relations[state_key] = Relation(identifier(model_state.SCHEMA, table), is_view=False, is_managed=False)
+        for table in tables:
+            relation = Relation(identifier(model_state.SCHEMA, table), is_view=False, is_managed=False)
+            contents.relations[table_key(model_state.SCHEMA, table)] = relation
         contents.schemas.add(model_state.SCHEMA)

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.clock import Clock
-from ondatra_tui.engine.options import PlanContext, RunContext, RunOptions
+from ondatra_tui.engine.options import RunContext, RunOptions
 from ondatra_tui.engine.scheduler import Scheduler
-from ondatra_tui.engine.unchanged import unchanged_results
 from ondatra_tui.errors import Cancelled, UnavailableError
 from ondatra_tui.history.profiles import profiled_contents, record_profiles
 from ondatra_tui.history.runs import record_run
@@ -17,9 +16,9 @@ from ondatra_tui.project.selection import matching_checks, select_check
 from ondatra_tui.results import ModelResult
 from ondatra_tui.store.errors import Busy, MissingDatabase
 from ondatra_tui.store.session import Session
-from ondatra_tui.store.state.contents import StoreContents
 from ondatra_tui.workspace.breaks import BreakReporter
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, Listener, Started, Waiting
+from ondatra_tui.workspace.profiling import Profiler
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace, time_zone
 
 
@@ -59,8 +58,6 @@ class Run:
         self.listener(Started(self.project, self.keys))
         for problem in () if self.earlier else (*self.workspace.loader.warnings(), *self.project.verdicts.problems):
             self.listener(ErrorEvent(problem))
-        if trigger == "run" and self._finish_from_cache():
-            return self.scheduler.outcomes
         if self.options.volatile:
             self.workspace.database.reload_config()
         with self.workspace.session(self.project, self._on_waiting, wait) as session:
@@ -88,29 +85,9 @@ class Run:
         self.scheduler.outcomes = dict(results)
         try:
             with self.workspace.session(self.project, self.listener, 0) as session:
-                self._record_and_profile(replace(context, session=session, contents=session.contents), trigger, seconds)
+                self._record_and_profile(replace(context, session=session), trigger, seconds)
         except (Busy, MissingDatabase):
             self._record(context, trigger, seconds)
-
-    def _finish_from_cache(self) -> bool:
-        """Report and record the run without opening the database, if it has nothing to do."""
-        if self.options.dry_run or not (cached := self.workspace.database.cached_contents(self.project.config)):
-            return False
-        context = _plan_context(self.workspace, self.project, self.options, cached.contents, cached.zone)
-        started = time.perf_counter()
-        if (outcomes := unchanged_results(context, self.keys)) is None:
-            return False
-        try:
-            with self.workspace.history.reading() as db:
-                if _unprofiled(outcomes.values(), profiled_contents(db)):
-                    return False
-        except UnavailableError:
-            return False
-        self.scheduler.outcomes = outcomes
-        for outcome in outcomes.values():
-            self.listener(outcome)
-        self._record(context, "run", time.perf_counter() - started)
-        return True
 
     def _on_waiting(self, event: Event) -> None:
         if self._outdated and isinstance(event, Waiting):
@@ -118,8 +95,6 @@ class Run:
         self.listener(event)
 
     def _record_and_profile(self, context: RunContext, trigger: str, seconds: float) -> None:
-        from ondatra_tui.workspace.profiling import Profiler  # a run with nothing to do does not need it
-
         outcomes = self.scheduler.outcomes
         if self.options.dry_run or not outcomes:
             self.listener(Finished(None, seconds))
@@ -136,7 +111,7 @@ class Run:
                 profiler.begin(_unprofiled({**self.earlier, **outcomes}.values(), profiled))
                 profiler.record(self.workspace.history, self.listener, lambda: self._outdated)
 
-    def _record(self, context: PlanContext, trigger: str, seconds: float) -> dict[str, str] | None:
+    def _record(self, context: RunContext, trigger: str, seconds: float) -> dict[str, str] | None:
         """Record the run. Return each model's last profiled fingerprint, or None if the history cannot be used."""
         outcomes = self.scheduler.outcomes.values()
         try:
@@ -155,17 +130,10 @@ class Run:
 
 
 def run_context(workspace: Workspace, project: Project, options: RunOptions, session: Session) -> RunContext:
-    planning = _plan_context(workspace, project, options, session.contents, session.pool.zone_name)
-    return RunContext(**vars(planning), session=session)
-
-
-def _plan_context(
-    workspace: Workspace, project: Project, options: RunOptions, contents: StoreContents, zone_name: str
-) -> PlanContext:
-    store = workspace.database.store
-    clock = Clock.at(options.now or workspace.clock(), time_zone(zone_name))
-    clock = clock._replace(holiday=workspace.settings().holiday)
-    return PlanContext(project.with_catalog(contents.catalog(store.name)), store, contents, options, clock)
+    settings = workspace.settings()
+    clock = Clock.at(options.now or workspace.clock(), time_zone(session.pool.zone_name))
+    project = project.with_catalog(session.contents.catalog(session.store.name))
+    return RunContext(project, session, options, clock._replace(holiday=settings.holiday), settings.holidays)
 
 
 def _unprofiled(outcomes: Iterable[ModelResult], profiled: Mapping[str, str]) -> list[ModelResult]:

@@ -26,7 +26,6 @@ from ondatra_tui.store.backends.read_only import ReadOnlyStore
 from ondatra_tui.store.database import Database
 from ondatra_tui.store.errors import Busy
 from ondatra_tui.store.session import Session
-from ondatra_tui.store.state.contents import StoreContents
 from ondatra_tui.workspace.events import ErrorEvent, Listener, Waiting, null_listener
 
 if TYPE_CHECKING:
@@ -157,13 +156,6 @@ class Workspace:
             raise UnavailableError("--read-only leaves the database to the runs, so its tables cannot be read here")
         _private_folder(self.root)  # it may have been deleted while a watcher was running
         return self.database.open(project, wait, lambda why: listener(Waiting(why)), read_only=read_only)
-
-    def contents(self, project: Project) -> StoreContents:
-        """Return the store's tables and model states, without opening it if the cache is current."""
-        if cached := self.database.cached_contents(project.config):
-            return cached.contents
-        with self.session(project, null_listener, wait=1, read_only=True) as session:
-            return session.contents
 
     def close(self) -> None:
         self.loader.close()

@@ -6,6 +6,7 @@ import pytest
 
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.evaluate import evaluate
+from ondatra_tui.checks.marks import Mark
 from ondatra_tui.checks.measurement import Measurement, no_values
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.checks.windows import Calendar
@@ -22,8 +23,12 @@ def day(number, value, days=1, **more):
     return Measurement(value, window=Calendar.of(days * 86_400).span(number), **more)
 
 
+def everything(_failure):
+    return True
+
+
 def after_accepting(text, accepted, *later, now=NOW):
-    marks = evaluate(check(text), [accepted], NOW, accept=True).marks
+    marks = evaluate(check(text), [accepted], NOW, accept=everything).marks
     return evaluate(check(text), later, now, marks).verdict
 
 
@@ -78,7 +83,7 @@ def test_a_mark_covers_a_quarter_more_on_its_own_side(value, verdict):
 
 
 def test_a_mark_does_not_move_with_the_values_that_it_covers():
-    marks = evaluate(check(VOLUME), [day(5, 200)], NOW, accept=True).marks
+    marks = evaluate(check(VOLUME), [day(5, 200)], NOW, accept=everything).marks
     marks = evaluate(check(VOLUME), [day(5, 240)], NOW, marks).marks
     assert evaluate(check(VOLUME), [day(5, 260)], NOW, marks).verdict == "fail"
 
@@ -104,8 +109,8 @@ def test_a_feed_accepted_as_late_is_not_accepted_as_dead(hours, verdict):
 
 
 def test_only_the_failures_that_were_shown_are_accepted_now():
-    marks = evaluate(check(VOLUME), [day(5, 20)], NOW, accept=True).marks
-    result = evaluate(check(VOLUME), [day(5, 20), day(6, 100), day(7, 3)], NOW, marks, accept=True)
+    marks = evaluate(check(VOLUME), [day(5, 20)], NOW, accept=everything).marks
+    result = evaluate(check(VOLUME), [day(5, 20), day(6, 100), day(7, 3)], NOW, marks, accept=everything)
     assert [measurement.value for measurement in result.accepted_now] == [3]
 
 
@@ -114,6 +119,15 @@ def test_only_the_failures_that_were_shown_are_accepted_now():
     [("audit", 9, "pass"), ("audit", 11, "fail"), ("constraint", 8, "pass"), ("constraint", 9, "fail")],
 )
 def test_an_old_window_has_its_committed_value_as_its_mark_but_for_a_constraint(level, value, verdict):
-    old = day(1, value, denominator=50, committed=day(1, 8, denominator=50))
-    newest = day(5, 0, denominator=50)
-    assert evaluate(check("x NOT NULL OVER LAST 1d OF d", Level(level)), [old, newest], NOW).verdict == verdict
+    old, newest = day(1, value, denominator=50), day(5, 0, denominator=50)
+    committed = [Mark(8, 50, old.window, accepted=False)]
+    result = evaluate(check("x NOT NULL OVER LAST 1d OF d", Level(level)), [old, newest], NOW, committed)
+    assert result.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"), [("row_count < 100", "accepted"), ("sum(x) < 100", "accepted"), ("max(x) < 100", "fail")]
+)
+def test_in_an_open_window_only_counts_and_sums_grow_past_their_mark(text, verdict):
+    accepted, later = day(5, 130, open_until=LATER), day(5, 400, open_until=LATER)
+    assert after_accepting(f"{text} OVER LAST 1d OF d", accepted, later) == verdict

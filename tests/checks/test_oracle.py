@@ -21,7 +21,6 @@ from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.syntax.grammar import parse_rule
-from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.measure.measurer import RuleMeasurer
 from ondatra_tui.measure.previous import PreviousTable
 from ondatra_tui.measure.table import MeasuredTable
@@ -76,7 +75,7 @@ def measured(cursor, type_, rows, texts, past=None):
         cursor.rows(f"INSERT INTO t VALUES ({'), ('.join(spelled)})")
     rules = {text: parse_rule(text) for text in texts}
     table = MeasuredTable(cursor, "t", "t", cursor.columns("t"), Clock(NOW), len(rows))
-    measurer = RuleMeasurer(table, past or PreviousTable(), KnownFailures(), [rule.metric for rule in rules.values()])
+    measurer = RuleMeasurer(table, {rule.metric: "" for rule in rules.values()}, past)
     cached = measurer.measure(list(rules.values()))
     checks = [Check(Level.AUDIT, text, 1, rule) for text, rule in rules.items()]
     closed = {
@@ -247,6 +246,8 @@ def test_every_value_is_what_plain_python_computes(cursor, type_, data):
     values, _ = measured(cursor, type_, rows, [text + qualifier for text in ORACLES[type_]])
     for text, oracle in ORACLES[type_].items():
         expected, value = oracle(QUALIFIERS[qualifier](rows)), values[text + qualifier]
+        if text.startswith("sum(") and "OVER" in qualifier and not QUALIFIERS[qualifier](rows):
+            expected = 0  # the sum of an empty window
         exact = isinstance(expected, Fraction | int | str) or not isinstance(value, Decimal)
         assert (value if exact else float(value)) == expected, text
 
@@ -266,7 +267,7 @@ CHANGES = ["row_count_change < 5%", "distribution(x) STABLE(0.1)"]
 @given(before=tables(TEXTS), after=tables(TEXTS))
 def test_change_patterns_compare_with_the_baseline(cursor, before, after):
     _, first = measured(cursor, "VARCHAR", before, CHANGES)
-    values, _ = measured(cursor, "VARCHAR", after, CHANGES, PreviousTable(first))
+    values, _ = measured(cursor, "VARCHAR", after, CHANGES, PreviousTable(baselines=first))
     assert list(values.values()) == changes(before, after)
 
 
@@ -281,7 +282,7 @@ def test_windowed_change_patterns_compare_with_an_earlier_window(cursor, rows, b
 def test_a_continuous_distribution_is_compared_to_within_a_hundredth(cursor, shift):
     before, after = ([Row((i + by) ** 2, None, None, None) for i in range(1500)] for by in (0, shift))
     _, first = measured(cursor, "BIGINT", before, CHANGES[1:])
-    values, _ = measured(cursor, "BIGINT", after, CHANGES[1:], PreviousTable(first))
+    values, _ = measured(cursor, "BIGINT", after, CHANGES[1:], PreviousTable(baselines=first))
     assert values[CHANGES[1]] == pytest.approx(min(1, shift / 1500), abs=0.01)
 
 

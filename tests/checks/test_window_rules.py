@@ -1,6 +1,7 @@
 """The rules for windows, without a database: edges, whether one is open, and which ones a run judges."""
 
 from datetime import UTC, datetime
+from math import inf
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -100,7 +101,12 @@ def test_an_older_window_is_judged_if_new_data_changed_it():
 
 
 def test_an_edit_judges_no_older_window():
-    assert windows_to_check(DAYS, TimeChange(10, 10, {3}, by_edit=True))[3] is Reason.EDITED
+    assert windows_to_check(DAYS, TimeChange(10, 10, {3}, judged_from=inf))[3] is Reason.RECORDED
+
+
+def test_an_edit_judges_the_windows_that_were_rejected():
+    reasons = windows_to_check(DAYS, TimeChange(10, 10, {3, 7}, judged_from=7))
+    assert reasons == {3: Reason.RECORDED, 7: Reason.CHANGED, 10: Reason.NEW}
 
 
 def test_long_windows_step_back_from_the_newest():
@@ -111,8 +117,16 @@ def test_a_window_that_is_due_is_judged_where_it_lies():
     assert windows_to_check(WEEKS, TimeChange(100, 99), due=[99]) == {99: Reason.DUE, 100: Reason.NEW}
 
 
-def test_a_due_window_that_vanished_from_the_new_end_is_not_judged():
-    assert list(windows_to_check(DAYS, TimeChange(9, 10), due=[10])) == [9]
+def test_a_window_that_vanished_from_the_new_end_is_judged():
+    assert windows_to_check(DAYS, TimeChange(9, 10, {10})) == {9: Reason.NEW, 10: Reason.CHANGED}
+
+
+def test_of_overlapping_windows_one_whose_committed_value_is_known_is_judged():
+    assert windows_to_check(WEEKS, TimeChange(100, 99, {80}), in_ledger={85}) == {85: Reason.CHANGED, 100: Reason.NEW}
+
+
+def test_windows_past_the_newest_row_are_overdue_once_their_deadline_has_passed():
+    assert windows_to_check(DAYS, TimeChange(9, 9, completed=10)) == {9: Reason.NEW, 10: Reason.OVERDUE}
 
 
 def test_windows_cut_off_at_the_old_end_are_not_judged():

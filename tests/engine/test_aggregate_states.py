@@ -6,7 +6,7 @@ import random
 import duckdb
 import pytest
 
-from ondatra_tui.engine import aggregate_states
+from ondatra_tui.engine import auditor
 from ondatra_tui.store.connection import Connection
 from tests.harness import rows
 
@@ -39,7 +39,7 @@ KINDS = {
 
 @pytest.fixture(autouse=True)
 def _keep_states_of_small_tables(monkeypatch):
-    monkeypatch.setattr(aggregate_states, "MIN_ROWS", 0)
+    monkeypatch.setattr(auditor, "MIN_ROWS", 0)
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """A model is skipped only if every input is known and unchanged."""
 
 import os
-import subprocess
 import sys
 
 import pytest
@@ -147,15 +146,6 @@ def test_a_source_in_a_new_order_reruns_a_limit(project):
         project.run()
         assert project.column("FROM top") == [first]
     assert project.run().written() == set()
-
-
-@pytest.mark.file_only
-def test_a_project_with_foreign_views_beside_it_still_needs_no_duckdb_to_do_nothing(project):
-    project.sql("CREATE TABLE t AS SELECT 1 AS x; CREATE VIEW v AS FROM t; CREATE MACRO m() AS 1")
-    project.model("a", "SELECT x::DECIMAL(9, 2), year(DATE '2026-01-01') FROM ondatra.main.t LIMIT 1")
-    project.run()
-    command = [sys.executable, "-X", "importtime", *project.command("run")[1:]]
-    assert " duckdb\n" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
 def test_a_view_that_needs_a_macro_says_so(project):

@@ -19,7 +19,7 @@ def test_a_database_of_a_newer_format_is_refused_untouched(project):
     before = (project.root / "ondatra.duckdb").read_bytes()
     done = project.call("run", "--force")
     assert done.exit_code == 2
-    assert "the database has format 99, and this release reads 2; upgrade ondatra-tui" in done.stderr
+    assert "the database has format 99, and this release reads 3; upgrade ondatra-tui" in done.stderr
     assert (project.root / "ondatra.duckdb").read_bytes() == before
 
 

@@ -1,4 +1,4 @@
-"""A run that finds nothing to do takes a short cut, which must never hide a change."""
+"""A run that finds nothing to do works from caches, which must never hide a change."""
 
 import subprocess
 import sys
@@ -19,12 +19,12 @@ def built(project):
     return project
 
 
-def test_it_imports_neither_duckdb_nor_sqlite_utils(built):
+def test_it_imports_no_library_that_it_does_not_need(built):
     command = [sys.executable, "-X", "importtime", *built.command("run")[1:]]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "2 ok" in done.stdout and "click" in imported
-    assert not imported & {"duckdb", "sqlite_utils", "textual"}
+    assert not imported & {"numpy", "textual", "tomlkit"}
 
 
 @pytest.mark.parametrize("cache", ["parses.json", "database.seen.json"])

@@ -12,6 +12,7 @@ from ondatra_tui.checks.clock import DAY, MICROS, MONTH, Clock, wall_micros
 from ondatra_tui.checks.windows import Calendar
 
 MIN_WINDOWS = 14
+OLDEST_WINDOWS = 2 * MIN_WINDOWS
 PLAIN_PERIOD = 7  # stands in for the period of a series that has no season
 LOOKBACK_PERIODS = 20
 _LONGEST_SEASON = 1440
@@ -68,7 +69,7 @@ def timeline_for(
 
 def _first_window(calendar: Calendar, occupied: Iterable[int], default: int) -> int:
     """The window with which the table's rows really begin. A few early ones before a long gap hold stray dates."""
-    oldest = nsmallest(2 * MIN_WINDOWS, occupied)
+    oldest = nsmallest(OLDEST_WINDOWS, occupied)
     gaps = [(later - earlier) // calendar.units for earlier, later in pairwise(oldest)]
     for index, gap in reversed(list(enumerate(gaps[: MIN_WINDOWS - 1]))):
         usual = median_low(gaps[:index] + gaps[index + 1 :] or [1])

@@ -41,9 +41,6 @@ class Store(Protocol):
     def peek_version(self) -> str | None:
         """Return the version, if it can be read without attaching."""
 
-    def is_free(self) -> bool:
-        """Return whether the store looks unlocked from outside. Never called while we hold it."""
-
     def changes_since(self, conn: Connection, since: str | None) -> ExternalChanges | None:
         """Return others' changes since a version, or ever, without our own since attaching. None if unknown."""
 

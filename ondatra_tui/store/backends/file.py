@@ -1,7 +1,5 @@
 """The store that keeps all tables in one DuckDB file."""
 
-import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -56,15 +54,6 @@ class FileStore:
         # Only ever stat the file: opening and closing it would drop DuckDB's lock.
         log = file_stamp(f"{self.path}.wal")
         return f"{file_stamp(self.path)} {log if log and log[0] else None}"
-
-    def is_free(self) -> bool:
-        try:
-            with self.path.open("r+b") as file:  # on Windows this fails if it is held
-                if sys.platform != "win32":
-                    os.lockf(file.fileno(), os.F_TEST, 0)
-        except OSError:
-            return False
-        return True
 
     def changes_since(self, conn: Connection, since: str | None) -> ExternalChanges | None:
         return None

@@ -63,8 +63,5 @@ class ReadOnlyStore(FileStore):
     def peek_version(self) -> str:
         return f"{super().peek_version()} {self._state.peek_version()}"
 
-    def is_free(self) -> bool:
-        return super().is_free() and self._state.is_free()
-
     def checkpoint(self, conn: Connection) -> None:
         conn.rows(f"CHECKPOINT {STATE_CATALOG}")

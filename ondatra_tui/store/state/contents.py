@@ -1,5 +1,6 @@
 """The catalog of the store: its tables and views, their fingerprints and the models' state."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,12 +14,12 @@ from ondatra_tui.store.backends.base import ExternalChanges
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state import encoding, model_state, ownership
 from ondatra_tui.store.state.fingerprint import Fingerprint
+from ondatra_tui.store.state.ledger import Ledger
 from ondatra_tui.store.state.model_state import ModelState
 
 IN_ORDER = " in order"
 """A suffix to a table's key that names the fingerprint which also covers the order of its rows."""
 
-_NOT_CACHED = "not cached"  # differs from every stored fingerprint
 _STATE_PREFIX = f"{model_state.SCHEMA}."
 
 
@@ -50,6 +51,8 @@ class StoreContents:
         self.schemas = _schemas(self.relations)
         self.attached_views: dict[str, str] = {}  # read anew for each session, and so not cached
         self._decoded: dict[str, tuple[str, ModelState]] = {}
+        self.unwritten_ledgers: dict[str, Ledger] = {}
+        """By model, the ledgers that a dry run has changed."""
 
     def state(self, key: str) -> ModelState | None:
         """Return a model's state. Only the latest is kept decoded, so that a watcher does not grow with every save."""
@@ -60,9 +63,24 @@ class StoreContents:
             self._decoded[key] = known = encoded, encoding.decode(encoded)
         return known[1]
 
-    def rejected_since(self, key: str) -> dict[str, datetime]:
-        """Return, by time column, the start of the earliest window that failed before the model's first commit."""
-        return encoding.decode_rejected(self.states.get(key + encoding.REJECTED, "{}"))
+    def rejected_since(self, key: str) -> datetime | None:
+        """Return the start of the earliest window that has stopped a write since the model's last commit."""
+        commit, since = json.loads(self.states.get(key + model_state.REJECTED, "[null, null]"))
+        return datetime.fromisoformat(since) if commit == self.last_commit(key) else None
+
+    def last_commit(self, key: str) -> str:
+        """Identify the rows that a model last committed, and the data that they came from."""
+        state = self.state(key)
+        return f"{state.version.fingerprint} {state.version.source_hash}" if state else ""
+
+    def ledger(self, key: str, conn: Connection) -> Ledger:
+        """Return a model's ledger, which its caller may change."""
+        if unwritten := self.unwritten_ledgers.get(key):
+            return unwritten.copy()
+        state, name = self.state(key), model_state.LEDGER_PREFIX + key
+        if table_key(model_state.SCHEMA, name) not in self.relations:
+            return Ledger(conn)
+        return Ledger(conn, identifier(conn.state_catalog, model_state.SCHEMA, name), state.ledger if state else {})
 
     def managed_state(self, key: str) -> ModelState | None:
         """Return a model's state, if the table or view under its name is still the one that we built."""
@@ -70,21 +88,21 @@ class StoreContents:
         state = self.state(key) if relation and relation.is_managed else None
         return None if state and state.kind.is_external else state
 
-    def fingerprint(self, key: str, conn: Connection | None) -> str:
+    def fingerprint(self, key: str, conn: Connection) -> str:
         """Return a table's fingerprint. It is scanned only if another program may have written it."""
         relation = self.relations[key]
         if relation.is_view and (state := self.managed_state(key)):
             return state.version.fingerprint
-        if conn and key not in self.fingerprints:
+        if key not in self.fingerprints:
             self.fingerprints[key] = str(Fingerprint.of(conn, relation.full_name(conn)))
-        return self.fingerprints.get(key, _NOT_CACHED)
+        return self.fingerprints[key]
 
-    def ordered_fingerprint(self, key: str, conn: Connection | None) -> str:
+    def ordered_fingerprint(self, key: str, conn: Connection) -> str:
         """Return a source's fingerprint that also covers each row's position."""
-        if conn and key + IN_ORDER not in self.fingerprints:
+        if key + IN_ORDER not in self.fingerprints:
             numbered = f"(SELECT row_number() OVER () AS _ondatra_row, * FROM {self.relations[key].full_name(conn)})"
             self.fingerprints[key + IN_ORDER] = str(Fingerprint.of(conn, numbered))
-        return self.fingerprints.get(key + IN_ORDER, _NOT_CACHED)
+        return self.fingerprints[key + IN_ORDER]
 
     def copy(self) -> "StoreContents":
         copy = StoreContents(dict(self.relations), dict(self.states), dict(self.fingerprints), self.macros)
@@ -150,7 +168,7 @@ def _schemas(keys: Iterable[str]) -> set[str]:
 
 
 def _state_tables(keys: Iterable[str]) -> set[str]:
-    return {key.removeprefix(_STATE_PREFIX) for key in keys if key.startswith(_STATE_PREFIX)}
+    return {key.removeprefix(_STATE_PREFIX) for key in keys if key.startswith(_STATE_PREFIX) and "/" not in key}
 
 
 def _relations(conn: Connection) -> dict[str, Relation]:

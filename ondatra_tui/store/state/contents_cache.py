@@ -1,4 +1,4 @@
-"""On-disk cache of the catalog and model state, so that a run with no work need not open DuckDB. Safe to delete."""
+"""On-disk cache of the catalog and model state, so that a run need not scan unchanged tables. Safe to delete."""
 
 import json
 import os

@@ -37,8 +37,12 @@ class Fingerprint(NamedTuple):
 
     @staticmethod
     def aggregates(columns: Mapping[str, str]) -> tuple[Aggregate, Aggregate]:
+        return count(), Aggregate(f"sum({Fingerprint.row_hash(columns)})")
+
+    @staticmethod
+    def row_hash(columns: Mapping[str, str]) -> str:
         # Hashed twice, since hash(a, b) ends in an XOR, and sums of those could miss values that swap rows.
-        return count(), Aggregate(f"sum(hash(hash({', '.join([*exact_values(columns), *_shifted(columns)])})))")
+        return f"hash(hash({', '.join([*exact_values(columns), *_shifted(columns)])}))"
 
     @classmethod
     def from_aggregates(cls, columns: Mapping[str, str], rows: int, hash_sum: int | None) -> "Fingerprint":

@@ -1,10 +1,13 @@
 """The engine's state for each table that it built. It is committed with the data, in the schema _ondatra."""
 
+from collections import UserDict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from decimal import Decimal
+from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.change import Baseline
+from ondatra_tui.checks.marks import Mark
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.model import Kind
@@ -12,10 +15,14 @@ from ondatra_tui.results import TableVersion
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.store.backends.base import COMMON_STATE_TABLE
 from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.state.ledger import Coverage
 
-FORMAT = 2
+FORMAT = 3
 SCHEMA = "_ondatra"
 QUARANTINE_PREFIX = "quarantine/"  # of the tables in that schema that hold quarantined rows; no model's key has a slash
+LEDGER_PREFIX = "ledger/"
+REJECTED = " rejected"
+"""A suffix to a model's key. That row says from when on windows have stopped a write since the last commit."""
 
 
 class InputVersion(NamedTuple):
@@ -35,18 +42,19 @@ class CachedMeasurements(NamedTuple):
     valid_between: tuple[int | None, int | None] = (None, None)
     """While the clock's future cutoff stays between these two, the same values count as being in the future."""
     limits: tuple[str, ...] = ()
-    """If the measurements were chosen for certain limits, the acceptance keys of the checks that have those."""
+    """If the measurements were chosen for certain limits, the keys of the checks with those limits."""
 
 
-class Periods(NamedTuple):
-    """A fingerprint of the rows in each day, hour or month, by its number. None stands for rows that lie in none."""
-
-    hashes: Mapping[int | None, int]
-    oldest: int | None = None
-    known_from: int | None = None  # the first period, if earlier ones were left out
+class Cache(UserDict[str, CachedMeasurements]):
+    """Each check's last measurements, by its cache key."""
 
 
-Marks = Mapping[str, tuple[Measurement, ...]]
+class Baselines(UserDict[str, Baseline]):
+    """By metric key, what a change pattern without a window compares with."""
+
+
+Marks = Mapping[str, tuple[Mark, ...]]
+"""Accepted marks are under their audit's key with its limits, and the others under the key of their metric."""
 
 
 class CsvRead(NamedTuple):
@@ -73,7 +81,7 @@ class AggregateStates(NamedTuple):
     """Counts, sums, extremes and moments of a whole incremental table, which its next load brings up to date."""
 
     basis: str = ""  # a hash of the fingerprint and the settings for which they hold
-    states: Mapping[str, tuple[Any, ...]] = {}  # by a hash of the aggregate and its filter
+    states: Mapping[str, tuple[int | float | Decimal | None, ...]] = {}  # by a hash of the aggregate and its filter
 
 
 @dataclass(frozen=True)
@@ -84,15 +92,12 @@ class ModelState:
     logic_hash: str
     inputs: Mapping[str, InputVersion]
     version: TableVersion
-    cached: Mapping[str, CachedMeasurements] = field(default_factory=dict)
+    cached: Cache = field(default_factory=Cache)
     marks: Marks = field(default_factory=dict)
-    """The accepted failures of each audit, by its acceptance key."""
-    committed_marks: Marks = field(default_factory=dict)
-    """By metric key, the values of old windows that were beyond a limit before any audit judged them."""
-    periods: Mapping[str, Periods] = field(default_factory=dict)
-    """For a view's windowed checks, as `baselines` is for its change patterns."""
-    baselines: Mapping[str, Baseline] = field(default_factory=dict)
-    """For a view's change patterns, since its earlier rows are gone."""
+    ledger: Mapping[str, Coverage] = field(default_factory=dict)
+    """The series that its ledger holds."""
+    baselines: Baselines = field(default_factory=Baselines)
+    """Of a view, whose earlier rows are gone."""
     loads: LoadState = field(default_factory=LoadState)
     aggregates: AggregateStates = field(default_factory=AggregateStates)
 
@@ -112,7 +117,12 @@ def read(conn: Connection, tables: Iterable[str]) -> dict[str, str]:
             raise UnavailableError(
                 f"the database has format {newest}, and this release reads {FORMAT}; upgrade ondatra-tui"
             )
-        states.update(conn.rows(f"SELECT model, state FROM {_place(conn, table)}"))
+        for model, format_, state in conn.rows(f"SELECT model, format, state FROM {_place(conn, table)}"):
+            if format_ < FORMAT:
+                from ondatra_tui.upgrades import upgrade_state
+
+                state = upgrade_state(format_, state)
+            states[model] = state
     return states
 
 

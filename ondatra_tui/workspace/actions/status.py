@@ -7,7 +7,6 @@ from datetime import datetime
 from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.engine.acceptance import acceptance_key
 from ondatra_tui.engine.verdicts import cache_key, evaluate_checks, status_of
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.history import runs
@@ -17,6 +16,7 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.store.state.model_state import CachedMeasurements
+from ondatra_tui.workspace.events import null_listener
 from ondatra_tui.workspace.workspace import Workspace
 
 
@@ -45,7 +45,8 @@ def current_status(workspace: Workspace, project: Project) -> dict[str, ModelRes
 def _stored_results(workspace: Workspace, project: Project, models: Iterable[Model]) -> dict[str, ModelResult]:
     """Rebuild results from the measurements cached with each table, for when the history has none."""
     try:
-        contents = workspace.contents(project)
+        with workspace.session(project, null_listener, wait=1, read_only=True) as session:
+            contents = session.contents
     except UnavailableError:  # there is no database yet, or another program holds it
         return {}
     results = {}
@@ -70,11 +71,11 @@ def reevaluate(now: datetime, model: Model, result: ModelResult) -> ModelResult:
     for check, ran in measured:
         as_run = check if check.level is ran.check.level else replace(check, level=ran.check.level)
         kept[cache_key(model, as_run)] = CachedMeasurements(ran.measurements)
-    accepted = {acceptance_key(check): ran.marks for check, ran in measured if check.rule and ran.marks}
+    marks = {check.key_with_limits: ran.marks for check, ran in measured if check.rule and ran.marks}
     samples = {check.key: ran.sample for check, ran in measured}
     checks = tuple(
         replace(ran, sample=samples.get(ran.check.key, ())) if ran.verdict in {Verdict.FAIL, Verdict.ACCEPTED} else ran
-        for ran in evaluate_checks(model, kept, now, accepted, "not measured yet")
+        for ran in evaluate_checks(model, kept, now, marks, "not measured yet")
     )
     if result.status not in {Status.OK, Status.FAILED} or result.rolled_back:
         return replace(result, checks=checks)

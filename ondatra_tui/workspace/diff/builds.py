@@ -105,7 +105,7 @@ class RevisionBuilder:
         differing = (model for pair in self.pairs.values() if not pair.same_logic for model in pair[:2] if model)
         rebuilt = {model.key for model in differing if _accumulates(self.context, model)}
         options = replace(options, dry_run=True, trial=True, full_refresh=rebuilt)
-        context = replace(self.context, project=project, options=options, session=session, contents=session.contents)
+        context = replace(self.context, project=project, options=options, session=session)
         scheduler.run_models(context, self.listener)
         self.listener(Progress("comparing", 0, 1))  # it raises Cancelled if an interrupt left models without a result
         return Trial(context, scheduler.outcomes, self.listener)

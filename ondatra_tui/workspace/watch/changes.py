@@ -95,9 +95,8 @@ def is_news(before: ModelResult | None, after: ModelResult) -> bool:
 
 def valid_for(result: ModelResult, now: datetime) -> float | None:
     """Return the seconds until the clock alone can change a verdict: a window closes, or the data gets too old."""
-    moments = []
+    moments = [result.valid_until.timestamp()] if result.valid_until else []
     for ran in result.checks:
-        moments += [one.open_until.timestamp() for one in ran.measurements if one.open_until]
         arrivals = [one.newest_at for one in ran.measurements if one.newest_at is not None]
         if ran.check.rule and arrivals and ran.verdict is Verdict.PASS:
             moments.append(min(arrivals) + float(ran.check.rule.thresholds[0].limit))

@@ -72,9 +72,6 @@ class LakeStore:
     def peek_version(self) -> None:
         return None
 
-    def is_free(self) -> bool:
-        return True
-
     def changes_since(self, conn: Connection, since: str | None) -> ExternalChanges | None:
         return self._snapshots.changes_since(conn, since)
 

@@ -1,0 +1,307 @@
+"""Audits one model's table: measures the checks that are not cached, judges all, and says what to remember."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+
+from ondatra_tui.checks.analyzers.base import Aggregate
+from ondatra_tui.checks.analyzers.change import Baseline
+from ondatra_tui.checks.check import Check, Level, Metric
+from ondatra_tui.checks.clock import DAY, MICROS
+from ondatra_tui.checks.measurement import errored
+from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.engine.cache import carried_over, is_measured, surviving, trimmed
+from ondatra_tui.engine.inputs import SETTINGS, check_inputs_hash
+from ondatra_tui.engine.options import RunContext
+from ondatra_tui.engine.plan import StoredTable
+from ondatra_tui.engine.verdicts import cache_key, due_windows, evaluate_model, marks_after_change, next_marks
+from ondatra_tui.errors import InputError
+from ondatra_tui.hashing import digest
+from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.measure.measurer import RuleMeasurer
+from ondatra_tui.measure.previous import Change, PreviousTable
+from ondatra_tui.measure.profiles import profiles_of
+from ondatra_tui.measure.states import MIN_ROWS, Load, StateKeeper
+from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.project.model import Model
+from ondatra_tui.results import Note, Profile, TableVersion
+from ondatra_tui.sources.reader import verify_check
+from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.types import Columns
+from ondatra_tui.store.connection import Connection, duckdb
+from ondatra_tui.store.state.fingerprint import Fingerprint
+from ondatra_tui.store.state.ledger import Ledger
+from ondatra_tui.store.state.model_state import AggregateStates, Baselines, Cache, CachedMeasurements, ModelState
+from ondatra_tui.write.incremental import Delta
+from ondatra_tui.write.staging import Staged
+from ondatra_tui.write.write import Write
+
+
+class Auditor:
+    """Audits a model once. Before a write it has to `read_committed`, and then come `measure` and `judge`."""
+
+    def __init__(
+        self, context: RunContext, model: Model, conn: Connection, failures: KnownFailures, stored: StoredTable
+    ) -> None:
+        self.context = context
+        self.model = model
+        self.conn = conn
+        self.failures = failures
+        self.stored = stored
+        self.clock = context.clock_of(model)
+        self.ledger = context.contents.ledger(model.key, conn)
+        self.previous = PreviousTable()
+        self.version = stored.state.version if stored.state else TableVersion("", 0, (), "", "")
+        """The table that is being audited."""
+        self.cached = Cache()
+        self.judged: dict[Check, MeasuredTable] = {}
+        """The rows on which each check was measured: the table, a load's new rows, or a result that is held."""
+        self._write = Write(needed=False)
+        self._measurer: RuleMeasurer | None = None
+        self._marks = dict(stored.state.marks) if stored.state else {}
+
+    def prepare_quarantines(self) -> None:
+        """Prepares the checks that the write itself applies. Raises InputError if one cannot read its inputs."""
+        for check in self.model.quarantines:
+            if self._prepare(check) is None:
+                raise InputError(f"@quarantine: {self.failures.messages[_preparation(check)]}", check.line)
+
+    def read_committed(self, delta: Delta | None, change: Change) -> None:
+        """Takes from the committed rows what the state does not know: a new check's windows, and the baselines."""
+        stored, state = self.stored, self.stored.state
+        if state is None or (stored.relation and stored.fingerprint is None):
+            self.ledger.keep_only(())
+            since = self.context.contents.rejected_since(self.model.key)
+            self.previous = PreviousTable(Change.FIRST_BUILD, keys=self.model.keys, rejected_since=since)
+            return
+        if (stored.altered and state.kind.is_incremental) or not state.version.rows:
+            change = Change.DATA  # after an empty table, every row is past the last commit
+        previous = self._previous(state, change)
+        baselines = dict(previous.baselines)
+        if stored.relation and state.kind.stores_rows and (state.kind.is_incremental or not stored.altered):
+            baselines |= self._scan_committed(state, change)
+        if delta and not stored.altered:  # or else only the ledger can tell what has changed
+            previous = previous._replace(added=delta.added, removed=delta.removed if delta.removed_rows else None)
+        self.previous = previous._replace(baselines=baselines)
+
+    def measure(self, write: Write, checks: Sequence[Check]) -> None:
+        """Measures these checks on the table after a write. Without one, only those whose measurements are stale."""
+        context, model, stored, state = self.context, self.model, self.stored, self.stored.state
+        self._write = write
+        if state and not write.needed:
+            settings = state.inputs.get(SETTINGS)
+            new_settings = (settings.fingerprint if settings else "") != context.project.config.settings_digest
+            self.cached = surviving(model, self.clock, state.cached, altered=stored.altered, new_settings=new_settings)
+            checks = [check for check in checks if not is_measured(context, model, check, self.cached, self.conn)]
+            if not (checks or stored.altered):
+                return
+            self.previous = self._previous(state, Change.DATA if stored.altered else Change.NONE)
+            if model.kind.is_view:
+                context.make_macros(self.conn, model.reads)
+
+        rows = write.rows if write.needed else Fingerprint.parse(stored.fingerprint or "").rows
+        self._measurer = self._measurer_of(model.relation, self.previous, self.ledger, rows, columns=write.columns)
+        table = self._measurer.table
+        if self.previous.change is Change.NONE:
+            self.measure_more(checks)
+            self.version = replace(self.version, newest={**self.version.newest, **table.newest_times(scan=False)})
+            return
+        table.keeper = self._state_keeper(write)
+        content = write.fingerprint if write.needed else Fingerprint.parse(stored.fingerprint or "")
+        parts = () if content else Fingerprint.aggregates(table.columns)
+        self.measure_more(checks, also=[*table.newest_aggregates(), *parts])
+        content = content or Fingerprint.from_aggregates(table.columns, *map(table.aggregate(parts).__getitem__, parts))
+        columns = tuple(table.columns.items())
+        self.version = TableVersion(str(content), content.rows, columns, "", "", table.newest_times())
+        self.cached |= {cache_key(model, check): CachedMeasurements((one,)) for check, one in write.set_aside.items()}
+        if state and state.version.fingerprint == self.version.fingerprint:
+            self.cached |= carried_over(model, self.clock, state.cached, self.cached)
+        else:
+            self._marks = marks_after_change(model, self._marks)
+
+    def measure_more(self, checks: Sequence[Check], also: Sequence[Aggregate] = ()) -> None:
+        """Measures each check on the rows that it is about. `also` joins the scan of the whole table."""
+        measurer, added = self._measurer, self._write.delivered
+        assert measurer
+        of_delta = [check for check in checks if added and self.model.judges_new_rows(check)]
+        lacking = {
+            name: type_ for name, type_ in self._write.loads.lacking.items() if name not in measurer.table.columns
+        }
+        of_delivery = [
+            check for check in checks if lacking and check.level is Level.CONSTRAINT and check not in of_delta
+        ]
+        self._measure(measurer, [check for check in checks if check not in (*of_delta, *of_delivery)], also)
+        if added and of_delta:
+            new_rows = self._measurer_of(added, PreviousTable(Change.DATA, added=added), label="the new rows")
+            self._measure(new_rows, of_delta, whole=measurer)
+        if of_delivery:  # a constraint reads NULL in the columns that the table lost with its latest delivery
+            nulls = ", ".join(f"NULL::{type_} AS {identifier(name)}" for name, type_ in lacking.items())
+            padded = f"(SELECT *, {nulls} FROM {self.model.relation})"
+            self._measure(self._measurer_of(padded, self.previous, label="the delivery"), of_delivery)
+
+    def try_held(self, result: Staged) -> tuple[CheckResult, ...]:
+        """The verdicts on a result that is held back."""
+        self.read_committed(None, Change.EDIT)
+        self._measure(self._measurer_of(result.relation, self.previous, self.ledger, result.rows), self.model.checks)
+        return evaluate_model(self.context, self.model, self.cached, {})
+
+    def judge(self) -> tuple[CheckResult, ...]:
+        """Each check's verdict, given the marks and what the user accepts in this run."""
+        windows = self._measurer and self._measurer.windows
+        for key, committed in windows.marks.items() if windows else ():
+            if committed:  # a mark never moves, so one that is there already comes last
+                self._marks[key] = (*committed, *self._marks.get(key, ()))
+        emptied = windows.emptied if windows and self.model.key in self.context.options.discard else set()
+        return evaluate_model(self.context, self.model, self.cached, self._marks, self._write.loads.lacking, emptied)
+
+    def state_to_commit(self, state: ModelState, results: Sequence[CheckResult]) -> ModelState:
+        """The state with what later runs need of this audit. The ledger is brought up to date too."""
+        state = replace(state, cached=self.cached, marks=next_marks(self._marks, results, self.clock.now))
+        if not (measurer := self._measurer):
+            return state
+        measurer.windows.record()
+        state = replace(
+            state, cached=trimmed(self.model, self.cached, results, self.clock), ledger=self.ledger.coverage
+        )
+        baselines = Baselines() if self._write.needed else state.baselines
+        if not self.model.kind.stores_rows:  # its present rows cannot be read again
+            baselines = baselines | measurer.runner.scanner.next_baselines
+        if not self._write.needed:
+            return replace(state, baselines=baselines)
+        keeper, basis = measurer.table.keeper, partial(self._basis, self.version.fingerprint)
+        aggregates = AggregateStates(basis(), keeper.states) if keeper else AggregateStates()
+        return replace(state, baselines=baselines, aggregates=aggregates)
+
+    @property
+    def notes(self) -> Iterable[Note]:
+        return self._measurer.windows.notes if self._measurer and self.previous.change is not Change.NONE else ()
+
+    @property
+    def valid_until(self) -> datetime | None:
+        """When the clock alone next calls for measuring: a window closes, or a deadline passes."""
+        cutoffs = [cutoff for entry in self.cached.values() if (cutoff := entry.valid_between[1]) is not None]
+        return self.clock.moment(min(cutoffs) - DAY * MICROS) if cutoffs else None
+
+    def profiles(self, results: Sequence[CheckResult]) -> tuple[Profile, ...]:
+        return profiles_of(self._measurer.table, self.version, results) if self._measurer else ()
+
+    def _previous(self, state: ModelState, change: Change) -> PreviousTable:
+        """The committed table as far as its state tells. That knows the whole table's row count without a scan."""
+        counts = (
+            metric for metric in self._change_metrics().values() if not (metric.columns or metric.where or metric.by)
+        )
+        baselines = {**state.baselines, **{metric.key: state.version.rows for metric in counts}}
+        return PreviousTable(
+            change,
+            state.version.rows,
+            {} if change is Change.NONE else baselines,
+            state.version.newest,
+            keys=self.model.keys,
+            due=due_windows(self.model, state, self.clock.now, unchanged=change is Change.NONE),
+            rejected_since=self.context.contents.rejected_since(self.model.key),
+        )
+
+    def _scan_committed(self, state: ModelState, change: Change) -> dict[str, Baseline]:
+        """Enters the windows of new checks in the ledger, and gives the baselines that need a scan."""
+        model, attempt = self.model, partial(self.failures.attempt, self.conn)
+        changes = {check: one for check, one in self._change_metrics().items() if one.columns or one.where or one.by}
+        windowed = [
+            check for check in model.checks if check.rule and check.rule.metric.window and change is Change.DATA
+        ]
+        if not (changes or windowed):
+            return {}
+        columns = None if self.stored.altered else Columns(state.version.columns)
+        measurer = self._measurer_of(model.relation, PreviousTable(keys=model.keys), self.ledger, columns=columns)
+        for check in windowed:
+            assert check.rule
+            known = model.judges_new_rows(check) or measurer.windows.is_recorded(check.rule.metric)
+            if not known and self._prepare(check) is not None:
+                attempt(f"committed {check.key}", partial(measurer.windows.measure, {check.rule.metric: [check.rule]}))
+        measurer.windows.record()
+        baselines: dict[str, Baseline] = {}
+        for check, metric in changes.items():
+            if self._prepare(check) is not None:
+                baselines |= attempt(f"baseline {metric.key}", partial(measurer.runner.baselines, metric)) or {}
+        return baselines
+
+    def _change_metrics(self) -> dict[Check, Metric]:
+        """The checks that compare with the last commit, and not with an earlier window."""
+        metrics = {check: check.rule.metric for check in self.model.checks if check.rule}
+        return {check: one for check, one in metrics.items() if PATTERNS[one.pattern].compare and not one.window}
+
+    def _measurer_of(
+        self,
+        relation: str,
+        previous: PreviousTable,
+        ledger: Ledger | None = None,
+        rows: int = 0,
+        label: str = "the table",
+        columns: Columns | None = None,
+    ) -> RuleMeasurer:
+        model, settings = self.model, self.context.project.config.settings_digest
+        table = MeasuredTable(
+            self.conn, relation, model.table, columns or self.conn.columns(relation), self.clock, rows
+        )
+        metrics = {
+            check.rule.metric: settings + model.reads_of(check).macro_digest for check in model.checks if check.rule
+        }
+        return RuleMeasurer(table, metrics, previous, ledger, self.failures, label)
+
+    def _measure(
+        self,
+        measurer: RuleMeasurer,
+        checks: Iterable[Check],
+        also: Sequence[Aggregate] = (),
+        whole: RuleMeasurer | None = None,
+    ) -> None:
+        """Caches the checks' measurements. If they are of new rows, `whole` measures the table that these joined."""
+        hashes = {check: self._prepare(check) for check in checks if check.rule and check.level is not Level.QUARANTINE}
+        self.judged |= dict.fromkeys(hashes, measurer.table)
+        measured = measurer.measure([check.rule for check in hashes if check.rule and hashes[check] is not None], also)
+        for check, inputs_hash in hashes.items():
+            if check.rule and inputs_hash is not None:
+                entry = measured[check.rule.metric]._replace(inputs_hash=inputs_hash)
+                if whole:
+                    ones = whole.windows.with_untimed_rows(check.rule.metric, list(entry.measurements), judge=False)
+                    entry = entry._replace(measurements=tuple(ones))
+            else:
+                entry = CachedMeasurements((errored(self.failures.messages[_preparation(check)]),), "?")
+            self.cached[cache_key(self.model, check)] = entry
+
+    def _prepare(self, check: Check) -> str | None:
+        """Creates the macros that a check calls, and gives the hash of its inputs. None if either fails."""
+
+        def prepare() -> str:
+            if check.key in self.model.check_reads:
+                self.context.make_macros(self.conn, self.model.reads_of(check))
+                verify_check(self.conn, self.context.project, self.model, check)
+            return check_inputs_hash(self.context, self.model, check, self.conn)[0]
+
+        return self.failures.attempt(self.conn, _preparation(check), prepare)
+
+    def _state_keeper(self, write: Write) -> StateKeeper | None:
+        """What measures a large incremental table from the aggregate states that were committed with it."""
+        model, old, delta = self.model, self.stored.state, write.delta
+        if not model.kind.is_incremental or write.rows < MIN_ROWS:
+            return None
+        load = None
+        same_columns = write.fingerprint is not None  # it is known only if the load left the columns as they were
+        if old and delta and same_columns and old.aggregates.basis == self._basis(self.stored.fingerprint):
+            load = Load(old.aggregates.states, delta.added, delta.removed if delta.removed_rows else None)
+        return StateKeeper(self.conn, model.relation, model.keys, self._macros(), load)
+
+    def _basis(self, fingerprint: str | None) -> str:
+        """A hash of the rows and columns, and of all that could give the same SQL another meaning."""
+        settings = self.context.project.config.settings_digest, self.clock.zone, duckdb().__version__
+        return digest(fingerprint, *settings, *sorted(self._macros()))
+
+    def _macros(self) -> set[str]:
+        """The names of all macros, since one may take the name of a built-in function."""
+        return {*self.context.project.config.macros, *self.context.contents.macros}
+
+
+def _preparation(check: Check) -> str:
+    """The name under which a failure to prepare this check is recorded."""
+    return f"reads {check.key}"
