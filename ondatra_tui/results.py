@@ -196,6 +196,7 @@ class RunEntry(NamedTuple):
     seconds: float
     changes: WriteSummary | None
     notes: tuple[Note, ...] = ()
+    rolled_back: bool = False
 
 
 class RowSet(NamedTuple):

@@ -17,7 +17,7 @@ _COMMANDS = {
     "project": ("demo", "init", "adopt"),
     "query": ("sql", "rows"),
     "history": ("status", "history", "backtest"),
-    "incidents": ("incidents", "incident"),
+    "incidents": ("incidents", "incident", "report"),
     "tuning": ("tune", "suggest", "promote", "demote"),
 }
 """The commands in each module of `commands`, in the order of the help."""

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 
-from ondatra_tui.demo.data import DAYS, in_cents, write_customers, write_day
+from ondatra_tui.demo.data import DAYS, is_sent_again, write_customers, write_day
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.measure.backtest import BacktestRange
@@ -40,7 +40,7 @@ def next_day(root: Path) -> str:
     if not days:
         raise RefusedError("the demo's files in data/orders/ are gone")
     number = (days[-1] - days[0]).days + 1
-    resent = in_cents(number - 1)
+    resent = is_sent_again(number - 1) and number != DAYS  # the demo starts with that one corrected
     if resent:
         write_day(root, days[0], number - 1, corrected=True)
     write_day(root, days[0], number, corrected=False)
@@ -91,14 +91,20 @@ def _make_history(workspace: Workspace, listener: Listener) -> None:
     def step(what: str) -> None:
         listener(Progress(what, next(done), steps))
 
+    def run() -> None:
+        Run(workspace, project, project.models.keys(), RunOptions(), null_listener).execute("demo")
+
     step("loading the shop's first weeks")
     write_customers(root, first_day)
     for number in range(DAYS - _DAYS_RUN_ONE_BY_ONE):
         write_day(root, first_day, number, corrected=True)
-    Run(workspace, project, project.models.keys(), RunOptions(), null_listener).execute("demo")
+    run()
     for key, column in _BACKTESTED.items():
         step(f"backtesting {key}")
         backtest(workspace, project, project.models[key], BacktestRange(column), null_listener)
     for _ in range(_DAYS_RUN_ONE_BY_ONE):
         step(next_day(root))
-        Run(workspace, project, project.models.keys(), RunOptions(), null_listener).execute("demo")
+        run()
+    # The complete export comes too late for raw.orders, whose cursor has passed it, so only `restate` loads it.
+    write_day(root, first_day, DAYS - 1, corrected=True)
+    run()

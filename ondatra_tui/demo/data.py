@@ -16,7 +16,7 @@ _CHANNELS = {"web": 64, "app": 26, "phone": 10}
 _CHANNELS_IN_SWEDEN = {"web": 30, "app": 64, "phone": 6}
 _COUNTRIES = {"DE": 34, "SE": 24, "FR": 20, "NL": 13, "PL": 9}
 _REFUNDS_RISE_FROM = 47
-_OUTAGES = {DAYS - 1, DAYS + 3}  # the days on which the app takes no orders in Sweden
+_OUTAGES = {DAYS - 1, DAYS + 3}  # the days whose export at first lacks the app's orders
 _FIRST_DAY_IN_CENTS = 54
 _DAYS_BETWEEN_CENTS = 7
 
@@ -24,6 +24,11 @@ _DAYS_BETWEEN_CENTS = 7
 def in_cents(number: int) -> bool:
     """Return whether this day's export wrongly has phone orders in cents. A corrected one comes the next day."""
     return number >= _FIRST_DAY_IN_CENTS and (number - _FIRST_DAY_IN_CENTS) % _DAYS_BETWEEN_CENTS == 0
+
+
+def is_sent_again(number: int) -> bool:
+    """Return whether this day's export is wrong at first."""
+    return in_cents(number) or number in _OUTAGES
 
 
 def _pick(random: Random, weights: dict[str, int]) -> str:
@@ -60,10 +65,12 @@ def write_day(root: Path, first_day: date, number: int, *, corrected: bool) -> N
         customer_id = random.randint(1, _CUSTOMERS)
         in_sweden = _country(customer_id) == "SE"
         status, channel = _pick(random, statuses), _pick(random, _CHANNELS_IN_SWEDEN if in_sweden else _CHANNELS)
-        if number in _OUTAGES and in_sweden and channel == "app":
-            continue
+        if number in _OUTAGES and index == count - 1:  # so that the cursor passes all of the missing orders
+            channel = "web"
         cents = round(100 * random.lognormvariate(3.85, 0.68))
         payouts[channel] += 0 if status == "refunded" else cents
+        if number in _OUTAGES and channel == "app" and not corrected:
+            continue
         amount = cents if channel == "phone" and in_cents(number) and not corrected else cents / 100
         placed_at = datetime.combine(day, time()) + timedelta(seconds=second)
         orders.append((1000 * (number + 1) + index, customer_id, placed_at, status, channel, f"{amount:.2f}"))

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import msgspec
@@ -49,7 +49,7 @@ class FailureRecorder:
             if known := standing.pop(failure.key, None):
                 self._renew(known, failure)
             self._seen.append(failure)
-        checks = dict(zip(_ids(result.model_key, [ran.check for ran in result.checks]), result.checks, strict=True))
+        checks = _by_id(result.model_key, result.checks) if standing else {}
         for failure in standing.values():
             if self._has_ended(failure, result, checks.get(failure.check)):
                 self._end(failure, Outcome.UNDONE if failure.saved and saved else Outcome.MENDED)
@@ -80,8 +80,7 @@ class FailureRecorder:
         if result.status in _STOPPED:
             message = f"{result.status}: {_first_line(result.message)}"
             yield msgspec.structs.replace(base, parts=result.status.value, message=message, blocking=True)
-        ids = _ids(result.model_key, [ran.check for ran in result.checks])
-        for (_, measure, position), ran in zip(ids, result.checks, strict=True):
+        for (_, measure, position), ran in _by_id(result.model_key, result.checks).items():
             for span, failing in _failing_windows(ran).items():
                 failure = msgspec.structs.replace(
                     base, measure=measure, position=position, text=redact(ran.check.text), blocking=ran.check.blocking
@@ -154,7 +153,8 @@ class FailureRecorder:
         for failure in self._seen:
             if not failure.id:
                 new = Incident(None, failure.model, [failure], judged, accepted=bool(failure.outcome))
-                if home := next((one for one in reversed(live) if self._explains(one, new, failing)), None):
+                homes = [one for one in reversed(live) if self._explains(one, new, failing)]
+                if home := min(homes, key=partial(_preference, failure), default=None):
                     self._absorb(home, new)
                 else:
                     live.append(new)
@@ -175,6 +175,8 @@ class FailureRecorder:
         if cause.model not in upstream or not other.failures:
             return False
         ours, theirs = [one for one in reversed(cause.failures) if one.model in upstream], other.root_failures
+        if cause.model != other.model:  # what had begun before has another cause
+            theirs = [min(theirs, key=lambda failure: failure.at)]
         if theirs[0].start and any(one.start for one in ours):
             pairs = [(a, b) for a, b in product(ours, theirs) if _adjoin(a, b)]
             coincide = any(_overlap(a, b) for a, b in pairs)
@@ -206,6 +208,15 @@ class FailureRecorder:
                 failure.id = insert(self._db, "failures", msgspec.to_builtins(failure))
 
 
+def result_for(failure: Failure, results: Sequence[CheckResult]) -> CheckResult | None:
+    """Find the check that failed among its model's results."""
+    return _by_id(failure.model, results).get(failure.check)
+
+
+def _by_id(model: str, results: Sequence[CheckResult]) -> dict[CheckId, CheckResult]:
+    return dict(zip(_ids(model, [ran.check for ran in results]), results, strict=True))
+
+
 def _is_news(ran: CheckResult) -> bool:
     return ran.verdict in {Verdict.FAIL, Verdict.ERROR} or bool(ran.accepted_now)
 
@@ -229,6 +240,12 @@ def _failing_windows(ran: CheckResult) -> dict[Span | None, list[Measurement]]:
 def _first_line(message: str | None) -> str:
     """The later lines of an error may quote a whole row."""
     return redact(message or "").partition("\n")[0]
+
+
+def _preference(failure: Failure, incident: Incident) -> tuple[bool, bool]:
+    """A check that goes on failing stays in its incident. Otherwise a cause upstream is the likelier one."""
+    goes_on = any(one.check == failure.check and _adjoin(one, failure) for one in reversed(incident.failures))
+    return not goes_on, incident.model == failure.model
 
 
 def _adjoin(a: Failure, b: Failure) -> bool:

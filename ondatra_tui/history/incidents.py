@@ -118,6 +118,18 @@ class Incident:
         return len({failure.check for failure in self.failures if failure.measure})
 
     @property
+    def latest_failures(self) -> list[Failure]:
+        """The last failure of each check, or its last that stands. The root's come first."""
+        latest = {one.check: one for one in self.failures} | {
+            one.check: one for one in self.failures if not one.outcome
+        }
+        return sorted(latest.values(), key=lambda failure: failure.model != self.model)
+
+    @property
+    def is_mended(self) -> bool:
+        return all(failure.outcome for failure in self.failures) and not self.accepted
+
+    @property
     def entry(self) -> JudgedDays | None:
         """Its entry in incidents.toml, once each failure of the root has one or has ended."""
         latest = None
@@ -142,6 +154,9 @@ class Incident:
     @property
     def note(self) -> str | None:
         return entry.note if (entry := self.entry) else None
+
+    def was_seen_by(self, model: str) -> bool:
+        return any(failure.model == model for failure in self.failures)
 
     def _entry_for(self, failure: Failure) -> JudgedDays | None:
         first = failure.start.date() if failure.start else failure.day

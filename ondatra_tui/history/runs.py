@@ -3,10 +3,11 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
+from itertools import islice
 
 import msgspec
 
@@ -214,19 +215,39 @@ def _changes(encoded: str | None) -> WriteSummary | None:
 
 
 def run_log(db: HistoryConnection, model: str, limit: int) -> list[RunEntry]:
-    rows = db.execute(
-        "SELECT results.*, runs.at FROM results JOIN runs ON runs.id = run_id "
-        "WHERE model = ? ORDER BY results.id DESC LIMIT ?",
-        (model, limit),
+    """Read a model's latest results, newest first."""
+    return list(islice(_log(db, model), limit))
+
+
+def log_between(
+    db: HistoryConnection, model: str, start: datetime, end: datetime
+) -> tuple[RunEntry | None, list[RunEntry]]:
+    """Read a model's last result before a period, and those in it, oldest first."""
+    entries: list[RunEntry] = []
+    for entry in _log(db, model):
+        if entry.at < start:
+            return entry, entries[::-1]
+        if entry.at <= end:
+            entries.append(entry)
+    return None, entries[::-1]
+
+
+def _log(db: HistoryConnection, model: str) -> Iterator[RunEntry]:
+    query = (
+        "SELECT results.*, runs.at FROM results JOIN runs ON runs.id = run_id WHERE model = ? ORDER BY results.id DESC"
     )
-    return [
-        RunEntry(
+    for row in db.execute(query, (model,)):
+        yield RunEntry(
             row["run_id"], datetime.fromisoformat(row["at"]), row["name"], Status(row["status"]), bool(row["warned"]),
             bool(row["written"]), row["rows"], row["message"], row["seconds"], _changes(row["changes"]),
-            _notes(row["notes"]),
-        )
-        for row in rows
-    ]  # fmt: skip
+            _notes(row["notes"]), bool(row["rolled_back"]),
+        )  # fmt: skip
+
+
+def latest_zone(db: HistoryConnection) -> tzinfo:
+    """The project's time zone, as the latest run had it."""
+    row = db.execute("SELECT at FROM runs ORDER BY id DESC LIMIT 1").fetchone()
+    return (row and datetime.fromisoformat(row[0]).tzinfo) or UTC
 
 
 def recent_statuses(db: HistoryConnection, models: Iterable[str], limit: int) -> dict[str, list[tuple[Status, bool]]]:

@@ -1,6 +1,6 @@
 """The icons and phrases for an incident, shared by the command line, the dashboard and the report."""
 
-from ondatra_tui.history.incidents import Incident
+from ondatra_tui.history.incidents import Failure, Incident, Outcome
 from ondatra_tui.presentation.status import ACCEPTED, FAILED, PASSED, UNKNOWN, WARNED, StatusIcon
 from ondatra_tui.project.verdicts import IncidentVerdict
 from ondatra_tui.text import and_more, pluralize
@@ -14,14 +14,19 @@ def incident_icon(incident: Incident) -> StatusIcon:
     return {IncidentVerdict.REAL: ACCEPTED, IncidentVerdict.FALSE_ALARM: UNKNOWN, None: PASSED}[incident.verdict]
 
 
+def failure_icon(failure: Failure) -> StatusIcon:
+    if failure.outcome:
+        return ACCEPTED if failure.outcome is Outcome.ACCEPTED else PASSED
+    return FAILED if failure.blocking else WARNED
+
+
 def state_of(incident: Incident) -> str:
     """Such as "open", "mended", "false alarm" or "real, mended"."""
     if incident.is_open:
         return "open"
     if incident.accepted and not incident.entry:
         return "accepted"
-    mended = all(failure.outcome for failure in incident.failures) and not incident.accepted
-    return ", ".join(filter(None, [incident.verdict, "mended" if mended else None])) or "judged downstream"
+    return ", ".join(filter(None, [incident.verdict, "mended" if incident.is_mended else None])) or "judged downstream"
 
 
 def reach(incident: Incident) -> str:

@@ -31,6 +31,7 @@ from ondatra_tui.ui.dialogs.suggest import SuggestDialog
 from ondatra_tui.ui.dialogs.tune import TuneDialog
 from ondatra_tui.ui.panes.trend import TrendPane
 from ondatra_tui.ui.screens.base import GETTING_ABOUT, ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER, BaseScreen
+from ondatra_tui.ui.screens.incidents import ON_AN_INCIDENT, Incidents
 from ondatra_tui.ui.screens.overview import PANES, Overview
 from ondatra_tui.ui.screens.warnings import QUEUE, Warnings
 from ondatra_tui.ui.state.controller import DashboardController
@@ -45,7 +46,7 @@ _HERE = Path(__file__).parent
 _FRAME_SECONDS = 0.03
 _QUIT_SECONDS = 1.0
 _GARBAGE_THRESHOLD = 20_000
-_WELCOME = "Sweden's app was down: x marks the incident, n brings a day, P promotes."
+_WELCOME = "An export lacked the app's orders. x says it was real, T repairs, P promotes."
 
 ANYWHERE = [
     Binding("ctrl+p", "command_palette", "commands", priority=True, tooltip="command palette: actions, models, themes"),
@@ -68,6 +69,7 @@ KEYS = {
     "In the SQL prompt": _bindings_of(QueryField, SqlDialog),
     "In a trend": _bindings_of(TrendChart, TrendPane),
     "In Warnings": QUEUE,
+    "In Incidents": ON_AN_INCIDENT,
     "Tuning": _bindings_of(TuneDialog),
     "Promoting": _bindings_of(PromoteDialog),
     "Suggestions": _bindings_of(SuggestDialog),
@@ -82,7 +84,7 @@ class Dashboard(App[None], inherit_bindings=False):
     # Load all at the start: a stylesheet that is loaded with its screen makes Textual reparse all the others.
     CSS_PATH: ClassVar = [
         _HERE / "app.tcss",
-        *(_HERE / "screens" / f"{name}.tcss" for name in ("base", "overview", "warnings")),
+        *(_HERE / "screens" / f"{name}.tcss" for name in ("base", "overview", "warnings", "incidents")),
         *(
             _HERE / "dialogs" / f"{name}.tcss"
             for name in ("base", "tune", "promote", "suggest", "backtest", "sql", "help")
@@ -101,13 +103,15 @@ class Dashboard(App[None], inherit_bindings=False):
         every: int | None = None,
         notifier: Notifier | None = None,
         next_day: Callable[[], str] | None = None,
+        on_incidents: bool = False,
     ) -> None:
+        """The demo gives `next_day`, which delivers more data, and opens on the Incidents screen."""
         super().__init__()
         self.animation_level = "none"
         self.controller = DashboardController(workspace, self._wake, every, notifier)
         self.actions = ActionDispatcher(self, self.controller)
         self.overview = Overview(self.controller, self.actions)
-        self._next_day = next_day
+        self._next_day, self._on_incidents = next_day, on_incidents
         self._queries: list[str] = []
         self._woken = False
         self._rest_until = 0.0
@@ -124,7 +128,8 @@ class Dashboard(App[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, self._on_theme)
         self.controller.open()
-        if self._next_day:
+        if self._on_incidents:
+            self.action_incidents()
             self.controller.set_status(_WELCOME, edited=True)
         if not self.is_headless and sys.platform != "win32":
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
@@ -165,6 +170,9 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def action_warnings(self) -> None:
         self.push_screen(Warnings(self.controller, self.actions, self.overview.go_to))
+
+    def action_incidents(self) -> None:
+        self.push_screen(Incidents(self.controller, self.actions, self.overview.go_to, self.overview.models.chosen))
 
     def action_next_day(self) -> None:
         async def arrive() -> None:

@@ -12,7 +12,7 @@ from ondatra_tui.ui.formatting import safe
 from ondatra_tui.ui.screens.base import ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER, SQL_PROMPT, BaseScreen
 from ondatra_tui.ui.screens.overview import PANES, Overview
 
-_NAMED_KEYS = {"w", "plus", "space"}
+_NAMED_KEYS = {"w", "i", "plus", "space"}
 
 
 class CommandProvider(Provider):

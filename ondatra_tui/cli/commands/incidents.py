@@ -1,12 +1,14 @@
 """The incidents, incident and report commands."""
 
+import sys
 from datetime import datetime
+from pathlib import Path
 
 import click
 
-from ondatra_tui.cli.options import find_model, json_option, open_workspace
+from ondatra_tui.cli.options import find_model, json_option, now_option, open_workspace
 from ondatra_tui.cli.output import echo, echo_error, echo_json, style
-from ondatra_tui.text import day_range
+from ondatra_tui.text import day_range, pluralize
 
 _DAY = click.DateTime(["%Y-%m-%d"])
 
@@ -74,3 +76,35 @@ def incident(
     echo(f"Wrote to {VERDICTS_FILE}: {what}, {verdict}." if verdict else f"Cleared the verdict on {what}.")
     for line in (line for one in covered for line in incident_lines(one)):
         echo(line)
+
+
+@click.command()
+@click.option("--days", type=click.IntRange(1, 3660), default=7, show_default=True, help="The period's length.")
+@click.option(
+    "--output",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, resolve_path=True, path_type=Path),
+    help="[default: report.html, or standard output if that is no terminal]",
+)
+@now_option
+@json_option
+def report(days: int, output: Path | None, now: datetime | None, as_json: bool) -> None:
+    """Write one HTML page about the latest days, for someone without a terminal."""
+    from ondatra_tui.presentation.report import render_report
+    from ondatra_tui.workspace.actions.report import report as gather
+
+    workspace = open_workspace()
+    project = workspace.project()
+    for problem in project.verdicts.problems:
+        echo_error(problem, "warning")
+    facts = gather(workspace, project, days, now or workspace.clock())
+    page = render_report(facts).encode()
+    if not (output or as_json or sys.stdout.isatty()):
+        click.echo(page)
+        return
+    output = output or workspace.cwd / "report.html"
+    output.write_bytes(page)
+    if as_json:
+        echo_json({"output": str(output), "incidents": len(facts.incidents)})
+    else:
+        echo(f"Wrote {style(str(output))}, with {pluralize(len(facts.incidents), 'incident')}.")

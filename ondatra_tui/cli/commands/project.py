@@ -33,7 +33,7 @@ def demo(folder: Path | None) -> None:
         from ondatra_tui.ui.app import Dashboard, show_dashboard
 
         stay_open()
-        show_dashboard(Dashboard(workspace, next_day=lambda: next_day(workspace.root)))
+        show_dashboard(Dashboard(workspace, next_day=lambda: next_day(workspace.root), on_incidents=True))
         return
     from ondatra_tui.cli.render.status import print_status
 

@@ -1,6 +1,5 @@
 """Prints each model's status, with its verdicts and its warnings' readiness."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import format_value, pluralize
 from ondatra_tui.workspace.actions.history import recent_points, records
-from ondatra_tui.workspace.actions.incidents import incidents
+from ondatra_tui.workspace.actions.incidents import count_by_model, incidents
 from ondatra_tui.workspace.actions.status import current_status
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -76,7 +75,7 @@ def print_status(workspace: Workspace, project: Project, keys: Iterable[str], *,
     warnings = ((key, check.rule) for key, check in checks if check.rule and not check.blocking)
     recent = {} if as_json else recent_points(workspace, warnings, _SPARK_POINTS)
     still_open = [incident for incident in incidents(workspace, project, keys) if incident.is_open]
-    counts = Counter(key for incident in still_open for key in {failure.model for failure in incident.failures})
+    counts = count_by_model(still_open)
     for model in models:
         result = results.get(model.key)
         if as_json:

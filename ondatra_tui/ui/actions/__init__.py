@@ -7,7 +7,8 @@ from typing import Any
 from textual.app import App
 
 from ondatra_tui.errors import Cancelled, UserError
-from ondatra_tui.ui.actions import on_checks, on_models
+from ondatra_tui.project.verdicts import IncidentVerdict
+from ondatra_tui.ui.actions import on_checks, on_incidents, on_models
 from ondatra_tui.ui.actions.context import ActionContext
 from ondatra_tui.ui.actions.selection import Selection
 from ondatra_tui.ui.state.controller import DashboardController
@@ -23,7 +24,10 @@ _BY_NAME: dict[str, ActionHandler] = {
     "tune": on_checks.tune,
     "promote": on_checks.promote,
     "demote": on_checks.demote,
-    "incident": on_checks.incident,
+    "incident": on_incidents.mark_day,
+    "real": partial(on_incidents.toggle_verdict, verdict=IncidentVerdict.REAL),
+    "false_alarm": partial(on_incidents.toggle_verdict, verdict=IncidentVerdict.FALSE_ALARM),
+    "note": on_incidents.note,
     "edit": on_checks.edit,
     "undo": on_checks.undo,
     "run": on_models.run,

@@ -45,6 +45,11 @@ class ActionContext:
             raise RefusedError("The project has not been read yet")
         return self.controller.state.project
 
+    def model(self, key: str) -> Model:
+        if key not in self.project.models:
+            raise RefusedError(f"There is no model {key} any more")
+        return self.project.models[key]
+
     def project_with(self, model: Model) -> Project:
         """The project, unless the model has been deleted since it was selected."""
         if model.key not in self.project.models:

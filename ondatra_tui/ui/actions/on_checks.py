@@ -1,4 +1,4 @@
-"""Actions on a check: tune, promote, demote, mark an incident, edit and undo."""
+"""Actions on a check: tune, promote, demote, edit and undo."""
 
 from contextlib import nullcontext
 from functools import partial
@@ -10,9 +10,9 @@ from ondatra_tui.advice.thresholds import why_not_tunable
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.model import Model, Place, place_of
-from ondatra_tui.project.verdicts import IncidentVerdict
 from ondatra_tui.results import HistoryPoint
-from ondatra_tui.ui.actions.context import ActionContext, UndoEntry
+from ondatra_tui.ui.actions.context import ActionContext
+from ondatra_tui.ui.actions.on_incidents import toggle_day
 from ondatra_tui.ui.actions.selection import Selection
 from ondatra_tui.ui.dialogs.base import ConfirmDialog
 from ondatra_tui.ui.dialogs.promote import PromoteDialog
@@ -21,7 +21,6 @@ from ondatra_tui.ui.editor import editor_command, run_editor
 from ondatra_tui.ui.formatting import diff_lines, safe
 from ondatra_tui.ui.panes.source import fault_line
 from ondatra_tui.workspace.actions.history import replay_of
-from ondatra_tui.workspace.actions.incidents import judge
 from ondatra_tui.workspace.actions.promote import Promotion, demotion, levels_for, promotion
 from ondatra_tui.workspace.actions.tune import edit_to
 
@@ -35,7 +34,7 @@ async def tune(context: ActionContext, selection: Selection) -> None:
 
     async def mark(point: HistoryPoint) -> Replay:
         nonlocal replay
-        await _toggle_incident(context, model, point)
+        await toggle_day(context, model, point)
         replay = await _replay(context, model, check)
         return replay
 
@@ -72,25 +71,6 @@ async def demote(context: ActionContext, selection: Selection) -> None:
     paragraphs = [*diff_lines(edit, context.palette), Text(), effect]
     if await context.ask(ConfirmDialog("Demote to a warning?", paragraphs)):
         await context.write(edit, "Demoted to @warning")
-
-
-async def incident(context: ActionContext, selection: Selection) -> None:
-    model, _ = selection.need_check()
-    if selection.point is None:
-        raise RefusedError("An incident is marked in the Trend tab, on a check that has measurements")
-    await _toggle_incident(context, model, selection.point)
-
-
-async def _toggle_incident(context: ActionContext, model: Model, point: HistoryPoint) -> None:
-    if not point.is_observation:
-        raise RefusedError("That point comes from an edit, and is no evidence as it is")
-    day = point.at.date()
-    verdict = None if point.incident else IncidentVerdict.REAL
-    judgement = await context.controller.in_thread(partial(judge, context.workspace, model, day, day, verdict))
-    what = f"Cleared the incident of {day}" if point.incident else f"Marked {day} as an incident"
-    context.undo_stack.append(UndoEntry(what, judgement.undo))
-    context.controller.history_cache.expire()
-    context.controller.set_status(f"{what} for {model.name} · z undoes it", edited=True)
 
 
 async def undo(context: ActionContext, _: Selection) -> None:

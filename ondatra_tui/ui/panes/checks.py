@@ -8,13 +8,14 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from ondatra_tui.advice.record import MIN_TO_PROMOTE
+from ondatra_tui.advice.record import MIN_TO_PROMOTE, Readiness
 from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.presentation.charts.history import spark_of
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import NOTED, PASSED, check_icon, model_icon, what_happened
 from ondatra_tui.results import ModelResult, Remedy, Status
+from ondatra_tui.text import day_range
 from ondatra_tui.ui.formatting import (
     cell,
     explanation,
@@ -82,7 +83,7 @@ class Checks(Vertical):
             return _row(self._results[name], loaded, longest, values, palette, width)
 
         empty = "No checks yet: `s` suggests some, `e` opens the file, and `?` lists the patterns." if entry else ""
-        verdict = _verdict(entry.result if entry else None, palette)
+        verdict = [*_verdict(entry.result, palette), *_roots(entry, history_cache, palette)] if entry else []
         self.verdict.show(*verdict)
         self.listing.styles.height = max(2, min(rows, len(results)) if verdict else rows)
         self.listing.show(list(self._results), row, with_key_hints(empty, palette))
@@ -110,13 +111,13 @@ def _row(
     """Draw a check's row. The sparkline gets the width that the text leaves."""
     check, mark, roomy = result.check, check_icon(result), width >= _ROOMY
     level = f"{check.level:<10}" if roomy else f"{_SHORT_LEVELS[check.level]:<5}"
-    readiness_width = 10 if roomy else 5
+    readiness_width = 10 if roomy else 6
     room = width - len(level) - value_width - readiness_width - 6
     spark_width = max(10 if roomy else 5, min(30, room - longest - 1))
     readiness = Text()
     if past and not check.blocking:
         count, word = len(past.replay.observations), cell(past.record.readiness, readiness_width)
-        if len(past.record.readiness) > readiness_width and count < MIN_TO_PROMOTE:
+        if not roomy and past.record.readiness is Readiness.COLLECTING and count < MIN_TO_PROMOTE:
             word = f"{count}/{MIN_TO_PROMOTE}"
         readiness = Text(word, readiness_style(past.record.readiness, palette))
     value = cell(measured(result), value_width, right=True)
@@ -129,6 +130,16 @@ def _row(
         (f" {value} ", palette.text if mark is PASSED else mark.style(palette)),
         readiness,
     )
+
+
+def _roots(entry: ModelRow, history_cache: HistoryCache, palette: Palette) -> list[Text]:
+    """Point to the root of the newest open incident that reached this model from upstream."""
+    lists = history_cache.incidents() if entry.troubled else None
+    for incident in lists.open if lists else ():
+        if incident.model != entry.key and incident.was_seen_by(entry.key):
+            root = f"↑ starts in {safe(incident.name, 60)}, {day_range(incident.first, incident.last)}"
+            return [Text.assemble((root, palette.warning), with_key_hints(" · `i` shows it", palette))]
+    return []
 
 
 def _verdict(result: ModelResult | None, palette: Palette) -> list[Text]:

@@ -1,4 +1,4 @@
-"""The base of the main and Warnings screens: the bars, the filter, and the keys that act on a selection."""
+"""The base of the main, Warnings and Incidents screens: the bars, the filter, and the keys that act on a selection."""
 
 from typing import Any, ClassVar
 
@@ -30,9 +30,9 @@ ON_A_CHECK = [
     Binding("t", "do('tune')", "tune", tooltip="tune the check's threshold against its history"),
     Binding("P", "do('promote')", "promote", tooltip="promote the warning to an audit or a constraint"),
     Binding("D", "do('demote')", "demote", tooltip="demote the check to a warning"),
-    Binding("x", "do('incident')", "incident", tooltip="mark the day under the cursor as an incident, or clear it"),
+    Binding("x", "do('incident')", "incident", tooltip="call the day under the cursor a real incident, or not"),
     Binding("e", "do('edit')", "edit", tooltip="open $EDITOR at the check, or at the error"),
-    Binding("z", "do('undo')", "undo", tooltip="undo the last edit or incident mark"),
+    Binding("z", "do('undo')", "undo", tooltip="undo the last edit or verdict"),
 ]
 ON_A_MODEL = [
     Binding("r", "do('run')", "run", tooltip="run the model again"),

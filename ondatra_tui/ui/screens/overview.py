@@ -44,6 +44,7 @@ PANES = [
     Binding("plus", "zoom", "zoom", tooltip="give the evidence the whole screen, or undo that"),
     Binding("space", "follow", "show it", tooltip="go to the model in the status line, and follow saves"),
     Binding("w", "app.warnings", "warnings", tooltip="Warnings: the promotion queue"),
+    Binding("i", "app.incidents", "incidents", tooltip="Incidents: their causes and verdicts"),
 ]
 
 
@@ -118,7 +119,9 @@ class Overview(BaseScreen):
         highlighted = [*self.urgent_actions(entry), *(["follow"] if unseen else []), "next_day"]
         on_check = self.check_actions(self.checks.chosen) if entry else []
         look_into = ["turn(1)", "app.sql"] if entry and entry.result and entry.result.rolled_back else []
-        actions = [*highlighted, *look_into, *on_check, *_USUAL_ACTIONS, "app.sql", "failing", "zoom"]
+        lists = self.controller.history_cache.incidents()
+        on_check += ["app.incidents"] if lists and lists.open else []
+        actions = [*highlighted, *look_into, *on_check, *_USUAL_ACTIONS, "app.sql", "app.incidents", "failing", "zoom"]
         return list(dict.fromkeys(actions)), highlighted
 
     def go_to(self, key: str, result: CheckResult | None = None) -> None:

@@ -8,6 +8,7 @@ from ondatra_tui.advice.record import Record
 from ondatra_tui.advice.replay import Recent, Replay
 from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.errors import Cancelled, UserError
+from ondatra_tui.history.incidents import Incident
 from ondatra_tui.presentation.charts.history import series_of
 from ondatra_tui.presentation.charts.series import Series
 from ondatra_tui.results import Profile, Progress, RowSet, Status
@@ -17,6 +18,7 @@ from ondatra_tui.ui.state.groups import GroupCache
 from ondatra_tui.ui.state.offenders import OffenderCache
 from ondatra_tui.ui.state.project_state import ProjectState
 from ondatra_tui.workspace.actions.history import profiles, recent_points, recent_statuses, records, replays, run_log
+from ondatra_tui.workspace.actions.incidents import incidents
 from ondatra_tui.workspace.actions.query import preview
 from ondatra_tui.workspace.events import Event
 from ondatra_tui.workspace.workspace import Workspace
@@ -50,6 +52,13 @@ class Profiles(NamedTuple):
     periods: list[Profile]
 
 
+class IncidentLists(NamedTuple):
+    """The project's incidents, newest first."""
+
+    open: list[Incident]
+    closed: list[Incident]
+
+
 def _of_check(by_rule: dict[Rule, V] | UserError | None, check: Check) -> V | None:
     """After a threshold changes, what was read for the old one is used until it is reloaded."""
     if check.rule is None or not isinstance(by_rule, dict):
@@ -65,6 +74,7 @@ class HistoryCache:
         self._previewed: str | None = None
         self.histories = BackgroundCache(self._read_histories, arrived, first_wait=_BLINK_SECONDS)
         self.summaries = BackgroundCache(self._read_summaries, arrived)
+        self._incidents = BackgroundCache(self._read_incidents, arrived)
         self._recent = BackgroundCache(self._read_recent, arrived, max_size=256)
         self.logs = BackgroundCache(partial(run_log, workspace), arrived, first_wait=_BLINK_SECONDS)
         self.profiles = BackgroundCache(self._read_profiles, arrived, max_size=8, first_wait=_BLINK_SECONDS)
@@ -75,7 +85,7 @@ class HistoryCache:
         self.groups = GroupCache(workspace, state, arrived)
         self.caches: tuple[BackgroundCache[Any], ...] = (
             self.histories, self.summaries, self._recent, self.logs, self.profiles, self._previews, self._statuses,
-            *self.changes.caches, self.offenders.cache, self.groups.cache,
+            self._incidents, *self.changes.caches, self.offenders.cache, self.groups.cache,
         )  # fmt: skip
 
     def history(self, key: str, check: Check) -> CheckHistory | UserError | None:
@@ -96,6 +106,11 @@ class HistoryCache:
         """Return a warning's latest points, for its sparkline."""
         return _of_check(self._recent.get(key), check)
 
+    def incidents(self) -> IncidentLists | None:
+        """Return the incidents, or None while they load. Which are open depends on the project's verdicts."""
+        lists = self._incidents.get(_ALL) if self.project_state.project else None
+        return lists if isinstance(lists, IncidentLists) else None
+
     def statuses(self) -> Statuses:
         statuses = self._statuses.get(_ALL)
         return statuses if isinstance(statuses, dict) else {}
@@ -107,7 +122,7 @@ class HistoryCache:
     def expire(self, keys: Iterable[str] | None = None) -> None:
         for cache in self.caches:
             if cache not in (*self.changes.caches, self.groups.cache):  # they are costly, and know when to reload
-                cache.expire(None if cache is self._statuses or cache is self.summaries else keys)
+                cache.expire(None if cache in (self._statuses, self.summaries, self._incidents) else keys)
 
     def close(self) -> None:
         self._previewed = None
@@ -133,6 +148,12 @@ class HistoryCache:
         for (key, rule), record in records(self._workspace, self.project_state.project, warnings).items():
             by_model.setdefault(key, {})[rule] = record
         return by_model
+
+    def _read_incidents(self, _: str) -> IncidentLists:
+        lists = IncidentLists([], [])
+        for incident in incidents(self._workspace, self.project_state.project):
+            (lists.open if incident.is_open else lists.closed).append(incident)
+        return lists
 
     def _read_recent(self, key: str) -> dict[Rule, Recent]:
         recent = recent_points(self._workspace, self._warnings(key), _SPARK_POINTS)

@@ -16,6 +16,7 @@ from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.status import ICONS, model_icon, what_happened
 from ondatra_tui.project.model import place_of
 from ondatra_tui.results import Progress, Status
+from ondatra_tui.text import pluralize
 from ondatra_tui.ui.formatting import safe, worst_check
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import Headline
@@ -38,7 +39,7 @@ def meter(progress: Progress, palette: Palette) -> Text:
 
 
 class TopBar(Widget):
-    """The top bar: model counts on the left, and the watcher's activity on the right."""
+    """The top bar: the counts of models and open incidents on the left, and the watcher's activity on the right."""
 
     ALLOW_SELECT = False
 
@@ -56,7 +57,10 @@ class TopBar(Widget):
     def _tally(self, palette: Palette) -> Text:
         counts = Counter(map(model_icon, self.controller.state.results.values()))
         shown = (mark for mark in ICONS if counts[mark])
-        return Text.assemble(*((f" {mark.glyph}{counts[mark]:,}", mark.style(palette)) for mark in shown))
+        tally = Text.assemble(*((f" {mark.glyph}{counts[mark]:,}", mark.style(palette)) for mark in shown))
+        if (incidents := self.controller.history_cache.incidents()) and incidents.open:
+            tally.append(f"  {pluralize(len(incidents.open), 'incident')}", palette.warning)
+        return tally
 
     def _activity(self, room: int, palette: Palette) -> Text:
         state, job = self.controller.state, self.controller.job

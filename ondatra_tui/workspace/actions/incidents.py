@@ -1,5 +1,6 @@
 """Lists incidents, and gives verdicts on them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import date
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.history.incidents import Incident, read_incidents, set_accepted
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
-from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays, edit_verdicts, why_not_days
+from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays, Verdicts, edit_verdicts, why_not_days
 from ondatra_tui.text import day_range
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -17,6 +18,7 @@ class Judgement(NamedTuple):
     """What a verdict, or its clearing, came to."""
 
     incidents: list[Incident]  # those of the model on these days, as they now stand
+    verdicts: Verdicts  # the whole file, as it now is
     undo: Callable[[], None]
 
 
@@ -25,6 +27,10 @@ def incidents(workspace: Workspace, project: Project | None, keys: Iterable[str]
     with workspace.history.reading() as db:
         found = read_incidents(db, project.judged_days if project else {}, keys)
     return sorted(found, key=lambda incident: (incident.last, incident.id), reverse=True)
+
+
+def count_by_model(found: Iterable[Incident]) -> Counter[str]:
+    return Counter(key for incident in found for key in {failure.model for failure in incident.failures})
 
 
 def judge(
@@ -54,7 +60,9 @@ def judge(
                 set_accepted(db, accepted, accepted=undoing)
 
     apply()
-    return Judgement(_on_days(workspace, model, first, last), lambda: apply(undoing=True))
+    return Judgement(
+        _on_days(workspace, model, first, last), workspace.project().typed_verdicts, lambda: apply(undoing=True)
+    )
 
 
 def _on_days(workspace: Workspace, model: Model, first: date, last: date) -> list[Incident]:

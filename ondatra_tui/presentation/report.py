@@ -1,0 +1,115 @@
+"""Draws the report as one HTML page. Jinja escapes all text, and `report.html` has the layout."""
+
+import math
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import NamedTuple
+
+from jinja2 import Environment, StrictUndefined
+
+from ondatra_tui.advice.replay import Replay
+from ondatra_tui.checks.limits import value_of
+from ondatra_tui.checks.patterns import unit_of
+from ondatra_tui.presentation.charts.history import charts_deviations, series_of, thresholds_of
+from ondatra_tui.presentation.charts.series import Band
+from ondatra_tui.presentation.incidents import failure_icon, incident_icon, reach, state_of
+from ondatra_tui.presentation.status import ICONS, UNKNOWN, StatusIcon, status_icon
+from ondatra_tui.project.verdicts import days_between
+from ondatra_tui.redaction import redact
+from ondatra_tui.results import RunEntry
+from ondatra_tui.text import format_value, pluralize, printable
+from ondatra_tui.workspace.actions.report import ModelRecord, Report
+
+_MOST_CELLS = 31
+_MARGIN = 7  # percent of a chart's height, above and below its values
+
+
+class Chart(NamedTuple):
+    """A trend, with each position as a percentage of the width or the height."""
+
+    line: str
+    band: str  # the outline of an expected range
+    limits: list[float]
+    firings: list[tuple[float, float, str]]  # each with its tooltip
+    labels: list[tuple[float, str]]
+    first: date
+    last: date
+    in_deviations: bool
+
+
+def render_report(report: Report) -> str:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_safe
+    )
+    helpers = (chart, days, day_cells, failure_icon, incident_icon, latest, pluralize, reach, state_of, status_icon)
+    page = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
+    return page.render({helper.__name__: helper for helper in helpers}, report=report)
+
+
+def _safe(value: object) -> object:
+    return printable(redact(value)) if type(value) is str else value
+
+
+def days(first: date, last: date) -> str:
+    """Such as "8 Apr 2013" or "30 Mar to 8 Apr 2013"."""
+    year = f" {first.year}" if first.year != last.year else ""
+    return ("" if first == last else f"{first.day} {first:%b}{year} to ") + f"{last.day} {last:%b %Y}"
+
+
+def latest(model: ModelRecord) -> RunEntry | None:
+    return model.entries[-1] if model.entries else model.before
+
+
+def day_cells(report: Report, model: ModelRecord) -> list[tuple[str, StatusIcon]]:
+    """The worst state of a model on each day, or in each few days. A state lasts until the next is recorded."""
+    period = days_between(report.start.date(), report.end.date())
+    size, pending = math.ceil(len(period) / _MOST_CELLS), model.entries[::-1]
+    state = status_icon(model.before.status, model.before.warned) if model.before else UNKNOWN
+    cells = []
+    for span in (period[at : at + size] for at in range(0, len(period), size)):
+        seen = []
+        while pending and pending[-1].at.date() <= span[-1]:
+            entry = pending.pop()
+            seen.append(state := status_icon(entry.status, entry.warned))
+        cells.append((days(span[0], span[-1]), min(seen or [state], key=ICONS.index)))
+    return cells
+
+
+def chart(replay: Replay) -> Chart | None:
+    """Lay a trend out, unless it has no numbers to draw."""
+    rule, series, thresholds = replay.rule, series_of(replay), thresholds_of(replay.rule)
+    rows = zip(series.points, series.values, replay.breaches, strict=True)
+    if not (drawn := [(point, value, breach) for point, value, breach in rows if value is not None]):
+        return None
+    fixed = [limit for limit in thresholds if not isinstance(limit, Band)]
+    bands = [band for band in thresholds if isinstance(band, Band)]
+    edges = [
+        (point, *band.edges(point.measurement)) for band in bands for point, _, _ in drawn if point.measurement.expected
+    ]
+    values = [*series.ordered, *fixed, *(edge for _, *pair in edges for edge in pair if math.isfinite(edge))]
+    low, high, first, last = min(values), max(values), drawn[0][0].at, drawn[-1][0].at
+
+    def x(at: date) -> float:
+        return round(100 * ((at - first) / (last - first)), 2) if last > first else 50
+
+    def y(value: float) -> float:
+        share = (min(max(value, low), high) - low) / (high - low) if high > low else 0.5
+        return round(100 - _MARGIN - share * (100 - 2 * _MARGIN), 2)
+
+    outline = [(x(point.at), y(top)) for point, _, top in edges]
+    outline += [(x(point.at), y(bottom)) for point, bottom, _ in reversed(edges)]
+    firings = [
+        (x(one.at), y(value), f"{one.at:%Y-%m-%d}: {format_value(value_of(rule, one.measurement), unit_of(rule))}")
+        for one, value, breach in drawn
+        if breach
+    ]
+    line = _path([(x(point.at), y(value)) for point, value, _ in drawn])
+    labels = [(y(value), format_value(value, series.unit)) for value in {low, high}]
+    return Chart(
+        line, _path(outline), list(map(y, fixed)), firings, labels, first.date(), last.date(), charts_deviations(rule)
+    )
+
+
+def _path(points: Sequence[tuple[float, float]]) -> str:
+    return " ".join(f"{x:g},{y:g}" for x, y in points)
