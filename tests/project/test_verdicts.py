@@ -59,3 +59,41 @@ def test_the_watcher_rechecks_the_models_that_a_new_verdict_covers(shop):
         shop.write("incidents.toml", GOOD)
         started = watching.event(lambda event: hasattr(event, "project") and event.project.real_days("main.mart"))
         assert started.keys == {"main.raw", "main.mart"}
+
+
+def edited(shop, text, *args):
+    file = shop.write("incidents.toml", text)
+    shop.json("incident", *args)
+    return file.read_bytes().decode()
+
+
+def test_a_new_entry_follows_the_others_in_the_files_own_line_endings(shop):
+    typed = "\ufeff" + f"# ours\n{GOOD}# the end".replace("\n", "\r\n")
+    added = '\n\n[[incident]]\nmodel = "main.mart"\nfirst = 2026-04-01\nlast = 2026-04-01\nverdict = "false alarm"\n'
+    assert edited(shop, typed, "mart", "2026-04-01", "--false-alarm") == typed + added.replace("\n", "\r\n")
+
+
+def test_a_second_verdict_changes_the_entry_and_keeps_its_comments_and_its_note(shop):
+    entry = '[[incident]]\nmodel = "raw"  # who\nfirst = "2026-3-1"\nverdict = "{}"  # why\nnote = "a # b"\n'
+    rest = f"\n# about the next\n{GOOD.replace('03-0', '05-0')}"
+    after = edited(shop, entry.format("real") + rest, "raw", "2026-03-01", "--false-alarm")
+    assert after == f"{entry.format('false alarm')}last = 2026-03-01\n{rest}"
+
+
+def test_clearing_an_entry_keeps_its_comments_and_the_entries_that_cannot_be_read(shop):
+    broken = "[[incident]]\nfirst = 2026-13-45\n"
+    typed = f'# ours\n{GOOD}note = "it\'s # no comment"  # ask Ops\n{broken}'
+    assert edited(shop, typed, "raw", "2026-03-01", "2026-03-02", "--clear") == f"# ours\n# ask Ops\n{broken}"
+
+
+def test_a_verdict_on_part_of_an_entry_splits_it(shop):
+    edited(shop, GOOD.replace("03-02", "03-05"), "raw", "2026-03-03", "--false-alarm")
+    assert real_days(shop, "main.mart") == [1, 2, 4, 5]
+    shop.json("incident", "raw", "2026-03-02", "2026-03-04", "--clear")
+    assert sorted(day.day for day in shop.workspace().project().judged_days["main.raw"]) == [1, 5]
+
+
+@pytest.mark.parametrize("note", ['"quoted" \\ # é', "two\n[[incident]]\nlines\x1b", "a\u2028b"])
+def test_any_note_reads_back(shop, note):
+    shop.json("incident", "raw", "2026-03-01", "--note", note)
+    assert [entry.note for entry in shop.workspace().project().verdicts.entries] == [note]

@@ -6,7 +6,7 @@ from functools import partial
 
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.model import Model
-from ondatra_tui.project.verdicts import VERDICTS_FILE, IncidentVerdict
+from ondatra_tui.project.verdicts import IncidentVerdict
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.text import day_range
 from ondatra_tui.ui.actions.context import ActionContext, UndoEntry
@@ -62,4 +62,4 @@ async def _judge(
     # The watcher would bring the verdict too, but only after a run, and not while it is paused.
     context.controller.state.project = replace(context.project, typed_verdicts=judged.verdicts)
     context.controller.history_cache.expire()
-    context.controller.set_status(f"{what} of {model.name} in {VERDICTS_FILE} · z undoes it", edited=True)
+    context.controller.set_status(f"{what} for {model.name} · z undoes it", edited=True)

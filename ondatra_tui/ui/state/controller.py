@@ -167,7 +167,8 @@ class DashboardController:
                 message = self.status_message
                 unread = message and message.refusal and time.monotonic() - message.at < _READING_SECONDS
                 own = self._own_edit or self._own_run
-                if not unread and headline.priority >= (Priority.STOPPED if own else Priority.EDITED):
+                stopped = headline.priority is Priority.STOPPED and headline.is_news
+                if not unread and (stopped if own else headline.priority >= Priority.EDITED):
                     self.status_message = None
             case HistoryChanged():
                 self.history_cache.profiles.expire()

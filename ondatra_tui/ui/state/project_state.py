@@ -62,6 +62,7 @@ class Headline(NamedTuple):
     at: datetime | None  # None if it happened before the dashboard was opened
     result: ModelResult
     priority: Priority
+    is_news: bool  # whether the model had come out otherwise before
 
 
 class ProjectState:
@@ -161,7 +162,9 @@ class ProjectState:
 
     def _report(self, result: ModelResult) -> None:
         if (priority := self._prioritize(result)) > self._top_priority:
-            self.headline, self._top_priority = Headline(datetime.now(), result, priority), priority
+            known = self.results.get(result.model_key)
+            is_news = known is None or _outcome(known) != _outcome(result)
+            self.headline, self._top_priority = Headline(datetime.now(), result, priority, is_news), priority
 
     def _prioritize(self, result: ModelResult) -> Priority:
         before = self.results.get(result.model_key)

@@ -1,0 +1,56 @@
+"""The Incidents screen, and the ways to it."""
+
+import pytest
+
+from tests.history.shop import build, day, deliver, told
+from tests.ui.driver import dashboard
+
+
+@pytest.fixture
+def shop(project):
+    build(project, days=9)
+    deliver(project, 9, groups="a")
+    told(project, 9)
+    return project
+
+
+async def test_a_failure_downstream_points_to_its_root_and_one_key_gives_each_verdict(shop):
+    async with dashboard(shop, size=(80, 24)) as user:
+        await user.sees("1 incident ")
+        await user.press("G")
+        await user.sees(f"↑ starts in main.raw, {day(9)}")
+        await user.press("i")
+        await user.sees("1 open", "↳ g = b: rows 10 → 0", "2 checks in main.raw, main.mart")
+        for key, verdict in [("a", "false alarm"), ("x", "real"), ("z", "false alarm"), ("a", None)]:
+            await user.press(key)
+            await user.sees(f" {verdict or 'open'} │", f"{int(not verdict)} open")
+            assert shop.json("incidents", "--all")[0]["verdict"] == verdict
+        await user.press("tab", "j", "enter")
+        await user.sees("Checks · main.mart")
+
+
+async def test_a_note_goes_with_a_verdict_and_stays_text(shop):
+    async with dashboard(shop) as user:
+        await user.press("i")
+        await user.sees("1 open")
+        await user.press("N")
+        await user.sees("A note goes with a verdict")
+        await user.press("x")
+        await user.sees("0 open")
+        await user.press("N", *"[b]q:", "enter")
+        await user.sees("“[b]q:”")
+    assert shop.json("incidents", "--all")[0]["note"] == "[b]q:"
+
+
+async def test_a_verdict_that_is_typed_into_the_file_closes_the_incident(shop):
+    async with dashboard(shop) as user:
+        await user.sees("1 incident ")
+        shop.write("incidents.toml", f'[[incident]]\nmodel = "raw"\nfirst = {day(9)}\n')
+        await user.sees("watching", without=["1 incident  "])
+
+
+async def test_the_screen_takes_its_keys_when_there_are_no_incidents(project):
+    project.model("raw", "SELECT 1 AS id")
+    async with dashboard(project) as user:
+        await user.press("i", "tab", "j", "enter", "l", "x")
+        await user.sees("There have been no incidents", "No incident is selected")
