@@ -90,7 +90,7 @@ def test_a_model_in_error_or_held_opens_one(project):
     assert told(project, 0) == []
     project.model("log", "SELECT nonsense", "kind: append")
     assert told(project, 1) == [("log", "opened")]
-    project.model("log", count(4), "kind: append")
+    project.model("log", count(2), "kind: append")
     told(project, 2)
     (incident,) = project.json("incidents")
     assert (incident["first"], incident["cause"][:5], incident["checks"]) == (str(day(2)), "held:", 0)
