@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import Any
 
 from ondatra_tui.checks.check import Expectation, Rule, Value
-from ondatra_tui.checks.expected.scales import ExpectedRange, limits, score
+from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH, ExpectedRange
 from ondatra_tui.checks.measurement import Measurement, round_float_noise
 from ondatra_tui.checks.patterns import PATTERNS, WhileOpen
 from ondatra_tui.errors import InputError
@@ -59,9 +59,15 @@ def _ranges(rule: Rule, measurement: Measurement) -> list[ExpectedRange]:
     return [expected for expected in (measurement.expected, partner) if expected]
 
 
+def named_width(rule: Rule) -> float | None:
+    """The width of an EXPECTED rule, or None if it leaves that to each range."""
+    _, limit, (start, end) = rule.thresholds[0]
+    return None if start == end and limit == Decimal(DEFAULT_WIDTH) else float(limit)
+
+
 def expected_limits(rule: Rule, measurement: Measurement) -> tuple[float | None, float | None]:
     """The lowest and the highest value that pass, or None for a side that is not judged."""
-    edges = [limits(expected, float(rule.thresholds[0].limit)) for expected in _ranges(rule, measurement)]
+    edges = [expected.limits(named_width(rule)) for expected in _ranges(rule, measurement)]
     low = min((low for low, _ in edges), default=None) if rule.expected is not Expectation.HIGH else None
     return low, max((high for _, high in edges), default=None) if rule.expected is not Expectation.LOW else None
 
@@ -73,6 +79,7 @@ def deviations(rule: Rule, measurement: Measurement) -> float | None:
     """
     if (value := value_of(rule, measurement)) is None or not measurement.expected:
         return None
+    score = ExpectedRange.default_score if named_width(rule) is None else ExpectedRange.score
     nearest = min((score(expected, float(value)) for expected in _ranges(rule, measurement)), key=abs)
     return {Expectation.LOW: -nearest, Expectation.HIGH: nearest}.get(rule.expected or Expectation.BOTH, abs(nearest))
 

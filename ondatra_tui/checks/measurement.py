@@ -7,12 +7,11 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from ondatra_tui.checks.check import Number, Value
-from ondatra_tui.checks.expected.scales import SCALES, ExpectedRange
+from ondatra_tui.checks.expected.scales import ExpectedRange, Scale
 
 Row = Mapping[str, object]
 Group = tuple[tuple[str, Any], ...]
 """Each BY column with its value: a whole number, a boolean, text or None."""
-_SCALE_NAMES = {scale: name for name, scale in SCALES.items()}
 
 
 class Verdict(StrEnum):
@@ -117,7 +116,7 @@ def to_plain(measurement: Measurement) -> dict[str, Any]:
         "live": measurement.live,
         "group": dict(measurement.group),
         "column": measurement.column,
-        "expected": measurement.expected and [*measurement.expected[:2], _SCALE_NAMES[measurement.expected.scale]],
+        "expected": measurement.expected and list(measurement.expected),
         "holiday": measurement.holiday,
         "causes": measurement.causes,
     }
@@ -151,7 +150,7 @@ def from_plain(plain: Mapping[str, Any]) -> Measurement:
         plain.get("live", False),
         tuple(plain.get("group", {}).items()),
         plain.get("column"),
-        ExpectedRange(expected[0], expected[1], SCALES[expected[2]]) if (expected := plain.get("expected")) else None,
+        ExpectedRange(*parts)._replace(scale=Scale(parts[2])) if (parts := plain.get("expected")) else None,
         plain.get("holiday"),
         tuple(Cause(*cause) for cause in plain.get("causes", ())),
     )

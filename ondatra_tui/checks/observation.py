@@ -9,7 +9,6 @@ from typing import Any
 
 from ondatra_tui.checks.check import Expectation, Rule
 from ondatra_tui.checks.evaluate import evaluate_one
-from ondatra_tui.checks.expected.scales import score
 from ondatra_tui.checks.limits import Breach, deviations, judged, more_rows_could_meet, value_of
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.ranking import severity
@@ -46,8 +45,13 @@ def extremes_by_window(measurements: Iterable[Measurement]) -> list[Measurement]
 def _level(measurement: Measurement) -> Any:
     value = measurement.value
     if measurement.expected and not isinstance(value, str | None):
-        return score(measurement.expected, float(value))
+        return measurement.expected.score(float(value))
     return -measurement.newest_at if value is None and measurement.newest_at is not None else value
+
+
+def _default_score(measurement: Measurement) -> float | None:
+    value, expected = measurement.value, measurement.expected
+    return expected.default_score(float(value)) if expected and not isinstance(value, str | None) else None
 
 
 def _share(measurement: Measurement) -> float | None:
@@ -57,6 +61,7 @@ def _share(measurement: Measurement) -> float | None:
 
 _FIGURES: tuple[Callable[[Measurement], Any], ...] = (
     _level,
+    _default_score,
     _share,
     lambda one: one.pooled and _level(one.pooled._replace(expected=one.expected)),
     lambda one: one.pooled and _share(one.pooled),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ondatra_tui.checks.expected.ranges import SeriesKind, expected_ranges
-from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH, limits, score
+from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH
 from ondatra_tui.checks.expected.timeline import Season, Timeline
 
 WIDTH = float(DEFAULT_WIDTH)
@@ -36,12 +36,12 @@ def hourly(values, hours):
 
 def next_limits(past, kind=SeriesKind.COUNT, rows=None):
     (record,) = daily([*past, None], kind, [len(past)], rows)
-    return limits(record, WIDTH)
+    return record.limits(WIDTH)
 
 
 def outside(values, records):
     pairs = enumerate(zip(values, records, strict=True))
-    return [n for n, (value, record) in pairs if record and abs(score(record, value)) > WIDTH]
+    return [n for n, (value, record) in pairs if record and abs(record.score(value)) > WIDTH]
 
 
 def alarms(values, kind=SeriesKind.COUNT):
@@ -108,7 +108,7 @@ def test_a_small_steady_count_may_move_by_a_few_but_not_vanish():
 @pytest.mark.parametrize("value", [0, 1, 33.3, 100])
 def test_a_constant_stays_expected(kind, value):
     for record in daily([value] * 100, kind)[14:]:
-        low, high = limits(record, 1)
+        low, high = record.limits(1)
         assert low <= record.expected == value <= high
 
 
@@ -185,7 +185,7 @@ def test_a_run_on_the_lookback_alone_draws_the_range_of_a_backtest(kind, gaps, s
     rows = [rng.randrange(1, 50) for _ in values]
     backtest = daily(values, kind, rows=rows)
     for position in range(0, 300, 3):
-        start = max(position - 141, 0)
+        start = max(position - 197, 0)
         week = Season(7, [day % 7 for day in range(start, position + 1)])
         past = [*values[start:position], None]
         run = ranges_of(past, kind, [position - start], seasons=[week], rows=rows[start : position + 1])
@@ -195,7 +195,7 @@ def test_a_run_on_the_lookback_alone_draws_the_range_of_a_backtest(kind, gaps, s
 @pytest.mark.parametrize("kind, sign", [*((kind, 1) for kind in SeriesKind), (SeriesKind.NUMBER, -1)])
 def test_a_limit_scores_its_width(kind, sign):
     record = daily([sign * value / 20 for value in weeks(60)], kind)[-1]
-    assert [score(record, limit) for limit in limits(record, 2.5)] == pytest.approx([-2.5, 2.5])
+    assert [record.score(limit) for limit in record.limits(2.5)] == pytest.approx([-2.5, 2.5])
 
 
 def test_extreme_values_and_widths_give_finite_limits():
@@ -203,4 +203,4 @@ def test_extreme_values_and_widths_give_finite_limits():
     odd = [math.nan, math.inf, 1e300, 1e59, 1e-59, 1e-300, 0, Decimal("1.5"), None, 10**30]
     for kind in SeriesKind:
         records = [record for record in daily([rng.choice(odd) for _ in range(300)], kind) if record]
-        assert records and all(math.isfinite(limit) for record in records for limit in limits(record, 1e6))
+        assert records and all(math.isfinite(limit) for record in records for limit in record.limits(1e6))

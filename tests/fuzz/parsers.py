@@ -16,7 +16,7 @@ import atheris
 
 with atheris.instrument_imports(include=["ondatra_tui"]):
     from ondatra_tui.checks.evaluate import evaluate
-    from ondatra_tui.checks.expected.scales import COUNT, ExpectedRange
+    from ondatra_tui.checks.expected.scales import ExpectedRange, Scale
     from ondatra_tui.checks.measurement import Measurement
     from ondatra_tui.checks.patterns import PATTERNS
     from ondatra_tui.checks.syntax.grammar import parse_rule, usage, with_limits
@@ -30,7 +30,7 @@ NOW = datetime(2026, 1, 1, tzinfo=UTC)
 READINGS = (
     Measurement(3, 7),
     Measurement(0.5, 0),
-    Measurement(3, 7, group=(("a", None),), expected=ExpectedRange(40, 0.1, COUNT)),
+    Measurement(3, 7, group=(("a", None),), expected=ExpectedRange(40, 0.1, Scale.COUNT)),
     Measurement("2026-01-01", temporal=True),
     Measurement("10:00:00", temporal=True),
 )

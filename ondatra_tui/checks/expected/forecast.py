@@ -1,124 +1,164 @@
-"""Forecasts of each window of a series from the windows before it: a level, and an effect for each season slot.
+"""Forecasts each window of some series from the windows before it, and learns how far off that usually is.
 
-Every estimate is a median over a bounded stretch of earlier windows. So an outlier moves nothing, and the last
-`FORECAST_PERIODS` periods of a series give the same forecast as the whole of it.
+Every estimate is a median, or leaves outliers out, and looks back on a bounded stretch. So an outlier moves nothing,
+and the last 20 periods of a series give the same result as the whole of it.
 """
 
-import operator
-from bisect import bisect_left, insort
-from collections import deque
-from collections.abc import Sequence
+from typing import NamedTuple
 
-from ondatra_tui.checks.expected.timeline import Season
+import numpy as np
 
-SLOT_PERIODS = 8
-LEVEL_PERIODS = 3
-# A level looks back on values less their effects, an effect on its slot, and a slot's entry on one more period.
-FORECAST_PERIODS = LEVEL_PERIODS + SLOT_PERIODS + 1
-LEVEL_VALUES = 7
-_MAX_SHIFT = 0.1  # a mean further than this share from the median is taken to hold an outlier
+from ondatra_tui.checks.expected.samples import Array, Mask, Past, Positions, Sample, shifted
+from ondatra_tui.checks.expected.scales import COUNT_KNEE, DEFAULT_WIDTH, Scale
+from ondatra_tui.checks.expected.timeline import MIN_WINDOWS
 
-# The expected value, the level without the slot's effect, and the slot's own scatter once it has enough past.
-# A plain tuple, because a backtest makes one for every group and window.
-Forecast = tuple[float, float, float | None]
-
-
-class SlidingWindow:
-    """The values of the last `span` positions, in sorted order.
-
-    Where those are fewer than `keep`, older values stay to make up the number, for at most `max_span` positions.
-    """
-
-    __slots__ = ("_arrivals", "_keep", "_max_span", "_sorted", "_span")
-
-    def __init__(self, span: int, keep: int = 0, max_span: int = 0) -> None:
-        self._span, self._keep, self._max_span = span, keep, max_span
-        self._arrivals: deque[tuple[int, float]] = deque()
-        self._sorted: list[float] = []
-
-    def add(self, position: int, value: float) -> None:
-        """Add a value. Positions must not go back."""
-        self._arrivals.append((position, value))
-        insort(self._sorted, value)
-
-    def before(self, position: int) -> list[float]:
-        """Return the values that `position` looks back on. The list is valid until the next call."""
-        arrivals, values = self._arrivals, self._sorted
-        while arrivals and (age := position - arrivals[0][0]) > self._span:
-            if len(values) <= self._keep and age <= self._max_span:
-                break
-            del values[bisect_left(values, arrivals.popleft()[1])]
-        return values
+LEEWAY = 0.04  # added to every deviation, as a share of the value, so that a steady series may still move a little
+_SLOT_PERIODS = 8
+_LEVEL_VALUES, _MAX_LEVEL_PERIODS = 7, 3
+_ERROR_PERIODS, _MAX_ERROR_PERIODS = 4, 8
+_MIN_ERRORS = 5
+_UNKNOWN = 0.25  # the deviation, as a share of the value, until there are enough errors to learn it from
+_OUTLIER = 3.0  # an error of over this many times the errors' upper quartile is left out
+_DIP = 1.25  # towards the upper limit, a dip counts as at most this many times a large rise
+_SLOT_WEIGHT = 0.2  # the share of the variance that comes from the window's own slot
+_CARRY_OVER, _CARRY_LIMIT = 0.3, 4.0  # this share of the last error recurs, if it was within this many deviations
+_FEW_ROWS = 6  # counts below this are too small to show a season
+_MOSTLY_ZERO = 0.3  # with this share of zeros, the other values are no outliers
 
 
-def forecasts(
-    values: Sequence[float | None], season: Season, *, relative: bool, smallest_level: float = 0.0
-) -> list[Forecast | None]:
-    """Forecast each window, or give None in the first period and where no recent window has a value.
+class Room(NamedTuple):
+    """The room that some windows get, however steady their past has been."""
+
+    leeway: float
+    whole: Array
+    """For whole numbers the most that chance is taken to move them by, as one deviation. It is 0 for other numbers."""
+    rows: Array | None
+    """For a mean or a share, the rows that it is taken over."""
+
+
+class Estimate(NamedTuple):
+    """The expected value of some windows, and the usual deviations below and above it."""
+
+    expected: Array
+    down: Array
+    up: Array
+    after_outlier: Mask
+
+
+def estimate(values: Array, rows: Array | None, past: Past, scale: Scale, at: Positions, room: Room) -> Estimate:
+    """Estimate the windows `at`. On the ratio scale, one that is expected to be 0 has deviations in plain units."""
+    relative = scale in {Scale.COUNT, Scale.RATIO}
+    forecasts, levels, scatters = _forecast(values, past, relative, _FEW_ROWS if scale is Scale.COUNT else 0)
+    if scale in {Scale.PERCENT, Scale.CHANGE}:
+        forecasts = forecasts.clip(0, 100 if scale is Scale.PERCENT else None)
+    errors = distance(scale, forecasts, values)
+    if scale is Scale.RATIO:  # as a ratio, 0 is very far from anything
+        errors = np.where(values == 0, errors.clip(-1, 1), errors)
+    shortfall: Array | float = 1.0
+    if rows is not None and room.rows is not None:
+        usual_rows = past.recent(np.where(rows > 0, rows, np.nan), past.positions, 1).quantile(0.5)
+        errors, shortfall = errors / _shortfall(usual_rows, rows), _shortfall(usual_rows[:, at], room.rows)
+
+    # Windows that are expected to be empty keep their errors apart, or they would narrow the others' range.
+    empty = (forecasts == 0) & relative
+    usual_errors = np.where(empty, np.nan, errors)
+    sample = past.recent(usual_errors, at, _ERROR_PERIODS, MIN_WINDOWS, _MAX_ERROR_PERIODS)
+    expected, level, learned = forecasts[:, at], levels[:, at], _usual_errors(sample)
+    if scale is Scale.LINEAR:
+        zeros, known = (past.count(holds, at, _ERROR_PERIODS) for holds in (values == 0, ~np.isnan(values)))
+        learned = np.where(zeros > _MOSTLY_ZERO * known, _root_mean_square(sample.values), learned)
+    in_slot = np.minimum(abs(distance(scale, expected, expected + scatters[:, at])), _OUTLIER * learned)
+    mixed = np.sqrt((1 - _SLOT_WEIGHT) * learned**2 + _SLOT_WEIGHT * in_slot**2)
+    learned = np.where(np.isnan(mixed), learned, mixed)
+    unknown = abs(distance(scale, expected, expected * (1 + _UNKNOWN)))
+    learned = np.where(sample.size < _MIN_ERRORS, unknown, learned)
+    if (some := empty[:, at].any(axis=1)).any():
+        bursts = past.recent(np.where(empty, errors, np.nan)[some], at, _ERROR_PERIODS, MIN_WINDOWS, _MAX_ERROR_PERIODS)
+        learned[:, some] = np.where(
+            empty[:, at][some], np.nan_to_num(_root_mean_square(bursts.values)), learned[:, some]
+        )
+    down, up = _with_room(learned * shortfall, scale, expected, level, room)
+
+    last_error = np.nan_to_num(shifted(usual_errors)[:, at])
+    after_outlier = abs(last_error) > _CARRY_LIMIT * down
+    carried = scale.move(expected, _CARRY_OVER * last_error, np)
+    return Estimate(
+        np.where(after_outlier | (last_error == 0) | (expected == 0), expected, carried), down, up, after_outlier
+    )
+
+
+def distance(scale: Scale, expected: Array, values: Array) -> Array:
+    """Return the distances on a scale. There is no ratio to 0, so there the distance is the value."""
+    distances = scale.distance(expected, values, np)
+    return np.where(expected == 0, values, distances) if scale is Scale.RATIO else distances
+
+
+def _forecast(values: Array, past: Past, relative: bool, smallest_level: float) -> tuple[Array, Array, Array]:
+    """Return each window's forecast, its level without the effect of its slot, and the slot's own scatter.
 
     A slot's effect is a factor if `relative`, and otherwise a difference. A factor of 0 marks a slot that is always
     empty, which says nothing about the level. Periods whose values are below `smallest_level` teach no effects.
     """
-    period = season.period
-    remove, apply, neutral = (operator.truediv, operator.mul, 1.0) if relative else (operator.sub, operator.add, 0.0)
-    slot_effects = {slot: SlidingWindow(SLOT_PERIODS * period) for slot in set(season.slots)}
-    levels = SlidingWindow(period, LEVEL_VALUES, LEVEL_PERIODS * period)
-    typicals = _period_medians(values, period, skip_zeros=relative)
-    results: list[Forecast | None] = []
+    remove, apply, neutral = (np.divide, np.multiply, 1.0) if relative else (np.subtract, np.add, 0.0)
+    # Each value is compared with the period that ends with it. The whole first period shares one.
+    ends = np.maximum(past.positions + 1, np.searchsorted(past.age[:-1], past.period))
+    typical = past.recent(np.where(relative & (values == 0), np.nan, values), ends, 1).middle()
+    observed = np.where((abs(typical) < smallest_level) & ~np.isnan(values), neutral, remove(values, typical))
 
-    for position, (value, slot, typical) in enumerate(zip(values, season.slots, typicals, strict=True)):
-        own_effects = slot_effects[slot]
-        effects = own_effects.before(position)
-        count = len(effects)
-        if count == 2 or count == 4:
-            # Half of so few may be outliers, so of the two middle effects the milder one counts.
-            effect = min(max(effects[count // 2 - 1], neutral), effects[count // 2])
-        else:
-            effect = _middle(effects) if count else neutral
+    own = past.in_slot(observed, _SLOT_PERIODS)
+    # Half of two or four may be outliers, so of the two middle effects the milder one counts.
+    milder = np.clip(neutral, own.at(own.size // 2 - 1), own.at(own.size // 2))
+    effects = np.where((own.size == 2) | (own.size == 4), milder, own.middle())
+    scatters = np.where(own.size > 6, own.at(own.size - 3) - own.values[..., 2], np.nan)
 
-        recent = levels.before(position)
-        if recent and position >= period:
-            level = _middle(recent)
-            scatter = (effects[-3] - effects[2]) * (level if relative else 1.0) if count > 6 else None
-            results.append((apply(level, effect), level, scatter))
-        else:
-            results.append(None)
-
-        if value is None:
-            continue
-        if typical is not None:
-            observed = remove(value, typical) if abs(typical) >= smallest_level else neutral
-            own_effects.add(position, observed)
-            if not count:
-                effect = observed
-        if effect or not relative:
-            levels.add(position, remove(value, effect))
-    return results
+    adjusted = remove(values, np.where(own.size > 0, effects, np.nan_to_num(observed, nan=neutral)))
+    adjusted[np.isinf(adjusted)] = np.nan
+    levels = past.recent(adjusted, past.positions, 1, _LEVEL_VALUES, _MAX_LEVEL_PERIODS).middle()
+    levels[:, past.age[:-1] < past.period] = np.nan
+    return apply(levels, np.where(own.size > 0, effects, neutral)), levels, scatters * levels if relative else scatters
 
 
-def _middle(values: list[float]) -> float:
-    """Return the mean of the middle three or four sorted values, or the median if an outlier is among them."""
-    count = len(values)
-    half = count // 2
-    median = values[half]
-    if count < 5:
-        return median
-    if count % 2:
-        shift = (values[half - 1] - median + values[half + 1] - median) / 3
+def _usual_errors(errors: Sample) -> Array:
+    """Return the usual error for the lower limit and for the upper one, which past dips must not loosen."""
+    sizes = abs(errors.values)
+    sizes.sort()
+    largest = _OUTLIER * Sample(sizes, errors.size).quantile(0.75)[..., None]
+    dip = _DIP * errors.quantile(0.9).clip(0)[..., None]
+    shallow = abs(np.maximum(errors.values, -dip))
+    down = _root_mean_square(sizes, largest)
+    return np.stack([down, np.fmin(down, _root_mean_square(shallow, np.minimum(largest, _OUTLIER * dip)))])
+
+
+def _root_mean_square(errors: Array, largest: Array | float = np.inf) -> Array:
+    counted = errors <= largest
+    kept = np.where(counted, errors, 0)
+    mean: Array = np.einsum("...i,...i", kept, kept) / np.count_nonzero(counted, axis=-1)
+    return np.sqrt(mean)
+
+
+def _shortfall(usual_rows: Array, rows: Array) -> Array:
+    """Return how many times more a window's mean varies by chance, for having fewer rows than is usual."""
+    return np.where((rows > 0) & (rows < usual_rows), np.sqrt(usual_rows / rows), 1.0)
+
+
+def _with_room(learned: Array, scale: Scale, expected: Array, level: Array, room: Room) -> Array:
+    """Return the deviations to use: the learned ones, but no less than chance alone would give, and some leeway."""
+    chance: Array | float
+    leeway: Array | float
+    if scale is Scale.COUNT:
+        # Rows that arrive at random vary by the root of their number. Those that follow a timetable have shown that
+        # they vary less, and get that much less room, though at least three rows a deviation.
+        randomness = np.maximum(3 * learned[0] * np.sqrt(level + COUNT_KNEE), 3 / np.sqrt(expected + 1))
+        chance, leeway = 0.5 / np.sqrt(expected + COUNT_KNEE) * np.minimum(randomness, 1), room.leeway / 2
+    elif scale is Scale.PERCENT:
+        chance = (
+            room.leeway / 2 if room.rows is None else np.where(room.rows > 0, 0.5 / np.sqrt(room.rows), room.leeway / 2)
+        )
+        leeway = room.leeway / 4
     else:
-        shift = (values[half - 2] - median + values[half - 1] - median + values[half + 1] - median) / 4
-    return median + shift if abs(shift) < _MAX_SHIFT * abs(median) else median
-
-
-def _period_medians(values: Sequence[float | None], period: int, *, skip_zeros: bool) -> list[float | None]:
-    """Return the median of the period that ends with each window. The whole first period shares one."""
-    window = SlidingWindow(period)
-    medians: list[float | None] = []
-    for position, value in enumerate(values):
-        if value is not None and (value or not skip_zeros):
-            window.add(position, value)
-        recent = window.before(position + 1)
-        medians.append(_middle(recent) if recent else None)
-    if len(medians) >= period:
-        medians[:period] = [medians[period - 1]] * period
-    return medians
+        reach = float(DEFAULT_WIDTH) * np.minimum(np.sqrt(abs(expected) + 1), room.whole)
+        chance = abs(distance(scale, expected, np.stack([expected - reach, expected + reach]))) / float(DEFAULT_WIDTH)
+        plain = (scale is Scale.LINEAR) | ((scale is Scale.RATIO) & (expected == 0))
+        leeway = np.where(plain, np.hypot(room.leeway * np.where(expected == 0, level, expected), 1e-9), room.leeway)
+    deviations: Array = np.hypot(np.maximum(learned, chance), leeway)
+    return deviations

@@ -14,7 +14,7 @@ from ondatra_tui.checks.windows import Calendar
 MIN_WINDOWS = 14
 OLDEST_WINDOWS = 2 * MIN_WINDOWS
 PLAIN_PERIOD = 7  # stands in for the period of a series that has no season
-LOOKBACK_PERIODS = 20
+_LOOKBACK_PERIODS = 28  # 12 for a forecast, 8 for its errors, and 8 for the default width of groups
 _LONGEST_SEASON = 1440
 _STRAY_GAP = 4  # times the usual gap between windows that hold rows
 
@@ -38,7 +38,7 @@ class Timeline(NamedTuple):
 
 def lookback(calendar: Calendar) -> int:
     """Return how many earlier windows a range depends on, not counting holidays and real incidents."""
-    return LOOKBACK_PERIODS * _longest_period(calendar) + 1
+    return _LOOKBACK_PERIODS * _longest_period(calendar) + 1
 
 
 def timeline_for(

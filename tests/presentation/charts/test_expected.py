@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ondatra_tui.advice.replay import Replay
-from ondatra_tui.checks.expected.scales import LINEAR, ExpectedRange
+from ondatra_tui.checks.expected.scales import ExpectedRange, Scale
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.presentation.charts.history import series_of, thresholds_of
@@ -15,7 +15,7 @@ from ondatra_tui.results import HistoryPoint
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 POINTS = [
-    HistoryPoint(START + timedelta(day), Measurement(level, expected=ExpectedRange(level, 10, LINEAR)))
+    HistoryPoint(START + timedelta(day), Measurement(level, expected=ExpectedRange(level, 10, Scale.LINEAR)))
     for day, level in enumerate([100] * 20 + [200] * 20)
 ]
 
