@@ -59,6 +59,7 @@ class Auditor:
         self.judged: dict[Check, MeasuredTable] = {}
         """The rows on which each check was measured: the table, a load's new rows, or a result that is held."""
         self._write = Write(needed=False)
+        self._uncommitted = bool(context.session.dry_run)
         self._measurer: RuleMeasurer | None = None
         self._marks = dict(stored.state.marks) if stored.state else {}
 
@@ -71,6 +72,7 @@ class Auditor:
     def read_committed(self, delta: Delta | None, change: Change) -> None:
         """Takes from the committed rows what the state does not know: a new check's windows, and the baselines."""
         stored, state = self.stored, self.stored.state
+        self._uncommitted |= self.model.kind.stores_rows
         if state is None or (stored.relation and stored.fingerprint is None):
             self.ledger.keep_only(())
             since = self.context.contents.rejected_since(self.model.key)
@@ -240,14 +242,10 @@ class Auditor:
         label: str = "the table",
         columns: Columns | None = None,
     ) -> RuleMeasurer:
-        model, settings = self.model, self.context.project.config.settings_digest
-        table = MeasuredTable(
-            self.conn, relation, model.table, columns or self.conn.columns(relation), self.clock, rows
-        )
-        metrics = {
-            check.rule.metric: settings + model.reads_of(check).macro_digest for check in model.checks if check.rule
-        }
-        return RuleMeasurer(table, metrics, previous, ledger, self.failures, label)
+        columns = columns or self.conn.columns(relation)
+        table = MeasuredTable(self.conn, relation, self.model.table, columns, self.clock, rows)
+        table.uncommitted = self._uncommitted
+        return RuleMeasurer(table, self.context.metrics_of(self.model), previous, ledger, self.failures, label)
 
     def _measure(
         self,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.check import Check, Metric
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import Dependencies, Model
@@ -63,6 +63,11 @@ class RunContext:
 
     def clock_of(self, model: Model) -> Clock:
         return self.clock._replace(incidents=self.project.real_days(model.key))
+
+    def metrics_of(self, model: Model) -> dict[Metric, str]:
+        """A model's metrics, each with a hash of the settings and macros that its values depend on."""
+        settings, checks = self.project.config.settings_digest, model.checks
+        return {check.rule.metric: settings + model.reads_of(check).macro_digest for check in checks if check.rule}
 
     def make_macros(self, conn: Connection, *all_reads: Dependencies) -> None:
         """Create on a connection the macros of config/ that these queries or checks call."""

@@ -34,10 +34,10 @@ class KnownFailures:
             return None
 
     def attempt_all(
-        self, conn: Connection, names: Mapping[K, str], step: Callable[[list[K]], Mapping[K, T]]
+        self, conn: Connection, names: Mapping[K, str], step: Callable[[list[K]], Mapping[K, T]], what: str = "checks"
     ) -> dict[K, T]:
         """Runs the step on all items at once, or on each alone if that throws. Those that throw are left out."""
-        together = self.attempt(conn, "all at once", lambda: step(list(names)))
+        together = self.attempt(conn, f"all {what} at once", lambda: step(list(names)))
         if together is not None:
             return dict(together)
         alone = (self.attempt(conn, name, partial(step, [item])) for item, name in names.items())

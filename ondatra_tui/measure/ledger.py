@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from math import inf
 from typing import Any, NamedTuple
 
@@ -15,13 +15,14 @@ from ondatra_tui.checks.measurement import Measurement, Verdict, skipped
 from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.checks.window_rules import Reason, TimeChange, last_completed, windows_to_check
 from ondatra_tui.hashing import digest
+from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.measure.open_windows import pool_open_windows
 from ondatra_tui.measure.periods import UNTIMED, PeriodChanges, period_requests
 from ondatra_tui.measure.previous import Change, PreviousTable
 from ondatra_tui.measure.runner import MetricRunner, Past
 from ondatra_tui.measure.scope import TimeColumn
 from ondatra_tui.measure.series import NO_VALUES, WindowValues, empty_is_zero, recent_members
-from ondatra_tui.measure.untimed import Untimed, UntimedRows, untimed_failure
+from ondatra_tui.measure.untimed import Untimed, UntimedChange
 from ondatra_tui.measure.values import MetricRequest
 from ondatra_tui.measure.windows import windows_numbered
 from ondatra_tui.results import Note, NoteKind
@@ -57,7 +58,12 @@ class WindowMeasurer:
     """Measures the windowed metrics of one table. The ledger changes only in `record`."""
 
     def __init__(
-        self, runner: MetricRunner, previous: PreviousTable, ledger: Ledger, metrics: Mapping[Metric, str]
+        self,
+        runner: MetricRunner,
+        previous: PreviousTable,
+        ledger: Ledger,
+        metrics: Mapping[Metric, str],
+        failures: KnownFailures,
     ) -> None:
         """`metrics` are all of the model's, each with a hash of whatever else its values depend on."""
         self.runner = runner
@@ -65,6 +71,7 @@ class WindowMeasurer:
         self.previous = previous
         self.ledger = ledger
         self.contexts = metrics
+        self.failures = failures
         self.notes: dict[Note, None] = {}
         self.marks: dict[str, list[Mark]] = {}
         """By metric key, the committed values of the changed windows that were already failing."""
@@ -90,7 +97,10 @@ class WindowMeasurer:
             measured[metric] = [self._as_planned(metric, plan, one) for one in measured[metric]]
             self.marks[metric.key] = list(self._committed_marks(metric, rules[metric], plan, measured[metric]))
         pool_open_windows(self.runner, rules, measured)
-        self._measure_old_windows(rules, plans)
+        names = {metric: f"old windows of {metric.key}" for metric in rules}  # an error there changes no verdict
+        self.failures.attempt_all(self.table.conn, names, partial(self._measure_old, rules, plans), "old windows")
+        for metric, plan in plans.items():
+            self._prepare_update(metric, plan)
         return {metric: self.with_untimed_rows(metric, measured[metric]) for metric in rules}
 
     def record(self) -> None:
@@ -99,6 +109,16 @@ class WindowMeasurer:
             self.ledger.update(series, coverage, entries)
         if self.previous.change is not Change.NONE:
             self.ledger.keep_only(self._updates)
+
+    def recorded(self, metric: Metric, most: int) -> list[Measurement] | None:
+        """The measurements of the latest windows, from their values in the ledger. None if it has none."""
+        if metric not in self._requests or not self.is_recorded(metric):
+            return None
+        plan = self._plan(metric)
+        self.runner.past[metric] = past = self._past(metric, plan)
+        newest, step = plan.change.newest or 0, plan.column.calendar.units
+        requests = _requests({metric: past.values(range(newest, newest - most * step, -step))}, {metric: plan})
+        return self.runner.recall(requests[0]) if requests else None
 
     def is_recorded(self, metric: Metric) -> bool:
         """Whether the ledger knows a windowed metric, or never can because its time column is missing."""
@@ -233,23 +253,24 @@ class WindowMeasurer:
                     if self._fails(rules, as_committed):
                         yield Mark(before[0], before[1], *one.slice, accepted=False)
 
-    def _measure_old_windows(self, rules: Mapping[Metric, Sequence[Rule]], plans: Mapping[Metric, WindowPlan]) -> None:
-        """Measures the windows that only the ledger needs, notes those that fail, and prepares the ledger's update."""
-        examined, others = {}, {}
-        for metric, plan in plans.items():
+    def _measure_old(
+        self, rules: Mapping[Metric, Sequence[Rule]], plans: Mapping[Metric, WindowPlan], metrics: Iterable[Metric]
+    ) -> Measured:
+        """Measures the windows that only the ledger needs. A first build or an edit notes the latest that fail."""
+        old, examined = {}, {}
+        for metric in metrics:
             pattern, scanned = PATTERNS[metric.pattern], self.runner.values[metric]
             members = max((len(window.members) for window in scanned.values()), default=1) or 1
             most = MOST_VALUES // members if pattern.analyzer else _MOST_EXAMINED_WINDOWS
-            old = [] if pattern.family is Family.COMPARISON else plan.numbers(Reason.RECORDED)[-most:]
-            noting = self.previous.change in {Change.FIRST_BUILD, Change.EDIT}
-            examined[metric] = old[-max(1, min(_MOST_EXAMINED // members, _MOST_EXAMINED_WINDOWS)) :] if noting else []
-            others[metric] = old
-        for metric, measurements in self._run(examined, plans).items():
+            old[metric] = [] if pattern.family is Family.COMPARISON else plans[metric].numbers(Reason.RECORDED)[-most:]
+            if self.previous.change in {Change.FIRST_BUILD, Change.EDIT}:
+                examined[metric] = old[metric][-min(_MOST_EXAMINED // members + 1, _MOST_EXAMINED_WINDOWS) :]
+        measured = self._run(examined, plans)
+        for metric, measurements in measured.items():
             self._note_failures(metric, rules[metric], plans[metric], measurements)
-        others = {metric: [at for at in old if at not in self.runner.values[metric]] for metric, old in others.items()}
-        self.runner.scan(_requests(others, plans))
-        for metric, plan in plans.items():
-            self._prepare_update(metric, plan)
+        unscanned = {metric: set(numbers).difference(self.runner.values[metric]) for metric, numbers in old.items()}
+        self.runner.scan(_requests(unscanned, plans))
+        return measured
 
     def _note_failures(
         self, metric: Metric, rules: Sequence[Rule], plan: WindowPlan, measurements: Iterable[Measurement]
@@ -283,39 +304,17 @@ class WindowMeasurer:
         """Adds the failure of a write that is mostly untimed. A row pattern also has to `judge` the new such rows."""
         if metric not in self._requests or measurements[-1].fixed_verdict is Verdict.ERROR:
             return measurements
-        previous, request = self.previous, self._requests[metric]
-        periods, series = self._periods(request), f"{self._series(metric)} untimed"
-        self._updates[periods.series] = periods.update
-        identity = {*dict(request.hashed), *map(self.table.columns.resolve, previous.keys or [*self.table.columns][:1])}
+        periods, series = self._periods(self._requests[metric]), f"{self._series(metric)} untimed"
+        self._updates |= {periods.series: periods.update, series: (Coverage(), {})}
         known = series in self.ledger.coverage
-        committed = self.ledger.read(series, Untimed).get(0, Untimed()) if periods.touches_untimed else Untimed()
-
-        def untimed(relation: str | None = None) -> UntimedRows:
-            runner = MetricRunner(self.table.on(relation)) if relation else self.runner
-            return UntimedRows(runner, metric, sorted(identity))
-
-        if known and (previous.change is Change.NONE or not periods.touches_untimed):
-            self._updates[series] = Coverage(), {}
+        if known and (self.previous.change is Change.NONE or not periods.touches_untimed):
             return measurements
-        rows = untimed(previous.added) if periods.touches_untimed else None
-        before, present = committed, rows.summary() if rows else Untimed()
-        if previous.added:
-            before = untimed(previous.removed).summary() if rows and previous.removed else Untimed()
-        new = present.rows - before.rows
-        if previous.added and known:
-            present = committed.after_load(present, before)
-        elif previous.added:
-            present = untimed().summary()
-            committed = Untimed(present.rows - new)
-        self._updates[series] = Coverage(), {0: present if present.rows else None}
-
-        if not rows or previous.change in {Change.NONE, Change.EDIT}:
+        committed = self.ledger.read(series, Untimed).get(0, Untimed()) if known else None
+        untimed = UntimedChange(self.runner, metric, periods, self.previous, committed)
+        self._updates[series] = Coverage(), {0: untimed.present if untimed.present.rows else None}
+        if self.previous.change in {Change.NONE, Change.EDIT}:
             return measurements
-        if judge and rows.measurements:
-            measurements = rows.added_to(measurements, before)
-        comparable = known or previous.added
-        failure = untimed_failure(request.column.name, new, periods.added_rows, committed.rows, previous.rows)
-        return [failure, *measurements] if failure and comparable else measurements
+        return [*untimed.failures(), *(untimed.added_to(measurements) if judge else measurements)]
 
     def _fails(self, rules: Iterable[Rule], measurement: Measurement) -> bool:
         return any(evaluate_one(rule, measurement, self.table.clock.now) is Verdict.FAIL for rule in rules)

@@ -44,7 +44,7 @@ class RuleMeasurer:
         self.failures = failures or KnownFailures()
         self.label = label
         self.runner = MetricRunner(table, self.previous.baselines)
-        self.windows = WindowMeasurer(self.runner, self.previous, ledger or Ledger(table.conn), metrics)
+        self.windows = WindowMeasurer(self.runner, self.previous, ledger or Ledger(table.conn), metrics, self.failures)
 
     def measure(self, rules: Sequence[Rule], also: Sequence[Aggregate] = ()) -> dict[Metric, CachedMeasurements]:
         """The measurements of each rule's metric. `also` is computed in the same scan, for the table to keep."""

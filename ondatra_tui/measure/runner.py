@@ -95,6 +95,16 @@ class MetricRunner:
                     )
         return scanned
 
+    def recall(self, request: MetricRequest) -> list[Measurement]:
+        """As `run`, for windows whose values the metric's `past` knows."""
+        metric, windows = request
+        assert windows
+        if (widened := self._with_unknown_past(request)) != request:
+            self.scan([widened])
+        known = self.past[metric].values(list(map(windows.number, windows.indexes)))
+        members = {index: known[windows.number(index)].measurements() for index in windows.indexes}
+        return list(self._placed(request, Scanned(members, {})))
+
     @staticmethod
     def recent(calendar: Calendar, number: int) -> range:
         """A window, and those before it whose groups it is expected to have."""

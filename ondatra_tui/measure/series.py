@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.expected.timeline import MIN_WINDOWS, Timeline
 from ondatra_tui.checks.marks import plain_number
-from ondatra_tui.checks.measurement import Measurement, Verdict, errored
+from ondatra_tui.checks.measurement import Measurement, Verdict, errored, failed
 from ondatra_tui.checks.patterns import PATTERNS
 
 ABSENT_WINDOWS = 7
@@ -40,6 +40,12 @@ class WindowValues(NamedTuple):
         kept = {name: one for name, one in members.items() if one.fixed_verdict in {None, Verdict.FAIL}}
         values = [one.value if isinstance(one.value, str) else plain_number(one.value) for one in kept.values()]
         return cls(list(kept), values, [plain_number(one.denominator) for one in kept.values()])
+
+    def measurements(self) -> Members:
+        return {
+            name: failed("no values") if value is None else Measurement(value, denominator)
+            for name, value, denominator in zip(*self, strict=True)
+        }
 
 
 NO_VALUES = WindowValues([], [], [])

@@ -46,13 +46,17 @@ class MeasuredTable:
         self.size = size
         self.keeper: StateKeeper | None = None
         """If set, it computes the aggregates over all rows, where it can from those before the last load."""
+        self.uncommitted = False
+        """Whether a query that throws would take a write with it, so that users' SQL is probed first."""
         self._values: AggregateValues = {}
         self._ranges: dict[tuple[str, tzinfo], TimeRange] = {}
         self._extents: dict[Windows, dict[int, Extent]] = {}
 
     def on(self, relation: str) -> "MeasuredTable":
         """Another relation that has this table's columns."""
-        return MeasuredTable(self.conn, relation, self.name, self.columns, self.clock)
+        other = MeasuredTable(self.conn, relation, self.name, self.columns, self.clock)
+        other.uncommitted = self.uncommitted
+        return other
 
     def aggregate(self, aggregates: Iterable[Aggregate]) -> AggregateValues:
         """Aggregates over all rows. Each is computed once, so asking for many at a time saves scans later."""

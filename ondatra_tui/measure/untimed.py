@@ -8,6 +8,8 @@ from typing import NamedTuple
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.measurement import Measurement, failed
 from ondatra_tui.checks.patterns import PATTERNS, Family
+from ondatra_tui.measure.periods import PeriodChanges
+from ondatra_tui.measure.previous import PreviousTable
 from ondatra_tui.measure.runner import MetricRunner
 from ondatra_tui.measure.values import MetricRequest
 from ondatra_tui.store.state.fingerprint import Fingerprint
@@ -32,15 +34,49 @@ class Untimed(NamedTuple):
         return Untimed(rows, dict(offenders), sorted(hashes) if len(hashes) <= _MOST_HASHES else [])
 
 
-def untimed_failure(column: str, new: int, added: int, committed: int, committed_rows: int) -> Measurement | None:
-    """The failure of a write whose rows are mostly untimed, in a table whose rows hardly ever were."""
-    if not (2 * new > added and committed < _USUAL_SHARE * committed_rows):
-        return None
-    rows = f"{new:,} of {pluralize(added, 'new row')}"
-    return failed(f"{column} is NULL or ahead of the clock in {rows}, which no window can judge")
+class UntimedChange:
+    """How a write changed a metric's untimed rows. `committed` is None if the ledger does not know them."""
+
+    def __init__(
+        self,
+        runner: MetricRunner,
+        metric: Metric,
+        periods: PeriodChanges,
+        previous: PreviousTable,
+        committed: Untimed | None,
+    ) -> None:
+        table = runner.table
+        # An offending row is known by what the checks read, and by its key or else the table's first column.
+        identity = {*dict(periods.request.hashed), *map(table.columns.resolve, previous.keys or [*table.columns][:1])}
+
+        def rows_of(relation: str | None) -> _UntimedRows:
+            return _UntimedRows(MetricRunner(table.on(relation)) if relation else runner, metric, sorted(identity))
+
+        self.periods, self.committed_rows = periods, previous.rows
+        self.written = rows_of(previous.added) if periods.touches_untimed else None
+        """Those of the load, or else of the whole table. `replaced` are the ones that went."""
+        self.replaced, self.committed = committed or Untimed(), committed
+        self.present = written = self.written.summary() if self.written else Untimed()
+        if previous.added:
+            self.replaced = rows_of(previous.removed).summary() if self.written and previous.removed else Untimed()
+            self.present = committed.after_load(written, self.replaced) if committed else rows_of(None).summary()
+            self.committed = Untimed(self.present.rows - written.rows + self.replaced.rows)
+        self.new = written.rows - self.replaced.rows
+
+    def failures(self) -> list[Measurement]:
+        """A write fails if its rows are mostly untimed, in a table whose rows hardly ever were."""
+        added, column = self.periods.added_rows, self.periods.request.column.name
+        if not (self.committed and 2 * self.new > added and self.committed.rows < _USUAL_SHARE * self.committed_rows):
+            return []
+        rows = f"{self.new:,} of {pluralize(added, 'new row')}"
+        return [failed(f"{column} is NULL or ahead of the clock in {rows}, which no window can judge")]
+
+    def added_to(self, windows: list[Measurement]) -> list[Measurement]:
+        """A row pattern's measurements, with the new untimed rows counted in the newest window."""
+        return self.written.added_to(windows, self.replaced) if self.written else windows
 
 
-class UntimedRows:
+class _UntimedRows:
     """The untimed rows of one relation that a windowed metric's WHERE lets through."""
 
     def __init__(self, runner: MetricRunner, metric: Metric, identity: Iterable[str]) -> None:
@@ -66,7 +102,7 @@ class UntimedRows:
         return Untimed(rows, offenders, sorted(hashes))
 
     def added_to(self, windows: Sequence[Measurement], before: Untimed) -> list[Measurement]:
-        """A row pattern's measurements, with the rows that are not among those `before` counted in the newest."""
+        """Counts the rows that are not among those `before` in the newest of these windows."""
         unseen = self.metric
         if before.hashes:  # a new offender counts even if an old one was corrected
             known = f"SELECT unnest('{list(before.hashes)}'::UBIGINT[])"

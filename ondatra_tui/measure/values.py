@@ -13,6 +13,7 @@ from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.patterns import PATTERNS, WhileOpen
 from ondatra_tui.errors import InputError
+from ondatra_tui.measure.probing import probe_rows, probe_times
 from ondatra_tui.measure.scan import ByGroup, aggregate, aggregate_groups, of_no_rows
 from ondatra_tui.measure.scope import RowScope, Windows
 from ondatra_tui.measure.table import MeasuredTable
@@ -49,6 +50,8 @@ class ValueScanner:
         analyzers = {request: self.analyzer(request.metric) for request in requests}
         scans: dict[tuple[RowScope, str | None, bool], dict[MetricRequest, Analyzer]] = defaultdict(dict)
         for request, analyzer in analyzers.items():
+            if self.table.uncommitted:
+                probe_rows(self.table, request.metric, analyzer, self.scope(request))
             if analyzer and not (pattern := PATTERNS[request.metric.pattern]).compare:
                 only_offenders = bool(request.metric.by) and pattern.counts_rows
                 scans[self.scope(request), analyzer.window_expr, only_offenders][request] = analyzer
@@ -86,6 +89,8 @@ class ValueScanner:
             self.table.find(name, required=not pattern.column_may_be_missing)
         if metric.window:
             self.table.window_column(metric.window)
+        if self.table.uncommitted:
+            probe_times(self.table, metric)
         return pattern.analyzer(self._input(metric)) if pattern.analyzer else None
 
     def _input(self, metric: Metric) -> AnalyzerInput:

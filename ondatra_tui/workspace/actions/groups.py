@@ -10,8 +10,7 @@ from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.measure.backtest import Backtester, BacktestRange
-from ondatra_tui.measure.runner import MetricRunner
-from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.measure.measurer import RuleMeasurer
 from ondatra_tui.measure.values import MetricRequest
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
@@ -41,7 +40,7 @@ def by_member(measurements: Iterable[Measurement]) -> MemberSeries:
 def measure_members(
     workspace: Workspace, project: Project, model: Model, check: Check, listener: Listener
 ) -> MemberSeries:
-    """Backtest one check on the committed table. It runs no model, waits for none and records nothing."""
+    """Read a check from the ledger, or backtest one without a window. It runs no model, and waits for none."""
     with workspace.session(project, listener, wait=0, read_only=True) as session:
         if not (state := session.contents.state(model.key)):
             return {}
@@ -50,21 +49,23 @@ def measure_members(
         def read(conn: Connection) -> MemberSeries:
             context.make_macros(conn, model.reads_of(check))
             table = context.committed_table(model, state.version, conn)
-            return by_member(_measure(table, model, state.version, check))
+            measurer = RuleMeasurer(table, context.metrics_of(model), ledger=session.contents.ledger(model.key, conn))
+            return by_member(_measure(measurer, model, state.version, check))
 
         return run_cancellable(session, read, lambda part: listener(Progress(f"reading {model.name}", 0, 1, part)))
 
 
-def _measure(table: MeasuredTable, model: Model, version: TableVersion, check: Check) -> list[Measurement]:
+def _measure(measurer: RuleMeasurer, model: Model, version: TableVersion, check: Check) -> list[Measurement]:
     assert check.rule
     metric = check.rule.metric
 
     def last(periods: int) -> list[Measurement]:
         span = BacktestRange(metric.window and metric.window.column, last=periods)
-        return Backtester(table, model, version, span).measure_all(check)
+        recorded = measurer.windows.recorded(metric, periods)
+        return recorded or Backtester(measurer.table, model, version, span).measure_all(check)
 
     if PATTERNS[metric.pattern].reconstructible:
         with suppress(RefusedError):  # it has no evident time column
             return last(min(max(_MOST_MEASUREMENTS // len(last(1)), _LEAST_PERIODS), _MOST_PERIODS))
     request = MetricRequest(metric, None)
-    return [] if metric.window else MetricRunner(table).run([request])[request]
+    return [] if metric.window else measurer.runner.run([request])[request]
