@@ -25,6 +25,17 @@ class InputError(UserError):
         self.line = line
 
 
+class InternalError(UserError):
+    """A bug of ours, reported as one message so that the dashboard can go on."""
+
+    def __init__(self, cause: Exception) -> None:
+        frame = cause.__traceback__
+        while frame and frame.tb_next:
+            frame = frame.tb_next
+        place = f" in {frame.tb_frame.f_globals.get('__name__')}:{frame.tb_lineno}" if frame else ""
+        super().__init__(f"internal error{place}: {type(cause).__name__}: {cause}")
+
+
 class Cancelled(Exception):
     """Raised when running work was cancelled and rolled back."""
 
@@ -36,3 +47,9 @@ _NO_MEMORY_CAUSES = ("can't start new thread", "failed to map segment", "Out of 
 def is_out_of_memory(error: BaseException | None) -> bool:
     """Whether memory ran out. Threads, the dynamic loader and DuckDB each report that in their own way."""
     return isinstance(error, MemoryError) or any(cause in str(error) for cause in _NO_MEMORY_CAUSES)
+
+
+def as_user_error(error: Exception) -> UserError:
+    if isinstance(error, UserError):
+        return error
+    return UnavailableError(OUT_OF_MEMORY) if is_out_of_memory(error) else InternalError(error)

@@ -17,8 +17,9 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.screen import Screen
 from textual.widget import Widget
+from textual.worker import WorkerFailed
 
-from ondatra_tui.errors import OUT_OF_MEMORY, is_out_of_memory
+from ondatra_tui.errors import OUT_OF_MEMORY, as_user_error, is_out_of_memory
 from ondatra_tui.ui import themes
 from ondatra_tui.ui.actions import ActionDispatcher
 from ondatra_tui.ui.command_palette import CommandProvider
@@ -150,7 +151,26 @@ class Dashboard(App[None], inherit_bindings=False):
         """Hold back a key that is typed ahead until the screen that it is meant for has its widgets."""
         while self.is_running and not self.screen.is_mounted:
             await asyncio.sleep(0)
-        return self.is_running and await super().run_action(*args, **kwargs)
+        try:
+            return self.is_running and await super().run_action(*args, **kwargs)
+        except Exception as error:  # noqa: BLE001
+            self._survive(error)
+            return True
+
+    def on_dialog_failed(self, message: Dialog.Failed) -> None:
+        self._survive(message.error)
+
+    def _handle_exception(self, error: Exception) -> None:
+        if isinstance(error, WorkerFailed) and isinstance(error.error, Exception):
+            self._survive(error.error)
+        else:
+            super()._handle_exception(error)
+
+    def _survive(self, error: Exception) -> None:
+        """Close any dialog, and show the error in the status line."""
+        if isinstance(self.screen, Dialog):
+            self.screen.answer(None)
+        self.controller.set_status(str(as_user_error(error)), refusal=True)
 
     def pop_screen(self) -> AwaitComplete:
         """Keep the main screen. Textual's command palette closes twice if two keys reach it at once."""

@@ -3,7 +3,9 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from unittest.mock import patch
 
+from ondatra_tui import errors
 from ondatra_tui.ui.app import Dashboard
 from ondatra_tui.workspace.watch.changes import edited
 from tests.harness import PATIENCE
@@ -86,16 +88,19 @@ class User:
 
 
 @asynccontextmanager
-async def dashboard(project, size=(120, 36), settled=True, read_only=False, **options):
+async def dashboard(project, size=(120, 36), settled=True, read_only=False, with_bugs=False, **options):
     workspace = project.workspace()
     workspace.read_only = read_only
     app = Dashboard(workspace, **options)
     try:
-        async with app.run_test(size=size) as pilot:
-            user = User(app, pilot)
-            if settled:
-                await user.settles()
-            yield user
+        with patch.object(errors, "InternalError", wraps=errors.InternalError) as survived:
+            async with app.run_test(size=size) as pilot:
+                user = User(app, pilot)
+                if settled:
+                    await user.settles()
+                yield user
+        if survived.called and not with_bugs:
+            raise survived.call_args.args[0]
     finally:
         app.controller.close()
         assert app.controller.join(PATIENCE), "a thread outlived the dashboard"

@@ -68,3 +68,8 @@ def test_what_was_used_longest_ago_makes_room():
         for key in "abacab":
             cache.get(key)
     assert reads == ["a", "b", "c", "b"]
+
+
+def test_a_bug_in_a_read_becomes_its_error():
+    with serving(lambda key: 1 / 0, first_wait=10) as (cache, _):
+        assert "ZeroDivisionError" in str(cache.get("a"))

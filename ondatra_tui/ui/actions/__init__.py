@@ -6,7 +6,7 @@ from typing import Any
 
 from textual.app import App
 
-from ondatra_tui.errors import Cancelled, UserError
+from ondatra_tui.errors import Cancelled, as_user_error
 from ondatra_tui.project.verdicts import IncidentVerdict
 from ondatra_tui.ui.actions import on_checks, on_incidents, on_models
 from ondatra_tui.ui.actions.context import ActionContext
@@ -66,9 +66,9 @@ class ActionDispatcher:
         async def guarded() -> None:
             try:
                 await work()
-            except UserError as error:
-                self._context.controller.set_status(str(error), refusal=True)
             except Cancelled:
                 pass
+            except Exception as error:  # noqa: BLE001
+                self._context.controller.set_status(str(as_user_error(error)), refusal=True)
 
         self._context.app.run_worker(guarded())

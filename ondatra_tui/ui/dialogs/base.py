@@ -1,12 +1,14 @@
 """The base class of dialogs, and the confirmation dialog."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
+from textual.message import Message
 from textual.screen import ModalScreen
 
 from ondatra_tui.presentation.charts.palette import Palette
@@ -23,10 +25,23 @@ class Dialog(ModalScreen[R | None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "close", "cancel", tooltip="close it")]
 
+    @dataclass
+    class Failed(Message):
+        """A dialog has raised an error, and has to be closed."""
+
+        error: Exception
+
     def __init__(self, title: str) -> None:
         super().__init__()
         self.frame, self.keybar = Vertical(classes="frame"), KeyBar()
         set_border_titles(self.frame, title)
+
+    async def _dispatch_message(self, message: Message) -> None:
+        """Keep an error in a handler from Textual, which would end the app."""
+        try:
+            await super()._dispatch_message(message)
+        except Exception as error:  # noqa: BLE001
+            self.app.post_message(self.Failed(error))
 
     @property
     def palette(self) -> Palette:

@@ -7,7 +7,7 @@ from queue import LifoQueue
 from threading import Condition
 from typing import Generic, TypeVar
 
-from ondatra_tui.errors import Cancelled, UserError
+from ondatra_tui.errors import Cancelled, UserError, as_user_error
 
 V = TypeVar("V")
 
@@ -66,11 +66,11 @@ class BackgroundCache(Generic[V]):
                 self._loading, self._asked_again = key, False
             try:
                 awaited = self._keep(key, self._read(key))
-            except UserError as error:
-                awaited = self._keep(key, error)
             except Cancelled:
                 awaited = False
                 self._give_up(key)
+            except Exception as error:  # noqa: BLE001
+                awaited = self._keep(key, as_user_error(error))
             self._requests.task_done()
             if awaited:
                 self._arrived()

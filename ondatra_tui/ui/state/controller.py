@@ -10,7 +10,7 @@ from threading import Condition, Thread
 from threading import Event as Flag
 from typing import NamedTuple, TypeVar
 
-from ondatra_tui.errors import Cancelled, RefusedError, UserError
+from ondatra_tui.errors import Cancelled, RefusedError, UserError, as_user_error
 from ondatra_tui.results import ModelResult, Progress
 from ondatra_tui.ui.state.history_cache import HistoryCache
 from ondatra_tui.ui.state.project_state import LastResultsLoaded, Priority, ProjectState
@@ -116,8 +116,8 @@ class DashboardController:
         def deliver() -> None:
             try:
                 future.set_result(work())
-            except (UserError, Cancelled) as error:
-                future.set_exception(error)
+            except Exception as error:  # noqa: BLE001
+                future.set_exception(error if isinstance(error, Cancelled) else as_user_error(error))
 
         self._start(deliver)
         return await asyncio.wrap_future(future)
