@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import signal
 
 
 def start() -> None:
@@ -11,7 +12,22 @@ def start() -> None:
     atexit.register(gc.freeze)
     from ondatra_tui.cli import main
 
-    main()
+    received: list[int] = []
+
+    def stop(number: int, _frame: object) -> None:
+        """Clean up as after Ctrl+C, so that no --on-change command or dbt is left running."""
+        signal.signal(number, signal.SIG_DFL)
+        received.append(number)
+        raise KeyboardInterrupt
+
+    for number in signal.Signals:
+        if number.name in {"SIGTERM", "SIGHUP"} and signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, stop)
+    try:
+        main()
+    finally:
+        if received:
+            signal.raise_signal(received[0])
 
 
 if __name__ == "__main__":

@@ -74,11 +74,12 @@ class Statement(NamedTuple):
         for index, token in enumerate(self.tokens):
             before = [earlier.word for earlier in self.tokens[max(0, index - 2) : index]]
             follows_option = len(before) == 2 and before[0] in {"(", ","} and before[1] != "TYPE"
+            is_name = "FROM" in before[-1:] or self.tokens[min(index + 1, len(self.tokens) - 1)].text == "("
             if token.kind is TokenKind.STRING and token.text[0] != "'":
                 yield re.sub(r"(?s)^(\$\w*\$)(.*?)\1?$|^[eE]'(.*)'$", r"\2\3", token.text)
             elif token.kind in {TokenKind.STRING, TokenKind.QUOTED}:
                 yield token.value
-            elif has_options and token.kind is not TokenKind.SYMBOL and (in_value or follows_option):
+            elif has_options and token.kind is not TokenKind.SYMBOL and (in_value or follows_option) and not is_name:
                 yield token.text
             in_value = token.text not in {",", ")"} and (in_value or follows_option or token.word in {"=", "TO"})
 

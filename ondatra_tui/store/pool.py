@@ -1,5 +1,6 @@
 """A pool of connections to an in-memory DuckDB that config/ has set up. The store is attached only during work."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from threading import Lock
 
 from ondatra_tui.errors import InputError, UnavailableError
@@ -48,8 +49,8 @@ class ConnectionPool:
         statements = [*self.config.statements, *early]
         locks = [statement for statement in statements if statement.setting == "lock_configuration"]
         statements = [statement for statement in statements if statement not in locks]
-        for statement in statements:
-            _run(self.main, statement)
+        if statements:
+            _run_interruptibly(self.main, statements)
         local = [statement for statement in statements if statement.per_connection]
         if local:
             self.zone_name = self.main.value("SELECT current_setting('TimeZone')")
@@ -121,6 +122,18 @@ class ConnectionPool:
     def close(self) -> None:
         for conn in [*self._connections, self.main]:
             conn.raw.close()
+
+
+def _run_interruptibly(conn: Connection, statements: list[Statement]) -> None:
+    """Run them on another thread, since DuckDB often misses a Ctrl+C while it works on the main one."""
+    with ThreadPoolExecutor(1) as executor:
+        job = executor.submit(lambda: [_run(conn, statement) for statement in statements])
+        try:
+            job.result()
+        finally:
+            while not job.done():
+                conn.cancel()
+                wait([job], 0.05)
 
 
 def _run(conn: Connection, statement: Statement) -> None:

@@ -63,3 +63,10 @@ def test_an_error_shows_file_and_line_but_never_the_source(project, statement):
     assert (done.exit_code, "config/setup.sql:3" in done.output, "hunter2" in done.output) == (2, True, False), (
         done.output
     )
+
+
+@pytest.mark.parametrize("value", ["nosuch('hunter2')", "(SELECT 1 FROM nosuch)"])
+def test_an_error_names_the_function_or_table_that_is_unknown(project, value):
+    project.write("config/setup.sql", f"SET VARIABLE x = {value};")
+    project.model("s.a", "SELECT 1")
+    assert "nosuch does not exist" in project.call("run").stderr
