@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import weakref
+from contextlib import suppress
 from pathlib import Path
 
 from ondatra_tui.compare.preview import excerpt
@@ -20,20 +21,20 @@ class RowPages:
     """The rows of a query. The file is private to the user, and is removed with this object or by `close`."""
 
     def __init__(self, conn: Connection, query: str) -> None:
-        staged, self.count = conn.stage(f"FROM ({query}\n)")
-        self.columns = conn.columns(staged)
-        longest = conn.row(f"SELECT coalesce(max(length(COLUMNS(*)::VARCHAR)), 0) FROM {staged}")
-        self.longest = dict(zip(self.columns, longest, strict=True))
-        """The most characters that each column holds."""
+        source = f"({query}\n)"
+        self.columns = conn.columns(source)
         folder = tempfile.mkdtemp(prefix="ondatra-rows-")
         self.close = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        self._file = literal(str(Path(folder, "rows.parquet")))
+        self._file = literal(str(file := Path(folder, "rows.parquet")))
         # Text keeps every value exactly, which Parquet's own types do not.
         texts = ", ".join(f"{identifier(name)}::VARCHAR AS {identifier(name)}" for name in self.columns)
-        rows = f"SELECT row_number() OVER () - 1 AS {_POSITION}, {texts} FROM {staged}"
-        conn.rows(f"COPY ({rows}) TO {self._file} (FORMAT parquet, ROW_GROUP_SIZE {_ROW_GROUP})")
+        _save(conn, f"SELECT row_number() OVER () - 1 AS {_POSITION}, {texts} FROM {source}", file)
         self._reader = Connection(duckdb().connect(config={"threads": 1}))
         self._reader.rows("SET parquet_metadata_cache = true")
+        lengths = f"coalesce(max(length(COLUMNS(* EXCLUDE ({_POSITION})))), 0)"
+        self.count, *longest = self._reader.row(f"SELECT count(*), {lengths} FROM read_parquet({self._file})")
+        self.longest = dict(zip(self.columns, longest, strict=True))
+        """The most characters that each column holds."""
 
     def page(self, number: int) -> RowSet:
         """One page of rows, with long cells cut."""
@@ -50,3 +51,20 @@ class RowPages:
 
     def _between(self, first: int, count: int) -> str:
         return f"read_parquet({self._file}) WHERE {_POSITION} BETWEEN {first} AND {first + count - 1}"
+
+
+def _save(conn: Connection, query: str, file: Path) -> None:
+    """Without enable_external_access DuckDB may still write to its own temporary folder, so the file starts there."""
+    is_free, own_folder = conn.row(
+        "SELECT current_setting('enable_external_access'), current_setting('temp_directory')"
+    )
+    draft = file if is_free else Path(own_folder, f"{file.parent.name}.parquet")
+    draft.parent.mkdir(mode=0o700, exist_ok=True)
+    try:
+        conn.rows(f"COPY ({query}) TO {literal(str(draft))} (FORMAT parquet, ROW_GROUP_SIZE {_ROW_GROUP})")
+        shutil.move(draft, file)
+    finally:
+        if not is_free:
+            draft.unlink(missing_ok=True)
+            with suppress(OSError):  # DuckDB has files of its own there
+                draft.parent.rmdir()

@@ -49,12 +49,12 @@ def sample(conn: Connection, columns: Mapping[str, str], source: str) -> tuple[R
 
 def stream(conn: Connection, query: str) -> Iterator[RowSet]:
     """Yield a query's whole result in batches. The first batch is yielded even if it is empty."""
-    staged, _ = conn.stage(f"FROM ({query}\n)")
-    columns = conn.columns(staged)
+    source = f"({query}\n)"
+    columns = conn.columns(source)
     nested = [is_nested(type_) for type_ in columns.values()]
     cells = ", ".join(_shown(name, type_, whole=True) for name, type_ in columns.items())
     with conn.translating() as raw:
-        raw.execute(f"SELECT {cells} FROM {staged}")
+        raw.execute(f"SELECT {cells} FROM {source}")
         while True:
             batch = raw.fetchmany(_BATCH)
             if any(nested):

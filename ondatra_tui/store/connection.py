@@ -64,6 +64,11 @@ class Connection:
             yield self.raw
         except (duckdb().Error, UnicodeError) as error:
             raise (Cancelled() if self.cancelled else failure(error)) from None
+        except RuntimeError as error:
+            if str(error) != "Query interrupted":  # as DuckDB reports Ctrl+C on the main thread
+                raise
+            self.raw.interrupt()
+            raise KeyboardInterrupt from None
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         """Run a statement and fetch every row. DuckDB streams, so an error in a late row would otherwise be lost."""
@@ -89,7 +94,12 @@ class Connection:
     def stage(self, query: str) -> tuple[str, int]:
         """Save a query's result in a temporary table, and return its name and row count."""
         name = self.scratch_name()
-        return name, self.value(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
+        return name, self.write(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}", name)
+
+    def write(self, statement: str, rows: str) -> int:
+        """Run a statement and return how many rows it wrote. With a PIVOT DuckDB does not say, so `rows` is counted."""
+        count: int = (self.rows(statement) or self.rows(f"SELECT count(*) FROM {rows}"))[0][0]
+        return count
 
     def drop_scratch(self) -> None:
         with suppress(duckdb().Error):

@@ -172,3 +172,69 @@ def test_a_field_of_a_struct_can_be_the_repeated_key(project):
 def test_a_run_that_shows_only_a_sample_names_the_command_for_all_rows(project):
     project.model("s.t", count(20), "constraint: id < 10")
     assert "`ondatra-tui rows s.t 1` prints them all" in project.call("run").stdout
+
+
+def test_a_pivot_is_built_queried_and_saved(project):
+    pivot = "PIVOT s.t ON city USING sum(amount)"
+    project.model("s.t", FANNED_OUT)
+    project.model("s.wide", pivot, "audit: row_count = 3")
+    project.model("s.kept", pivot, "kind: merge", "unique_key: id")
+    for _ in range(2):
+        report = project.run("--force")
+        assert (report.code, report["s.wide"]["rows"], report["s.kept"]["rows"]) == (0, 3, 3)
+    assert len(project.json("sql", pivot)) == len(project.json("sql", "--trial", pivot)) == 3
+    assert values(project, "rows", "sql", pivot, "--output", "t.csv") == [3]
+
+
+@pytest.mark.parametrize("trial", [(), ("--trial",)])
+def test_show_tables_lists_none_of_our_scratch_tables(project, trial):
+    project.model("t", count(1), "kind: append")
+    project.run()
+    project.model("t", count(2), "kind: append")
+    assert values(project, "name", "sql", "SHOW TABLES", *trial) == ["t"]
+
+
+def test_a_query_changes_nothing(project):
+    with duckdb.connect(project.root / "other.duckdb") as other:
+        other.execute("CREATE SEQUENCE s; CREATE VIEW next AS SELECT nextval('s')")
+    project.write("config/a.sql", "ATTACH 'other.duckdb';")
+    project.model("t", count(1))
+    project.run()
+    for query in ("SELECT nextval('other.s')", "FROM enable_logging(storage = 'file', storage_path = 'logs')"):
+        assert "makes changes" in project.call("sql", "--trial", query).stderr
+    assert "read-only" in project.call("sql", "FROM other.next").stderr
+    assert not (project.root / "logs").exists()
+
+
+def test_output_replaces_no_file_that_a_model_reads(project, tmp_path):
+    data, golden = project.write("data/a.csv", "id\n1\n"), project.write("golden.csv", "id\n2\n")
+    project.model("t", "FROM 'data/*.csv'", "warning: golden('golden.csv')")
+    project.run()
+    (tmp_path / "link.csv").symlink_to(data)
+    for *command, path in (("sql", "SELECT 5", data), ("sql", "SELECT 5", "link.csv"), ("rows", "t", "1", golden)):
+        assert "main.t reads" in project.call(*command, "--output", path).stderr
+    project.json("sql", "FROM t", "--output", golden)
+    assert data.read_text() == golden.read_text() == "id\n1\n"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "INTERVAL 1600 MICROSECOND",
+        "INTERVAL 2000 HOUR",
+        "-INTERVAL 1 DAY",
+        "INTERVAL 2 SECOND",
+        "{a: [INTERVAL 1 MICROSECOND]}",
+        "{a: [9007199254740993::HUGEINT]}",
+        "TIMETZ '10:00:00+02'",
+    ],
+)
+def test_parquet_keeps_what_its_own_types_would_round(project, value):
+    project.json("sql", "--trial", f"SELECT {value} AS v", "--output", "t.parquet")
+    assert duckdb.connect().execute(f"SELECT v::VARCHAR = ({value})::VARCHAR FROM 't.parquet'").fetchall() == [(True,)]
+
+
+def test_a_saved_file_keeps_the_order_of_the_query(project, tmp_path):
+    project.write("config/a.sql", "SET preserve_insertion_order = false;")
+    project.json("sql", "--trial", "FROM range(400000) ORDER BY 1 DESC", "--output", "t.csv")
+    assert (tmp_path / "t.csv").read_text().split()[1:] == [str(n) for n in reversed(range(400000))]

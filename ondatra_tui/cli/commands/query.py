@@ -46,12 +46,14 @@ def sql(query: str, trial: bool, output: Path | None, now: datetime | None, wait
     """Run a read-only query on the tables."""
     from ondatra_tui.cli.render.run import Reporter
     from ondatra_tui.engine.options import RunOptions
-    from ondatra_tui.workspace.actions.sql import run_query
+    from ondatra_tui.workspace.actions.sql import refuse_input_file, run_query
 
     workspace, read = open_workspace(), partial(_deliver, output=output, as_json=as_json)
     options = RunOptions(now=now) if trial else None
     if trial:
         _use_rejected_build(workspace)
+    if output:  # a query is a good way to make a golden file
+        refuse_input_file(workspace.project(), output, of_checks=False)
     count = run_query(workspace, workspace.project(), query, read, Reporter(as_json=as_json), wait, options)
     _print_total(count, output, as_json=as_json)
 
@@ -74,12 +76,15 @@ def rows(
     from ondatra_tui.engine.options import RunOptions
     from ondatra_tui.project.selection import select_check, select_model
     from ondatra_tui.workspace.actions.rows import read_offending_rows
+    from ondatra_tui.workspace.actions.sql import refuse_input_file
 
     read, reporter = partial(_deliver, output=output, as_json=as_json), Reporter(as_json=as_json)
     workspace = _use_rejected_build(open_workspace())
     project = workspace.project()
     model = select_model(project, model_selector, workspace.cwd)
     check = select_check(model, check_selector)
+    if output:
+        refuse_input_file(project, output, of_checks=True)
     count, repeats = read_offending_rows(workspace, project, model, check, read, reporter, RunOptions(now=now), wait)
     _print_total(count, output, as_json=as_json)
     if repeats and repeats.total and not as_json:

@@ -1,15 +1,20 @@
 """Runs a user's query on the committed tables, or on those of a trial."""
 
+import os
+import re
 from collections.abc import Callable, Set
+from pathlib import Path
 from typing import TypeVar
 
 from ondatra_tui.compare.pages import RowPages
 from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.errors import InputError
+from ondatra_tui.errors import InputError, RefusedError
 from ondatra_tui.project.model import Dependencies
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import Progress
 from ondatra_tui.sources.reader import read_query
+from ondatra_tui.sources.versions import stamp_files
+from ondatra_tui.sql.parser import ONE_QUERY
 from ondatra_tui.sql.references import references
 from ondatra_tui.sql.tokens import statements
 from ondatra_tui.store.connection import Connection
@@ -22,6 +27,11 @@ from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
 T = TypeVar("T")
 Reader = Callable[[Connection, str], T]
 """Runs a query that it is given, and prints, saves or keeps its rows."""
+_CHANGES_SOMETHING = re.compile(
+    r"nextval|setval|write_log|(force_)?checkpoint|(en|dis)able_(logging|profiling)|truncate_duckdb_logs"
+    r"|json_execute_serialized_sql|(postgres|mysql|sqlite)_execute|\w+_(external_resource(_type)?|grammar_extension)"
+    r"|ducklake_(add|cleanup|delete|expire|flush|merge|rewrite|set)_\w+"
+)
 
 
 def run_query(
@@ -35,12 +45,21 @@ def run_query(
 ) -> T:
     """Have `read` run a query on the committed tables, or on those of a trial with these options."""
     reads, text = project.config.resolve(references(sql)), _one_query(sql)
+    if function := next(filter(_CHANGES_SOMETHING.fullmatch, reads.functions), None):
+        raise InputError(f"{ONE_QUERY}, but {function}() makes changes")
 
     def run(session: Session) -> T:
         def job(conn: Connection) -> T:
+            conn.drop_scratch()  # a trial's, which SHOW TABLES would list
             session.pool.make_macros(conn, project.macros_for(reads))
-            with read_query(conn, project, text, reads) as query:
-                return read(conn, query)
+            if not trial:  # an attached database may be open for writing, and a view there may call anything
+                conn.rows("BEGIN TRANSACTION READ ONLY")
+            try:
+                with read_query(conn, project, text, reads) as query:
+                    return read(conn, query)
+            finally:
+                if not trial:
+                    conn.rollback()
 
         return run_cancellable(session, job, lambda part: listener(Progress("querying", 0, 1, part)))
 
@@ -63,6 +82,15 @@ def page_query(
         return RowPages(conn, f"FROM ({query}\n) LIMIT {limit}")
 
     return run_query(workspace, project, sql, keep, listener, trial=trial)
+
+
+def refuse_input_file(project: Project, path: Path, *, of_checks: bool) -> None:
+    """Raise if saving rows to this path would replace a file that a model reads."""
+    for model in project.models.values() if path.exists() else ():
+        for reads in (model.reads, *(model.check_reads.values() if of_checks else ())):
+            names = (name for pattern in reads.files for name, _ in stamp_files(project.root, pattern).stamps)
+            if any(os.path.samefile(name, path) for name in names):
+                raise RefusedError(f"{model.name} reads {path}, so it was left alone; save the rows under another name")
 
 
 def _one_query(sql: str) -> str:
