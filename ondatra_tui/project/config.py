@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from operator import or_
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from ondatra_tui.project.files import file_stamp, read_sql, sql_files
 from ondatra_tui.project.model import Dependencies
 from ondatra_tui.redaction import redact
 from ondatra_tui.sql.references import References, is_data_file, references
-from ondatra_tui.sql.tokens import Token, TokenKind, logic_digest, statements
+from ondatra_tui.sql.tokens import Token, TokenKind, logic_digest, statements, strip_comments, tokenize
 
 _MACRO = re.compile(r"CREATE (OR REPLACE )?(TEMP |TEMPORARY )?(MACRO|FUNCTION) (IF NOT EXISTS )?")
 _CLOCK_SETTINGS = {"timezone", "calendar"}
@@ -222,21 +222,22 @@ def load_config(root: Path, earlier: Mapping[str, str] | None = None) -> Config:
 
 def _macro(statement: Statement, text: str, tokens: list[Token]) -> tuple[str, Macro]:
     opening = next((index for index, token in enumerate(tokens) if token.text == "("), 0)
+    definition = text[tokens[0].start : tokens[-1].end]
     try:
         if not opening:
             raise InputError("expected CREATE MACRO name(parameters) AS …")
-        reads = reduce(or_, map(references, _bodies(text, tokens[opening:])), References())
+        reads = reduce(or_, map(references, macro_queries(definition)), References())
     except InputError as error:
         raise UnavailableError(statement.redacted_error(str(error))) from None
     if reads.table_functions:  # a parameter's default may name a table
         defaults = (after.value for before, after in pairwise(tokens) if before.text == "=" and after.text[0] == "'")
         reads |= References(arguments=frozenset(defaults))
-    definition = text[tokens[0].start : tokens[-1].end]
     return tokens[opening - 1].value.lower(), Macro(statement, definition, reads, qualified=opening > 1)
 
 
-def _bodies(text: str, tokens: list[Token]) -> Iterator[str]:
+def macro_queries(text: str) -> Iterator[str]:
     """Each overload's body, as a query. An overload starts with `(parameters) AS`, at the start or after a comma."""
+    tokens = list(dropwhile(lambda token: token.text != "(", strip_comments(tokenize(text))))
     starts: list[tuple[int, int]] = []
     depth = opened = 0
     for index, token in enumerate(tokens[:-2]):

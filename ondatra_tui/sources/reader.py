@@ -1,41 +1,26 @@
 """The entry points for reading files: they rewrite SQL so that its files are read right, or raise InputError."""
 
 import glob
-from collections.abc import Iterator, Mapping, Set
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import InputError
-from ondatra_tui.project.files import PRIVATE_FOLDER
+from ondatra_tui.project.config import macro_queries
 from ondatra_tui.project.model import Dependencies, Model
 from ondatra_tui.project.project import Project
-from ondatra_tui.results import Note
-from ondatra_tui.sources.csv.guard import CsvGuard
-from ondatra_tui.sources.csv.notes import some_files
+from ondatra_tui.sources.delivery import Delivery
 from ondatra_tui.sources.versions import MISSING, Files, stamp_files
 from ondatra_tui.sql.quoting import literal
 from ondatra_tui.store.connection import Connection
-from ondatra_tui.store.state.model_state import CsvRead, InputVersion, ModelState
+from ondatra_tui.store.errors import QueryFailed
+from ondatra_tui.store.state.model_state import InputVersion, ModelState
+
+_TAKE_NO_FILES = {"glob", "read_blob", "read_text"}  # these give no rows, and no error, if nothing matches
 
 
 class InputChangedDuringRead(Exception):
     """Raised when an input file changed while it was being read."""
-
-
-@dataclass
-class Delivery:
-    """What a model's files hold now."""
-
-    query: str
-    """The model's query, with the options that read its files right."""
-    notes: list[Note] = field(default_factory=list)
-    reads: dict[str, CsvRead] = field(default_factory=dict)
-    """What the next delivery needs to know of this one. It is committed with the rows."""
-    absent: Set[str] = frozenset()
-    """Columns that are NULL in just the rows of the files that lack them. Such a NULL replaces no stored value."""
-    lacking: Set[str] = frozenset()
-    """Those of them that a new file lacks, although the files before it had them."""
 
 
 @contextmanager
@@ -52,15 +37,29 @@ def read_files(
 
     Raises InputChangedDuringRead if one of the `files` changed meanwhile. An error from such a read is void.
     """
-    guard = CsvGuard(conn, model, state, project.root / PRIVATE_FOLDER / "csv", adding=adding)
+    delivery = Delivery(conn, project, model, state, adding=adding)
+    delivery.files = files
+    shadowed = []  # the macros that get options which suit only this model's files
     try:
-        with guard.macros_guarded(project.config.macros[name] for name in model.reads.macros):
-            yield Delivery(guard.rewritten(model.query), guard.notes, guard.reads)
+        for macro in (project.config.macros[name] for name in model.reads.macros):
+            try:
+                fixed = macro.qualified or model.kind.is_view
+                definition = delivery.rewritten(macro.definition, macro_queries, fixed=fixed)
+            except InputError as error:
+                raise InputError(f"{error} ({macro.statement.path}:{macro.statement.line})") from None
+            if definition != macro.definition:
+                conn.rows(f"CREATE OR REPLACE TEMP MACRO {definition}")
+                shadowed.append(macro)
+        delivery.query = delivery.rewritten(model.query)
+        yield delivery
     except InputError as error:
-        if (column := getattr(error, "column", None)) and (paths := guard.files_lacking(column)):
-            raise InputError(f"{error}. {column} is empty in {some_files(paths)}") from None
+        if (column := getattr(error, "column", None)) and (paths := delivery.files_with_null(column)):
+            raise InputError(f"{error}. {column} is empty in {paths}") from None
         raise
     finally:
+        for macro in shadowed:
+            with suppress(QueryFailed):  # the transaction is aborted, and its rollback restores the macro
+                conn.rows(f"CREATE OR REPLACE TEMP MACRO {macro.definition}")
         for pattern, before in files.items():
             if stamp_files(project.root, pattern).stamp != before.stamp:
                 raise InputChangedDuringRead(pattern)
@@ -75,10 +74,9 @@ def read_query(conn: Connection, project: Project, sql: str, reads: Dependencies
 
 def verify_check(conn: Connection, project: Project, model: Model, check: Check) -> None:
     """Raise if DuckDB would misread a file that the check names, since a check's SQL runs as it is written."""
-    if check.rule and model.reads_of(check).files:
-        guard = CsvGuard(conn, model, None, project.root / PRIVATE_FOLDER / "csv", adding=False)
-        for expression in check.rule.expressions:
-            guard.rewritten(expression, fixed=True)
+    delivery = Delivery(conn, project, Model("", "", "", "", reads=model.reads_of(check)), None)
+    for expression in check.rule.expressions if check.rule else ():
+        delivery.rewritten(f"SELECT ({expression}\n)", fixed=True)
 
 
 def archived_pattern(
@@ -95,7 +93,7 @@ def archived_pattern(
         if stamp.fingerprint not in {MISSING, state.inputs.get(name, stamp).fingerprint}
         if not name.startswith("quarantine")
     ]
-    for pattern in model.reads.files:
+    for pattern in () if _TAKE_NO_FILES.intersection(model.reads.functions) else model.reads.files:
         name = f"file {pattern}"
         if stamps[name].fingerprint != MISSING or name not in state.inputs:  # or else an edit has just named it
             continue

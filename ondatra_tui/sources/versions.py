@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.files import PRIVATE_FOLDER, FileStamp, file_stamp
+from ondatra_tui.sql.quoting import literal
 from ondatra_tui.sql.references import is_data_file
+from ondatra_tui.store.connection import Connection
 
 MISSING = "missing"
 
@@ -28,7 +30,7 @@ class Files(NamedTuple):
     stamps: Sequence[tuple[str, FileStamp]] = ()
 
     def changed_after(self, moment: float) -> list[str]:
-        return [name for name, stamp in self.stamps if _changed_at(stamp) / 1e9 > moment]
+        return [name for name, stamp in self.stamps if change_time(stamp) / 1e9 > moment]
 
 
 def stamp_files(root: os.PathLike[str], pattern: str) -> Files:
@@ -38,11 +40,27 @@ def stamp_files(root: os.PathLike[str], pattern: str) -> Files:
     # An empty log comes and goes as a database is read.
     stamps += [(part, stamp) for name in names for part in _sidecars(name) if (stamp := file_stamp(part)) and stamp[0]]
     known = bool(stamps) and all(stamp[0] or os.path.isfile(name) or os.path.isdir(name) for name, stamp in stamps)
-    changed_at = max((_changed_at(stamp) for _, stamp in stamps), default=0) / 1e9
+    changed_at = max((change_time(stamp) for _, stamp in stamps), default=0) / 1e9
     return Files(digest(*stamps) if stamps else MISSING, changed_at, known, stamps)
 
 
-def _changed_at(stamp: FileStamp) -> int:
+def matching_files(
+    conn: Connection, root: os.PathLike[str], pattern: str, suffix: str, stamped: Files | None
+) -> dict[str, FileStamp] | None:
+    """The files that DuckDB will read for a pattern, as it names them. None if one is a pipe, which reading empties."""
+    if os.path.isdir(pattern):
+        pattern, stamped = os.path.join(pattern, "**", f"*.{suffix}"), None
+    # Those that were stamped will do if the pattern can mean nothing else to DuckDB.
+    if stamped and stamped.known and re.fullmatch(r"([^~\\[*]|\*(?!\*))*\.\w+", pattern):
+        prefix = "" if os.path.isabs(pattern) else os.path.join(root, "")
+        found = {name.removeprefix(prefix): stamp for name, stamp in stamped.stamps}
+    else:
+        paths = [(pattern,)] if os.path.isfile(pattern) else conn.rows(f"FROM glob({literal(pattern)})")
+        found = {path: stamp for (path,) in sorted(paths) if (stamp := file_stamp(path))}
+    return found if all(stamp[0] or os.path.isfile(path) for path, stamp in found.items()) else None
+
+
+def change_time(stamp: FileStamp) -> int:
     _, mtime, ctime, _ = stamp
     return max(mtime, ctime) if sys.platform == "win32" else ctime  # on Windows, ctime is when the file was created
 

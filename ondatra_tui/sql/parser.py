@@ -1,7 +1,7 @@
 """Gets a query's parse tree from DuckDB, without binding or running it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import pairwise
 from threading import Lock
@@ -43,16 +43,19 @@ def fresh_database() -> "DuckDBPyConnection":
     return connection
 
 
-def parse(sql: str) -> Node:
-    """The tree of one query. An error's line counts within `sql`."""
+def parse(sql: str, value_of: Callable[[str], str] | None = None) -> Node:
+    """The tree of one query. An error's line counts within `sql`. `value_of` spares starting a DuckDB for it."""
     refuse_nul(sql)
     sql = strip_literal_rows(sql)
     refuse_deep_nesting(sql)
     text = _with_pivot_values(sql) if "pivot" in sql.lower() else sql
     # DuckDB 1.5 reads a constant in time that is quadratic in its quotes, so long text is bound.
     query, bound = (_TREE, [text]) if len(text) > _LONG else (f"EXECUTE tree({literal(text)})", None)
-    with _lock:
-        ((serialized,),) = _connection().execute(query, bound).fetchall()
+    if value_of and not bound:
+        serialized = value_of(_TREE.replace("?", literal(text)))
+    else:
+        with _lock:
+            ((serialized,),) = _connection().execute(query, bound).fetchall()
     try:
         tree = json.loads(serialized)
     except RecursionError:

@@ -6,6 +6,7 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.text import did_you_mean
 
 NULL_TYPE = '"NULL"'
+TEXT = "VARCHAR"
 ZONED = "TIMESTAMP WITH TIME ZONE"
 _ASCII_LOWER = {code: chr(code).lower() for code in range(128)}
 

@@ -1,7 +1,7 @@
 """The engine's state for each table that it built. It is committed with the data, in the schema _ondatra."""
 
 from collections import UserDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NamedTuple
@@ -58,10 +58,16 @@ Marks = Mapping[str, tuple[Mark, ...]]
 
 
 class CsvRead(NamedTuple):
-    """The types and date order that earlier deliveries established for the CSV files of one path or glob."""
+    """What earlier deliveries established about the files of one path or glob."""
 
-    columns: Mapping[str, str]  # their types; a column that has had no values has none
-    date_order: str | None  # such as `mdy`
+    columns: Mapping[str, str] = {}  # their types; a column that has had no values has none
+    date_order: str | None = None  # such as `mdy`
+    decimal_mark: str | None = None
+    types_before_text: Mapping[str, str] = {}  # of the columns in which the last delivery had a stray word
+    seen_until: int = 0  # when the last of the files changed, in nanoseconds
+    nullable: Sequence[str] = ()  # of the columns that some file lacks, those that another has NULLs in
+    absent: Sequence[str] = ()  # and those that no other has NULLs in
+    lacking: Sequence[str] = ()  # the absent ones that the newest files lack
 
 
 class LoadState(NamedTuple):

@@ -1,10 +1,8 @@
-"""The guard reaches every way in which a query reads CSV files, and examines each file once."""
+"""Every way in which a query reads files is examined."""
 
 import gzip
 
 import pytest
-
-from ondatra_tui.sources.csv import files, values
 
 HASHES = "id,name\n#1,Ann\n#2,Eve\n3,Bob #4\n"  # unguarded, DuckDB takes two of these rows for comments
 
@@ -22,6 +20,7 @@ HASHES = "id,name\n#1,Ann\n#2,Eve\n3,Bob #4\n"  # unguarded, DuckDB takes two of
         "SELECT trim('i' FROM 'in/d.csv') AS t FROM 'in/d.csv'",
         "SELECT unnest(range(count)) AS n FROM (SUMMARIZE 'in/d.csv') WHERE column_name = 'id'",
         "TABLE 'in/d.csv'",
+        "SELECT id FROM (PIVOT 'in/d.csv' ON id = '3' IN (true) USING any_value(name) GROUP BY id)",
         "SELECT id FROM query_table('in/d.csv')",
         "SELECT read_csv.id FROM read_csv('in/' || 'd.csv')",
     ],
@@ -79,13 +78,6 @@ def test_files_of_one_glob_may_differ_in_layout_and_gain_columns(project):
     assert project.sql("FROM o ORDER BY id") == [(1, 10, None), (2, 20, None), (3, 30, 6)]
 
 
-def test_a_file_that_lacks_a_column_is_named(project):
-    project.write("in/a.csv", "id,v\n1,10\n")
-    project.write("in/b.csv", "id,w\n2,20\n")
-    project.model("o", "FROM 'in/*.csv'")
-    assert "in/b.csv lacks the column v" in project.run()["main.o"]["message"]
-
-
 @pytest.mark.parametrize(("directives", "rows"), [((), 0), (("kind: append", "unique_key: id"), 1)])
 def test_a_zero_byte_file_is_an_empty_delivery(project, directives, rows):
     project.model("o", "SELECT id, v * 2 AS twice FROM 'd.csv'", *directives)
@@ -101,21 +93,6 @@ def test_a_path_that_only_the_running_query_knows_gets_a_note(project):
     project.write("config/m.sql", "CREATE MACRO named(stem) AS TABLE FROM read_csv(stem || '.csv');")
     project.model("o", "FROM named('d')")
     assert "not examined" in project.run()["main.o"]["notes"][0]
-
-
-def test_a_file_is_examined_once(project, monkeypatch):
-    project.model("o", "FROM 'in/*.csv'")
-    project.write("in/a.csv", "id\n1\n2\n")
-    project.run()
-    scanned, scan = [], values.scan
-    monkeypatch.setattr(
-        values, "scan", lambda cursor, paths, *more: scanned.extend(paths) or scan(cursor, paths, *more)
-    )
-    monkeypatch.setattr(files, "sniff", None)
-    project.model("o", "SELECT id + 1 AS id FROM 'in/*.csv'")
-    project.run()
-    project.write("in/b.csv", "id\n3\n")
-    assert (project.run()["main.o"]["rows"], scanned) == (3, ["in/b.csv"])
 
 
 def test_files_that_share_a_title_may_differ_below_it(project):
@@ -145,3 +122,33 @@ def test_a_check_is_an_error_if_its_file_would_be_misread(project, content, stat
     (check,) = project.run()["main.o"]["checks"]
     assert check["status"] == status, check
     assert status == "pass" or "ids.csv: " in check["message"]
+
+
+def test_a_path_without_quotes_is_examined_unless_a_table_has_its_name(project):
+    project.write("d.csv", HASHES)
+    project.write("e.csv", HASHES)
+    project.model("o", "SELECT d.id FROM d.csv")
+    project.model("e.csv", "SELECT 1 AS id")
+    project.model("p", "FROM e.csv")
+    report = project.run()
+    assert (report["main.o"]["rows"], report["main.p"]["rows"]) == (3, 1)
+
+
+def test_sql_reads_files_as_a_model_does(project):
+    project.model("o", "SELECT 1")
+    project.run()
+    project.write("d.csv", "id;v\n1;10,50\n")
+    project.write("d.json", '{"id": 89470000000000000011}')
+    query = "SELECT v, j.id::TEXT AS id FROM 'd.csv', 'd.json' j"
+    assert project.json("sql", query) == [{"v": 10.5, "id": "89470000000000000011"}]
+    project.write("d.csv", "id;v\n1;1.200\n")
+    assert "thousands" in project.call("sql", query).output
+
+
+@pytest.mark.parametrize(("zone", "day"), [("UTC", "2026-03-02"), ("America/New_York", "2026-03-01")])
+def test_a_cast_in_the_query_is_not_handed_to_the_reader(project, zone, day):
+    project.write("config/1.sql", f"SET TimeZone = '{zone}';")
+    project.write("d.csv", "t,qty\n2026-03-01T23:30:00-02:00,unknown\n")
+    project.model("o", "SELECT t::DATE AS d, try_cast(qty AS INT) AS qty FROM 'd.csv'")
+    project.run()
+    assert project.sql("SELECT d::TEXT, qty FROM o") == [(day, None)]

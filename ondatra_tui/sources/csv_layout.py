@@ -1,20 +1,21 @@
 """Asks DuckDB how a CSV file is laid out, and refuses the guesses that would lose rows or columns."""
 
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ondatra_tui.errors import InputError
-from ondatra_tui.sources.csv.calls import Options, arguments, escape_glob, path_list, read_csv, struct, text_list
+from ondatra_tui.sources.calls import CSV, Options, call_sql, escape_glob, path_list, struct, text_list
+from ondatra_tui.sources.reading import FILE
 from ondatra_tui.sql.quoting import literal
+from ondatra_tui.sql.types import TEXT
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.text import pluralize
 
-TEXT = "VARCHAR"
-NAMING_OPTIONS = {"header", "names", "columns"}
+_NAMING_OPTIONS = {"header", "names", "columns"}
 _DELIMITERS = ",;\t|"
 _HEAD_LINES = 200
 _HEAD_BYTES = 8192
-_SHORT_DATE = re.compile(rb"(?<![\d/.-])\d\d?([/.-])\d\d?[/.-](\d\d)?\d\d(?![\d/.-])")
 _BYTE_OPTIONS = {"encoding", "compression"}
 _TEXT_OPTIONS = _BYTE_OPTIONS | {
     *("delim", "quote", "escape", "comment", "skip", "header", "new_line", "nullstr", "null_padding", "strict_mode"),
@@ -26,38 +27,35 @@ class CsvLayout(NamedTuple):
     """The options for reading a file, once DuckDB's guess has been verified."""
 
     dialect: dict[str, str]  # the read_csv options that say where rows and fields begin
-    columns: dict[str, str]
-    formats: dict[str, str]  # the guessed `dateformat` and `timestampformat`
-    title_lines: int
+    columns: dict[str, str]  # with the types that DuckDB guessed from a sample
+    remark: str  # on what was guessed about the first lines
 
-    @property
-    def trailing_columns(self) -> list[str]:
-        """The unnamed columns that follow the header's last name."""
-        names = list(self.columns)
-        while names and re.fullmatch(f"column0*{len(names) - 1}", names[-1]):
-            names.pop()
-        return list(self.columns)[len(names) :] if names else []
 
-    def as_text(self, paths: list[str], given: Options, **more: str) -> str:
-        """A read that guesses nothing and converts nothing."""
-        options = self.dialect | {name: value for name, value in given.items() if name in _TEXT_OPTIONS}
-        columns = struct(dict.fromkeys(self.columns, TEXT))
-        fixed = {"columns": columns, "auto_detect": "false", "hive_partitioning": "false"}
-        return read_csv(path_list(paths), options | fixed | more)
+def trailing(columns: Iterable[str]) -> list[str]:
+    """The unnamed columns that follow the header's last name."""
+    names = list(columns)
+    named = [place for place, name in enumerate(names) if not re.fullmatch(f"column0*{place}", name)]
+    return names[named[-1] + 1 :] if named else []
+
+
+def as_text(paths: list[str], dialect: Options, columns: Iterable[str], given: Options, **more: str) -> str:
+    """Build a read that guesses nothing and converts nothing."""
+    options = {**dialect, **{name: value for name, value in given.items() if name in _TEXT_OPTIONS}}
+    options |= {"columns": struct(dict.fromkeys(columns, TEXT)), "auto_detect": "false"}
+    return call_sql(CSV, path_list(paths), options | {"filename": literal(FILE), "hive_partitioning": "false"} | more)
 
 
 def signature(path: str) -> str:
-    """Summarize a file's header line, date style and quoting. Equal files share one guess; an empty file gives none."""
+    """Summarize a file's header line and quoting. Equal files share one guess; an empty file gives none."""
     with open(path, "rb") as file:
-        head = file.read(_HEAD_BYTES)
-    text = head.removeprefix(b"\xef\xbb\xbf").lstrip()
-    if not text and len(head) < _HEAD_BYTES:
+        start = file.read(_HEAD_BYTES)
+    text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if not text and len(start) < _HEAD_BYTES:
         return ""
     if path.lower().endswith((".gz", ".zst")):
         return path
-    header = head[: head.find(b"\n", len(head) - len(text)) + 1 or None]
-    dates = sorted({(separator, len(century)) for separator, century in _SHORT_DATE.findall(head)})
-    return repr((header, dates, b'\\"' in head, b",'" in head))
+    header = start[: start.find(b"\n", len(start) - len(text)) + 1 or None]
+    return repr((header, b'\\"' in start, b",'" in start))
 
 
 def sniff(conn: Connection, path: str, given: Options) -> CsvLayout:
@@ -66,7 +64,7 @@ def sniff(conn: Connection, path: str, given: Options) -> CsvLayout:
     columns = {column["name"]: column["type"] for column in guess["Columns"]}
     delimiter, skip = guess["Delimiter"], guess["SkipRows"]
     suspect = skip or len(columns) == 1 or guess["Quote"] != '"' or _unnamed(columns)
-    lines = _head(conn, path, given) if suspect else []
+    lines = head(conn, path, given) if suspect else []
     title_lines = 0 if "skip" in given or "comment" in given else _check_skipped(path, guess, lines[:skip])
     if len(columns) == 1 and not given.keys() & {"delim", "columns"}:
         _check_single_column(path, lines[skip:])
@@ -81,19 +79,20 @@ def sniff(conn: Connection, path: str, given: Options) -> CsvLayout:
         "skip": str(skip),
         "header": str(guess["HasHeader"]).lower(),
     }
-    formats = {"dateformat": guess["DateFormat"], "timestampformat": guess["TimestampFormat"]}
-    return CsvLayout(
-        {name: value for name, value in dialect.items() if name not in given},
-        columns,
-        {name: value for name, value in formats.items() if value and name not in given},
-        title_lines,
-    )
+    remark = ""
+    if title_lines:
+        remark = (
+            f"skipped {pluralize(title_lines, 'line')} above the header. Pass skip = {skip} to read_csv to confirm it"
+        )
+    elif not guess["HasHeader"] and TEXT in columns.values() and not given.keys() & _NAMING_OPTIONS:
+        remark = "the first line is read as a row. Pass header = true or false to read_csv"
+    return CsvLayout({name: value for name, value in dialect.items() if name not in given}, columns, remark)
 
 
 def _corrected_guess(conn: Connection, path: str, given: Options) -> dict[str, Any]:
-    options = dict(given)
-    if "union_by_name" in options:  # types by name may be meant for another file
-        options.pop("types", None)
+    options = {name: value for name, value in given.items() if name not in ("allow_empty", "file_row_number")}
+    if options.get("types", "").startswith("{"):  # they may be meant for another file
+        del options["types"]
     if "columns" in options:  # unlike read_csv, sniff_csv wants these to match the header
         declared = conn.value(f"SELECT {options.pop('columns')}")
         options |= {"names": text_list(declared), "types": text_list(declared.values())}
@@ -103,35 +102,28 @@ def _corrected_guess(conn: Connection, path: str, given: Options) -> dict[str, A
         options = {"comment": "''", "delim": literal(guess["Delimiter"]), **options}
         guess = _guess(conn, path, options)
     all_text = all(column["type"] == TEXT for column in guess["Columns"])
-    if all_text and not guess["HasHeader"] and not given.keys() & NAMING_OPTIONS:
+    if all_text and not guess["HasHeader"] and not given.keys() & _NAMING_OPTIONS:
         # DuckDB takes a first line of text for the header, unless it ends in a separator.
         guess = _guess(conn, path, {**options, "header": "true"})
     return guess
 
 
 def _guess(conn: Connection, path: str, options: Options) -> dict[str, Any]:
-    fields = [
-        "Delimiter",
-        "Quote",
-        "Escape",
-        "Comment",
-        "SkipRows",
-        "HasHeader",
-        "Columns",
-        "DateFormat",
-        "TimestampFormat",
-    ]
-    row = conn.row(f"SELECT {', '.join(fields)} FROM sniff_csv({arguments(literal(escape_glob(path)), options)})")
+    fields = ["Delimiter", "Quote", "Escape", "Comment", "SkipRows", "HasHeader", "Columns"]
+    row = conn.row(f"SELECT {', '.join(fields)} FROM {call_sql('sniff_csv', literal(escape_glob(path)), options)}")
     return {field: "" if value == "(empty)" else value for field, value in zip(fields, row, strict=True)}
 
 
-def _head(conn: Connection, path: str, given: Options) -> list[str]:
-    """The file's first lines, unpacked and decoded by DuckDB."""
+def read_lines(path: str, given: Options) -> str:
+    """Build a relation of a file's lines, unpacked and decoded by DuckDB."""
     options = {name: value for name, value in given.items() if name in _BYTE_OPTIONS | {"max_line_size"}}
-    options |= {"columns": struct({"line": TEXT}), "delim": "chr(1)", "header": "false"}
-    options |= {"quote": "''", "escape": "''"}  # with its usual escape, DuckDB still joins lines at a quote
-    options |= {"auto_detect": "false", "ignore_errors": "true", "strict_mode": "false", "hive_partitioning": "false"}
-    return [line or "" for (line,) in conn.rows(f"FROM {read_csv(path_list([path]), options)} LIMIT {_HEAD_LINES}")]
+    # With its usual escape, DuckDB still joins lines at a quote.
+    dialect = {"delim": "chr(1)", "header": "false", "quote": "''", "escape": "''"}
+    return as_text([path], dialect, ["line"], options, ignore_errors="true", strict_mode="false")
+
+
+def head(conn: Connection, path: str, given: Options) -> list[str]:
+    return [line or "" for (line,) in conn.rows(f"SELECT line FROM {read_lines(path, given)} LIMIT {_HEAD_LINES}")]
 
 
 def _unnamed(columns: dict[str, str]) -> int:
@@ -199,3 +191,37 @@ def _quote(path: str, guess: dict[str, Any], lines: list[str], given: Options) -
             "lines into one row. Pass quote = '\"' to read_csv, or quote = '''' if it is one"
         )
     return quote or ("" if any(re.search(f'{start}"', line) for line in lines) else '"')
+
+
+def explanation(path: str, error: str) -> str:
+    """Word DuckDB's failure to read a file, with the cause and the option."""
+    lines = error.splitlines()
+    line = f"line {lines[0].rpartition(' ')[2]}" if "on Line:" in lines[0] else "a line"
+    if "unicode" in error.lower() or "not utf-8 encoded" in error.lower():
+        return (
+            "the file is not UTF-8. Save it as UTF-8, or pass encoding = 'latin-1' or encoding = 'utf-16' to read_csv"
+        )
+    if counts := next((text for text in lines if text.startswith("Expected Number of Columns")), None):
+        expected, actual = (int(word) for word in counts.split() if word.isdigit())
+        option = "null_padding = true to fill short lines" if actual < expected else "ignore_errors = true to drop it"
+        amount = "fewer" if actual < expected else "more"
+        return f"{line} has {amount} fields than the {expected} columns. Mend the line, or pass read_csv {option}"
+    if "unterminated quote" in error:
+        return f"{line} has a quote that is not closed. Mend the line, or pass quote or escape to read_csv"
+    if "Error when sniffing" in error or "state machine" in error:
+        if _has_mixed_line_ends(path):
+            return (
+                "some lines end as on Windows and others as on Unix. Save it with one kind of line end, or pass "
+                "read_csv strict_mode = false, which also drops any fields that a line has too many"
+            )
+        return (
+            "DuckDB cannot tell how the file is laid out. Look for lines with other numbers of fields, mixed line ends "
+            "or an open quote, or pass read_csv delim, skip, encoding or strict_mode = false"
+        )
+    return error.replace("sniff_csv", "read_csv")
+
+
+def _has_mixed_line_ends(path: str) -> bool:
+    with open(path, "rb") as file:
+        start = file.read(1 << 20)
+    return 0 < start.count(b"\r\n") < start.count(b"\n") and not path.lower().endswith((".gz", ".zst"))

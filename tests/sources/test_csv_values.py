@@ -39,13 +39,55 @@ def test_a_type_in_the_query_stands_beside_a_corrected_one(project):
     assert project.sql("FROM o WHERE a = 2") == [(2, 2.2)]
 
 
-def test_dots_that_may_mark_thousands_get_a_note_in_a_file_with_semicolons(project):
+@pytest.mark.parametrize(
+    ("rows", "numbers"),
+    [
+        ("100;1 10,50;1", [100, 10.5]),
+        ("1.200;1 1.200,5;1 -0,25;1", [1200, 1200.5, -0.25]),
+        ("1.200;1 1.200.000;1", [1200, 1200000]),
+        ("1.200;0,5 7;1", [1200, 7]),
+        ("1,200;0,5", [1.2]),
+        ("1.200;1 2.5;1", [1.2, 2.5]),
+        ("1,200;1 2.5;1", [1200, 2.5]),
+        ("0,125;1", [0.125]),
+        ("10.100.100.100;0,5", ["10.100.100.100"]),
+    ],
+)
+def test_other_values_settle_the_decimal_mark_of_a_file_with_semicolons(project, rows, numbers):
     project.model("o", "FROM 'd.csv'")
-    assert deliver(project, "id,v\n1,1.200\n2,7\n")["notes"] == []
-    assert "thousands = '.'" in deliver(project, "id;v\n1;1.200\n2;7\n")["notes"][0]
+    deliver(project, "v;w\n" + rows.replace(" ", "\n"))
+    assert project.column("SELECT v FROM o") == numbers
+
+
+@pytest.mark.parametrize(("value", "number"), [("1.200", 1200), ("1,200", 1.2)])
+def test_a_mark_that_nothing_settles_stops_the_model_in_any_row(project, value, number):
+    project.model("o", "FROM 'd.csv'")
+    message = deliver(project, "id;v\n" + "1;1\n" * 30000 + f"2;{value}\n")["message"]
+    assert all(word in message for word in ("d.csv", " v,", value, "decimal_separator = ',', thousands = '.'"))
     project.model("o", "FROM read_csv('d.csv', decimal_separator = ',', thousands = '.')")
     assert project.run()["main.o"]["notes"] == []
-    assert project.column("SELECT v FROM o") == [1200, 7]
+    assert project.column("SELECT max(v) FROM o") == [number]
+
+
+def test_an_earlier_delivery_settles_the_decimal_mark(project):
+    project.model("o", "FROM 'd.csv'", *KEYED)
+    deliver(project, "id;v\n1;10,50\n")
+    deliver(project, "id;v\n2;1.200\n")
+    assert project.column("SELECT v FROM o ORDER BY id") == [10.5, 1200]
+
+
+def test_a_file_with_commas_has_decimal_points_whatever_its_neighbours_have(project):
+    project.model("o", "FROM 'in/*.csv'")
+    project.write("in/1.csv", "id,v\n1,1.200\n")
+    deliver(project, "id;v\n2;1.200\n3;0,5\n", "in/2.csv")
+    assert project.column("SELECT v FROM o ORDER BY id") == [1.2, 1200, 0.5]
+
+
+def test_a_word_in_quarantine_does_not_keep_later_deliveries_from_being_converted(project):
+    project.model("o", "FROM 'd.csv'", *KEYED, "quarantine: CHECK (try_cast(v AS DOUBLE) IS NOT NULL)")
+    for row in ["1;1,5", "2;unknown", "3;2,5"]:
+        deliver(project, f"id;v\n{row}\n")
+    assert project.column("SELECT v FROM o ORDER BY id") == [1.5, 2.5]
 
 
 def test_a_long_integer_keeps_its_digits(project):
@@ -66,11 +108,11 @@ def test_a_column_that_was_text_stays_text(project, query):
 
 def test_a_rebuilt_table_keeps_its_text_until_an_edit(project):
     project.model("o", "FROM 'd.csv'")
-    deliver(project, "country,version,amount\nSE,1.2.3,n/a\n")
-    line = deliver(project, "country,version,amount\nNO,1.10,15\n")
+    deliver(project, "country,code,amount\nSE,1.2.3,n/a\n")
+    line = deliver(project, "country,code,amount\nNO,1.10,15\n")
     assert project.sql("FROM o") == [("NO", "1.10", 15)]
-    assert "types = {'version': 'DOUBLE'}" in str(line["notes"])
-    project.model("o", "SELECT country, version FROM 'd.csv'")
+    assert "types = {'code': 'DOUBLE'}" in str(line["notes"])
+    project.model("o", "SELECT country, code FROM 'd.csv'")
     project.run()
     assert project.sql("FROM o") == [("NO", 1.1)]
 
@@ -92,7 +134,7 @@ def test_one_code_that_could_be_a_boolean_stays_text_in_a_first_delivery(project
 @pytest.mark.parametrize(("number", "option"), [("10,50", "decimal_separator = ','"), ("1,234.50", "thousands = ','")])
 def test_numbers_that_stay_text_get_a_note_with_the_option(project, number, option):
     project.model("o", "FROM 'd.csv'")
-    assert option in deliver(project, f"id;v\n1;{number}\n")["notes"][0]
+    assert option in deliver(project, f"id\tv\n1\t{number}\n")["notes"][0]
     project.model("o", f"FROM read_csv('d.csv', {option})")
     assert project.run()["main.o"]["notes"] == []
     assert project.column("SELECT v FROM o") in ([10.5], [1234.5])
@@ -113,8 +155,8 @@ def test_text_that_was_probably_not_meant_gets_a_note_until_the_query_confirms_i
 
 def test_a_held_model_keeps_the_notes_on_its_files(project):
     project.model("o", "FROM 'd.csv'", *KEYED)
-    deliver(project, "id;v;paid\n1;2;true\n")
-    line = deliver(project, "id;v;paid\n2;10,50;ja\n")
+    deliver(project, "id|v|paid\n1|2|true\n")
+    line = deliver(project, "id|v|paid\n2|10,50|ja\n")
     assert line["status"] == "held"
     assert "decimal_separator" in line["notes"][0]
     assert "decimal_separator" in project.call("run").output

@@ -118,8 +118,17 @@ def test_only_some_files_of_a_glob_may_have_a_trailing_separator(project):
     assert project.sql("FROM o") == ROWS
 
 
-def test_a_totals_row_gets_a_note(project):
-    assert "totals row" in load(project, "name,amount\nAnn,1\nBob,2\nTotal,3\n")["notes"][0]
+@pytest.mark.parametrize(("last", "label"), [("3,Total,3", None), (",Total,3", "Total"), ("TOTAL:,,3\n,,", "TOTAL:")])
+def test_a_file_that_ends_in_a_totals_row_stops_the_model(project, last, label):
+    line = load(project, "id,name,amount\n" + "1,Ann,1\n" * 3000 + f"{last}\n")
+    assert line["status"] == ("error" if label else "ok")
+    if label:
+        condition = line["message"].partition("Leave it out with ")[2]
+        assert load(project, (project.root / "d.csv").read_text(), f"FROM 'd.csv' {condition}")["rows"] == 3000
+
+
+def test_a_label_of_totals_among_the_rows_gets_a_note(project):
+    assert "totals row" in load(project, "name,amount\nAnn,1\nTotal,3\nBob,2\n")["notes"][0]
 
 
 def test_a_quote_after_the_sample_is_a_quote(project):

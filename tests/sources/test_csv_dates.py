@@ -105,9 +105,20 @@ def test_serial_numbers_get_a_note_in_a_column_named_like_a_date(project):
     assert "order_date look like a spreadsheet's serial dates" in note
 
 
-def test_dates_that_may_be_version_numbers_get_a_note(project):
+def test_a_column_may_have_its_own_order_and_iso_dates_beside_it(project):
     project.model("o", "FROM 'd.csv'")
-    assert "types = {'v': 'VARCHAR'}" in deliver(project, "id,v\n1,1.2.10\n2,2.10.11\n")["notes"][0]
-    project.model("o", "FROM read_csv('d.csv', types = {'v': 'VARCHAR'})")
-    assert project.run()["main.o"]["notes"] == []
-    assert project.column("SELECT v FROM o") == ["1.2.10", "2.10.11"]
+    deliver(project, "id,sold,paid\n1,30/03/2026,03/30/2026\n2,2026-04-01,04/01/2026\n3,02/04/26,04/02/2026\n")
+    assert days(project) == project.column("SELECT paid::TEXT FROM o") == ["2026-03-30", "2026-04-01", "2026-04-02"]
+
+
+def test_a_day_that_does_not_exist_keeps_its_column_text(project):
+    project.model("o", "FROM 'd.csv'")
+    deliver(project, "id,sold\n" + "1,2024-02-29\n" * 300 + "2,2026-02-29\n")
+    assert project.column("SELECT DISTINCT sold FROM o ORDER BY 1") == ["2024-02-29", "2026-02-29"]
+
+
+def test_a_stop_shows_its_value_also_when_the_findings_are_cached(project):
+    project.model("o", "FROM 'd.csv'")
+    first = deliver(project, "id,sold\n1,04/01/2026\n")["message"]
+    assert project.run()["main.o"]["message"] == first
+    assert "04/01" not in "".join(path.read_text() for path in project.root.glob(".ondatra/files/*"))

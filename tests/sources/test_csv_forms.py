@@ -44,8 +44,8 @@ def test_codes_after_the_sample_stay_text_with_a_note(project):
     late = [("10", code) for code in ["1E5", "0x1F", "1_000", "+4915112345678", "-007"]]
     late += [("1.5", code) for code in ["007", "01.10", "1_0.5", "1.5e999", "1.5E-999", "+49", "12345678901234567891"]]
     late += [("1" * 20, "1.5"), ("1" * 45, "1.5")]
-    late += [("10:00:00", "12:30:00+02"), ("2026-01-02", "2026-01-02 abc"), ("2026-01-02", "10-11-12")]
-    late += [("2026-01-02 10:00:00", "2026-01-02 10:00:00 PM"), ("2026-01-02 10:00:00+00", "soon")]
+    late += [("10:00:00", "12:30:00+02"), ("2026-01-02", "2026-01-02 abc")]
+    late += [("2026-01-02 10:00:00+00", "soon")]
     late += [("2026-01-02 10:00:00+00", "2026-02-30 10:00:00+00")]
     project.model("o", "FROM 'd.csv'")
     line = deliver(project, *([usual] * SAMPLE + [code] for usual, code in late))
@@ -62,8 +62,20 @@ def test_ids_of_twenty_digits_keep_every_digit(project):
 
 def test_a_year_of_two_digits_among_years_of_four_is_not_the_year_26(project):
     project.model("o", "FROM 'd.csv'")
-    assert noted(deliver(project, ["30/01/2026"] * SAMPLE + ["30/01/26"])) == [0]
-    assert types(project) == ["VARCHAR"]
+    deliver(project, ["30/01/2026"] * SAMPLE + ["30/01/26"])
+    assert project.column("SELECT DISTINCT v0::TEXT FROM o") == ["2026-01-30"]
+
+
+def test_a_column_that_starts_empty_is_typed_by_its_late_values(project):
+    project.model("o", "FROM 'd.csv'")
+    deliver(project, *([""] * SAMPLE + [late] for late in ["7", "1.5", "2026-01-02", "true"]))
+    assert types(project) == ["BIGINT", "DOUBLE", "DATE", "BOOLEAN"]
+
+
+def test_the_limits_of_a_bigint_are_bigints(project):
+    project.model("o", "FROM 'd.csv'")
+    deliver(project, [str(2**63 - 1), str(1 - 2**63)], [str(2**63), "1"])
+    assert types(project) == ["BIGINT", "HUGEINT"]
 
 
 def test_ordinary_numbers_load_as_numbers_without_a_note(project):
@@ -129,16 +141,21 @@ def test_decimals_in_a_file_with_another_separator_change_no_long_id(project):
     assert project.column("SELECT v0 FROM o ORDER BY id") == ["123456789012345678", "1.5"]
 
 
-def test_digits_that_are_cut_get_a_note_whose_option_keeps_them(project):
-    written = ("1.123456789012345678", "2026-01-02 10:00:00.123456789")
-    project.model("o", "SELECT COLUMNS('^v')::TEXT FROM 'd.csv'")
-    number, time = deliver(project, *([value] for value in written))["notes"]
-    assert "{'v0': 'DECIMAL(38, 18)'}" in number
-    assert "{'v1': 'TIMESTAMP_NS'}" in time
-    options = "types = {'v0': 'DECIMAL(38, 18)', 'v1': 'TIMESTAMP_NS'}"
-    project.model("o", f"SELECT COLUMNS('^v')::TEXT FROM read_csv('d.csv', {options})")
+def test_digits_that_a_double_would_round_stop_the_model_until_the_query_gives_a_type(project):
+    project.model("o", "SELECT v0::TEXT FROM 'd.csv'")
+    message = deliver(project, ["1.5"] * SAMPLE + ["1.123456789012345678"])["message"]
+    assert all(word in message for word in ("d.csv", "1.123456789012345678", "types = {'v0': 'DECIMAL(38, 18)'}"))
+    project.model("o", "SELECT min(v0)::TEXT FROM read_csv('d.csv', types = {'v0': 'DECIMAL(38, 18)'})")
     assert project.run()["main.o"]["notes"] == []
-    assert project.sql("FROM o") == [written]
+    assert project.column("FROM o") == ["1.123456789012345678"]
+
+
+def test_no_time_is_cut(project):
+    written = ("2026-01-02 10:00:00.123456789", "2026-01-02T10:00:00.123456789Z", "10:00:00.1234567")
+    project.model("o", "FROM 'd.csv'")
+    deliver(project, *([value] for value in written))
+    assert types(project) == ["TIMESTAMP_NS", "VARCHAR", "VARCHAR"]
+    assert project.sql("SELECT COLUMNS('^v')::TEXT FROM o") == [written]
 
 
 def test_a_type_in_the_query_converts_codes_and_ends_the_note(project):
@@ -179,32 +196,37 @@ def test_numbers_are_judged_with_the_separators_that_the_query_gives(project):
 
 
 @pytest.mark.parametrize(
-    ("name", "values", "meaning"),
+    ("name", "values", "type_"),
     [
-        ("lap", "12:30 3:45", "minutes and seconds"),
-        ("opens_at", "12:30 3:45", None),
-        ("shift", "T F", "may be codes"),
-        ("paid", "t f", None),
-        ("app_version", "1.9 1.10", "version numbers"),
-        ("price", "1.9 1.10", None),
+        ("lap", "12:30 3:45", "VARCHAR"),
+        ("opens_at", "12:30 3:45", "TIME"),
+        ("shift", "T F", "VARCHAR"),
+        ("paid", "t f", "BOOLEAN"),
+        ("app_version", "1.9 1.10", "VARCHAR"),
+        ("price", "1.9 1.10", "DOUBLE"),
+        ("v", "1.2.10 2.10.11", "VARCHAR"),
     ],
 )
-def test_values_with_a_second_meaning_get_a_note(project, name, values, meaning):
+def test_a_new_column_of_values_with_a_second_meaning_is_text_without_a_note(project, name, values, type_):
     project.model("o", "FROM 'd.csv'")
     project.write("d.csv", f"id,{name}\n" + "".join(f"1,{value}\n" for value in values.split()))
-    notes = project.run()["main.o"]["notes"]
-    assert [meaning in note and f"{{'{name}': 'VARCHAR'}}" in note for note in notes] == ([True] if meaning else [])
+    assert project.run()["main.o"]["notes"] == []
+    assert project.column(f"SELECT DISTINCT typeof({name}) FROM o") == [type_]
+
+
+def test_a_stored_type_wins_over_a_second_meaning(project):
+    project.model("o", "FROM 'd.csv'", *KEYED)
+    deliver(project, ["13.02.2026"], ["10:00:00"], ["true"])
+    assert deliver(project, ["1.2.10"], ["3:45"], ["F"], first=1)["notes"] == []
+    assert project.sql("SELECT COLUMNS('^v')::TEXT FROM o WHERE id = 1") == [("2010-02-01", "03:45:00", "false")]
 
 
 @pytest.mark.parametrize(
     ("usual", "odd", "rows", "advice"),
     [
-        ("1.5", "10,50", 1, "decimal_separator = ','"),
-        ("1.5", "10,50", 9, "decimal_separator = ','"),
         ("1.5", "n/a", 1, "nullstr"),
-        ("7", "1.200", 1, "thousands"),
         ("7", "007", 1, "{'v': 'VARCHAR'}"),
-        ("2026-03-30", "3 Mar 2026", 1, "dateformat = '%d %b %Y'"),
+        ("2026-03-30", "3 Mar 2026", 1, "dateformat"),
         ("2026-03-30", "26-03-30 x", 1, "dateformat"),
         ("2026-03-30", "46111", 1, "dateformat"),
     ],

@@ -1,0 +1,162 @@
+"""What the formats share: each examines a call's files, and then says how to read them."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ondatra_tui.errors import InputError
+from ondatra_tui.project.files import FileStamp
+from ondatra_tui.results import Note, NoteKind
+from ondatra_tui.sources.calls import Call, Options, call_sql, is_on, path_list
+from ondatra_tui.sources.findings import Batch, Shape
+from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.types import Columns
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.errors import QueryFailed
+from ondatra_tui.store.state.model_state import CsvRead
+from ondatra_tui.text import one_line, pluralize
+
+FILE = "_ondatra_file"  # the column that names a row's file while it is examined
+ROWS = "rows"  # the finding that files have rows
+_ROUND_ROWS, _ROUND_BYTES = 2000, 1 << 20
+Holders = list[tuple[Batch, str]]
+"""The batches that have a column, and how each spells its name."""
+
+
+class Part(NamedTuple):
+    """Files that one call can read together, and what is done to its rows."""
+
+    paths: list[str]
+    options: Options
+    replace: Mapping[str, str] = {}  # by column, the expression that converts it
+    exclude: Sequence[str] = ()
+    where: str = ""
+
+    def select(self, read: str) -> str:
+        converted = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in self.replace.items())
+        exclude = f" EXCLUDE ({', '.join(map(identifier, self.exclude))})" if self.exclude else ""
+        replace, where = converted and f" REPLACE ({converted})", self.where and f" WHERE {self.where}"
+        return f"SELECT *{exclude}{replace} FROM {read}{where}"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What is known of a read apart from its files."""
+
+    earlier: CsvRead
+    stored: Columns  # the types that earlier deliveries gave the columns
+    keeps_text: bool  # whether a column of text stays so whatever it holds, as its rows join stored ones
+    lasting: bool  # whether the SQL is kept, as a view's is, and so may meet files that were not examined
+    names: Set[str]  # the names that the query or the stored table has, in lower case
+    strings: Set[str]  # the query's strings, in lower case
+
+
+class Reading(ABC):
+    """One call's reading of its files."""
+
+    def __init__(self, conn: Connection, call: Call, stamps: Mapping[str, FileStamp], setting: Setting) -> None:
+        self.conn, self.call, self.stamps, self.setting = conn, call, stamps, setting
+        # Examining must not fill the table of rejects.
+        self.given = {name: value for name, value in call.options.items() if "rejects" not in name}
+        if len(self.given) < len(call.options):
+            self.given.setdefault("ignore_errors", "true")
+        self.notes: list[Note] = []
+        self.memory = setting.earlier._replace(columns={})  # what the next delivery will know of this one
+        self.examples: dict[tuple[str, str, str], str] = {}  # a value for each file, column and form
+
+    @abstractmethod
+    def examine(self, paths: list[str]) -> Iterator[Batch]:
+        """Find what these files hold. The largest comes first."""
+
+    @abstractmethod
+    def parts(self, batches: list[Batch]) -> list[Part]:
+        """Say how to read all the files, and set `memory`. Raise if they cannot be read right."""
+
+    def explain(self, path: str, error: str) -> str:
+        """Word DuckDB's failure to read a file."""
+        return error
+
+    @contextmanager
+    def explained(self, paths: list[str]) -> Iterator[None]:
+        try:
+            yield
+        except QueryFailed as error:
+            named = re.findall(r"file = (.*)|[Ff]ile [\"'](.*?)[\"'](?!\w)", str(error))
+            path = next((name for pair in named for name in pair if name in paths), paths[0])
+            raise InputError(f"{path}: {self.explain(path, str(error))}") from None
+
+    def learn(self, query: Callable[[], str | None], take: Callable[[str, list[Any]], None], first: int) -> None:
+        """Pass `take` the rows of each file that are unlike all before them, until there are no more.
+
+        `query` selects a file and the cells of those rows. It changes as more is learned. So DuckDB checks every row,
+        and only a few of them reach Python.
+        """
+        limit, last = first, None
+        while sql := query():
+            limit *= 10 if sql == last else 1
+            rows = self.conn.rows(f"{sql} LIMIT {limit}")
+            by_file: dict[str, list[Any]] = {}
+            for path, *cells in rows:
+                by_file.setdefault(path, []).append(cells)
+            for path, cells in by_file.items():
+                take(path, cells)
+            if len(rows) < limit:
+                return
+            if sql != last:
+                limit = max(1, min(_ROUND_ROWS, _ROUND_BYTES // len(repr(rows[0]))))
+            last = sql
+
+    def found(self, shape: Shape, name: str, form: str, path: str, value: str) -> None:
+        if form not in shape.forms:
+            shape.forms[form] = path
+            self.examples[path, name, form] = value
+
+    def refusal(self, shape: Shape, name: str, form: str, problem: str, option: str) -> InputError:
+        """Make the error that names a file, a column, a value of this form, and the option that settles the matter."""
+        path = shape.forms[form]
+        if (path, name, form) not in self.examples:  # the cache holds no values
+            list(self.examine([path]))
+        value = one_line(self.examples.get((path, name, form), ""), 60)
+        return InputError(f"{path}: {problem} in {name}, as in {value}. Pass {option} to {self.call.reader}")
+
+    def note(self, path: str, text: str, rows: int | None = None) -> None:
+        self.notes.append(Note(NoteKind.FILE, f"{path}: {text}", rows))
+
+    def options_without(self, *names: str) -> dict[str, str]:
+        return {name: value for name, value in self.call.options.items() if name not in names}
+
+    def is_on(self, option: str) -> bool:
+        return is_on(self.given, option)
+
+    def remember(self, **facts: Any) -> None:
+        self.memory = self.memory._replace(**facts)
+
+    def relation(self, parts: list[Part], *, keep_glob: bool = False, filename: bool = False) -> str:
+        """Build the read. A glob can be kept if one part has all its files, so that a view keeps seeing new ones.
+        `filename` asks for that virtual column, which a subquery would hide."""
+        call, whole = self.call, keep_glob and len(parts[0].paths) == len(self.stamps)
+        more = {"filename": "true"} if filename else {}
+        sources = [call.source if whole else path_list(part.paths) for part in parts]
+        if len(parts) == 1 and not any(parts[0][2:]) and (keep_glob or not filename):
+            return call_sql(call.reader, sources[0], parts[0].options) + " WITH ORDINALITY" * call.numbered
+        reads = (
+            call_sql(call.reader, source, {**more, **part.options}) for part, source in zip(parts, sources, strict=True)
+        )
+        union = " UNION ALL BY NAME ".join(map(Part.select, parts, reads))
+        return f"(SELECT *, row_number() OVER () AS ordinality FROM ({union}))" if call.numbered else f"({union})"
+
+
+def columns_of(batches: list[Batch]) -> dict[str, Holders]:
+    spelled = Columns((name, name) for batch in reversed(batches) for name in batch.shape.fields)
+    columns: dict[str, Holders] = {}
+    for batch in batches:
+        for name in batch.shape.fields:
+            columns.setdefault(spelled[name], []).append((batch, name))
+    return columns
+
+
+def some_files(paths: Sequence[str]) -> str:
+    return paths[0] + (f" and {pluralize(len(paths) - 1, 'other file')}" if len(paths) > 1 else "")
