@@ -97,6 +97,15 @@ def _corrected_guess(conn: Connection, path: str, given: Options) -> dict[str, A
         declared = conn.value(f"SELECT {options.pop('columns')}")
         options |= {"names": text_list(declared), "types": text_list(declared.values())}
     guess = _guess(conn, path, options)
+    names = "".join(column["name"] for column in guess["Columns"])
+    is_odd = guess["SkipRows"] or not guess["HasHeader"] or re.search(r"[;\t|]", names)
+    if guess["Delimiter"] == "," and "delim" not in given and is_odd:
+        # DuckDB may take decimal commas for separators, if every row has as many.
+        rows = [line for line in head(conn, path, given)[max(1, guess["SkipRows"]) :] if line] or [names]
+        for delimiter in _DELIMITERS[1:]:
+            if all(delimiter in row and not re.search(r"\D,|,\D", row) for row in rows):
+                guess = _guess(conn, path, options := {"delim": literal(delimiter), **options})
+                break
     if guess["Comment"] and "comment" not in given:
         # A `#` is data, as in an order number. DuckDB would drop the rest of its line.
         options = {"comment": "''", "delim": literal(guess["Delimiter"]), **options}

@@ -128,6 +128,7 @@ class Survey:
             sample += [value for value in values if value][: _SAMPLE_ROWS - len(sample)]
             for value in dict.fromkeys(values):
                 for form in self._forms(name, value) if value is not None and Form.TEXT not in shape.forms else ():
+                    sample += [value] * (form not in shape.forms and value not in sample)
                     self.reading.found(shape, name, form, path, value)
 
     def _forms(self, name: str, value: str) -> Iterator[str]:

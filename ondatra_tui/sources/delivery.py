@@ -47,6 +47,16 @@ class Delivery:
         self.reads: dict[str, CsvRead] = {}
         """What the next delivery needs to know of this one. It is committed with the rows."""
 
+    @property
+    def absent(self) -> set[str]:
+        """Columns that are NULL in just the rows of the files that lack them. Such a NULL replaces no stored value."""
+        return {name for read in self.reads.values() for name in read.absent}
+
+    @property
+    def lacking(self) -> set[str]:
+        """Those of them that the newest files lack."""
+        return {name for read in self.reads.values() for name in read.lacking}
+
     def rewritten(self, sql: str, queries_of: Queries | None = None, *, fixed: bool = False) -> str:
         """Add options to each read of files, keeping the SQL's line numbers.
         SQL that is `fixed` will run as it is written, so it is refused if the options would change what it reads."""

@@ -210,7 +210,8 @@ class JsonReading(Reading):
             return was if was and kind in ("struct", "map") else f"MAP({TEXT}, {_UNKNOWN})"
         is_map = (kind == "map" and was != f"MAP({TEXT}, {_UNKNOWN})") or (_MAP in shape.forms and kind != "struct")
         if is_map or shape.fields.keys() & {"", _ANY_KEY} or _differ_only_in_case(shape):
-            return f"MAP({TEXT}, {self._type(Shape.union(shape.fields.values()), _child(stored, '') if kind == 'map' else None)})"
+            values = self._type(Shape.union(shape.fields.values()), _child(stored, "") if kind == "map" else None)
+            return f"MAP({TEXT}, {values})"
         return _struct_type({key: self._type(child, _child(stored, key)) for key, child in shape.fields.items()})
 
     def explain(self, path: str, error: str) -> str:

@@ -1,10 +1,12 @@
 """Stamps data files with a hash of the names, sizes and times of all that a path or a glob matches."""
 
+import fnmatch
 import glob
 import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from ondatra_tui.hashing import digest
@@ -38,7 +40,8 @@ def stamp_files(root: os.PathLike[str], pattern: str) -> Files:
     names = _matches(os.fspath(root), os.path.expanduser(pattern))
     stamps = [(name, stamp) for name in names if (stamp := file_stamp(name))]
     # An empty log comes and goes as a database is read.
-    stamps += [(part, stamp) for name in names for part in _sidecars(name) if (stamp := file_stamp(part)) and stamp[0]]
+    others = [] if is_data_file(pattern) else names
+    stamps += [(part, stamp) for name in others for part in _sidecars(name) if (stamp := file_stamp(part)) and stamp[0]]
     known = bool(stamps) and all(stamp[0] or os.path.isfile(name) or os.path.isdir(name) for name, stamp in stamps)
     changed_at = max((change_time(stamp) for _, stamp in stamps), default=0) / 1e9
     return Files(digest(*stamps) if stamps else MISSING, changed_at, known, stamps)
@@ -83,12 +86,15 @@ def _matches(root: str, pattern: str) -> list[str]:
 def _glob(pattern: str) -> Iterator[str]:
     """Like a recursive `glob.glob`, which would follow a link to a parent folder for ever."""
     before, *after = re.split(r"(?<=[/\\])\*\*(?:[/\\]|$)", pattern, maxsplit=1)
-    matches = glob.glob(before, include_hidden=True)
     if not after:
-        yield from matches
+        folders, name = os.path.split(before)
+        for folder in glob.glob(folders, include_hidden=True):
+            with suppress(OSError), os.scandir(folder) as entries:
+                files = [entry.name for entry in entries if not entry.is_dir()]  # DuckDB passes folders over too
+                yield from map(os.path.join(folder, "").__add__, fnmatch.filter(files, name))
         return
     seen: set[str] = set()
-    for top in sorted(matches):
+    for top in sorted(glob.glob(before, include_hidden=True)):
         for folder, subfolders, names in os.walk(top, followlinks=True):
             if (real := os.path.realpath(folder)) in seen:
                 subfolders.clear()

@@ -20,7 +20,7 @@ HASHES = "id,name\n#1,Ann\n#2,Eve\n3,Bob #4\n"  # unguarded, DuckDB takes two of
         "SELECT trim('i' FROM 'in/d.csv') AS t FROM 'in/d.csv'",
         "SELECT unnest(range(count)) AS n FROM (SUMMARIZE 'in/d.csv') WHERE column_name = 'id'",
         "TABLE 'in/d.csv'",
-        "SELECT id FROM (PIVOT 'in/d.csv' ON id = '3' IN (true) USING any_value(name) GROUP BY id)",
+        "SELECT id FROM (PIVOT 'in/d.csv' ON name IN ('Ann') USING count(*))",
         "SELECT id FROM query_table('in/d.csv')",
         "SELECT read_csv.id FROM read_csv('in/' || 'd.csv')",
     ],
