@@ -2,7 +2,8 @@
 
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -10,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from ondatra_tui.errors import UnavailableError
-from ondatra_tui.project.files import sql_files
+from ondatra_tui.project.files import list_files
 from ondatra_tui.project.project import Loader, Project
 from ondatra_tui.text import and_more, one_line
 
@@ -44,14 +45,26 @@ def commit_of(root: Path, ref: str) -> str | None:
 
 
 def revision_at(root: Path, commit: str | None) -> Revision:
-    """Read the commit's SQL files. Those that git cannot know, such as ignored secrets, are taken as they are now."""
+    """Read the commit's SQL files as a project."""
+    with checked_out(root, commit, _FOLDERS, (".sql",)) as (folder, notes):
+        return Revision(replace(Loader(folder).load(), root=root), notes)
+
+
+@contextmanager
+def checked_out(
+    root: Path, commit: str | None, names: Sequence[str], suffixes: tuple[str, ...]
+) -> Iterator[tuple[Path, tuple[str, ...]]]:
+    """Yield a temporary folder with the commit's version of these files and folders, and any notes on it.
+
+    Files that git cannot know, such as ignored secrets, are taken as they are now.
+    """
     top = Path(os.fsdecode(_git(root, "rev-parse", "--show-toplevel")).removesuffix("\n")).resolve()
-    files = _Commit(top, commit).sql_files(root) if commit else {}
-    now = [path for folder in _FOLDERS for path in sql_files(root, folder) if (root / path).is_file()]
+    files = _Commit(top, commit, suffixes).files(root, names) if commit else {}
+    now = [path for name in names for path in (name, *list_files(root, name, suffixes)) if (root / path).is_file()]
     missing = {path: (root / path).resolve() for path in now if path not in files}
     outside = [path for path, real in missing.items() if not real.is_relative_to(top)]
     targets = [str(real) for path, real in missing.items() if real != root / path and path not in outside]
-    listing = _git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *_FOLDERS, *targets)
+    listing = _git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *names, *targets)
     ignored = {Path(os.path.normpath(root / path)) for path in _split(listing)}
     for path, real in missing.items():
         if path in outside or ignored & {real, root / path, *(root / path).parents}:
@@ -60,11 +73,9 @@ def revision_at(root: Path, commit: str | None) -> Revision:
         for path, content in files.items():
             Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, path).write_bytes(content)
-        project = replace(Loader(Path(folder)).load(), root=root)
-    if not outside:
-        return Revision(project)
-    what = f"{outside[0]}{and_more(len(outside), 1)}"
-    return Revision(project, (f"an edit to {what} is not shown, since a link leads there out of the repository",))
+        what = f"{outside[0]}{and_more(len(outside), 1)}" if outside else ""
+        note = f"an edit to {what} is not shown, since a link leads there out of the repository"
+        yield Path(folder), (note,) if outside else ()
 
 
 class _Entry(NamedTuple):
@@ -79,12 +90,13 @@ class _Entry(NamedTuple):
 class _Commit:
     """A commit's files as a checkout would show them: through links, into submodules, and after git's filters."""
 
-    def __init__(self, top: Path, commit: str) -> None:
+    def __init__(self, top: Path, commit: str, suffixes: tuple[str, ...]) -> None:
+        self._suffixes = suffixes
         self._top = _Entry(_FOLDER, commit, top, top)
         self._listings: dict[_Entry, dict[str, _Entry]] = {}
 
-    def sql_files(self, root: Path) -> dict[str, bytes]:
-        entries = {path: entry for name in _FOLDERS for path, entry in self._walk(name, self._find(root / name), ())}
+    def files(self, root: Path, names: Sequence[str]) -> dict[str, bytes]:
+        entries = {path: entry for name in names for path, entry in self._walk(name, self._find(root / name), ())}
         contents: dict[_Entry, bytes] = {}
         for repository in {entry.repository for entry in entries.values()}:
             contents |= _contents(repository, [entry for entry in entries.values() if entry.repository == repository])
@@ -98,7 +110,7 @@ class _Commit:
                 if not name.startswith("."):
                     target = self._find(child.path) if child.mode == _LINK else child
                     yield from self._walk(f"{path}/{name}", target, (*above, entry))
-        elif path.lower().endswith(".sql"):
+        elif path.lower().endswith(self._suffixes):
             yield path, entry
 
     def _find(self, path: Path, links: int = 0) -> _Entry | None:

@@ -28,7 +28,7 @@ class ModelPair(NamedTuple):
 
     @property
     def is_external(self) -> bool:
-        return any(model.kind.is_external for model in (self.before, self.after) if model)
+        return any(model.kind.is_external and not model.dbt for model in (self.before, self.after) if model)
 
     @property
     def only_quarantine_edited(self) -> bool:
@@ -100,7 +100,12 @@ def _source(project: Project, key: str) -> tuple[object, ...] | None:
     model = project.models.get(key)
     if model is None:
         return None
-    return model.text, model.logic_hash, [reads.macro_digest for reads in model.check_reads.values()]
+    return (
+        model.text,
+        model.logic_hash,
+        [*map(_wording, model.checks)],
+        [reads.macro_digest for reads in model.check_reads.values()],
+    )
 
 
 def _take_renamed(deleted: dict[str, Model], new: Model) -> Model | None:

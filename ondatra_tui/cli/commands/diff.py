@@ -28,13 +28,19 @@ def diff(selectors: tuple[str, ...], ref: str, markdown: bool, wait: float, as_j
     if markdown and as_json:
         raise click.UsageError("give --markdown or --json, not both")
     workspace = open_workspace()
-    after = workspace.project()
+    after, reporter = workspace.project(), Reporter(as_json=as_json)
     refuse_external(after.models.values())
-    before, notes = revision_at(workspace.root, commit_of(workspace.root, ref))
-    keys = select_in_either(before, after, selectors, workspace.cwd) if selectors else None
-    refuse_external([model for key, model in after.models.items() if key in (keys or ())])
-    result = Comparison(workspace, before, after, Reporter(as_json=as_json), RunOptions(), keys).execute(wait)
-    result = result._replace(notes=(*notes, *result.notes))
+    commit = commit_of(workspace.root, ref)
+    if workspace.dbt:
+        from ondatra_tui.workspace.dbt.diff import diff_revision
+
+        result = diff_revision(workspace, commit, selectors, reporter, wait)
+    else:
+        before, notes = revision_at(workspace.root, commit)
+        keys = select_in_either(before, after, selectors, workspace.cwd) if selectors else None
+        refuse_external([model for key, model in after.models.items() if key in (keys or ())])
+        result = Comparison(workspace, before, after, reporter, RunOptions(), keys).execute(wait)
+        result = result._replace(notes=(*notes, *result.notes))
     PROGRESS.clear()
     if as_json:
         for model in result.models:

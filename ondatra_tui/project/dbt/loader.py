@@ -1,7 +1,9 @@
 """Loads a dbt project, and has dbt build its nodes in a copy of the target."""
 
 import re
+import shutil
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +13,8 @@ from ondatra_tui.project.catalog import Catalog
 from ondatra_tui.project.config import Config, load_config
 from ondatra_tui.project.dbt.builds import BuildLog, CopyBuild, TargetBuild
 from ondatra_tui.project.dbt.manifest import Manifest, Settings, version_warning
-from ondatra_tui.project.dbt.manifests import ParsedManifests, WrittenManifests
-from ondatra_tui.project.dbt.process import DbtError, DbtProcess, dbt_is_installed
+from ondatra_tui.project.dbt.manifests import PARSED_FILE, SUFFIXES, TOP_FILES, ParsedManifests, WrittenManifests
+from ondatra_tui.project.dbt.process import DBT_FOLDER, DbtError, DbtProcess, dbt_is_installed
 from ondatra_tui.project.dbt.reader import ManifestReader
 from ondatra_tui.project.files import FileStamp, file_stamp, sql_files
 from ondatra_tui.project.project import Project, link_models
@@ -56,6 +58,27 @@ class DbtLoader:
 
     def files(self) -> list[str]:
         return [*self.manifests.files(), *sql_files(self.root, "config")]
+
+    def sources(self) -> tuple[list[str], tuple[str, ...]]:
+        """The files and folders of the project itself, without its profile, and the suffixes of the files."""
+        names = [name for name in (*TOP_FILES, *self.folders()) if name != "profiles.yml"]
+        return [name for name in names if (self.root / name).resolve().is_relative_to(self.root)], SUFFIXES
+
+    def for_revision(self, folder: Path) -> "DbtLoader":
+        """A loader for another revision's files, with this one's profile, packages and data files."""
+        settings = self.manifests.settings
+        process = DbtProcess(self.root, self.process.variables, self.process.data_folder)
+        process.project = folder
+        process.environment["DBT_PROFILES_DIR"] = str((self.root / settings.profiles).parent)
+        with suppress(OSError):
+            (folder / DBT_FOLDER).mkdir(parents=True)
+            shutil.copy(self.root / DBT_FOLDER / PARSED_FILE, folder / DBT_FOLDER)  # for its compiled tests
+            if (self.root / settings.packages).is_dir():
+                (folder / settings.packages).symlink_to(self.root / settings.packages)
+        loader = DbtLoader(process, lambda _: None)
+        assert isinstance(loader.manifests, ParsedManifests)
+        loader.manifests.earlier_parse = self.root / DBT_FOLDER / "target"
+        return loader
 
     def warnings(self) -> list[str]:
         return list(filter(None, [version_warning(self.manifests.last)] if self.manifests.last else ()))

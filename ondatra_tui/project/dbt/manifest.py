@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -151,6 +151,22 @@ class Manifest:
         custom = (macro["macro_sql"] for name, macro in self.macros.items() if f".materialization_{kind}_" in name)
         texts = (self.template(key), *self.own_hooks(key), *custom)
         return any(_WRITES_FILES.search(_COMMENT.sub("", text)) for text in texts)
+
+    def cannot_be_tried(self, key: str) -> bool:
+        """Whether an edit is not tried on the node. A snapshot would keep each attempt."""
+        return key.startswith("snapshot.") or self.writes_outside(key)
+
+    def with_functions(self, keys: Set[str]) -> set[str]:
+        """These nodes, and the table functions upstream of them, which no model stands for."""
+        return {
+            *keys,
+            *(key for key in reachable(self.parents, keys) if self.is_built(key) and not self.has_table(key)),
+        }
+
+    def unit_tests_of(self, keys: Collection[str]) -> set[str]:
+        """The unit tests of these nodes, and of the ephemeral models that are part of them."""
+        hosts = {unit: [model, *self.nearest_tables([model], self.children)] for unit, model in self.unit_tests.items()}
+        return {unit for unit in hosts if any(host in keys for host in hosts[unit])}
 
     def nearest_tables(self, keys: Iterable[str], edges: Edges) -> list[str]:
         """Follow the edges from these nodes past those that have no table."""

@@ -28,6 +28,7 @@ from ondatra_tui.project.files import FileStamp, file_stamp, list_files, read_sq
 from ondatra_tui.project.graph import reachable
 from ondatra_tui.redaction import redact
 
+PARSED_FILE = "parsed.json"
 TOP_FILES = (
     "dbt_project.yml", "profiles.yml", "packages.yml", "dependencies.yml", "package-lock.yml", "vars.yml", ".env",
     ".dbtignore",
@@ -52,7 +53,7 @@ class ParsedManifests:
         self.process = process
         self.announce = announce  # hears of work that takes long
         self.earlier_parse = root / target_folder()  # where dbt may find a parse to start from
-        self._cache = root / DBT_FOLDER / "parsed.json"
+        self._cache = root / DBT_FOLDER / PARSED_FILE
         self._started = time.time_ns()
         self._compiled_for: object = None
         self._saved = True

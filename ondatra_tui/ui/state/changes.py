@@ -12,8 +12,9 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult
 from ondatra_tui.ui.state.background_cache import BackgroundCache
 from ondatra_tui.ui.state.project_state import ProjectState
+from ondatra_tui.workspace.dbt.diff import CopyComparison
 from ondatra_tui.workspace.diff.comparison import Comparison, ProjectDiff, refuse_external
-from ondatra_tui.workspace.events import Event, Started
+from ondatra_tui.workspace.events import Event, Started, Waiting
 from ondatra_tui.workspace.workspace import Workspace
 
 _HEAD_SECONDS = 2.0
@@ -70,7 +71,7 @@ class ChangesCache:
 
     def toggle_mark(self) -> bool:
         """Make the present files the baseline, and return True. If they already are, go back to the usual one."""
-        if self._project is None or (self._marked and self._marked.project is self._project):
+        if self._project is None or (self._marked and self._marked.project is self._project) or self._workspace.dbt:
             self._marked = None
         else:
             self._marked = Baseline(f"the files at {time.strftime('%H:%M:%S')}", self._project)
@@ -85,6 +86,8 @@ class ChangesCache:
                 if project is not self._project:
                     self._project = project
                     self.outdate()
+            case Waiting(routine=True):  # dbt is about to build
+                self._cancel()
             case ModelResult(model_key=key, version=version):
                 source = f"{version.source_hash} {version.fingerprint}" if version else ""
                 if self._sources.get(key) != source:
@@ -104,6 +107,10 @@ class ChangesCache:
         """HEAD, unless git knows none of the project's models."""
         assert self._first
         refuse_external(self._first.project.models.values())
+        if self._workspace.dbt:
+            self._workspace.dbt.require_dbt("A diff")
+            self._head = self._head or Baseline(f"the tables in {self._workspace.dbt.path.name}", self._first.project)
+            return self._head
         root = self._workspace.root
         try:
             commit = commit_of(root, ref)
@@ -125,7 +132,8 @@ class ChangesCache:
         baseline, project = self._baseline, self._project
         assert baseline and project
         options = RunOptions(volatile=frozenset())
-        self._comparison = Comparison(self._workspace, baseline.project, project, give_way, options)
+        comparison = CopyComparison if self._workspace.dbt else Comparison
+        self._comparison = comparison(self._workspace, baseline.project, project, give_way, options)
         give_way()  # again, since a save just before now had nothing to cancel
         diff = self._comparison.execute(wait=0)
         return Changes(baseline.name, diff._replace(notes=(*baseline.notes, *diff.notes)))

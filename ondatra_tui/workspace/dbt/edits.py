@@ -94,7 +94,7 @@ class EditTrial:
         build, (wanted, left_out) = copy.build, trial_hashes(manifest, self.edited)
         due = {key for key in wanted if wanted[key] != build.hashes.get(key)}
         due |= reachable(manifest.parents, due) & wanted.keys() & build.failures.keys()  # or they would block nothing
-        tests |= {key for key, model in manifest.unit_tests.items() if model in due}
+        tests |= manifest.unit_tests_of(due)
         tables = {manifest.relation(key)[1:] for key in wanted if manifest.has_table(key)}
         undone, self._written = self._written - tables, self._written | tables
         if undone:
@@ -103,9 +103,8 @@ class EditTrial:
         for key in build.hashes.keys() - wanted.keys():
             del build.hashes[key]
             build.failures.pop(key, None)
-            for unit in (unit for unit, model in manifest.unit_tests.items() if model == key):
+            for unit in manifest.unit_tests_of([key]):
                 build.unit_tests.pop(unit, None)
-        # A table that another node had written under an alias, since changed, is in `undone`.
         changed = undone | {manifest.relation(key)[1:] for key in due} if target.in_use else self._written
         self._written, build.left_out = tables, left_out
         target.use(copy)
@@ -126,15 +125,12 @@ class EditTrial:
 
 
 def trial_hashes(manifest: Manifest, edited: set[str]) -> tuple[dict[str, str], set[str]]:
-    """The nodes to rebuild for these edits, each with a hash of the edits that reach it, and those to leave out.
-
-    A snapshot is left out, since it would keep each attempt.
-    """
+    """The nodes to rebuild for these edits, each with a hash of the edits that reach it, and those to leave out."""
     affected, reached = reachable(manifest.children, edited), dict[str, str]()
     for key in filter(affected.__contains__, manifest.parents):
         reached[key] = digest(manifest.build_hash(key), *map(reached.get, manifest.parents[key]))
     built = set(filter(manifest.is_built, reached))
-    left_out = {key for key in built if key.startswith("snapshot.") or manifest.writes_outside(key)}
+    left_out = set(filter(manifest.cannot_be_tried, built))
     return {key: reached[key] for key in built - left_out}, left_out
 
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import RefusedError, UnavailableError, UserError
 from ondatra_tui.project.dbt.manifest import Manifest
-from ondatra_tui.project.graph import reachable
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import and_more, pluralize
@@ -91,22 +90,15 @@ def _build(
             raise RefusedError(f"dbt cannot read the project: {message}")
         nodes = _nodes_to_build(manifest, project, keys)
         listener(Waiting(f"dbt is building {pluralize(len(nodes), 'model')} in a copy", routine=True))
-        tests = [key for key, model in manifest.unit_tests.items() if _is_tested(manifest, model, nodes)]
         hashes = {key: manifest.logic_hash(key) for key in nodes}
-        target.loader.build_nodes(manifest, hashes, tests, full_refresh=full_refresh)
+        target.loader.build_nodes(manifest, hashes, manifest.unit_tests_of(hashes), full_refresh=full_refresh)
     return manifest, nodes
-
-
-def _is_tested(manifest: Manifest, model: str, nodes: list[str]) -> bool:
-    """Whether the model is among the nodes, or is ephemeral and a part of one of them."""
-    return model in nodes or not set(nodes).isdisjoint(manifest.nearest_tables([model], manifest.children))
 
 
 def _nodes_to_build(manifest: Manifest, project: Project, keys: Set[str]) -> list[str]:
     """The models' nodes, and the functions that they read. Raises if one would write outside the copy."""
     named = {model.dbt.unique_id for key, model in project.models.items() if key in keys and model.dbt}
-    reached = manifest.parents if keys >= project.models.keys() else reachable(manifest.parents, named)
-    wanted = named | {key for key in reached if not manifest.has_table(key)}
+    wanted = manifest.parents.keys() if keys >= project.models.keys() else manifest.with_functions(named)
     nodes = [key for key in manifest.parents if key in wanted and manifest.is_built(key)]
     if outside := [manifest.nodes[key]["name"] for key in (*nodes, *manifest.hooks) if manifest.writes_outside(key)]:
         raise RefusedError(

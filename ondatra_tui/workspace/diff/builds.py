@@ -14,7 +14,7 @@ from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.revisions import ModelPair
-from ondatra_tui.results import ModelResult, Progress, TableVersion
+from ondatra_tui.results import Progress, TableVersion
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.earlier_config import earlier_config
 from ondatra_tui.store.errors import RetryTransaction
@@ -38,7 +38,7 @@ class Builds(NamedTuple):
     trial: Trial  # of the later revision
     before: Mapping[str, Built]
     after: Mapping[str, Built]
-    earlier_results: Mapping[str, ModelResult]
+    earlier_errors: Mapping[str, str | None]  # why the earlier revision built no table
     failures: defaultdict[str, KnownFailures]  # for steps that may abort the transaction
 
 
@@ -99,7 +99,8 @@ class RevisionBuilder:
         options = replace(self.context.options, volatile=second.keys - first.keys)
         later = self._trial(second, session, self.context.project, options)
         after = self._tables(later, {key: pair.after for key, pair in self.compared.items()}, "after")
-        return Builds(later, before, after, earlier.results, self._failures)
+        errors = {key: earlier.results[pair.before.key].message for key, pair in self.compared.items() if pair.before}
+        return Builds(later, before, after, errors, self._failures)
 
     def _trial(self, scheduler: Scheduler, session: Session, project: Project, options: RunOptions) -> Trial:
         differing = (model for pair in self.pairs.values() if not pair.same_logic for model in pair[:2] if model)

@@ -43,8 +43,8 @@ class ProjectDiff(NamedTuple):
 
 
 def refuse_external(models: Collection[Model]) -> None:
-    """Raise if all of these models are external, as those of a dbt project are."""
-    if models and all(model.kind.is_external for model in models):
+    """Raise if all of these models are external."""
+    if models and all(model.kind.is_external and not model.dbt for model in models):
         raise RefusedError(_EXTERNAL_NOTE)
 
 
@@ -141,8 +141,8 @@ class Comparison:
         table, notes = None, []
         if pair.is_external:
             notes.append(_EXTERNAL_NOTE)
-        elif pair.before and not before and (earlier := builds.earlier_results[pair.before.key]).message:
-            notes.append(f"rows are not compared, as the earlier files build no table: {earlier.message}")
+        elif pair.before and not before and (why := builds.earlier_errors.get(key)):
+            notes.append(f"rows are not compared, as the earlier files build no table: {why}")
         elif pair.after and not after and (later := builds.trial.results[key]).message and later != result:
             notes.append(f"rows are not compared, as the working files build no table: {later.message}")
         elif bool(before) == bool(pair.before) and bool(after) == bool(pair.after):

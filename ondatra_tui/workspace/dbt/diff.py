@@ -1,0 +1,160 @@
+"""Compares the tables that dbt builds from the working files with those of a git revision, or with the target's."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from ondatra_tui.engine.options import RunOptions
+from ondatra_tui.engine.trial import trial_run
+from ondatra_tui.errors import InputError
+from ondatra_tui.measure.isolation import KnownFailures
+from ondatra_tui.project.dbt.builds import CopyBuild
+from ondatra_tui.project.dbt.loader import DbtLoader
+from ondatra_tui.project.git import checked_out
+from ondatra_tui.project.model import Model
+from ondatra_tui.project.project import Project
+from ondatra_tui.project.revisions import ModelPair, affected_models, select_in_either
+from ondatra_tui.results import TableVersion
+from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.store.backends.read_only import ReadOnlyStore
+from ondatra_tui.store.connection import STATE_CATALOG
+from ondatra_tui.store.database import Database
+from ondatra_tui.store.errors import MissingDatabase, RetryTransaction
+from ondatra_tui.store.state.fingerprint import Fingerprint
+from ondatra_tui.workspace.dbt.target import Target, TargetCopy
+from ondatra_tui.workspace.diff.builds import Builds, Built
+from ondatra_tui.workspace.diff.comparison import Comparison, ProjectDiff
+from ondatra_tui.workspace.events import Listener, Waiting
+from ondatra_tui.workspace.run import run_context
+from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
+
+_KEPT = "earlier"  # the schema of the earlier tables, in the copy of our state
+
+
+class CopyComparison(Comparison):
+    """Compares the copy that is being read with the target, in the models that dbt has built there."""
+
+    def execute(self, wait: float = WAIT_SECONDS) -> ProjectDiff:
+        target = self.workspace.dbt
+        assert target
+        if not (copy := target.in_use):
+            return ProjectDiff()
+        built = {key: model for key, model in self.after.models.items() if model.dbt and model.dbt.in_copy}
+        earlier = _keep(target, target.path, copy, self.after, built.values(), self._on_event, wait)
+        edited = {key for key in built if built.keys().isdisjoint(self.after.parents[key])}
+        pairs = {
+            key: ModelPair(model if key in earlier else None, model, key in edited, False)
+            for key, model in built.items()
+        }
+        return self.compare(pairs, earlier, wait)
+
+    def compare(self, pairs: Mapping[str, ModelPair], earlier: Mapping[str, Built | str], wait: float) -> ProjectDiff:
+        """`earlier` has each model's earlier rows by its key then, or the reason why there are none."""
+        old = {key: earlier.get(pair.before.key, "it has no table") for key, pair in pairs.items() if pair.before}
+        reasons = {key: why for key, why in old.items() if isinstance(why, str)}
+        failures: defaultdict[str, KnownFailures] = defaultdict(KnownFailures)
+        with self.workspace.session(self.after, self._on_event, wait) as session:
+            context = run_context(self.workspace, self.after, self.options, session)
+            while True:
+                keys = [key for key, pair in pairs.items() if pair.after]
+                with suppress(RetryTransaction), trial_run(context, keys, self._on_event) as trial:
+                    versions = {key: version for key in keys if (version := trial.results[key].version)}
+                    models = context.project.models
+                    after = {key: Built(models[key], models[key].relation, versions[key]) for key in versions}
+                    before = {key: after[key] for key in after if pairs[key].same_logic}
+                    before |= {key: built for key, built in old.items() if isinstance(built, Built)}
+                    return ProjectDiff(self._compare(pairs, {}, Builds(trial, before, after, reasons, failures)))
+
+
+def diff_revision(
+    workspace: Workspace, commit: str | None, selectors: Iterable[str], listener: Listener, wait: float
+) -> ProjectDiff:
+    """Have dbt build what differs in full in a copy of the target: first from the commit, then from the files."""
+    target = workspace.dbt
+    assert target
+    target.require_dbt("diff")
+    loader = target.loader
+    with (
+        checked_out(workspace.root, commit, *loader.sources()) as (folder, notes),
+        closing(loader.for_revision(folder)) as old_loader,
+        target.fresh_copy(wait, lambda why: listener(Waiting(why)), is_trial=True) as copy,
+    ):
+        old_loader.build = CopyBuild(copy.database.path, is_trial=True)
+        for side in (old_loader, loader) if commit else (loader,):
+            manifest = side.manifest()  # with these hashes, an edit to a seed or an ephemeral model counts too
+            side.build.hashes = {key: manifest.build_hash(key) for key in manifest.parents if manifest.is_built(key)}
+        after = workspace.project()
+        before = old_loader.load() if commit else replace(after, models={}, parents={}, unlinked={})
+        before = replace(before, root=after.root, config=after.config)
+        pairs = affected_models(before, after)
+        chosen = select_in_either(before, after, selectors, workspace.cwd) if selectors else pairs.keys()
+        if not (compared := {key: pair for key, pair in pairs.items() if key in chosen}):
+            return ProjectDiff((), notes)
+        stored: set[str] = set()
+        with suppress(MissingDatabase):
+            stored = set(workspace.contents(after).relations)
+        differing = {model.key for pair in pairs.values() if not pair.same_logic for model in pair[:2] if model}
+        old_models = [pair.before for pair in compared.values() if pair.before and not pair.same_logic]
+        _build(old_loader, before, old_models, differing, stored, listener)
+        earlier = _keep(target, copy.database.path, copy, before, old_models, listener, wait)
+        for key, model in old_loader.load().models.items() if old_models else ():
+            if model.dbt and (model.dbt.skipped or model.dbt.caveat):
+                earlier[key] = model.problem.message if model.problem else model.dbt.caveat or "dbt skipped it"
+        _build(loader, after, [pair.after for pair in compared.values() if pair.after], differing, stored, listener)
+        comparison = CopyComparison(workspace, before, workspace.project(), listener, RunOptions())
+        return comparison.compare(compared, earlier, wait)._replace(notes=notes)
+
+
+def _build(
+    loader: DbtLoader, project: Project, models: list[Model], differing: set[str], stored: set[str], listener: Listener
+) -> None:
+    """Build what these models need, of those that differ between the revisions or have no table yet."""
+    needed = (project.models[key] for key in project.upstream(model.key for model in models))
+    due = (model for model in needed if model.key in differing or model.relation_key not in stored)
+    if not (nodes := {model.dbt.unique_id for model in due if model.dbt} & loader.build.hashes.keys()):
+        return
+    manifest = loader.manifest(in_process=True)
+    nodes = manifest.with_functions(nodes)
+    loader.build.left_out = set(filter(manifest.cannot_be_tried, nodes))
+    hashes = {key: loader.build.hashes[key] for key in nodes - loader.build.left_out}
+    listener(Waiting("dbt is building in a copy", routine=True))
+    loader.build_nodes(manifest, hashes, manifest.unit_tests_of(hashes))
+
+
+def _keep(
+    target: Target,
+    source: Path,
+    copy: TargetCopy,
+    project: Project,
+    models: Iterable[Model],
+    listener: Listener,
+    wait: float,
+) -> dict[str, Built | str]:
+    """Store the rows that these models have in `source` beside the copy's state. A view's are stored as a table."""
+    kept: dict[str, Built | str] = {}
+    store = ReadOnlyStore(source, copy.state.path, "dbt build")
+
+    def waiting(why: str) -> None:
+        listener(Waiting(why))
+
+    with (
+        suppress(MissingDatabase),
+        target.database.turn(waiting),
+        closing(Database(project.root, store, copy.folder / _KEPT)) as database,
+        database.open(project, wait, waiting) as session,
+        session.conn() as conn,
+    ):
+        conn.rows(f"CREATE SCHEMA IF NOT EXISTS {STATE_CATALOG}.{_KEPT}")
+        for model in models:
+            if model.relation_key not in session.contents.relations:
+                continue
+            table = identifier(STATE_CATALOG, _KEPT, model.key)
+            try:
+                conn.rows(f"CREATE TABLE IF NOT EXISTS {table} AS FROM {model.relation}")
+                fingerprint, columns = Fingerprint.of(conn, table), tuple(conn.columns(table).items())
+                kept[model.key] = Built(model, table, TableVersion(str(fingerprint), fingerprint.rows, columns, "", ""))
+            except InputError as error:
+                kept[model.key] = str(error)
+    return kept
