@@ -18,7 +18,7 @@ def pytest_runtest_setup(item):
 def _own_environment(monkeypatch, tmp_path):
     """The engine changes the working directory, and the developer's settings must not reach a test."""
     monkeypatch.chdir(tmp_path)
-    for name in ("ONDATRA_DATABASE", "ONDATRA_HISTORY", "NO_COLOR"):
+    for name in ("ONDATRA_DATABASE", "ONDATRA_HISTORY", "ONDATRA_FROM", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
 
 

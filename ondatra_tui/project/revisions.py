@@ -103,7 +103,7 @@ def _source(project: Project, key: str) -> tuple[object, ...] | None:
     return (
         model.text,
         model.logic_hash,
-        [*map(_wording, model.checks)],
+        [(*_wording(check), check.key) for check in model.checks],
         [reads.macro_digest for reads in model.check_reads.values()],
     )
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.project.files import PRIVATE_FOLDER, file_stamp
@@ -139,29 +139,29 @@ def version_of(path: Path) -> str:
 
 def restore_tables(conn: Connection, names: Iterable[tuple[str, str]]) -> None:
     """Make these tables and views of the copy what they are in the original. Each is a schema and a name."""
-    for schema, name in names:
-        target = identifier(COPY_CATALOG, schema, name)
-        if old := _definition(conn, COPY_CATALOG, schema, name):
-            conn.rows(f"DROP {'VIEW' if old[0] else 'TABLE'} {target}")
-        if new := _definition(conn, conn.catalog, schema, name):
-            view, comment = new
+    for named in names:
+        if old := _definition(conn, COPY_CATALOG, *named):
+            conn.rows(f"DROP {'VIEW' if old[2] else 'TABLE'} {identifier(COPY_CATALOG, *named)}")
+        if new := _definition(conn, conn.catalog, *named):
+            schema, name, view, comment = new
+            target = identifier(COPY_CATALOG, schema, name)
             conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(COPY_CATALOG, schema)}; USE {COPY_CATALOG}")
             conn.rows(view or f"CREATE TABLE {target} AS FROM {identifier(conn.catalog, schema, name)}")
             if comment:
                 conn.rows(f"COMMENT ON {'VIEW' if view else 'TABLE'} {target} IS {literal(comment)}")
 
 
-def _definition(conn: Connection, catalog: str, schema: str, name: str) -> tuple[str | None, str | None] | None:
-    """A view's statement or None for a table, and the comment. None if there is neither."""
+def _definition(conn: Connection, catalog: str, schema: str, name: str) -> tuple[Any, ...] | None:
+    """The schema and the name as they are spelled, the statement if it is a view, and the comment."""
     listing = (
         "SELECT database_name, schema_name, table_name AS name, NULL AS sql, comment FROM duckdb_tables() "
         "UNION ALL SELECT database_name, schema_name, view_name, sql, comment FROM duckdb_views()"
     )
     found = conn.rows(
-        f"SELECT sql, comment FROM ({listing}) WHERE database_name = {literal(catalog)} "
+        f"SELECT schema_name, name, sql, comment FROM ({listing}) WHERE database_name = {literal(catalog)} "
         f"AND lower(schema_name) = lower({literal(schema)}) AND lower(name) = lower({literal(name)})"
     )
-    return (found[0][0], found[0][1]) if found else None
+    return found[0] if found else None
 
 
 @contextmanager

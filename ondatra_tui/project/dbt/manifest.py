@@ -185,7 +185,7 @@ class Manifest:
 
     @cached_property
     def _database_names(self) -> set[str]:
-        named = (node["database"] or "" for node in self.nodes.values())
+        named = (node.get("database") or "" for node in self.nodes.values())
         return {name.lower() for name in (*named, *(other["alias"] for other in self.settings.attached))}
 
     def path(self, key: str) -> str:

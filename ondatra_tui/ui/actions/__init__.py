@@ -8,7 +8,7 @@ from textual.app import App
 
 from ondatra_tui.errors import Cancelled, as_user_error
 from ondatra_tui.project.verdicts import IncidentVerdict
-from ondatra_tui.ui.actions import on_checks, on_incidents, on_models
+from ondatra_tui.ui.actions import on_checks, on_copies, on_incidents, on_models
 from ondatra_tui.ui.actions.context import ActionContext
 from ondatra_tui.ui.actions.selection import Selection
 from ondatra_tui.ui.state.controller import DashboardController
@@ -33,6 +33,8 @@ _BY_NAME: dict[str, ActionHandler] = {
     "run": on_models.run,
     "run_all": on_models.run_all,
     "pause": on_models.pause,
+    "publish": on_copies.publish,
+    "copy_afresh": on_copies.copy_afresh,
     "cancel": on_models.cancel,
     "backtest": on_models.backtest,
     "backtest_by": partial(on_models.backtest, ask=True),

@@ -19,13 +19,15 @@ class ChangesPane(TextPane):
     """Shows the exact diff of the selected model, and a line for each other model that is affected."""
 
     TITLE = "Changes"
+    _can_mark = True
 
     @property
     def hint(self) -> str:
-        return "`m` makes now the baseline"
+        return "`m` makes now the baseline" if self._can_mark else ""
 
     def show(self, context: PaneContext) -> None:
         entry, palette, changes = context.entry, context.palette, context.history_cache.changes.get()
+        self._can_mark = context.history_cache.changes.can_mark
         if isinstance(changes, Changes):
             lines = list(_lines(entry.key, changes, palette))
         elif changes is None:

@@ -48,6 +48,8 @@ ON_A_MODEL = [
 ON_THE_WATCHER = [
     Binding("p", "do('pause')", "resume", tooltip="pause watching, or go on"),
     Binding("c", "do('cancel')", "cancel", tooltip="cancel the work under way"),
+    Binding("W", "do('publish')", "publish", tooltip="dbt: build the edits, and publish them if they pass"),
+    Binding("C", "do('copy_afresh')", "copy afresh", tooltip="with --from: copy production afresh"),
 ]
 # Priority opens the prompt before the next letter is dispatched, which here could be a command.
 SQL_PROMPT = Binding("colon", "app.sql", "SQL", priority=True, tooltip="SQL prompt, which sees a rejected write too")
@@ -156,6 +158,9 @@ class BaseScreen(Screen[None]):
         applies = {
             "cancel": controller.job or controller.state.progress,
             "pause": controller.watcher.paused,
+            "publish": controller.workspace.dbt and controller.workspace.dbt.tried_nodes,
+            "copy_afresh": controller.workspace.production
+            and not controller.workspace.production.database.is_current(),
             "accept": acceptable(result),
             "full_refresh": Remedy.FULL_REFRESH in remedies,
             "forward_only": Remedy.FORWARD_ONLY in remedies,

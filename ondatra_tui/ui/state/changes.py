@@ -41,6 +41,7 @@ class ChangesCache:
 
     def __init__(self, workspace: Workspace, state: ProjectState, arrived: Callable[[], None]) -> None:
         self._workspace, self._state = workspace, state
+        self.can_mark = not workspace.dbt  # dbt's edits are always compared with its target
         self._first: Baseline | None = None
         self._marked: Baseline | None = None
         self._head: Baseline | None = None
@@ -71,7 +72,7 @@ class ChangesCache:
 
     def toggle_mark(self) -> bool:
         """Make the present files the baseline, and return True. If they already are, go back to the usual one."""
-        if self._project is None or (self._marked and self._marked.project is self._project) or self._workspace.dbt:
+        if self._project is None or (self._marked and self._marked.project is self._project) or not self.can_mark:
             self._marked = None
         else:
             self._marked = Baseline(f"the files at {time.strftime('%H:%M:%S')}", self._project)

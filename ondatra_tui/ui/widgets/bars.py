@@ -11,6 +11,8 @@ from textual.binding import Binding
 from textual.strip import Strip
 from textual.widget import Widget
 
+from ondatra_tui.checks.clock import DAY, HOUR
+from ondatra_tui.checks.syntax.grammar import format_duration
 from ondatra_tui.presentation.charts.labels import fitted
 from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.status import ICONS, model_icon, what_happened
@@ -25,6 +27,7 @@ from ondatra_tui.ui.widgets.theme_palette import palette_of
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _METER = 12
+_AGE_SECONDS = 30
 
 
 def spinner() -> str:
@@ -51,8 +54,23 @@ class TopBar(Widget):
         palette, width = palette_of(self.app), self.size.width
         name = fitted(self.controller.workspace.root.name, width // 5)
         left = Text.assemble((" ondatra", palette.accent), (f"  {name}  ", BOLD), self._tally(palette))
+        left.append(self._whose_copy(width // 5), palette.warning)
         right = self._activity(width - left.cell_len - 3, palette)
         return strip_of(self, left + " " * max(2, width - left.cell_len - right.cell_len - 1) + right, width)
+
+    def on_mount(self) -> None:
+        if self.controller.workspace.production:
+            self.set_interval(_AGE_SECONDS, self.refresh)
+
+    def _whose_copy(self, room: int) -> str:
+        workspace = self.controller.workspace
+        if (production := workspace.production) and (made_at := production.database.made_at):
+            seconds = int(time.time() - made_at)
+            unit = next((unit for unit in (DAY, HOUR) if seconds >= 2 * unit), 60)
+            age = format_duration(seconds - seconds % unit or 60)
+            name = safe(str(production.root))
+            return f"  copy of {name if len(name) <= room else '…' + name[1 - room :]}, {age} old"
+        return "  in a copy" if workspace.dbt and workspace.dbt.in_use else ""
 
     def _tally(self, palette: Palette) -> Text:
         counts = Counter(map(model_icon, self.controller.state.results.values()))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.engine.trial import trial_run
-from ondatra_tui.errors import InputError
+from ondatra_tui.errors import Cancelled, InputError
 from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.project.dbt.builds import CopyBuild
 from ondatra_tui.project.dbt.loader import DbtLoader
@@ -19,7 +19,7 @@ from ondatra_tui.project.revisions import ModelPair, affected_models, select_in_
 from ondatra_tui.results import TableVersion
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.store.backends.read_only import ReadOnlyStore
-from ondatra_tui.store.connection import STATE_CATALOG
+from ondatra_tui.store.connection import STATE_CATALOG, Connection
 from ondatra_tui.store.database import Database
 from ondatra_tui.store.errors import MissingDatabase, RetryTransaction
 from ondatra_tui.store.state.fingerprint import Fingerprint
@@ -139,22 +139,23 @@ def _keep(
     def waiting(why: str) -> None:
         listener(Waiting(why))
 
-    with (
-        suppress(MissingDatabase),
-        target.database.turn(waiting),
-        closing(Database(project.root, store, copy.folder / _KEPT)) as database,
-        database.open(project, wait, waiting) as session,
-        session.conn() as conn,
-    ):
-        conn.rows(f"CREATE SCHEMA IF NOT EXISTS {STATE_CATALOG}.{_KEPT}")
-        for model in models:
-            if model.relation_key not in session.contents.relations:
-                continue
-            table = identifier(STATE_CATALOG, _KEPT, model.key)
-            try:
-                conn.rows(f"CREATE TABLE IF NOT EXISTS {table} AS FROM {model.relation}")
-                fingerprint, columns = Fingerprint.of(conn, table), tuple(conn.columns(table).items())
-                kept[model.key] = Built(model, table, TableVersion(str(fingerprint), fingerprint.rows, columns, "", ""))
-            except InputError as error:
-                kept[model.key] = str(error)
+    with target.database.turn(waiting), closing(Database(project.root, store, copy.folder / _KEPT)) as database:
+        if target.in_use is not copy:
+            raise Cancelled
+        since = target.store.peek_version()
+        with suppress(MissingDatabase), database.open(project, wait, waiting) as session, session.conn() as conn:
+            conn.rows(f"CREATE SCHEMA IF NOT EXISTS {STATE_CATALOG}.{_KEPT}")
+            stored = (model for model in models if model.relation_key in session.contents.relations)
+            kept = {model.key: _kept_rows(conn, model) for model in stored}
+        target.use(copy, since, set())
     return kept
+
+
+def _kept_rows(conn: Connection, model: Model) -> Built | str:
+    table = identifier(STATE_CATALOG, _KEPT, model.key)
+    try:
+        conn.rows(f"CREATE TABLE IF NOT EXISTS {table} AS FROM {model.relation}")
+    except InputError as error:
+        return str(error)
+    fingerprint, columns = Fingerprint.of(conn, table), tuple(conn.columns(table).items())
+    return Built(model, table, TableVersion(str(fingerprint), fingerprint.rows, columns, "", ""))

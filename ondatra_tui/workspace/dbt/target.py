@@ -41,6 +41,11 @@ class Target:
     def can_build(self) -> bool:
         return isinstance(self.loader.manifests, ParsedManifests)
 
+    @property
+    def tried_nodes(self) -> set[str]:
+        """The nodes that the edits affect, while a copy stands in for the target."""
+        return {*self.loader.build.hashes, *self.loader.build.left_out}
+
     def require_dbt(self, purpose: str) -> None:
         if not self.can_build:
             raise UnavailableError(f"{purpose} needs dbt-duckdb in this Python; install ondatra-tui beside dbt")

@@ -29,3 +29,9 @@ def shop_without_dbt(shop, monkeypatch):
     monkeypatch.setattr("ondatra_tui.project.dbt.loader.dbt_is_installed", lambda: False)
     shop.database = str(shop.root / "shop.duckdb")
     return shop
+
+
+@pytest.fixture
+def checkout(shop, tmp_path):
+    """The shop's files, without its database."""
+    return Shop(shutil.copytree(shop.root, tmp_path / "checkout", ignore=shutil.ignore_patterns("*.duckdb", "target")))

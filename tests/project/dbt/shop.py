@@ -4,14 +4,22 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import duckdb
 
+from ondatra_tui.project.dbt.process import dbt_is_installed
 from tests.harness import Project
 
+DBT_VERSION = tuple(map(int, version("dbt-core").split(".")[:2])) if dbt_is_installed() else ()
 FILES = {
     "dbt_project.yml": "name: shop\nprofile: shop\nmodel-paths: [transform]\nvars: {most: 100}\n",
-    "profiles.yml": "shop:\n  target: dev\n  outputs:\n    dev: {type: duckdb, path: shop.duckdb}\n",
+    "profiles.yml": """\
+shop:
+  target: dev
+  outputs:
+    dev: {type: duckdb, path: shop.duckdb, config_options: {autoinstall_known_extensions: false}}
+""",
     "seeds/people.csv": "id,name\n1,Ann\n2,Bo\n",
     "transform/stg_orders.sql": """\
 {#- don't reformat -#}
@@ -28,6 +36,11 @@ select * from {{ ref('stg_orders') }} where amount > 0
 {{ config(materialized='table', alias='fct_orders') }}
 select id, person, status, amount, day
 from {{ ref('paid') }}
+""",
+    "transform/log.sql": """\
+{{ config(materialized='incremental') }}
+select id, amount from {{ ref('orders') }}
+{% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}
 """,
     "transform/retired.sql": "{{ config(enabled=false) }}\nselect 1 as id\n",
     "macros/below.sql": """\
@@ -53,6 +66,10 @@ sources:
         config: {external_location: "'seeds/people.csv'"}
         columns: [{name: name, data_tests: [not_null]}]
 models:
+  - name: retired
+    columns: [{name: gone, data_tests: [not_null, {relationships: {to: ref('orders'), field: id}}]}]
+  - name: log
+    columns: [{name: id, data_tests: [unique]}, {name: amount, data_tests: [not_null]}]
   - name: paid
     columns: [{name: status, data_tests: [not_null]}]
   - name: stg_orders

@@ -17,7 +17,10 @@ def refusal(shop, *arguments):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [("duckdb,", "snowflake,", "runs on snowflake, and only dbt-duckdb"), ("shop:", "other:", "profile named 'shop'")],
+    [
+        ("type: duckdb", "type: snowflake", "runs on snowflake, and only dbt-duckdb"),
+        ("shop:", "other:", "profile named 'shop'"),
+    ],
 )
 def test_a_profile_that_cannot_be_used_is_explained(shop, old, new, message):
     shop.edit("profiles.yml", old, new)
@@ -91,3 +94,16 @@ def test_a_table_that_is_older_than_its_sql_has_a_note_until_dbt_builds_it(shop)
     shop.dbt("run", "-s", "orders")
     assert noted() == set()
     assert "fired on 0 of 1" in shop.call("history", "orders", "not_null_orders_id").output  # an edit is no evidence
+
+
+def test_a_version_of_dbt_that_we_have_not_tested_gets_a_warning(shop_without_dbt):
+    assert shop_without_dbt.call("run").stderr == ""
+    manifest = json.loads((shop_without_dbt.root / "target/manifest.json").read_text())
+    manifest["metadata"]["dbt_version"] = "1.99.0"
+    shop_without_dbt.write("target/manifest.json", json.dumps(manifest))
+    assert "dbt 1.99.0 has not been tested" in shop_without_dbt.call("run").stderr
+
+
+def test_dbts_options_are_refused_in_another_project(project):
+    assert "--build is for dbt projects" in refusal(project, "--build")
+    assert "--vars is for dbt projects" in refusal(project, "--vars", "{a: 1}")

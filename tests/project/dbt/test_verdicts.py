@@ -1,8 +1,14 @@
 """A dbt project's models and tests, as `run` and the other commands see them."""
 
 import json
+from contextlib import closing
 
-from tests.project.dbt.shop import BAD_SALES
+import pytest
+
+from ondatra_tui.engine.options import RunOptions
+from ondatra_tui.workspace.events import null_listener
+from ondatra_tui.workspace.run import Run
+from tests.project.dbt.shop import BAD_SALES, DBT_VERSION
 
 
 def only_tests(statuses):
@@ -60,6 +66,7 @@ def test_nodes_with_a_table_are_models_with_dbts_lineage(shop_without_dbt):
         "raw.sales": [],
         "main.stg_orders": ["raw.sales"],
         "main.fct_orders": ["main.stg_orders"],
+        "main.log": ["main.fct_orders"],
     }
     assert set(shop_without_dbt.run("source:till.sales")) == {"raw.sales"}
     assert "main.fct_orders" in shop_without_dbt.run("orders")
@@ -136,3 +143,50 @@ def test_a_schema_may_have_the_databases_name(shop):
             {name: via, data_tests: [{relationships: {to: "source('shop', 'visits')", field: id}}]}]}]}]""",
     )
     assert shop.verdicts() == shop.dbt("test")
+
+
+def test_variables_and_source_freshness(shop):
+    shop.sql("CREATE TABLE raw.visits AS SELECT now()::TIMESTAMP - INTERVAL 3 HOUR AS seen")
+    freshness = "freshness: {warn_after: {count: 2, period: hour}, error_after: {count: 1, period: day}}"
+    shop.write(
+        "transform/visits.yml",
+        f"""sources: [{{name: raw, tables: [
+            {{name: visits, loaded_at_field: seen, {freshness}}},
+            {{name: sales, loaded_at_field: "day::timestamp", {freshness}}}]}}]""",
+    )
+    report = shop.run("--vars", "{most: 5}")
+    assert [(check["text"], check["status"]) for check in report["raw.visits"]["checks"]] == [
+        ("freshness(seen, 1d)", "pass"),
+        ("freshness(seen, 2h)", "fail"),
+    ]
+    assert report.checks("raw.sales")[-2:] == ["fail", "fail"]
+    assert (report["main.stg_orders"]["status"], shop.run()["main.stg_orders"]["status"]) == ("failed", "ok")
+
+
+def test_a_test_that_cannot_be_compiled_spoils_no_other_and_writes_nothing(shop):
+    before = (shop.root / "shop.duckdb").read_bytes()
+    shop.write("tests/a.sql", "{% do run_query('delete from ' ~ ref('orders')) %} select 1 where false")
+    shop.write("tests/b.sql", "select * from {{ ref('paid') }} where amount < 0")
+    verdicts = shop.verdicts()
+    assert (verdicts["a"], verdicts["b"], (shop.root / "shop.duckdb").read_bytes()) == ("error", "pass", before)
+
+
+@pytest.mark.skipif(DBT_VERSION < (1, 12), reason="dbt 1.12 brought these")
+def test_a_tests_header_and_the_files_of_variables_count(shop):
+    shop.edit("dbt_project.yml", "vars: {most: 100}", "flags: {require_sql_header_in_test_configs: true}")
+    shop.write("vars.yml", "vars: {most: 100}")
+    shop.write(".env", "LEAST=0\n")
+    shop.write("tests/least.sql", "from {{ ref('orders') }} where id < {{ env_var('LEAST') }}")
+    header = "{{ config(sql_header='set variable low = 5;') }}"
+    shop.write("tests/headed.sql", header + " from {{ ref('orders') }} where id < getvariable('low')")
+    with closing(shop.workspace()) as workspace:
+
+        def failing():
+            project = workspace.project()
+            results = Run(workspace, project, project.models.keys(), RunOptions(), null_listener).execute("run")
+            return {ran.check.name[:6] for one in results.values() for ran in one.checks if ran.verdict == "fail"}
+
+        assert failing() == {"headed"}
+        shop.write("vars.yml", "vars: {most: 5}")
+        shop.write(".env", "LEAST=3\n")
+        assert failing() == {"headed", "least", "below_"}

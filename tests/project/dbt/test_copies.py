@@ -1,0 +1,189 @@
+"""dbt builds in a copy of its target: `watch`, `diff` and `run --build`. It starts slowly, so each test does much."""
+
+import json
+import os
+import random
+import subprocess
+import time
+from contextlib import closing
+
+import pytest
+
+from ondatra_tui.engine.options import RunOptions
+from ondatra_tui.errors import RefusedError
+from ondatra_tui.results import Status
+from ondatra_tui.workspace.dbt.publish import build_and_publish
+from ondatra_tui.workspace.events import Finished, Waiting, null_listener
+from tests.project.dbt.shop import BAD_SALES
+from tests.ui.driver import dashboard
+
+LOG = "transform/log.sql"
+UNIT_TEST = """unit_tests:
+  - name: keeps_the_amount
+    model: log
+    overrides: {macros: {is_incremental: false}}
+    given: [{input: ref('orders'), rows: [{id: 1, amount: 3}]}]
+    expect: {rows: [{id: 1, amount: 3}]}
+"""
+
+
+def target(shop):
+    return (shop.root / "shop.duckdb").read_bytes()
+
+
+def copies(shop):
+    return list(shop.root.glob(".ondatra/copies*/*/shop.duckdb"))
+
+
+def commit(shop):
+    for arguments in (["init"], ["add", "transform", "seeds", "tests", "macros", "dbt_project.yml"], ["commit", "-m."]):
+        identity = ["-c", "user.name=A", "-c", "user.email=a@example.com"]
+        subprocess.run(["git", *identity, *arguments], cwd=shop.root, check=True, capture_output=True)
+
+
+def publish(workspace, *keys, listener=null_listener, **options):
+    return build_and_publish(workspace, set(keys or workspace.project().models), RunOptions(**options), listener)
+
+
+def test_a_save_is_built_in_full_in_one_copy_and_undoing_it_leaves_no_trace(shop):
+    shop.sql("INSERT INTO log VALUES (-1, 10)")  # a row that no rebuild gives
+    shop.write("transform/unrelated/total.sql", "select count(*) as n from {{ ref('log') }}")
+    shop.write("tests/few.sql", "{% set n = run_query('select count(*) from ' ~ ref('log'))[0][0] if execute %}"
+               "select 1 where {{ n }} = 7")  # fmt: skip
+    shop.dbt("run", "-s", "total")
+    before = target(shop)
+    with shop.watch() as watch:
+        watch.event(lambda event: isinstance(event, Finished))
+        (made,) = shop.root.glob(".ondatra/copies*/*/shop.duckdb.origin")
+        made_at = made.stat().st_mtime_ns
+
+        shop.edit(LOG, "id, amount", "id, null::int as amount")
+        assert not watch.until("main.log", status=Status.FAILED, rows=200).live
+        shop.edit(LOG, "null::int as amount", "amount")
+        watch.until("main.log", status=Status.OK, rows=201)
+
+        shop.edit("transform/unrelated/total.sql", "count(*) as n", "id")
+        watch.until("main.total", rows=201)
+
+        shop.edit("transform/paid.sql", "amount > 0", "id < 7")
+        result = watch.until("main.log", rows=7)
+        assert [ran.verdict for ran in result.checks if ran.check.text == "few"] == ["fail"]
+        assert made.stat().st_mtime_ns == made_at and target(shop) == before
+
+        shop.edit("transform/paid.sql", "id < 7", "amount > 0")
+        watch.until("main.total", rows=201)
+        with watch.between_turns:
+            shop.sql("INSERT INTO log VALUES (-2, 10)")
+        watch.until("main.total", rows=202)
+    assert copies(shop) == []
+
+
+def test_what_writes_outside_the_database_is_not_built_in_a_copy(shop):
+    shop.sql(
+        "ATTACH 'annex.duckdb'; CREATE TABLE annex.seen (n INT)".replace("annex.duckdb", f"{shop.root}/annex.duckdb")
+    )
+    shop.edit("profiles.yml", "shop.duckdb", "shop.duckdb, attach: [{path: annex.duckdb}]")
+    annex = (shop.root / "annex.duckdb").read_bytes()
+    with shop.watch() as watch:
+        watch.event(lambda event: isinstance(event, Finished))
+        shop.edit(LOG, "'incremental'", "'external', location='log.parquet'")
+        watch.event(lambda event: any("writes outside" in note.text for note in getattr(event, "notes", ())))
+        shop.edit(LOG, "'external', location='log.parquet'", "'table', post_hook='insert into annex.seen values (1)'")
+        assert "read-only" in watch.until("main.log", status=Status.ERROR).message
+        shop.edit(LOG, "'insert into annex.seen values (1)'", "\"copy {{ this }} to 'log.parquet'\"")
+        with watch.watcher.held(), pytest.raises(RefusedError, match=r"^log would write outside"):
+            publish(watch.watcher.workspace)
+    assert not (shop.root / "log.parquet").exists() and (shop.root / "annex.duckdb").read_bytes() == annex
+
+
+def test_a_build_is_published_only_if_all_that_it_built_is_ok(shop):
+    shop.sql("INSERT INTO raw.sales VALUES (500, 1, 'new', 10, '2026-03-01'); INSERT INTO log VALUES (-1, 10)")
+    shop.write("transform/units.yml", UNIT_TEST)
+    before = target(shop)
+    with closing(shop.workspace()) as workspace:
+        shop.edit(LOG, "id, amount", "id, if(id = 500, null, amount) as amount")
+        results, summary = publish(workspace)
+        assert summary == "shop.duckdb is unchanged, as main.log is not ok" and target(shop) == before
+        assert not any(result.written or result.live for result in results.values())
+        assert shop.json("rows", "log", "not_null_log_amount") == [{"id": 500, "amount": None}]
+        assert shop.json("sql", "--trial", "SELECT count(*) AS n FROM log") == [{"n": 202}]
+
+        shop.edit(LOG, "if(id = 500, null, amount)", "amount + 1")
+        unit_test = publish(workspace, "main.log").results["main.log"].checks[-1]
+        assert (unit_test.check.text, unit_test.verdict) == ("keeps_the_amount", "fail") and "3→4" in unit_test.message
+
+        shop.edit(LOG, "amount + 1 as amount", "amount")
+        assert publish(workspace, dry_run=True).summary == "shop.duckdb is unchanged" and target(shop) == before
+
+        def write_in_between(event):
+            if isinstance(event, Waiting) and "building" in event.why:
+                shop.sql("INSERT INTO log VALUES (-2, 10)")
+
+        with pytest.raises(RefusedError, match="nothing is published: another program wrote"):
+            publish(workspace, listener=write_in_between)
+        assert publish(workspace).results["main.log"].written and shop.column("SELECT count(*) FROM log") == [203]
+        publish(workspace, "main.log", full_refresh={"main.log"})
+    assert shop.column("SELECT count(*) FROM log") == [201] and copies(shop) == []
+    assert [line["notes"] for line in shop.run("log").values()] == [[]] * 4
+
+
+def test_a_killed_build_leaves_the_old_target_or_the_new_one(shop):
+    def add_sale(number):
+        shop.sql(f"INSERT INTO raw.sales VALUES ({1000 + number}, 1, 'new', 10, '2026-03-01')")
+
+    started = time.monotonic()
+    assert subprocess.run(shop.command("run", "--build"), capture_output=True).returncode == 0
+    seconds = time.monotonic() - started
+    for number in range(int(os.environ.get("ONDATRA_TEST_KILLS", "1"))):
+        add_sale(number)
+        before = target(shop)
+        with subprocess.Popen(shop.command("run", "--build"), stdout=subprocess.DEVNULL) as process:
+            time.sleep(random.uniform(0.5, 1) * seconds)
+            process.kill()
+        counts = "SELECT count(*) FROM log UNION SELECT count(*) FROM fct_orders UNION SELECT count(*) FROM raw.sales"
+        assert target(shop) == before or len(shop.column(counts)) == 1
+        assert len(copies(shop)) <= 1
+
+
+def test_diff_builds_both_revisions_in_full_and_leaves_the_target_alone(shop):
+    shop.sql("INSERT INTO log VALUES (-1, 10)")
+    commit(shop)
+    before = target(shop)
+    shop.edit("transform/stg_orders.sql", "select *", "select * replace (if(id = 3, 11, amount) as amount)")
+    shop.edit("transform/paid.sql", "amount > 0", "id > 0")
+    shop.edit("seeds/people.csv", "Bo", "Bea")
+    shop.write("transform/new.sql", "from {{ ref('people') }}")
+    lines = map(json.loads, shop.call("diff", "--json").stdout.splitlines())
+    assert {line["model"]: (line["added"], line["removed"], line["changed"]) for line in lines} == {
+        "main.people": (1, 1, 0),
+        "main.new": (2, 0, 0),
+        "main.stg_orders": (1, 1, 0),
+        "main.fct_orders": (0, 1, 1),
+        "main.log": (0, 1, 1),
+    }
+    assert target(shop) == before and copies(shop) == []
+
+
+async def test_the_dashboard_shows_an_edits_diff_and_one_key_publishes_it(shop):
+    async with dashboard(shop, size=(80, 24)) as user:
+        await user.press("W")
+        await user.sees("Nothing to publish")
+        shop.edit("transform/orders.sql", "status, amount,", "status, if(id = 3, 11, amount) as amount,")
+        await user.sees("in a copy", "W publish")
+        await user.press("slash", *"fct", "enter", "]", "]", "]")
+        await user.sees("Against the tables in shop.duckdb", "1 changed")
+        await user.press("W")
+        await user.sees("main.fct_orders, main.log")
+        await user.press("y")
+        await user.sees("published 2 models", without=["in a copy"])
+    assert shop.column("SELECT amount FROM fct_orders WHERE id = 3") == [11]
+
+
+def test_a_checkout_builds_in_its_own_copy_of_production(shop, checkout):
+    shop.sql(BAD_SALES)
+    before = target(shop)
+    checkout.edit(LOG, "id, amount", "id, 2 * amount as amount")
+    assert checkout.run("--from", shop.root, "--build", "--full-refresh", "log")["main.log"]["written"]
+    assert checkout.json("--from", shop.root, "sql", "SELECT max(amount) AS most FROM log") == [{"most": 20}]
+    assert target(shop) == before and not (checkout.root / "shop.duckdb").exists()
+    assert not (shop.root / ".ondatra").exists()
