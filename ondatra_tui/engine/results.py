@@ -26,7 +26,9 @@ def checked_result(context: RunContext, model: Model, checks: tuple[CheckResult,
     """The result of a model whose status follows from its checks."""
     status, message, line = status_of(model, checks)
     remarks = [model.dbt.caveat] if model.dbt and model.dbt.caveat else []
-    if status is Status.FAILED and model.kind.is_external:
+    if status is Status.FAILED and model.dbt and model.dbt.in_copy:
+        more["rolled_back"] = True
+    elif status is Status.FAILED and model.kind.is_external:
         remarks.append("another program builds this table, so a failed check cannot roll it back")
     more["notes"] = (*more.get("notes", ()), *(Note(NoteKind.MODEL, text) for text in remarks))
     return model_result(context, model, status, message=message, line=line, checks=checks, **more)

@@ -93,8 +93,8 @@ def diff_revision(
         if not (compared := {key: pair for key, pair in pairs.items() if key in chosen}):
             return ProjectDiff((), notes)
         stored: set[str] = set()
-        with suppress(MissingDatabase):
-            stored = set(workspace.contents(after).relations)
+        with suppress(MissingDatabase), workspace.session(after, listener, wait, read_only=True) as session:
+            stored = set(session.contents.relations)
         differing = {model.key for pair in pairs.values() if not pair.same_logic for model in pair[:2] if model}
         old_models = [pair.before for pair in compared.values() if pair.before and not pair.same_logic]
         _build(old_loader, before, old_models, differing, stored, listener)

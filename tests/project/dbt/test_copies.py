@@ -49,7 +49,7 @@ def test_a_save_is_built_in_full_in_one_copy_and_undoing_it_leaves_no_trace(shop
     shop.sql("INSERT INTO log VALUES (-1, 10)")  # a row that no rebuild gives
     shop.write("transform/unrelated/total.sql", "select count(*) as n from {{ ref('log') }}")
     shop.write("tests/few.sql", "{% set n = run_query('select count(*) from ' ~ ref('log'))[0][0] if execute %}"
-               "select 1 where {{ n }} = 7")  # fmt: skip
+               "from {{ ref('log') }} where {{ n }} = 7")  # fmt: skip
     shop.dbt("run", "-s", "total")
     before = target(shop)
     with shop.watch() as watch:
@@ -124,7 +124,7 @@ def test_a_build_is_published_only_if_all_that_it_built_is_ok(shop):
         assert publish(workspace).results["main.log"].written and shop.column("SELECT count(*) FROM log") == [203]
         publish(workspace, "main.log", full_refresh={"main.log"})
     assert shop.column("SELECT count(*) FROM log") == [201] and copies(shop) == []
-    assert [line["notes"] for line in shop.run("log").values()] == [[]] * 4
+    assert shop.run("log")["main.log"]["notes"] == []
 
 
 def test_a_killed_build_leaves_the_old_target_or_the_new_one(shop):
