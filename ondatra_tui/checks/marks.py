@@ -82,7 +82,7 @@ class Tolerance:
                 continue
             if verdict is not Verdict.PASS or self._fits_new_level(measurement, mark):
                 self._keep(_carried(mark, measurement))
-            elif measurement.window.start < mark.window.end and not measurement.open_until:
+            elif not measurement.open_until:
                 self._keep(mark._replace(ended=True))
 
     def _nearest(self, series: object, window: Span | None) -> tuple[Mark | None, Mark | None]:

@@ -312,7 +312,8 @@ class WindowMeasurer:
         committed = self.ledger.read(series, Untimed).get(0, Untimed()) if known else None
         untimed = UntimedChange(self.runner, metric, periods, self.previous, committed)
         self._updates[series] = Coverage(), {0: untimed.present if untimed.present.rows else None}
-        if self.previous.change in {Change.NONE, Change.EDIT}:
+        can_tell_new = known or self.previous.added or not self.previous.rows
+        if self.previous.change in {Change.NONE, Change.EDIT} or not can_tell_new:
             return measurements
         return [*untimed.failures(), *(untimed.added_to(measurements) if judge else measurements)]
 

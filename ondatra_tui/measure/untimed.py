@@ -55,7 +55,7 @@ class UntimedChange:
         self.periods, self.committed_rows = periods, previous.rows
         self.written = rows_of(previous.added) if periods.touches_untimed else None
         """Those of the load, or else of the whole table. `replaced` are the ones that went."""
-        self.replaced, self.committed = committed or Untimed(), committed
+        self.replaced = self.committed = committed or Untimed()
         self.present = written = self.written.summary() if self.written else Untimed()
         if previous.added:
             self.replaced = rows_of(previous.removed).summary() if self.written and previous.removed else Untimed()
@@ -66,7 +66,7 @@ class UntimedChange:
     def failures(self) -> list[Measurement]:
         """A write fails if its rows are mostly untimed, in a table whose rows hardly ever were."""
         added, column = self.periods.added_rows, self.periods.request.column.name
-        if not (self.committed and 2 * self.new > added and self.committed.rows < _USUAL_SHARE * self.committed_rows):
+        if not (2 * self.new > added and self.committed.rows < _USUAL_SHARE * self.committed_rows):
             return []
         rows = f"{self.new:,} of {pluralize(added, 'new row')}"
         return [failed(f"{column} is NULL or ahead of the clock in {rows}, which no window can judge")]

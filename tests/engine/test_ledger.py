@@ -1,0 +1,183 @@
+"""What the ledger of windows lets a run see: changed and vanished windows, empty sums, untimed rows and deadlines."""
+
+import pytest
+
+from ondatra_tui.measure import ledger
+from tests.engine.shop import KINDS, NAME, Shop, at, batch
+
+DAILY = "OVER LAST 1d OF ts"
+HIGHEST = f"audit: max(amount) < 100 {DAILY}"
+VOLUME = f"audit: row_count >= 15 {DAILY}"
+
+
+def built(project, days, *directives):
+    """A shop with one file for each day, and those files."""
+    shop = Shop(project, *directives)
+    files = [shop.deliver(batch(day)) for day in range(days)]
+    assert shop.run(at(days - 1, 3))["status"] == "ok"
+    return shop, files
+
+
+def failing_days(check):
+    return [int(failure["window"][8:10]) - 2 for failure in check["failures"]]
+
+
+def test_an_export_in_cents_does_not_teach_its_own_range(project):
+    shop = Shop(project, f"audit: mean(amount) AS EXPECTED {DAILY}")
+    export = shop.deliver(sale for day in range(20) for sale in batch(day))
+    shop.run(at(19, 3))
+    export.unlink()
+    shop.deliver(sale for day in range(21) for sale in batch(day, amount=1000))
+    assert failing_days(shop.check(at(20, 3))) == list(range(14, 21))
+
+
+@pytest.mark.parametrize("kind", ["table", "view"])
+def test_days_that_vanish_from_the_newest_end_are_empty(project, kind):
+    shop, files = built(project, 5, *KINDS[kind], VOLUME)
+    for file in files[3:]:
+        file.unlink()
+    assert failing_days(shop.check(at(5))) == [3, 4]
+    assert shop.run(at(5), "--accept", "row_count")["rows"] == 60
+
+
+def test_days_that_are_cut_off_at_the_old_end_are_exempt_but_the_first_that_stays_is_not(project):
+    shop, files = built(project, 5, HIGHEST, VOLUME)
+    files[0].unlink()
+    assert shop.run(at(5))["status"] == "ok"
+    files[1].unlink()
+    shop.deliver(batch(2, 1, amount=500))
+    assert failing_days(shop.check(at(5))) == [2]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_thin_day_before_the_first_has_no_mark(project, kind):
+    shop, _ = built(project, 3, *KINDS[kind], VOLUME)
+    shop.deliver(batch(-1, 2))
+    assert shop.check(at(3))["value"] == 2
+
+
+def test_a_day_that_another_program_deleted_stays_due(project):
+    shop, files = built(project, 4, *KINDS["append"], VOLUME)
+    files[1].unlink()
+    project.sql(f"DELETE FROM {NAME} WHERE day(ts) = 3")
+    assert failing_days(shop.check(at(3, 4))) == [1]
+    shop.deliver(batch(4))
+    assert failing_days(shop.check(at(4, 3))) == [1]
+
+
+@pytest.mark.parametrize("query", ["SELECT ts AS sold, amount FROM 'in/*.csv'", "FROM 'in/0*.csv' t(id, sold)"])
+def test_no_edit_lets_a_rejected_day_in(project, query):
+    shop, _ = built(project, 2, HIGHEST)
+    shop.deliver(batch(1, 1, amount=500) + batch(2))
+    assert shop.run(at(2, 3))["rolled_back"]
+    project.model(NAME, query, HIGHEST.replace("ts", "sold"))
+    assert failing_days(shop.check(at(2, 3))) == [1]
+
+
+def test_a_stricter_limit_judges_no_old_window(project):
+    shop, _ = built(project, 2, HIGHEST)
+    shop.deliver(batch(2, amount=90) + batch(3))
+    shop.run(at(3, 3))
+    shop.edit(HIGHEST.replace("100", "50"))
+    assert shop.check(at(3, 3))["status"] == "pass"
+
+
+@pytest.mark.parametrize("kind", ["table", "append"])
+def test_a_check_that_comes_with_new_data_judges_its_late_rows_against_the_stored_ones(project, kind):
+    shop = Shop(project, *KINDS[kind])
+    shop.deliver(batch(0, amount=500) + batch(1) + batch(2))
+    shop.run(at(2, 3))
+    shop.edit(*KINDS[kind], HIGHEST)
+    shop.deliver(batch(0, 1, amount=510) + batch(1, 1, amount=510))
+    assert failing_days(shop.check(at(2, 4))) == [1]
+
+
+def test_a_first_build_lists_its_failing_old_windows(project):
+    shop = Shop(project, HIGHEST)
+    shop.deliver(batch(0) + batch(1, amount=500) + batch(2))
+    line = shop.run(at(2, 3))
+    assert line["status"] == "ok" and line["notes"][0].endswith("which it does not judge: 2026-03-03")
+
+
+def test_a_window_that_the_ledger_does_not_reach_has_no_mark(project, monkeypatch):
+    monkeypatch.setattr(ledger, "MOST_VALUES", 2)
+    shop = Shop(project, HIGHEST)
+    shop.deliver(sale for day in range(4) for sale in batch(day, amount=500))
+    shop.run(at(3, 3), "--accept", "max")
+    shop.deliver(batch(0, 1) + batch(1, 1))
+    assert failing_days(shop.check(at(3, 4))) == [0]
+
+
+def test_a_late_row_in_an_overlapping_window_is_held_to_its_committed_value(project):
+    shop = Shop(project, "audit: max(amount) < 100 OVER LAST 3d OF ts")
+    shop.deliver(batch(0, amount=500) + [sale for day in range(1, 8) for sale in batch(day)])
+    shop.run(at(7, 3))
+    shop.deliver(batch(8) + batch(0, 1, amount=510))
+    assert shop.run(at(8, 3))["status"] == "ok"
+    shop.deliver(batch(0, 1, amount=900))
+    assert shop.check(at(8, 4))["value"] == 900
+
+
+def test_the_sum_of_an_empty_day_and_of_a_silent_store_is_zero(project):
+    shop, _ = built(project, 2, f"audit: sum(amount) > 50 {DAILY}", f"audit: sum(amount) > 50 {DAILY} BY store")
+    shop.deliver(batch(3, store="pier"))
+    whole, by_store = shop.run(at(3, 3))["checks"]
+    assert [(failure["window"][:10], failure["value"]) for failure in whole["failures"]] == [("2026-03-04", 0)]
+    assert [(failure["group"], failure["value"]) for failure in by_store["failures"]] == [({"store": "mall"}, 0)] * 2
+
+
+@pytest.mark.parametrize("time", ["", at(400)], ids=["null", "future"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_delivery_without_usable_times_fails_each_windowed_check(project, kind, time):
+    shop, _ = built(project, 2, *KINDS[kind], HIGHEST, f"constraint: amount > 0 {DAILY}")
+    shop.deliver([(time, "mall", 10)] * 3 + batch(1, 2))
+    for check in shop.run(at(1, 4))["checks"]:
+        assert check["message"].startswith("ts is NULL or ahead of the clock in 3 of 5 new rows")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_untimed_rows_that_are_usual_or_ruled_out_raise_no_alarm(project, kind):
+    shop = Shop(project, *KINDS[kind], f"{HIGHEST} WHERE store = 'mall'", f"{HIGHEST} WHERE store = 'pier'")
+    shop.deliver(batch(0) + batch(0, store="pier") + [("", "mall", 10)])
+    shop.run(at(0, 3))
+    shop.deliver([("", "mall", 10)] * 30)
+    assert shop.run(at(0, 4))["status"] == "ok"
+
+
+@pytest.mark.parametrize("kind", [("kind: table",), ("kind: view",), ("kind: merge", "unique_key: id")])
+def test_a_corrected_untimed_offender_does_not_cancel_a_new_one(project, kind):
+    def deliver(*rows):
+        project.write("d.csv", "\n".join(["id,day,v", "1,2026-03-01,1", *rows, ""]))
+        return project.run().checks("s.t")
+
+    project.model("s.t", "FROM 'd.csv'", *kind)
+    deliver("2,,")
+    project.model("s.t", "FROM 'd.csv'", *kind, "audit: v NOT NULL OVER LAST 1d OF day")
+    assert [deliver("2,,"), deliver("2,,", "3,,5"), deliver("2,,5", "3,,5", "4,,")] == [["pass"], ["pass"], ["fail"]]
+
+
+def test_a_day_that_never_comes_fails_at_its_deadline(project):
+    shop, _ = built(project, 2, *KINDS["append"], f"{VOLUME} COMPLETE AFTER 2h")
+    assert [shop.run(at(3, hour))["status"] for hour in (1, 3, 1)] == ["ok", "failed", "ok"]
+
+
+def test_a_deadline_rolls_back_neither_a_first_build_nor_a_load_that_catches_up(project):
+    shop, lines = Shop(project, *KINDS["append"], f"{VOLUME} COMPLETE AFTER 2h"), []
+    for day in range(3):
+        shop.deliver(batch(day))
+        lines.append(shop.run(at(3, 3)))
+    assert [(line["status"], line["rows"]) for line in lines] == [("failed", 20), ("failed", 40), ("ok", 60)]
+
+
+def test_the_watcher_judges_a_window_at_its_deadline(project):
+    project.model(NAME, "SELECT now() AS ts", "audit: row_count > 0 OVER LAST 1s OF ts COMPLETE AFTER 1s")
+    with project.watch() as watching:
+        assert watching.until(NAME, status="failed").checks[0].failures[0].overdue
+
+
+def test_the_ledger_forgets_a_check_that_is_gone(project):
+    shop, _ = built(project, 3, HIGHEST)
+    shop.edit()
+    shop.deliver(batch(3))
+    shop.run(at(3, 3))
+    assert project.column(f'SELECT count(*) FROM _ondatra."ledger/{NAME}"') == [0]
