@@ -17,9 +17,9 @@ from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.project.files import PRIVATE_FOLDER, file_stamp
 from ondatra_tui.sql.parser import fresh_database
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.store.attacher import WaitCallback, when_free
 from ondatra_tui.store.backends.file import FileStore
 from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.database import WaitCallback, when_free
 from ondatra_tui.store.errors import Busy, QueryFailed
 
 if sys.platform != "win32":  # there, a file that one program has open cannot be opened for writing by another

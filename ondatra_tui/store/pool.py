@@ -126,8 +126,13 @@ class ConnectionPool:
 
 def _run_interruptibly(conn: Connection, statements: list[Statement]) -> None:
     """Run them on another thread, since DuckDB often misses a Ctrl+C while it works on the main one."""
+
+    def run_all() -> None:
+        for statement in statements:
+            _run(conn, statement)
+
     with ThreadPoolExecutor(1) as executor:
-        job = executor.submit(lambda: [_run(conn, statement) for statement in statements])
+        job = executor.submit(run_all)
         try:
             job.result()
         finally:

@@ -7,8 +7,10 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from threading import Event, Thread
 from typing import Any, ClassVar
 
 from textual.app import App
@@ -36,7 +38,6 @@ from ondatra_tui.ui.screens.incidents import ON_AN_INCIDENT, Incidents
 from ondatra_tui.ui.screens.overview import PANES, Overview
 from ondatra_tui.ui.screens.warnings import QUEUE, Warnings
 from ondatra_tui.ui.state.controller import DashboardController
-from ondatra_tui.ui.terminal import on_hangup
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.grid import RowGrid
 from ondatra_tui.ui.widgets.lines import Lines
@@ -55,6 +56,7 @@ ANYWHERE = [
     Binding("ctrl+z", "suspend_process", "suspend", tooltip="suspend to the shell"),
     Binding("n", "next_day", "next day", tooltip="in the demo: the next day's data arrives"),
 ]
+_POLL_SECONDS = 0.5
 
 
 def _bindings_of(*classes: type[Widget]) -> list[Binding]:
@@ -263,3 +265,22 @@ def show_dashboard(app: Dashboard) -> None:
         os._exit(app.return_code or 0)
     if app.return_code:
         raise SystemExit(app.return_code)
+
+
+@contextmanager
+def on_hangup(leave: Callable[[], None]) -> Iterator[None]:
+    """Call `leave` from another thread if the terminal closes.
+    SIGHUP does not always come. Textual then reads the end of its input over and over, and blocks on its output."""
+    descriptor, done = sys.stdin.fileno(), Event()
+
+    def wait() -> None:
+        while not done.wait(_POLL_SECONDS):
+            if not os.isatty(descriptor):
+                leave()
+
+    if os.isatty(descriptor):
+        Thread(target=wait, daemon=True, name="ondatra-hangup").start()
+    try:
+        yield
+    finally:
+        done.set()

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.files import PRIVATE_FOLDER, is_project
-from ondatra_tui.store.attacher import WaitCallback
 from ondatra_tui.store.copies import Copy
+from ondatra_tui.store.database import WaitCallback
 
 
 class Production:

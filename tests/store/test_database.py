@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from ondatra_tui.store import attacher
+from ondatra_tui.store import database
 from ondatra_tui.workspace.events import null_listener
 from ondatra_tui.workspace.trial import open_trial
 from tests.harness import count
@@ -34,7 +34,7 @@ def test_a_run_on_a_file_does_not_import_the_lake(project):
 
 
 def test_a_watcher_keeps_its_settings_and_macros_when_duckdb_is_renewed(project, monkeypatch):
-    monkeypatch.setattr(attacher, "_ATTACHMENTS", 2)
+    monkeypatch.setattr(database, "_ATTACHMENTS", 2)
     project.write("config/a.sql", "SET TimeZone = 'Asia/Tokyo'; CREATE MACRO twice(x) AS 2 * x;")
     query = "SELECT twice({}) + hour(TIMESTAMPTZ '2026-01-01 00:00:00Z') AS x"
     project.model("s.a", query.format(0), "warning: max(x) > 0")
@@ -48,7 +48,7 @@ def test_a_watcher_keeps_its_settings_and_macros_when_duckdb_is_renewed(project,
 
 
 def test_what_config_has_read_stays_as_it_was_while_a_watcher_runs(project, monkeypatch):
-    monkeypatch.setattr(attacher, "_ATTACHMENTS", 1)
+    monkeypatch.setattr(database, "_ATTACHMENTS", 1)
     rate = project.write("rate.csv", "rate\n7\n")
     project.write("config/a.sql", "CREATE TABLE rates AS FROM 'rate.csv';")
     project.model("s.a", "FROM memory.main.rates", "warning: max(rate) > 0")

@@ -3,11 +3,11 @@ from functools import partial
 
 from textual.app import App
 
-from ondatra_tui.presentation.charts.comparison import shares_comparison
+from ondatra_tui.presentation.charts.drift import shares_comparison
 from ondatra_tui.presentation.charts.palette import MONO
 from ondatra_tui.presentation.charts.series import Point, Series
+from ondatra_tui.ui.themes import palette_of
 from ondatra_tui.ui.widgets.charts import Chart, TrendChart
-from ondatra_tui.ui.widgets.theme_palette import palette_of
 
 POINTS = [Point(datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day), 100 + day) for day in range(20)]
 

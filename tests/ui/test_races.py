@@ -11,7 +11,7 @@ from textual import events
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.ui import app
 from ondatra_tui.ui.dialogs import sql
-from ondatra_tui.ui.state import offenders
+from ondatra_tui.ui.state import check_caches
 from ondatra_tui.workspace import run
 from tests.harness import PATIENCE, count
 from tests.ui.driver import dashboard
@@ -155,4 +155,4 @@ async def test_a_loader_may_read_the_results_while_new_ones_arrive(project):
         results = iter(state.results)
         state.apply(replace(state.results["main.a"], model_key="main.b"))
         assert list(results) == ["main.a"]
-        assert offenders.trial_options(state).volatile == {"main.a", "main.b"}
+        assert check_caches.trial_options(state).volatile == {"main.a", "main.b"}

@@ -115,7 +115,7 @@ def promote(selector: str, check_selector: str, level: str | None, force: bool, 
     from ondatra_tui.advice.record import Readiness
     from ondatra_tui.checks.check import Level
     from ondatra_tui.cli.render.tuning import effect_record, print_promotion
-    from ondatra_tui.workspace.actions.promote import promotion
+    from ondatra_tui.workspace.actions.tune import promotion
 
     workspace, project, model, check = find_check(selector, check_selector)
     plan = promotion(workspace, project, model, check, Level(level) if level else None)
@@ -142,7 +142,7 @@ def promote(selector: str, check_selector: str, level: str | None, force: bool, 
 def demote(selector: str, check_selector: str, as_json: bool) -> None:
     """Make an audit or a constraint a warning again. Its history stays."""
     from ondatra_tui.cli.render.status import print_diff
-    from ondatra_tui.workspace.actions.promote import demotion
+    from ondatra_tui.workspace.actions.tune import demotion
 
     workspace, _, model, check = find_check(selector, check_selector)
     edit = demotion(workspace, model, check)

@@ -13,7 +13,7 @@ from ondatra_tui.cli.render.history import print_heading, print_points
 from ondatra_tui.cli.render.status import evidence_record, print_diff, readiness
 from ondatra_tui.project.model import Model
 from ondatra_tui.text import pluralize
-from ondatra_tui.workspace.actions.promote import Promotion
+from ondatra_tui.workspace.actions.tune import Promotion
 
 
 def _print_effect(replay: Replay) -> None:

@@ -9,10 +9,9 @@ from rich.text import Text
 from ondatra_tui.checks.clock import format_time
 from ondatra_tui.checks.messages import place
 from ondatra_tui.presentation.charts import axes
-from ondatra_tui.presentation.charts.expected import shade_band
 from ondatra_tui.presentation.charts.labels import block, exact, fitted, flowed, indented, key, notice
 from ondatra_tui.presentation.charts.palette import BOLD, Ink, Palette
-from ondatra_tui.presentation.charts.plot import Plot, mark_style
+from ondatra_tui.presentation.charts.plot import Plot, mark_style, shade_band
 from ondatra_tui.presentation.charts.scale import Scale, drawable, fit_scale, readable_range
 from ondatra_tui.presentation.charts.series import Band, Limit, Marker, Series
 from ondatra_tui.presentation.charts.timeline import Timeline

@@ -9,8 +9,7 @@ from textual.app import App
 from ondatra_tui.errors import Cancelled, as_user_error
 from ondatra_tui.project.verdicts import IncidentVerdict
 from ondatra_tui.ui.actions import on_checks, on_copies, on_incidents, on_models
-from ondatra_tui.ui.actions.context import ActionContext
-from ondatra_tui.ui.actions.selection import Selection
+from ondatra_tui.ui.actions.context import ActionContext, Selection
 from ondatra_tui.ui.state.controller import DashboardController
 
 __all__ = ["READ_ONLY_ACTIONS", "ActionDispatcher", "Selection"]

@@ -1,4 +1,4 @@
-"""The context of an action: the controller, a way to ask the user, and the undo stack."""
+"""What an action works with: the selection, the controller, a way to ask the user, and the undo stack."""
 
 import asyncio
 from collections.abc import Callable
@@ -7,16 +7,51 @@ from typing import Any, NamedTuple, TypeVar
 from textual.app import App
 from textual.screen import ModalScreen
 
+from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import Cancelled, RefusedError
+from ondatra_tui.history.incidents import Incident
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
+from ondatra_tui.results import HistoryPoint, ModelResult
 from ondatra_tui.ui.dialogs.base import Dialog
 from ondatra_tui.ui.state.controller import DashboardController
-from ondatra_tui.ui.widgets.theme_palette import palette_of
+from ondatra_tui.ui.state.project_state import ModelRow
+from ondatra_tui.ui.themes import palette_of
 
 R = TypeVar("R")
+
+
+class Selection(NamedTuple):
+    """The model, check, history point and incident that were selected when a key was pressed."""
+
+    entry: ModelRow | None = None
+    check: Check | None = None
+    point: HistoryPoint | None = None
+    incident: Incident | None = None
+
+    @property
+    def model_result(self) -> ModelResult | None:
+        return self.entry.result if self.entry else None
+
+    def need_model(self) -> Model:
+        if self.entry is None:
+            raise RefusedError("No model is selected")
+        if self.entry.model is None:
+            raise RefusedError("The project has not been read yet")
+        return self.entry.model
+
+    def need_incident(self) -> Incident:
+        if self.incident is None:
+            raise RefusedError("No incident is selected")
+        return self.incident
+
+    def need_check(self) -> tuple[Model, Check]:
+        model = self.need_model()
+        if self.check is None:
+            raise RefusedError(f"{model.name} has no checks; s suggests some")
+        return model, model.declared(self.check) or self.check
 
 
 class UndoEntry(NamedTuple):

@@ -7,8 +7,7 @@ from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.results import Status
 from ondatra_tui.text import and_more
-from ondatra_tui.ui.actions.context import ActionContext
-from ondatra_tui.ui.actions.selection import Selection
+from ondatra_tui.ui.actions.context import ActionContext, Selection
 from ondatra_tui.ui.dialogs.base import ConfirmDialog
 from ondatra_tui.ui.formatting import safe
 from ondatra_tui.workspace.dbt.publish import Publication, build_and_publish

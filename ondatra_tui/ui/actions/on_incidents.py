@@ -9,9 +9,8 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.project.verdicts import IncidentVerdict
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.text import day_range
-from ondatra_tui.ui.actions.context import ActionContext, UndoEntry
-from ondatra_tui.ui.actions.selection import Selection
-from ondatra_tui.ui.dialogs.note import NoteDialog
+from ondatra_tui.ui.actions.context import ActionContext, Selection, UndoEntry
+from ondatra_tui.ui.dialogs.base import NoteDialog
 from ondatra_tui.workspace.actions.incidents import judge
 
 

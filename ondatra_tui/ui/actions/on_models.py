@@ -9,8 +9,7 @@ from ondatra_tui.measure.backtest import BacktestRange
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Remedy
 from ondatra_tui.text import pluralize
-from ondatra_tui.ui.actions.context import ActionContext
-from ondatra_tui.ui.actions.selection import Selection
+from ondatra_tui.ui.actions.context import ActionContext, Selection
 from ondatra_tui.ui.dialogs.backtest import BacktestDialog
 from ondatra_tui.ui.dialogs.base import ConfirmDialog
 from ondatra_tui.ui.dialogs.suggest import SuggestDialog

@@ -1,21 +1,21 @@
-"""The base class of dialogs, and the confirmation dialog."""
+"""The base class of dialogs, and the two simplest: a confirmation and a line of text."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.message import Message
-from textual.screen import ModalScreen
+from textual.screen import ModalScreen, Screen
+from textual.widgets import Input
 
 from ondatra_tui.presentation.charts.palette import Palette
-from ondatra_tui.ui.lifetime import is_open
+from ondatra_tui.ui.themes import palette_of
 from ondatra_tui.ui.widgets.bars import KeyBar
 from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
-from ondatra_tui.ui.widgets.theme_palette import palette_of
 
 R = TypeVar("R")
 
@@ -95,3 +95,28 @@ class ConfirmDialog(Dialog[bool]):
 
     def action_confirm(self) -> None:
         self.answer(True)
+
+
+class NoteDialog(Dialog[str]):
+    """Edits one line of text."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "save", "save", key_display="enter", priority=True)]
+
+    def __init__(self, title: str, note: str) -> None:
+        super().__init__(title)
+        self.field = Input(note, placeholder="What happened?", compact=True)
+        self.field.cursor_blink = False
+
+    def body(self) -> ComposeResult:
+        yield self.field
+
+    def paint(self) -> None:
+        self.keybar.offer(["save", "close"], highlighted=["save"])
+
+    def action_save(self) -> None:
+        self.after_typing(lambda: self.answer(self.field.value.strip()))
+
+
+def is_open(screen: Screen[Any]) -> bool:
+    """A result or a callback can arrive while the widgets are still being composed, or after they were removed."""
+    return screen.is_mounted and screen.app.is_running and screen in screen.app.screen_stack

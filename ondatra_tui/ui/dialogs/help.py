@@ -116,7 +116,7 @@ class HelpDialog(Dialog[None]):
             yield f"{title}, with what each measures", {usage(pattern)[0]: pattern.description for pattern in patterns}
         yield "In place of a limit, in a check with a window", _EXPECTED
         yield "In place of a column", _COLUMNS
-        yield "After a pattern, in this order", _QUALIFIERS
+        yield "After a pattern, in any order", _QUALIFIERS
         yield "Examples", dict.fromkeys(_EXAMPLES, "")
 
     def _laid_out(self, sections: Sequence[Section], width: int) -> Iterator[Text]:

@@ -20,7 +20,7 @@ from ondatra_tui.ui.dialogs.base import Dialog
 from ondatra_tui.ui.formatting import diff_lines, name_list, readiness_line, safe
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.text import Paragraphs
-from ondatra_tui.workspace.actions.promote import Promotion
+from ondatra_tui.workspace.actions.tune import Promotion
 
 _DATED = 4
 _EXTERNAL_MEANING = "judges the table after another program has written it"

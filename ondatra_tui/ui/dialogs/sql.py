@@ -17,8 +17,8 @@ from ondatra_tui.sql.tokens import strip_comments, tokenize
 from ondatra_tui.text import pluralize
 from ondatra_tui.ui.dialogs.base import Dialog
 from ondatra_tui.ui.formatting import name_list, prose, safe, with_key_hints
+from ondatra_tui.ui.state.check_caches import trial_options
 from ondatra_tui.ui.state.controller import DashboardController
-from ondatra_tui.ui.state.offenders import trial_options
 from ondatra_tui.ui.widgets.grid import NO_ROWS, RowGrid
 from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
 from ondatra_tui.workspace.actions.sql import page_query

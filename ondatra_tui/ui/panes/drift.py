@@ -8,10 +8,14 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from ondatra_tui.advice.drift import Drift, drifted, shares, up_to_date
-from ondatra_tui.presentation.charts.bands import Quantiles, bands_chart
-from ondatra_tui.presentation.charts.comparison import quantiles_comparison, shares_comparison
+from ondatra_tui.presentation.charts.drift import (
+    Quantiles,
+    bands_chart,
+    quantiles_comparison,
+    shares_chart,
+    shares_comparison,
+)
 from ondatra_tui.presentation.charts.palette import Palette
-from ondatra_tui.presentation.charts.shares import shares_chart
 from ondatra_tui.results import ColumnProfile, Profile
 from ondatra_tui.text import Unit, format_value
 from ondatra_tui.ui.formatting import cell, safe, widest, with_key_hints

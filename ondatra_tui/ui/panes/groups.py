@@ -15,7 +15,7 @@ from ondatra_tui.presentation.status import PASSED, UNKNOWN, StatusIcon, check_i
 from ondatra_tui.text import format_value
 from ondatra_tui.ui.formatting import cell, safe, widest
 from ondatra_tui.ui.panes.base import PaneContext
-from ondatra_tui.ui.state.groups import RankedGroups
+from ondatra_tui.ui.state.check_caches import RankedGroups
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.workspace.actions.groups import Member, MemberSeries
 

@@ -14,16 +14,16 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import select_as_typed
 from ondatra_tui.results import Remedy
 from ondatra_tui.ui.actions import READ_ONLY_ACTIONS, ActionDispatcher, Selection
+from ondatra_tui.ui.dialogs.base import is_open
 from ondatra_tui.ui.formatting import prose, safe
-from ondatra_tui.ui.lifetime import is_open
 from ondatra_tui.ui.panes.lineage import break_lines
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import ModelRow
+from ondatra_tui.ui.themes import palette_of
 from ondatra_tui.ui.widgets.bars import KeyBar, TopBar, status_line
 from ondatra_tui.ui.widgets.field import FilterField
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs
-from ondatra_tui.ui.widgets.theme_palette import palette_of
 from ondatra_tui.workspace.actions.status import acceptable
 
 ON_A_CHECK = [

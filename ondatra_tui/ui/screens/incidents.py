@@ -22,10 +22,10 @@ from ondatra_tui.ui.formatting import cell, readiness_line, safe, widest, with_k
 from ondatra_tui.ui.screens.base import BaseScreen, action_ids
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.history_cache import CheckHistory
+from ondatra_tui.ui.themes import palette_of
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
-from ondatra_tui.ui.widgets.theme_palette import palette_of
 
 ON_AN_INCIDENT = [
     Binding("x", "do('real')", "real", tooltip="say that it was real, or take that back"),

@@ -22,9 +22,9 @@ from ondatra_tui.ui.panes.models import about, model_row
 from ondatra_tui.ui.screens.base import BaseScreen, action_ids
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import Headline, ModelRow, Priority
+from ondatra_tui.ui.themes import palette_of
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
-from ondatra_tui.ui.widgets.theme_palette import palette_of
 
 _READ_AHEAD_SECONDS = 0.05
 _ON_MODEL = [*action_ids("run", "edit", "backtest"), "filter", *action_ids("suggest")]

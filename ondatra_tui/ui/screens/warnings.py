@@ -23,9 +23,9 @@ from ondatra_tui.ui.panes.trend import TrendPane
 from ondatra_tui.ui.screens.base import BaseScreen, action_ids
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import ModelRow
+from ondatra_tui.ui.themes import palette_of
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import set_border_titles
-from ondatra_tui.ui.widgets.theme_palette import palette_of
 
 _ORDER = (Readiness.READY, Readiness.REVIEW, Readiness.NOISY, Readiness.COLLECTING, None)
 _ROOMY = 110

@@ -14,8 +14,7 @@ from ondatra_tui.presentation.charts.series import Series
 from ondatra_tui.results import Profile, Progress, RowSet, Status
 from ondatra_tui.ui.state.background_cache import BackgroundCache
 from ondatra_tui.ui.state.changes import ChangesCache
-from ondatra_tui.ui.state.groups import GroupCache
-from ondatra_tui.ui.state.offenders import OffenderCache
+from ondatra_tui.ui.state.check_caches import GroupCache, OffenderCache
 from ondatra_tui.ui.state.project_state import ProjectState
 from ondatra_tui.workspace.actions.history import profiles, recent_points, recent_statuses, records, replays, run_log
 from ondatra_tui.workspace.actions.incidents import incidents

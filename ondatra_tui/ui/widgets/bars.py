@@ -22,8 +22,8 @@ from ondatra_tui.text import pluralize
 from ondatra_tui.ui.formatting import safe, worst_check
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import Headline
-from ondatra_tui.ui.widgets.strips import strip_of
-from ondatra_tui.ui.widgets.theme_palette import palette_of
+from ondatra_tui.ui.themes import palette_of
+from ondatra_tui.ui.widgets.text import strip_of
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _METER = 12

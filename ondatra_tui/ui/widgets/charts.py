@@ -16,8 +16,8 @@ from ondatra_tui.presentation.charts.labels import block, notice
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.charts.series import Limit, Series
 from ondatra_tui.presentation.charts.trend import Drawing, Trend, draw_trend
-from ondatra_tui.ui.widgets.strips import strip_of
-from ondatra_tui.ui.widgets.theme_palette import palette_of
+from ondatra_tui.ui.themes import palette_of
+from ondatra_tui.ui.widgets.text import strip_of
 
 Renderer = Callable[[int, int, Palette], list[Text]]
 """From width, height and palette to lines: any chart function with its data bound, as by `functools.partial`."""

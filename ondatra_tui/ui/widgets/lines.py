@@ -10,8 +10,8 @@ from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from ondatra_tui.ui.widgets.strips import strip_of
-from ondatra_tui.ui.widgets.theme_palette import palette_of
+from ondatra_tui.ui.themes import palette_of
+from ondatra_tui.ui.widgets.text import strip_of
 
 K = TypeVar("K", bound=Hashable)
 

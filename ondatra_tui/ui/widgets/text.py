@@ -1,14 +1,17 @@
-"""Widgets that show Rich text without interpreting markup."""
+"""Shows Rich text without interpreting markup, and converts its lines to Textual strips."""
 
-from functools import partial
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from itertools import pairwise
 from weakref import WeakKeyDictionary
 
-from rich.text import Text
+from rich.console import Console
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Span, Text
 from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
-
-from ondatra_tui.ui.widgets.strips import strip_of
 
 _TITLES: WeakKeyDictionary[Widget, tuple[Text, Text]] = WeakKeyDictionary()
 
@@ -57,3 +60,42 @@ def set_border_titles(panel: Widget, title: Text | str, subtitle: Text | str = "
     if _TITLES.get(panel) != titles:
         _TITLES[panel] = titles
         panel.border_title, panel.border_subtitle = (text or None for text in titles)
+
+
+def strip_of(widget: Widget, line: Text, width: int, start: int = 0) -> Strip:
+    console, base = widget.app.console, widget.visual_style.rich_style
+    base += console.get_style(line.style) if line.style else None
+    return _strip(console, line.plain, tuple(line.spans), base, start, width)
+
+
+@lru_cache(maxsize=512)
+def _strip(console: Console, plain: str, spans: tuple[Span, ...], base: Style, start: int, width: int) -> Strip:
+    if any(earlier.end > later.start for earlier, later in pairwise(spans)):
+        strip = Strip(Text(plain, spans=list(spans)).render(console)).apply_style(base)
+    else:
+        strip = Strip(_side_by_side(console, plain, spans, base))
+    return strip.crop_extend(start, start + width, base)
+
+
+def _side_by_side(console: Console, plain: str, spans: tuple[Span, ...], base: Style) -> Iterator[Segment]:
+    """Render spans that do not overlap, as in every chart. `Text.render` takes several times as long for these."""
+    done = 0
+    for start, end, style in _bridged(plain, spans):
+        if start > done:
+            yield Segment(plain[done:start], base)
+        yield Segment(plain[start:end], base + console.get_style(style))
+        done = end
+    yield Segment(plain[done:], base)
+
+
+def _bridged(plain: str, spans: tuple[Span, ...]) -> list[Span]:
+    """Merge spans across blanks, where colour does not show, so that a dotted line is one segment and not a hundred."""
+    joined = list(spans[:1])
+    for span in spans[1:]:
+        last, style = joined[-1], span.style
+        unseen = isinstance(style, Style) and not (style.bgcolor or style.reverse or style.underline or style.meta)
+        if style is last.style and unseen and not plain[last.end : span.start].strip(" "):
+            joined[-1] = Span(last.start, span.end, style)
+        else:
+            joined.append(span)
+    return joined

@@ -1,21 +1,27 @@
-"""Changes a check's thresholds: reads them as typed, steps them, and makes the edit."""
+"""Edits a check: its thresholds or its level. Each action returns an edit to show, apply or undo."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
+from ondatra_tui.advice.record import Readiness
+from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.thresholds import limit_unit, value_range, why_not_tunable
-from ondatra_tui.checks.check import Check, Rule
-from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.check import Check, Level, Rule
+from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.patterns import PATTERNS, why_not_quarantine
 from ondatra_tui.checks.syntax.grammar import format_duration, parse_rule, with_limits
 from ondatra_tui.checks.syntax.placeholders import format_decimal
 from ondatra_tui.errors import InputError, RefusedError, UnavailableError
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.project.native.rewrite import rewrite_check
+from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
-from ondatra_tui.text import SECONDS, Unit, one_line, pluralize
+from ondatra_tui.text import SECONDS, Unit, day_range, one_line, pluralize
+from ondatra_tui.workspace.actions.history import replay_of
+from ondatra_tui.workspace.actions.status import last_results, reevaluate
 from ondatra_tui.workspace.workspace import Workspace
 
 _LIMIT = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) *([%smhdw]?)", re.IGNORECASE)
@@ -80,3 +86,89 @@ def edit_to(workspace: Workspace, model: Model, check: Check, wanted: Check) -> 
     if isinstance(check, ImportedCheck):
         raise RefusedError(f"{check.name} is declared in {check.path}, which we leave alone; {check.how_to_change}")
     return rewrite_check(workspace.root, model.path, check, wanted.level, wanted.text, templated=bool(model.dbt))
+
+
+@dataclass(frozen=True)
+class Promotion:
+    """A planned promotion of a warning, and the effect that it would have had on past runs."""
+
+    check: Check  # the check after promotion
+    edit: Edit
+    replay: Replay  # its `fired` points are the past runs that would have rolled back
+    blocked: tuple[str, ...]  # the models that each such run would have blocked
+    objection: str | None  # the reason to refuse it unless it is forced
+    rolls_back: bool = True  # false for an external model, whose failure only blocks
+
+    @property
+    def effect(self) -> str:
+        """What a failing run would have done, to follow "would have"."""
+        return "rolled back" if self.rolls_back else "failed"
+
+    @property
+    def blocker(self) -> str:
+        """The subject of the sentence that says which models are blocked."""
+        return "A rollback" if self.rolls_back else "A failure cannot roll back an external table. It"
+
+
+def levels_for(model: Model, check: Check) -> tuple[Level, ...]:
+    """Return the levels that a warning can be promoted to, the usual one first."""
+    pattern = check.rule and PATTERNS[check.rule.metric.pattern]
+    if not check.rule or not pattern or not pattern.may_constrain:
+        return (Level.AUDIT,)
+    plain_rows = pattern.counts_rows and not check.rule.qualified
+    levels = (Level.CONSTRAINT, Level.AUDIT) if plain_rows else (Level.AUDIT, Level.CONSTRAINT)
+    return levels if _why_not_quarantine(model, check) else (*levels, Level.QUARANTINE)
+
+
+def _why_not_quarantine(model: Model, check: Check) -> str | None:
+    return (why_not_quarantine(check.rule) or model.why_not_quarantine(check)) if check.rule else check.problem
+
+
+def promotion(
+    workspace: Workspace,
+    project: Project,
+    model: Model,
+    check: Check,
+    level: Level | None = None,
+    retuned: Check | None = None,
+) -> Promotion:
+    """Plan a promotion, or raise if even force cannot allow it. With `retuned`, the edit also saves its thresholds."""
+    if check.level is not Level.WARNING:
+        raise RefusedError(f"{model.place_of(check)} is already {check.level.with_article}")
+    wanted = retuned or check
+    if level is Level.QUARANTINE and (why_not := _why_not_quarantine(model, wanted)):
+        raise RefusedError(f"{model.place_of(check)}: {why_not}")
+    wanted = replace(wanted, level=level or levels_for(model, wanted)[0])
+    replay = replay_of(workspace, model, wanted)
+    if wanted.level not in levels_for(model, wanted):
+        raise RefusedError(f"{one_line(redact(check.text))} judges the table, not its rows, so it can only be an audit")
+    downstream = project.downstream([model.key]) - {model.key}
+    if named := downstream.intersection(model.reads_of(check).tables):
+        raise RefusedError(f"that would make a cycle: the check names {min(named)}, which needs {model.name}")
+    blocked = tuple(other.name for key, other in project.models.items() if key in downstream)
+    objection = _failing_now(workspace, model, wanted if level is Level.QUARANTINE else retuned or check, replay)
+    if replay.readiness is Readiness.REVIEW:
+        days = ", ".join(day_range(*days) for days in replay.record.unjudged)
+        objection = "; and ".join(filter(None, [f"it is in review: its firings on {days} need a verdict", objection]))
+    elif not objection and replay.readiness is not Readiness.READY:
+        objection = f"it is {replay.readiness}: {replay.summary}"
+    edit = edit_to(workspace, model, check, wanted)
+    return Promotion(wanted, edit, replay, blocked, objection, rolls_back=not model.kind.is_external)
+
+
+def _failing_now(workspace: Workspace, model: Model, check: Check, replay: Replay) -> str | None:
+    model_result = last_results(workspace, model.key).get(model.key)
+    result = (
+        reevaluate(workspace.clock(), replace(model, checks=(check,)), model_result).checks[0] if model_result else None
+    )
+    if result and result.verdict in {Verdict.FAIL, Verdict.ERROR}:
+        return f"it is failing now: {result.message}"
+    if not (result and result.measurements) and replay.breaches[-1:] == [True]:
+        return "it failed when it was last measured"
+    return None
+
+
+def demotion(workspace: Workspace, model: Model, check: Check) -> Edit:
+    if check.level is Level.WARNING:
+        raise RefusedError(f"{model.place_of(check)} is already a warning")
+    return edit_to(workspace, model, check, replace(check, level=Level.WARNING))

@@ -10,8 +10,8 @@ from ondatra_tui.project.dbt.builds import CopyBuild
 from ondatra_tui.project.dbt.manifest import Manifest
 from ondatra_tui.project.graph import reachable
 from ondatra_tui.sql.references import table_key
-from ondatra_tui.store.attacher import WaitCallback
 from ondatra_tui.store.copies import restore_tables, scratch_folder
+from ondatra_tui.store.database import WaitCallback
 from ondatra_tui.text import and_more
 from ondatra_tui.workspace.dbt.target import Target, TargetCopy
 from ondatra_tui.workspace.events import Listener, Waiting

@@ -4,10 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ondatra_tui.presentation.charts.bands import Quantiles, bands_chart
-from ondatra_tui.presentation.charts.comparison import quantiles_comparison, shares_comparison
+from ondatra_tui.presentation.charts.drift import (
+    Quantiles,
+    bands_chart,
+    quantiles_comparison,
+    shares_chart,
+    shares_comparison,
+)
 from ondatra_tui.presentation.charts.palette import ANSI, MONO, Swatches
-from ondatra_tui.presentation.charts.shares import shares_chart
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 BEFORE, AFTER = {"paid": 0.5, "shipped": 0.46, "refunded": 0.04}, {"paid": 0.33, "shipped": 0.63, "refunded": 0.04}
