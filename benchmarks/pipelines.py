@@ -82,6 +82,8 @@ class Pipeline:
     models: int
     rows: int
     checks: tuple[Check, ...]
+    has_text: bool = False
+    """Whether its key is an md5, and it has an e-mail address and a 64-character remark that no check reads."""
 
     @property
     def names(self):
@@ -91,12 +93,14 @@ class Pipeline:
         """Each model's query, with `reference` as the way to name its parent."""
         parents = [f"read_parquet({quoted(source)})"]
         parents += [reference.format(f"m{(index - 1) // 2}") for index in range(1, self.models)]
-        select = "SELECT id, customer, amount + 0 AS amount, qty, status, placed FROM "
+        text = ", email, remark" if self.has_text else ""
+        select = f"SELECT id, customer, amount + 0 AS amount, qty, status, placed{text} FROM "
         return {name: select + parent for name, parent in zip(self.names, parents, strict=True)}
 
 
 WIDE = Pipeline("wide", 100, 10_000, FIVE_CHECKS)
 DEEP = Pipeline("deep", 1, 10_000_000, TWENTY_CHECKS)
+TEXT = Pipeline("text", 1, 10_000_000, TWENTY_CHECKS, has_text=True)
 SMALL = Pipeline("small", 1, 10_000, TWENTY_CHECKS)
 
 
@@ -111,14 +115,16 @@ def with_new_logic(model, number):
 
 def source_file(pipeline, folder: Path):
     """The Parquet file that the first model reads, written once."""
-    path = folder / f"orders-{pipeline.rows}.parquet"
+    path = folder / f"orders-{pipeline.rows}{'-text' if pipeline.has_text else ''}.parquet"
+    key = "md5(i::VARCHAR)" if pipeline.has_text else "i"
+    text = ", 'user' || i || '@example.com' AS email, sha256(i::VARCHAR) AS remark" if pipeline.has_text else ""
     if not path.exists():
         draft = path.with_suffix(".draft")
         duckdb.execute(f"""
             COPY (
-                SELECT i AS id, (hash(i) % 50000)::INT AS customer, (hash(i, 1) % 50000) / 100.0 AS amount,
+                SELECT {key} AS id, (hash(i) % 50000)::INT AS customer, (hash(i, 1) % 50000) / 100.0 AS amount,
                     (1 + hash(i, 2) % 9)::INT AS qty, [{STATUSES}][1 + (hash(i, 3) % 4)::INT] AS status,
-                    TIMESTAMP '2026-01-01' + to_seconds(i) AS placed
+                    TIMESTAMP '2026-01-01' + to_seconds(i) AS placed{text}
                 FROM range({pipeline.rows}) t(i)
             ) TO {quoted(draft)} (FORMAT parquet)""")
         draft.rename(path)
