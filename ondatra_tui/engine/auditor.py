@@ -25,6 +25,7 @@ from ondatra_tui.measure.previous import Change, PreviousTable
 from ondatra_tui.measure.profiles import profiles_of
 from ondatra_tui.measure.states import MIN_ROWS, Load, StateKeeper
 from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.measure.unstored import estimated_size, unread_columns
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Note, Profile, TableVersion
 from ondatra_tui.sources.reader import verify_check
@@ -104,6 +105,8 @@ class Auditor:
                 context.make_macros(self.conn, model.reads)
 
         rows = write.rows if write.needed else Fingerprint.parse(stored.fingerprint or "").rows
+        if write.needed and not (rows or model.kind.stores_rows):
+            rows = estimated_size(self.conn, model.relation)
         self._measurer = self._measurer_of(model.relation, self.previous, self.ledger, rows, columns=write.columns)
         table = self._measurer.table
         if self.previous.change is Change.NONE:
@@ -112,10 +115,13 @@ class Auditor:
             return
         table.keeper = self._state_keeper(write)
         content = write.fingerprint if write.needed else Fingerprint.parse(stored.fingerprint or "")
-        parts = () if content else Fingerprint.aggregates(table.columns)
+        unread = () if content or self._needs_whole_fingerprint() else unread_columns(table, context.metrics_of(model))
+        hashed = {name: type_ for name, type_ in table.columns.items() if name not in unread}
+        parts = () if content else Fingerprint.aggregates(hashed)
         self.measure_more(checks, also=[*table.newest_aggregates(), *parts])
-        content = content or Fingerprint.from_aggregates(table.columns, *map(table.aggregate(parts).__getitem__, parts))
+        content = content or Fingerprint.from_aggregates(hashed, *map(table.aggregate(parts).__getitem__, parts))
         columns = tuple(table.columns.items())
+        content = content.as_partial(columns, context.project.lineages[model.key]) if unread else content
         self.version = TableVersion(str(content), content.rows, columns, "", "", table.newest_times())
         self.cached |= {cache_key(model, check): CachedMeasurements((one,)) for check, one in write.set_aside.items()}
         if state and state.version.fingerprint == self.version.fingerprint:
@@ -188,6 +194,14 @@ class Auditor:
 
     def profiles(self, results: Sequence[CheckResult]) -> tuple[Profile, ...]:
         return profiles_of(self._measurer.table, self.version, results) if self._measurer else ()
+
+    def _needs_whole_fingerprint(self) -> bool:
+        """Whether it has to show every change: to guard stored rows, to rebuild readers, or to end an acceptance."""
+        model, context = self.model, self.context
+        accepted = model.key in context.options.accept or any(
+            not mark.window for marks in self._marks.values() for mark in marks
+        )
+        return model.kind.stores_rows or accepted or model.key in context.project.read_models
 
     def _previous(self, state: ModelState, change: Change) -> PreviousTable:
         """The committed table as far as its state tells. That knows the whole table's row count without a scan."""

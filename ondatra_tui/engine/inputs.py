@@ -13,6 +13,7 @@ from ondatra_tui.project.model import Dependencies, Model
 from ondatra_tui.project.selection import relative_path
 from ondatra_tui.sources.versions import MISSING, Files, stamp_files
 from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.state.fingerprint import PARTIAL
 from ondatra_tui.store.state.model_state import InputVersion, ModelState
 
 SETTINGS = "settings"
@@ -98,6 +99,9 @@ def input_versions(context: RunContext, model: Model, reads: Dependencies, conn:
     if model.kind.is_external and reads is model.reads:
         stamps[OWN_TABLE], known = _external_table(context, model, conn)
         unknown |= not known
+    if reads is model.reads and not model.kind.stores_rows and (state := context.contents.state(model.key)):
+        # A new reader needs the whole fingerprint.
+        unknown |= state.version.fingerprint.startswith(PARTIAL) and model.key in project.read_models
     files = {pattern: stamp_files(project.root, pattern) for pattern in _patterns(context, reads)}
     for pattern in reads.files:
         matched = files[pattern]
@@ -152,12 +156,13 @@ def _table(context: RunContext, key: str, conn: Connection) -> tuple[InputVersio
         relation, version = context.contents.relations.get(model.relation_key), state.version
         is_table = relation and not relation.is_view
         content = context.contents.fingerprint(model.relation_key, conn) if is_table else version.fingerprint
-        return InputVersion(content, version.source_hash, version.upstream_hash), True
+        return InputVersion(content, version.source_hash, version.upstream_hash), not content.startswith(PARTIAL)
     if (relation := context.contents.relations.get(key)) is None:  # it may be in another database
         return InputVersion(MISSING, MISSING), False
     content = context.contents.fingerprint(key, conn)
     if key in context.project.models and (state := context.contents.managed_state(key)):
-        return InputVersion(content, state.version.source_hash, state.version.upstream_hash), True
+        version = state.version
+        return InputVersion(content, version.source_hash, version.upstream_hash), not content.startswith(PARTIAL)
     return InputVersion(content, content), not relation.is_view
 
 

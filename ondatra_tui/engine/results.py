@@ -12,7 +12,7 @@ from ondatra_tui.engine.verdicts import evaluate_checks, status_of
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Note, NoteKind, Status, TableVersion, WriteSummary
 from ondatra_tui.sql.types import Columns
-from ondatra_tui.store.state.fingerprint import Fingerprint
+from ondatra_tui.store.state.fingerprint import PARTIAL, Fingerprint
 from ondatra_tui.write.write import Held
 
 
@@ -114,5 +114,5 @@ def write_summary(
         added,
         removed,
         tuple((name, before.get(name), after.get(name)) for name in names if before.get(name) != after.get(name)),
-        same=old is not None and old.fingerprint == new.fingerprint,
+        same=old is not None and old.fingerprint == new.fingerprint and not new.fingerprint.startswith(PARTIAL),
     )

@@ -68,14 +68,14 @@ def period_requests(table: MeasuredTable, metrics: Iterable[Metric]) -> dict[Met
                 sharing[column._replace(calendar=column.calendar._replace(units=1))].append(metric)
     requests: dict[Metric, PeriodRequest] = {}
     for column, group in sharing.items():
-        read = {name for metric in group for name in _read_by(table, metric)}
+        read = {name for metric in group for name in read_by(table, metric)}
         hashed = tuple((name, type_) for name, type_ in table.columns.items() if name in read)
         requests |= dict.fromkeys(group, PeriodRequest(column, hashed))
     return requests
 
 
-def _read_by(table: MeasuredTable, metric: Metric) -> list[str]:
-    # A golden file names columns of its own.
+def read_by(table: MeasuredTable, metric: Metric) -> list[str]:
+    """The columns that a metric may read. A golden file names columns of its own, so that is all of them."""
     if metric.selects_columns or PATTERNS[metric.pattern].family is Family.COMPARISON:
         return list(table.columns)
     return named_columns(

@@ -25,8 +25,8 @@ def aggregate_whole(
             continue
         if part.percentile_of:
             values[part] = percentile(conn, scope.rows(), *part.percentile_of, size)
-        else:
-            values[part] = distinct.count(conn, scope.rows(), part, size, [values[wanted] for wanted in shared])
+        elif value := part.distinct_of:
+            values[part] = distinct.count_distinct(conn, scope.rows(), value, size, [values[one] for one in shared])
     return values
 
 

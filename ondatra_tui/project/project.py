@@ -81,6 +81,14 @@ class Project:
         return reversed_edges(self.parents)
 
     @cached_property
+    def read_models(self) -> set[str]:
+        """The models that another one names, in its query or in a check."""
+        named = (
+            (key, reads) for key, model in self.models.items() for reads in (model.reads, *model.check_reads.values())
+        )
+        return {table for key, reads in named for table in reads.tables if table != key}
+
+    @cached_property
     def lineages(self) -> Mapping[str, str]:
         """For each model, a hash of its own logic and all upstream logic."""
         lineages: dict[str, str] = {}

@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 
-from ondatra_tui.measure import percentile, whole
+from ondatra_tui.measure import distinct, percentile, whole
 from ondatra_tui.measure.distinct import LARGE
 
 
@@ -86,3 +86,27 @@ def test_many_models_are_all_profiled_and_stored_while_the_database_is_flushed(p
         assert history.execute("SELECT count(DISTINCT model) FROM profiles").fetchone()[0] == 12
     assert project.column("SELECT min(x) FROM s.m11") == [11]
     assert project.run().written() == set()
+
+
+@pytest.mark.parametrize("repeats", [0, 40])
+@pytest.mark.parametrize(
+    "key",
+    [
+        "md5(n::VARCHAR)",
+        "format('ORD-{:04d}-LN-{:04d}', n // 60, n % 60)",  # hash() confuses many of these
+        "if(i < 6000, 'k' || n, 'K' || n) COLLATE NOCASE",
+        "if(n = 0, 0.0::DOUBLE * (3000 - i), n)",
+        "n * 1000003 * 1000003",
+        "if(n % 7 = 0, NULL, [n, NULL])",
+    ],
+)
+def test_sorted_hashes_find_the_repeats_that_a_hash_table_does(project, monkeypatch, key, repeats):
+    query = f"SELECT {key} AS id, n % 5 AS part FROM (SELECT i, i % 6000 AS n FROM range({6000 + repeats}) t(i))"
+    checks = ("id UNIQUE", "(id, part) PRIMARY KEY", "id UNIQUE WHERE part = 0", "id DISTINCT_COUNT > 0")
+    project.model("s.a", query, *(f"warning: {check}" for check in checks))
+    plain = project.run().values("s.a")
+    assert None not in plain
+    monkeypatch.setattr(distinct, "LARGE", 0)
+    monkeypatch.setattr(distinct, "HASHED", range(10**6))
+    monkeypatch.setattr(distinct, "_PROBED_ROWS", 50)
+    assert project.run("--force").values("s.a") == plain
