@@ -39,6 +39,7 @@ _NOTICES_WAIT_SECONDS = 60
 
 def upgrade_history(db: sqlite3.Connection, version: int, path: Path | None) -> None:
     """Convert a history in the caller's transaction, and also the notices beside its `path`, if that is given."""
+    db.execute("PRAGMA cache_size = -262144")  # KiB, so that the indexes of a long history are built in memory
     old_tables = _copy_into_new_tables(db)
     _convert_results(db)
     _convert_marked_days(db)
@@ -101,7 +102,7 @@ def _convert_marked_days(db: sqlite3.Connection) -> None:
         if (model, day) in whole_days:
             failure.start, failure.end = midnight, midnight + timedelta(1)
         failure.incident_id = insert(db, "incidents", {"model": model, "accepted": True})
-        failure_id = insert(db, "failures", msgspec.to_builtins(failure))
+        failure_id = insert(db, "failures", failure.row)
         for row in rows:
             update(db, "measurements", row["id"], {"failure_id": failure_id})
 

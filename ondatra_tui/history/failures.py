@@ -1,10 +1,8 @@
-"""Records what begins and ceases to fail in a run, and joins each new failure to the incident that explains it."""
+"""Records what begins and ceases to fail in a run."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import cache, partial
-from itertools import product
 
 import msgspec
 
@@ -14,9 +12,10 @@ from ondatra_tui.checks.measurement import Measurement, Span, Verdict
 from ondatra_tui.checks.messages import place
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.hashing import digest
-from ondatra_tui.history.database import HistoryConnection, insert, update
+from ondatra_tui.history.database import HistoryConnection, update
 from ondatra_tui.history.encoding import metric_name
-from ondatra_tui.history.incidents import Failure, Incident, Outcome, read_failures, read_incidents
+from ondatra_tui.history.grouping import group_failures
+from ondatra_tui.history.incidents import Failure, Outcome, read_failures
 from ondatra_tui.history.observations import link_failure
 from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
@@ -33,7 +32,6 @@ class FailureRecorder:
         self._db, self._project, self._run_id, self._now = db, project, run_id, now
         self._seen: list[Failure] = []  # all that fails in this run
         self._redefined: set[str] = set()
-        self._upstream = cache(lambda key: project.upstream([key]) if project and key in project.models else {key})
 
     def follow(self, result: ModelResult, *, redefined: bool = False, saved: bool = False) -> None:
         """Compare a result with the model's standing failures. `saved` says that a save in `watch` redefined it."""
@@ -62,7 +60,7 @@ class FailureRecorder:
                     for failure in read_failures(self._db, "model = ? AND outcome IS NULL", model):
                         self._end(failure, Outcome.UNDONE if failure.saved else Outcome.MENDED)
         if any(not one.id or one.outcome or one.model in self._redefined for one in self._seen):
-            self._group()
+            group_failures(self._db, self._project, self._seen)
         for failure in self._seen:
             if failure.id and failure.measure:
                 link_failure(
@@ -110,7 +108,7 @@ class FailureRecorder:
         failure.rolled_back &= known.rolled_back  # once it has been committed, withdrawing a write does not end it
         failure.parts = " ".join(sorted({*known.parts.split(), *failure.parts.split()}))
         if known.id and failure != known:
-            update(self._db, "failures", known.id, msgspec.to_builtins(failure))
+            update(self._db, "failures", known.id, failure.row)
 
     def _has_ended(self, failure: Failure, result: ModelResult, ran: CheckResult | None) -> bool:
         """Whether a failure that this run did not see is over. What the run did not judge stays as it was."""
@@ -125,12 +123,12 @@ class FailureRecorder:
             return False
         if failure.rolled_back and result.status is Status.OK:  # the rejected rows were withdrawn or put right
             return True
-        if failure.start is None:
+        if result.rolled_back and not failure.rolled_back:  # a rejected write mends nothing that is in the table
+            return False
+        if failure.start is None:  # also that of a windowed check that could not be measured
             return ran.verdict is Verdict.PASS or (ran.verdict is Verdict.FAIL and bool(rule.metric.window))
-        # A rejected write mends nothing that is in the table.
         judged = [one for one in ran.measurements if one.window and one.window.start == failure.start]
-        counts = failure.rolled_back or not result.rolled_back
-        return counts and bool(judged) and all(self._passes(rule, one) for one in judged)
+        return bool(judged) and all(self._passes(rule, one) for one in judged)
 
     def _passes(self, rule: Rule, measurement: Measurement) -> bool:
         """Whether a value is within its limits, and not merely tolerated. With no rows left, none can offend."""
@@ -139,73 +137,6 @@ class FailureRecorder:
 
     def _end(self, failure: Failure, outcome: Outcome) -> None:
         self._db.execute("UPDATE failures SET outcome = ? WHERE id = ?", (outcome, failure.id))
-
-    def _group(self) -> None:
-        """Start an incident for each new failure, and then let each incident absorb those that it explains."""
-        judged = self._project.judged_days if self._project else {}
-        stored = {one.id: one for one in read_incidents(self._db, judged)}
-        for failure in self._seen:
-            if failure.incident_id and failure.outcome:
-                stored[failure.incident_id].accepted = True
-        live = [one for one in stored.values() if one.accepted or not all(each.outcome for each in one.failures)]
-        changed = dict.fromkeys(stored[one.incident_id] for one in self._seen if one.incident_id)
-        failing = {failure.key for failure in self._seen}
-        for failure in self._seen:
-            if not failure.id:
-                new = Incident(None, failure.model, [failure], judged, accepted=bool(failure.outcome))
-                homes = [one for one in reversed(live) if self._explains(one, new, failing)]
-                if home := min(homes, key=partial(_preference, failure), default=None):
-                    self._absorb(home, new)
-                else:
-                    live.append(new)
-                changed[home or new] = None
-        for incident in list(changed):
-            for other in [one for one in live if one is not incident]:
-                for home, guest in ((other, incident), (incident, other)):
-                    if self._explains(home, guest, failing):
-                        self._absorb(home, guest)
-                        changed[home] = None
-        for incident in changed:
-            if incident.failures:
-                self._store(incident)
-
-    def _explains(self, cause: Incident, other: Incident, failing: set[str]) -> bool:
-        """Whether the failures of `other`'s root belong to `cause`. `failing` has the keys of this run's failures."""
-        upstream = self._upstream(other.model)
-        if cause.model not in upstream or not other.failures:
-            return False
-        ours, theirs = [one for one in reversed(cause.failures) if one.model in upstream], other.root_failures
-        if cause.model != other.model:  # what had begun before has another cause
-            theirs = [min(theirs, key=lambda failure: failure.at)]
-        if theirs[0].start and any(one.start for one in ours):
-            pairs = [(a, b) for a, b in product(ours, theirs) if _adjoin(a, b)]
-            coincide = any(_overlap(a, b) for a, b in pairs)
-            related = coincide or any(a.model == b.model for a, b in pairs)
-        else:
-            related = coincide = any(_in_one_run(a, b, failing) for a, b in product(ours, theirs))
-        if not related or cause.is_open == other.is_open:
-            return related
-        # A closed incident takes in the warnings that it explains, but neither a new day nor a model that it stops.
-        return (cause.is_open and other.accepted) or (coincide and not any(one.blocking for one in other.failures))
-
-    def _absorb(self, home: Incident, guest: Incident) -> None:
-        """Move an incident's failures to another, which takes the older of their numbers."""
-        home.failures += guest.failures
-        home.accepted |= guest.accepted
-        if home.id and guest.id:
-            home.id, spare = sorted((home.id, guest.id))
-            self._db.execute("UPDATE failures SET incident_id = ? WHERE incident_id = ?", (home.id, spare))
-            self._db.execute("DELETE FROM incidents WHERE id = ?", (spare,))
-        home.id = home.id or guest.id
-        guest.failures = []
-
-    def _store(self, incident: Incident) -> None:
-        row = {"id": incident.id, "model": incident.model, "accepted": incident.accepted}
-        incident.id = insert(self._db, "incidents", row, replace=True)
-        for failure in incident.failures:
-            if not failure.id:
-                failure.incident_id = incident.id
-                failure.id = insert(self._db, "failures", msgspec.to_builtins(failure))
 
 
 def result_for(failure: Failure, results: Sequence[CheckResult]) -> CheckResult | None:
@@ -240,28 +171,3 @@ def _failing_windows(ran: CheckResult) -> dict[Span | None, list[Measurement]]:
 def _first_line(message: str | None) -> str:
     """The later lines of an error may quote a whole row."""
     return redact(message or "").partition("\n")[0]
-
-
-def _preference(failure: Failure, incident: Incident) -> tuple[bool, bool]:
-    """A check that goes on failing stays in its incident. Otherwise a cause upstream is the likelier one."""
-    goes_on = any(one.check == failure.check and _adjoin(one, failure) for one in reversed(incident.failures))
-    return not goes_on, incident.model == failure.model
-
-
-def _adjoin(a: Failure, b: Failure) -> bool:
-    return bool(a.start and a.end and b.start and b.end and a.start <= b.end and b.start <= a.end)
-
-
-def _overlap(a: Failure, b: Failure) -> bool:
-    return a.start != b.end and b.start != a.end
-
-
-def _in_one_run(a: Failure, b: Failure, failing: set[str]) -> bool:
-    """Whether two failures began in one run, or a check began to fail while a recent failure was still being seen.
-
-    A failure that has stood for days explains no new one, and nor does data explain what a save or an error caused.
-    """
-    if a.run_id == b.run_id:
-        return True
-    recent = (b.day - a.last_day).days <= (1 if a.start else 0) if not b.start else a.day >= b.last_day
-    return recent and bool(a.measure and b.measure) and not b.saved and {a.key, b.key} <= failing

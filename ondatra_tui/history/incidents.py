@@ -63,6 +63,10 @@ class Failure(msgspec.Struct, kw_only=True):
         return f"{self.model} {self.measure} {self.position} {self.start.timestamp() if self.start else ''}"
 
     @property
+    def row(self) -> dict[str, object]:
+        return dict(msgspec.to_builtins(self))
+
+    @property
     def day(self) -> date:
         return self.at.date()
 

@@ -6,17 +6,19 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from queue import SimpleQueue
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 from threading import Thread
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Level
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
+from ondatra_tui.history.database import History, HistoryError
 from ondatra_tui.history.incidents import Incident, read_incidents
 from ondatra_tui.history.notices import NoticeEvent, Notices, open_notices
-from ondatra_tui.history.runs import latest_results
+from ondatra_tui.history.runs import latest_results, record_run
 from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, NoteKind
@@ -57,16 +59,14 @@ class Notifier:
 
     def notify(self, project: Project, results: Iterable[ModelResult], listener: Listener) -> None:
         """Queue a run's changes, and send all that are unsent. Any trouble goes to the listener as a warning."""
-        if run := self._after_run(project, results, listener):
-            self._tell(run, listener)
+        self._tell(self._after_run(project, results), listener)
 
     def notify_later(self, project: Project, results: Iterable[ModelResult], listener: Listener) -> None:
         """Notify on a thread, so that a slow command delays no verdict."""
         if not self._thread:
             self._thread = Thread(target=self._work, args=[listener], daemon=True, name="ondatra-notifier")
             self._thread.start()
-        if run := self._after_run(project, results, listener):
-            self._queue.put(run)
+        self._queue.put(self._after_run(project, results))
 
     def close(self) -> None:
         """Give a command under way a moment, and then end it. Its notices stay unsent."""
@@ -81,14 +81,14 @@ class Notifier:
         while (run := self._queue.get()) is not None:
             self._tell(run, listener)
 
-    def _after_run(self, project: Project, results: Iterable[ModelResult], listener: Listener) -> _AfterRun | None:
-        try:
-            with self.workspace.history.reading() as db:
-                incidents = read_incidents(db, project.judged_days, undone=True)
-        except UnavailableError as error:
-            listener(ErrorEvent(f"--on-change: {error}"))
-            return None
-        return _AfterRun({result.model_key: result for result in results}, incidents)
+    def _after_run(self, project: Project, results: Iterable[ModelResult]) -> _AfterRun:
+        by_key = {result.model_key: result for result in results}
+        with suppress(HistoryError), self.workspace.history.reading() as db:
+            return _AfterRun(by_key, read_incidents(db, project.judged_days, undone=True))
+        # The run has reported the damaged history. What fails now must still be told.
+        with TemporaryDirectory() as folder, History(Path(folder, "history.sqlite")).writing() as db:
+            record_run(db, self.workspace.clock(), self.sender, 0, by_key.values(), project)
+            return _AfterRun(by_key, read_incidents(db, project.judged_days))
 
     def _tell(self, run: _AfterRun, listener: Listener) -> None:
         history, wait = self.workspace.history.path, 2 * TIMEOUT_SECONDS

@@ -188,6 +188,30 @@ def test_each_delivery_that_puts_rows_in_quarantine_is_noted_once(project):
     assert events == [[("raw", "noted")], [], [("raw", "noted")], []]
 
 
+def test_a_damaged_history_does_not_silence_a_failure(project):
+    project.model("raw", count(3), "audit: id > 0")
+    project.call("status")
+    next(project.root.glob(".ondatra/history*.sqlite")).write_bytes(b"no database" * 100)
+    assert [told(project, 0), told(project, 0)] == [[("raw", "opened")], []]
+
+
+def test_a_rejected_write_that_passes_a_check_does_not_mend_the_table(project):
+    checks = "warning: min(x) > 0", "audit: max(x) < 9"
+    project.model("raw", "FROM 'd.csv'", *checks)
+    for number, x in enumerate((-1, 20)):
+        project.write("d.csv", f"x\n{x}\n")
+        assert told(project, 5 * number) == [("raw", "opened")]
+
+
+def test_incidents_with_different_notes_stay_apart(project):
+    build(project)
+    for number in (3, 4, 5):
+        deliver(project, number, groups="a")
+        told(project, number)
+        project.json("incident", "raw", day(number), "--note", f"cause {number}")
+    assert [one["note"] for one in project.json("incidents", "--all")] == ["cause 5", "cause 4", "cause 3"]
+
+
 @pytest.mark.parametrize("gone", ["check", "model"])
 def test_it_closes_when_its_check_or_model_is_removed(project, gone):
     project.model("other", count(1))

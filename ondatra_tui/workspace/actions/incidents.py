@@ -9,7 +9,7 @@ from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.history.incidents import Incident, read_incidents, set_accepted
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
-from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays, Verdicts, edit_verdicts, why_not_days
+from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays, Verdicts, why_not_days
 from ondatra_tui.text import day_range
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -42,6 +42,8 @@ def judge(
     note: str | None = None,
 ) -> Judgement:
     """Write a verdict on a model's days to incidents.toml. With None, clear those days, accepted ones included."""
+    from ondatra_tui.project.verdict_edits import edit_verdicts  # tomlkit is slow to import
+
     if why_not := why_not_days(first, last):
         raise UnavailableError(why_not)
     project = workspace.project()
