@@ -113,7 +113,9 @@ class Replay:
                 same = last.incident_id == point.incident_id
             else:
                 same = last is not None and (point.at - last.at).total_seconds() <= 1.5 * interval
-            incidents[-1].append(point) if same else incidents.append([point])
+            if not same:
+                incidents.append([])
+            incidents[-1].append(point)
         return tuple((points[0].at.date(), points[-1].at.date()) for points in incidents)
 
     def _proven_on_rows(self) -> bool:

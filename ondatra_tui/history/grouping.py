@@ -33,11 +33,13 @@ def group_failures(db: HistoryConnection, project: Project | None, seen: Sequenc
     new = (Incident(None, one.model, [one], judged, accepted=bool(one.outcome)) for one in seen if not one.id)
     for streak in _streaks(new):
         homes = [one for one in reversed(live) if grouper.explains(one, streak)]
-        if home := min(homes, key=partial(_preference, streak.failures[0]), default=None):
-            grouper.absorb(home, streak)
+        if len(homes) > 1:
+            homes.sort(key=partial(_preference, streak.failures[0]))
+        if homes:
+            grouper.absorb(homes[0], streak)
         else:
             live.append(streak)
-        changed[home or streak] = None
+        changed[homes[0] if homes else streak] = None
     # A failure may have closed the gap between two incidents, or be the cause of one downstream.
     for incident, other in product(list(changed), live):
         for home, guest in ((other, incident), (incident, other)):
