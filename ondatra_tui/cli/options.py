@@ -1,48 +1,24 @@
-"""Options and helpers that all commands share: the project's location, --json, --now and --wait."""
+"""Options and helpers that all commands share: --json, --now, --wait, and finding the project, a model or a check."""
 
 import gc
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from ondatra_tui.checks.check import Check
-    from ondatra_tui.project.model import Model
-    from ondatra_tui.project.project import Project
-    from ondatra_tui.workspace.workspace import Workspace
+from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.syntax.grammar import parse_duration
+from ondatra_tui.cli.render.run import Reporter
+from ondatra_tui.errors import InputError
+from ondatra_tui.project.model import Model
+from ondatra_tui.project.project import Project
+from ondatra_tui.project.selection import select_check, select_model
+from ondatra_tui.workspace.workspace import Workspace
 
-
-_FOLDER = click.Path(file_okay=False, path_type=Path)
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
-
-def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
-    if value is not None:
-        context.meta[f"ondatra.{parameter.name}"] = value
-
-
-def project_options(*, top: bool) -> list[click.Option]:
-    """The options that say where and on what to work, which may come before or after the command."""
-
-    def option(*names: str, envvar: str | None = None, **more: Any) -> click.Option:
-        shown: dict[str, Any] = {"envvar": envvar, "show_envvar": True} if top else {"hidden": True}
-        return click.Option(names, expose_value=False, callback=_remember, **shown, **more)
-
-    project_help = "The project. [default: the nearest folder upward with models/ or dbt_project.yml]"
-    production_help = "Work in a private copy of this project's database and history."
-    history_help = "The SQLite file of runs and measurements."
-    return [
-        option("-C", "project", type=_FOLDER, metavar="DIR", help=project_help),
-        option("--database", envvar="ONDATRA_DATABASE", metavar="FILE", help="A DuckDB file, or a ducklake: address."),
-        option("--history", envvar="ONDATRA_HISTORY", type=_FILE, metavar="FILE", help=history_help),
-        option("--from", "production", envvar="ONDATRA_FROM", type=_FOLDER, metavar="DIR", help=production_help),
-        option("--vars", "variables", metavar="YAML", help="Variables for dbt, as for its own --vars."),
-    ]
-
-
-folder_argument = click.argument("folder", metavar="[DIR]", required=False, type=_FOLDER)
+folder_argument = click.argument(
+    "folder", metavar="[DIR]", required=False, type=click.Path(file_okay=False, path_type=Path)
+)
 wait_option = click.option(
     "--wait",
     metavar="SECONDS",
@@ -73,10 +49,7 @@ def global_option(name: str) -> Any:
     return click.get_current_context().meta.get(f"ondatra.{name}")
 
 
-def open_workspace(folder: Path | None = None) -> "Workspace":
-    from ondatra_tui.cli.render.run import Reporter
-    from ondatra_tui.workspace.workspace import Workspace
-
+def open_workspace(folder: Path | None = None) -> Workspace:
     base = global_option("project")
     root = base / folder if base and folder else folder or base
     workspace = Workspace(
@@ -97,26 +70,24 @@ def stay_open() -> None:
     gc.set_threshold(1000)
 
 
-def find_model(selector: str) -> tuple["Workspace", "Project", "Model"]:
-    from ondatra_tui.project.selection import select_model
-
+def find_model(selector: str) -> tuple[Workspace, Project, Model]:
     workspace = open_workspace()
     project = workspace.project()
     return workspace, project, select_model(project, selector, workspace.cwd)
 
 
-def find_check(model_selector: str, selector: str) -> tuple["Workspace", "Project", "Model", "Check"]:
-    from ondatra_tui.project.selection import select_check
-
+def find_check(model_selector: str, selector: str) -> tuple[Workspace, Project, Model, Check]:
     workspace, project, model = find_model(model_selector)
     return workspace, project, model, select_check(model, selector)
 
 
 def seconds(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
-    from ondatra_tui.checks.syntax.grammar import parse_duration
-    from ondatra_tui.errors import InputError
-
     try:
         return None if text is None else parse_duration(text)
     except InputError as error:
         raise click.BadParameter(str(error)) from None
+
+
+on_change_option = click.option(
+    "--on-change", metavar="CMD", help="Run this shell command when an incident opens, grows or closes."
+)

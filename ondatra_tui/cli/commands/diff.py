@@ -4,6 +4,12 @@ import click
 
 from ondatra_tui.cli.options import json_option, open_workspace, wait_option
 from ondatra_tui.cli.output import PROGRESS, echo_error, echo_json
+from ondatra_tui.cli.render.diff import diff_record, print_markdown, print_text
+from ondatra_tui.cli.render.run import Reporter
+from ondatra_tui.engine.options import RunOptions
+from ondatra_tui.project.git import commit_of, revision_at
+from ondatra_tui.project.revisions import select_in_either
+from ondatra_tui.workspace.diff.comparison import Comparison, refuse_external
 
 
 @click.command()
@@ -18,13 +24,6 @@ def diff(selectors: tuple[str, ...], ref: str, markdown: bool, wait: float, as_j
     It compares each changed model and all downstream, and commits nothing. It exits with 1 if a model would not be
     ok, or if an added or edited audit is noisy.
     """
-    from ondatra_tui.cli.render.diff import diff_record, print_markdown, print_text
-    from ondatra_tui.cli.render.run import Reporter
-    from ondatra_tui.engine.options import RunOptions
-    from ondatra_tui.project.git import commit_of, revision_at
-    from ondatra_tui.project.revisions import select_in_either
-    from ondatra_tui.workspace.diff.comparison import Comparison, refuse_external
-
     if markdown and as_json:
         raise click.UsageError("give --markdown or --json, not both")
     workspace = open_workspace()

@@ -1,30 +1,18 @@
-"""The status, history and backtest commands."""
-
-from datetime import datetime
+"""The history and backtest commands."""
 
 import click
 
-from ondatra_tui.cli.options import find_model, json_option, now_option, open_workspace, seconds
+from ondatra_tui.cli.options import find_model, json_option, seconds
 from ondatra_tui.cli.output import PROGRESS, echo_json
+from ondatra_tui.cli.render.history import point_records, print_history, print_overview
+from ondatra_tui.cli.render.run import Reporter
+from ondatra_tui.cli.render.status import evidence_record
+from ondatra_tui.measure.backtest import BacktestRange
+from ondatra_tui.project.selection import select_check
+from ondatra_tui.workspace.actions.backtest import backtest as run_backtest
+from ondatra_tui.workspace.actions.history import replay_of
 
 _STEP_HELP = "A period's length. A windowed check steps by its window."
-
-
-@click.command()
-@click.argument("selectors", metavar="[MODEL]...", nargs=-1)
-@now_option
-@json_option
-def status(selectors: tuple[str, ...], now: datetime | None, as_json: bool) -> None:
-    """Show the last verdicts, and how ready each warning is. Nothing is run."""
-    from ondatra_tui.cli.render.status import print_status
-    from ondatra_tui.project.selection import select_models
-
-    workspace = open_workspace()
-    workspace.set_clock(now)
-    project = workspace.project()
-    keys = select_models(project, selectors, workspace.cwd)[1] if selectors else project.models
-    if not print_status(workspace, project, keys, as_json=as_json):
-        raise click.exceptions.Exit(1)
 
 
 @click.command()
@@ -34,10 +22,6 @@ def status(selectors: tuple[str, ...], now: datetime | None, as_json: bool) -> N
 @json_option
 def history(selector: str, check_selector: str | None, everything: bool, as_json: bool) -> None:
     """Show the values that a model's checks, or one of them, have had."""
-    from ondatra_tui.cli.render.history import point_records, print_history, print_overview
-    from ondatra_tui.project.selection import select_check
-    from ondatra_tui.workspace.actions.history import replay_of
-
     workspace, _, model = find_model(selector)
     valid = [check for check in model.checks if check.rule]
     checks = [select_check(model, check_selector)] if check_selector else valid
@@ -60,13 +44,6 @@ def history(selector: str, check_selector: str | None, everything: bool, as_json
 @json_option
 def backtest(selector: str, by: str | None, step: int, last: int, as_json: bool) -> None:
     """Reconstruct what each check would have measured in the past."""
-    from ondatra_tui.cli.render.history import print_overview
-    from ondatra_tui.cli.render.run import Reporter
-    from ondatra_tui.cli.render.status import evidence_record
-    from ondatra_tui.measure.backtest import BacktestRange
-    from ondatra_tui.workspace.actions.backtest import backtest as run_backtest
-    from ondatra_tui.workspace.actions.history import replay_of
-
     workspace, project, model = find_model(selector)
     backtested = run_backtest(workspace, project, model, BacktestRange(by, step, last), Reporter(as_json=as_json))
     PROGRESS.clear()

@@ -8,7 +8,13 @@ import click
 
 from ondatra_tui.cli.options import find_model, json_option, now_option, open_workspace
 from ondatra_tui.cli.output import echo, echo_error, echo_json, style
+from ondatra_tui.cli.render.incidents import incident_lines, incident_record, print_incidents
+from ondatra_tui.project.selection import select_models
+from ondatra_tui.project.verdicts import VERDICTS_FILE, IncidentVerdict
 from ondatra_tui.text import day_range, pluralize
+from ondatra_tui.workspace.actions.incidents import incidents as read
+from ondatra_tui.workspace.actions.incidents import judge
+from ondatra_tui.workspace.actions.report import report as gather
 
 _DAY = click.DateTime(["%Y-%m-%d"])
 
@@ -19,10 +25,6 @@ _DAY = click.DateTime(["%Y-%m-%d"])
 @json_option
 def incidents(selector: str | None, everything: bool, as_json: bool) -> None:
     """List the open incidents, newest first."""
-    from ondatra_tui.cli.render.incidents import incident_record, print_incidents
-    from ondatra_tui.project.selection import select_models
-    from ondatra_tui.workspace.actions.incidents import incidents as read
-
     workspace = open_workspace()
     project = workspace.project()
     for problem in project.verdicts.problems:
@@ -56,10 +58,6 @@ def incident(
 
     The verdict goes in incidents.toml, and covers MODEL and everything downstream. DAY is written 2026-02-08.
     """
-    from ondatra_tui.cli.render.incidents import incident_lines, incident_record
-    from ondatra_tui.project.verdicts import VERDICTS_FILE, IncidentVerdict
-    from ondatra_tui.workspace.actions.incidents import judge
-
     if clear and (false_alarm or note):
         raise click.UsageError("--clear takes neither --false-alarm nor --note")
     workspace, _, model = find_model(selector)
@@ -91,7 +89,6 @@ def incident(
 def report(days: int, output: Path | None, now: datetime | None, as_json: bool) -> None:
     """Write one HTML page about the latest days, for someone without a terminal."""
     from ondatra_tui.presentation.report import render_report
-    from ondatra_tui.workspace.actions.report import report as gather
 
     workspace = open_workspace()
     project = workspace.project()

@@ -3,12 +3,17 @@
 import sys
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
 from ondatra_tui.cli.options import folder_argument, global_option, json_option, open_workspace, stay_open
 from ondatra_tui.cli.output import PROGRESS, echo, echo_json, style
+from ondatra_tui.cli.render.run import Reporter
+from ondatra_tui.cli.render.status import print_status
 from ondatra_tui.errors import RefusedError, UnavailableError
+from ondatra_tui.workspace.actions.adopt import model_for_table, new_model_file
+from ondatra_tui.workspace.actions.init import write_starter
 
 
 @click.command()
@@ -18,9 +23,6 @@ def demo(folder: Path | None) -> None:
 
     It is built in DIR, or in a scratch folder that is removed afterwards.
     """
-    from tempfile import TemporaryDirectory
-
-    from ondatra_tui.cli.render.run import Reporter
     from ondatra_tui.demo.build import build_demo, next_day
 
     context = click.get_current_context()
@@ -35,8 +37,6 @@ def demo(folder: Path | None) -> None:
         stay_open()
         show_dashboard(Dashboard(workspace, next_day=lambda: next_day(workspace.root), on_incidents=True))
         return
-    from ondatra_tui.cli.render.status import print_status
-
     print_status(workspace, workspace.project(), workspace.project().models, as_json=False)
     ending = f", as does: ondatra-tui watch {style(str(folder))}" if folder else "."
     echo(f"\nOn a terminal this opens the dashboard{ending}")
@@ -50,8 +50,6 @@ def init(folder: Path | None, as_json: bool) -> None:
 
     It has a data file, two models and a few checks.
     """
-    from ondatra_tui.workspace.actions.init import write_starter
-
     target = (global_option("project") or Path()) / (folder or "")
     for path in write_starter(target):
         echo_json({"created": path}) if as_json else echo(f"{style('+', 'green')} {path}")
@@ -65,9 +63,6 @@ def init(folder: Path | None, as_json: bool) -> None:
 @json_option
 def adopt(table: str, as_json: bool) -> None:
     """Write an external model for a table that has no model, such as an orphan."""
-    from ondatra_tui.cli.render.run import Reporter
-    from ondatra_tui.workspace.actions.adopt import model_for_table, new_model_file
-
     workspace = open_workspace()
     project = workspace.project()
     if not (model := model_for_table(workspace, project, table, Reporter(as_json=as_json))):

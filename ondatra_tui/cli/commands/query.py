@@ -3,17 +3,21 @@
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ondatra_tui.cli.options import json_option, now_option, open_workspace, wait_option
 from ondatra_tui.cli.output import clipped, echo, echo_error, echo_json, grid, style
+from ondatra_tui.cli.render.run import Reporter
+from ondatra_tui.compare.export import export
+from ondatra_tui.compare.preview import stream
+from ondatra_tui.engine.options import RunOptions
+from ondatra_tui.project.selection import select_check, select_model
+from ondatra_tui.store.connection import Connection
 from ondatra_tui.text import pluralize
-
-if TYPE_CHECKING:
-    from ondatra_tui.store.connection import Connection
-    from ondatra_tui.workspace.workspace import Workspace
+from ondatra_tui.workspace.actions.rows import read_offending_rows
+from ondatra_tui.workspace.actions.sql import refuse_input_file, run_query
+from ondatra_tui.workspace.workspace import Workspace
 
 _CELL_WIDTH = 200
 
@@ -44,10 +48,6 @@ output_option = click.option(
 @json_option
 def sql(query: str, trial: bool, output: Path | None, now: datetime | None, wait: float, as_json: bool) -> None:
     """Run a read-only query on the tables."""
-    from ondatra_tui.cli.render.run import Reporter
-    from ondatra_tui.engine.options import RunOptions
-    from ondatra_tui.workspace.actions.sql import refuse_input_file, run_query
-
     workspace, read = open_workspace(), partial(_deliver, output=output, as_json=as_json)
     options = RunOptions(now=now) if trial else None
     if trial:
@@ -72,12 +72,6 @@ def rows(
 
     That includes the rows of a write that was rolled back. Nothing is committed.
     """
-    from ondatra_tui.cli.render.run import Reporter
-    from ondatra_tui.engine.options import RunOptions
-    from ondatra_tui.project.selection import select_check, select_model
-    from ondatra_tui.workspace.actions.rows import read_offending_rows
-    from ondatra_tui.workspace.actions.sql import refuse_input_file
-
     read, reporter = partial(_deliver, output=output, as_json=as_json), Reporter(as_json=as_json)
     workspace = _use_rejected_build(open_workspace())
     project = workspace.project()
@@ -91,17 +85,14 @@ def rows(
         echo(clipped(repeats.summary, 1000))
 
 
-def _use_rejected_build(workspace: "Workspace") -> "Workspace":
+def _use_rejected_build(workspace: Workspace) -> Workspace:
     if workspace.dbt and (made_at := workspace.dbt.use_rejected()):
         echo_error(f"reading the build that was rejected at {datetime.fromtimestamp(made_at):%Y-%m-%d %H:%M}", "note")
     return workspace
 
 
-def _deliver(conn: "Connection", query: str, *, output: Path | None, as_json: bool) -> int:
+def _deliver(conn: Connection, query: str, *, output: Path | None, as_json: bool) -> int:
     """Save or print a query's rows, and return their number."""
-    from ondatra_tui.compare.export import export
-    from ondatra_tui.compare.preview import stream
-
     if output:
         return export(conn, query, output)
     total = 0

@@ -1,86 +1,24 @@
-"""The watch and run commands."""
+"""The run command."""
 
-import signal
-import sys
 import time
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ondatra_tui.cli.options import (
-    folder_argument,
     json_option,
     now_option,
+    on_change_option,
     open_workspace,
-    seconds,
-    stay_open,
     wait_option,
 )
-
-if TYPE_CHECKING:
-    from ondatra_tui.workspace.notifier import Notifier
-    from ondatra_tui.workspace.workspace import Workspace
-
-_on_change_option = click.option(
-    "--on-change", metavar="CMD", help="Run this shell command when an incident opens, grows or closes."
-)
-
-
-def _notifier(workspace: "Workspace", command: str, sender: str) -> "Notifier":
-    from ondatra_tui.cli.output import to_json
-    from ondatra_tui.cli.render.incidents import notice_record
-    from ondatra_tui.workspace.notifier import Notifier
-
-    return Notifier(workspace, command, sender, lambda notice: to_json(notice_record(notice)))
-
-
-@click.command()
-@folder_argument
-@click.option("--plain", is_flag=True, help="Print lines, as when stdout is no terminal.")
-@click.option(
-    "--every", metavar="5m", callback=seconds, help="Also rerun this often the models whose inputs cannot be watched."
-)
-@click.option("--read-only", is_flag=True, help="Show what other runs record, and run nothing.")
-@_on_change_option
-@now_option
-@json_option
-def watch(
-    folder: Path | None,
-    plain: bool,
-    every: int | None,
-    read_only: bool,
-    on_change: str | None,
-    now: datetime | None,
-    as_json: bool,
-) -> None:
-    """Open the dashboard, and rerun what each save affects."""
-    if read_only and (every or on_change):
-        raise click.UsageError("--read-only runs nothing, so it takes neither --every nor --on-change")
-    workspace = open_workspace(folder)
-    workspace.read_only = read_only
-    workspace.set_clock(now)
-    notifier = _notifier(workspace, on_change, "watch") if on_change else None
-    stay_open()
-    if not (plain or as_json) and sys.stdout.isatty() and sys.stdin.isatty():
-        from ondatra_tui.cli.output import PROGRESS
-        from ondatra_tui.ui.app import Dashboard, show_dashboard
-
-        PROGRESS.clear()
-        show_dashboard(Dashboard(workspace, every=every, notifier=notifier))
-        return
-    from ondatra_tui.cli.render.run import Reporter
-    from ondatra_tui.workspace.watch.read_only import ReadOnlyWatcher
-    from ondatra_tui.workspace.watch.watcher import Watcher
-
-    reporter = Reporter(as_json=as_json, timed=True)
-    watcher = ReadOnlyWatcher(workspace, reporter) if read_only else Watcher(workspace, reporter, every, notifier)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        watcher.watch()
-    except KeyboardInterrupt:  # the usual way to stop watching
-        return
+from ondatra_tui.cli.output import PROGRESS, echo, style
+from ondatra_tui.cli.render.run import Reporter, tally
+from ondatra_tui.engine.options import RunOptions
+from ondatra_tui.project.selection import select_models
+from ondatra_tui.results import Status
+from ondatra_tui.workspace.run import Run, audits_to_accept
 
 
 def _begin_report(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
@@ -112,7 +50,7 @@ def _begin_report(context: click.Context, parameter: click.Parameter, path: Path
 )
 @click.option("--forward-only", is_flag=True, help="Keep MODEL's rows, and apply its new logic from here.")
 @click.option("--discard", is_flag=True, help="Confirm a loss of stored rows for which MODEL is held.")
-@_on_change_option
+@on_change_option
 @wait_option
 @json_option
 def run(
@@ -136,13 +74,6 @@ def run(
     MODEL is a name, a file or a glob. +MODEL adds what is upstream, and MODEL+ what is downstream. What a model needs
     is always brought up to date first.
     """
-    from ondatra_tui.cli.output import PROGRESS, echo, style
-    from ondatra_tui.cli.render.run import Reporter, tally
-    from ondatra_tui.engine.options import RunOptions
-    from ondatra_tui.project.selection import select_models
-    from ondatra_tui.results import Status
-    from ondatra_tui.workspace.run import Run, audits_to_accept
-
     if (accept or (full_refresh and not build) or forward_only or discard) and not selectors:
         raise click.UsageError("--accept, --full-refresh, --forward-only and --discard need a MODEL")
     if build and (forward_only or discard):
@@ -180,7 +111,9 @@ def run(
 
         write_junit(junit, (results[key] for key in project.models if key in results), strict=strict)
     if on_change and not dry_run:
-        _notifier(workspace, on_change, "run").notify(project, results.values(), reporter)
+        from ondatra_tui.cli.render.incidents import notifier_of
+
+        notifier_of(workspace, on_change, "run").notify(project, results.values(), reporter)
     stopped = any(result.status is not Status.OK for result in results.values())
     if stopped or (strict and any(result.warned or result.schema_changed for result in results.values())):
         raise click.exceptions.Exit(1)

@@ -4,16 +4,14 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
-from ondatra_tui.cli.output import clipped, echo, style
+from ondatra_tui.cli.output import clipped, echo, style, to_json
 from ondatra_tui.cli.render.run import model_record
 from ondatra_tui.history.incidents import Incident
 from ondatra_tui.presentation.incidents import incident_icon, reach, state_of
 from ondatra_tui.text import day_range, pluralize
-
-if TYPE_CHECKING:
-    from ondatra_tui.workspace.notifier import Notice
+from ondatra_tui.workspace.notifier import Notice, Notifier
+from ondatra_tui.workspace.workspace import Workspace
 
 
 def incident_record(incident: Incident) -> dict[str, object]:
@@ -58,3 +56,7 @@ def print_incidents(incidents: Sequence[Incident], *, everything: bool) -> None:
     )
     echo(f"{pluralize(len(still_open), 'open incident')}.")
     echo(style(f"`{command}` calls the newest real, and with --false-alarm a false alarm.", dim=True))
+
+
+def notifier_of(workspace: Workspace, command: str, sender: str) -> Notifier:
+    return Notifier(workspace, command, sender, lambda notice: to_json(notice_record(notice)))

@@ -1,7 +1,6 @@
 """Prints each model's status, with its verdicts and its warnings' readiness."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from ondatra_tui.advice.record import Readiness, Record
 from ondatra_tui.advice.replay import Recent, Replay
@@ -12,6 +11,7 @@ from ondatra_tui.cli.output import clipped, echo, echo_error, echo_json, padded,
 from ondatra_tui.cli.render.check_json import check_record
 from ondatra_tui.cli.render.run import full_message, model_record, note_lines, styled, tally
 from ondatra_tui.presentation.status import check_icon, in_quarantine, model_icon
+from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import format_value, pluralize
@@ -19,9 +19,6 @@ from ondatra_tui.workspace.actions.history import recent_points, records
 from ondatra_tui.workspace.actions.incidents import count_by_model, incidents
 from ondatra_tui.workspace.actions.status import current_status
 from ondatra_tui.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from ondatra_tui.project.edit import Edit
 
 _SPARK_POINTS = 30
 _NOT_RUN: dict[str, object] = {"status": None, "written": False, "rows": None, "message": "not run yet", "checks": []}
@@ -59,7 +56,7 @@ def evidence_record(check: Check, record: Record | None) -> dict[str, object]:
     return facts
 
 
-def print_diff(edit: "Edit") -> None:
+def print_diff(edit: Edit) -> None:
     echo(style(f"{edit.path}:{edit.line}", bold=True))
     for line in edit.diff:
         echo(style(f"{line[0]} {clipped(line[1:], 2000)}", "green" if line.startswith("+") else "red"))

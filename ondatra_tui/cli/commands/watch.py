@@ -1,0 +1,65 @@
+"""The watch command."""
+
+import signal
+import sys
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from ondatra_tui.cli.options import (
+    folder_argument,
+    json_option,
+    now_option,
+    on_change_option,
+    open_workspace,
+    seconds,
+    stay_open,
+)
+from ondatra_tui.cli.output import PROGRESS
+from ondatra_tui.cli.render.incidents import notifier_of
+from ondatra_tui.cli.render.run import Reporter
+from ondatra_tui.workspace.watch.read_only import ReadOnlyWatcher
+from ondatra_tui.workspace.watch.watcher import Watcher
+
+
+@click.command()
+@folder_argument
+@click.option("--plain", is_flag=True, help="Print lines, as when stdout is no terminal.")
+@click.option(
+    "--every", metavar="5m", callback=seconds, help="Also rerun this often the models whose inputs cannot be watched."
+)
+@click.option("--read-only", is_flag=True, help="Show what other runs record, and run nothing.")
+@on_change_option
+@now_option
+@json_option
+def watch(
+    folder: Path | None,
+    plain: bool,
+    every: int | None,
+    read_only: bool,
+    on_change: str | None,
+    now: datetime | None,
+    as_json: bool,
+) -> None:
+    """Open the dashboard, and rerun what each save affects."""
+    if read_only and (every or on_change):
+        raise click.UsageError("--read-only runs nothing, so it takes neither --every nor --on-change")
+    workspace = open_workspace(folder)
+    workspace.read_only = read_only
+    workspace.set_clock(now)
+    notifier = notifier_of(workspace, on_change, "watch") if on_change else None
+    stay_open()
+    if not (plain or as_json) and sys.stdout.isatty() and sys.stdin.isatty():
+        from ondatra_tui.ui.app import Dashboard, show_dashboard
+
+        PROGRESS.clear()
+        show_dashboard(Dashboard(workspace, every=every, notifier=notifier))
+        return
+    reporter = Reporter(as_json=as_json, timed=True)
+    watcher = ReadOnlyWatcher(workspace, reporter) if read_only else Watcher(workspace, reporter, every, notifier)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        watcher.watch()
+    except KeyboardInterrupt:  # the usual way to stop watching
+        return
