@@ -17,6 +17,7 @@ _COMMANDS = {
     "watch": ("watch",),
     "run": ("run",),
     "diff": ("diff",),
+    "restate": ("restate",),
     "project": ("demo", "init", "adopt"),
     "query": ("sql", "rows"),
     "status": ("status",),

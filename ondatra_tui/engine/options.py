@@ -14,6 +14,7 @@ from ondatra_tui.sql.types import Columns
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.session import Session
 from ondatra_tui.store.state.contents import StoreContents
+from ondatra_tui.write.plan import Repair
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class RunOptions:
     forward_only: Set[str] = frozenset()
     discard: Set[str] = frozenset()
     """The models that may lose stored rows."""
+    repairs: Mapping[str, Repair] = field(default_factory=dict)
+    """In a restatement, the part of each incremental model."""
     accept: Mapping[str, Set[Check]] = field(default_factory=dict)
     """The audits that this one write may fail."""
     dry_run: bool = False

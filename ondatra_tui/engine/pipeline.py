@@ -88,7 +88,9 @@ class Pipeline:
         state = stored.state
         if state and action is Action.LOAD and (pattern := archived_pattern(self.conn, model, state, inputs.stamps)):
             self._notes.append(Note(NoteKind.FILE, f"no file matches {pattern} any more, so there is nothing new"))
-            action = Action.RELEASE if state.loads.quarantined else Action.CHECK_ONLY
+            action = (
+                Action.RELEASE if state.loads.quarantined or model.key in context.options.repairs else Action.CHECK_ONLY
+            )
         elif action is not Action.CHECK_ONLY and not model.kind.is_external:
             self._wait_for_quiet(inputs)
         return stored, inputs, action

@@ -1,6 +1,7 @@
 """Decides whether a model is rebuilt, loaded incrementally, only rechecked, or held."""
 
 import time
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.contents import Relation, StoreContents
 from ondatra_tui.store.state.fingerprint import Fingerprint
-from ondatra_tui.store.state.model_state import ModelState
+from ondatra_tui.store.state.model_state import ChangedTimes, ModelState
 from ondatra_tui.write.plan import Action as Action
-from ondatra_tui.write.plan import Plan
+from ondatra_tui.write.plan import Follower, Plan
+from ondatra_tui.write.watermark import may_read_watermark
 
 _TEXT_TYPES = {"VARCHAR", "TEXT", "STRING", "ALL_VARCHAR"}
 
@@ -62,7 +64,7 @@ def plan_model(model: Model, stored: StoredTable, inputs: Inputs, options: RunOp
         return Action.DROPPED
     if model.key in options.rebuild and model.kind is state.kind:
         return Action.REPLACE
-    if model.key in options.forward_only and model.kind.is_incremental:
+    if model.key in options.repairs or (model.key in options.forward_only and model.kind.is_incremental):
         return Action.LOAD
     if model.logic_hash == state.logic_hash and not (options.protect_rows and inputs.edited_since(state)):
         return Action.LOAD if stale else Action.CHECK_ONLY
@@ -78,6 +80,7 @@ def plan_write(context: RunContext, model: Model, stored: StoredTable, inputs: I
         return Plan(action)
     full_refresh = key in options.full_refresh or (key in options.rebuild and action is Action.REPLACE)
     columns_edited = _columns_may_be_edited(model, inputs, state)
+    loads = model.kind.is_incremental and action is not Action.CHECK_ONLY
     may_retype = action is not Action.LOAD or key in options.forward_only
     return Plan(
         action,
@@ -92,7 +95,44 @@ def plan_write(context: RunContext, model: Model, stored: StoredTable, inputs: I
         forward_only=key in options.forward_only,
         discard=key in options.discard or key in options.full_refresh,
         protect_rows=options.protect_rows,
+        followers=_followers(context, model, state) if loads else (),
+        late=_late_changes(context, model, state) if loads else {},
+        repair=options.repairs.get(key),
     )
+
+
+def _followers(context: RunContext, model: Model, state: ModelState) -> tuple[Follower, ...]:
+    """The next incremental models downstream whose cursor filter could hide a change to this one's old rows."""
+    followers = []
+    for other in _next_incremental(context, model, context.project.children):
+        if other.cursor_column and may_read_watermark(other) and (theirs := context.contents.state(other.key)):
+            change = state.loads.changed.get(other.key)
+            is_seen = change and change.token == theirs.loads.seen.get(model.key)
+            followers.append(Follower(other, None if is_seen else change))
+    return tuple(followers)
+
+
+def _late_changes(context: RunContext, model: Model, state: ModelState) -> dict[str, ChangedTimes]:
+    changes = {}
+    for other in _next_incremental(context, model, context.project.parents) if model.cursor_column else ():
+        theirs = context.contents.state(other.key)
+        if (change := theirs and theirs.loads.changed.get(model.key)) and change.token != state.loads.seen.get(
+            other.key
+        ):
+            changes[other.key] = change
+    return changes
+
+
+def _next_incremental(context: RunContext, model: Model, edges: Mapping[str, Iterable[str]]) -> Iterator[Model]:
+    """The incremental models that these edges lead to, directly or through models of other kinds."""
+    seen, pending = {model.key}, [model.key]
+    while pending:
+        for key in {*edges[pending.pop()]} - seen:
+            seen.add(key)
+            if (other := context.project.models[key]).kind.is_incremental:
+                yield other
+            else:
+                pending.append(key)
 
 
 def _keeps_types(context: RunContext, model: Model, inputs: Inputs, state: ModelState, *, asked: bool) -> bool:
@@ -145,10 +185,14 @@ def next_state(
     written_by_others = old is not None and old.kind.is_incremental and stored.altered
     # Data that came from no versioned input gets a source hash that equals no other.
     source_hash = digest(time.time_ns()) if unforeseen or written_by_others else inputs.source_hash(old)
+    stamps = inputs.stamps
+    if old and (repair := context.options.repairs.get(model.key)):
+        source_hash = digest(time.time_ns())
+        stamps = old.inputs if repair.behind else stamps  # so that the next run loads what is waiting
     if model.kind.is_external:  # whatever no edit explains is new data
         is_new = old is None or (not edited and old.version.fingerprint != version.fingerprint)
         source_hash = old.version.source_hash if old and not is_new else digest(version.fingerprint)
     version = replace(version, source_hash=source_hash, upstream_hash=upstream_hash)
     if old is None:
         return ModelState(model.kind, model.logic_hash, inputs.stamps, version)
-    return replace(old, kind=model.kind, logic_hash=model.logic_hash, inputs=inputs.stamps, version=version)
+    return replace(old, kind=model.kind, logic_hash=model.logic_hash, inputs=stamps, version=version)

@@ -71,6 +71,15 @@ def not_run_result(context: RunContext, model: Model, results: Mapping[str, Mode
     return None
 
 
+def as_uncommitted(context: RunContext, result: ModelResult) -> ModelResult:
+    """A dry run's result, with the rows that are there once it has been rolled back."""
+    state = context.contents.state(result.model_key) if result.rows is not None else None
+    rows, quarantined = (state.version.rows, state.loads.quarantined) if state else (None, 0)
+    if context.project.models[result.model_key].kind.is_external:  # its rows are there whether or not the run is dry
+        rows = result.rows
+    return replace(result, rows=rows, quarantined=quarantined, incident=False)
+
+
 def goes_through(context: RunContext, result: ModelResult) -> bool:
     """Whether the model's table is up to date for others to read. In a trial it is, if it got as far as its checks."""
     return result.status is Status.OK or (context.options.trial and result.version is not None)

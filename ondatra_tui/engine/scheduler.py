@@ -11,7 +11,7 @@ from ondatra_tui.checks.check import Check
 from ondatra_tui.engine.inputs import InputStillChanging
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.pipeline import Pipeline
-from ondatra_tui.engine.results import goes_through, not_run_result
+from ondatra_tui.engine.results import as_uncommitted, goes_through, not_run_result
 from ondatra_tui.errors import Cancelled
 from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.measure.table import MeasuredTable
@@ -77,11 +77,7 @@ class Scheduler:
         with self.uncommitted(context):
             pass
         for key, outcome in self.outcomes.items():
-            state = context.contents.state(key) if outcome.rows is not None else None
-            rows, quarantined = (state.version.rows, state.loads.quarantined) if state else (None, 0)
-            if context.project.models[key].kind.is_external:  # its rows are there whether or not the run is dry
-                rows = outcome.rows
-            self.outcomes[key] = replace(outcome, rows=rows, quarantined=quarantined, incident=False)
+            self.outcomes[key] = as_uncommitted(context, outcome)
             self.listener(self.outcomes[key])
 
     def run_models(self, context: RunContext, report: Callable[[ModelResult], None]) -> None:

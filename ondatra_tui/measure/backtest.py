@@ -40,17 +40,13 @@ class BacktestRange(NamedTuple):
 
 
 def time_column(model: Model, version: TableVersion) -> str:
-    """The cursor, a window's column or the only time column. Raises RefusedError if there is none of these."""
-    times = {name.lower(): name for name, type_ in version.columns if is_time(type_)}
-    windows = [check.rule.metric.window.column for check in model.checks if check.rule and check.rule.metric.window]
-    windows = [name for name in windows if name in Columns(version.columns)]
-    if model.cursor_column and model.cursor_column.lower() in times:
-        return times[model.cursor_column.lower()]
-    if windows or len(times) == 1:
-        return [*windows, *times.values()][0]
+    """The model's time column. Raises RefusedError if it has none, or several to choose from."""
+    if column := model.time_column(Columns(version.columns)):
+        return column
+    times = [name for name, type_ in version.columns if is_time(type_)]
     if not times:
-        raise RefusedError(f"{model.name} has no date or timestamp column to step back by")
-    raise RefusedError(f"{model.name} has several time columns; choose one with --by: {', '.join(times.values())}")
+        raise RefusedError(f"{model.name} has no date or timestamp column to go by")
+    raise RefusedError(f"{model.name} has several time columns; choose one with --by: {', '.join(times)}")
 
 
 class Backtester:

@@ -1,6 +1,6 @@
 """A session on the attached store: its connections, transactions and commits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from threading import Lock
 
@@ -13,7 +13,7 @@ from ondatra_tui.store.transaction import Transaction
 
 
 class Session:
-    """Gives each thread its own connection to the store. A dry run has one, in a transaction that never commits."""
+    """Gives each thread its own connection to the store. A dry run has one, in one transaction for all models."""
 
     def __init__(self, pool: ConnectionPool, conflicts: ConflictTracker, dry_run: Connection | None = None) -> None:
         self.pool = pool
@@ -22,17 +22,30 @@ class Session:
         self.contents = conflicts.contents
         self.wrote = False
         self.dry_run = dry_run
+        self.writes_state = not dry_run
         self._schema_lock = Lock()
 
     @contextmanager
-    def start_dry_run(self) -> Iterator["Session"]:
+    def start_dry_run(self, *, may_commit: bool = False) -> Iterator["Session"]:
+        """A session whose writes are all rolled back, unless it `may_commit` and is given to `commit_together`."""
         with self.conn() as conn:
             conn.rows("BEGIN")
             try:
+                self.conflicts.catch_up(conn)
                 conflicts = ConflictTracker(self.store, self.contents.copy(), self.conflicts.version)
-                yield Session(self.pool, conflicts, conn)
+                session = Session(self.pool, conflicts, conn)
+                session.writes_state = may_commit
+                yield session
             finally:
                 self.store.rollback(conn)
+
+    def commit_together(self, inner: "Session", models: Sequence[Model]) -> None:
+        """Commits the models that a dry run has written. Raises Conflict if another writer came first."""
+        assert inner.dry_run
+        inner.dry_run.rows("SELECT 1")  # fails if the transaction was aborted, which COMMIT would not
+        self.wrote = True
+        self.store.commit(inner.dry_run, *models)
+        self.contents.adopt(inner.contents)
 
     @contextmanager
     def conn(self) -> Iterator[Connection]:
@@ -54,7 +67,9 @@ class Session:
     def transaction(self, conn: Connection, model: Model) -> Iterator[Transaction]:
         """Opens a transaction that rolls back unless committed. Raises RetryTransaction if the plan is outdated."""
         with self._lock_schema_creation(model):
-            transaction = Transaction(self.store, self.contents, conn, model, dry_run=bool(self.dry_run))
+            transaction = Transaction(
+                self.store, self.contents, conn, model, dry_run=bool(self.dry_run), writes_state=self.writes_state
+            )
             if self.dry_run:
                 yield transaction
                 return

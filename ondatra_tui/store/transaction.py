@@ -16,12 +16,22 @@ from ondatra_tui.store.state.model_state import ModelState
 
 
 class Transaction:
-    """One model's transaction. In a dry run, its commit changes only the known contents."""
+    """One model's transaction. In a dry run, its commit changes the known contents, and commits nothing."""
 
-    def __init__(self, store: Store, contents: StoreContents, conn: Connection, model: Model, *, dry_run: bool) -> None:
+    def __init__(
+        self,
+        store: Store,
+        contents: StoreContents,
+        conn: Connection,
+        model: Model,
+        *,
+        dry_run: bool,
+        writes_state: bool,
+    ) -> None:
         self.store = store
         self.contents = contents
         self.dry_run = dry_run
+        self.writes_state = writes_state
         self.conn = conn
         self.model = model
         self.committed = False
@@ -87,15 +97,16 @@ class Transaction:
 
     def _commit_state(self, key: str, encoded: str, ledger: Ledger | None = None) -> None:
         contents, tables = self.contents, [self.store.state_table(self.model.key)]
-        if self.dry_run and ledger:
+        if ledger and not self.writes_state:
             contents.unwritten_ledgers[key] = ledger
-        if not self.dry_run:
+        if self.writes_state:
             if is_first := table_key(model_state.SCHEMA, tables[0]) not in contents.relations:
                 model_state.create(self.conn, tables[0])
             if ledger:
                 tables.append(model_state.LEDGER_PREFIX + key)
                 ledger.write(self.conn.state_catalog, model_state.SCHEMA, tables[1])
             model_state.write(self.conn, tables[0], key, encoded, exists=not is_first and key in contents.states)
+        if not self.dry_run:
             self.wrote = True
             self.store.commit(self.conn, self.model)
         self.committed = True

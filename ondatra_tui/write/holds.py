@@ -49,7 +49,21 @@ class ShrunkGroups(NamedTuple):
     groups: Sequence[tuple[str, int, int]]  # each with its rows before and after
 
 
-Risk = RebuildImpact | Clash | Release | Misfit | Loss | ShrunkGroups
+class LostDays(NamedTuple):
+    """The query no longer gives some of the rows of the days to restate."""
+
+    rows: int
+    stored: int
+    days: Sequence[tuple[str, int, int]]  # each that shrinks, with its rows before and after
+
+
+class Untraceable(NamedTuple):
+    """The right rows of a model downstream of a restatement cannot be told."""
+
+    example: str
+
+
+Risk = RebuildImpact | Clash | Release | Misfit | Loss | ShrunkGroups | LostDays | Untraceable
 
 
 def hold(model: Model, plan: Plan, risk: Risk | None = None, result: Staged | None = None) -> Held | None:
@@ -89,10 +103,16 @@ def _objection(model: Model, plan: Plan, risk: Risk | None) -> tuple[str, dict[R
             why = f"a rebuild would lose {count:,} of {pluralize(stored, 'stored row')}"
             return why, {Remedy.FULL_REFRESH: "rebuilds the table, and discards them"}
         case ShrunkGroups(groups) if groups and not plan.discard:
-            counts = "; ".join(f"{one_line(group, 60)} from {old:,} to {new:,}" for group, old, new in groups[:3])
-            why = f"this load would take over half the rows of a group: {counts}{and_more(len(groups), 3)}"
+            why = f"this load would take over half the rows of a group: {_shrinking(groups)}"
             why += ".\nA partition replaces whole groups, so deliver late rows together with the rest of their group"
             return why, {Remedy.DISCARD: "loads it, and discards the other rows"}
+        case LostDays(count, stored, days) if count and not plan.discard:
+            why = f"its query no longer gives {count:,} of the {pluralize(stored, 'stored row')} of those days"
+            why += f": {_shrinking(days)}" if days else ""
+            return f"{why}.\nRestore their source, or add --discard to lose them", {}
+        case Untraceable(example) if not plan.discard:
+            why = f"the right rows cannot be told, since its query did not give the stored ones at {example}"
+            return f"{why}.\nIf their sources are all there, add --discard to take what it gives now", {}
         case RebuildImpact() if _is_unsafe(plan, risk):
             why = f"{_edit(model, plan)} {_at_stake(risk)}"
             return why, _REBUILD_OR_KEEP if model.kind.is_incremental else _REBUILD
@@ -116,6 +136,11 @@ def _at_stake(impact: RebuildImpact) -> str:
     cause = f" ({impact.cause})" if impact.cause else ""
     stake = f"{impact.rows_lost:,} of {pluralize(impact.rows_stored, 'stored row')}"
     return f"puts {stake} at stake{cause}, and {waiting(impact.rows_added)}"
+
+
+def _shrinking(groups: Sequence[tuple[str, int, int]]) -> str:
+    counts = "; ".join(f"{one_line(group, 60)} from {old:,} to {new:,}" for group, old, new in groups[:3])
+    return counts + and_more(len(groups), 3)
 
 
 def waiting(rows: int) -> str:

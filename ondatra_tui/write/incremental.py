@@ -1,7 +1,7 @@
 """The part of a load that all incremental kinds share: aligning the columns, and writing the delta."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from datetime import date
 from typing import ClassVar, NamedTuple
 
 from ondatra_tui.checks.clock import Clock
@@ -13,8 +13,10 @@ from ondatra_tui.sql.types import NULL_TYPE, Columns, fold
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.store.transaction import Transaction
 from ondatra_tui.write.account import Account
+from ondatra_tui.write.plan import Days
 from ondatra_tui.write.schema_evolution import Role, is_retyped, type_after_load
 from ondatra_tui.write.staging import Staged
+from ondatra_tui.write.watermark import ahead_of_clock
 
 MANY_ROWS = 100_000
 
@@ -32,11 +34,10 @@ class Delta(NamedTuple):
         return self.account.loaded
 
 
-class IncrementalLoad(ABC):
+class IncrementalLoad:
     """A load of a staged result into a stored table. Each kind's subclass, in kinds.py, finds the rows that change."""
 
-    kind: ClassVar[Kind]
-    updates_rows: ClassVar[bool] = False  # whether a row can replace the stored one with its unique key
+    narrows: ClassVar[bool] = True  # whether only rows that differ from stored ones matter
 
     def __init__(
         self, transaction: Transaction, stored: Staged, result: Staged, clock: Clock, to_fit: tuple[Staged, Staged]
@@ -46,6 +47,9 @@ class IncrementalLoad(ABC):
         self.conn = transaction.conn
         self.model = transaction.model
         self.clock = clock
+        self.delivery = result
+        self.updates_rows = self.model.kind is Kind.MERGE  # whether a row can replace the stored one with its key
+        self.ignored_days: Days | None = None  # those of the rows that an append ignored, although they differ
         self.before = stored.columns
         self.columns = Columns([*stored.columns.items(), *self._new_types(*to_fit)])
         self.brought = {name: type_ for name, type_ in self.columns.items() if name in result.columns}
@@ -62,7 +66,7 @@ class IncrementalLoad(ABC):
         self.rows = result.rows
         self.keys = self.model.keys
         same_columns = len(self.brought) == len(self.columns) == len(self.before)
-        if result.rows > max(MANY_ROWS, stored.rows // 2) and same_columns:
+        if self.narrows and result.rows > max(MANY_ROWS, stored.rows // 2) and same_columns:
             self._narrow()
 
     def _narrow(self) -> None:
@@ -106,9 +110,14 @@ class IncrementalLoad(ABC):
     def new_columns(self) -> tuple[str, ...]:
         return tuple(name for name in self.columns if name not in self.before)
 
-    @abstractmethod
+    @property
+    def merged_cells(self) -> str:
+        """A select list of the row `a`, with the values of `b` in the columns that the result lacks."""
+        return ", ".join(f"{'a' if name in self.brought else 'b'}.{identifier(name)}" for name in self.columns)
+
     def delta(self, state: LoadState) -> Delta:
         """Stages the rows to add and to remove, and writes nothing."""
+        raise NotImplementedError
 
     def as_delivered(self, delta: Delta) -> str:
         """The added rows with NULL in each column that the result lacks, where a merge keeps the stored value."""
@@ -123,10 +132,13 @@ class IncrementalLoad(ABC):
             f"SELECT name, type FROM pragma_table_info({literal(table)}) WHERE contains(type, {literal(NULL_TYPE)})"
         )
         self.transaction.reshape(Columns([*self.before.items(), *untyped]), self.columns)
-        if delta.removed_rows:
-            gone = f"(SELECT DISTINCT {names(self.keys)} FROM {delta.removed})"
-            self.conn.rows(f"DELETE FROM {table} AS a USING {gone} AS b WHERE {same(self.keys)}")
+        if delta.removed and delta.removed_rows:
+            self.delete(delta.removed)
         self.conn.rows(f"INSERT INTO {table} BY NAME FROM {delta.added}")
+
+    def delete(self, removed: str) -> None:
+        gone = f"(SELECT DISTINCT {names(self.keys)} FROM {removed})"
+        self.conn.rows(f"DELETE FROM {self.model.relation} AS a USING {gone} AS b WHERE {same(self.keys)}")
 
     def _with_keys_of(self, relation: str, other: str) -> tuple[str, int]:
         """Stages the rows of `relation` whose key `other` has too."""
@@ -139,7 +151,18 @@ class IncrementalLoad(ABC):
 
     def is_older(self, row: str, other: str) -> str:
         """SQL for whether the row with one alias is an earlier version of the row with another."""
-        return "false"
+        if not (self.updates_rows and (cursor := self.model.cursor_column)):
+            return "false"
+        first, second = (f"TRY_CAST({alias}.{identifier(cursor)} AS {self.columns[cursor]})" for alias in (row, other))
+        return f"coalesce({first} < {second} AND NOT {ahead_of_clock(second, self.columns[cursor], self.clock)}, false)"
+
+    def days_of(self, rows: str) -> Days | None:
+        """The first and the last day of some rows, if the model has a time column."""
+        if not (time := self.model.time_column(self.conn.columns(rows))):
+            return None
+        day = f"TRY_CAST({identifier(time)} AS DATE)"
+        first, last = self.conn.row(f"SELECT min({day}), max({day}) FROM {rows} WHERE isfinite({day})")
+        return Days(first, last) if isinstance(first, date) and isinstance(last, date) else None
 
     def _count_pairs(self, matched: str, condition: str) -> int:
         """Counts the result's rows `a` for which a stored row `b` with the same key meets the condition."""

@@ -110,7 +110,9 @@ class KeylessAppend(Append):
         pairs = f"{unknown} AS a SEMI JOIN {lacking} AS b ON {together} ORDER BY ALL ASC"
         if example := sample_line(self.conn, columns, pairs):
             where = f"at one value of {cursor}, " if cursor else ""
+            days = self.days_of(f"(SELECT a.* FROM {pairs})")
+            hint = f", or take a correction with `{days.command(self.model)}`" if days else ""
             raise InputError(
                 f"{where}the result both lacks a stored row and has an unknown one: {example}\n"
-                f"That may be a correction, a late row or a now() column. Add {_ADD_A_KEY}"
+                f"That may be a correction, a late row or a now() column. Add {_ADD_A_KEY}{hint}"
             )

@@ -7,7 +7,6 @@ from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.write.account import Account
 from ondatra_tui.write.holds import ShrunkGroups
 from ondatra_tui.write.incremental import Delta, IncrementalLoad
-from ondatra_tui.write.watermark import ahead_of_clock
 
 _LARGE_GROUP = 10
 
@@ -15,36 +14,27 @@ _LARGE_GROUP = 10
 class Append(IncrementalLoad):
     """Adds the rows whose key is new. One that has no key is a `KeylessAppend`."""
 
-    kind = Kind.APPEND
-
     def delta(self, state: LoadState) -> Delta:
         matched, known = self._with_keys_of(self.stored, self.result)
         added, loaded = self.conn.stage(
             f"SELECT a.* FROM {self.result} AS a ANTI JOIN {matched} AS b ON {same(self.keys)}"
         )
         differing = self._count_pairs(matched, self.differs) if known else 0
+        if differing:
+            pairs = f"{self.result} AS a JOIN {matched} AS b ON {same(self.keys)} AND {self.differs}"
+            self.ignored_days = self.days_of(f"(SELECT a.* FROM {pairs} UNION ALL SELECT b.* FROM {pairs})")
         return Delta(added, Account(loaded, self.rows - loaded - differing, differing=differing))
 
 
 class Merge(IncrementalLoad):
     """Replaces rows by key, but for unchanged and older ones. A column that the result lacks keeps its values."""
 
-    kind = Kind.MERGE
-    updates_rows = True
-
-    def is_older(self, row: str, other: str) -> str:
-        if not (cursor := self.model.cursor_column):
-            return "false"
-        first, second = (f"TRY_CAST({alias}.{identifier(cursor)} AS {self.columns[cursor]})" for alias in (row, other))
-        return f"coalesce({first} < {second} AND NOT {ahead_of_clock(second, self.columns[cursor], self.clock)}, false)"
-
     def delta(self, state: LoadState) -> Delta:
         matched, known = self._with_keys_of(self.stored, self.result)
         is_older = self.is_older("a", "b")
         older = self._count_pairs(matched, is_older) if known and self.model.cursor_column else 0
-        cells = ", ".join(f"{'a' if name in self.brought else 'b'}.{identifier(name)}" for name in self.columns)
         added, loaded = self.conn.stage(
-            f"SELECT {cells} FROM {self.result} AS a LEFT JOIN {matched} AS b ON {same(self.keys)} "
+            f"SELECT {self.merged_cells} FROM {self.result} AS a LEFT JOIN {matched} AS b ON {same(self.keys)} "
             f"WHERE {self.differs} AND NOT {is_older}"
         )
         account = Account(loaded, self.rows - loaded - older, older=older)
@@ -53,8 +43,6 @@ class Merge(IncrementalLoad):
 
 class Partition(IncrementalLoad):
     """Replaces the groups in which the result differs from the table."""
-
-    kind = Kind.PARTITION
 
     def delta(self, state: LoadState) -> Delta:
         matched, _ = self._with_keys_of(self.stored, self.result)
@@ -76,4 +64,4 @@ class Partition(IncrementalLoad):
         return ShrunkGroups(groups)
 
 
-LOADS = {load.kind: load for load in IncrementalLoad.__subclasses__()}
+LOADS = {Kind.APPEND: Append, Kind.MERGE: Merge, Kind.PARTITION: Partition}

@@ -1,9 +1,18 @@
 """What a run has decided to do with a model, and all that its writer needs to know for that."""
 
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ondatra_tui.store.state.model_state import LoadState, ModelState
+from ondatra_tui.project.model import Model
+from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.types import ZONED, is_time
+from ondatra_tui.store.state.model_state import ChangedTimes, LoadState, ModelState
+from ondatra_tui.text import day_range
+from ondatra_tui.write.staging import Staged
 
 
 class Action(Enum):
@@ -25,6 +34,42 @@ class Action(Enum):
     """Someone dropped accumulated rows."""
 
 
+class Days(NamedTuple):
+    """A range of days in the project's time zone, both included, and the column to go by if that is not the usual."""
+
+    first: date
+    last: date
+    by: str | None = None
+
+    def __str__(self) -> str:
+        return day_range(self.first, self.last)
+
+    def command(self, model: Model) -> str:
+        return shlex.join(["ondatra-tui", "restate", model.name, *map(str, sorted({self.first, self.last}))])
+
+    def contain(self, column: str, columns: Mapping[str, str]) -> str:
+        """SQL for whether a row lies in these days. The column is read in the type that `columns` gives it."""
+        time = f"TRY_CAST({identifier(column)} AS {columns[column] if is_time(columns[column]) else ZONED})"
+        return f"({time} >= DATE '{self.first}' AND {time} < DATE '{self.last}' + 1 AND {time} IS NOT NULL)"
+
+
+@dataclass
+class Repair:
+    """One incremental model's part in a restatement."""
+
+    days: Days
+    behind: bool  # whether it has inputs that it has not loaded yet
+    before: Staged | None = None  # downstream of the restated model, its query's result before the restatement
+    exchanged: tuple[str, str] | None = None  # the rows that its writer then removed and added
+
+
+class Follower(NamedTuple):
+    """A model downstream that filters on its cursor, and the changes here that it has not seen yet."""
+
+    model: Model
+    unseen: ChangedTimes | None
+
+
 class Plan(NamedTuple):
     """An action, with what is stored, what has been edited since, and what the user has confirmed."""
 
@@ -40,6 +85,9 @@ class Plan(NamedTuple):
     forward_only: bool = False
     discard: bool = False
     protect_rows: bool = False  # edits may be half finished, so none may change accumulated rows
+    followers: tuple[Follower, ...] = ()
+    late: Mapping[str, ChangedTimes] = {}  # by model upstream, the changes that this one has not seen yet
+    repair: Repair | None = None
 
     @property
     def loads(self) -> LoadState:

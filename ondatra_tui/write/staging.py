@@ -53,12 +53,13 @@ class Staged(NamedTuple):
         return Side(self.relation, self.columns[column])
 
 
-def stage_result(transaction: Transaction, watermark: str | None = None) -> Staged:
-    """Runs the model's query into a temporary table, from the watermark if one is given. Its keys are not checked."""
+def stage_result(transaction: Transaction, watermark: str | None = None, where: str = "") -> Staged:
+    """Runs the model's query into a temporary table, from the watermark if one is given. `where` calls its rows a."""
     conn, model, store = transaction.conn, transaction.model, transaction.store
+    query = f"FROM ({model.query}\n) AS a WHERE {where}" if where else model.query
 
     def stage(watermark: str | None) -> tuple[str, int]:
-        return with_cursor_variable(conn, model, lambda: conn.stage(store.storable(conn, model.query)), watermark)
+        return with_cursor_variable(conn, model, lambda: conn.stage(store.storable(conn, query)), watermark)
 
     try:
         relation, size = stage(watermark)
@@ -176,3 +177,7 @@ def lost_rows(conn: Connection, model: Model, stored: Staged, result: Staged) ->
         counted.append({time: "DATE"})
     drops = (difference(conn, result.relation, stored.relation, columns, tolerance=None).right for columns in counted)
     return max(0, stored.rows - result.rows, *drops)
+
+
+def has_rows(conn: Connection, relation: str, condition: str) -> bool:
+    return bool(conn.value(f"SELECT EXISTS (FROM {relation} WHERE {condition})"))

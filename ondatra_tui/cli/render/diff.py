@@ -1,15 +1,16 @@
-"""Prints a diff as text, as JSON or as Markdown."""
+"""Prints a diff as text, as JSON or as Markdown, and what a restatement changes."""
 
 import re
 from collections.abc import Iterator
 
 from ondatra_tui.cli.output import clipped, echo, grid, style
-from ondatra_tui.cli.render.run import full_message, styled
-from ondatra_tui.diff_results import ModelDiff
+from ondatra_tui.cli.render.run import full_message, model_lines, model_record, styled
+from ondatra_tui.diff_results import ModelDiff, TableDiff
 from ondatra_tui.presentation.diff import Finding, example_rows, findings, row_counts, row_totals, summary, why_listed
 from ondatra_tui.presentation.status import FAILED, PASSED, StatusIcon, model_icon
-from ondatra_tui.results import Status
-from ondatra_tui.text import pluralize
+from ondatra_tui.results import ModelResult, Status
+from ondatra_tui.text import pluralize, width_of
+from ondatra_tui.workspace.actions.restate import Restatement
 from ondatra_tui.workspace.diff.comparison import ProjectDiff
 
 _LINE_WIDTH = 1000
@@ -20,13 +21,9 @@ _MARKDOWN_BYTES = 65_000  # GitHub refuses a comment of over 65,536 characters
 def diff_record(diff: ModelDiff) -> dict[str, object]:
     """Counts are null where the rows could not be compared."""
     table, result = diff.table, diff.result
-    counts = ("added", "removed", "changed", "rows_before", "rows_after")
-    examples = table.examples._asdict() if table else {}
     return {
         "model": diff.name,
-        **{name: getattr(table, name) if table else None for name in counts},
-        "key": table.key or None if table else None,
-        "columns": table.cells if table else {},
+        **_counts(table),
         "schema": [{"column": name, "before": was, "after": now} for name, was, now in (table.schema if table else ())],
         "reordered": bool(table and table.reordered),
         "change": diff.change,
@@ -40,11 +37,43 @@ def diff_record(diff: ModelDiff) -> dict[str, object]:
         ],
         "removed_checks": [{"level": check.level, "text": check.text} for check in diff.removed_checks],
         "windows": [{"text": check.text, "line": check.line, "windows": dates} for check, dates in diff.windows],
-        "examples": {
-            sort: [dict(zip(rows.columns, row, strict=True)) for row in rows.rows] for sort, rows in examples.items()
-        },
+        "examples": _examples(table),
         "notes": diff.notes,
     }
+
+
+def restated_record(result: ModelResult, table: TableDiff | None, *, with_examples: bool) -> dict[str, object]:
+    return model_record(result) | _counts(table) | ({"examples": _examples(table)} if with_examples else {})
+
+
+def _counts(table: TableDiff | None) -> dict[str, object]:
+    counts = ("added", "removed", "changed", "rows_before", "rows_after")
+    return {name: getattr(table, name) if table else None for name in counts} | {
+        "key": table.key or None if table else None,
+        "columns": table.cells if table else {},
+    }
+
+
+def _examples(table: TableDiff | None) -> dict[str, object]:
+    examples = table.examples._asdict() if table else {}
+    return {sort: [dict(zip(rows.columns, row, strict=True)) for row in rows.rows] for sort, rows in examples.items()}
+
+
+def _print_examples(table: TableDiff | None) -> None:
+    if table and (examples := example_rows(table)).rows:
+        echo("\n".join(f"    {line}" for line in grid(*examples, 24)))
+
+
+def print_restatement(done: Restatement, what: str, seconds: float) -> None:
+    width = min(40, max(width_of(result.model_name) for result in done.results.values()))
+    for key, result in done.results.items():
+        table = done.diffs.get(key)
+        counts = style(row_counts(table)) if table and result.status is Status.OK else None
+        echo("\n".join(model_lines(result, width, counts)))
+        if not done.committed:
+            _print_examples(table)
+    ending = "not restated, and no model was written" if done.stopped else "a dry run, so nothing was written"
+    echo(style(f"\n{what}: {f'restated in {seconds:.2f} s' if done.committed else ending}"))
 
 
 def print_text(diff: ProjectDiff, ref: str) -> None:
@@ -54,8 +83,7 @@ def print_text(diff: ProjectDiff, ref: str) -> None:
         for label, subject, text, bad in findings(model):
             parts = style(clipped(subject), bold=True), style(clipped(text, _LINE_WIDTH), "red" if bad else None)
             echo(f"    {style(label.ljust(8), dim=True)}{'  '.join(filter(None, parts))}")
-        if model.table and (examples := example_rows(model.table)).rows:
-            echo("\n".join(f"    {line}" for line in grid(*examples, 24)))
+        _print_examples(model.table)
         echo()
     echo(style(_tally(diff, clipped(ref))))
 

@@ -82,10 +82,10 @@ def _headline(result: ModelResult) -> str:
     return style(action.rstrip()) + style(f" in {result.seconds * 1000:,.0f} ms", dim=True)
 
 
-def model_lines(result: ModelResult, name_width: int) -> list[str]:
+def model_lines(result: ModelResult, name_width: int, headline: str | None = None) -> list[str]:
     rows = "" if result.rows is None else pluralize(result.rows, "row")
     name = padded(style(clipped(result.model_name), bold=result.status is not Status.OK), name_width)
-    lines = [f"{styled(model_icon(result))} {name}  {rows:>14}  {_headline(result)}"]
+    lines = [f"{styled(model_icon(result))} {name}  {rows:>14}  {headline or _headline(result)}"]
     troubled = [ran for ran in result.checks if ran.verdict not in {Verdict.PASS, Verdict.SKIPPED}]
     explained = any(ran.check.blocking for ran in troubled)
     if result.status is Status.HELD or (result.status is Status.ERROR and not explained):

@@ -50,7 +50,7 @@ class Store(Protocol):
     def storable(self, conn: Connection, query: str) -> str:
         """Cast the query to types that the store keeps exactly, without changing its line numbers."""
 
-    def commit(self, conn: Connection, model: Model) -> None:
+    def commit(self, conn: Connection, *models: Model) -> None:
         """Commit, or raise if there is a conflict or the store is unavailable."""
 
     def rollback(self, conn: Connection) -> None: ...

@@ -64,12 +64,12 @@ class FileStore:
     def storable(self, conn: Connection, query: str) -> str:
         return f"FROM ({query}\n)"
 
-    def commit(self, conn: Connection, model: Model) -> None:
-        self._needs_vacuum |= model.kind.is_incremental
+    def commit(self, conn: Connection, *models: Model) -> None:
+        self._needs_vacuum |= any(model.kind.is_incremental for model in models)
         try:
             conn.rows("COMMIT")
         except QueryFailed as error:
-            raise UnavailableError(f"cannot commit {model.name} to {self.path}: {error}") from None
+            raise UnavailableError(f"cannot commit {models[0].name} to {self.path}: {error}") from None
 
     def rollback(self, conn: Connection) -> None:
         conn.rollback()

@@ -116,6 +116,11 @@ class StoreContents:
         )
         self.attached_views = {table_key(*name): _view_query(definition or "") for *name, definition in listing}
 
+    def adopt(self, copy: "StoreContents") -> None:
+        """Takes over a copy's contents, once its transaction has committed."""
+        self.relations, self.states, self.fingerprints = copy.relations, copy.states, copy.fingerprints
+        self.schemas = copy.schemas
+
     def catalog(self, name: str) -> Catalog:
         """Return the objects that other programs have stored, for a database of this name."""
         sources = {

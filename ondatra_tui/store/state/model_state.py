@@ -3,6 +3,7 @@
 from collections import UserDict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -70,10 +71,20 @@ class CsvRead(NamedTuple):
     lacking: Sequence[str] = ()  # the absent ones that the newest files lack
 
 
+class ChangedTimes(NamedTuple):
+    """The earliest and the latest time of the rows that loads have changed, as one model downstream reckons time."""
+
+    first: str
+    last: str
+    type: str
+    same_column: bool  # whether they are values of the column that has the name of that model's cursor
+    token: int  # tells this record from earlier ones
+
+
 class LoadState(NamedTuple):
     """The facts about earlier loads that an incremental model's next load needs."""
 
-    watermark: str | None = None  # the watermark after --forward-only on a keyless append
+    watermark: str | None = None  # the watermark at the last --forward-only
     added_columns: tuple[tuple[str, ...], ...] = ()
     """Columns that an append gained, load by load. Its earlier rows have NULL there."""
     lacking: Mapping[str, str] = {}  # the columns that the latest delivery lacked, and their types
@@ -81,6 +92,9 @@ class LoadState(NamedTuple):
     csv_reads: Mapping[str, CsvRead] = {}
     """By a hash of the path as the query writes it. Models of every kind have these."""
     quarantined: int = 0  # the rows in quarantine, of a plain table too
+    changed: Mapping[str, ChangedTimes] = {}  # by model downstream that filters on its cursor
+    seen: Mapping[str, int] = {}  # by model upstream, the token of the last of its changes that a load here has met
+    missed: tuple[date, date] | None = None  # the first and the last day of the changes that loads could not take
 
 
 class AggregateStates(NamedTuple):

@@ -42,6 +42,7 @@ _BY_NAME: dict[str, ActionHandler] = {
     "full_refresh": on_models.full_refresh,
     "forward_only": on_models.forward_only,
     "discard": on_models.discard,
+    "restate": on_models.restate,
 }
 
 

@@ -1,13 +1,17 @@
-"""Actions on a model: run, backtest, suggest, accept, and the remedies for one that is held."""
+"""Actions on a model: run, backtest, suggest, accept, restate, and the remedies for one that is held."""
 
+from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 
 from rich.text import Text
 
+from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.measure.backtest import BacktestRange
+from ondatra_tui.presentation.diff import row_counts
 from ondatra_tui.project.model import Model
-from ondatra_tui.results import ModelResult, Remedy
+from ondatra_tui.results import ModelResult, Remedy, Status
 from ondatra_tui.text import pluralize
 from ondatra_tui.ui.actions.context import ActionContext, Selection
 from ondatra_tui.ui.dialogs.backtest import BacktestDialog
@@ -15,9 +19,12 @@ from ondatra_tui.ui.dialogs.base import ConfirmDialog
 from ondatra_tui.ui.dialogs.suggest import SuggestDialog
 from ondatra_tui.ui.formatting import explanation, safe
 from ondatra_tui.workspace.actions import backtest as backtest_actions
+from ondatra_tui.workspace.actions import restate as restate_actions
 from ondatra_tui.workspace.actions import suggest as suggest_actions
 from ondatra_tui.workspace.actions.query import time_columns
+from ondatra_tui.workspace.actions.restate import Restatement
 from ondatra_tui.workspace.actions.status import acceptable
+from ondatra_tui.write.plan import Days
 
 
 async def run(context: ActionContext, selection: Selection) -> None:
@@ -115,6 +122,53 @@ async def discard(context: ActionContext, selection: Selection) -> None:
     effect = f"This {result.remedies[Remedy.DISCARD]}. z cannot bring them back."
     if await _confirmed(context, model, "Discard", _why_held(context, result), effect):
         context.controller.watcher.discard(model.key)
+
+
+async def restate(context: ActionContext, selection: Selection) -> None:
+    if incident := selection.incident:
+        await _restate(context, context.model(incident.model), Days(incident.first, incident.last))
+    elif point := selection.point:
+        span, rule = point.measurement.window, selection.check and selection.check.rule
+        first, last = (span.start, span.end - timedelta(microseconds=1)) if span else (point.at, point.at)
+        by = rule.metric.window.column if rule and rule.metric.window else None
+        await _restate(context, selection.need_model(), Days(first.date(), last.date(), by))
+    else:
+        raise RefusedError("T restates the window under the cursor in the Trend tab, or an incident")
+
+
+async def _restate(context: ActionContext, model: Model, days: Days) -> None:
+    """Shows a dry run's counts, and restates if the user agrees. They also confirm a loss of rows that way."""
+    controller, project, options = context.controller, context.project_with(model), RunOptions()
+
+    async def run(options: RunOptions) -> Restatement:
+        work = partial(restate_actions.restate, context.workspace, project, model, days, options)
+        return await controller.with_progress(f"restating {model.name}", work)
+
+    trial = await run(replace(options, dry_run=True))
+    losses = [
+        Text(line, context.palette.bad)
+        for held in trial.stopped
+        if held.status is Status.HELD
+        for line in explanation(held)[:1]
+    ]
+    if losses:
+        options = RunOptions(discard=project.downstream([model.key]))
+        trial = await run(replace(options, dry_run=True))
+    if not trial.stopped:
+        counts = [
+            Text(safe(f"{ran.model_name}: {row_counts(trial.diffs.get(key))}")) for key, ran in trial.results.items()
+        ]
+        effect = "All these models commit together, and z cannot undo it."
+        if not await _confirmed(context, model, f"Restate {days}", [*losses, *counts], effect):
+            return
+        trial = await run(options)
+    if trial.stopped:
+        raise RefusedError(
+            f"Nothing was written, since {trial.stopped[0].model_name} stops it: {trial.stopped[0].message}"
+        )
+    controller.history_cache.expire()
+    controller.set_status(f"Restated {days} in {pluralize(len(trial.results), 'model')}", edited=True)
+    controller.watcher.rerun([model.key])
 
 
 def _why_held(context: ActionContext, held: ModelResult | None) -> list[Text]:

@@ -44,6 +44,7 @@ ON_A_MODEL = [
     Binding("F", "do('full_refresh')", "full refresh", tooltip="full refresh: discard the stored rows and rebuild"),
     Binding("O", "do('forward_only')", "forward only", tooltip="forward only: keep the rows, and use the new logic"),
     Binding("X", "do('discard')", "discard", tooltip="discard: confirm a held load that loses rows"),
+    Binding("T", "do('restate')", "restate", tooltip="restate the window or incident, here and downstream"),
 ]
 ON_THE_WATCHER = [
     Binding("p", "do('pause')", "resume", tooltip="pause watching, or go on"),

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ondatra_tui.compare.table_diff import table_diff
 from ondatra_tui.diff_results import TableDiff
+from ondatra_tui.project.model import Model
 from ondatra_tui.project.revisions import ModelPair
 from ondatra_tui.sql.types import Columns, fold
 from ondatra_tui.store.connection import Connection
@@ -28,13 +29,26 @@ def compare_tables(conn: Connection, pair: ModelPair, before: Built | None, afte
         return TableDiff(before.version.rows, after.version.rows, key=key)
     if after and not after.model.kind.stores_rows:  # the diff reads it several times
         new, _ = conn.stage(f"FROM {new}")
-    # Where no type holds both sides' values, they are compared as text.
-    types = {name: common_type(conn, name, Side(old, was[name]), Side(new, now[name])) or "VARCHAR" for name in shared}
     return replace(
-        table_diff(conn, old, new, types, key),
+        _diff_by(conn, old, new, was, now, key),
         schema=_schema_changes(was, now),
         reordered=[fold(name) for name in was if name in now] != list(map(fold, shared)),
     )
+
+
+def compare_rows(conn: Connection, model: Model, old: str, new: str) -> TableDiff:
+    """Compares two sets of one model's rows."""
+    was, now = conn.columns(old), conn.columns(new)
+    declared = ModelPair(model, model, edited=False, same_logic=True).declared_keys
+    key = next((key for key in declared if key and all(name in was and name in now for name in key)), ())
+    return _diff_by(conn, old, new, was, now, tuple(map(now.resolve, key)))
+
+
+def _diff_by(conn: Connection, old: str, new: str, was: Columns, now: Columns, key: tuple[str, ...]) -> TableDiff:
+    """Where no type holds both sides' values of a column, they are compared as text."""
+    shared = (name for name in now if name in was)
+    types = {name: common_type(conn, name, Side(old, was[name]), Side(new, now[name])) or "VARCHAR" for name in shared}
+    return table_diff(conn, old, new, types, key)
 
 
 def _schema_changes(was: Columns, now: Columns) -> tuple[tuple[str, str | None, str | None], ...]:

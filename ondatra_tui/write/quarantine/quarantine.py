@@ -4,6 +4,7 @@ from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.compare.row_diff import names, same, sort_key
+from ondatra_tui.compare.row_sets import RowSets
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Kind, Model
 from ondatra_tui.results import Note, NoteKind
@@ -152,22 +153,49 @@ class Quarantine:
         settlement = settlement_for(load, failing.relation, passing.relation, state)
         outcome = settlement.settle(added.relation, offenders.relation, delta.removed)
 
-        new, kept = [outcome.set_aside], [outcome.kept]
+        new = [outcome.set_aside]
         if self._unloadable:
             known = union(outcome.kept, load.stored) if self.model.unique_key else outcome.kept
             new.append(settlement.without(load.conformed(self._unloadable, FAILED_CHECKS), known))
-        kept += new
+        added = self._staged(outcome.added, columns)
+        self._keep(load, new, [outcome.kept, *new], added.rows - outcome.released)
+        self._released = outcome.released
+        self._left = 0 if load.keys else passing.rows - failing.rows
+        removed = self.conn.stage(f"FROM {outcome.removed}") if outcome.removed else (None, 0)
+        return Delta(added.relation, delta.account._replace(loaded=added.rows), *removed)
+
+    def exchange(self, load: IncrementalLoad, leaving: str, new: Staged, restated: str) -> tuple[Staged, str]:
+        """Takes the `leaving` rows and the `restated` misfits out of quarantine, and sorts the `new` rows."""
+        offenders = self.sorter.extract(new)
+        set_aside = [
+            offenders.relation,
+            *([load.conformed(self._unloadable, FAILED_CHECKS)] if self._unloadable else []),
+        ]
+        kept = list(set_aside)
+        if self.stored:
+            kept.append(
+                RowSets(self.conn, load.columns, {}, exact=True).minus(
+                    load.conformed(self.stored, FAILED_CHECKS), leaving
+                )
+            )
+        if misfits := self._stored_misfits:
+            self._stored_misfits = misfits._replace(relation=f"(FROM {misfits.relation} WHERE NOT {restated})")
+        self._keep(load, set_aside, kept, load.delivery.rows - offenders.rows)
+        return new._replace(rows=new.rows - offenders.rows), offenders.relation
+
+    def _keep(self, load: IncrementalLoad, new: list[str], kept: list[str], clean: int) -> None:
+        """Makes these rows and the misfits the quarantine. The `new` ones are among the `kept`."""
         if self._misfits or self._stored_misfits:
             new_misfits, misfits = settle_misfits(load, self._stored_misfits, self._misfits)
             new, kept = [*new, *filter(None, [new_misfits])], [*kept, misfits]
-        set_aside, added, after = (self._staged(rows, columns) for rows in (union(*new), outcome.added, union(*kept)))
-        if Fingerprint.of(self.conn, after.relation) != Fingerprint.of(self.conn, (self._committed or before).relation):
-            self._next = after if after.rows or self._committed else None
-        self._released = outcome.released
-        self._left = 0 if load.keys else passing.rows - failing.rows
-        self._count(set_aside, added.rows - outcome.released)
-        removed = self.conn.stage(f"FROM {outcome.removed}") if outcome.removed else (None, 0)
-        return Delta(added.relation, delta.account._replace(loaded=added.rows), *removed)
+        after, before = self._staged(union(*kept), load.columns), self._committed
+        if (
+            Fingerprint.of(self.conn, after.relation) != Fingerprint.of(self.conn, before.relation)
+            if before
+            else after.rows
+        ):
+            self._next = after
+        self._count(self._staged(union(*new), load.columns), clean)
 
     def write(self) -> None:
         if self._next:

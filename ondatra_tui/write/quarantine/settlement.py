@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from ondatra_tui.compare.row_diff import difference, names, same
-from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.write.incremental import IncrementalLoad
 from ondatra_tui.write.quarantine.table import FAILED_CHECKS
@@ -97,10 +96,9 @@ class ByGroup(Settlement):
 
 def completed_from(load: IncrementalLoad, added: str, quarantined: str) -> str:
     """The rows to add, where a delivery for a quarantined key takes the columns that it lacks from that row."""
-    cells = ", ".join(f"{'a' if name in load.brought else 'b'}.{identifier(name)}" for name in load.columns)
     one_each = f"(SELECT DISTINCT ON ({names(load.keys)}) * FROM {quarantined})"
     pairs = f"{load.offered} AS a JOIN {one_each} AS b ON {same(load.keys)} AND NOT {load.is_older('a', 'b')}"
-    completed = f"(SELECT {cells} FROM {pairs})"
+    completed = f"(SELECT {load.merged_cells} FROM {pairs})"
     if not load.updates_rows:
         completed = f"(SELECT a.* FROM {completed} AS a ANTI JOIN {load.stored} AS b ON {same(load.keys)})"
     return union(f"(SELECT a.* FROM {added} AS a ANTI JOIN {completed} AS b ON {same(load.keys)})", completed)

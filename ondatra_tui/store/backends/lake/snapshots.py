@@ -8,7 +8,7 @@ from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.store.backends.base import ExternalChanges
 from ondatra_tui.store.connection import CATALOG, Connection
 
-SIGNATURE = "ondatra-tui:"  # with the model's key, the extra info of each of our commits
+SIGNATURE = "ondatra-tui:"  # with its models' keys, between slashes, the extra info of each of our commits
 
 
 class Snapshots:
@@ -43,7 +43,7 @@ class Snapshots:
             if not signature.startswith(SIGNATURE):
                 touched.update(*(ids for what, ids in changes.items() if not what.startswith(("schemas", "macros"))))
             elif number not in self._own:
-                models.add(signature.removeprefix(SIGNATURE))
+                models.update(signature.removeprefix(SIGNATURE).split("/"))
         numbers = {int(table) for table in touched if table.isdecimal()}
         named = {_key(table) for table in touched if not table.isdecimal()}
         return ExternalChanges(frozenset(models), frozenset(named | _tables_numbered(conn, numbers)), bool(touched))

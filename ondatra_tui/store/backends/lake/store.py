@@ -83,15 +83,16 @@ class LakeStore:
     def storable(self, conn: Connection, query: str) -> str:
         return types.storable(conn, query)
 
-    def commit(self, conn: Connection, model: Model) -> None:
-        signed = f"{literal(f'Run {model.name}')}, extra_info => {literal(SIGNATURE + model.key)}"
+    def commit(self, conn: Connection, *models: Model) -> None:
+        names, keys = ", ".join(model.name for model in models), "/".join(model.key for model in models)
+        signed = f"{literal(f'Run {names}')}, extra_info => {literal(SIGNATURE + keys)}"
         try:
             conn.rows(f"CALL ducklake_set_commit_message('{CATALOG}', 'ondatra-tui', {signed})")
             conn.rows("COMMIT")
         except QueryFailed as error:
             if _LOST_RACE.search(str(error)):
                 raise Conflict from None
-            raise UnavailableError(f"cannot commit {model.name} to {self.address}: {_cause(error)}") from None
+            raise UnavailableError(f"cannot commit {names} to {self.address}: {_cause(error)}") from None
         # Use a connection that cannot be cancelled. If this fails, the commit is later treated as external.
         with conn.raw.cursor() as raw, suppress(QueryFailed):
             self._snapshots.note_own(Connection(raw))

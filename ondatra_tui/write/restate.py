@@ -1,0 +1,281 @@
+"""Restates some days of an incremental model, and carries the difference to the incremental models downstream.
+
+The restated model's rows of those days become what its query gives for them. A model downstream has its query evaluated
+without a cursor filter, before and after that, and only the keys or groups in which the two results differ are touched.
+"""
+
+from collections.abc import Iterable
+from datetime import date
+
+from ondatra_tui.compare.row_diff import differs, names, same, sort_key
+from ondatra_tui.compare.row_sets import RowSets
+from ondatra_tui.project.model import Kind
+from ondatra_tui.results import Note, NoteKind
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.types import Columns, is_time
+from ondatra_tui.store.state.model_state import LoadState
+from ondatra_tui.text import pluralize
+from ondatra_tui.write.account import Account
+from ondatra_tui.write.holds import LostDays, Untraceable
+from ondatra_tui.write.incremental import Delta, IncrementalLoad
+from ondatra_tui.write.late import has_window
+from ondatra_tui.write.loader import Loader
+from ondatra_tui.write.plan import Action, Days, Repair
+from ondatra_tui.write.quarantine.settlement import union
+from ondatra_tui.write.quarantine.table import FAILED_CHECKS
+from ondatra_tui.write.schema_evolution import common_type
+from ondatra_tui.write.staging import Staged, lost_rows, sample_line, stage_result
+from ondatra_tui.write.watermark import may_read_watermark, read_watermark
+from ondatra_tui.write.write import Write
+
+
+class Replacement(IncrementalLoad):
+    """A load that takes out any stored rows, and not whole keys or groups."""
+
+    narrows = False
+
+    def delete(self, removed: str) -> None:
+        table = self.model.relation
+        match = f"{sort_key(self.columns, 'a.')} = {sort_key(self.columns, 'b.')}"
+        match = " AND ".join(filter(None, [same(self.model.identifying_columns), match]))
+        equal, _ = self.conn.stage(f"SELECT a.* FROM {table} AS a SEMI JOIN {removed} AS b ON {match}")
+        twins = RowSets(self.conn, self.columns, {}, exact=True).minus(equal, removed)
+        self.conn.rows(f"DELETE FROM {table} AS a WHERE EXISTS (FROM {removed} AS b WHERE {match})")
+        self.conn.rows(f"INSERT INTO {table} BY NAME FROM {twins}")
+
+
+class Restater(Loader):
+    """Replaces stored rows by the right ones. A subclass says which rows those are."""
+
+    @property
+    def repair(self) -> Repair:
+        assert self.plan.repair
+        return self.plan.repair
+
+    def _replacement(self, table: Staged, result: Staged) -> tuple[Replacement, RowSets, str]:
+        """The load, the means to compare its rows, and each row as last delivered, in the table or in quarantine."""
+        result = (
+            result
+            if result.rows
+            else result._replace(relation=f"(FROM {table.relation} LIMIT 0)", columns=table.columns)
+        )
+        load = self._aligned(Replacement, table, result)
+        stamps = self._stamps(result)
+        compared = {name: type_ for name, type_ in load.brought.items() if name not in stamps} or load.brought
+        sets = RowSets(self.conn, compared, {name: load.columns[name] for name in self._identity(table)})
+        stored = f"(SELECT *, NULL::VARCHAR[] AS {FAILED_CHECKS} FROM {load.stored})"
+        if self.quarantine and self.quarantine.stored:
+            aside = load.conformed(self.quarantine.stored, FAILED_CHECKS)
+            stored = union(sets.outside(stored, aside) if self.model.unique_key else stored, aside)
+        return load, sets, stored
+
+    def _identity(self, table: Staged) -> tuple[str, ...]:
+        """The columns whose values say which rows belong together."""
+        column = self.model.cursor_column or self.model.time_column(table.columns)
+        return self.model.keys or ((column,) if column else ())
+
+    def _stamps(self, result: Staged) -> Columns:
+        """The columns that only say when the query ran, and so differ in every stored row."""
+        times = [(name, type_) for name, type_ in result.columns.items() if is_time(type_)]
+        if not (times and result.rows and self.model.reads.volatile):
+            return Columns()
+        tests = ", ".join(f"bool_and({identifier(name)} = now()::{type_})" for name, type_ in times)
+        found = self.conn.row(f"SELECT {tests} FROM {result.relation}")
+        return Columns(column for column, is_now in zip(times, found, strict=True) if is_now)
+
+    def _skipped(self, rows: str) -> str | None:
+        """SQL for the rows that are not loaded yet, and that the cursor would pass if only `rows` were."""
+        model = self.model
+        if not (model.cursor_column and may_read_watermark(model) and self.repair.behind):
+            return None
+        type_ = self.conn.columns(model.relation)[model.cursor_column]
+        cursor = f"TRY_CAST({identifier(model.cursor_column)} AS {type_})"
+        loaded = read_watermark(self.conn, model, self.clock).text
+        ahead = f"{cursor} > {literal(loaded)}::{type_}" if loaded else "true"
+        highest = self.conn.value(f"SELECT max({cursor})::VARCHAR FROM {rows} WHERE {ahead}")
+        return highest and f"({ahead} AND {cursor} <= {literal(highest)}::{type_})"
+
+    def _exchange(self, load: Replacement, sets: RowSets, stored: str, right: str) -> Delta:
+        """The least change that turns the `stored` rows into the `right` ones, less those that go into quarantine."""
+        old, new = sets.minus(stored, right), sets.minus(right, stored)
+        if self.model.unique_key:  # a column that the result lacks keeps its values
+            one_each = f"(SELECT DISTINCT ON ({names(load.keys)}) * FROM {old})"
+            new = f"(SELECT {load.merged_cells} FROM {new} AS a LEFT JOIN {one_each} AS b ON {same(load.keys)})"
+        added = Staged.of(self.conn, f"SELECT {names(load.columns)} FROM {new}", load.columns)
+        removed = f"(SELECT {names(load.columns)} FROM {old} WHERE {FAILED_CHECKS} IS NULL)"
+        if self.quarantine:
+            leaving = f"(FROM {old} WHERE {FAILED_CHECKS} IS NOT NULL)"
+            added, offenders = self.quarantine.exchange(load, leaving, added, self._is_restated)
+            if self.model.unique_key:
+                removed = sets.outside(removed, offenders, load.is_older("a", "b"))
+                removed = union(sets.outside(removed, added.relation), sets.within(load.stored, added.relation))
+        delta = Delta(added.relation, Account(added.rows), *self.conn.stage(f"FROM {removed}"))
+        self.repair.exchanged = delta.removed or "", delta.added
+        return delta
+
+    @property
+    def _is_restated(self) -> str:
+        """SQL for whether a stored row gives way to the result whatever that holds."""
+        return "false"
+
+
+class DaysRestater(Restater):
+    """Replaces the rows of some days by what the query gives for them now."""
+
+    @property
+    def _is_restated(self) -> str:
+        return self.repair.days.contain(self.repair.days.by or "", self.conn.columns(self.model.relation))
+
+    def _stage(self) -> Write:
+        table, inside = self._table(), self._is_restated
+        self._check_stored_keys(table)
+        is_archived = self.plan.action is Action.RELEASE
+        result = table._replace(rows=0) if is_archived else self._vetted(self._delivered(table, inside))
+        load, sets, stored = self._replacement(table, result)
+        right, restated = load.offered, f"(FROM {stored} WHERE {inside})"
+        if self.model.unique_key:  # a row that is stored under another day moves, unless that one is a newer version
+            elsewhere = f"(FROM {stored} WHERE NOT {inside})"
+            right = sets.staged(sets.outside(right, elsewhere, load.is_older("a", "b")))
+            restated = union(restated, sets.within(elsewhere, right))
+        self._weigh(self._loss(Staged.of(self.conn, f"FROM {table.relation} WHERE {inside}"), result))
+        loads, days = self.plan.loads, self.repair.days
+        if loads.missed and days.first <= loads.missed[0] and loads.missed[1] <= days.last:
+            loads = loads._replace(missed=None)
+        return self._writing(load, self._exchange(load, sets, sets.staged(restated), right), table, loads)
+
+    def _delivered(self, table: Staged, inside: str) -> Staged:
+        """The query's rows of the days, with those that have moved out of them and those that must not be skipped."""
+        result, key = stage_result(self.transaction, where=inside), self.model.unique_key
+        wanted = list(filter(None, [self._skipped(result.relation) if result.rows else None]))
+        sets = RowSets(self.conn, {}, {name: table.columns[name] for name in key})
+        if key and all(name in result.columns for name in key):
+            gone = sets.staged(sets.outside(f"(FROM {table.relation} WHERE {inside})", result.relation))
+            doubled = sets.staged(sets.within(f"(FROM {table.relation} WHERE NOT {inside})", result.relation))
+            if self.conn.value(f"SELECT count(*) FROM {union(gone, doubled)}"):
+                wanted.append(f"EXISTS (FROM {union(gone, doubled)} AS b WHERE {sets.same_identity})")
+        if not wanted:
+            return result
+        others = stage_result(self.transaction, where=f"NOT {inside} AND ({' OR '.join(wanted)})").relation
+        rows = result.relation
+        if key and not (self.model.kind is Kind.MERGE and self.model.cursor_column):
+            rows = sets.outside(rows, sets.within(others, doubled))  # the stored row was first, and is still given
+        return Staged.of(self.conn, f"FROM {union(rows, sets.outside(others, doubled) if key else others)}")
+
+    def _loss(self, stored: Staged, result: Staged) -> LostDays:
+        days = self.repair.days
+        if self.quarantine:
+            result = self.quarantine.both_sides(stored, result)[1]
+        lost = lost_rows(self.conn, self.model, stored, result) if result.rows else stored.rows
+        day = f"TRY_CAST({identifier(days.by or '')} AS DATE)"
+        sides = f"SELECT {day} AS day, 1 AS old, 0 AS new FROM {stored.relation}"
+        sides += f" UNION ALL SELECT {day}, 0, 1 FROM {result.relation}" if result.rows else ""
+        counts = f"SELECT day::VARCHAR, sum(old) AS old, sum(new) AS new FROM ({sides}) GROUP BY 1"
+        fewer = f"FROM ({counts}) WHERE new < old ORDER BY 1 ASC"
+        return LostDays(lost, stored.rows, self.conn.rows(fewer) if lost else ())
+
+
+class DownstreamRestater(Restater):
+    """Applies to the stored rows the difference between the query's results before and after a restatement."""
+
+    def _stage(self) -> Write:
+        table, loads, before = self._table(), self.plan.loads, self.repair.before
+        assert before
+        self._check_stored_keys(table)
+        after, identity = stage_result(self.transaction), self._identity(table)
+        if any(name in self._stamps(after) for name in identity):  # each row is a snapshot of a past state
+            return Write(needed=False, loads=loads)
+        missed = self._missed_days(table, loads)
+        raw, touched = self._touched(before, after, identity, missed)
+        result = self._vetted(Staged.of(self.conn, f"FROM {raw.within(after.relation, touched)}"))
+        load, sets, stored = self._replacement(table, result)
+        stored = sets.staged(raw.within(stored, touched))
+        earlier = load.conformed(before._replace(relation=raw.within(before.relation, touched)))
+        if missed:  # it is known to be wrong there, so what is stored stands in for the earlier result
+            given = f"(FROM {load.offered} WHERE {missed})"
+            earlier = union(
+                sets.outside(earlier, given), f"(SELECT {names(load.columns)} FROM {sets.within(stored, given)})"
+            )
+            loads = loads._replace(missed=None)
+        delta = self._exchange(load, sets, stored, self._patched(load, sets, stored, earlier))
+        write = self._writing(load, delta, table, loads)
+        return write._replace(notes=write.notes + self._rows_not_given(table, raw, before, after))
+
+    def _touched(
+        self, before: Staged, after: Staged, identity: Iterable[str], missed: str | None
+    ) -> tuple[RowSets, str]:
+        """The groups that have to be looked at, and the means to find their rows in either result."""
+        types = Columns(
+            (name, common_type(self.conn, name, before.side(name), after.side(name)) or "VARCHAR")
+            for name in after.columns
+            if name in before.columns
+        )
+        sets = RowSets(self.conn, types, {name: types[name] for name in identity if name in types})
+        groups = sets.differing(before.relation, after.relation, (before.rows, after.rows))
+        wanted = " OR ".join(filter(None, [missed, self._skipped(groups)])) or "false"
+        return sets, sets.staged(union(groups, f"(SELECT {names(types)} FROM {after.relation} WHERE {wanted})"))
+
+    def _missed_days(self, table: Staged, loads: LoadState) -> str | None:
+        """SQL for the rows whose change an earlier load could not take, if the restated days are among them."""
+        days, time = self.repair.days, self.model.time_column(table.columns)
+        if time and loads.missed and loads.missed[0] <= days.last and days.first.replace(day=1) <= loads.missed[1]:
+            return Days(*loads.missed).contain(time, table.columns)
+        if time and self.repair.behind and not self.model.keys:  # a change stops such a load, which so records nothing
+            return Days(days.first, date.max if has_window(self.model) else days.last).contain(time, table.columns)
+        return None
+
+    def _rows_not_given(self, table: Staged, sets: RowSets, before: Staged, after: Staged) -> tuple[Note, ...]:
+        """A note on the stored rows of the days that are in neither result, and so were not looked at."""
+        days, time = self.repair.days, self.model.time_column(table.columns)
+        if not (time and time in sets.compared):
+            return ()
+        stored, *given = (
+            f"(FROM {rows.relation} WHERE {days.contain(time, table.columns)})" for rows in (table, before, after)
+        )
+        rows = self.conn.value(f"SELECT count(*) FROM {sets.outside(stored, union(*given))}")
+        text = f"keeps {pluralize(rows, 'row')} of {days} that its query no longer gives"
+        return (
+            (Note(NoteKind.ROWS, f"{text}; `{days.command(self.model)} --discard` removes them", rows),) if rows else ()
+        )
+
+    def _patched(self, load: Replacement, sets: RowSets, stored: str, before: str) -> str:
+        """The right rows for the touched groups. Raises Held where the stored ones are not what the query gave."""
+        after, trusted = load.offered, self._has_present_logic(load)
+        if self.model.unique_key:
+            before, after = _rebased(load, sets, f"(FROM {stored} WHERE {trusted})", before)
+        unloaded, extra = sets.minus(before, stored), sets.minus(stored, before)
+        if not self.conn.value(f"SELECT count(*) FROM {union(unloaded, extra)}"):
+            return after
+        odd = sets.staged(
+            union(sets.minus(unloaded, after), sets.outside(unloaded, stored), sets.outside(extra, before))
+        )
+        # A load that is due would overwrite these rows anyway.
+        if not (self.repair.behind and self.model.kind is not Kind.APPEND):
+            differing = sets.within(union(sets.minus(stored, after), sets.minus(after, stored)), odd)
+            doubtful = f"(FROM {sets.within(stored, differing)} WHERE {trusted})"
+            if example := sample_line(self.conn, sets.identity or sets.compared, doubtful):
+                self._weigh(Untraceable(example))
+        patched = union(sets.minus(after, unloaded), sets.minus(extra, sets.minus(after, before)))
+        replaced = sets.within(after, odd) if self.repair.behind else sets.within(sets.within(after, odd), stored)
+        return sets.staged(union(sets.outside(patched, odd), replaced))
+
+    def _has_present_logic(self, load: Replacement) -> str:
+        """SQL for whether a stored row was loaded after the last --forward-only."""
+        cursor, forward = self.model.cursor_column, self.plan.loads.watermark
+        return f"{identifier(cursor)} > {literal(forward)}::{load.columns[cursor]}" if cursor and forward else "true"
+
+
+def _rebased(load: Replacement, sets: RowSets, stored: str, before: str) -> tuple[str, str]:
+    """Both results, with the stored value in each cell that the restatement leaves alone."""
+    key, cursor = names(load.keys), load.model.cursor_column
+    newest = f"ORDER BY {identifier(cursor)} DESC" if cursor else ""
+    before = sets.staged(f"(SELECT DISTINCT ON ({key}) * FROM {before} {newest})")
+    all_three = f"{load.offered} AS a JOIN {before} AS b USING ({key}) JOIN {stored} AS s USING ({key})"
+    sides = []
+    for alias, rows in (("b", before), ("a", load.offered)):
+        cells = (
+            f"if({differs(f'a.{name}', f'b.{name}', type_)}, {alias}.{name}, s.{name}) AS {name}"
+            for name, type_ in zip(map(identifier, load.columns), load.columns.values(), strict=True)
+        )
+        rebased = sets.staged(f"(SELECT {', '.join(cells)} FROM {all_three})")
+        sides.append(union(rebased, sets.outside(rows, rebased)))
+    return sides[0], sides[1]

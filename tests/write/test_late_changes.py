@@ -1,0 +1,111 @@
+"""A change to old rows reaches the models downstream that filter on their cursor."""
+
+import pytest
+
+from tests.write.days import BY_DAY, DAILY, FILES, LAST, RAW, day, deliver, restate, write_rows
+
+SEEN_FROM = f"SELECT d, sum(v) AS v, {LAST}::DATE AS since FROM raw WHERE d > {LAST} GROUP BY ALL"
+
+
+def loaded(project, query, *directives, raw=RAW, days=range(5)):
+    project.model("raw", FILES, *raw)
+    project.model("daily", query, *directives)
+    deliver(project, *days)
+    assert project.run().code == 0
+
+
+def values(project):
+    return project.column("SELECT v FROM daily ORDER BY ALL")
+
+
+def test_a_merge_steps_back_to_its_last_cursor_value_before_a_late_row(project):
+    loaded(project, SEEN_FROM, "kind: merge", *BY_DAY, days=[0, 1, 3, 4])
+    deliver(project, 3, rows=1, name="late")
+    project.run()
+    assert project.sql(f"SELECT v, since FROM daily WHERE d = '{day(3)}'") == [(40, day(1))]
+
+
+def test_nothing_more_is_read_once_a_change_is_taken(project):
+    loaded(project, SEEN_FROM, "kind: merge", *BY_DAY)
+    deliver(project, 0, rows=1, name="late")
+    project.run()
+    deliver(project, 5)
+    project.run()
+    assert project.column("SELECT d FROM daily WHERE since > '2000-01-01'") == [day(5)]
+
+
+def test_changes_wait_for_a_model_that_does_not_run_with_them(project):
+    loaded(project, DAILY, "kind: merge", *BY_DAY)
+    for n in (1, 3, 5):
+        deliver(project, n, rows=1, name=f"late{n}")
+        project.run("raw")
+    project.run()
+    assert values(project) == [10, 30, 30, 30, 40, 40]
+
+
+@pytest.mark.parametrize("between", ["view", "table"])
+def test_a_correction_passes_through_other_kinds_and_on_to_the_next_merge(project, between):
+    project.model("mid", "FROM raw", f"kind: {between}")
+    project.model("copy", f"FROM daily WHERE d > {LAST}", "kind: merge", *BY_DAY)
+    loaded(project, DAILY.replace("raw", "mid"), "kind: merge", *BY_DAY, raw=("kind: merge", "unique_key: id"))
+    deliver(project, 1, v=1)
+    project.run()
+    assert project.column("SELECT v FROM copy ORDER BY d") == [30, 3, 30, 30, 30]
+
+
+@pytest.mark.parametrize("cursor", ["moment::DATE", "date_trunc('day', moment)", "strftime(moment, '%Y-%m-%d')"])
+def test_a_time_counts_for_its_day_where_the_cursor_has_another_name(project, cursor):
+    project.model("raw", f"SELECT id, d + INTERVAL 14 HOUR AS moment, v {FILES}", "kind: append", "unique_key: id")
+    query = f"FROM (SELECT {cursor} AS d, sum(v) AS v FROM raw GROUP BY ALL) WHERE d > {LAST}"
+    project.model("daily", query, "kind: merge", *BY_DAY)
+    deliver(project, 0, 1, 2)
+    project.run()
+    deliver(project, 1, rows=1, name="late")
+    project.run()
+    assert project.column("SELECT v FROM daily ORDER BY d") == [30, 40, 30]
+
+
+def test_a_released_row_reaches_a_merge(project):
+    write_rows(project, "odd", [("odd", 1, "a", -5)])
+    loaded(project, DAILY, "kind: merge", *BY_DAY, raw=(*RAW, "quarantine: v > 0"))
+    project.model("raw", FILES, *RAW, "quarantine: v > -9")
+    project.run()
+    assert values(project)[0] == 25
+
+
+def test_a_keyed_append_takes_a_missing_day_and_names_one_that_it_cannot_change(project):
+    loaded(project, DAILY, "kind: append", *BY_DAY, days=[0, 2, 3, 4])
+    deliver(project, 1)
+    deliver(project, 3, rows=1, name="late")
+    note = project.run()["main.daily"]["notes"][-1]
+    assert note == f"cannot take a change to {day(3)}; `ondatra-tui restate main.daily {day(3)}` does"
+    assert values(project) == [30] * 5
+    restate(project, "daily", 3)
+    assert values(project) == [30, 30, 30, 30, 40]
+
+
+def test_an_append_without_a_key_is_not_stepped_back_and_says_so(project):
+    loaded(project, DAILY, "kind: append", "incremental: d")
+    deliver(project, 2, rows=1, name="late")
+    line = project.run()["main.daily"]
+    assert (line["status"], values(project)) == ("ok", [30] * 5)
+    assert f"restate main.daily {day(2)}`" in line["notes"][0]
+
+
+def test_an_append_whose_filter_leaves_room_takes_a_late_row_without_a_word(project):
+    loaded(project, f"FROM raw WHERE d >= {LAST}::DATE - 2", "kind: append", "incremental: d")
+    deliver(project, 3, rows=1, name="late")
+    line = project.run()["main.daily"]
+    assert (line["rows"], line["notes"]) == (16, [])
+
+
+def test_a_load_never_steps_back_past_a_forward_only(project):
+    loaded(project, DAILY, "kind: merge", *BY_DAY, days=range(3))
+    project.model("daily", DAILY.replace("sum(v)", "2 * sum(v)"), "kind: merge", *BY_DAY)
+    deliver(project, 3, 4)
+    project.run("daily", "--forward-only")
+    deliver(project, 1, rows=1, name="early")
+    deliver(project, 3, rows=1, name="late")
+    line = project.run()["main.daily"]
+    assert project.column("SELECT v FROM daily ORDER BY d") == [30, 30, 30, 80, 60]
+    assert f"restate main.daily {day(1)} {day(2)}`" in line["notes"][-1]
