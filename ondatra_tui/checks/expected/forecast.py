@@ -123,7 +123,7 @@ def _usual_errors(errors: Sample) -> Array:
     sizes = abs(errors.values)
     sizes.sort()
     largest = _OUTLIER * Sample(sizes, errors.size).quantile(0.75)[..., None]
-    dip = _DIP * errors.quantile(0.9).clip(0)[..., None]
+    dip = _DIP * (errors.quantile(0.9) - np.minimum(errors.quantile(0.5), 0))[..., None]
     shallow = abs(np.maximum(errors.values, -dip))
     down = _root_mean_square(sizes, largest)
     return np.stack([down, np.fmin(down, _root_mean_square(shallow, np.minimum(largest, _OUTLIER * dip)))])
