@@ -3,6 +3,7 @@
 What has always held becomes an exact rule, which catches a fault in a few rows. EXPECTED is for what moves.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from heapq import nlargest
@@ -10,11 +11,12 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from ondatra_tui.advice.columns import FEW_VALUES, categories, measures, prominence
+from ondatra_tui.advice.columns import FEW_VALUES, always_varies, categories, daily_segments, measures, prominence
 from ondatra_tui.advice.proposals import Candidate, Proposal, Width, proposal
 from ondatra_tui.advice.sensitivity import sensitivity
+from ondatra_tui.advice.thresholds import ordinary_spans
 from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.patterns import PATTERNS, Explained, Pattern
+from ondatra_tui.checks.patterns import PATTERNS, Explained, Family, Pattern
 from ondatra_tui.measure.survey import ColumnSurvey, Survey
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import HistoryPoint
@@ -31,10 +33,12 @@ Proposals = Iterator[Proposal | None]
 _VOLUME = Width(1.6, 3.5, 12, essential=True)
 _SEGMENTS, _NULLS = Width(1.6, 4, 12), Width(1.6, 4, 20)
 _MAIN_MEAN, _SECOND_MEAN, _OTHER_MEANS = Width(1.3, 3.5, 6), Width(1.6, 5, 12), Width(1.6, 8, 12)
-_SEGMENT_MEANS = Width(1.6, 7, 12)
+_SEGMENT_MEANS, _SEGMENT_TOTALS = Width(1.6, 7, 12), Width(1.6, 4, math.inf, follows_tail=True)
 _TRIED_MEASURES, _OTHER_MEASURES, _TRIED_CATEGORIES = 30, 12, 12
 _SPARSE_VALUES, _ROWS_FOR_A_MEAN, _ROWS_FOR_A_SHARE = 10, 20, 50  # in a usual window
 _UNIQUE_COLUMNS = 8
+_FEWEST_GAPS = 5
+_NEVER_EMPTY = 3  # where a window has had fewer rows than this, chance may give one none
 _PATTERN_WORDS = {"row_count", "row_count_change", "check", "columns", "allow", "over", "last", "of", "versus"}
 _PATTERN_WORDS |= {"complete", "by", "where", "not"}
 
@@ -62,6 +66,8 @@ class Suggester:
         self.window = f" OVER LAST {length} OF {_name(survey.time_column)}" if survey.time_column else ""
 
     def proposals(self) -> Iterator[Proposal]:
+        if segments := daily_segments(self.survey, self.key):
+            return self._by_segment(segments)
         return filter(None, self._windowed() if self.window else self._without_window())
 
     def _without_window(self) -> Proposals:
@@ -73,6 +79,7 @@ class Suggester:
 
     def _windowed(self) -> Proposals:
         yield from self._volume()
+        yield self._freshness()
         yield self._primary_key() if self.key else self._repeats()
         yield self._not_null()
         yield self._null_share()
@@ -88,12 +95,39 @@ class Suggester:
             yield from self._segments(category)
         for category in (category for category in self.categories[:2] if category.distinct <= FEW_VALUES):
             if min(value.rows for value in category.values) >= _ROWS_FOR_A_MEAN * self.survey.windows:
-                yield self._mean(main[:1], _SEGMENT_MEANS, category.name)
+                yield self._mean(main[:1], _SEGMENT_MEANS, [category.name])
             yield self._null_share(category.name)
 
-    def _try(self, pattern: str, catches: str, width: Width | None = None, by: str | None = None) -> Proposal | None:
+    def _by_segment(self, segments: Sequence[str]) -> Iterator[Proposal]:
+        """For a table with one row for each segment and window, where every measure of every segment is a series."""
+        present = self._try("row_count > 0", "a segment that is missing", by=segments)
+        exact = [
+            *([present] if present else self._volume()),
+            self._freshness(),
+            self._primary_key(),
+            self._not_null(),
+            *self._signs(zero_is_natural=True),
+        ]
+        yield from (offered := list(filter(None, exact)))
+
+        def totals(names: Sequence[str]) -> Proposal | None:
+            subject = names[0] if len(names) == 1 else "a column"
+            offer = self._try(f"sum({_columns(names)}) AS EXPECTED", subject, _SEGMENT_TOTALS, segments)
+            return offer if offer and not offer.replay.noisy else None
+
+        tried = sorted(self.measures, key=prominence, reverse=True)[:_TRIED_MEASURES]
+        offers = {column.name: offer for column in tried if (offer := totals([column.name]))}
+        # Where there are too many, those with the narrowest widths lose the least by sharing one.
+        room = MOST_SUGGESTIONS - len(offered)
+        ranked = sorted(offers, key=lambda name: offers[name].replay.rule.thresholds[0].limit)
+        shared = ranked[: 1 - room] if len(offers) > room else []
+        yield from (offer for name, offer in offers.items() if name not in shared)
+        yield from filter(None, [totals(shared)] if shared else [])
+        yield from filter(None, [self._null_share(), *map(self._listed, self.categories)])
+
+    def _try(self, pattern: str, catches: str, width: Width | None = None, by: Sequence[str] = ()) -> Proposal | None:
         """The proposal for a pattern on the table's window, or None if its backtest does not support one."""
-        groups = f" BY {_name(by)}" if by else ""
+        groups = f" BY {', '.join(map(_name, by))}" if by else ""
         return self._fit([Candidate(f"{pattern}{self.window}{groups}", catches, width)])[0]
 
     def _fit(self, candidates: Sequence[Candidate]) -> list[Proposal | None]:
@@ -109,7 +143,23 @@ class Suggester:
     def _volume(self) -> Proposals:
         yield (volume := self._try("row_count AS EXPECTED", f"a {self.period}'s rows", _VOLUME))
         if not volume or not volume.catches.startswith("a drop"):
-            yield self._try("row_count > 0", f"a {self.period} with no rows")
+            offer = self._try("row_count > 0", f"a {self.period} with no rows")
+            counts = ordinary_spans(offer.replay)[0] if offer else []
+            yield None if counts and min(counts) < min(_NEVER_EMPTY, median(counts)) else offer
+
+    def _freshness(self) -> Proposal | None:
+        """For a table that is current: its longest ordinary gap, its lag today, and a day to spare."""
+        column, gaps, age = self.survey.time_column, sorted(self.survey.gaps), self.survey.age
+        if (
+            not column
+            or len(gaps) < _FEWEST_GAPS
+            or any(PATTERNS[one.pattern].family is Family.FRESHNESS for one in self.existing)
+        ):
+            return None
+        if age > 2 * (gap := gaps[-1 - len(gaps) // 100]):
+            return None
+        days = gap + age + 1
+        return self._fit([Candidate(f"freshness({_name(column)}, {days}d)", f"a feed that stops for {days} days")])[0]
 
     def _primary_key(self) -> Proposal | None:
         if not self.key or self._key_is_checked():
@@ -151,19 +201,22 @@ class Suggester:
         unchecked = self._unchecked(partial, lambda pattern: pattern.explained_by is Explained.NULLS)
         if not (names := [name for name in unchecked if name != by]):
             return None
-        return self._try(f"{_columns(names)} NULL_PERCENT NOT ABOVE EXPECTED", "the share of NULLs", _NULLS, by)
+        return self._try(
+            f"{_columns(names)} NULL_PERCENT NOT ABOVE EXPECTED", "the share of NULLs", _NULLS, [by] if by else []
+        )
 
-    def _signs(self) -> Proposals:
+    def _signs(self, *, zero_is_natural: bool = False) -> Proposals:
         lowest = {column.name: column.lowest for column in self.measures if column.lowest is not None}
         unchecked = self._unchecked(self.measures, lambda pattern: pattern.bounds_values)
         names = [name for name in unchecked if name in lowest]
-        if positive := [name for name in names if lowest[name] > 0]:
+        if positive := [name for name in names if lowest[name] > 0 and not zero_is_natural]:
             yield self._try(f"{_columns(positive)} > 0", f"a zero or a negative number in {_phrase(positive)}")
-        elif from_zero := [name for name in names if lowest[name] == 0]:
+        elif from_zero := [name for name in names if lowest[name] >= 0]:
             yield self._try(f"{_columns(from_zero)} >= 0", f"a negative number in {_phrase(from_zero)}")
 
     def _not_constant(self) -> Proposal | None:
-        tried = self._unchecked(self.categories, lambda pattern: pattern.forbids_constant)
+        varied = [category for category in self.categories if always_varies(self.survey, category)]
+        tried = self._unchecked(varied, lambda pattern: pattern.forbids_constant)
         offers = self._fit([Candidate(f"{_name(name)} NOT_CONSTANT{self.window}", "") for name in tried])
         names = [name for name, offer in zip(tried, offers, strict=True) if offer]
         catches = f"a {self.period} with only one value in {_phrase(names)}"
@@ -188,7 +241,7 @@ class Suggester:
     def _is_sparse(self, column: ColumnSurvey) -> bool:
         return self.survey.rows - column.nulls < _SPARSE_VALUES * self.survey.windows
 
-    def _mean(self, names: Sequence[str], width: Width, by: str | None = None) -> Proposal | None:
+    def _mean(self, names: Sequence[str], width: Width, by: Sequence[str] = ()) -> Proposal | None:
         subject = f"the mean of {names[0]}" if len(names) == 1 else "a column's mean"
         return self._try(f"mean({_columns(names)}) AS EXPECTED", subject, width, by) if names else None
 
@@ -196,7 +249,7 @@ class Suggester:
         yield (listed := self._listed(category))
         # Small groups come in real bursts, so a rise is judged only where no list would notice a new value.
         sides = "NOT BELOW" if listed or self._has_list(category) else "AS"
-        yield self._try(f"row_count {sides} EXPECTED", "a segment's rows", _SEGMENTS, category.name)
+        yield self._try(f"row_count {sides} EXPECTED", "a segment's rows", _SEGMENTS, [category.name])
 
     def _has_list(self, category: ColumnSurvey) -> bool:
         return not self._unchecked([category], lambda pattern: pattern.lists_values)

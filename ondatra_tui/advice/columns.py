@@ -19,6 +19,9 @@ _STEPS = 12  # a number with no more values than this is a rating or a small cou
 _KEY_SEARCHED, _KEY_LONGEST = 8, 4
 _KEY_ROWS = 20  # in fewer rows, any column may be unique by chance
 _KEY_PART = 0.05  # a part of a key tells at least this share of the rows apart; one that does less is there by chance
+_STARTS_OVER = 0.7  # a number in a key has its lowest value for this share of the other parts' values
+_ESTIMATE = 1.5  # the most by which an estimate of distinct values is taken to be too high
+_VARIED_SHARE, _VARIED_ROWS = 0.2, 8  # of the rows outside a category's commonest value, and in a usual window
 
 
 def _is_fraction(column: ColumnSurvey) -> bool:
@@ -27,6 +30,10 @@ def _is_fraction(column: ColumnSurvey) -> bool:
 
 def _is_id(column: ColumnSurvey) -> bool:
     return bool(_ID_NAME.search(column.name))
+
+
+def _may_measure(column: ColumnSurvey) -> bool:
+    return is_number(column.type) and not _is_id(column) and not _CALENDAR_NAME.search(column.name)
 
 
 def categories(survey: Survey) -> list[ColumnSurvey]:
@@ -52,10 +59,7 @@ def categories(survey: Survey) -> list[ColumnSurvey]:
 def measures(survey: Survey, key: Sequence[str]) -> list[ColumnSurvey]:
     """The numeric columns whose mean says something."""
     return [
-        column
-        for column in survey.columns
-        if is_number(column.type) and column.distinct > 2 and column.name not in key
-        if not _is_id(column) and not _CALENDAR_NAME.search(column.name)
+        column for column in survey.columns if _may_measure(column) and column.distinct > 2 and column.name not in key
     ]
 
 
@@ -72,21 +76,52 @@ def find_key(survey: Survey, repeated: RepeatedShare) -> list[str]:
         if column.distinct > 1 and not column.nulls and not _is_fraction(column)
         if _is_id(column) or (survey.rows >= _KEY_ROWS and not _AMOUNT_NAME.search(column.name))
     ]
-    possible.sort(key=lambda column: (not _is_id(column), column.name != survey.time_column, is_number(column.type)))
-    for column in possible:
+    numbers = [column for column in possible if _may_measure(column)]
+    labels = [column for column in possible if column not in numbers]
+    labels.sort(key=lambda column: (not _is_id(column), column.name != survey.time_column, is_number(column.type)))
+    counters = [column for column in numbers if (column.highest or 0) - (column.lowest or 0) < 2 * survey.rows]
+    for column in [*labels, *counters]:
         # Events that never shared a moment so far may do so tomorrow.
         instant = is_time(column.type) and column.type != "DATE"
         if not instant and column.distinct > survey.rows / 2 and not repeated([column.name]):
             return [column.name]
-    key = [column.name for column in possible[:_KEY_SEARCHED]]
+    few = sorted((column for column in numbers if column.values), key=lambda column: column.distinct)
+    key = [column.name for column in [*labels, *few][:_KEY_SEARCHED]]
     if len(key) < 2 or repeated(key):
         return []
     for name in reversed(key):
         if (rest := _without(key, name)) and not repeated(rest):
             key = rest
-    if 1 < len(key) <= _KEY_LONGEST and all(repeated(_without(key, name)) >= _KEY_PART for name in key):
-        return [column.name for column in survey.columns if column.name in key]
-    return []
+    parts = [column for column in survey.columns if column.name in key]
+    is_key = 1 < len(key) <= _KEY_LONGEST and all(
+        _is_key_part(column, repeated(_without(key, column.name)), survey.rows) for column in parts
+    )
+    return [column.name for column in parts] if is_key else []
+
+
+def _is_key_part(column: ColumnSurvey, told_apart: float, rows: int) -> bool:
+    """Whether a column that tells this share of the rows apart does so by design.
+
+    A number has to start over for each value of the key's other parts, as a line number does and a measure does not.
+    """
+    starts_over = not _may_measure(column) or column.values[0].rows / rows >= _STARTS_OVER * (1 - told_apart)
+    return told_apart >= _KEY_PART and starts_over
+
+
+def daily_segments(survey: Survey, key: Sequence[str]) -> list[str]:
+    """For a table with one row for each segment and window, the columns that name the segment."""
+    parts = {column.name: column for column in survey.columns if column.name in key}
+    if not (time := parts.pop(survey.time_column or "", None)) or time.distinct > _ESTIMATE * survey.windows:
+        return []
+    segments = survey.rows / survey.windows
+    recur = all(column.distinct <= 2 * segments for column in parts.values())
+    return list(parts) if recur and segments <= _MANY_VALUES else []
+
+
+def always_varies(survey: Survey, category: ColumnSurvey) -> bool:
+    """Whether a window with only one value would be a fault. For a flag, or beside rare values, it is a good day."""
+    others = survey.rows - category.nulls - max(value.rows for value in category.values)
+    return category.type != "BOOLEAN" and others >= max(_VARIED_SHARE * survey.rows, _VARIED_ROWS * survey.windows)
 
 
 def _without(names: Sequence[str], dropped: str) -> list[str]:

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from ondatra_tui.advice.claims import claim
 from ondatra_tui.advice.replay import Replay
-from ondatra_tui.advice.thresholds import learn_limits
+from ondatra_tui.advice.sensitivity import sensitivity
+from ondatra_tui.advice.thresholds import learn_limits, with_named_width
 from ondatra_tui.checks.expected.timeline import MIN_WINDOWS
 from ondatra_tui.checks.limits import deviations
 from ondatra_tui.checks.syntax.grammar import parse_rule, with_limits
 from ondatra_tui.results import HistoryPoint
 
 _FEWEST_SCORES, _ENOUGH_SCORES = 5, 30
+_LEAST_MEDIAN, _TAIL_POWER = 1.5, 1.5
 _MOST_REPEATS, _REPEATS_ROOM = 20, 10  # in percent of a window's rows
 
 
@@ -24,6 +25,7 @@ class Width(NamedTuple):
     least: float
     most: float
     essential: bool = False  # whether the check is worth having without a past, or with outliers beyond `most`
+    follows_tail: bool = False  # whether `factor` grows where the worst deviations lie far above the median one
 
 
 class Candidate(NamedTuple):
@@ -44,7 +46,7 @@ class Proposal(NamedTuple):
 
 def proposal(candidate: Candidate, past: Sequence[HistoryPoint]) -> Proposal | None:
     """Fit the candidate to its past. Return None if it would be noisy, or would catch nothing."""
-    replay = Replay(parse_rule(candidate.text), past)
+    replay = Replay(with_named_width(parse_rule(candidate.text)), past)
     if candidate.width:
         return _with_width(candidate, candidate.width, replay)
     if replay.rule.percent:
@@ -64,8 +66,8 @@ def _is_quiet(replay: Replay) -> bool:
 def _with_limits(candidate: Candidate, replay: Replay, limits: Sequence[Decimal]) -> Proposal | None:
     text = with_limits(candidate.text, limits)
     replay = Replay(parse_rule(text), replay.points)
-    catches = claim(replay, candidate.catches)
-    return Proposal(text, catches, replay) if catches else None
+    drop, rise, catches = sensitivity(replay, candidate.catches)
+    return Proposal(text, catches.removeprefix("catches "), replay) if drop or rise else None
 
 
 def _with_allowance(candidate: Candidate, replay: Replay) -> Proposal | None:
@@ -99,7 +101,9 @@ def choose_width(scores: Sequence[float], width: Width) -> Decimal | None:
     """
     ranked = sorted(scores)
     least = width.least if len(scores) >= _ENOUGH_SCORES else width.least + 1
-    usual = max(least, width.factor * ranked[int(0.95 * (len(ranked) - 1))])
+    high = ranked[int(0.95 * (len(ranked) - 1))]
+    tail = max(high / max(ranked[len(ranked) // 2], _LEAST_MEDIAN), 1) ** _TAIL_POWER if width.follows_tail else 1
+    usual = max(least, max(width.factor, tail) * high)
     quiet = max(usual, 1.01 * ranked[-1 - len(ranked) // 100], 1.01 * scores[-1])
     if quiet > width.most and not width.essential:
         return None

@@ -1,14 +1,17 @@
 """Says what a threshold would catch: the smallest drop and rise, from a typical observation, on which it fires."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from statistics import median
 from typing import NamedTuple
 
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.thresholds import ordinary_spans, value_range, why_not_tunable
+from ondatra_tui.checks.causes import segment_name
 from ondatra_tui.checks.check import Rule
 from ondatra_tui.checks.limits import expected_limits
+from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.patterns import PATTERNS, Family, unit_of
 from ondatra_tui.text import Unit, format_value
 
@@ -38,20 +41,25 @@ class Sensitivity(NamedTuple):
         return self.rise.percent if self.rise else None
 
 
-def sensitivity(replay: Replay) -> Sensitivity:
-    """What the replay's rule catches, given the observations that were neither incidents nor rolled back."""
+def sensitivity(replay: Replay, subject: str = "") -> Sensitivity:
+    """What the replay's rule catches, given its ordinary observations. `subject` says what moves: "a day's rows"."""
     rule, pattern = replay.rule, PATTERNS[replay.rule.metric.pattern]
+    where = f" in {subject}" if subject else ""
     if why_not_tunable(rule) or any(op == "<>" for op, _, _ in rule.thresholds):
         return Sensitivity(None, None, "")
     if rule.expected:
         if not replay.ordinary:
             return Sensitivity(None, None, "")
-        drop, rise = _expected_sides(replay)
+        drop, rise, tightest = _tightest_sides(replay)
+        where += f" (for {tightest}, the tightest)" if tightest else ""
     elif pattern.family is Family.CHANGE and pattern.unit is Unit.PERCENT:
         drop, rise = _change_sides(rule)
     else:
         drop, rise = _fixed_sides(replay)
-    return Sensitivity(drop, rise, _describe(rule, drop, rise))
+        where += (
+            " in the group nearest the limit" if rule.metric.by and any(s and s.percent for s in (drop, rise)) else ""
+        )
+    return Sensitivity(drop, rise, _describe(rule, drop, rise, where))
 
 
 def _live_limits(rule: Rule) -> tuple[float | None, float | None]:
@@ -82,13 +90,25 @@ def _change_sides(rule: Rule) -> tuple[Side | None, Side | None]:
     return Side(limit, limit) if catches_all_gone else None, Side(limit, limit)
 
 
-def _expected_sides(replay: Replay) -> tuple[Side | None, Side | None]:
+def _tightest_sides(replay: Replay) -> tuple[Side | None, Side | None, str]:
+    """Groups and columns each have ranges of their own, so take the sides of the tightest, and name it."""
+    by_name = defaultdict[str, list[Measurement]](list)
+    for one in (one for point in replay.ordinary for one in point.measurements):
+        by_name[", ".join([*filter(None, [one.column]), *(segment_name(*part) for part in one.group)])].append(one)
+
+    def smallest_change(sides: tuple[Side | None, Side | None, str]) -> tuple[bool, float]:
+        percents = (side.percent for side in sides[:2] if side and side.percent is not None)
+        return not any(sides[:2]), next(percents, math.inf)
+
+    return min(((*_expected_sides(replay.rule, own), name) for name, own in by_name.items()), key=smallest_change)
+
+
+def _expected_sides(rule: Rule, measurements: Iterable[Measurement]) -> tuple[Side | None, Side | None]:
     """Each window has a range of its own, so take the typical one."""
-    pattern = PATTERNS[replay.rule.metric.pattern]
+    pattern = PATTERNS[rule.metric.pattern]
     ranges = [
-        (one.expected.expected, expected_limits(replay.rule, one._replace(pooled=None)))
-        for point in replay.ordinary
-        for one in point.measurements
+        (one.expected.expected, expected_limits(rule, one._replace(pooled=None) if one.pooled else one))
+        for one in measurements
         if one.expected
     ]
 
@@ -116,19 +136,22 @@ def _rounded(percent: float) -> float:
     return round(percent) if percent >= 10 else float(f"{percent:.2g}")
 
 
-def _describe(rule: Rule, drop: Side | None, rise: Side | None) -> str:
+def _describe(rule: Rule, drop: Side | None, rise: Side | None, where: str) -> str:
+    pattern = PATTERNS[rule.metric.pattern]
+    is_share = unit_of(rule) is Unit.PERCENT and (pattern.family is not Family.CHANGE or bool(rule.expected))
+
     def caught(side: Side, move: str) -> str:
-        if side.percent is None:
-            return f"a {move} past {format_value(side.limit, unit_of(rule))}"
+        # A percentage of a percentage would puzzle, and so would a drop of more than all there is.
+        if side.percent is None or (is_share and side.percent) or (side is drop and side.percent > 100):
+            limit = round(side.limit, 1) if is_share and rule.expected else side.limit
+            return f"a {move} past {format_value(limit, unit_of(rule))}"
         return f"a {move} of {side.percent:,g}%" if side.percent else f"any {move}"
 
     parts = [caught(side, move) for side, move in ((drop, "drop"), (rise, "rise")) if side]
     if not parts:
         return "can never fire"
-    text = f"catches {', or '.join(parts)}"
-    if rule.metric.by and not rule.expected and ((drop and drop.percent) or (rise and rise.percent)):
-        text += " in the group nearest the limit"
+    text = f"catches {', or '.join(parts)}{where}"
     if not rise:
         return f"{text}, and can never fire on a rise"
-    only_rises_matter = PATTERNS[rule.metric.pattern].takes_allow or unit_of(rule) is Unit.SECONDS
+    only_rises_matter = pattern.takes_allow or unit_of(rule) is Unit.SECONDS
     return text if drop or only_rises_matter else f"{text}, and can never fire on a drop"

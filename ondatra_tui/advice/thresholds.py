@@ -23,6 +23,8 @@ class Suggestion(NamedTuple):
 
     limits: tuple[Decimal, ...] | None
     why_not: str | None = None
+    new_values: tuple[str | int | bool, ...] = ()
+    """For IN, what to add to its list in place of a limit."""
 
 
 def why_not_tunable(rule: Rule) -> str | None:
@@ -48,29 +50,17 @@ def value_range(rule: Rule) -> tuple[float | None, float | None]:
     return pattern.floor, 100 if rule.percent and pattern.counts_rows else pattern.ceiling
 
 
+def with_named_width(rule: Rule) -> Rule:
+    """The rule as if its width stood in brackets, so that its scores are those to which such a width applies."""
+    return replace(rule, thresholds=(rule.thresholds[0]._replace(span=(0, 1)),)) if rule.expected else rule
+
+
 def ordinary_spans(replay: Replay) -> tuple[list[float], list[float]]:
     """The lowest and the highest figure of each ordinary observation whose window has closed, oldest first."""
-    spans = (value_span(replay.rule, point.measurements) for point in replay.ordinary)
+    rule = with_named_width(replay.rule)
+    spans = (value_span(rule, point.measurements) for point in replay.ordinary)
     finite = [span for span in spans if span and all(map(math.isfinite, span))]
     return [low for low, _ in finite], [high for _, high in finite]
-
-
-def suggest_limits(replay: Replay) -> Suggestion:
-    """The learned limits, but none wider than the rule's own unless that spares a firing outside incidents."""
-    rule, learned = replay.rule, learn_limits(replay)
-    if not (limits := learned.limits):
-        return learned
-    alarms = [point for point in replay.fired if not point.incident]
-
-    def firings(tried: tuple[Decimal, ...]) -> int:
-        thresholds = tuple(own._replace(limit=limit) for own, limit in zip(rule.thresholds, tried, strict=True))
-        return len(Replay(replace(rule, thresholds=thresholds), alarms).fired)
-
-    for index, own in enumerate(rule.thresholds):
-        stricter = (max if own.op[0] == ">" else min)(Decimal(own.limit), limits[index])
-        if firings(kept := (*limits[:index], stricter, *limits[index + 1 :])) == firings(limits):
-            limits = kept
-    return Suggestion(limits)
 
 
 def learn_limits(replay: Replay) -> Suggestion:
@@ -84,11 +74,21 @@ def learn_limits(replay: Replay) -> Suggestion:
     if len(highs) < MIN_OBSERVATIONS:
         have = f"{pluralize(len(highs), 'observation')} to learn from"
         return Suggestion(None, f"{have}, and a suggestion takes {MIN_OBSERVATIONS}; a backtest gives more")
+    return Suggestion(_limits_for(rule, lows, highs))
+
+
+def limits_around(replay: Replay) -> tuple[Decimal, ...] | None:
+    """Limits that every one of a few ordinary observations passes, or None if none has a number."""
+    lows, highs = ordinary_spans(replay)
+    return _limits_for(replay.rule, [min(lows)] * MIN_OBSERVATIONS, [max(highs)] * MIN_OBSERVATIONS) if lows else None
+
+
+def _limits_for(rule: Rule, lows: list[float], highs: list[float]) -> tuple[Decimal, ...]:
     if rule.expected:
-        return Suggestion((_suggest_width(rule.expected, lows, highs),))
+        return (_suggest_width(rule.expected, lows, highs),)
     pattern = PATTERNS[rule.metric.pattern]
     if pattern.takes_allow and not any(highs):
-        return Suggestion((Decimal(0),))
+        return (Decimal(0),)
     unit, (floor, ceiling) = unit_of(rule), value_range(rule)
     bounds = partial(suggest_bounds, floor=floor, ceiling=ceiling, whole=unit is Unit.ROWS)
     low, high = bounds(lows)[0], bounds(highs)[1]
@@ -96,8 +96,7 @@ def learn_limits(replay: Replay) -> Suggestion:
         low = _volume_floor(lows) or low
     high = _round_duration(high) if unit is Unit.SECONDS else high
     # `< 0` could never pass.
-    limits = (low if op[0] == ">" else high or Decimal(op == "<" and floor == 0) for op, _, _ in rule.thresholds)
-    return Suggestion(tuple(limits))
+    return tuple(low if op[0] == ">" else high or Decimal(op == "<" and floor == 0) for op, _, _ in rule.thresholds)
 
 
 def _suggest_width(sides: Expectation, lows: list[float], highs: list[float]) -> Decimal:

@@ -43,14 +43,10 @@ def by_offenders(segments: Segments) -> tuple[Cause, ...]:
     return _leading(segments, lambda part, _: part.now.total, _offending, "")
 
 
-def by_unlisted_value(own: Segments) -> tuple[Cause, ...]:
-    """The value of a check's own column that most offending rows hold, such as a new spelling."""
-    named = []
-    for column, values in own.items():
-        value, offenders = max(values, key=lambda value: values[value].now.total), _whole(values.values()).now.total
-        if values[value].now.total >= _LEAST_EXPLAINED * offenders > 0:
-            named.append(cause(column, value, _offending(values[value], _whole(values.values()))))
-    return tuple(named)
+def by_unlisted_value(column: str, offenders: Mapping[Any, int], total: int) -> tuple[Cause, ...]:
+    """The values that a check's list lacks, such as a new spelling, given how many rows hold each."""
+    whole = Segment(Tally(total=total))
+    return tuple(cause(column, value, _offending(Segment(Tally(total=n)), whole)) for value, n in offenders.items())
 
 
 def _offending(part: Segment, whole: Segment) -> str:

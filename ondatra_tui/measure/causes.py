@@ -17,6 +17,7 @@ from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import is_number
 from ondatra_tui.text import Unit, format_value
 
+_UNLISTED = 30
 _USUAL_WINDOWS = 14
 
 
@@ -69,8 +70,13 @@ class CauseFinder:
     def _by_offenders(self, offenders: str) -> tuple[Cause, ...]:
         named = causes.by_offenders(self._segments("count(*)", offenders))
         if self.pattern.lists_values:
-            own = self._segments("count(*)", offenders, own=self.table.find(self.metric.columns[0]))
-            if unlisted := causes.by_unlisted_value(own):
+            name = self.table.find(self.metric.columns[0])
+            rows = self.table.conn.rows(
+                f"SELECT {self.table.group_key(name)}, {offenders}, sum({offenders}) OVER (), count(*) OVER () "
+                f"FROM {self.scope.rows()} GROUP BY 1 HAVING {offenders} > 0 ORDER BY 2 DESC, 1 ASC LIMIT {_UNLISTED}"
+            )
+            if rows and rows[0][3] <= _UNLISTED:  # more are no new categories, and may be people's data
+                unlisted = causes.by_unlisted_value(name, {row[0]: row[1] for row in rows}, rows[0][2])
                 return (*unlisted, *(cause for cause in named if cause.column))
         return named
 

@@ -13,7 +13,7 @@ from ondatra_tui.measure.windows import last_windows
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import is_float, is_nested, is_number, is_time
 
-_LISTED_TEXTS, _LISTED_NUMBERS = 1300, 50  # above the limits for a category, as they apply to an estimate
+_LISTED = 1300  # above the limit for a category, as it applies to an estimate
 _SHORTEST_MONTH = 28
 
 
@@ -33,6 +33,7 @@ class ColumnSurvey(NamedTuple):
     nulls: int = 0
     distinct: int = 0
     lowest: float | None = None
+    highest: float | None = None
     values: tuple[ValueCount, ...] = ()
 
 
@@ -44,15 +45,19 @@ class Survey(NamedTuple):
     time_column: str | None = None
     windows: int = 0  # those that hold rows
     monthly: bool = False  # whether a window is a month, and not a day
+    gaps: Sequence[int] = ()  # the days from each day that holds rows to the next
+    age: int = 0  # the whole days that have passed since the newest one ended
 
 
 def survey_table(table: MeasuredTable, time_column: str | None, last: int) -> Survey:
     """Surveys the `last` windows of the time column. They are days, unless rows come only about once a month."""
-    scope, recent, numbers, monthly = table.scope, "false", [], False
+    scope, recent, numbers, monthly, gaps, age = table.scope, "false", [], False, [], 0
     if time_column:
         windows = last_windows(table, time_column, DAY, last)
         days = sorted(table.extents(windows))
-        if monthly := len(days) > 2 and median(b - a for a, b in pairwise(days)) >= _SHORTEST_MONTH:
+        gaps, calendar = [later - earlier for earlier, later in pairwise(days)], windows.column.calendar
+        age = max(calendar.unit_of(calendar.time(table.clock.now)) - days[-1] - 1, 0)
+        if monthly := len(gaps) > 1 and median(gaps) >= _SHORTEST_MONTH:
             windows = last_windows(table, time_column, MONTH, last)
         numbers = sorted(table.extents(windows))
         scope = scope._replace(where=windows.covers)
@@ -62,19 +67,18 @@ def survey_table(table: MeasuredTable, time_column: str | None, last: int) -> Su
     columns = []
     for name, type_ in table.columns.items():
         column = ColumnSurvey(name, type_, **{field: values[part] for field, part in wanted[name].items()})
-        most = 0 if is_time(type_) or is_float(type_) else _LISTED_NUMBERS if is_number(type_) else _LISTED_TEXTS
-        if 0 < column.distinct <= most:
+        if 0 < column.distinct <= _LISTED and not is_time(type_) and not is_float(type_):
             cell = identifier(name)
             query = f"SELECT {cell}::VARCHAR, count(*), {recent} FROM {scope.rows()} WHERE {cell} IS NOT NULL"
             listed = tuple(ValueCount(*row) for row in table.conn.rows(f"{query} GROUP BY {cell} ORDER BY {cell} ASC"))
             column = column._replace(distinct=len(listed), values=listed)
         columns.append(column)
-    return Survey(values[count()], tuple(columns), time_column, len(numbers), monthly)
+    return Survey(values[count()], tuple(columns), time_column, len(numbers), monthly, gaps, age)
 
 
 def repeated_share(table: MeasuredTable, columns: Sequence[str]) -> float:
     """The share of all the table's rows that repeat another's values in these columns."""
-    keys = Aggregate(f"count(DISTINCT hash({', '.join(map(identifier, columns))}))")
+    keys = Aggregate(f"count(DISTINCT row({', '.join(map(identifier, columns))}))")
     values = table.aggregate([count(), keys])
     return float(1 - values[keys] / values[count()])
 
@@ -87,4 +91,5 @@ def _aggregates(name: str, type_: str) -> dict[str, Aggregate]:
         aggregates["distinct"] = Aggregate(f"approx_count_distinct({column})")
     if is_number(type_):
         aggregates["lowest"] = Aggregate(f"min({column})::DOUBLE")
+        aggregates["highest"] = Aggregate(f"max({column})::DOUBLE")
     return aggregates

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ondatra_tui.advice.replay import Replay
-from ondatra_tui.advice.thresholds import suggest_limits
+from ondatra_tui.advice.tuning import suggest_tuning
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.results import HistoryPoint
@@ -52,8 +52,8 @@ def test_the_summary_gives_the_numbers():
 
 
 def test_incidents_and_rollbacks_train_no_suggestion():
-    assert suggest_limits(replay((10, 5), (9, 900, "incident"), (9, 900, "rolled_back"))).limits[0] < 9
-    assert "9 observations" in suggest_limits(replay((9, 5), (9, 5, "incident"))).why_not
+    assert suggest_tuning(replay((10, 5), (9, 900, "incident"), (9, 900, "rolled_back"))).limits[0] < 9
+    assert "9 observations" in suggest_tuning(replay((9, 5), (9, 5, "incident"))).why_not
 
 
 @pytest.mark.parametrize(
@@ -67,4 +67,4 @@ def test_incidents_and_rollbacks_train_no_suggestion():
     ],
 )
 def test_a_suggestion_widens_only_a_limit_that_causes_false_alarms(text, limits):
-    assert suggest_limits(replay(*[(1, 100), (1, 104)] * 10, (1, 900, "incident"), text=text)).limits == limits
+    assert suggest_tuning(replay(*[(1, 100), (1, 104)] * 10, (1, 900, "incident"), text=text)).limits == limits

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from ondatra_tui.advice.sensitivity import sensitivity
-from ondatra_tui.advice.thresholds import suggest_limits
+from ondatra_tui.advice.tuning import suggest_tuning
 from tests.advice.test_replay import replay
 
 DAYS = "SELECT DATE '2026-01-01' + d::INT AS day FROM range(60) t(d), range(120) u(n) WHERE n < 100 + d * 7 % 11"
@@ -33,7 +33,7 @@ def test_a_threshold_says_what_it_catches(text, typical, percents, said):
 def test_a_suggested_volume_is_above_zero_unless_empty_days_are_normal(empty_one_in, above_zero):
     rng = random.Random(1)
     days = [(1, rng.randint(200, 1000) if day % empty_one_in else 0) for day in range(60)]
-    low, _ = suggest_limits(replay(*days, text="row_count BETWEEN 1 AND 2")).limits
+    low, _ = suggest_tuning(replay(*days, text="row_count BETWEEN 1 AND 2")).limits
     assert (low > 0) == above_zero and low < 200
 
 

@@ -12,7 +12,8 @@ from ondatra_tui.checks.expected.samples import Array, Mask, Past, Positions, Sa
 from ondatra_tui.checks.expected.scales import COUNT_KNEE, DEFAULT_WIDTH, Scale
 from ondatra_tui.checks.expected.timeline import MIN_WINDOWS
 
-LEEWAY = 0.04  # added to every deviation, as a share of the value, so that a steady series may still move a little
+_LEEWAY = 0.04  # added to every deviation, as a share of the value, so that a steady series may still move a little
+_STEP_LEEWAY = 0.15
 _SLOT_PERIODS = 8
 _LEVEL_VALUES, _MAX_LEVEL_PERIODS = 7, 3
 _ERROR_PERIODS, _MAX_ERROR_PERIODS = 4, 8
@@ -26,65 +27,72 @@ _FEW_ROWS = 6  # counts below this are too small to show a season
 _MOSTLY_ZERO = 0.3  # with this share of zeros, the other values are no outliers
 
 
-class Room(NamedTuple):
-    """The room that some windows get, however steady their past has been."""
+class Method(NamedTuple):
+    """A way to forecast: the value or its step from the last one, with errors on some scale."""
 
-    leeway: float
-    whole: Array
-    """For whole numbers the most that chance is taken to move them by, as one deviation. It is 0 for other numbers."""
+    scale: Scale
+    by_step: bool = False
+
+    @property
+    def relative(self) -> bool:
+        """Whether a slot's effect is a factor, and not a difference."""
+        return self.by_step or self.scale in {Scale.COUNT, Scale.RATIO}
+
+
+class Series(NamedTuple):
+    """Some series, and what is known of the windows whose ranges are wanted."""
+
+    values: Array
     rows: Array | None
-    """For a mean or a share, the rows that it is taken over."""
+    """For a mean or a share, the rows that each value is taken over."""
+    wanted_rows: Array | None
+    chance: Array
+    """For each wanted window, the most that chance moves a whole number by, as one deviation. 0 for other numbers."""
+
+    def select(self, which: Mask | slice) -> "Series":
+        rows, wanted_rows = (None if part is None else part[which] for part in (self.rows, self.wanted_rows))
+        return Series(self.values[which], rows, wanted_rows, self.chance[which])
 
 
-class Estimate(NamedTuple):
-    """The expected value of some windows, and the usual deviations below and above it."""
+def estimate(series: Series, method: Method, past: Past, at: Positions) -> tuple[Array, Array, Array]:
+    """Return the expected value of the windows `at`, or NaN, and the usual deviations below and above it.
 
-    expected: Array
-    down: Array
-    up: Array
-    after_outlier: Mask
-
-
-def estimate(values: Array, rows: Array | None, past: Past, scale: Scale, at: Positions, room: Room) -> Estimate:
-    """Estimate the windows `at`. On the ratio scale, one that is expected to be 0 has deviations in plain units."""
-    relative = scale in {Scale.COUNT, Scale.RATIO}
-    forecasts, levels, scatters = _forecast(values, past, relative, _FEW_ROWS if scale is Scale.COUNT else 0)
-    if scale in {Scale.PERCENT, Scale.CHANGE}:
-        forecasts = forecasts.clip(0, 100 if scale is Scale.PERCENT else None)
+    On the ratio scale, a window that is expected to be 0 has its deviations in plain units.
+    """
+    scale, previous = method.scale, shifted(series.values)
+    values = series.values - previous if method.by_step else series.values
+    forecasts, levels, scatters = _forecast(values, past, method)
     errors = distance(scale, forecasts, values)
     if scale is Scale.RATIO:  # as a ratio, 0 is very far from anything
         errors = np.where(values == 0, errors.clip(-1, 1), errors)
     shortfall: Array | float = 1.0
-    if rows is not None and room.rows is not None:
-        usual_rows = past.recent(np.where(rows > 0, rows, np.nan), past.positions, 1).quantile(0.5)
-        errors, shortfall = errors / _shortfall(usual_rows, rows), _shortfall(usual_rows[:, at], room.rows)
+    if series.rows is not None and series.wanted_rows is not None:
+        usual = past.recent(np.where(series.rows > 0, series.rows, np.nan), past.positions, 1).quantile(0.5)
+        errors, shortfall = errors / _shortfall(usual, series.rows), _shortfall(usual[:, at], series.wanted_rows)
 
     # Windows that are expected to be empty keep their errors apart, or they would narrow the others' range.
-    empty = (forecasts == 0) & relative
-    usual_errors = np.where(empty, np.nan, errors)
-    sample = past.recent(usual_errors, at, _ERROR_PERIODS, MIN_WINDOWS, _MAX_ERROR_PERIODS)
-    expected, level, learned = forecasts[:, at], levels[:, at], _usual_errors(sample)
+    empty, expected = (forecasts == 0) & method.relative, forecasts[:, at]
+    errors, bursts = np.where(empty, np.nan, errors), np.where(empty, errors, np.nan)
+    sample = _recent_errors(errors, past, at)
+    learned = _usual_errors(sample)
     if scale is Scale.LINEAR:
         zeros, known = (past.count(holds, at, _ERROR_PERIODS) for holds in (values == 0, ~np.isnan(values)))
         learned = np.where(zeros > _MOSTLY_ZERO * known, _root_mean_square(sample.values), learned)
     in_slot = np.minimum(abs(distance(scale, expected, expected + scatters[:, at])), _OUTLIER * learned)
-    mixed = np.sqrt((1 - _SLOT_WEIGHT) * learned**2 + _SLOT_WEIGHT * in_slot**2)
-    learned = np.where(np.isnan(mixed), learned, mixed)
-    unknown = abs(distance(scale, expected, expected * (1 + _UNKNOWN)))
-    learned = np.where(sample.size < _MIN_ERRORS, unknown, learned)
+    learned = np.where(np.isnan(in_slot), learned, np.sqrt((1 - _SLOT_WEIGHT) * learned**2 + _SLOT_WEIGHT * in_slot**2))
+    learned = np.where(sample.size < _MIN_ERRORS, abs(distance(scale, expected, expected * (1 + _UNKNOWN))), learned)
     if (some := empty[:, at].any(axis=1)).any():
-        bursts = past.recent(np.where(empty, errors, np.nan)[some], at, _ERROR_PERIODS, MIN_WINDOWS, _MAX_ERROR_PERIODS)
-        learned[:, some] = np.where(
-            empty[:, at][some], np.nan_to_num(_root_mean_square(bursts.values)), learned[:, some]
-        )
-    down, up = _with_room(learned * shortfall, scale, expected, level, room)
+        usual_burst = np.nan_to_num(_root_mean_square(_recent_errors(bursts[some], past, at).values))
+        learned[:, some] = np.where(empty[some][:, at], usual_burst, learned[:, some])
+    down, up = _with_room(learned * shortfall, method, expected, levels[:, at], series)
 
-    last_error = np.nan_to_num(shifted(usual_errors)[:, at])
+    last_error = np.nan_to_num(shifted(errors)[:, at])
     after_outlier = abs(last_error) > _CARRY_LIMIT * down
-    carried = scale.move(expected, _CARRY_OVER * last_error, np)
-    return Estimate(
-        np.where(after_outlier | (last_error == 0) | (expected == 0), expected, carried), down, up, after_outlier
-    )
+    carries = ~after_outlier & (last_error != 0) & (expected != 0)
+    expected = np.where(carries, scale.move(expected, _CARRY_OVER * last_error, np), expected)
+    if method.by_step:  # the step from a missing or a wrong value says nothing
+        expected = np.where(after_outlier, np.nan, previous[:, at] + expected)
+    return expected, down, up
 
 
 def distance(scale: Scale, expected: Array, values: Array) -> Array:
@@ -93,12 +101,12 @@ def distance(scale: Scale, expected: Array, values: Array) -> Array:
     return np.where(expected == 0, values, distances) if scale is Scale.RATIO else distances
 
 
-def _forecast(values: Array, past: Past, relative: bool, smallest_level: float) -> tuple[Array, Array, Array]:
+def _forecast(values: Array, past: Past, method: Method) -> tuple[Array, Array, Array]:
     """Return each window's forecast, its level without the effect of its slot, and the slot's own scatter.
 
-    A slot's effect is a factor if `relative`, and otherwise a difference. A factor of 0 marks a slot that is always
-    empty, which says nothing about the level. Periods whose values are below `smallest_level` teach no effects.
+    A factor of 0 marks a slot that is always empty, which says nothing about the level.
     """
+    relative, smallest_level = method.relative, _FEW_ROWS if method.scale is Scale.COUNT else 0
     remove, apply, neutral = (np.divide, np.multiply, 1.0) if relative else (np.subtract, np.add, 0.0)
     # Each value is compared with the period that ends with it. The whole first period shares one.
     ends = np.maximum(past.positions + 1, np.searchsorted(past.age[:-1], past.period))
@@ -115,7 +123,14 @@ def _forecast(values: Array, past: Past, relative: bool, smallest_level: float) 
     adjusted[np.isinf(adjusted)] = np.nan
     levels = past.recent(adjusted, past.positions, 1, _LEVEL_VALUES, _MAX_LEVEL_PERIODS).middle()
     levels[:, past.age[:-1] < past.period] = np.nan
-    return apply(levels, np.where(own.size > 0, effects, neutral)), levels, scatters * levels if relative else scatters
+    forecasts = apply(levels, np.where(own.size > 0, effects, neutral))
+    if method.scale in {Scale.PERCENT, Scale.CHANGE}:
+        forecasts = forecasts.clip(0, 100 if method.scale is Scale.PERCENT else None)
+    return forecasts, levels, scatters * levels if relative else scatters
+
+
+def _recent_errors(errors: Array, past: Past, at: Positions) -> Sample:
+    return past.recent(errors, at, _ERROR_PERIODS, MIN_WINDOWS, _MAX_ERROR_PERIODS)
 
 
 def _usual_errors(errors: Sample) -> Array:
@@ -124,7 +139,7 @@ def _usual_errors(errors: Sample) -> Array:
     sizes.sort()
     largest = _OUTLIER * Sample(sizes, errors.size).quantile(0.75)[..., None]
     dip = _DIP * (errors.quantile(0.9) - np.minimum(errors.quantile(0.5), 0))[..., None]
-    shallow = abs(np.maximum(errors.values, -dip))
+    shallow: Array = np.abs(np.maximum(errors.values, -dip))
     down = _root_mean_square(sizes, largest)
     return np.stack([down, np.fmin(down, _root_mean_square(shallow, np.minimum(largest, _OUTLIER * dip)))])
 
@@ -141,24 +156,23 @@ def _shortfall(usual_rows: Array, rows: Array) -> Array:
     return np.where((rows > 0) & (rows < usual_rows), np.sqrt(usual_rows / rows), 1.0)
 
 
-def _with_room(learned: Array, scale: Scale, expected: Array, level: Array, room: Room) -> Array:
+def _with_room(learned: Array, method: Method, expected: Array, level: Array, series: Series) -> Array:
     """Return the deviations to use: the learned ones, but no less than chance alone would give, and some leeway."""
+    scale, rows, share = method.scale, series.wanted_rows, _STEP_LEEWAY if method.by_step else _LEEWAY
     chance: Array | float
     leeway: Array | float
     if scale is Scale.COUNT:
         # Rows that arrive at random vary by the root of their number. Those that follow a timetable have shown that
         # they vary less, and get that much less room, though at least three rows a deviation.
         randomness = np.maximum(3 * learned[0] * np.sqrt(level + COUNT_KNEE), 3 / np.sqrt(expected + 1))
-        chance, leeway = 0.5 / np.sqrt(expected + COUNT_KNEE) * np.minimum(randomness, 1), room.leeway / 2
+        chance, leeway = 0.5 / np.sqrt(expected + COUNT_KNEE) * np.minimum(randomness, 1), share / 2
     elif scale is Scale.PERCENT:
-        chance = (
-            room.leeway / 2 if room.rows is None else np.where(room.rows > 0, 0.5 / np.sqrt(room.rows), room.leeway / 2)
-        )
-        leeway = room.leeway / 4
+        chance = share / 2 if rows is None else np.where(rows > 0, 0.5 / np.sqrt(rows), share / 2)
+        leeway = share / 4
     else:
-        reach = float(DEFAULT_WIDTH) * np.minimum(np.sqrt(abs(expected) + 1), room.whole)
+        reach = float(DEFAULT_WIDTH) * np.minimum(np.sqrt(abs(expected) + 1), series.chance)
         chance = abs(distance(scale, expected, np.stack([expected - reach, expected + reach]))) / float(DEFAULT_WIDTH)
         plain = (scale is Scale.LINEAR) | ((scale is Scale.RATIO) & (expected == 0))
-        leeway = np.where(plain, np.hypot(room.leeway * np.where(expected == 0, level, expected), 1e-9), room.leeway)
+        leeway = np.where(plain, np.hypot(share * np.where(expected == 0, level, expected), 1e-9), share)
     deviations: Array = np.hypot(np.maximum(learned, chance), leeway)
     return deviations

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ondatra_tui.checks.expected.forecast import LEEWAY, Room, distance, estimate
+from ondatra_tui.checks.expected.forecast import Method, Series, distance, estimate
 from ondatra_tui.checks.expected.samples import LARGEST_SAMPLE, Array, Mask, Past, Positions, shifted
 from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH, ExpectedRange, Scale
 from ondatra_tui.checks.expected.timeline import MIN_WINDOWS, PLAIN_PERIOD, Season, Timeline
@@ -18,7 +18,6 @@ _SMALLEST, _LARGEST = 1e-60, 1e60  # ratios and products of numbers between thes
 _VALUES_AT_ONCE = 100_000  # series are taken in batches, whose samples then fit in a few megabytes
 _PRESENT_PERIODS, _SHAPE_PERIODS, _TOTAL_PERIODS, _WIDTH_PERIODS = 20, 8, 4, 8
 _RISES_PER_FALL = 7  # in a running total
-_STEP_LEEWAY = 0.15
 _CHANCE_IN_A_SUM, _CHANCE_IN_A_NUMBER = 3.0, 0.3  # the latter lets a whole number be one off
 _FENCE = 5  # the default width lies this many interquartile ranges above the worst scores' upper quartile
 _SIZE_CLASS = 4  # groups are classed by the powers of this
@@ -94,84 +93,67 @@ def expected_ranges(
     judged = np.asarray(wanted, np.intp)
     earlier = np.arange(pasts[0].start(judged, _WIDTH_PERIODS).min(), judged.max()) if len(values) > 1 else judged[:0]
     at = np.concatenate([judged, earlier])
-    if rows is None or kind.adds_up:
-        rows = rows_at = None
-    else:
-        rows_at = np.hstack([rows[:, judged] if judged_rows is None else judged_rows, rows[:, earlier]])
-        rows = np.where(usable, rows, np.nan)
+    whole = (pasts[0].count(values > np.floor(values), at, _SHAPE_PERIODS) == 0) & (kind is not SeriesKind.MEAN)
+    series = Series(values, None, None, whole * (_CHANCE_IN_A_SUM if kind.adds_up else _CHANCE_IN_A_NUMBER))
+    if rows is not None and not kind.adds_up:
+        wanted_rows = np.hstack([rows[:, judged] if judged_rows is None else judged_rows, rows[:, earlier]])
+        series = series._replace(rows=np.where(usable, rows, np.nan), wanted_rows=wanted_rows)
 
-    parts = np.full((4, len(values), len(at)), np.nan)
+    parts = np.empty((4, len(values), len(at)))
     batch = 1 + _VALUES_AT_ONCE // (values.shape[1] * min(pasts[0].period, LARGEST_SAMPLE))
     for some in (slice(first, first + batch) for first in range(0, len(values), batch)):
-        series = _Series(kind, values[some], *(None if part is None else part[some] for part in (rows, rows_at)))
-        parts[:, some] = _draw(series, pasts, at)
+        parts[:, some] = _draw(series.select(some), kind, pasts, at)
 
     widths = np.full((2, len(values), len(judged)), float(DEFAULT_WIDTH))
     if len(earlier):
-        sizes = abs(parts[0]) if kind.adds_up else np.ones(parts[0].shape) if rows_at is None else rows_at
+        sizes = abs(parts[0]) if kind.adds_up else series.wanted_rows
         scores = _scores(parts[..., len(judged) :], values[:, earlier])
-        widths = np.fmax(widths, _group_widths(scores, sizes, pasts[0], judged, earlier))
+        widths = np.fmax(
+            widths,
+            _group_widths(scores, np.ones(parts[0].shape) if sizes is None else sizes, pasts[0], judged, earlier),
+        )
     return Ranges(*parts[..., : len(judged)], *widths)
 
 
-class _Series(NamedTuple):
-    """Some series of one kind. `rows_at` has a column for each window whose range is drawn."""
-
-    kind: SeriesKind
-    values: Array
-    rows: Array | None
-    rows_at: Array | None
-
-
-def _draw(series: _Series, pasts: Sequence[Past], at: Positions) -> Array:
+def _draw(series: Series, kind: SeriesKind, pasts: Sequence[Past], at: Positions) -> Array:
     """Return the expected value, the deviations below and above, and the scale of each of the windows `at`."""
-    kind, values, rows, rows_at = series
-    parts = np.full((4, len(values), len(at)), np.nan)
-    undrawn = pasts[0].count(~np.isnan(values), at, _PRESENT_PERIODS) >= MIN_WINDOWS
-    whole = (pasts[0].count(values % 1 > 0, at, _SHAPE_PERIODS) == 0) & (kind is not SeriesKind.MEAN)
-    chance = whole * (_CHANCE_IN_A_SUM if kind.adds_up else _CHANCE_IN_A_NUMBER)
-    previous = shifted(values)
-    for past in pasts:
-        # A window follows the longest season that has come round twice.
-        in_season = (past.age[at] >= 2 * past.period) | (past is pasts[-1])
-        for scale, by_step, fits in _methods(kind, values, pasts[0], at, whole):
-            chosen = undrawn & in_season & fits
+    parts = np.full((4, len(series.values), len(at)), np.nan)
+    undrawn = pasts[0].count(~np.isnan(series.values), at, _PRESENT_PERIODS) >= MIN_WINDOWS
+    for method, suits in _methods(series, kind, pasts[0], at):
+        for past in pasts:
+            # A window follows the longest season that has come round twice.
+            chosen = undrawn & suits & ((past.age[at] >= 2 * past.period) | (past is pasts[-1]))
             if not (some := chosen.any(axis=1)).any():
                 continue
-            own_rows, own_rows_at = (None if part is None else part[some] for part in (rows, rows_at))
-            room = Room(_STEP_LEEWAY if by_step else LEEWAY, chance[some], own_rows_at)
-            taught = values[some] - previous[some] if by_step else values[some]
-            expected, down, up, after_outlier = estimate(taught, own_rows, past, scale, at, room)
-            if by_step:  # after a missing or a wrong value the next step says nothing, and the level takes over
-                expected = np.where(after_outlier, np.nan, previous[some][:, at] + expected)
-            scales = np.where(
-                (scale is Scale.RATIO) & (expected == 0), _SCALES.index(Scale.LINEAR), _SCALES.index(scale)
-            )
+            expected, down, up = estimate(series.select(some), method, past, at)
+            plain = (method.scale is Scale.RATIO) & (expected == 0)
+            scales = np.where(plain, _SCALES.index(Scale.LINEAR), _SCALES.index(method.scale))
+            suits = suits & ~chosen
             chosen[some] &= ~np.isnan(expected)
             parts[:, chosen] = np.stack([expected, down, up, scales])[:, chosen[some]]
             undrawn &= ~chosen
+        if not undrawn.any():
+            break
     return parts
 
 
-def _methods(
-    kind: SeriesKind, values: Array, past: Past, at: Positions, whole: Mask
-) -> Iterator[tuple[Scale, bool, Mask | bool]]:
-    """Yield a scale, whether it is the step that is forecast, and the windows that suit this. The first one counts."""
+def _methods(series: Series, kind: SeriesKind, past: Past, at: Positions) -> Iterator[tuple[Method, Mask | np.bool_]]:
+    """Yield the ways to forecast, each with the windows that it suits. The first that gives a range counts."""
     if kind in {SeriesKind.PERCENT, SeriesKind.CHANGE}:
-        yield Scale[kind.name], False, True
+        yield Method(Scale[kind.name]), np.True_
         return
-    previous = shifted(values)
+    values, previous = series.values, shifted(series.values)
     growth = (values - previous) * np.sign(previous)
     rises, falls = (past.count(holds, at, _TOTAL_PERIODS) for holds in (growth > 0, growth < 0))
-    yield Scale.LINEAR, True, rises > _RISES_PER_FALL * np.maximum(falls, 1)
+    yield Method(Scale.LINEAR, by_step=True), rises > _RISES_PER_FALL * np.maximum(falls, 1)
 
     below, above = (past.count(holds, at, _SHAPE_PERIODS) for holds in (values < 0, values > 0))
-    yield Scale.COUNT, False, (kind is SeriesKind.COUNT) | (whole & (below == 0) & kind.adds_up)
+    yield Method(Scale.COUNT), (kind is SeriesKind.COUNT) | ((series.chance > 0) & (below == 0) & kind.adds_up)
     # Ratios mean nothing for values on both sides of zero, or for ones that are often 0 in no regular rhythm.
-    signs = np.sign(abs(values))
-    irregular = past.count(abs(signs - shifted(signs, past.period)) == 1, at, _SHAPE_PERIODS) > past.period
-    yield Scale.LINEAR, False, irregular | ((below > 1) & (above > 1))
-    yield Scale.RATIO, False, True
+    filled = np.sign(np.abs(values))
+    irregular = past.count(abs(filled - shifted(filled, past.period)) == 1, at, _SHAPE_PERIODS) > past.period
+    yield Method(Scale.LINEAR), irregular | ((below > 1) & (above > 1))
+    yield Method(Scale.RATIO), np.True_
 
 
 def _scores(parts: Array, values: Array) -> Array:

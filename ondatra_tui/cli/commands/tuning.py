@@ -23,29 +23,38 @@ _LEVEL_HELP = "[default: constraint for a row pattern without qualifiers, else a
 @json_option
 def tune(selector: str, check_selector: str, limits: tuple[str, ...], write: bool, as_json: bool) -> None:
     """Replay a threshold over a check's history, and suggest one."""
-    from ondatra_tui.advice.thresholds import suggest_limits
+    from ondatra_tui.advice.tuning import suggest_tuning
     from ondatra_tui.cli.render.status import print_diff
     from ondatra_tui.cli.render.tuning import effect_record, print_tuning
     from ondatra_tui.workspace.actions.history import replay_of
-    from ondatra_tui.workspace.actions.tune import edit_to, tuned
+    from ondatra_tui.workspace.actions.tune import as_suggested, edit_to, tuned
 
     workspace, _, model, check = find_check(selector, check_selector)
     tried = tuned(check, limits) if limits else check
     replay = replay_of(workspace, model, tried)
-    suggestion = suggest_limits(replay)
-    suggested = tuned(tried, suggestion.limits) if suggestion.limits else None
+    suggestion = suggest_tuning(replay)
+    suggested = as_suggested(tried, suggestion)
     if write and not limits:
         if suggested is None:
             raise RefusedError(f"there is no suggestion to save: {suggestion.why_not}")
-        tried, replay = suggested, replace(replay, rule=suggested.rule or replay.rule)
+        tried = suggested
+        replay = (
+            replay_of(workspace, model, tried)
+            if suggestion.new_values
+            else replace(replay, rule=tried.rule or replay.rule)
+        )
     edit = edit_to(workspace, model, check, tried) if tried != check else None
     if edit and write:
         edit.apply()
     if as_json:
         facts = {"suggested": suggestion.limits, "message": suggestion.why_not, "written": bool(edit and write)}
-        echo_json(effect_record(tried, replay) | facts | {"diff": edit.diff if edit else []})
+        echo_json(
+            effect_record(tried, replay)
+            | facts
+            | {"new_values": suggestion.new_values, "diff": edit.diff if edit else []}
+        )
         return
-    print_tuning(model, tried, replay, suggested, suggestion.why_not)
+    print_tuning(model, tried, replay, suggested, suggestion)
     if edit:
         echo()
         print_diff(edit)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ondatra_tui.advice.proposals import Proposal
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.sensitivity import sensitivity
+from ondatra_tui.advice.thresholds import Suggestion
 from ondatra_tui.checks.check import Check
 from ondatra_tui.cli.output import clipped, echo, style
 from ondatra_tui.cli.render.charts import print_chart, spark
@@ -29,16 +30,21 @@ def effect_record(check: Check, replay: Replay) -> dict[str, object]:
     return evidence_record(check, replay.record) | facts | {"catches": caught.text or None}
 
 
-def print_tuning(model: Model, tried: Check, replay: Replay, suggested: Check | None, why_not: str | None) -> None:
+def print_tuning(model: Model, tried: Check, replay: Replay, suggested: Check | None, suggestion: Suggestion) -> None:
     print_heading(model, tried)
     print_chart(replay)
     print_points(replay, replay.fired)
     _print_effect(replay)
     if suggested is None:
-        echo(style(f"No suggestion: {why_not}", dim=True))
+        echo(style(f"No suggestion: {suggestion.why_not}", dim=True))
     elif suggested.rule and suggested != tried:
         echo(f"\nSuggested: {style(clipped(suggested.text), bold=True)}")
-        _print_effect(replace(replay, rule=suggested.rule))
+        if suggestion.new_values:
+            echo(
+                f"It adds {pluralize(len(suggestion.new_values), 'new value')}. Another list has a history of its own."
+            )
+        else:
+            _print_effect(replace(replay, rule=suggested.rule))
 
 
 def print_proposals(proposals: Sequence[Proposal]) -> None:

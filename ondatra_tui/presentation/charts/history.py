@@ -19,8 +19,11 @@ from ondatra_tui.text import Unit, format_value
 
 
 def charts_deviations(rule: Rule) -> bool:
-    """Whether the history is charted in usual deviations: its points are of groups or columns of different sizes."""
-    return bool(rule.expected and (rule.metric.by or rule.metric.selects_columns))
+    """Whether the history is charted in usual deviations: its points are of groups or columns of different sizes.
+
+    Percentages fit on one axis as they are.
+    """
+    return bool(rule.expected and (rule.metric.by or rule.metric.selects_columns)) and unit_of(rule) is not Unit.PERCENT
 
 
 def series_of(replay: Replay) -> Series:

@@ -14,7 +14,8 @@ from textual.containers import Horizontal
 
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.sensitivity import sensitivity
-from ondatra_tui.advice.thresholds import step_size, suggest_limits
+from ondatra_tui.advice.thresholds import step_size
+from ondatra_tui.advice.tuning import suggest_tuning
 from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.errors import UserError
@@ -26,7 +27,7 @@ from ondatra_tui.ui.formatting import readiness_line, safe, with_key_hints
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.field import NumberField
 from ondatra_tui.ui.widgets.text import Paragraphs
-from ondatra_tui.workspace.actions.tune import format_limits, nudged, tuned
+from ondatra_tui.workspace.actions.tune import as_suggested, format_limits, nudged, tuned
 
 _OPS = {"<": "below", "<=": "at most", ">": "above", ">=": "at least", "=": "exactly", "<>": "never"}
 
@@ -104,7 +105,9 @@ class TuneDialog(Dialog[Tuning]):
         self._try(nudged(_rule(self.tried), index, steps * self._step), propose=True)
 
     def action_suggested(self) -> None:
-        if self.suggestion:
+        if self.suggestion and self._new_values:  # another list has no history to try it on
+            self.answer(Tuning(self.suggestion, promote=False))
+        elif self.suggestion:
             self._try(format_limits(_rule(self.suggestion)), propose=True)
 
     def action_step(self, direction: int) -> None:
@@ -134,8 +137,8 @@ class TuneDialog(Dialog[Tuning]):
         self.replay = replace(replay, rule=_rule(self.tried))
         self._as_saved = len(replace(replay, rule=_rule(self.saved)).fired)
         self.chart.show(series_of(self.replay))
-        limits, self._why_none = suggest_limits(self.replay)
-        self.suggestion = tuned(self.tried, limits) if limits else None
+        _, self._why_none, self._new_values = offer = suggest_tuning(self.replay)
+        self.suggestion = as_suggested(self.tried, offer)
         self._as_suggested = len(replace(replay, rule=_rule(self.suggestion or self.tried)).fired)
 
     def _try(self, limits: Sequence[Decimal | str], *, propose: bool = False) -> None:
@@ -178,6 +181,10 @@ class TuneDialog(Dialog[Tuning]):
         palette = self.palette
         if self.suggestion is None:
             return Text(safe(f"No suggestion: {self._why_none}"), palette.muted)
+        if self._new_values:
+            return with_key_hints("`u` adds to the list: ", palette) + Text(
+                safe(", ".join(map(repr, self._new_values)))
+            )
         limits = " to ".join(format_limits(_rule(self.suggestion)))
         effect = "in use" if self.suggestion == self.tried else f"fires on {self._as_suggested:,} · `u` takes it"
         return Text.assemble(("suggested ", palette.muted), (limits, BOLD), with_key_hints(f" · {effect}", palette))

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import dropwhile
 
 from ondatra_tui.advice.record import Readiness
 from ondatra_tui.advice.replay import Replay
-from ondatra_tui.advice.thresholds import limit_unit, value_range, why_not_tunable
+from ondatra_tui.advice.thresholds import Suggestion, limit_unit, value_range, why_not_tunable
 from ondatra_tui.checks.check import Check, Level, Rule
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS, why_not_quarantine
@@ -19,6 +20,8 @@ from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.project.native.rewrite import rewrite_check
 from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
+from ondatra_tui.sql.quoting import literal
+from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.text import SECONDS, Unit, day_range, one_line, pluralize
 from ondatra_tui.workspace.actions.history import replay_of
 from ondatra_tui.workspace.actions.status import last_results, reevaluate
@@ -66,6 +69,17 @@ def tuned(check: Check, limits: Sequence[Decimal | str]) -> Check:
         text = with_limits(check.text, numbers, to_percent or None)
     except InputError as error:
         raise UnavailableError(str(error)) from None
+    return replace(check, text=text, rule=parse_rule(text))
+
+
+def as_suggested(check: Check, suggestion: Suggestion) -> Check | None:
+    """Return the check with the suggested limits, or with the new values at the end of its list."""
+    if not suggestion.new_values:
+        return tuned(check, suggestion.limits) if suggestion.limits else None
+    tokens = dropwhile(lambda token: token.word != "IN", list(tokenize(check.text))[1:])
+    end = next(token.start for token in tokens if token.text == ")")
+    added = (literal(value) if isinstance(value, str) else str(value).lower() for value in suggestion.new_values)
+    text = f"{check.text[:end].rstrip()}, {', '.join(added)}{check.text[end:]}"
     return replace(check, text=text, rule=parse_rule(text))
 
 
