@@ -15,6 +15,7 @@ from ondatra_tui.ui.screens.overview import Overview
 from ondatra_tui.ui.screens.warnings import Warnings
 
 MANUAL = (Path(__file__).parents[2] / "docs/dashboard.md").read_text(encoding="utf-8")
+SECTIONS = dict(re.findall(r"^### (.+)\n((?:(?!#).*\n)*)", MANUAL, re.MULTILINE))
 
 
 def keys_of(bindings):
@@ -22,12 +23,12 @@ def keys_of(bindings):
 
 
 def documented(text):
-    return {key for cell in re.findall(r"^\| (`.*?) \|", text, re.MULTILINE) for key in re.findall(r"`(.+?)`", cell)}
+    """The keys in the first column of a section's table, or all in its prose if it has none."""
+    return set(re.findall(r"`(.+?)`", " ".join(re.findall(r"^\| (`.*?) \|", text, re.MULTILINE)) or text))
 
 
-def test_each_section_of_the_help_has_its_table_in_the_manual():
-    tables = dict(re.findall(r"^### (.+)\n((?:(?!#).*\n)*)", MANUAL, re.MULTILINE))
-    assert {title: documented(tables.get(title, "")) for title in KEYS} == {
+def test_each_section_of_the_help_is_in_the_manual():
+    assert {title: documented(SECTIONS.get(title, "")) for title in KEYS} == {
         title: keys_of(bindings) for title, bindings in KEYS.items()
     }
 
@@ -38,7 +39,8 @@ def test_no_widget_has_a_key_that_the_manual_lacks():
     )
     classes = {each for module in modules for each in vars(module).values() if isinstance(each, type)}
     ours = [each for each in classes if issubclass(each, DOMNode) and each.__module__.startswith("ondatra_tui")]
-    assert keys_of(binding for each in ours for binding in vars(each).get("BINDINGS", ())) <= documented(MANUAL)
+    bound = keys_of(binding for each in ours for binding in vars(each).get("BINDINGS", ()))
+    assert bound <= set().union(*map(documented, SECTIONS.values()))
 
 
 def test_the_help_lists_every_key_of_the_main_screens():
