@@ -16,6 +16,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ondatra_tui.demo.build import build_demo, next_day
+from ondatra_tui.presentation.report import render_report
+from ondatra_tui.workspace.actions.report import report
 from ondatra_tui.workspace.events import null_listener
 from tests.ui.driver import dashboard
 
@@ -33,18 +35,22 @@ PAGE = """<canvas id="canvas" width="{width}" height="{height}"></canvas>
 
 # The keys to press, what to wait for, and the picture to take then.
 TOUR = [
-    (["2"], ["watching · run", "↳ channel = app", "▸! SE", "expected", "● breach"], "dashboard"),
+    ([], ["watching · run", "↳ channel = app", "review · "], "incidents"),
+    (["tab", "j", "enter", "2"], ["↑ starts in raw.orders", "▸! SE", "expected", "● breach"], "dashboard"),
     (["j", "j", "]"], ["▸status", "before"], "drift"),
     (["[", "k", "t", "tab", "up", "up"], ["as saved"], "tuning"),
-    (["escape", "k", "x"], ["ready · "], None),
-    (["n"], ["passes · ", "watching"], None),
-    (["w", "j"], ["2 ready", "latest"], "warnings"),
-    (["w", "P"], ["+ -- @audit"], "promotion"),
+    (["escape", "k", "i", "x"], ["ready · "], None),
+    (["N", *"The export skipped the app. It was sent again.", "enter", "T"], ["y yes"], None),
+    (["y"], ["real, mended", "watching"], "report"),
+    (["i", "w", "j"], ["ready", "latest"], "warnings"),
+    (["w", "2", "g", "P"], ["+ -- @audit"], "promotion"),
     (["enter"], ["▸✓ audit"], None),
+    (["n"], ["watching"], None),
     (["n"], ["rolled back, table unchanged", "watching"], None),
-    (["n"], ["✓5", "watching"], None),
-    (["n"], ["rolled back, table unchanged", "▸✗ SE", "2 of 50", "watching"], "rollback"),
+    (["n"], ["watching"], None),
+    (["n"], ["rolled back, table unchanged", "▸✗ SE", "watching"], "rollback"),
 ]
+REPORT_SIZE = "1040,1100"
 
 
 class Demo:
@@ -72,16 +78,26 @@ def photograph(browser, svg, scratch, target):
     target.write_bytes(b64decode(re.search(r"data:image/png;base64,([^<]+)", done.stdout)[1]))
 
 
+def photograph_page(browser, page, scratch, target):
+    (scratch / "report.html").write_text(page, encoding="utf-8")
+    options = ["--headless", "--no-sandbox", f"--user-data-dir={scratch / 'profile'}", "--hide-scrollbars"]
+    options += [f"--window-size={REPORT_SIZE}", f"--screenshot={target}"]
+    subprocess.run([browser, *options, (scratch / "report.html").as_uri()], check=True, capture_output=True)
+
+
 async def tour(shop):
     pictures = {}
-    async with dashboard(Demo(shop), SIZE, next_day=partial(next_day, shop)) as user:
+    async with dashboard(Demo(shop), SIZE, next_day=partial(next_day, shop), on_incidents=True) as user:
         for keys, shown, name in TOUR:
             await user.press(*keys)
-            await user.pilot.pause(2.5 if "n" in keys else 0.3)
+            await user.pilot.pause(2.5 if keys == ["n"] else 0.3)
             await user.sees(*shown)
             await user.until(lambda: all(cache.idle for cache in user.app.controller.history_cache.caches))
             await user.pilot.pause(0.3)
-            if name:
+            if name == "report":
+                workspace = user.app.controller.workspace
+                pictures[name] = render_report(report(workspace, workspace.project(), 7, workspace.clock()))
+            elif name:
                 pictures[name] = user.app.export_screenshot(title="ondatra-tui demo")
     return pictures
 
@@ -91,8 +107,8 @@ def main():
     if browser is None:
         sys.exit("the pictures are taken with Chromium, which is not on the PATH")
     with TemporaryDirectory() as folder:
-        for name, svg in asyncio.run(tour(Path(folder, "shop"))).items():
-            photograph(browser, svg, Path(folder), HERE / f"{name}.png")
+        for name, picture in asyncio.run(tour(Path(folder, "shop"))).items():
+            (photograph_page if name == "report" else photograph)(browser, picture, Path(folder), HERE / f"{name}.png")
             print(f"screenshots/{name}.png")
 
 

@@ -4,6 +4,7 @@ import re
 import shlex
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -87,7 +88,8 @@ def apply_diff(diff):
 
 
 def test_the_tour_goes_as_it_is_told(monkeypatch):
-    for language, block in _BLOCK.findall(read("docs/tour.md")):
+    yesterday = datetime.now(UTC).date() - timedelta(1)
+    for language, block in _BLOCK.findall(read("docs/tour.md").replace("DAY", str(yesterday))):
         if language == "diff":
             apply_diff(block)
         else:
