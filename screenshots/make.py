@@ -42,7 +42,7 @@ TOUR = [
     (["escape", "k", "i", "x"], ["ready · "], None),
     (["N", *"The export skipped the app. It was sent again.", "enter", "T"], ["y yes"], None),
     (["y"], ["real, mended", "watching"], "report"),
-    (["i", "w", "j"], ["ready", "latest"], "warnings"),
+    (["i", "w"], ["ready", "latest"], "warnings"),
     (["w", "2", "g", "P"], ["+ -- @audit"], "promotion"),
     (["enter"], ["▸✓ audit"], None),
     (["n"], ["watching"], None),
@@ -50,7 +50,7 @@ TOUR = [
     (["n"], ["watching"], None),
     (["n"], ["rolled back, table unchanged", "▸✗ SE", "watching"], "rollback"),
 ]
-REPORT_SIZE = "1040,1100"
+REPORT_SIZE = "1040,1420"
 
 
 class Demo:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import date, datetime
 
 import msgspec
 
@@ -37,7 +37,7 @@ class FailureRecorder:
         """Compare a result with the model's standing failures. `saved` says that a save in `watch` redefined it."""
         if result.status is Status.BLOCKED:
             return
-        standing = {one.key: one for one in read_failures(self._db, "model = ? AND outcome IS NULL", result.model_key)}
+        standing = self._standing(result, everything=redefined)
         if not standing and result.status is Status.OK and not any(map(_is_news, result.checks)):
             return
         if redefined:
@@ -66,6 +66,13 @@ class FailureRecorder:
                 link_failure(
                     self._db, failure.model, failure.measure, failure.at if failure.start else None, failure.id
                 )
+
+    def _standing(self, result: ModelResult, *, everything: bool) -> dict[str, Failure]:
+        """Read the model's standing failures, but not those of windows that are older than any that it judged."""
+        windows = (one.window for ran in result.checks for one in ran.measurements if one.window)
+        since = date.min if everything else min((window.start.date() for window in windows), default=date.max)
+        where = 'model = ? AND outcome IS NULL AND ("end" IS NULL OR rolled_back OR "end" >= ?)'
+        return {one.key: one for one in read_failures(self._db, where, result.model_key, since.isoformat())}
 
     def _failures(self, result: ModelResult) -> Iterator[Failure]:
         base = Failure(
