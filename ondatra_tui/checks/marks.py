@@ -7,7 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from ondatra_tui.checks.check import Check, Level, Number, Rule
+from ondatra_tui.checks.check import Check, Level, Number, Rule, Value
 from ondatra_tui.checks.limits import Breach, breach, expected_limits, judged, value_of
 from ondatra_tui.checks.measurement import Group, Measurement, Span, Verdict
 from ondatra_tui.checks.patterns import PATTERNS
@@ -28,7 +28,7 @@ class Mark(NamedTuple):
     accepted: bool = True
     """False for a value that was committed before the check could judge it. Such a mark stays in its own window."""
     ended: bool = False
-    """A later window has passed, so it carries on no further."""
+    """It or a later window has passed, so it carries on no further."""
 
     @property
     def slice(self) -> tuple[Span | None, Group, str | None]:
@@ -39,13 +39,22 @@ def plain_number(number: Number | None) -> int | float | None:
     return float(number) if isinstance(number, Decimal) else number
 
 
+def plain_value(value: Value | None) -> int | float | str | None:
+    return value if isinstance(value, str) else plain_number(value)
+
+
 def accepted_mark(rule: Rule, failure: Measurement, now: datetime | None = None) -> Mark:
     """The mark that accepting a failure leaves. Its value no longer moves with the clock."""
-    value, denominator = judged(rule, failure)[:2]
-    if failure.newest_at is not None:
-        value = value_of(rule, failure, now)
-    value = value if isinstance(value, str) else plain_number(value)
-    return Mark(value, plain_number(denominator), *failure.slice, failure.expected and failure.expected.expected)
+    shown = judged(rule, failure)
+    value = shown.value if failure.newest_at is None else value_of(rule, failure, now)
+    expected = failure.expected and failure.expected.expected
+    return Mark(plain_value(value), plain_number(shown.denominator), *failure.slice, expected)
+
+
+def committed_mark(committed: Measurement, failing: bool) -> Mark:
+    """The mark of a changed window. If that passed, it covers nothing, and keeps earlier marks from reaching it."""
+    value, denominator = plain_value(committed.value), plain_number(committed.denominator)
+    return Mark(value, denominator, *committed.slice, accepted=False, ended=not failing)
 
 
 class Tolerance:
@@ -67,8 +76,8 @@ class Tolerance:
     def covering(self, failure: Measurement) -> Mark | None:
         """The mark that covers a failure: that of its own window, or an accepted one that reaches it."""
         own, earlier = self._nearest(failure.slice[1:], failure.window)
-        if own and self._within(failure, own):
-            return self._keep(own)
+        if own:
+            return self._keep(own) if self._within(failure, own) else None
         if earlier and _reaches(earlier, failure) and self._within(failure, earlier):
             return self._keep(_carried(earlier, failure))
         return None

@@ -232,8 +232,8 @@ class Auditor:
         measurer = self._measurer_of(model.relation, PreviousTable(keys=model.keys), self.ledger, columns=columns)
         for check in windowed:
             assert check.rule
-            known = model.judges_new_rows(check) or measurer.windows.is_recorded(check.rule.metric)
-            if not known and self._prepare(check) is not None:
+            is_new = measurer.windows.lacks(check.rule.metric) and not model.judges_new_rows(check)
+            if is_new and self._prepare(check) is not None:
                 attempt(f"committed {check.key}", partial(measurer.windows.measure, {check.rule.metric: [check.rule]}))
         measurer.windows.record()
         baselines: dict[str, Baseline] = {}

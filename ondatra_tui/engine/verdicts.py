@@ -121,7 +121,7 @@ def marks_after_change(model: Model, marks: Marks) -> dict[str, tuple[Mark, ...]
 
 def next_marks(marks: Marks, results: Sequence[CheckResult], now: datetime) -> Marks:
     """Drops the marks of windows that pass, and adds those that the results rest on."""
-    kept = {key: {mark.slice: mark for mark in own} for key, own in marks.items()}
+    kept = {key: {mark.slice: mark for mark in own if mark.accepted or not mark.ended} for key, own in marks.items()}
     for result in results if marks else ():
         if (rule := result.check.rule) and result.verdict is not Verdict.ERROR:
             passed = [one.slice for one in result.measurements if evaluate_one(rule, one, now) is Verdict.PASS]

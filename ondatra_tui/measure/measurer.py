@@ -14,11 +14,11 @@ from ondatra_tui.checks.ranking import severity
 from ondatra_tui.checks.window_rules import last_completed
 from ondatra_tui.measure.causes import CauseFinder
 from ondatra_tui.measure.isolation import KnownFailures
-from ondatra_tui.measure.ledger import WindowMeasurer
 from ondatra_tui.measure.previous import PreviousTable
 from ondatra_tui.measure.runner import MetricRunner
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.measure.values import MetricRequest
+from ondatra_tui.measure.window_measurer import WindowMeasurer
 from ondatra_tui.store.state.ledger import Ledger
 from ondatra_tui.store.state.model_state import CachedMeasurements
 

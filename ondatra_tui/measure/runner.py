@@ -1,7 +1,7 @@
 """Measures metrics on a table. Runs, backtests and suggestions all measure here."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -11,17 +11,17 @@ from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.expected.timeline import OLDEST_WINDOWS, Timeline, timeline_for
 from ondatra_tui.checks.measurement import Measurement, Row, skipped
-from ondatra_tui.checks.windows import Calendar
 from ondatra_tui.compare import preview
+from ondatra_tui.measure.ledger import LedgerSeries
 from ondatra_tui.measure.scope import RowScope, Windows
 from ondatra_tui.measure.series import (
-    ABSENT_WINDOWS,
     Members,
     WindowValues,
     add_expected,
     empty_is_zero,
     member_name,
     parse_member,
+    recent,
     recent_members,
 )
 from ondatra_tui.measure.table import MeasuredTable
@@ -29,15 +29,6 @@ from ondatra_tui.measure.values import MetricRequest, ValueScanner
 from ondatra_tui.measure.windows import placements, skipped_windows
 from ondatra_tui.sql.quoting import field_path, literal
 from ondatra_tui.sql.tokens import tokenize
-
-
-class Past(NamedTuple):
-    """What the ledger knows of a metric's earlier windows, so that they need no scan."""
-
-    values: Callable[[Collection[int]], Mapping[int, WindowValues]]
-    """Gives those of these windows that it knows."""
-    oldest: Callable[[], Sequence[int]]
-    """Gives the oldest units that hold rows."""
 
 
 class Scanned(NamedTuple):
@@ -55,7 +46,8 @@ class MetricRunner:
         self.table = table
         self.scanner = ValueScanner(table, baselines or {})
         self.expand = cache(self._expand)
-        self.past: dict[Metric, Past] = {}
+        self.past: dict[Metric, LedgerSeries] = {}
+        """What the ledger knows of a metric's earlier windows, so that they need no scan."""
         self.values = defaultdict[Metric, dict[int, WindowValues]](dict)
         """By number, every window of a windowed metric that has been scanned."""
         self._timeline = cache(self._timeline_of)
@@ -104,15 +96,6 @@ class MetricRunner:
         known = self.past[metric].values(list(map(windows.number, windows.indexes)))
         members = {index: known[windows.number(index)].measurements() for index in windows.indexes}
         return list(self._placed(request, Scanned(members, {})))
-
-    @staticmethod
-    def recent(calendar: Calendar, number: int) -> range:
-        """A window, and those before it whose groups it is expected to have."""
-        return range(number - ABSENT_WINDOWS * calendar.units, number + 1, calendar.units)
-
-    def member_of(self, metric: Metric, measurement: Measurement) -> str:
-        values = [value for _, value in measurement.group]
-        return member_name(measurement.column, tuple(values) if len(metric.by) > 1 else values[0] if values else 0)
 
     def baselines(self, metric: Metric) -> dict[str, Baseline]:
         """What a later run compares a change pattern with, by key."""
@@ -179,9 +162,13 @@ class MetricRunner:
             return ()
         if metric.expected:
             return self._timeline(request).numbers
-        recent = partial(self.recent, windows.column.calendar)
+        calendar = windows.column.calendar
         has_absent_groups = metric.by and empty_is_zero(metric)
-        return {at for index in windows.indexes for at in recent(windows.number(index))} if has_absent_groups else ()
+        return (
+            {at for index in windows.indexes for at in recent(calendar, windows.number(index))}
+            if has_absent_groups
+            else ()
+        )
 
     def _known(self, metric: Metric, numbers: Collection[int]) -> Mapping[int, WindowValues]:
         """The values that teach: the committed ones, or else those that were scanned."""
@@ -205,7 +192,9 @@ class MetricRunner:
         by_number = {windows.number(index): members for index, members in wanted.items()}
         if metric.by and empty_is_zero(metric):
             for number, members in by_number.items():
-                members |= dict.fromkeys(sorted(recent_members(past, number, step) - members.keys()), Measurement(0))
+                members |= dict.fromkeys(
+                    sorted(recent_members(past, windows.column.calendar, number) - members.keys()), Measurement(0)
+                )
         if metric.expected and by_number:
             blank = tuple((windows.last - number) // step for number in needed if not past[number].members)
             skips = {}

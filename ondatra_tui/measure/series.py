@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.expected.timeline import MIN_WINDOWS, Timeline
-from ondatra_tui.checks.marks import plain_number
+from ondatra_tui.checks.marks import plain_number, plain_value
 from ondatra_tui.checks.measurement import Measurement, Verdict, errored, failed
 from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.windows import Calendar
 
 ABSENT_WINDOWS = 7
 """A group that has had no rows for this many windows is forgotten."""
@@ -20,6 +21,11 @@ Members = dict[str, Measurement]
 
 def member_name(column: str | None, group: Hashable) -> str:
     return json.dumps([column, group], separators=(",", ":"))
+
+
+def member_of(metric: Metric, measurement: Measurement) -> str:
+    values = [value for _, value in measurement.group]
+    return member_name(measurement.column, tuple(values) if len(metric.by) > 1 else values[0] if values else 0)
 
 
 def parse_member(name: str) -> tuple[str | None, list[object]]:
@@ -38,7 +44,7 @@ class WindowValues(NamedTuple):
     @classmethod
     def of(cls, members: Members) -> "WindowValues":
         kept = {name: one for name, one in members.items() if one.fixed_verdict in {None, Verdict.FAIL}}
-        values = [one.value if isinstance(one.value, str) else plain_number(one.value) for one in kept.values()]
+        values = [plain_value(one.value) for one in kept.values()]
         return cls(list(kept), values, [plain_number(one.denominator) for one in kept.values()])
 
     def measurements(self) -> Members:
@@ -57,10 +63,14 @@ def empty_is_zero(metric: Metric) -> bool:
     return pattern.empty_window_is_zero and not pattern.compare
 
 
-def recent_members(past: Mapping[int, WindowValues], number: int, step: int) -> set[str]:
+def recent(calendar: Calendar, number: int) -> range:
+    """A window, and those before it whose groups it is expected to have."""
+    return range(number - ABSENT_WINDOWS * calendar.units, number + 1, calendar.units)
+
+
+def recent_members(past: Mapping[int, WindowValues], calendar: Calendar, number: int) -> set[str]:
     """The members that a window is expected to have: those that it had when committed, or that lately had rows."""
-    windows = (past.get(number - back * step, NO_VALUES) for back in range(ABSENT_WINDOWS + 1))
-    return set().union(*(window.members for window in windows))
+    return set().union(*(past.get(at, NO_VALUES).members for at in recent(calendar, number)))
 
 
 def add_expected(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ondatra_tui.measure import ledger
+from ondatra_tui.measure import window_measurer
 from tests.engine.shop import KINDS, NAME, Shop, at, batch
 
 DAILY = "OVER LAST 1d OF ts"
@@ -74,6 +74,14 @@ def test_no_edit_lets_a_rejected_day_in(project, query):
     assert failing_days(shop.check(at(2, 3))) == [1]
 
 
+def test_an_accepted_absence_does_not_cover_a_committed_day_that_is_deleted_later(project):
+    shop, files = built(project, 5, f"{VOLUME} BY store")
+    files[1].unlink()
+    shop.run(at(5), "--accept", "row_count")
+    files[2].unlink()
+    assert failing_days(shop.check(at(5))) == [2]
+
+
 def test_a_stricter_limit_judges_no_old_window(project):
     shop, _ = built(project, 2, HIGHEST)
     shop.deliver(batch(2, amount=90) + batch(3))
@@ -100,7 +108,7 @@ def test_a_first_build_lists_its_failing_old_windows(project):
 
 
 def test_a_window_that_the_ledger_does_not_reach_has_no_mark(project, monkeypatch):
-    monkeypatch.setattr(ledger, "MOST_VALUES", 2)
+    monkeypatch.setattr(window_measurer, "MOST_VALUES", 2)
     shop = Shop(project, HIGHEST)
     shop.deliver(sale for day in range(4) for sale in batch(day, amount=500))
     shop.run(at(3, 3), "--accept", "max")

@@ -64,14 +64,12 @@ class Oracle:
         self.rows = None
         self.accepted, self.found = {}, {}  # marks, by the audit's text or its number, the day and the shop
         self.standing = set()  # of each audit, the windows that were the newest or accepted
-        self.present = set()  # the days on which a shop came back after an accepted absence
         self.rejected_since = None
 
     def run(self, rows, checks, accept, rewritten):
         """Each audit's failures as (day, shop, value). The rows are committed if there are none."""
         changed = self.rows is None or rewritten or set(rows) != set(self.rows)
         failures, accepted, found, standing = [], dict(self.accepted), dict(self.found), set()
-        present = set(self.present)
         for number, audit in enumerate(checks):
             failures.append(set())
             for day, settled in sorted(self.windows(number, audit, rows).items()):
@@ -83,13 +81,11 @@ class Oracle:
                         if value is not None:
                             accepted.pop((audit.text, *place), None)
                             found.pop((number, *place), None)
-                        if shop and accepted.get((audit.text, day - 1, shop)) == 0:
-                            present.add(place)
                         continue
                     if settled and audit.fails(before := self.committed(audit, day, shop)):
                         found.setdefault((number, *place), before)
-                    if shop and value == 0 and accepted.get((audit.text, day - 1, shop)) == 0 and place not in present:
-                        accepted[audit.text, *place] = 0  # an accepted absence goes on
+                    if shop and value == 0 and accepted.get((audit.text, day - 1, shop)) == 0 and not settled:
+                        accepted.setdefault((audit.text, *place), 0)  # an accepted absence goes on
                     if (audit.text, *place) in accepted:
                         covered = audit.within(value, accepted[audit.text, *place])
                         standing |= {(number, day)} if covered else set()
@@ -108,7 +104,7 @@ class Oracle:
             if self.rows is None:
                 self.rejected_since = min([*days, *filter(None.__ne__, [self.rejected_since])])
             return failures
-        self.accepted, self.found, self.present = accepted, found, present
+        self.accepted, self.found = accepted, found
         if changed:
             self.accepted = {key: mark for key, mark in accepted.items() if key[0] in {one.text for one in checks}}
             self.standing = standing | {(number, max(days_of(rows))) for number in range(len(checks))}
@@ -150,7 +146,7 @@ class Oracle:
 
     def is_mostly_untimed(self, rows):
         new = set(rows) - set(self.rows or rows)
-        return 2 * len(on(new, None)) > len(new) and not on(self.rows, None)
+        return 2 * len(on(new, None)) > len(new) and len(on(self.rows, None)) < len(self.rows) / 100
 
 
 class Feed:
