@@ -66,6 +66,7 @@ class Metric:
     exact_case: bool = False
     """Whether the key includes `non_ascii`, because another metric of the model differs from this one only in that."""
     sql_casts: bool = False  # whether IN, or REFERENCES on one column, compares two types as plain SQL does
+    counts_values: bool = False  # whether a failure also says how many distinct values offend, as dbt counts those
 
     @cached_property
     def non_ascii(self) -> str:

@@ -114,8 +114,8 @@ def _against_limit(rule: Rule, measurement: Measurement, value: Value) -> str:
         shown = f"{value:,}".removesuffix(".0") + ("%" if unit is Unit.PERCENT else "")
     if pattern.counts_rows and isinstance(measurement.value, int):
         offending = pluralize(measurement.value, "gap" if pattern.name == "sequential" else "offending row")
-        return offending + (f" ({shown})" if rule.percent else f" of {measurement.denominator:,}") + allowed
-    if pattern.takes_allow:
+        needed = offending + (f" ({shown})" if rule.percent else f" of {measurement.denominator:,}") + allowed
+    elif pattern.takes_allow:
         needed = f"off by {shown}{allowed}"
     elif len(limits) == 2:
         needed = f"{shown}, needs {limits[0]} to {limits[1]}"

@@ -10,6 +10,7 @@ from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.orphans import refuse_orphan
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Dependencies, Model
+from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import relative_path
 from ondatra_tui.sources.versions import MISSING, Files, stamp_files
 from ondatra_tui.store.connection import Connection
@@ -87,6 +88,8 @@ def _contents(stamps: Mapping[str, InputVersion]) -> dict[str, str]:
 def input_versions(context: RunContext, model: Model, reads: Dependencies, conn: Connection) -> Inputs:
     """Return the version of each input."""
     project, config = context.project, context.project.config
+    if reads is model.reads and (state := _as_in_production(context, model)):
+        return Inputs(state.inputs, False, {})
     ordered = reads.ordered or (reads is model.reads and model.key in project.order_matters)
     stamps: dict[str, InputVersion] = {}
     unknown = reads.volatile
@@ -102,7 +105,7 @@ def input_versions(context: RunContext, model: Model, reads: Dependencies, conn:
     if reads is model.reads and not model.kind.stores_rows and (state := context.contents.state(model.key)):
         # A new reader needs the whole fingerprint.
         unknown |= state.version.fingerprint.startswith(PARTIAL) and model.key in project.read_models
-    files = {pattern: stamp_files(project.root, pattern) for pattern in _patterns(context, reads)}
+    files = {pattern: stamp_files(project.folder_of(pattern), pattern) for pattern in _patterns(context, reads)}
     for pattern in reads.files:
         matched = files[pattern]
         stamps[f"file {pattern}"] = InputVersion(matched.stamp, matched.stamp, "", matched.changed_at)
@@ -118,6 +121,27 @@ def input_versions(context: RunContext, model: Model, reads: Dependencies, conn:
             stamps |= {f"{QUARANTINE} {name}": stamp._replace(upstream_hash="") for name, stamp in read.stamps.items()}
             unknown |= read.volatile
     return Inputs(stamps, unknown, files)
+
+
+def whole_logic(project: Project, key: str) -> str:
+    """A hash of a model's logic, of all logic upstream, and of the settings."""
+    return digest(project.lineages[key], project.config.settings_digest)
+
+
+def stored_logic(state: ModelState) -> str:
+    """The `whole_logic` with which a model was last committed."""
+    return digest(state.version.upstream_hash, state.inputs[SETTINGS].fingerprint if SETTINGS in state.inputs else "")
+
+
+def _as_in_production(context: RunContext, model: Model) -> ModelState | None:
+    """The state of a model that is taken as it stands: no edit has reached it, and no rerun was asked for."""
+    if not (context.from_production and (state := context.contents.managed_state(model.key))) or state.origin:
+        return None
+    options = context.options
+    asked = {*options.force, *options.full_refresh, *options.rebuild, *options.forward_only, *options.repairs}
+    if asked and asked & context.project.upstream([model.key]):
+        return None
+    return state if stored_logic(state) == whole_logic(context.project, model.key) else None
 
 
 def check_inputs_hash(context: RunContext, model: Model, check: Check, conn: Connection) -> tuple[str, bool]:
@@ -169,7 +193,7 @@ def _table(context: RunContext, key: str, conn: Connection) -> tuple[InputVersio
 def _external_table(context: RunContext, model: Model, conn: Connection) -> tuple[InputVersion, bool]:
     """Return the version of an external model's own table, and whether that shows every change."""
     if (relation := context.contents.relations.get(model.relation_key)) is None:
-        return InputVersion(context.project.config.attached_version(context.project.root), ""), False
+        return InputVersion(context.project.config.attached_version(context.project.folder_of), ""), False
     if relation.is_view:  # what it reads is among the model's inputs
         return InputVersion(digest(relation.query), ""), True
     return InputVersion(context.contents.fingerprint(model.relation_key, conn), ""), True

@@ -59,6 +59,8 @@ class RunContext:
     clock: Clock
     holidays: Sequence[str] = ()
     """As the settings list them."""
+    from_production: bool = False
+    """Whether the database is a copy of production's, in which only edits are built."""
 
     @property
     def contents(self) -> StoreContents:

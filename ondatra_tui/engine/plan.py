@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from ondatra_tui.engine.inputs import Inputs
+from ondatra_tui.engine.inputs import Inputs, stored_logic, whole_logic
 from ondatra_tui.engine.options import RunContext, RunOptions
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Model
@@ -14,7 +14,7 @@ from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.contents import Relation, StoreContents
 from ondatra_tui.store.state.fingerprint import Fingerprint
-from ondatra_tui.store.state.model_state import ChangedTimes, ModelState
+from ondatra_tui.store.state.model_state import ChangedTimes, ModelState, Origin
 from ondatra_tui.write.plan import Action as Action
 from ondatra_tui.write.plan import Follower, Plan
 from ondatra_tui.write.watermark import may_read_watermark
@@ -193,6 +193,15 @@ def next_state(
         is_new = old is None or (not edited and old.version.fingerprint != version.fingerprint)
         source_hash = old.version.source_hash if old and not is_new else digest(version.fingerprint)
     version = replace(version, source_hash=source_hash, upstream_hash=upstream_hash)
+    origin = _origin(context, model, old)
     if old is None:
-        return ModelState(model.kind, model.logic_hash, inputs.stamps, version)
-    return replace(old, kind=model.kind, logic_hash=model.logic_hash, inputs=stamps, version=version)
+        return ModelState(model.kind, model.logic_hash, inputs.stamps, version, origin=origin)
+    return replace(old, kind=model.kind, logic_hash=model.logic_hash, inputs=stamps, version=version, origin=origin)
+
+
+def _origin(context: RunContext, model: Model, old: ModelState | None) -> Origin | None:
+    """What the model is in production, if this is a copy of that in which an edit has reached it."""
+    if not context.from_production:
+        return None
+    origin = (old.origin or Origin(stored_logic(old), old.version.fingerprint)) if old else Origin("", "")
+    return None if origin.logic == whole_logic(context.project, model.key) else origin

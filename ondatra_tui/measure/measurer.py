@@ -21,6 +21,7 @@ from ondatra_tui.measure.values import MetricRequest
 from ondatra_tui.measure.window_measurer import WindowMeasurer
 from ondatra_tui.store.state.ledger import Ledger
 from ondatra_tui.store.state.model_state import CachedMeasurements
+from ondatra_tui.text import pluralize
 
 
 class RuleMeasurer:
@@ -91,6 +92,9 @@ class RuleMeasurer:
             if not measurements[at].sample:
                 sample = self.runner.failing_rows(rule.metric, measurements[at])
                 measurements[at] = measurements[at]._replace(sample=sample)
+                if rule.metric.counts_values:
+                    values = self.runner.failing_values(rule.metric, measurements[at])
+                    measurements[at] = measurements[at]._replace(note=f"dbt counts {pluralize(values, 'value')}")
 
     def _with_causes(self, rule: Rule, measured: Sequence[Measurement]) -> tuple[Measurement, ...]:
         """Explains the failures that may be reported. A query that throws here changes no verdict."""

@@ -27,7 +27,7 @@ from ondatra_tui.measure.series import (
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.measure.values import MetricRequest, ValueScanner
 from ondatra_tui.measure.windows import placements, skipped_windows
-from ondatra_tui.sql.quoting import field_path, literal
+from ondatra_tui.sql.quoting import field_path, identifier, literal
 from ondatra_tui.sql.tokens import tokenize
 
 
@@ -127,6 +127,13 @@ class MetricRunner:
             return ()
         rows = self.rows_of(metric, measurement).rows(analyzer.window_expr)
         return preview.sample(self.table.conn, self.table.columns, f"{rows} {analyzer.failing_rows_sql}")
+
+    def failing_values(self, metric: Metric, measurement: Measurement) -> int:
+        """How many distinct values the rows behind a measurement have in the metric's column."""
+        analyzer, column = self.scanner.analyzer(metric), identifier(self.table.find(metric.columns[0]))
+        assert analyzer
+        rows = f"SELECT {column} FROM {self.rows_of(metric, measurement).rows()} {analyzer.failing_rows_sql}"
+        return int(self.table.conn.value(f"SELECT count(DISTINCT {column}) FROM ({rows})"))
 
     def _expand(self, metric: Metric) -> dict[str | None, Metric]:
         """The metric for each column that COLUMNS(…) selects. Raises InputError if it does not fit the table."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import dropwhile, pairwise
@@ -144,9 +144,9 @@ class Config:
         paths = (re.sub(r"^(\w{2,}:)+", "", address) for address in addresses if address and "://" not in address)
         return tuple(os.path.expanduser(path + log) for path in paths for log in ("", ".wal", "-wal"))
 
-    def attached_version(self, root: Path) -> str:
+    def attached_version(self, folder_of: Callable[[str], Path]) -> str:
         """A hash that changes when another program writes to a local database that config/ attaches."""
-        stamps = (file_stamp(root / path) for path in self.attached_files)
+        stamps = (file_stamp(folder_of(path) / path) for path in self.attached_files)
         return digest(*(stamp for stamp in stamps if stamp and stamp[0]))
 
     @property

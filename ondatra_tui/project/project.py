@@ -1,6 +1,6 @@
 """Loads a project's models and links them into a dependency graph."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -31,6 +31,11 @@ class Project:
     catalog: Catalog
     unlinked: Mapping[str, Model]  # the models as their files alone describe them
     typed_verdicts: Verdicts = field(default_factory=Verdicts)  # incidents.toml, with the models' names as typed
+    locate: Callable[[str], Path] | None = None  # under --from, it gives `folder_of`
+
+    def folder_of(self, pattern: str) -> Path:
+        """The folder in which a data file's path or a glob is looked up."""
+        return self.locate(pattern) if self.locate else self.root
 
     def with_catalog(self, catalog: Catalog) -> "Project":
         """Return the project, linked against a database that holds these objects."""
@@ -41,7 +46,9 @@ class Project:
         return self._relinked(self.catalog, {**self.unlinked, model.key: model})
 
     def _relinked(self, catalog: Catalog, unlinked: Mapping[str, Model]) -> "Project":
-        return replace(_link(self.root, self.config, catalog, unlinked), typed_verdicts=self.typed_verdicts)
+        return replace(
+            _link(self.root, self.config, catalog, unlinked), typed_verdicts=self.typed_verdicts, locate=self.locate
+        )
 
     @cached_property
     def verdicts(self) -> Verdicts:

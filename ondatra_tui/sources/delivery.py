@@ -154,7 +154,9 @@ class Delivery:
         stamped = {} if self._project.config.moves_paths else self.files
         stamps: dict[str, FileStamp] = {}
         for pattern in patterns:
-            found = matching_files(self._conn, self._project.root, pattern, call.format, stamped.get(pattern))
+            found = matching_files(
+                self._conn, self._project.folder_of(pattern), pattern, call.format, stamped.get(pattern)
+            )
             if found is None or not (found or is_on(call.options, "allow_empty")):  # DuckDB will say so
                 return None
             stamps |= found

@@ -61,7 +61,7 @@ def read_files(
             with suppress(QueryFailed):  # the transaction is aborted, and its rollback restores the macro
                 conn.rows(f"CREATE OR REPLACE TEMP MACRO {macro.definition}")
         for pattern, before in files.items():
-            if stamp_files(project.root, pattern).stamp != before.stamp:
+            if stamp_files(project.folder_of(pattern), pattern).stamp != before.stamp:
                 raise InputChangedDuringRead(pattern)
 
 

@@ -8,7 +8,7 @@ import struct
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,15 +17,17 @@ from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.project.files import PRIVATE_FOLDER, file_stamp
 from ondatra_tui.sql.parser import fresh_database
 from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.store.backends.base import COMMON_STATE_TABLE
 from ondatra_tui.store.backends.file import FileStore
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.database import WaitCallback, when_free
 from ondatra_tui.store.errors import Busy, QueryFailed
+from ondatra_tui.store.state.model_state import SCHEMA
 
 if sys.platform != "win32":  # there, a file that one program has open cannot be opened for writing by another
     import fcntl
 
-COPY_CATALOG = "_ondatra_copy"
+_COPY = "_ondatra_copy"
 _LOGS = (".wal", "-wal")  # DuckDB's and SQLite's
 _HANDOVER_SECONDS = 0.05
 """A program that opened the old file just before it was replaced must find it locked, or its write would be lost."""
@@ -100,17 +102,31 @@ class Copy:
             with suppress(OSError):
                 path.unlink()
 
-    @contextmanager
-    def beside_original(self, wait: float, waiting: WaitCallback) -> Iterator[Connection]:
-        """Yield a connection that reads the original as its own catalog, and writes the copy as COPY_CATALOG."""
-        with _connected() as conn:
-            original = FileStore(self.original)
-            conn.catalog = original.name if original.name not in {"memory", "main", "temp", "system"} else conn.catalog
+    def restore(
+        self, tables: Iterable[tuple[str, str]], wait: float, waiting: WaitCallback, states: Collection[str] = ()
+    ) -> bool:
+        """Take some tables or views, by schema and name, and some models' states from the original again.
+
+        Returns False if the whole copy has to be made afresh, as when the original has changed.
+        """
+        with closing(fresh_database()) as raw, suppress(QueryFailed):
+            conn, original = Connection(raw), FileStore(self.original)
+            if original.name not in {"memory", "main", "temp", "system"}:
+                conn.catalog = original.name  # a view is bound when it is created, and may name its database
+            when_free(lambda: FileStore(self.path).attach_as(conn, _COPY, read_only=False), wait, waiting)
             when_free(lambda: original.attach(conn, read_only=True), wait, waiting)
-            when_free(lambda: FileStore(self.path).attach_as(conn, COPY_CATALOG, read_only=False), wait, waiting)
             if not self.is_current():
-                raise Busy(f"{self.original.name} has changed since it was copied")
-            yield conn
+                return False
+            conn.rows(f"USE {_COPY}; BEGIN")
+            for schema, name in tables:
+                _restore(conn, schema, name)
+            if states:
+                ours, theirs = (identifier(catalog, SCHEMA, COMMON_STATE_TABLE) for catalog in (_COPY, conn.catalog))
+                chosen = f"WHERE model IN ({', '.join(map(literal, states))})"
+                conn.rows(f"DELETE FROM {ours} {chosen}; INSERT INTO {ours} FROM {theirs} {chosen}")
+            conn.rows(f"COMMIT; CHECKPOINT {_COPY}")
+            return True
+        return False
 
     def publish(self, wait: float, waiting: WaitCallback) -> None:
         """Put the copy in the original's place in one step, unless another program has written the original."""
@@ -127,8 +143,8 @@ class Copy:
                     lock.close()
                 os.replace(ready, self.original)
                 time.sleep(_HANDOVER_SECONDS)
-        except OSError as error:
-            raise UnavailableError(f"cannot replace {self.original}: {error.strerror}") from None
+        except (OSError, QueryFailed) as error:
+            raise UnavailableError(f"cannot replace {self.original}: {getattr(error, 'strerror', error)}") from None
 
 
 def version_of(path: Path) -> str:
@@ -137,18 +153,16 @@ def version_of(path: Path) -> str:
     return json.dumps([str(path), file_stamp(path), *(log for log in logs if log and log[0])])
 
 
-def restore_tables(conn: Connection, names: Iterable[tuple[str, str]]) -> None:
-    """Make these tables and views of the copy what they are in the original. Each is a schema and a name."""
-    for named in names:
-        if old := _definition(conn, COPY_CATALOG, *named):
-            conn.rows(f"DROP {'VIEW' if old[2] else 'TABLE'} {identifier(COPY_CATALOG, *named)}")
-        if new := _definition(conn, conn.catalog, *named):
-            schema, name, view, comment = new
-            target = identifier(COPY_CATALOG, schema, name)
-            conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(COPY_CATALOG, schema)}; USE {COPY_CATALOG}")
-            conn.rows(view or f"CREATE TABLE {target} AS FROM {identifier(conn.catalog, schema, name)}")
-            if comment:
-                conn.rows(f"COMMENT ON {'VIEW' if view else 'TABLE'} {target} IS {literal(comment)}")
+def _restore(conn: Connection, schema: str, name: str) -> None:
+    if old := _definition(conn, _COPY, schema, name):
+        conn.rows(f"DROP {'VIEW' if old[2] else 'TABLE'} {identifier(_COPY, schema, name)}")
+    if new := _definition(conn, conn.catalog, schema, name):
+        schema, name, view, comment = new
+        target = identifier(_COPY, schema, name)
+        conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(_COPY, schema)}")
+        conn.rows(view or f"CREATE TABLE {target} AS FROM {identifier(conn.catalog, schema, name)}")
+        if comment:
+            conn.rows(f"COMMENT ON {'VIEW' if view else 'TABLE'} {target} IS {literal(comment)}")
 
 
 def _definition(conn: Connection, catalog: str, schema: str, name: str) -> tuple[Any, ...] | None:
@@ -217,20 +231,12 @@ def _checkpoint(path: Path, wait: float, waiting: WaitCallback, expected: str | 
     """Move a log that a killed writer left into its file. Return the new version, if the old one was as expected."""
     if not (log := file_stamp(f"{path}.wal")) or not log[0]:
         return None
-    with _connected() as conn:
+    with closing(fresh_database()) as raw:
+        conn = Connection(raw)
         when_free(lambda: FileStore(path).attach(conn, read_only=False), wait, waiting)
         as_expected = version_of(path) == expected
         conn.rows(f"CHECKPOINT {conn.catalog}")
         return version_of(path) if as_expected else None
-
-
-@contextmanager
-def _connected() -> Iterator[Connection]:
-    with closing(fresh_database()) as raw:
-        try:
-            yield Connection(raw)
-        except QueryFailed as error:
-            raise UnavailableError(f"cannot work on the copy of the database: {error}") from None
 
 
 def _locked(path: Path, mode: str) -> BinaryIO:

@@ -39,6 +39,7 @@ class Database:
     """Opens sessions on a project's store."""
 
     def __init__(self, root: Path, store: Store, cache_stem: Path) -> None:
+        """`root` is the working directory of its queries."""
         self.root = root
         self.store = store
         self.last_version: str | None = None
@@ -146,7 +147,7 @@ class Database:
 
     def attached_version(self) -> str | None:
         """Return the version of the other databases that config/ attached when it last ran. Cheap enough to poll."""
-        return self._project.config.attached_version(self.root) if self._project else None
+        return self._project.config.attached_version(self._project.folder_of) if self._project else None
 
     def close(self) -> None:
         self._attacher.close()

@@ -133,7 +133,14 @@ def run_context(workspace: Workspace, project: Project, options: RunOptions, ses
     settings = workspace.settings()
     clock = Clock.at(options.now or workspace.clock(), time_zone(session.pool.zone_name))
     project = project.with_catalog(session.contents.catalog(session.store.name))
-    return RunContext(project, session, options, clock._replace(holiday=settings.holiday), settings.holidays)
+    return RunContext(
+        project,
+        session,
+        options,
+        clock._replace(holiday=settings.holiday),
+        settings.holidays,
+        bool(workspace.production),
+    )
 
 
 def _unprofiled(outcomes: Iterable[ModelResult], profiled: Mapping[str, str]) -> list[ModelResult]:

@@ -109,7 +109,9 @@ class Workspace:
 
             state, log = own(private / f"state{suffix}.duckdb"), own(private / f"built{suffix}.json")
             store = ReadOnlyStore(store.path, state, "dbt build")
-        self.database = Database(self.root, store, folder / f"database{suffix}")
+        self.database = Database(
+            production.files.working_folder if production else self.root, store, folder / f"database{suffix}"
+        )
         if dbt:
             self.dbt = Target(dbt, self.database, folder / f"copies{suffix}", self._loading)
             dbt.build_log = BuildLog(self.root, owner, log) if self.dbt.can_build else None
@@ -140,13 +142,16 @@ class Workspace:
         with self._loading, PARSE_CACHE.persisted_to(self._parses) if self._parses else nullcontext():
             project = self.loader.load(self.database.catalog())
             self._parses = None  # later loads follow a save, and must be fast
-            return self._with_verdicts(project)
+            return self._completed(project)
 
-    def _with_verdicts(self, project: Project) -> Project:
+    def _completed(self, project: Project) -> Project:
+        """Add the verdicts on incidents, and under --from the place of the data files."""
         if (stamp := file_stamp(self.root / VERDICTS_FILE)) != self._verdicts[0]:
             self._verdicts, self._judged = (stamp, read_verdicts(self.root)), None
         if not self._judged or self._judged[0] is not project:
-            self._judged = project, replace(project, typed_verdicts=self._verdicts[1]) if stamp else project
+            locate = self.production.files.folder_of if self.production else None
+            completed = replace(project, typed_verdicts=self._verdicts[1], locate=locate)
+            self._judged = project, completed if stamp or locate else project
         return self._judged[1]
 
     def session(
@@ -155,7 +160,17 @@ class Workspace:
         if self.read_only:
             raise UnavailableError("--read-only leaves the database to the runs, so its tables cannot be read here")
         _private_folder(self.root)  # it may have been deleted while a watcher was running
-        return self.database.open(project, wait, lambda why: listener(Waiting(why)), read_only=read_only)
+
+        def waiting(why: str) -> None:
+            listener(Waiting(why))
+
+        if self.production:
+            with self.database.turn(waiting):
+                self.production.files.include(project)
+                self.production.files.link()
+            if not (read_only or self.dbt):
+                self.production.restore_undone(project, self.database, wait, waiting)
+        return self.database.open(project, wait, waiting, read_only=read_only)
 
     def close(self) -> None:
         self.loader.close()

@@ -12,7 +12,7 @@ import duckdb
 import pytest
 
 from ondatra_tui.errors import RefusedError, UnavailableError
-from ondatra_tui.store.copies import Copy, restore_tables, scratch_folder
+from ondatra_tui.store.copies import Copy, scratch_folder
 from ondatra_tui.store.errors import Busy
 
 
@@ -135,10 +135,11 @@ def test_a_copy_on_another_disk_is_published_too(copy):
 def test_single_tables_and_views_are_taken_from_the_original_again(copy):
     sql(copy.original, "CREATE SCHEMA s; CREATE VIEW s.w AS FROM shop.main.t; COMMENT ON TABLE t IS 'ours'")
     sql(changed(copy).path, "DROP VIEW s.w; CREATE TABLE s.w AS SELECT 5; CREATE TABLE new AS SELECT 5")
-    with copy.beside_original(*no_wait()) as conn:
-        restore_tables(conn, [("s", "w"), ("main", "T"), ("main", "new")])
+    assert copy.restore([("s", "w"), ("main", "T"), ("main", "new")], *no_wait())
     assert sql(copy.path, "FROM s.w") == [(1,)]
     assert sql(copy.path, "SELECT table_name, comment FROM duckdb_tables()") == [("t", "ours")]
+    sql(copy.original, "DELETE FROM t")
+    assert not copy.restore([("main", "t")], *no_wait())
 
 
 def test_the_folder_of_a_killed_process_is_removed_and_one_in_use_is_not(tmp_path):

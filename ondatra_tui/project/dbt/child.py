@@ -195,7 +195,7 @@ class Redirect:
         self._opened: list[Any] = []
         self._connect, duckdb.connect = duckdb.connect, self._connect_instead  # type: ignore[assignment]
         to_sql = Attachment.to_sql
-        Attachment.to_sql = lambda attachment: _read_only_attach(attachment, to_sql)
+        Attachment.to_sql = lambda attachment: _read_only_attach(attachment, to_sql, data_folder)
 
     @contextmanager
     def to(self, database: str, *, read_only: bool) -> Iterator[None]:
@@ -229,12 +229,15 @@ class Redirect:
         return connection
 
 
-def _read_only_attach(attachment: Any, to_sql: Any) -> str:
-    if attachment.path.startswith(":memory:"):
+def _read_only_attach(attachment: Any, to_sql: Any, data_folder: str) -> str:
+    path = attachment.path
+    if path.startswith(":memory:"):
         return str(to_sql(attachment))
-    if not _ADDRESS.search(attachment.path) and not os.path.exists(os.path.expanduser(attachment.path)):
-        return "SELECT 'attaching would create it'"
-    changed = dataclasses.replace(attachment, read_only=True)
+    if not _ADDRESS.search(path):
+        places = (os.path.join(folder, os.path.expanduser(path)) for folder in ("", data_folder))
+        if not (path := next(filter(os.path.exists, places), None)):
+            return "SELECT 'attaching would create it'"
+    changed = dataclasses.replace(attachment, path=path, read_only=True)
     if getattr(changed, "options", None):
         changed.options = {name: value for name, value in changed.options.items() if name != "read_only"}
     return str(to_sql(changed))

@@ -160,7 +160,8 @@ class DbtLoader:
         """Read config/, after the profile's settings and those of its attached files that dbt has created by now."""
         profile = [f"SET {name} = {literal(value)};" for name, value in settings.query_settings.items()]
         for other in settings.attached:
-            if (self.root / Path(other["path"]).expanduser()).is_file():
+            folders = filter(None, (self.root, self.process.data_folder))
+            if any((folder / Path(other["path"]).expanduser()).is_file() for folder in folders):
                 profile.append(f"ATTACH {literal(other['path'])} AS {identifier(other['alias'])} (READ_ONLY);")
         version = profile, {path: stamp for path, stamp in stamps.items() if path.startswith("config/")}
         if version != self._config_version:

@@ -125,7 +125,9 @@ def freshness_checks(manifest: Manifest, key: str) -> list[ImportedCheck]:
 def _pattern_rule(test: Json, text: str) -> Rule:
     """Parse a test's pattern, and have it compare values as dbt's SQL does, where the text '02' equals the number 2."""
     rule, name, arguments = parse_rule(text), test["test_metadata"]["name"], test["test_metadata"]["kwargs"]
-    metric = replace(rule.metric, sql_casts=name in {"accepted_values", "relationships"})
+    metric = replace(
+        rule.metric, sql_casts=name in {"accepted_values", "relationships"}, counts_values=name not in _COUNTS_ROWS
+    )
     if name == "accepted_values" and arguments.get("quote", True) is False:
         metric = replace(metric, arguments=tuple(sorted(map(str, arguments["values"]))))
     return replace(rule, metric=metric)

@@ -1,6 +1,6 @@
 """The store that keeps all tables in one DuckDB file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
@@ -8,9 +8,11 @@ from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.files import file_stamp
 from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.references import table_key
 from ondatra_tui.store.backends.base import COMMON_STATE_TABLE, ExternalChanges, refuse_if_held
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import MissingDatabase, QueryFailed
+from ondatra_tui.store.state.model_state import SCHEMA
 
 
 class FileStore:
@@ -25,6 +27,7 @@ class FileStore:
         self.path = path
         self.name = path.name.lstrip(".").partition(".")[0]
         self._needs_vacuum = False  # whether a table that keeps its rows was written since the last checkpoint
+        self._expected: dict[tuple[str | None, str], frozenset[str]] = {}
 
     def attach(self, conn: Connection, *, read_only: bool) -> None:
         self.attach_as(conn, conn.catalog, read_only=read_only)
@@ -55,8 +58,14 @@ class FileStore:
         log = file_stamp(f"{self.path}.wal")
         return f"{file_stamp(self.path)} {log if log and log[0] else None}"
 
+    def expect_changes(self, since: str, tables: Set[str] | None) -> None:
+        """Note that only these tables and the state have changed since a version, so that no other is read again."""
+        changed = None if tables is None else frozenset({*tables, table_key(SCHEMA, COMMON_STATE_TABLE)})
+        self._expected = {(since, self.peek_version()): changed} if changed else {}
+
     def changes_since(self, conn: Connection, since: str | None) -> ExternalChanges | None:
-        return None
+        changed = self._expected.get((since, self.peek_version()))
+        return ExternalChanges(frozenset(), changed, outside=False) if changed else None
 
     def state_table(self, key: str) -> str:
         return COMMON_STATE_TABLE

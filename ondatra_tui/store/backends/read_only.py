@@ -1,15 +1,11 @@
 """The store for a DuckDB file that another program owns. We only read it, and keep our state in a file of our own."""
 
-from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 
-from ondatra_tui.sql.references import table_key
-from ondatra_tui.store.backends.base import COMMON_STATE_TABLE, ExternalChanges
 from ondatra_tui.store.backends.file import FileStore
 from ondatra_tui.store.connection import STATE_CATALOG, Connection
 from ondatra_tui.store.errors import MissingDatabase, QueryFailed
-from ondatra_tui.store.state.model_state import SCHEMA
 
 
 class ReadOnlyStore(FileStore):
@@ -21,21 +17,14 @@ class ReadOnlyStore(FileStore):
         super().__init__(path)
         self._builder = builder  # the owner's command that creates the file
         self._state = FileStore(state)
-        self._known: tuple[str, str, frozenset[str]] | None = None  # two versions, and the tables in which they differ
 
     @property
     def state_path(self) -> Path:
         return self._state.path
 
-    def switch(self, path: Path, state: Path, since: str, differing: Set[str] | None) -> None:
-        """Read these files from now on. Only the tables `differing`, if known, are not as at the version `since`."""
+    def switch(self, path: Path, state: Path) -> None:
+        """Read these files from now on."""
         self.path, self._state = path, FileStore(state)
-        self._known = None if differing is None else (since, self.peek_version(), frozenset(differing))
-
-    def changes_since(self, conn: Connection, since: str | None) -> ExternalChanges | None:
-        if not self._known or self._known[:2] != (since, self.peek_version()):
-            return None
-        return ExternalChanges(frozenset(), self._known[2] | {table_key(SCHEMA, COMMON_STATE_TABLE)}, outside=False)
 
     def attach(self, conn: Connection, *, read_only: bool) -> None:
         if not self.path.exists():

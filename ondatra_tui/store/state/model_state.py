@@ -104,6 +104,13 @@ class AggregateStates(NamedTuple):
     states: Mapping[str, tuple[int | float | Decimal | None, ...]] = {}  # by a hash of the aggregate and its filter
 
 
+class Origin(NamedTuple):
+    """A model in production: a hash of its logic, of all logic upstream and of the settings, and its rows."""
+
+    logic: str
+    fingerprint: str
+
+
 @dataclass(frozen=True)
 class ModelState:
     """The stored state of one model: its logic hash, input versions and cached measurements."""
@@ -120,6 +127,8 @@ class ModelState:
     """Of a view, whose earlier rows are gone."""
     loads: LoadState = field(default_factory=LoadState)
     aggregates: AggregateStates = field(default_factory=AggregateStates)
+    origin: Origin | None = None
+    """Under --from, once an edit has reached the model: what it is in production."""
 
 
 def create(conn: Connection, table: str) -> None:

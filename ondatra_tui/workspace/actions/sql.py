@@ -88,7 +88,9 @@ def refuse_input_file(project: Project, path: Path, *, of_checks: bool) -> None:
     """Raise if saving rows to this path would replace a file that a model reads."""
     for model in project.models.values() if path.exists() else ():
         for reads in (model.reads, *(model.check_reads.values() if of_checks else ())):
-            names = (name for pattern in reads.files for name, _ in stamp_files(project.root, pattern).stamps)
+            names = (
+                name for pattern in reads.files for name, _ in stamp_files(project.folder_of(pattern), pattern).stamps
+            )
             if any(os.path.samefile(name, path) for name in names):
                 raise RefusedError(f"{model.name} reads {path}, so it was left alone; save the rows under another name")
 

@@ -87,7 +87,7 @@ def diff_revision(
             side.build.hashes = {key: manifest.build_hash(key) for key in manifest.parents if manifest.is_built(key)}
         after = workspace.project()
         before = old_loader.load() if commit else replace(after, models={}, parents={}, unlinked={})
-        before = replace(before, root=after.root, config=after.config)
+        before = replace(before, root=after.root, config=after.config, locate=after.locate)
         pairs = affected_models(before, after)
         chosen = select_in_either(before, after, selectors, workspace.cwd) if selectors else pairs.keys()
         if not (compared := {key: pair for key, pair in pairs.items() if key in chosen}):
@@ -139,7 +139,7 @@ def _keep(
     def waiting(why: str) -> None:
         listener(Waiting(why))
 
-    with target.database.turn(waiting), closing(Database(project.root, store, copy.folder / _KEPT)) as database:
+    with target.database.turn(waiting), closing(Database(target.database.root, store, copy.folder / _KEPT)) as database:
         if target.in_use is not copy:
             raise Cancelled
         since = target.store.peek_version()

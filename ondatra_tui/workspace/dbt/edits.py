@@ -10,7 +10,7 @@ from ondatra_tui.project.dbt.builds import CopyBuild
 from ondatra_tui.project.dbt.manifest import Manifest
 from ondatra_tui.project.graph import reachable
 from ondatra_tui.sql.references import table_key
-from ondatra_tui.store.copies import restore_tables, scratch_folder
+from ondatra_tui.store.copies import scratch_folder
 from ondatra_tui.store.database import WaitCallback
 from ondatra_tui.text import and_more
 from ondatra_tui.workspace.dbt.target import Target, TargetCopy
@@ -87,25 +87,25 @@ class EditTrial:
 
     def _try(self, manifest: Manifest, tests: set[str], since: str, waiting: WaitCallback, listener: Listener) -> None:
         target = self.target
+        wanted, left_out = trial_hashes(manifest, self.edited)
+        tables = {manifest.relation(key)[1:] for key in wanted if manifest.has_table(key)}
+        undone = self._written - tables
+        if self._copy and undone and not self._copy.database.restore(undone, math.inf, waiting):
+            self._copy.database.discard()
         was_current = bool(self._copy and self._copy.database.is_current())
         copy = self._current_copy(math.inf, waiting)
         if not (was_current and target.in_use):
             copy.state.make(math.inf, waiting)
-        build, (wanted, left_out) = copy.build, trial_hashes(manifest, self.edited)
+        build = copy.build
         due = {key for key in wanted if wanted[key] != build.hashes.get(key)}
         due |= reachable(manifest.parents, due) & wanted.keys() & build.failures.keys()  # or they would block nothing
         tests |= manifest.unit_tests_of(due)
-        tables = {manifest.relation(key)[1:] for key in wanted if manifest.has_table(key)}
-        undone, self._written = self._written - tables, self._written | tables
-        if undone:
-            with copy.database.beside_original(math.inf, waiting) as conn:
-                restore_tables(conn, undone)
         for key in build.hashes.keys() - wanted.keys():
             del build.hashes[key]
             build.failures.pop(key, None)
             for unit in manifest.unit_tests_of([key]):
                 build.unit_tests.pop(unit, None)
-        changed = undone | {manifest.relation(key)[1:] for key in due} if target.in_use else self._written
+        changed = undone | {manifest.relation(key)[1:] for key in due} if target.in_use else tables
         self._written, build.left_out = tables, left_out
         target.use(copy)
         if due or tests:

@@ -56,9 +56,10 @@ class Target:
             yield
 
     def use(self, copy: TargetCopy | None, since: str = "", differing: Set[str] | None = None) -> None:
-        """Read this copy from now on, or else the target. See `ReadOnlyStore.switch` for the other arguments."""
+        """Read this copy from now on, or else the target. `FileStore.expect_changes` takes the other arguments."""
         self.in_use, self.loader.build = copy, copy.build if copy else CopyBuild(self.path)
-        self.store.switch(self.loader.build.database, copy.state.path if copy else self.state, since, differing)
+        self.store.switch(self.loader.build.database, copy.state.path if copy else self.state)
+        self.store.expect_changes(since, differing)
 
     @contextmanager
     def fresh_copy(self, wait: float, waiting: WaitCallback, *, is_trial: bool = False) -> Iterator[TargetCopy]:

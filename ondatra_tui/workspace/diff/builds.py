@@ -105,7 +105,9 @@ class RevisionBuilder:
     def _trial(self, scheduler: Scheduler, session: Session, project: Project, options: RunOptions) -> Trial:
         differing = (model for pair in self.pairs.values() if not pair.same_logic for model in pair[:2] if model)
         rebuilt = {model.key for model in differing if _accumulates(self.context, model)}
-        options = replace(options, dry_run=True, trial=True, full_refresh=rebuilt)
+        # Production's table may be older than its files, from which the other side is built.
+        forced = {key for key, pair in self.pairs.items() if not pair.same_logic and self.context.from_production}
+        options = replace(options, dry_run=True, trial=True, full_refresh=rebuilt, force=forced)
         context = replace(self.context, project=project, options=options, session=session)
         scheduler.run_models(context, self.listener)
         self.listener(Progress("comparing", 0, 1))  # it raises Cancelled if an interrupt left models without a result

@@ -61,7 +61,9 @@ class Comparison:
         keys: Set[str] | None = None,
     ) -> None:
         self.workspace = workspace
-        self.before = before
+        self.before = replace(before, locate=after.locate)
+        if workspace.production:
+            workspace.production.files.include(before)
         self.after = after
         self.listener = listener
         self.options = options

@@ -1,6 +1,6 @@
 """Works out which models the watcher must recheck after a change."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -66,14 +66,17 @@ class FileStamps:
 
     def __init__(self) -> None:
         self._stamps: dict[str, str] = {}
+        self._folder_of: Callable[[str], Path] = Path
         self.lost_input: set[str] = set()
         """The models with a file that the last call of `changed` found gone."""
 
     def changed(self, project: Project, patterns: Mapping[str, set[str]], *, only_new: bool) -> set[str]:
         """Return the models that read changed files. A glob can be large, so a save checks only new patterns."""
-        old = self._stamps
+        old, self._folder_of = self._stamps, project.folder_of
         self._stamps = {
-            pattern: old[pattern] if only_new and pattern in old else stamp_files(project.root, pattern).stamp
+            pattern: old[pattern]
+            if only_new and pattern in old
+            else stamp_files(project.folder_of(pattern), pattern).stamp
             for pattern in patterns
         }
         moved = [pattern for pattern in patterns if old.get(pattern) != self._stamps[pattern]]
@@ -81,9 +84,11 @@ class FileStamps:
         self.lost_input = {key for pattern in gone for key in patterns[pattern]}
         return {key for pattern in moved for key in patterns[pattern]}
 
-    def outdated(self, root: Path) -> bool:
+    def outdated(self) -> bool:
         """Return whether any of the files has changed since. Safe to call from any thread."""
-        return any(stamp_files(root, pattern).stamp != stamp for pattern, stamp in self._stamps.items())
+        return any(
+            stamp_files(self._folder_of(pattern), pattern).stamp != stamp for pattern, stamp in self._stamps.items()
+        )
 
 
 def is_news(before: ModelResult | None, after: ModelResult) -> bool:

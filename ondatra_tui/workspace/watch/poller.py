@@ -57,5 +57,5 @@ class Poller:
             self.noticed(True)
 
     def _poll_data(self) -> None:
-        if self.data_files.outdated(self.root):
+        if self.data_files.outdated():
             self.noticed(False)

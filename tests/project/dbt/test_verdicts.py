@@ -26,6 +26,15 @@ def test_verdicts_equal_dbts_on_clean_and_on_broken_data(built_shop, shop):
     assert shop.verdicts() == shop.verdicts("status") == expected
 
 
+def test_where_dbt_counts_values_its_number_is_shown_too(shop_without_dbt):
+    shop_without_dbt.sql("UPDATE raw.sales SET id = 0, status = 'lost' WHERE id < 4")
+    messages = {
+        check["text"]: check["message"] for line in shop_without_dbt.run().items() for check in line[1]["checks"]
+    }
+    assert messages["status IN ('new', 'sent')"] == "4 offending rows of 200 (dbt counts 1 value)"
+    assert "3 offending rows of 200 (dbt counts 1 value)" in messages.values()
+
+
 def test_values_of_two_types_are_compared_as_in_dbt(shop):
     shop.sql("CREATE TABLE raw.codes AS FROM (VALUES (1, '1', 'nan'::DOUBLE), (2, '02', 1)) AS t(value0, code, rate)")
     shop.write(
