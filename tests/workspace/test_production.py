@@ -187,3 +187,9 @@ async def test_the_top_line_says_whose_copy_it_is_and_a_key_renews_it(project, c
         project.run()
         await user.press("C")
         await user.sees("12 rows")
+
+
+def test_a_repair_can_be_rehearsed(project, checkout):
+    deliver(project, 1, v=5)
+    assert checkout.call("restate", "raw", "2020-01-02").exit_code == 0
+    assert (checkout.run().code, checkout.value("FROM mart"), project.column("FROM mart")) == (0, 18, [10])

@@ -16,6 +16,7 @@ from ondatra_tui.workspace.dbt.publish import build_and_publish
 from ondatra_tui.workspace.events import Finished, Waiting, null_listener
 from tests.project.dbt.shop import BAD_SALES
 from tests.ui.driver import dashboard
+from tests.workspace.diff.test_diff_command import commit
 
 LOG = "transform/log.sql"
 UNIT_TEST = """unit_tests:
@@ -33,12 +34,6 @@ def target(shop):
 
 def copies(shop):
     return list(shop.root.glob(".ondatra/copies*/*/shop.duckdb"))
-
-
-def commit(shop):
-    for arguments in (["init"], ["add", "transform", "seeds", "tests", "macros", "dbt_project.yml"], ["commit", "-m."]):
-        identity = ["-c", "user.name=A", "-c", "user.email=a@example.com"]
-        subprocess.run(["git", *identity, *arguments], cwd=shop.root, check=True, capture_output=True)
 
 
 def publish(workspace, *keys, listener=null_listener, **options):
