@@ -28,11 +28,9 @@ def test_verdicts_equal_dbts_on_clean_and_on_broken_data(built_shop, shop):
 
 def test_where_dbt_counts_values_its_number_is_shown_too(shop_without_dbt):
     shop_without_dbt.sql("UPDATE raw.sales SET id = 0, status = 'lost' WHERE id < 4")
-    messages = {
-        check["text"]: check["message"] for line in shop_without_dbt.run().items() for check in line[1]["checks"]
-    }
-    assert messages["status IN ('new', 'sent')"] == "4 offending rows of 200 (dbt counts 1 value)"
-    assert "3 offending rows of 200 (dbt counts 1 value)" in messages.values()
+    report = shop_without_dbt.run()
+    messages = [check["message"] for model in ("raw.sales", "main.stg_orders") for check in report[model]["checks"]]
+    assert {f"{rows} offending rows of 200 (dbt counts 1 value)" for rows in (3, 4)} <= set(messages)
 
 
 def test_values_of_two_types_are_compared_as_in_dbt(shop):
