@@ -83,7 +83,10 @@ def main():
                 turns = list(cases[case](Path(folder), suffix, checkouts, args))
             for place, clock in enumerate(["elapsed", "processor"]):
                 ours, other = (median(turn[side][place] for turn in turns) for side in (0, 1))
-                print(f"{case}, {suffix}, {clock}: {ours:.2f} s against {other:.2f} s, {ours / other:.2f} times", flush=True)
+                print(
+                    f"{case}, {suffix}, {clock}: {ours:.2f} s against {other:.2f} s, {ours / other:.2f} times",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

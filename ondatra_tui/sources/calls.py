@@ -48,12 +48,19 @@ class Call(NamedTuple):
     @property
     def guesses(self) -> bool:
         """Whether it leaves anything for DuckDB to guess that we can examine."""
-        settling = {"schema", "encryption_config", *(["columns"] if self.reader == JSON else [])}
+        settling = {
+            "schema",
+            "encryption_config",
+            "geojson",
+            "array",
+            "case_insensitive_keys",
+            *(["columns"] if self.reader == JSON else []),
+        }
         return is_on(self.options, "auto_detect", default=True) and not self.options.keys() & settling
 
 
 def is_on(options: Options, name: str, *, default: bool = False) -> bool:
-    return options.get(name, str(default)).lower() not in {"false", "0"}
+    return options.get(name, str(default)).strip("'").lower() not in {"false", "0"}
 
 
 def reader_of(path: str) -> str | None:

@@ -2,19 +2,18 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.sources import csv_layout
 from ondatra_tui.sources.advice import confirmation, stays_text
-from ondatra_tui.sources.calls import struct
+from ondatra_tui.sources.calls import CSV, call_sql, struct
 from ondatra_tui.sources.csv_layout import CsvLayout
 from ondatra_tui.sources.csv_survey import BLANK, LAYOUT, SUBTOTAL, TOTAL, Survey, type_of
 from ondatra_tui.sources.dates import DateForm, choose_order, possible_orders
 from ondatra_tui.sources.findings import Batch, Shape
 from ondatra_tui.sources.forms import DECIMAL_COMMAS, Form, decimal_marks
-from ondatra_tui.sources.reading import FILE, Holders, Part, Reading, columns_of, some_files
+from ondatra_tui.sources.reading import FILE, Holders, Part, Reading, columns_of, grouped, merged, some_files
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import TEXT, ZONED, Columns, fold, is_number, is_time
 from ondatra_tui.text import pluralize
@@ -39,9 +38,7 @@ class CsvReading(Reading):
         return csv_layout.explanation(path, error)
 
     def examine(self, paths: list[str]) -> Iterator[Batch]:
-        alike: dict[str, list[str]] = {}
-        for path in paths:
-            alike.setdefault(csv_layout.signature(path), []).append(path)
+        alike = grouped(paths, csv_layout.signature)
         if empty := alike.pop("", None):
             yield Batch(empty, Shape())
         laid_out: dict[str, tuple[CsvLayout, list[str]]] = {}
@@ -62,13 +59,15 @@ class CsvReading(Reading):
 
     def declared(self, names: list[str]) -> Columns:
         """The types that the query gives these columns."""
-        types = self._types if isinstance(self._types, dict) else dict(zip(names, self._types, strict=False))
-        return Columns([*((name, TEXT) for name in names if self.is_on("all_varchar")), *types.items()])
-
-    @cached_property
-    def _types(self) -> dict[str, str] | list[str]:
         option = self.given.get("columns") or self.given.get("types")
-        return self.conn.value(f"SELECT {option}") if option else {}
+        types = self.conn.value(f"SELECT {option}") if option else {}
+        if "auto_type_candidates" in self.given:  # DuckDB chooses among them
+            options = {"sample_size": "-1", **self.given, "filename": "false", "hive_partitioning": "false"}
+            types = dict(self.conn.columns(call_sql(CSV, self.call.source, options)).items())
+        types = types if isinstance(types, dict) else dict(zip(names, types, strict=False))
+        typed = ", ".join(f"NULL::{type_} AS {identifier(name)}" for name, type_ in types.items())
+        others = [(name, TEXT) for name in names if self.is_on("all_varchar")]
+        return Columns([*others, *(self.conn.columns(f"(SELECT {typed})").items() if typed else ())])
 
     def has_commas(self, dialect: Mapping[str, str]) -> bool:
         """Whether a comma may be the decimal mark. Where it is, spreadsheets separate fields with semicolons."""
@@ -97,18 +96,14 @@ class CsvReading(Reading):
         # The other columns of numbers and dates can settle how one is read.
         others = [form for shape in shapes.values() if type_of(shape.forms) != TEXT for form in shape.forms]
         columns = {
-            fold(name): _Column(declared[name], {declared[name]: ""})
+            fold(name): self._spelled(name, shape, declared[name], others, confirmed=".")
             if name in declared
             else self._settle(name, shape, holders[name], others)
             for name, shape in shapes.items()
         }
-        known = (name for name in holders if columns[fold(name)].forms or name in self.setting.stored)
+        known = (name for name in holders if shapes[name].forms or name in declared or name in self.setting.stored)
         self.remember(columns=dict.fromkeys(holders, "") | {name: columns[fold(name)].type for name in known})
-        parts: dict[str, Part] = {}
-        for batch in batches:
-            part = self._part(batch, {name: columns[fold(name)] for name in batch.shape.fields}, declared)
-            parts.setdefault(repr(part[1:]), part).paths.extend(batch.paths)
-        return list(parts.values())
+        return merged(self._part(batch, columns) for batch in batches)
 
     def _check_rows(self, batches: list[Batch]) -> None:
         """Refuse a totals row, and note the lines that are left out."""
@@ -134,21 +129,24 @@ class CsvReading(Reading):
         """Choose a column's type. Raise if its values can be read in two ways, or would be rounded."""
         stored = self.setting.stored.get(name)
         likely = stored or ("TIME" if Form.MINUTES in shape.forms and _TIME_NAME.search(name) else None)
-        column = _Column(type_of(shape.forms, likely), shape.forms)
-        if stored == TEXT and (self.setting.keeps_text or self._is_respelled(name, column.type, holders)):
-            return column._replace(type=TEXT)
-        if is_number(column.type):
-            if Form.PRECISE in shape.forms:
-                options = f"{confirmation(name, 'DECIMAL(38, 18)')}, or DOUBLE to have them rounded,"
-                raise self.refusal(shape, name, Form.PRECISE, "a DOUBLE would round numbers", options)
-            mark = self._decimal_mark(name, shape, others)
-            column = _Column(type_of(shape.forms, likely, mark), shape.forms, mark)
-        elif is_time(column.type):
-            column = column._replace(formats=self._date_formats(name, shape, others))
+        type_ = type_of(shape.forms, likely)
+        if stored == TEXT and (self.setting.keeps_text or self._is_respelled(name, type_, holders)):
+            return _Column(TEXT, shape.forms)
+        if is_number(type_) and Form.PRECISE in shape.forms:
+            options = f"{confirmation(name, 'DECIMAL(38, 18)')}, or DOUBLE to have them rounded,"
+            raise self.refusal(shape, name, Form.PRECISE, "a DOUBLE would round numbers", options)
+        column = self._spelled(name, shape, type_, others)
+        column = column._replace(type=type_of(shape.forms, likely, column.mark))
         for path, text in self._advice(name, column, holders):
             self.note(path, text)
             break
         return column
+
+    def _spelled(self, name: str, shape: Shape, type_: str, others: list[str], confirmed: str = "") -> _Column:
+        """Settle how the numbers or dates of a column of this type are written.
+        `confirmed` is the decimal mark that a type in the query confirms, if nothing else settles it."""
+        mark = self._decimal_mark(name, shape, others, confirmed) if is_number(type_) else "."
+        return _Column(type_, shape.forms, mark, self._date_formats(name, shape, others) if is_time(type_) else ())
 
     def _is_respelled(self, name: str, type_: str, holders: Holders) -> bool:
         """Whether a value of a column that was text so far would come out of this type as other text."""
@@ -162,12 +160,13 @@ class CsvReading(Reading):
                 return True
         return False
 
-    def _decimal_mark(self, name: str, shape: Shape, others: list[str]) -> str:
+    def _decimal_mark(self, name: str, shape: Shape, others: list[str], confirmed: str) -> str:
         """Settle the mark by the query, the column's own numbers, the other numbers, or an earlier delivery."""
         if len(proven := decimal_marks(others)) == 1:
             self.remember(decimal_mark=proven)
         given = [Form.COMMA] if self.given.get("decimal_separator") == "','" else []
         marks = decimal_marks([*shape.forms, *given]) or proven or self.setting.earlier.decimal_mark or ""
+        marks = marks or ("" if Form.COMMA_THREE in shape.forms else confirmed)
         if len(marks) != 1 and (unclear := [form for form in _GROUPED if form in shape.forms]):
             options = "decimal_separator = ',', thousands = '.' or decimal_separator = '.', thousands = ','"
             raise self.refusal(shape, name, unclear[0], "nothing settles which mark is for thousands", options)
@@ -179,9 +178,8 @@ class CsvReading(Reading):
             own, all_ = form.like(shape.forms), form.like(others)
             if not (order := choose_order(own, all_, self.setting.earlier.date_order)):
                 odd = next((form for form in own if form.differs), own[-1])
-                option = "timestampformat" if odd.clock else "dateformat"
                 orders = possible_orders(own) or ["dmy", "mdy"]
-                options = " or ".join(f"{option} = {literal(odd.format(order))}" for order in orders)
+                options = " or ".join(f"{odd.option} = {literal(odd.format(order))}" for order in orders)
                 raise self.refusal(
                     shape, name, str(odd), "nothing settles which is the day and which the month", options
                 )
@@ -203,11 +201,12 @@ class CsvReading(Reading):
             text = f"only some times in {name} have a time zone, and the others are read in the session's"
             yield zoneless, f"{text}. Pass read_csv {confirmation(name, 'TIMESTAMPTZ')} to confirm it"
 
-    def _part(self, batch: Batch, columns: Mapping[str, _Column], declared: Columns) -> Part:
+    def _part(self, batch: Batch, settled: Mapping[str, _Column]) -> Part:
+        columns = {name: settled[fold(name)] for name in batch.shape.fields}
         conversions = {name: self._conversion(name, column, batch) for name, column in columns.items()}
-        replace = {name: sql for name, sql in conversions.items() if sql and name not in declared}
+        replace = {name: sql for name, sql in conversions.items() if sql and columns[name].forms}
         types = struct({name: TEXT if name in replace else column.type for name, column in columns.items()})
-        options = batch.layout | self.options_without("union_by_name", "types", "all_varchar", "auto_type_candidates")
+        options = batch.layout | self.options_without("union_by_name", "types", "all_varchar")
         if self.setting.lasting and "columns" not in options:  # by name, since a later file may have another order
             options["types"] = types
         else:
@@ -217,7 +216,7 @@ class CsvReading(Reading):
             name for name in csv_layout.trailing(columns) if not (columns[name].forms or name in self.setting.names)
         ]
         where = f"NOT ({' AND '.join(f'{identifier(name)} IS NULL' for name in columns)})"
-        return Part([], options, replace, spare, where if batch.remarks.get(BLANK) else "")
+        return Part(batch.paths, options, replace, spare, where if batch.remarks.get(BLANK) else "")
 
     def _conversion(self, name: str, column: _Column, batch: Batch) -> str | None:
         """Build the expression that converts a column's text, unless the reader can do that itself."""

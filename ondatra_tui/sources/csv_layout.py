@@ -126,9 +126,10 @@ def _guess(conn: Connection, path: str, options: Options) -> dict[str, Any]:
 def read_lines(path: str, given: Options) -> str:
     """Build a relation of a file's lines, unpacked and decoded by DuckDB."""
     options = {name: value for name, value in given.items() if name in _BYTE_OPTIONS | {"max_line_size"}}
+    tolerant = given.get("ignore_errors", "true")
     # With its usual escape, DuckDB still joins lines at a quote.
     dialect = {"delim": "chr(1)", "header": "false", "quote": "''", "escape": "''"}
-    return as_text([path], dialect, ["line"], options, ignore_errors="true", strict_mode="false")
+    return as_text([path], dialect, ["line"], options, ignore_errors=tolerant, strict_mode="false")
 
 
 def head(conn: Connection, path: str, given: Options) -> list[str]:
@@ -207,9 +208,7 @@ def explanation(path: str, error: str) -> str:
     lines = error.splitlines()
     line = f"line {lines[0].rpartition(' ')[2]}" if "on Line:" in lines[0] else "a line"
     if "unicode" in error.lower() or "not utf-8 encoded" in error.lower():
-        return (
-            "the file is not UTF-8. Save it as UTF-8, or pass encoding = 'latin-1' or encoding = 'utf-16' to read_csv"
-        )
+        return f"{line} is not UTF-8. Save the file as UTF-8, or pass read_csv encoding = 'latin-1' or 'utf-16'"
     if counts := next((text for text in lines if text.startswith("Expected Number of Columns")), None):
         expected, actual = (int(word) for word in counts.split() if word.isdigit())
         option = "null_padding = true to fill short lines" if actual < expected else "ignore_errors = true to drop it"
@@ -218,7 +217,7 @@ def explanation(path: str, error: str) -> str:
     if "unterminated quote" in error:
         return f"{line} has a quote that is not closed. Mend the line, or pass quote or escape to read_csv"
     if "Error when sniffing" in error or "state machine" in error:
-        if _has_mixed_line_ends(path):
+        if len(line_ends(path)) > 1 and not path.lower().endswith((".gz", ".zst")):
             return (
                 "some lines end as on Windows and others as on Unix. Save it with one kind of line end, or pass "
                 "read_csv strict_mode = false, which also drops any fields that a line has too many"
@@ -230,7 +229,7 @@ def explanation(path: str, error: str) -> str:
     return error.replace("sniff_csv", "read_csv")
 
 
-def _has_mixed_line_ends(path: str) -> bool:
+def line_ends(path: str) -> set[bytes]:
+    """The kinds of line end near the start of a file."""
     with open(path, "rb") as file:
-        start = file.read(1 << 20)
-    return 0 < start.count(b"\r\n") < start.count(b"\n") and not path.lower().endswith((".gz", ".zst"))
+        return set(re.findall(rb"\r?\n", file.read(1 << 20)))

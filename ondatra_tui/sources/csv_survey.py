@@ -11,7 +11,7 @@ from ondatra_tui.sources.findings import Batch, Shape
 from ondatra_tui.sources.forms import Form
 from ondatra_tui.sources.reading import FILE, ROWS
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.sql.types import TEXT, is_number, is_time
+from ondatra_tui.sql.types import TEXT, fold, is_number, is_time
 
 if TYPE_CHECKING:
     from ondatra_tui.sources.csv import CsvReading
@@ -25,6 +25,7 @@ _DATE_OR_VERSION, _NUMBER_OR_VERSION = r"\d\d?\.\d\.\d\d|\d\.\d\d?\.\d\d", r"\d+
 _PATTERNS = {
     **{form: f" *({pattern}) *" for form, pattern in (forms.NUMBERS | forms.DECIMAL_COMMAS).items()},
     **{form: f" *({pattern})" for form, pattern in (forms.moments(forms.ANY_DAY) | forms.TIMES).items()},
+    Form.DAY: f" *({forms.ANY_DAY}) *",
     Form.ZONE: forms.ZONE,
     **forms.BOOLEANS,
 }
@@ -66,8 +67,16 @@ class Survey:
         self.root = Shape(fields={name: Shape() for name in layout.columns})
         self.commas = reading.has_commas(layout.dialect)
         self.source = as_text(paths, layout.dialect, layout.columns, reading.given)
-        declared = reading.declared(list(layout.columns))
-        self.cells = {name: self._cell(name, guess) for name, guess in layout.columns.items() if name not in declared}
+        self.declared = reading.declared(list(layout.columns))
+        # Where the query gives the type, all that is left to find is the order of a date, or a decimal mark.
+        settled = [
+            name for name, type_ in self.declared.items() if not (is_time(type_) or (is_number(type_) and self.commas))
+        ]
+        self.cells = {
+            name: self._cell(name, guess)
+            for name, guess in layout.columns.items()
+            if fold(name) not in map(fold, settled)
+        }
         self.samples: dict[str, list[str]] = {name: [] for name in self.cells}
         self.leading = list(layout.columns)[:3]
         self.label = f"coalesce({', '.join(map(identifier, self.leading))})"
@@ -133,9 +142,10 @@ class Survey:
 
     def _forms(self, name: str, value: str) -> Iterator[str]:
         form = classify(value)
-        if date := form is Form.TEXT and DateForm.of(value):
+        date = DateForm.of(value) if form is Form.TEXT else None
+        if date and date.option not in self.reading.given:  # or else it would have had the query's format
             yield str(date)
-        else:
+        elif not (form is Form.TEXT and name in self.declared and self.reading.is_on("ignore_errors")):
             yield form if self.commas else _WITHOUT_COMMAS.get(form, form)
         if (date or _VERSION_NAME.search(name)) and re.fullmatch(
             _DATE_OR_VERSION if date else _NUMBER_OR_VERSION, value

@@ -48,6 +48,10 @@ class DateForm(NamedTuple):
         """After a year of four digits, the month always comes first."""
         return (self.year, self.orders) == ("%Y", "ymd")
 
+    @property
+    def option(self) -> str:
+        return "timestampformat" if self.clock else "dateformat"
+
     def like(self, findings: Iterable[str]) -> list[Self]:
         """Those of the findings that must have the same order as this."""
         kind = (self.separator, self.year_first)

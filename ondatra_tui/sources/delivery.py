@@ -111,7 +111,7 @@ class Delivery:
         self.notes += [note for note in reading.notes if note not in self.notes]
         uses_filename = "filename" in words - set(map(str.lower, reading.memory.columns))
         replacement = reading.relation(parts, keep_glob=True, filename=uses_filename)
-        if fixed and not self._reads_right(reading, parts):
+        if fixed and not self._reads_right(reading, parts, words):
             raise InputError(
                 f"{parts[0].paths[0]}: DuckDB would misread it, and no options can be added where it is read. "
                 f"Write {redact(replacement)} there"
@@ -226,12 +226,15 @@ class Delivery:
         options |= {"columns": struct(types), "auto_detect": "false"}
         return f"(FROM {call_sql(CSV, call.source, options)} LIMIT 0)"
 
-    def _reads_right(self, reading: Reading, parts: list[Part]) -> bool:
+    def _reads_right(self, reading: Reading, parts: list[Part], words: set[str]) -> bool:
         """Whether the call, as it is written, gives the values of these parts."""
         call, conn = reading.call, self._conn
         right = reading.relation(parts)
         written = call_sql(call.reader, path_list(reading.stamps), call.options) + " WITH ORDINALITY" * call.numbered
-        columns = conn.columns(right)
+        columns: Mapping[str, str] = conn.columns(right)
+        if not self._model.key:  # a check is misled only by the columns that it names
+            columns = {name: type_ for name, type_ in columns.items() if name.lower() in words} or columns
+            right = f"(SELECT {', '.join(map(identifier, columns))} FROM {right})"
         casts = (f"TRY_CAST({identifier(name)} AS {type_}) AS {identifier(name)}" for name, type_ in columns.items())
         if not all(map(conn.columns(written).__contains__, columns)):
             return False

@@ -6,18 +6,17 @@ import re
 from ondatra_tui.errors import InputError
 from ondatra_tui.sources.calls import call_sql, path_list
 from ondatra_tui.sources.findings import Batch
-from ondatra_tui.sources.reading import Part, Reading, columns_of
+from ondatra_tui.sources.reading import Part, Reading, columns_of, grouped
 from ondatra_tui.sources.versions import change_time
 from ondatra_tui.sql.quoting import identifier
 
 
 def refuse_copies(reading: Reading, batches: list[Batch], digests: dict[str, str]) -> None:
     """Refuse two files with the same bytes and some rows. `digests` caches their hashes, or '' if they have no rows."""
-    same_size: dict[int, list[str]] = {}
-    for path in sorted((path for batch in batches for path in batch.paths), key=lambda path: (len(path), path)):
-        same_size.setdefault(reading.stamps[path][0], []).append(path)
+    paths = sorted((path for batch in batches for path in batch.paths), key=lambda path: (len(path), path))
+    same_size = grouped(paths, lambda path: reading.stamps[path][0])
     originals: dict[object, str] = {}
-    for path in (path for paths in same_size.values() if len(paths) > 1 for path in paths):
+    for path in (path for alike in same_size.values() if len(alike) > 1 for path in alike):
         if path not in digests:
             with open(path, "rb") as file:
                 digests[path] = hashlib.file_digest(file, "sha256").hexdigest()[:32]

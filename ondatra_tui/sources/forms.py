@@ -99,7 +99,7 @@ def moments(day: str) -> dict[Form, str]:
     return {
         Form.DAY: f"({day})",
         Form.CLOCK: f"({day})[ T]({_HOUR}({_SECOND}( UTC)?)?|24:00:00)",
-        Form.NANOSECONDS: rf"({day})[ T]{_HOUR}:[0-5]\d\.\d{{7,9}}0*",
+        Form.NANOSECONDS: rf"({_day('(1[7-9]|2[01])[0-9][0-9]', '-', '0')})[ T]{_HOUR}:[0-5]\d\.\d{{7,9}}0*",
         Form.OFFSET: rf"({day})[ T]{_HOUR}{seconds}(Z|[-+][01]\d(:?[0-5]\d)?)",
     }
 

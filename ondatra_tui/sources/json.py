@@ -1,5 +1,6 @@
 """Reads JSON and JSON Lines. The columns and their types come from every object of every file."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -8,22 +9,26 @@ from typing import Any
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.sources import forms
-from ondatra_tui.sources.calls import JSON, call_sql, path_list, struct
+from ondatra_tui.sources.calls import JSON, Options, call_sql, is_on, path_list, struct
 from ondatra_tui.sources.findings import Batch, Shape
 from ondatra_tui.sources.forms import Form
-from ondatra_tui.sources.reading import FILE, ROWS, Part, Reading
+from ondatra_tui.sources.reading import FILE, ROWS, Part, Reading, grouped, merged
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.sql.types import TEXT, fold
+from ondatra_tui.sql.types import NULL_TYPE, TEXT, Columns, fold
 
 _BYTE_OPTIONS = {"compression", "format", "ignore_errors", "maximum_object_size"}
-_GUESS_OPTIONS = {
-    *("dateformat", "timestampformat", "maximum_depth", "records", "convert_strings_to_integers"),
-    *("field_appearance_threshold", "map_inference_threshold", "case_insensitive_keys", "geojson"),
+_OBJECT, _MAP, _RAW, _ENORMOUS = "object", "map", "raw", "enormous"  # findings beside the forms
+# For each option, the type that it makes DuckDB guess, the form for that, and the forms that it no longer accepts.
+_DECIDED_BY: dict[str, tuple[str, str, set[str]]] = {
+    "dateformat": ("DATE", Form.DAY, {Form.DAY}),
+    "timestampformat": ("TIMESTAMP", Form.CLOCK, {Form.CLOCK, Form.OFFSET, Form.NANOSECONDS}),
+    "convert_strings_to_integers": ("BIGINT", Form.LONG, set()),
+    "maximum_depth": ("JSON", _RAW, set()),
 }
+_GUESS_OPTIONS = {*_DECIDED_BY, "records", "field_appearance_threshold", "map_inference_threshold"}
 _EVERY_ROW = {"sample_size": "-1", "maximum_sample_files": "-1"}
-_OBJECT, _MAP, _ENORMOUS = "object", "map", "enormous"  # findings beside the forms
 _ANY_KEY = "(any key)"  # stands for all the keys of an object that has too many to keep apart
-_MOST_KEYS = 2000
+_MOST_KEYS, _MANY_FILES = 2000, 100
 _UNKNOWN = "JSON"  # the type of what has only been null
 _STRING = r'"([^"\\]|\\.)*"'
 
@@ -61,40 +66,44 @@ class JsonReading(Reading):
     """Files belong together if their first objects have the same keys."""
 
     def examine(self, paths: list[str]) -> Iterator[Batch]:
-        with self.explained(paths):
-            keys: dict[str, Any] = dict.fromkeys(paths, "")
-            if len(paths) > 1:
-                first_keys = f"SELECT {FILE}, json_keys(any_value(json))::{TEXT} FROM {self._objects(paths)} GROUP BY 1"
-                keys = dict.fromkeys(paths) | dict(self.conn.rows(first_keys))
-            alike: dict[str | None, list[str]] = {}
-            for path in paths:
-                alike.setdefault(keys[path], []).append(path)
-            batches = [Batch(members, self._survey(members)) for members in alike.values()]
-        yield from batches
+        arrays = set() if self.given.keys() & {"format", "compression"} else set(filter(_is_marked_array, paths))
+        for layout in ({}, {"format": "'array'"}):
+            members = [path for path in paths if (path in arrays) == bool(layout)]
+            with self.explained(members):
+                keys: dict[str, Any] = dict.fromkeys(members)
+                if len(members) > 1:
+                    first = f"{FILE}, json_keys(any_value(json))::{TEXT} FROM {self._objects(members, layout)}"
+                    keys |= dict(self.conn.rows(f"SELECT {first} GROUP BY 1"))
+                for alike in grouped(members, keys.get).values():
+                    yield Batch(alike, self._survey(alike, layout), layout)
 
-    def _objects(self, paths: list[str]) -> str:
+    def _objects(self, paths: list[str], layout: Options) -> str:
         options = {name: value for name, value in self.given.items() if name in _BYTE_OPTIONS}
-        options |= {"filename": literal(FILE), "hive_partitioning": "false"}
+        options |= {**layout, "filename": literal(FILE), "hive_partitioning": "false"}
         return call_sql("read_json_objects", path_list(paths), options)
 
-    def _survey(self, paths: list[str]) -> Shape:
+    def _survey(self, paths: list[str], layout: Options) -> Shape:
         root = Shape()
 
         def query() -> str:
             is_known = f"regexp_full_match(json, {literal(_pattern(root))})"
-            return f"SELECT {FILE}, json FROM {self._objects(paths)} WHERE NOT {is_known}"
+            return f"SELECT {FILE}, json FROM {self._objects(paths, layout)} WHERE NOT {is_known}"
 
         def take(path: str, rows: list[list[str]]) -> None:
             root.forms.setdefault(ROWS, path)
             self._take(root, "", path, [self._decoded(path, text) for (text,) in rows])
 
         self.learn(query, take, first=1)
-        if any(len(shape.fields) > 10 for _, shape in root.walk()):  # with fewer keys, it is never a map
-            options = {name: value for name, value in self.given.items() if name in _BYTE_OPTIONS}
-            guess = self.conn.columns(call_sql(JSON, path_list(paths[:32]), options | {"hive_partitioning": "false"}))
-            whole = list(guess) == ["json"] and "json" not in root.fields
-            self._mark_maps(root, self._parsed(guess["json"] if whole else _struct_type(guess)))
+        steered = self.given.keys() & _GUESS_OPTIONS - {"records"}
+        if steered or any(len(shape.fields) > 10 for _, shape in root.walk()):  # with fewer keys, none is a map
+            guess = self._guess(paths, {**layout, **(_EVERY_ROW if steered else {})})
+            is_whole = list(guess) == ["json"] and "json" not in root.fields
+            self._follow(root, self._parsed(guess["json"] if is_whole else _struct_type(guess)))
         return root
+
+    def _guess(self, paths: list[str], more: Options) -> Columns:
+        options = {name: value for name, value in self.given.items() if name in _BYTE_OPTIONS | _GUESS_OPTIONS}
+        return self.conn.columns(call_sql(JSON, path_list(paths), {**options, **more, "hive_partitioning": "false"}))
 
     def _decoded(self, path: str, text: str) -> Any:
         try:
@@ -133,14 +142,20 @@ class JsonReading(Reading):
         for key, children in fields.items():
             self._take(shape.field(key), f"{name}.{key}" if name else key, path, children)
 
-    def _mark_maps(self, shape: Shape, guess: Any) -> None:
-        """Note the objects that DuckDB takes for maps, since they have many keys or sparse ones."""
-        if guess and guess.id == "map":
+    def _follow(self, shape: Shape, guess: Any) -> None:
+        """Take from DuckDB's guess what the query's options decide, and which objects have keys enough to be maps."""
+        if not guess:
+            return
+        if guess.id == "map":
             shape.forms[_MAP] = ""
+        for option, (type_, form, ours) in _DECIDED_BY.items():
+            if option in self.given and shape.forms and (str(guess) == type_ or shape.forms.keys() & ours):
+                decided = form if str(guess) == type_ else Form.TEXT
+                shape.forms, shape.fields, shape.items = {decided: [*shape.forms.values()][0]}, {}, None
         for key, child in shape.fields.items():
-            self._mark_maps(child, _child(guess, key))
+            self._follow(child, _child(guess, key))
         if shape.items:
-            self._mark_maps(shape.items, _child(guess, ""))
+            self._follow(shape.items, _child(guess, ""))
 
     def _parsed(self, type_: str | None) -> Any:
         with self.conn.translating() as raw:
@@ -151,6 +166,7 @@ class JsonReading(Reading):
         had_columns = bool(self.setting.earlier.columns.keys() - {"json"})
         records = root.forms.keys() - {_MAP} == {ROWS, _OBJECT} and not root.items and _ANY_KEY not in root.fields
         records &= bool(root.fields) and "" not in root.fields and (had_columns or _MAP not in root.forms)
+        records &= is_on(self.given, "records", default=True)
         shapes = root.fields if records else {"json": root}
         if not any(map(_differ_only_in_case, (batch.shape for batch in batches))):
             shapes = _merged_by_case(shapes)
@@ -160,45 +176,42 @@ class JsonReading(Reading):
                 option = f"columns = {struct(types)}, which lets them be rounded,"
                 raise self.refusal(shape, name, Form.PRECISE, "a DOUBLE would round numbers", option)
         self.remember(columns={name: "" if one == _UNKNOWN else one for name, one in types.items()})
-        if self.given.keys() & _GUESS_OPTIONS or len({*map(fold, types)}) < len(types):
-            return [self._as_guessed(types)]
-        options = self.options_without("union_by_name", "auto_detect", *_EVERY_ROW) | {"records": str(records).lower()}
-        spellings: dict[tuple[str, ...], list[str]] = {}  # DuckDB finds a key only as it is spelled
-        for batch in batches:
-            own = {fold(name): name for name in batch.shape.fields}
-            spellings.setdefault(tuple(own.get(fold(name), name) for name in types), []).extend(batch.paths)
-        return [
-            Part(paths, options | {"columns": struct(dict(zip(names, types.values(), strict=True)))})
-            for names, paths in spellings.items()
-        ]
+        everything = list(self.stamps)
+        if len({*map(fold, types)}) < len(types):  # `columns` cannot name both e and E
+            if not self._guesses_right(types, _EVERY_ROW):
+                raise InputError(f"{everything[0]}: some keys differ only in case. Pass records = false to read_json")
+            return [Part(everything, {**self.call.options, **_EVERY_ROW})]
+        given = self.options_without("union_by_name", *_EVERY_ROW)
+        parts = merged(self._part(batch, types, given | {"records": str(records).lower()}) for batch in batches)
+        if len(parts) > 1 or batches[0].layout:
+            return parts
+        # DuckDB 2 parses `columns` again for each file, which takes longer than reading a small one.
+        is_needless = len(everything) > _MANY_FILES and self._guesses_right(types, {})
+        return [Part(everything, given if is_needless else parts[0].options)]
 
-    def _as_guessed(self, ours: dict[str, str]) -> Part:
-        """Let DuckDB guess from every row, as the query's options say, but for the types that would change a value."""
-        paths = list(self.stamps)
-        options = {**_EVERY_ROW, **self.call.options}
-        plain = {name: value for name, value in options.items() if not re.match("filename|hive_|file_row", name)}
+    def _part(self, batch: Batch, types: dict[str, str], given: Options) -> Part:
+        spelled = {fold(name): name for name in batch.shape.fields}  # DuckDB finds a key only as it is spelled
+        columns = struct({spelled.get(fold(name), name): type_ for name, type_ in types.items()})
+        return Part(
+            batch.paths, {"format": "'auto'", **batch.layout, **given, "auto_detect": "false", "columns": columns}
+        )
+
+    def _guesses_right(self, types: dict[str, str], more: Options) -> bool:
+        """Whether DuckDB gives the files these types of itself. Without options, it looks only at the first ones."""
+        paths = list(self.stamps)[: None if more else _MANY_FILES]
         with self.explained(paths):
-            theirs = self.conn.columns(call_sql(JSON, path_list(paths), plain | {"hive_partitioning": "false"}))
-        unsafe = {"DOUBLE", "UUID", "TIME", *["JSON"] * ("maximum_depth" not in options)}
-        unsafe |= set() if options.keys() & {"dateformat", "timestampformat"} else {"DATE", "TIMESTAMP"}
-        matched = dict(zip(theirs, ours.values(), strict=True)) if len(theirs) == len(ours) else {}
-        if list(theirs) != list(ours) and theirs.keys() == ours.keys():
-            matched = ours
-        types = {name: matched.get(name, one) if one in unsafe else one for name, one in theirs.items()}
-        self.remember(columns=types)
-        if types == dict(theirs.items()):
-            return Part(paths, options)
-        if types.keys() != ours.keys():
-            name = next(name for name in types if types[name] != theirs[name])
-            raise InputError(f"{paths[0]}: {name} would not be read as it is written. Pass columns to read_json")
-        return Part(paths, self.options_without("union_by_name") | {"columns": struct(types)})
+            guess = self._guess(paths, more)
+        ours = [str(self._parsed(type_)) for type_ in types.values()]
+        return ours == [type_.replace(NULL_TYPE, _UNKNOWN) for _, type_ in guess.items()] and bool(
+            more or [*guess] == [*types]
+        )
 
     def _type(self, shape: Shape, stored: Any) -> str:
         """The type that keeps the values of this shape. Where they say nothing, the stored type stands."""
         scalars = shape.forms.keys() - {ROWS, _OBJECT, _MAP}
         is_object, was = _OBJECT in shape.forms, str(stored) if stored else None
-        if sum(map(bool, (scalars, is_object, shape.items))) > 1:
-            return TEXT if Form.TEXT in scalars or scalars & _STRINGS.keys() else "JSON"
+        if _RAW in scalars or sum(map(bool, (scalars, is_object, shape.items))) > 1:
+            return TEXT if scalars & {Form.TEXT, *_STRINGS} and _RAW not in scalars else "JSON"
         if shape.items:
             return f"{self._type(shape.items, _child(stored, ''))}[]"
         if not is_object:
@@ -218,6 +231,12 @@ class JsonReading(Reading):
         if re.search("UTF-(8|16|32)|byte order mark", error):
             return "the file is not UTF-8, or has a byte order mark that DuckDB refuses. Save it as plain UTF-8"
         return error
+
+
+def _is_marked_array(path: str) -> bool:
+    """Whether a file is an array after a byte order mark, which DuckDB would take for one value."""
+    with open(path, "rb") as file:
+        return file.read(3) == codecs.BOM_UTF8 and file.read(100).lstrip().startswith(b"[")
 
 
 def _pattern(shape: Shape) -> str:

@@ -74,7 +74,7 @@ def read_query(conn: Connection, project: Project, sql: str, reads: Dependencies
 
 def verify_check(conn: Connection, project: Project, model: Model, check: Check) -> None:
     """Raise if DuckDB would misread a file that the check names, since a check's SQL runs as it is written."""
-    delivery = Delivery(conn, project, Model("", "", "", "", reads=model.reads_of(check)), None)
+    delivery = Delivery(conn, project, Model("", "", "", "", query=check.text, reads=model.reads_of(check)), None)
     for expression in check.rule.expressions if check.rule else ():
         delivery.rewritten(f"SELECT ({expression}\n)", fixed=True)
 

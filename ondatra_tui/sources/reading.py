@@ -2,10 +2,10 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.files import FileStamp
@@ -19,6 +19,8 @@ from ondatra_tui.store.errors import QueryFailed
 from ondatra_tui.store.state.model_state import CsvRead
 from ondatra_tui.text import one_line, pluralize
 
+T = TypeVar("T")
+K = TypeVar("K")
 FILE = "_ondatra_file"  # the column that names a row's file while it is examined
 ROWS = "rows"  # the finding that files have rows
 _ROUND_ROWS, _ROUND_BYTES = 2000, 1 << 20
@@ -98,11 +100,8 @@ class Reading(ABC):
         while sql := query():
             limit *= 10 if sql == last else 1
             rows = self.conn.rows(f"{sql} LIMIT {limit}")
-            by_file: dict[str, list[Any]] = {}
-            for path, *cells in rows:
-                by_file.setdefault(path, []).append(cells)
-            for path, cells in by_file.items():
-                take(path, cells)
+            for path, own in grouped(rows, lambda row: row[0]).items():
+                take(path, [row[1:] for row in own])
             if len(rows) < limit:
                 return
             if sql != last:
@@ -156,6 +155,19 @@ def columns_of(batches: list[Batch]) -> dict[str, Holders]:
         for name in batch.shape.fields:
             columns.setdefault(spelled[name], []).append((batch, name))
     return columns
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def merged(parts: Iterable[Part]) -> list[Part]:
+    """Join the parts that are read in the same way."""
+    alike = grouped(parts, lambda part: repr(part[1:])).values()
+    return [first._replace(paths=[path for part in (first, *rest) for path in part.paths]) for first, *rest in alike]
 
 
 def some_files(paths: Sequence[str]) -> str:

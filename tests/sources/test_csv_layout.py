@@ -1,6 +1,7 @@
 """A CSV file's rows and columns are all read, or the model stops."""
 
 import gzip
+from datetime import date
 
 import pytest
 
@@ -31,6 +32,7 @@ def load(project, content, query="FROM 'd.csv'"):
         ("id,name,,\n1,Ann,,\n2,Bob,,\n", ROWS),
         ("id,name,\n1,Ann,\n2,Bob,x\n", [(1, "Ann", None), (2, "Bob", "x")]),
         (" id , name \n1,Ann\n2,Bob\n", ROWS),
+        ("a;b\n1,5;2,5\n3,5;4,5\n", [(1.5, 2.5), (3.5, 4.5)]),
         ("id,name\n", []),
     ],
 )
@@ -79,6 +81,10 @@ def test_a_guess_that_would_lose_data_stops_the_model(project, content, words):
         ("id,name\n1,Åse\n".encode("latin-1"), "encoding = 'latin-1'", [(1, "Åse")]),
         ("id,name\n1,Åse\n".encode("utf-16"), "encoding = 'utf-16'", [(1, "Åse")]),
         ("id,name\n1,Ann\n2,Bob\n", "columns = {a: 'INT', b: 'TEXT'}", ROWS),
+        ("id,v\n1,2.5\n", "auto_type_candidates = ['VARCHAR']", [("1", "2.5")]),
+        ("id;v\n1,5;1.200\n", "types = {id: 'DECIMAL(9, 1)', v: 'TEXT'}", [(1.5, "1.200")]),
+        ("id;v\n1;1.200\n", "types = {v: 'DOUBLE'}", [(1, 1.2)]),
+        ("v\n13/01/2026\n", "types = {v: 'DATE'}", [(date(2026, 1, 13),)]),
         ("1,Ann\n2,Bob\n", "names = ['a', 'b'], types = ['INT']", ROWS),
         ("I d,Na me\n1,Ann\n2,Bob\n", "normalize_names = true", ROWS),
         ("id,n\n1,'t Hooft\n2,Smiths'\n", "quote = '\"'", [(1, "'t Hooft"), (2, "Smiths'")]),

@@ -70,6 +70,7 @@ def test_digits_that_a_double_would_round_stop_the_model_until_the_query_allows_
         '[\r\n  {\r\n    "id": 1,\r\n    "v": "\\u00e9"\r\n  },\r\n  {"id": 2, "v": null}\r\n]\r\n',
         '{"id":1,"v":"é",}\n\n{"id":2}',
         '{"id":1,"v":"é"}{"id":2}',
+        '\ufeff[{"id": 1, "v": "é"}, {"id": 2}]',
     ],
 )
 def test_a_file_gives_the_same_rows_however_it_was_saved(project, content):

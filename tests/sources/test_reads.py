@@ -114,7 +114,7 @@ def test_files_of_one_glob_may_be_saved_differently(project, header):
 
 @pytest.mark.parametrize(
     ("content", "status"),
-    [("id,name\n3,Bob\n", "pass"), ("id,name,\n3,Bob,\n", "pass"), (HASHES, "error"), ("id\n3\n4,5\n", "error")],
+    [("id,name\n3,Bob\n", "pass"), ("id,name,\n3,T,\n4,F,\n", "pass"), (HASHES, "error"), ("id\n3\n4,5\n", "error")],
 )
 def test_a_check_is_an_error_if_its_file_would_be_misread(project, content, status):
     project.write("ids.csv", content)

@@ -3,14 +3,13 @@ Each cell is normalized first, since DuckDB's casts alone silently round 0.3 to 
 year 1, and drop an offset or a PM."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-
-import duckdb
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import ZONED, is_float, is_number, is_time, scale
+from ondatra_tui.store.connection import Connection
 from ondatra_tui.text import one_line
 
 _TEXT = re.compile(r'VARCHAR|"?NULL"?|ENUM\(.*\)', re.DOTALL)
@@ -29,8 +28,7 @@ _DAYS = ["%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d",
 _HALF_DAYS = ["%I:%M%p", "%I:%M:%S%p", "%I:%M:%S.%f%p"]
 
 
-@dataclass(frozen=True)
-class _GoldenColumn:
+class _Column(NamedTuple):
     """One column of a golden file, with its target type."""
 
     name: str
@@ -38,71 +36,66 @@ class _GoldenColumn:
     cell: str  # its name among the cells
 
     @property
-    def is_number(self) -> bool:
-        return is_number(self.type)
-
-    @property
-    def is_moment(self) -> bool:
-        return is_time(self.type)
-
-    @property
     def spelling(self) -> str:
         return f"{self.cell}_respelled"
 
 
-@dataclass(frozen=True)
-class Cells:
-    """A golden file's cells in a temporary table of text: `line`, then c0, c1 and so on for `columns`."""
+class Cells(NamedTuple):
+    """A golden file's cells as text: the row's `place`, then c0, c1 and so on for `columns`."""
 
-    cursor: duckdb.DuckDBPyConnection
-    table: str
+    relation: str
     columns: Mapping[str, str]
-    place: str  # the text before a line number in messages
+    locate: Callable[[Connection, int, str], str]  # names the file and line of a row, given one of its cells
     expect_point: bool  # 1.234 has a decimal point, unless the file shows otherwise
 
-    def move_to(self, into: str) -> None:
-        """Create `into` with the cells' values, or raise an error about a cell that cannot be read."""
-        columns = [_GoldenColumn(name, kind, f"c{index}") for index, (name, kind) in enumerate(self.columns.items())]
-        mark = self._decimal_mark([column for column in columns if column.is_number])
-        odd = [column for column in columns if not self._is_plain(column, mark)]
-        if odd:
-            spellings = ", ".join(f"{self._respelled(column, mark)} AS {column.spelling}" for column in odd)
-            self.cursor.execute(f"CREATE OR REPLACE TEMP TABLE {self.table} AS SELECT *, {spellings} FROM {self.table}")
-        values = ", ".join(
-            f"{self._value(column) if column in odd else _plain_value(column)} AS {identifier(column.name)}"
-            for column in columns
-        )
-        self.cursor.execute(f"CREATE OR REPLACE TEMP TABLE {into} AS SELECT {values} FROM {self.table}").fetchall()
-        self.cursor.execute(f"DROP TABLE {self.table}")
 
-    def _is_plain(self, column: _GoldenColumn, mark: str) -> bool:
+class Caster:
+    """Gives the cells of one golden file their types."""
+
+    def __init__(self, conn: Connection, cells: Cells) -> None:
+        self.conn, self.cells = conn, cells
+        self.table, _ = conn.stage(f"FROM {cells.relation}")
+
+    def typed(self) -> str:
+        """Return a temporary table of the values, or raise an error about a cell that cannot be read."""
+        columns = [_Column(*column, f"c{index}") for index, column in enumerate(self.cells.columns.items())]
+        mark = self._decimal_mark([column for column in columns if is_number(column.type)])
+        if odd := [column for column in columns if not self._is_plain(column, mark)]:
+            spellings = ", ".join(f"{self._respelled(column, mark)} AS {column.spelling}" for column in odd)
+            self.table, _ = self.conn.stage(f"SELECT *, {spellings} FROM {self.table}")
+        values = (
+            f"{self._value(one) if one in odd else _plain_value(one)} AS {identifier(one.name)}" for one in columns
+        )
+        return self.conn.stage(f"SELECT {', '.join(values)} FROM {self.table}")[0]
+
+    def _is_plain(self, column: _Column, mark: str) -> bool:
         """Return whether the column is already in DuckDB's format, and so needs no normalizing."""
         if _TEXT.fullmatch(column.type):
             return True
         differs = f"{_plain_value(column)}::VARCHAR IS DISTINCT FROM cell"
-        return not (column.is_number and mark == ",") and self._find([column], differs) is None
+        return not (is_number(column.type) and mark == ",") and self._find([column], differs) is None
 
-    def _respelled(self, column: _GoldenColumn, mark: str) -> str:
+    def _respelled(self, column: _Column, mark: str) -> str:
         cell = f"trim({column.cell})"
-        if column.is_number:
+        if is_number(column.type):
             return f"coalesce({_number(cell, mark)}, {_number(cell, _OTHER_MARK[mark])})"
-        if column.is_moment:
+        if is_time(column.type):
             return _moment(cell, self._day_order(column), zoned=column.type == ZONED)
         return _clock(cell) if column.type == "TIME" else _other(cell, column.type)
 
-    def _value(self, column: _GoldenColumn) -> str:
+    def _value(self, column: _Column) -> str:
         value = f"TRY_CAST({column.spelling} AS {column.type})"
         unread = f"{value if is_float(column.type) else column.spelling} IS NULL"
         if bad_cell := self._find([column], f"{unread} AND lower(trim(cell)) NOT IN {_NO_VALUE}"):
-            example = "a date like 2024-12-31" if column.is_moment else f"of type {column.type}"
-            raise InputError(f"{bad_cell} is not {'a number' if column.is_number else example}")
+            example = "a date like 2024-12-31" if is_time(column.type) else f"of type {column.type}"
+            raise InputError(f"{bad_cell} is not {'a number' if is_number(column.type) else example}")
         fits = f"{value} IS NOT NULL AND {_lossless(column, value)}"
         if self._find([column], f"{column.spelling} IS NOT NULL AND NOT ({fits})") is None:
             return value
         # Only text can hold both sides: DECIMAL(38,2) with DECIMAL(38,3) gives DECIMAL(38,2).
         return f"if({fits}, {value}::VARCHAR, {column.spelling})"
 
-    def _decimal_mark(self, numbers: list[_GoldenColumn]) -> str:
+    def _decimal_mark(self, numbers: list[_Column]) -> str:
         """Infer the decimal mark. Only a cell like 1.234 is ambiguous, and the file's other numbers decide it."""
         doubt = self._find(numbers, _matches("cell", _TWO_WAY_NUMBER))
         if doubt is None:
@@ -111,14 +104,14 @@ class Cells:
         if len(marks) == 1:
             return marks[0]
         grouped = f"{_matches('cell', _TWO_WAY_NUMBER)} AND contains(cell, ',')"
-        if self.expect_point and (doubt := self._find(numbers, grouped)) is None:
+        if self.cells.expect_point and (doubt := self._find(numbers, grouped)) is None:
             return "."
         raise InputError(
             f"{doubt} may have decimals or a thousands separator; "
             "drop the separator, or add a zero to the decimals, as in 1.2340"
         )
 
-    def _day_order(self, column: _GoldenColumn) -> str:
+    def _day_order(self, column: _Column) -> str:
         """Infer the day order for dates like 01/02/2024 from the column's other dates. With dots the day is first."""
         readings = {order: _moment("trim(cell)", order, zoned=False) for order in (_DAY_FIRST, _MONTH_FIRST)}
         two_way = _matches("cell", _TWO_WAY_DATE)
@@ -131,7 +124,7 @@ class Cells:
             raise InputError(f"{doubt} may have the day or the month first; write dates like 2024-12-31")
         return _DAY_FIRST
 
-    def _possible(self, columns: list[_GoldenColumn], readings: Mapping[str, str]) -> list[str]:
+    def _possible(self, columns: list[_Column], readings: Mapping[str, str]) -> list[str]:
         """Return those of two interpretations that can parse every cell that the other can."""
         either = f"coalesce({', '.join(readings.values())})"
         return [
@@ -140,29 +133,28 @@ class Cells:
             if self._find(columns, f"if({reading} IS NULL, {either} IS NOT NULL, false)") is None
         ]
 
-    def _find(self, columns: list[_GoldenColumn], condition: str) -> str | None:
+    def _find(self, columns: list[_Column], condition: str) -> str | None:
         """Describe the first `cell` that meets the condition, as the start of a message."""
         for column in columns:
             cells = f"SELECT *, {column.cell} AS cell FROM {self.table} WHERE {column.cell} IS NOT NULL"
-            query = f"SELECT line, cell FROM ({cells}) WHERE {condition} LIMIT 1"
-            for line, cell in self.cursor.execute(query).fetchall():
-                return f"{self.place}{line}: '{one_line(cell, 60)}' in column {column.name}"
+            for row, cell in self.conn.rows(f"SELECT place, cell FROM ({cells}) WHERE {condition} LIMIT 1"):
+                return f"{self.cells.locate(self.conn, row, cell)}: '{one_line(cell, 60)}' in column {column.name}"
         return None
 
 
-def _plain_value(column: _GoldenColumn) -> str:
+def _plain_value(column: _Column) -> str:
     return column.cell if _TEXT.fullmatch(column.type) else f"TRY_CAST({column.cell} AS {column.type})"
 
 
-def _lossless(column: _GoldenColumn, value: str) -> str:
+def _lossless(column: _Column, value: str) -> str:
     """Build the condition that casting the column's text to `value` neither rounded nor cut it."""
     spelling = column.spelling
     if column.type == "DATE":
         return f"NOT {_matches(spelling, r'.*[ T].*[1-9].*')}"
-    if column.is_number and not is_float(column.type):
+    if is_number(column.type) and not is_float(column.type):
         same = f"TRY_CAST({spelling} AS DOUBLE) = {value}::VARCHAR::DOUBLE"
         return f"if(contains({spelling}, 'e'), {same}, {_ends_within(spelling, scale(column.type))})"
-    return _ends_within(spelling, _SECOND_DIGITS[column.type]) if column.is_moment else "true"
+    return _ends_within(spelling, _SECOND_DIGITS[column.type]) if is_time(column.type) else "true"
 
 
 def _ends_within(text: str, digits: int) -> str:

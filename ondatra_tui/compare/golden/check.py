@@ -30,9 +30,7 @@ def missing_and_extra_rows(conn: Connection, path: str, relation: str, columns: 
 
 def _difference(conn: Connection, path: str, relation: str, columns: Columns) -> tuple[str, Columns, Difference]:
     """The golden file's table, its columns, and how the relation differs from it."""
-    expected = conn.scratch_name()
-    with conn.translating() as raw:
-        load_golden(raw, path, columns, expected)
+    expected = load_golden(conn, path, columns)
     compared = conn.columns(expected)
     # A spreadsheet cannot tell empty text from NULL.
     cells = (

@@ -1,58 +1,42 @@
 """Loads a golden file into a temporary table, in the types of the table that it is compared with.
-Any failed statement would abort the write transaction, so cells enter DuckDB as text, which cannot fail."""
+A failed statement would abort the write's transaction, so the file is first read on a connection of its own."""
 
 import csv
-import glob
-import io
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
 
-import duckdb
-
-from ondatra_tui.compare.golden.casting import Cells
+from ondatra_tui.compare.golden.casting import Caster, Cells
 from ondatra_tui.errors import InputError
+from ondatra_tui.sources import csv_layout
+from ondatra_tui.sources.calls import PARQUET, call_sql, path_list, reader_of
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.text import did_you_mean, one_line, pluralize
+from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.errors import QueryFailed
+from ondatra_tui.text import did_you_mean, one_line
 
-_CELLS = "temp.main.ondatra_golden_cells"
-_HEADER_WITHIN = 50  # lines
-_BATCH = 200_000  # rows
 # A file of one column has no separator, and a comma in it belongs to the value.
-_NO_SEPARATOR = "\x1f"
-_SEPARATORS = (_NO_SEPARATOR, ",", ";", "\t", "|")
-# Rows travel to DuckDB as one string, far faster than as parameters. Files that hold a NUL are refused.
-_NEXT_CELL, _NEXT_ROW = "\0,", "\0;"
-
-csv.field_size_limit(2**31 - 1)
+_SEPARATORS = "\x1f,;\t|"
+_SPARE_CELLS = 8
+_SHORT_ROW = "fewer cells than the header, or a quote that is not closed"
 
 
-@dataclass(frozen=True)
-class _Header:
-    """The header line of a golden CSV file."""
-
-    line: int
-    separator: str
-    cells: list[str]
-
-    @property
-    def padded(self) -> bool:
-        """Whether the names have spaces around them, in which case spaces around values are padding too."""
-        return any(cell.strip() not in ("", cell) for cell in self.cells)
-
-
-def load_golden(cursor: duckdb.DuckDBPyConnection, path: str, columns: Mapping[str, str], into: str) -> list[str]:
-    """Create the temporary table `into` from the file, and return the names of its columns.
-    `columns` gives the compared table's types. A column of `into` has that type, or is VARCHAR if a value would be
-    rounded or cut to fit. An empty cell is NULL, never ''."""
-    stage = _stage_parquet if path.lower().endswith(".parquet") else _stage_text
-    try:
-        cells = stage(cursor, path, columns)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    cells.move_to(into)
-    return list(cells.columns)
+def load_golden(conn: Connection, path: str, columns: Mapping[str, str]) -> str:
+    """Return a temporary table of the file's rows. `columns` gives the compared table's types.
+    A column has that type, or is VARCHAR if a value would be rounded or cut to fit. An empty cell is NULL, never ''."""
+    is_parquet = reader_of(path) == PARQUET
+    with conn.translating() as raw, raw.cursor() as cursor:
+        trial = Connection(cursor)
+        try:
+            os.stat(path)
+            cells = (_parquet_cells if is_parquet else _text_cells)(trial, path, columns)
+            trial.rows(f"SELECT max(hash(COLUMNS(*))) FROM {cells.relation}")
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}") from None
+        except QueryFailed as error:
+            cause = str(error) if is_parquet else csv_layout.explanation(path, str(error))
+            raise InputError(f"{path}: {cause.partition(', or pass')[0]}") from None  # it takes no options
+    return Caster(conn, cells).typed()
 
 
 def _named(header: Sequence[str], columns: Mapping[str, str], where: str) -> dict[str, str]:
@@ -73,102 +57,71 @@ def _folded(name: str) -> str:
     return name.strip().casefold()
 
 
-def _stage_parquet(cursor: duckdb.DuckDBPyConnection, path: str, columns: Mapping[str, str]) -> Cells:
-    Path(path).stat()
-    source = f"read_parquet({literal(glob.escape(path))}, hive_partitioning = false)"
-    with cursor.cursor() as trial:  # a damaged file fails here, outside the caller's transaction
-        try:
-            trial.execute(f"SELECT max(hash(COLUMNS(*))) FROM {source}").fetchall()
-            header = trial.sql(f"FROM {source}").columns
-        except duckdb.Error as error:
-            raise InputError(f"{path} cannot be read as Parquet: {str(error).splitlines()[0]}") from None
-    named = _named(header, columns, path)
+def _parquet_cells(conn: Connection, path: str, columns: Mapping[str, str]) -> Cells:
+    source = call_sql(PARQUET, path_list([path]), {"hive_partitioning": "false"})
+    header = list(conn.columns(source))
     texts = ", ".join(f"nullif({identifier(name)}::VARCHAR, '') AS c{index}" for index, name in enumerate(header))
-    cursor.execute(f"CREATE OR REPLACE TEMP TABLE {_CELLS} AS SELECT row_number() OVER () line, {texts} FROM {source}")
-    return Cells(cursor, _CELLS, named, f"{path}, row ", expect_point=True)
+    relation = f"(SELECT row_number() OVER () AS place, {texts} FROM {source})"
+    return Cells(
+        relation, _named(header, columns, path), lambda _conn, row, _cell: f"{path}, row {row}", expect_point=True
+    )
 
 
-def _stage_text(cursor: duckdb.DuckDBPyConnection, path: str, columns: Mapping[str, str]) -> Cells:
-    text = _read(path)
-    header = _find_header(text, path, columns)
-    places = [place for place, cell in enumerate(header.cells) if cell.strip()]
-    named = _named([header.cells[place] for place in places], columns, f"{path}:{header.line}")
-
-    slots = ", ".join(f"c{index} VARCHAR" for index in range(len(places)))
-    cursor.execute(f"CREATE OR REPLACE TEMP TABLE {_CELLS} (line BIGINT, {slots})")
-    texts = ", ".join(f"nullif(cells[{place + 2}], '')" for place in places)
-    split = "SELECT string_split(unnest(string_split(?, ?)), ?) AS cells"
-    rows = _rows(text, path, header)
-    while batch := _NEXT_ROW.join(islice(rows, _BATCH)):
-        cursor.execute(f"INSERT INTO {_CELLS} SELECT cells[1], {texts} FROM ({split})", [batch, _NEXT_ROW, _NEXT_CELL])
+def _text_cells(conn: Connection, path: str, columns: Mapping[str, str]) -> Cells:
+    lines = csv_layout.head(conn, path, {"ignore_errors": "false"})
+    if "\0" in "".join(lines):
+        raise InputError(f"{path}: the file is not UTF-8. Save it as UTF-8")
+    number, separator, header = _find_header(lines, path, columns)
+    places = [place for place, cell in enumerate(header) if cell.strip()]
+    named = _named([header[place] for place in places], columns, f"{path}:{number}")
+    is_padded = any(cell.strip() not in ("", cell) for cell in header) or f'{separator} "' in lines[number - 1]
+    dialect = {"delim": literal(separator), "quote": "'\"'", "escape": "'\"'", "skip": str(number), "header": "false"}
+    # A cell that a row lacks is NULL here, and an empty one is ''.
+    dialect |= {"null_padding": "true", "parallel": "false", "nullstr": "chr(1)"}
+    dialect |= {"strict_mode": str(len(line_ends := csv_layout.line_ends(path)) < 2)}
+    names = [f"c{place}" for place in range(len(header) + _SPARE_CELLS)]
+    read = f"(SELECT *, row_number() OVER () AS place FROM {csv_layout.as_text([path], dialect, names, {})})"
+    # A lone "" is how a file of one column tells a NULL from a blank line.
+    is_null = f"{len(header) == 1} AND c0 = ''"
+    rows = f"{read} WHERE (trim(concat({', '.join(names)}), ' \t') <> '' OR {is_null})"
+    locate = partial(_line_of, path, number)
+    unnamed = ", ".join(name for place, name in enumerate(names) if place not in places)
+    ragged = (
+        f"SELECT place, c0, c{places[-1]} IS NULL AS short FROM {rows} AND (short OR trim(concat({unnamed})) <> '')"
+    )
+    for row, start, is_short in conn.rows(f"{ragged} LIMIT 1"):
+        problem = _SHORT_ROW if is_short else "a cell with no name in the header; remove or quote it"
+        raise InputError(f"{locate(conn, row, start)}: the row has {problem}")
+    # If every line ends in CRLF, line breaks inside cells were converted too.
+    cell = "replace({}, chr(13) || chr(10), chr(10))" if line_ends == {b"\r\n"} else "{}"
+    cell = f"nullif({f'trim({cell})' if is_padded else cell}, '')"
+    texts = ", ".join(f"{cell.format(names[place])} AS c{index}" for index, place in enumerate(places))
     # Spreadsheets that write decimal commas separate with semicolons or tabs.
-    return Cells(cursor, _CELLS, named, f"{path}:", expect_point=header.separator not in ";\t")
+    return Cells(f"(SELECT place, {texts} FROM {rows})", named, locate, expect_point=separator not in ";\t")
 
 
-def _read(path: str) -> str:
-    advice = 'is not UTF-8 text; save the file as "CSV UTF-8"'
-    try:
-        text = Path(path).read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: byte {error.object[error.start]:#04x} {advice}") from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}:{line}: byte 0x00 {advice}")
-    # If every line ends in CRLF, line breaks inside cells were converted too, so convert them back.
-    return text.replace("\r\n", "\n") if text.count("\n") == text.count("\r\n") else text
-
-
-def _find_header(text: str, path: str, columns: Mapping[str, str]) -> _Header:
+def _find_header(lines: list[str], path: str, columns: Mapping[str, str]) -> tuple[int, str, list[str]]:
     """The first line, and the separator, that name the most columns. Titles and `sep=;` lie above it."""
     names = {_folded(name) for name in columns}
-    lines = enumerate(islice(io.StringIO(text[:1_000_000], newline=""), _HEADER_WITHIN), start=1)
     candidates = [
-        _Header(number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=skip)))
-        for number, line in lines
-        if line.strip(' \r\n"' + "".join(_SEPARATORS))
+        (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=skip)))
+        for number, line in enumerate(lines, start=1)
+        if line.strip(f' "{_SEPARATORS}')
         for separator in _SEPARATORS
         for skip in (False, True)
     ]
     if not candidates:
         raise InputError(f"{path} has no header; its first line must name the columns")
 
-    def score(header: _Header) -> tuple[int, int]:
-        known = len(names.intersection(map(_folded, header.cells)))
-        return known, 0 if known else len(header.cells)
+    def score(cells: list[str]) -> tuple[int, int]:
+        known = len(names.intersection(map(_folded, cells)))
+        return known, 0 if known else len(cells)
 
-    return max(candidates, key=score)
-
-
-def _rows(text: str, path: str, header: _Header) -> Iterator[str]:
-    """Each row below the header that is not blank, as its line number and its cells in one string."""
-    lines = islice(io.StringIO(text, newline=""), header.line, None)
-    padded = header.padded or f'{header.separator} "' in text.split("\n", header.line)[header.line - 1]
-    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=padded, strict=True)
-    width = len(header.cells)
-    regular = all(cell.strip() for cell in header.cells)
-    line = first = header.line + 1
-    try:
-        for row in reader:
-            # A lone "" is how a file of one column tells a NULL from a blank line.
-            if "".join(row).strip() or (width == 1 and row == [""]):
-                if len(row) != width or not regular:
-                    _check_shape(row, header, f"{path}:{line}")
-                yield f"{line}{_NEXT_CELL}{_NEXT_CELL.join(map(str.strip, row) if padded else row)}"
-            line = first + reader.line_num
-    except csv.Error as error:
-        raise InputError(f"{path}:{line}: a quoted value is not closed where its cell ends ({error})") from None
+    return max(candidates, key=lambda candidate: score(candidate[2]))
 
 
-def _check_shape(row: list[str], header: _Header, where: str) -> None:
-    """A row needs a cell under each name, and may have only empty ones elsewhere."""
-    names = header.cells
-    if any(map(str.strip, names[len(row) :])):
-        shown = one_line(header.separator.join(row), 60)
-        raise InputError(f"{where}: '{shown}' has {pluralize(len(row), 'cell')}, but the header has {len(names)}")
-    for place, cell in enumerate(row):
-        if cell.strip() and not (place < len(names) and names[place].strip()):
-            raise InputError(
-                f"{where}: '{one_line(cell, 60)}' is in cell {place + 1}, which has no name in the header; "
-                "remove it, or quote the value that it belongs to"
-            )
+def _line_of(path: str, header: int, conn: Connection, row: int, cell: str) -> str:
+    """Name the line of a row with this cell. Blank lines and line breaks in cells put it below the row's number."""
+    lines = f"(SELECT line, row_number() OVER () AS number FROM {csv_layout.read_lines(path, {})})"
+    has_cell = f"number >= {header + row} AND contains(line, {literal(cell.partition(chr(10))[0])})"
+    return f"{path}:{conn.value(f'SELECT min(number) FROM {lines} WHERE {has_cell}') or header + row}"
