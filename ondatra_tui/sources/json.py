@@ -151,7 +151,7 @@ class JsonReading(Reading):
         for option, (type_, form, ours) in _DECIDED_BY.items():
             if option in self.given and shape.forms and (str(guess) == type_ or shape.forms.keys() & ours):
                 decided = form if str(guess) == type_ else Form.TEXT
-                shape.forms, shape.fields, shape.items = {decided: [*shape.forms.values()][0]}, {}, None
+                shape.forms, shape.fields, shape.items = {decided: max(shape.forms.values())}, {}, None
         for key, child in shape.fields.items():
             self._follow(child, _child(guess, key))
         if shape.items:
@@ -175,6 +175,10 @@ class JsonReading(Reading):
             if Form.PRECISE in shape.forms:
                 option = f"columns = {struct(types)}, which lets them be rounded,"
                 raise self.refusal(shape, name, Form.PRECISE, "a DOUBLE would round numbers", option)
+        for name in (name for name, type_ in types.items() if type_ == TEXT != stored.get(name)):
+            if name in stored or shapes[name].forms.keys() <= {*_NUMBERS, _ENORMOUS}:
+                path = self.newest(shapes[name].forms.values())
+                self.note(path, f"{name} is read as text, as no other type keeps all its values")
         self.remember(columns={name: "" if one == _UNKNOWN else one for name, one in types.items()})
         everything = list(self.stamps)
         if len({*map(fold, types)}) < len(types):  # `columns` cannot name both e and E

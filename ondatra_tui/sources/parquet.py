@@ -56,11 +56,9 @@ class ParquetReading(Reading):
             others = [holder for holder in holders if _type(*holder) != candidate]
             if candidate != TEXT and not any(self._any(*one, _CHANGED, candidate, _type(*one)) for one in others):
                 return candidate
-        if not (self.setting.keeps_text and self.setting.stored.get(name) == TEXT):
-            odd = next(holder for holder in holders if _type(*holder) != types[0])
-            self.note(
-                odd[0].paths[0], f"{name} is {_type(*odd)} here and {types[0]} in other files, so it is read as text"
-            )
+        if self.setting.stored.get(name) != TEXT:
+            path = self.newest(path for batch, _ in holders for path in batch.paths)
+            self.note(path, f"{name} is read as text, as the files have it as {' and '.join(types)}")
         return TEXT
 
     def _any(self, batch: Batch, name: str, template: str, *types: str) -> bool:

@@ -12,6 +12,7 @@ from ondatra_tui.project.files import FileStamp
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sources.calls import Call, Options, call_sql, is_on, path_list
 from ondatra_tui.sources.findings import Batch, Shape
+from ondatra_tui.sources.versions import change_time
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.store.connection import Connection
@@ -123,6 +124,9 @@ class Reading(ABC):
 
     def note(self, path: str, text: str, rows: int | None = None) -> None:
         self.notes.append(Note(NoteKind.FILE, f"{path}: {text}", rows))
+
+    def newest(self, paths: Iterable[str]) -> str:
+        return max(filter(None, paths), key=lambda path: (change_time(self.stamps[path]), path))
 
     def options_without(self, *names: str) -> dict[str, str]:
         return {name: value for name, value in self.call.options.items() if name not in names}

@@ -12,7 +12,7 @@ import pytest
 
 from tests.sources.feeds import FORMATS, KEYED, MERGE, write_parquet
 
-SEEDS = range(int(os.environ.get("ONDATRA_TEST_SEEDS", "3")))
+SEEDS = range(int(os.environ.get("ONDATRA_TEST_HISTORIES", "3")))
 DAY = date(2026, 1, 1)
 WORDS = ["pending", "n/a", "007", "0x1F", "+49", "a, b", 'say "hi"', "Zoë", "it's", "#4", "NO", "1.2.3", "line\nbreak"]
 
