@@ -12,6 +12,7 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.measure.scan import AggregateValues, aggregate
 from ondatra_tui.measure.scope import RowScope, Windows
 from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.measure.unstored import MIN_ROWS, are_stored
 from ondatra_tui.measure.windows import windows_numbered
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ColumnProfile, Profile, TableVersion
@@ -26,6 +27,9 @@ _FRACTIONS = f"'{[step / 20 for step in range(21)]}'::DOUBLE[]"  # as text, whic
 _BLOCK_SAMPLE_ROWS = 250_000
 _PROFILED_WINDOWS = 60
 
+Wanted = Mapping[tuple[str, str], list[Aggregate]]
+"""The aggregates to take of each column, by its name and type."""
+
 
 def _aggregates(name: str, type_: str) -> list[Aggregate]:
     column = identifier(name)
@@ -38,7 +42,7 @@ def _aggregates(name: str, type_: str) -> list[Aggregate]:
     return [count(column), Aggregate(f"list_aggregate(list({column}::VARCHAR), 'histogram')")]
 
 
-def _columns(wanted: Mapping[tuple[str, str], list[Aggregate]], values: AggregateValues) -> Iterator[ColumnProfile]:
+def _columns(wanted: Wanted, values: AggregateValues) -> Iterator[ColumnProfile]:
     rows = values[count()]
     for (name, type_), aggregates in wanted.items():
         filled, *rest = map(values.__getitem__, aggregates)
@@ -68,10 +72,32 @@ def _sampled(relation: str, rows: int, wanted: int, *, blocks: bool) -> str:
 
 
 def profile_table(table: MeasuredTable, rows: int) -> Profile:
-    wanted = {column: _aggregates(*column) for column in table.columns.items()}
-    scope = RowScope(_sampled(table.scope.relation, rows, SAMPLE_ROWS, blocks=True), table.scope.alias)
-    values = aggregate(table.conn, scope, list(chain(*wanted.values())))
-    return Profile(table.clock.now, rows, tuple(_columns(wanted, values[0])))
+    ids = _id_columns(table) if rows >= MIN_ROWS else []
+    others = [name for name in table.columns if name not in ids]
+    cells = ", ".join(map(identifier, others)) or "1"
+    sample = _sampled(
+        f"(SELECT {cells} FROM {table.relation})" if ids else table.relation, rows, SAMPLE_ROWS, blocks=True
+    )
+    profiles = _profiled(
+        table, sample, {(name, table.columns[name]): _aggregates(name, table.columns[name]) for name in others}
+    )
+    if ids:  # DuckDB knows how many are NULL without reading them
+        profiles |= _profiled(table, table.relation, {(name, "VARCHAR"): [count(identifier(name))] for name in ids})
+    return Profile(table.clock.now, rows, tuple(map(profiles.__getitem__, table.columns)))
+
+
+def _profiled(table: MeasuredTable, relation: str, wanted: Wanted) -> dict[str, ColumnProfile]:
+    values = aggregate(table.conn, RowScope(relation, table.scope.alias), chain(*wanted.values()))
+    return {profile.name: profile for profile in _columns(wanted, values[0])}
+
+
+def _id_columns(table: MeasuredTable) -> list[str]:
+    """The text columns whose first values never repeat. They have no categories, and are the slowest to sample."""
+    texts = {(name, type_): _aggregates(name, type_) for name, type_ in table.columns.items() if type_ == "VARCHAR"}
+    if not are_stored(table, [name for name, _ in texts]):
+        return []
+    first = _profiled(table, f"(FROM {table.relation} LIMIT {SAMPLE_ROWS})", texts)
+    return [name for name, profile in first.items() if not profile.categories and profile.nulls < 0.5]
 
 
 def profile_periods(table: MeasuredTable, windows: Windows) -> list[Profile]:

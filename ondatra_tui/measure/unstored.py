@@ -29,9 +29,13 @@ def unread_columns(table: MeasuredTable, metrics: Collection[Metric]) -> list[st
         return []
     read = {name for metric in metrics if not _only_counts(metric) for name in read_by(table, metric)}
     names = [name for name in wide_columns(table.columns) if name not in read]
-    # A column that the view computes has to be read, since its expression may throw.
-    plan = _plan(table.conn, f"SELECT {', '.join(map(identifier, names))} FROM {table.relation}") if names else ""
-    return names if plan.count('"children":') == 1 else []
+    return names if are_stored(table, names) else []  # an expression has to be evaluated, since it may throw
+
+
+def are_stored(table: MeasuredTable, names: Collection[str]) -> bool:
+    """Whether there are such columns, and they come straight from a table or a file."""
+    query = f"SELECT {', '.join(map(identifier, names))} FROM {table.relation}"
+    return bool(names) and _plan(table.conn, query).count('"children":') == 1
 
 
 def _only_counts(metric: Metric) -> bool:

@@ -3,7 +3,7 @@
 import duckdb
 import pytest
 
-from ondatra_tui.measure import unstored
+from ondatra_tui.measure import profiles, unstored
 
 KINDS = {"external": ("", "kind: external", "table: shop.main.orders"), "view": ("FROM shop.main.orders", "kind: view")}
 
@@ -96,3 +96,15 @@ def test_a_reader_that_was_away_does_not_miss_a_change(project, orders):
     project.model("s.notes", "SELECT max(note) AS note FROM s.orders")
     project.run()
     assert project.column("FROM s.notes") == ["two"]
+
+
+def test_a_profile_counts_the_nulls_of_ids_that_it_does_not_sample(project, monkeypatch):
+    query = "SELECT if(i % 4 = 0, NULL, 'k' || i) AS id, i AS amount, 'n' || i % 2 AS note FROM range(400) t(i)"
+    project.model("s.sampled", query)
+    project.run()
+    monkeypatch.setattr(profiles, "MIN_ROWS", 10)
+    project.model("s.counted", query)
+    project.run()
+    with project.workspace().history.reading() as history:
+        sampled, counted = (row[0] for row in history.execute("SELECT columns FROM profiles"))
+    assert sampled == counted
