@@ -23,24 +23,26 @@ def segment_columns(table: MeasuredTable, scope: RowScope, excluded: Iterable[st
 
     Where two segments explain a failure equally well, the one of the earlier column is named first.
     """
+    if scope not in table.few_valued:
+        table.few_valued[scope] = _few_valued(table, scope)
     taken = {name.lower() for name in excluded}
+    chosen = [name for name in table.few_valued[scope] if name.lower() not in taken][:_MAX_COLUMNS]
+    return sorted(chosen, key=lambda name: is_integer(table.columns[name]))
+
+
+def _few_valued(table: MeasuredTable, scope: RowScope) -> list[str]:
+    """Each value sets a bit. A DISTINCT for every column would take time in the square of their number."""
     names = [
         name
         for name, type_ in table.columns.items()
-        if name.lower() not in taken
-        and (type_ in {"VARCHAR", "BOOLEAN"} or type_.startswith("ENUM") or is_integer(type_))
+        if type_ in {"VARCHAR", "BOOLEAN"} or type_.startswith("ENUM") or is_integer(type_)
     ]
-    if not names:
-        return []
-    counts = ", ".join(f"count(DISTINCT row({table.group_key(name)}))" for name in names)
-    rows, *distinct = table.conn.row(f"SELECT count(*), {counts} FROM (FROM {scope.rows()} LIMIT {_PROBED_ROWS})")
-    few = [
-        (values, name)
-        for values, name in zip(distinct, names, strict=True)
-        if values <= min(MAX_VALUES, rows / _ROWS_PER_VALUE)
-    ]
-    chosen = [name for _, name in sorted(few, key=lambda pair: (pair[0] == 1, pair[0]))[:_MAX_COLUMNS]]
-    return sorted(chosen, key=lambda name: is_integer(table.columns[name]))
+    counts = (f"bit_count(bitstring_agg((hash({table.group_key(name)}) & 65535)::INT, 0, 65535))" for name in names)
+    probed = f"(FROM {scope.rows()} LIMIT {_PROBED_ROWS})"
+    rows, *distinct = table.conn.row(f"SELECT {', '.join(['count(*)', *counts])} FROM {probed}")
+    most = min(MAX_VALUES, rows / _ROWS_PER_VALUE)
+    few = [(values, name) for values, name in zip(distinct, names, strict=True) if rows and values <= most]
+    return [name for _, name in sorted(few, key=lambda pair: (pair[0] == 1, pair[0]))]
 
 
 def split(table: MeasuredTable, scope: RowScope, columns: Sequence[str], aggregates: Sequence[str]) -> Split:

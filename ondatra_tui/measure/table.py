@@ -48,6 +48,8 @@ class MeasuredTable:
         """If set, it computes the aggregates over all rows, where it can from those before the last load."""
         self.uncommitted = False
         """Whether a query that throws would take a write with it, so that users' SQL is probed first."""
+        self.few_valued: dict[RowScope, list[str]] = {}
+        """For the rows of each failure so far, the columns that may explain it."""
         self._values: AggregateValues = {}
         self._ranges: dict[tuple[str, tzinfo], TimeRange] = {}
         self._extents: dict[Windows, dict[int, Extent]] = {}
