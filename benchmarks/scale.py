@@ -7,6 +7,7 @@ Each figure is one whole command in a process of its own, start-up included.
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
@@ -84,12 +85,17 @@ KINDS = {
 }
 
 
-def timed(project, *args):
-    started = time.perf_counter()
+def clock():
+    """Seconds by the wall clock, or with --processor those that the commands have spent on the processors."""
+    return sum(os.times()[2:4]) if "--processor" in sys.argv else time.perf_counter()
+
+
+def timed(project, *args, code=0):
+    started = clock()
     done = subprocess.run(project.command(*args), capture_output=True, text=True, env=ENVIRONMENT, check=False)
-    if done.returncode:
+    if done.returncode != code:
         raise SystemExit(f"{args} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
-    return time.perf_counter() - started
+    return clock() - started
 
 
 def orders(project, path, stop, start=0, span=None):
@@ -233,12 +239,13 @@ USUAL_SIZES = {
 }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("cases", nargs="*", help=", ".join(case.__name__ for case in USUAL_SIZES))
+def compare_sizes(description, sizes):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", help=", ".join(case.__name__ for case in sizes))
+    parser.add_argument("--processor", action="store_true", help="count processor time, which a busy machine spares")
     wanted = parser.parse_args().cases
     print("| Size | What | Seconds | At ten times the size | Ratio |\n|---|---|---|---|---|")
-    for case, size in USUAL_SIZES.items():
+    for case, size in sizes.items():
         if wanted and case.__name__ not in wanted:
             continue
         results = []
@@ -254,4 +261,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    compare_sizes(__doc__, USUAL_SIZES)
