@@ -1,13 +1,12 @@
-"""Finds the rows that one relation has and another lacks, counting duplicates."""
+"""Finds the rows that one relation has and another lacks, counting duplicates and allowing for float noise."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ondatra_tui.checks.analyzers.table import FLOAT_NOISE
-from ondatra_tui.compare.nested_floats import has_nested_floats, parts
 from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.sql.types import is_float
-from ondatra_tui.store.connection import Connection
+from ondatra_tui.sql.types import is_float, is_nested
+from ondatra_tui.store.connection import Connection, duckdb
 
 _SURPLUS = "_ondatra_surplus"
 _FLOATS_PER_QUERY = 8
@@ -17,6 +16,7 @@ RELATIVE_NOISE = f"{FLOAT_NOISE} * {{size}}"
 """A tolerance: SQL for the largest gap between two floats of a `size` that still counts as noise."""
 ROW_NOISE = f"least({RELATIVE_NOISE}, greatest(1e-4, 1e-13 * {{size}}))"
 """The tolerance for telling rows apart. It is tighter for large values, since 1e-9 of an epoch time is 1.7 seconds."""
+_NO_FLOATS = "[]::DOUBLE[]"
 
 
 def names(columns: Iterable[str], prefix: str = "") -> str:
@@ -149,3 +149,42 @@ def _without_near_pairs(conn: Connection, diff: Difference, floats: list[str], t
         for name in floats
     )
     return f"SELECT * FROM ({ranked}) QUALIFY count(*) {pair} <> 2 OR list_contains([{close}], false)"
+
+
+class Parts(NamedTuple):
+    """SQL for the two parts of a value. Values of the same shape have equally many floats, in the same places."""
+
+    shape: str
+    floats: str  # a list of DOUBLE, which may be NULL if there are none
+
+
+def has_nested_floats(type_: str) -> bool:
+    return is_nested(type_) and ("DOUBLE" in type_ or "FLOAT" in type_)
+
+
+def parts(value: str, type_: str) -> Parts:
+    """Split a value of this type into its shape and its floats."""
+    return _parts(value, duckdb().sqltype(type_), 0)
+
+
+def _parts(value: str, type_: Any, depth: int) -> Parts:
+    match type_.id:
+        case "float" | "double":
+            return Parts(f"({value} IS NULL)", f"[{value}::DOUBLE]")
+        case "list" | "array":
+            item = f"_ondatra_item{depth}"
+            inner = _parts(item, type_.children[0][1], depth + 1)
+            shape, floats = (f"list_transform({value}, lambda {item}: {part})" for part in inner)
+            return Parts(shape, f"flatten({floats})")
+        case "map":
+            values = _parts(f"map_values({value})", duckdb().list_type(type_.children[1][1]), depth)
+            return Parts(f"{{keys: map_keys({value}), shapes: {values.shape}}}", values.floats)
+        case "struct":
+            fields = [
+                _parts(f"struct_extract_at({value}, {place})", field, depth)
+                for place, (_, field) in enumerate(type_.children, 1)
+            ]
+            shapes = "".join(f", field{place}: {field.shape}" for place, field in enumerate(fields))
+            floats = ", ".join(field.floats for field in fields)
+            return Parts(f"{{missing: {value} IS NULL{shapes}}}", f"flatten([{floats}])")
+    return Parts(value, _NO_FLOATS)

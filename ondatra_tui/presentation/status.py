@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.results import ModelResult, Status, WriteSummary
-from ondatra_tui.text import pluralize
+from ondatra_tui.text import and_more, one_line, pluralize
 
 if TYPE_CHECKING:  # Rich is slow to import, and `run` does not need it
     from rich.style import Style
 
     from ondatra_tui.presentation.charts.palette import Palette
+_LISTED_FILES = 3
 
 
 class StatusIcon(NamedTuple):
@@ -94,3 +95,11 @@ def what_happened(result: ModelResult, error: str = "has an error") -> str:
         Status.HELD: "held, nothing written",
         Status.BLOCKED: result.message or "blocked",
     }[result.status]
+
+
+def where_to_look(model_result: ModelResult, result: CheckResult) -> str:
+    """The likeliest cause of a failure and the new input files, or nothing."""
+    parts = [cause.text for cause in result.causes[:1]]
+    if result.failures and (files := model_result.new_files):
+        parts.append(f"new: {', '.join(map(one_line, files[-_LISTED_FILES:]))}{and_more(len(files), _LISTED_FILES)}")
+    return " · ".join(parts)

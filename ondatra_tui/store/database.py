@@ -16,11 +16,10 @@ from ondatra_tui.project.config import Config
 from ondatra_tui.project.native.reader import RESERVED_SCHEMAS
 from ondatra_tui.project.project import Project
 from ondatra_tui.store.backends.base import Store
-from ondatra_tui.store.conflicts import ConflictTracker
 from ondatra_tui.store.connection import CATALOG, Connection
 from ondatra_tui.store.errors import Busy, QueryFailed
 from ondatra_tui.store.pool import ConnectionPool
-from ondatra_tui.store.session import Session
+from ondatra_tui.store.session import ConflictTracker, Session
 from ondatra_tui.store.state.contents import StoreContents
 from ondatra_tui.store.state.contents_cache import CachedContents, ContentsCache
 

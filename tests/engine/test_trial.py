@@ -2,8 +2,8 @@
 
 from contextlib import closing
 
+from ondatra_tui.workspace.actions.rows import open_trial
 from ondatra_tui.workspace.events import null_listener
-from ondatra_tui.workspace.trial import open_trial
 from tests.harness import count, rows
 
 

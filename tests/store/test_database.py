@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from ondatra_tui.store import database
+from ondatra_tui.workspace.actions.rows import open_trial
 from ondatra_tui.workspace.events import null_listener
-from ondatra_tui.workspace.trial import open_trial
 from tests.harness import count
 
 pytestmark = pytest.mark.file_only

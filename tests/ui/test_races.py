@@ -11,7 +11,7 @@ from textual import events
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.ui import app
 from ondatra_tui.ui.dialogs import sql
-from ondatra_tui.ui.state import check_caches
+from ondatra_tui.ui.state import tables
 from ondatra_tui.workspace import run
 from tests.harness import PATIENCE, count
 from tests.ui.driver import dashboard
@@ -127,7 +127,7 @@ async def test_an_open_record_outlasts_the_rows_that_a_query_replaces(project):
 async def test_a_model_may_be_deleted_before_its_offending_rows_are_read(project):
     file = project.model("a", count(20), "constraint: id < 10")
     async with dashboard(project) as user:
-        cache = user.app.controller.history_cache.offenders.cache
+        cache = user.app.controller.history_cache.tables.offending
         with held(cache, "_read") as reading:
             await user.press("]", "]")
             await user.until(reading.is_set)
@@ -155,4 +155,4 @@ async def test_a_loader_may_read_the_results_while_new_ones_arrive(project):
         results = iter(state.results)
         state.apply(replace(state.results["main.a"], model_key="main.b"))
         assert list(results) == ["main.a"]
-        assert check_caches.trial_options(state).volatile == {"main.a", "main.b"}
+        assert tables.trial_options(state).volatile == {"main.a", "main.b"}

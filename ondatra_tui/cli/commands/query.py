@@ -15,8 +15,7 @@ from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.project.selection import select_check, select_model
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.text import pluralize
-from ondatra_tui.workspace.actions.rows import read_offending_rows
-from ondatra_tui.workspace.actions.sql import refuse_input_file, run_query
+from ondatra_tui.workspace.actions.rows import read_offending_rows, refuse_input_file, run_query
 from ondatra_tui.workspace.workspace import Workspace
 
 _CELL_WIDTH = 200

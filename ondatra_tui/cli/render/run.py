@@ -10,7 +10,6 @@ from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.cli.output import PROGRESS, clipped, echo, echo_error, echo_json, grid, padded, screen_width, style
 from ondatra_tui.cli.render.check_json import check_record
 from ondatra_tui.compare.preview import SAMPLE_ROWS
-from ondatra_tui.presentation.causes import where_to_look
 from ondatra_tui.presentation.status import (
     StatusIcon,
     check_icon,
@@ -19,6 +18,7 @@ from ondatra_tui.presentation.status import (
     rows_loaded,
     status_icon,
     what_happened,
+    where_to_look,
     without_write,
 )
 from ondatra_tui.project.model import ImportedCheck, place_of

@@ -21,8 +21,8 @@ from ondatra_tui.ui.formatting import explanation, safe
 from ondatra_tui.workspace.actions import backtest as backtest_actions
 from ondatra_tui.workspace.actions import restate as restate_actions
 from ondatra_tui.workspace.actions import suggest as suggest_actions
-from ondatra_tui.workspace.actions.query import time_columns
 from ondatra_tui.workspace.actions.restate import Restatement
+from ondatra_tui.workspace.actions.rows import time_columns
 from ondatra_tui.workspace.actions.status import acceptable
 from ondatra_tui.write.plan import Days
 

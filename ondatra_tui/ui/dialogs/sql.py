@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
-from ondatra_tui.compare.pages import RowPages
+from ondatra_tui.compare.export import RowPages
 from ondatra_tui.errors import Cancelled, RefusedError, UserError
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import RowSet
@@ -17,11 +17,11 @@ from ondatra_tui.sql.tokens import strip_comments, tokenize
 from ondatra_tui.text import pluralize
 from ondatra_tui.ui.dialogs.base import Dialog
 from ondatra_tui.ui.formatting import name_list, prose, safe, with_key_hints
-from ondatra_tui.ui.state.check_caches import trial_options
 from ondatra_tui.ui.state.controller import DashboardController
+from ondatra_tui.ui.state.tables import trial_options
 from ondatra_tui.ui.widgets.grid import NO_ROWS, RowGrid
 from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
-from ondatra_tui.workspace.actions.sql import page_query
+from ondatra_tui.workspace.actions.rows import page_query
 from ondatra_tui.workspace.events import ErrorEvent, Event, Listener
 
 _MOST_ROWS = 1_000_000

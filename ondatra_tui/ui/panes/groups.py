@@ -15,7 +15,7 @@ from ondatra_tui.presentation.status import PASSED, UNKNOWN, StatusIcon, check_i
 from ondatra_tui.text import format_value
 from ondatra_tui.ui.formatting import cell, safe, widest
 from ondatra_tui.ui.panes.base import PaneContext
-from ondatra_tui.ui.state.check_caches import RankedGroups
+from ondatra_tui.ui.state.tables import RankedGroups
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.workspace.actions.groups import Member, MemberSeries
 
@@ -43,7 +43,7 @@ class GroupList(VirtualList[Member], can_focus=False):
         if not (result and rule and (rule.metric.by or rule.metric.selects_columns)):
             self.groups, self._seen = None, ()
             return
-        measured = history_cache.groups.get(entry, result.check)
+        measured = history_cache.tables.groups(entry, result.check)
         seen = (result, measured, palette)
         if self._seen and all(now is before for now, before in zip(seen, self._seen, strict=True)):
             return

@@ -7,7 +7,7 @@ from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.compare.pages import RowPages
+from ondatra_tui.compare.export import RowPages
 from ondatra_tui.presentation.charts.palette import BOLD
 from ondatra_tui.presentation.status import check_icon
 from ondatra_tui.project.model import ImportedCheck
@@ -52,7 +52,7 @@ class RowsPane(Pane):
 
     def _show_offenders(self, context: PaneContext, result: CheckResult) -> None:
         """The check's own sample stands in until all the rows have been read."""
-        palette, loaded = context.palette, context.history_cache.offenders.get(context.entry, result)
+        palette, loaded = context.palette, context.history_cache.tables.offenders(context.entry, result)
         rows: RowSet | RowPages
         rows, repeats = loaded if isinstance(loaded, tuple) else (_sample(result), None)
         set_aside = result.check.level is Level.QUARANTINE and result.verdict is not Verdict.FAIL
@@ -71,7 +71,7 @@ class RowsPane(Pane):
 
     def _show_table(self, context: PaneContext) -> None:
         entry, palette = context.entry, context.palette
-        if isinstance(table := context.history_cache.preview(entry.key), RowSet):
+        if isinstance(table := context.history_cache.tables.preview(entry), RowSet):
             total = max(len(table.rows), (entry.result and entry.result.rows) or 0)
             size = (f"first {len(table.rows):,} of " if total > len(table.rows) else "") + pluralize(total, "row")
             self.heading.show(Text.assemble(("The stored table", BOLD), (f" · {size}", palette.muted)), wrap=False)

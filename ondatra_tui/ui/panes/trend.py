@@ -16,10 +16,9 @@ from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.errors import UserError
-from ondatra_tui.presentation.causes import where_to_look
 from ondatra_tui.presentation.charts.history import series_of, thresholds_of
 from ondatra_tui.presentation.charts.palette import Palette
-from ondatra_tui.presentation.status import PASSED, check_icon
+from ondatra_tui.presentation.status import PASSED, check_icon, where_to_look
 from ondatra_tui.results import HistoryPoint, ModelResult
 from ondatra_tui.ui.formatting import readiness_line, safe
 from ondatra_tui.ui.panes.base import Pane, PaneContext

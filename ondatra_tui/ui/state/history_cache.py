@@ -7,19 +7,17 @@ from typing import Any, NamedTuple, TypeVar
 from ondatra_tui.advice.record import Record
 from ondatra_tui.advice.replay import Recent, Replay
 from ondatra_tui.checks.check import Check, Rule
-from ondatra_tui.errors import Cancelled, UserError
+from ondatra_tui.errors import UserError
 from ondatra_tui.history.incidents import Incident
 from ondatra_tui.presentation.charts.history import series_of
 from ondatra_tui.presentation.charts.series import Series
-from ondatra_tui.results import Profile, Progress, RowSet, Status
+from ondatra_tui.results import Profile, Status
 from ondatra_tui.ui.state.background_cache import BackgroundCache
 from ondatra_tui.ui.state.changes import ChangesCache
-from ondatra_tui.ui.state.check_caches import GroupCache, OffenderCache
 from ondatra_tui.ui.state.project_state import ProjectState
+from ondatra_tui.ui.state.tables import Tables
 from ondatra_tui.workspace.actions.history import profiles, recent_points, recent_statuses, records, replays, run_log
 from ondatra_tui.workspace.actions.incidents import incidents
-from ondatra_tui.workspace.actions.query import preview
-from ondatra_tui.workspace.events import Event
 from ondatra_tui.workspace.workspace import Workspace
 
 RECENT_RUNS = 10
@@ -70,21 +68,19 @@ class HistoryCache:
 
     def __init__(self, workspace: Workspace, state: ProjectState, arrived: Callable[[], None]) -> None:
         self._workspace, self.project_state = workspace, state
-        self._previewed: str | None = None
         self.histories = BackgroundCache(self._read_histories, arrived, first_wait=_BLINK_SECONDS)
         self.summaries = BackgroundCache(self._read_summaries, arrived)
         self._incidents = BackgroundCache(self._read_incidents, arrived)
         self._recent = BackgroundCache(self._read_recent, arrived, max_size=256)
         self.logs = BackgroundCache(partial(run_log, workspace), arrived, first_wait=_BLINK_SECONDS)
         self.profiles = BackgroundCache(self._read_profiles, arrived, max_size=8, first_wait=_BLINK_SECONDS)
-        self._previews = BackgroundCache(self._read_preview, arrived, max_size=8)
         self._statuses = BackgroundCache(lambda _: recent_statuses(workspace, state.keys, RECENT_RUNS), arrived)
         self.changes = ChangesCache(workspace, state, arrived)
-        self.offenders = OffenderCache(workspace, state, arrived)
-        self.groups = GroupCache(workspace, state, arrived)
+        self.tables = Tables(workspace, state, arrived)
+        self._by_model = self.histories, self._recent, self.logs, self.profiles, self.tables.previews
+        self._of_all = self.summaries, self._statuses, self._incidents
         self.caches: tuple[BackgroundCache[Any], ...] = (
-            self.histories, self.summaries, self._recent, self.logs, self.profiles, self._previews, self._statuses,
-            self._incidents, *self.changes.caches, self.offenders.cache, self.groups.cache,
+            *self._by_model, *self._of_all, *self.changes.caches, self.tables.offending, self.tables.members,
         )  # fmt: skip
 
     def history(self, key: str, check: Check) -> CheckHistory | UserError | None:
@@ -114,22 +110,20 @@ class HistoryCache:
         statuses = self._statuses.get(_ALL)
         return statuses if isinstance(statuses, dict) else {}
 
-    def preview(self, key: str) -> RowSet | UserError | None:
-        self._previewed = key
-        return self._previews.get(key)
-
     def expire(self, keys: Iterable[str] | None = None) -> None:
-        for cache in self.caches:
-            if cache not in (*self.changes.caches, self.groups.cache):  # they are costly, and know when to reload
-                cache.expire(None if cache in (self._statuses, self.summaries, self._incidents) else keys)
+        """Have what a run of these models may have changed read again. The costly caches know when to do that."""
+        for by_model in self._by_model:
+            by_model.expire(keys)
+        for of_all in self._of_all:
+            of_all.expire()
+        if keys is None:
+            self.tables.offending.expire()
 
     def close(self) -> None:
-        self._previewed = None
         self.changes.outdate()
-        self.offenders.close()
-        self.groups.close()
         for cache in self.caches:
             cache.close()
+        self.tables.remove_files()
 
     def _read_histories(self, key: str) -> dict[Rule, CheckHistory]:
         checks = [(key, result.check) for result in self.project_state.entry(key).checks]
@@ -161,14 +155,3 @@ class HistoryCache:
     def _read_profiles(self, key: str) -> Profiles:
         read = partial(profiles, self._workspace, key, limit=_PROFILED_PERIODS)
         return Profiles(read(periods=False), read(periods=True))
-
-    def _read_preview(self, key: str) -> RowSet:
-        def give_way(event: Event) -> None:
-            """Cancel a slow preview, so that it does not hold the database against a save or the next preview."""
-            if self._previewed != key or (isinstance(event, Progress) and self.project_state.waiting):
-                raise Cancelled
-
-        project = self.project_state.project
-        if project is None or key not in project.models or self._previewed != key:
-            raise Cancelled
-        return preview(self._workspace, project, project.models[key], give_way)

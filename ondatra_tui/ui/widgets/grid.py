@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.geometry import Size
 from textual.message import Message
 
-from ondatra_tui.compare.pages import PAGE_ROWS, RowPages
+from ondatra_tui.compare.export import PAGE_ROWS, RowPages
 from ondatra_tui.compare.preview import CELL_CHARACTERS
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.results import RowSet

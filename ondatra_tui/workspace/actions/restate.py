@@ -17,11 +17,11 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.sources.reader import read_files
 from ondatra_tui.sql.types import Columns, is_time
-from ondatra_tui.store.conflicts import MOST_PLANS
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import Conflict, RetryTransaction
 from ondatra_tui.store.query_pool import run_cancellable
-from ondatra_tui.workspace.diff.tables import compare_rows
+from ondatra_tui.store.session import MOST_PLANS
+from ondatra_tui.workspace.diff.builds import compare_rows
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.run import Run
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace

@@ -15,12 +15,11 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.project.revisions import ModelPair, affected_models
 from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.store.connection import Connection
-from ondatra_tui.store.earlier_config import not_switched
 from ondatra_tui.store.errors import RetryTransaction
+from ondatra_tui.store.revisions import not_switched
 from ondatra_tui.workspace.actions.history import real_days, replays
-from ondatra_tui.workspace.diff.builds import Builds, RevisionBuilder
+from ondatra_tui.workspace.diff.builds import Builds, RevisionBuilder, compare_tables
 from ondatra_tui.workspace.diff.checks import CheckComparer
-from ondatra_tui.workspace.diff.tables import compare_tables
 from ondatra_tui.workspace.events import Event, Listener, Waiting
 from ondatra_tui.workspace.run import run_context
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace

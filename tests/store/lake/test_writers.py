@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from ondatra_tui.store import conflicts
+from ondatra_tui.store import session
 from ondatra_tui.store.backends.lake.store import LakeStore
 from ondatra_tui.store.errors import Conflict
 from ondatra_tui.store.session import Session
@@ -70,7 +70,7 @@ def test_a_commit_of_another_model_costs_no_second_try(project, rival, before_co
     project.model("a", count(2))
     rival.model("b", count(1))
     before_commit(lambda: run_elsewhere(rival))
-    monkeypatch.setattr(conflicts, "MOST_PLANS", 1)
+    monkeypatch.setattr(session, "MOST_PLANS", 1)
     assert project.run().written() == {"main.a"}
 
 
@@ -95,7 +95,7 @@ def test_a_writer_that_always_loses_gives_up_and_says_why(project, monkeypatch):
         raise Conflict
 
     monkeypatch.setattr(LakeStore, "commit", lose)
-    monkeypatch.setattr(conflicts, "MOST_PLANS", 3)
+    monkeypatch.setattr(session, "MOST_PLANS", 3)
     project.model("a", count(1))
     report = project.run()
     assert (report.code, project.commits()) == (1, [])

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from ondatra_tui.store import keeping
+from ondatra_tui.store import revisions
 from tests.harness import Project, count
 
 ORDERS = "SELECT i AS id, i % 3 AS customer, {} AS amount FROM range({}) t(i)"
@@ -37,7 +37,7 @@ def counts(lines):
 @pytest.mark.parametrize("kind", ["table", "view"])
 @pytest.mark.parametrize("moved_rows", [1, 1000])
 def test_an_edit_is_followed_downstream_whatever_has_been_written(project, monkeypatch, kind, moved_rows):
-    monkeypatch.setattr(keeping, "MOVED_ROWS", moved_rows)
+    monkeypatch.setattr(revisions, "MOVED_ROWS", moved_rows)
     project.model("s.orders", ORDERS.format(10, 30), "constraint: id PRIMARY KEY")
     project.model("s.totals", "SELECT customer, sum(amount) AS total FROM s.orders GROUP BY ALL", f"kind: {kind}")
     project.model("s.other", count(1))
@@ -314,7 +314,7 @@ def test_a_file_that_git_stores_through_a_filter_is_read_as_it_is_checked_out(pr
 
 
 def test_a_large_merge_that_computes_with_its_cursor_is_counted(project, monkeypatch):
-    monkeypatch.setattr(keeping, "MOVED_ROWS", 1)
+    monkeypatch.setattr(revisions, "MOVED_ROWS", 1)
     query = "SELECT 1 AS id, DATE '2026-01-01' AS d, {} AS x WHERE d >= getvariable('incr_last_value') - INTERVAL 1 DAY"
     directives = "kind: merge", "unique_key: id", "incremental: d"
     project.model("t", query.format(1), *directives)

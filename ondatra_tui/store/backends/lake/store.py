@@ -3,16 +3,17 @@
 import os
 import re
 from contextlib import suppress
+from typing import Any
 
-from ondatra_tui.errors import Cancelled, UnavailableError
+from ondatra_tui.errors import Cancelled, InputError, UnavailableError
 from ondatra_tui.project.model import Model
-from ondatra_tui.sql.quoting import literal
+from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.store.backends.base import ExternalChanges, refuse_if_held
-from ondatra_tui.store.backends.lake import types
 from ondatra_tui.store.backends.lake.address import Address, without_passwords
 from ondatra_tui.store.backends.lake.snapshots import SIGNATURE, Snapshots
 from ondatra_tui.store.connection import CATALOG, Connection
 from ondatra_tui.store.errors import Conflict, QueryFailed
+from ondatra_tui.store.parquet_types import holds_intervals, interval_fits, parquet_type
 
 _SECRET = "_ondatra_catalog"
 # DuckLake commits again by itself when another commit came first and does not conflict. That is the usual case on a
@@ -81,7 +82,7 @@ class LakeStore:
         return key
 
     def storable(self, conn: Connection, query: str) -> str:
-        return types.storable(conn, query)
+        return _storable(conn, query)
 
     def commit(self, conn: Connection, *models: Model) -> None:
         names, keys = ", ".join(model.name for model in models), "/".join(model.key for model in models)
@@ -122,3 +123,28 @@ def _cause(error: QueryFailed) -> str:
     if '"ROLLBACK"' in text:
         return "the connection broke"
     return re.sub(r'^.*(?:Unable to connect to Postgres at ".*?"|Failed to prepare COPY ".*"): ', "", text)
+
+
+def _storable(conn: Connection, query: str) -> str:
+    source = f"FROM ({query}\n)"
+    try:
+        with conn.translating() as raw:
+            bound = raw.sql(source)
+            columns = dict(zip(bound.columns, bound.types, strict=True))
+    except QueryFailed:
+        if not conn.aborted:
+            conn.rows(f"DESCRIBE {source}")  # the same error, with its line
+        raise
+    cells = [f"{cell} AS {identifier(name)}" for name, type_ in columns.items() if (cell := _cell(name, type_))]
+    return f"SELECT * REPLACE ({', '.join(cells)}) {source}" if cells else source
+
+
+def _cell(name: str, type_: Any) -> str | None:
+    """An expression for a column that cannot be stored as it is. It is one line, so that errors keep their lines."""
+    column = identifier(name)
+    if type_.id == "interval":
+        complaint = literal(f"DuckLake would round the interval in {name}; store epoch() of it instead: ")
+        return f"CASE WHEN NOT ({interval_fits(column)}) THEN error({complaint} || {column}) ELSE {column} END"
+    if holds_intervals(type_):
+        raise InputError(f"DuckLake could round the intervals inside {name}; store epoch() of them instead")
+    return None if (kept := parquet_type(type_)) == str(type_) else f"{column}::{kept}"

@@ -1,14 +1,19 @@
-"""Gives a dry run the macros and settings of an earlier revision of config/, on the same attached databases."""
+"""Lets one dry run build two revisions: with the macros and settings of the earlier, and keeping its rows."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.config import Config, Statement
-from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.project.model import Model
+from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import QueryFailed
 from ondatra_tui.store.pool import ConnectionPool
+from ondatra_tui.store.session import Session
+
+MOVED_ROWS = 50_000
+"""From this size a table is renamed, which takes no time, and not copied."""
 
 
 @contextmanager
@@ -69,3 +74,23 @@ def _run(conn: Connection, sql: str, statement: Statement) -> None:
         conn.rows(sql)
     except QueryFailed as error:
         raise UnavailableError(f"cannot switch config/ for the diff: {statement.redacted_error(str(error))}") from None
+
+
+def keep_rows(session: Session, model: Model, rows: int) -> str:
+    """Return a relation that holds the model's present rows until the dry run is rolled back."""
+    conn = session.dry_run
+    assert conn
+    if not model.kind.stores_rows or rows < MOVED_ROWS or session.store.shared or _has_index(conn, model):
+        return conn.stage(f"FROM {model.relation}")[0]
+    name = f"_ondatra_before_{model.table}"
+    table, kept = (identifier(conn.catalog, model.schema, table) for table in (model.table, name))
+    conn.rows(f"ALTER TABLE {table} RENAME TO {identifier(name)}")
+    conn.rows(f"CREATE VIEW {table} AS FROM {kept}")
+    session.contents.relations[model.key] = session.contents.relations[model.key]._replace(is_view=True)
+    return kept
+
+
+def _has_index(conn: Connection, model: Model) -> bool:
+    """DuckDB cannot rename a table that a user has indexed."""
+    name = "lower(schema_name || '.' || table_name)"
+    return bool(conn.rows(f"FROM duckdb_indexes() WHERE {name} = lower({literal(model.name)})"))

@@ -1,10 +1,11 @@
-"""Reads the offending rows and the groups of the selected check in the background, and gives way to any run."""
+"""Reads the database in the background for the selected model and check, and gives way to any run."""
 
 from collections.abc import Callable, Container
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from threading import Lock
-from typing import Generic, TypeVar
+from typing import TypeVar
 from weakref import WeakSet
 
 from ondatra_tui.advice.replay import Replay
@@ -13,102 +14,110 @@ from ondatra_tui.checks.evaluate import evaluate_one
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.ranking import severity
 from ondatra_tui.checks.result import CheckResult
-from ondatra_tui.compare.pages import RowPages
+from ondatra_tui.compare.export import RowPages
 from ondatra_tui.compare.repeats import RepeatedKeys
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import Cancelled, InputError, RefusedError, UserError
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
-from ondatra_tui.results import HistoryPoint, Status
+from ondatra_tui.results import HistoryPoint, RowSet, Status
 from ondatra_tui.ui.state.background_cache import BackgroundCache
 from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
 from ondatra_tui.workspace.actions.groups import Member, MemberSeries, by_member, measure_members
-from ondatra_tui.workspace.actions.rows import read_offending_rows
+from ondatra_tui.workspace.actions.rows import preview, read_offending_rows
 from ondatra_tui.workspace.events import Event, Listener
 from ondatra_tui.workspace.workspace import Workspace
 
 V = TypeVar("V")
-_KEPT_CHECKS = 4
 Offenders = tuple[RowPages, RepeatedKeys | None]
 
 
-class CheckCache(Generic[V]):
-    """Keeps a value for each of the last few checks that were looked at, or the reason why it cannot be had."""
+class TableCache(BackgroundCache[V | str]):
+    """Keeps the last few values that were asked for, or the reason why they cannot be had."""
 
-    def __init__(self, workspace: Workspace, state: ProjectState, arrived: Callable[[], None]) -> None:
-        self._workspace, self._state = workspace, state
-        self._wanted: tuple[str, Project, Model, Check] | None = None
-        self.cache = BackgroundCache[V | str](self._read, arrived, max_size=_KEPT_CHECKS)
+    def __init__(self, state: ProjectState, arrived: Callable[[], None], max_size: int = 4) -> None:
+        super().__init__(self._load, arrived, max_size)
+        self._state = state
+        self._wanted: tuple[str, Callable[[Listener], V]] | None = None
+
+    def request(self, key: str, load: Callable[[Listener], V]) -> V | UserError | str | None:
+        """Return the value, or None while it loads. Asking for another key cancels the load."""
+        self._wanted = key, load
+        return self.get(key)
 
     def close(self) -> None:
         self._wanted = None
+        super().close()
 
-    def _request(self, key: str, model: Model, check: Check) -> V | UserError | str | None:
-        """Return the value, or None while it loads. `key` has to change whenever the value may have."""
-        assert self._state.project
-        self._wanted = key, self._state.project, model, check  # by the time of the load, the model may be deleted
-        return self.cache.get(key)
-
-    def _load(self, project: Project, model: Model, check: Check, listener: Listener) -> V:
-        raise NotImplementedError
-
-    def _read(self, key: str) -> V | str:
-        def still_wanted() -> tuple[Project, Model, Check]:
+    def _load(self, key: str) -> V | str:
+        def give_way(_: Event | None = None) -> None:
             if not (wanted := self._wanted) or wanted[0] != key or self._state.pending:
                 raise Cancelled
-            return wanted[1:]
 
-        def give_way(_: Event) -> None:
-            still_wanted()
-
+        if not (wanted := self._wanted) or wanted[0] != key:
+            raise Cancelled
+        give_way()
         try:
-            return self._load(*still_wanted(), give_way)
+            return wanted[1](give_way)
         except (InputError, RefusedError) as error:  # unlike a busy database, these are not worth another try
             return str(error)
+
+
+class Tables:
+    """A table's first rows, and a check's offending rows and groups. Each is None while it loads."""
+
+    def __init__(self, workspace: Workspace, state: ProjectState, arrived: Callable[[], None]) -> None:
+        self._workspace, self._state = workspace, state
+        self.previews = TableCache[RowSet](state, arrived, max_size=8)
+        self.offending = TableCache[Offenders](state, arrived)
+        self.members = TableCache[MemberSeries](state, arrived)
+        self._pages: WeakSet[RowPages] | None = WeakSet()
+        self._lock = Lock()  # a load may finish while the dashboard closes
+
+    def preview(self, entry: ModelRow) -> RowSet | UserError | str | None:
+        if not (entry.model and (project := self._state.project)):
+            return None
+        return self.previews.request(entry.key, partial(preview, self._workspace, project, entry.model))
+
+    def offenders(self, entry: ModelRow, result: CheckResult) -> Offenders | UserError | str | None:
+        if not (entry.model and (project := self._state.project) and (check := entry.model.declared(result.check))):
+            return None
+        results = (self._state.results.get(key) for key in (entry.key, *entry.model.reads_of(check).tables))
+        versions = ((read.version, read.quarantined) for read in results if read and read.version)
+        judged = check.text, check.key, str(result.message), str(result.value)
+        key = digest(entry.key, entry.model.logic_hash, *judged, *versions)
+        return self.offending.request(key, partial(self._read_offenders, project, entry.model, check))
+
+    def groups(self, entry: ModelRow, check: Check) -> MemberSeries | UserError | str | None:
+        if not (entry.model and (result := entry.result) and check.rule and (project := self._state.project)):
+            return None
+        # A result that was read from the history has no fingerprint, but each recorded run has its own duration.
+        table = result.version.fingerprint if result.version else (result.rows, result.seconds)
+        key = digest(entry.key, check.rule.metric.identity, result.status, table)
+        return self.members.request(key, partial(measure_members, self._workspace, project, entry.model, check))
+
+    def remove_files(self) -> None:
+        with self._lock:
+            for pages in self._pages or ():
+                pages.close()
+            self._pages = None
+
+    def _read_offenders(self, project: Project, model: Model, check: Check, listener: Listener) -> Offenders:
+        options = trial_options(self._state)
+        pages, repeats = read_offending_rows(self._workspace, project, model, check, RowPages, listener, options, 0)
+        with self._lock:
+            if self._pages is None:
+                pages.close()
+                raise Cancelled
+            self._pages.add(pages)
+        return pages, repeats
 
 
 def trial_options(state: ProjectState) -> RunOptions:
     """The options with which a trial repeats the watcher's last attempts, and reruns nothing else."""
     stopped = frozenset(key for key, result in state.results.items() if result.status is not Status.OK)
     return RunOptions(protect_rows=True, volatile=stopped)
-
-
-class OffenderCache(CheckCache[Offenders]):
-    """Keeps the offending rows of the last few checks that were looked at."""
-
-    def __init__(self, workspace: Workspace, state: ProjectState, arrived: Callable[[], None]) -> None:
-        super().__init__(workspace, state, arrived)
-        self._pages = WeakSet[RowPages]()
-        self._closed = False
-        self._lock = Lock()  # a load may finish while the dashboard closes
-
-    def get(self, entry: ModelRow, result: CheckResult) -> Offenders | UserError | str | None:
-        """Return the rows, the reason why they cannot be had, or None while they load."""
-        if not entry.model or not (check := entry.model.declared(result.check)):
-            return None
-        results = (self._state.results.get(key) for key in (entry.key, *entry.model.reads_of(check).tables))
-        versions = ((read.version, read.quarantined) for read in results if read and read.version)
-        judged = check.text, check.key, str(result.message), str(result.value)
-        key = digest(entry.key, entry.model.logic_hash, *judged, *versions)
-        return self._request(key, entry.model, check)
-
-    def close(self) -> None:
-        super().close()
-        with self._lock:
-            self._closed = True
-            for pages in self._pages:
-                pages.close()
-
-    def _load(self, project: Project, model: Model, check: Check, listener: Listener) -> Offenders:
-        options = trial_options(self._state)
-        pages, repeats = read_offending_rows(self._workspace, project, model, check, RowPages, listener, options, 0)
-        with self._lock:
-            if self._closed:
-                pages.close()
-                raise Cancelled
-            self._pages.add(pages)
-        return pages, repeats
 
 
 class RankedGroups:
@@ -147,20 +156,3 @@ class RankedGroups:
 
     def _rank(self, member: Member) -> tuple[bool, bool, float]:
         return member in self.failing, not self.is_gone(member), severity(self.rule, self.shown[member])
-
-
-class GroupCache(CheckCache[MemberSeries]):
-    """Keeps the groups' series of the last few checks that were looked at. Measuring gives way to any run."""
-
-    def get(self, entry: ModelRow, check: Check) -> MemberSeries | UserError | str | None:
-        """Return each group's series, the reason why they cannot be had, or None while they load."""
-        if not (entry.model and entry.result and check.rule):
-            return None
-        result = entry.result
-        # A result that was read from the history has no fingerprint, but each recorded run has its own duration.
-        table = result.version.fingerprint if result.version else (result.rows, result.seconds)
-        key = digest(entry.key, check.rule.metric.identity, result.status, table)
-        return self._request(key, entry.model, check)
-
-    def _load(self, project: Project, model: Model, check: Check, listener: Listener) -> MemberSeries:
-        return measure_members(self._workspace, project, model, check, listener)
