@@ -11,7 +11,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.project.files import PRIVATE_FOLDER, file_stamp
@@ -181,33 +181,28 @@ def _definition(conn: Connection, catalog: str, schema: str, name: str) -> tuple
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """Yield a folder for copies, and remove it afterwards. Those that killed processes left are removed first."""
-    try:
-        parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for claim in parent.glob("*.claim"):
-            with suppress(OSError), _claimed(claim):
-                pass
-        handle, name = tempfile.mkstemp(".new", "", parent)
-        os.close(handle)
-    except OSError as error:
-        raise UnavailableError(f"cannot make a copy in {parent}: {error.strerror}") from None
-    with _claimed(Path(name)) as folder:
-        folder.mkdir()
+    for claim in parent.glob("*.claim"):  # a process keeps such a file locked while it uses the folder of that name
+        with suppress(OSError):
+            with claim.open("rb") as file:
+                _claim(file)
+            claim.replace(claim)  # on Windows, this is what fails if it is in use
+            shutil.rmtree(claim.with_suffix(""), ignore_errors=True)
+            claim.unlink()
+    with ExitStack() as cleanup:
+        try:
+            parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            own = cleanup.enter_context(tempfile.NamedTemporaryFile(suffix=".claim", dir=parent))
+            _claim(own)
+            (folder := Path(own.name).with_suffix("")).mkdir()
+        except OSError as error:
+            raise UnavailableError(f"cannot make a copy in {parent}: {error.strerror}") from None
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
 
 
-@contextmanager
-def _claimed(claim: Path) -> Iterator[Path]:
-    """Lock the file that says that its folder is in use, and at the end remove both. A new one is named once locked."""
-    folder = claim.with_suffix("")
-    with claim.open("rb") as file:
-        if sys.platform != "win32":
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        claim = claim.replace(claim.with_suffix(".claim"))
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-            claim.unlink(missing_ok=True)
+def _claim(file: IO[bytes]) -> None:
+    if sys.platform != "win32":
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 @contextmanager

@@ -168,7 +168,7 @@ class Workspace:
             with self.database.turn(waiting):
                 self.production.files.include(project)
                 self.production.files.link()
-            if not (read_only or self.dbt):
+            if not self.dbt:
                 self.production.restore_undone(project, self.database, wait, waiting)
         return self.database.open(project, wait, waiting, read_only=read_only)
 
