@@ -78,8 +78,8 @@ def in_quarantine(result: ModelResult) -> str:
 
 
 def without_write(result: ModelResult) -> str:
-    """What happened to a model that is ok and wrote nothing."""
-    return "checked" if result.measured else "up to date"
+    """What happened to a model that is ok, and whose table we did not write. dbt may have."""
+    return "published" if result.written else "checked" if result.measured else "up to date"
 
 
 def what_happened(result: ModelResult, error: str = "has an error") -> str:

@@ -65,12 +65,12 @@ def build_and_publish(
                 published, error = False, refusal
         if error:
             raise type(error)(f"nothing is published: {error}")
-        for key in built:
+        for key in (key for key in built if results[key].version):
             results[key] = replace(results[key], written=published, rolled_back=not published)
         for key in filter(results.__contains__, project.models):
             listener(results[key])
         run.record(results, "run")
-        if bad:
+        if any(results[key].status is Status.FAILED for key in built):
             target.keep_rejected(copy)
     name = target.path.name
     if bad:
