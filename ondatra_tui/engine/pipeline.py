@@ -111,6 +111,7 @@ class Pipeline:
                 files = read_files(self.conn, context.project, model, stored.state, inputs.files, adding=adding)
                 delivery = reading.enter_context(files)
                 transaction.model, reads = replace(model, query=delivery.query), delivery.reads
+                plan = plan._replace(absent=delivery.absent, lacking=delivery.lacking)
                 self._notes += delivery.notes
             writer = writer_for(transaction, plan, context.clock)
             write = writer.stage()

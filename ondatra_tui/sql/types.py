@@ -44,6 +44,11 @@ def is_nested(type_: str) -> bool:
     return type_.endswith("]") or type_.startswith(("STRUCT(", "MAP(", "UNION("))
 
 
+def cast(value: str, old: str, new: str) -> str:
+    """SQL that converts a value to a type that holds it. An empty JSON object becomes a struct only by way of JSON."""
+    return f"TRY_CAST({value}::JSON AS {new})" if "JSON" in old and is_nested(new) else f"{value}::{new}"
+
+
 class Columns(Mapping[str, str]):
     """A table's column names and types, in order. Lookups ignore case as far as DuckDB does."""
 

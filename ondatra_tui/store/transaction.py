@@ -7,6 +7,7 @@ from datetime import datetime
 from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import table_key
+from ondatra_tui.sql.types import cast
 from ondatra_tui.store.backends.base import Store
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state import encoding, model_state, ownership
@@ -68,16 +69,20 @@ class Transaction:
         table = self.model.relation
         changed = {name: type_ for name, type_ in after.items() if before.get(name) != type_}
         if not self.store.alters_types and any(name in before for name in changed):
-            cells = (
-                f"{identifier(name) if name in before else 'NULL'}::{type_} AS {identifier(name)}"
-                for name, type_ in after.items()
+            values = (
+                cast(identifier(name), before[name], new) if name in before else f"NULL::{new}"
+                for name, new in after.items()
             )
+            cells = (f"{value} AS {identifier(name)}" for value, name in zip(values, after, strict=True))
             rows, _ = self.conn.stage(f"SELECT {', '.join(cells)} FROM {table}")
             self.replace(f"FROM {rows}")
             return
         for name, type_ in changed.items():
-            change = f"ALTER COLUMN {identifier(name)} TYPE" if name in before else f"ADD COLUMN {identifier(name)}"
-            self.conn.rows(f"ALTER TABLE {table} {change} {type_}")
+            column = identifier(name)
+            change = f"ADD COLUMN {column} {type_}"
+            if name in before:
+                change = f"ALTER COLUMN {column} TYPE {type_} USING {cast(column, before[name], type_)}"
+            self.conn.rows(f"ALTER TABLE {table} {change}")
 
     def commit(self, new: ModelState, ledger: Ledger | None = None) -> None:
         """Writes the state and commits. The state goes last, as that write fails if the transaction was aborted."""

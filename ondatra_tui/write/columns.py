@@ -8,6 +8,7 @@ from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import fold
 from ondatra_tui.store.state.model_state import LoadState
+from ondatra_tui.write.plan import Plan
 from ondatra_tui.write.staging import Staged
 
 
@@ -34,11 +35,10 @@ def schema_notes(
     )
 
 
-def after_delivery(
-    loads: LoadState, stored: Mapping[str, str], result: Staged, *, edited: bool, forward: bool
-) -> LoadState:
+def after_delivery(loads: LoadState, stored: Mapping[str, str], result: Staged, plan: Plan) -> LoadState:
     """The state with the stored columns that this result lacks, and those of them that nobody expects any more."""
-    absent = [name for name in stored if name not in result.columns]
+    absent = [name for name in stored if name not in result.columns or name in plan.lacking]
+    forward, edited = plan.forward, plan.columns_edited
     retired = (name for name in absent if forward or name in loads.retired or (edited and name not in loads.lacking))
     # A result without rows brings no NULLs, so it can only show that a column is back.
     lacking = {name: stored[name] for name in absent if result.rows or name in loads.lacking}

@@ -1,6 +1,6 @@
 """The part of a load that all incremental kinds share: aligning the columns, and writing the delta."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import ClassVar, NamedTuple
 
@@ -9,7 +9,7 @@ from ondatra_tui.compare.prefilter import without_shared
 from ondatra_tui.compare.row_diff import names, same, sort_key
 from ondatra_tui.project.model import Kind
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.sql.types import NULL_TYPE, Columns, fold
+from ondatra_tui.sql.types import NULL_TYPE, Columns, cast, fold
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.store.transaction import Transaction
 from ondatra_tui.write.account import Account
@@ -98,13 +98,31 @@ class IncrementalLoad:
 
     def conformed(self, source: Staged, *also: str) -> str:
         """The rows with the table's columns as they will be, and `also` as they are."""
-        cells = (
-            f"{identifier(name) if name in source.columns else 'NULL'}::{type_} AS {identifier(name)}"
-            if source.columns.get(name) != type_
-            else f"{identifier(name)} AS {identifier(name)}"
-            for name, type_ in self.columns.items()
-        )
+
+        def value(name: str, type_: str) -> str:
+            if name not in source.columns:
+                return f"NULL::{type_}"
+            return (
+                identifier(name)
+                if source.columns[name] == type_
+                else cast(identifier(name), source.columns[name], type_)
+            )
+
+        cells = (f"{value(name, type_)} AS {identifier(name)}" for name, type_ in self.columns.items())
         return f"(SELECT {', '.join([*cells, *also])} FROM {source.relation})"
+
+    def fill_from(self, known: str, absent: Iterable[str]) -> None:
+        """Gives the result's NULLs in the `absent` columns the values of the `known` row with the same key."""
+        columns = [identifier(self.columns.resolve(name)) for name in absent if name in self.columns]
+        if cells := ", ".join(f"coalesce(a.{name}, b.{name}) AS {name}" for name in columns):
+            self.offered, self.result = (
+                f"(SELECT a.* REPLACE ({cells}) FROM {rows} AS a LEFT JOIN {known} AS b ON {same(self.keys)})"
+                for rows in (self.offered, self.result)
+            )
+            self.result, _ = self.conn.stage(f"FROM {self.result}")
+
+    def one_for_each_key(self, rows: str) -> str:
+        return f"(SELECT DISTINCT ON ({names(self.keys)}) * FROM {rows})"
 
     @property
     def new_columns(self) -> tuple[str, ...]:

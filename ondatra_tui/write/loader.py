@@ -75,12 +75,16 @@ class Loader(Writer):
 
     def _load(self, table: Staged, result: Staged, before: LoadState) -> Write:
         plan, quarantine = self.plan, self.quarantine
-        loads = after_delivery(before, table.columns, result, edited=plan.columns_edited, forward=plan.forward)
+        loads = after_delivery(before, table.columns, result, plan)
         if not result.rows and not (quarantine and quarantine.has_rows):
             return Write(needed=False, loads=loads)
         if quarantine and not result.rows:
             result = quarantine.empty_result(table, result)
         load = self._aligned(LOADS[self.model.kind] if self.model.keys else KeylessAppend, table, result)
+        if self.model.unique_key and quarantine and quarantine.stored:
+            load.fill_from(load.one_for_each_key(load.conformed(quarantine.stored)), plan.absent)
+        if load.updates_rows:
+            load.fill_from(load.stored, plan.absent)
         delta = load.delta(before)
         if isinstance(load, Partition) and delta.removed_rows:
             self._weigh(load.shrunk_groups(delta))

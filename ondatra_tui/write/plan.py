@@ -1,7 +1,7 @@
 """What a run has decided to do with a model, and all that its writer needs to know for that."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from datetime import date
 from enum import Enum, auto
@@ -85,6 +85,8 @@ class Plan(NamedTuple):
     forward_only: bool = False
     discard: bool = False
     protect_rows: bool = False  # edits may be half finished, so none may change accumulated rows
+    absent: Set[str] = frozenset()  # the columns whose NULLs only say that a row's file lacks them
+    lacking: Set[str] = frozenset()  # those of them that the newest files lack
     followers: tuple[Follower, ...] = ()
     late: Mapping[str, ChangedTimes] = {}  # by model upstream, the changes that this one has not seen yet
     repair: Repair | None = None

@@ -99,8 +99,8 @@ class Restater(Loader):
         """The least change that turns the `stored` rows into the `right` ones, less those that go into quarantine."""
         old, new = sets.minus(stored, right), sets.minus(right, stored)
         if self.model.unique_key:  # a column that the result lacks keeps its values
-            one_each = f"(SELECT DISTINCT ON ({names(load.keys)}) * FROM {old})"
-            new = f"(SELECT {load.merged_cells} FROM {new} AS a LEFT JOIN {one_each} AS b ON {same(load.keys)})"
+            known = load.one_for_each_key(old)
+            new = f"(SELECT {load.merged_cells} FROM {new} AS a LEFT JOIN {known} AS b ON {same(load.keys)})"
         added = Staged.of(self.conn, f"SELECT {names(load.columns)} FROM {new}", load.columns)
         removed = f"(SELECT {names(load.columns)} FROM {old} WHERE {FAILED_CHECKS} IS NULL)"
         if self.quarantine:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.sql.types import is_float, is_integer, is_number, is_time
+from ondatra_tui.sql.types import is_float, is_integer, is_nested, is_number, is_time
 from ondatra_tui.store.connection import Connection
 
 _TEXT = "VARCHAR"
@@ -66,6 +66,10 @@ def common_type(conn: Connection, name: str, stored: Side, result: Side, role: R
     for side, other in ((result, stored), (stored, result)):
         if not has_values(conn, name, side):
             return other.type
+    if "JSON" in stored.type:  # the type of what has been empty so far, which gives way to that of the first values
+        before, after = (_filled_json(value) for value in (column, f"TRY_CAST({column}::JSON AS {result.type})"))
+        if is_nested(result.type) and not _exists(conn, stored, f"{before} IS DISTINCT FROM {after}"):
+            return result.type
     both = f"(SELECT {column} FROM {stored.relation} UNION ALL SELECT {column} FROM {result.relation})"
     wide = conn.columns(both)[name]
     candidates = [stored.type, wide] if wide == _TEXT else [wide, stored.type, result.type]
@@ -75,6 +79,11 @@ def common_type(conn: Connection, name: str, stored: Side, result: Side, role: R
         if _survives(conn, column, result, candidate) and _survives(conn, column, stored, candidate):
             return candidate
     return None
+
+
+def _filled_json(value: str) -> str:
+    """SQL for a value as JSON, without commas and the fields that are null."""
+    return f"""regexp_replace({value}::JSON::VARCHAR, '"[^"]*":null|,', '', 'g')"""
 
 
 def _survives(conn: Connection, column: str, side: Side, candidate: str) -> bool:

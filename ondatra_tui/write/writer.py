@@ -141,4 +141,6 @@ class Writer(ABC):
             if state.version.rows and has_values(self.conn, name, result.side(name))
         ]
         notes = write.notes + schema_notes(before, result.columns, retyped)
-        return write._replace(notes=notes, loads=LoadState(lacking=constrained_columns(self.model, lacking)))
+        in_older_files = {name: type_ for name, type_ in result.columns.items() if name in self.plan.lacking}
+        loads = LoadState(lacking=constrained_columns(self.model, lacking) | in_older_files)
+        return write._replace(notes=notes, loads=loads)

@@ -53,7 +53,6 @@ def test_a_folder_with_the_suffix_of_the_files_is_passed_over(project, suffix):
     assert deliver(project, f"in/a.{suffix}", {"id": 1})["rows"] == 1
 
 
-@pytest.mark.xfail(reason="the writers do not yet take this from the reader")
 def test_a_merge_keeps_the_values_of_a_column_that_new_files_lack(project, suffix):
     query = f"FROM 'in/*.{suffix}' QUALIFY v = max(v) OVER (PARTITION BY id)"
     project.model("o", query, *MERGE, "warning: column_exists(amount)")
@@ -73,7 +72,6 @@ def test_a_merge_that_renames_a_lacking_column_stops(project, suffix):
     assert all(word in message for word in (f"in/2.{suffix}", "amount", "union_by_name"))
 
 
-@pytest.mark.xfail(reason="the writers do not yet take this from the reader")
 def test_a_table_keeps_the_older_values_of_a_column_that_a_new_file_lacks(project, suffix):
     project.model("o", f"FROM 'in/*.{suffix}'", "warning: column_exists(amount)")
     deliver(project, f"in/1.{suffix}", {"id": 1, "amount": 10})

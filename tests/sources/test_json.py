@@ -149,7 +149,6 @@ def test_empty_lists_and_objects_and_nulls_keep_the_stored_type(project, directi
     assert (line["status"], line["notes"], project.sql("DESCRIBE o")) == ("ok", [], before)
 
 
-@pytest.mark.xfail(reason="the writers do not yet take this from the reader")
 def test_what_was_empty_so_far_takes_the_type_of_its_first_values(project):
     load(project, json.dumps({"id": 1, **BARE}), "FROM 'd.json'", *KEYED)
     assert load(project, json.dumps({"id": 2, **FULL}), "FROM 'd.json'", *KEYED)["status"] == "ok"

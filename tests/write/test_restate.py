@@ -202,7 +202,7 @@ def test_a_cell_that_the_repair_leaves_alone_keeps_its_stored_value(project):
     project.sql("UPDATE labels SET label = 'new'")
     project.run()
     assert restate(project, "raw", 3).code == 0
-    assert len(project.sql("SELECT DISTINCT v, label, loaded FROM labelled")) == 1
+    assert len(project.sql("SELECT DISTINCT v, label, loaded::TEXT FROM labelled")) == 1
 
 
 def test_a_column_of_load_times_does_not_hide_the_rows_of_a_model_without_a_key(project):

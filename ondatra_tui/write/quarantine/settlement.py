@@ -96,8 +96,8 @@ class ByGroup(Settlement):
 
 def completed_from(load: IncrementalLoad, added: str, quarantined: str) -> str:
     """The rows to add, where a delivery for a quarantined key takes the columns that it lacks from that row."""
-    one_each = f"(SELECT DISTINCT ON ({names(load.keys)}) * FROM {quarantined})"
-    pairs = f"{load.offered} AS a JOIN {one_each} AS b ON {same(load.keys)} AND NOT {load.is_older('a', 'b')}"
+    known = load.one_for_each_key(quarantined)
+    pairs = f"{load.offered} AS a JOIN {known} AS b ON {same(load.keys)} AND NOT {load.is_older('a', 'b')}"
     completed = f"(SELECT {load.merged_cells} FROM {pairs})"
     if not load.updates_rows:
         completed = f"(SELECT a.* FROM {completed} AS a ANTI JOIN {load.stored} AS b ON {same(load.keys)})"

@@ -21,10 +21,10 @@ def before_commit(monkeypatch):
 
     commit, due = LakeStore.commit, []
 
-    def late_commit(self, cursor, model):
+    def late_commit(self, cursor, *models):
         if due:
             due.pop()()
-        commit(self, cursor, model)
+        commit(self, cursor, *models)
 
     monkeypatch.setattr(LakeStore, "commit", late_commit)
     return due.append
