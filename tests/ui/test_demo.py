@@ -17,7 +17,7 @@ async def test_five_keys_judge_and_repair_the_outage_and_promote_the_warning_tha
     demo = SimpleNamespace(workspace=partial(build_demo, shop, null_listener))
     async with dashboard(demo, size=(80, 24), next_day=partial(next_day, shop), on_incidents=True) as user:
         await user.sees(
-            "3 incidents", "↳ channel = app: rows 145 → 0", "review · ", "x real", "lacked the app's orders"
+            "3 incidents", "↳ channel = app: rows 140 → 0", "review · ", "x real", "lacked the app's orders"
         )
         for key, *shown in [
             ("x", "2 incidents", "ready · ", "T restate"),
