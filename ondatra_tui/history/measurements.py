@@ -69,6 +69,8 @@ def record_measurements(db: HistoryConnection, model_result: ModelResult, result
     for rule, result in by_metric(model_result.checks):
         if not (windows := by_window(result.measurements)):
             continue
+        if rule.metric.by and not rule.metric.where and windows == {None: [Measurement(0, 0)]}:
+            windows = {None: [Measurement(0, version.rows)]}  # a row pattern counts only the groups with offenders
         last, newest = known.get(metric_name(rule.metric.key)), [*windows.values()][-1]
         series = SeriesWriter(db, last["id"] if last else series_id(db, model, rule.metric.key), rule, now)
         seen = last_seen_columns(version, newest, committed=not rolled_back)

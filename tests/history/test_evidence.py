@@ -135,6 +135,19 @@ def test_the_summary_follows_windows_that_close_and_points_that_a_backtest_super
         assert [len(replay.observations) for replay in assert_shortcuts_equal_replays(project, "s.a")] == [9, 9]
 
 
+def test_only_the_latest_observations_are_evidence_and_history_lists_all(project, monkeypatch):
+    monkeypatch.setattr("ondatra_tui.history.points.MAX_OBSERVATIONS", 5)
+    project.model("s.a", FEED, "warning: max(x) < 9 OVER LAST 1d OF ts")
+    rows = [(day, 0, 0, 50 if day in {2, 6} else 1) for day in range(1, 12)]
+    counts = []
+    for last in (1, 6, 9, 11):
+        deliver(project, rows[:last], f"{last:02}T12:00")
+        (replay,) = assert_shortcuts_equal_replays(project, "s.a")
+        counts.append((replay.record.fired, replay.record.observations))
+    assert counts == [(0, 1), (2, 5), (1, 5), (0, 5)]
+    assert len(project.json("history", "s.a", "max", "--all")) == 11
+
+
 def assert_shortcuts_equal_replays(project, key):
     workspace = project.workspace()
     checks = workspace.project().models[key].checks

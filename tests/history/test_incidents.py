@@ -251,11 +251,12 @@ def test_a_failure_that_data_causes_in_watch_leaves_one_although_a_save_mends_it
 
 @pytest.mark.parametrize(
     ("rows", "check", "readiness"),
-    [(1000, "id NOT NULL", "ready"), (999, "id NOT NULL", "collecting"), (1000, "id > 0", "collecting"),
+    [(1000, "id NOT NULL", "ready"), (999, "id NOT NULL", "collecting"), (1000, "id NOT NULL BY g", "ready"),
+     (1000, "id > 0", "collecting"),
      (1000, "max(id) < 5000", "collecting")],
 )  # fmt: skip
 def test_a_row_pattern_that_never_fired_is_ready_after_a_thousand_rows(project, rows, check, readiness):
-    for query in (count(rows), f"SELECT *, 1 AS edited FROM ({count(rows)})"):
+    for query in (f"SELECT id, id % 5 AS g, {edit} AS edit FROM ({count(rows)})" for edit in range(2)):
         project.model("static", query, f"warning: {check}")
         project.run()
         (line,) = project.json("status")
