@@ -117,11 +117,13 @@ def _expected_sides(rule: Rule, measurements: Iterable[Measurement]) -> tuple[Si
         if not judged or (limit := median(edge for _, edge in judged)) == end:
             return None
         percents = [
-            percent for expected, edge in judged if (percent := _percent(edge, expected, direction)) is not None
+            percent
+            for expected, edge in judged
+            if expected and (percent := _percent(edge, expected, direction)) is not None
         ]
         return Side(limit, _rounded(median(percents)) if percents else None)
 
-    drop = side(((expected, low) for expected, (low, _) in ranges), pattern.floor, -1)
+    drop = side(((expected, low) for expected, (low, _) in ranges), pattern.floor or 0, -1)
     return drop, side(((expected, high) for expected, (_, high) in ranges), pattern.ceiling, 1)
 
 
@@ -141,8 +143,8 @@ def _describe(rule: Rule, drop: Side | None, rise: Side | None, where: str) -> s
     is_share = unit_of(rule) is Unit.PERCENT and (pattern.family is not Family.CHANGE or bool(rule.expected))
 
     def caught(side: Side, move: str) -> str:
-        # A percentage of a percentage would puzzle, and so would a drop of more than all there is.
-        if side.percent is None or (is_share and side.percent) or (side is drop and side.percent > 100):
+        # A percentage of a percentage would puzzle, and so would one in the thousands or a drop of over 100%.
+        if side.percent is None or side.percent > (0 if is_share else 100 if side is drop else 999):
             limit = round(side.limit, 1) if is_share and rule.expected else side.limit
             return f"a {move} past {format_value(limit, unit_of(rule))}"
         return f"a {move} of {side.percent:,g}%" if side.percent else f"any {move}"

@@ -99,10 +99,14 @@ def expected_ranges(
         wanted_rows = np.hstack([rows[:, judged] if judged_rows is None else judged_rows, rows[:, earlier]])
         series = series._replace(rows=np.where(usable, rows, np.nan), wanted_rows=wanted_rows)
 
+    # A sum of whole numbers varies like a count, unless negative ones show that the measure has a sign.
+    negatives = pasts[0].count(values < 0, at, _SHAPE_PERIODS)
+    counts = (kind is SeriesKind.COUNT) | (kind.adds_up & whole & (negatives == 0) & (negatives.sum(axis=0) <= 1))
+
     parts = np.empty((4, len(values), len(at)))
     batch = 1 + _VALUES_AT_ONCE // (values.shape[1] * min(pasts[0].period, LARGEST_SAMPLE))
     for some in (slice(first, first + batch) for first in range(0, len(values), batch)):
-        parts[:, some] = _draw(series.select(some), kind, pasts, at)
+        parts[:, some] = _draw(series.select(some), kind, counts[some], pasts, at)
 
     widths = np.full((2, len(values), len(judged)), float(DEFAULT_WIDTH))
     if len(earlier):
@@ -115,11 +119,11 @@ def expected_ranges(
     return Ranges(*parts[..., : len(judged)], *widths)
 
 
-def _draw(series: Series, kind: SeriesKind, pasts: Sequence[Past], at: Positions) -> Array:
+def _draw(series: Series, kind: SeriesKind, counts: Mask, pasts: Sequence[Past], at: Positions) -> Array:
     """Return the expected value, the deviations below and above, and the scale of each of the windows `at`."""
     parts = np.full((4, len(series.values), len(at)), np.nan)
     undrawn = pasts[0].count(~np.isnan(series.values), at, _PRESENT_PERIODS) >= MIN_WINDOWS
-    for method, suits in _methods(series, kind, pasts[0], at):
+    for method, suits in _methods(series.values, kind, counts, pasts[0], at):
         for past in pasts:
             # A window follows the longest season that has come round twice.
             chosen = undrawn & suits & ((past.age[at] >= 2 * past.period) | (past is pasts[-1]))
@@ -137,19 +141,22 @@ def _draw(series: Series, kind: SeriesKind, pasts: Sequence[Past], at: Positions
     return parts
 
 
-def _methods(series: Series, kind: SeriesKind, past: Past, at: Positions) -> Iterator[tuple[Method, Mask | np.bool_]]:
+def _methods(
+    values: Array, kind: SeriesKind, counts: Mask, past: Past, at: Positions
+) -> Iterator[tuple[Method, Mask | np.bool_]]:
     """Yield the ways to forecast, each with the windows that it suits. The first that gives a range counts."""
     if kind in {SeriesKind.PERCENT, SeriesKind.CHANGE}:
         yield Method(Scale[kind.name]), np.True_
         return
-    values, previous = series.values, shifted(series.values)
+    previous = shifted(values)
     growth = (values - previous) * np.sign(previous)
     rises, falls = (past.count(holds, at, _TOTAL_PERIODS) for holds in (growth > 0, growth < 0))
     yield Method(Scale.LINEAR, by_step=True), rises > _RISES_PER_FALL * np.maximum(falls, 1)
 
-    below, above = (past.count(holds, at, _SHAPE_PERIODS) for holds in (values < 0, values > 0))
-    yield Method(Scale.COUNT), (kind is SeriesKind.COUNT) | ((series.chance > 0) & (below == 0) & kind.adds_up)
+    yield Method(Scale.COUNT), counts
+
     # Ratios mean nothing for values on both sides of zero, or for ones that are often 0 in no regular rhythm.
+    below, above = (past.count(holds, at, _SHAPE_PERIODS) for holds in (values < 0, values > 0))
     filled = np.sign(np.abs(values))
     irregular = past.count(abs(filled - shifted(filled, past.period)) == 1, at, _SHAPE_PERIODS) > past.period
     yield Method(Scale.LINEAR), irregular | ((below > 1) & (above > 1))
