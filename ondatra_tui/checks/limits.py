@@ -62,14 +62,16 @@ def _ranges(rule: Rule, measurement: Measurement) -> list[ExpectedRange]:
 def named_width(rule: Rule) -> float | None:
     """The width of an EXPECTED rule, or None if it leaves that to each range."""
     _, limit, (start, end) = rule.thresholds[0]
-    return None if start == end and limit == Decimal(DEFAULT_WIDTH) else float(limit)
+    return None if (width := float(limit)) == DEFAULT_WIDTH and start == end else width
 
 
 def expected_limits(rule: Rule, measurement: Measurement) -> tuple[float | None, float | None]:
     """The lowest and the highest value that pass, or None for a side that is not judged."""
-    edges = [expected.limits(named_width(rule)) for expected in _ranges(rule, measurement)]
-    low = min((low for low, _ in edges), default=None) if rule.expected is not Expectation.HIGH else None
-    return low, max((high for _, high in edges), default=None) if rule.expected is not Expectation.LOW else None
+    low = high = None
+    for expected in _ranges(rule, measurement):
+        lowest, highest = expected.limits(named_width(rule))
+        low, high = lowest if low is None else min(low, lowest), highest if high is None else max(high, highest)
+    return None if rule.expected is Expectation.HIGH else low, None if rule.expected is Expectation.LOW else high
 
 
 def deviations(rule: Rule, measurement: Measurement) -> float | None:

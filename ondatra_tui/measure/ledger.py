@@ -109,7 +109,7 @@ class LedgerSeries:
         newest, coverage = self.newest, self.coverage
         present = {at: values for at, values in scanned.items() if newest is not None and at <= newest}
         unknown = (self._touched | self.reasons.keys()) - present.keys()
-        entries = {at: values if values.members else None for at, values in present.items()}
+        entries = {at: values if values.names else None for at, values in present.items()}
         entries |= dict.fromkeys(unknown if coverage else ())
         if newest is None:
             return Coverage(), entries

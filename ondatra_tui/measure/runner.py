@@ -203,7 +203,7 @@ class MetricRunner:
                     sorted(recent_members(past, windows.column.calendar, number) - members.keys()), Measurement(0)
                 )
         if metric.expected and by_number:
-            blank = tuple((windows.last - number) // step for number in needed if not past[number].members)
+            blank = tuple((windows.last - number) // step for number in needed if not past[number].names)
             skips = {}
             if blank and empty_is_zero(metric):  # it is 0, unless it could not be judged
                 skips = skipped_windows(self.table, metric, windows._replace(indexes=blank))

@@ -1,7 +1,9 @@
 """A metric's values as the ledger keeps them, and what a window takes from earlier ones: absent groups and a range."""
 
 import json
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import chain, count
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Metric
@@ -37,7 +39,8 @@ def parse_member(name: str) -> tuple[str | None, list[object]]:
 class WindowValues(NamedTuple):
     """One window's entry in the ledger: the members that had a verdict to give, and the numbers of each."""
 
-    members: list[str]
+    names: str
+    """One member a line. Thousands of groups take far less memory as one text."""
     values: list[int | float | str | None]
     denominators: list[int | float | None]
 
@@ -45,16 +48,20 @@ class WindowValues(NamedTuple):
     def of(cls, members: Members) -> "WindowValues":
         kept = {name: one for name, one in members.items() if one.fixed_verdict in {None, Verdict.FAIL}}
         values = [plain_value(one.value) for one in kept.values()]
-        return cls(list(kept), values, [plain_number(one.denominator) for one in kept.values()])
+        return cls("\n".join(kept), values, [plain_number(one.denominator) for one in kept.values()])
+
+    @property
+    def members(self) -> list[str]:
+        return self.names.split("\n") if self.names else []
 
     def measurements(self) -> Members:
         return {
             name: failed("no values") if value is None else Measurement(value, denominator)
-            for name, value, denominator in zip(*self, strict=True)
+            for name, value, denominator in zip(self.members, self.values, self.denominators, strict=True)
         }
 
 
-NO_VALUES = WindowValues([], [], [])
+NO_VALUES = WindowValues("", [], [])
 
 
 def empty_is_zero(metric: Metric) -> bool:
@@ -90,14 +97,16 @@ def add_expected(
             members |= dict.fromkeys(members, errored("EXPECTED needs a number, and this value is a date or a text"))
         return
     windows = [past.get(number, NO_VALUES) for number in timeline.numbers]
-    names = sorted(set().union(*wanted.values(), *(window.members for window in windows)))
-    row_of = {name: row for row, name in enumerate(names)}
+    row_of: defaultdict[str, int] = defaultdict(count().__next__)
+    unlike = {window.names: window for window in windows}  # most have the members of some other one
+    places = {text: np.fromiter(map(row_of.__getitem__, one.members), np.intp) for text, one in unlike.items()}
+    names = sorted({*row_of, *chain(*wanted.values())}, key=row_of.__getitem__)
     values = np.full((len(names), len(windows)), 0.0 if empty_is_zero(metric) else np.nan)
     counts = np.zeros_like(values)
     for at, window in enumerate(windows):
         if not any(isinstance(value, str) for value in window.values[:1]):
-            rows = list(map(row_of.__getitem__, window.members))
-            values[rows, at], counts[rows, at] = np.array(window.values, float), np.array(window.denominators, float)
+            values[places[window.names], at] = np.array(window.values, float)
+            counts[places[window.names], at] = np.array(window.denominators, float) if any(window.denominators) else 0
     values[:, [timeline.numbers.index(number) for number in skipped if number in timeline.numbers]] = np.nan
     positions, kind = list(map(timeline.numbers.index, wanted)), SeriesKind.of(PATTERNS[metric.pattern])
     for of_column in _by_column(metric, names):

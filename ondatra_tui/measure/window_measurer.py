@@ -139,7 +139,7 @@ class WindowMeasurer:
         """Measures the windows that only the ledger needs. A first build or an edit notes the latest that fail."""
         old, examined, scanned = {}, [], self.runner.values
         for series in map(self._series.__getitem__, metrics):
-            members = max([1, *(len(window.members) for window in scanned[series.metric].values())])
+            members = max([1, *(len(window.values) for window in scanned[series.metric].values())])
             most = MOST_VALUES // members if series.pattern.analyzer else _MOST_EXAMINED_WINDOWS
             old[series] = [] if series.pattern.family is Family.COMPARISON else series.numbers(Reason.RECORDED)[-most:]
             if self.previous.change in {Change.FIRST_BUILD, Change.EDIT}:

@@ -18,6 +18,7 @@ _SLOT_PERIODS = 8
 _LEVEL_VALUES, _MAX_LEVEL_PERIODS = 7, 3
 _ERROR_PERIODS, _MAX_ERROR_PERIODS = 4, 8
 _MIN_ERRORS = 5
+_LARGEST_ERROR = 1e18  # its square fits in single precision
 _UNKNOWN = 0.25  # the deviation, as a share of the value, until there are enough errors to learn it from
 _OUTLIER = 3.0  # an error of over this many times the errors' upper quartile is left out
 _DIP = 1.25  # towards the upper limit, a dip counts as at most this many times a large rise
@@ -130,7 +131,8 @@ def _forecast(values: Array, past: Past, method: Method) -> tuple[Array, Array, 
 
 
 def _recent_errors(errors: Array, past: Past, at: Positions) -> Sample:
-    return past.recent(errors, at, _ERROR_PERIODS, MIN_WINDOWS, _MAX_ERROR_PERIODS)
+    single = errors.clip(-_LARGEST_ERROR, _LARGEST_ERROR).astype(np.float32)  # which sorts four times as fast
+    return past.recent(single, at, _ERROR_PERIODS, MIN_WINDOWS, _MAX_ERROR_PERIODS)
 
 
 def _usual_errors(errors: Sample) -> Array:
@@ -148,7 +150,7 @@ def _root_mean_square(errors: Array, largest: Array | float = np.inf) -> Array:
     counted = errors <= largest
     kept = np.where(counted, errors, 0)
     mean: Array = np.einsum("...i,...i", kept, kept) / np.count_nonzero(counted, axis=-1)
-    return np.sqrt(mean)
+    return np.sqrt(mean, dtype=float)
 
 
 def _shortfall(usual_rows: Array, rows: Array) -> Array:
@@ -170,8 +172,8 @@ def _with_room(learned: Array, method: Method, expected: Array, level: Array, se
         chance = share / 2 if rows is None else np.where(rows > 0, 0.5 / np.sqrt(rows), share / 2)
         leeway = share / 4
     else:
-        reach = float(DEFAULT_WIDTH) * np.minimum(np.sqrt(abs(expected) + 1), series.chance)
-        chance = abs(distance(scale, expected, np.stack([expected - reach, expected + reach]))) / float(DEFAULT_WIDTH)
+        reach = DEFAULT_WIDTH * np.minimum(np.sqrt(abs(expected) + 1), series.chance)
+        chance = abs(distance(scale, expected, np.stack([expected - reach, expected + reach]))) / DEFAULT_WIDTH
         plain = (scale is Scale.LINEAR) | ((scale is Scale.RATIO) & (expected == 0))
         leeway = np.where(plain, np.hypot(share * np.where(expected == 0, level, expected), 1e-9), share)
     deviations: Array = np.hypot(np.maximum(learned, chance), leeway)

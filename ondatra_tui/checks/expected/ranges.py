@@ -108,7 +108,7 @@ def expected_ranges(
     for some in (slice(first, first + batch) for first in range(0, len(values), batch)):
         parts[:, some] = _draw(series.select(some), kind, counts[some], pasts, at)
 
-    widths = np.full((2, len(values), len(judged)), float(DEFAULT_WIDTH))
+    widths = np.full((2, len(values), len(judged)), DEFAULT_WIDTH)
     if len(earlier):
         sizes = abs(parts[0]) if kind.adds_up else series.wanted_rows
         scores = _scores(parts[..., len(judged) :], values[:, earlier])

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import count
 from math import gcd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.intp]
 
@@ -26,7 +26,7 @@ class Sample(NamedTuple):
     def at(self, rank: Positions) -> Array:
         width = self.values.shape[-1]
         starts = np.arange(0, self.values.size, width).reshape(rank.shape)
-        return np.asarray(self.values.take(starts + rank.clip(0, width - 1)))
+        return np.asarray(self.values.take(starts + np.minimum(np.maximum(rank, 0), width - 1)))
 
     def quantile(self, share: float) -> Array:
         return self.at((share * self.size).astype(np.intp))
@@ -82,22 +82,25 @@ class Past:
 
 def shifted(values: Array, by: int = 1) -> Array:
     """Return for each window the value of the one that lies `by` before it."""
-    return np.pad(values, ((0, 0), (by, 0)), constant_values=np.nan)[:, :-by]
+    return np.hstack([np.full((len(values), by), np.nan), values])[:, :-by]
 
 
 def _running_count(holds: Mask) -> Positions:
-    return np.pad(holds, ((0, 0), (1, 0))).cumsum(axis=1)
+    totals = np.zeros((len(holds), holds.shape[1] + 1), np.intp)
+    holds.cumsum(axis=1, out=totals[:, 1:])
+    return totals
 
 
 def _last_values(
     values: Array, totals: Positions, at: Positions, size: Positions, most: int, stride: int = 1
 ) -> Sample:
     """Take the last `size` values before each position, passing over NaN. `totals` is their running count."""
-    packed = np.full((len(values), most + values.shape[1]), np.nan)
+    packed = np.full((len(values), most + values.shape[1]), np.nan, values.dtype)
     packed[:, most:][np.arange(values.shape[1]) < totals[:, -1:]] = values[~np.isnan(values)]
-    newest_first = sliding_window_view(packed, most, axis=1)[..., ::-stride]
-    sample = np.ascontiguousarray(newest_first[np.arange(len(values))[:, None], totals[:, at]])
-    size = -(-size // stride)
-    sample[np.arange(sample.shape[-1]) >= size[..., None]] = np.nan
+    windows = sliding_window_view(packed, most, axis=1)[..., (most - 1) % stride :: stride]
+    sample = windows[np.arange(len(values))[:, None], totals[:, at]]
+    size, width = -(-size // stride), sample.shape[-1]
+    short = (size < width) & (size * stride < totals[:, at])  # the others reach back to the filling, or are full
+    sample[short] = np.where(np.arange(width) < width - size[short, None], np.nan, sample[short])
     sample.sort()
     return Sample(sample, size)

@@ -1,16 +1,19 @@
 """An expected range, its limits and scores, and the scales on which it measures. None of it needs numpy."""
 
 import math
+from collections.abc import Callable
 from enum import StrEnum
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
-DEFAULT_WIDTH = "3.5"  # in usual deviations
+DEFAULT_WIDTH = 3.5  # in usual deviations
 COUNT_KNEE = 25  # counts vary like their square root below about this many, and like their logarithm above
 _COUNT_OFFSET = 3 / 8  # Anscombe's, which evens out the variance of very small counts
 _RATIO_KNEE = 0.1  # ratios turn into differences below this share of the expected value, so 0 is a finite way off
-_FARTHEST = 100.0  # keeps sinh and exp finite at any width
-_MATH = SimpleNamespace(**vars(math), maximum=max, clip=lambda value, low, high: min(max(value, low), high))
+_FAR = 100.0  # keeps sinh and exp finite at any width
+_MATH = SimpleNamespace(
+    **vars(math), maximum=max, clip=lambda x, low, high: low if x < low else high if x > high else x
+)
 
 Numbers = TypeVar("Numbers", bound=Any)
 """A float, or an array of them if `lib` is numpy."""
@@ -27,37 +30,31 @@ class Scale(StrEnum):
 
     def distance(self, expected: Numbers, value: Numbers, lib: Any = _MATH) -> Numbers:
         """Return how far `value` is above `expected`, negative if it is below."""
-        distance: Numbers = self._point(expected, value, lib) - self._point(expected, expected, lib)
+        point = _POINTS[self]
+        distance: Numbers = point(lib, value, expected) - point(lib, expected, expected)
         return distance
 
     def move(self, expected: Numbers, distance: Numbers, lib: Any = _MATH) -> Numbers:
         """Return the value at that distance from `expected`, or the last possible one on the way there."""
-        value: Numbers = self._value(expected, self._point(expected, expected, lib) + distance, lib)
+        value: Numbers = _VALUES[self](lib, _POINTS[self](lib, expected, expected) + distance, expected)
         return value
 
-    def _point(self, expected: Any, value: Any, lib: Any) -> Any:
-        match self:
-            case Scale.RATIO:
-                return lib.asinh(value / abs(expected) / _RATIO_KNEE)
-            case Scale.COUNT:
-                return lib.copysign(lib.asinh(lib.sqrt(abs(value + _COUNT_OFFSET) / COUNT_KNEE)), value)
-            case Scale.PERCENT:
-                return lib.asin(lib.sqrt(lib.clip(value / 100, 0.0, 1.0)))
-            case Scale.CHANGE:
-                return lib.log(100 + lib.maximum(value, 0.0))
-        return value
 
-    def _value(self, expected: Any, point: Any, lib: Any) -> Any:
-        match self:
-            case Scale.RATIO:
-                return abs(expected) * _RATIO_KNEE * lib.sinh(lib.clip(point, -_FARTHEST, _FARTHEST))
-            case Scale.COUNT:
-                return lib.maximum(COUNT_KNEE * lib.sinh(lib.clip(point, 0.0, _FARTHEST)) ** 2 - _COUNT_OFFSET, 0.0)
-            case Scale.PERCENT:
-                return 100 * lib.sin(lib.clip(point, 0.0, math.pi / 2)) ** 2
-            case Scale.CHANGE:
-                return lib.maximum(lib.exp(lib.clip(point, 0.0, _FARTHEST)) - 100, 0.0)
-        return point
+# For each scale, the point on it of a value `x`, and the value at a point `p`, where `e` is expected.
+_POINTS: dict[Scale, Callable[[Any, Any, Any], Any]] = {
+    Scale.LINEAR: lambda lib, x, e: x,
+    Scale.RATIO: lambda lib, x, e: lib.asinh(x / abs(e) / _RATIO_KNEE),
+    Scale.COUNT: lambda lib, x, e: lib.copysign(lib.asinh(lib.sqrt(abs(x + _COUNT_OFFSET) / COUNT_KNEE)), x),
+    Scale.PERCENT: lambda lib, x, e: lib.asin(lib.sqrt(lib.clip(x / 100, 0.0, 1.0))),
+    Scale.CHANGE: lambda lib, x, e: lib.log(100 + lib.maximum(x, 0.0)),
+}
+_VALUES: dict[Scale, Callable[[Any, Any, Any], Any]] = {
+    Scale.LINEAR: lambda lib, p, e: p,
+    Scale.RATIO: lambda lib, p, e: abs(e) * _RATIO_KNEE * lib.sinh(lib.clip(p, -_FAR, _FAR)),
+    Scale.COUNT: lambda lib, p, e: lib.maximum(COUNT_KNEE * lib.sinh(lib.clip(p, 0.0, _FAR)) ** 2 - _COUNT_OFFSET, 0.0),
+    Scale.PERCENT: lambda lib, p, e: 100 * lib.sin(lib.clip(p, 0.0, math.pi / 2)) ** 2,
+    Scale.CHANGE: lambda lib, p, e: lib.maximum(lib.exp(lib.clip(p, 0.0, _FAR)) - 100, 0.0),
+}
 
 
 class ExpectedRange(NamedTuple):
@@ -68,8 +65,8 @@ class ExpectedRange(NamedTuple):
     scale: Scale
     rise: float | None = None
     """The usual deviation upward, where that is another."""
-    width_below: float = float(DEFAULT_WIDTH)
-    width_above: float = float(DEFAULT_WIDTH)
+    width_below: float = DEFAULT_WIDTH
+    width_above: float = DEFAULT_WIDTH
     """The widths for a check that names none, which are greater where it has many groups."""
 
     def limits(self, width: float | None = None) -> tuple[float, float]:
@@ -86,4 +83,4 @@ class ExpectedRange(NamedTuple):
     def default_score(self, value: float) -> float:
         """Return the score, scaled so that the default limits of every group lie at `DEFAULT_WIDTH`."""
         score = self.score(value)
-        return score * float(DEFAULT_WIDTH) / (self.width_above if score > 0 else self.width_below)
+        return score * DEFAULT_WIDTH / (self.width_above if score > 0 else self.width_below)

@@ -92,7 +92,7 @@ class RuleBuilder:
             return False
         stream.expect("EXPECTED")
         if not stream.skip("("):
-            self.implied(DEFAULT_WIDTH)
+            self.implied(str(DEFAULT_WIDTH))
         elif Decimal(self.threshold("<=", TokenStream.number)) <= 0:
             raise InputError("EXPECTED takes a width above 0, such as EXPECTED(5)")
         else:
