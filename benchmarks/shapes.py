@@ -75,7 +75,7 @@ def hourly(project, size):
         hours(project, count, *checks)
         yield title, timed(project, "run", *now(hours=count))
     yield "nothing to do", timed(project, "run", *now(hours=size + 1))
-    yield "backtest", timed(project, "backtest", "s.a", *now(hours=size + 1))
+    yield "backtest", timed(project, "backtest", "s.a")
     yield "tune", timed(project, "tune", "s.a", "row_count")
     yield "restate a day", timed(project, "restate", "s.a", "2022-01-05", *now(hours=size + 1))
 
@@ -89,8 +89,9 @@ def marks(project, size):
     yield "accepting them", timed(project, "run", "s.a", "--accept", "row_count", *now(hours=size + 1))
     hours(project, size + 1, check)
     yield "one more that fails", timed(project, "run", *now(hours=size + 2), code=1)
-    for command in (["status"], ["incidents", "--all"], ["report", "--output", project.root / "report.html"]):
-        yield command[0], timed(project, *command)
+    yield "status", timed(project, "status", code=1)
+    yield "incidents", timed(project, "incidents", "--all")
+    yield "report", timed(project, "report", "--output", project.root / "report.html", *now(hours=size + 2))
 
 
 def groups(project, size):

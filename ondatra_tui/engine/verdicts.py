@@ -127,11 +127,16 @@ def next_marks(marks: Marks, results: Sequence[CheckResult], now: datetime) -> M
             passed = [one.slice for one in result.measurements if evaluate_one(rule, one, now) is Verdict.PASS]
             for key in kept.keys() & {rule.metric.key, result.check.key_with_limits}:
                 kept[key] = {slice_: kept[key][slice_] for slice_ in kept[key].keys() - passed}
-    for result in results:
-        for mark in result.marks:
-            kept.setdefault(mark_key(result.check, mark), {})[mark.slice] = mark
+    in_use = [(mark_key(result.check, mark), mark) for result in results for mark in result.marks]
+    for key, mark in in_use:
+        kept.setdefault(key, {})[mark.slice] = mark
     ordered = {key: sorted(own.values(), key=lambda mark: (mark.window or (), str(mark))) for key, own in kept.items()}
-    return {key: tuple(own[-_KEPT_MARKS:]) for key, own in ordered.items() if own}
+    needed = set(in_use)  # their failures are cached, and would count as new without them
+    return {
+        key: (*(mark for mark in own[:-_KEPT_MARKS] if (key, mark) in needed), *own[-_KEPT_MARKS:])
+        for key, own in ordered.items()
+        if own
+    }
 
 
 def mark_key(check: Check, mark: Mark) -> str:
