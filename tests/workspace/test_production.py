@@ -182,7 +182,7 @@ def test_a_lake_and_the_project_itself_are_refused(project, checkout):
 
 async def test_the_top_line_says_whose_copy_it_is_and_a_key_renews_it(project, checkout):
     async with dashboard(checkout, size=(80, 24)) as user:
-        await user.sees("copy of …", "/project, 1m old", "10 rows")
+        await user.sees("copy of project, 1m old", "10 rows")
         deliver(project, 5)
         project.run()
         await user.press("C")

@@ -24,6 +24,12 @@ async def publish(context: ActionContext, _: Selection) -> None:
     models = {key: model for key, model in project.models.items() if model.dbt and model.dbt.unique_id in tried}
     if not models:
         raise RefusedError(f"Nothing to publish: {workspace.dbt.path.name} has every edit")
+    results = controller.state.results
+    # An incremental model may pass a build that gives it no new row, so the rebuild in full has to pass first.
+    if bad := [
+        model.name for key, model in models.items() if key not in results or results[key].status is not Status.OK
+    ]:
+        raise RefusedError(f"{bad[0]} is not ok in the copy, so nothing is published")
     names = [model.name for model in models.values()]
     effect = (
         "dbt builds them in a fresh copy, which replaces the target if every check passes. "
@@ -32,11 +38,7 @@ async def publish(context: ActionContext, _: Selection) -> None:
     paragraphs = [Text(safe(", ".join(names[:8]) + and_more(len(names), 8), 400)), Text(), Text(effect)]
     if not await context.ask(ConfirmDialog(f"Publish to {safe(workspace.dbt.path.name, 40)}", paragraphs)):
         return
-    results = controller.state.results
-    accepted = {
-        key: {ran.check for ran in results[key].checks if ran.verdict is Verdict.ACCEPTED}
-        for key in models.keys() & results.keys()
-    }
+    accepted = {key: {ran.check for ran in results[key].checks if ran.verdict is Verdict.ACCEPTED} for key in models}
 
     def work(listener: Listener) -> Publication:
         with controller.watcher.held():

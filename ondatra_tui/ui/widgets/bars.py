@@ -68,8 +68,9 @@ class TopBar(Widget):
             seconds = int(time.time() - made_at)
             unit = next((unit for unit in (DAY, HOUR) if seconds >= 2 * unit), 60)
             age = format_duration(seconds - seconds % unit or 60)
-            name = safe(str(production.root))
-            return f"  copy of {name if len(name) <= room else '…' + name[1 - room :]}, {age} old"
+            same_name = production.root.name == workspace.root.name
+            name = "/".join(production.root.parts[-2:]) if same_name else production.root.name
+            return f"  copy of {fitted(safe(name), room)}, {age} old"
         return "  in a copy" if workspace.dbt and workspace.dbt.in_use else ""
 
     def _tally(self, palette: Palette) -> Text:
@@ -93,7 +94,8 @@ class TopBar(Widget):
         activity = (mode, palette.good) if state.project else ("loading", palette.muted)
         line = Text.assemble(("paused", palette.warning + BOLD) if self.controller.watcher.paused else activity)
         if run := state.last_run:
-            line.append(f" · run {run.run:,} · {duration(run.seconds)}", palette.muted)
+            details = f" · run {run.run:,} · {duration(run.seconds)}"
+            line.append(details if line.cell_len + len(details) <= room else "", palette.muted)
         return line
 
 
