@@ -36,6 +36,14 @@ class InternalError(UserError):
         super().__init__(f"internal error{place}: {type(cause).__name__}: {cause}")
 
 
+class NullKey(InputError):
+    """Raised when a key or the cursor is NULL in a row."""
+
+    def __init__(self, message: str, column: str) -> None:
+        super().__init__(message)
+        self.column = column
+
+
 class Cancelled(Exception):
     """Raised when running work was cancelled and rolled back."""
 

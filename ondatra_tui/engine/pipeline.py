@@ -104,7 +104,7 @@ class Pipeline:
         transaction = self._transaction()
         context.make_macros(self.conn, model.reads)
         auditor.prepare_quarantines()
-        reads = plan.loads.csv_reads
+        reads = plan.loads.file_reads
         with ExitStack() as reading:
             if action not in {Action.RELEASE, Action.UNMANAGED_TABLE, Action.DROPPED}:
                 adding = action is not Action.REPLACE
@@ -122,7 +122,7 @@ class Pipeline:
         if not write.needed:
             self._close()
         self._notes += write.notes
-        return write._replace(loads=write.loads._replace(csv_reads=reads))
+        return write._replace(loads=write.loads._replace(file_reads=reads))
 
     def _settle(
         self, stored: StoredTable, inputs: Inputs, write: Write, auditor: Auditor, checks: tuple[CheckResult, ...]

@@ -61,9 +61,9 @@ def _on_text(conn: Connection, name: str, raw: list[str]) -> str:
     if _share(_ANY_DATE, values) > 2 / 3:
         options = " or ".join(_date_options(conn, values))
         return f"the dates in {name} stay text. Pass {options} to read_csv" if options else stays_text(name, "date")
-    if _share(r"[-+]?\d+|\d+(\.\d+)?|\d+(\.\d+){2,}", values) < 1:  # not codes, versions or addresses
+    if _share(r"(?a)[-+]?\d+|\d+(\.\d+)?|\d+(\.\d+){2,}", values) < 1:  # not codes, versions or addresses
         for option, pattern in _NUMBER_OPTIONS.items():
-            if _share(f"-?({pattern})", values) == 1 > _share(r"-?[\d.]+", values):
+            if _share(f"(?a)-?({pattern})", values) == 1 > _share(r"-?[\d.]+", values):
                 return f"the numbers in {name} stay text. Pass {option} to read_csv"
         if _share(_ANY_NUMBER, values) > 2 / 3:
             return stays_text(name, "number")

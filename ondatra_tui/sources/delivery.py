@@ -20,11 +20,11 @@ from ondatra_tui.sources.versions import Files, matching_files
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.references import CURSOR_VARIABLE
 from ondatra_tui.sql.tokens import TokenKind, line_at, tokenize
-from ondatra_tui.sql.types import TEXT, Columns
+from ondatra_tui.sql.types import NULL_TYPE, TEXT, Columns
 from ondatra_tui.store.connection import Connection, duckdb
 from ondatra_tui.store.errors import QueryFailed
 from ondatra_tui.store.state.fingerprint import Fingerprint
-from ondatra_tui.store.state.model_state import CsvRead, ModelState
+from ondatra_tui.store.state.model_state import FileRead, ModelState
 
 Queries = Callable[[str], Iterable[str]]
 
@@ -44,7 +44,7 @@ class Delivery:
         self.query = model.query
         """The model's query, with the options that read its files right."""
         self.notes: list[Note] = []
-        self.reads: dict[str, CsvRead] = {}
+        self.reads: dict[str, FileRead] = {}
         """What the next delivery needs to know of this one. It is committed with the rows."""
 
     @property
@@ -87,14 +87,14 @@ class Delivery:
     def _replacement(self, call: Call, sql: str, *, fixed: bool) -> str | None:
         """Return the SQL to read in place of this call, or None to leave it as it is."""
         key = digest(call.source)
-        if earlier := self._state.loads.csv_reads.get(key) if self._state else None:
+        if earlier := self._state.loads.file_reads.get(key) if self._state else None:
             self.reads[key] = earlier
         if (stamps := self._stamps(call)) is None:
             return None
         tokens = list(tokenize(f"{sql}\n{self._model.query}"))
         words = {token.value.lower() for token in tokens}
         setting = Setting(
-            earlier or CsvRead(),
+            earlier or FileRead(),
             self._stored_types(call, earlier),
             keeps_text=self._adding and not self._edited,
             lasting=self._model.kind.is_view or fixed,
@@ -188,13 +188,14 @@ class Delivery:
         patterns = [str(pattern).removeprefix("file://") for pattern in patterns]
         return [] if any("://" in pattern for pattern in patterns) else patterns
 
-    def _stored_types(self, call: Call, earlier: CsvRead | None) -> Columns:
+    def _stored_types(self, call: Call, earlier: FileRead | None) -> Columns:
         """The type of each column's values so far, if it has had any. An edit lets a rebuilt table start afresh."""
         if not earlier:
             return Columns(
                 (name, type_)
                 for name, type_ in self._table.items()
-                if type_ != TEXT or (self._adding and call.reader == CSV and self._has_values(name))
+                if type_ not in (TEXT, "JSON", NULL_TYPE)
+                or (self._adding and (type_ == TEXT) == (call.reader == CSV) and self._has_values(name))
             )
         # A stray word that did not reach the table, as it went into quarantine, has not changed its column.
         before = {
@@ -208,7 +209,7 @@ class Delivery:
             self._conn.rows(f"SELECT 1 FROM {self._model.relation} WHERE {identifier(name)} IS NOT NULL LIMIT 1")
         )
 
-    def _with_earlier_types(self, read: CsvRead, stored: Columns) -> CsvRead:
+    def _with_earlier_types(self, read: FileRead, stored: Columns) -> FileRead:
         before = {name: stored[name] for name, type_ in read.columns.items() if type_ == TEXT != stored.get(name, TEXT)}
         now = Columns(read.columns.items())
         texts = {name: TEXT for name, type_ in stored.items() if type_ == TEXT and self._adding and name not in now}

@@ -30,6 +30,7 @@ _EVERY_ROW = {"sample_size": "-1", "maximum_sample_files": "-1"}
 _ANY_KEY = "(any key)"  # stands for all the keys of an object that has too many to keep apart
 _MOST_KEYS, _MANY_FILES = 2000, 100
 _UNKNOWN = "JSON"  # the type of what has only been null
+_NOTHING = Shape().outline()
 _STRING = r'"([^"\\]|\\.)*"'
 
 _STRINGS = {
@@ -175,11 +176,16 @@ class JsonReading(Reading):
             if Form.PRECISE in shape.forms:
                 option = f"columns = {struct(types)}, which lets them be rounded,"
                 raise self.refusal(shape, name, Form.PRECISE, "a DOUBLE would round numbers", option)
+        types |= {name: "JSON" for name in types if stored.get(name) == "JSON" and self.setting.keeps_text}
         for name in (name for name, type_ in types.items() if type_ == TEXT != stored.get(name)):
             if name in stored or shapes[name].forms.keys() <= {*_NUMBERS, _ENORMOUS}:
                 path = self.newest(shapes[name].forms.values())
                 self.note(path, f"{name} is read as text, as no other type keeps all its values")
-        self.remember(columns={name: "" if one == _UNKNOWN else one for name, one in types.items()})
+        self.remember(
+            columns={
+                name: one if shapes[name].outline() != _NOTHING or name in stored else "" for name, one in types.items()
+            }
+        )
         everything = list(self.stamps)
         if len({*map(fold, types)}) < len(types):  # `columns` cannot name both e and E
             if not self._guesses_right(types, _EVERY_ROW):
@@ -225,7 +231,8 @@ class JsonReading(Reading):
         kind = stored and stored.id
         if not shape.fields:
             return was if was and kind in ("struct", "map") else f"MAP({TEXT}, {_UNKNOWN})"
-        is_map = (kind == "map" and was != f"MAP({TEXT}, {_UNKNOWN})") or (_MAP in shape.forms and kind != "struct")
+        was_map = kind == "map" and (self.setting.keeps_text or was != f"MAP({TEXT}, {_UNKNOWN})")
+        is_map = was_map or (_MAP in shape.forms and kind != "struct")
         if is_map or shape.fields.keys() & {"", _ANY_KEY} or _differ_only_in_case(shape):
             values = self._type(Shape.union(shape.fields.values()), _child(stored, "") if kind == "map" else None)
             return f"MAP({TEXT}, {values})"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from ondatra_tui.checks.check import Check
-from ondatra_tui.errors import InputError
+from ondatra_tui.errors import InputError, NullKey
 from ondatra_tui.project.config import macro_queries
 from ondatra_tui.project.model import Dependencies, Model
 from ondatra_tui.project.project import Project
@@ -52,9 +52,9 @@ def read_files(
                 shadowed.append(macro)
         delivery.query = delivery.rewritten(model.query)
         yield delivery
-    except InputError as error:
-        if (column := getattr(error, "column", None)) and (paths := delivery.files_with_null(column)):
-            raise InputError(f"{error}. {column} is empty in {paths}") from None
+    except NullKey as error:
+        if paths := delivery.files_with_null(error.column):
+            raise InputError(f"{error}. {error.column} is empty in {paths}") from None
         raise
     finally:
         for macro in shadowed:

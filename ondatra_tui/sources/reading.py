@@ -17,7 +17,7 @@ from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import QueryFailed
-from ondatra_tui.store.state.model_state import CsvRead
+from ondatra_tui.store.state.model_state import FileRead
 from ondatra_tui.text import one_line, pluralize
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ class Part(NamedTuple):
 class Setting:
     """What is known of a read apart from its files."""
 
-    earlier: CsvRead
+    earlier: FileRead
     stored: Columns  # the types that earlier deliveries gave the columns
     keeps_text: bool  # whether a column of text stays so whatever it holds, as its rows join stored ones
     lasting: bool  # whether the SQL is kept, as a view's is, and so may meet files that were not examined

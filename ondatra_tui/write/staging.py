@@ -7,7 +7,7 @@ from ondatra_tui.checks.analyzers.base import count, distinct
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.compare import preview
 from ondatra_tui.compare.row_diff import difference, names, sort_key
-from ondatra_tui.errors import InputError
+from ondatra_tui.errors import InputError, NullKey
 from ondatra_tui.measure.scope import RowScope
 from ondatra_tui.measure.whole import aggregate_whole
 from ondatra_tui.project.model import Kind, Model
@@ -23,14 +23,6 @@ from ondatra_tui.write.watermark import TYPE_MISMATCH, ahead_of_clock, with_curs
 
 class RepeatedKey(InputError):
     """Raised when several rows have the same unique key."""
-
-
-class NullKey(InputError):
-    """Raised when a key or the cursor is NULL in a row."""
-
-    def __init__(self, message: str, column: str) -> None:
-        super().__init__(message)
-        self.column = column
 
 
 class Staged(NamedTuple):

@@ -65,6 +65,12 @@ def test_a_merge_keeps_the_values_of_a_column_that_new_files_lack(project, suffi
     assert project.sql("FROM o ORDER BY id") == [(1, 2, 10), (2, 1, 20), (3, 1, 30)]
 
 
+def test_a_constraint_reads_a_lacking_column_as_null(project, suffix):
+    project.model("o", f"FROM 'in/*.{suffix}'", *MERGE, "incremental: v", "constraint: amount NOT NULL")
+    deliver(project, f"in/1.{suffix}", {"id": 1, "v": 1, "amount": 10})
+    assert deliver(project, f"in/2.{suffix}", {"id": 1, "v": 2})["status"] == "failed"
+
+
 def test_a_merge_that_renames_a_lacking_column_stops(project, suffix):
     project.model("o", f"SELECT id, amount AS total FROM 'in/*.{suffix}'", *MERGE)
     deliver(project, f"in/1.{suffix}", {"id": 1, "amount": 10})

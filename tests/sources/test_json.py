@@ -153,3 +153,9 @@ def test_what_was_empty_so_far_takes_the_type_of_its_first_values(project):
     load(project, json.dumps({"id": 1, **BARE}), "FROM 'd.json'", *KEYED)
     assert load(project, json.dumps({"id": 2, **FULL}), "FROM 'd.json'", *KEYED)["status"] == "ok"
     assert project.sql("SELECT * EXCLUDE (id) FROM o WHERE id = 2") == [tuple(FULL.values())]
+
+
+def test_a_column_that_is_stored_as_json_stays_so(project):
+    load(project, '{"id": 1, "v": [1]}\n{"id": 2, "v": {"a": 1}}', "FROM 'd.json'", *KEYED)
+    assert load(project, '{"id": 3, "v": "x"}', "FROM 'd.json'", *KEYED)["status"] == "ok"
+    assert project.column("SELECT v->>'$' FROM o ORDER BY id") == ["[1]", '{"a":1}', "x"]

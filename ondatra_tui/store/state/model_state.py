@@ -58,7 +58,7 @@ Marks = Mapping[str, tuple[Mark, ...]]
 """Accepted marks are under their audit's key with its limits, and the others under the key of their metric."""
 
 
-class CsvRead(NamedTuple):
+class FileRead(NamedTuple):
     """What earlier deliveries established about the files of one path or glob."""
 
     columns: Mapping[str, str] = {}  # their types; a column that has had no values has none
@@ -89,7 +89,7 @@ class LoadState(NamedTuple):
     """Columns that an append gained, load by load. Its earlier rows have NULL there."""
     lacking: Mapping[str, str] = {}  # the columns that the latest delivery lacked, and their types
     retired: tuple[str, ...] = ()  # the table's columns that an edit removed from the result, so no delivery needs them
-    csv_reads: Mapping[str, CsvRead] = {}
+    file_reads: Mapping[str, FileRead] = {}
     """By a hash of the path as the query writes it. Models of every kind have these."""
     quarantined: int = 0  # the rows in quarantine, of a plain table too
     changed: Mapping[str, ChangedTimes] = {}  # by model downstream that filters on its cursor
