@@ -230,6 +230,8 @@ class Delivery:
     def _reads_right(self, reading: Reading, parts: list[Part], words: set[str]) -> bool:
         """Whether the call, as it is written, gives the values of these parts."""
         call, conn = reading.call, self._conn
+        if parts == [Part(list(reading.stamps), call.options)]:
+            return True
         right = reading.relation(parts)
         written = call_sql(call.reader, path_list(reading.stamps), call.options) + " WITH ORDINALITY" * call.numbered
         columns: Mapping[str, str] = conn.columns(right)

@@ -241,6 +241,10 @@ class JsonReading(Reading):
     def explain(self, path: str, error: str) -> str:
         if re.search("UTF-(8|16|32)|byte order mark", error):
             return "the file is not UTF-8, or has a byte order mark that DuckDB refuses. Save it as plain UTF-8"
+        if "Malformed JSON" in error:
+            place = error.rpartition('", ')[2].splitlines()[0].strip()
+            causes = "a comment, a comma after the last item or an open bracket"
+            return f"it is no valid JSON, {place} Look for {causes}"
         return error
 
 

@@ -50,7 +50,7 @@ def read_files(
             if definition != macro.definition:
                 conn.rows(f"CREATE OR REPLACE TEMP MACRO {definition}")
                 shadowed.append(macro)
-        delivery.query = delivery.rewritten(model.query)
+        delivery.query = model.query if model.kind.is_external else delivery.rewritten(model.query)
         yield delivery
     except NullKey as error:
         if paths := delivery.files_with_null(error.column):

@@ -64,6 +64,7 @@ class IncrementalLoad:
         self.offered = self.conformed(result)
         self.result = self.offered  # unless it is narrowed
         self.rows = result.rows
+        self._gaps: tuple[str, list[str]] | None = None  # the result before `fill_from`, and the columns filled
         self.keys = self.model.keys
         same_columns = len(self.brought) == len(self.columns) == len(self.before)
         if self.narrows and result.rows > max(MANY_ROWS, stored.rows // 2) and same_columns:
@@ -115,6 +116,7 @@ class IncrementalLoad:
         """Gives the result's NULLs in the `absent` columns the values of the `known` row with the same key."""
         columns = [identifier(self.columns.resolve(name)) for name in absent if name in self.columns]
         if cells := ", ".join(f"coalesce(a.{name}, b.{name}) AS {name}" for name in columns):
+            self._gaps = self._gaps or (self.offered, columns)
             self.offered, self.result = (
                 f"(SELECT a.* REPLACE ({cells}) FROM {rows} AS a LEFT JOIN {known} AS b ON {same(self.keys)})"
                 for rows in (self.offered, self.result)
@@ -141,7 +143,13 @@ class IncrementalLoad:
         """The added rows with NULL in each column that the result lacks, where a merge keeps the stored value."""
         lacking = {name: type_ for name, type_ in self.columns.items() if name not in self.brought}
         cells = ", ".join(f"NULL::{type_} AS {identifier(name)}" for name, type_ in lacking.items())
-        return self.conn.stage(f"SELECT * REPLACE ({cells}) FROM {delta.added}")[0] if lacking else delta.added
+        added = f"(SELECT * REPLACE ({cells}) FROM {delta.added})" if lacking else delta.added
+        if self._gaps:  # a row that is released from quarantine may have no match
+            offered, columns = self._gaps
+            cells = ", ".join(f"if(_ondatra_offered, b.{name}, a.{name}) AS {name}" for name in columns)
+            pairs = f"{added} AS a LEFT JOIN (SELECT *, true AS _ondatra_offered FROM {offered}) AS b"
+            added = f"(SELECT a.* REPLACE ({cells}) FROM {pairs} ON {same(self.keys)})"
+        return added if added == delta.added else self.conn.stage(f"FROM {added}")[0]
 
     def write(self, delta: Delta) -> None:
         table = self.model.relation

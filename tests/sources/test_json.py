@@ -81,7 +81,7 @@ def test_a_file_gives_the_same_rows_however_it_was_saved(project, content):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ('{"id": 1}\n{"id": 2', "Malformed"),
+        ('{"id": 1}\n{"id": 2', "no valid JSON, at byte"),
         ('{"id": "é"}'.encode("utf-16"), "UTF-8"),
         ('{"é": 1}'.encode("cp1252"), "UTF-8"),
     ],
