@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from ondatra_tui.compare.prefilter import without_aligned, without_shared
 from ondatra_tui.compare.row_diff import ROW_NOISE, comparable, difference, names
-from ondatra_tui.compare.table_diff import LARGE_ROWS
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.state.fingerprint import Fingerprint
+
+_PARTS = 100_000
 
 
 class RowSets:
@@ -45,11 +46,21 @@ class RowSets:
         """The rows `a` for which `others` has no row `b` of their group that meets the condition."""
         return f"(SELECT a.* FROM {rows} AS a ANTI JOIN {others} AS b ON {self.same_identity} AND {condition})"
 
-    def differing(self, left: str, right: str, rows: tuple[int, int]) -> str:
-        """The compared columns of the rows that only one side has. `rows` are the sizes of the sides."""
-        conn, columns = self.conn, self.compared
-        sides = f"(SELECT {comparable(columns)} FROM {left})", f"(SELECT {comparable(columns)} FROM {right})"
-        if min(rows) >= LARGE_ROWS:
-            aligned = without_aligned(conn, *sides, columns) if rows[0] == rows[1] else None
-            sides = aligned or without_shared(conn, *sides, columns) or sides
-        return f"(SELECT {names(columns)} FROM {difference(conn, *sides, columns, self.tolerance).table})"
+    def differing(self, left: str, right: str, time: str | None) -> str:
+        """The compared columns of the rows that only one side has.
+
+        Parts whose fingerprints are equal are left out first. A part is a day, if there is a `time` column.
+        """
+        columns = self.compared
+        part = (
+            f"TRY_CAST({identifier(time)} AS DATE)" if time else f"hash({names(self.identity or columns)}) % {_PARTS}"
+        )
+        sides = [f"(SELECT {comparable(columns)} FROM {side})" for side in (left, right)]
+        figures = ", ".join(aggregate.sql for aggregate in Fingerprint.aggregates(columns))
+        both = " UNION ALL ".join(f"SELECT {part} AS _ondatra_part, {figures} FROM {side} GROUP BY 1" for side in sides)
+        unmatched = "AS t(_ondatra_part, size, content) GROUP BY _ondatra_part, size, content HAVING count(*) = 1"
+        parts = self.staged(f"(SELECT _ondatra_part FROM ({both}) {unmatched})")
+        left, right = (
+            f"(FROM {side} SEMI JOIN {parts} ON {part} IS NOT DISTINCT FROM _ondatra_part)" for side in sides
+        )
+        return f"(SELECT {names(columns)} FROM {difference(self.conn, left, right, columns, self.tolerance).table})"

@@ -35,12 +35,14 @@ class Replacement(IncrementalLoad):
     narrows = False
 
     def delete(self, removed: str) -> None:
-        table = self.model.relation
-        match = f"{sort_key(self.columns, 'a.')} = {sort_key(self.columns, 'b.')}"
-        match = " AND ".join(filter(None, [same(self.model.identifying_columns), match]))
-        equal, _ = self.conn.stage(f"SELECT a.* FROM {table} AS a SEMI JOIN {removed} AS b ON {match}")
-        twins = RowSets(self.conn, self.columns, {}, exact=True).minus(equal, removed)
-        self.conn.rows(f"DELETE FROM {table} AS a WHERE EXISTS (FROM {removed} AS b WHERE {match})")
+        table, identifying = self.model.relation, self.model.identifying_columns
+        values = ", ".join([*map(identifier, dict.fromkeys(identifying)), f"{sort_key(self.columns)} AS _ondatra_row"])
+        gone = f"(SELECT DISTINCT {values} FROM {removed}) AS b"
+        match = " AND ".join(filter(None, [same(identifying), f"{sort_key(self.columns, 'a.')} = b._ondatra_row"]))
+        equal = f"(SELECT a.* FROM {table} AS a SEMI JOIN {gone} ON {match})"
+        sets = RowSets(self.conn, self.columns, {}, exact=True)
+        twins = sets.minus(sets.staged(equal), removed)  # copies of a removed row that have to stay
+        self.conn.rows(f"DELETE FROM {table} AS a USING {gone} WHERE {match}")
         self.conn.rows(f"INSERT INTO {table} BY NAME FROM {twins}")
 
 
@@ -54,11 +56,8 @@ class Restater(Loader):
 
     def _replacement(self, table: Staged, result: Staged) -> tuple[Replacement, RowSets, str]:
         """The load, the means to compare its rows, and each row as last delivered, in the table or in quarantine."""
-        result = (
-            result
-            if result.rows
-            else result._replace(relation=f"(FROM {table.relation} LIMIT 0)", columns=table.columns)
-        )
+        if not result.rows:  # its columns say nothing
+            result = Staged(f"(FROM {table.relation} LIMIT 0)", table.columns, 0)
         load = self._aligned(Replacement, table, result)
         stamps = self._stamps(result)
         compared = {name: type_ for name, type_ in load.brought.items() if name not in stamps} or load.brought
@@ -210,7 +209,7 @@ class DownstreamRestater(Restater):
             if name in before.columns
         )
         sets = RowSets(self.conn, types, {name: types[name] for name in identity if name in types})
-        groups = sets.differing(before.relation, after.relation, (before.rows, after.rows))
+        groups = sets.differing(before.relation, after.relation, self.model.time_column(types))
         wanted = " OR ".join(filter(None, [missed, self._skipped(groups)])) or "false"
         return sets, sets.staged(union(groups, f"(SELECT {names(types)} FROM {after.relation} WHERE {wanted})"))
 
@@ -233,9 +232,8 @@ class DownstreamRestater(Restater):
         )
         rows = self.conn.value(f"SELECT count(*) FROM {sets.outside(stored, union(*given))}")
         text = f"keeps {pluralize(rows, 'row')} of {days} that its query no longer gives"
-        return (
-            (Note(NoteKind.ROWS, f"{text}; `{days.command(self.model)} --discard` removes them", rows),) if rows else ()
-        )
+        text += f"; `{days.command(self.model)} --discard` removes them"
+        return (Note(NoteKind.ROWS, text, rows),) if rows else ()
 
     def _patched(self, load: Replacement, sets: RowSets, stored: str, before: str) -> str:
         """The right rows for the touched groups. Raises Held where the stored ones are not what the query gave."""
@@ -248,15 +246,21 @@ class DownstreamRestater(Restater):
         odd = sets.staged(
             union(sets.minus(unloaded, after), sets.outside(unloaded, stored), sets.outside(extra, before))
         )
-        # A load that is due would overwrite these rows anyway.
-        if not (self.repair.behind and self.model.kind is not Kind.APPEND):
-            differing = sets.within(union(sets.minus(stored, after), sets.minus(after, stored)), odd)
-            doubtful = f"(FROM {sets.within(stored, differing)} WHERE {trusted})"
-            if example := sample_line(self.conn, sets.identity or sets.compared, doubtful):
-                self._weigh(Untraceable(example))
+        differing = sets.within(union(sets.minus(stored, after), sets.minus(after, stored)), odd)
+        doubtful = f"(FROM {sets.within(stored, differing)} WHERE {trusted} AND NOT {self._is_due()})"
+        if example := sample_line(self.conn, sets.identity or sets.compared, doubtful):
+            self._weigh(Untraceable(example))
         patched = union(sets.minus(after, unloaded), sets.minus(extra, sets.minus(after, before)))
         replaced = sets.within(after, odd) if self.repair.behind else sets.within(sets.within(after, odd), stored)
         return sets.staged(union(sets.outside(patched, odd), replaced))
+
+    def _is_due(self) -> str:
+        """SQL for whether the next load would overwrite a stored row anyway."""
+        model = self.model
+        if not self.repair.behind or model.kind is Kind.APPEND:
+            return "false"
+        loaded = may_read_watermark(model) and read_watermark(self.conn, model, self.clock).sql
+        return f"({identifier(model.cursor_column)} >= {loaded})" if loaded and model.cursor_column else "true"
 
     def _has_present_logic(self, load: Replacement) -> str:
         """SQL for whether a stored row was loaded after the last --forward-only."""

@@ -2,7 +2,7 @@
 
 import signal
 import subprocess
-import time
+import sys
 
 import pytest
 
@@ -242,21 +242,30 @@ def test_the_history_records_a_restatement_only_if_it_commits(project):
     assert project.json("incidents") == []
 
 
-def test_a_kill_at_any_moment_leaves_all_tables_old_or_all_new(project):
+KILLER = """
+import os, re, signal, sys
+from ondatra_tui.cli import main
+from ondatra_tui.store.connection import Connection
+
+run, moment = Connection.rows, re.compile(sys.argv.pop(1))
+
+def run_and_die(self, sql):
+    rows = run(self, sql)
+    if moment.match(sql):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return rows
+
+Connection.rows = run_and_die
+main()
+"""
+
+
+def test_a_kill_leaves_all_tables_old_until_the_commit_and_all_new_after_it(project):
     with_a_bad_day(project)
-    command, started = project.command("restate", "raw", day(3)), time.monotonic()
-    subprocess.run(command, check=True, capture_output=True)
-    seconds = time.monotonic() - started
-    for step, v in enumerate(range(11, 16)):
-        old = values(project)[3]
-        deliver(project, 3, v=v)
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            time.sleep(seconds * (0.5 + step / 9))
-            process.send_signal(signal.SIGKILL)
-        [total] = project.column(f"SELECT sum(v) FROM raw WHERE d = '{day(3)}'")
-        assert total in {old, 3 * v}
-        assert (values(project)[3], values(project, "monthly")[1], values(project, "total")) == (
-            total,
-            total + 30,
-            [total + 120],
-        )
+    before = stored(project)
+    for moment in ("DELETE .*raw", "INSERT .*monthly", "UPDATE .*main.total'", "COMMIT"):
+        assert stored(project) == before
+        command = [sys.executable, "-c", KILLER, moment, *project.arguments("restate", "raw", day(3))]
+        assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
+    assert (values(project), values(project, "monthly"), values(project, "total")) == ([30] * 5, [90, 60], [150])
+    assert project.run().written() == set()

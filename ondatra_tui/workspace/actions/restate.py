@@ -181,8 +181,9 @@ class RestatingScheduler(Scheduler):
         )
 
     def _is_behind(self, model: Model, conn: Connection) -> bool:
-        state = self.context.contents.state(model.key)
-        return state is None or input_versions(self.context, model, model.reads, conn).differ_from(state)
+        """Whether rows may be waiting in its inputs. Those of the restated model that are unknown count too."""
+        state, inputs = self.context.contents.state(model.key), input_versions(self.context, model, model.reads, conn)
+        return state is None or inputs.differ_from(state) or (inputs.volatile and model.key == self.key)
 
     def _has_yet_to_load(self, model: Model, conn: Connection) -> bool:
         columns = conn.columns(model.relation)
