@@ -1,8 +1,10 @@
 """A metric's values as the ledger keeps them, and what a window takes from earlier ones: absent groups and a range."""
 
 import json
+import zlib
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain, count
 from typing import NamedTuple
 
@@ -39,8 +41,8 @@ def parse_member(name: str) -> tuple[str | None, list[object]]:
 class WindowValues(NamedTuple):
     """One window's entry in the ledger: the members that had a verdict to give, and the numbers of each."""
 
-    names: str
-    """One member a line. Thousands of groups take far less memory as one text."""
+    names: bytes
+    """One member a line, compressed, or else the names of thousands of groups would be most of the ledger."""
     values: list[int | float | str | None]
     denominators: list[int | float | None]
 
@@ -48,11 +50,11 @@ class WindowValues(NamedTuple):
     def of(cls, members: Members) -> "WindowValues":
         kept = {name: one for name, one in members.items() if one.fixed_verdict in {None, Verdict.FAIL}}
         values = [plain_value(one.value) for one in kept.values()]
-        return cls("\n".join(kept), values, [plain_number(one.denominator) for one in kept.values()])
+        return cls(_compressed("\n".join(kept)), values, [plain_number(one.denominator) for one in kept.values()])
 
     @property
     def members(self) -> list[str]:
-        return self.names.split("\n") if self.names else []
+        return zlib.decompress(self.names).decode().split("\n") if self.names else []
 
     def measurements(self) -> Members:
         return {
@@ -61,7 +63,12 @@ class WindowValues(NamedTuple):
         }
 
 
-NO_VALUES = WindowValues("", [], [])
+NO_VALUES = WindowValues(b"", [], [])
+
+
+@lru_cache(1)  # a window mostly has the members of the one before
+def _compressed(text: str) -> bytes:
+    return zlib.compress(text.encode(), 1) if text else b""
 
 
 def empty_is_zero(metric: Metric) -> bool:
@@ -99,7 +106,7 @@ def add_expected(
     windows = [past.get(number, NO_VALUES) for number in timeline.numbers]
     row_of: defaultdict[str, int] = defaultdict(count().__next__)
     unlike = {window.names: window for window in windows}  # most have the members of some other one
-    places = {text: np.fromiter(map(row_of.__getitem__, one.members), np.intp) for text, one in unlike.items()}
+    places = {key: np.fromiter(map(row_of.__getitem__, one.members), np.intp) for key, one in unlike.items()}
     names = sorted({*row_of, *chain(*wanted.values())}, key=row_of.__getitem__)
     values = np.full((len(names), len(windows)), 0.0 if empty_is_zero(metric) else np.nan)
     counts = np.zeros_like(values)

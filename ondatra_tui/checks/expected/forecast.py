@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ondatra_tui.checks.expected.samples import Array, Mask, Past, Positions, Sample, shifted
+from ondatra_tui.checks.expected.samples import Array, Past, Positions, Sample, shifted
 from ondatra_tui.checks.expected.scales import COUNT_KNEE, DEFAULT_WIDTH, Scale
 from ondatra_tui.checks.expected.timeline import MIN_WINDOWS
 
@@ -50,7 +50,7 @@ class Series(NamedTuple):
     chance: Array
     """For each wanted window, the most that chance moves a whole number by, as one deviation. 0 for other numbers."""
 
-    def select(self, which: Mask | slice) -> "Series":
+    def select(self, which: Positions | slice) -> "Series":
         rows, wanted_rows = (None if part is None else part[which] for part in (self.rows, self.wanted_rows))
         return Series(self.values[which], rows, wanted_rows, self.chance[which])
 

@@ -127,7 +127,7 @@ def _draw(series: Series, kind: SeriesKind, counts: Mask, pasts: Sequence[Past],
         for past in pasts:
             # A window follows the longest season that has come round twice.
             chosen = undrawn & suits & ((past.age[at] >= 2 * past.period) | (past is pasts[-1]))
-            if not (some := chosen.any(axis=1)).any():
+            if not (some := np.flatnonzero(chosen.any(axis=1))).size:
                 continue
             expected, down, up = estimate(series.select(some), method, past, at)
             plain = (method.scale is Scale.RATIO) & (expected == 0)
