@@ -60,6 +60,8 @@ class CommandGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         """Import the command's module. An unknown name imports them all, so that click can suggest the nearest."""
+        if cmd_name == "run" and cmd_name not in self.commands:
+            import_module("ondatra_tui.sql.parser").start_early()
         modules = [module for module, names in _COMMANDS.items() if cmd_name in names]
         for module in modules or _COMMANDS:
             for name in _COMMANDS[module]:

@@ -1,5 +1,8 @@
 """Counts distinct values exactly, which is the most expensive part of most scans."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
 from ondatra_tui.checks.analyzers.base import Aggregate, count, extreme
 from ondatra_tui.sql.types import Columns, is_integer
 from ondatra_tui.store.connection import Connection
@@ -12,64 +15,81 @@ _MAX_BITS = 2**29
 _BITS_A_ROW = 64
 _PROBED_ROWS = 10_000
 _MAX_COLLISIONS = 10_000
+_BUCKETS = 2**20
 
 
-def shared_aggregates(part: Aggregate, columns: Columns, size: int) -> list[Aggregate]:
-    """Return the aggregates that a distinct count needs from the shared scan.
-    Integers set bits in a bitmap, which needs no hash table. Their range is not yet known, so the index wraps."""
-    value, type_ = part.distinct_of or "", columns[part.distinct_columns[0]] if len(part.distinct_columns) == 1 else ""
-    if size and is_integer(type_) and type_ not in {"UBIGINT", "HUGEINT", "UHUGEINT"}:
-        last = _last_bit(size)
-        bits = _bitmap_count(f"{value}::BIGINT & {last}", 0, last)
-        return [count(value), extreme("min", value), extreme("max", value), bits]
-    return [count(value)] if size > LARGE else [part]
+class DistinctCounter:
+    """Counts one expression's distinct values: by a bitmap, by sorted hashes, or else with DuckDB's hash table.
 
-
-def count_distinct(conn: Connection, rows: str, value: str, size: int, shared_values: list[int]) -> int:
-    """Compute the distinct count from the shared scan's values, or else with a separate scan.
-
-    That scan counts the repeats, so that a view whose rows vary between scans shows none that it does not have.
+    `shared` are the aggregates that it needs from the shared scan. A scan of its own counts only the repeats, so that
+    a view whose rows vary between scans shows none that it does not have.
     """
-    filled, *bitmap = shared_values
-    if bitmap:
-        low, high, bits_set = bitmap
-        if not bits_set or high - low <= _last_bit(size):  # no two values can have shared a bit
-            return bits_set or 0
-        if high - low < min(_MAX_BITS, _BITS_A_ROW * size):
-            inside = f"CASE WHEN {value} BETWEEN {low} AND {high} THEN {value}::BIGINT END"
-            return filled - _repeats(conn, rows, inside, _bitmap_count(inside, low, high).sql)
-    if filled in HASHED and (collisions := _colliding_hashes(conn, rows, value)) is not None:
-        if not collisions:
-            return filled
-        rows += f" WHERE hash({value}) IN (SELECT unnest('{collisions}'::UBIGINT[]))"
-    return filled - _repeats(conn, rows, value, f"count(DISTINCT {value})")
+
+    def __init__(self, conn: Connection, rows: str, part: Aggregate, columns: Columns, size: int) -> None:
+        self.conn = conn
+        self.rows = rows
+        self.value = value = part.distinct_of or ""
+        self.size = size
+        self._sorting: Future[list[int]] | None = None
+        type_ = columns[part.distinct_columns[0]] if len(part.distinct_columns) == 1 else ""
+        if size and is_integer(type_) and type_ not in {"UBIGINT", "HUGEINT", "UHUGEINT"}:
+            last = self._last_bit  # their range is not yet known, so the index wraps
+            bits = _bitmap_count(f"{value}::BIGINT & {last}", 0, last)
+            self.shared = [count(value), extreme("min", value), extreme("max", value), bits]
+        else:
+            self.shared = [count(value)] if size > LARGE else [part]
+            self._sorting = self._start_sorting()
+
+    def count(self, filled: int, *bitmap: int) -> int:
+        """Takes the values of the shared aggregates."""
+        rows, value = self.rows, self.value
+        if bitmap:
+            low, high, bits_set = bitmap
+            if not bits_set or high - low <= self._last_bit:  # no two values can have shared a bit
+                return bits_set or 0
+            if high - low < min(_MAX_BITS, _BITS_A_ROW * self.size):
+                inside = f"CASE WHEN {value} BETWEEN {low} AND {high} THEN {value}::BIGINT END"
+                return filled - self._repeats(rows, inside, _bitmap_count(inside, low, high).sql)
+            self._sorting = self._start_sorting()
+        if self._sorting and len(collisions := self._sorting.result()) <= _MAX_COLLISIONS:
+            if not collisions:
+                return filled
+            rows += f" WHERE hash({value}) IN (SELECT unnest('{collisions}'::UBIGINT[]))"
+        return filled - self._repeats(rows, value)
+
+    @property
+    def _last_bit(self) -> int:
+        return min(1 << self.size.bit_length(), _MAX_BITS) - 1
+
+    def _repeats(self, rows: str, value: str, distinct: str = "") -> int:
+        distinct = distinct or f"count(DISTINCT {value})"
+        return int(self.conn.value(f"SELECT count({value}) - coalesce({distinct}, 0) FROM {rows}"))
+
+    def _start_sorting(self) -> Future[list[int]] | None:
+        """Fetches the hashes of what looks like a key. They are sorted on another thread, during the shared scan."""
+        hashes = f"SELECT hash(v) AS h FROM (SELECT {self.value} AS v FROM {self.rows}) WHERE v IS NOT NULL"
+        if self.size not in HASHED or self._repeats(f"({hashes} LIMIT {_PROBED_ROWS})", "h") > _PROBED_ROWS / 100:
+            return None
+        sorter = ThreadPoolExecutor(1)
+        try:
+            with self.conn.translating() as raw:
+                return sorter.submit(_collisions, raw.sql(hashes).fetchnumpy()["h"])
+        finally:
+            sorter.shutdown(wait=False)
 
 
-def _repeats(conn: Connection, rows: str, value: str, distinct: str) -> int:
-    return int(conn.value(f"SELECT count({value}) - coalesce({distinct}, 0) FROM {rows}"))
-
-
-def _colliding_hashes(conn: Connection, rows: str, value: str) -> list[int] | None:
-    """The hashes that several values share, or None if they are many. Only those values can be repeats."""
-    hashes = f"SELECT hash(v) AS h FROM (SELECT {value} AS v FROM {rows}) WHERE v IS NOT NULL"
-    if _repeats(conn, f"({hashes} LIMIT {_PROBED_ROWS})", "h", "count(DISTINCT h)") > _PROBED_ROWS / 100:
-        return None
+def _collisions(hashes: Any) -> list[int]:
+    """The hashes that come again, or just too many of them. Only the values that have one can be repeats."""
     import numpy as np
 
-    with conn.translating() as raw:
-        whole = np.asarray(raw.sql(hashes).fetchnumpy()["h"])
     # Half a hash sorts in under half the time, and leaves about one value in a hundred to sort whole.
-    halves = whole.astype(np.uint32)
+    halves = hashes.astype(np.uint32)
     halves.sort()
-    shared = np.zeros(1 << 20, bool)
-    shared[halves[1:][halves[1:] == halves[:-1]] % len(shared)] = True
-    suspects = np.sort(whole[shared[whole.view(np.int64) & len(shared) - 1]])
-    collisions = suspects[1:][suspects[1:] == suspects[:-1]]
-    return collisions.tolist() if len(collisions) <= _MAX_COLLISIONS else None
-
-
-def _last_bit(size: int) -> int:
-    return min(1 << size.bit_length(), _MAX_BITS) - 1
+    shared = np.zeros(_BUCKETS, bool)
+    shared[halves[1:][halves[1:] == halves[:-1]] % _BUCKETS] = True
+    chunks = np.array_split(hashes, len(hashes) // 30_000 + 1)  # each stays in the processor's cache
+    suspects = np.sort(np.concatenate([one[shared.take(one.view(np.int64) & _BUCKETS - 1)] for one in chunks]))
+    return list(map(int, suspects[1:][suspects[1:] == suspects[:-1]][: _MAX_COLLISIONS + 1]))
 
 
 def _bitmap_count(value: str, low: int, high: int) -> Aggregate:

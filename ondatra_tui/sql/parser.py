@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from itertools import pairwise
-from threading import Lock
+from threading import Lock, Thread
 from typing import TYPE_CHECKING, Any
 
 from ondatra_tui.errors import InputError
@@ -32,6 +34,17 @@ def _connection() -> "DuckDBPyConnection":
     connection = duckdb.connect(config={"threads": 1})
     connection.execute(f"PREPARE tree AS {_TREE}")  # planning it takes longer than most queries do to parse
     return connection
+
+
+def start_early() -> None:
+    """Start DuckDB on another core, while the caller goes on with its imports."""
+
+    def start() -> None:
+        with _lock, suppress(Exception):  # its first user will meet the same error
+            _connection()
+
+    import_module("duckdb")
+    Thread(target=start).start()
 
 
 def fresh_database() -> "DuckDBPyConnection":
