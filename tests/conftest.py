@@ -9,6 +9,12 @@ ON_A_LAKE = os.environ.get("ONDATRA_TEST_STORE") == "lake"
 """Then `project` keeps its tables in a DuckLake, and a lake that cannot be had is a failure instead of a skip."""
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for a watcher or a disk."""
+    return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) + 1
+
+
 def pytest_runtest_setup(item):
     if ON_A_LAKE and (item.get_closest_marker("file_only") or item.path.name == "test_file_store.py"):
         pytest.skip("it is about the file store")

@@ -27,6 +27,8 @@ from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.sql.quoting import literal
 from ondatra_tui.store.connection import Connection
 
+pytestmark = pytest.mark.portable
+
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 DAY = timedelta(days=1)
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=15)

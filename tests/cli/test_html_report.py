@@ -6,6 +6,8 @@ import pytest
 
 from tests.history.shop import DAILY, build, day, deliver, morning_after, told
 
+pytestmark = pytest.mark.portable
+
 
 @pytest.fixture
 def shop(project):

@@ -1,5 +1,6 @@
 """Setting shared rows aside first changes nothing in what a load does."""
 
+import duckdb
 import pytest
 
 from ondatra_tui.write import incremental
@@ -32,7 +33,7 @@ def loaded(folder, directives, source):
     project = Project(folder)
     project.model("s.a", "SELECT * REPLACE (shop COLLATE NOCASE AS shop) FROM 'rows.parquet'", *directives)
     for query in ("FROM old", source):
-        project.sql(f"COPY (WITH old AS ({STORED}) {query}) TO '{folder}/rows.parquet'")
+        duckdb.execute(f"COPY (WITH old AS ({STORED}) {query}) TO '{folder}/rows.parquet'")
         line = project.run()["s.a"]
     told = {name: line.get(name) for name in ("status", "written", "rows", "message", "notes")}
     return told, project.sql("FROM s.a ORDER BY ALL")

@@ -1,14 +1,14 @@
-"""Runs a Hypothesis state machine on the same histories each time."""
+"""Runs a Hypothesis state machine on the histories that tests/seeds.py chooses."""
 
-import os
-
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
+
+from tests.seeds import seeds
 
 
 def try_histories(machine, steps):
     """Ten or more histories, which ONDATRA_TEST_HISTORIES asks for, are also twice as long."""
-    examples = int(os.environ.get("ONDATRA_TEST_HISTORIES", 3))
+    examples = len(seeds(3))
     chosen = settings(
         max_examples=examples,
         stateful_step_count=steps if examples < 10 else 2 * steps,
@@ -17,4 +17,5 @@ def try_histories(machine, steps):
         suppress_health_check=list(HealthCheck),
         phases=[Phase.generate],
     )
-    run_state_machine_as_test(machine, settings=chosen)
+    first = seeds(3).start
+    run_state_machine_as_test(seed(first)(machine) if first else machine, settings=chosen)

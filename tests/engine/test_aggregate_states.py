@@ -1,6 +1,5 @@
 """A load measures from stored states what a scan of the whole table would."""
 
-import os
 import random
 
 import duckdb
@@ -9,8 +8,11 @@ import pytest
 from ondatra_tui.engine import auditor
 from ondatra_tui.store.connection import Connection
 from tests.harness import rows
+from tests.seeds import seeds
 
-SEEDS = range(int(os.environ.get("ONDATRA_TEST_HISTORIES", "3")))
+pytestmark = pytest.mark.seeded
+
+SEEDS = seeds(3)
 MERGEABLE = (
     "row_count > 0",
     "id UNIQUE",

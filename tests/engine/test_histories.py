@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import suppress
 from unittest.mock import patch
 
+import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 
@@ -20,6 +21,8 @@ from ondatra_tui.workspace.events import null_listener
 from ondatra_tui.workspace.run import Run
 from tests.engine.oracle import KINDS, WITH_KEY, Expected, Upstream
 from tests.engine.stateful import try_histories
+
+pytestmark = pytest.mark.seeded
 
 kinds = st.sampled_from(list(KINDS))
 

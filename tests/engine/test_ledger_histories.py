@@ -1,14 +1,17 @@
 """Random histories of a feed, judged by every kind of model and by the rules of docs/windows.md in plain Python."""
 
-import os
 import random
 from datetime import date, timedelta
 from typing import NamedTuple
 
 import pytest
 
+from tests.seeds import seeds
+
+pytestmark = pytest.mark.seeded
+
 START = date(2026, 3, 2)
-SEEDS = range(int(os.environ.get("ONDATRA_TEST_HISTORIES", 2)))
+SEEDS = seeds(2)
 MODELS = {
     "s.table": ("kind: table",),
     "s.view": ("kind: view",),

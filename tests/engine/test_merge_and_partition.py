@@ -1,4 +1,8 @@
+import pytest
+
 from tests.engine.feeds import MERGE, PARTITION, Feed, verdicts
+
+pytestmark = pytest.mark.portable
 
 
 def test_merge_updates_inserts_and_keeps_what_left_the_source(project):

@@ -15,6 +15,8 @@ from hypothesis.stateful import RuleBasedStateMachine, rule
 
 from tests.engine.stateful import try_histories
 
+pytestmark = pytest.mark.seeded
+
 KINDS = {
     "whole": (),
     "keyless": ("kind: append", "incremental: id"),

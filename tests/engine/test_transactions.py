@@ -4,6 +4,8 @@ import pytest
 
 from tests.harness import count, rows
 
+pytestmark = pytest.mark.portable
+
 THROWS = "CHECK (v::INT > 0)"
 TEXTS = rows("v", "'1'", "'x'")
 

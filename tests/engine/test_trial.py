@@ -2,9 +2,13 @@
 
 from contextlib import closing
 
+import pytest
+
 from ondatra_tui.workspace.actions.rows import open_trial
 from ondatra_tui.workspace.events import null_listener
 from tests.harness import count, rows
+
+pytestmark = pytest.mark.portable
 
 
 def in_trial(project, key, query):

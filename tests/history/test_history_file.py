@@ -8,6 +8,8 @@ from ondatra_tui.history.database import History
 from ondatra_tui.history.profiles import read_profiles, record_profiles
 from ondatra_tui.results import Profile
 
+pytestmark = pytest.mark.portable
+
 
 @pytest.fixture
 def file(project):

@@ -1,14 +1,16 @@
 """On any schedule, a warning's readiness counts the windows for which the same check, as an audit, rolls back."""
 
-import os
 import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.harness import Project
+from tests.seeds import seeds
 
-SEEDS = range(int(os.environ.get("ONDATRA_TEST_SCHEDULES", "4")))
+pytestmark = pytest.mark.seeded
+
+SEEDS = seeds(4)
 HOURS_BETWEEN_RUNS = {"nightly": 24, "twice a day": 12, "every six hours": 6, "hourly": 1}
 QUERY = "SELECT * FROM read_csv('feed.csv', columns = {id: 'INT', ts: 'TIMESTAMPTZ', shop: 'TEXT', x: 'DOUBLE'})"
 # In Oslo the clocks change during the first night of each.

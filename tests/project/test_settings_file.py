@@ -10,6 +10,8 @@ import pytest
 from ondatra_tui.project.settings import read_settings
 from tests.harness import Project, count
 
+pytestmark = pytest.mark.portable
+
 
 def test_it_names_the_database_and_the_history_and_options_win(tmp_path):
     project = Project(tmp_path)
@@ -47,7 +49,7 @@ def test_the_holidays_package_is_imported_only_for_a_country(tmp_path):
 
 @pytest.mark.parametrize(
     ("entry", "day"),
-    [("DE-Augsburg", "08-08"), ("de-by", "01-06"), ("Germany-bayern", "01-06"), ("CH-Stadt Zurich", "09-12")],
+    [("DE-Augsburg", "08-08"), ("de-by", "01-06"), ("Germany-bayern", "01-06"), ("US-california", "03-31")],
 )
 def test_a_region_is_found_by_its_code_or_name_in_any_case(tmp_path, entry, day):
     (tmp_path / "ondatra.toml").write_text(f'holidays = ["{entry}"]')

@@ -4,6 +4,8 @@ from datetime import date
 
 import pytest
 
+pytestmark = pytest.mark.portable
+
 GOOD = '[[incident]]\nmodel = "raw"\nfirst = 2026-03-01\nlast = 2026-03-02\n'
 
 

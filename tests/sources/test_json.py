@@ -7,6 +7,8 @@ import pytest
 
 from tests.sources.feeds import KEYED, MERGE, write_rows
 
+pytestmark = pytest.mark.portable
+
 
 def load(project, content, query="FROM 'd.json'", *directives):
     project.model("o", query, *directives)

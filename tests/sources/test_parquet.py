@@ -4,6 +4,8 @@ import pytest
 
 from tests.sources.feeds import KEYED, write_parquet
 
+pytestmark = pytest.mark.portable
+
 
 @pytest.mark.parametrize(
     ("first", "second", "type_", "text"),

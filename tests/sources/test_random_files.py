@@ -3,16 +3,18 @@
 import csv
 import io
 import json
-import os
 import random
 from datetime import date, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 
 import pytest
 
+from tests.seeds import seeds
 from tests.sources.feeds import FORMATS, KEYED, MERGE, write_parquet
 
-SEEDS = range(int(os.environ.get("ONDATRA_TEST_HISTORIES", "3")))
+pytestmark = pytest.mark.seeded
+
+SEEDS = seeds(3)
 DAY = date(2026, 1, 1)
 WORDS = ["pending", "n/a", "007", "0x1F", "+49", "a, b", 'say "hi"', "Zoë", "it's", "#4", "NO", "1.2.3", "line\nbreak"]
 

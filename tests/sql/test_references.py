@@ -4,6 +4,8 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.project.config import Config
 from ondatra_tui.sql.references import references
 
+pytestmark = pytest.mark.portable
+
 
 @pytest.mark.parametrize(
     ("sql", "tables"),

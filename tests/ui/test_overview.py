@@ -12,6 +12,8 @@ from textual.app import App
 from tests.harness import count
 from tests.ui.driver import DAILY_MEAN, SALES, dashboard
 
+pytestmark = pytest.mark.portable
+
 
 async def test_an_empty_project_says_what_to_do_and_takes_every_key(project):
     async with dashboard(project, size=(80, 24)) as user:

@@ -3,15 +3,17 @@
 For a longer search: ONDATRA_TEST_HISTORIES=200 pytest -s tests/write/test_restate_twins.py
 """
 
-import os
 import random
 
 import pytest
 
 from tests.harness import Project
+from tests.seeds import seeds
 from tests.write.days import FILES, LAST, archive, restate, write_rows
 
-SEEDS = range(int(os.environ.get("ONDATRA_TEST_HISTORIES", "4")))
+pytestmark = pytest.mark.seeded
+
+SEEDS = seeds(4)
 DAYS = 7
 ROW_KINDS = [
     ("kind: append", "unique_key: id", "incremental: d"),

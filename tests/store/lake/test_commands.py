@@ -1,5 +1,9 @@
+import pytest
+
 from tests.harness import count
 from tests.ui.driver import dashboard
+
+pytestmark = pytest.mark.portable
 
 DAYS = "SELECT DATE '2026-01-01' + i::INTEGER AS day, 10 + i % 3 AS amount FROM range(45) t(i)"
 

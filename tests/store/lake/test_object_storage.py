@@ -2,6 +2,8 @@ import pytest
 
 from tests import lakes
 
+pytestmark = pytest.mark.portable
+
 
 @pytest.fixture
 def bucket(postgres):

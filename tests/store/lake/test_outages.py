@@ -5,6 +5,8 @@ from ondatra_tui.write.writer import Writer
 from tests.harness import count
 from tests.lakes import PASSWORD, loading
 
+pytestmark = pytest.mark.portable
+
 
 def test_a_catalog_that_is_down_is_named_without_its_password(project, postgres):
     project.model("a", count(1))

@@ -6,6 +6,8 @@ from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from tests.harness import count, rows
 
+pytestmark = pytest.mark.portable
+
 
 @pytest.fixture
 def scanned(monkeypatch):

@@ -1,5 +1,7 @@
 import pytest
 
+pytestmark = pytest.mark.portable
+
 BIG = 2**100 + 1
 
 KEPT = {

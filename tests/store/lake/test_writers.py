@@ -10,6 +10,8 @@ from ondatra_tui.store.errors import Conflict
 from ondatra_tui.store.session import Session
 from tests.harness import count
 
+pytestmark = pytest.mark.portable
+
 
 def run_elsewhere(project):
     assert subprocess.run(project.command("run"), capture_output=True).returncode == 0

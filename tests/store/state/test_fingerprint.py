@@ -6,6 +6,8 @@ import pytest
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.fingerprint import Fingerprint
 
+pytestmark = pytest.mark.portable
+
 
 @pytest.mark.parametrize("places", [(7, 15, 23), (3, 7, 15), (6, 7, 15), (3, 11, 19), (2, 6, 14)])
 @pytest.mark.parametrize(("type_", "cast"), [("VARCHAR", "x"), ("BLOB", "encode(x)"), ("VARCHAR[]", "[x]")])

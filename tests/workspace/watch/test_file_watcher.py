@@ -8,6 +8,8 @@ import pytest
 from ondatra_tui.workspace.events import ErrorEvent, Finished
 from tests.harness import Project, count
 
+pytestmark = pytest.mark.portable
+
 
 def settled(watch):
     """Until a lookout is in place, it makes up for what it may have missed. That would hide a blind one."""
