@@ -124,6 +124,8 @@ class Survey:
         known += [form.test(value) for form in sorted(DateForm.among(found), key=lambda form: len(form.orders))]
         if patterns := [pattern for form, pattern in _PATTERNS.items() if form in found]:
             known.append(f"regexp_full_match({value}, {literal('|'.join(patterns))})")
+        if found.keys() & {Form.POINT, Form.DECIMAL}:  # a large one that DuckDB itself would write so
+            known.append(f"strlen({value}) > 15 AND TRY_CAST({value} AS DOUBLE)::{TEXT} = {value}")
         if _VERSION_NAME.search(name) and Form.DOUBTFUL not in found:
             known = [f"{test} AND NOT regexp_full_match({value}, {literal(_NUMBER_OR_VERSION)})" for test in known]
         return f"CASE {' '.join(f'WHEN {test} THEN false' for test in [f'{value} IS NULL', *known])} ELSE true END"

@@ -30,7 +30,6 @@ _EVERY_ROW = {"sample_size": "-1", "maximum_sample_files": "-1"}
 _ANY_KEY = "(any key)"  # stands for all the keys of an object that has too many to keep apart
 _MOST_KEYS, _MANY_FILES = 2000, 100
 _UNKNOWN = "JSON"  # the type of what has only been null
-_NOTHING = Shape().outline()
 _STRING = r'"([^"\\]|\\.)*"'
 
 _STRINGS = {
@@ -163,29 +162,18 @@ class JsonReading(Reading):
             return raw.sqltype(type_) if type_ else None
 
     def parts(self, batches: list[Batch]) -> list[Part]:
-        root, stored = Shape.union(batch.shape for batch in batches), self.setting.stored
-        had_columns = bool(self.setting.earlier.columns.keys() - {"json"})
-        records = root.forms.keys() - {_MAP} == {ROWS, _OBJECT} and not root.items and _ANY_KEY not in root.fields
-        records &= bool(root.fields) and "" not in root.fields and (had_columns or _MAP not in root.forms)
-        records &= is_on(self.given, "records", default=True)
+        root = Shape.union(batch.shape for batch in batches)
+        records = self._has_records(root)
         shapes = root.fields if records else {"json": root}
-        if not any(map(_differ_only_in_case, (batch.shape for batch in batches))):
+        if not any(_differ_only_in_case(batch.shape) for batch in batches):
             shapes = _merged_by_case(shapes)
-        types = {name: self._type(shape, self._parsed(stored.get(name))) for name, shape in shapes.items()}
+        types = {name: self._column_type(name, shape) for name, shape in shapes.items()}
         for name, shape in root.walk():
             if Form.PRECISE in shape.forms:
                 option = f"columns = {struct(types)}, which lets them be rounded,"
                 raise self.refusal(shape, name, Form.PRECISE, "a DOUBLE would round numbers", option)
-        types |= {name: "JSON" for name in types if stored.get(name) == "JSON" and self.setting.keeps_text}
-        for name in (name for name, type_ in types.items() if type_ == TEXT != stored.get(name)):
-            if name in stored or shapes[name].forms.keys() <= {*_NUMBERS, _ENORMOUS}:
-                path = self.newest(shapes[name].forms.values())
-                self.note(path, f"{name} is read as text, as no other type keeps all its values")
-        self.remember(
-            columns={
-                name: one if shapes[name].outline() != _NOTHING or name in stored else "" for name, one in types.items()
-            }
-        )
+        untyped = [name for name, shape in shapes.items() if shape == Shape() and name not in self.setting.stored]
+        self.remember(columns=types | dict.fromkeys(untyped, ""))
         everything = list(self.stamps)
         if len({*map(fold, types)}) < len(types):  # `columns` cannot name both e and E
             if not self._guesses_right(types, _EVERY_ROW):
@@ -199,6 +187,22 @@ class JsonReading(Reading):
         is_needless = len(everything) > _MANY_FILES and self._guesses_right(types, {})
         return [Part(everything, given if is_needless else parts[0].options)]
 
+    def _has_records(self, root: Shape) -> bool:
+        """Whether the keys of the objects become columns. If not, each value is a row of one column."""
+        only_objects = root.forms.keys() - {_MAP} == {ROWS, _OBJECT} and not root.items
+        had_columns = bool(self.setting.earlier.columns.keys() - {"json"})
+        is_map = not root.fields or root.fields.keys() & {"", _ANY_KEY} or (_MAP in root.forms and not had_columns)
+        return only_objects and not is_map and is_on(self.given, "records", default=True)
+
+    def _column_type(self, name: str, shape: Shape) -> str:
+        stored = self.setting.stored.get(name)
+        if stored == "JSON" and self.setting.keeps_text:
+            return stored
+        type_ = self._type(shape, self._parsed(stored))
+        if type_ == TEXT != stored and (stored or shape.forms.keys() <= {*_NUMBERS, _ENORMOUS}):
+            self.note(self.newest(shape.forms.values()), f"{name} is read as text, as no other type keeps its values")
+        return type_
+
     def _part(self, batch: Batch, types: dict[str, str], given: Options) -> Part:
         spelled = {fold(name): name for name in batch.shape.fields}  # DuckDB finds a key only as it is spelled
         columns = struct({spelled.get(fold(name), name): type_ for name, type_ in types.items()})
@@ -211,10 +215,9 @@ class JsonReading(Reading):
         paths = list(self.stamps)[: None if more else _MANY_FILES]
         with self.explained(paths):
             guess = self._guess(paths, more)
-        ours = [str(self._parsed(type_)) for type_ in types.values()]
-        return ours == [type_.replace(NULL_TYPE, _UNKNOWN) for _, type_ in guess.items()] and bool(
-            more or [*guess] == [*types]
-        )
+        theirs = [type_.replace(NULL_TYPE, _UNKNOWN) for _, type_ in guess.items()]
+        same_names = bool(more) or list(guess) == list(types)  # it renames keys that differ only in case
+        return same_names and theirs == [str(self._parsed(type_)) for type_ in types.values()]
 
     def _type(self, shape: Shape, stored: Any) -> str:
         """The type that keeps the values of this shape. Where they say nothing, the stored type stands."""

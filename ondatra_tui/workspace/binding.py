@@ -8,6 +8,7 @@ from ondatra_tui.engine.options import RunContext
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult
+from ondatra_tui.sources.reader import read_files
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns
@@ -42,7 +43,8 @@ def find_breaks(
             elif _can_bind(model):
                 try:
                     trial.pool.make_macros(conn, project.macros_for(model.reads))
-                    columns = Columns((name, type_) for name, type_, *_ in conn.rows(f"DESCRIBE {model.query}"))
+                    with read_files(conn, project, model, state, {}, adding=model.kind.is_incremental) as delivery:
+                        columns = Columns(row[:2] for row in conn.rows(f"DESCRIBE {delivery.query}"))
                     if broken := _broken_directive(model, stored, columns):
                         breaks[key] = broken
                 except InputError as error:

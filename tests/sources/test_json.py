@@ -125,12 +125,13 @@ def test_a_wide_object_is_a_map_that_keeps_its_integers(project, keys):
 
 def test_a_late_file_of_a_long_glob_adds_its_key_and_its_decimals(project):
     project.model("o", "FROM 'in/*.json'", *KEYED)
-    for n in range(40):
-        write_rows(project, f"in/{n:02}.json", {"id": n, "amount": 7})
+    for n in range(110):
+        write_rows(project, f"in/{n:03}.json", {"id": n, "amount": 7})
     project.run()
-    write_rows(project, "in/40.json", {"ID": 40, "amount": 7.49, "coupon": "SPRING"})
-    project.run()
-    assert project.sql("FROM o WHERE id = 40") == [(40, 7.49, "SPRING")]
+    for row in [{"id": 200, "amount": 7.49}, {"ID": 201, "amount": 1, "coupon": "SPRING"}]:
+        write_rows(project, f"in/x{len(row)}.json", row)
+        project.run()
+    assert project.sql("FROM o WHERE id >= 200") == [(200, 7.49, None), (201, 1, "SPRING")]
 
 
 def test_a_number_among_strings_does_not_quote_the_keys(project):
