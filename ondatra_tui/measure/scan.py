@@ -14,6 +14,7 @@ AggregateValues = dict[Aggregate, Any]
 ByWindow = dict[int, AggregateValues]
 ByGroup = dict[Hashable, ByWindow]
 
+_MAX_DISTINCTS = 25  # in one query, whose time and memory grow with the square of their number
 _SO_FAR = f"OVER (PARTITION BY {GROUP} ORDER BY {WINDOW_INDEX} DESC)"
 
 
@@ -74,6 +75,16 @@ def _select(
     conn: Connection, aggregates: Sequence[Aggregate], rest: str, terms: Sequence[str] = (), keys: str = SLICE
 ) -> ByGroup:
     """Selects the window index, the group and the aggregates. `terms` stand in for the aggregates' own SQL."""
+    distincts = [wanted for wanted in aggregates if wanted.distinct_of]
+    if len(distincts) > _MAX_DISTINCTS and not terms:
+        others = [wanted for wanted in aggregates if not wanted.distinct_of]
+        merged = _select(conn, [*others, *distincts[:_MAX_DISTINCTS]], rest, keys=keys)
+        for start in range(_MAX_DISTINCTS, len(distincts), _MAX_DISTINCTS):
+            more = _select(conn, batch := distincts[start : start + _MAX_DISTINCTS], rest, keys=keys)
+            for group, by_window in merged.items():
+                for index, values in by_window.items():
+                    values |= more[group].get(index) or dict.fromkeys(batch, 0)
+        return merged
     terms = terms or [wanted.sql for wanted in aggregates]
     cells = (term + wanted.cast for term, wanted in zip(terms, aggregates, strict=True))
     rows = conn.rows(f"SELECT {keys}, {', '.join(cells)} {rest}")

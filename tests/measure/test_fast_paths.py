@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 
-from ondatra_tui.measure import distinct, percentile, whole
+from ondatra_tui.measure import distinct, percentile, scan, whole
 from ondatra_tui.measure.distinct import LARGE
 
 
@@ -110,3 +110,12 @@ def test_sorted_hashes_find_the_repeats_that_a_hash_table_does(project, monkeypa
     monkeypatch.setattr(distinct, "HASHED", range(10**6))
     monkeypatch.setattr(distinct, "_PROBED_ROWS", 50)
     assert project.run("--force").values("s.a") == plain
+
+
+@pytest.mark.parametrize("qualifier", ["", "OVER LAST 1d OF day", "BY day"])
+def test_many_distinct_counts_are_the_same_in_several_scans(project, monkeypatch, qualifier):
+    cells = ", ".join(f"'v' || i % {n} AS c{n}" for n in range(2, 9))
+    checks = [f"warning: c{n} DISTINCT_COUNT > 0 {qualifier}" for n in range(2, 9)]
+    project.model("s.a", f"SELECT DATE '2024-01-01' + (i // 20)::INT AS day, {cells} FROM range(60) t(i)", *checks)
+    monkeypatch.setattr(scan, "_MAX_DISTINCTS", 3)
+    assert project.run().values("s.a") == list(range(2, 9))
