@@ -110,7 +110,8 @@ def test_the_readmes_model_loads_a_good_day_and_rolls_back_a_bad_one(project):
 
 
 def test_the_examples_about_models_run(project):
-    orders, config, events = blocks("docs/models.md", "sql")
+    orders, config = blocks("docs/models.md", "sql")
+    events, _ = blocks("docs/loads.md", "sql")
     project.write("models/raw/orders.sql", orders)
     project.write("config/settings.sql", config)
     project.write("models/events.sql", events)
@@ -123,6 +124,22 @@ def test_the_examples_about_models_run(project):
         assert (report.code, report["main.events"]["rows"]) == (0, day)
     assert report.checks("raw.orders") == ["pass", "pass", "pass"]
     assert project.column("FROM net") == [40]
+
+
+def test_the_example_about_feeds_stops_a_short_day_and_sets_a_bad_row_aside(project):
+    def deliver(day, amounts):
+        rows = (f"{day * 1000 + nth},2024-01-{day:02},web,{amount}\n" for nth, amount in enumerate(amounts))
+        project.write(f"data/orders/{day}.csv", "id,day,shop,amount\n" + "".join(rows))
+
+    project.write("models/raw/orders.sql", *blocks("docs/feeds.md", "sql"))
+    for day in range(1, 21):
+        deliver(day, [50] * 400)
+    assert project.run().code == 0
+    deliver(21, [50] * 250)
+    assert project.run()["raw.orders"]["rolled_back"]
+    deliver(21, [-1] + [50] * 399)
+    report = project.run()
+    assert (report.code, report["raw.orders"]["quarantined"]) == (0, 1)
 
 
 def test_the_example_about_checks_runs(project):

@@ -28,7 +28,7 @@ def test_it_imports_no_library_that_it_does_not_need(built):
 
 
 @pytest.mark.parametrize("cache", ["parses.json", "database.seen.json"])
-@pytest.mark.parametrize("damage", ["", "[1, 2", "[]", '{"0.1.0": 3}'])
+@pytest.mark.parametrize("damage", ["", "[1, 2", "[]", '{"0.3.0": 3}'])
 def test_a_damaged_cache_changes_nothing(built, cache, damage):
     built.write(f".ondatra/{cache}", damage)
     report = built.run()
