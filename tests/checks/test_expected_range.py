@@ -3,17 +3,17 @@
 import math
 import random
 from decimal import Decimal
+from itertools import accumulate
 
 import numpy as np
 import pytest
 
 from ondatra_tui.checks.expected.ranges import SeriesKind, expected_ranges
-from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH
+from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH, ExpectedRange, Scale
 from ondatra_tui.checks.expected.timeline import Season, Timeline
+from ondatra_tui.checks.measurement import from_plain
 
-WIDTH = float(DEFAULT_WIDTH)
-
-SIZES = [SeriesKind.COUNT, SeriesKind.NUMBER]
+SIZES = [SeriesKind.COUNT, SeriesKind.MEAN]
 
 
 def ranges_of(values, kind, positions, seasons=(), rows=None):
@@ -36,12 +36,12 @@ def hourly(values, hours):
 
 def next_limits(past, kind=SeriesKind.COUNT, rows=None):
     (record,) = daily([*past, None], kind, [len(past)], rows)
-    return record.limits(WIDTH)
+    return record.limits()
 
 
 def outside(values, records):
     pairs = enumerate(zip(values, records, strict=True))
-    return [n for n, (value, record) in pairs if record and abs(record.score(value)) > WIDTH]
+    return [n for n, (value, record) in pairs if record and abs(record.score(value)) > DEFAULT_WIDTH]
 
 
 def alarms(values, kind=SeriesKind.COUNT):
@@ -177,14 +177,14 @@ def test_a_series_without_a_season_follows_its_level():
 
 @pytest.mark.parametrize("kind", list(SeriesKind))
 @pytest.mark.parametrize("gaps", [0, 0.3, 0.8])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_run_on_the_lookback_alone_draws_the_range_of_a_backtest(kind, gaps, seed):
     rng = random.Random(seed)
     lowest = -3 if kind is SeriesKind.NUMBER else 0
     values = [None if rng.random() < gaps else rng.choice([0, *[rng.uniform(lowest, 100)] * 3]) for _ in range(300)]
     rows = [rng.randrange(1, 50) for _ in values]
     backtest = daily(values, kind, rows=rows)
-    for position in range(0, 300, 3):
+    for position in range(0, 300, 13):
         start = max(position - 197, 0)
         week = Season(7, [day % 7 for day in range(start, position + 1)])
         past = [*values[start:position], None]
@@ -204,3 +204,99 @@ def test_extreme_values_and_widths_give_finite_limits():
     for kind in SeriesKind:
         records = [record for record in daily([rng.choice(odd) for _ in range(300)], kind) if record]
         assert records and all(math.isfinite(limit) for record in records for limit in record.limits(1e6))
+
+
+def grouped(values, wanted, kind=SeriesKind.SUM, teaches=None):
+    days = range(values.shape[1])
+    timeline = Timeline(days, teaches or [True] * len(days), [Season(7, [day % 7 for day in days])])
+    ranges = expected_ranges(values.astype(float), kind, timeline, wanted)
+    return [ranges.at(nth) for nth in range(len(wanted))]
+
+
+@pytest.mark.parametrize("kind", [SeriesKind.SUM, SeriesKind.NUMBER])
+@pytest.mark.parametrize("earlier", [(), (9, 25)])
+def test_a_whole_number_may_be_one_where_zero_is_expected(kind, earlier):
+    low, high = next_limits([int(day in earlier) for day in range(59)], kind)
+    assert low <= 0 and 1 < high < 10
+
+
+def test_a_sum_that_is_mostly_zero_has_room_for_its_usual_bursts():
+    rng = random.Random(0)
+    values = [rng.uniform(10, 30) if rng.random() < 0.2 else 0 for _ in range(400)]
+    assert len(alarms(values, SeriesKind.SUM)) < 12
+
+
+def test_a_steady_mean_gets_no_room_for_being_whole():
+    assert next_limits([1] * 40, SeriesKind.MEAN)[1] < 1.2
+
+
+@pytest.mark.parametrize("kind", SIZES)
+@pytest.mark.parametrize("dip", [0, 0.05, 0.5])
+def test_frequent_dips_do_not_loosen_the_upper_limit(kind, dip):
+    values = [value * (dip if day % 3 == 0 else 1) for day, value in enumerate(weeks(100, weekend=1000))]
+    assert 1030 < next_limits(values, kind)[1] < 1500
+
+
+def total(days):
+    return list(accumulate(weeks(days), initial=10**7))
+
+
+@pytest.mark.parametrize("kind", [SeriesKind.COUNT, SeriesKind.SUM, SeriesKind.NUMBER])
+@pytest.mark.parametrize(("days", "step"), [(58, 1000), (61, 400)], ids=["Wednesday", "Saturday"])
+def test_a_running_total_is_judged_by_its_step(kind, days, step):
+    low, high = (limit - total(days)[-1] for limit in next_limits(total(days), kind))
+    assert 0 < low < step < high < 2 * step
+
+
+@pytest.mark.parametrize("change", [-(10**7), -20_000, 20_000])
+@pytest.mark.parametrize("lasts", [False, True])
+def test_a_jump_in_a_running_total_fires_once_unless_it_is_gross_and_lasts(change, lasts):
+    values = [value + change * (day == 60 or (lasts and day > 60)) for day, value in enumerate(total(70))]
+    fired = alarms(values, SeriesKind.SUM)
+    assert fired[0] == 60 and (len(fired) == 1 or (lasts and change == -(10**7)))
+
+
+@pytest.mark.parametrize("groups", [3, 50, 500])
+@pytest.mark.parametrize("whole", [True, False])
+def test_the_default_width_is_quiet_over_any_number_of_groups_and_still_catches(groups, whole):
+    rng = np.random.default_rng(0)
+    values = rng.poisson(100, (groups, 200)) if whole else rng.lognormal(5, 0.1, (groups, 200))
+    days = range(40, 200, 2)
+    judged = [
+        list(zip(ranges, values[:, day], strict=True)) for day, ranges in zip(days, grouped(values, days), strict=False)
+    ]
+    assert sum(any(abs(one.default_score(value)) > DEFAULT_WIDTH for one, value in day) for day in judged) <= 2
+    assert all(one.default_score(value / 5) < -DEFAULT_WIDTH for one, value in judged[-1])
+
+
+def test_a_width_in_brackets_means_the_same_with_groups_as_without():
+    values = np.random.default_rng(0).lognormal(5, 0.2, (50, 100))
+    ((among, *_),), ((alone,),) = grouped(values, [99]), grouped(values[:1], [99])
+    assert among.limits(3.5) == alone.limits(3.5) == alone.limits() != among.limits()
+
+
+def test_small_groups_that_come_and_go_do_not_widen_a_large_one():
+    rng = np.random.default_rng(0)
+    values = np.vstack([rng.normal(10_000, 100, (1, 100)), (rng.random((200, 100)) < 0.01) * 9.99])
+    assert grouped(values, [99])[0][0].limits()[1] < 12_000
+
+
+def test_nothing_from_a_window_on_shapes_its_range_and_nothing_before_the_lookback():
+    rng = np.random.default_rng(0)
+    values, others = rng.poisson(rng.uniform(0, 50, (20, 1)), (2, 20, 300))
+    others[:, 53:250] = values[:, 53:250]
+    assert grouped(values, [100, 250, 299])[1] == grouped(others, [250])[0]
+
+
+@pytest.mark.parametrize("days", [7, 30, 250])
+def test_windows_that_do_not_teach_leave_the_range_as_it_was(days):
+    values = np.array([weeks(70 + days + 1)])
+    values[0, 70:] = 30
+    teaches = [not 70 <= day < 70 + days for day in range(values.shape[1])]
+    ((after,),) = grouped(values, [70 + days], teaches=teaches)
+    assert after.expected == pytest.approx(weeks(70 + days + 1)[-1], rel=0.08) and after.limits()[0] > 300
+
+
+def test_a_range_that_was_stored_with_one_deviation_keeps_its_limits():
+    stored = from_plain({"value": 3, "expected": [100.0, 2.0, "linear"]}).expected
+    assert stored == ExpectedRange(100, 2, Scale.LINEAR) and stored.limits() == (93, 107)

@@ -1,5 +1,7 @@
 """AS EXPECTED, BY, COLUMNS, causes and holidays in runs."""
 
+from datetime import date, timedelta
+
 import pytest
 
 from tests.engine.feeds import verdicts
@@ -183,3 +185,23 @@ def test_a_column_that_only_names_the_day_is_no_cause(project):
     shop.deliver(week(0))
     shop.deliver(week(1, pier=1000))
     assert [cause["column"] for cause in shop.check(at(1, 3))["causes"]] == ["store"]
+
+
+@pytest.mark.parametrize(("excuse", "verdict"), [(None, "fail"), ("holidays", "pass"), ("incident", "pass")])
+def test_four_weeks_of_holidays_or_of_a_real_incident_do_not_become_the_level(project, excuse, verdict):
+    days = "FROM range(71) days(d), range(300) r(i) WHERE i < if(d BETWEEN 42 AND 69, 30, 300)"
+    check = "warning: row_count AS EXPECTED OVER LAST 1d OF day"
+    project.model(NAME, f"SELECT DATE '2024-01-01' + d::INT AS day {days}", check)
+    assert verdicts(project.run()[NAME]) == ["fail"]
+    unusual = [str(date(2024, 1, 1) + timedelta(day)) for day in range(42, 70)]
+    if excuse == "holidays":
+        project.write("ondatra.toml", f"holidays = {unusual}")
+    elif excuse:
+        project.json("incident", NAME, unusual[0], unusual[-1])
+    assert verdicts(project.run()[NAME]) == [verdict]
+
+
+def test_the_empty_windows_behind_a_stray_date_teach_nothing(project):
+    days = "SELECT DATE '2024-01-01' + i::INT // 100 AS day FROM range(300) t(i) UNION ALL SELECT DATE '1970-01-01'"
+    project.model(NAME, days, "audit: row_count AS EXPECTED OVER LAST 1d OF day")
+    assert verdicts(project.run()[NAME]) == ["skipped"]

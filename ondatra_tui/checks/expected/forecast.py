@@ -25,6 +25,7 @@ _DIP = 1.25  # towards the upper limit, a dip counts as at most this many times 
 _SLOT_WEIGHT = 0.2  # the share of the variance that comes from the window's own slot
 _CARRY_OVER, _CARRY_LIMIT = 0.3, 4.0  # this share of the last error recurs, if it was within this many deviations
 _FEW_ROWS = 6  # counts below this are too small to show a season
+_BURST = 2.5  # the deviations that the largest recent burst makes
 _MOSTLY_ZERO = 0.3  # with this share of zeros, the other values are no outliers
 
 
@@ -78,17 +79,17 @@ def estimate(series: Series, method: Method, past: Past, at: Positions) -> tuple
     learned = _usual_errors(sample)
     if scale is Scale.LINEAR:
         zeros, known = (past.count(holds, at, _ERROR_PERIODS) for holds in (values == 0, ~np.isnan(values)))
-        learned = np.where(zeros > _MOSTLY_ZERO * known, _root_mean_square(sample.values), learned)
+        learned = np.where(zeros > _MOSTLY_ZERO * known, np.maximum(learned, _burst(sample)), learned)
     in_slot = np.minimum(abs(distance(scale, expected, expected + scatters[:, at])), _OUTLIER * learned)
     learned = np.where(np.isnan(in_slot), learned, np.sqrt((1 - _SLOT_WEIGHT) * learned**2 + _SLOT_WEIGHT * in_slot**2))
     learned = np.where(sample.size < _MIN_ERRORS, abs(distance(scale, expected, expected * (1 + _UNKNOWN))), learned)
     if (some := empty[:, at].any(axis=1)).any():
-        usual_burst = np.nan_to_num(_root_mean_square(_recent_errors(bursts[some], past, at).values))
-        learned[:, some] = np.where(empty[some][:, at], usual_burst, learned[:, some])
+        burst = _burst(_recent_errors(bursts[some], past, at))
+        learned[:, some] = np.where(empty[some][:, at], burst, learned[:, some])
     down, up = _with_room(learned * shortfall, method, expected, levels[:, at], series)
 
     last_error = np.nan_to_num(shifted(errors)[:, at])
-    after_outlier = abs(last_error) > _CARRY_LIMIT * down
+    after_outlier = abs(last_error) > _CARRY_LIMIT * np.minimum(down, up)
     carries = ~after_outlier & (last_error != 0) & (expected != 0)
     expected = np.where(carries, scale.move(expected, _CARRY_OVER * last_error, np), expected)
     if method.by_step:  # the step from a missing or a wrong value says nothing
@@ -146,7 +147,15 @@ def _usual_errors(errors: Sample) -> Array:
     return np.stack([down, np.fmin(down, _root_mean_square(shallow, np.minimum(largest, _OUTLIER * dip)))])
 
 
-def _root_mean_square(errors: Array, largest: Array | float = np.inf) -> Array:
+def _burst(errors: Sample) -> Array:
+    """Return the deviations below and above for a value that rests at 0, by which its recent bursts would pass."""
+    highest = errors.at(errors.size - 1)
+    return np.nan_to_num(
+        np.stack([np.maximum(highest, -errors.values[..., 0]), highest.clip(0)]).astype(float) / _BURST
+    )
+
+
+def _root_mean_square(errors: Array, largest: Array) -> Array:
     counted = errors <= largest
     kept = np.where(counted, errors, 0)
     mean: Array = np.einsum("...i,...i", kept, kept) / np.count_nonzero(counted, axis=-1)

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from ondatra_tui.advice.proposals import Width, choose_width
@@ -153,3 +155,45 @@ def test_a_suggested_list_names_the_new_spelling_as_the_cause(project):
 def test_a_mean_of_sparse_values_is_suggested_only_if_it_is_of_use(project, rows, amount, has_mean):
     query = f"SELECT DATE '2026-01-01' + (i % 100)::INT AS d, {amount} AS amount FROM range({rows}) t(i)"
     assert any(text.startswith("mean") for text in suggested(project, query)) == has_mean
+
+
+@pytest.mark.parametrize(("lag", "weekdays", "limit"), [(1, 7, "2d"), (2, 7, "3d"), (9, 7, None), (1, 5, "4d")])
+def test_a_table_that_is_current_gets_a_freshness_check(project, lag, weekdays, limit):
+    today = f"DATE '{datetime.now(UTC).date()}'"
+    texts = suggested(project, f"SELECT {today} - {lag} - i::INT AS d FROM range(60) t(i) WHERE i % 7 < {weekdays}")
+    assert [text for text in texts if "freshness" in text] == ([f"freshness(d, {limit})"] if limit else [])
+
+
+def test_a_table_with_a_row_for_each_segment_and_day_gets_a_range_for_each_measure(project):
+    query = """SELECT DATE '2026-01-01' + d::INT AS day, store, 200 + store + hash(d, store) % 20 AS visits,
+        10000 * store + 100 * d + hash(store, d) % 9 - if(d = 59 AND store = 3, {fall}, 0) AS members
+        FROM range(60) t(d), range(1, 9) u(store) WHERE (d, store) <> (59, {missing})"""
+    project.model("s.t", "FROM 't.parquet'")
+
+    def failing(**fault):
+        project.sql(f"COPY ({query.format(**{'fall': 0, 'missing': 0} | fault)}) TO '{project.root}/t.parquet'")
+        checks = project.run("--dry-run")["s.t"]["checks"]
+        return {check["text"].split()[0]: check["group"] for check in checks if check["status"] != "pass"}
+
+    failing()
+    assert "(day, store) PRIMARY KEY" in {line["text"] for line in project.json("suggest", "s.t", "--write")}
+    assert failing() == {}
+    assert failing(fall=500) == {"sum(members)": {"store": 3}}
+    assert failing(missing=5)["row_count"] == {"store": 5}
+
+
+@pytest.mark.parametrize("measure", ["i * 977", "i % 97", "hash(i) % 100000"])
+def test_a_measure_is_no_key_nor_part_of_one(project, measure):
+    query = f"SELECT DATE '2026-01-01' + i::INT // 10 AS d, {measure} AS cases FROM range(400) t(i)"
+    assert not any("PRIMARY KEY" in text for text in suggested(project, query))
+
+
+def test_ids_whose_hashes_collide_are_a_key(project):
+    query = "SELECT printf('ORD-%04d-LN-%04d', i // 6, i % 6) AS id FROM range(6000) t(i)"
+    assert "id PRIMARY KEY" in suggested(project, query)
+
+
+def test_a_flag_or_a_rare_value_need_not_come_every_day(project):
+    query = """SELECT DATE '2026-01-01' + i::INT // 100 AS d, i % 3 = 0 AS cancelled,
+        if(i % 50 = 0, 'late', 'ok') AS state, ['a', 'b'][1 + i % 2] AS shop FROM range(4000) t(i)"""
+    assert [text.split()[0] for text in suggested(project, query) if "NOT_CONSTANT" in text] == ["shop"]
