@@ -17,8 +17,8 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import saves
-from benchmarks.pipelines import DEEP, SMALL, WIDE
-from benchmarks.tools import DBT, ONDATRA, SQLMESH, TOOLS, Workshop, output, require_same_tables, timed
+from benchmarks.pipelines import DEEP, SMALL, TEXT, WIDE
+from benchmarks.tools import BARE, DBT, ONDATRA, SQLMESH, TOOLS, Workshop, output, require_same_tables, timed
 
 OURS = ONDATRA.name
 PEERS = (DBT.name, SQLMESH.name)
@@ -90,7 +90,7 @@ def save(workshop, options):
         require_same_tables(projects)
     if DBT.name in options.tools:  # shown beside the bar, which is on dbt as it comes
         times["dbt trimmed"] = saves.trimmed_dbt_logic_edits(built(workshop, DBT, WIDE), options.saves, options.pause)
-    return Row("Save to verdict, a leaf of 100 models, dbt kept warm", times, (DBT.name,), faster_by=30)
+    return Row("Save to verdict, a leaf of 100 models, dbt kept warm", times, (DBT.name,), faster_by=35)
 
 
 def wide(workshop, options):
@@ -100,6 +100,14 @@ def wide(workshop, options):
 
 def deep(workshop, options):
     return Row("Cold build, 10M rows × 20 checks", cold_builds(workshop, options, DEEP), PEERS, faster_by=3)
+
+
+def text(workshop, options):
+    times = {OURS: [], BARE.name: []}
+    for _ in range(options.repeats):
+        for tool in (ONDATRA, BARE):
+            times[tool.name].append(workshop.project(tool, TEXT).build())
+    return Row("Cold build, 10M rows with text × 20 checks", times, (BARE.name,), slower_by=1.25)
 
 
 def idle(workshop, options):
@@ -113,7 +121,7 @@ def idle(workshop, options):
         for _ in range(options.repeats * SHORT_RUNS):
             for name, command in commands.items():
                 times.setdefault(name, []).append(timed(project.command(*command), project.root))
-    return Row("`run` with nothing to do, 100 models", times, (floor,), slower_by=2)
+    return Row("`run` with nothing to do, 100 models", times, (floor,), slower_by=3)
 
 
 def threshold(workshop, options):
@@ -127,7 +135,7 @@ def threshold(workshop, options):
     return Row("A threshold edit on the 10M-row model", times, (floor,), slower_by=1.25)
 
 
-WORKLOADS = {workload.__name__: workload for workload in (save, wide, deep, idle, threshold)}
+WORKLOADS = {workload.__name__: workload for workload in (save, wide, deep, text, idle, threshold)}
 
 
 def hardware():

@@ -187,3 +187,9 @@ def script_files(pipeline, source):
             "        connection.execute(statement).fetchall()\n"
         ),
     }
+
+
+def bare_files(pipeline, source):
+    """Only the writes, with no checks."""
+    steps = "".join(f"CREATE TABLE s.{name} AS {query};\n" for name, query in pipeline.queries(source).items())
+    return script_files(pipeline, source) | {"build.sql": "CREATE SCHEMA s;\n" + steps}

@@ -58,6 +58,7 @@ SQLMESH = Tool(
     ("sqlmesh",),
 )
 SCRIPT = Tool("script", pipelines.script_files, ("python", "build.py"))
+BARE = Tool("CREATE TABLE AS alone", pipelines.bare_files, ("python", "build.py"))
 TOOLS = {tool.name: tool for tool in (ONDATRA, DBT, SQLMESH, SCRIPT)}
 
 

@@ -13,7 +13,7 @@ from ondatra_tui.checks.measurement import errored
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.cache import carried_over, is_measured, surviving, trimmed
-from ondatra_tui.engine.inputs import SETTINGS, check_inputs_hash
+from ondatra_tui.engine.inputs import SETTINGS, check_inputs_hash, needs_whole_fingerprint
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import StoredTable
 from ondatra_tui.engine.verdicts import cache_key, due_windows, evaluate_model, marks_after_change, next_marks
@@ -115,7 +115,11 @@ class Auditor:
             return
         table.keeper = self._state_keeper(write)
         content = write.fingerprint if write.needed else Fingerprint.parse(stored.fingerprint or "")
-        unread = () if content or self._needs_whole_fingerprint() else unread_columns(table, context.metrics_of(model))
+        unread = (
+            ()
+            if content or needs_whole_fingerprint(context, model)
+            else unread_columns(table, context.metrics_of(model))
+        )
         hashed = {name: type_ for name, type_ in table.columns.items() if name not in unread}
         parts = () if content else Fingerprint.aggregates(hashed)
         self.measure_more(checks, also=[*table.newest_aggregates(), *parts])
@@ -194,14 +198,6 @@ class Auditor:
 
     def profiles(self, results: Sequence[CheckResult]) -> tuple[Profile, ...]:
         return profiles_of(self._measurer.table, self.version, results) if self._measurer else ()
-
-    def _needs_whole_fingerprint(self) -> bool:
-        """Whether it has to show every change: to guard stored rows, to rebuild readers, or to end an acceptance."""
-        model, context = self.model, self.context
-        accepted = model.key in context.options.accept or any(
-            not mark.window for marks in self._marks.values() for mark in marks
-        )
-        return model.kind.stores_rows or accepted or model.key in context.project.read_models
 
     def _previous(self, state: ModelState, change: Change) -> PreviousTable:
         """The committed table as far as its state tells. That knows the whole table's row count without a scan."""

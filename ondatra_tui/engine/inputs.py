@@ -1,19 +1,23 @@
 """Collects the inputs of a model or check. Each is either versioned, so that a change is detected, or unknown."""
 
 import os
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.orphans import refuse_orphan
 from ondatra_tui.hashing import digest
+from ondatra_tui.measure.unstored import is_costly_to_hash
 from ondatra_tui.project.model import Dependencies, Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import relative_path
 from ondatra_tui.sources.versions import MISSING, Files, stamp_files
 from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.state.contents import UNHASHED
 from ondatra_tui.store.state.fingerprint import PARTIAL
 from ondatra_tui.store.state.model_state import InputVersion, ModelState
 
@@ -95,7 +99,7 @@ def input_versions(context: RunContext, model: Model, reads: Dependencies, conn:
     unknown = reads.volatile
     for key in filter(model.key.__ne__, reads.tables):
         refuse_orphan(context, model, key)
-        stamps[f"table {key}"], known = _table(context, key, conn)
+        stamps[f"table {key}"], known = _table(context, key, conn, model if reads is model.reads else None)
         unknown |= not known
         if ordered and known:
             stamps[f"order {key}"] = InputVersion(_order(context, key, conn), "")
@@ -173,7 +177,7 @@ def _patterns(context: RunContext, reads: Dependencies) -> set[str]:
     return patterns
 
 
-def _table(context: RunContext, key: str, conn: Connection) -> tuple[InputVersion, bool]:
+def _table(context: RunContext, key: str, conn: Connection, reader: Model | None) -> tuple[InputVersion, bool]:
     """Return a table's version, and whether that shows every change. An unmanaged view's version does not."""
     model = context.project.models.get(key)
     if model and model.kind.is_external and (state := context.contents.state(key)):
@@ -183,10 +187,10 @@ def _table(context: RunContext, key: str, conn: Connection) -> tuple[InputVersio
         return InputVersion(content, version.source_hash, version.upstream_hash), not content.startswith(PARTIAL)
     if (relation := context.contents.relations.get(key)) is None:  # it may be in another database
         return InputVersion(MISSING, MISSING), False
-    content = context.contents.fingerprint(key, conn)
     if key in context.project.models and (state := context.contents.managed_state(key)):
-        version = state.version
+        content, version = context.contents.fingerprint(key, conn), state.version
         return InputVersion(content, version.source_hash, version.upstream_hash), not content.startswith(PARTIAL)
+    content = _source(context, key, conn, reader)
     return InputVersion(content, content), not relation.is_view
 
 
@@ -196,7 +200,28 @@ def _external_table(context: RunContext, model: Model, conn: Connection) -> tupl
         return InputVersion(context.project.config.attached_version(context.project.folder_of), ""), False
     if relation.is_view:  # what it reads is among the model's inputs
         return InputVersion(digest(relation.query), ""), True
-    return InputVersion(context.contents.fingerprint(model.relation_key, conn), ""), True
+    return InputVersion(_source(context, model.relation_key, conn, model), ""), True
+
+
+def _source(context: RunContext, key: str, conn: Connection, reader: Model | None) -> str:
+    """Return a source's fingerprint. If that costs as much as checking the reader again, any write may count."""
+    contents, relation = context.contents, context.contents.relations[key]
+    has_windows = reader and any(check.rule and check.rule.metric.window for check in reader.checks)
+    if not reader or relation.is_view or has_windows or needs_whole_fingerprint(context, reader):
+        return contents.fingerprint(key, conn)
+    known = contents.fingerprints
+    if not (key in known or key + UNHASHED in known) and is_costly_to_hash(conn, relation.full_name(conn)):
+        known.setdefault(key + UNHASHED, digest(time.time_ns()))
+    return known.get(key + UNHASHED) or contents.fingerprint(key, conn)
+
+
+def needs_whole_fingerprint(context: RunContext, model: Model) -> bool:
+    """Whether any change has to show: to guard stored rows, rebuild readers, end an acceptance or be compared."""
+    if model.kind.stores_rows or model.key in context.project.read_models or model.key in context.options.accept:
+        return True
+    state = context.contents.state(model.key)
+    accepted = state is not None and any(not mark.window for marks in state.marks.values() for mark in marks)
+    return accepted or any(PATTERNS[metric.pattern].compare for metric in context.metrics_of(model))
 
 
 def _order(context: RunContext, key: str, conn: Connection) -> str:

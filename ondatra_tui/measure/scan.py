@@ -82,8 +82,8 @@ def _select(
         for start in range(_MAX_DISTINCTS, len(distincts), _MAX_DISTINCTS):
             more = _select(conn, batch := distincts[start : start + _MAX_DISTINCTS], rest, keys=keys)
             for group, by_window in merged.items():
-                for index, values in by_window.items():
-                    values |= more[group].get(index) or dict.fromkeys(batch, 0)
+                for index, known in by_window.items():
+                    known |= more[group].get(index) or dict.fromkeys(batch, 0)
         return merged
     terms = terms or [wanted.sql for wanted in aggregates]
     cells = (term + wanted.cast for term, wanted in zip(terms, aggregates, strict=True))

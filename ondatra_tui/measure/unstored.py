@@ -25,11 +25,15 @@ def estimated_size(conn: Connection, view: str) -> int:
 
 def unread_columns(table: MeasuredTable, metrics: Collection[Metric]) -> list[str]:
     """The costly columns that a fingerprint may leave out, if it only has to tell new data for these metrics."""
-    if table.size < MIN_ROWS or any(PATTERNS[metric.pattern].compare for metric in metrics):
+    if table.size < MIN_ROWS:
         return []
     read = {name for metric in metrics if not _only_counts(metric) for name in read_by(table, metric)}
     names = [name for name in wide_columns(table.columns) if name not in read]
     return names if are_stored(table, names) else []  # an expression has to be evaluated, since it may throw
+
+
+def is_costly_to_hash(conn: Connection, table: str) -> bool:
+    return conn.value(f"SELECT count(*) FROM {table}") >= MIN_ROWS and bool(wide_columns(conn.columns(table)))
 
 
 def are_stored(table: MeasuredTable, names: Collection[str]) -> bool:

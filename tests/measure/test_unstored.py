@@ -108,3 +108,20 @@ def test_a_profile_counts_the_nulls_of_ids_that_it_does_not_sample(project, monk
     with project.workspace().history.reading() as history:
         sampled, counted = (row[0] for row in history.execute("SELECT columns FROM profiles"))
     assert sampled == counted
+
+
+@pytest.mark.parametrize("model", [("", "kind: external", "table: main.src"), ("FROM src", "kind: view")])
+def test_an_unhashed_source_is_checked_again_after_each_outside_write(project, monkeypatch, model):
+    monkeypatch.setattr(unstored, "MIN_ROWS", 10)
+    project.sql("CREATE TABLE src AS SELECT 'k' || i AS id FROM range(100) t(i)")
+    project.model("s.a", *model, "warning: id UNIQUE")
+    assert project.run().values("s.a") == [0]
+    assert "up to date" in project.call("run").output
+    for repeats in (1, 2):
+        project.sql(f"UPDATE src SET id = 'k0' WHERE id = 'k{repeats}'")
+        assert project.run().values("s.a") == [repeats]
+    project.model("s.b", "SELECT count(DISTINCT id) AS n FROM src")
+    project.run()
+    project.sql("UPDATE src SET id = 'k0' WHERE id = 'k3'")
+    assert project.run().values("s.a") == [3]
+    assert project.column("FROM s.b") == [97]

@@ -19,6 +19,8 @@ from ondatra_tui.store.state.model_state import ModelState
 
 IN_ORDER = " in order"
 """A suffix to a table's key that names the fingerprint which also covers the order of its rows."""
+UNHASHED = " unhashed"
+"""Another, for a token that stands in for a fingerprint until the table may have been written again."""
 
 _STATE_PREFIX = f"{model_state.SCHEMA}."
 
@@ -149,7 +151,9 @@ class StoreContents:
             changed = {*writes.models, *writes.tables, *views}
             changed |= {key for key in keys if (relations.get(key), states.get(key)) != self._entry(key)}
             fingerprints = {
-                key: content for key, content in self.fingerprints.items() if key.removesuffix(IN_ORDER) not in changed
+                key: content
+                for key, content in self.fingerprints.items()
+                if key.removesuffix(IN_ORDER).removesuffix(UNHASHED) not in changed
             }
             for key in (writes.models - writes.tables) & states.keys() & relations.keys():
                 if self._was_as_committed(key):  # then only another ondatra-tui wrote it, and recorded its state
