@@ -92,7 +92,6 @@ class ModelResult:
     checks: tuple[CheckResult, ...] = ()
     version: TableVersion | None = None
     rolled_back: bool = False
-    incident: bool = False  # whether it committed only because an audit was accepted in this run
     changes: WriteSummary | None = None
     remedies: Mapping[Remedy, str] = field(default_factory=dict)  # each with its effect, such as "replaces it"
     profiles: tuple["Profile", ...] = ()

@@ -151,7 +151,6 @@ class Pipeline:
             rows=state.version.rows,
             quarantined=state.loads.quarantined,
             written=writes and not context.options.dry_run,
-            incident=any(check.accepted_now for check in checks),
         )
 
     def _reject(self, stored: StoredTable, state: ModelState, auditor: Auditor, result: ModelResult) -> ModelResult:

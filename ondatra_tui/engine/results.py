@@ -77,7 +77,7 @@ def as_uncommitted(context: RunContext, result: ModelResult) -> ModelResult:
     rows, quarantined = (state.version.rows, state.loads.quarantined) if state else (None, 0)
     if context.project.models[result.model_key].kind.is_external:  # its rows are there whether or not the run is dry
         rows = result.rows
-    return replace(result, rows=rows, quarantined=quarantined, incident=False)
+    return replace(result, rows=rows, quarantined=quarantined)
 
 
 def goes_through(context: RunContext, result: ModelResult) -> bool:

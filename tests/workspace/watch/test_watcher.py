@@ -158,7 +158,7 @@ def test_a_rejected_rerun_of_unknown_inputs_can_be_accepted(project):
     with project.watch() as watch:
         watch.until("s.a", status="failed")
         watch.watcher.accept("s.a", set(watch.watcher.workspace.project().models["s.a"].checks))
-        watch.until("s.a", written=True, incident=True)
+        watch.until("s.a", written=True, status="ok")
 
 
 def test_every_reruns_only_the_models_whose_inputs_cannot_be_known(project):
