@@ -21,7 +21,7 @@ from ondatra_tui.history.notices import NoticeEvent, Notices, open_notices
 from ondatra_tui.history.runs import latest_results, record_run
 from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
-from ondatra_tui.results import ModelResult, NoteKind
+from ondatra_tui.results import ModelResult, NoteKind, Status
 from ondatra_tui.text import one_line
 from ondatra_tui.workspace.events import ErrorEvent, Listener
 from ondatra_tui.workspace.workspace import Workspace
@@ -40,6 +40,7 @@ class Notice(NamedTuple):
 class _AfterRun(NamedTuple):
     """A run's results, and all incidents as it left them."""
 
+    project: Project
     results: dict[str, ModelResult]
     incidents: list[Incident]
 
@@ -84,11 +85,11 @@ class Notifier:
     def _after_run(self, project: Project, results: Iterable[ModelResult]) -> _AfterRun:
         by_key = {result.model_key: result for result in results}
         with suppress(HistoryError), self.workspace.history.reading() as db:
-            return _AfterRun(by_key, read_incidents(db, project.judged_days, undone=True))
+            return _AfterRun(project, by_key, read_incidents(db, project.judged_days, undone=True))
         # The run has reported the damaged history. What fails now must still be told.
         with TemporaryDirectory() as folder, History(Path(folder, "history.sqlite")).writing() as db:
             record_run(db, self.workspace.clock(), self.sender, 0, by_key.values(), project)
-            return _AfterRun(by_key, read_incidents(db, project.judged_days))
+            return _AfterRun(project, by_key, read_incidents(db, project.judged_days))
 
     def _tell(self, run: _AfterRun, listener: Listener) -> None:
         history, wait = self.workspace.history.path, 2 * TIMEOUT_SECONDS
@@ -116,9 +117,14 @@ class Notifier:
         for event, incident in news:
             if incident.model in results:
                 yield Notice(event, results[incident.model], incident)
+        in_open = {one.model for incident in run.incidents if incident.is_open for one in incident.failures}
         for key, result in run.results.items():
-            notes = _delivery_notes(result)
-            if (notes or result.written) and notices.note(key, digest(*notes) if notes else "") and key not in roots:
+            notes = _delivery_notes(run, result)
+            noted = bool(notes or result.written) and notices.note(key, digest(*notes) if notes else "")
+            if result.status is not Status.BLOCKED:  # a stop on days that have a verdict opens no incident
+                stop = "" if result.status is Status.OK else result.status.value
+                noted |= notices.note(f"{key} status", stop) and key not in in_open
+            if noted and key not in roots:
                 yield Notice(NoticeEvent.NOTED, result, None)
 
     def _send(self, lines: list[str]) -> str | None:
@@ -150,11 +156,15 @@ class Notifier:
         return f"exited with {code}{f' ({one_line(redact(said), 200)})' if said else ''}" if code else None
 
 
-def _delivery_notes(result: ModelResult) -> list[str]:
-    """The notes that columns changed, and those on the quarantine if rows were set aside."""
+def _delivery_notes(run: _AfterRun, result: ModelResult) -> list[str]:
+    """The notes that columns changed, unless that began upstream, and those on rows that were set aside."""
+    if not result.notes:
+        return []
+    upstream = run.results.keys() & run.project.upstream([result.model_key]) - {result.model_key}
+    inherited = any(note.kind is NoteKind.SCHEMA for key in upstream for note in run.results[key].notes)
     set_aside = any(ran.check.level is Level.QUARANTINE and ran.value for ran in result.checks)
-    kinds = {NoteKind.SCHEMA, NoteKind.QUARANTINE} if set_aside else {NoteKind.SCHEMA}
-    return [note.text for note in result.notes if note.kind in kinds]
+    is_told = {NoteKind.SCHEMA: not inherited, NoteKind.QUARANTINE: set_aside}
+    return [note.text for note in result.notes if is_told.get(note.kind)]
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

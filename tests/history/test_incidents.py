@@ -179,6 +179,21 @@ def test_another_column_makes_it_grow_and_a_lost_column_is_noted_once(project):
     assert events == [["opened"], ["grew"], ["noted"], []]
 
 
+def test_a_new_column_is_noted_only_for_the_model_that_it_came_to(project):
+    project.model("raw", "FROM 'd.csv'")
+    project.model("mart", "FROM raw")
+    for text, lines in (("id\n1\n", []), ("id,x\n1,1\n", [("raw", "noted")])):
+        project.write("d.csv", text)
+        assert told(project, 0) == lines
+
+
+def test_a_model_that_stops_on_a_day_with_a_verdict_is_noted_once(project):
+    build(project)
+    project.json("incident", "raw", day(3))
+    project.model("mart", "SELECT nothing FROM raw")
+    assert [told(project, 2), told(project, 3), listed(project)] == [[("mart", "noted")], [], []]
+
+
 def test_each_delivery_that_puts_rows_in_quarantine_is_noted_once(project):
     build(project, raw=["kind: append", "unique_key: id", "quarantine: v > 0"], mart=[])
     events = []
