@@ -4,8 +4,6 @@ import pytest
 
 from tests.harness import count
 
-pytestmark = pytest.mark.portable
-
 COMMENT = "SELECT comment FROM (FROM duckdb_tables() UNION ALL BY NAME FROM duckdb_views()) WHERE comment = 'Orders'"
 
 

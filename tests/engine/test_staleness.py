@@ -9,8 +9,6 @@ from ondatra_tui.write.writer import Writer
 from tests.engine.feeds import KEYLESS, MERGE, Feed, verdicts
 from tests.harness import count
 
-pytestmark = pytest.mark.portable
-
 
 def test_a_change_goes_downstream_only_as_far_as_it_changes_content(project):
     project.write("data/1.csv", "id\n1\n")

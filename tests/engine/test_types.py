@@ -2,8 +2,6 @@ import pytest
 
 from tests.engine.feeds import KEYLESS, MERGE, Feed
 
-pytestmark = pytest.mark.portable
-
 
 def source(project, key, value):
     """Another program's table, since a CSV file cannot say what type it means."""

@@ -4,8 +4,6 @@ import pytest
 
 from tests.engine.feeds import KEYED, MERGE, Feed, verdicts
 
-pytestmark = pytest.mark.portable
-
 DAILY = "audit: mean(x) < 10 OVER LAST 1d OF d"
 
 

@@ -4,8 +4,6 @@ import pytest
 
 from tests.engine.feeds import KEYED, KEYLESS, MERGE, PARTITION, Feed
 
-pytestmark = pytest.mark.portable
-
 
 def group(day, rows):
     return " ".join(f"{day},{n}" for n in range(rows))
