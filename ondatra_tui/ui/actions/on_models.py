@@ -12,7 +12,7 @@ from ondatra_tui.measure.backtest import BacktestRange
 from ondatra_tui.presentation.diff import row_counts
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Remedy, Status
-from ondatra_tui.text import pluralize
+from ondatra_tui.text import and_more, pluralize
 from ondatra_tui.ui.actions.context import ActionContext, Selection
 from ondatra_tui.ui.dialogs.backtest import BacktestDialog
 from ondatra_tui.ui.dialogs.base import ConfirmDialog
@@ -25,6 +25,8 @@ from ondatra_tui.workspace.actions.restate import Restatement
 from ondatra_tui.workspace.actions.rows import time_columns
 from ondatra_tui.workspace.actions.status import acceptable
 from ondatra_tui.write.plan import Days
+
+_LISTED_MODELS = 8
 
 
 async def run(context: ActionContext, selection: Selection) -> None:
@@ -155,9 +157,9 @@ async def _restate(context: ActionContext, model: Model, days: Days) -> None:
         options = RunOptions(discard=project.downstream([model.key]))
         trial = await run(replace(options, dry_run=True))
     if not trial.stopped:
-        counts = [
-            Text(safe(f"{ran.model_name}: {row_counts(trial.diffs.get(key))}")) for key, ran in trial.results.items()
-        ]
+        lines = [f"{ran.model_name}: {row_counts(trial.diffs.get(key))}" for key, ran in trial.results.items()]
+        lines[_LISTED_MODELS:] = filter(None, [and_more(len(lines), _LISTED_MODELS).strip()])
+        counts = [Text(safe(line)) for line in lines]
         effect = "All these models commit together, and z cannot undo it."
         if not await _confirmed(context, model, f"Restate {days}", [*losses, *counts], effect):
             return
