@@ -7,8 +7,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Check, Level
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Measurement, Verdict
-from ondatra_tui.checks.result import CheckResult
 
 
 class Status(StrEnum):

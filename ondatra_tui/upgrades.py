@@ -14,10 +14,10 @@ import msgspec
 
 from ondatra_tui.checks.clock import DAY
 from ondatra_tui.checks.evaluate import evaluate
-from ondatra_tui.checks.marks import Mark, plain_number
 from ondatra_tui.checks.measurement import Span, Verdict, from_plain, to_plain
 from ondatra_tui.checks.observation import extremes
-from ondatra_tui.checks.windows import Calendar
+from ondatra_tui.checks.windows.calendar import Calendar
+from ondatra_tui.checks.windows.marks import Mark, plain_number
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import insert, update
 from ondatra_tui.history.encoding import to_json

@@ -10,8 +10,8 @@ from ondatra_tui.advice.record import MAX_FALSE_ALARM_RATE, Readiness
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.sensitivity import sensitivity
 from ondatra_tui.advice.thresholds import Suggestion, learn_limits, limits_around, ordinary_spans
+from ondatra_tui.checks.limits import severity
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.ranking import severity
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.sql.types import fold
 

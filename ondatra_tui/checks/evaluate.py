@@ -1,18 +1,43 @@
 """Decides verdicts: a rule and its measurements in, pass or fail out. Runs, replays and backtests all evaluate here."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 
-from ondatra_tui.checks.check import Check, Rule
-from ondatra_tui.checks.limits import breach, judged, more_rows_could_meet, value_of
-from ondatra_tui.checks.marks import Mark, Tolerance, accepted_mark
-from ondatra_tui.checks.measurement import Measurement, Row, Verdict
+from ondatra_tui.checks.check import Check, Rule, Value
+from ondatra_tui.checks.limits import breach, judged, more_rows_could_meet, severity, value_of
+from ondatra_tui.checks.measurement import Cause, Measurement, Row, Verdict
 from ondatra_tui.checks.messages import describe, describe_failures
-from ondatra_tui.checks.ranking import severity
-from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.checks.windows.marks import Mark, Tolerance, accepted_mark
 from ondatra_tui.errors import InputError
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """A check's verdict, with the value, message and sample rows of the measurement that it reports."""
+
+    check: Check
+    verdict: Verdict
+    value: Value | None = None
+    message: str | None = None
+    sample: tuple[Row, ...] = ()
+    measurements: tuple[Measurement, ...] = ()
+    """One for each window judged, oldest first."""
+    reported: Measurement | None = None
+    failures: tuple[Measurement, ...] = ()
+    """The measurements that fail, oldest first. If the verdict is `accepted`, those that were let through."""
+    marks: tuple[Mark, ...] = ()
+    """The marks that it rests on, to keep for later runs."""
+    accepted_now: tuple[Measurement, ...] = ()
+    """The failures that this very run was told to accept. They become incidents."""
+    recorded_metric: str | None = None
+    """The history's name for the metric, if the result was read from there. A check's text may not determine it."""
+
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        """Where to look for the reported failure, the likeliest first."""
+        return self.reported.causes if self.reported and self.failures else ()
 
 
 def evaluate_one(rule: Rule, measurement: Measurement, now: datetime | None = None) -> Verdict:

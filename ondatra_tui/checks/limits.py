@@ -1,4 +1,4 @@
-"""Compares a measurement with a rule's limits."""
+"""Compares a measurement with a rule's limits, and ranks measurements by how far beyond them they are."""
 
 import math
 import operator
@@ -10,7 +10,7 @@ from typing import Any
 
 from ondatra_tui.checks.check import Expectation, Rule, Value
 from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH, ExpectedRange
-from ondatra_tui.checks.measurement import Measurement, round_float_noise
+from ondatra_tui.checks.measurement import Measurement, Verdict, round_float_noise
 from ondatra_tui.checks.patterns import PATTERNS, WhileOpen
 from ondatra_tui.errors import InputError
 from ondatra_tui.text import format_value
@@ -146,3 +146,16 @@ def _moment(text: str) -> datetime:
         return datetime.fromisoformat(text)
     except ValueError:  # DuckDB's calendar runs on where Python's ends
         return datetime.min if text.startswith("-") or "BC" in text else datetime.max
+
+
+def severity(rule: Rule, measurement: Measurement, now: datetime | None = None) -> float:
+    """Orders one rule's measurements: the further beyond a limit, or the nearer to one, the higher."""
+    value = value_of(rule, measurement, now)
+    if value is None or measurement.fixed_verdict:
+        return math.inf if measurement.fixed_verdict is Verdict.FAIL else -math.inf
+    if rule.expected:
+        return deviations(rule, measurement) or 0.0
+    if isinstance(value, str):
+        return 0.0
+    beyond = ((op, float(value) - float(limit)) for op, limit, _ in rule.thresholds if not isinstance(limit, str))
+    return max(({"=": abs(by), "<>": -abs(by)}.get(op, by if op[0] == "<" else -by) for op, by in beyond), default=0.0)

@@ -9,9 +9,8 @@ from typing import Any
 
 from ondatra_tui.checks.check import Expectation, Rule
 from ondatra_tui.checks.evaluate import evaluate_one
-from ondatra_tui.checks.limits import Breach, deviations, judged, more_rows_could_meet, value_of
+from ondatra_tui.checks.limits import Breach, deviations, judged, more_rows_could_meet, severity, value_of
 from ondatra_tui.checks.measurement import Measurement, Verdict
-from ondatra_tui.checks.ranking import severity
 
 _PRECEDENCE = {Verdict.SKIPPED: 0, Verdict.ERROR: 1, Verdict.PASS: 2, Verdict.FAIL: 3}
 

@@ -9,9 +9,9 @@ from ondatra_tui.checks.analyzers.base import Aggregate
 from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.check import Check, Level, Metric
 from ondatra_tui.checks.clock import DAY, MICROS
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import errored
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.cache import carried_over, is_measured, surviving, trimmed
 from ondatra_tui.engine.inputs import SETTINGS, check_inputs_hash, needs_whole_fingerprint
 from ondatra_tui.engine.options import RunContext

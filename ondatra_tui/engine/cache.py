@@ -5,10 +5,9 @@ from datetime import datetime
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.clock import DAY, MICROS, Clock, wall_micros
-from ondatra_tui.checks.evaluate import evaluate
+from ondatra_tui.checks.evaluate import CheckResult, evaluate
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.inputs import check_inputs_hash
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.verdicts import cache_key

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.auditor import Auditor
 from ondatra_tui.engine.inputs import Inputs, InputStillChanging, input_versions
 from ondatra_tui.engine.options import RunContext

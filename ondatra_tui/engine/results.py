@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.orphans import predecessor_notes
 from ondatra_tui.engine.plan import StoredTable

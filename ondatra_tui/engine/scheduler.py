@@ -1,11 +1,12 @@
-"""Schedules a run's models: each after its parents, and independent ones in parallel."""
+"""Schedules a run's models: each after its parents, and independent ones in parallel. A trial is such a run too."""
 
 from collections import ChainMap, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from graphlib import TopologicalSorter
+from typing import TypeVar
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.engine.inputs import InputStillChanging
@@ -19,7 +20,7 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Progress
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import RetryTransaction
-from ondatra_tui.store.query_pool import QueryPool
+from ondatra_tui.store.query_pool import QueryPool, run_cancellable
 
 SchedulerListener = Callable[[ModelResult | Progress], None]
 
@@ -145,3 +146,34 @@ class Scheduler:
         if pipeline.waiting and outcome.version:
             self._unfinished[model.key], self._waiting[model.key] = outcome, pipeline.waiting
         return outcome
+
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The tables as a run would leave them if no check stopped it, and the results that its checks gave."""
+
+    context: RunContext
+    results: Mapping[str, ModelResult]
+    listener: SchedulerListener
+    judged: Mapping[str, Mapping[Check, MeasuredTable]] = field(default_factory=dict)
+    """By model, the rows on which each check was measured, unless an earlier run had measured it."""
+
+    def built(self, key: str) -> bool:
+        """Whether the model's table is up to date. One that has an error, or is held or blocked, stays as stored."""
+        return goes_through(self.context, self.results[key])
+
+    def run(self, job: Callable[[Connection], T], what: str) -> T:
+        """Run a job on the trial's connection. The listener hears of its progress, and may raise Cancelled."""
+        return run_cancellable(self.context.session, job, lambda part: self.listener(Progress(what, 0, 1, part)))
+
+
+@contextmanager
+def trial_run(context: RunContext, keys: Iterable[str], listener: SchedulerListener) -> Iterator[Trial]:
+    """Build these models and all upstream in one transaction, which is rolled back at the end."""
+    context = replace(context, options=replace(context.options, dry_run=True, trial=True))
+    scheduler = Scheduler(context.project.upstream(keys), {}, listener)
+    with scheduler.uncommitted(context) as inside:
+        yield Trial(inside, scheduler.outcomes, listener, scheduler.judged)

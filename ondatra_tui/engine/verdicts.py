@@ -5,11 +5,10 @@ from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from datetime import datetime
 
 from ondatra_tui.checks.check import Check, Level
-from ondatra_tui.checks.evaluate import evaluate, evaluate_one
-from ondatra_tui.checks.marks import Mark
+from ondatra_tui.checks.evaluate import CheckResult, evaluate, evaluate_one
 from ondatra_tui.checks.measurement import Measurement, Span, Verdict
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.checks.windows.marks import Mark
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.results import Status

@@ -8,7 +8,7 @@ from datetime import datetime
 from ondatra_tui.checks.check import Rule
 from ondatra_tui.checks.clock import wall_micros
 from ondatra_tui.checks.measurement import Measurement
-from ondatra_tui.checks.windows import Calendar
+from ondatra_tui.checks.windows.calendar import Calendar
 from ondatra_tui.history.database import HistoryConnection, insert, update
 from ondatra_tui.history.measurements import by_metric, last_seen_columns
 from ondatra_tui.history.points import last_edit, recount, series_id

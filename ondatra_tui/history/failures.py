@@ -7,10 +7,9 @@ from datetime import date, datetime
 import msgspec
 
 from ondatra_tui.checks.check import Check, Rule
-from ondatra_tui.checks.evaluate import evaluate, evaluate_one
+from ondatra_tui.checks.evaluate import CheckResult, evaluate, evaluate_one
 from ondatra_tui.checks.measurement import Measurement, Span, Verdict
 from ondatra_tui.checks.messages import place
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import HistoryConnection, update
 from ondatra_tui.history.encoding import metric_name

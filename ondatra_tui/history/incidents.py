@@ -11,7 +11,7 @@ import msgspec
 
 from ondatra_tui.checks.check import Rule
 from ondatra_tui.checks.clock import DAY, HOUR
-from ondatra_tui.checks.windows import Calendar
+from ondatra_tui.checks.windows.calendar import Calendar
 from ondatra_tui.history.database import HistoryConnection
 from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays, days_between
 from ondatra_tui.results import HistoryPoint

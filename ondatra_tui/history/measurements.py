@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from ondatra_tui.checks.check import Level, Rule
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Measurement, Verdict
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import HistoryConnection, update
 from ondatra_tui.history.encoding import metric_name

@@ -12,12 +12,11 @@ from itertools import islice
 import msgspec
 
 from ondatra_tui.checks.check import Check, Level
-from ondatra_tui.checks.evaluate import evaluate
-from ondatra_tui.checks.marks import Mark
+from ondatra_tui.checks.evaluate import CheckResult, evaluate
 from ondatra_tui.checks.measurement import Measurement, Verdict, from_plain, to_plain
 from ondatra_tui.checks.observation import extremes_by_window
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.checks.syntax.grammar import parse_rule
+from ondatra_tui.checks.windows.marks import Mark
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import HistoryConnection, insert

@@ -7,7 +7,7 @@ from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.expected.timeline import OLDEST_WINDOWS
 from ondatra_tui.checks.measurement import Measurement, Verdict, skipped
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.window_rules import Reason, TimeChange, last_completed, windows_to_check
+from ondatra_tui.checks.windows.rules import Reason, TimeChange, last_completed, windows_to_check
 from ondatra_tui.measure.periods import UNTIMED, PeriodChanges
 from ondatra_tui.measure.previous import Change, PreviousTable
 from ondatra_tui.measure.series import NO_VALUES, WindowValues, empty_is_zero, member_of, recent, recent_members

@@ -8,10 +8,10 @@ from ondatra_tui.checks.analyzers.base import Aggregate
 from ondatra_tui.checks.check import Metric, Rule
 from ondatra_tui.checks.clock import DAY, MICROS, wall_micros
 from ondatra_tui.checks.evaluate import evaluate_one
+from ondatra_tui.checks.limits import severity
 from ondatra_tui.checks.measurement import Measurement, Verdict, errored
 from ondatra_tui.checks.patterns import PATTERNS, Family
-from ondatra_tui.checks.ranking import severity
-from ondatra_tui.checks.window_rules import last_completed
+from ondatra_tui.checks.windows.rules import last_completed
 from ondatra_tui.measure.causes import CauseFinder
 from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.measure.previous import PreviousTable

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from ondatra_tui.checks.analyzers.base import Aggregate, count
-from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.compare.preview import CELL_CHARACTERS
 from ondatra_tui.errors import InputError
 from ondatra_tui.measure.scan import AggregateValues, aggregate

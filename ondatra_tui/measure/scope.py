@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.base import DERIVED, GROUP, WINDOW_INDEX
 from ondatra_tui.checks.clock import DAY, MICROS, MONTH, utc_moment
-from ondatra_tui.checks.windows import Calendar
+from ondatra_tui.checks.windows.calendar import Calendar
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import is_time
 

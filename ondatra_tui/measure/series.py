@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.expected.timeline import MIN_WINDOWS, Timeline
-from ondatra_tui.checks.marks import plain_number, plain_value
 from ondatra_tui.checks.measurement import Measurement, Verdict, errored, failed
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.windows import Calendar
+from ondatra_tui.checks.windows.calendar import Calendar
+from ondatra_tui.checks.windows.marks import plain_number, plain_value
 
 ABSENT_WINDOWS = 7
 """A group that has had no rows for this many windows is forgotten."""

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from ondatra_tui.checks.analyzers.base import Aggregate, count, extreme
 from ondatra_tui.checks.check import Window
 from ondatra_tui.checks.clock import DAY, Clock
-from ondatra_tui.checks.window_rules import Extent
-from ondatra_tui.checks.windows import Calendar
+from ondatra_tui.checks.windows.calendar import Calendar
+from ondatra_tui.checks.windows.rules import Extent
 from ondatra_tui.errors import InputError
 from ondatra_tui.measure.scan import AggregateValues, aggregate
 from ondatra_tui.measure.scope import RowScope, TimeColumn, Windows

@@ -5,9 +5,9 @@ from collections.abc import Collection
 
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.measure.distinct import LARGE
 from ondatra_tui.measure.periods import read_by
 from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.measure.whole import LARGE
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.fingerprint import wide_columns

@@ -1,13 +1,14 @@
 """Computes aggregates over a whole table, with faster methods for the most expensive ones."""
 
+import math
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
-from ondatra_tui.checks.analyzers.base import Aggregate
-from ondatra_tui.measure.distinct import DistinctCounter
-from ondatra_tui.measure.percentile import percentile
+from ondatra_tui.checks.analyzers.base import Aggregate, count, extreme
 from ondatra_tui.measure.scan import AggregateValues, aggregate
 from ondatra_tui.measure.scope import RowScope
-from ondatra_tui.sql.types import Columns
+from ondatra_tui.sql.types import Columns, is_integer
 from ondatra_tui.store.connection import Connection
 
 HELD_IN_MEMORY = 10_000_000
@@ -27,3 +28,118 @@ def aggregate_whole(
         if part not in values:
             values[part] = counter.count(*map(values.__getitem__, counter.shared))
     return values | {part: percentile(conn, rows, *of, size) for part, of in percentiles.items()}
+
+
+LARGE = 200_000  # above this many rows, a hash table is quicker alone than in the shared scan
+HASHED = range(1_000_000, 50_000_000)
+"""The sizes at which a key's hashes are sorted: fewer do not repay importing numpy, and more could fill the memory."""
+
+_MAX_BITS = 2**29
+_BITS_A_ROW = 64
+_PROBED_ROWS = 10_000
+_MAX_COLLISIONS = 10_000
+_BUCKETS = 2**20
+
+
+class DistinctCounter:
+    """Counts one expression's distinct values: by a bitmap, by sorted hashes, or else with DuckDB's hash table.
+
+    `shared` are the aggregates that it needs from the shared scan. A scan of its own counts only the repeats, so that
+    a view whose rows vary between scans shows none that it does not have.
+    """
+
+    def __init__(self, conn: Connection, rows: str, part: Aggregate, columns: Columns, size: int) -> None:
+        self.conn = conn
+        self.rows = rows
+        self.value = value = part.distinct_of or ""
+        self.size = size
+        self._sorting: Future[list[int]] | None = None
+        type_ = columns[part.distinct_columns[0]] if len(part.distinct_columns) == 1 else ""
+        if size and is_integer(type_) and type_ not in {"UBIGINT", "HUGEINT", "UHUGEINT"}:
+            last = self._last_bit  # their range is not yet known, so the index wraps
+            bits = _bitmap_count(f"{value}::BIGINT & {last}", 0, last)
+            self.shared = [count(value), extreme("min", value), extreme("max", value), bits]
+        else:
+            self.shared = [count(value)] if size > LARGE else [part]
+            self._sorting = self._start_sorting()
+
+    def count(self, filled: int, *bitmap: int) -> int:
+        """Takes the values of the shared aggregates."""
+        rows, value = self.rows, self.value
+        if bitmap:
+            low, high, bits_set = bitmap
+            if not bits_set or high - low <= self._last_bit:  # no two values can have shared a bit
+                return bits_set or 0
+            if high - low < min(_MAX_BITS, _BITS_A_ROW * self.size):
+                inside = f"CASE WHEN {value} BETWEEN {low} AND {high} THEN {value}::BIGINT END"
+                return filled - self._repeats(rows, inside, _bitmap_count(inside, low, high).sql)
+            self._sorting = self._start_sorting()
+        if self._sorting and len(collisions := self._sorting.result()) <= _MAX_COLLISIONS:
+            if not collisions:
+                return filled
+            rows += f" WHERE hash({value}) IN (SELECT unnest('{collisions}'::UBIGINT[]))"
+        return filled - self._repeats(rows, value)
+
+    @property
+    def _last_bit(self) -> int:
+        return min(1 << self.size.bit_length(), _MAX_BITS) - 1
+
+    def _repeats(self, rows: str, value: str, distinct: str = "") -> int:
+        distinct = distinct or f"count(DISTINCT {value})"
+        return int(self.conn.value(f"SELECT count({value}) - coalesce({distinct}, 0) FROM {rows}"))
+
+    def _start_sorting(self) -> Future[list[int]] | None:
+        """Fetches the hashes of what looks like a key. They are sorted on another thread, during the shared scan."""
+        hashes = f"SELECT hash(v) AS h FROM (SELECT {self.value} AS v FROM {self.rows}) WHERE v IS NOT NULL"
+        if self.size not in HASHED or self._repeats(f"({hashes} LIMIT {_PROBED_ROWS})", "h") > _PROBED_ROWS / 100:
+            return None
+        sorter = ThreadPoolExecutor(1)
+        try:
+            with self.conn.translating() as raw:
+                return sorter.submit(_collisions, raw.sql(hashes).fetchnumpy()["h"])
+        finally:
+            sorter.shutdown(wait=False)
+
+
+def _collisions(hashes: Any) -> list[int]:
+    """The hashes that come again, or just too many of them. Only the values that have one can be repeats."""
+    import numpy as np
+
+    # Half a hash sorts in under half the time, and leaves about one value in a hundred to sort whole.
+    halves = hashes.astype(np.uint32)
+    halves.sort()
+    shared = np.zeros(_BUCKETS, bool)
+    shared[halves[1:][halves[1:] == halves[:-1]] % _BUCKETS] = True
+    chunks = np.array_split(hashes, len(hashes) // 30_000 + 1)  # each stays in the processor's cache
+    suspects = np.sort(np.concatenate([one[shared.take(one.view(np.int64) & _BUCKETS - 1)] for one in chunks]))
+    return list(map(int, suspects[1:][suspects[1:] == suspects[:-1]][: _MAX_COLLISIONS + 1]))
+
+
+def _bitmap_count(value: str, low: int, high: int) -> Aggregate:
+    return Aggregate(f"bit_count(bitstring_agg({value}, ({low})::BIGINT, ({high})::BIGINT))")
+
+
+_SAMPLE_ROWS = 100_000
+_MARGIN = 0.01  # six standard errors of a rank in such a sample
+
+
+def percentile(conn: Connection, rows: str, value: str, fraction: float, size: int) -> float | None:
+    """Compute quantile_cont of the finite values. A sample brackets the result, and only that range is sorted."""
+    values = f"(SELECT * FROM (SELECT {value} AS v FROM {rows}) WHERE isfinite(v))"
+    around = [max(0.0, fraction - _MARGIN), min(1.0, fraction + _MARGIN)]
+    sample = f"{values} USING SAMPLE {min(100.0, 100 * _SAMPLE_ROWS / size):f} PERCENT (bernoulli)"
+    low, high = conn.value(f"SELECT quantile_disc(v, {around}::DOUBLE[]) FROM {sample}") or (-math.inf, math.inf)
+    bracket = -math.inf if around[0] == 0 else low, math.inf if around[1] == 1 else high
+    result = _between(conn, values, fraction, *bracket)
+    return result if result is None or math.isfinite(result) else _between(conn, values, fraction, -math.inf, math.inf)
+
+
+def _between(conn: Connection, values: str, fraction: float, low: float, high: float) -> float | None:
+    """Compute the percentile with values outside the bracket taken as infinite, as is a result outside it."""
+    lumped = f"CASE WHEN v < '{low!r}'::DOUBLE THEN '-inf' WHEN v > '{high!r}'::DOUBLE THEN 'inf' ELSE v END"
+    ranked = f"""SELECT v, sum(n) OVER (ORDER BY v ASC) AS so_far, '{fraction!r}'::DOUBLE * (sum(n) OVER () - 1) AS rank
+        FROM (SELECT {lumped} AS v, count(*) AS n FROM {values} GROUP BY 1)"""
+    sides = ", ".join(f"min(v) FILTER (so_far > {side}(rank))" for side in ("floor", "ceil"))
+    below, above, rank = conn.row(f"SELECT {sides}, any_value(rank) FROM ({ranked})")
+    result: float | None = below if below == above else below * (1 - rank % 1) + above * (rank % 1)
+    return result

@@ -10,8 +10,8 @@ from ondatra_tui.checks.check import Metric, Window
 from ondatra_tui.checks.clock import HOUR, MICROS
 from ondatra_tui.checks.measurement import Measurement, skipped
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.window_rules import RECENT_WINDOWS, Extent, closes_at
-from ondatra_tui.checks.windows import holiday_of
+from ondatra_tui.checks.windows.calendar import holiday_of
+from ondatra_tui.checks.windows.rules import RECENT_WINDOWS, Extent, closes_at
 from ondatra_tui.errors import InputError
 from ondatra_tui.measure.periods import named_columns
 from ondatra_tui.measure.scan import aggregate

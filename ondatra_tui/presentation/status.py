@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.results import ModelResult, Status, WriteSummary
 from ondatra_tui.text import and_more, one_line, pluralize
 

@@ -148,3 +148,11 @@ def conjuncts(condition: str) -> list[str]:
 
 def line_at(text: str, position: int) -> int:
     return text.count("\n", 0, position) + 1
+
+
+_COMMENT_OR_TAG = re.compile(r"(?P<comment>--[^\r\n]*)|\{#.*?#\}|\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
+
+
+def tokenize_template(text: str) -> Iterator[Token]:
+    """Tokenize the text around the tags, so that `{# don't #}` opens no string."""
+    return tokenize(_COMMENT_OR_TAG.sub(lambda match: match["comment"] or " " * len(match[0]), text))

@@ -20,8 +20,7 @@ from ondatra_tui.store.connection import CATALOG, Connection
 from ondatra_tui.store.errors import Busy, QueryFailed
 from ondatra_tui.store.pool import ConnectionPool
 from ondatra_tui.store.session import ConflictTracker, Session
-from ondatra_tui.store.state.contents import StoreContents
-from ondatra_tui.store.state.contents_cache import CachedContents, ContentsCache
+from ondatra_tui.store.state.contents import CachedContents, ContentsCache, StoreContents
 
 _POLL_SECONDS = 2.0
 _STORE_SETUP = {"INSTALL", "LOAD", "SET", "SECRET"}

@@ -7,9 +7,9 @@ from rich.style import Style
 from rich.text import Text
 
 from ondatra_tui.advice.record import Readiness
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import unit_of
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.presentation.charts.labels import fitted
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import FAILED, WARNED, check_icon

@@ -6,10 +6,10 @@ import pytest
 
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.evaluate import evaluate
-from ondatra_tui.checks.marks import Mark
 from ondatra_tui.checks.measurement import Measurement, no_values
 from ondatra_tui.checks.syntax.grammar import parse_rule
-from ondatra_tui.checks.windows import Calendar
+from ondatra_tui.checks.windows.calendar import Calendar
+from ondatra_tui.checks.windows.marks import Mark
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 LATER = NOW + timedelta(hours=9)

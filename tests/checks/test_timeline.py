@@ -6,7 +6,7 @@ import pytest
 
 from ondatra_tui.checks.clock import DAY, Clock
 from ondatra_tui.checks.expected.timeline import lookback, timeline_for
-from ondatra_tui.checks.windows import Calendar
+from ondatra_tui.checks.windows.calendar import Calendar
 
 DAYS, CLOCK, TODAY = Calendar.of(DAY), Clock(datetime(2026, 1, 1, tzinfo=UTC)), 20_000
 

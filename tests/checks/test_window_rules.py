@@ -8,8 +8,8 @@ import pytest
 
 from ondatra_tui.checks.clock import MICROS
 from ondatra_tui.checks.syntax.grammar import parse_duration
-from ondatra_tui.checks.window_rules import Extent, Reason, TimeChange, closes_at, windows_to_check
-from ondatra_tui.checks.windows import Calendar
+from ondatra_tui.checks.windows.calendar import Calendar
+from ondatra_tui.checks.windows.rules import Extent, Reason, TimeChange, closes_at, windows_to_check
 
 OSLO, DELHI = ZoneInfo("Europe/Oslo"), ZoneInfo("Asia/Kolkata")
 DAYS, WEEKS = Calendar.of(parse_duration("1d")), Calendar.of(parse_duration("7d"))

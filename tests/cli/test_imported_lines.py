@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.check import Check, Level
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Measurement, Verdict
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.cli.render.check_json import check_record
 from ondatra_tui.cli.render.history import point_records

@@ -10,7 +10,7 @@ import pytest
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.results import Status
-from ondatra_tui.store.backends.read_only import ReadOnlyStore
+from ondatra_tui.store.backends.file import ReadOnlyStore
 from ondatra_tui.store.database import Database
 from ondatra_tui.workspace.events import Waiting, null_listener
 from ondatra_tui.workspace.run import Run

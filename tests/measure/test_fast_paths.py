@@ -4,8 +4,8 @@ import statistics
 
 import pytest
 
-from ondatra_tui.measure import distinct, percentile, scan, whole
-from ondatra_tui.measure.distinct import LARGE
+from ondatra_tui.measure import scan, whole
+from ondatra_tui.measure.whole import LARGE
 
 
 def test_the_quicker_ways_count_the_same(project):
@@ -64,7 +64,7 @@ def test_a_percentile_that_is_looked_for_is_the_one_that_is_held_in_memory(proje
     project.model("s.a", f"SELECT i, {value} AS x FROM range(10000) t(i)", *checks)
     held = project.run()
     monkeypatch.setattr(whole, "HELD_IN_MEMORY", 0)
-    monkeypatch.setattr(percentile, "_SAMPLE_ROWS", sample)
+    monkeypatch.setattr(whole, "_SAMPLE_ROWS", sample)
     found = project.run("--force")
     assert found.checks("s.a") == held.checks("s.a")
     assert found.values("s.a") == [each and pytest.approx(each, rel=1e-14) for each in held.values("s.a")]
@@ -106,9 +106,9 @@ def test_sorted_hashes_find_the_repeats_that_a_hash_table_does(project, monkeypa
     project.model("s.a", query, *(f"warning: {check}" for check in checks))
     plain = project.run().values("s.a")
     assert None not in plain
-    monkeypatch.setattr(distinct, "LARGE", 0)
-    monkeypatch.setattr(distinct, "HASHED", range(10**6))
-    monkeypatch.setattr(distinct, "_PROBED_ROWS", 50)
+    monkeypatch.setattr(whole, "LARGE", 0)
+    monkeypatch.setattr(whole, "HASHED", range(10**6))
+    monkeypatch.setattr(whole, "_PROBED_ROWS", 50)
     assert project.run("--force").values("s.a") == plain
 
 

@@ -9,7 +9,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from ondatra_tui.checks.clock import DAY, MICROS, MONTH, Clock, wall_micros
-from ondatra_tui.checks.windows import Calendar
+from ondatra_tui.checks.windows.calendar import Calendar
 
 MIN_WINDOWS = 14
 OLDEST_WINDOWS = 2 * MIN_WINDOWS

@@ -3,9 +3,9 @@
 import math
 
 from ondatra_tui.checks.check import Rule, Value
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.limits import expected_limits, value_of
 from ondatra_tui.checks.measurement import Measurement
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.project.model import ImportedCheck
 
 _LISTED_FAILURES = 100

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.project.model import Place, place_of
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Status

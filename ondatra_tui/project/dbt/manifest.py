@@ -13,7 +13,7 @@ from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.graph import Edges, in_order, reachable, reversed_edges
 from ondatra_tui.project.native.directives import directives
-from ondatra_tui.sql.jinja import tokenize_template
+from ondatra_tui.sql.tokens import tokenize_template
 
 SCHEMA_VERSION = "v12"
 TESTED_VERSIONS = ("1.8", "1.9", "1.10", "1.11", "1.12")

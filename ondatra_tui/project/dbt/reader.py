@@ -18,7 +18,7 @@ from ondatra_tui.project.graph import reachable
 from ondatra_tui.project.model import DbtNode, Dependencies, ImportedCheck, Kind, Model, ModelError
 from ondatra_tui.project.native.directives import Directive, directives
 from ondatra_tui.project.native.reader import quarantine_problems, read_checks, rule_reads
-from ondatra_tui.sql.jinja import tokenize_template
+from ondatra_tui.sql.tokens import tokenize_template
 from ondatra_tui.text import did_you_mean, one_line
 
 _COMPUTED_ON_READ = {"view", "ephemeral", "table_function"}

@@ -9,8 +9,7 @@ from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.edit import Edit, file_changed_error, read_editable
 from ondatra_tui.project.native.directives import directives
-from ondatra_tui.sql.jinja import tokenize_template
-from ondatra_tui.sql.tokens import tokenize
+from ondatra_tui.sql.tokens import tokenize, tokenize_template
 
 
 def rewrite_check(root: Path, path: str, check: Check, level: Level, text: str, *, templated: bool = False) -> Edit:

@@ -1,7 +1,7 @@
-"""The store that keeps all tables in one DuckDB file."""
+"""The stores that keep all tables in one DuckDB file: our own, or one that another program owns."""
 
 from collections.abc import Iterator, Set
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from ondatra_tui.errors import UnavailableError
@@ -10,7 +10,7 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import table_key
 from ondatra_tui.store.backends.base import COMMON_STATE_TABLE, ExternalChanges, refuse_if_held
-from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.connection import STATE_CATALOG, Connection
 from ondatra_tui.store.errors import MissingDatabase, QueryFailed
 from ondatra_tui.store.state.model_state import SCHEMA
 
@@ -100,3 +100,51 @@ def _without_vacuum(conn: Connection) -> Iterator[None]:
     finally:
         if not locked:
             conn.rows(f"SET max_vacuum_tasks = {tasks}")
+
+
+class ReadOnlyStore(FileStore):
+    """A store whose models are all external."""
+
+    keeps_name = True
+
+    def __init__(self, path: Path, state: Path, builder: str) -> None:
+        super().__init__(path)
+        self._builder = builder  # the owner's command that creates the file
+        self._state = FileStore(state)
+
+    @property
+    def state_path(self) -> Path:
+        return self._state.path
+
+    def switch(self, path: Path, state: Path) -> None:
+        """Read these files from now on."""
+        self.path, self._state = path, FileStore(state)
+
+    def attach(self, conn: Connection, *, read_only: bool) -> None:
+        if not self.path.exists():
+            raise MissingDatabase(f"{self.path} does not exist yet; `{self._builder}` creates it")
+        # The state comes first, so that the owner is not locked out while we wait for another run of ours.
+        self._attach_state(conn, read_only=read_only)
+        try:
+            super().attach(conn, read_only=True)
+        except BaseException:
+            with suppress(QueryFailed):
+                conn.rows(f"DETACH {STATE_CATALOG}")
+            raise
+
+    def _attach_state(self, conn: Connection, *, read_only: bool) -> None:
+        conn.separate_state = True
+        if read_only and not self._state.path.exists():
+            conn.rows(f"ATTACH ':memory:' AS {STATE_CATALOG}")
+        else:
+            self._state.attach_as(conn, STATE_CATALOG, read_only=read_only)
+
+    def detach(self, conn: Connection) -> None:
+        super().detach(conn)
+        conn.rows(f"DETACH {STATE_CATALOG}")
+
+    def peek_version(self) -> str:
+        return f"{super().peek_version()} {self._state.peek_version()}"
+
+    def checkpoint(self, conn: Connection) -> None:
+        conn.rows(f"CHECKPOINT {STATE_CATALOG}")

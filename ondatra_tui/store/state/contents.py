@@ -1,11 +1,15 @@
 """The catalog of the store: its tables and views, their fingerprints and the models' state."""
 
 import json
+import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple
 
+from ondatra_tui import __version__
 from ondatra_tui.project.catalog import Catalog
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import table_key
@@ -15,7 +19,7 @@ from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state import encoding, model_state, ownership
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.ledger import Ledger
-from ondatra_tui.store.state.model_state import ModelState
+from ondatra_tui.store.state.model_state import FORMAT, ModelState
 
 IN_ORDER = " in order"
 """A suffix to a table's key that names the fingerprint which also covers the order of its rows."""
@@ -232,3 +236,52 @@ def _macros(conn: Connection) -> dict[str, list[str]]:
     ):
         macros.setdefault(name, []).append(body if kind == "table_macro" else f"SELECT ({body})")
     return macros
+
+
+_RELEASE = f"{__version__}, format {FORMAT}"
+
+
+class CachedContents(NamedTuple):
+    """The cached catalog at one version of the store, and the time zone that config/ had set."""
+
+    version: str
+    contents: StoreContents
+    config: str
+    zone: str
+
+
+class ContentsCache:
+    """Reads and writes the catalog cache, and records which process holds the store."""
+
+    def __init__(self, stem: Path) -> None:
+        self._file = Path(f"{stem}.seen.json")
+        self._holder = Path(f"{stem}.pid")
+        self.spill_folder = f"{stem}.spill-{os.getpid()}"
+
+    def read(self) -> CachedContents | None:
+        try:
+            release, version, relations, states, hashes, macros, config, zone = json.loads(self._file.read_bytes())
+            relations = {key: Relation(*fields) for key, fields in relations.items()}
+        except (OSError, ValueError, TypeError, AttributeError):
+            return None
+        contents = StoreContents(relations, states, hashes, macros)
+        return CachedContents(version, contents, config, zone) if release == _RELEASE else None
+
+    def write(self, cached: CachedContents) -> None:
+        """Save the cache. A partly written file is invalid JSON, and so is treated as missing."""
+        version, contents, config, zone = cached
+        known = contents.relations, contents.states, contents.fingerprints, contents.macros
+        with suppress(OSError):
+            self._file.write_text(json.dumps([_RELEASE, version, *known, config, zone]))
+
+    def claim(self) -> None:
+        """Record that this ondatra-tui process holds the store."""
+        if not self.claimed_by(os.getpid()):
+            with suppress(OSError):
+                self._holder.write_text(str(os.getpid()))
+
+    def claimed_by(self, pid: int) -> bool:
+        try:
+            return self._holder.read_text() == str(pid)
+        except OSError:
+            return False

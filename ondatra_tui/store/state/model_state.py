@@ -8,8 +8,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.change import Baseline
-from ondatra_tui.checks.marks import Mark
 from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.checks.windows.marks import Mark
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.model import Kind
 from ondatra_tui.results import TableVersion

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.ui.state.history_cache import HistoryCache
 from ondatra_tui.ui.state.project_state import ModelRow

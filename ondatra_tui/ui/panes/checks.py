@@ -10,7 +10,7 @@ from textual.containers import Vertical
 
 from ondatra_tui.advice.record import MIN_TO_PROMOTE, Readiness
 from ondatra_tui.checks.check import Level
-from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.presentation.charts.history import spark_of
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import NOTED, PASSED, check_icon, model_icon, what_happened

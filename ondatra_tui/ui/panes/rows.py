@@ -4,9 +4,9 @@ from rich.text import Text
 from textual.app import ComposeResult
 
 from ondatra_tui.checks.check import Level
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.compare.export import RowPages
 from ondatra_tui.presentation.charts.palette import BOLD
 from ondatra_tui.presentation.status import check_icon

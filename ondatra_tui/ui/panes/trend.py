@@ -12,9 +12,9 @@ from textual.containers import Horizontal
 from ondatra_tui.advice.record import MIN_TO_PROMOTE
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.clock import format_time
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.errors import UserError
 from ondatra_tui.presentation.charts.history import series_of, thresholds_of
 from ondatra_tui.presentation.charts.palette import Palette

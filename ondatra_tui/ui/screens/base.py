@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import select_as_typed

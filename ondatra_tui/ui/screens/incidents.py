@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 
 from ondatra_tui.advice.record import Readiness
-from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.history.failures import result_for
 from ondatra_tui.history.incidents import Failure, Incident
 from ondatra_tui.presentation.charts.history import thresholds_of

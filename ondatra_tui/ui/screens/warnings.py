@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 
 from ondatra_tui.advice.record import Readiness, Record, format_day
-from ondatra_tui.checks.result import CheckResult
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.presentation.charts.history import spark_of
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import WARNED, check_icon

@@ -7,8 +7,8 @@ from datetime import datetime
 from enum import IntEnum
 from typing import NamedTuple
 
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Progress, Status

@@ -10,10 +10,9 @@ from weakref import WeakSet
 
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.check import Check
-from ondatra_tui.checks.evaluate import evaluate_one
+from ondatra_tui.checks.evaluate import CheckResult, evaluate_one
+from ondatra_tui.checks.limits import severity
 from ondatra_tui.checks.measurement import Measurement, Verdict
-from ondatra_tui.checks.ranking import severity
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.compare.export import RowPages
 from ondatra_tui.compare.repeats import RepeatedKeys
 from ondatra_tui.engine.options import RunOptions

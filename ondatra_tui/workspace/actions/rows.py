@@ -15,7 +15,7 @@ from ondatra_tui.compare.golden.check import missing_and_extra_rows
 from ondatra_tui.compare.preview import excerpt
 from ondatra_tui.compare.repeats import RepeatedKeys
 from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.engine.trial import Trial, trial_run
+from ondatra_tui.engine.scheduler import Trial, trial_run
 from ondatra_tui.errors import InputError, RefusedError
 from ondatra_tui.measure.backtest import time_column
 from ondatra_tui.measure.offending import OffendingRows, select_offending

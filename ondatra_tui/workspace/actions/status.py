@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import datetime
 
 from ondatra_tui.checks.check import Level
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.checks.result import CheckResult
 from ondatra_tui.engine.verdicts import cache_key, evaluate_checks, status_of
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.history import runs

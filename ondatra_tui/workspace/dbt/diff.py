@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.engine.trial import trial_run
+from ondatra_tui.engine.scheduler import trial_run
 from ondatra_tui.errors import Cancelled, InputError
 from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.project.dbt.builds import CopyBuild
@@ -18,7 +18,7 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.project.revisions import ModelPair, affected_models, select_in_either
 from ondatra_tui.results import TableVersion
 from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.store.backends.read_only import ReadOnlyStore
+from ondatra_tui.store.backends.file import ReadOnlyStore
 from ondatra_tui.store.connection import STATE_CATALOG, Connection
 from ondatra_tui.store.database import Database
 from ondatra_tui.store.errors import MissingDatabase, RetryTransaction

@@ -10,7 +10,7 @@ from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.dbt.builds import CopyBuild
 from ondatra_tui.project.dbt.loader import DbtLoader
 from ondatra_tui.project.dbt.manifests import ParsedManifests
-from ondatra_tui.store.backends.read_only import ReadOnlyStore
+from ondatra_tui.store.backends.file import ReadOnlyStore
 from ondatra_tui.store.copies import Copy, scratch_folder
 from ondatra_tui.store.database import Database, WaitCallback
 

@@ -10,8 +10,7 @@ from typing import NamedTuple, TypeVar
 from ondatra_tui.compare.table_diff import table_diff
 from ondatra_tui.diff_results import TableDiff
 from ondatra_tui.engine.options import RunContext, RunOptions
-from ondatra_tui.engine.scheduler import Scheduler, SchedulerListener
-from ondatra_tui.engine.trial import Trial
+from ondatra_tui.engine.scheduler import Scheduler, SchedulerListener, Trial
 from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project

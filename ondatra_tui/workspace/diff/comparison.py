@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from ondatra_tui.diff_results import Change, ModelDiff, TableDiff
 from ondatra_tui.engine.options import RunContext, RunOptions
 from ondatra_tui.engine.results import not_run_result
-from ondatra_tui.engine.trial import trial_run
+from ondatra_tui.engine.scheduler import trial_run
 from ondatra_tui.errors import Cancelled, RefusedError
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
 
-from ondatra_tui.checks.marks import TOLERANCE
 from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.windows.marks import TOLERANCE
 from ondatra_tui.history.runs import result_digest
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.clock import HOUR, MICROS
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.windows import Calendar
+from ondatra_tui.checks.windows.calendar import Calendar
 
 RECENT_WINDOWS = 7
 MAX_EMPTY_WINDOWS = 5000

@@ -1,0 +1,1 @@
+"""The calendar of windows, the rules by which a run chooses and closes them, and marks."""
