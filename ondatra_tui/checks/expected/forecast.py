@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ondatra_tui.checks.expected.samples import Array, Past, Positions, Sample, shifted
+from ondatra_tui.checks.expected.samples import Array, Mask, Past, Positions, Sample, shifted
 from ondatra_tui.checks.expected.scales import COUNT_KNEE, DEFAULT_WIDTH, Scale
 from ondatra_tui.checks.expected.timeline import MIN_WINDOWS
 
@@ -45,15 +45,16 @@ class Series(NamedTuple):
     """Some series, and what is known of the windows whose ranges are wanted."""
 
     values: Array
-    rows: Array | None
-    """For a mean or a share, the rows that each value is taken over."""
-    wanted_rows: Array | None
+    counts: Mask
+    """For each wanted window, whether the values vary like counts."""
     chance: Array
     """For each wanted window, the most that chance moves a whole number by, as one deviation. 0 for other numbers."""
+    rows: Array | None = None
+    """For a mean or a share, the rows that each value is taken over."""
+    wanted_rows: Array | None = None
 
     def select(self, which: Positions | slice) -> "Series":
-        rows, wanted_rows = (None if part is None else part[which] for part in (self.rows, self.wanted_rows))
-        return Series(self.values[which], rows, wanted_rows, self.chance[which])
+        return Series._make(None if part is None else part[which] for part in self)
 
 
 def estimate(series: Series, method: Method, past: Past, at: Positions) -> tuple[Array, Array, Array]:

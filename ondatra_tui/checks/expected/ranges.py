@@ -93,37 +93,38 @@ def expected_ranges(
     judged = np.asarray(wanted, np.intp)
     earlier = np.arange(pasts[0].start(judged, _WIDTH_PERIODS).min(), judged.max()) if len(values) > 1 else judged[:0]
     at = np.concatenate([judged, earlier])
-    whole = (pasts[0].count(values > np.floor(values), at, _SHAPE_PERIODS) == 0) & (kind is not SeriesKind.MEAN)
-    series = Series(values, None, None, whole * (_CHANCE_IN_A_SUM if kind.adds_up else _CHANCE_IN_A_NUMBER))
+    series = _series(values, kind, pasts[0], at)
     if rows is not None and not kind.adds_up:
         wanted_rows = np.hstack([rows[:, judged] if judged_rows is None else judged_rows, rows[:, earlier]])
         series = series._replace(rows=np.where(usable, rows, np.nan), wanted_rows=wanted_rows)
 
-    # A sum of whole numbers varies like a count, unless negative ones show that the measure has a sign.
-    negatives = pasts[0].count(values < 0, at, _SHAPE_PERIODS)
-    counts = (kind is SeriesKind.COUNT) | (kind.adds_up & whole & (negatives == 0) & (negatives.sum(axis=0) <= 1))
-
-    parts = np.empty((4, len(values), len(at)))
     batch = 1 + _VALUES_AT_ONCE // (values.shape[1] * min(pasts[0].period, LARGEST_SAMPLE))
+    parts = np.empty((4, len(values), len(at)))
     for some in (slice(first, first + batch) for first in range(0, len(values), batch)):
-        parts[:, some] = _draw(series.select(some), kind, counts[some], pasts, at)
+        parts[:, some] = _draw(series.select(some), kind, pasts, at)
 
     widths = np.full((2, len(values), len(judged)), DEFAULT_WIDTH)
     if len(earlier):
-        sizes = abs(parts[0]) if kind.adds_up else series.wanted_rows
+        sizes = abs(parts[0]) if kind.adds_up else np.ones_like(parts[0])
+        sizes = sizes if series.wanted_rows is None else series.wanted_rows
         scores = _scores(parts[..., len(judged) :], values[:, earlier])
-        widths = np.fmax(
-            widths,
-            _group_widths(scores, np.ones(parts[0].shape) if sizes is None else sizes, pasts[0], judged, earlier),
-        )
+        widths = np.fmax(widths, _group_widths(scores, sizes, pasts[0], judged, earlier))
     return Ranges(*parts[..., : len(judged)], *widths)
 
 
-def _draw(series: Series, kind: SeriesKind, counts: Mask, pasts: Sequence[Past], at: Positions) -> Array:
+def _series(values: Array, kind: SeriesKind, past: Past, at: Positions) -> Series:
+    whole = (past.count(values > np.floor(values), at, _SHAPE_PERIODS) == 0) & (kind is not SeriesKind.MEAN)
+    # A sum of whole numbers varies like a count, unless negative ones show that the measure has a sign.
+    negatives = past.count(values < 0, at, _SHAPE_PERIODS)
+    counts = (kind is SeriesKind.COUNT) | (kind.adds_up & whole & (negatives == 0) & (negatives.sum(axis=0) <= 1))
+    return Series(values, counts, whole * (_CHANCE_IN_A_SUM if kind.adds_up else _CHANCE_IN_A_NUMBER))
+
+
+def _draw(series: Series, kind: SeriesKind, pasts: Sequence[Past], at: Positions) -> Array:
     """Return the expected value, the deviations below and above, and the scale of each of the windows `at`."""
     parts = np.full((4, len(series.values), len(at)), np.nan)
     undrawn = pasts[0].count(~np.isnan(series.values), at, _PRESENT_PERIODS) >= MIN_WINDOWS
-    for method, suits in _methods(series.values, kind, counts, pasts[0], at):
+    for method, suits in _methods(series, kind, pasts[0], at):
         for past in pasts:
             # A window follows the longest season that has come round twice.
             chosen = undrawn & suits & ((past.age[at] >= 2 * past.period) | (past is pasts[-1]))
@@ -141,19 +142,17 @@ def _draw(series: Series, kind: SeriesKind, counts: Mask, pasts: Sequence[Past],
     return parts
 
 
-def _methods(
-    values: Array, kind: SeriesKind, counts: Mask, past: Past, at: Positions
-) -> Iterator[tuple[Method, Mask | np.bool_]]:
+def _methods(series: Series, kind: SeriesKind, past: Past, at: Positions) -> Iterator[tuple[Method, Mask | np.bool_]]:
     """Yield the ways to forecast, each with the windows that it suits. The first that gives a range counts."""
     if kind in {SeriesKind.PERCENT, SeriesKind.CHANGE}:
         yield Method(Scale[kind.name]), np.True_
         return
-    previous = shifted(values)
+    values, previous = series.values, shifted(series.values)
     growth = (values - previous) * np.sign(previous)
     rises, falls = (past.count(holds, at, _TOTAL_PERIODS) for holds in (growth > 0, growth < 0))
     yield Method(Scale.LINEAR, by_step=True), rises > _RISES_PER_FALL * np.maximum(falls, 1)
 
-    yield Method(Scale.COUNT), counts
+    yield Method(Scale.COUNT), series.counts
 
     # Ratios mean nothing for values on both sides of zero, or for ones that are often 0 in no regular rhythm.
     below, above = (past.count(holds, at, _SHAPE_PERIODS) for holds in (values < 0, values > 0))
