@@ -80,6 +80,16 @@ async def test_tuning_saves_only_what_can_be_read_and_only_over_what_it_read(pro
         assert head(file) == "-- @warning: mean(price) BETWEEN 1 AND 99"
 
 
+async def test_tuning_a_list_adds_the_new_values_with_one_key(project):
+    file = project.model("sales", "SELECT unnest(['web', '[b]till']) AS channel", "warning: channel IN ('web')")
+    async with dashboard(project, size=(80, 24)) as user:
+        await user.press("t")
+        await user.sees("adds to the list: '[b]till'")
+        await user.press("u")
+        await user.sees("Saved", "passes")
+        assert head(file) == "-- @warning: channel IN ('web', '[b]till')"
+
+
 async def test_a_failing_warning_is_promoted_only_by_force_and_can_be_demoted(project):
     file = backtested(project)
     async with dashboard(project) as user:

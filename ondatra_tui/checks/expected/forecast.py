@@ -151,9 +151,8 @@ def _usual_errors(errors: Sample) -> Array:
 def _burst(errors: Sample) -> Array:
     """Return the deviations below and above for a value that rests at 0, by which its recent bursts would pass."""
     highest = errors.at(errors.size - 1)
-    return np.nan_to_num(
-        np.stack([np.maximum(highest, -errors.values[..., 0]), highest.clip(0)]).astype(float) / _BURST
-    )
+    bursts: Array = np.stack([np.maximum(highest, -errors.values[..., 0]), highest.clip(0)], dtype=float)
+    return np.nan_to_num(bursts / _BURST)
 
 
 def _root_mean_square(errors: Array, largest: Array) -> Array:

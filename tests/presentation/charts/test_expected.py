@@ -12,6 +12,7 @@ from ondatra_tui.presentation.charts.history import series_of, thresholds_of
 from ondatra_tui.presentation.charts.palette import MONO
 from ondatra_tui.presentation.charts.trend import Trend, draw_trend
 from ondatra_tui.results import HistoryPoint
+from ondatra_tui.text import Unit
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 POINTS = [
@@ -45,3 +46,11 @@ def test_a_side_that_is_not_judged_is_shaded_to_the_edge():
     drawing = drawn("NOT BELOW EXPECTED(2)")
     assert shaded(drawing, 10)[1] == drawing.scale.cells - 1
     assert shaded(drawing, -5)[0] > drawing.scale.cell(150)
+
+
+@pytest.mark.parametrize(
+    ("metric", "unit"), [("COLUMNS(*) NULL_PERCENT", Unit.PERCENT), ("mean(COLUMNS(*))", Unit.NUMBER)]
+)
+def test_the_shares_of_several_columns_are_drawn_in_percent_and_their_means_in_deviations(metric, unit):
+    series = series_of(Replay(parse_rule(f"{metric} AS EXPECTED OVER LAST 1d OF d"), POINTS))
+    assert series.unit is unit and series.points[-1].value == (200 if unit is Unit.PERCENT else 0)
