@@ -79,7 +79,7 @@ class FailureRecorder:
             model=result.model_key,
             name=result.model_name,
             at=self._now,
-            rolled_back=result.rolled_back,
+            rolled_back=result.rolled_back or self._is_refused(result),
         )
         if result.status in _STOPPED:
             message = f"{result.status}: {_first_line(result.message)}"
@@ -95,6 +95,11 @@ class FailureRecorder:
                     failure.outcome = Outcome.ACCEPTED
                 self._describe(failure, ran, failing)
                 yield failure
+
+    def _is_refused(self, result: ModelResult) -> bool:
+        """Whether a view or an external model failed. No rollback removes its rows, but they count as rejected."""
+        model = self._project and self._project.models.get(result.model_key)
+        return bool(model and result.live and not (result.written or model.kind.stores_rows))
 
     def _describe(self, failure: Failure, ran: CheckResult, failing: Sequence[Measurement]) -> None:
         failure.parts = " ".join(sorted({digest(place(one, window=False))[:8] for one in failing}))

@@ -87,14 +87,19 @@ class LedgerSeries:
         is_old = one.window and self.committed is not None and self.calendar.number(one.window) <= self.committed
         return bool(is_old and has_no_rows and self.pattern.empty_window_is_zero)
 
-    def as_committed(self, measurements: Iterable[Measurement]) -> Iterator[Measurement]:
+    def as_committed(self, measurements: Collection[Measurement]) -> Iterator[Measurement]:
         """Of these measurements, those of old windows that new data changed, each with its committed value."""
+        numbers = {self.calendar.number(one.window) for one in measurements if one.window}
+        return self.with_values(measurements, self.values([at for at in numbers if self.reasons[at] is Reason.CHANGED]))
+
+    def with_values(self, ones: Iterable[Measurement], entries: Mapping[int, WindowValues]) -> Iterator[Measurement]:
+        """The measurements of the windows in `entries`, each with its value there."""
         by_number: dict[int, list[Measurement]] = {}
-        for one in measurements:
-            if one.window and self.reasons[number := self.calendar.number(one.window)] is Reason.CHANGED:
+        for one in ones if entries else ():
+            if one.window and (number := self.calendar.number(one.window)) in entries:
                 by_number.setdefault(number, []).append(one)
-        for number, values in self.values(by_number).items():
-            committed = values.measurements()
+        for number in by_number:
+            committed = entries[number].measurements()
             if empty_is_zero(self.metric):  # so was a group, if it was expected
                 absent = [member_of(self.metric, one) for one in by_number[number]]
                 if self.metric.by:
@@ -103,6 +108,14 @@ class LedgerSeries:
             for one in by_number[number]:
                 if before := committed.get(member_of(self.metric, one)):
                     yield one._replace(value=before.value, denominator=before.denominator, fixed_verdict=None)
+
+    def unjudged(self, most: int) -> dict[int, WindowValues]:
+        """The committed values of the latest old windows that may have changed, and that the run does not judge."""
+        newest, cut = self.newest or 0, self.periods.cut_before or -inf
+        old = (at for at in self._touched if at < newest and self.reasons.get(at, Reason.RECORDED) is Reason.RECORDED)
+        numbers = [at for at in sorted(old)[-most:] if self.coverage and self.calendar.start(at) >= cut]
+        stored = self.periods.ledger.read(self.name, WindowValues, numbers) if numbers else {}
+        return {at: stored.get(at, NO_VALUES) for at in numbers if at in stored or at in self._complete()}
 
     def update(self, scanned: Mapping[int, WindowValues]) -> tuple[Coverage, dict[int, WindowValues | None]]:
         """The coverage and the entries to store. A changed window that was not `scanned` is forgotten."""

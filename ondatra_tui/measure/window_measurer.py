@@ -75,12 +75,14 @@ class WindowMeasurer:
         for metric, series in compared.items():
             measured[metric] = ones = list(map(series.as_planned, measured[metric]))
             self.emptied.update(one.slice for one in ones if series.is_emptied(one))
-            committed = series.as_committed(one for one in ones if self._fails(rules[metric], one))
+            committed = series.as_committed([one for one in ones if self._fails(rules[metric], one)])
             self.marks[metric.key] = [committed_mark(one, self._fails(rules[metric], one)) for one in committed]
         pool_open_windows(self.runner, rules, measured)
         names = {metric: f"old windows of {metric.key}" for metric in rules}  # an error there changes no verdict
-        self.failures.attempt_all(self.table.conn, names, partial(self._measure_old, rules), "old windows")
+        mended = self.failures.attempt_all(self.table.conn, names, partial(self._measure_old, rules), "old windows")
         for metric, series in compared.items():
+            if mended.get(metric) and measured[metric][-1].window:
+                measured[metric] = sorted(mended[metric] + measured[metric], key=lambda one: one.window or ())
             self._updates[series.name] = series.update(self.runner.values[metric])
             self._updates[series.periods.series] = series.periods.update
         return {metric: self.with_untimed_rows(metric, measured[metric]) for metric in rules}
@@ -139,24 +141,36 @@ class WindowMeasurer:
         return {metric: sorted(ones, key=lambda one: one.window or ()) for metric, ones in measured.items()}
 
     def _measure_old(self, rules: Rules, metrics: Iterable[Metric]) -> Measured:
-        """Measures the windows that only the ledger needs. A first build or an edit notes the latest that fail."""
-        old, examined, scanned = {}, [], self.runner.values
+        """Measures the windows that are not judged, and gives those that have ceased to fail, for their incidents.
+
+        A first build or an edit notes the latest that fail.
+        """
+        old, committed, examined, scanned = {}, {}, [], self.runner.values
+        notes = self.previous.change in {Change.FIRST_BUILD, Change.EDIT}
         for series in map(self._series.__getitem__, metrics):
             members = max([1, *(len(window.values) for window in scanned[series.metric].values())])
             most = MOST_VALUES // members if series.pattern.analyzer else _MOST_EXAMINED_WINDOWS
             old[series] = [] if series.pattern.family is Family.COMPARISON else series.numbers(Reason.RECORDED)[-most:]
-            if self.previous.change in {Change.FIRST_BUILD, Change.EDIT}:
-                examined += series.requests(old[series][-min(_MOST_EXAMINED // members + 1, _MOST_EXAMINED_WINDOWS) :])
-        measured = self._run(examined)
-        for metric, measurements in measured.items():
-            self._note_failures(self._series[metric], [one for one in measurements if self._fails(rules[metric], one)])
+            latest = min(_MOST_EXAMINED // members + 1, _MOST_EXAMINED_WINDOWS)
+            committed[series] = series.unjudged(latest)
+            examined += series.requests({*committed[series], *(old[series][-latest:] if notes else ())})
+        mended = {}
+        for metric, measurements in self._run(examined).items():
+            series, failures = self._series[metric], [one for one in measurements if self._fails(rules[metric], one)]
+            if notes:
+                self._note_failures(series, failures)
+            before = series.with_values(measurements, committed[series])
+            windows = {one.window for one in before if self._fails(rules[metric], one)}
+            windows -= {one.window for one in failures}
+            mended[metric] = [one for one in measurements if one.window in windows]
         rest = (series.requests(set(numbers) - scanned[series.metric].keys()) for series, numbers in old.items())
         self.runner.scan([request for requests in rest for request in requests])
-        return measured
+        return mended
 
     def _note_failures(self, series: LedgerSeries, failures: Iterable[Measurement]) -> None:
         spans = (one.window for one in failures if one.window)
-        older = (span for span in spans if series.newest is not None and series.calendar.number(span) < series.newest)
+        recorded = {at for at in series.numbers(Reason.RECORDED) if series.newest is not None and at < series.newest}
+        older = (span for span in spans if series.calendar.number(span) in recorded)
         if dates := list(dict.fromkeys(format_time(span.date) for span in older)):
             listed = ", ".join(dates if len(dates) <= 5 else ["…", *dates[-5:]])
             what = "this edit leaves" if self.previous.change is Change.EDIT else "the first build has"

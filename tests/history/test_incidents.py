@@ -35,6 +35,35 @@ def test_consecutive_windows_are_one_incident_and_others_are_not(project):
     assert (told(project, 7), listed(project, "--all")) == ([], [("raw", 3, 7, "raw mart")])
 
 
+@pytest.mark.parametrize("check", [f"row_count_change < 30% {DAILY}", "min(v) > 5 OVER LAST 3d OF d"])
+def test_mending_a_day_closes_the_failures_of_later_windows_that_rest_on_it(project, check):
+    build(project, raw=[f"warning: {check}"], mart=[])
+    deliver(project, 3, groups="a", v=1)
+    assert told(project, 3) == [("raw", "opened")]
+    for number in (4, 5):
+        deliver(project, number)
+        assert told(project, number) == []
+    deliver(project, 3)
+    assert told(project, 5) == [("raw", "closed")]
+
+
+def test_an_edit_that_mends_an_old_window_closes_it(project):
+    build(project, raw=[f"warning: min(v) > 5 {DAILY}"])
+    deliver(project, 3, v=1)
+    deliver(project, 4)
+    assert told(project, 4) == [("raw", "opened")]
+    project.model("raw", f"SELECT * REPLACE (greatest(v, 10) AS v) {FEED}", f"warning: min(v) > 5 {DAILY}")
+    assert told(project, 4) == [("raw", "closed")]
+
+
+def test_it_closes_when_the_rows_that_fail_a_view_are_withdrawn(project):
+    build(project, raw=["kind: view", f"audit: min(v) > 5 {DAILY}", f"warning: mean(v) > 5 {DAILY}"])
+    deliver(project, 3, v=1)
+    assert told(project, 3) == [("raw", "opened")]
+    (project.root / "in/3.csv").unlink()
+    assert told(project, 3) == [("raw", "closed")]
+
+
 def test_a_value_that_is_only_tolerated_does_not_close_it(project):
     build(project)
     deliver(project, 3, groups="a")
