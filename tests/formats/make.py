@@ -12,7 +12,7 @@ from ondatra_tui.history.database import FORMAT as HISTORY_FORMAT
 from ondatra_tui.store.state.model_state import FORMAT as DATABASE_FORMAT
 from tests.harness import Project
 
-PACKED = ("models/**/*.sql", "data/*.csv", "ondatra.duckdb", ".ondatra/history.sqlite")
+PACKED = ("models/**/*.sql", "data/*.csv", "incidents.toml", "ondatra.duckdb", ".ondatra/history.sqlite")
 ACCEPTED_AT = "2024-01-10T12:00:00"
 
 

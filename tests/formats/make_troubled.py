@@ -91,7 +91,7 @@ def main():
         _live(project)
         with closing(sqlite3.connect(project.root / ".ondatra/history.sqlite")) as history:
             (version,) = history.execute("PRAGMA user_version").fetchone()
-        patterns = (*PACKED, "incidents.toml", ".ondatra/history.sqlite-notices")
+        patterns = (*PACKED, ".ondatra/history.sqlite-notices")
         FOLDER.mkdir(exist_ok=True)
         with zipfile.ZipFile(FOLDER / f"format-{version}.zip", "x", zipfile.ZIP_DEFLATED) as packed:
             for file in sorted(file for pattern in patterns for file in project.root.glob(pattern)):

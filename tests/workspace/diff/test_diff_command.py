@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from ondatra_tui.store import revisions
+from ondatra_tui.store.state.contents import ContentsCache
 from tests.harness import Project, count
 
 ORDERS = "SELECT i AS id, i % 3 AS customer, {} AS amount FROM range({}) t(i)"
@@ -214,8 +215,8 @@ def test_a_large_diff_is_not_taken_for_another_programs_write(project):
     commit(project)
     project.model("s.t", ORDERS.format("hash(i)", 300_001))
     assert counts(diff(project)) == {"s.t": (1, 0, 0)}
-    workspace = project.workspace()
-    assert workspace.database.cached_contents(workspace.project().config)
+    cached = ContentsCache(project.root / ".ondatra/database").read()
+    assert cached.version == project.workspace().database.peek_version()
 
 
 def test_a_new_audit_of_an_external_model_is_replayed(project):
