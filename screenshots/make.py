@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 
 from ondatra_tui.demo.build import build_demo, next_day
 from ondatra_tui.presentation.report import render_report
-from ondatra_tui.workspace.actions.report import report
+from ondatra_tui.workspace.actions.incidents import report
 from ondatra_tui.workspace.events import null_listener
 from tests.ui.driver import dashboard
 

@@ -1,9 +1,10 @@
 """Finds and reads a project's SQL files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from stat import S_ISREG
+from typing import Generic, TypeVar
 
 from ondatra_tui.errors import InputError, UnavailableError
 
@@ -12,6 +13,19 @@ DBT_PROJECT_FILE = "dbt_project.yml"
 MAX_FILE_BYTES = 8 * 2**20
 
 FileStamp = tuple[int, int, int, int]
+T = TypeVar("T")
+
+
+class Latest(Generic[T]):
+    """A cache of one value, which is computed again when its key changes. The key is often a file's stamp."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[object, T] | None = None
+
+    def get(self, key: object, compute: Callable[[], T]) -> T:
+        if self._kept is None or self._kept[0] != key:
+            self._kept = key, compute()
+        return self._kept[1]
 
 
 def is_project(folder: Path) -> bool:
@@ -33,6 +47,10 @@ def file_stamp(path: str | Path) -> FileStamp | None:
     except (OSError, ValueError):
         return None
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
+
+
+def file_stamps(root: Path, paths: Iterable[str]) -> dict[str, FileStamp | None]:
+    return {path: file_stamp(os.path.join(root, path)) for path in paths}
 
 
 def sql_files(root: Path, folder: str) -> Iterator[str]:

@@ -147,6 +147,11 @@ class Model:
         return (*self.keys, self.cursor_column) if self.cursor_column else self.keys
 
     @property
+    def all_reads(self) -> tuple[Dependencies, ...]:
+        """What its query and its checks read."""
+        return self.reads, *self.check_reads.values()
+
+    @property
     def quarantines(self) -> list[Check]:
         return [check for check in self.checks if check.level is Level.QUARANTINE and check.rule]
 

@@ -1,6 +1,6 @@
 """Loads a project's models and links them into a dependency graph."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -19,7 +19,7 @@ from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays, Verdicts
 from ondatra_tui.text import and_more
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Project:
     """A project's config, models and dependency graph."""
 
@@ -90,10 +90,17 @@ class Project:
     @cached_property
     def read_models(self) -> set[str]:
         """The models that another one names, in its query or in a check."""
-        named = (
-            (key, reads) for key, model in self.models.items() for reads in (model.reads, *model.check_reads.values())
-        )
+        named = ((key, reads) for key, model in self.models.items() for reads in model.all_reads)
         return {table for key, reads in named for table in reads.tables if table != key}
+
+    @cached_property
+    def file_readers(self) -> Mapping[str, set[str]]:
+        """For each data file, golden file and glob, the models that read it."""
+        readers: dict[str, set[str]] = {}
+        for key, model in self.models.items():
+            for pattern in (pattern for reads in model.all_reads for pattern in reads.files):
+                readers.setdefault(pattern, set()).add(key)
+        return readers
 
     @cached_property
     def lineages(self) -> Mapping[str, str]:
@@ -112,6 +119,26 @@ class Project:
 
     def downstream(self, keys: Iterable[str]) -> set[str]:
         return reachable(self.children, keys)
+
+    def affected_by(self, keys: Set[str]) -> set[str]:
+        """These models, all downstream, and those with a warning that names any of them."""
+        downstream = self.downstream(keys & self.models.keys())
+        changed = downstream | set(keys)
+        checks = ((key, reads) for key, model in self.models.items() for reads in model.check_reads.values())
+        return downstream | {key for key, reads in checks if changed.intersection(reads.tables)}
+
+    def edited_since(self, old: "Project | None") -> set[str]:
+        """The models whose file was changed, added or removed, and those whose parents or verdicts changed."""
+        if old is self:
+            return set()
+        if not old or old.config is not self.config or not set(self.verdicts.problems) <= set(old.verdicts.problems):
+            return set(self.models)
+        judged = {entry.model for entry in set(old.verdicts.entries) ^ set(self.verdicts.entries)}
+        return judged | {
+            key
+            for key in self.models.keys() | old.models.keys()
+            if (old.models.get(key), old.parents.get(key)) != (self.models.get(key), self.parents.get(key))
+        }
 
     def macros_for(self, reads: Dependencies) -> list[str]:
         """The macros that a query calls, and those behind the views that it reads."""

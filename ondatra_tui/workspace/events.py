@@ -48,3 +48,8 @@ Listener = Callable[[Event], None]
 
 def null_listener(_: Event) -> None:
     """Ignore an event."""
+
+
+def report_waits(listener: Listener, *, routine: bool = False) -> Callable[[str], None]:
+    """Return a callback that takes the reason for a wait, and passes it on as an event."""
+    return lambda why: listener(Waiting(why, routine))

@@ -1,16 +1,22 @@
 """The private copy of a production project's database and history, in which commands work under --from."""
 
-from pathlib import Path
+import filecmp
+import os
+import re
+import shutil
+from pathlib import Path, PurePath
 
 from ondatra_tui.engine.inputs import whole_logic
 from ondatra_tui.errors import UnavailableError
+from ondatra_tui.hashing import digest
+from ondatra_tui.project.config import Config
 from ondatra_tui.project.files import PRIVATE_FOLDER, is_project
 from ondatra_tui.project.project import Project
+from ondatra_tui.sources.versions import stamp_files
 from ondatra_tui.store.backends.file import FileStore
 from ondatra_tui.store.copies import Copy
 from ondatra_tui.store.database import Database, WaitCallback
 from ondatra_tui.store.state.model_state import LEDGER_PREFIX, QUARANTINE_PREFIX, REJECTED, SCHEMA
-from ondatra_tui.workspace.data_files import DataFiles
 
 
 class Production:
@@ -69,3 +75,87 @@ class Production:
         for record in self.folder.glob("*.origin") if whole else ():
             if all(record.stem != copy.path.name for copy in self._copies):  # it is of another production
                 Copy(Path(record.stem), self.folder).discard()
+
+
+class DataFiles:
+    """The data files of a checkout that works on a copy of production."""
+
+    def __init__(self, checkout: Path, production: Path, folder: Path) -> None:
+        self.checkout, self.production = checkout, production
+        self._folder = folder
+        self.working_folder = folder.joinpath(*production.parts[1:])  # deep enough for any path with `..`
+        self._patterns: set[str] = set()
+        self._same: dict[tuple[str, str], bool] = {}  # by the stamps of both sides
+
+    def folder_of(self, pattern: str) -> Path:
+        """The checkout if it has a match, unless that is only what production has too, as it would from git."""
+        if _is_absolute(pattern) or not (ours := stamp_files(self.checkout, pattern)).stamps:
+            return self.production
+        theirs = stamp_files(self.production, pattern)
+        if (stamps := (ours.stamp, theirs.stamp)) not in self._same:
+            self._same[stamps] = len(ours.stamps) == len(theirs.stamps) and all(
+                os.path.relpath(own, self.checkout) == os.path.relpath(other, self.production)
+                and filecmp.cmp(own, other, shallow=False)
+                for (own, _), (other, _) in zip(ours.stamps, theirs.stamps, strict=True)
+            )
+        return self.production if self._same[stamps] else self.checkout
+
+    def include(self, project: Project) -> None:
+        """Have the working folder hold what this project reads, from the next `link` on."""
+        reads = (reads for model in project.models.values() for reads in (model.reads, *model.check_reads.values()))
+        self._patterns |= {*project.config.attached_files, *(pattern for one in reads for pattern in one.files)}
+        for statement in project.config.statements:
+            read_only = any(token.word in {"READ_ONLY", "READONLY"} for token in statement.tokens)
+            for path in () if read_only else Config((statement,)).attached_files[:1]:
+                if (real := self.folder_of(path) / path).exists() and real.is_relative_to(self.production):
+                    place = f"{statement.path}:{statement.line}"
+                    raise UnavailableError(f"{place}: add (READ_ONLY), since --from may not write to production")
+
+    def link(self) -> None:
+        """Bring the working folder up to date."""
+        links = self._links()
+        record, version = self._folder / "version", digest(*sorted(links.items()))
+        if record.exists() and record.read_text() == version:
+            return
+        shutil.rmtree(self._folder, ignore_errors=True)
+        try:
+            self.working_folder.mkdir(parents=True)
+            for path, side in links.items():
+                link = Path(os.path.normpath(self.working_folder / path))
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(side / path)
+            record.write_text(version)
+        except OSError as error:
+            raise UnavailableError(f"cannot link the data files into {self._folder}: {error.strerror}") from None
+
+    def _links(self) -> dict[PurePath, Path]:
+        """Each path to link, and its side. A glob takes its whole folder, unless the other side has a part in that."""
+        sides = {pattern: self.folder_of(pattern) for pattern in self._patterns if not _is_absolute(pattern)}
+        fixed = {pattern: _fixed_part(pattern) for pattern in sides}
+        links: dict[PurePath, Path] = {}
+        for pattern, side in sides.items():
+            path = fixed[pattern]
+            if path.name in {"", ".."} or any(sides[other] != side and _overlap(path, fixed[other]) for other in sides):
+                names = (name for name, _ in stamp_files(side, pattern).stamps)
+                links |= {PurePath(os.path.relpath(name, side)): side for name in names}
+            else:
+                links[path] = side
+        for side in (self.checkout, self.production):  # the rest, for a query that no model has
+            for path in (PurePath(name) for name in os.listdir(side) if name != PRIVATE_FOLDER):
+                if not any(_overlap(path, other) for other in fixed.values()):
+                    links.setdefault(path, side)
+        return {path: side for path, side in links.items() if links.keys().isdisjoint(path.parents)}
+
+
+def _is_absolute(pattern: str) -> bool:
+    return os.path.isabs(os.path.expanduser(pattern))
+
+
+def _fixed_part(pattern: str) -> PurePath:
+    """The path itself, or the folder above a glob's first wildcard."""
+    fixed, *rest = re.split(r"[*?\[]", pattern)
+    return PurePath(os.path.normpath(os.path.dirname(fixed) if rest else fixed))
+
+
+def _overlap(one: PurePath, other: PurePath) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)

@@ -19,7 +19,7 @@ from ondatra_tui.project.project import Loader, Project, ProjectLoader
 from ondatra_tui.project.selection import relative_path
 from ondatra_tui.project.settings import SETTINGS_FILE, Settings, read_settings
 from ondatra_tui.project.verdicts import VERDICTS_FILE, Verdicts, read_verdicts
-from ondatra_tui.sql.parse_cache import PARSE_CACHE
+from ondatra_tui.sql.references import PARSE_CACHE
 from ondatra_tui.store.backends.base import Store
 from ondatra_tui.store.backends.file import FileStore, ReadOnlyStore
 from ondatra_tui.store.database import Database

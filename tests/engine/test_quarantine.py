@@ -223,7 +223,7 @@ def test_watch_holds_an_edit_that_releases_rows_until_it_is_confirmed(project):
         feed.edit("FROM 'e.csv'", *KEYED, LOOSE)
         held = watching.until(NAME, status=Status.HELD)
         assert (held.rows, held.quarantined, list(held.remedies)) == (8, 1, [Remedy.FORWARD_ONLY])
-        watching.watcher.forward_only(NAME)
+        watching.watcher.apply_remedy(NAME, Remedy.FORWARD_ONLY)
         watching.until(NAME, status=Status.OK, rows=9, quarantined=0)
 
 

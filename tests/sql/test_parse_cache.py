@@ -1,4 +1,4 @@
-from ondatra_tui.sql.parse_cache import ParseCache
+from ondatra_tui.sql.references import ParseCache
 
 
 def ask(memo, keys):

@@ -7,7 +7,6 @@ from unittest.mock import patch
 
 from ondatra_tui import errors
 from ondatra_tui.ui.app import Dashboard
-from ondatra_tui.workspace.watch.changes import edited
 from tests.harness import PATIENCE
 
 # Forty days of sales, whose daily mean runs from 50 to 54.
@@ -75,7 +74,7 @@ class User:
 
         def settled():
             shown = controller.state.project
-            taken_in = shown and not edited(shown, controller.workspace.project())
+            taken_in = shown and not controller.workspace.project().edited_since(shown)
             return taken_in and not (controller.state.pending or controller.watcher._run or controller._inbox)
 
         await self.until(settled)

@@ -14,7 +14,7 @@ from ondatra_tui.project.verdicts import VERDICTS_FILE, IncidentVerdict
 from ondatra_tui.text import day_range, pluralize
 from ondatra_tui.workspace.actions.incidents import incidents as read
 from ondatra_tui.workspace.actions.incidents import judge
-from ondatra_tui.workspace.actions.report import report as gather
+from ondatra_tui.workspace.actions.incidents import report as gather
 
 _DAY = click.DateTime(["%Y-%m-%d"])
 

@@ -12,8 +12,7 @@ from ondatra_tui.cli.output import PROGRESS, echo, echo_json, style
 from ondatra_tui.cli.render.run import Reporter
 from ondatra_tui.cli.render.status import print_status
 from ondatra_tui.errors import RefusedError, UnavailableError
-from ondatra_tui.workspace.actions.adopt import model_for_table, new_model_file
-from ondatra_tui.workspace.actions.init import write_starter
+from ondatra_tui.workspace.actions.scaffold import model_for_table, new_model_file, write_starter
 
 
 @click.command()

@@ -78,7 +78,7 @@ def suggest(selector: str, by: str | None, write: bool, as_json: bool) -> None:
     from ondatra_tui.cli.render.tuning import print_proposals, proposal_record
     from ondatra_tui.project.selection import select_model
     from ondatra_tui.workspace.actions import suggest as suggest_actions
-    from ondatra_tui.workspace.actions.adopt import model_for_table, new_model_file
+    from ondatra_tui.workspace.actions.scaffold import model_for_table, new_model_file
 
     workspace, reporter = open_workspace(), Reporter(as_json=as_json)
     project = workspace.project()

@@ -19,8 +19,7 @@ from ondatra_tui.cli.options import (
 from ondatra_tui.cli.output import PROGRESS
 from ondatra_tui.cli.render.incidents import notifier_of
 from ondatra_tui.cli.render.run import Reporter
-from ondatra_tui.workspace.watch.read_only import ReadOnlyWatcher
-from ondatra_tui.workspace.watch.watcher import Watcher
+from ondatra_tui.workspace.watch.watcher import ReadOnlyWatcher, Watcher
 
 
 @click.command()

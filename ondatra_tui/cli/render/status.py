@@ -15,9 +15,8 @@ from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import format_value, pluralize
-from ondatra_tui.workspace.actions.history import recent_points, records
+from ondatra_tui.workspace.actions.history import current_status, recent_points, records
 from ondatra_tui.workspace.actions.incidents import count_by_model, incidents
-from ondatra_tui.workspace.actions.status import current_status
 from ondatra_tui.workspace.workspace import Workspace
 
 _SPARK_POINTS = 30

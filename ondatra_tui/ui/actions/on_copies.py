@@ -12,7 +12,6 @@ from ondatra_tui.ui.dialogs.base import ConfirmDialog
 from ondatra_tui.ui.formatting import safe
 from ondatra_tui.workspace.dbt.publish import Publication, build_and_publish
 from ondatra_tui.workspace.events import Listener, Waiting
-from ondatra_tui.workspace.watch.changes import edited
 from ondatra_tui.workspace.workspace import WAIT_SECONDS
 
 
@@ -42,7 +41,7 @@ async def publish(context: ActionContext, _: Selection) -> None:
 
     def work(listener: Listener) -> Publication:
         with controller.watcher.held():
-            if edited(project, workspace.project()):
+            if workspace.project().edited_since(project):
                 raise RefusedError("The files changed in the meantime, so nothing was published")
             return build_and_publish(workspace, models.keys(), RunOptions(accept=accepted), listener)
 

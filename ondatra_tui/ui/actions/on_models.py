@@ -21,9 +21,9 @@ from ondatra_tui.ui.formatting import explanation, safe
 from ondatra_tui.workspace.actions import backtest as backtest_actions
 from ondatra_tui.workspace.actions import restate as restate_actions
 from ondatra_tui.workspace.actions import suggest as suggest_actions
+from ondatra_tui.workspace.actions.history import acceptable
 from ondatra_tui.workspace.actions.restate import Restatement
 from ondatra_tui.workspace.actions.rows import time_columns
-from ondatra_tui.workspace.actions.status import acceptable
 from ondatra_tui.write.plan import Days
 
 _LISTED_MODELS = 8
@@ -105,7 +105,7 @@ async def full_refresh(context: ActionContext, selection: Selection) -> None:
         "Further edits rebuild it too, until its data changes."
     )
     if await _confirmed(context, model, "Full refresh", _why_held(context, result), effect):
-        context.controller.watcher.full_refresh(model.key)
+        context.controller.watcher.apply_remedy(model.key, Remedy.FULL_REFRESH)
 
 
 async def forward_only(context: ActionContext, selection: Selection) -> None:
@@ -114,7 +114,7 @@ async def forward_only(context: ActionContext, selection: Selection) -> None:
         raise RefusedError("Forward only is for a held model whose rows can be kept")
     effect = f"This {result.remedies[Remedy.FORWARD_ONLY]}."
     if await _confirmed(context, model, "Forward only", _why_held(context, result), effect):
-        context.controller.watcher.forward_only(model.key)
+        context.controller.watcher.apply_remedy(model.key, Remedy.FORWARD_ONLY)
 
 
 async def discard(context: ActionContext, selection: Selection) -> None:
@@ -123,7 +123,7 @@ async def discard(context: ActionContext, selection: Selection) -> None:
         raise RefusedError("Discard is for a load that is held because it would lose rows")
     effect = f"This {result.remedies[Remedy.DISCARD]}. z cannot bring them back."
     if await _confirmed(context, model, "Discard", _why_held(context, result), effect):
-        context.controller.watcher.discard(model.key)
+        context.controller.watcher.apply_remedy(model.key, Remedy.DISCARD)
 
 
 async def restate(context: ActionContext, selection: Selection) -> None:

@@ -17,7 +17,7 @@ from ondatra_tui.ui.formatting import cell, safe, widest
 from ondatra_tui.ui.panes.base import PaneContext
 from ondatra_tui.ui.state.tables import RankedGroups
 from ondatra_tui.ui.widgets.lines import VirtualList
-from ondatra_tui.workspace.actions.groups import Member, MemberSeries
+from ondatra_tui.workspace.actions.backtest import Member, MemberSeries
 
 _LONGEST_NAME, _LONGEST_VALUE = 28, 10
 _MEASURED_ROWS = 50  # the rows that decide the list's width

@@ -24,7 +24,7 @@ from ondatra_tui.ui.widgets.bars import KeyBar, TopBar, status_line
 from ondatra_tui.ui.widgets.field import FilterField
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs
-from ondatra_tui.workspace.actions.status import acceptable
+from ondatra_tui.workspace.actions.history import acceptable
 
 ON_A_CHECK = [
     Binding("t", "do('tune')", "tune", tooltip="tune the check's threshold against its history"),

@@ -14,11 +14,10 @@ from ondatra_tui.errors import Cancelled, RefusedError, UserError, as_user_error
 from ondatra_tui.results import ModelResult, Progress
 from ondatra_tui.ui.state.history_cache import HistoryCache
 from ondatra_tui.ui.state.project_state import LastResultsLoaded, Priority, ProjectState
-from ondatra_tui.workspace.actions.status import last_results
+from ondatra_tui.workspace.actions.history import last_results
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.notifier import Notifier
-from ondatra_tui.workspace.watch.read_only import ReadOnlyWatcher
-from ondatra_tui.workspace.watch.watcher import Watcher
+from ondatra_tui.workspace.watch.watcher import ReadOnlyWatcher, Watcher
 from ondatra_tui.workspace.workspace import Workspace
 
 T = TypeVar("T")

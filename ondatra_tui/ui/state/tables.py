@@ -23,7 +23,7 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.results import HistoryPoint, RowSet, Status
 from ondatra_tui.ui.state.background_cache import BackgroundCache
 from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
-from ondatra_tui.workspace.actions.groups import Member, MemberSeries, by_member, measure_members
+from ondatra_tui.workspace.actions.backtest import Member, MemberSeries, by_member, measure_members
 from ondatra_tui.workspace.actions.rows import preview, read_offending_rows
 from ondatra_tui.workspace.events import Event, Listener
 from ondatra_tui.workspace.workspace import Workspace

@@ -1,16 +1,24 @@
-"""Lists incidents, and gives verdicts on them."""
+"""Lists incidents, gives verdicts on them, and gathers a period's report. None of it opens the database."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from datetime import date
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
+from ondatra_tui.advice.record import Readiness, Record
+from ondatra_tui.advice.replay import Replay
+from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import RefusedError, UnavailableError
-from ondatra_tui.history.incidents import Incident, read_incidents, set_accepted
+from ondatra_tui.history import runs
+from ondatra_tui.history.failures import result_for
+from ondatra_tui.history.incidents import Failure, Incident, read_incidents, set_accepted
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays, Verdicts, why_not_days
+from ondatra_tui.results import ModelResult, RunEntry
 from ondatra_tui.text import day_range
+from ondatra_tui.workspace.actions.history import records, replays
 from ondatra_tui.workspace.workspace import Workspace
 
 
@@ -73,3 +81,83 @@ def _on_days(workspace: Workspace, model: Model, first: date, last: date) -> lis
         for incident in incidents(workspace, workspace.project(), [model.key])
         if any(one.model == model.key and one.day <= last and first <= one.last_day for one in incident.failures)
     ]
+
+
+MAX_TRENDS = 60
+_LEAST_POINTS = 45  # so that a short period is seen against what is usual
+
+
+class ModelRecord(NamedTuple):
+    """A model's results in the period, oldest first, with the last one before it."""
+
+    name: str
+    before: RunEntry | None
+    entries: list[RunEntry]
+    incidents: int
+
+
+@dataclass(frozen=True)
+class Report:
+    """The facts of a period."""
+
+    project: str
+    start: datetime
+    end: datetime
+    incidents: list[Incident]
+    """Those of the period and any that are still open, with the open ones first."""
+    trends: dict[int | None, Replay]
+    """The trend of each check that fired, by the id of its failure in the first of those incidents."""
+    models: list[ModelRecord]
+    ready: list[tuple[str, Check, Record]]
+
+
+def report(workspace: Workspace, project: Project, days: int, now: datetime) -> Report:
+    with workspace.history.reading() as db:
+        zone = runs.latest_zone(db)
+        end = now.astimezone(zone) if now.tzinfo else now.replace(tzinfo=zone)
+        start = end - timedelta(min(days, end.toordinal() - 2))
+        results, logs = runs.latest_results(db), {key: runs.log_between(db, key, start, end) for key in project.models}
+    period_runs = {entry.run for _, entries in logs.values() for entry in entries}
+    told = [one for one in incidents(workspace, project) if _is_told(one, start.date(), end.date(), period_runs)]
+    told.sort(key=lambda incident: not incident.is_open)
+    counts = count_by_model(told)
+    models = [ModelRecord(model.name, *logs[key], counts[key]) for key, model in project.models.items()]
+    trends = _trends(workspace, project, told, results, (start, end))
+    return Report(project.root.name, start, end, told, trends, models, _ready(workspace, project))
+
+
+def _is_told(incident: Incident, first: date, last: date, period_runs: set[int]) -> bool:
+    found_then = any(failure.run_id in period_runs for failure in incident.root_failures)
+    return incident.first <= last and (incident.last >= first or found_then or incident.is_open)
+
+
+def _trends(
+    workspace: Workspace,
+    project: Project,
+    told: list[Incident],
+    results: dict[str, ModelResult],
+    period: tuple[datetime, datetime],
+) -> dict[int | None, Replay]:
+    fired: dict[tuple[str, Check], Failure] = {}
+    for failure in (failure for incident in told for failure in incident.latest_failures):
+        if len(fired) == MAX_TRENDS:
+            break
+        if failure.model in results and (ran := result_for(failure, results[failure.model].checks)):
+            fired.setdefault((failure.model, ran.check), failure)
+    trends = {}
+    for key, replay in replays(workspace, project, fired).items():
+        points = [point for point in replay.points if point.is_observation and point.at <= period[1]]
+        since = min(period[0], fired[key].at)
+        shown = max(_LEAST_POINTS, sum(point.at >= since for point in points))
+        trends[fired[key].id] = replace(replay, points=points[-shown:])
+    return trends
+
+
+def _ready(workspace: Workspace, project: Project) -> list[tuple[str, Check, Record]]:
+    models = project.models.values()
+    warnings = [
+        (model, check, check.rule) for model in models for check in model.checks if check.rule and not check.blocking
+    ]
+    found = records(workspace, project, [(model.key, rule) for model, _, rule in warnings])
+    listed = ((model.name, check, found[model.key, rule]) for model, check, rule in warnings)
+    return [(name, check, record) for name, check, record in listed if record.readiness is Readiness.READY]

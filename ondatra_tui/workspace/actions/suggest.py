@@ -21,9 +21,8 @@ from ondatra_tui.measure.backtest import Backtester, BacktestRange, time_column
 from ondatra_tui.measure.measurer import RuleMeasurer
 from ondatra_tui.measure.survey import repeated_share, survey_table
 from ondatra_tui.measure.table import MeasuredTable
-from ondatra_tui.project.edit import Edit
+from ondatra_tui.project.edit import Edit, add_warnings
 from ondatra_tui.project.model import Model
-from ondatra_tui.project.native.rewrite import add_warnings
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import BacktestResult, CheckBacktest, HistoryPoint, Progress, TableVersion
 from ondatra_tui.sql.types import is_time

@@ -15,16 +15,14 @@ from ondatra_tui.checks.patterns import PATTERNS, why_not_quarantine
 from ondatra_tui.checks.syntax.grammar import format_duration, parse_rule, with_limits
 from ondatra_tui.checks.syntax.placeholders import format_decimal
 from ondatra_tui.errors import InputError, RefusedError, UnavailableError
-from ondatra_tui.project.edit import Edit
+from ondatra_tui.project.edit import Edit, rewrite_check
 from ondatra_tui.project.model import ImportedCheck, Model
-from ondatra_tui.project.native.rewrite import rewrite_check
 from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
 from ondatra_tui.sql.quoting import literal
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.text import SECONDS, Unit, day_range, one_line, pluralize
-from ondatra_tui.workspace.actions.history import replay_of
-from ondatra_tui.workspace.actions.status import last_results, reevaluate
+from ondatra_tui.workspace.actions.history import last_results, reevaluate, replay_of
 from ondatra_tui.workspace.workspace import Workspace
 
 _LIMIT = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) *([%smhdw]?)", re.IGNORECASE)

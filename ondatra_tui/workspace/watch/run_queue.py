@@ -4,34 +4,25 @@ import math
 import time
 from collections.abc import Collection, Iterable, Set
 from datetime import datetime
-from enum import Enum, auto
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.windows.marks import TOLERANCE
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.project.project import Project
-from ondatra_tui.results import ModelResult, Status
-from ondatra_tui.workspace.watch.changes import affected, valid_for
+from ondatra_tui.results import ModelResult, Remedy, Status
 
 QUIET_SECONDS = 1.0
-
-
-class RequestKind(Enum):
-    """The kinds of run that a user can request."""
-
-    FORCE = auto()
-    FULL_REFRESH = auto()
-    FORWARD_ONLY = auto()
-    DISCARD = auto()
-    ACCEPT = auto()
 
 
 class RunRequest(NamedTuple):
     """A user's request to run one model."""
 
-    what: RequestKind
     key: str
-    audits: Set[Check] = frozenset()
+    force: bool = False
+    remedy: Remedy | None = None
+    accepted: Set[Check] = frozenset()
 
 
 class RunQueue:
@@ -59,49 +50,49 @@ class RunQueue:
 
     def submit(self, request: RunRequest) -> None:
         self._requests.append(request)
-        if request.what is RequestKind.FORCE:
+        if request.force:
             self._volatile.add(request.key)
         self.add([request.key])
 
-    def edited(self, keys: Set[str]) -> None:
-        """Drop the requests for edited models, since they were confirmed for the old file."""
+    def drop_requests(self, keys: Set[str]) -> None:
         self._requests = [request for request in self._requests if request.key not in keys]
 
     def due(self, project: Project) -> set[str]:
         """The models to run now. One that waits for two data files runs when both have stopped changing."""
         now = time.time()
         self._due = {key: moment for key, moment in self._due.items() if key in project.models}
-        keys = [key for key, moment in self._due.items() if moment <= now]
-        waiting = self._postponed.difference(keys)
-        return affected(project, keys) - waiting if keys else set()
+        keys = {key for key, moment in self._due.items() if moment <= now}
+        return project.affected_by(keys) - (self._postponed - keys) if keys else set()
 
     def seconds_to_next(self) -> float:
         return max(0.0, min(self._due.values(), default=math.inf) - time.time())
 
     def options(self) -> RunOptions:
-        requested = {what: {request.key for request in self._requests if request.what is what} for what in RequestKind}
         return RunOptions(
-            force=requested[RequestKind.FORCE],
-            full_refresh=requested[RequestKind.FULL_REFRESH],
-            forward_only=requested[RequestKind.FORWARD_ONLY],
-            discard=requested[RequestKind.DISCARD],
-            accept={request.key: request.audits for request in self._requests if request.what is RequestKind.ACCEPT},
+            force={request.key for request in self._requests if request.force},
+            full_refresh=self._confirmed(Remedy.FULL_REFRESH),
+            forward_only=self._confirmed(Remedy.FORWARD_ONLY),
+            discard=self._confirmed(Remedy.DISCARD),
+            accept={request.key: request.accepted for request in self._requests if request.accepted},
             volatile=frozenset(self._volatile),
             protect_rows=True,
             quiet_seconds=QUIET_SECONDS,
             refreshed_at=dict(self._refreshed_at),
         )
 
+    def _confirmed(self, remedy: Remedy) -> set[str]:
+        return {request.key for request in self._requests if request.remedy is remedy}
+
     def settled(self, results: Collection[ModelResult], now: datetime) -> None:
         """Update the queue from a run's results. `now` is the checks' clock."""
-        refreshed = {request.key for request in self._requests if request.what is RequestKind.FULL_REFRESH}
+        refreshed = self._confirmed(Remedy.FULL_REFRESH)
         # A rerun that did not commit stays pending. Otherwise the next run would find the old table and call it ok.
         owed = {ran.model_key for ran in results if ran.status is not Status.OK} & self._volatile
         self.drop({ran.model_key for ran in results})
         self._volatile |= owed
         for result in results:
             self._follow_refresh(result, confirmed=result.model_key in refreshed)
-            if seconds := valid_for(result, now):
+            if seconds := _valid_for(result, now):
                 self._due[result.model_key] = time.time() + seconds
 
     def _follow_refresh(self, result: ModelResult, *, confirmed: bool) -> None:
@@ -119,6 +110,18 @@ class RunQueue:
 
     def drop(self, keys: Set[str]) -> None:
         self._due = {key: moment for key, moment in self._due.items() if key not in keys}
-        self._requests = [request for request in self._requests if request.key not in keys]
+        self.drop_requests(keys)
         self._postponed -= keys
         self._volatile -= keys
+
+
+def _valid_for(result: ModelResult, now: datetime) -> float | None:
+    """Return the seconds until the clock alone can change a verdict: a window closes, or the data gets too old."""
+    moments = [result.valid_until.timestamp()] if result.valid_until else []
+    for ran in result.checks:
+        arrivals = [one.newest_at for one in ran.measurements if one.newest_at is not None]
+        if ran.check.rule and arrivals and ran.verdict is Verdict.PASS:
+            moments.append(min(arrivals) + float(ran.check.rule.thresholds[0].limit))
+        elif arrivals and ran.verdict is Verdict.ACCEPTED:
+            moments += [min(arrivals) + (1 + TOLERANCE) * float(mark.value or 0) for mark in ran.marks]
+    return max(0.0, min(moments) - now.timestamp()) + 0.05 if moments else None

@@ -10,23 +10,25 @@ from threading import Event, Lock
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import Cancelled, UnavailableError
+from ondatra_tui.history.runs import result_digest
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.settings import Settings
-from ondatra_tui.results import ModelResult
+from ondatra_tui.results import ModelResult, Remedy
+from ondatra_tui.workspace.actions.history import last_results, reevaluate
 from ondatra_tui.workspace.dbt.edits import EditTrial
 from ondatra_tui.workspace.events import ErrorEvent, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.events import Event as WatchEvent
 from ondatra_tui.workspace.notifier import Notifier
 from ondatra_tui.workspace.run import Run
-from ondatra_tui.workspace.watch import changes
-from ondatra_tui.workspace.watch.external import ExternalChangeDetector
-from ondatra_tui.workspace.watch.file_watcher import FileWatcher, watch_specs
-from ondatra_tui.workspace.watch.poller import Poller
-from ondatra_tui.workspace.watch.run_queue import RequestKind, RunQueue, RunRequest
+from ondatra_tui.workspace.watch.monitors import DatabaseMonitor, FileMonitor
+from ondatra_tui.workspace.watch.run_queue import RunQueue, RunRequest
 from ondatra_tui.workspace.workspace import Workspace
 
 _TICK_SECONDS = 0.5
 _RETRY_SECONDS = 2.0
+_READ_ONLY_TICK_SECONDS = 0.25
+_READ_ONLY_REFRESH_SECONDS = 5.0
+"""How often the files and the clock are looked at while no run is recorded. Freshness fails by time alone."""
 _MID_SAVE_SECONDS = 1.0
 """How long a file that was removed or emptied gets to come back, as it does when some editors save."""
 
@@ -49,11 +51,8 @@ class Watcher:
         self._run_queue = RunQueue()
         self._settings: Settings | None = None
         self._requests = SimpleQueue[RunRequest]()
-        self._readers: dict[str, set[str]] = {}
-        self._files = changes.FileStamps()
-        self._external = ExternalChangeDetector(workspace)
-        self._file_watcher = FileWatcher(self._noticed)
-        self._poller = Poller(workspace.root, workspace.loader.files, self._files, self._noticed)
+        self._files = FileMonitor(workspace, self._noticed)
+        self._external = DatabaseMonitor(workspace)
         self._suspects: set[str] = set()
         """Models that another program's write may have affected. They are reported only if it did."""
         self._run: Run | None = None
@@ -62,22 +61,14 @@ class Watcher:
         self._wake, self._saved, self._data_moved, self._stopped = Event(), Event(), Event(), Event()
 
     def rerun(self, keys: Iterable[str]) -> None:
-        """Run these models even if nothing changed or the watcher is paused, as the next four methods also do."""
-        for key in keys:
-            self._requests.put(RunRequest(RequestKind.FORCE, key))
-        self._wake.set()
+        """Run these models even if nothing changed or the watcher is paused, as the next two methods also do."""
+        self._request(*(RunRequest(key, force=True) for key in keys))
 
-    def full_refresh(self, key: str) -> None:
-        self._request(RunRequest(RequestKind.FULL_REFRESH, key))
-
-    def forward_only(self, key: str) -> None:
-        self._request(RunRequest(RequestKind.FORWARD_ONLY, key))
-
-    def discard(self, key: str) -> None:
-        self._request(RunRequest(RequestKind.DISCARD, key))
+    def apply_remedy(self, key: str, remedy: Remedy) -> None:
+        self._request(RunRequest(key, remedy=remedy))
 
     def accept(self, key: str, audits: Set[Check]) -> None:
-        self._request(RunRequest(RequestKind.ACCEPT, key, audits))
+        self._request(RunRequest(key, accepted=audits))
 
     def pause(self, paused: bool) -> None:
         self.paused = paused
@@ -109,7 +100,7 @@ class Watcher:
         self._saved.set()
         next_round = time.time() + self.every
         try:
-            self._poller.start()
+            self._files.start_polling()
             while not self._stopped.is_set():
                 self._wake.clear()
                 if time.time() >= next_round:
@@ -120,19 +111,19 @@ class Watcher:
                 to_next = math.inf if self.paused else min(self._run_queue.seconds_to_next(), next_round - time.time())
                 self._wake.wait(_RETRY_SECONDS if self._last_error else min(_TICK_SECONDS, to_next))
         finally:
-            self._poller.close()
-            self._file_watcher.close()
+            self._files.close()
             if self.edits:
                 self.edits.close()
             if self.notifier:
                 self.notifier.close()
 
-    def _request(self, request: RunRequest) -> None:
-        self._requests.put(request)
+    def _request(self, *requests: RunRequest) -> None:
+        for request in requests:
+            self._requests.put(request)
         self._wake.set()
 
     def _noticed(self, only_sql: bool) -> None:
-        """Handle a change on the file watcher's or poller's thread, so that a save can cancel the run it outdates."""
+        """Handle a change on one of the file monitor's threads, so that a save can cancel the run it outdates."""
         if not only_sql:
             self._data_moved.set()
         self._saved.set()  # set last, since the loop reads nothing until it is set
@@ -142,8 +133,8 @@ class Watcher:
                 project = self.workspace.project()
             except UnavailableError:
                 return
-            if edited := changes.edited(run.project, project):
-                run.cancel_models(changes.affected(project, edited) | edited)
+            if edited := project.edited_since(run.project):
+                run.cancel_models(project.affected_by(edited) | edited)
 
     def _turn(self) -> None:
         try:
@@ -181,31 +172,25 @@ class Watcher:
         only_sql = not (self._data_moved.is_set() or self._last_error or old is None)
         self._data_moved.clear()
         if not only_sql:  # config/ may be what is broken, so its fix must be noticed
-            self._update_watches()
+            self._files.update_watches(old.file_readers if old else ())
         self._project = project = self._built()
-        edited = changes.edited(old, project)
+        edited = project.edited_since(old)
         if old is None:
             self._run_queue.refresh_volatile(project.models)
-        if project is not old:
-            readers, self._readers = self._readers, changes.readers(project)
+        if not old or old.models.keys() != project.models.keys() or old.file_readers != project.file_readers:
             self._results = {key: result for key, result in self._results.items() if key in project.models}
-            if old is None or readers.keys() != self._readers.keys() or old.models.keys() != project.models.keys():
-                self._update_watches()
+            self._files.update_watches(project.file_readers)
         if (settings := self.workspace.settings()) is not self._settings:
             self._settings = settings
             self._run_queue.add(project.models)
-        self._run_queue.edited(edited)
-        fed = self._files.changed(project, self._readers, only_new=only_sql)
-        waiting = changes.affected(project, self._files.lost_input - edited)
-        self._run_queue.add(changes.affected(project, edited | fed) - waiting)
+        self._run_queue.drop_requests(edited)  # they were confirmed for the old file
+        fed, lost_input = self._files.changed_readers(project, only_new=only_sql)  # a glob can be too large for a save
+        waiting = project.affected_by(lost_input - edited)
+        self._run_queue.add(project.affected_by(edited | fed) - waiting)
         self._run_queue.postpone(waiting, time.time() + _MID_SAVE_SECONDS)
         if (edited or self._last_error or old is None) and not self._run_queue.due(project):
             self.listener(Started(project, frozenset()))
             self.listener(Finished(None, 0.0))
-
-    def _update_watches(self) -> None:
-        root, loader = self.workspace.root, self.workspace.loader
-        self._file_watcher.set_watches(watch_specs(root, loader.folders(), loader.files(), self._readers))
 
     def _built(self) -> Project:
         """Load the project, once the copy in which dbt tries the edits is up to date with it."""
@@ -226,12 +211,14 @@ class Watcher:
         deadline = time.monotonic() + _MID_SAVE_SECONDS
         while True:
             project = self.workspace.project()
-            if not changes.lost_text(self._project, project) or time.monotonic() > deadline or self._stopped.wait(0.02):
+            if not _lost_text(self._project, project) or time.monotonic() > deadline or self._stopped.wait(0.02):
                 return project
 
     def _report(self, suspects: Set[str], event: WatchEvent) -> None:
-        match event:
-            case ModelResult(model_key=key) if key in suspects and not changes.is_news(self._results.get(key), event):
+        """Pass an event on, unless it is a suspect's result with nothing new in it."""
+        if isinstance(event, ModelResult) and event.model_key in suspects and not event.written:
+            before = self._results.get(event.model_key)
+            if before and set(event.notes) <= set(before.notes) and result_digest(before) == result_digest(event):
                 return
         self.listener(event)
 
@@ -258,7 +245,7 @@ class Watcher:
             self.notifier.notify_later(project, run.scheduler.outcomes.values(), self.listener)
         self._suspects = set()
         if self._external.missed_write():
-            self._suspects = changes.affected(project, project.models.keys() - keys)
+            self._suspects = project.affected_by(project.models.keys() - keys)
             self._wake.set()
         left = keys - run.scheduler.outcomes.keys()
         if self._cancelled is run:
@@ -267,3 +254,58 @@ class Watcher:
             self._run_queue.postpone(left, run.scheduler.retry_at or 0.0)
             if run.scheduler.retry_at:
                 self.listener(Waiting("a data file is arriving", routine=True))
+
+
+def _lost_text(old: Project | None, new: Project) -> bool:
+    """Return whether a file of SQL has been removed or emptied, or a new one is still empty."""
+    if old is None or old is new:
+        return False
+    blank = (model for key, model in new.models.items() if key not in old.models and not (model.text or model.dbt))
+    return any(blank) or not _files_with_text(old) <= _files_with_text(new)
+
+
+def _files_with_text(project: Project) -> set[str]:
+    config = *project.config.statements, *(macro.statement for macro in project.config.macros.values())
+    return {*(model.path for model in project.models.values() if model.text), *(statement.path for statement in config)}
+
+
+class ReadOnlyWatcher(Watcher):
+    """Emits the results that other processes record, as `status` would show them. It never opens the database."""
+
+    def __init__(self, workspace: Workspace, listener: Listener) -> None:
+        super().__init__(workspace, listener)
+        self._recorded: dict[str, ModelResult] = {}
+
+    def watch(self) -> None:
+        next_refresh = 0.0
+        while not self._stopped.is_set():
+            if not self.paused and (self._external.history_changed() or time.monotonic() >= next_refresh):
+                next_refresh = time.monotonic() + _READ_ONLY_REFRESH_SECONDS
+                try:
+                    self._refresh()
+                    self._last_error = None
+                except UnavailableError as error:
+                    self._report_fatal(error)
+            self._stopped.wait(_READ_ONLY_TICK_SECONDS)
+
+    def _refresh(self) -> None:
+        project, now = self.workspace.project(), self.workspace.clock()
+        recorded = last_results(self.workspace)
+        news = {}
+        for key, model in project.models.items():
+            if key in recorded:
+                result, shown = reevaluate(now, model, recorded[key]), self._results.get(key)
+                if not shown or recorded[key] != self._recorded.get(key) or _verdicts(result) != _verdicts(shown):
+                    news[key] = result
+        if news or project is not self._project or self._last_error:
+            self.listener(Started(project, frozenset(news)))
+            for result in news.values():
+                self.listener(result)
+            self.listener(Finished(None, 0.0))
+            self.listener(HistoryChanged())
+        self._project, self._recorded = project, recorded
+        self._results = {key: result for key, result in (self._results | news).items() if key in project.models}
+
+
+def _verdicts(result: ModelResult) -> list[object]:
+    return [result.status, *((ran.check.text, ran.check.level, ran.check.line, ran.verdict) for ran in result.checks)]

@@ -6,14 +6,14 @@ import pytest
 
 from ondatra_tui.results import ModelResult, Progress
 from ondatra_tui.workspace.events import ErrorEvent, Finished
-from ondatra_tui.workspace.watch import file_watcher, poller, watcher
+from ondatra_tui.workspace.watch import monitors, watcher
 from tests.harness import count
 
 
 @pytest.fixture(autouse=True)
 def _no_events(monkeypatch):
-    monkeypatch.setattr(file_watcher.FileWatcher, "set_watches", lambda self, wanted: None)
-    monkeypatch.setattr(poller, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(monitors.FileMonitor, "update_watches", lambda self, patterns: None)
+    monkeypatch.setattr(monitors, "POLL_SECONDS", 0.05)
     monkeypatch.setattr(watcher, "_RETRY_SECONDS", 0.05)
 
 
