@@ -28,6 +28,20 @@ def same(columns: Iterable[str]) -> str:
     return " AND ".join(f"a.{name} = b.{name}" for name in map(identifier, columns))
 
 
+def union(*relations: str) -> str:
+    return f"({' UNION ALL BY NAME '.join(f'FROM {relation}' for relation in relations)})"
+
+
+def matched(rows: str, others: str, condition: str) -> str:
+    """Those of `rows`, called a, for which some row b of `others` meets the condition."""
+    return f"(SELECT a.* FROM {rows} AS a SEMI JOIN {others} AS b ON {condition})"
+
+
+def unmatched(rows: str, others: str, condition: str) -> str:
+    """Those of `rows`, called a, for which no row b of `others` meets the condition."""
+    return f"(SELECT a.* FROM {rows} AS a ANTI JOIN {others} AS b ON {condition})"
+
+
 def sort_key(columns: Iterable[str], prefix: str = "") -> str:
     """SQL for a value that is equal only for rows that are the same in every way, whatever their collation."""
     return f"create_sort_key(row({names(columns, prefix)}), 'ASC NULLS LAST')"
@@ -56,6 +70,8 @@ class Difference(NamedTuple):
 
     def whole_rows(self, relation: str, side: int, uncompared: Iterable[str] = ()) -> str:
         """Select the surplus rows of the left (1) or right (-1) side, preferring those with `uncompared` values."""
+        if not (self.left if side > 0 else self.right):
+            return f"FROM {relation} LIMIT 0"
         match = " AND ".join(
             f"{_as('a.' + identifier(name), type_)} IS NOT DISTINCT FROM b.{identifier(name)}"
             for name, type_ in self.columns.items()
@@ -77,6 +93,13 @@ def difference(
     if floats and diff.left and diff.right and tolerance:
         return _netted(conn, _without_near_pairs(conn, diff, floats, tolerance), diff.columns)
     return diff
+
+
+def minus(
+    conn: Connection, rows: str, others: str, columns: Mapping[str, str], tolerance: str | None = ROW_NOISE
+) -> str:
+    """Stage the rows that `others` lacks, copy for copy. They keep the columns that are not compared."""
+    return conn.stage(difference(conn, rows, others, columns, tolerance).whole_rows(rows, 1))[0]
 
 
 def comparable(columns: Mapping[str, str]) -> str:

@@ -37,7 +37,7 @@ from ondatra_tui.store.state.ledger import Ledger
 from ondatra_tui.store.state.model_state import AggregateStates, Baselines, Cache, CachedMeasurements, ModelState
 from ondatra_tui.write.incremental import Delta
 from ondatra_tui.write.staging import Staged
-from ondatra_tui.write.write import Write
+from ondatra_tui.write.writer import Write
 
 
 class Auditor:

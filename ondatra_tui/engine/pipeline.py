@@ -28,8 +28,9 @@ from ondatra_tui.store.errors import RetryTransaction
 from ondatra_tui.store.state import ownership
 from ondatra_tui.store.state.model_state import Cache, ModelState
 from ondatra_tui.store.transaction import Transaction
+from ondatra_tui.write.holds import Held
 from ondatra_tui.write.plan import Action
-from ondatra_tui.write.write import Held, Write
+from ondatra_tui.write.writer import Write
 from ondatra_tui.write.writers import writer_for
 
 _READS_OF_A_MOVING_FILE = 10

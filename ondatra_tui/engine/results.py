@@ -13,7 +13,7 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Note, NoteKind, Status, TableVersion, WriteSummary
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.store.state.fingerprint import PARTIAL, Fingerprint
-from ondatra_tui.write.write import Held
+from ondatra_tui.write.holds import Held
 
 
 def model_result(context: RunContext, model: Model, status: Status, **more: Any) -> ModelResult:

@@ -81,6 +81,13 @@ class Connection:
     def value(self, sql: str) -> Any:
         return self.rows(sql)[0][0]
 
+    def count(self, rows: str) -> int:
+        """Count the rows of a relation, which a WHERE may follow."""
+        return int(self.value(f"SELECT count(*) FROM {rows}"))
+
+    def exists(self, relation: str, condition: str = "true") -> bool:
+        return bool(self.value(f"SELECT EXISTS (FROM {relation} WHERE {condition})"))
+
     def columns(self, relation: str) -> Columns:
         with self.translating() as connection:
             bound = connection.sql(f"FROM {relation}")
@@ -98,8 +105,8 @@ class Connection:
 
     def write(self, statement: str, rows: str) -> int:
         """Run a statement and return how many rows it wrote. With a PIVOT DuckDB does not say, so `rows` is counted."""
-        count: int = (self.rows(statement) or self.rows(f"SELECT count(*) FROM {rows}"))[0][0]
-        return count
+        written = self.rows(statement)
+        return int(written[0][0]) if written else self.count(rows)
 
     def drop_scratch(self) -> None:
         with suppress(duckdb().Error):

@@ -69,12 +69,7 @@ class Transaction:
         table = self.model.relation
         changed = {name: type_ for name, type_ in after.items() if before.get(name) != type_}
         if not self.store.alters_types and any(name in before for name in changed):
-            values = (
-                cast(identifier(name), before[name], new) if name in before else f"NULL::{new}"
-                for name, new in after.items()
-            )
-            cells = (f"{value} AS {identifier(name)}" for value, name in zip(values, after, strict=True))
-            rows, _ = self.conn.stage(f"SELECT {', '.join(cells)} FROM {table}")
+            rows, _ = self.conn.stage(f"SELECT {converted(before, after)} FROM {table}")
             self.replace(f"FROM {rows}")
             return
         for name, type_ in changed.items():
@@ -120,3 +115,14 @@ class Transaction:
             relation = Relation(identifier(model_state.SCHEMA, table), is_view=False, is_managed=False)
             contents.relations[table_key(model_state.SCHEMA, table)] = relation
         contents.schemas.add(model_state.SCHEMA)
+
+
+def converted(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    """A select list that gives rows other columns. Those that they lack are NULL."""
+
+    def value(name: str, type_: str) -> str:
+        if name not in before:
+            return f"NULL::{type_}"
+        return identifier(name) if before[name] == type_ else cast(identifier(name), before[name], type_)
+
+    return ", ".join(f"{value(name, type_)} AS {identifier(name)}" for name, type_ in after.items())

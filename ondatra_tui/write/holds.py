@@ -1,144 +1,78 @@
-"""Decides whether a write that puts stored rows at risk is held, and says why and what releases it. It runs no SQL."""
+"""The refusal of a write that puts stored rows at risk, and the counts of the rows that it would lose."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ondatra_tui.compare.row_diff import difference
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Remedy
-from ondatra_tui.sql.quoting import literal
+from ondatra_tui.sql.types import is_time
+from ondatra_tui.store.connection import Connection
 from ondatra_tui.text import and_more, one_line, pluralize
-from ondatra_tui.write.plan import Action, Plan
-from ondatra_tui.write.staging import RebuildImpact, Staged
-from ondatra_tui.write.write import Held
+from ondatra_tui.write.column_types import common_type
+from ondatra_tui.write.staging import Staged
 
-_REBUILD = {Remedy.FULL_REFRESH: "rebuilds the table"}
-_REBUILD_OR_KEEP = _REBUILD | {Remedy.FORWARD_ONLY: "keeps the rows, and applies the new logic from here"}
-
-
-class Clash(NamedTuple):
-    """The result does not fit the stored table."""
-
-    why: str
+REBUILD = {Remedy.FULL_REFRESH: "rebuilds the table"}
+REBUILD_OR_KEEP = REBUILD | {Remedy.FORWARD_ONLY: "keeps the rows, and applies the new logic from here"}
 
 
-class Release(NamedTuple):
-    """An edit lets quarantined rows into the table."""
+class Held(Exception):
+    """Raised when a write would damage rows that may exist nowhere else. `trial` is the result held back."""
 
-    rows: int
-
-
-class Misfit(NamedTuple):
-    """A column of numbers, times or booleans has arrived with other text."""
-
-    column: str
-    type: str
-    value: str
-    rows: int
+    def __init__(self, message: str, remedies: dict[Remedy, str], trial: Staged | None = None) -> None:
+        super().__init__(message)
+        self.remedies = remedies
+        self.trial = trial
 
 
-class Loss(NamedTuple):
-    """A full refresh lacks some of the stored rows."""
+class RebuildImpact(NamedTuple):
+    """The rows that replacing a table with a result would lose and add."""
 
-    rows: int
-    stored: int
+    rows_stored: int
+    rows_lost: int
+    rows_added: int
+    cause: str = ""
 
-
-class ShrunkGroups(NamedTuple):
-    """A load takes most rows of some groups."""
-
-    groups: Sequence[tuple[str, int, int]]  # each with its rows before and after
-
-
-class LostDays(NamedTuple):
-    """The query no longer gives some of the rows of the days to restate."""
-
-    rows: int
-    stored: int
-    days: Sequence[tuple[str, int, int]]  # each that shrinks, with its rows before and after
+    def __str__(self) -> str:
+        stake = f"{self.rows_lost:,} of {pluralize(self.rows_stored, 'stored row')}"
+        return f"puts {stake} at stake{self.cause and f' ({self.cause})'}, and {waiting(self.rows_added)}"
 
 
-class Untraceable(NamedTuple):
-    """The right rows of a model downstream of a restatement cannot be told."""
-
-    example: str
-
-
-Risk = RebuildImpact | Clash | Release | Misfit | Loss | ShrunkGroups | LostDays | Untraceable
-
-
-def hold(model: Model, plan: Plan, risk: Risk | None = None, result: Staged | None = None) -> Held | None:
-    """The refusal of a write with this risk, or None if it may go ahead. Without a risk, the plan alone is judged."""
-    if not (objection := _objection(model, plan, risk)):
-        return None
-    why, remedies = objection
-    if plan.forward and Remedy.DISCARD not in remedies:
-        why = f"--forward-only is refused, as the rows cannot be kept: {why}"
-    if result and Remedy.FORWARD_ONLY not in remedies:
-        why += ".\n--forward-only cannot keep the rows here"
-    return Held(f"{why}.", remedies, result)
+def rebuild_impact(conn: Connection, stored: Staged, result: Staged) -> RebuildImpact:
+    if not stored.rows:
+        return RebuildImpact(0, 0, result.rows)
+    compared = {}
+    cause = ""
+    for name, type_ in stored.columns.items():
+        if name not in result.columns:
+            cause = f"the result lacks the column {name}"
+        elif common := common_type(conn, name, stored.side(name), result.side(name)):
+            compared[name] = common
+        else:
+            cause = f"{name} would change from {type_} to {result.columns[name]}"
+    if not compared:
+        return RebuildImpact(stored.rows, stored.rows, result.rows, cause)
+    diff = difference(conn, result.relation, stored.relation, compared)
+    return RebuildImpact(stored.rows, stored.rows if cause else diff.right, diff.left, cause)
 
 
-def _objection(model: Model, plan: Plan, risk: Risk | None) -> tuple[str, dict[Remedy, str]] | None:
-    match risk:
-        case None if plan.action is Action.UNMANAGED_TABLE:
-            return f"{model.name} exists, and ondatra-tui did not build it", {Remedy.FULL_REFRESH: "replaces it"}
-        case None if plan.action is Action.DROPPED and plan.state:
-            rows = pluralize(plan.state.version.rows, "accumulated row")
-            why = f"another program dropped {model.name}, which had {rows}. Restore it"
-            return why, {Remedy.FULL_REFRESH: "builds it anew"}
-        case Clash(why):
-            return why, _REBUILD
-        case Release(count) if count and model.keys:
-            why = f"this edit lets {pluralize(count, 'quarantined row')} into the table, for good"
-            return why, {Remedy.FORWARD_ONLY: "keeps the stored rows, and loads these too"}
-        case Release(count) if count:
-            why = f"a rebuild would load {pluralize(count, 'quarantined row')}, perhaps beside a correction"
-            return why, _REBUILD_OR_KEEP
-        case Misfit(column, type_, value, count) if not (plan.forward_only or (plan.full_refresh and plan.discard)):
-            found = f"{pluralize(count, 'row')} with text that does not fit, such as {one_line(literal(value), 60)}"
-            why = f"{column} is stored as {type_}, and the delivery has {found}.\nCorrect it, or cast it in the query"
-            is_cursor = column.lower() == (model.cursor_column or "").lower()
-            return why, {} if is_cursor else {Remedy.FORWARD_ONLY: f"keeps the rows, and turns {column} into text"}
-        case Loss(count, stored) if count and not plan.discard:
-            why = f"a rebuild would lose {count:,} of {pluralize(stored, 'stored row')}"
-            return why, {Remedy.FULL_REFRESH: "rebuilds the table, and discards them"}
-        case ShrunkGroups(groups) if groups and not plan.discard:
-            why = f"this load would take over half the rows of a group: {_shrinking(groups)}"
-            why += ".\nA partition replaces whole groups, so deliver late rows together with the rest of their group"
-            return why, {Remedy.DISCARD: "loads it, and discards the other rows"}
-        case LostDays(count, stored, days) if count and not plan.discard:
-            why = f"its query no longer gives {count:,} of the {pluralize(stored, 'stored row')} of those days"
-            why += f": {_shrinking(days)}" if days else ""
-            return f"{why}.\nRestore their source, or add --discard to lose them", {}
-        case Untraceable(example) if not plan.discard:
-            why = f"the right rows cannot be told, since its query did not give the stored ones at {example}"
-            return f"{why}.\nIf their sources are all there, add --discard to take what it gives now", {}
-        case RebuildImpact() if _is_unsafe(plan, risk):
-            why = f"{_edit(model, plan)} {_at_stake(risk)}"
-            return why, _REBUILD_OR_KEEP if model.kind.is_incremental else _REBUILD
-    return None
+def lost_rows(conn: Connection, model: Model, stored: Staged, result: Staged) -> int:
+    """Counts the keys that the result lacks, or without a key the rows that days, groups or cursor values lose."""
+    identities = [model.keys] if model.unique_key else [model.keys, tuple(filter(None, [model.cursor_column]))]
+    counted = [
+        {name: common_type(conn, name, stored.side(name), result.side(name)) or "VARCHAR" for name in identity}
+        for identity in identities
+        if identity and all(name in stored.columns and name in result.columns for name in identity)
+    ]
+    time = None if model.unique_key else model.time_column(stored.columns)
+    if time and is_time(stored.columns[time]) and is_time(result.columns.get(time, "")):
+        counted.append({time: "DATE"})
+    drops = (difference(conn, result.relation, stored.relation, columns, tolerance=None).right for columns in counted)
+    return max(0, stored.rows - result.rows, *drops)
 
 
-def _is_unsafe(plan: Plan, impact: RebuildImpact) -> bool:
-    if plan.action is Action.LOAD:  # without a key, the unknown rows may be stored ones that the edit has changed
-        return bool(impact.rows_lost and impact.rows_added)
-    return plan.action is Action.KIND_CHANGED or bool(impact.rows_lost or (impact.rows_added and plan.protect_rows))
-
-
-def _edit(model: Model, plan: Plan) -> str:
-    assert plan.state
-    if plan.action is Action.KIND_CHANGED:
-        return f"the change from {plan.state.kind} to {model.kind}"
-    return "an edit upstream or a setting" if model.logic_hash == plan.state.logic_hash else "this edit"
-
-
-def _at_stake(impact: RebuildImpact) -> str:
-    cause = f" ({impact.cause})" if impact.cause else ""
-    stake = f"{impact.rows_lost:,} of {pluralize(impact.rows_stored, 'stored row')}"
-    return f"puts {stake} at stake{cause}, and {waiting(impact.rows_added)}"
-
-
-def _shrinking(groups: Sequence[tuple[str, int, int]]) -> str:
+def shrinking(groups: Sequence[tuple[str, int, int]]) -> str:
+    """List the first of some groups or days, each given with its rows before and after."""
     counts = "; ".join(f"{one_line(group, 60)} from {old:,} to {new:,}" for group, old, new in groups[:3])
     return counts + and_more(len(groups), 3)
 

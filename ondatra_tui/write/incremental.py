@@ -6,32 +6,55 @@ from typing import ClassVar, NamedTuple
 
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.compare.prefilter import without_shared
-from ondatra_tui.compare.row_diff import names, same, sort_key
+from ondatra_tui.compare.row_diff import matched, names, same, sort_key, union, unmatched
 from ondatra_tui.project.model import Kind
+from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.sql.types import NULL_TYPE, Columns, cast, fold
+from ondatra_tui.sql.types import NULL_TYPE, Columns, fold
 from ondatra_tui.store.state.model_state import LoadState
-from ondatra_tui.store.transaction import Transaction
-from ondatra_tui.write.account import Account
+from ondatra_tui.store.transaction import Transaction, converted
+from ondatra_tui.text import pluralize
+from ondatra_tui.write.column_types import Role, is_retyped, type_after_load
 from ondatra_tui.write.plan import Days
-from ondatra_tui.write.schema_evolution import Role, is_retyped, type_after_load
 from ondatra_tui.write.staging import Staged
 from ondatra_tui.write.watermark import ahead_of_clock
 
 MANY_ROWS = 100_000
 
 
+class Account(NamedTuple):
+    """Counts the rows of a result that are neither loaded nor exactly equal to a stored one."""
+
+    differing: int = 0  # rows whose key an append already has, with other values
+    older: int = 0  # rows whose key a merge already has, with a later cursor value
+    inexact: int = 0  # rows that a keyless append matched to stored rows that are not exactly equal
+    skipped: int = 0  # rows at or below the cursor value that --forward-only took as loaded
+
+    def notes(self, result: Staged, cursor: str | None, watermark: str | None = None) -> tuple[Note, ...]:
+        """A note on each count, and on the rows that were taken out of the result because they repeated a key."""
+        repeats, older = result.repeats, self.older + result.superseded
+        inexactly = "though differing by float noise or in a column that was added or is lacking"
+        texts = (
+            (repeats, f"ignored {pluralize(repeats, 'identical row')} repeating a @unique_key in the result"),
+            (self.differing, f"ignored {pluralize(self.differing, 'differing row')} whose key is stored already"),
+            (older, f"ignored {pluralize(older, 'row')} older than the stored one, by {cursor}"),
+            (self.inexact, f"took {pluralize(self.inexact, 'row')} as stored already, {inexactly}"),
+            (
+                self.skipped,
+                f"takes all up to {cursor} = {watermark} as loaded, which skips {pluralize(self.skipped, 'row')}",
+            ),
+        )
+        return tuple(Note(NoteKind.ROWS, text, rows) for rows, text in texts if rows)
+
+
 class Delta(NamedTuple):
     """The rows to insert and those to delete first, as temporary tables with the target's columns."""
 
     added: str
-    account: Account
+    added_rows: int
     removed: str | None = None
     removed_rows: int = 0
-
-    @property
-    def added_rows(self) -> int:
-        return self.account.loaded
+    account: Account = Account()
 
 
 class IncrementalLoad:
@@ -48,24 +71,23 @@ class IncrementalLoad:
         self.model = transaction.model
         self.clock = clock
         self.delivery = result
+        self.keys = self.model.keys
         self.updates_rows = self.model.kind is Kind.MERGE  # whether a row can replace the stored one with its key
         self.ignored_days: Days | None = None  # those of the rows that an append ignored, although they differ
         self.before = stored.columns
         self.columns = Columns([*stored.columns.items(), *self._new_types(*to_fit)])
         self.brought = {name: type_ for name, type_ in self.columns.items() if name in result.columns}
+        self.new_columns = tuple(name for name in self.columns if name not in self.before)
         self.retyped = [
             name
-            for name in self.brought
-            if name in self.before
-            and is_retyped(self.conn, name, stored.side(name), result.side(name), self.columns[name])
+            for name, type_ in self.brought.items()
+            if name in self.before and is_retyped(self.conn, name, stored.side(name), result.side(name), type_)
         ]
         # Both sides as they will be once the table is altered, which waits until there is something to write.
         self.stored = self.conformed(stored)
         self.offered = self.conformed(result)
         self.result = self.offered  # unless it is narrowed
-        self.rows = result.rows
-        self._gaps: tuple[str, list[str]] | None = None  # the result before `fill_from`, and the columns filled
-        self.keys = self.model.keys
+        self._gaps: list[str] = []  # the columns that `fill_gaps` has filled
         same_columns = len(self.brought) == len(self.columns) == len(self.before)
         if self.narrows and result.rows > max(MANY_ROWS, stored.rows // 2) and same_columns:
             self._narrow()
@@ -88,92 +110,31 @@ class IncrementalLoad:
             self.result, self.stored = rest
 
     def _new_types(self, stored: Staged, result: Staged) -> Iterator[tuple[str, str]]:
-        roles = {fold(key): Role.KEY for key in self.model.keys} | {fold(self.model.cursor_column or ""): Role.CURSOR}
-        for name, new in result.columns.items():
+        keys, cursor = set(map(fold, self.keys)), fold(self.model.cursor_column or "")
+        for name, type_ in result.columns.items():
             if name in stored.columns:
-                role = roles.get(fold(name), Role.VALUE)
+                role: Role = "cursor" if fold(name) == cursor else "key" if fold(name) in keys else "value"
                 common = type_after_load(self.conn, name, stored.side(name), result.side(name), role)
                 yield stored.columns.resolve(name), common
             else:
-                yield name, new
+                yield name, type_
 
     def conformed(self, source: Staged, *also: str) -> str:
         """The rows with the table's columns as they will be, and `also` as they are."""
+        return f"(SELECT {', '.join([converted(source.columns, self.columns), *also])} FROM {source.relation})"
 
-        def value(name: str, type_: str) -> str:
-            if name not in source.columns:
-                return f"NULL::{type_}"
-            return (
-                identifier(name)
-                if source.columns[name] == type_
-                else cast(identifier(name), source.columns[name], type_)
-            )
+    def within(self, rows: str, others: str, condition: str = "true") -> str:
+        """The rows a for which `others` has a row b with their key that meets the condition."""
+        return matched(rows, others, f"{same(self.keys)} AND ({condition})")
 
-        cells = (f"{value(name, type_)} AS {identifier(name)}" for name, type_ in self.columns.items())
-        return f"(SELECT {', '.join([*cells, *also])} FROM {source.relation})"
-
-    def fill_from(self, known: str, absent: Iterable[str]) -> None:
-        """Gives the result's NULLs in the `absent` columns the values of the `known` row with the same key."""
-        columns = [identifier(self.columns.resolve(name)) for name in absent if name in self.columns]
-        if cells := ", ".join(f"coalesce(a.{name}, b.{name}) AS {name}" for name in columns):
-            self._gaps = self._gaps or (self.offered, columns)
-            self.offered, self.result = (
-                f"(SELECT a.* REPLACE ({cells}) FROM {rows} AS a LEFT JOIN {known} AS b ON {same(self.keys)})"
-                for rows in (self.offered, self.result)
-            )
-            self.result, _ = self.conn.stage(f"FROM {self.result}")
-
-    def one_for_each_key(self, rows: str) -> str:
-        return f"(SELECT DISTINCT ON ({names(self.keys)}) * FROM {rows})"
-
-    @property
-    def new_columns(self) -> tuple[str, ...]:
-        return tuple(name for name in self.columns if name not in self.before)
-
-    @property
-    def merged_cells(self) -> str:
-        """A select list of the row `a`, with the values of `b` in the columns that the result lacks."""
-        return ", ".join(f"{'a' if name in self.brought else 'b'}.{identifier(name)}" for name in self.columns)
-
-    def delta(self, state: LoadState) -> Delta:
-        """Stages the rows to add and to remove, and writes nothing."""
-        raise NotImplementedError
-
-    def as_delivered(self, delta: Delta) -> str:
-        """The added rows with NULL in each column that the result lacks, where a merge keeps the stored value."""
-        lacking = {name: type_ for name, type_ in self.columns.items() if name not in self.brought}
-        cells = ", ".join(f"NULL::{type_} AS {identifier(name)}" for name, type_ in lacking.items())
-        added = f"(SELECT * REPLACE ({cells}) FROM {delta.added})" if lacking else delta.added
-        if self._gaps:  # a row that is released from quarantine may have no match
-            offered, columns = self._gaps
-            cells = ", ".join(f"if(_ondatra_offered, b.{name}, a.{name}) AS {name}" for name in columns)
-            pairs = f"{added} AS a LEFT JOIN (SELECT *, true AS _ondatra_offered FROM {offered}) AS b"
-            added = f"(SELECT a.* REPLACE ({cells}) FROM {pairs} ON {same(self.keys)})"
-        return added if added == delta.added else self.conn.stage(f"FROM {added}")[0]
-
-    def write(self, delta: Delta) -> None:
-        table = self.model.relation
-        # DuckDB 1.5 describes as INTEGER a bare NULL column that 2.0 stored, but cannot put a value in it.
-        untyped = self.conn.rows(
-            f"SELECT name, type FROM pragma_table_info({literal(table)}) WHERE contains(type, {literal(NULL_TYPE)})"
-        )
-        self.transaction.reshape(Columns([*self.before.items(), *untyped]), self.columns)
-        if delta.removed and delta.removed_rows:
-            self.delete(delta.removed)
-        self.conn.rows(f"INSERT INTO {table} BY NAME FROM {delta.added}")
-
-    def delete(self, removed: str) -> None:
-        gone = f"(SELECT DISTINCT {names(self.keys)} FROM {removed})"
-        self.conn.rows(f"DELETE FROM {self.model.relation} AS a USING {gone} AS b WHERE {same(self.keys)}")
-
-    def _with_keys_of(self, relation: str, other: str) -> tuple[str, int]:
-        """Stages the rows of `relation` whose key `other` has too."""
-        return self.conn.stage(f"SELECT a.* FROM {relation} AS a SEMI JOIN {other} AS b ON {same(self.keys)}")
+    def outside(self, rows: str, others: str, condition: str = "true") -> str:
+        """The rows a for which it has none."""
+        return unmatched(rows, others, f"{same(self.keys)} AND ({condition})")
 
     @property
     def differs(self) -> str:
-        """SQL for whether the result's row `a` differs from the stored row `b`."""
-        return f"{sort_key(self.brought, 'a.')} <> {sort_key(self.brought, 'b.')}"
+        """SQL for whether the rows a and b differ."""
+        return f"{sort_key(self.columns, 'a.')} <> {sort_key(self.columns, 'b.')}"
 
     def is_older(self, row: str, other: str) -> str:
         """SQL for whether the row with one alias is an earlier version of the row with another."""
@@ -190,8 +151,53 @@ class IncrementalLoad:
         first, last = self.conn.row(f"SELECT min({day}), max({day}) FROM {rows} WHERE isfinite({day})")
         return Days(first, last) if isinstance(first, date) and isinstance(last, date) else None
 
-    def _count_pairs(self, matched: str, condition: str) -> int:
-        """Counts the result's rows `a` for which a stored row `b` with the same key meets the condition."""
-        pairs = f"{self.result} AS a SEMI JOIN {matched} AS b ON {same(self.keys)} AND {condition}"
-        count: int = self.conn.value(f"SELECT count(*) FROM {pairs}")
-        return count
+    def filled(self, rows: str, known: str, columns: Iterable[str]) -> str:
+        """The rows, whose NULLs in these columns have the values of the `known` row with the same key."""
+        cells = ", ".join(f"coalesce(a.{name}, b.{name}) AS {name}" for name in map(identifier, columns))
+        pairs = f"{rows} AS a LEFT JOIN {known} AS b ON {same(self.keys)}"
+        return f"(SELECT a.* REPLACE ({cells}) FROM {pairs})" if cells else rows
+
+    def fill_gaps(self, absent: Iterable[str], quarantined: Staged | None) -> None:
+        """Gives each key its last values in the columns that the result lacks, or that some of its files do."""
+        absent = set(map(fold, absent))
+        self._gaps = [name for name in self.columns if name not in self.brought or fold(name) in absent]
+        if not self._gaps:
+            return
+        known, _ = self.conn.stage(self.within(self.stored, self.offered))
+        if quarantined:
+            aside = self.within(self.conformed(quarantined), self.offered, f"NOT {self.is_older('b', 'a')}")
+            aside = self.one_for_each_key(aside if self.updates_rows else self.outside(aside, known))
+            known = union(aside, self.outside(known, aside))
+        self.offered = self.filled(self.offered, known, self._gaps)
+        self.result, _ = self.conn.stage(self.filled(self.result, known, self._gaps))
+
+    def one_for_each_key(self, rows: str) -> str:
+        return f"(SELECT DISTINCT ON ({names(self.keys)}) * FROM {rows})"
+
+    def as_delivered(self, delta: Delta) -> str:
+        """The added rows without the values that `fill_gaps` gave them. One from quarantine may not be offered."""
+        if not self._gaps:
+            return delta.added
+        offered = f"(SELECT *, true AS _ondatra_offered FROM {self.conformed(self.delivery)})"
+        cells = (f"if(_ondatra_offered, b.{name}, a.{name}) AS {name}" for name in map(identifier, self._gaps))
+        pairs = f"{delta.added} AS a LEFT JOIN {offered} AS b ON {same(self.keys)}"
+        return self.conn.stage(f"SELECT a.* REPLACE ({', '.join(cells)}) FROM {pairs}")[0]
+
+    def delta(self, state: LoadState) -> Delta:
+        """Stages the rows to add and to remove, and writes nothing."""
+        raise NotImplementedError
+
+    def write(self, delta: Delta) -> None:
+        table = self.model.relation
+        # DuckDB 1.5 describes as INTEGER a bare NULL column that 2.0 stored, but cannot put a value in it.
+        untyped = self.conn.rows(
+            f"SELECT name, type FROM pragma_table_info({literal(table)}) WHERE contains(type, {literal(NULL_TYPE)})"
+        )
+        self.transaction.reshape(Columns([*self.before.items(), *untyped]), self.columns)
+        if delta.removed and delta.removed_rows:
+            self.delete(delta.removed)
+        self.conn.rows(f"INSERT INTO {table} BY NAME FROM {delta.added}")
+
+    def delete(self, removed: str) -> None:
+        gone = f"(SELECT DISTINCT {names(self.keys)} FROM {removed})"
+        self.conn.rows(f"DELETE FROM {self.model.relation} AS a USING {gone} AS b WHERE {same(self.keys)}")

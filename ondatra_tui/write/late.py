@@ -6,18 +6,15 @@ model records in its state which of them it has seen, so a kill between the two 
 
 import time
 from collections.abc import Iterable, Mapping
-from datetime import date
 
 from ondatra_tui.project.model import Model
-from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns, is_time
 from ondatra_tui.store.connection import Connection
-from ondatra_tui.store.state.model_state import ChangedTimes, LoadState
+from ondatra_tui.store.state.model_state import ChangedTimes
 from ondatra_tui.write.incremental import Delta
 from ondatra_tui.write.plan import Days, Follower
-from ondatra_tui.write.watermark import Watermark
 
 
 def changed_times(
@@ -72,18 +69,15 @@ class LateChange:
         """Whether a cursor at this value has passed the first change."""
         return bool(value and self.conn.value(f"SELECT {self.first} <= TRY_CAST({literal(value)} AS {self.type})"))
 
-    def stepped_back(self, watermark: Watermark, floor: str | None) -> Watermark:
-        """The last stored cursor value before the first change, but none before `floor`."""
+    def stepped_back(self, floor: str | None) -> str | None:
+        """SQL for the last stored cursor value before the first change, if there is one, but none before `floor`."""
         value = f"(SELECT max({self.cursor}) FROM {self.model.relation} WHERE {self.cursor} < {self.first})"
         value = f"greatest({value}, TRY_CAST({literal(floor)} AS {self.type}))" if floor else value
-        text = self.conn.value(f"SELECT {value}::VARCHAR")
-        return Watermark(None if text is None else value, text, watermark.notes)
+        return value if self.conn.value(f"SELECT {value} IS NOT NULL") else None
 
     def is_within(self, result: str) -> bool:
         """Whether a result goes back as far as the first change, as when its filter leaves room for late rows."""
-        return bool(
-            self.conn.value(f"SELECT min(TRY_CAST({self.cursor} AS {self.type})) <= {self.first} FROM {result}")
-        )
+        return self.conn.exists(result, f"TRY_CAST({self.cursor} AS {self.type}) <= {self.first}")
 
     def days(self, up_to: str) -> Days | None:
         """The stored days that the changes may affect."""
@@ -103,12 +97,3 @@ class LateChange:
 def has_window(model: Model) -> bool:
     """Whether the query has a window function, which can carry a change to any later day."""
     return any(token.word == "OVER" for token in tokenize(model.query))
-
-
-def missed(model: Model, loads: LoadState, days: Days | None) -> tuple[LoadState, Note]:
-    """The state and the note of a load that cannot take a change to these days."""
-    if days is None:
-        return loads, Note(NoteKind.CURSOR, "cannot take a change to old rows upstream; --full-refresh does")
-    ends: list[date] = [days.first, days.last, *(loads.missed or ())]
-    text = f"cannot take a change to {days}; `{days.command(model)}` does"
-    return loads._replace(missed=(min(ends), max(ends))), Note(NoteKind.CURSOR, text)

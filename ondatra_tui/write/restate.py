@@ -7,7 +7,7 @@ without a cursor filter, before and after that, and only the keys or groups in w
 from collections.abc import Iterable
 from datetime import date
 
-from ondatra_tui.compare.row_diff import differs, names, same, sort_key
+from ondatra_tui.compare.row_diff import differs, minus, names, same, sort_key, union
 from ondatra_tui.compare.row_sets import RowSets
 from ondatra_tui.project.model import Kind
 from ondatra_tui.results import Note, NoteKind
@@ -15,18 +15,16 @@ from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import Columns, is_time
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.text import pluralize
-from ondatra_tui.write.account import Account
-from ondatra_tui.write.holds import LostDays, Untraceable
+from ondatra_tui.write.column_types import common_type
+from ondatra_tui.write.holds import lost_rows, shrinking
 from ondatra_tui.write.incremental import Delta, IncrementalLoad
 from ondatra_tui.write.late import has_window
 from ondatra_tui.write.loader import Loader
 from ondatra_tui.write.plan import Action, Days, Repair
-from ondatra_tui.write.quarantine.settlement import union
-from ondatra_tui.write.quarantine.table import FAILED_CHECKS
-from ondatra_tui.write.schema_evolution import common_type
-from ondatra_tui.write.staging import Staged, lost_rows, sample_line, stage_result
+from ondatra_tui.write.quarantine import FAILED_CHECKS
+from ondatra_tui.write.staging import Staged, sample_line, stage_result
 from ondatra_tui.write.watermark import may_read_watermark, read_watermark
-from ondatra_tui.write.write import Write
+from ondatra_tui.write.writer import Write
 
 
 class Replacement(IncrementalLoad):
@@ -39,9 +37,8 @@ class Replacement(IncrementalLoad):
         values = ", ".join([*map(identifier, dict.fromkeys(identifying)), f"{sort_key(self.columns)} AS _ondatra_row"])
         gone = f"(SELECT DISTINCT {values} FROM {removed}) AS b"
         match = " AND ".join(filter(None, [same(identifying), f"{sort_key(self.columns, 'a.')} = b._ondatra_row"]))
-        equal = f"(SELECT a.* FROM {table} AS a SEMI JOIN {gone} ON {match})"
-        sets = RowSets(self.conn, self.columns, {}, exact=True)
-        twins = sets.minus(sets.staged(equal), removed)  # copies of a removed row that have to stay
+        equal, _ = self.conn.stage(f"SELECT a.* FROM {table} AS a SEMI JOIN {gone} ON {match}")
+        twins = minus(self.conn, equal, removed, self.columns, None)  # copies of a removed row that have to stay
         self.conn.rows(f"DELETE FROM {table} AS a USING {gone} WHERE {match}")
         self.conn.rows(f"INSERT INTO {table} BY NAME FROM {twins}")
 
@@ -56,8 +53,7 @@ class Restater(Loader):
 
     def _replacement(self, table: Staged, result: Staged) -> tuple[Replacement, RowSets, str]:
         """The load, the means to compare its rows, and each row as last delivered, in the table or in quarantine."""
-        if not result.rows:  # its columns say nothing
-            result = Staged(f"(FROM {table.relation} LIMIT 0)", table.columns, 0)
+        result = result if result.rows else table.emptied()  # an empty result's columns say nothing
         load = self._aligned(Replacement, table, result)
         stamps = self._stamps(result)
         compared = {name: type_ for name, type_ in load.brought.items() if name not in stamps} or load.brought
@@ -98,8 +94,7 @@ class Restater(Loader):
         """The least change that turns the `stored` rows into the `right` ones, less those that go into quarantine."""
         old, new = sets.minus(stored, right), sets.minus(right, stored)
         if self.model.unique_key:  # a column that the result lacks keeps its values
-            known = load.one_for_each_key(old)
-            new = f"(SELECT {load.merged_cells} FROM {new} AS a LEFT JOIN {known} AS b ON {same(load.keys)})"
+            new = load.filled(new, load.one_for_each_key(old), load.columns.keys() - load.brought.keys())
         added = Staged.of(self.conn, f"SELECT {names(load.columns)} FROM {new}", load.columns)
         removed = f"(SELECT {names(load.columns)} FROM {old} WHERE {FAILED_CHECKS} IS NULL)"
         if self.quarantine:
@@ -108,7 +103,7 @@ class Restater(Loader):
             if self.model.unique_key:
                 removed = sets.outside(removed, offenders, load.is_older("a", "b"))
                 removed = union(sets.outside(removed, added.relation), sets.within(load.stored, added.relation))
-        delta = Delta(added.relation, Account(added.rows), *self.conn.stage(f"FROM {removed}"))
+        delta = Delta(added.relation, added.rows, *self.conn.stage(f"FROM {removed}"))
         self.repair.exchanged = delta.removed or "", delta.added
         return delta
 
@@ -136,7 +131,8 @@ class DaysRestater(Restater):
             elsewhere = f"(FROM {stored} WHERE NOT {inside})"
             right = sets.staged(sets.outside(right, elsewhere, load.is_older("a", "b")))
             restated = union(restated, sets.within(elsewhere, right))
-        self._weigh(self._loss(Staged.of(self.conn, f"FROM {table.relation} WHERE {inside}"), result))
+        if not self.plan.discard:
+            self._check_loss(Staged.of(self.conn, f"FROM {table.relation} WHERE {inside}"), result)
         loads, days = self.plan.loads, self.repair.days
         if loads.missed and days.first <= loads.missed[0] and loads.missed[1] <= days.last:
             loads = loads._replace(missed=None)
@@ -150,7 +146,7 @@ class DaysRestater(Restater):
         if key and all(name in result.columns for name in key):
             gone = sets.staged(sets.outside(f"(FROM {table.relation} WHERE {inside})", result.relation))
             doubled = sets.staged(sets.within(f"(FROM {table.relation} WHERE NOT {inside})", result.relation))
-            if self.conn.value(f"SELECT count(*) FROM {union(gone, doubled)}"):
+            if self.conn.count(union(gone, doubled)):
                 wanted.append(f"EXISTS (FROM {union(gone, doubled)} AS b WHERE {sets.same_identity})")
         if not wanted:
             return result
@@ -160,17 +156,20 @@ class DaysRestater(Restater):
             rows = sets.outside(rows, sets.within(others, doubled))  # the stored row was first, and is still given
         return Staged.of(self.conn, f"FROM {union(rows, sets.outside(others, doubled) if key else others)}")
 
-    def _loss(self, stored: Staged, result: Staged) -> LostDays:
-        days = self.repair.days
+    def _check_loss(self, stored: Staged, result: Staged) -> None:
+        """Holds the write if the query no longer gives some of the days' rows."""
         if self.quarantine:
             result = self.quarantine.both_sides(stored, result)[1]
-        lost = lost_rows(self.conn, self.model, stored, result) if result.rows else stored.rows
-        day = f"TRY_CAST({identifier(days.by or '')} AS DATE)"
+        if not (lost := lost_rows(self.conn, self.model, stored, result) if result.rows else stored.rows):
+            return
+        day = f"TRY_CAST({identifier(self.repair.days.by or '')} AS DATE)"
         sides = f"SELECT {day} AS day, 1 AS old, 0 AS new FROM {stored.relation}"
         sides += f" UNION ALL SELECT {day}, 0, 1 FROM {result.relation}" if result.rows else ""
         counts = f"SELECT day::VARCHAR, sum(old) AS old, sum(new) AS new FROM ({sides}) GROUP BY 1"
-        fewer = f"FROM ({counts}) WHERE new < old ORDER BY 1 ASC"
-        return LostDays(lost, stored.rows, self.conn.rows(fewer) if lost else ())
+        why = f"its query no longer gives {lost:,} of the {pluralize(stored.rows, 'stored row')} of those days"
+        if days := self.conn.rows(f"FROM ({counts}) WHERE new < old ORDER BY 1 ASC"):
+            why += f": {shrinking(days)}"
+        self._hold(f"{why}.\nRestore their source, or add --discard to lose them", {})
 
 
 class DownstreamRestater(Restater):
@@ -230,7 +229,7 @@ class DownstreamRestater(Restater):
         stored, *given = (
             f"(FROM {rows.relation} WHERE {days.contain(time, table.columns)})" for rows in (table, before, after)
         )
-        rows = self.conn.value(f"SELECT count(*) FROM {sets.outside(stored, union(*given))}")
+        rows = self.conn.count(sets.outside(stored, union(*given)))
         text = f"keeps {pluralize(rows, 'row')} of {days} that its query no longer gives"
         text += f"; `{days.command(self.model)} --discard` removes them"
         return (Note(NoteKind.ROWS, text, rows),) if rows else ()
@@ -241,15 +240,16 @@ class DownstreamRestater(Restater):
         if self.model.unique_key:
             before, after = _rebased(load, sets, f"(FROM {stored} WHERE {trusted})", before)
         unloaded, extra = sets.minus(before, stored), sets.minus(stored, before)
-        if not self.conn.value(f"SELECT count(*) FROM {union(unloaded, extra)}"):
+        if not self.conn.count(union(unloaded, extra)):
             return after
         odd = sets.staged(
             union(sets.minus(unloaded, after), sets.outside(unloaded, stored), sets.outside(extra, before))
         )
         differing = sets.within(union(sets.minus(stored, after), sets.minus(after, stored)), odd)
         doubtful = f"(FROM {sets.within(stored, differing)} WHERE {trusted} AND NOT {self._is_due()})"
-        if example := sample_line(self.conn, sets.identity or sets.compared, doubtful):
-            self._weigh(Untraceable(example))
+        if not self.plan.discard and (example := sample_line(self.conn, sets.identity or sets.compared, doubtful)):
+            why = f"the right rows cannot be told, since its query did not give the stored ones at {example}"
+            self._hold(f"{why}.\nIf their sources are all there, add --discard to take what it gives now", {})
         patched = union(sets.minus(after, unloaded), sets.minus(extra, sets.minus(after, before)))
         replaced = sets.within(after, odd) if self.repair.behind else sets.within(sets.within(after, odd), stored)
         return sets.staged(union(sets.outside(patched, odd), replaced))

@@ -1,31 +1,52 @@
 """What all writers share: the two steps of a write, and what a result has to be like before it is written."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
-from typing import ClassVar
+from typing import NamedTuple, NoReturn
 
+from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.clock import Clock
-from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.errors import NullKey
+from ondatra_tui.project.model import Model
+from ondatra_tui.results import Note, NoteKind, Remedy
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns, fold
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.store.transaction import Transaction
-from ondatra_tui.write.account import Account
-from ondatra_tui.write.columns import constrained_columns, schema_notes
-from ondatra_tui.write.holds import Misfit, Release, Risk, hold
+from ondatra_tui.text import one_line, pluralize
+from ondatra_tui.write.column_types import any_misfit, as_read, guarded_columns, has_values, text_readings
+from ondatra_tui.write.holds import REBUILD, REBUILD_OR_KEEP, Held, RebuildImpact
+from ondatra_tui.write.incremental import Account, Delta, IncrementalLoad
 from ondatra_tui.write.late import changed_times
 from ondatra_tui.write.plan import Action, Plan
-from ondatra_tui.write.quarantine.quarantine import Quarantine
-from ondatra_tui.write.schema_evolution import has_values
-from ondatra_tui.write.staging import Staged, stage_result, with_valid_keys
-from ondatra_tui.write.text_columns import any_misfit, as_read, check_text_cursor, guarded_columns, text_readings
-from ondatra_tui.write.write import Write
+from ondatra_tui.write.quarantine import Quarantine
+from ondatra_tui.write.staging import RepeatedKey, Staged, check_keys, stage_result, without_repeats
+from ondatra_tui.write.watermark import check_text_cursor
+
+
+class Write(NamedTuple):
+    """A write to a model's table. By default it replaces the table straight from the query, with nothing staged."""
+
+    rows: int = 0  # of the table after the write, where that is known
+    needed: bool = True  # false for a load that found nothing to write
+    replacement: Staged | None = None
+    load: IncrementalLoad | None = None
+    delta: Delta | None = None  # without one, every row is new
+    delivered: str | None = None  # the new rows as a load's constraints see them
+    fingerprint: Fingerprint | None = None  # of the table after the write, if that is known without a scan
+    columns: Columns | None = None  # of the table after the write, if they have been read
+    notes: tuple[Note, ...] = ()
+    loads: LoadState = LoadState()
+    set_aside: Mapping[Check, Measurement] = {}  # for each @quarantine check, the new rows that failed it
 
 
 class Writer(ABC):
     """Carries out a model's plan in two steps, between which the committed rows can be read for the last time."""
-
-    writes: ClassVar[bool] = True
 
     def __init__(self, transaction: Transaction, plan: Plan, clock: Clock) -> None:
         self.transaction = transaction
@@ -33,14 +54,17 @@ class Writer(ABC):
         self.model = transaction.model
         self.plan = plan
         self.clock = clock
-        has_quarantine = plan.action is not Action.CHECK_ONLY and (self.model.quarantines or plan.loads.quarantined)
-        self.quarantine = Quarantine(self.conn, self.model, clock) if has_quarantine and self.writes else None
+        has_quarantine = (self.model.quarantines or plan.loads.quarantined) and not self.model.kind.is_external
+        self.quarantine = Quarantine(self.conn, self.model, clock) if has_quarantine else None
 
     def stage(self) -> Write:
         """Works out the write, or raises Held. The stored table stays as it is."""
-        if self.plan.action is Action.CHECK_ONLY:
-            return Write(needed=False, loads=self.plan.loads)
-        self._weigh()
+        name, state = self.model.name, self.plan.state
+        if self.plan.action is Action.UNMANAGED_TABLE:
+            self._hold(f"{name} exists, and ondatra-tui did not build it", {Remedy.FULL_REFRESH: "replaces it"})
+        if self.plan.action is Action.DROPPED and state:
+            why = f"another program dropped {name}, which had {pluralize(state.version.rows, 'accumulated row')}"
+            self._hold(f"{why}. Restore it", {Remedy.FULL_REFRESH: "builds it anew"})
         return self._stage()
 
     def apply(self, write: Write) -> Write:
@@ -67,21 +91,34 @@ class Writer(ABC):
     def _with_changes(self, write: Write) -> LoadState:
         """The state with the changes that models downstream have yet to see, and those that this one has seen."""
         plan = self.plan
-        if plan.action is Action.CHECK_ONLY or plan.repair:  # a restatement carries its changes downstream itself
+        if plan.repair:  # a restatement carries its changes downstream itself
             return write.loads
         seen = {key: change.token for key, change in plan.late.items() if plan.action is not Action.RELEASE}
         changed = changed_times(self.conn, self.model, write.delta, plan.followers)
         return write.loads._replace(changed=changed, seen={**plan.loads.seen, **seen})
 
-    def _weigh(self, risk: Risk | None = None, result: Staged | None = None) -> None:
-        if held := hold(self.model, self.plan, risk, result):
-            raise held
+    def _hold(self, why: str, remedies: dict[Remedy, str], result: Staged | None = None) -> NoReturn:
+        """Refuses the write. The `remedies` say what each option that releases it would do."""
+        if self.plan.forward and Remedy.DISCARD not in remedies:
+            why = f"--forward-only is refused, as the rows cannot be kept: {why}"
+        if result and Remedy.FORWARD_ONLY not in remedies:
+            why += ".\n--forward-only cannot keep the rows here"
+        raise Held(f"{why}.", remedies, result)
 
-    def _weigh_release(self) -> None:
+    def _hold_edit(self, impact: RebuildImpact, result: Staged) -> NoReturn:
+        model, state = self.model, self.plan.state
+        assert state
+        edit = "an edit upstream or a setting" if model.logic_hash == state.logic_hash else "this edit"
+        if self.plan.action is Action.KIND_CHANGED:
+            edit = f"the change from {state.kind} to {model.kind}"
+        self._hold(f"{edit} {impact}", REBUILD_OR_KEEP if model.kind.is_incremental else REBUILD, result)
+
+    def _check_release(self) -> None:
         """Holds an edit that may be half finished, if it would let quarantined rows into the table."""
         unconfirmed = self.plan.protect_rows and self.plan.quarantine_edited and not self.plan.forward_only
-        if unconfirmed and self.model.keys and self.quarantine:
-            self._weigh(Release(self.quarantine.passing_rows()))
+        if unconfirmed and self.model.keys and self.quarantine and (rows := self.quarantine.passing_rows()):
+            why = f"this edit lets {pluralize(rows, 'quarantined row')} into the table, for good"
+            self._hold(why, {Remedy.FORWARD_ONLY: "keeps the stored rows, and loads these too"})
 
     def _table(self, rows: int | None = None) -> Staged:
         """The model's table, which has its stored rows unless `rows` says otherwise."""
@@ -107,8 +144,16 @@ class Writer(ABC):
             lowest = f"(SELECT min({identifier(cursor)}) AS {identifier(cursor)} FROM {self.model.relation})"
             check_text_cursor(self.conn, cursor, result.relation, *([lowest] if loaded else []))
         if self.quarantine:
-            return self.quarantine.with_valid_keys(result)
-        return with_valid_keys(self.conn, self.model, result, self.clock)
+            with suppress(NullKey, RepeatedKey):
+                check_keys(self.conn, self.model, result)
+                return result
+            result = self.quarantine.without_unloadable(result)
+        try:
+            check_keys(self.conn, self.model, result)
+        except RepeatedKey:
+            result = without_repeats(self.conn, self.model, result, self.clock)
+            check_keys(self.conn, self.model, result)
+        return result
 
     def _in_stored_types(self, result: Staged) -> Staged:
         readings = text_readings(self.conn, self._typed, result.relation, result.columns)
@@ -118,21 +163,29 @@ class Writer(ABC):
             first = f"min({identifier(name)})::VARCHAR"
             value, rows = self.conn.row(f"SELECT {first}, count(*) FROM {result.relation} WHERE {reading.misfit}")
             if rows:
-                self._weigh(Misfit(name, self._typed[name], value, rows))
+                self._check_misfit(name, value, rows)
                 del readings[name]
                 self._typed = Columns(column for column in self._typed.items() if fold(column[0]) != fold(name))
         return Staged.of(self.conn, as_read(result.relation, readings)) if readings else result
 
+    def _check_misfit(self, column: str, value: str, rows: int) -> None:
+        """Holds a delivery that would turn a column into text, unless the user has asked for that."""
+        if self.plan.forward_only or (self.plan.full_refresh and self.plan.discard):
+            return
+        found = f"{pluralize(rows, 'row')} with text that does not fit, such as {one_line(literal(value), 60)}"
+        why = f"{column} is stored as {self._typed[column]}, and the delivery has {found}"
+        is_cursor = column.lower() == (self.model.cursor_column or "").lower()
+        remedies = {} if is_cursor else {Remedy.FORWARD_ONLY: f"keeps the rows, and turns {column} into text"}
+        self._hold(f"{why}.\nCorrect it, or cast it in the query", remedies)
+
     def _replacing(self, result: Staged) -> Write:
         """A write of the whole result but for the rows that go into quarantine, with notes on its columns."""
         result = self.quarantine.start_afresh(result) if self.quarantine else result
-        write = Write(
-            result.rows, replacement=result, notes=Account().with_dropped(result).notes(self.model.cursor_column)
-        )
+        write = Write(result.rows, replacement=result, notes=Account().notes(result, self.model.cursor_column))
         if not (self.plan.expects_same_columns and (state := self.plan.state)):
             return write
         # The new table will not have a lacking column, so the state remembers it while a constraint reads it.
-        before = Columns((constrained_columns(self.model, state.loads.lacking) | dict(state.version.columns)).items())
+        before = Columns((_constrained(self.model, state.loads.lacking) | dict(state.version.columns)).items())
         lacking = {name: type_ for name, type_ in before.items() if name not in result.columns}
         retyped = [
             name
@@ -142,5 +195,28 @@ class Writer(ABC):
         ]
         notes = write.notes + schema_notes(before, result.columns, retyped)
         in_older_files = {name: type_ for name, type_ in result.columns.items() if name in self.plan.lacking}
-        loads = LoadState(lacking=constrained_columns(self.model, lacking) | in_older_files)
+        loads = LoadState(lacking=_constrained(self.model, lacking) | in_older_files)
         return write._replace(notes=notes, loads=loads)
+
+
+def _constrained(model: Model, columns: Mapping[str, str]) -> dict[str, str]:
+    """Those of the columns that one of the model's constraints names."""
+    texts = (check.text for check in model.checks if check.level is Level.CONSTRAINT)
+    named = {fold(token.value) for text in texts for token in tokenize(text)}
+    return {name: type_ for name, type_ in columns.items() if fold(name) in named}
+
+
+def schema_notes(
+    before: Mapping[str, str], delivered: Mapping[str, str], retyped: Iterable[str], retired: Iterable[str] = ()
+) -> tuple[Note, ...]:
+    """Notes on the columns that a delivery adds, lacks or retypes. It is not expected to have the `retired` ones."""
+    changes = {
+        "adds": [f"{name} ({type_})" for name, type_ in delivered.items() if name not in before],
+        "lacks": [name for name in before if name not in delivered and name not in retired],
+        "retypes": [f"{name} ({before[name]} to {delivered[name]})" for name in retyped],
+    }
+    return tuple(
+        Note(NoteKind.SCHEMA, f"the delivery {verb} the column{'s' if len(columns) > 1 else ''} {', '.join(columns)}")
+        for verb, columns in changes.items()
+        if columns
+    )

@@ -2,19 +2,17 @@
 
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.errors import InputError
-from ondatra_tui.results import Note, NoteKind
+from ondatra_tui.results import Note, NoteKind, Remedy
 from ondatra_tui.store.lookup import table_names
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.transaction import Transaction
 from ondatra_tui.text import did_you_mean, pluralize
-from ondatra_tui.write.holds import Loss, Release
+from ondatra_tui.write.holds import REBUILD_OR_KEEP, lost_rows, rebuild_impact
 from ondatra_tui.write.loader import Loader
 from ondatra_tui.write.plan import Action, Plan
 from ondatra_tui.write.restate import DaysRestater, DownstreamRestater
-from ondatra_tui.write.staging import lost_rows, rebuild_impact
 from ondatra_tui.write.watermark import with_cursor_variable
-from ondatra_tui.write.write import Write
-from ondatra_tui.write.writer import Writer
+from ondatra_tui.write.writer import Write, Writer
 
 
 class Replacer(Writer):
@@ -41,36 +39,39 @@ class Replacer(Writer):
         return write._replace(columns=table.columns)
 
     def _after_edit(self) -> Write:
-        self._weigh_release()
-        table, result = self._table(), self._result()
-        both = self.quarantine.both_sides(table, result, misfits=True) if self.quarantine else (table, result)
-        self._weigh(rebuild_impact(self.conn, *both), result)
+        self._check_release()
+        plan, quarantine, table, result = self.plan, self.quarantine, self._table(), self._result()
+        both = quarantine.both_sides(table, result, misfits=True) if quarantine else (table, result)
+        impact = rebuild_impact(self.conn, *both)
+        if plan.action is Action.KIND_CHANGED or impact.rows_lost or (impact.rows_added and plan.protect_rows):
+            self._hold_edit(impact, result)
         write = self._replacing(result)
-        if self.quarantine and not self.model.keys:
-            self._weigh(Release(self.quarantine.leaving_rows()), write.replacement)
+        if quarantine and not self.model.keys and (rows := quarantine.leaving_rows()):
+            why = f"a rebuild would load {pluralize(rows, 'quarantined row')}, perhaps beside a correction"
+            self._hold(why, REBUILD_OR_KEEP, write.replacement)
         return write
 
     def _refreshed(self) -> Write:
         table = self._table()
         write = self._replacing(self._result())
         assert write.replacement
-        lost = lost_rows(self.conn, self.model, table, write.replacement)
-        self._weigh(Loss(lost, table.rows))
-        text = f"the full refresh discards {lost:,} of {pluralize(table.rows, 'stored row')}"
-        return write._replace(notes=(*write.notes, Note(NoteKind.ROWS, text, lost))) if lost else write
+        if not (lost := lost_rows(self.conn, self.model, table, write.replacement)):
+            return write
+        rows = f"{lost:,} of {pluralize(table.rows, 'stored row')}"
+        if not self.plan.discard:
+            self._hold(f"a rebuild would lose {rows}", {Remedy.FULL_REFRESH: "rebuilds the table, and discards them"})
+        return write._replace(notes=(*write.notes, Note(NoteKind.ROWS, f"the full refresh discards {rows}", lost)))
 
 
 class Observer(Writer):
     """Describes a table that another program builds, and writes nothing."""
-
-    writes = False
 
     def _stage(self) -> Write:
         contents, key = self.transaction.contents, self.model.relation_key
         if key not in contents.relations:
             self._require_attached_table()
         is_view = key in contents.relations and contents.relations[key].is_view  # counting would run its query
-        rows = 0 if is_view else self.conn.value(f"SELECT count(*) FROM {self.model.relation}")
+        rows = 0 if is_view else self.conn.count(self.model.relation)
         known, table = None if is_view else contents.fingerprints.get(key), self._table(rows)
         fingerprint = Fingerprint.parse(known) if known else None
         return self._replacing(table)._replace(replacement=None, columns=table.columns, fingerprint=fingerprint)

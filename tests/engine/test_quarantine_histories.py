@@ -29,7 +29,7 @@ KILLED = """
 import os, signal, sys
 from ondatra_tui.cli import main
 from ondatra_tui.store.transaction import Transaction
-from ondatra_tui.write.quarantine.table import QuarantineTable
+from ondatra_tui.write.quarantine import QuarantineTable
 
 table, moment, *arguments = sys.argv[1:]
 owner, name = (QuarantineTable, "replace") if moment == "set aside" else (Transaction, "commit")

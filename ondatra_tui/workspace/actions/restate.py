@@ -26,7 +26,7 @@ from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.run import Run
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
 from ondatra_tui.write.plan import Days, Repair
-from ondatra_tui.write.staging import Staged, has_rows, stage_result
+from ondatra_tui.write.staging import Staged, stage_result
 
 T = TypeVar("T")
 
@@ -189,9 +189,7 @@ class RestatingScheduler(Scheduler):
         columns = conn.columns(model.relation)
         time = model.time_column(columns)
         return bool(
-            time
-            and self._is_behind(model, conn)
-            and not has_rows(conn, model.relation, self.days.contain(time, columns))
+            time and self._is_behind(model, conn) and not conn.exists(model.relation, self.days.contain(time, columns))
         )
 
     def _repair(self, days: Days, model: Model, conn: Connection) -> Repair:

@@ -36,7 +36,7 @@ from ondatra_tui.store.session import Session
 from ondatra_tui.workspace.events import ErrorEvent, Listener
 from ondatra_tui.workspace.run import run_context
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
-from ondatra_tui.write.quarantine.table import QuarantineTable
+from ondatra_tui.write.quarantine import QuarantineTable
 
 T = TypeVar("T")
 Reader = Callable[[Connection, str], T]

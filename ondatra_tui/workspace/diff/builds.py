@@ -21,7 +21,7 @@ from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import RetryTransaction
 from ondatra_tui.store.revisions import earlier_config, keep_rows
 from ondatra_tui.store.session import Session
-from ondatra_tui.write.schema_evolution import Side, common_type
+from ondatra_tui.write.column_types import Side, common_type
 
 T = TypeVar("T")
 
