@@ -25,7 +25,6 @@ from ondatra_tui.results import ModelResult, Note, NoteKind
 from ondatra_tui.sources.reader import InputChangedDuringRead, archived_pattern, read_files
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import RetryTransaction
-from ondatra_tui.store.state import ownership
 from ondatra_tui.store.state.model_state import Cache, ModelState
 from ondatra_tui.store.transaction import Transaction
 from ondatra_tui.write.holds import Held
@@ -229,7 +228,7 @@ class Pipeline:
         relation, session = stored.relation, self.context.session
         if stored.state and relation and relation.needs_mark and self.model.kind.stores_rows and not session.dry_run:
             with session.transaction(self.conn, self.model) as transaction:
-                ownership.mark_column(transaction.conn, self.model.schema, self.model.table)
+                transaction.mark_column()
                 transaction.commit(stored.state)
 
     def _wait_for_quiet(self, inputs: Inputs) -> None:

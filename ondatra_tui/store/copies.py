@@ -11,7 +11,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, BinaryIO
+from typing import IO, BinaryIO
 
 from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.project.files import PRIVATE_FOLDER, file_stamp
@@ -22,6 +22,7 @@ from ondatra_tui.store.backends.file import FileStore
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.database import WaitCallback, when_free
 from ondatra_tui.store.errors import Busy, QueryFailed
+from ondatra_tui.store.lookup import TABLES_AND_VIEWS
 from ondatra_tui.store.state.model_state import SCHEMA
 
 if sys.platform != "win32":  # there, a file that one program has open cannot be opened for writing by another
@@ -154,28 +155,16 @@ def version_of(path: Path) -> str:
 
 
 def _restore(conn: Connection, schema: str, name: str) -> None:
-    if old := _definition(conn, _COPY, schema, name):
-        conn.rows(f"DROP {'VIEW' if old[2] else 'TABLE'} {identifier(_COPY, schema, name)}")
-    if new := _definition(conn, conn.catalog, schema, name):
-        schema, name, view, comment = new
-        target = identifier(_COPY, schema, name)
-        conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(_COPY, schema)}")
-        conn.rows(view or f"CREATE TABLE {target} AS FROM {identifier(conn.catalog, schema, name)}")
+    named = f"lower(schema_name) = lower({literal(schema)}) AND lower(table_name) = lower({literal(name)})"
+    listing = f"SELECT schema_name, table_name, view_sql, comment FROM {TABLES_AND_VIEWS} WHERE {named}"
+    for _, _, view, _ in conn.rows(f"{listing} AND database_name = {literal(_COPY)}"):
+        conn.rows(f"DROP {'VIEW' if view else 'TABLE'} {identifier(_COPY, schema, name)}")
+    for *spelled, view, comment in conn.rows(f"{listing} AND database_name = {literal(conn.catalog)}"):
+        target = identifier(_COPY, *spelled)
+        conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(_COPY, spelled[0])}")
+        conn.rows(view or f"CREATE TABLE {target} AS FROM {identifier(conn.catalog, *spelled)}")
         if comment:
             conn.rows(f"COMMENT ON {'VIEW' if view else 'TABLE'} {target} IS {literal(comment)}")
-
-
-def _definition(conn: Connection, catalog: str, schema: str, name: str) -> tuple[Any, ...] | None:
-    """The schema and the name as they are spelled, the statement if it is a view, and the comment."""
-    listing = (
-        "SELECT database_name, schema_name, table_name AS name, NULL AS sql, comment FROM duckdb_tables() "
-        "UNION ALL SELECT database_name, schema_name, view_name, sql, comment FROM duckdb_views()"
-    )
-    found = conn.rows(
-        f"SELECT schema_name, name, sql, comment FROM ({listing}) WHERE database_name = {literal(catalog)} "
-        f"AND lower(schema_name) = lower({literal(schema)}) AND lower(name) = lower({literal(name)})"
-    )
-    return found[0] if found else None
 
 
 @contextmanager

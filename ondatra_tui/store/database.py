@@ -19,7 +19,7 @@ from ondatra_tui.store.backends.base import Store
 from ondatra_tui.store.connection import CATALOG, Connection
 from ondatra_tui.store.errors import Busy, QueryFailed
 from ondatra_tui.store.pool import ConnectionPool
-from ondatra_tui.store.session import ConflictTracker, Session
+from ondatra_tui.store.session import Session
 from ondatra_tui.store.state.contents import CachedContents, ContentsCache, StoreContents
 
 _POLL_SECONDS = 2.0
@@ -47,7 +47,8 @@ class Database:
         self._cache = ContentsCache(cache_stem)
         self._cached: CachedContents | None = None
         self._catalog: Catalog | None = None
-        self._attacher = Attacher(root, store, self._cache)
+        self._pool: ConnectionPool | None = None
+        self._config_outdated = False
         self._project: Project | None = None
         self._last_poll: tuple[float, str | None] = (0.0, None)
         self._turn = Lock()
@@ -58,13 +59,18 @@ class Database:
     ) -> Iterator[Session]:
         with self.turn(waiting):
             self._project = project
-            with self._attacher.attached(project.config, self._catalog_name(), wait, waiting, read_only) as pool:
+            with self._attached(project.config, wait, waiting, read_only) as pool:
                 cached = self._current_contents(pool, read_only)
                 if pool.main.catalog != self._catalog_name():  # it has turned out to hold a schema of its own name
                     self.store.detach(pool.main)
-                    self._attacher.attach(pool, self._catalog_name(), wait, waiting, read_only)
+                    self._attach(pool, wait, waiting, read_only)
                     cached = self._current_contents(pool, read_only)
-                yield from self._session(pool, cached, read_only)
+                session = Session(pool, self.store, cached.contents, cached.version)
+                fingerprints = len(cached.contents.fingerprints)
+                try:
+                    yield session
+                finally:
+                    self._end(session, cached, fingerprints, read_only)
 
     @contextmanager
     def turn(self, waiting: WaitCallback) -> Iterator[None]:
@@ -82,7 +88,9 @@ class Database:
             version = self.store.version(pool.main)
             if not read_only and self._has_external_changes(pool.main, version):
                 self.outside_writes += 1
-            old = self._cache_at(version)
+            old = self._cached
+            if not old or old.version != version:  # another process may have saved a newer cache
+                old = self._cache.read() or old
             contents = old.contents if old else StoreContents()
             if not old or old.version != version:
                 contents.refresh(pool.main, self.store.changes_since(pool.main, old.version if old else None))
@@ -95,20 +103,23 @@ class Database:
             self._cache.write(self._cached)
         return self._cached
 
-    def _session(self, pool: ConnectionPool, cached: CachedContents, read_only: bool) -> Iterator[Session]:
-        conflicts = ConflictTracker(self.store, cached.contents, cached.version)
-        session, known = Session(pool, conflicts), len(cached.contents.fingerprints)
-        try:
-            yield session
-        finally:
-            # A large write touches the file even if it is rolled back. We hold the lock, so nobody else has written.
-            session.wrote |= not (read_only or self.store.shared) and self.store.peek_version() != cached.version
-            if session.wrote or conflicts.version != cached.version or len(cached.contents.fingerprints) > known:
-                self._save_cache(session, cached)
-            if not read_only:
-                # What another program wrote during the run may have come too late for it, so it stays unseen.
-                self.last_version = (self._cached if self._cached and not conflicts.disturbed else cached).version
-                self._last_poll = time.monotonic(), None
+    def _end(self, session: Session, cached: CachedContents, fingerprints: int, read_only: bool) -> None:
+        """Save what a session has learned, given the cache and the number of fingerprints that it began with."""
+        conn = session.pool.main
+        # A large write touches the file even if it is rolled back. We hold the lock, so nobody else has written.
+        session.wrote |= not (read_only or self.store.shared) and self.store.peek_version() != cached.version
+        if session.wrote or session.version != cached.version or len(cached.contents.fingerprints) > fingerprints:
+            self._cached = None
+            with suppress(UnavailableError), _reading(conn, self.store):
+                if session.wrote:
+                    self.store.checkpoint(conn)
+                session.catch_up(conn)  # or the saved version would cover others' changes that the contents lack
+                self._cached = cached._replace(version=self.store.version(conn))
+                self._cache.write(self._cached)
+        if not read_only:
+            # What another program wrote during the run may have come too late for it, so it stays unseen.
+            self.last_version = (self._cached if self._cached and not session.disturbed else cached).version
+            self._last_poll = time.monotonic(), None
 
     def catalog(self) -> Catalog:
         """Return the objects that other programs had stored in the database when it was last opened."""
@@ -125,11 +136,7 @@ class Database:
 
     def reload_config(self) -> None:
         """Run config/ again before the next session, if it loads data."""
-        self._attacher.config_outdated = True
-
-    def _cache_at(self, version: str | None) -> CachedContents | None:
-        """Return the cache in memory if it has this version. Otherwise another process may have saved a newer one."""
-        return self._cached if self._cached and self._cached.version == version else self._cache.read() or self._cached
+        self._config_outdated = True
 
     def peek_version(self) -> str | None:
         """Return the store's version, or None if it is unknown or needs no run. Cheap enough to poll."""
@@ -148,7 +155,47 @@ class Database:
         return self._project.config.attached_version(self._project.folder_of) if self._project else None
 
     def close(self) -> None:
-        self._attacher.close()
+        if self._pool:
+            self._pool.close()
+        self._pool = None
+
+    @contextmanager
+    def _attached(
+        self, config: Config, wait: float, waiting: WaitCallback, read_only: bool
+    ) -> Iterator[ConnectionPool]:
+        """Attach the store to a DuckDB instance that config/ has set up. That is kept until config/ changes."""
+        # DuckDB takes relative paths from the working directory, whatever file_search_path says.
+        os.chdir(self.root)
+        if self._pool and (self._pool.config is not config or (self._config_outdated and config.loads_data)):
+            self.close()
+        self._config_outdated = False
+        pool = when_free(partial(self._started, config), wait, waiting, self._cache.claimed_by)
+        try:
+            self._attach(pool, wait, waiting, read_only)
+            try:
+                yield pool
+            finally:
+                try:
+                    self.store.detach(pool.main)
+                except QueryFailed:  # after a fatal error, such as a full disk, only a new instance will do
+                    self.close()
+        finally:
+            if config.attaches:  # those files have to be free in between too
+                self.close()
+            elif pool.attachments >= _ATTACHMENTS and not config.loads_data:
+                self.close()
+                with suppress(UnavailableError):  # started now, so that the next save need not wait for it
+                    self._started(config)
+
+    def _started(self, config: Config) -> ConnectionPool:
+        self._pool = self._pool or ConnectionPool(config, self._cache.spill_folder)
+        return self._pool
+
+    def _attach(self, pool: ConnectionPool, wait: float, waiting: WaitCallback, read_only: bool) -> None:
+        pool.main.catalog = self._catalog_name()
+        when_free(partial(self.store.attach, pool.main, read_only=read_only), wait, waiting, self._cache.claimed_by)
+        pool.attachments += 1
+        self._cache.claim()
 
     def _catalog_name(self) -> str:
         """The store's own name, unless something else has it: `shop.orders` would then be ambiguous."""
@@ -165,11 +212,10 @@ class Database:
         config = self._project.config
         if config.attaches:  # polling must not lock those files
             config = Config(tuple(statement for statement in config.statements if statement.opens_with(_STORE_SETUP)))
-            running = self._attacher.pool
-            config = running.config if running and running.config == config else config
+            config = self._pool.config if self._pool and self._pool.config == config else config
         with (
             suppress(UnavailableError),
-            self._attacher.attached(config, self._catalog_name(), 0, lambda _why: None, read_only=True) as pool,
+            self._attached(config, 0, lambda _why: None, read_only=True) as pool,
             _reading(pool.main, self.store),
         ):
             version = self.store.version(pool.main)
@@ -186,16 +232,6 @@ class Database:
             return True
         cached = self._cache.read()
         return cached is not None and cached.version == version
-
-    def _save_cache(self, session: Session, cached: CachedContents) -> None:
-        """Save the cache. Read others' commits first, or the saved version would cover changes that it lacks."""
-        self._cached, conn = None, session.pool.main
-        with suppress(UnavailableError), _reading(conn, self.store):
-            if session.wrote:
-                self.store.checkpoint(conn)
-            session.conflicts.catch_up(conn)
-            self._cached = cached._replace(version=self.store.version(conn))
-            self._cache.write(self._cached)
 
 
 @contextmanager
@@ -215,59 +251,6 @@ def _reading(conn: Connection, store: Store) -> Iterator[None]:
 def _digest(config: Config) -> str:
     statements = [*config.statements, *(macro.statement for macro in config.macros.values())]
     return digest(*(statement.sql for statement in statements))
-
-
-class Attacher:
-    """Owns the DuckDB instance to which a store is attached, and renews it when config/ changes."""
-
-    def __init__(self, root: Path, store: Store, cache: ContentsCache) -> None:
-        self.root = root
-        self.store = store
-        self.pool: ConnectionPool | None = None
-        self.config_outdated = False
-        self._cache = cache
-
-    def close(self) -> None:
-        if self.pool:
-            self.pool.close()
-        self.pool = None
-
-    @contextmanager
-    def attached(
-        self, config: Config, catalog: str, wait: float, waiting: WaitCallback, read_only: bool
-    ) -> Iterator[ConnectionPool]:
-        # DuckDB takes relative paths from the working directory, whatever file_search_path says.
-        os.chdir(self.root)
-        if self.pool and (self.pool.config is not config or (self.config_outdated and config.loads_data)):
-            self.close()
-        self.config_outdated = False
-        pool = when_free(partial(self._started, config), wait, waiting, self._cache.claimed_by)
-        try:
-            self.attach(pool, catalog, wait, waiting, read_only)
-            try:
-                yield pool
-            finally:
-                try:
-                    self.store.detach(pool.main)
-                except QueryFailed:  # after a fatal error, such as a full disk, only a new instance will do
-                    self.close()
-        finally:
-            if config.attaches:  # those files have to be free in between too
-                self.close()
-            elif pool.attachments >= _ATTACHMENTS and not config.loads_data:
-                self.close()
-                with suppress(UnavailableError):  # started now, so that the next save need not wait for it
-                    self._started(config)
-
-    def _started(self, config: Config) -> ConnectionPool:
-        self.pool = self.pool or ConnectionPool(config, self._cache.spill_folder)
-        return self.pool
-
-    def attach(self, pool: ConnectionPool, catalog: str, wait: float, waiting: WaitCallback, read_only: bool) -> None:
-        pool.main.catalog = catalog
-        when_free(partial(self.store.attach, pool.main, read_only=read_only), wait, waiting, self._cache.claimed_by)
-        pool.attachments += 1
-        self._cache.claim()
 
 
 def when_free(

@@ -5,6 +5,10 @@ from typing import NamedTuple
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.model_state import SCHEMA
 
+TABLES_AND_VIEWS = """(
+    SELECT database_name, schema_name, table_name, internal, comment, NULL AS view_sql FROM duckdb_tables()
+    UNION ALL SELECT database_name, schema_name, view_name, internal, comment, sql FROM duckdb_views())"""
+
 
 class TableName(NamedTuple):
     """The full name of a table or a view."""
@@ -24,8 +28,5 @@ class TableName(NamedTuple):
 
 
 def table_names(conn: Connection) -> list[TableName]:
-    rows = conn.rows(
-        "SELECT database_name, schema_name, table_name FROM duckdb_tables() WHERE NOT internal "
-        "UNION ALL SELECT database_name, schema_name, view_name FROM duckdb_views() WHERE NOT internal"
-    )
+    rows = conn.rows(f"SELECT database_name, schema_name, table_name FROM {TABLES_AND_VIEWS} WHERE NOT internal")
     return sorted(TableName(*row) for row in rows if row[1] != SCHEMA)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from threading import Lock
-from typing import NoReturn
 
 from ondatra_tui.errors import InputError, UnavailableError
 from ondatra_tui.project.model import Model
@@ -21,15 +20,22 @@ _PLANS_FOR_INPUTS = 2
 """A limit on replanning: a busy source changes constantly, and a stale input version costs only one extra run."""
 
 
-class ConflictTracker:
-    """Keeps the catalog current with other writers' commits, and detects conflicts with a model's plan.
-    Only a shared store has external changes, and there only one thread at a time has a connection."""
+class Session:
+    """Gives each thread its own connection to the store. A dry run has one, in one transaction for all models.
 
-    def __init__(self, store: Store, contents: StoreContents, version: str) -> None:
+    Only a shared store has other writers, and there only one thread at a time has a connection.
+    """
+
+    def __init__(self, pool: ConnectionPool, store: Store, contents: StoreContents, version: str) -> None:
+        self.pool = pool
         self.store = store
         self.contents = contents
-        self.version = version
+        self.version = version  # of the store, as far as `contents` has followed other writers
+        self.wrote = False
         self.disturbed = False  # whether another program has written meanwhile
+        self.dry_run: Connection | None = None
+        self._writes_state = True
+        self._schema_lock = Lock()
         self._changed_keys: list[str] = []  # the keys that others changed, in the order detected
         self._planned_at: dict[str, int] = {}
         self._plans = Counter[str]()
@@ -48,50 +54,14 @@ class ConflictTracker:
             raise UnavailableError(f"cannot read the database: {error}") from None
 
     @contextmanager
-    def transaction(self, conn: Connection, model: Model) -> Iterator[None]:
-        """Begin a transaction in which the model's plan is still valid. Later conflicts are detected at COMMIT."""
-        conn.rows("BEGIN")
-        self.catch_up(conn)
-        changed = set(self._changed_keys[self._planned_at.get(model.key, 0) :])
-        self._planned_at[model.key] = len(self._changed_keys)
-        inputs = model.reads.tables if self._plans[model.key] < _PLANS_FOR_INPUTS else ()
-        if changed.intersection([model.key, *inputs]):
-            self._plan_again(model)
-        try:
-            yield
-        except Conflict:
-            self._plan_again(model)
-
-    def _plan_again(self, model: Model) -> NoReturn:
-        self._plans[model.key] += 1
-        if self._plans[model.key] >= MOST_PLANS:
-            raise InputError(f"another writer came first {MOST_PLANS} times in a row, and nothing was written")
-        raise RetryTransaction from None
-
-
-class Session:
-    """Gives each thread its own connection to the store. A dry run has one, in one transaction for all models."""
-
-    def __init__(self, pool: ConnectionPool, conflicts: ConflictTracker, dry_run: Connection | None = None) -> None:
-        self.pool = pool
-        self.conflicts = conflicts
-        self.store = conflicts.store
-        self.contents = conflicts.contents
-        self.wrote = False
-        self.dry_run = dry_run
-        self.writes_state = not dry_run
-        self._schema_lock = Lock()
-
-    @contextmanager
     def start_dry_run(self, *, may_commit: bool = False) -> Iterator["Session"]:
         """A session whose writes are all rolled back, unless it `may_commit` and is given to `commit_together`."""
         with self.conn() as conn:
             conn.rows("BEGIN")
             try:
-                self.conflicts.catch_up(conn)
-                conflicts = ConflictTracker(self.store, self.contents.copy(), self.conflicts.version)
-                session = Session(self.pool, conflicts, conn)
-                session.writes_state = may_commit
+                self.catch_up(conn)
+                session = Session(self.pool, self.store, self.contents.copy(), self.version)
+                session.dry_run, session._writes_state = conn, may_commit
                 yield session
             finally:
                 self.store.rollback(conn)
@@ -123,20 +93,35 @@ class Session:
     @contextmanager
     def transaction(self, conn: Connection, model: Model) -> Iterator[Transaction]:
         """Opens a transaction that rolls back unless committed. Raises RetryTransaction if the plan is outdated."""
+        transaction = Transaction(self.store, self.contents, conn, model, bool(self.dry_run), self._writes_state)
+        if self.dry_run:
+            yield transaction
+            return
         with self._lock_schema_creation(model):
-            transaction = Transaction(
-                self.store, self.contents, conn, model, dry_run=bool(self.dry_run), writes_state=self.writes_state
-            )
-            if self.dry_run:
-                yield transaction
-                return
             try:
-                with self.conflicts.transaction(conn, model):
-                    yield transaction
+                conn.rows("BEGIN")
+                self._check_plan(conn, model)
+                yield transaction
+            except Conflict:
+                self._plans[model.key] += 1
+                if self._plans[model.key] >= MOST_PLANS:
+                    raise InputError(
+                        f"another writer came first {MOST_PLANS} times in a row, and nothing was written"
+                    ) from None
+                raise RetryTransaction from None
             finally:
                 self.wrote |= transaction.wrote
                 if not transaction.committed:
                     self.store.rollback(conn)
+
+    def _check_plan(self, conn: Connection, model: Model) -> None:
+        """Raise Conflict if others have changed what the model's plan rests on. Later ones are detected at COMMIT."""
+        self.catch_up(conn)
+        changed = set(self._changed_keys[self._planned_at.get(model.key, 0) :])
+        self._planned_at[model.key] = len(self._changed_keys)
+        inputs = model.reads.tables if self._plans[model.key] < _PLANS_FOR_INPUTS else ()
+        if changed.intersection([model.key, *inputs]):
+            raise Conflict
 
     @contextmanager
     def _lock_schema_creation(self, model: Model) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime
 
 from ondatra_tui.project.model import Model
@@ -10,39 +11,29 @@ from ondatra_tui.sql.references import table_key
 from ondatra_tui.sql.types import cast
 from ondatra_tui.store.backends.base import Store
 from ondatra_tui.store.connection import Connection
-from ondatra_tui.store.state import encoding, model_state, ownership
-from ondatra_tui.store.state.contents import Relation, StoreContents
+from ondatra_tui.store.state.contents import OWNER_COMMENT, VIEW_ALIAS, Relation, StoreContents
 from ondatra_tui.store.state.ledger import Ledger
-from ondatra_tui.store.state.model_state import ModelState
+from ondatra_tui.store.state.model_state import FORMAT, LEDGER_PREFIX, REJECTED, SCHEMA, ModelState, encode
 
 
+@dataclass
 class Transaction:
     """One model's transaction. In a dry run, its commit changes the known contents, and commits nothing."""
 
-    def __init__(
-        self,
-        store: Store,
-        contents: StoreContents,
-        conn: Connection,
-        model: Model,
-        *,
-        dry_run: bool,
-        writes_state: bool,
-    ) -> None:
-        self.store = store
-        self.contents = contents
-        self.dry_run = dry_run
-        self.writes_state = writes_state
-        self.conn = conn
-        self.model = model
-        self.committed = False
-        self.wrote = False  # true also if the commit then fails, since it may have reached the store
+    store: Store
+    contents: StoreContents
+    conn: Connection
+    model: Model
+    dry_run: bool
+    writes_state: bool
+    committed: bool = False
+    wrote: bool = False  # true also if the commit then fails, since it may have reached the store
 
     def replace(self, query: str) -> int | None:
         """Makes the model's table or view anew, and gives a table's rows. The query's lines stay the file's."""
         model, contents, is_view = self.model, self.contents, self.model.kind.is_view
         what = "VIEW" if is_view else "TABLE"
-        source = f"FROM ({query}\n) AS {ownership.VIEW_ALIAS}" if is_view else self.store.storable(self.conn, query)
+        source = f"FROM ({query}\n) AS {VIEW_ALIAS}" if is_view else self.store.storable(self.conn, query)
         if model.schema.lower() not in contents.schemas:
             self.conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(self.conn.catalog, model.schema)}")
         target = identifier(self.conn.catalog, model.schema, model.table)
@@ -54,10 +45,22 @@ class Transaction:
             self.conn.rows(f"DELETE FROM {target}")
         created = self.conn.rows(f"CREATE OR REPLACE {what} {target} AS {source}")
         comment = self._comment()
-        self.conn.rows(f"COMMENT ON {what} {target} IS {literal(comment or ownership.OWNER_COMMENT)}")
-        if comment and not is_view and not ownership.has_mark(comment, None):
-            ownership.mark_column(self.conn, model.schema, model.table)
+        self.conn.rows(f"COMMENT ON {what} {target} IS {literal(comment or OWNER_COMMENT)}")
+        if comment and not is_view and not comment.startswith(OWNER_COMMENT):
+            self.mark_column()
         return created[0][0] if created else None
+
+    def mark_column(self) -> None:
+        """Puts our mark on the first column without a comment, since a user's description has taken its place."""
+        conn, schema, table = self.conn, self.model.schema, self.model.table
+        for (column,) in conn.rows(
+            f"SELECT column_name FROM duckdb_columns() WHERE database_name = {literal(conn.catalog)} "
+            f"AND lower(schema_name) = lower({literal(schema)}) AND lower(table_name) = lower({literal(table)}) "
+            "AND comment IS NULL ORDER BY column_index ASC LIMIT 1"
+        ):
+            conn.rows(
+                f"COMMENT ON COLUMN {identifier(conn.catalog, schema, table, column)} IS {literal(OWNER_COMMENT)}"
+            )
 
     def _comment(self) -> str | None:
         """A user's description of our table, which outlasts a rebuild."""
@@ -82,9 +85,7 @@ class Transaction:
     def commit(self, new: ModelState, ledger: Ledger | None = None) -> None:
         """Writes the state and commits. The state goes last, as that write fails if the transaction was aborted."""
         model, contents = self.model, self.contents
-        self._commit_state(
-            model.key, encoding.encode(new), ledger if ledger and (ledger.table or ledger.coverage) else None
-        )
+        self._commit_state(model.key, encode(new), ledger if ledger and (ledger.table or ledger.coverage) else None)
         if not new.kind.is_external:
             contents.fingerprints[model.key] = new.version.fingerprint
             contents.relations[model.key] = Relation(model.relation, new.kind.is_view, True, self._comment())
@@ -93,28 +94,35 @@ class Transaction:
     def commit_rejected(self, since: datetime) -> None:
         """Records from when on windows have stopped a write, so that no edit can let them in."""
         record = self.contents.last_commit(self.model.key), since.isoformat()
-        self._commit_state(self.model.key + model_state.REJECTED, json.dumps(record))
+        self._commit_state(self.model.key + REJECTED, json.dumps(record))
 
     def _commit_state(self, key: str, encoded: str, ledger: Ledger | None = None) -> None:
-        contents, tables = self.contents, [self.store.state_table(self.model.key)]
+        conn, contents, tables = self.conn, self.contents, [self.store.state_table(self.model.key)]
         if ledger and not self.writes_state:
             contents.unwritten_ledgers[key] = ledger
         if self.writes_state:
-            if is_first := table_key(model_state.SCHEMA, tables[0]) not in contents.relations:
-                model_state.create(self.conn, tables[0])
+            place, model, state = identifier(conn.state_catalog, SCHEMA, tables[0]), literal(key), literal(encoded)
+            if is_first := table_key(SCHEMA, tables[0]) not in contents.relations:
+                conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(conn.state_catalog, SCHEMA)}")
+                conn.rows(f"CREATE TABLE {place} (model VARCHAR, format INTEGER, state VARCHAR)")
             if ledger:
-                tables.append(model_state.LEDGER_PREFIX + key)
-                ledger.write(self.conn.state_catalog, model_state.SCHEMA, tables[1])
-            model_state.write(self.conn, tables[0], key, encoded, exists=not is_first and key in contents.states)
+                tables.append(LEDGER_PREFIX + key)
+                ledger.write(conn.state_catalog, SCHEMA, tables[1])
+            if is_first or key not in contents.states:
+                conn.rows(f"INSERT INTO {place} SELECT {model}, {FORMAT}, {state}")
+            else:  # compared as bytes, since default_collation may call two models' names equal
+                conn.rows(
+                    f"UPDATE {place} SET format = {FORMAT}, state = {state} WHERE encode(model) = encode({model})"
+                )
         if not self.dry_run:
             self.wrote = True
             self.store.commit(self.conn, self.model)
         self.committed = True
         contents.states[key] = encoded
         for table in tables:
-            relation = Relation(identifier(model_state.SCHEMA, table), is_view=False, is_managed=False)
-            contents.relations[table_key(model_state.SCHEMA, table)] = relation
-        contents.schemas.add(model_state.SCHEMA)
+            relation = Relation(identifier(SCHEMA, table), is_view=False, is_managed=False)
+            contents.relations[table_key(SCHEMA, table)] = relation
+        contents.schemas.add(SCHEMA)
 
 
 def converted(before: Mapping[str, str], after: Mapping[str, str]) -> str:

@@ -201,8 +201,8 @@ def _private_folder(root: Path) -> Path:
 def _store(root: Path, address: str | None) -> tuple[Store, str]:
     """Return the store, and the tag that separates its files in the private folder from other stores' files."""
     if address and address.lower().startswith("ducklake:"):
-        from ondatra_tui.store.backends.lake.address import read_address
-        from ondatra_tui.store.backends.lake.store import LakeStore
+        from ondatra_tui.store.backends.lake import LakeStore
+        from ondatra_tui.store.backends.lake_address import read_address
 
         lake = read_address(address)
         return LakeStore(lake), f"-lake-{digest(str(lake))[:8]}"

@@ -42,7 +42,7 @@ def test_a_watcher_keeps_its_settings_and_macros_when_duckdb_is_renewed(project,
     with project.watch() as watching:
         for number in range(5):
             assert watching.until("s.a", written=True).checks[0].value == 2 * number + 9
-            instances.append(watching.watcher.workspace.database._attacher.pool)
+            instances.append(watching.watcher.workspace.database._pool)
             project.model("s.a", query.format(number + 1), "warning: max(x) > 0")
     assert instances[0] is not instances[-1]
 

@@ -1,7 +1,7 @@
 """The stores that keep all tables in one DuckDB file: our own, or one that another program owns."""
 
-from collections.abc import Iterator, Set
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Set
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ondatra_tui.errors import UnavailableError
@@ -9,19 +9,14 @@ from ondatra_tui.project.files import file_stamp
 from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import table_key
-from ondatra_tui.store.backends.base import COMMON_STATE_TABLE, ExternalChanges, refuse_if_held
+from ondatra_tui.store.backends.base import COMMON_STATE_TABLE, ExternalChanges, Store, refuse_if_held
 from ondatra_tui.store.connection import STATE_CATALOG, Connection
 from ondatra_tui.store.errors import MissingDatabase, QueryFailed
 from ondatra_tui.store.state.model_state import SCHEMA
 
 
-class FileStore:
+class FileStore(Store):
     """A store in one DuckDB file, which one process can hold at a time."""
-
-    shared = False
-    parallel = True
-    alters_types = True
-    keeps_name = False
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -44,12 +39,6 @@ class FileStore:
             refuse_if_held(self.path.name, error)
             raise UnavailableError(f"cannot open {self.path}: {error}") from None
 
-    def detach(self, conn: Connection) -> None:
-        conn.rows(f"DETACH {identifier(conn.catalog)}")
-
-    def ping(self, conn: Connection) -> None:
-        """Do nothing: the file is locked for as long as it is attached."""
-
     def version(self, conn: Connection) -> str:
         return self.peek_version()
 
@@ -67,12 +56,6 @@ class FileStore:
         changed = self._expected.get((since, self.peek_version()))
         return ExternalChanges(frozenset(), changed, outside=False) if changed else None
 
-    def state_table(self, key: str) -> str:
-        return COMMON_STATE_TABLE
-
-    def storable(self, conn: Connection, query: str) -> str:
-        return f"FROM ({query}\n)"
-
     def commit(self, conn: Connection, *models: Model) -> None:
         self._needs_vacuum |= any(model.kind.is_incremental for model in models)
         try:
@@ -80,26 +63,15 @@ class FileStore:
         except QueryFailed as error:
             raise UnavailableError(f"cannot commit {models[0].name} to {self.path}: {error}") from None
 
-    def rollback(self, conn: Connection) -> None:
-        conn.rollback()
-
     def checkpoint(self, conn: Connection) -> None:
-        with nullcontext() if self._needs_vacuum else _without_vacuum(conn):
+        # A vacuum may rewrite a table that is fresh from a CSV file, on one core, only to fill its row groups.
+        tasks, locked = conn.row("SELECT current_setting('max_vacuum_tasks'), current_setting('lock_configuration')")
+        with ExitStack() as restore:
+            if not (self._needs_vacuum or locked):
+                conn.rows("SET max_vacuum_tasks = 0")
+                restore.callback(conn.rows, f"SET max_vacuum_tasks = {tasks}")
             conn.rows(f"CHECKPOINT {identifier(conn.catalog)}")
         self._needs_vacuum = False
-
-
-@contextmanager
-def _without_vacuum(conn: Connection) -> Iterator[None]:
-    """A vacuum may rewrite a table that is fresh from a CSV file, on one core, only to fill its row groups."""
-    tasks, locked = conn.row("SELECT current_setting('max_vacuum_tasks'), current_setting('lock_configuration')")
-    if not locked:
-        conn.rows("SET max_vacuum_tasks = 0")
-    try:
-        yield
-    finally:
-        if not locked:
-            conn.rows(f"SET max_vacuum_tasks = {tasks}")
 
 
 class ReadOnlyStore(FileStore):
@@ -124,20 +96,17 @@ class ReadOnlyStore(FileStore):
         if not self.path.exists():
             raise MissingDatabase(f"{self.path} does not exist yet; `{self._builder}` creates it")
         # The state comes first, so that the owner is not locked out while we wait for another run of ours.
-        self._attach_state(conn, read_only=read_only)
+        conn.separate_state = True
+        if read_only and not self._state.path.exists():
+            conn.rows(f"ATTACH ':memory:' AS {STATE_CATALOG}")
+        else:
+            self._state.attach_as(conn, STATE_CATALOG, read_only=read_only)
         try:
             super().attach(conn, read_only=True)
         except BaseException:
             with suppress(QueryFailed):
                 conn.rows(f"DETACH {STATE_CATALOG}")
             raise
-
-    def _attach_state(self, conn: Connection, *, read_only: bool) -> None:
-        conn.separate_state = True
-        if read_only and not self._state.path.exists():
-            conn.rows(f"ATTACH ':memory:' AS {STATE_CATALOG}")
-        else:
-            self._state.attach_as(conn, STATE_CATALOG, read_only=read_only)
 
     def detach(self, conn: Connection) -> None:
         super().detach(conn)

@@ -9,6 +9,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from ondatra_tui import __version__
 from ondatra_tui.project.catalog import Catalog
 from ondatra_tui.sql.quoting import identifier, literal
@@ -16,7 +18,9 @@ from ondatra_tui.sql.references import table_key
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.store.backends.base import ExternalChanges
 from ondatra_tui.store.connection import Connection
-from ondatra_tui.store.state import encoding, model_state, ownership
+from ondatra_tui.store.errors import QueryFailed
+from ondatra_tui.store.lookup import TABLES_AND_VIEWS
+from ondatra_tui.store.state import model_state
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.ledger import Ledger
 from ondatra_tui.store.state.model_state import FORMAT, ModelState
@@ -25,6 +29,10 @@ IN_ORDER = " in order"
 """A suffix to a table's key that names the fingerprint which also covers the order of its rows."""
 UNHASHED = " unhashed"
 """Another, for a token that stands in for a fingerprint until the table may have been written again."""
+OWNER_COMMENT = "Built by ondatra-tui"
+"""Marks our tables. A comment survives UPDATE and ALTER, but not another program's CREATE OR REPLACE."""
+VIEW_ALIAS = "_ondatra_model"
+"""A view carries its mark in its query."""
 
 _STATE_PREFIX = f"{model_state.SCHEMA}."
 
@@ -66,7 +74,7 @@ class StoreContents:
             return None
         known = self._decoded.get(key)
         if known is None or known[0] != encoded:
-            self._decoded[key] = known = encoded, encoding.decode(encoded)
+            self._decoded[key] = known = encoded, model_state.decode(encoded)
         return known[1]
 
     def rejected_since(self, key: str) -> datetime | None:
@@ -146,14 +154,13 @@ class StoreContents:
             states = self.states | model_state.read(conn, tables & writes.models)
         _recognise_described(conn, relations, states)
         self.macros = _macros(conn) if relations else {}  # listing them is slow, and a new store has none
-        keys = {*relations, *self.relations, *states, *self.states}
         if writes is None:
-            changed, fingerprints = keys, {}
+            changed, fingerprints = {*relations, *self.relations, *states, *self.states}, {}
         else:
             # An unmanaged view's rows change with whatever it reads.
             views = (key for key, old in self.relations.items() if old.is_view and not old.is_managed)
-            changed = {*writes.models, *writes.tables, *views}
-            changed |= {key for key in keys if (relations.get(key), states.get(key)) != self._entry(key)}
+            differing = (relations.items() ^ self.relations.items()) | (states.items() ^ self.states.items())
+            changed = {*writes.models, *writes.tables, *views, *(key for key, _ in differing)}
             fingerprints = {
                 key: content
                 for key, content in self.fingerprints.items()
@@ -161,19 +168,16 @@ class StoreContents:
             }
             for key in (writes.models - writes.tables) & states.keys() & relations.keys():
                 if self._was_as_committed(key):  # then only another ondatra-tui wrote it, and recorded its state
-                    fingerprints[key] = encoding.decode(states[key]).version.fingerprint
+                    fingerprints[key] = model_state.decode(states[key]).version.fingerprint
         self.relations, self.states, self.fingerprints = relations, states, fingerprints
         self.schemas = _schemas(relations)
         return changed
 
-    def _entry(self, key: str) -> tuple[Relation | None, str | None]:
-        return self.relations.get(key), self.states.get(key)
-
     def _was_as_committed(self, key: str) -> bool:
-        relation, encoded = self._entry(key)
-        if relation is None:
-            return True
-        return encoded is not None and self.fingerprints.get(key) == encoding.decode(encoded).version.fingerprint
+        state = self.state(key)
+        return key not in self.relations or (
+            state is not None and self.fingerprints.get(key) == state.version.fingerprint
+        )
 
 
 def _schemas(keys: Iterable[str]) -> set[str]:
@@ -186,21 +190,21 @@ def _state_tables(keys: Iterable[str]) -> set[str]:
 
 def _relations(conn: Connection) -> dict[str, Relation]:
     catalog = f"if(schema_name = '{model_state.SCHEMA}', {literal(conn.state_catalog)}, {literal(conn.catalog)})"
-    here = f"WHERE database_name = {catalog}"
     listing = conn.rows(
-        f"SELECT schema_name, table_name, comment, NULL FROM duckdb_tables() {here} "
-        f"UNION ALL SELECT schema_name, view_name, comment, sql FROM duckdb_views() {here}"
+        f"SELECT schema_name, table_name, comment, view_sql FROM {TABLES_AND_VIEWS} WHERE database_name = {catalog}"
     )
     relations = {}
     for schema, name, comment, definition in listing:
         if schema == model_state.SCHEMA and name.startswith(model_state.QUARANTINE_PREFIX):
             continue  # it has no version, so a model that reads it always runs
-        marked = ownership.has_mark(comment, definition)
+        marked = (comment or "").startswith(OWNER_COMMENT) or (definition or "").rstrip(";").endswith(
+            f") AS {VIEW_ALIAS}"
+        )
         relations[table_key(schema, name)] = Relation(
             identifier(schema, name),
             definition is not None,
             marked,
-            None if comment == ownership.OWNER_COMMENT else comment,
+            None if comment == OWNER_COMMENT else comment,
             query=_view_query(definition) if definition and not marked else "",
         )
     return relations
@@ -211,21 +215,28 @@ def _view_query(definition: str) -> str:
 
 
 def _recognise_described(conn: Connection, relations: dict[str, Relation], states: dict[str, str]) -> None:
-    """Mark as managed the relations that we built, and whose comment a user has since overwritten."""
+    """Mark as managed the relations that we built, and whose comment a user has since overwritten.
+
+    Such a table has our mark on a column. Until it gets that, it is recognised by having the rows that we committed.
+    """
     described = [key for key in states if key in relations and relations[key].comment and not relations[key].is_managed]
     if not described:
         return
-    with_column = {table_key(*name) for name in ownership.tables_with_marked_column(conn)}
+    is_marked = f"database_name = {literal(conn.catalog)} AND comment = {literal(OWNER_COMMENT)}"
+    marked = {
+        table_key(*name)
+        for name in conn.rows(f"SELECT schema_name, table_name FROM duckdb_columns() WHERE {is_marked}")
+    }
     for key in described:
-        relation, known = relations[key], encoding.decode(states[key])
+        relation, known = relations[key], model_state.decode(states[key])
         if known.kind.is_external:
             continue
-        if key in with_column:
+        if key in marked:
             relations[key] = relation._replace(is_managed=True, query="")
         elif relation.is_view == known.kind.is_view:
-            place = relation.full_name(conn)
-            if ownership.is_as_committed(conn, place, known.version.fingerprint):
-                relations[key] = relation._replace(is_managed=True, needs_mark=True, query="")
+            with suppress(QueryFailed):
+                if str(Fingerprint.of(conn, relation.full_name(conn))) == known.version.fingerprint:
+                    relations[key] = relation._replace(is_managed=True, needs_mark=True, query="")
 
 
 def _macros(conn: Connection) -> dict[str, list[str]]:
@@ -260,19 +271,15 @@ class ContentsCache:
 
     def read(self) -> CachedContents | None:
         try:
-            release, version, relations, states, hashes, macros, config, zone = json.loads(self._file.read_bytes())
-            relations = {key: Relation(*fields) for key, fields in relations.items()}
-        except (OSError, ValueError, TypeError, AttributeError):
+            release, cached = msgspec.json.decode(self._file.read_bytes(), type=tuple[str, CachedContents])
+        except (OSError, ValueError, msgspec.DecodeError):
             return None
-        contents = StoreContents(relations, states, hashes, macros)
-        return CachedContents(version, contents, config, zone) if release == _RELEASE else None
+        return cached if release == _RELEASE else None
 
     def write(self, cached: CachedContents) -> None:
         """Save the cache. A partly written file is invalid JSON, and so is treated as missing."""
-        version, contents, config, zone = cached
-        known = contents.relations, contents.states, contents.fingerprints, contents.macros
         with suppress(OSError):
-            self._file.write_text(json.dumps([_RELEASE, version, *known, config, zone]))
+            self._file.write_bytes(msgspec.json.encode((_RELEASE, cached)))
 
     def claim(self) -> None:
         """Record that this ondatra-tui process holds the store."""

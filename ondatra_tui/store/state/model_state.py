@@ -1,19 +1,22 @@
 """The engine's state for each table that it built. It is committed with the data, in the schema _ondatra."""
 
+import json
 from collections import UserDict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from ondatra_tui.checks.analyzers.change import Baseline
-from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.checks.measurement import Measurement, from_plain, to_plain
 from ondatra_tui.checks.windows.marks import Mark
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.model import Kind
 from ondatra_tui.results import TableVersion
-from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.store.backends.base import COMMON_STATE_TABLE
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.ledger import Coverage
@@ -131,38 +134,54 @@ class ModelState:
     """Under --from, once an edit has reached the model: what it is in production."""
 
 
-def create(conn: Connection, table: str) -> None:
-    conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(conn.state_catalog, SCHEMA)}")
-    conn.rows(f"CREATE TABLE {_place(conn, table)} (model VARCHAR, format INTEGER, state VARCHAR)")
+def encode(state: ModelState) -> str:
+    # The standard library writes the text, since msgspec would store a NaN as null.
+    return json.dumps(msgspec.to_builtins(state, enc_hook=_to_plain), separators=(",", ":"))
+
+
+def decode(encoded: str) -> ModelState:
+    return msgspec.convert(json.loads(encoded), ModelState, dec_hook=_from_plain)
+
+
+def _to_plain(part: Cache | Baselines) -> object:
+    if isinstance(part, Baselines):
+        return {key: _as_pairs(baseline) for key, baseline in part.items()}
+    return {key: [list(map(to_plain, measurements)), *rest] for key, (measurements, *rest) in part.items()}
+
+
+def _from_plain(kind: type, plain: Any) -> Cache | Baselines:
+    if kind is Baselines:
+        return Baselines({key: _from_pairs(pairs) for key, pairs in plain.items()})
+    return Cache(
+        (key, CachedMeasurements(tuple(map(from_plain, measurements)), inputs_hash, tuple(span), tuple(limits)))
+        for key, (measurements, inputs_hash, span, limits) in plain.items()
+    )
+
+
+def _as_pairs(baseline: Baseline) -> object:
+    """A mapping is stored as pairs, since a histogram's keys may be numbers."""
+    return baseline if isinstance(baseline, int) else [(key, _as_pairs(part)) for key, part in baseline.items()]
+
+
+def _from_pairs(plain: Any) -> Any:
+    return plain if isinstance(plain, int) else {key: _from_pairs(part) for key, part in plain}
 
 
 def read(conn: Connection, tables: Iterable[str]) -> dict[str, str]:
     """Read each model's encoded state. A model's own table overrides the common one, as after a move to a lake."""
     states: dict[str, str] = {}
     for table in sorted(tables, key=COMMON_STATE_TABLE.__ne__):
+        place = identifier(conn.state_catalog, SCHEMA, table)
         # The format is read first, since a newer one may have other columns.
-        newest = conn.value(f"SELECT coalesce(max(format), 0) FROM {_place(conn, table)}")
+        newest = conn.value(f"SELECT coalesce(max(format), 0) FROM {place}")
         if newest > FORMAT:
             raise UnavailableError(
                 f"the database has format {newest}, and this release reads {FORMAT}; upgrade ondatra-tui"
             )
-        for model, format_, state in conn.rows(f"SELECT model, format, state FROM {_place(conn, table)}"):
+        for model, format_, state in conn.rows(f"SELECT model, format, state FROM {place}"):
             if format_ < FORMAT:
                 from ondatra_tui.upgrades import upgrade_state
 
                 state = upgrade_state(format_, state)
             states[model] = state
     return states
-
-
-def write(conn: Connection, table: str, key: str, encoded: str, *, exists: bool) -> None:
-    place, model, state = _place(conn, table), literal(key), literal(encoded)
-    if exists:
-        # Compared as bytes, since default_collation may call two models' names equal.
-        conn.rows(f"UPDATE {place} SET format = {FORMAT}, state = {state} WHERE encode(model) = encode({model})")
-    else:
-        conn.rows(f"INSERT INTO {place} SELECT {model}, {FORMAT}, {state}")
-
-
-def _place(conn: Connection, table: str) -> str:
-    return identifier(conn.state_catalog, SCHEMA, table)

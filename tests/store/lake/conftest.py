@@ -17,7 +17,7 @@ def rival(tmp_path, lake):
 @pytest.fixture
 def before_commit(monkeypatch):
     """Has something happen once, when the next write has been judged and is about to commit."""
-    from ondatra_tui.store.backends.lake.store import LakeStore
+    from ondatra_tui.store.backends.lake import LakeStore
 
     commit, due = LakeStore.commit, []
 

@@ -1,7 +1,7 @@
 import pytest
 
 from ondatra_tui.errors import UnavailableError
-from ondatra_tui.store.backends.lake.address import read_address
+from ondatra_tui.store.backends.lake_address import read_address
 from ondatra_tui.workspace.workspace import Workspace
 from tests.harness import Project
 

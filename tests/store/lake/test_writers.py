@@ -5,7 +5,7 @@ import time
 import pytest
 
 from ondatra_tui.store import session
-from ondatra_tui.store.backends.lake.store import LakeStore
+from ondatra_tui.store.backends.lake import LakeStore
 from ondatra_tui.store.errors import Conflict
 from ondatra_tui.store.session import Session
 from tests.harness import count

@@ -29,7 +29,7 @@ async def test_it_stays_out_of_the_database_in_every_tab(project):
         await user.press("]", "]")
         await user.sees("leaves the database")
         await user.press(*"]]]]]")
-        assert user.app.controller.workspace.database._attacher.pool is None
+        assert user.app.controller.workspace.database._pool is None
 
 
 @pytest.mark.parametrize("option", [("--every", "5m"), ("--on-change", "true")])

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Set
 from contextlib import suppress
 from typing import Any
 
@@ -12,98 +11,14 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import table_key
 from ondatra_tui.sql.tokens import tokenize
-from ondatra_tui.store.backends.base import ExternalChanges, refuse_if_held
-from ondatra_tui.store.backends.lake.address import Address, without_passwords
+from ondatra_tui.store.backends.base import ExternalChanges, Store, refuse_if_held
+from ondatra_tui.store.backends.lake_address import Address, without_passwords
 from ondatra_tui.store.connection import CATALOG, Connection
 from ondatra_tui.store.errors import Conflict, QueryFailed
 from ondatra_tui.store.parquet_types import holds_intervals, interval_fits, parquet_type
 
 SIGNATURE = "ondatra-tui:"  # with its models' keys, between slashes, the extra info of each of our commits
-
-
-class Snapshots:
-    """An attached lake's snapshots. A version includes a snapshot's time, since a recreated lake restarts at 0.
-
-    DuckLake fetches all of its snapshots for any query of them, so they are read as seldom as possible.
-    """
-
-    def __init__(self, latest: str = "") -> None:
-        self.latest = latest  # the version of the last snapshot that was read
-        self._own: set[int] = set()
-
-    def version(self, conn: Connection) -> str:
-        number = _current(conn)
-        if not self.latest.startswith(f"{number} "):
-            self._read(conn, number, number)
-        return self.latest
-
-    def note_own(self, conn: Connection) -> None:
-        self._own.add(conn.value(f"FROM ducklake_last_committed_snapshot('{CATALOG}')"))
-
-    def changes_since(self, conn: Connection, since: str | None) -> ExternalChanges | None:
-        first, last = int(since.split()[0]) if since else 0, _current(conn)
-        if since == self.latest and first <= last and self._own.issuperset(range(first + 1, last + 1)):
-            return ExternalChanges(frozenset(), frozenset(), outside=False)
-        snapshots = self._read(conn, first, last)
-        if last < first or len(snapshots) != last - first + 1 or (since and snapshots[0][0] != since):
-            return None  # some have expired, or this is another lake
-        models: set[str] = set()
-        touched: set[str] = set()
-        for _, number, signature, changes in snapshots[bool(since) :]:
-            if not signature.startswith(SIGNATURE):
-                touched.update(*(ids for what, ids in changes.items() if not what.startswith(("schemas", "macros"))))
-            elif number not in self._own:
-                models.update(signature.removeprefix(SIGNATURE).split("/"))
-        numbers = {int(table) for table in touched if table.isdecimal()}
-        named = {_key(table) for table in touched if not table.isdecimal()}
-        return ExternalChanges(frozenset(models), frozenset(named | _tables_numbered(conn, numbers)), bool(touched))
-
-    def _read(self, conn: Connection, first: int, last: int) -> list[tuple[str, int, str, dict[str, list[str]]]]:
-        rows = conn.rows(
-            "SELECT snapshot_id || ' ' || epoch_us(snapshot_time), snapshot_id, coalesce(commit_extra_info, ''), "
-            f"changes FROM ducklake_snapshots('{CATALOG}') WHERE snapshot_id BETWEEN {first} AND {last} "
-            "ORDER BY snapshot_id ASC"
-        )
-        self.latest = rows[-1][0] if rows else ""
-        return rows
-
-
-def _current(conn: Connection) -> int:
-    """Return the current snapshot, or within a transaction the one that it reads."""
-    number: int = conn.value(f"FROM ducklake_current_snapshot('{CATALOG}')")
-    return number
-
-
-def _key(name: str) -> str:
-    return table_key(*(token.value for token in tokenize(name) if token.text != "."))
-
-
-def _tables_numbered(conn: Connection, numbers: Set[int]) -> set[str]:
-    """Resolve table ids to names. DuckLake gives a schema only by id, so it is identified by its tables' names.
-    If two schemas hold the same names both are returned, which costs a scan but misses no change."""
-    if not numbers:
-        return set()
-    tables = conn.rows(f"SELECT schema_id, table_name, table_id FROM ducklake_table_info('{CATALOG}')")
-    numbered = _grouped((schema, name) for schema, name, _ in tables)
-    named = _grouped(
-        conn.rows(f"SELECT schema_name, table_name FROM duckdb_tables() WHERE database_name = '{CATALOG}'")
-    )
-    return {
-        table_key(str(schema), name)
-        for number, name, table in tables
-        if table in numbers
-        for schema, names in named.items()
-        if names == numbered[number]
-    }
-
-
-def _grouped(tables: Iterable[tuple[object, str]]) -> dict[object, set[str]]:
-    schemas = defaultdict(set)
-    for schema, name in tables:
-        schemas[schema].add(name)
-    return schemas
-
-
+_CURRENT = f"FROM ducklake_current_snapshot('{CATALOG}')"  # within a transaction, the one that it reads
 _SECRET = "_ondatra_catalog"
 # DuckLake commits again by itself when another commit came first and does not conflict. That is the usual case on a
 # busy lake, and its first wait of 100 ms would be most of a small model's time.
@@ -115,19 +30,20 @@ _ADVICE = {
 }
 
 
-class LakeStore:
-    """A store in a DuckLake that other writers may share."""
+class LakeStore(Store):
+    """A store in a DuckLake. A version is a snapshot's number and time, since a recreated lake restarts at 0.
 
-    name = ""
+    DuckLake fetches all of its snapshots for any query of them, so they are read as seldom as possible.
+    """
+
     shared = True
-    parallel = False
-    """With two transactions open in one process, DuckLake 1.5 can crash: github.com/duckdb/ducklake/issues/1248"""
+    parallel = False  # DuckLake 1.5 can crash with two transactions open: github.com/duckdb/ducklake/issues/1248
     alters_types = False
-    keeps_name = False
 
     def __init__(self, address: Address) -> None:
         self.address = address
-        self._snapshots = Snapshots()
+        self._latest = ""  # the version of the last snapshot that was read
+        self._own: set[int] = set()  # the snapshots that we have committed since attaching
 
     def attach(self, conn: Connection, *, read_only: bool) -> None:
         os.environ.setdefault("PGCONNECT_TIMEOUT", "10")  # libpq would wait for minutes on a host that is gone
@@ -145,25 +61,46 @@ class LakeStore:
         with suppress(QueryFailed):  # config/ may have locked the settings
             conn.rows(_RETRIES)
         # The watcher's polls go by the snapshot's number. A writer also makes sure that the lake is the same one.
-        self._snapshots = Snapshots(self._snapshots.latest if read_only else "")
-
-    def detach(self, conn: Connection) -> None:
-        conn.rows(f"DETACH {CATALOG}")
+        self._latest, self._own = self._latest if read_only else "", set()
 
     def ping(self, conn: Connection) -> None:
         try:
-            conn.rows(f"FROM ducklake_current_snapshot('{CATALOG}')")
+            conn.rows(_CURRENT)
         except QueryFailed as error:
             raise self._lost(error) from None
 
     def version(self, conn: Connection) -> str:
-        return self._snapshots.version(conn)
-
-    def peek_version(self) -> None:
-        return None
+        number = conn.value(_CURRENT)
+        if not self._latest.startswith(f"{number} "):
+            self._snapshots(conn, number, number)
+        return self._latest
 
     def changes_since(self, conn: Connection, since: str | None) -> ExternalChanges | None:
-        return self._snapshots.changes_since(conn, since)
+        first, last = int(since.split()[0]) if since else 0, conn.value(_CURRENT)
+        if since == self._latest and first <= last and self._own.issuperset(range(first + 1, last + 1)):
+            return ExternalChanges(frozenset(), frozenset(), outside=False)
+        snapshots = self._snapshots(conn, first, last)
+        if last < first or len(snapshots) != last - first + 1 or (since and snapshots[0][0] != since):
+            return None  # some have expired, or this is another lake
+        models: set[str] = set()
+        touched: set[str] = set()
+        for _, number, signature, changes in snapshots[bool(since) :]:
+            if not signature.startswith(SIGNATURE):
+                touched.update(*(ids for what, ids in changes.items() if not what.startswith(("schemas", "macros"))))
+            elif number not in self._own:
+                models.update(signature.removeprefix(SIGNATURE).split("/"))
+        numbers = {int(table) for table in touched if table.isdecimal()}
+        named = {_key(table) for table in touched if not table.isdecimal()}
+        return ExternalChanges(frozenset(models), frozenset(named | _tables_numbered(conn, numbers)), bool(touched))
+
+    def _snapshots(self, conn: Connection, first: int, last: int) -> list[tuple[str, int, str, dict[str, list[str]]]]:
+        rows = conn.rows(
+            "SELECT snapshot_id || ' ' || epoch_us(snapshot_time), snapshot_id, coalesce(commit_extra_info, ''), "
+            f"changes FROM ducklake_snapshots('{CATALOG}') WHERE snapshot_id BETWEEN {first} AND {last} "
+            "ORDER BY snapshot_id ASC"
+        )
+        self._latest = rows[-1][0] if rows else ""
+        return rows
 
     def state_table(self, key: str) -> str:
         """Name this model's own state table. DuckLake detects conflicts per table, so two commits conflict here
@@ -171,7 +108,17 @@ class LakeStore:
         return key
 
     def storable(self, conn: Connection, query: str) -> str:
-        return _storable(conn, query)
+        source = f"FROM ({query}\n)"
+        try:
+            with conn.translating() as raw:
+                bound = raw.sql(source)
+                columns = dict(zip(bound.columns, bound.types, strict=True))
+        except QueryFailed:
+            if not conn.aborted:
+                conn.rows(f"DESCRIBE {source}")  # the same error, with its line
+            raise
+        cells = [f"{cell} AS {identifier(name)}" for name, type_ in columns.items() if (cell := _cell(name, type_))]
+        return f"SELECT * REPLACE ({', '.join(cells)}) {source}" if cells else source
 
     def commit(self, conn: Connection, *models: Model) -> None:
         names, keys = ", ".join(model.name for model in models), "/".join(model.key for model in models)
@@ -185,7 +132,7 @@ class LakeStore:
             raise UnavailableError(f"cannot commit {names} to {self.address}: {_cause(error)}") from None
         # Use a connection that cannot be cancelled. If this fails, the commit is later treated as external.
         with conn.raw.cursor() as raw, suppress(QueryFailed):
-            self._snapshots.note_own(Connection(raw))
+            self._own.add(Connection(raw).value(f"FROM ducklake_last_committed_snapshot('{CATALOG}')"))
 
     def rollback(self, conn: Connection) -> None:
         """Roll back. This fails if the catalog connection broke, which is then the transaction's real error."""
@@ -197,11 +144,27 @@ class LakeStore:
             if "no transaction is active" not in str(error):
                 raise self._lost(error) from None
 
-    def checkpoint(self, conn: Connection) -> None:
-        """Do nothing: a commit is final, and CHECKPOINT would compact the whole lake, which is its owner's decision."""
-
     def _lost(self, error: QueryFailed) -> UnavailableError:
         return UnavailableError(f"lost the catalog of {self.address}: {_cause(error)}")
+
+
+def _key(name: str) -> str:
+    return table_key(*(token.value for token in tokenize(name) if token.text != "."))
+
+
+def _tables_numbered(conn: Connection, numbers: Set[int]) -> set[str]:
+    """Resolve table ids to names. DuckLake gives a schema only by id, so it is identified by its tables' names.
+    If two schemas hold the same names both are returned, which costs a scan but misses no change."""
+    if not numbers:
+        return set()
+    tables, siblings = f"ducklake_table_info('{CATALOG}')", "list_sort(list(table_name)) AS siblings"
+    by_id = f"(SELECT schema_id, {siblings} FROM {tables} GROUP BY 1)"
+    by_name = f"(SELECT schema_name, {siblings} FROM duckdb_tables() WHERE database_name = '{CATALOG}' GROUP BY 1)"
+    names = conn.rows(
+        f"SELECT schema_name, table_name FROM {tables} JOIN {by_id} USING (schema_id) JOIN {by_name} USING (siblings) "
+        f"WHERE table_id IN ({', '.join(map(str, numbers))})"
+    )
+    return {table_key(*name) for name in names}
 
 
 def _cause(error: QueryFailed) -> str:
@@ -212,20 +175,6 @@ def _cause(error: QueryFailed) -> str:
     if '"ROLLBACK"' in text:
         return "the connection broke"
     return re.sub(r'^.*(?:Unable to connect to Postgres at ".*?"|Failed to prepare COPY ".*"): ', "", text)
-
-
-def _storable(conn: Connection, query: str) -> str:
-    source = f"FROM ({query}\n)"
-    try:
-        with conn.translating() as raw:
-            bound = raw.sql(source)
-            columns = dict(zip(bound.columns, bound.types, strict=True))
-    except QueryFailed:
-        if not conn.aborted:
-            conn.rows(f"DESCRIBE {source}")  # the same error, with its line
-        raise
-    cells = [f"{cell} AS {identifier(name)}" for name, type_ in columns.items() if (cell := _cell(name, type_))]
-    return f"SELECT * REPLACE ({', '.join(cells)}) {source}" if cells else source
 
 
 def _cell(name: str, type_: Any) -> str | None:

@@ -1,1 +1,0 @@
-"""The DuckLake store: a catalog that several machines share, with data in Parquet files."""
