@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.thresholds import ordinary_spans, value_range, why_not_tunable
-from ondatra_tui.checks.causes import segment_name
 from ondatra_tui.checks.check import Rule
 from ondatra_tui.checks.limits import expected_limits
 from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.checks.messages import segment_name
 from ondatra_tui.checks.patterns import PATTERNS, Family, unit_of
 from ondatra_tui.text import Unit, format_value
 

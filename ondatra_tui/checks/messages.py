@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 
-from ondatra_tui.checks.causes import segment_name
 from ondatra_tui.checks.check import Rule, Threshold, Value
 from ondatra_tui.checks.clock import format_time
 from ondatra_tui.checks.limits import FEW_ROWS, Breach, breach, expected_limits, judged, more_rows_could_meet, value_of
@@ -14,7 +13,7 @@ from ondatra_tui.checks.patterns import PATTERNS, unit_of
 from ondatra_tui.checks.syntax.grammar import format_duration
 from ondatra_tui.checks.syntax.placeholders import format_decimal
 from ondatra_tui.errors import InputError
-from ondatra_tui.text import Unit, and_more, did_you_mean, format_value, pluralize
+from ondatra_tui.text import Unit, and_more, did_you_mean, format_value, one_line, pluralize
 
 _LISTED = 10
 
@@ -67,6 +66,13 @@ def place(measurement: Measurement, *, window: bool = True) -> str:
     if window and measurement.window:
         parts.append(f"window {format_time(measurement.window.date)}")
     return ", ".join(parts)
+
+
+def segment_name(column: str, value: object) -> str:
+    """Names the rows with one value of a column, as in "store = mall"."""
+    if value is None or isinstance(value, bool):
+        return f"{column} = {'NULL' if value is None else str(value).lower()}"
+    return f"{column} = {one_line(str(value), 60).strip() or repr(value)}"
 
 
 def describe_range(rule: Rule, measurement: Measurement) -> str:

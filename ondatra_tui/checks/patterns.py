@@ -67,7 +67,7 @@ class Pattern(NamedTuple):
     syntax: str  # its forms, separated by bars, the usual one first; {names} are placeholders
     description: str
     analyzer: Callable[[AnalyzerInput], Analyzer] | None
-    """Builds its analyzer. None for `distribution` and golden files, which are not aggregates."""
+    """Builds its analyzer. None for the change patterns and golden files, which share no scan."""
     unit: Unit = Unit.ROWS
     floor: float | None = 0
     ceiling: float | None = None
@@ -75,7 +75,7 @@ class Pattern(NamedTuple):
     absolute: bool = False  # whether the value is an unsigned distance, which a user could mistake for a signed one
     compare: Callable[[Any, Any], Measurement] | None = None
     """For a change pattern: measures a row count or a histogram against an earlier one."""
-    empty_window_is_zero: bool = False
+    judges_empty_windows: bool = False  # whether a window without rows is judged, and not skipped
     column_may_be_missing: bool = False
     implies_unique: bool = False
     forbids_null_key: bool = False
@@ -96,6 +96,11 @@ class Pattern(NamedTuple):
     def grows_with_rows(self) -> bool:
         """Whether it is a count or a sum, which rises as a window fills."""
         return self.while_open in {WhileOpen.ADDS_UP, WhileOpen.DROP_WAITS}
+
+    @property
+    def empty_is_zero(self) -> bool:
+        """Whether the value of a window or a group without rows is 0."""
+        return self.judges_empty_windows and not self.compare
 
     @property
     def explained_by(self) -> Explained | None:
@@ -137,10 +142,10 @@ def _row(name: str, syntax: str, value: str, analyzer: Callable[[AnalyzerInput],
 # fmt: off
 _TABLE = (
     Pattern("row_count", Family.STATISTIC, "row_count {bound} | row_count() {bound}", "rows", dataset.row_count,
-            empty_window_is_zero=True, while_open=WhileOpen.ADDS_UP),
+            judges_empty_windows=True, while_open=WhileOpen.ADDS_UP),
     Pattern("row_count_change", Family.CHANGE, "row_count_change {percent}", "percent change in rows, up or down",
-            dataset.row_count, Unit.PERCENT, absolute=True, compare=change.row_count_change,
-            empty_window_is_zero=True, while_open=WhileOpen.DROP_WAITS),
+            None, Unit.PERCENT, absolute=True, compare=change.row_count_change,
+            judges_empty_windows=True, while_open=WhileOpen.DROP_WAITS),
     Pattern("distribution", Family.CHANGE, "distribution({col}) STABLE({share}) | distribution({col}) STABLE {tenth}",
             "largest change in a category's share, or between two cumulative distributions", None, Unit.NUMBER, 0, 1,
             compare=change.distribution_change, while_open=WhileOpen.POOLED),
@@ -151,7 +156,7 @@ _TABLE = (
                WhileOpen.FALLS)._replace(row_limit=">"),
     _statistic("max", "max({col}) {edge}", "the highest number, date or text",
                stats.min_or_max("max"), WhileOpen.RISES)._replace(row_limit="<"),
-    _statistic("sum", "sum({col}) {bound}", "the total", stats.total, WhileOpen.ADDS_UP, empty_window_is_zero=True),
+    _statistic("sum", "sum({col}) {bound}", "the total", stats.total, WhileOpen.ADDS_UP, judges_empty_windows=True),
     _statistic("percentile", "percentile({col}, {fraction}) {bound} | median({col}) {half} {bound}",
                "the exact, interpolated percentile", stats.percentile),
     _statistic("stddev", "stddev({col}) {bound}", "the sample standard deviation", stats.stddev, floor=0),

@@ -3,34 +3,33 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 
-from ondatra_tui.checks.analyzers.base import Aggregate
 from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.check import Check, Level, Metric
 from ondatra_tui.checks.clock import DAY, MICROS
 from ondatra_tui.checks.evaluate import CheckResult
-from ondatra_tui.checks.measurement import errored
+from ondatra_tui.checks.measurement import Measurement, errored
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.engine.cache import carried_over, is_measured, surviving, trimmed
+from ondatra_tui.engine import cache
+from ondatra_tui.engine.cache import cache_key
 from ondatra_tui.engine.inputs import SETTINGS, check_inputs_hash, needs_whole_fingerprint
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import StoredTable
-from ondatra_tui.engine.verdicts import cache_key, due_windows, evaluate_model, marks_after_change, next_marks
+from ondatra_tui.engine.results import evaluate_checks
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
 from ondatra_tui.measure.isolation import KnownFailures
-from ondatra_tui.measure.measurer import RuleMeasurer
-from ondatra_tui.measure.previous import Change, PreviousTable
+from ondatra_tui.measure.measurer import Measurer
+from ondatra_tui.measure.periods import Change, PreviousTable
 from ondatra_tui.measure.profiles import profiles_of
-from ondatra_tui.measure.states import MIN_ROWS, Load, StateKeeper
+from ondatra_tui.measure.states import MIN_ROWS, StateKeeper
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.measure.unstored import estimated_size, unread_columns
 from ondatra_tui.project.model import Model
-from ondatra_tui.results import Note, Profile, TableVersion
+from ondatra_tui.results import Note, NoteKind, Profile, TableVersion
 from ondatra_tui.sources.reader import verify_check
 from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.sql.types import Columns
+from ondatra_tui.sql.types import Columns, fold
 from ondatra_tui.store.connection import Connection, duckdb
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.ledger import Ledger
@@ -38,6 +37,8 @@ from ondatra_tui.store.state.model_state import AggregateStates, Baselines, Cach
 from ondatra_tui.write.incremental import Delta
 from ondatra_tui.write.staging import Staged
 from ondatra_tui.write.writer import Write
+
+_ROW_COUNT_CHANGE = Metric("row_count_change")
 
 
 class Auditor:
@@ -61,7 +62,7 @@ class Auditor:
         """The rows on which each check was measured: the table, a load's new rows, or a result that is held."""
         self._write = Write(needed=False)
         self._uncommitted = bool(context.session.dry_run)
-        self._measurer: RuleMeasurer | None = None
+        self._measurer: Measurer | None = None
         self._marks = dict(stored.state.marks) if stored.state else {}
 
     def prepare_quarantines(self) -> None:
@@ -82,12 +83,11 @@ class Auditor:
         if (stored.altered and state.kind.is_incremental) or not state.version.rows:
             change = Change.DATA  # after an empty table, every row is past the last commit
         previous = self._previous(state, change)
-        baselines = dict(previous.baselines)
         if stored.relation and state.kind.stores_rows and (state.kind.is_incremental or not stored.altered):
-            baselines |= self._scan_committed(state, change)
+            previous = previous._replace(baselines={**previous.baselines, **self._scan_committed(state, change)})
         if delta and not stored.altered:  # or else only the ledger can tell what has changed
             previous = previous._replace(added=delta.added, removed=delta.removed if delta.removed_rows else None)
-        self.previous = previous._replace(baselines=baselines)
+        self.previous = previous
 
     def measure(self, write: Write, checks: Sequence[Check]) -> None:
         """Measures these checks on the table after a write. Without one, only those whose measurements are stale."""
@@ -96,15 +96,18 @@ class Auditor:
         if state and not write.needed:
             settings = state.inputs.get(SETTINGS)
             new_settings = (settings.fingerprint if settings else "") != context.project.config.settings_digest
-            self.cached = surviving(model, self.clock, state.cached, altered=stored.altered, new_settings=new_settings)
-            checks = [check for check in checks if not is_measured(context, model, check, self.cached, self.conn)]
+            self.cached = cache.surviving(
+                model, self.clock, state.cached, altered=stored.altered, new_settings=new_settings
+            )
+            checks = [check for check in checks if not cache.is_measured(context, model, check, self.cached, self.conn)]
             if not (checks or stored.altered):
                 return
             self.previous = self._previous(state, Change.DATA if stored.altered else Change.NONE)
             if model.kind.is_view:
                 context.make_macros(self.conn, model.reads)
 
-        rows = write.rows if write.needed else Fingerprint.parse(stored.fingerprint or "").rows
+        content = write.fingerprint if write.needed else Fingerprint.parse(stored.fingerprint or "")
+        rows = content.rows if content and not write.needed else write.rows
         if write.needed and not (rows or model.kind.stores_rows):
             rows = estimated_size(self.conn, model.relation)
         self._measurer = self._measurer_of(model.relation, self.previous, self.ledger, rows, columns=write.columns)
@@ -114,37 +117,30 @@ class Auditor:
             self.version = replace(self.version, newest={**self.version.newest, **table.newest_times(scan=False)})
             return
         table.keeper = self._state_keeper(write)
-        content = write.fingerprint if write.needed else Fingerprint.parse(stored.fingerprint or "")
-        unread = (
-            ()
-            if content or needs_whole_fingerprint(context, model)
-            else unread_columns(table, context.metrics_of(model))
-        )
+        is_partial = not (content or needs_whole_fingerprint(context, model))
+        unread = unread_columns(table, context.metrics_of(model)) if is_partial else ()
         hashed = {name: type_ for name, type_ in table.columns.items() if name not in unread}
         parts = () if content else Fingerprint.aggregates(hashed)
-        self.measure_more(checks, also=[*table.newest_aggregates(), *parts])
+        table.anticipated = [*table.newest_aggregates(), *parts]
+        self.measure_more(checks)
         content = content or Fingerprint.from_aggregates(hashed, *map(table.aggregate(parts).__getitem__, parts))
         columns = tuple(table.columns.items())
         content = content.as_partial(columns, context.project.lineages[model.key]) if unread else content
         self.version = TableVersion(str(content), content.rows, columns, "", "", table.newest_times())
         self.cached |= {cache_key(model, check): CachedMeasurements((one,)) for check, one in write.set_aside.items()}
         if state and state.version.fingerprint == self.version.fingerprint:
-            self.cached |= carried_over(model, self.clock, state.cached, self.cached)
+            self.cached |= cache.carried_over(model, self.clock, state.cached, self.cached)
         else:
-            self._marks = marks_after_change(model, self._marks)
+            self._marks = cache.marks_after_change(model, self._marks)
 
-    def measure_more(self, checks: Sequence[Check], also: Sequence[Aggregate] = ()) -> None:
-        """Measures each check on the rows that it is about. `also` joins the scan of the whole table."""
-        measurer, added = self._measurer, self._write.delivered
+    def measure_more(self, checks: Sequence[Check]) -> None:
+        """Measures each check on the rows that it is about."""
+        measurer, added, loads = self._measurer, self._write.delivered, self._write.loads
         assert measurer
         of_delta = [check for check in checks if added and self.model.judges_new_rows(check)]
-        lacking = {
-            name: type_ for name, type_ in self._write.loads.lacking.items() if name not in measurer.table.columns
-        }
-        of_delivery = [
-            check for check in checks if lacking and check.level is Level.CONSTRAINT and check not in of_delta
-        ]
-        self._measure(measurer, [check for check in checks if check not in (*of_delta, *of_delivery)], also)
+        lacking = {name: type_ for name, type_ in loads.lacking.items() if name not in measurer.table.columns}
+        of_delivery = [one for one in checks if lacking and one.level is Level.CONSTRAINT and one not in of_delta]
+        self._measure(measurer, [check for check in checks if check not in (*of_delta, *of_delivery)])
         if added and of_delta:
             new_rows = self._measurer_of(added, PreviousTable(Change.DATA, added=added), label="the new rows")
             self._measure(new_rows, of_delta, whole=measurer)
@@ -157,38 +153,47 @@ class Auditor:
         """The verdicts on a result that is held back."""
         self.read_committed(None, Change.EDIT)
         self._measure(self._measurer_of(result.relation, self.previous, self.ledger, result.rows), self.model.checks)
-        return evaluate_model(self.context, self.model, self.cached, {})
+        self._marks = {}
+        return self.judge()
 
     def judge(self) -> tuple[CheckResult, ...]:
         """Each check's verdict, given the marks and what the user accepts in this run."""
-        windows = self._measurer and self._measurer.windows
-        for key, committed in windows.marks.items() if windows else ():
+        model, options, measurer, cached = self.model, self.context.options, self._measurer, dict(self.cached)
+        for key, committed in measurer.marks.items() if measurer else ():
             if committed:  # a mark never moves, so one that is there already comes last
                 self._marks[key] = (*committed, *self._marks.get(key, ()))
-        emptied = windows.emptied if windows and self.model.key in self.context.options.discard else set()
-        return evaluate_model(self.context, self.model, self.cached, self._marks, self._write.loads.lacking, emptied)
+        for name in self._write.loads.lacking:
+            for metric in self.context.metrics_of(model):
+                if PATTERNS[metric.pattern].column_may_be_missing and fold(metric.columns[0]) == fold(name):
+                    lacks = Measurement(0, note=f"the delivery lacks the column {name}")
+                    cached[metric.key] = CachedMeasurements((lacks,))
+        discarded = measurer.emptied if measurer and model.key in options.discard else ()
+
+        def accepts(check: Check, one: Measurement) -> bool:
+            return check.level is Level.AUDIT and (check in options.accept.get(model.key, ()) or one.slice in discarded)
+
+        return evaluate_checks(model, cached, self.clock.now, self._marks, "there were no rows to write", accepts)
 
     def state_to_commit(self, state: ModelState, results: Sequence[CheckResult]) -> ModelState:
         """The state with what later runs need of this audit. The ledger is brought up to date too."""
-        state = replace(state, cached=self.cached, marks=next_marks(self._marks, results, self.clock.now))
+        state = replace(state, cached=self.cached, marks=cache.next_marks(self._marks, results, self.clock.now))
         if not (measurer := self._measurer):
             return state
-        measurer.windows.record()
-        state = replace(
-            state, cached=trimmed(self.model, self.cached, results, self.clock), ledger=self.ledger.coverage
-        )
-        baselines = Baselines() if self._write.needed else state.baselines
+        measurer.record()
+        baselines, aggregates, keeper = state.baselines, state.aggregates, measurer.table.keeper
+        if self._write.needed:
+            baselines, aggregates = Baselines(), AggregateStates()
+        if self._write.needed and keeper:
+            aggregates = AggregateStates(self._basis(self.version.fingerprint), keeper.states)
         if not self.model.kind.stores_rows:  # its present rows cannot be read again
-            baselines = baselines | measurer.runner.scanner.next_baselines
-        if not self._write.needed:
-            return replace(state, baselines=baselines)
-        keeper, basis = measurer.table.keeper, partial(self._basis, self.version.fingerprint)
-        aggregates = AggregateStates(basis(), keeper.states) if keeper else AggregateStates()
-        return replace(state, baselines=baselines, aggregates=aggregates)
+            baselines = baselines | measurer.runner.next_baselines
+        cached = cache.trimmed(self.model, self.cached, results, self.clock)
+        return replace(state, cached=cached, ledger=self.ledger.coverage, baselines=baselines, aggregates=aggregates)
 
     @property
-    def notes(self) -> Iterable[Note]:
-        return self._measurer.windows.notes if self._measurer and self.previous.change is not Change.NONE else ()
+    def notes(self) -> list[Note]:
+        texts = self._measurer.notes if self._measurer and self.previous.change is not Change.NONE else ()
+        return [Note(NoteKind.WINDOW, text) for text in dict.fromkeys(texts)]
 
     @property
     def valid_until(self) -> datetime | None:
@@ -201,47 +206,31 @@ class Auditor:
 
     def _previous(self, state: ModelState, change: Change) -> PreviousTable:
         """The committed table as far as its state tells. That knows the whole table's row count without a scan."""
-        counts = (
-            metric for metric in self._change_metrics().values() if not (metric.columns or metric.where or metric.by)
-        )
-        baselines = {**state.baselines, **{metric.key: state.version.rows for metric in counts}}
+        baselines = {**state.baselines, _ROW_COUNT_CHANGE.key: state.version.rows}
         return PreviousTable(
             change,
             state.version.rows,
             {} if change is Change.NONE else baselines,
             state.version.newest,
             keys=self.model.keys,
-            due=due_windows(self.model, state, self.clock.now, unchanged=change is Change.NONE),
+            due=cache.due_windows(self.model, state, self.clock.now, unchanged=change is Change.NONE),
             rejected_since=self.context.contents.rejected_since(self.model.key),
         )
 
     def _scan_committed(self, state: ModelState, change: Change) -> dict[str, Baseline]:
         """Enters the windows of new checks in the ledger, and gives the baselines that need a scan."""
-        model, attempt = self.model, partial(self.failures.attempt, self.conn)
-        changes = {check: one for check, one in self._change_metrics().items() if one.columns or one.where or one.by}
-        windowed = [
-            check for check in model.checks if check.rule and check.rule.metric.window and change is Change.DATA
-        ]
-        if not (changes or windowed):
-            return {}
-        columns = None if self.stored.altered else Columns(state.version.columns)
-        measurer = self._measurer_of(model.relation, PreviousTable(keys=model.keys), self.ledger, columns=columns)
-        for check in windowed:
-            assert check.rule
-            is_new = measurer.windows.lacks(check.rule.metric) and not model.judges_new_rows(check)
-            if is_new and self._prepare(check) is not None:
-                attempt(f"committed {check.key}", partial(measurer.windows.measure, {check.rule.metric: [check.rule]}))
-        measurer.windows.record()
-        baselines: dict[str, Baseline] = {}
-        for check, metric in changes.items():
-            if self._prepare(check) is not None:
-                baselines |= attempt(f"baseline {metric.key}", partial(measurer.runner.baselines, metric)) or {}
-        return baselines
-
-    def _change_metrics(self) -> dict[Check, Metric]:
-        """The checks that compare with the last commit, and not with an earlier window."""
-        metrics = {check: check.rule.metric for check in self.model.checks if check.rule}
-        return {check: one for check, one in metrics.items() if PATTERNS[one.pattern].compare and not one.window}
+        model, columns = self.model, None if self.stored.altered else Columns(state.version.columns)
+        previous, rules = PreviousTable(keys=model.keys), []
+        measurer = self._measurer_of(model.relation, previous, self.ledger, label="the last commit", columns=columns)
+        for check in model.checks:
+            if (rule := check.rule) and (metric := rule.metric) != _ROW_COUNT_CHANGE:
+                is_new = change is Change.DATA and measurer.lacks(metric) and not model.judges_new_rows(check)
+                has_baseline = PATTERNS[metric.pattern].compare and not metric.window
+                if (is_new or has_baseline) and self._prepare(check) is not None:
+                    rules.append(rule)
+        measurer.measure(rules)
+        measurer.record()
+        return measurer.runner.next_baselines
 
     def _measurer_of(
         self,
@@ -251,28 +240,22 @@ class Auditor:
         rows: int = 0,
         label: str = "the table",
         columns: Columns | None = None,
-    ) -> RuleMeasurer:
+    ) -> Measurer:
         columns = columns or self.conn.columns(relation)
         table = MeasuredTable(self.conn, relation, self.model.table, columns, self.clock, rows)
         table.uncommitted = self._uncommitted
-        return RuleMeasurer(table, self.context.metrics_of(self.model), previous, ledger, self.failures, label)
+        return Measurer(table, self.context.metrics_of(self.model), previous, ledger, self.failures, label)
 
-    def _measure(
-        self,
-        measurer: RuleMeasurer,
-        checks: Iterable[Check],
-        also: Sequence[Aggregate] = (),
-        whole: RuleMeasurer | None = None,
-    ) -> None:
+    def _measure(self, measurer: Measurer, checks: Iterable[Check], whole: Measurer | None = None) -> None:
         """Caches the checks' measurements. If they are of new rows, `whole` measures the table that these joined."""
         hashes = {check: self._prepare(check) for check in checks if check.rule and check.level is not Level.QUARANTINE}
         self.judged |= dict.fromkeys(hashes, measurer.table)
-        measured = measurer.measure([check.rule for check in hashes if check.rule and hashes[check] is not None], also)
+        measured = measurer.measure([check.rule for check in hashes if check.rule and hashes[check] is not None])
         for check, inputs_hash in hashes.items():
             if check.rule and inputs_hash is not None:
                 entry = measured[check.rule.metric]._replace(inputs_hash=inputs_hash)
                 if whole:
-                    ones = whole.windows.with_untimed_rows(check.rule.metric, list(entry.measurements), judge=False)
+                    ones = whole.with_untimed_rows(check.rule.metric, list(entry.measurements), judge=False)
                     entry = entry._replace(measurements=tuple(ones))
             else:
                 entry = CachedMeasurements((errored(self.failures.messages[_preparation(check)]),), "?")
@@ -294,11 +277,11 @@ class Auditor:
         model, old, delta = self.model, self.stored.state, write.delta
         if not model.kind.is_incremental or write.rows < MIN_ROWS:
             return None
-        load = None
         same_columns = write.fingerprint is not None  # it is known only if the load left the columns as they were
-        if old and delta and same_columns and old.aggregates.basis == self._basis(self.stored.fingerprint):
-            load = Load(old.aggregates.states, delta.added, delta.removed if delta.removed_rows else None)
-        return StateKeeper(self.conn, model.relation, model.keys, self._macros(), load)
+        if not (old and delta and same_columns and old.aggregates.basis == self._basis(self.stored.fingerprint)):
+            return StateKeeper(model.relation, model.keys, self._macros(), {}, ())
+        changes = [delta.added, delta.removed] if delta.removed and delta.removed_rows else [delta.added]
+        return StateKeeper(model.relation, model.keys, self._macros(), old.aggregates.states, changes)
 
     def _basis(self, fingerprint: str | None) -> str:
         """A hash of the rows and columns, and of all that could give the same SQL another meaning."""

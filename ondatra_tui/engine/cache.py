@@ -1,22 +1,39 @@
-"""Decides which of the measurements in a model's state are still valid, so that they need no scan."""
+"""What a model's state remembers of its checks: the measurements that need no new scan, and the marks."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.check import Check, Level, Metric
 from ondatra_tui.checks.clock import DAY, MICROS, Clock, wall_micros
-from ondatra_tui.checks.evaluate import CheckResult, evaluate
-from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.evaluate import CheckResult, evaluate, evaluate_one
+from ondatra_tui.checks.measurement import Span, Verdict
 from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.windows.marks import Mark
 from ondatra_tui.engine.inputs import check_inputs_hash
 from ondatra_tui.engine.options import RunContext
-from ondatra_tui.engine.verdicts import cache_key
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
 from ondatra_tui.store.connection import Connection
-from ondatra_tui.store.state.model_state import Cache, CachedMeasurements
+from ondatra_tui.store.state.model_state import Cache, CachedMeasurements, Marks, ModelState
 
 _KEPT = 50
+_KEPT_MARKS = 2000  # for each check. In an older window, the ledger's value takes the place of a mark
+
+
+def cache_key(model: Model, check: Check) -> str:
+    """Return the key of a check's measurements in the model's state."""
+    identity = check.rule.metric.identity if check.rule else ""
+    if check.level is Level.QUARANTINE:
+        return f"quarantined {identity}"
+    return f"written {identity}" if model.judges_new_rows(check) else identity
+
+
+def _entries(model: Model, cache: Cache) -> Iterator[tuple[Check, Metric, str, CachedMeasurements]]:
+    """Each check that has measurements, with its metric and their key."""
+    for check in model.checks:
+        if check.rule and (key := cache_key(model, check)) in cache:
+            yield check, check.rule.metric, key, cache[key]
 
 
 def is_measured(context: RunContext, model: Model, check: Check, cache: Cache, conn: Connection) -> bool:
@@ -45,31 +62,23 @@ def _valid_at(clock: Clock, check: Check, cached: CachedMeasurements) -> bool:
 def carried_over(model: Model, clock: Clock, old: Cache, new: Cache) -> Cache:
     """The measurements that look at the past, which a rewrite with identical content leaves as they were."""
     carried = Cache()
-    for check in model.checks:
-        key = cache_key(model, check)
-        if not check.rule or key not in old or model.judges_new_rows(check):
-            continue
-        looks_back = check.rule.metric.window or PATTERNS[check.rule.metric.pattern].compare
-        same_inputs = new.get(key, old[key]).inputs_hash == old[key].inputs_hash and not model.reads_of(check).volatile
-        if looks_back and same_inputs and _valid_at(clock, check, old[key]):
-            carried[key] = old[key]
+    for check, metric, key, entry in _entries(model, old):
+        looks_back = (metric.window or PATTERNS[metric.pattern].compare) and not model.judges_new_rows(check)
+        same_inputs = new.get(key, entry).inputs_hash == entry.inputs_hash and not model.reads_of(check).volatile
+        if looks_back and same_inputs and _valid_at(clock, check, entry):
+            carried[key] = entry
     return carried
 
 
 def surviving(model: Model, clock: Clock, cached: Cache, *, altered: bool, new_settings: bool) -> Cache:
     """The measurements that another program's write, or new settings such as a time zone, have not invalidated."""
     valid = Cache({} if altered or new_settings else cached)
-    for check in model.checks:
-        key = cache_key(model, check)
-        if not check.rule or key not in cached:
-            continue
-        if model.judges_new_rows(check):
-            # The last load passed the constraint as it was then. A stricter one is new, and has no rows to judge.
-            valid[key] = cached[key]
-            if evaluate(check, cached[key].measurements, clock.now).verdict is Verdict.FAIL:
-                del valid[key]
-        elif PATTERNS[check.rule.metric.pattern].compare and not altered:
-            valid[key] = cached[key]
+    for check, metric, key, entry in _entries(model, cached):
+        if model.judges_new_rows(check) or (PATTERNS[metric.pattern].compare and not altered):
+            valid[key] = entry
+        # The last load passed the constraint as it was then. A stricter one is new, and has no rows to judge.
+        if model.judges_new_rows(check) and evaluate(check, entry.measurements, clock.now).verdict is Verdict.FAIL:
+            del valid[key]
     return valid
 
 
@@ -79,8 +88,8 @@ def trimmed(model: Model, cached: Cache, results: Sequence[CheckResult], clock: 
     An older window that passed is left out, so that an edit of a limit does not judge it.
     """
     stored = Cache()
-    for key in dict.fromkeys(cache_key(model, check) for check in model.checks if cache_key(model, check) in cached):
-        entry, own = cached[key], [result for result in results if cache_key(model, result.check) == key]
+    for _, _, key, entry in _entries(model, cached):
+        own = [result for result in results if cache_key(model, result.check) == key]
         measurements, checks = entry.measurements, [result.check for result in own]
         newest = [one for one in measurements if one.window == measurements[-1].window or one.overdue]
         still_open = {one.window: one for one in measurements if one.open_until}
@@ -104,3 +113,50 @@ def _until_stale(checks: Iterable[Check], entry: CachedMeasurements, now: dateti
         return newest, ahead
     stale = wall_micros(datetime.fromtimestamp(now.timestamp() + min(*waits, DAY), now.tzinfo)) + DAY * MICROS + 1
     return newest, min(stale, ahead or stale)
+
+
+def due_windows(model: Model, state: ModelState, now: datetime, *, unchanged: bool) -> dict[str, set[Span]]:
+    """By metric key, the windows that were open, and those that stop a write until they pass or are accepted.
+
+    While the table is `unchanged`, every failure stands.
+    """
+    due = defaultdict[str, set[Span]](set)
+    for check, metric, _, entry in _entries(model, state.cached):
+        if metric.window:
+            result = evaluate(check, entry.measurements, now, marks_of(check, state.marks))
+            failing = result.failures if unchanged or (check.blocking and result.verdict is Verdict.FAIL) else ()
+            pending = (*failing, *(one for one in entry.measurements if one.open_until))
+            due[metric.key] |= {one.window for one in pending if one.window and not one.overdue}
+    return due
+
+
+def marks_after_change(model: Model, marks: Marks) -> dict[str, tuple[Mark, ...]]:
+    """The marks that outlast a change of the table: those on windows, of checks that the model still has."""
+    keys = {key for check in model.checks if check.rule for key in (check.rule.metric.key, check.key_with_limits)}
+    return {key: tuple(mark for mark in marks[key] if mark.window) for key in keys & marks.keys()}
+
+
+def next_marks(marks: Marks, results: Sequence[CheckResult], now: datetime) -> Marks:
+    """Drops the marks of windows that pass, and adds those that the results rest on."""
+    kept = {key: {mark.slice: mark for mark in own if mark.accepted or not mark.ended} for key, own in marks.items()}
+    for result in results if marks else ():
+        if (rule := result.check.rule) and result.verdict is not Verdict.ERROR:
+            passed = [one.slice for one in result.measurements if evaluate_one(rule, one, now) is Verdict.PASS]
+            for key in kept.keys() & {rule.metric.key, result.check.key_with_limits}:
+                kept[key] = {slice_: kept[key][slice_] for slice_ in kept[key].keys() - passed}
+    needed = set()  # their failures are cached, and would count as new without them
+    for check, mark in ((result.check, mark) for result in results for mark in result.marks):
+        # An acceptance ends when a limit changes. A committed value is the same for every check of its metric.
+        key = check.key_with_limits if mark.accepted else check.key or ""
+        kept.setdefault(key, {})[mark.slice] = mark
+        needed.add((key, mark))
+    ordered = {key: sorted(own.values(), key=lambda mark: (mark.window or (), str(mark))) for key, own in kept.items()}
+    return {
+        key: (*(mark for mark in own[:-_KEPT_MARKS] if (key, mark) in needed), *own[-_KEPT_MARKS:])
+        for key, own in ordered.items()
+        if own
+    }
+
+
+def marks_of(check: Check, marks: Marks) -> tuple[Mark, ...]:
+    return (*marks.get(check.key or "", ()), *marks.get(check.key_with_limits, ())) if marks else ()

@@ -1,6 +1,7 @@
 """Collects the inputs of a model or check. Each is either versioned, so that a change is detected, or unknown."""
 
 import os
+import shlex
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.engine.options import RunContext
-from ondatra_tui.engine.orphans import refuse_orphan
+from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
 from ondatra_tui.measure.unstored import is_costly_to_hash
 from ondatra_tui.project.model import Dependencies, Model
@@ -90,26 +91,26 @@ def _contents(stamps: Mapping[str, InputVersion]) -> dict[str, str]:
 
 
 def input_versions(context: RunContext, model: Model, reads: Dependencies, conn: Connection) -> Inputs:
-    """Return the version of each input."""
-    project, config = context.project, context.project.config
-    if reads is model.reads and (state := _as_in_production(context, model)):
+    """Return the version of each input of the model's query, or of one of its checks."""
+    project, config, is_query = context.project, context.project.config, reads is model.reads
+    if is_query and (state := _as_in_production(context, model)):
         return Inputs(state.inputs, False, {})
-    ordered = reads.ordered or (reads is model.reads and model.key in project.order_matters)
+    ordered = reads.ordered or (is_query and model.key in project.order_matters)
     stamps: dict[str, InputVersion] = {}
     unknown = reads.volatile
     for key in filter(model.key.__ne__, reads.tables):
-        refuse_orphan(context, model, key)
-        stamps[f"table {key}"], known = _table(context, key, conn, model if reads is model.reads else None)
+        _refuse_orphan(context, model, key)
+        stamps[f"table {key}"], known = _table(context, key, conn, model if is_query else None)
         unknown |= not known
         if ordered and known:
             stamps[f"order {key}"] = InputVersion(_order(context, key, conn), "")
-    if model.kind.is_external and reads is model.reads:
+    if model.kind.is_external and is_query:
         stamps[OWN_TABLE], known = _external_table(context, model, conn)
         unknown |= not known
-    if reads is model.reads and not model.kind.stores_rows and (state := context.contents.state(model.key)):
+    if is_query and not model.kind.stores_rows and (state := context.contents.state(model.key)):
         # A new reader needs the whole fingerprint.
         unknown |= state.version.fingerprint.startswith(PARTIAL) and model.key in project.read_models
-    files = {pattern: stamp_files(project.folder_of(pattern), pattern) for pattern in _patterns(context, reads)}
+    files = {pattern: stamp_files(project.folder_of(pattern), pattern) for pattern in _patterns(project, reads)}
     for pattern in reads.files:
         matched = files[pattern]
         stamps[f"file {pattern}"] = InputVersion(matched.stamp, matched.stamp, "", matched.changed_at)
@@ -118,7 +119,7 @@ def input_versions(context: RunContext, model: Model, reads: Dependencies, conn:
         stamps[SETTINGS] = InputVersion(settings, "", settings)
     if unknown and (definitions := config.definitions_digest):  # what is unknown may be a type or a table of config/
         stamps["definitions"] = InputVersion(definitions, "", definitions)
-    if reads is model.reads and model.quarantines:  # these checks decide which rows are written
+    if is_query and model.quarantines:  # these checks decide which rows are written
         stamps[QUARANTINE] = InputVersion(model.quarantine_hash, "")
         for check in model.quarantines:
             read = input_versions(context, model, model.reads_of(check), conn)
@@ -162,36 +163,47 @@ def check_inputs_hash(context: RunContext, model: Model, check: Check, conn: Con
     return digest(reads.macro_digest, *versions, *filter(None, [own])), inputs.volatile
 
 
-def _patterns(context: RunContext, reads: Dependencies) -> set[str]:
+def _refuse_orphan(context: RunContext, reader: Model, key: str) -> None:
+    """Raise an InputError if this is a managed table whose model file is gone, since nothing keeps it up to date."""
+    if key in context.project.models or not context.contents.managed_state(key):
+        return
+    # In a lake, another project may be building the table. Only this project's models have an upstream hash.
+    stamp = state.inputs.get(f"table {key}") if (state := context.contents.state(reader.key)) else None
+    if not context.session.store.shared or (stamp and stamp.upstream_hash):
+        raise InputError(
+            f"{key} is an orphan: its model file is gone, so nothing updates it.\n"
+            "Restore the file, or read the model by its new name.\n"
+            f"To keep reading the table as it is: ondatra-tui adopt {shlex.quote(key)}"
+        )
+
+
+def _patterns(project: Project, reads: Dependencies) -> set[str]:
     """Return the patterns of a query's own files, and of those behind the views that it reads."""
-    models = context.project.models
-    patterns = set(reads.files)
-    seen: set[str] = set()
-    pending = list(reads.tables)
+    patterns, seen, pending = set(reads.files), set[str](), list(reads.tables)
     while pending:
-        key = pending.pop()
-        if key not in seen and key in models and not models[key].kind.stores_rows:
-            patterns.update(models[key].reads.files)
-            pending += models[key].reads.tables
+        if (key := pending.pop()) not in seen and (model := project.models.get(key)) and not model.kind.stores_rows:
+            patterns.update(model.reads.files)
+            pending += model.reads.tables
         seen.add(key)
     return patterns
 
 
 def _table(context: RunContext, key: str, conn: Connection, reader: Model | None) -> tuple[InputVersion, bool]:
     """Return a table's version, and whether that shows every change. An unmanaged view's version does not."""
-    model = context.project.models.get(key)
-    if model and model.kind.is_external and (state := context.contents.state(key)):
-        relation, version = context.contents.relations.get(model.relation_key), state.version
-        is_table = relation and not relation.is_view
-        content = context.contents.fingerprint(model.relation_key, conn) if is_table else version.fingerprint
-        return InputVersion(content, version.source_hash, version.upstream_hash), not content.startswith(PARTIAL)
-    if (relation := context.contents.relations.get(key)) is None:  # it may be in another database
+    model, contents = context.project.models.get(key), context.contents
+    if model and model.kind.is_external and (state := contents.state(key)):
+        is_table = (relation := contents.relations.get(model.relation_key)) and not relation.is_view
+        content = contents.fingerprint(model.relation_key, conn) if is_table else state.version.fingerprint
+    elif (relation := contents.relations.get(key)) is None:  # it may be in another database
         return InputVersion(MISSING, MISSING), False
-    if key in context.project.models and (state := context.contents.managed_state(key)):
-        content, version = context.contents.fingerprint(key, conn), state.version
-        return InputVersion(content, version.source_hash, version.upstream_hash), not content.startswith(PARTIAL)
-    content = _source(context, key, conn, reader)
-    return InputVersion(content, content), not relation.is_view
+    elif model and (state := contents.managed_state(key)):
+        content = contents.fingerprint(key, conn)
+    else:
+        content = _source(context, key, conn, reader)
+        return InputVersion(content, content), not relation.is_view
+    return InputVersion(content, state.version.source_hash, state.version.upstream_hash), not content.startswith(
+        PARTIAL
+    )
 
 
 def _external_table(context: RunContext, model: Model, conn: Connection) -> tuple[InputVersion, bool]:

@@ -1,6 +1,6 @@
 """Runs one model, in five steps: plan, stage, measure, judge and settle.
 
-The table, the model's state and its ledger change in one transaction, which only `_settle` commits.
+The table, the model's state and its ledger change in one transaction, which only `_commit` commits.
 """
 
 import time
@@ -15,13 +15,19 @@ from ondatra_tui.engine.auditor import Auditor
 from ondatra_tui.engine.inputs import Inputs, InputStillChanging, input_versions
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import StoredTable, get_stored, has_new_data, next_state, plan_model, plan_write
-from ondatra_tui.engine.results import checked_result, error_result, held_result, model_notes, write_summary
-from ondatra_tui.engine.verdicts import earliest_rejected, stops_write
+from ondatra_tui.engine.results import (
+    checked_result,
+    error_result,
+    model_notes,
+    stops_write,
+    unchecked_result,
+    write_summary,
+)
 from ondatra_tui.errors import InputError
 from ondatra_tui.measure.isolation import KnownFailures
-from ondatra_tui.measure.previous import Change
+from ondatra_tui.measure.periods import Change
 from ondatra_tui.project.model import Model
-from ondatra_tui.results import ModelResult, Note, NoteKind
+from ondatra_tui.results import ModelResult, Note, NoteKind, Status, TableVersion
 from ondatra_tui.sources.reader import InputChangedDuringRead, archived_pattern, read_files
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import RetryTransaction
@@ -70,11 +76,10 @@ class Pipeline:
         try:
             write = self._stage(stored, inputs, action, auditor)
         except Held as held:
-            checks = auditor.try_held(held.trial) if held.trial else ()
-            return held_result(self.context, self.model, stored, held, checks, tuple(self._notes))
+            return self._hold(held, stored, auditor)
         auditor.measure(write, [check for check in self.model.checks if check not in self.waiting])
         checks = auditor.judge()
-        return self._settle(stored, inputs, write, auditor, checks)
+        return self._settle(inputs, write, auditor, checks)
 
     def _plan(self) -> tuple[StoredTable, Inputs, Action]:
         """Compares the model and its inputs with what was last committed, and chooses what to write."""
@@ -88,9 +93,8 @@ class Pipeline:
         state = stored.state
         if state and action is Action.LOAD and (pattern := archived_pattern(self.conn, model, state, inputs.stamps)):
             self._notes.append(Note(NoteKind.FILE, f"no file matches {pattern} any more, so there is nothing new"))
-            action = (
-                Action.RELEASE if state.loads.quarantined or model.key in context.options.repairs else Action.CHECK_ONLY
-            )
+            has_other_work = state.loads.quarantined or model.key in context.options.repairs
+            action = Action.RELEASE if has_other_work else Action.CHECK_ONLY
         elif action is not Action.CHECK_ONLY and not model.kind.is_external:
             self._wait_for_quiet(inputs)
         return stored, inputs, action
@@ -124,11 +128,17 @@ class Pipeline:
         self._notes += write.notes
         return write._replace(loads=write.loads._replace(file_reads=reads))
 
-    def _settle(
-        self, stored: StoredTable, inputs: Inputs, write: Write, auditor: Auditor, checks: tuple[CheckResult, ...]
-    ) -> ModelResult:
+    def _hold(self, held: Held, stored: StoredTable, auditor: Auditor) -> ModelResult:
+        """The result of a model that is held. Its checks judge the rows that were held back, if there are any."""
+        result = unchecked_result(self.context, self.model, Status.HELD, f"{self.model.path}: {held}")
+        if trial := held.trial:
+            changes = write_summary(stored, TableVersion("", trial.rows, tuple(trial.columns.items()), "", ""))
+            result = replace(result, checks=auditor.try_held(trial), changes=changes)
+        return replace(result, remedies=held.remedies, notes=tuple(self._notes))
+
+    def _settle(self, inputs: Inputs, write: Write, auditor: Auditor, checks: tuple[CheckResult, ...]) -> ModelResult:
         """Commits the table with its state and ledger, unless a check stops the write."""
-        context, model = self.context, self.model
+        context, model, stored = self.context, self.model, auditor.stored
         state = next_state(context, model, stored, inputs, auditor.version)
         writes = write.needed and not model.kind.is_external
         notes = (*self._notes, *auditor.notes, *(model_notes(context, model, stored) if write.needed else ()))
@@ -143,15 +153,14 @@ class Pipeline:
             result = replace(result, new_files=inputs.new_files(stored.state, context.project.root))
         if write.needed and any(map(stops_write, checks)):
             return self._reject(stored, state, auditor, result)
-        state = auditor.state_to_commit(replace(state, loads=write.loads), checks)
-        if write.needed or state != stored.state or auditor.ledger.has_changes:
+        self._commit(replace(state, loads=write.loads), auditor, checks, written=write.needed)
+        written = writes and not context.options.dry_run
+        return replace(result, rows=state.version.rows, quarantined=write.loads.quarantined, written=written)
+
+    def _commit(self, state: ModelState, auditor: Auditor, checks: Sequence[CheckResult], *, written: bool) -> None:
+        state = auditor.state_to_commit(state, checks)
+        if written or state != auditor.stored.state or auditor.ledger.has_changes:
             self._transaction().commit(state, auditor.ledger)
-        return replace(
-            result,
-            rows=state.version.rows,
-            quarantined=state.loads.quarantined,
-            written=writes and not context.options.dry_run,
-        )
 
     def _reject(self, stored: StoredTable, state: ModelState, auditor: Auditor, result: ModelResult) -> ModelResult:
         """Rolls the write back, and remembers which windows stopped it."""
@@ -166,7 +175,8 @@ class Pipeline:
             notes = tuple(note for note in result.notes if note.kind is not NoteKind.QUARANTINE)  # none of it happened
             result = replace(result, notes=notes, rolled_back=True, profiles=auditor.profiles(result.checks))
         self._close()
-        since, known = earliest_rejected(result.checks), auditor.previous.rejected_since
+        windows = (failure.window for check in filter(stops_write, result.checks) for failure in check.failures)
+        since, known = min((span.start for span in windows if span), default=None), auditor.previous.rejected_since
         if context.options.trial and result.rolled_back:  # its rows are still there, for the models downstream
             self._transaction().commit(replace(state, cached=Cache()))
         elif since and auditor.previous.change is not Change.EDIT and not (known and known <= since):
@@ -182,9 +192,7 @@ class Pipeline:
             auditor = Auditor(self.context, self.model, self.conn, self.failures, stored)
             auditor.measure(Write(needed=False, loads=stored.state.loads), warnings)
             checks = auditor.judge()
-            state = auditor.state_to_commit(replace(stored.state, version=auditor.version), checks)
-            if state != stored.state or auditor.ledger.has_changes:
-                self._transaction().commit(state, auditor.ledger)
+            self._commit(replace(stored.state, version=auditor.version), auditor, checks, written=False)
             return replace(result, checks=checks)
 
         try:

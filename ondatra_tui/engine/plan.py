@@ -15,8 +15,7 @@ from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.contents import Relation, StoreContents
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import ChangedTimes, ModelState, Origin
-from ondatra_tui.write.plan import Action as Action
-from ondatra_tui.write.plan import Follower, Plan
+from ondatra_tui.write.plan import Action, Follower, Plan
 from ondatra_tui.write.watermark import may_read_watermark
 
 _TEXT_TYPES = {"VARCHAR", "TEXT", "STRING", "ALL_VARCHAR"}
@@ -116,9 +115,8 @@ def _late_changes(context: RunContext, model: Model, state: ModelState) -> dict[
     changes = {}
     for other in _next_incremental(context, model, context.project.parents) if model.cursor_column else ():
         theirs = context.contents.state(other.key)
-        if (change := theirs and theirs.loads.changed.get(model.key)) and change.token != state.loads.seen.get(
-            other.key
-        ):
+        change = theirs and theirs.loads.changed.get(model.key)
+        if change and change.token != state.loads.seen.get(other.key):
             changes[other.key] = change
     return changes
 

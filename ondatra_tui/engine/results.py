@@ -1,25 +1,71 @@
-"""Builds the result of a model's run."""
+"""Builds the result of a model's run: its checks' verdicts, its status and its notes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from datetime import datetime
+from functools import partial
 from typing import Any
 
-from ondatra_tui.checks.evaluate import CheckResult
+from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.evaluate import CheckResult, evaluate
+from ondatra_tui.checks.measurement import Measurement, Verdict
+from ondatra_tui.engine.cache import cache_key, marks_of
 from ondatra_tui.engine.options import RunContext
-from ondatra_tui.engine.orphans import predecessor_notes
 from ondatra_tui.engine.plan import StoredTable
-from ondatra_tui.engine.verdicts import evaluate_checks, status_of
-from ondatra_tui.project.model import Model
+from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.results import ModelResult, Note, NoteKind, Status, TableVersion, WriteSummary
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.store.state.fingerprint import PARTIAL, Fingerprint
-from ondatra_tui.write.holds import Held
+from ondatra_tui.store.state.model_state import CachedMeasurements, Marks
+from ondatra_tui.text import one_line, pluralize
 
 
-def model_result(context: RunContext, model: Model, status: Status, **more: Any) -> ModelResult:
-    state = context.contents.state(model.key)
-    more["quarantined"] = state.loads.quarantined if state else 0
-    return ModelResult(model.key, model.name, model.path, status, rows=_committed_rows(context, model), **more)
+def evaluate_checks(
+    model: Model,
+    cached: Mapping[str, CachedMeasurements],
+    now: datetime,
+    marks: Marks,
+    absent: str,
+    accepts: Callable[[Check, Measurement], bool] = lambda *_: False,
+) -> tuple[CheckResult, ...]:
+    """Evaluates each check. One that has no measurements is skipped, with `absent` as the reason."""
+
+    def result(check: Check) -> CheckResult:
+        if check.rule is None:
+            verdict = check.verdict if isinstance(check, ImportedCheck) else Verdict.ERROR
+            return CheckResult(check, verdict, message=check.problem)
+        if (entry := cached.get(cache_key(model, check))) is None:
+            return CheckResult(check, Verdict.SKIPPED, message=absent)
+        return evaluate(check, entry.measurements, now, marks_of(check, marks), partial(accepts, check))
+
+    return tuple(map(result, model.checks))
+
+
+def status_of(model: Model, results: tuple[CheckResult, ...]) -> tuple[Status, str | None, int | None]:
+    """Return the status, every reason for it, and the line of the first."""
+    bad = [result for result in results if result.check.blocking and result.verdict in {Verdict.FAIL, Verdict.ERROR}]
+    if not bad:
+        return Status.OK, None, None
+    status = Status.FAILED if any(result.verdict is Verdict.FAIL for result in bad) else Status.ERROR
+    reasons = (f"{model.place_of(result.check)}: {one_line(result.check.text)}: {result.message}" for result in bad)
+    return status, "\n".join(reasons), bad[0].check.line
+
+
+def stops_write(result: CheckResult) -> bool:
+    """Whether a result rolls a write back. A window that is overdue does not, since no write is to blame for it."""
+    fails = result.verdict is Verdict.FAIL and not all(failure.overdue for failure in result.failures)
+    return result.check.blocking and (fails or result.verdict is Verdict.ERROR)
+
+
+def _result(context: RunContext, model: Model, status: Status, **more: Any) -> ModelResult:
+    """A result with the rows that are committed. Another program may have added or deleted some since."""
+    contents, key, rows = context.contents, model.key, None
+    if (state := contents.state(key)) and model.kind.is_external:
+        rows = state.version.rows
+    elif state and contents.managed_state(key):
+        rows = Fingerprint.parse(contents.fingerprints.get(key, state.version.fingerprint)).rows
+    quarantined = state.loads.quarantined if state else 0
+    return ModelResult(key, model.name, model.path, status, rows=rows, quarantined=quarantined, **more)
 
 
 def checked_result(context: RunContext, model: Model, checks: tuple[CheckResult, ...], **more: Any) -> ModelResult:
@@ -31,34 +77,18 @@ def checked_result(context: RunContext, model: Model, checks: tuple[CheckResult,
     elif status is Status.FAILED and model.kind.is_external:
         remarks.append("another program builds this table, so a failed check cannot roll it back")
     more["notes"] = (*more.get("notes", ()), *(Note(NoteKind.MODEL, text) for text in remarks))
-    return model_result(context, model, status, message=message, line=line, checks=checks, **more)
+    return _result(context, model, status, message=message, line=line, checks=checks, **more)
 
 
-def unchecked_result(context: RunContext, model: Model, status: Status, message: str, **more: Any) -> ModelResult:
+def unchecked_result(context: RunContext, model: Model, status: Status, message: str | None) -> ModelResult:
     """The result of a model that never got as far as its checks."""
     why = "the model has an error" if status is Status.ERROR else f"the model is {status}"
     checks = evaluate_checks(model, {}, context.clock.now, {}, why)
-    return model_result(context, model, status, message=message, checks=checks, **more)
-
-
-def held_result(
-    context: RunContext,
-    model: Model,
-    stored: StoredTable,
-    held: Held,
-    checks: tuple[CheckResult, ...],
-    notes: tuple[Note, ...],
-) -> ModelResult:
-    """The result of a model that is held. Its checks are those of the result that was held back, if there is one."""
-    result = unchecked_result(context, model, Status.HELD, f"{model.path}: {held}", remedies=held.remedies, notes=notes)
-    if not (trial := held.trial):
-        return result
-    would_change = write_summary(stored, TableVersion("", trial.rows, tuple(trial.columns.items()), "", ""))
-    return replace(result, checks=checks, changes=would_change)
+    return _result(context, model, status, message=message, checks=checks)
 
 
 def error_result(context: RunContext, model: Model, message: str, line: int | None) -> ModelResult:
-    return unchecked_result(context, model, Status.ERROR, f"{model.location(line)}: {message}", line=line)
+    return replace(unchecked_result(context, model, Status.ERROR, f"{model.location(line)}: {message}"), line=line)
 
 
 def not_run_result(context: RunContext, model: Model, results: Mapping[str, ModelResult]) -> ModelResult | None:
@@ -67,7 +97,9 @@ def not_run_result(context: RunContext, model: Model, results: Mapping[str, Mode
         return error_result(context, model, model.problem.message, model.problem.line)
     for key in context.project.parents[model.key] if not model.dbt or model.dbt.skipped else ():
         if (parent := results.get(key)) and not goes_through(context, parent):
-            return unchecked_result(context, model, Status.BLOCKED, _blocked_by(parent))
+            cause = {Status.FAILED: "failed", Status.ERROR: "has an error", Status.HELD: "is held"}.get(parent.status)
+            message = f"blocked by {parent.model_name}, which {cause}" if cause else parent.message  # from further up
+            return unchecked_result(context, model, Status.BLOCKED, message)
     return None
 
 
@@ -85,26 +117,17 @@ def goes_through(context: RunContext, result: ModelResult) -> bool:
     return result.status is Status.OK or (context.options.trial and result.version is not None)
 
 
-def _blocked_by(parent: ModelResult) -> str:
-    """Names the model that is the cause, however far upstream."""
-    cause = {Status.FAILED: "failed", Status.ERROR: "has an error", Status.HELD: "is held"}.get(parent.status)
-    return f"blocked by {parent.model_name}, which {cause}" if cause else parent.message or ""
-
-
-def _committed_rows(context: RunContext, model: Model) -> int | None:
-    key = model.key
-    if model.kind.is_external:
-        state = context.contents.state(key)
-        return state.version.rows if state else None
-    if not (state := context.contents.managed_state(key)):
-        return None
-    # Another program may have added or deleted rows since our last commit.
-    return Fingerprint.parse(context.contents.fingerprints.get(key, state.version.fingerprint)).rows
-
-
 def model_notes(context: RunContext, model: Model, stored: StoredTable) -> list[Note]:
     """The notes of a write that are about the model, and not about its rows."""
-    notes = predecessor_notes(context, model) if stored.state is None else []
+    notes, contents = [], context.contents
+    is_first_load = model.kind.is_incremental and stored.state is None
+    for key in sorted(contents.states.keys() - context.project.models.keys()) if is_first_load else ():
+        if (orphan := contents.managed_state(key)) and orphan.logic_hash == model.logic_hash:
+            text = (
+                f"{key} has the same query, and its model file is gone. Its {pluralize(orphan.version.rows, 'row')} "
+                "stayed there, and this table starts from what the query gives now"
+            )
+            notes.append(Note(NoteKind.MODEL, text, orphan.version.rows))
     if model.kind.is_view and (macros := context.project.macros_for(model.reads)):
         text = f"other programs cannot read this view, since it needs {', '.join(macros)} from config/"
         notes.append(Note(NoteKind.MODEL, f"{text}; make it a table if they have to"))

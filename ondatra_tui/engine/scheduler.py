@@ -40,9 +40,8 @@ class Scheduler:
         self._unsettled: set[str] = set()
         self._failures: dict[str, KnownFailures] = {}
         self._aborted_dry_run_models: dict[str, ModelResult] = {}
-        self._unfinished: dict[str, ModelResult] = {}
-        """The results that lack a warning, because it reads a model which had yet to run."""
         self._waiting: dict[str, list[Check]] = {}
+        """By model, the warnings that its result lacks, because they read a model which had yet to run."""
         self._stopping = False
         self._pool: QueryPool[ModelResult] | None = None
 
@@ -53,10 +52,14 @@ class Scheduler:
             self._pool.cancel(keys)
 
     def run(self, context: RunContext) -> None:
-        if context.options.dry_run:
-            self._dry_run(context)
-        else:
+        if not context.options.dry_run:
             self.run_models(context, self.listener)
+            return
+        with self.uncommitted(context):
+            pass
+        for key, outcome in self.outcomes.items():
+            self.outcomes[key] = as_uncommitted(context, outcome)
+            self.listener(self.outcomes[key])
 
     @contextmanager
     def uncommitted(self, context: RunContext) -> Iterator[RunContext]:
@@ -74,21 +77,15 @@ class Scheduler:
                 yield inside
                 return
 
-    def _dry_run(self, context: RunContext) -> None:
-        with self.uncommitted(context):
-            pass
-        for key, outcome in self.outcomes.items():
-            self.outcomes[key] = as_uncommitted(context, outcome)
-            self.listener(self.outcomes[key])
-
     def run_models(self, context: RunContext, report: Callable[[ModelResult], None]) -> None:
         """Run each model once. In a dry run's session, RetryTransaction means that the caller has to start over."""
-        self.outcomes, self.judged, self._unsettled, self._unfinished = {}, {}, set(self.keys), {}
+        self.outcomes, self.judged, self._unsettled, self._waiting = {}, {}, set(self.keys), {}
         run_after = context.project.run_after
         sorter = TopologicalSorter({key: self.keys & {*run_after[key]} for key in run_after if key in self.keys})
         sorter.prepare()
         ready: deque[str] = deque()
-        known = ChainMap(self.outcomes, self._unfinished, dict(self.earlier))
+        unfinished: dict[str, ModelResult] = {}
+        known = ChainMap(self.outcomes, unfinished, dict(self.earlier))
         with QueryPool[ModelResult](context.session) as pool:
             self._pool = pool
             while True:
@@ -105,10 +102,12 @@ class Scheduler:
                 if outcome:
                     self._unsettled.discard(key := outcome.model_key)
                     sorter.done(key)
-                    if key not in self._unfinished:
+                    if key in self._waiting:
+                        unfinished[key] = outcome
+                    else:
                         self.outcomes[key] = outcome
                         report(outcome)
-            for key, outcome in self._unfinished.items():
+            for key, outcome in unfinished.items():
                 pool.start(key, partial(self._run_model, context, context.project.models[key], outcome))
                 while pool.busy:
                     if finished := self._next(pool):
@@ -144,7 +143,7 @@ class Scheduler:
         if context.options.trial and pipeline.auditor:
             self.judged[model.key] = pipeline.auditor.judged
         if pipeline.waiting and outcome.version:
-            self._unfinished[model.key], self._waiting[model.key] = outcome, pipeline.waiting
+            self._waiting[model.key] = pipeline.waiting
         return outcome
 
 

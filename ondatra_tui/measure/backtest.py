@@ -12,9 +12,8 @@ from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.errors import InputError, RefusedError, UnavailableError
 from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.measure.profiles import profile_periods
-from ondatra_tui.measure.runner import MetricRunner
+from ondatra_tui.measure.runner import MetricRequest, MetricRunner
 from ondatra_tui.measure.table import MeasuredTable
-from ondatra_tui.measure.values import MetricRequest
 from ondatra_tui.measure.windows import last_windows
 from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.results import BacktestResult, CheckBacktest, Progress, TableVersion
@@ -76,7 +75,7 @@ class Backtester:
             for check in checks
         )
         report(Progress(f"profiling {self.model.name}", 1, 2))
-        latest = periods._replace(indexes=periods.indexes[-_PROFILED_PERIODS:])
+        latest = periods._replace(numbers=periods.numbers[-_PROFILED_PERIODS:])
         profiled = profile_periods(self.table, latest) if profiles else ()
         version = replace(self.version, newest={**self.version.newest, **self.table.newest_times(scan=False)})
         reconstructed = tuple(replace(profile, reconstructed=True) for profile in profiled)
@@ -84,20 +83,20 @@ class Backtester:
 
     def measure_all(self, check: Check) -> list[Measurement]:
         """Every group and selected column of one check, in every period. `run` keeps only the extremes."""
-        assert check.rule
-        request = self._request(check, check.rule.metric)
-        return self.runner.run([request])[request]
+        return self.runner.measure(*self._request(check))
 
     def _measure(self, checks: list[Check]) -> dict[Check, CheckBacktest]:
-        requests = {check: self._request(check, check.rule.metric) for check in checks if check.rule}
-        measured = self.runner.run(list(requests.values()))
+        requests = {check: self._request(check) for check in checks}
+        measured = self.runner.run(requests.values())
         return {check: self._result(check, request, measured[request]) for check, request in requests.items()}
 
     def _period(self, metric: Metric) -> tuple[str, int]:
         """The column and the seconds to step back by. A windowed check steps by its own window."""
         return metric.window[:2] if metric.window else (self.by, self.span.step)
 
-    def _request(self, check: Check, metric: Metric) -> MetricRequest:
+    def _request(self, check: Check) -> MetricRequest:
+        assert check.rule
+        metric = check.rule.metric
         windows = last_windows(self.table, *self._period(metric), self.span.last, whole=bool(metric.window))
         cumulative = not metric.window and not self.model.judges_new_rows(check)
         return MetricRequest(metric, windows._replace(cumulative=cumulative))
@@ -106,14 +105,12 @@ class Backtester:
         assert request.windows
         calendar, last = request.windows.column.calendar, request.windows.last
         unusable = {Verdict.SKIPPED, Verdict.ERROR}
-        kept = extremes_by_window(
-            one for one in measurements if one.fixed_verdict not in unusable and not one.open_until
-        )
-        if not kept:
+        closed = (one for one in measurements if one.fixed_verdict not in unusable and not one.open_until)
+        if not (kept := extremes_by_window(closed)):
             return CheckBacktest(check, why_not=measurements[-1].note or "its only window is still open")
         column, step = self._period(request.metric)
         periods = tuple((last - calendar.number(one.window)) // calendar.units for one in kept if one.window)
-        return CheckBacktest(check, tuple(kept), column.lower(), step, periods, len(request.windows.indexes))
+        return CheckBacktest(check, tuple(kept), column.lower(), step, periods, len(request.windows.numbers))
 
 
 def _why_not(check: Check) -> str | None:

@@ -1,18 +1,17 @@
 """One windowed metric against its series in the ledger: which windows changed, what they were, and what to keep."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import groupby
 from math import inf
+from operator import attrgetter
 
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.expected.timeline import OLDEST_WINDOWS
 from ondatra_tui.checks.measurement import Measurement, Verdict, skipped
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.windows.rules import Reason, TimeChange, last_completed, windows_to_check
-from ondatra_tui.measure.periods import UNTIMED, PeriodChanges
-from ondatra_tui.measure.previous import Change, PreviousTable
-from ondatra_tui.measure.series import NO_VALUES, WindowValues, empty_is_zero, member_of, recent, recent_members
-from ondatra_tui.measure.values import MetricRequest
-from ondatra_tui.measure.windows import windows_numbered
+from ondatra_tui.measure.periods import UNTIMED, Change, PeriodChanges
+from ondatra_tui.measure.series import NO_VALUES, WindowValues, member_of, recent, recent_members
 from ondatra_tui.store.state.ledger import Coverage
 
 _EARLIER_CUT = "the earlier window's first rows have left the table"
@@ -21,14 +20,14 @@ _EARLIER_CUT = "the earlier window's first rows have left the table"
 class LedgerSeries:
     """Compares a table with its last commit for one metric. `name` is that of its series in the ledger."""
 
-    def __init__(self, name: str, metric: Metric, periods: PeriodChanges, previous: PreviousTable) -> None:
+    def __init__(self, name: str, metric: Metric, periods: PeriodChanges) -> None:
         assert metric.window
         self.name = name
         self.metric = metric
         self.pattern = PATTERNS[metric.pattern]
         self.periods = periods
-        self.previous = previous
-        self.column = periods.table.window_column(metric.window)
+        self.previous = previous = periods.previous
+        self.column = periods.table.window_column(metric)
         self.calendar = self.column.calendar
         self.coverage = periods.ledger.coverage.get(name)
         self.newest = periods.table.newest_unit(self.column)
@@ -49,9 +48,6 @@ class LedgerSeries:
 
     def numbers(self, *reasons: Reason) -> list[int]:
         return [number for number, reason in self.reasons.items() if reason in reasons]
-
-    def requests(self, numbers: Iterable[int]) -> list[MetricRequest]:
-        return [MetricRequest(self.metric, windows) for windows in windows_numbered(self.column, numbers)]
 
     def values(self, numbers: Collection[int]) -> dict[int, WindowValues]:
         """The committed values that teach. Those of a window that new data changes do, and not its present ones."""
@@ -85,28 +81,27 @@ class LedgerSeries:
         """Whether a measurement is of a committed window or group that has no rows any more."""
         has_no_rows = (one.lacks_rows and one.value == 100) if self.pattern.compare else not one.value
         is_old = one.window and self.committed is not None and self.calendar.number(one.window) <= self.committed
-        return bool(is_old and has_no_rows and self.pattern.empty_window_is_zero)
+        return bool(is_old and has_no_rows and self.pattern.judges_empty_windows)
 
-    def as_committed(self, measurements: Collection[Measurement]) -> Iterator[Measurement]:
+    def before_change(self, measurements: Collection[Measurement]) -> Iterator[Measurement]:
         """Of these measurements, those of old windows that new data changed, each with its committed value."""
         numbers = {self.calendar.number(one.window) for one in measurements if one.window}
         return self.with_values(measurements, self.values([at for at in numbers if self.reasons[at] is Reason.CHANGED]))
 
     def with_values(self, ones: Iterable[Measurement], entries: Mapping[int, WindowValues]) -> Iterator[Measurement]:
-        """The measurements of the windows in `entries`, each with its value there."""
-        by_number: dict[int, list[Measurement]] = {}
-        for one in ones if entries else ():
-            if one.window and (number := self.calendar.number(one.window)) in entries:
-                by_number.setdefault(number, []).append(one)
-        for number in by_number:
-            committed = entries[number].measurements()
-            if empty_is_zero(self.metric):  # so was a group, if it was expected
-                absent = [member_of(self.metric, one) for one in by_number[number]]
-                if self.metric.by:
-                    absent = [*recent_members(self.values(recent(self.calendar, number)), self.calendar, number)]
-                committed = dict.fromkeys(absent, Measurement(0)) | committed
-            for one in by_number[number]:
-                if before := committed.get(member_of(self.metric, one)):
+        """The measurements of the windows in `entries`, each with its value there. They come in order of windows."""
+        for span, members in groupby(ones if entries else (), attrgetter("window")):
+            if not span or (number := self.calendar.number(span)) not in entries:
+                continue
+            committed, step = entries[number].measurements(), self.calendar.units
+            zeros = self.pattern.empty_is_zero
+            expected = (
+                recent_members(self.values(recent(step, number)), step, number) if zeros and self.metric.by else ()
+            )
+            for one in members:
+                name = member_of(self.metric, one)
+                was_zero = zeros and (name in expected or not self.metric.by)
+                if before := committed.get(name, Measurement(0) if was_zero else None):
                     yield one._replace(value=before.value, denominator=before.denominator, fixed_verdict=None)
 
     def unjudged(self, most: int) -> dict[int, WindowValues]:

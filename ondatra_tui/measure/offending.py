@@ -1,19 +1,18 @@
-"""Selects every row behind a check's failures."""
+"""Selects the rows behind a check's failures: a sample, or all of them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from ondatra_tui.checks.analyzers.base import GROUP, WINDOW_INDEX
+from ondatra_tui.checks.analyzers.base import GROUP, WINDOW
 from ondatra_tui.checks.check import Metric, Rule
-from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.checks.measurement import Measurement, Row
 from ondatra_tui.checks.patterns import PATTERNS, Family
+from ondatra_tui.compare import preview
 from ondatra_tui.compare.repeats import RepeatedKeys, repeated_keys
-from ondatra_tui.measure.runner import MetricRunner
 from ondatra_tui.measure.scope import RowScope
 from ondatra_tui.measure.table import MeasuredTable
-from ondatra_tui.measure.values import MetricRequest
-from ondatra_tui.measure.windows import windows_numbered
+from ondatra_tui.measure.windows import untimed_part
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import is_float
 
@@ -25,60 +24,67 @@ class OffendingRows(NamedTuple):
     repeats: RepeatedKeys | None = None  # for a check on a key
 
 
+def failing_rows(table: MeasuredTable, metric: Metric, measurement: Measurement) -> tuple[Row, ...]:
+    """A few of the rows behind one of a metric's measurements."""
+    analyzer = table.analyzer(table.metric_of(metric, measurement))
+    if not analyzer or not analyzer.failing_rows_sql:
+        return ()
+    rows = table.rows_of(metric, measurement).rows(analyzer.window_expr)
+    return preview.sample(table.conn, table.columns, f"{rows} {analyzer.failing_rows_sql}")
+
+
+def failing_values(table: MeasuredTable, metric: Metric, measurement: Measurement) -> int:
+    """How many distinct values the rows behind a measurement have in the metric's column."""
+    analyzer, column = table.analyzer(metric), identifier(table.find(metric.columns[0]))
+    assert analyzer
+    rows = f"SELECT {column} FROM {table.rows_of(metric, measurement).rows()} {analyzer.failing_rows_sql}"
+    return int(table.conn.value(f"SELECT count(DISTINCT {column}) FROM ({rows})"))
+
+
 def select_offending(table: MeasuredTable, rule: Rule, failures: Sequence[Measurement]) -> OffendingRows:
     """The rows that offend in these measurements' windows and columns. Each repeated key has all its rows together."""
-    runner, conn = MetricRunner(table), table.conn
-    metrics = runner.expand(rule.metric)
+    metrics = table.expand(rule.metric)
     by_column = defaultdict[str | None, list[Measurement]](list)
     for failure in failures:
         by_column[failure.column if failure.column in metrics else next(iter(metrics))].append(failure)
     if not by_column:
         return OffendingRows(f"FROM {table.relation} WHERE false")
-    parts = {column: _of_column(runner, rule, metrics[column], failing) for column, failing in by_column.items()}
+    parts = {column: _of_column(table, rule, metrics[column], failing) for column, failing in by_column.items()}
     if None not in parts:  # COLUMNS(…) lists a row once for each column in which it offends
         named = (f'(SELECT {literal(str(column))} AS "(column)", * FROM {rows})' for column, rows in parts.items())
         return OffendingRows(" UNION ALL ".join(named))
-    analyzer = runner.scanner.analyzer(rule.metric)
+    analyzer = table.analyzer(rule.metric)
     if not (analyzer and analyzer.repeated_key):
         return OffendingRows(f"FROM {parts[None]}")
     groups = [identifier(table.find(name)) for name in rule.metric.by]
     order = ", ".join(f"{column} ASC NULLS LAST" for column in [*groups, *analyzer.repeated_key])
-    return OffendingRows(
-        f"FROM {parts[None]} ORDER BY {order}", repeated_keys(conn, parts[None], analyzer.repeated_key, groups)
-    )
+    repeats = repeated_keys(table.conn, parts[None], analyzer.repeated_key, groups)
+    return OffendingRows(f"FROM {parts[None]} ORDER BY {order}", repeats)
 
 
-def _of_column(runner: MetricRunner, rule: Rule, metric: Metric, failures: Sequence[Measurement]) -> str:
-    """Stages the rows of one expanded metric."""
-    table = runner.table
-    queries = (f"({_selection(runner, rule, metric, scope)})" for scope in _scopes(runner, metric, failures))
+def _of_column(table: MeasuredTable, rule: Rule, metric: Metric, failures: Sequence[Measurement]) -> str:
+    """Stages the rows of one expanded metric. Groups need no filter, as one that passes has at most tolerated rows."""
+    scopes = [table.scope_of(metric)]
+    if metric.window and (spans := {failure.window for failure in failures if failure.window}):
+        column = table.window_column(metric)
+        scopes = [table.scope_of(metric, windows) for windows in column.windows(map(column.calendar.number, spans))]
+    queries = (f"({_selection(table, rule, metric, scope)})" for scope in scopes)
     staged, count = table.conn.stage(" UNION ALL ".join(queries))
     counted = sum(failure.value for failure in failures if isinstance(failure.value, int))
     if metric.window and PATTERNS[metric.pattern].family is Family.ROW and count < counted:
-        # The rest have a NULL or future time, and were judged with the newest window.
-        where = f"{table.window_column(metric.window).in_no_window} AND ({metric.where or 'true'})"
-        table.conn.rows(f"INSERT INTO {staged} {_selection(runner, rule, metric, table.scope._replace(where=where))}")
+        untimed = table.scope_of(untimed_part(table, metric))  # these were judged with the newest window
+        table.conn.rows(f"INSERT INTO {staged} {_selection(table, rule, metric, untimed)}")
     return staged
 
 
-def _scopes(runner: MetricRunner, metric: Metric, failures: Sequence[Measurement]) -> Iterator[RowScope]:
-    """The rows of the failures' windows. Groups need no filter, as one that passes has at most tolerated rows."""
-    if not (metric.window and (spans := {failure.window for failure in failures if failure.window})):
-        yield runner.scanner.scope(MetricRequest(metric))
-        return
-    column = runner.table.window_column(metric.window)
-    for windows in windows_numbered(column, map(column.calendar.number, spans)):
-        yield runner.scanner.scope(MetricRequest(metric, windows))
-
-
-def _selection(runner: MetricRunner, rule: Rule, metric: Metric, scope: RowScope) -> str:
-    analyzer, table = runner.scanner.analyzer(metric), runner.table
+def _selection(table: MeasuredTable, rule: Rule, metric: Metric, scope: RowScope) -> str:
+    analyzer = table.analyzer(metric)
     columns = ", ".join(map(identifier, table.fields))
     if analyzer and (key := analyzer.repeated_key):
         complete = " AND ".join(f"{column} IS NOT NULL" for column in key)
-        repeated = f"count(*) OVER (PARTITION BY {WINDOW_INDEX}, {GROUP}, {', '.join(key)}) > 1"
+        repeated = f"count(*) OVER (PARTITION BY {WINDOW}, {GROUP}, {', '.join(key)}) > 1"
         without_key = "true" if PATTERNS[metric.pattern].forbids_null_key else "false"
-        return f"SELECT {columns} FROM {scope.indexed()} QUALIFY if({complete}, {repeated}, {without_key})"
+        return f"SELECT {columns} FROM {scope.sliced()} QUALIFY if({complete}, {repeated}, {without_key})"
     if not (analyzer and analyzer.failing_rows_sql):
         return f"SELECT {columns} FROM {scope.rows()} WHERE false"
     rows = f"SELECT {columns} FROM {scope.rows(analyzer.window_expr)} {analyzer.failing_rows_sql}"

@@ -1,24 +1,53 @@
-"""Fingerprints of a table's days or hours, which tell a run which older windows a write has changed."""
+"""How a table differs from its last commit. Fingerprints of its days or hours tell which windows a write changed."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
+from datetime import datetime
+from enum import Enum, auto
 from functools import cached_property
 from heapq import nsmallest
 from typing import NamedTuple
 
+from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.patterns import PATTERNS, Family
+from ondatra_tui.checks.measurement import Span
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
-from ondatra_tui.measure.previous import Change, PreviousTable
 from ondatra_tui.measure.scope import TimeColumn, Windows
 from ondatra_tui.measure.table import MeasuredTable
-from ondatra_tui.sql.quoting import identifier, path_parts
-from ondatra_tui.sql.tokens import TokenKind, tokenize
-from ondatra_tui.sql.types import Columns, fold
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.ledger import Coverage, Ledger
+
+
+class Change(Enum):
+    """What has happened to the rows since the last commit."""
+
+    NONE = auto()
+    FIRST_BUILD = auto()
+    EDIT = auto()
+    """They were written again, and no new data has arrived."""
+    DATA = auto()
+    """New data arrived, or another program changed them."""
+
+
+class PreviousTable(NamedTuple):
+    """What is known of the committed table, beside its ledger. With nothing set, only the newest window is judged."""
+
+    change: Change = Change.NONE
+    rows: int = 0
+    baselines: Mapping[str, Baseline] = {}
+    """By metric key, what the change patterns without a window compare with."""
+    newest: Mapping[str, int] = {}
+    """By lower-case column name, in microseconds on the wall clock."""
+    added: str | None = None
+    """After an incremental load, a relation of the rows that it inserted. `removed` has those that it deleted."""
+    removed: str | None = None
+    keys: Sequence[str] = ()
+    due: Mapping[str, Set[Span]] = {}
+    """By metric key, the windows that were open, or whose committed rows fail."""
+    rejected_since: datetime | None = None
+    """The start of the earliest window that has stopped a write since the last commit."""
 
 
 class Period(NamedTuple):
@@ -50,45 +79,26 @@ class PeriodRequest(NamedTuple):
         return digest(self.column.time, calendar.unit, calendar.zone, *self.hashed)
 
 
-def named_columns(columns: Columns, expressions: Iterable[str]) -> list[str]:
-    """The columns that these pieces of SQL may read."""
-    tokens = [token for expression in expressions for token in tokenize(expression)]
-    names = {fold(token.value) for token in tokens if token.kind in {TokenKind.WORD, TokenKind.QUOTED}}
-    names |= {root for name in names for root in path_parts(name)[:1]}  # the struct that holds a field
-    return [name for name in columns if "columns" in names or fold(name) in names]
-
-
 def period_requests(table: MeasuredTable, metrics: Iterable[Metric]) -> dict[Metric, PeriodRequest]:
     """The fingerprints that each windowed metric needs. Metrics whose windows have the same unit share theirs."""
     sharing = defaultdict[TimeColumn, list[Metric]](list)
     for metric in metrics:
         with suppress(InputError):  # the check itself reports a column that is missing or no time
             if metric.window:
-                column = table.window_column(metric.window)
-                sharing[column._replace(calendar=column.calendar._replace(units=1))].append(metric)
+                sharing[table.window_column(metric).in_units].append(metric)
     requests: dict[Metric, PeriodRequest] = {}
     for column, group in sharing.items():
-        read = {name for metric in group for name in read_by(table, metric)}
+        read = {name for metric in group for name in table.read_by(metric)}
         hashed = tuple((name, type_) for name, type_ in table.columns.items() if name in read)
         requests |= dict.fromkeys(group, PeriodRequest(column, hashed))
     return requests
 
 
-def read_by(table: MeasuredTable, metric: Metric) -> list[str]:
-    """The columns that a metric may read. A golden file names columns of its own, so that is all of them."""
-    if metric.selects_columns or PATTERNS[metric.pattern].family is Family.COMPARISON:
-        return list(table.columns)
-    return named_columns(
-        table.columns, [*map(identifier, metric.columns + metric.by), *metric.arguments, metric.where or ""]
-    )
-
-
-def take_periods(table: MeasuredTable, request: PeriodRequest) -> Periods:
-    table.find(request.column.name)
-    column, hashed = request.column, dict(request.hashed)
-    windows = Windows(column, column.calendar.unit_of(column.cutoff))
-    unit = f"CASE WHEN {column.time} <= {column.cutoff} THEN {windows.last} - {windows.steps_back} ELSE {UNTIMED} END"
-    content = f"sum({Fingerprint.row_hash(hashed)})" if hashed else "0"
+def take_periods(table: MeasuredTable, column: TimeColumn, hashed: Sequence[tuple[str, str]] = ()) -> Periods:
+    table.find(column.name)
+    windows = Windows(column.in_units, (column.calendar.unit_of(column.cutoff),))
+    unit = f"CASE WHEN {column.time} <= {column.cutoff} THEN {windows.holding} ELSE {UNTIMED} END"
+    content = f"sum({Fingerprint.row_hash(dict(hashed))})" if hashed else "0"
     query = f"SELECT {unit}, count(*), {content}, min({column.time}) FROM {table.scope.relation} GROUP BY 1"
     return {number: Period(*period) for number, *period in table.conn.rows(query)}
 
@@ -99,25 +109,25 @@ class PeriodChanges:
     def __init__(self, table: MeasuredTable, request: PeriodRequest, previous: PreviousTable, ledger: Ledger) -> None:
         self.table = table
         self.request = request
+        self.previous = previous
         self.series = request.key
         self.ledger = ledger
         coverage = ledger.coverage.get(self.series)
-        self._current = coverage is not None and (coverage.ahead is None or table.clock.future_cutoff < coverage.ahead)
-        self._whole = not self._current or (previous.change is not Change.NONE and not previous.added)
+        current = coverage is not None and (coverage.ahead is None or table.clock.future_cutoff < coverage.ahead)
+        self._whole = not current or (previous.change is not Change.NONE and not previous.added)
         self.before: Periods = {}
         self.after: Periods = {}
         """What a write replaced and what it put there: all rows, or those that a load removed and added."""
         if previous.added:
-            self.before = take_periods(table.on(previous.removed), request) if previous.removed else {}
-            self.after = take_periods(table.on(previous.added), request)
+            self.before = take_periods(table.on(previous.removed), *request) if previous.removed else {}
+            self.after = take_periods(table.on(previous.added), *request)
         elif self._whole:
             self.before, self.after = self.committed, self.present
         units = self.before.keys() | self.after.keys()
         self.changed = {at for at in units if self.before.get(at, _EMPTY)[:2] != self.after.get(at, _EMPTY)[:2]}
         self.cut_before = None if previous.added else self._cut()
-        self.touches_untimed = UNTIMED in units or (
-            not self._whole and previous.change is Change.NONE and self._untimed
-        )
+        unread = not self._whole and previous.change is Change.NONE
+        self.touches_untimed = UNTIMED in units or (unread and bool(ledger.read(self.series, Period, [UNTIMED])))
         self.added_rows = sum(max(0, one.rows - self.before.get(at, _EMPTY).rows) for at, one in self.after.items())
 
     @cached_property
@@ -126,11 +136,7 @@ class PeriodChanges:
 
     @cached_property
     def present(self) -> Periods:
-        return take_periods(self.table, self.request) if self._whole or self.changed else self.committed
-
-    @property
-    def _untimed(self) -> bool:
-        return bool(self.ledger.read(self.series, Period, [UNTIMED]))
+        return take_periods(self.table, *self.request) if self._whole or self.changed else self.committed
 
     def oldest(self, most: int) -> list[int]:
         """The oldest units that hold rows, or did when committed."""
@@ -142,18 +148,14 @@ class PeriodChanges:
         """The coverage and the entries that bring the ledger up to date."""
         coverage = Coverage(ahead=self.table.time_range(self.request.column.name).ahead)
         if self._whole:
-            present, committed = self.present, self.committed
-            return coverage, {
-                at: present.get(at) for at in {*present, *committed} if present.get(at) != committed.get(at)
-            }
+            differing = self.present.items() ^ self.committed.items()
+            return coverage, {unit: self.present.get(unit) for unit, _ in differing}
         committed, entries = self.ledger.read(self.series, Period, self.changed), dict[int, Period | None]()
         for unit in self.changed:
             old, added, removed = (periods.get(unit, _EMPTY) for periods in (committed, self.after, self.before))
             first = min((time for time in (old.first, added.first) if time is not None), default=None)
-            period = Period(
-                old.rows + added.rows - removed.rows, old.hash_sum + added.hash_sum - removed.hash_sum, first
-            )
-            entries[unit] = period if period.rows else None
+            rows, hash_sum = old.rows + added.rows - removed.rows, old.hash_sum + added.hash_sum - removed.hash_sum
+            entries[unit] = Period(rows, hash_sum, first) if rows else None
         return coverage, entries
 
     def _cut(self) -> int | None:

@@ -10,10 +10,9 @@ from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.compare.preview import CELL_CHARACTERS
 from ondatra_tui.errors import InputError
 from ondatra_tui.measure.scan import AggregateValues, aggregate
-from ondatra_tui.measure.scope import RowScope, Windows
+from ondatra_tui.measure.scope import WHOLE, RowScope, Windows
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.measure.unstored import MIN_ROWS, are_stored
-from ondatra_tui.measure.windows import windows_numbered
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ColumnProfile, Profile, TableVersion
 from ondatra_tui.sql.quoting import identifier
@@ -88,7 +87,7 @@ def profile_table(table: MeasuredTable, rows: int) -> Profile:
 
 def _profiled(table: MeasuredTable, relation: str, wanted: Wanted) -> dict[str, ColumnProfile]:
     values = aggregate(table.conn, RowScope(relation, table.scope.alias), chain(*wanted.values()))
-    return {profile.name: profile for profile in _columns(wanted, values[0])}
+    return {profile.name: profile for profile in _columns(wanted, values[WHOLE])}
 
 
 def _id_columns(table: MeasuredTable) -> list[str]:
@@ -102,25 +101,15 @@ def _id_columns(table: MeasuredTable) -> list[str]:
 
 def profile_periods(table: MeasuredTable, windows: Windows) -> list[Profile]:
     """Profile each period that has rows, using only that period's rows."""
-    scope = table.scope._replace(windows=windows._replace(cumulative=False))
     calendar, extents = windows.column.calendar, table.extents(windows)
-    sample_rows = max(SAMPLE_ROWS, PERIOD_SAMPLE_ROWS * len(windows.indexes))
-    within = f"(FROM {scope.relation} WHERE {windows.covers})"  # filter first, or sampling would read the whole table
-    scope = scope._replace(
-        relation=_sampled(within, sum(extent.rows for extent in extents.values()), sample_rows, blocks=False)
-    )
+    sample_rows = max(SAMPLE_ROWS, PERIOD_SAMPLE_ROWS * len(windows.numbers))
+    within = f"(FROM {table.scope.relation} WHERE {windows.covers})"  # or sampling would read the whole table
+    sample = _sampled(within, sum(extent.rows for extent in extents.values()), sample_rows, blocks=False)
     wanted = {column: _aggregates(*column) for column in table.columns.items()}
-    values = aggregate(table.conn, scope, list(chain(*wanted.values())))
-    return [
-        Profile(
-            calendar.span(windows.number(index)).date,
-            extents[windows.number(index)].rows,
-            tuple(_columns(wanted, values[index])),
-            calendar.unit * calendar.units,
-        )
-        for index in windows.indexes
-        if values[index][count()]
-    ]
+    values = aggregate(table.conn, RowScope(sample, table.scope.alias, windows=windows), chain(*wanted.values()))
+    sampled = {at: tuple(_columns(wanted, values[at, 0])) for at in windows.numbers if values[at, 0][count()]}
+    period = calendar.unit * calendar.units
+    return [Profile(calendar.span(at).date, extents[at].rows, columns, period) for at, columns in sampled.items()]
 
 
 def profiles_of(table: MeasuredTable, version: TableVersion, checks: Sequence[CheckResult]) -> tuple[Profile, ...]:
@@ -134,10 +123,9 @@ def profiles_of(table: MeasuredTable, version: TableVersion, checks: Sequence[Ch
 def _of_windows(table: MeasuredTable, checks: Sequence[CheckResult]) -> list[Profile]:
     """Open windows are left out, since a part of a day would look like drift."""
     for result in checks:
-        window = result.check.rule and result.check.rule.metric.window
         spans = sorted({one.window for one in result.measurements if one.window and not one.open_until})
-        if window and spans:
-            column = table.window_column(window)
-            sets = windows_numbered(column, map(column.calendar.number, spans[-_PROFILED_WINDOWS:]))
+        if result.check.rule and spans:
+            column = table.window_column(result.check.rule.metric)
+            sets = column.windows(map(column.calendar.number, spans[-_PROFILED_WINDOWS:]))
             return [profile for windows in sets for profile in profile_periods(table, windows)]
     return []

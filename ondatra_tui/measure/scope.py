@@ -1,12 +1,18 @@
 """SQL for the rows that a check judges: a whole table, its windows, or all that came before each period's end."""
 
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from ondatra_tui.checks.analyzers.base import DERIVED, GROUP, WINDOW_INDEX
+from ondatra_tui.checks.analyzers.base import DERIVED, GROUP, WINDOW
 from ondatra_tui.checks.clock import DAY, MICROS, MONTH, utc_moment
 from ondatra_tui.checks.windows.calendar import Calendar
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import is_time
+
+Slice = tuple[int, Hashable]
+"""The number of a window, and the values of a group. Either is 0 where there are none."""
+WHOLE: Slice = (0, 0)
 
 
 class TimeColumn(NamedTuple):
@@ -34,58 +40,77 @@ class TimeColumn(NamedTuple):
     def in_no_window(self) -> str:
         return f"NOT coalesce({self.time} <= {self.cutoff}, false)"
 
+    @property
+    def in_units(self) -> "TimeColumn":
+        """The column on the calendar whose windows are single units."""
+        return self._replace(calendar=self.calendar._replace(units=1))
+
+    def last_windows(self, last: int, count: int) -> "Windows":
+        """So many consecutive windows, up to the one numbered `last`."""
+        step = self.calendar.units
+        return Windows(self, tuple(range(last - (count - 1) * step, last + 1, step)))
+
+    def windows(self, numbers: Iterable[int]) -> list["Windows"]:
+        """These windows, in as few sets as can each be scanned at once. Windows that overlap cannot share a scan."""
+        aligned = defaultdict[int, list[int]](list)
+        for number in sorted(numbers):
+            aligned[number % self.calendar.units].append(number)
+        return [Windows(self, tuple(run)) for run in aligned.values()]
+
 
 class Windows(NamedTuple):
-    """Windows of a time column, each known by its index: how many steps it lies before the window `last`."""
+    """Windows of a time column that do not overlap."""
 
     column: TimeColumn
-    last: int
-    indexes: tuple[int, ...] = (0,)
-    """The windows that are wanted, oldest first."""
+    numbers: tuple[int, ...]
+    """Oldest first, and a multiple of `step` apart."""
     cumulative: bool = False
     """A window stands for the table as it was at its end. Rows with no place in time count in the newest."""
     pooled_with: int | None = None
-    """The index of a window whose rows count as those of `last`."""
+    """The number of an earlier window whose rows count as those of the last."""
     shift: int = 0
-    """Moves every edge this many microseconds back."""
-
-    def number(self, index: int) -> int:
-        return self.last - index * self.column.calendar.units
-
-    def end(self, index: int) -> int:
-        return self.column.calendar.end(self.number(index)) - self.shift
-
-    def earlier(self, seconds: int) -> "Windows":
-        """The windows that these are compared with."""
-        if self.column.calendar.unit == MONTH:
-            return self._replace(last=self.last - seconds // MONTH, pooled_with=None)
-        return self._replace(shift=seconds * MICROS, pooled_with=None)
+    """Moves every edge this many seconds back, or months in multiples of MONTH."""
 
     @property
-    def steps_back(self) -> str:
-        """SQL for the index of a row that is no later than the window `last`."""
-        calendar, time = self.column.calendar, self.column.time
-        if calendar.unit != MONTH:
-            return f"({self.end(0) - 1} - {time}) // {calendar.units * calendar.unit * MICROS}"
-        month = f"12 * year(make_timestamp({time})) + month(make_timestamp({time})) - 1"
-        return f"({self.last} - ({month})) // {calendar.units}"
+    def step(self) -> int:
+        return self.column.calendar.units
 
     @property
-    def window_index(self) -> str:
-        """SQL for the index under which a row counts."""
+    def last(self) -> int:
+        return self.numbers[-1]
+
+    def end(self, number: int) -> int:
+        calendar = self.column.calendar
+        if calendar.unit == MONTH:
+            return calendar.end(number - self.shift // MONTH)
+        return calendar.end(number) - self.shift * MICROS
+
+    @property
+    def holding(self) -> str:
+        """SQL for the number of the window that holds a row, if that is no later than the last."""
+        unit, time = self.column.calendar.unit, self.column.time
+        back = f"({self.end(self.last) - 1} - {time}) // {self.step * unit * MICROS}"
+        if unit == MONTH:
+            month = f"12 * year(make_timestamp({time})) + month(make_timestamp({time})) - 1"
+            back = f"({self.last - self.shift // MONTH} - ({month})) // {self.step}"
+        return f"({self.last} - {self.step} * ({back}))"
+
+    @property
+    def counted_in(self) -> str:
+        """SQL for the number under which a row counts."""
         if self.cumulative:
-            placed = f"{self.column.time} < {min(self.end(0), self.column.cutoff + 1)}"
-            return f"CASE WHEN {placed} THEN least({self.steps_back}, {self.indexes[0]}) ELSE 0 END"
-        return self.steps_back if self.pooled_with is None else "0"
+            placed = f"{self.column.time} < {min(self.end(self.last), self.column.cutoff + 1)}"
+            return f"CASE WHEN {placed} THEN greatest({self.holding}, {self.numbers[0]}) ELSE {self.last} END"
+        return self.holding if self.pooled_with is None else str(self.last)
 
     @property
     def covers(self) -> str:
-        """SQL for whether a row is in one of the wanted windows."""
-        indexes = self.indexes if self.pooled_with is None else (self.pooled_with, *self.indexes)
-        within = self.column.between(self.end(indexes[0] + 1), self.end(indexes[-1]))
-        if len(indexes) > indexes[0] - indexes[-1]:
+        """SQL for whether a row is in one of the windows."""
+        numbers = self.numbers if self.pooled_with is None else (self.pooled_with, *self.numbers)
+        within = self.column.between(self.end(numbers[0] - self.step), self.end(self.last))
+        if len(numbers) * self.step > self.last - numbers[0]:
             return within
-        return f"{within} AND {self.steps_back} IN ({', '.join(map(str, indexes))})"
+        return f"{within} AND {self.holding} IN ({', '.join(map(str, numbers))})"
 
 
 class RowScope(NamedTuple):
@@ -99,36 +124,36 @@ class RowScope(NamedTuple):
     """SQL for a row's BY values."""
 
     @property
-    def indexes(self) -> tuple[int, ...]:
-        return self.windows.indexes if self.windows else (0,)
+    def numbers(self) -> tuple[int, ...]:
+        return self.windows.numbers if self.windows else (0,)
 
     @property
     def cumulative(self) -> bool:
         return self.windows is not None and self.windows.cumulative
 
     def rows(self, window_expr: str | None = None) -> str:
-        """A relation of the rows. Unless they are simply all, it has each row's window index and group."""
+        """A relation of the rows. Unless they are simply all, it has each row's window number and group."""
         windows = self.windows
         conditions = [windows.covers] if windows and not windows.cumulative else []
         conditions += [f"({self.where})"] if self.where else []
         if not windows and not conditions and not window_expr and not self.group:
             return f"{self.relation} AS {self.alias}"
-        index = windows.window_index if windows else 0
-        rows = f"SELECT *, {index} AS {WINDOW_INDEX}, {self.group or 0} AS {GROUP} FROM {self.relation} AS {self.alias}"
+        number = windows.counted_in if windows else 0
+        rows = f"SELECT *, {number} AS {WINDOW}, {self.group or 0} AS {GROUP} FROM {self.relation} AS {self.alias}"
         rows += f" WHERE {' AND '.join(conditions)}" if conditions else ""
         if window_expr:
             rows = f"SELECT *, {window_expr} AS {DERIVED} FROM ({rows})"
         return f"({rows}) AS {self.alias}"
 
-    def indexed(self, window_expr: str | None = None) -> str:
-        """As `rows`, but always with the window index and the group."""
+    def sliced(self, window_expr: str | None = None) -> str:
+        """As `rows`, but always with the window number and the group."""
         return (self if self.where or self.windows or self.group else self._replace(where="true")).rows(window_expr)
 
-    def one(self, index: int) -> "RowScope":
+    def one(self, number: int) -> "RowScope":
         """The rows of one window."""
         if not (windows := self.windows):
             return self
         if not windows.cumulative:
-            return self._replace(windows=windows._replace(indexes=(index,)))
-        by_then = f"{windows.column.time} < {windows.end(index)}" if index else "true"
+            return self._replace(windows=windows._replace(numbers=(number,)))
+        by_then = f"{windows.column.time} < {windows.end(number)}" if number < windows.last else "true"
         return self._replace(where=f"({self.where or 'true'}) AND {by_then}", windows=None)

@@ -12,7 +12,6 @@ from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.expected.timeline import MIN_WINDOWS, Timeline
 from ondatra_tui.checks.measurement import Measurement, Verdict, errored, failed
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.checks.windows.calendar import Calendar
 from ondatra_tui.checks.windows.marks import plain_number, plain_value
 
 ABSENT_WINDOWS = 7
@@ -71,20 +70,14 @@ def _compressed(text: str) -> bytes:
     return zlib.compress(text.encode(), 1) if text else b""
 
 
-def empty_is_zero(metric: Metric) -> bool:
-    """Whether the value of a window or a group without rows is 0."""
-    pattern = PATTERNS[metric.pattern]
-    return pattern.empty_window_is_zero and not pattern.compare
-
-
-def recent(calendar: Calendar, number: int) -> range:
+def recent(step: int, number: int) -> range:
     """A window, and those before it whose groups it is expected to have."""
-    return range(number - ABSENT_WINDOWS * calendar.units, number + 1, calendar.units)
+    return range(number - ABSENT_WINDOWS * step, number + 1, step)
 
 
-def recent_members(past: Mapping[int, WindowValues], calendar: Calendar, number: int) -> set[str]:
+def recent_members(past: Mapping[int, WindowValues], step: int, number: int) -> set[str]:
     """The members that a window is expected to have: those that it had when committed, or that lately had rows."""
-    return set().union(*(past.get(at, NO_VALUES).members for at in recent(calendar, number)))
+    return set().union(*(past.get(at, NO_VALUES).members for at in recent(step, number)))
 
 
 def add_expected(
@@ -108,7 +101,7 @@ def add_expected(
     unlike = {window.names: window for window in windows}  # most have the members of some other one
     places = {key: np.fromiter(map(row_of.__getitem__, one.members), np.intp) for key, one in unlike.items()}
     names = sorted({*row_of, *chain(*wanted.values())}, key=row_of.__getitem__)
-    values = np.full((len(names), len(windows)), 0.0 if empty_is_zero(metric) else np.nan)
+    values = np.full((len(names), len(windows)), 0.0 if PATTERNS[metric.pattern].empty_is_zero else np.nan)
     counts = np.zeros_like(values)
     for at, window in enumerate(windows):
         if not any(isinstance(value, str) for value in window.values[:1]):
@@ -118,7 +111,8 @@ def add_expected(
     positions, kind = list(map(timeline.numbers.index, wanted)), SeriesKind.of(PATTERNS[metric.pattern])
     for of_column in _by_column(metric, names):
         rows = list(map(row_of.__getitem__, of_column))
-        judged = np.array([[_rows(members.get(name)) for members in wanted.values()] for name in of_column], float)
+        present = ((members.get(name) for members in wanted.values()) for name in of_column)
+        judged = np.array([[(one and one.denominator) or 0 for one in ones] for ones in present], float)
         sizes = (np.nan_to_num(counts[rows]), judged) if judged.any() else (None, None)
         ranges = expected_ranges(values[rows], kind, timeline, positions, *sizes)
         for nth, members in enumerate(wanted.values()):
@@ -127,10 +121,6 @@ def add_expected(
                     members[name] = one._replace(expected=expected)
                 elif one and one.fixed_verdict in {None, Verdict.FAIL}:
                     members[name] = one._replace(fixed_verdict=Verdict.SKIPPED, note=_TOO_EARLY)
-
-
-def _rows(measurement: Measurement | None) -> float:
-    return float(measurement.denominator or 0) if measurement else 0
 
 
 def _by_column(metric: Metric, names: Sequence[str]) -> Iterable[Sequence[str]]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ondatra_tui.checks.analyzers.base import Aggregate, count
 from ondatra_tui.checks.clock import DAY, MONTH
 from ondatra_tui.measure.scan import aggregate
+from ondatra_tui.measure.scope import WHOLE
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.measure.windows import last_windows
 from ondatra_tui.sql.quoting import identifier
@@ -63,7 +64,7 @@ def survey_table(table: MeasuredTable, time_column: str | None, last: int) -> Su
         scope = scope._replace(where=windows.covers)
         recent = f"min({windows.column.time}) >= {windows.column.calendar.end(numbers[(len(numbers) - 1) // 2])}"
     wanted = {name: _aggregates(name, type_) for name, type_ in table.columns.items()}
-    values = aggregate(table.conn, scope, [part for parts in wanted.values() for part in parts.values()])[0]
+    values = aggregate(table.conn, scope, [part for parts in wanted.values() for part in parts.values()])[WHOLE]
     columns = []
     for name, type_ in table.columns.items():
         column = ColumnSurvey(name, type_, **{field: values[part] for field, part in wanted[name].items()})
@@ -79,7 +80,7 @@ def survey_table(table: MeasuredTable, time_column: str | None, last: int) -> Su
 def repeated_share(table: MeasuredTable, columns: Sequence[str]) -> float:
     """The share of all the table's rows that repeat another's values in these columns."""
     keys = Aggregate(f"count(DISTINCT row({', '.join(map(identifier, columns))}))")
-    values = table.aggregate([count(), keys])
+    values = table.aggregate([keys])
     return float(1 - values[keys] / values[count()])
 
 

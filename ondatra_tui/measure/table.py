@@ -1,25 +1,31 @@
-"""A relation that is being measured, with what has been learned of it so far."""
+"""A relation that is being measured: its columns, the rows that each metric is about, and what scans have found."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from datetime import tzinfo
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
-from ondatra_tui.checks.analyzers.base import Aggregate, count, extreme
-from ondatra_tui.checks.check import Window
+from ondatra_tui.checks.analyzers.base import GROUP, Aggregate, Analyzer, AnalyzerInput, count, extreme
+from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.clock import DAY, Clock
+from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.checks.windows.calendar import Calendar
 from ondatra_tui.checks.windows.rules import Extent
 from ondatra_tui.errors import InputError
-from ondatra_tui.measure.scan import AggregateValues, aggregate
-from ondatra_tui.measure.scope import RowScope, TimeColumn, Windows
+from ondatra_tui.measure.scan import AggregateValues, BySlice, aggregate
+from ondatra_tui.measure.scope import WHOLE, RowScope, TimeColumn, Windows
+from ondatra_tui.measure.states import StateKeeper
 from ondatra_tui.measure.whole import aggregate_whole
-from ondatra_tui.sql.quoting import identifier, path_parts
-from ondatra_tui.sql.types import ZONED, Columns, is_integer, is_time
+from ondatra_tui.sql.quoting import field_path, identifier, literal, path_parts
+from ondatra_tui.sql.tokens import TokenKind, tokenize
+from ondatra_tui.sql.types import ZONED, Columns, fold, is_integer, is_time
 from ondatra_tui.store.connection import Connection
 
-if TYPE_CHECKING:
-    from ondatra_tui.measure.states import StateKeeper
+MAX_GROUPS = 10_000
 
 
 class TimeRange(NamedTuple):
@@ -48,9 +54,13 @@ class MeasuredTable:
         """If set, it computes the aggregates over all rows, where it can from those before the last load."""
         self.uncommitted = False
         """Whether a query that throws would take a write with it, so that users' SQL is probed first."""
-        self.few_valued: dict[RowScope, list[str]] = {}
-        """For the rows of each failure so far, the columns that may explain it."""
-        self._values: AggregateValues = {}
+        self.anticipated: list[Aggregate] = []
+        """Aggregates that will be asked for, and so join the next scan of all rows."""
+        self.analyzer = cache(self._analyzer)
+        self.expand = cache(self._expand)
+        self.row = cache(conn.row)
+        """Runs a query that several checks may ask for."""
+        self._values = defaultdict[str | None, AggregateValues](dict)
         self._ranges: dict[tuple[str, tzinfo], TimeRange] = {}
         self._extents: dict[Windows, dict[int, Extent]] = {}
 
@@ -60,18 +70,29 @@ class MeasuredTable:
         other.uncommitted = self.uncommitted
         return other
 
-    def aggregate(self, aggregates: Iterable[Aggregate]) -> AggregateValues:
-        """Aggregates over all rows. Each is computed once, so asking for many at a time saves scans later."""
-        if missing := [wanted for wanted in aggregates if wanted not in self._values]:
-            self._values |= self.aggregate_where(None, missing)
-        return self._values
+    def aggregate(self, aggregates: Iterable[Aggregate], where: str | None = None) -> AggregateValues:
+        """Aggregates over all rows that meet a condition, and their count. Each is computed once."""
+        known, wanted = self._values[where], [count(), *aggregates, *([] if where else self.anticipated)]
+        if missing := [one for one in wanted if one not in known]:
+            compute = self.keeper.aggregate if self.keeper else aggregate_whole
+            known |= compute(self.conn, self.scope._replace(where=where), missing, self.fields, self.size)
+        return known
 
-    def aggregate_where(self, condition: str | None, aggregates: Iterable[Aggregate]) -> AggregateValues:
-        """Aggregates over the rows that meet a condition, and their count."""
-        scope, wanted = self.scope._replace(where=condition), [count(), *aggregates]
-        if self.keeper:
-            return self.keeper.aggregate(scope, wanted, self.fields, self.size)
-        return aggregate_whole(self.conn, scope, wanted, self.fields, self.size)
+    def aggregate_slices(
+        self, scope: RowScope, aggregates: Iterable[Aggregate], window_expr: str | None = None, having: str = ""
+    ) -> BySlice:
+        """Aggregates in each window and group. Unless `having` leaves out most groups, there may not be very many."""
+        if not (scope.group or scope.windows or window_expr):
+            return {WHOLE: self.aggregate(aggregates, scope.where)}
+        if not having:
+            self.refuse_many_groups(scope)
+        return aggregate(self.conn, scope, aggregates, window_expr, having)
+
+    def refuse_many_groups(self, scope: RowScope) -> None:
+        if scope.group and not 0 < self.size <= MAX_GROUPS:
+            (groups,) = self.row(f"SELECT count(*) FROM (SELECT DISTINCT {GROUP} FROM {scope.rows()})")
+            if groups > MAX_GROUPS:
+                raise InputError(f"BY makes {groups:,} groups, and a statistic takes at most {MAX_GROUPS:,}")
 
     def find(self, name: str, *, required: bool = True) -> str:
         """The table's spelling of a column, or of the path to a struct's field, which from then on acts as a column."""
@@ -89,6 +110,66 @@ class MeasuredTable:
         plain = is_integer(self.fields[name]) or self.fields[name] in {"BOOLEAN", "VARCHAR"}
         return identifier(name) if plain else f"{identifier(name)}::VARCHAR"
 
+    def read_by(self, metric: Metric) -> list[str]:
+        """The columns that a metric may read. A golden file names columns of its own, so that is all of them."""
+        if metric.selects_columns or PATTERNS[metric.pattern].family is Family.COMPARISON:
+            return list(self.columns)
+        names = map(identifier, metric.columns + metric.by)
+        return named_columns(self.columns, *names, *metric.arguments, metric.where or "")
+
+    def _expand(self, metric: Metric) -> dict[str | None, Metric]:
+        """The metric for each column that COLUMNS(…) selects. Raises InputError if it does not fit the table."""
+        metrics: dict[str | None, Metric] = {None: metric}
+        if metric.selects_columns:
+            names = self._selected(metric.columns[0])
+            metrics = {name: replace(metric, columns=(name,), selects_columns=False) for name in names}
+        for one in metrics.values():
+            self.analyzer(one)
+        return metrics
+
+    def _selected(self, selection: str) -> list[str]:
+        """The names that COLUMNS(…) selects. DuckDB gives those of COLUMNS(who.*) without the struct's name."""
+        _, _, first, second, *_ = tokenize(selection)
+        if second.text == "." and self.columns.get(first.value, "").startswith("STRUCT"):
+            fields = self.conn.columns(f"(SELECT {selection} FROM (FROM {self.relation}))")
+            return [field_path(self.columns.resolve(first.value), field) for field in fields]
+        return list(self.conn.columns(f"(SELECT {selection} FROM {self.relation})"))
+
+    def metric_of(self, metric: Metric, measurement: Measurement) -> Metric:
+        """The metric on the one column that a measurement is about, where COLUMNS(…) selects several."""
+        by_column = self.expand(metric)
+        return by_column.get(measurement.column) or next(iter(by_column.values()))
+
+    def _analyzer(self, metric: Metric) -> Analyzer | None:
+        """Takes a metric that is expanded."""
+        pattern = PATTERNS[metric.pattern]
+        for name in (*metric.columns, *metric.by):
+            self.find(name, required=not pattern.column_may_be_missing)
+        if metric.window:
+            self.window_column(metric)
+        inputs = AnalyzerInput(metric.columns, metric.arguments, self.fields, self.clock, metric.sql_casts)
+        return pattern.analyzer(inputs) if pattern.analyzer else None
+
+    def scope_of(self, metric: Metric, windows: Windows | None = None) -> RowScope:
+        """The rows that a metric is about. Without windows, as where no row has a time, a windowed one has none."""
+        keys = [self.group_key(name) for name in metric.by]
+        group = f"row({', '.join(keys)})" if len(keys) > 1 else next(iter(keys), None)
+        where = "false" if metric.window and not windows else metric.where
+        return self.scope._replace(where=where, windows=windows, group=group)
+
+    def rows_of(self, metric: Metric, measurement: Measurement) -> RowScope:
+        """The rows that one of a metric's measurements is about."""
+        windows = None
+        if metric.window and measurement.window:
+            column = self.window_column(metric)
+            windows = Windows(column, (column.calendar.number(measurement.window),))
+        scope = self.scope_of(metric, windows)
+        conditions = [f"({scope.where})"] if scope.where else []
+        for name, value in measurement.group:
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            conditions.append(f"{self.group_key(name)} {'IS NULL' if value is None else '= ' + literal(text)}")
+        return scope._replace(where=" AND ".join(conditions) or None)
+
     def time_column(self, column: str, seconds: int) -> TimeColumn:
         """The column on the calendar for windows of this length."""
         name = self.find(column)
@@ -100,8 +181,9 @@ class MeasuredTable:
         clock = self.clock._replace(zone=calendar.axis)
         return TimeColumn(calendar, name, type_, clock.micros(name, type_), clock.future_cutoff)
 
-    def window_column(self, window: Window) -> TimeColumn:
-        return self.time_column(window.column, window.seconds)
+    def window_column(self, metric: Metric) -> TimeColumn:
+        assert metric.window
+        return self.time_column(metric.window.column, metric.window.seconds)
 
     def time_range(self, column: str, axis: tzinfo | None = None) -> TimeRange:
         """On the wall clock of `axis`, which is the project's time zone unless given."""
@@ -119,7 +201,7 @@ class MeasuredTable:
         return self._ranges[key]
 
     def newest_aggregates(self) -> list[Aggregate]:
-        """The aggregates that `newest_times` needs, so that a caller can add them to an earlier scan."""
+        """The aggregates that `newest_times` needs, so that they can be anticipated."""
         return [Aggregate(self.clock.micros(*column, "max")) for column in self.columns.items() if is_time(column[1])]
 
     def newest_times(self, *, scan: bool = True) -> dict[str, int]:
@@ -136,26 +218,19 @@ class MeasuredTable:
         newest = self.time_range(column.name, column.calendar.axis).newest
         return None if newest is None else column.calendar.unit_of(newest)
 
-    def oldest_unit(self, column: TimeColumn) -> int:
-        """The number of the unit that holds the column's oldest value. The column has to have one."""
-        oldest = Aggregate(f"min({column.time})")
-        return column.calendar.unit_of(self.aggregate([oldest])[oldest])
-
-    def oldest_units(self, column: TimeColumn, most: int) -> list[int]:
-        """The numbers of the first units that hold rows."""
-        windows = Windows(column._replace(calendar=column.calendar._replace(units=1)), 0)
-        windows = windows._replace(last=column.calendar.unit_of(column.cutoff))
-        units = f"SELECT DISTINCT {windows.last} - {windows.steps_back} FROM {self.scope.relation}"
-        return [
-            unit
-            for (unit,) in self.conn.rows(f"{units} WHERE {column.time} <= {column.cutoff} ORDER BY 1 ASC LIMIT {most}")
-        ]
-
     def extents(self, windows: Windows) -> dict[int, Extent]:
         """The extent of each of these windows that holds rows, by number."""
         if (windows := windows._replace(cumulative=False, pooled_with=None)) not in self._extents:
             wanted = [count(), extreme("min", windows.column.time), extreme("max", windows.column.time)]
             values = aggregate(self.conn, self.scope._replace(windows=windows), wanted)
-            extents = {windows.number(index): Extent(*map(row.__getitem__, wanted)) for index, row in values.items()}
-            self._extents[windows] = {number: extent for number, extent in extents.items() if extent.rows}
+            holding = {at: row for (at, _), row in values.items() if row[count()]}
+            self._extents[windows] = {at: Extent(*map(row.__getitem__, wanted)) for at, row in holding.items()}
         return self._extents[windows]
+
+
+def named_columns(columns: Columns, *expressions: str) -> list[str]:
+    """The columns that these pieces of SQL may read."""
+    tokens = [token for expression in expressions for token in tokenize(expression)]
+    names = {fold(token.value) for token in tokens if token.kind in {TokenKind.WORD, TokenKind.QUOTED}}
+    names |= {root for name in names for root in path_parts(name)[:1]}  # the struct that holds a field
+    return [name for name in columns if "columns" in names or fold(name) in names]

@@ -5,7 +5,6 @@ from collections.abc import Collection
 
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.measure.periods import read_by
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.measure.whole import LARGE
 from ondatra_tui.sql.quoting import identifier
@@ -27,7 +26,7 @@ def unread_columns(table: MeasuredTable, metrics: Collection[Metric]) -> list[st
     """The costly columns that a fingerprint may leave out, if it only has to tell new data for these metrics."""
     if table.size < MIN_ROWS:
         return []
-    read = {name for metric in metrics if not _only_counts(metric) for name in read_by(table, metric)}
+    read = {name for metric in metrics if not _only_counts(metric) for name in table.read_by(metric)}
     names = [name for name in wide_columns(table.columns) if name not in read]
     return names if are_stored(table, names) else []  # an expression has to be evaluated, since it may throw
 

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ondatra_tui.checks.analyzers.base import count
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.measurement import Measurement, failed
 from ondatra_tui.checks.patterns import PATTERNS, Family
-from ondatra_tui.measure.periods import PeriodChanges
-from ondatra_tui.measure.previous import PreviousTable
+from ondatra_tui.measure.offending import failing_rows
+from ondatra_tui.measure.periods import Change, PeriodChanges
 from ondatra_tui.measure.runner import MetricRunner
-from ondatra_tui.measure.values import MetricRequest
+from ondatra_tui.measure.table import MeasuredTable
+from ondatra_tui.measure.windows import untimed_part
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.text import pluralize
 
@@ -34,79 +36,65 @@ class Untimed(NamedTuple):
         return Untimed(rows, dict(offenders), sorted(hashes) if len(hashes) <= _MOST_HASHES else [])
 
 
-class UntimedChange:
-    """How a write changed a metric's untimed rows. `committed` is None if the ledger does not know them."""
+def with_untimed_rows(
+    metric: Metric, periods: PeriodChanges, committed: Untimed | None, windows: list[Measurement], *, judge: bool
+) -> tuple[Untimed, list[Measurement]]:
+    """The table's untimed rows, and its windows' measurements with what follows from the new ones.
 
-    def __init__(
-        self,
-        runner: MetricRunner,
-        metric: Metric,
-        periods: PeriodChanges,
-        previous: PreviousTable,
-        committed: Untimed | None,
-    ) -> None:
-        table = runner.table
-        # An offending row is known by what the checks read, and by its key or else the table's first column.
-        identity = {*dict(periods.request.hashed), *map(table.columns.resolve, previous.keys or [*table.columns][:1])}
+    A write fails if its rows are mostly untimed, in a table whose rows hardly ever were. With `judge`, a row pattern
+    counts the new ones in the newest window. `committed` is None if the ledger does not know those that were there.
+    """
+    table, previous = periods.table, periods.previous
+    # An offending row is known by what the checks read, and by its key or else the table's first column.
+    identity = {*dict(periods.request.hashed), *map(table.columns.resolve, previous.keys or [*table.columns][:1])}
 
-        def rows_of(relation: str | None) -> _UntimedRows:
-            return _UntimedRows(MetricRunner(table.on(relation)) if relation else runner, metric, sorted(identity))
+    def rows_of(relation: str | None) -> _UntimedRows:
+        return _UntimedRows(table.on(relation) if relation else table, metric, sorted(identity))
 
-        self.periods, self.committed_rows = periods, previous.rows
-        self.written = rows_of(previous.added) if periods.touches_untimed else None
-        """Those of the load, or else of the whole table. `replaced` are the ones that went."""
-        self.replaced = self.committed = committed or Untimed()
-        self.present = written = self.written.summary() if self.written else Untimed()
-        if previous.added:
-            self.replaced = rows_of(previous.removed).summary() if self.written and previous.removed else Untimed()
-            self.present = committed.after_load(written, self.replaced) if committed else rows_of(None).summary()
-            self.committed = Untimed(self.present.rows - written.rows + self.replaced.rows)
-        self.new = written.rows - self.replaced.rows
-
-    def failures(self) -> list[Measurement]:
-        """A write fails if its rows are mostly untimed, in a table whose rows hardly ever were."""
-        added, column = self.periods.added_rows, self.periods.request.column.name
-        if not (2 * self.new > added and self.committed.rows < _USUAL_SHARE * self.committed_rows):
-            return []
-        rows = f"{self.new:,} of {pluralize(added, 'new row')}"
-        return [failed(f"{column} is NULL or ahead of the clock in {rows}, which no window can judge")]
-
-    def added_to(self, windows: list[Measurement]) -> list[Measurement]:
-        """A row pattern's measurements, with the new untimed rows counted in the newest window."""
-        return self.written.added_to(windows, self.replaced) if self.written else windows
+    written = rows_of(previous.added) if periods.touches_untimed else None
+    present = added = written.summary() if written else Untimed()
+    replaced = committed or Untimed()
+    if previous.added:
+        replaced = rows_of(previous.removed).summary() if written and previous.removed else Untimed()
+        present = committed.after_load(added, replaced) if committed else rows_of(None).summary()
+    can_tell_new = committed or previous.added or not previous.rows
+    if previous.change in {Change.NONE, Change.EDIT} or not can_tell_new:
+        return present, windows
+    if written and judge:
+        windows = written.added_to(windows, replaced)
+    new = added.rows - replaced.rows
+    if 2 * new > periods.added_rows and present.rows - new < _USUAL_SHARE * previous.rows:
+        column, rows = periods.request.column.name, f"{new:,} of {pluralize(periods.added_rows, 'new row')}"
+        windows = [failed(f"{column} is NULL or ahead of the clock in {rows}, which no window can judge"), *windows]
+    return present, windows
 
 
 class _UntimedRows:
     """The untimed rows of one relation that a windowed metric's WHERE lets through."""
 
-    def __init__(self, runner: MetricRunner, metric: Metric, identity: Iterable[str]) -> None:
+    def __init__(self, table: MeasuredTable, metric: Metric, identity: Iterable[str]) -> None:
         """`identity` are the columns that tell one offending row from another."""
-        assert metric.window
-        self.runner = runner
-        table = runner.table
-        self.where = f"{table.window_column(metric.window).in_no_window} AND ({metric.where or 'true'})"
-        self.metric = replace(metric, window=None, expected=False, where=self.where)
+        self.table = table
+        self.metric = untimed_part(table, metric)
         self.row_hash = Fingerprint.row_hash({name: table.columns[name] for name in identity})
         self.measurements = self._measure(self.metric) if PATTERNS[metric.pattern].family is Family.ROW else []
 
     def summary(self) -> Untimed:
-        table = self.runner.table
-        rows = table.conn.value(f"SELECT count(*) FROM {table.scope._replace(where=self.where).rows()}")
+        table = self.table
         offenders = {_name(one): one.value for one in self.measurements if isinstance(one.value, int) and one.value}
         hashes: set[int] = set()
-        for metric in self.runner.expand(self.metric).values() if 0 < sum(offenders.values()) <= _MOST_HASHES else ():
-            if (analyzer := self.runner.scanner.analyzer(metric)) and analyzer.failing_rows_sql:
-                scope = table.scope._replace(where=self.where)
-                query = f"SELECT {self.row_hash} FROM {scope.rows()} {analyzer.failing_rows_sql}"
+        for metric in table.expand(self.metric).values() if 0 < sum(offenders.values()) <= _MOST_HASHES else ():
+            if (analyzer := table.analyzer(metric)) and analyzer.failing_rows_sql:
+                query = f"SELECT {self.row_hash} FROM {table.scope_of(metric).rows()} {analyzer.failing_rows_sql}"
                 hashes.update(value for (value,) in table.conn.rows(query))
-        return Untimed(rows, offenders, sorted(hashes))
+        return Untimed(table.aggregate([], self.metric.where)[count()], offenders, sorted(hashes))
 
     def added_to(self, windows: Sequence[Measurement], before: Untimed) -> list[Measurement]:
         """Counts the rows that are not among those `before` in the newest of these windows."""
         unseen = self.metric
         if before.hashes:  # a new offender counts even if an old one was corrected
             known = f"SELECT unnest('{list(before.hashes)}'::UBIGINT[])"
-            unseen = replace(unseen, where=f"{self.where} AND {self.row_hash} NOT IN ({known})")
+            unseen = replace(unseen, where=f"{unseen.where} AND {self.row_hash} NOT IN ({known})")
         unknown = {_name(one): one.value for one in self._measure(unseen)} if before.hashes else {}
         newest, merged = windows[-1], {one.slice: one for one in windows}
         for number, one in enumerate(self.measurements):
@@ -114,7 +102,7 @@ class _UntimedRows:
             offenders = max(int(one.value or 0) - before.offenders.get(name, 0), int(unknown.get(name) or 0), 0)
             if not (rows := max(rows - (0 if one.group else before.rows), offenders)):
                 continue
-            sample = self.runner.failing_rows(unseen, one) if offenders and number < _SAMPLED else ()
+            sample = failing_rows(self.table, unseen, one) if offenders and number < _SAMPLED else ()
             one = one._replace(
                 value=offenders, denominator=rows, window=newest.window, open_until=newest.open_until, sample=sample
             )
@@ -122,8 +110,7 @@ class _UntimedRows:
         return list(merged.values())
 
     def _measure(self, metric: Metric) -> list[Measurement]:
-        request = MetricRequest(metric)
-        return [one for one in self.runner.run([request])[request] if one.denominator]
+        return [one for one in MetricRunner(self.table).measure(metric) if one.denominator]
 
 
 def _name(measurement: Measurement) -> str:

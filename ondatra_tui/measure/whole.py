@@ -7,7 +7,7 @@ from typing import Any
 
 from ondatra_tui.checks.analyzers.base import Aggregate, count, extreme
 from ondatra_tui.measure.scan import AggregateValues, aggregate
-from ondatra_tui.measure.scope import RowScope
+from ondatra_tui.measure.scope import WHOLE, RowScope
 from ondatra_tui.sql.types import Columns, is_integer
 from ondatra_tui.store.connection import Connection
 
@@ -23,7 +23,8 @@ def aggregate_whole(
     counters = {part: DistinctCounter(conn, rows, part, columns, size) for part in wanted if part.distinct_of}
     percentiles = {part: part.percentile_of for part in wanted if part.percentile_of and size > HELD_IN_MEMORY}
     shared = [part for part in wanted if part not in counters and part not in percentiles]
-    values = aggregate(conn, scope, [*shared, *(part for counter in counters.values() for part in counter.shared)])[0]
+    shared += [part for counter in counters.values() for part in counter.shared]
+    values = aggregate(conn, scope, shared)[WHOLE]
     for part, counter in counters.items():
         if part not in values:
             values[part] = counter.count(*map(values.__getitem__, counter.shared))

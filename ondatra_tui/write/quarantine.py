@@ -7,7 +7,6 @@ from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.compare import preview
 from ondatra_tui.compare.row_diff import minus, names, same, sort_key, union, unmatched
 from ondatra_tui.errors import InputError
-from ondatra_tui.measure.runner import MetricRunner
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import Kind, Model
 from ondatra_tui.redaction import redact
@@ -261,8 +260,8 @@ class Quarantine:
     def _condition(self, check: Check, table: Staged) -> str:
         assert check.rule
         measured = MeasuredTable(self.conn, table.relation, self.model.table, table.columns, self.clock)
-        runner, metric = MetricRunner(measured), check.rule.metric
-        by_column = (_failing(runner.scanner.analyzer(one), measured) for one in runner.expand(metric).values())
+        metric = check.rule.metric
+        by_column = (_failing(measured.analyzer(one), measured) for one in measured.expand(metric).values())
         failing = " OR ".join(by_column)
         if fields := [name for name in measured.fields if name not in table.columns]:
             # The condition names a struct's field as a column, which the table itself does not have.

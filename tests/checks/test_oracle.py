@@ -21,8 +21,8 @@ from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.syntax.grammar import parse_rule
-from ondatra_tui.measure.measurer import RuleMeasurer
-from ondatra_tui.measure.previous import PreviousTable
+from ondatra_tui.measure.measurer import Measurer
+from ondatra_tui.measure.periods import PreviousTable
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.sql.quoting import literal
 from ondatra_tui.store.connection import Connection
@@ -77,7 +77,7 @@ def measured(cursor, type_, rows, texts, past=None):
         cursor.rows(f"INSERT INTO t VALUES ({'), ('.join(spelled)})")
     rules = {text: parse_rule(text) for text in texts}
     table = MeasuredTable(cursor, "t", "t", cursor.columns("t"), Clock(NOW), len(rows))
-    measurer = RuleMeasurer(table, {rule.metric: "" for rule in rules.values()}, past)
+    measurer = Measurer(table, {rule.metric: "" for rule in rules.values()}, past)
     cached = measurer.measure(list(rules.values()))
     checks = [Check(Level.AUDIT, text, 1, rule) for text, rule in rules.items()]
     closed = {
@@ -86,7 +86,7 @@ def measured(cursor, type_, rows, texts, past=None):
     }
     results = [evaluate(check, closed[check.rule.metric], NOW) for check in checks]
     values = {result.check.text: result.verdict.value if result.value is None else result.value for result in results}
-    return values, measurer.runner.scanner.next_baselines
+    return values, measurer.runner.next_baselines
 
 
 def plausible(rows):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ondatra_tui.measure import window_measurer
+from ondatra_tui.measure import measurer
 from tests.engine.shop import KINDS, NAME, Shop, at, batch
 
 DAILY = "OVER LAST 1d OF ts"
@@ -108,7 +108,7 @@ def test_a_first_build_lists_its_failing_old_windows(project):
 
 
 def test_a_window_that_the_ledger_does_not_reach_has_no_mark(project, monkeypatch):
-    monkeypatch.setattr(window_measurer, "MOST_VALUES", 2)
+    monkeypatch.setattr(measurer, "MOST_VALUES", 2)
     shop = Shop(project, HIGHEST)
     shop.deliver(sale for day in range(4) for sale in batch(day, amount=500))
     shop.run(at(3, 3), "--accept", "max")

@@ -10,9 +10,9 @@ from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns
 
-WINDOW_INDEX = "_ondatra_window"  # the column of a row's window index, which is 0 when the whole table is measured
+WINDOW = "_ondatra_window"  # the column of a row's window number, which is 0 when the whole table is measured
 GROUP = "_ondatra_group"  # the column of a row's BY values, which is 0 without BY
-SLICE = f"{WINDOW_INDEX}, {GROUP}"
+SLICE = f"{WINDOW}, {GROUP}"
 DERIVED = "_ondatra_derived"
 
 

@@ -1,13 +1,11 @@
-"""Analyzers for the two change patterns, which compare a table or window with an earlier one."""
+"""The arithmetic of the two change patterns, which compare a table or window with an earlier one."""
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ondatra_tui.checks.analyzers.base import GROUP, SLICE, WINDOW_INDEX, AnalyzerInput
 from ondatra_tui.checks.measurement import Measurement, round_float_noise, skipped
-from ondatra_tui.sql.types import is_number
 from ondatra_tui.text import format_value, one_line
 
 Category = str | float | None
@@ -22,7 +20,6 @@ Baseline = Summary | Mapping[str, Summary]
 MANY_VALUES = 50
 STEPS = 500  # merging numbers into this many steps moves a cumulative distribution by 0.002 at most
 
-NO_BASELINE = skipped("nothing to compare with yet")
 _FROM_NOTHING = skipped("no earlier rows to compare with")
 
 
@@ -33,51 +30,6 @@ class Shift(NamedTuple):
     before: int
     after: int
     categories: int
-
-
-def shifts_query(inputs: AnalyzerInput, earlier: str, rows: str) -> str:
-    """Build the query that compares two sets of windows. Each row has a window index, a group and a `Shift`."""
-    return f"""
-        SELECT {SLICE}, min(v), was, now, count(*) FROM (
-            SELECT {SLICE}, v, count(*) - count(later) AS was, count(later) AS now FROM (
-                SELECT {SLICE}, {inputs.text} AS v, NULL AS later FROM {earlier}
-                UNION ALL SELECT {SLICE}, {inputs.text}, true FROM {rows})
-            GROUP BY {SLICE}, v)
-        GROUP BY {SLICE}, was, now, v IS NULL"""
-
-
-def cumulative_shifts_query(inputs: AnalyzerInput, rows: str) -> str:
-    """As `shifts_query`, but it compares the rows up to each period's end with those up to its start."""
-    # A category's total stands from one period in which it has rows to the next.
-    return f"""
-        WITH counts AS (SELECT {SLICE}, {inputs.text} AS v, count(*) AS n FROM {rows} GROUP BY ALL),
-        totals AS (
-            SELECT *, sum(n) OVER own AS now, lead({WINDOW_INDEX}, 1, -1) OVER own AS until FROM counts
-            WINDOW own AS (PARTITION BY {GROUP}, v ORDER BY {WINDOW_INDEX} DESC ROWS UNBOUNDED PRECEDING)),
-        alike AS (
-            SELECT {SLICE}, until, n, now, min(v) AS name, count(*) AS kinds FROM totals
-            GROUP BY {SLICE}, until, n, now, v IS NULL)
-        SELECT period, {GROUP}, min(name), now - CASE WHEN period = {WINDOW_INDEX} THEN n ELSE 0 END AS was,
-            now, sum(kinds)
-        FROM (SELECT *, unnest(range({WINDOW_INDEX}, until, -1)) AS period FROM alike)
-        GROUP BY period, {GROUP}, was, now, name IS NULL"""
-
-
-def histogram_query(inputs: AnalyzerInput, rows: str) -> str:
-    """Build the histogram query. Each row has a window index, a group, a number or a text, and a row count."""
-    if not is_number(inputs.type):
-        return f"SELECT {SLICE}, NULL, {inputs.text}, count(*) FROM {rows} GROUP BY ALL"
-    # Each step is named by its lowest value: a frequent value opens a step, and so never moves.
-    return f"""
-        WITH counts AS (
-            SELECT {SLICE}, {inputs.column}::DOUBLE AS v, count(*) AS n FROM {rows} GROUP BY ALL),
-        steps AS (
-            SELECT *, count(*) OVER own AS kinds,
-                ceil((sum(n) OVER (own ORDER BY v ASC))::DOUBLE * {STEPS} / sum(n) OVER own) AS step
-            FROM counts WHERE isfinite(v) WINDOW own AS (PARTITION BY {SLICE}))
-        SELECT {SLICE}, min(v), NULL, sum(n) FROM steps
-        GROUP BY {SLICE}, CASE WHEN kinds > {STEPS} THEN step ELSE v END
-        UNION ALL SELECT {SLICE}, NULL, v::VARCHAR, n FROM counts WHERE v IS NULL OR NOT isfinite(v)"""
 
 
 def combined(first: Histogram, second: Histogram) -> Histogram:

@@ -8,8 +8,7 @@ which is the wall clock, except that short windows of a column with a time zone 
 from datetime import UTC, datetime, timezone, tzinfo
 from typing import NamedTuple
 
-from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.clock import DAY, HOUR, MICROS, MONTH, Clock, utc_moment, wall_micros
+from ondatra_tui.checks.clock import DAY, HOUR, MICROS, MONTH, utc_moment, wall_micros
 from ondatra_tui.checks.measurement import Span
 
 _ANY_DAY = datetime(2020, 1, 1)
@@ -83,9 +82,3 @@ class Calendar(NamedTuple):
             return False
         first, last = (utc_moment(time) for time in (self.start(number), self.end(number) - 1))
         return first.replace(tzinfo=self.zone).utcoffset() != last.replace(tzinfo=self.zone, fold=1).utcoffset()
-
-
-def holiday_of(clock: Clock, metric: Metric, span: Span | None) -> str | None:
-    """The holiday that excuses an EXPECTED check in this window. Windows of whole months have none."""
-    excusable = metric.expected and metric.window and metric.window.seconds % MONTH
-    return clock.holiday(span.date.date()) if span and excusable else None

@@ -105,6 +105,6 @@ def windows_to_check(
 def last_completed(calendar: Calendar, metric: Metric, now: datetime) -> int | None:
     """The last window whose deadline has passed. None if there is no deadline, or an empty window is skipped anyway."""
     wait = metric.window and metric.window.complete_after
-    if wait is None or not PATTERNS[metric.pattern].empty_window_is_zero:
+    if wait is None or not PATTERNS[metric.pattern].judges_empty_windows:
         return None
     return calendar.unit_of(calendar.time(now) - wait * MICROS) - 1

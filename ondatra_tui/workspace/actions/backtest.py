@@ -13,9 +13,8 @@ from ondatra_tui.errors import RefusedError
 from ondatra_tui.history.backtests import record_backtest
 from ondatra_tui.history.profiles import record_profiles
 from ondatra_tui.measure.backtest import Backtester, BacktestRange
-from ondatra_tui.measure.measurer import RuleMeasurer
+from ondatra_tui.measure.measurer import Measurer
 from ondatra_tui.measure.table import MeasuredTable
-from ondatra_tui.measure.values import MetricRequest
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import BacktestResult, Progress, Status, TableVersion
@@ -111,23 +110,22 @@ def measure_members(
         def read(conn: Connection) -> MemberSeries:
             context.make_macros(conn, model.reads_of(check))
             table = context.committed_table(model, state.version, conn)
-            measurer = RuleMeasurer(table, context.metrics_of(model), ledger=session.contents.ledger(model.key, conn))
+            measurer = Measurer(table, context.metrics_of(model), ledger=session.contents.ledger(model.key, conn))
             return by_member(_measure(measurer, model, state.version, check))
 
         return run_cancellable(session, read, lambda part: listener(Progress(f"reading {model.name}", 0, 1, part)))
 
 
-def _measure(measurer: RuleMeasurer, model: Model, version: TableVersion, check: Check) -> list[Measurement]:
+def _measure(measurer: Measurer, model: Model, version: TableVersion, check: Check) -> list[Measurement]:
     assert check.rule
     metric = check.rule.metric
 
     def last(periods: int) -> list[Measurement]:
         span = BacktestRange(metric.window and metric.window.column, last=periods)
-        recorded = measurer.windows.recorded(metric, periods)
+        recorded = measurer.recorded(metric, periods)
         return recorded or Backtester(measurer.table, model, version, span).measure_all(check)
 
     if PATTERNS[metric.pattern].reconstructible:
         with suppress(RefusedError):  # it has no evident time column
             return last(min(max(_MOST_MEASUREMENTS // len(last(1)), _LEAST_PERIODS), _MOST_PERIODS))
-    request = MetricRequest(metric, None)
-    return [] if metric.window else measurer.runner.run([request])[request]
+    return [] if metric.window else measurer.runner.measure(metric)

@@ -9,7 +9,8 @@ from ondatra_tui.advice.replay import Recent, Replay
 from ondatra_tui.checks.check import Check, Level, Rule
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.engine.verdicts import cache_key, evaluate_checks, status_of
+from ondatra_tui.engine.cache import cache_key
+from ondatra_tui.engine.results import evaluate_checks, status_of
 from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.history import runs
 from ondatra_tui.history.database import HistoryConnection

@@ -19,7 +19,6 @@ from ondatra_tui.engine.scheduler import Trial, trial_run
 from ondatra_tui.errors import InputError, RefusedError
 from ondatra_tui.measure.backtest import time_column
 from ondatra_tui.measure.offending import OffendingRows, select_offending
-from ondatra_tui.measure.runner import MetricRunner
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import Dependencies, ImportedCheck, Model
 from ondatra_tui.project.project import Project
@@ -165,7 +164,7 @@ def _offending_rows(trial: Trial, model: Model, check: Check, conn: Connection) 
         return OffendingRows(check.rows_query)
     table = table or MeasuredTable(conn, model.relation, model.table, conn.columns(model.relation), context.clock)
     if rule.golden and result.reported:
-        rows = MetricRunner(table).rows_of(rule.metric, result.reported).rows()
+        rows = table.rows_of(rule.metric, result.reported).rows()
         return OffendingRows(missing_and_extra_rows(conn, rule.golden, rows, table.columns))
     counts_rows = PATTERNS[rule.metric.pattern].counts_rows
     tolerated = [measurement for measurement in result.measurements if counts_rows and measurement.value]

@@ -18,7 +18,7 @@ from ondatra_tui.errors import RefusedError
 from ondatra_tui.history.backtests import record_backtest
 from ondatra_tui.history.profiles import read_profiles
 from ondatra_tui.measure.backtest import Backtester, BacktestRange, time_column
-from ondatra_tui.measure.measurer import RuleMeasurer
+from ondatra_tui.measure.measurer import Measurer
 from ondatra_tui.measure.survey import repeated_share, survey_table
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.edit import Edit, add_warnings
@@ -111,7 +111,7 @@ class _CandidateTester:
         metric = check.rule.metric
         if metric == Metric("row_count"):
             return self.sizes
-        measured = RuleMeasurer(self.table, {metric: ""}).measure([check.rule])
+        measured = Measurer(self.table, {metric: ""}).measure([check.rule])
         verdict = evaluate(check, measured[metric].measurements, self.table.clock.now).verdict
         return [] if verdict in {Verdict.PASS, Verdict.SKIPPED} else None
 
