@@ -1,6 +1,6 @@
 """A measured value and the rows that it is about, before any threshold is applied."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
@@ -101,56 +101,33 @@ def round_float_noise(value: float) -> float:
 
 
 def to_plain(measurement: Measurement) -> dict[str, Any]:
-    """The measurement for JSON. Both stores keep it in this form, so the keys are part of their formats."""
-    numbers = {"value": measurement.value, "base": measurement.denominator, "since": measurement.newest_at}
-    others = {
-        "verdict": measurement.fixed_verdict,
-        "note": measurement.note,
-        "window": measurement.window and [moment.isoformat() for moment in measurement.window],
-        "temporal": measurement.temporal,
-        "sample": measurement.sample,
-        "lacks_rows": measurement.lacks_rows,
-        "open_until": measurement.open_until and measurement.open_until.isoformat(),
-        "pooled": measurement.pooled and to_plain(measurement.pooled),
-        "overdue": measurement.overdue,
-        "live": measurement.live,
-        "group": dict(measurement.group),
-        "column": measurement.column,
-        "expected": measurement.expected and list(measurement.expected),
-        "holiday": measurement.holiday,
-        "causes": measurement.causes,
-    }
-    return {
-        key: {"decimal": str(number)} if isinstance(number, Decimal) else number
-        for key, number in numbers.items()
-        if number is not None
-    } | {key: part for key, part in others.items() if part}
+    """The measurement for JSON, without its defaults. Both stores keep this form, so it is part of their formats."""
+    fields = zip(_FIELDS, measurement, Measurement(), strict=True)
+    return {key: _WRITERS[key](part) if key in _WRITERS else part for key, part, default in fields if part != default}
 
 
 def from_plain(plain: Mapping[str, Any]) -> Measurement:
-    value, denominator = (
-        Decimal(part["decimal"]) if isinstance(part, dict) else part for part in map(plain.get, ("value", "base"))
-    )
-    if plain.keys() <= {"value", "base"}:  # as most are, and a run with nothing to do reads them all
-        return Measurement(value, denominator)
-    window = plain.get("window")
-    return Measurement(
-        value,
-        denominator,
-        Verdict(plain["verdict"]) if "verdict" in plain else None,
-        plain.get("note", ""),
-        Span(*map(datetime.fromisoformat, window)) if window else None,
-        plain.get("since"),
-        plain.get("temporal", False),
-        tuple(plain.get("sample", ())),
-        plain.get("lacks_rows", False),
-        datetime.fromisoformat(plain["open_until"]) if "open_until" in plain else None,
-        from_plain(plain["pooled"]) if "pooled" in plain else None,
-        plain.get("overdue", False),
-        plain.get("live", False),
-        tuple(plain.get("group", {}).items()),
-        plain.get("column"),
-        ExpectedRange(*parts)._replace(scale=Scale(parts[2])) if (parts := plain.get("expected")) else None,
-        plain.get("holiday"),
-        tuple(Cause(*cause) for cause in plain.get("causes", ())),
-    )
+    given = ((key, part) for key, part in plain.items() if key in _FIELDS and part is not None)
+    return Measurement(**{_FIELDS[key]: _READERS[key](part) if key in _READERS else part for key, part in given})
+
+
+_RENAMED = {"denominator": "base", "newest_at": "since", "fixed_verdict": "verdict"}
+_FIELDS = {_RENAMED.get(name, name): name for name in Measurement._fields}
+_WRITERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("value", "base"), lambda part: {"decimal": str(part)} if isinstance(part, Decimal) else part),
+    "window": lambda span: [moment.isoformat() for moment in span],
+    "open_until": datetime.isoformat,
+    "pooled": to_plain,
+    "group": dict,
+}
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("value", "base"), lambda part: Decimal(part["decimal"]) if isinstance(part, dict) else part),
+    "verdict": Verdict,
+    "window": lambda edges: Span(*map(datetime.fromisoformat, edges)),
+    "sample": tuple,
+    "open_until": datetime.fromisoformat,
+    "pooled": from_plain,
+    "group": lambda group: tuple(group.items()),
+    "expected": lambda parts: ExpectedRange(*parts)._replace(scale=Scale(parts[2])),
+    "causes": lambda causes: tuple(Cause(*cause) for cause in causes),
+}

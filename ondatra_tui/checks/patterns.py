@@ -4,10 +4,8 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from ondatra_tui.checks.analyzers import change, row
-from ondatra_tui.checks.analyzers import statistic as stats
-from ondatra_tui.checks.analyzers import table as dataset
-from ondatra_tui.checks.analyzers.base import Analyzer, AnalyzerInput
+from ondatra_tui.checks.analyzers import change, dataset, row
+from ondatra_tui.checks.analyzers.base import AnalyzerOf
 from ondatra_tui.checks.check import Rule
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.text import Unit
@@ -49,16 +47,6 @@ class Explained(Enum):
     VALUES = auto()  # the shares of the column's own values
 
 
-_EXPLAINED_BY = {
-    **dict.fromkeys(("row_count", "row_count_change"), Explained.ROWS),
-    **dict.fromkeys(("mean", "min", "max", "percentile"), Explained.MEAN),
-    **dict.fromkeys(("stddev", "zscore"), Explained.SPREAD),
-    **dict.fromkeys(("distribution", "distinct_count"), Explained.VALUES),
-    "sum": Explained.TOTAL,
-    "null_percent": Explained.NULLS,
-}
-
-
 class Pattern(NamedTuple):
     """One kind of check: its name, syntax, analyzer, unit and range."""
 
@@ -66,7 +54,7 @@ class Pattern(NamedTuple):
     family: Family
     syntax: str  # its forms, separated by bars, the usual one first; {names} are placeholders
     description: str
-    analyzer: Callable[[AnalyzerInput], Analyzer] | None
+    analyzer: AnalyzerOf | None
     """Builds its analyzer. None for the change patterns and golden files, which share no scan."""
     unit: Unit = Unit.ROWS
     floor: float | None = 0
@@ -86,6 +74,7 @@ class Pattern(NamedTuple):
     forbids_constant: bool = False
     custom_sql: bool = False
     while_open: WhileOpen = WhileOpen.JUDGED
+    explained_by: Explained | None = None
 
     @property
     def needs_all_rows(self) -> bool:
@@ -101,10 +90,6 @@ class Pattern(NamedTuple):
     def empty_is_zero(self) -> bool:
         """Whether the value of a window or a group without rows is 0."""
         return self.judges_empty_windows and not self.compare
-
-    @property
-    def explained_by(self) -> Explained | None:
-        return _EXPLAINED_BY.get(self.name)
 
     @property
     def counts_rows(self) -> bool:
@@ -123,47 +108,42 @@ class Pattern(NamedTuple):
         return self.family not in {Family.FRESHNESS, Family.COMPARISON, Family.SCHEMA}
 
 
-def _statistic(
-    name: str,
-    syntax: str,
-    value: str,
-    analyzer: Callable[[AnalyzerInput], Analyzer],
-    while_open: WhileOpen = WhileOpen.POOLED,
-    **traits: Any,
-) -> Pattern:
-    traits = {"floor": None, **traits}
-    return Pattern(name, Family.STATISTIC, syntax, value, analyzer, Unit.NUMBER, while_open=while_open, **traits)
+def _statistic(name: str, syntax: str, value: str, analyzer: AnalyzerOf, **traits: Any) -> Pattern:
+    traits = {"floor": None, "while_open": WhileOpen.POOLED, "explained_by": Explained.MEAN, **traits}
+    return Pattern(name, Family.STATISTIC, syntax, value, analyzer, Unit.NUMBER, **traits)
 
 
-def _row(name: str, syntax: str, value: str, analyzer: Callable[[AnalyzerInput], Analyzer], **traits: Any) -> Pattern:
+def _row(name: str, syntax: str, value: str, analyzer: AnalyzerOf, **traits: Any) -> Pattern:
     return Pattern(name, Family.ROW, syntax, value, analyzer, **traits)
 
 
 # fmt: off
 _TABLE = (
     Pattern("row_count", Family.STATISTIC, "row_count {bound} | row_count() {bound}", "rows", dataset.row_count,
-            judges_empty_windows=True, while_open=WhileOpen.ADDS_UP),
+            judges_empty_windows=True, while_open=WhileOpen.ADDS_UP, explained_by=Explained.ROWS),
     Pattern("row_count_change", Family.CHANGE, "row_count_change {percent}", "percent change in rows, up or down",
             None, Unit.PERCENT, absolute=True, compare=change.row_count_change,
-            judges_empty_windows=True, while_open=WhileOpen.DROP_WAITS),
+            judges_empty_windows=True, while_open=WhileOpen.DROP_WAITS, explained_by=Explained.ROWS),
     Pattern("distribution", Family.CHANGE, "distribution({col}) STABLE({share}) | distribution({col}) STABLE {tenth}",
             "largest change in a category's share, or between two cumulative distributions", None, Unit.NUMBER, 0, 1,
-            compare=change.distribution_change, while_open=WhileOpen.POOLED),
+            compare=change.distribution_change, while_open=WhileOpen.POOLED, explained_by=Explained.VALUES),
     Pattern("freshness", Family.FRESHNESS, "freshness({col}, {age})", "age of the newest value",
             dataset.freshness, Unit.SECONDS),
-    _statistic("mean", "mean({col}) {bound} | avg({col}) {bound}", "the mean", stats.mean),
-    _statistic("min", "min({col}) {edge}", "the lowest number, date or text", stats.min_or_max("min"),
-               WhileOpen.FALLS)._replace(row_limit=">"),
+    _statistic("mean", "mean({col}) {bound} | avg({col}) {bound}", "the mean", dataset.mean),
+    _statistic("min", "min({col}) {edge}", "the lowest number, date or text", dataset.min_or_max("min"),
+               while_open=WhileOpen.FALLS, row_limit=">"),
     _statistic("max", "max({col}) {edge}", "the highest number, date or text",
-               stats.min_or_max("max"), WhileOpen.RISES)._replace(row_limit="<"),
-    _statistic("sum", "sum({col}) {bound}", "the total", stats.total, WhileOpen.ADDS_UP, judges_empty_windows=True),
+               dataset.min_or_max("max"), while_open=WhileOpen.RISES, row_limit="<"),
+    _statistic("sum", "sum({col}) {bound}", "the total", dataset.total, judges_empty_windows=True,
+               while_open=WhileOpen.ADDS_UP, explained_by=Explained.TOTAL),
     _statistic("percentile", "percentile({col}, {fraction}) {bound} | median({col}) {half} {bound}",
-               "the exact, interpolated percentile", stats.percentile),
-    _statistic("stddev", "stddev({col}) {bound}", "the sample standard deviation", stats.stddev, floor=0),
-    _statistic("zscore", "zscore({col}) {bound}", "largest distance from the mean, in stddevs", stats.zscore,
-               floor=0, absolute=True),
-    _statistic("metric", "metric({inner}) {bound}", "any aggregate expression", stats.custom_metric,
-               WhileOpen.WAITS)._replace(custom_sql=True),
+               "the exact, interpolated percentile", dataset.percentile),
+    _statistic("stddev", "stddev({col}) {bound}", "the sample standard deviation", dataset.stddev, floor=0,
+               explained_by=Explained.SPREAD),
+    _statistic("zscore", "zscore({col}) {bound}", "largest distance from the mean, in stddevs", dataset.zscore,
+               floor=0, absolute=True, explained_by=Explained.SPREAD),
+    _statistic("metric", "metric({inner}) {bound}", "any aggregate expression", dataset.custom_metric,
+               while_open=WhileOpen.WAITS, explained_by=None, custom_sql=True),
     Pattern("reconcile_count", Family.COMPARISON, "reconcile_count({table})", "difference in rows",
             dataset.reconcile_count),
     Pattern("reconcile_sum", Family.COMPARISON, "reconcile_sum({col}, {table_column})", "difference between the sums",
@@ -202,12 +182,12 @@ _TABLE = (
             row.no_overlap),
 
     Pattern("null_percent", Family.COLUMN, "{col} NULL_PERCENT {percent}", "percent of rows that are NULL",
-            row.null_percent, Unit.PERCENT, 0, 100, while_open=WhileOpen.POOLED),
+            row.null_percent, Unit.PERCENT, 0, 100, while_open=WhileOpen.POOLED, explained_by=Explained.NULLS),
     Pattern("duplicate_percent", Family.COLUMN, "{col} DUPLICATE_PERCENT {percent}",
             "percent of rows that repeat a value", row.duplicate_percent, Unit.PERCENT, 0, 100,
             while_open=WhileOpen.POOLED),
     Pattern("distinct_count", Family.COLUMN, "{col} DISTINCT_COUNT {bound}", "distinct values", row.distinct_count,
-            while_open=WhileOpen.ADDS_UP),
+            while_open=WhileOpen.ADDS_UP, explained_by=Explained.VALUES),
     Pattern("at_least_one", Family.COLUMN, "{col} AT_LEAST_ONE", "values; 1 passes", row.filled_count, fixed_minimum=1,
             while_open=WhileOpen.ADDS_UP),
     Pattern("not_constant", Family.COLUMN, "{col} NOT_CONSTANT", "distinct values; 2 pass",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from ondatra_tui.checks.analyzers.table import FLOAT_NOISE
+from ondatra_tui.checks.analyzers.dataset import FLOAT_NOISE
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import is_float, is_nested
 from ondatra_tui.store.connection import Connection, duckdb

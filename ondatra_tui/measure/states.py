@@ -10,7 +10,7 @@ from itertools import starmap, zip_longest
 from typing import Any
 
 from ondatra_tui.checks.analyzers.base import Aggregate, count, count_where
-from ondatra_tui.checks.analyzers.statistic import EXACT
+from ondatra_tui.checks.analyzers.dataset import EXACT
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
 from ondatra_tui.measure.scan import AggregateValues, aggregate

@@ -46,14 +46,6 @@ def distinct(sql: str, *columns: str) -> Aggregate:
     return Aggregate(f"count(DISTINCT {sql})", distinct_of=sql, distinct_columns=columns)
 
 
-def deviation(sql: str) -> Aggregate:
-    return Aggregate(f"stddev_samp({sql})", deviation_of=sql)
-
-
-def constant(sql: str) -> Aggregate:
-    return Aggregate(sql, "max")
-
-
 def values_of(table: str, *columns: str) -> str:
     """Select another table's columns as `other.value0` and on. By bare name, a missing one would be this table's."""
     patterns = (literal(f"(?i)^{re.escape(next(tokenize(column)).value)}$") for column in columns)
@@ -111,3 +103,6 @@ class AnalyzerInput(NamedTuple):
     @property
     def text(self) -> str:
         return f"{self.column}::VARCHAR"
+
+
+AnalyzerOf = Callable[[AnalyzerInput], Analyzer]

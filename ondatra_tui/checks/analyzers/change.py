@@ -62,9 +62,9 @@ def distribution_change(before: Histogram, after: Histogram) -> Measurement:
         return _FROM_NOTHING
     if not after:
         return Measurement(_largest(before, {None: 0})[0], note="no rows are left")
-    if (numeric := _has_numbers(before)) != _has_numbers(after):  # the column changed type
+    if (float in map(type, before)) != (float in map(type, after)):  # the column changed type
         return distribution_change(_as_text(before), _as_text(after))
-    numbers = sorted(value for value in before.keys() | after.keys() if isinstance(value, float)) if numeric else []
+    numbers = sorted(value for value in before.keys() | after.keys() if isinstance(value, float))
     if len(numbers) <= MANY_VALUES:
         gap, note = _largest(before, after)
     else:
@@ -81,10 +81,6 @@ def category_change(shifts: Sequence[Shift]) -> Measurement:
         return Measurement(max(one.before for one in shifts) / was, note="no rows are left")
     gap, note = _largest_move({one.name: one.after * was - one.before * now for one in shifts}, was * now)
     return Measurement(gap, note=note if gap else "")
-
-
-def _has_numbers(shape: Histogram) -> bool:
-    return float in map(type, shape)
 
 
 def _as_text(shape: Histogram) -> Histogram:

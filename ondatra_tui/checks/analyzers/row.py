@@ -1,7 +1,7 @@
 """Analyzers for the row patterns, which count failing rows, and for the column patterns."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import UTC
 
 from ondatra_tui.checks.analyzers.base import (
@@ -10,6 +10,7 @@ from ondatra_tui.checks.analyzers.base import (
     Aggregate,
     Analyzer,
     AnalyzerInput,
+    AnalyzerOf,
     count,
     count_where,
     distinct,
@@ -33,7 +34,7 @@ def offending(condition: str, derived: str | None = None) -> Analyzer:
     return Analyzer((offenders, count()), Measurement, f"WHERE {condition}", derived, offenders.sql)
 
 
-def predicate(template: str) -> Callable[[AnalyzerInput], Analyzer]:
+def predicate(template: str) -> AnalyzerOf:
     """Fail rows where the template is false. It may use {text}, the column as text, and the arguments {0}, {1}..."""
 
     def analyzer(inputs: AnalyzerInput) -> Analyzer:
@@ -43,17 +44,19 @@ def predicate(template: str) -> Callable[[AnalyzerInput], Analyzer]:
     return analyzer
 
 
-def matches_regex(regex: str) -> Callable[[AnalyzerInput], Analyzer]:
+def matches_regex(regex: str) -> AnalyzerOf:
     return lambda inputs: offending(f"NOT regexp_full_match({inputs.text}, '{regex}')")
 
 
-def _beyond(total: Aggregate, sound: Aggregate, failing_rows_sql: str) -> Analyzer:
+def _beyond(total: Aggregate, sound: Aggregate, failing_rows_sql: str, *repeated_key: str) -> Analyzer:
     """Count as offending the rows that `total` counts and `sound` does not."""
 
     def compute(counted: int, sound_rows: int, rows: int) -> Measurement:
         return Measurement(counted - sound_rows, rows)
 
-    return Analyzer((total, sound, count()), compute, failing_rows_sql, offenders_sql=f"{total.sql} - {sound.sql}")
+    return Analyzer(
+        (total, sound, count()), compute, failing_rows_sql, None, f"{total.sql} - {sound.sql}", repeated_key
+    )
 
 
 def not_null(inputs: AnalyzerInput) -> Analyzer:
@@ -66,20 +69,16 @@ def not_empty(inputs: AnalyzerInput) -> Analyzer:
 
 def compared(inputs: AnalyzerInput) -> Analyzer:
     op, other = inputs.arguments
-    if op not in {"=", "<>"} and _text_against_number(inputs, other):
+    if op not in {"=", "<>"} and inputs.type == "VARCHAR" and _NUMBER.fullmatch(other):
         return _only_if_empty(inputs)
     return _comparison(inputs, f"{inputs.column} {op} ({other})", other)
 
 
 def between(inputs: AnalyzerInput) -> Analyzer:
     low, high = inputs.arguments
-    if _text_against_number(inputs, low, high):
+    if inputs.type == "VARCHAR" and any(map(_NUMBER.fullmatch, inputs.arguments)):
         return _only_if_empty(inputs)
     return _comparison(inputs, f"{inputs.column} BETWEEN ({low}) AND ({high})", low, high)
-
-
-def _text_against_number(inputs: AnalyzerInput, *others: str) -> bool:
-    return inputs.type == "VARCHAR" and any(map(_NUMBER.fullmatch, others))
 
 
 def _only_if_empty(inputs: AnalyzerInput) -> Analyzer:
@@ -90,7 +89,7 @@ def _only_if_empty(inputs: AnalyzerInput) -> Analyzer:
     )
 
 
-def in_list(op: str) -> Callable[[AnalyzerInput], Analyzer]:
+def in_list(op: str) -> AnalyzerOf:
     def analyzer(inputs: AnalyzerInput) -> Analyzer:
         items = list(inputs.arguments)
         if inputs.sql_casts:
@@ -150,16 +149,12 @@ def _repeats(inputs: AnalyzerInput) -> str:
 
 def unique(inputs: AnalyzerInput) -> Analyzer:
     filled, keys, whole = _keys(inputs)
-    return _beyond(filled, keys, f"WHERE {whole} QUALIFY {_repeats(inputs)}")._replace(
-        repeated_key=tuple(inputs.columns)
-    )
+    return _beyond(filled, keys, f"WHERE {whole} QUALIFY {_repeats(inputs)}", *inputs.columns)
 
 
 def primary_key(inputs: AnalyzerInput) -> Analyzer:
     _, keys, whole = _keys(inputs)
-    return _beyond(count(), keys, f"QUALIFY NOT ({whole}) OR {_repeats(inputs)}")._replace(
-        repeated_key=tuple(inputs.columns)
-    )
+    return _beyond(count(), keys, f"QUALIFY NOT ({whole}) OR {_repeats(inputs)}", *inputs.columns)
 
 
 def sequential(inputs: AnalyzerInput) -> Analyzer:

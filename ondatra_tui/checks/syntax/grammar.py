@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache, lru_cache
+from typing import Any
 
 from ondatra_tui.checks.check import Metric, Rule, Threshold, Window
 from ondatra_tui.checks.clock import MONTH
@@ -12,7 +12,6 @@ from ondatra_tui.checks.patterns import PATTERNS, Family, Pattern
 from ondatra_tui.checks.syntax.placeholders import PLACEHOLDERS, RuleBuilder, format_decimal
 from ondatra_tui.checks.syntax.token_stream import QUALIFIERS, Mismatch, TokenStream
 from ondatra_tui.errors import InputError
-from ondatra_tui.sql.tokens import TokenKind, tokenize
 from ondatra_tui.text import SECONDS, Unit, did_you_mean, one_line
 
 
@@ -34,7 +33,7 @@ def _spellings() -> list[tuple[Pattern, list[str]]]:
 @lru_cache(maxsize=256)
 def parse_rule(text: str) -> Rule:
     """Parse a check. On failure, raise an error that suggests the nearest valid syntax."""
-    stream = TokenStream(text, list(tokenize(text)))
+    stream = TokenStream(text)
     misses: list[tuple[Pattern, Mismatch]] = []
     for pattern, steps in _spellings():
         stream.position = 0
@@ -64,82 +63,71 @@ def _nearest(stream: TokenStream, misses: list[tuple[Pattern, Mismatch]]) -> str
         pattern, miss = closest[0]
         return f"expected {miss.expected}, found {actual}; write it as {usage(pattern)[0]}"
     first = stream.tokens[0].text
-    if furthest == 1 and stream.tokens[1].kind is not TokenKind.WORD:
+    if furthest == 1 and stream.tokens[1].text == "(":
         names = [steps[0] for _, steps in _spellings() if steps[0][0].isalpha() and steps[0] != first.lower()]
-        if stream.tokens[1].text == "(":
-            return f"there is no pattern {first}{did_you_mean(first, names) or '; for other SQL use CHECK or metric'}"
+        return f"there is no pattern {first}{did_you_mean(first, names) or '; for other SQL use CHECK or metric'}"
     if furthest == 1 and stream.tokens[1].text in {"+", "-", "*", "/", "%", "|", ":"}:
         return f"expected a pattern, found {actual}; to compute on the left, write CHECK ({one_line(stream.text, 80)})"
     words = {miss.expected for _, miss in closest if miss.expected.isupper()}
     return f"expected a pattern, found {actual}{did_you_mean(actual, [*words, 'PRIMARY KEY'])}"
 
 
-@dataclass
-class _Qualifiers:
-    """What follows a pattern, in any order."""
+def _qualifiers(pattern: Pattern, builder: RuleBuilder) -> dict[str, Any]:
+    """Parse what follows a pattern, in any order, and return the value of each qualifier by its first word."""
+    stream, given = builder.stream, dict[str, Any]()
+    while word := stream.next.word:
+        if word in given:
+            raise InputError(f"{word} is given twice")
+        if stream.skip("ALLOW"):
+            given[word] = _allowance(pattern, builder)
+        elif stream.skip("OVER"):
+            stream.expect("LAST")
+            seconds = stream.period()
+            stream.expect("OF")
+            given[word] = stream.column(), seconds
+        elif stream.skip("VERSUS"):
+            given[word] = stream.period()
+            stream.expect("AGO")
+        elif stream.skip("COMPLETE"):
+            stream.expect("AFTER")
+            given[word] = int(stream.duration())
+        elif stream.skip("BY"):
+            given[word] = _groups(pattern, stream)
+        elif stream.skip("WHERE"):
+            given[word] = stream.expression(*QUALIFIERS, ",")
+        elif word in {"AND", "OR"}:
+            raise InputError(f"unexpected {stream.found(stream.position)}: write one check a line, or use CHECK (…)")
+        else:
+            hint = did_you_mean(word, ["ALLOW", "OVER LAST", "VERSUS", "COMPLETE AFTER", "BY", "WHERE"])
+            raise InputError(f"unexpected {stream.found(stream.position)}{hint}")
+    return given
 
-    allow: bool = False
-    percent: bool = False
-    over: tuple[str, int] | None = None  # the time column and the window's length
-    versus: int | None = None
-    complete: int | None = None
-    by: tuple[str, ...] = ()
-    where: str | None = None
 
-    @classmethod
-    def read(cls, pattern: Pattern, builder: RuleBuilder) -> "_Qualifiers":
-        stream, given = builder.stream, cls()
-        seen = set()
-        while (word := stream.next.word) and word not in seen:
-            if stream.skip("ALLOW"):
-                given.allow, given.percent = True, _allowance(pattern, builder)
-            elif stream.skip("OVER"):
-                stream.expect("LAST")
-                seconds = stream.period()
-                stream.expect("OF")
-                given.over = stream.column(), seconds
-            elif stream.skip("VERSUS"):
-                given.versus = stream.period()
-                stream.expect("AGO")
-            elif stream.skip("COMPLETE"):
-                stream.expect("AFTER")
-                given.complete = int(stream.duration())
-            elif stream.skip("BY"):
-                given.by = _groups(pattern, stream)
-            elif stream.skip("WHERE"):
-                given.where = stream.expression(*QUALIFIERS, ",")
-            else:
-                break
-            seen.add(word)
-        if stream.next.text:
-            raise InputError(f"{word} is given twice" if word in seen else _leftover(stream))
-        return given
-
-    def window(self, pattern: Pattern) -> Window | None:
-        if not self.over:
-            if self.versus or self.complete is not None:
-                raise InputError(f"{'VERSUS' if self.versus else 'COMPLETE AFTER'} needs OVER LAST")
-            return None
-        column, seconds = self.over
-        if self.versus and pattern.family is not Family.CHANGE:
-            raise InputError("VERSUS is for the change patterns, row_count_change and distribution")
-        if self.versus and bool(self.versus % MONTH) != bool(seconds % MONTH):
-            raise InputError("a window of months goes with VERSUS in months, and any other with s, m, h, d or w")
-        return Window(column, seconds, self.versus or seconds, self.complete)
+def _window(pattern: Pattern, over: tuple[str, int] | None, versus: int | None, complete: int | None) -> Window | None:
+    if not over:
+        if versus or complete is not None:
+            raise InputError(f"{'VERSUS' if versus else 'COMPLETE AFTER'} needs OVER LAST")
+        return None
+    column, seconds = over
+    if versus and pattern.family is not Family.CHANGE:
+        raise InputError("VERSUS is for the change patterns, row_count_change and distribution")
+    if versus and bool(versus % MONTH) != bool(seconds % MONTH):
+        raise InputError("a window of months goes with VERSUS in months, and any other with s, m, h, d or w")
+    return Window(column, seconds, versus or seconds, complete)
 
 
 def _qualified(pattern: Pattern, builder: RuleBuilder) -> Rule:
     """Parse the qualifiers that follow a pattern, and build the rule."""
-    stream = builder.stream
-    pattern_end, here = stream.position, (stream.end, stream.end)
+    here = builder.stream.end, builder.stream.end
     if pattern.absolute and not builder.expected:
         _refuse_signed_limits(pattern, builder.thresholds)
-    given = _Qualifiers.read(pattern, builder)
-    if pattern.takes_allow and not given.allow:
+    given = _qualifiers(pattern, builder)
+    if pattern.takes_allow and "ALLOW" not in given:
         builder.thresholds.append(Threshold("<=", Decimal(0), here))
     if pattern.fixed_minimum is not None:
         builder.thresholds.append(Threshold(">=", Decimal(pattern.fixed_minimum)))
-    window, where, by, percent = given.window(pattern), given.where, given.by, given.percent
+    window = _window(pattern, given.get("OVER"), given.get("VERSUS"), given.get("COMPLETE"))
+    where, by, percent = given.get("WHERE"), given.get("BY", ()), given.get("ALLOW", False)
     if pattern.family is Family.SCHEMA and (window or where):
         raise InputError(f"{pattern.name} looks at no rows, so it takes no window and no WHERE")
     if builder.expected and not window:
@@ -149,16 +137,13 @@ def _qualified(pattern: Pattern, builder: RuleBuilder) -> Rule:
     columns, arguments, expected = tuple(builder.columns), tuple(builder.arguments), builder.expected
     metric = Metric(pattern.name, columns, arguments, window, where, by, bool(expected), builder.selects_columns)
     expressions = (*builder.expressions, *filter(None, [where]))
-    qualified = stream.position > pattern_end
-    return Rule(metric, tuple(builder.thresholds), percent, qualified, expressions, builder.golden, expected)
+    return Rule(metric, tuple(builder.thresholds), percent, bool(given), expressions, builder.golden, expected)
 
 
 def _groups(pattern: Pattern, stream: TokenStream) -> tuple[str, ...]:
     if pattern.family in {Family.SCHEMA, Family.COMPARISON}:
         raise InputError(f"{pattern.name} has no value for a part of the table, so it takes no BY")
-    enclosed, columns = stream.skip("("), [stream.column()]
-    while stream.skip(","):
-        columns.append(stream.column())
+    enclosed, columns = stream.skip("("), stream.several(stream.column)
     if enclosed:
         stream.expect(")")
     return tuple(columns)
@@ -186,16 +171,8 @@ def _allowance(pattern: Pattern, builder: RuleBuilder) -> bool:
     return builder.stream.skip("%")
 
 
-def _leftover(stream: TokenStream) -> str:
-    word = stream.next.word
-    unexpected = f"unexpected {stream.found(stream.position)}"
-    if word in {"AND", "OR"}:
-        return f"{unexpected}: write one check a line, or use CHECK (…)"
-    return unexpected + did_you_mean(word, ["ALLOW", "OVER LAST", "VERSUS", "COMPLETE AFTER", "BY", "WHERE"])
-
-
 def parse_duration(text: str) -> int:
-    stream = TokenStream(text, list(tokenize(text)))
+    stream = TokenStream(text)
     try:
         seconds = stream.period()
         stream.expect("")

@@ -51,45 +51,40 @@ class RuleBuilder:
         self.columns.sort(key=str.lower)
 
     def column_list(self) -> None:
-        if not self.stream.skip("("):
+        if self.stream.skip("("):
+            self.stream.several(self.column)
+            self.stream.expect(")")
+        else:
             self.column()
-            return
-        self.column()
-        while self.stream.skip(","):
-            self.column()
-        self.stream.expect(")")
 
     def keys(self) -> None:
         """Read the other table's columns, one for each of this table's."""
-        self.arguments.append(identifier(self.stream.name()))
-        while self.stream.skip(","):
-            self.arguments.append(identifier(self.stream.name()))
+        self.arguments += map(identifier, self.stream.several(self.stream.name))
         if self.stream.next.text == ")" and len(self.arguments) - 1 != len(self.columns):
             raise InputError("REFERENCES needs as many columns of the other table as of this one")
 
     def comparison(self, limit: Callable[[TokenStream], Decimal | str], suffix: str = "") -> None:
-        if self._expectation():
-            return
-        if not self.stream.skip("BETWEEN"):
+        if self.stream.next.word in {"AS", "NOT"}:
+            self._expectation()
+        elif self.stream.skip("BETWEEN"):
+            low = self.threshold(">=", limit, suffix)
+            self.stream.expect("AND")
+            high = self.threshold("<=", limit, suffix)
+            if isinstance(low, Decimal) and isinstance(high, Decimal) and low > high:
+                raise InputError(f"nothing lies BETWEEN {low} AND {high}; put the lower limit first")
+        else:
             self.threshold(self.stream.op(), limit, suffix)
-            return
-        low = self.threshold(">=", limit, suffix)
-        self.stream.expect("AND")
-        high = self.threshold("<=", limit, suffix)
-        if isinstance(low, Decimal) and isinstance(high, Decimal) and low > high:
-            raise InputError(f"nothing lies BETWEEN {low} AND {high}; put the lower limit first")
 
-    def _expectation(self) -> bool:
-        """Read AS EXPECTED or one of its one-sided forms, if that is what follows."""
+    def _expectation(self) -> None:
+        """Read AS EXPECTED, or one of its one-sided forms."""
         stream = self.stream
         if stream.skip("AS"):
             self.expected = Expectation.BOTH
-        elif stream.skip("NOT"):
-            self.expected = Expectation.HIGH if stream.skip("ABOVE") else Expectation.LOW
-            if self.expected is Expectation.LOW:
-                stream.expect("BELOW")
+        elif stream.skip("NOT") and stream.skip("ABOVE"):
+            self.expected = Expectation.HIGH
         else:
-            return False
+            stream.expect("BELOW")
+            self.expected = Expectation.LOW
         stream.expect("EXPECTED")
         if not stream.skip("("):
             self.implied(str(DEFAULT_WIDTH))
@@ -97,7 +92,6 @@ class RuleBuilder:
             raise InputError("EXPECTED takes a width above 0, such as EXPECTED(5)")
         else:
             stream.expect(")")
-        return True
 
     def threshold(self, op: str, read: Callable[[TokenStream], Decimal | str], suffix: str = "") -> Decimal | str:
         start = self.stream.next.start
@@ -142,17 +136,22 @@ class RuleBuilder:
         self.expressions.append(f"NULL::{self.arguments[-1]}")
 
     def items(self) -> None:
-        items = {_item(self.stream)}
-        while self.stream.skip(","):
-            items.add(_item(self.stream))
+        items = set(self.stream.several(lambda: _item(self.stream)))
         if items == {None}:
             raise InputError("the list holds only NULL, which equals nothing; use NOT NULL")
         self.arguments += sorted(literal(item) for item in items if item is not None)
 
 
 def _item(stream: TokenStream) -> str | None:
-    """Read a list item as text. DuckDB casts it to the column's type."""
-    first, *rest = stream.list_item()
+    """Read a list item as text, which DuckDB casts to the column's type. It is not SQL, so `case` is a plain word."""
+    start = stream.position
+    while (symbol := stream.next.text) not in {",", ")", ""}:
+        if symbol in {"(", "'", '"'}:
+            raise InputError(f"unexpected {symbol} in the list; it takes plain values, and CHECK takes SQL")
+        stream.position += 1
+    if stream.position == start:
+        raise stream.mismatch("a value")
+    first, *rest = stream.tokens[start : stream.position]
     text = stream.text[first.start : stream.end]
     if first.word in {"SELECT", "FROM"} and rest:
         raise InputError("IN takes a list of values; for a subquery use REFERENCES or CHECK")

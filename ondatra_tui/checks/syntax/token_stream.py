@@ -1,13 +1,17 @@
 """The token stream from which a check is parsed."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
+from typing import TypeVar
 
 from ondatra_tui.checks.clock import MONTH
 from ondatra_tui.errors import InputError
 from ondatra_tui.sql.quoting import field_path
-from ondatra_tui.sql.tokens import BRACKETS, Token, TokenKind
+from ondatra_tui.sql.tokens import BRACKETS, Token, TokenKind, tokenize
 from ondatra_tui.text import SECONDS, one_line
+
+T = TypeVar("T")
 
 QUALIFIERS = ("ALLOW", "OVER", "VERSUS", "COMPLETE AFTER", "BY", "WHERE")
 _OPS = {"<": "<", "<=": "<=", ">": ">", ">=": ">=", "=": "=", "==": "=", "!=": "<>", "<>": "<>"}
@@ -24,9 +28,9 @@ class Mismatch(Exception):
 class TokenStream:
     """Reads the tokens of one check from left to right."""
 
-    def __init__(self, text: str, tokens: list[Token]) -> None:
+    def __init__(self, text: str) -> None:
         self.text = text
-        self.tokens = [*tokens, Token(TokenKind.SYMBOL, "", len(text))]
+        self.tokens = [*tokenize(text), Token(TokenKind.SYMBOL, "", len(text))]
         self.position = 0
 
     @property
@@ -65,18 +69,23 @@ class TokenStream:
             raise self.mismatch(expected)
         return self.take(expected, TokenKind.WORD, TokenKind.QUOTED).value
 
+    def dotted(self, first: str = "a table", later: str = "a name") -> list[str]:
+        parts = [self.name(first)]
+        while self.skip("."):
+            parts.append(self.name(later))
+        return parts
+
     def column(self) -> str:
         """Read a column's name, or the dotted path to a field of a struct."""
-        parts = [self.name()]
-        while self.skip("."):
-            parts.append(self.name("a field"))
+        parts = self.dotted("a column", "a field")
         return field_path(*parts) if parts[1:] else parts[0]
 
-    def dotted(self) -> list[str]:
-        parts = [self.name("a table")]
-        while self.skip("."):
-            parts.append(self.name("a name"))
-        return parts
+    def several(self, read: Callable[[], T]) -> list[T]:
+        """Read one or more items, with commas between them."""
+        items = [read()]
+        while self.skip(","):
+            items.append(read())
+        return items
 
     def string(self) -> str:
         if not self.next.text.startswith("'"):
@@ -142,17 +151,6 @@ class TokenStream:
         if closers or self.position == first:
             raise self.mismatch(closers[-1] if closers else "an expression")
         return self.text[self.tokens[first].start : self.end]
-
-    def list_item(self) -> list[Token]:
-        """Read up to a comma or the closing bracket. List items are not SQL, so `case` is an ordinary word."""
-        first = self.position
-        while self.next.text not in {",", ")", ""}:
-            if self.next.text in {"(", "'", '"'}:
-                raise InputError(f"unexpected {self.next.text} in the list; it takes plain values, and CHECK takes SQL")
-            self.position += 1
-        if self.position == first:
-            raise self.mismatch("a value")
-        return self.tokens[first : self.position]
 
     def operand(self) -> str:
         """Read one side of a comparison. `a > 0 AND b > 0` must not be read as `a > (0 AND b > 0)`."""

@@ -1,7 +1,8 @@
-"""Analyzers for statistics, such as a mean, a percentile or a user's own aggregate."""
+"""Analyzers for the patterns that measure a table as a whole: statistics, size, freshness, reconciliation, schema."""
 
 import math
 from collections.abc import Callable
+from datetime import UTC
 from decimal import Context, Decimal, localcontext
 from typing import Any
 
@@ -11,19 +12,23 @@ from ondatra_tui.checks.analyzers.base import (
     Aggregate,
     Analyzer,
     AnalyzerInput,
+    AnalyzerOf,
     Inexact,
     count,
-    deviation,
+    count_where,
     extreme,
+    values_of,
 )
 from ondatra_tui.checks.check import Number
+from ondatra_tui.checks.clock import DAY, MICROS, format_time
 from ondatra_tui.checks.measurement import Measurement, errored, failed, no_values, round_float_noise, skipped
-from ondatra_tui.sql.types import is_float, is_number, is_time, scale
-from ondatra_tui.text import format_value
+from ondatra_tui.sql.types import ZONED, is_float, is_number, is_time, scale
+from ondatra_tui.text import format_value, pluralize
 
 EXACT = Context(prec=60)
+FLOAT_NOISE = 1e-9
 _DOUBLES_TELL_APART = 10**14
-NOT_FINITE = "holds a NaN or an infinity"
+_NOT_FINITE = "holds a NaN or an infinity"
 _SMALL_INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT"}
 
 
@@ -31,17 +36,14 @@ def _number(inputs: AnalyzerInput) -> str:
     return f"{inputs.column}::INTEGER" if inputs.type == "BOOLEAN" else inputs.column
 
 
-def is_numeric(inputs: AnalyzerInput) -> bool:
+def _is_numeric(inputs: AnalyzerInput) -> bool:
     return is_number(inputs.type) or inputs.type == "BOOLEAN"
 
 
-def summed(inputs: AnalyzerInput) -> Aggregate:
-    # Kahan summation gives the same total whatever the order of the rows.
-    return (
-        Aggregate(f"fsum({inputs.column})", "fsum", float_sum_of=inputs.column)
-        if is_float(inputs.type)
-        else Aggregate(f"sum({_number(inputs)})", "sum")
-    )
+def _summed(inputs: AnalyzerInput) -> Aggregate:
+    if is_float(inputs.type):  # Kahan summation gives the same total whatever the order of the rows
+        return Aggregate(f"fsum({inputs.column})", "fsum", float_sum_of=inputs.column)
+    return Aggregate(f"sum({_number(inputs)})", "sum")
 
 
 def _statistic(
@@ -49,7 +51,7 @@ def _statistic(
 ) -> Analyzer:
     """Build a statistic that fails on no values, NaN or infinity. The callback takes the count first."""
     nothing = no_values(f"{inputs.name} has no values")
-    if not is_numeric(inputs):
+    if not _is_numeric(inputs):
         return Analyzer((count(inputs.column),), lambda filled: inputs.not_a_number if filled else nothing)
     edges = (extreme("min", inputs.column), extreme("max", inputs.column)) if is_float(inputs.type) else ()
 
@@ -57,7 +59,7 @@ def _statistic(
         if not filled:
             return nothing
         if not all(math.isfinite(value) for value in values if isinstance(value, float)):
-            return failed(f"{inputs.name} {NOT_FINITE}")
+            return failed(f"{inputs.name} {_NOT_FINITE}")
         return finish(filled, *values[len(edges) :])
 
     finite = f"isfinite({inputs.column})"
@@ -66,7 +68,7 @@ def _statistic(
     return Analyzer((count(inputs.column), *edges, *parts), guarded, offenders if order or edges else None)
 
 
-def round_if_float(value: Number) -> Number:
+def _rounded(value: Number) -> Number:
     return round_float_noise(value) if isinstance(value, float) else value
 
 
@@ -75,13 +77,11 @@ def _mean(total: Number, filled: int) -> Number:
 
 
 def total(inputs: AnalyzerInput) -> Analyzer:
-    return _statistic(inputs, (summed(inputs),), lambda _, total: Measurement(round_if_float(total)))
+    return _statistic(inputs, (_summed(inputs),), lambda _, total: Measurement(_rounded(total)))
 
 
 def mean(inputs: AnalyzerInput) -> Analyzer:
-    return _statistic(
-        inputs, (summed(inputs),), lambda filled, total: Measurement(round_if_float(_mean(total, filled)))
-    )
+    return _statistic(inputs, (_summed(inputs),), lambda filled, total: Measurement(_rounded(_mean(total, filled))))
 
 
 def _with_deviation(
@@ -92,7 +92,9 @@ def _with_deviation(
     if inputs.type not in _SMALL_INTEGERS:
         # DuckDB raises on a NaN, which would abort the whole scan.
         finite = f"CASE WHEN isfinite({value}) THEN {value} END" if is_float(inputs.type) else value
-        return _statistic(inputs, (deviation(finite), *aggregates), compute, order)
+        return _statistic(
+            inputs, (Aggregate(f"stddev_samp({finite})", deviation_of=finite), *aggregates), compute, order
+        )
 
     # For small integers a sum of squares is exact, and five times faster.
     def from_squares(filled: int, total: int, squares: int, *values: Any) -> Measurement:
@@ -100,7 +102,7 @@ def _with_deviation(
         return compute(filled, spread, *values)
 
     squares = Aggregate(f"sum({value}::BIGINT * {value})", "sum")
-    return _statistic(inputs, (summed(inputs), squares, *aggregates), from_squares, order)
+    return _statistic(inputs, (_summed(inputs), squares, *aggregates), from_squares, order)
 
 
 def stddev(inputs: AnalyzerInput) -> Analyzer:
@@ -118,7 +120,7 @@ def zscore(inputs: AnalyzerInput) -> Analyzer:
         return Measurement(float(f"{float(max(Decimal(high) - centre, centre - Decimal(low))) / spread:.12g}"))
 
     value = _number(inputs)
-    parts = (extreme("min", value), extreme("max", value), summed(inputs))
+    parts = (extreme("min", value), extreme("max", value), _summed(inputs))
     return _with_deviation(inputs, parts, finish, f"abs({value} - avg({value}) OVER ()) DESC")
 
 
@@ -127,7 +129,7 @@ def percentile(inputs: AnalyzerInput) -> Analyzer:
     (fraction,) = inputs.arguments
     value = _number(inputs)
     part = Aggregate(f"quantile_cont({value}::DOUBLE, {fraction})", percentile_of=(f"{value}::DOUBLE", float(fraction)))
-    if is_float(inputs.type) or not is_numeric(inputs):
+    if is_float(inputs.type) or not _is_numeric(inputs):
         return _statistic(
             inputs, (part,), lambda _, result: Measurement(round_float_noise(result) if result % 1 else result)
         )
@@ -156,8 +158,7 @@ def _exact_percentile(inputs: AnalyzerInput) -> Analyzer:
     return _statistic(inputs, tuple(sides), finish)._replace(window_expr=past_it)
 
 
-def min_or_max(function: str) -> Callable[[AnalyzerInput], Analyzer]:
-
+def min_or_max(function: str) -> AnalyzerOf:
     def analyzer(inputs: AnalyzerInput) -> Analyzer:
         order = f"{inputs.column} {'DESC' if function == 'max' else 'ASC'}"
         part = extreme(function, _number(inputs))
@@ -184,6 +185,71 @@ def custom_metric(inputs: AnalyzerInput) -> Analyzer:
             return errored(f"the expression gives {format_value(str(value))}, not a number")
         if isinstance(value, float) and not math.isfinite(value):
             return failed(f"the expression gives {value}")
-        return Measurement(int(value) if isinstance(value, bool) else round_if_float(value))
+        return Measurement(int(value) if isinstance(value, bool) else _rounded(value))
 
     return Analyzer((Aggregate(f"({inputs.arguments[0]})", windowable=False),), finish)
+
+
+def row_count(_: AnalyzerInput) -> Analyzer:
+    return Analyzer((count(),), Measurement)
+
+
+def freshness(inputs: AnalyzerInput) -> Analyzer:
+    # A zoned timestamp is already an instant, and the wall clock is ambiguous in the hour that repeats in autumn.
+    clock = inputs.clock._replace(zone=UTC) if inputs.type == ZONED else inputs.clock
+    micros = clock.micros(inputs.name, inputs.type)
+    lasts = DAY * MICROS if inputs.type == "DATE" else 0
+
+    def finish(newest: int | None, ahead: int) -> Measurement:
+        ignored = f"; ignored {pluralize(ahead, 'value')} over a day ahead of the clock" if ahead else ""
+        if newest is None:
+            return failed(f"{inputs.name} has no values{ignored}")
+        note = f"newest {format_time(clock.moment(newest))}{ignored}"
+        return Measurement(newest_at=clock.moment(newest + lasts).timestamp(), note=note)
+
+    newest = extreme("max", f"CASE WHEN {micros} <= {clock.future_cutoff} THEN {micros} END")
+    return Analyzer((newest, count_where(f"{micros} > {clock.future_cutoff}")), finish)
+
+
+def reconcile_count(inputs: AnalyzerInput) -> Analyzer:
+    return Analyzer((count(), Aggregate(f"(SELECT count(*) FROM {inputs.arguments[0]})", "max")), _reconciled)
+
+
+def reconcile_sum(inputs: AnalyzerInput) -> Analyzer:
+    theirs = Aggregate(f"(SELECT sum(other.value0) FROM {values_of(*inputs.arguments)})", "max")
+    if _is_numeric(inputs):
+        return Analyzer((_summed(inputs), theirs), _reconciled)
+    parts = (count(inputs.column), theirs)
+    return Analyzer(parts, lambda filled, other: inputs.not_a_number if filled else _reconciled(0, other))
+
+
+def _reconciled(ours: Number | None, theirs: Number | None) -> Measurement:
+    ours, theirs = ours or 0, theirs or 0
+    note = f"{_rounded(ours):,} here, {_rounded(theirs):,} there"
+    if not isinstance(ours, float) and not isinstance(theirs, float):
+        gap = EXACT.abs(EXACT.subtract(ours, theirs))
+        return Measurement(int(gap) if gap == int(gap) else gap, EXACT.abs(theirs), note=note)
+    if not (math.isfinite(ours) and math.isfinite(theirs)):
+        return failed(f"a sum {_NOT_FINITE}")
+    if math.isclose(ours, theirs, rel_tol=FLOAT_NOISE):
+        return Measurement(0, math.fabs(theirs), note=note)
+    gap = abs(Decimal(str(_rounded(ours))) - Decimal(str(_rounded(theirs))))
+    return Measurement(float(gap), math.fabs(theirs), note=note)
+
+
+def column_exists(inputs: AnalyzerInput) -> Analyzer:
+    (name,) = inputs.names
+    exists = name in inputs.table
+    return Analyzer((), lambda: Measurement(int(exists), note="" if exists else f"there is no column {name}"))
+
+
+def column_type(inputs: AnalyzerInput) -> Analyzer:
+    (wanted,) = inputs.arguments
+    actual = inputs.type
+
+    def finish(named: str) -> Measurement:
+        any_precision = named.startswith("DECIMAL") and wanted.isalpha()
+        same = actual.startswith("DECIMAL") and actual.endswith(")") if any_precision else actual == named
+        return Measurement(int(same), note=f"{inputs.name} is {actual}")
+
+    return Analyzer((Aggregate(f"typeof(NULL::{wanted})", "max"),), finish)
