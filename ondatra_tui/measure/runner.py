@@ -93,7 +93,7 @@ class MetricRunner:
 
     def _values(self, requests: Iterable[MetricRequest]) -> dict[MetricRequest, Values]:
         """Takes expanded metrics. Those with the same rows and window expression share a scan."""
-        table, values = self.table, {}
+        table, values = self.table, dict[MetricRequest, Values]()
         analyzers = {request: table.analyzer(request.metric) for request in requests}
         scans: dict[tuple[RowScope, str | None, bool], dict[MetricRequest, Analyzer]] = defaultdict(dict)
         for request, analyzer in analyzers.items():
