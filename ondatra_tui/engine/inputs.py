@@ -13,10 +13,11 @@ from ondatra_tui.engine.options import RunContext
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
 from ondatra_tui.measure.unstored import is_costly_to_hash
-from ondatra_tui.project.model import Dependencies, Model
+from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import relative_path
 from ondatra_tui.sources.versions import MISSING, Files, stamp_files
+from ondatra_tui.sql.references import Dependencies
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.contents import UNHASHED
 from ondatra_tui.store.state.fingerprint import PARTIAL

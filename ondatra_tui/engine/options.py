@@ -7,9 +7,10 @@ from datetime import datetime
 from ondatra_tui.checks.check import Check, Metric
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.measure.table import MeasuredTable
-from ondatra_tui.project.model import Dependencies, Model
+from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import TableVersion
+from ondatra_tui.sql.references import Dependencies
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.session import Session

@@ -16,7 +16,7 @@ from ondatra_tui.hashing import digest
 from ondatra_tui.measure.scan import AggregateValues, aggregate
 from ondatra_tui.measure.scope import WHOLE, RowScope
 from ondatra_tui.measure.whole import aggregate_whole
-from ondatra_tui.sql.references import CURSOR_VARIABLE, References, references
+from ondatra_tui.sql.references import CURSOR_VARIABLE, Dependencies, references
 from ondatra_tui.sql.types import Columns, fold
 from ondatra_tui.store.connection import Connection
 
@@ -205,8 +205,8 @@ class StateKeeper:
             reads = references(query)
         except InputError:
             return False
-        only_calls = reads == References(functions=reads.functions)
-        return only_calls and not reads.functions & self.macros and CURSOR_VARIABLE not in query.lower()
+        only_calls = reads == Dependencies(functions=reads.functions)
+        return only_calls and not {*reads.functions} & self.macros and CURSOR_VARIABLE not in query.lower()
 
 
 def _key(scope: RowScope, wanted: Aggregate) -> str:

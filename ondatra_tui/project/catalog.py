@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.config import Config
-from ondatra_tui.project.model import Dependencies, Model
-from ondatra_tui.sql.references import references, table_key
+from ondatra_tui.project.model import Model
+from ondatra_tui.sql.references import Dependencies, references, table_key
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Resolver:
         """Return the keys of the tables that a query names, and whether it names any in another database."""
         prefix = f"{self.catalog.name}."
         own = [name.removeprefix(prefix) for name in reads.catalog_tables if name.startswith(prefix)]
-        arguments = reads.arguments if self.catalog.macros.keys() & reads.functions else reads.possible_tables
+        arguments = reads.arguments if reads.table_functions or self.catalog.macros.keys() & reads.functions else ()
         passed = {self._without_catalog(table_key(*name.split("."))) for name in arguments} - {model.key}
         tables = {*own, *map(self._without_catalog, reads.tables), *filter(self._exists, passed)}
         for name in reads.bare_tables if schema != "main" else ():

@@ -13,9 +13,8 @@ from typing import NamedTuple
 from ondatra_tui.errors import InputError, UnavailableError
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.files import file_stamp, read_sql, sql_files
-from ondatra_tui.project.model import Dependencies
 from ondatra_tui.redaction import redact
-from ondatra_tui.sql.references import References, is_data_file, references
+from ondatra_tui.sql.references import Dependencies, is_data_file, references
 from ondatra_tui.sql.tokens import Token, TokenKind, logic_digest, statements, strip_comments, tokenize
 
 _MACRO = re.compile(r"CREATE (OR REPLACE )?(TEMP |TEMPORARY )?(MACRO|FUNCTION) (IF NOT EXISTS )?")
@@ -89,7 +88,7 @@ class Macro(NamedTuple):
 
     statement: Statement
     definition: str  # the text from the macro's name onward
-    reads: References
+    reads: Dependencies
     qualified: bool
 
 
@@ -170,31 +169,23 @@ class Config:
             visit(name)
         return list(order)
 
-    def resolve(self, direct: References) -> Dependencies:
+    def resolve(self, direct: Dependencies) -> Dependencies:
+        """Add what the macros that a query calls refer to. Any other unknown function or type makes it volatile."""
         names = self.needed(direct.functions)
         macros = [self.macros[name] for name in names]
         whole = reduce(or_, (macro.reads for macro in macros), direct)
-        unknown = bool(whole.table_functions - self.macros.keys())
-        passed = set(filter(None, whole.arguments)) if unknown else set()
-        files = set(filter(is_data_file, passed))
-        return Dependencies(
-            tuple(sorted(whole.tables)),
-            tuple(sorted(whole.files | files)),
-            tuple(names),
-            digest(*(logic_digest(macro.statement.tokens) for macro in macros)) if macros else "",
-            whole.volatile or unknown or bool(whole.types or whole.unknown_functions - self.macros.keys()),
-            tuple(sorted(passed - files)),
-            tuple(sorted(whole.catalog_tables)),
-            tuple(sorted(whole.bare_tables)),
-            tuple(sorted(whole.functions)),
-            tuple(sorted(whole.types)),
-            whole.ordered,
-            tuple(sorted(filter(None, whole.arguments))),
+        if readers := tuple(name for name in whole.table_functions if name not in self.macros):
+            whole |= Dependencies(files=tuple(filter(is_data_file, whole.arguments)))
+        return whole._replace(
+            table_functions=readers,
+            volatile=whole.volatile or bool(readers or whole.types or {*whole.unknown_functions} - {*names}),
+            macros=tuple(names),
+            macro_digest=digest(*(logic_digest(macro.statement.tokens) for macro in macros)) if macros else "",
         )
 
     def reads_data(self, name: str) -> bool:
         """Return whether a macro reads data. DuckDB binds a macro at creation, so that data must exist first."""
-        reads = self.resolve(References(functions=frozenset({name})))
+        reads = self.resolve(Dependencies(functions=(name,)))
         return not self.macros[name].qualified and bool(reads.tables or reads.catalog_tables or reads.files)
 
 
@@ -226,12 +217,12 @@ def _macro(statement: Statement, text: str, tokens: list[Token]) -> tuple[str, M
     try:
         if not opening:
             raise InputError("expected CREATE MACRO name(parameters) AS …")
-        reads = reduce(or_, map(references, macro_queries(definition)), References())
+        reads = reduce(or_, map(references, macro_queries(definition)), Dependencies())
     except InputError as error:
         raise UnavailableError(statement.redacted_error(str(error))) from None
     if reads.table_functions:  # a parameter's default may name a table
         defaults = (after.value for before, after in pairwise(tokens) if before.text == "=" and after.text[0] == "'")
-        reads |= References(arguments=frozenset(defaults))
+        reads |= Dependencies(arguments=tuple(sorted(filter(None, defaults))))
     return tokens[opening - 1].value.lower(), Macro(statement, definition, reads, qualified=opening > 1)
 
 

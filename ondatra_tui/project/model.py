@@ -11,7 +11,7 @@ from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.hashing import digest
 from ondatra_tui.redaction import redact
 from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.sql.references import table_key
+from ondatra_tui.sql.references import Dependencies, table_key
 from ondatra_tui.sql.types import Columns, is_time
 
 
@@ -76,30 +76,6 @@ class DbtNode(NamedTuple):
     in_copy: bool = False  # whether its table was built in a copy of the target, which a failure keeps unpublished
 
 
-class Dependencies(NamedTuple):
-    """The dependencies of a query or a check, including those reached through macros."""
-
-    tables: tuple[str, ...] = ()
-    files: tuple[str, ...] = ()
-    macros: tuple[str, ...] = ()
-    macro_digest: str = ""
-    volatile: bool = False
-    """Whether an input cannot be tracked: the clock, a URL, a variable, or an unknown function or type."""
-    possible_tables: tuple[str, ...] = ()  # macro arguments, which are dependencies if they name a model
-    catalog_tables: tuple[str, ...] = ()
-    """Tables named as `catalog.schema.name`. Linking moves those of the project's own database to `tables`."""
-    bare_tables: tuple[str, ...] = ()
-    functions: tuple[str, ...] = ()
-    types: tuple[str, ...] = ()  # the types that are not built in
-    ordered: bool = False  # whether the result depends on the order in which its tables store their rows
-    arguments: tuple[str, ...] = ()
-    """The arguments of unknown functions. They may name tables if one of those functions is a macro in the database."""
-
-    @property
-    def has_inputs(self) -> bool:
-        return bool(self.tables or self.catalog_tables or self.files or self.macros or self.volatile)
-
-
 @dataclass(frozen=True)
 class Model:
     """One SQL file, with its query, directives and checks."""
@@ -129,6 +105,11 @@ class Model:
         return f"{self.schema}.{self.table}"
 
     @property
+    def is_built_elsewhere(self) -> bool:
+        """Whether it is external, and its table is built by a program that we cannot run, as we can dbt."""
+        return self.kind.is_external and not self.dbt
+
+    @property
     def relation(self) -> str:
         """The SQL name of the table or view that its checks read."""
         return identifier(*(self.source or filter(None, (self.catalog, self.schema, self.table))))
@@ -140,6 +121,14 @@ class Model:
     @property
     def unique_key(self) -> tuple[str, ...]:
         return self.keys if self.kind.key_directive == "unique_key" else ()
+
+    @property
+    def declared_keys(self) -> list[tuple[str, ...]]:
+        """The columns that are declared to identify a row, the surest first."""
+        metrics = (check.rule.metric for check in self.checks if check.rule and not check.rule.qualified)
+        unique = [metric for metric in metrics if PATTERNS[metric.pattern].implies_unique]
+        unique.sort(key=lambda metric: not PATTERNS[metric.pattern].forbids_null_key)
+        return [key for key in (self.unique_key, *(metric.columns for metric in unique)) if key]
 
     @property
     def identifying_columns(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Protocol
@@ -11,11 +11,12 @@ from typing import Protocol
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.catalog import Catalog, Resolver
 from ondatra_tui.project.config import Config, load_config
-from ondatra_tui.project.files import FileStamp, file_stamp, list_files, sql_files
+from ondatra_tui.project.files import FileStamp, Latest, file_stamps, list_files, sql_files
 from ondatra_tui.project.graph import Edges, cycle_through, in_order, reachable, reversed_edges
-from ondatra_tui.project.model import Dependencies, ImportedCheck, Model, ModelError
+from ondatra_tui.project.model import ImportedCheck, Model, ModelError
 from ondatra_tui.project.native.reader import read_model
 from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays, Verdicts
+from ondatra_tui.sql.references import Dependencies
 from ondatra_tui.text import and_more
 
 
@@ -250,23 +251,22 @@ class Loader:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._config_stamps: dict[str, FileStamp | None] | None = None
-        self._config = Config()
+        self._config = Latest[Config]()
         self._read: dict[str, tuple[FileStamp | None, Model]] = {}
         self._project: Project | None = None
 
     def load(self, catalog: Catalog | None = None) -> Project:
         catalog = catalog or Catalog()
-        if (stamps := self._stamps("config")) != self._config_stamps:
-            self._config, self._config_stamps = load_config(self.root), stamps
+        config = self._config.get(self._stamps("config"), partial(load_config, self.root))
+        if self._project and self._project.config is not config:
             self._read, self._project = {}, None
         read = {}
         for path, stamp in self._stamps("models").items():
             known = self._read.get(path)
-            read[path] = known if known and known[0] == stamp else (stamp, read_model(self.root, path, self._config))
+            read[path] = known if known and known[0] == stamp else (stamp, read_model(self.root, path, config))
         if self._project is None or read != self._read:
             models = (model for _, model in read.values())
-            self._project = self._relinked(read) or link_models(self.root, self._config, catalog, models)
+            self._project = self._relinked(read) or link_models(self.root, config, catalog, models)
         self._read, self._project = read, self._project.with_catalog(catalog)
         return self._project
 
@@ -299,4 +299,4 @@ class Loader:
         return replace(project, models={**project.models, **edited}, unlinked={**project.unlinked, **edited})
 
     def _stamps(self, folder: str) -> dict[str, FileStamp | None]:
-        return {path: file_stamp(f"{self.root}/{path}") for path in sql_files(self.root, folder)}
+        return file_stamps(self.root, sql_files(self.root, folder))

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Check
-from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
@@ -21,31 +20,15 @@ class ModelPair(NamedTuple):
     same_logic: bool  # whether it has to give the same rows, since no query or setting behind it changed
 
     @property
-    def model(self) -> Model:
-        model = self.after or self.before
-        assert model
-        return model
-
-    @property
-    def is_external(self) -> bool:
-        return any(model.kind.is_external and not model.dbt for model in (self.before, self.after) if model)
+    def models(self) -> list[Model]:
+        """Those of the two that exist, the later one first."""
+        return [model for model in (self.after, self.before) if model]
 
     @property
     def only_quarantine_edited(self) -> bool:
         """Whether its @quarantine checks changed, and its query did not."""
         old, new = self.before, self.after
         return bool(old and new and old.logic_hash == new.logic_hash and old.quarantine_hash != new.quarantine_hash)
-
-    @property
-    def declared_keys(self) -> list[tuple[str, ...]]:
-        """The columns that are declared to identify a row, the surest first."""
-        keys: list[tuple[str, ...]] = []
-        for model in filter(None, (self.after, self.before)):
-            rules = [check.rule for check in model.checks if check.rule and not check.rule.qualified]
-            keys += [model.unique_key] if model.unique_key else []
-            unique = [rule.metric for rule in rules if PATTERNS[rule.metric.pattern].implies_unique]
-            keys += [key.columns for key in sorted(unique, key=lambda key: not PATTERNS[key.pattern].forbids_null_key)]
-        return keys
 
     @property
     def edited_checks(self) -> list[Check]:

@@ -7,11 +7,12 @@ from contextlib import contextmanager, suppress
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import InputError, NullKey
 from ondatra_tui.project.config import macro_queries
-from ondatra_tui.project.model import Dependencies, Model
+from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.sources.delivery import Delivery
 from ondatra_tui.sources.versions import MISSING, Files, stamp_files
 from ondatra_tui.sql.quoting import literal
+from ondatra_tui.sql.references import Dependencies
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import QueryFailed
 from ondatra_tui.store.state.model_state import InputVersion, ModelState

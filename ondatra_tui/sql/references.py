@@ -1,14 +1,14 @@
 """Finds the tables, files and functions in a query's parse tree. Handles the trees of DuckDB 1.5 and 2."""
 
-import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from operator import or_
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import msgspec
 
 from ondatra_tui import __version__
 from ondatra_tui.errors import InputError
@@ -26,6 +26,7 @@ from ondatra_tui.sql.vocabulary import (
 
 CURSOR_VARIABLE = "incr_last_value"
 
+_EDITS_KEPT = 200
 _CLOCK_WORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
 _FILE_SCHEME = r"^file:(//localhost(?=/)|//|(?=/))"
 _SPATIAL_FILE = r"(?i)\.(shp|gpkg|geojson|json|fgb|kml|gpx|pbf|xlsx|zip)$"
@@ -33,24 +34,71 @@ _DATA_FILE = r"(?i)[^./]\.(csv|tsv|txt|parquet|json|jsonl|ndjson|xlsx)(\.gz|\.zs
 _WRITES = {"DELETE_QUERY_NODE", "INSERT_QUERY_NODE", "UPDATE_QUERY_NODE", "MERGE_QUERY_NODE", "COPY_QUERY_NODE"}
 
 
-class References(NamedTuple):
-    """The names that a query refers to. Tables are `schema.name` in lower case, and files are paths or globs."""
+class Dependencies(NamedTuple):
+    """What a query or a check refers to, in sorted order. `Config.resolve` adds what its macros refer to."""
 
-    tables: frozenset[str] = frozenset()
-    bare_tables: frozenset[str] = frozenset()  # names without a schema; they are in `tables` too, under main
-    catalog_tables: frozenset[str] = frozenset()  # tables named as `catalog.schema.name`
-    files: frozenset[str] = frozenset()
-    functions: frozenset[str] = frozenset()
-    unknown_functions: frozenset[str] = frozenset()
-    """Scalar functions not known to be pure: macros, the clock, extensions."""
-    table_functions: frozenset[str] = frozenset()  # those with unknown input: macros, or readers of unwatchable sources
-    arguments: frozenset[str] = frozenset()  # the arguments of those two kinds; each may name a table or a file
-    types: frozenset[str] = frozenset()  # the types that are not built in
-    volatile: bool = False  # whether an input cannot be tracked, such as a URL or a variable
+    tables: tuple[str, ...] = ()  # as `schema.name`, in lower case
+    bare_tables: tuple[str, ...] = ()  # names without a schema; they are in `tables` too, under main
+    catalog_tables: tuple[str, ...] = ()
+    """Tables named as `catalog.schema.name`. Linking adds those of the project's own database to `tables`."""
+    files: tuple[str, ...] = ()  # paths or globs
+    functions: tuple[str, ...] = ()
+    unknown_functions: tuple[str, ...] = ()  # scalar ones not known to be pure: macros, the clock, extensions
+    table_functions: tuple[str, ...] = ()  # those with unknown input: macros, or readers of unwatchable sources
+    arguments: tuple[str, ...] = ()  # the arguments of those two kinds; each may name a table or a file
+    types: tuple[str, ...] = ()  # the types that are not built in
+    volatile: bool = False  # whether an input cannot be tracked, such as the clock, a URL or a variable
     ordered: bool = False  # whether the result depends on stored row order, as with LIMIT and no ORDER BY
+    macros: tuple[str, ...] = ()  # those of config/ that it calls, in dependency order
+    macro_digest: str = ""
 
-    def __or__(self, other: "References") -> "References":
-        return References._make(map(or_, self, other))
+    @property
+    def has_inputs(self) -> bool:
+        return bool(self.tables or self.catalog_tables or self.files or self.macros or self.volatile)
+
+    def __or__(self, other: "Dependencies") -> "Dependencies":
+        fields: zip[tuple[Any, Any]] = zip(self, other, strict=True)
+        return Dependencies._make(tuple(sorted({*a, *b})) if isinstance(a, tuple) else a or b for a, b in fields)
+
+
+class ParseCache:
+    """Each query's dependencies, by a hash of its text. Losing an entry costs only time."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, Dependencies] = {}
+        self._used: set[str] = set()
+        self._room: float = _EDITS_KEPT
+
+    def get(self, sql: str, read: Callable[[str], Dependencies]) -> Dependencies:
+        if len(self._used) >= self._room:  # each save brings a new query, and a watcher must not grow with them
+            self._entries, self._used, self._room = {}, set(), _EDITS_KEPT
+        self._used.add(key := digest(sql))
+        if not (found := self._entries.get(key)):
+            found = read(sql)
+            if all(redact(argument) == argument for argument in found.arguments):  # the cache is saved to a file
+                self._entries[key] = found
+        return found
+
+    @contextmanager
+    def persisted_to(self, path: Path) -> Iterator[None]:
+        """Load the cache from a file while a whole project is read, then save the entries that were used."""
+        # Another installation may parse a query differently, even with the same version number.
+        sources = Path(__file__), Path(__file__).with_name("vocabulary.py")
+        edition, stored = f"{__version__} {[source.stat().st_mtime_ns for source in sources]}", {}
+        with suppress(OSError, msgspec.DecodeError, KeyError):
+            stored = msgspec.json.decode(path.read_bytes(), type=dict[str, dict[str, Dependencies]])[edition]
+        self._entries, self._used, self._room = self._entries | stored, set(), math.inf
+        try:
+            yield
+        finally:
+            self._room = len(self._used) + _EDITS_KEPT
+        used = {key: self._entries[key] for key in self._entries.keys() & self._used}
+        if not used.keys() <= stored.keys():
+            with suppress(OSError, UnicodeError):
+                path.write_bytes(msgspec.json.encode({edition: used}))
+
+
+PARSE_CACHE = ParseCache()
 
 
 def table_key(*parts: str) -> str:
@@ -62,20 +110,12 @@ def is_data_file(text: str) -> bool:
     return "://" not in text and re.search(_DATA_FILE, text) is not None
 
 
-def references(sql: str) -> References:
+def references(sql: str) -> Dependencies:
     """Find a query's references. Raise unless `sql` is one read-only query."""
-    key = digest(sql)
-    if known := PARSE_CACHE.get(key):
-        fields: dict[str, Any] = {name: value is True or frozenset(value) for name, value in known[0].items()}
-        return References(**fields)
-    result = _read(sql)
-    if all(redact(argument) == argument for argument in result.arguments):  # the cache is saved to a file
-        plain = {name: value is True or sorted(value) for name, value in result._asdict().items() if value}
-        PARSE_CACHE.put(key, [plain])
-    return result
+    return PARSE_CACHE.get(sql, _read)
 
 
-def _read(sql: str) -> References:
+def _read(sql: str) -> Dependencies:
     reader = _Reader()
     pending: list[tuple[Any, frozenset[str]]] = [(parse(sql), frozenset())]
     while pending:
@@ -91,14 +131,14 @@ class _Reader:
     """Collects references from the nodes of one tree."""
 
     def __init__(self) -> None:
-        self.names: defaultdict[str, set[str]] = defaultdict(set)  # by field of `References`
+        self.names: defaultdict[str, set[str]] = defaultdict(set)  # by field of `Dependencies`
         self.volatile = False
         self.ordered = False
-        self.nested = References()
+        self.nested = Dependencies()
 
-    def result(self) -> References:
-        names: dict[str, Any] = {field: frozenset(values) for field, values in self.names.items()}
-        return self.nested | References(**names, volatile=self.volatile, ordered=self.ordered)
+    def result(self) -> Dependencies:
+        names: dict[str, Any] = {field: tuple(sorted(values - {""})) for field, values in self.names.items()}
+        return Dependencies(**names, volatile=self.volatile, ordered=self.ordered) | self.nested
 
     def visit(self, node: Node, ctes: frozenset[str]) -> Iterator[tuple[Any, frozenset[str]]]:
         """Note what this node names, and yield its children, each with the CTEs that it can see."""
@@ -225,62 +265,3 @@ def _texts(expressions: list[Node]) -> list[str] | None:
         else:
             return None
     return texts
-
-
-_EDITS_KEPT = 200
-
-
-def _edition() -> str:
-    """Identify this installation. Another may parse a query differently, even with the same version number."""
-    sources = (Path(__file__).with_name(name) for name in ("references.py", "vocabulary.py"))
-    return f"{__version__} {[source.stat().st_mtime_ns for source in sources]}"
-
-
-class CacheFile:
-    """A cache's entries in a JSON file. Those of another `edition`, or of a damaged file, count as none."""
-
-    def __init__(self, path: Path, edition: str) -> None:
-        self._path, self._edition = path, edition
-        try:
-            self.stored: dict[str, Any] = dict(json.loads(path.read_bytes())[edition])
-        except (OSError, ValueError, TypeError, KeyError):
-            self.stored = {}
-
-    def save(self, used: dict[str, Any]) -> None:
-        """If any entry is new, keep only those that were used, so that outdated ones take no room."""
-        if not used.keys() <= self.stored.keys():
-            with suppress(OSError):
-                self._path.parent.mkdir(exist_ok=True)
-                self._path.write_text(json.dumps({self._edition: used}))
-
-
-class ParseCache:
-    """A cache of parse results, keyed by a hash of the query. Losing an entry costs only time."""
-
-    def __init__(self) -> None:
-        self._entries: dict[str, Any] = {}
-        self._used: set[str] = set()
-        self._room: float = _EDITS_KEPT
-
-    def get(self, key: str) -> Any:
-        if len(self._used) >= self._room:  # each save brings a new query, and a watcher must not grow with them
-            self._entries, self._used, self._room = {}, set(), _EDITS_KEPT
-        self._used.add(key)
-        return self._entries.get(key)
-
-    def put(self, key: str, value: Any) -> None:
-        self._entries[key] = value
-
-    @contextmanager
-    def persisted_to(self, path: Path) -> Iterator[None]:
-        """Load the cache from a file while a whole project is read, then save the entries that were used."""
-        file = CacheFile(path, _edition())
-        self._entries, self._used, self._room = self._entries | file.stored, set(), math.inf
-        try:
-            yield
-        finally:
-            self._room = len(self._used) + _EDITS_KEPT
-        file.save({key: self._entries[key] for key in list(self._used) if key in self._entries})
-
-
-PARSE_CACHE = ParseCache()

@@ -49,9 +49,7 @@ class BreakReporter:
         """Report the models that were blocked or outside the run, and add the notes to `results`."""
         outside = self._downstream - results.keys()
         if (self._blocked or outside) and not cancelled():
-            from ondatra_tui.workspace.breaks import find_breaks
-
-            breaks = find_breaks(context, results, self._changed.keys(), cancelled)
+            breaks = _find_breaks(context, results, self._changed.keys(), cancelled)
             for key, (line, message) in breaks.items():
                 if key in outside:
                     model = self.project.models[key]
@@ -103,7 +101,7 @@ class Break(NamedTuple):
     message: str
 
 
-def find_breaks(
+def _find_breaks(
     context: RunContext, results: Mapping[str, ModelResult], changed: Set[str], cancelled: Callable[[], bool]
 ) -> dict[str, Break]:
     """Bind each model downstream of `changed` that was not built, against the columns that its parents would have."""

@@ -88,10 +88,15 @@ class DataFiles:
         self._same: dict[tuple[str, str], bool] = {}  # by the stamps of both sides
 
     def folder_of(self, pattern: str) -> Path:
-        """The checkout if it has a match, unless that is only what production has too, as it would from git."""
-        if _is_absolute(pattern) or not (ours := stamp_files(self.checkout, pattern)).stamps:
+        """Production if it has a match and the checkout has none, or only the same one, as it would from git.
+
+        A file that neither has is the checkout's, since DuckDB might create it through the link.
+        """
+        if _is_absolute(pattern):
             return self.production
-        theirs = stamp_files(self.production, pattern)
+        ours, theirs = stamp_files(self.checkout, pattern), stamp_files(self.production, pattern)
+        if not (ours.stamps and theirs.stamps):
+            return self.production if theirs.stamps else self.checkout
         if (stamps := (ours.stamp, theirs.stamp)) not in self._same:
             self._same[stamps] = len(ours.stamps) == len(theirs.stamps) and all(
                 os.path.relpath(own, self.checkout) == os.path.relpath(other, self.production)
@@ -102,12 +107,11 @@ class DataFiles:
 
     def include(self, project: Project) -> None:
         """Have the working folder hold what this project reads, from the next `link` on."""
-        reads = (reads for model in project.models.values() for reads in (model.reads, *model.check_reads.values()))
-        self._patterns |= {*project.config.attached_files, *(pattern for one in reads for pattern in one.files)}
+        self._patterns |= {*project.config.attached_files, *project.file_readers}
         for statement in project.config.statements:
             read_only = any(token.word in {"READ_ONLY", "READONLY"} for token in statement.tokens)
             for path in () if read_only else Config((statement,)).attached_files[:1]:
-                if (real := self.folder_of(path) / path).exists() and real.is_relative_to(self.production):
+                if (self.folder_of(path) / path).is_relative_to(self.production):
                     place = f"{statement.path}:{statement.line}"
                     raise UnavailableError(f"{place}: add (READ_ONLY), since --from may not write to production")
 

@@ -14,7 +14,14 @@ from ondatra_tui.checks.clock import Clock
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import History
-from ondatra_tui.project.files import DBT_PROJECT_FILE, PRIVATE_FOLDER, FileStamp, file_stamp, find_root, is_project
+from ondatra_tui.project.files import (
+    DBT_PROJECT_FILE,
+    PRIVATE_FOLDER,
+    Latest,
+    file_stamp,
+    find_root,
+    is_project,
+)
 from ondatra_tui.project.project import Loader, Project, ProjectLoader
 from ondatra_tui.project.selection import relative_path
 from ondatra_tui.project.settings import SETTINGS_FILE, Settings, read_settings
@@ -25,7 +32,7 @@ from ondatra_tui.store.backends.file import FileStore, ReadOnlyStore
 from ondatra_tui.store.database import Database
 from ondatra_tui.store.errors import Busy
 from ondatra_tui.store.session import Session
-from ondatra_tui.workspace.events import ErrorEvent, Listener, Waiting, null_listener
+from ondatra_tui.workspace.events import ErrorEvent, Listener, Waiting, null_listener, report_waits
 
 if TYPE_CHECKING:
     from ondatra_tui.workspace.dbt.target import Target
@@ -53,8 +60,9 @@ class Workspace:
         self.root = folder.resolve() if folder else find_root(self.cwd)
         if not is_project(self.root):
             raise UnavailableError(f"{self.root} has no models/ folder; start a project with `ondatra-tui init`")
-        private = _private_folder(self.root)
-        self._settings: tuple[FileStamp | None, Settings] = None, Settings()
+        self._parses: Path | None = _private_folder(self.root) / "parses.json"
+        self._settings, self._completed = Latest[Settings](), Latest[Project]()
+        self._verdicts = Latest[Verdicts]()
         self._loading = RLock()
         self.listener = listener
         """Hears what the workspace waits for outside a run, such as dbt's parse."""
@@ -72,54 +80,43 @@ class Workspace:
         self.history.refuse_if_newer()
         self.clock: Callable[[], datetime] = partial(datetime.now, UTC)  # the checks' clock; the demo's runs ahead
         self.read_only = False  # whether to stay out of the database, where even a reader makes a run wait
-        self._verdicts: tuple[FileStamp | None, Verdicts] = None, Verdicts()
-        self._judged: tuple[Project, Project] | None = None  # the loader's project, and the same with its verdicts
-        self._parses: Path | None = private / "parses.json"
 
     def _open(self, address: str | None, history: Path | None, variables: str) -> None:
         """Find the database and the history, which belong to production if there is one."""
         production, dbt = self.production, None
-        owner = production.root if production else self.root
+        owner, own = (production.root, production.copy_of) if production else (self.root, Path)
         settings = read_settings(owner) if production else self.settings()
         if (self.root / DBT_PROJECT_FILE).is_file():
-            from ondatra_tui.project.dbt.loader import DbtLoader
+            from ondatra_tui.project.dbt.loader import dbt_loader
             from ondatra_tui.project.dbt.process import DbtProcess
 
-            process = DbtProcess(self.root, variables, owner if production else None)
-            self.loader = dbt = DbtLoader(process, lambda what: self.listener(Waiting(what, routine=True)))
+            process = DbtProcess(self.root, self.root, variables, owner if production else None)
+            self.loader = dbt = dbt_loader(process, lambda what: self.listener(Waiting(what, routine=True)))
         elif variables:
             raise UnavailableError("--vars is for dbt projects")
         store, suffix = _store(owner, address or settings.database or (str(owner / dbt.database()) if dbt else None))
-        if (dbt or production) and not isinstance(store, FileStore):
-            what = "the database of a dbt project" if dbt else "a database that --from copies"
-            raise UnavailableError(f"{what} has to be a DuckDB file, and not a DuckLake")
-
-        def own(path: Path) -> Path:
-            return production.copy_of(path) if production else path
-
-        if production and isinstance(store, FileStore):
-            store = FileStore(own(store.path))
         private = owner / PRIVATE_FOLDER
+        if dbt or production:
+            if not isinstance(store, FileStore):
+                what = "the database of a dbt project" if dbt else "a database that --from copies"
+                raise UnavailableError(f"{what} has to be a DuckDB file, and not a DuckLake")
+            path = own(store.path)
+            store = ReadOnlyStore(path, own(private / f"state{suffix}.duckdb"), "dbt build") if dbt else FileStore(path)
         self.history = History(own((history or settings.history or private / f"history{suffix}.sqlite").resolve()))
-        folder = production.folder if production else private
-        if dbt and isinstance(store, FileStore):
+        cwd, folder = (production.files.working_folder, production.folder) if production else (self.root, private)
+        self.database = Database(cwd, store, folder / f"database{suffix}")
+        if dbt:
             from ondatra_tui.project.dbt.builds import BuildLog
             from ondatra_tui.workspace.dbt.target import Target
 
-            state, log = own(private / f"state{suffix}.duckdb"), own(private / f"built{suffix}.json")
-            store = ReadOnlyStore(store.path, state, "dbt build")
-        self.database = Database(
-            production.files.working_folder if production else self.root, store, folder / f"database{suffix}"
-        )
-        if dbt:
-            self.dbt = Target(dbt, self.database, folder / f"copies{suffix}", self._loading)
-            dbt.build_log = BuildLog(self.root, owner, log) if self.dbt.can_build else None
+            log = BuildLog(self.root, owner, own(private / f"built{suffix}.json"))
+            self.dbt = Target(dbt, self.database, folder / f"copies{suffix}", log, self._loading)
         if production:
             self._copy_production(production)
 
     def _copy_production(self, production: "Production") -> None:
         try:
-            production.refresh(WAIT_SECONDS, lambda why: self.listener(Waiting(why)))
+            production.refresh(WAIT_SECONDS, report_waits(self.listener))
         except Busy as busy:
             if production.database.made_at is None:
                 raise
@@ -132,26 +129,20 @@ class Workspace:
 
     def settings(self) -> Settings:
         """Read ondatra.toml. The same object is returned while the file is unchanged."""
-        if (stamp := file_stamp(self.root / SETTINGS_FILE)) != self._settings[0]:
-            self._settings = stamp, read_settings(self.root)
-        return self._settings[1]
+        return self._settings.get(file_stamp(self.root / SETTINGS_FILE), partial(read_settings, self.root))
 
     def project(self) -> Project:
         """Load the project from its current files. The same object is returned while they are unchanged."""
         with self._loading, PARSE_CACHE.persisted_to(self._parses) if self._parses else nullcontext():
             project = self.loader.load(self.database.catalog())
             self._parses = None  # later loads follow a save, and must be fast
-            return self._completed(project)
-
-    def _completed(self, project: Project) -> Project:
-        """Add the verdicts on incidents, and under --from the place of the data files."""
-        if (stamp := file_stamp(self.root / VERDICTS_FILE)) != self._verdicts[0]:
-            self._verdicts, self._judged = (stamp, read_verdicts(self.root)), None
-        if not self._judged or self._judged[0] is not project:
+            stamp = file_stamp(self.root / VERDICTS_FILE)
+            verdicts = self._verdicts.get(stamp, partial(read_verdicts, self.root))
             locate = self.production.files.folder_of if self.production else None
-            completed = replace(project, typed_verdicts=self._verdicts[1], locate=locate)
-            self._judged = project, completed if stamp or locate else project
-        return self._judged[1]
+            if not (stamp or locate):
+                return project
+            complete = partial(replace, project, typed_verdicts=verdicts, locate=locate)
+            return self._completed.get((project, stamp), complete)
 
     def session(
         self, project: Project, listener: Listener, wait: float = WAIT_SECONDS, *, read_only: bool = False
@@ -159,10 +150,7 @@ class Workspace:
         if self.read_only:
             raise UnavailableError("--read-only leaves the database to the runs, so its tables cannot be read here")
         _private_folder(self.root)  # it may have been deleted while a watcher was running
-
-        def waiting(why: str) -> None:
-            listener(Waiting(why))
-
+        waiting = report_waits(listener)
         if self.production:
             with self.database.turn(waiting):
                 self.production.files.include(project)

@@ -1,11 +1,15 @@
-from ondatra_tui.sql.references import ParseCache
+from ondatra_tui.sql.references import Dependencies, ParseCache
 
 
 def ask(memo, keys):
     """Gives the keys that it did not know."""
-    unknown = [key for key in keys if memo.get(key) is None]
-    for key in unknown:
-        memo.put(key, [key])
+    unknown = []
+
+    def read(key):
+        unknown.append(key)
+        return Dependencies(tables=(key,))
+
+    assert [memo.get(key, read).tables for key in keys] == [(key,) for key in keys]
     return unknown
 
 

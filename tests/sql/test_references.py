@@ -27,12 +27,12 @@ pytestmark = pytest.mark.portable
     ],
 )
 def test_tables_are_found_wherever_they_are_read(sql, tables):
-    assert references(sql).tables == set(tables.split(", "))
+    assert set(references(sql).tables) == set(tables.split(", "))
 
 
 def test_files_are_found_as_tables_arguments_and_lists():
     found = references("FROM 'a.csv', read_parquet(['b/*.parquet', 'c.parquet']), read_csv('d.txt', delim = '.')")
-    assert (found.files, found.tables) == ({"a.csv", "b/*.parquet", "c.parquet", "d.txt"}, set())
+    assert (found.files, found.tables) == (("a.csv", "b/*.parquet", "c.parquet", "d.txt"), ())
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_a_syntax_error_has_its_line_whatever_the_words_around_it(word):
 
 def test_bulk_data_hides_neither_a_table_nor_the_line_of_an_error():
     values = "FROM (VALUES " + ",\n".join(f"({n}, 'it''s', NULL)" for n in range(9000))
-    assert references(f"{values}, ((FROM s.a), '', 1), (1, '', 2)), s.b").tables == {"s.a", "s.b"}
+    assert references(f"{values}, ((FROM s.a), '', 1), (1, '', 2)), s.b").tables == ("s.a", "s.b")
     with pytest.raises(InputError) as refusal:
         references(f"{values}) a b c")
     assert refusal.value.line == 9000

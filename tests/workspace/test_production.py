@@ -167,6 +167,13 @@ def test_what_config_attaches_is_productions_and_only_for_reading(project, check
     assert checkout.value("FROM crm.people") == 7
 
 
+def test_a_database_that_config_creates_is_the_checkouts(project, checkout):
+    checkout.write("config/notes.sql", "ATTACH 'notes.duckdb'; CREATE TABLE IF NOT EXISTS notes.t AS SELECT 7 AS id;")
+    before = files(project)
+    assert checkout.value("FROM notes.t") == checkout.value("FROM notes.t") == 7
+    assert files(project) == before
+
+
 def test_the_earlier_copy_serves_while_production_is_being_written(project, checkout, monkeypatch):
     monkeypatch.setattr("ondatra_tui.workspace.workspace.WAIT_SECONDS", 0)
     checkout.run()

@@ -1,27 +1,43 @@
 """Keeps track of what dbt has built: in the target, and in a copy of it."""
 
-import json
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from ondatra_tui.errors import UnavailableError
-from ondatra_tui.project.dbt.manifest import Manifest, own_sql_hash, read_manifest_file, target_folder
-from ondatra_tui.project.files import FileStamp, file_stamp
+from ondatra_tui.project.dbt.manifest import Manifest, is_unit_test, own_sql_hash, read_manifest_file, target_folder
+from ondatra_tui.project.files import Latest, file_stamp
+
+
+class Outcome(NamedTuple):
+    """dbt's status and message for a node that it built, or a unit test that it ran."""
+
+    status: str
+    message: str | None
 
 
 @dataclass
 class CopyBuild:
-    """What we have had dbt do in one copy of the target. Nodes are known by their `unique_id`."""
+    """What we have had dbt do in one copy of the target. Nodes and unit tests are known by their `unique_id`."""
 
     database: Path
     is_trial: bool = False  # whether it tries edits: it builds in full, and is never published
-    hashes: dict[str, str] = field(default_factory=dict)  # for each node that was built, the logic hash of that build
-    failures: dict[str, str | None] = field(default_factory=dict)  # dbt's error, or None if it skipped the node
+    hashes: dict[str, str] = field(default_factory=dict)  # for each that was built or run, a hash of its logic then
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
     left_out: set[str] = field(default_factory=set)  # the nodes that an edit affects, but that cannot be tried
-    unit_tests: dict[str, tuple[str, str | None]] = field(default_factory=dict)  # dbt's status and message
+
+    @property
+    def failures(self) -> dict[str, str | None]:
+        """For each node that dbt could not build, its error, or None if it skipped the node."""
+        return {
+            key: None if status == "skipped" else message or status
+            for key, (status, message) in self.outcomes.items()
+            if status not in {"success", "no-op"} and not is_unit_test(key)
+        }
 
 
 class TargetBuild(NamedTuple):
@@ -45,23 +61,20 @@ class BuildLog:
 
     def __init__(self, root: Path, owner: Path, path: Path) -> None:
         self.root, self.owner, self.path = root, owner, path
-        self._stamp: FileStamp | None = None
-        self._builds: dict[str, TargetBuild] = {}
+        self._stored = Latest[dict[str, TargetBuild]]()
 
     def builds(self, manifest: Manifest) -> dict[str, TargetBuild]:
         """The last build of each model and seed that is known to have had one."""
-        if (stamp := file_stamp(self.path)) != self._stamp:
-            self._stamp, self._builds = stamp, {}
-            with suppress(OSError, ValueError, TypeError, AttributeError):
-                self._builds = {key: TargetBuild(*fields) for key, fields in json.loads(self.path.read_bytes()).items()}
+        builds = self._stored.get(file_stamp(self.path), self._read)
         times = {key: at for key in manifest.parents if (at := self._run_at(manifest, key))}
-        if unseen := {key: at for key, at in times.items() if key not in self._builds or self._builds[key].at != at}:
-            self._record_runs(manifest, unseen)
-        return {key: build for key, build in self._builds.items() if key in manifest.parents}
+        if unseen := {key: at for key, at in times.items() if key not in builds or builds[key].at != at}:
+            builds |= self._users_builds(manifest, unseen)
+            self._write(builds)
+        return {key: build for key, build in builds.items() if key in manifest.parents}
 
     def record_published(self, manifest: Manifest, keys: Iterable[str]) -> None:
-        self.builds(manifest)
-        self._save({key: TargetBuild.of(manifest, key, self._run_at(manifest, key)) for key in keys})
+        published = {key: TargetBuild.of(manifest, key, self._run_at(manifest, key)) for key in keys}
+        self._write(self.builds(manifest) | published)
 
     def _run_at(self, manifest: Manifest, key: str) -> int:
         """When the user's dbt last wrote the statement that builds the node. 0 if it has not."""
@@ -70,7 +83,7 @@ class BuildLog:
             return 0
         return self._modified(f"{target_folder()}/run/{node['package_name']}/{node['original_file_path']}")
 
-    def _record_runs(self, manifest: Manifest, times: dict[str, int]) -> None:
+    def _users_builds(self, manifest: Manifest, times: dict[str, int]) -> dict[str, TargetBuild]:
         """A file that was saved after the user's dbt built it may have other SQL now, so ask that dbt's manifest."""
         builds = {key: TargetBuild.of(manifest, key, at) for key, at in times.items()}
         saved = [key for key in times if self.root != self.owner or self._modified(manifest.path(key)) > times[key]]
@@ -79,13 +92,16 @@ class BuildLog:
             for key in written.nodes.keys() & saved:
                 if own_sql_hash(written.nodes[key]) != builds[key].sql_hash:
                     builds[key] = TargetBuild.of(written, key, times[key])
-        self._save(builds)
+        return builds
 
-    def _save(self, builds: dict[str, TargetBuild]) -> None:
-        self._builds |= builds
+    def _read(self) -> dict[str, TargetBuild]:
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode(self.path.read_bytes(), type=dict[str, TargetBuild])
+        return {}
+
+    def _write(self, builds: dict[str, TargetBuild]) -> None:
         with suppress(OSError):
-            self.path.write_text(json.dumps(self._builds))
-            self._stamp = file_stamp(self.path)
+            self.path.write_bytes(msgspec.json.encode(builds))
 
     def _modified(self, path: str) -> int:
         stamp = file_stamp(f"{self.owner}/{path}")

@@ -140,9 +140,7 @@ class Dbt:
 
         `refresh` is "", "asked" for dbt's --full-refresh, or "all" to overrule `full_refresh: false` too.
         """
-        every = self._manifest.nodes
-        kept = {key: node for key, node in every.items() if node.resource_type not in {"test", "operation"}}
-        chosen = [every[key] for key in nodes]
+        chosen = [self._manifest.nodes[key] for key in nodes]
         configured = [node.config.full_refresh for node in chosen]
         for node in chosen:
             node.tags.append(_SELECTED)
@@ -150,7 +148,7 @@ class Dbt:
         functions = ["resource_type:function"] if getattr(self._manifest, "functions", None) else []
         options = [*(["--full-refresh"] if refresh else []), "--select", f"tag:{_SELECTED}", *functions]
         try:
-            return self._run(database, kept | {key: every[key] for key in hooks}, {}, "build", *options)
+            return self._run(database, hooks, [], "build", *options)
         finally:
             for node, full_refresh in zip(chosen, configured, strict=True):
                 node.tags.remove(_SELECTED)
@@ -158,16 +156,16 @@ class Dbt:
 
     def unit_test(self, database: str, tests: list[str], hooks: list[str]) -> Json:
         """Run these unit tests, and return each one's status and message."""
-        every = self._manifest.nodes
-        kept = {key: node for key, node in every.items() if node.resource_type not in {"test", "operation"}}
-        chosen = {key: self._manifest.unit_tests[key] for key in tests}
-        return self._run(database, kept | {key: every[key] for key in hooks}, chosen, "test")
+        return self._run(database, hooks, tests, "test")
 
-    def _run(self, database: str, nodes: Json, unit_tests: Json, *arguments: str) -> Json:
-        """Run a command on a manifest of only these nodes, which also spares dbt linking all the tests."""
+    def _run(self, database: str, hooks: list[str], unit_tests: list[str], *arguments: str) -> Json:
+        """Run a command with only these hooks and unit tests, and no data tests, which spares dbt linking those."""
         manifest = self._manifest
-        whole, manifest.nodes, manifest.unit_tests = (manifest.nodes, manifest.unit_tests), nodes, unit_tests
-        for node in nodes.values():
+        whole = manifest.nodes, manifest.unit_tests
+        kept = {key: node for key, node in manifest.nodes.items() if node.resource_type not in {"test", "operation"}}
+        manifest.nodes = kept | {key: manifest.nodes[key] for key in hooks}
+        manifest.unit_tests = {key: manifest.unit_tests[key] for key in unit_tests}
+        for node in manifest.nodes.values():
             _forget_compilation(node)
         try:
             with self._redirect.to(database, read_only=False):
@@ -267,6 +265,9 @@ def _run_test(adapter: Any, test: Any) -> list[Any]:
 
 def _fields(node: Any) -> Json:
     whole = node.to_dict()
+    if node.resource_type == "seed" and node.checksum.name == "path":  # dbt hashes none over 1 MB
+        with open(os.path.join(node.root_path, node.original_file_path), "rb") as file:
+            whole["checksum"]["checksum"] = hashlib.file_digest(file, "sha256").hexdigest()
     return {name: whole[name] for name in _NODE_FIELDS if name in whole}
 
 

@@ -1,51 +1,173 @@
-"""Loads a dbt project, and has dbt build its nodes in a copy of the target."""
+"""Loads a dbt project from its manifest: as dbt itself parses it now, or else from the file that dbt last wrote."""
 
+import json
+import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from copy import deepcopy
+from copy import copy
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 
-from ondatra_tui.errors import UnavailableError
+from ondatra_tui import __version__
+from ondatra_tui.errors import InputError, UnavailableError
+from ondatra_tui.hashing import digest
 from ondatra_tui.project.catalog import Catalog
 from ondatra_tui.project.config import Config, load_config
-from ondatra_tui.project.dbt.builds import BuildLog, CopyBuild, TargetBuild
-from ondatra_tui.project.dbt.manifest import Manifest, Settings, version_warning
-from ondatra_tui.project.dbt.manifests import PARSED_FILE, SUFFIXES, TOP_FILES, ParsedManifests, WrittenManifests
+from ondatra_tui.project.dbt.builds import BuildLog, CopyBuild, Outcome
+from ondatra_tui.project.dbt.manifest import (
+    Json,
+    Manifest,
+    Settings,
+    is_unit_test,
+    other_adapter_error,
+    own_sql_hash,
+    read_manifest_file,
+    target_folder,
+    without_directives,
+)
 from ondatra_tui.project.dbt.process import DBT_FOLDER, DbtError, DbtProcess, dbt_is_installed
 from ondatra_tui.project.dbt.reader import ManifestReader
-from ondatra_tui.project.files import FileStamp, file_stamp, sql_files
+from ondatra_tui.project.dbt.tests import has_header, needs_sql
+from ondatra_tui.project.files import FileStamp, Latest, file_stamp, file_stamps, list_files, read_sql, sql_files
+from ondatra_tui.project.graph import reachable
+from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project, link_models
+from ondatra_tui.redaction import redact
 from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.text import and_more
+
+SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja")
+_TOP_FILES = (
+    "dbt_project.yml",
+    "packages.yml",
+    "dependencies.yml",
+    "package-lock.yml",
+    "vars.yml",
+    ".env",
+    ".dbtignore",
+)
+_TESTED_VERSIONS = ("1.8", "1.9", "1.10", "1.11", "1.12")
+_PARSED_FILE = f"{DBT_FOLDER}/parsed.json"
+_TIME_OF_RUN = re.compile(r"run_started_at|modules\.datetime|invocation_id")
+_COMPILED = dict.fromkeys(("compiled_code", "compile_error", "outcome", "introspective", "sql_inputs"))
+_MANY_TESTS = 50
+
+
+def dbt_loader(process: DbtProcess, announce: Callable[[str], None]) -> "DbtLoader":
+    """The loader that suits this Python. `announce` hears of what keeps dbt busy for long."""
+    return LiveLoader(process, announce) if dbt_is_installed() else DbtLoader(process)
 
 
 class DbtLoader:
-    """A `ProjectLoader` for a folder with dbt_project.yml. `announce` hears of what keeps dbt busy for long."""
+    """A `ProjectLoader` that follows the manifest which the user's own dbt writes. It never starts dbt."""
 
-    def __init__(self, process: DbtProcess, announce: Callable[[str], None]) -> None:
-        self.root = root = process.project
+    def __init__(self, process: DbtProcess) -> None:
+        self.root = process.project
         self.process = process
-        self.manifests = ParsedManifests(root, process, announce) if dbt_is_installed() else WrittenManifests(root)
+        self.last: Manifest | None = None
         self.build = CopyBuild(Path())
         """The database that the models are read from. For the target itself, it has nothing built."""
         self.build_log: BuildLog | None = None
-        self.parse_failures: dict[str, str | None] = {}
-        self._stamps: dict[str, FileStamp | None] = {}
-        self._config_version: object = None
-        self._config = Config()
-        self._project: Project | None = None
-        self._read_from: object = None
+        self.parse_failures: dict[str, str] = {}
+        """An error for each node whose file the manifest does not describe."""
+        self._written, self._config = Latest[Manifest](), Latest[Config]()
+        self._models, self._project = Latest[list[Model]](), Latest[Project]()
+
+    @property
+    def settings(self) -> Settings:
+        return self.last.settings if self.last else Settings()
 
     def database(self) -> Path:
         """The file that dbt's profile names, which is relative to the project if the profile has it so."""
+        self._current()  # its own errors say more
+        raise UnavailableError(
+            "dbt-duckdb is not installed in this Python, so dbt's profile cannot be read; "
+            "give its file with --database, or install ondatra-tui beside dbt"
+        )
+
+    def folders(self) -> list[str]:
+        return [*self.settings.folders, "config"]
+
+    def files(self) -> list[str]:
+        defined = map(self.last.path, self.last.nodes) if self.last else ()
+        return [f"{target_folder()}/manifest.json", *self._dbt_files(), *defined, *sql_files(self.root, "config")]
+
+    def warnings(self) -> list[str]:
+        version = self.last.content["metadata"].get("dbt_version", "") if self.last else ""
+        if not version or ".".join(version.split(".")[:2]) in _TESTED_VERSIONS:
+            return []
+        first, *_, last = _TESTED_VERSIONS
+        return [f"dbt {version} has not been tested with ondatra-tui, which knows {first} to {last}"]
+
+    def load(self, catalog: Catalog | None = None) -> Project:
+        stamps, manifest = file_stamps(self.root, self.files()), self._current()
+        config, build, failures = self._load_config(manifest.settings), self.build, self.parse_failures
+        in_target = self.build_log.builds(manifest) if self.build_log else {}
+        models = self._models.get(
+            (manifest, stamps, config, repr(build), failures, in_target),
+            lambda: list(ManifestReader(self.root, manifest, config).models(build, failures, in_target)),
+        )
+        catalog = catalog or Catalog()
+        return self._project.get((config, catalog, models), partial(link_models, self.root, config, catalog, models))
+
+    def close(self) -> None:
+        self.process.close()
+
+    def _current(self) -> Manifest:
+        """Return the manifest to read the models from, and bring `parse_failures` up to date."""
+        name = f"{target_folder()}/manifest.json"
+        written = file_stamp(self.root / name)
+        self.last = manifest = self._written.get(written, partial(read_manifest_file, self.root, target_folder()))
+        self.parse_failures = {}
+        for key, node in manifest.nodes.items():
+            kind, path = node["resource_type"], manifest.path(key)
+            stamp = file_stamp(self.root / path)
+            if kind == "model" and path.endswith(".sql"):
+                changed = _sql_hash(self.root, path, stamp) != own_sql_hash(node)
+            else:
+                changed = bool(kind == "test" and stamp and written and stamp[1] > written[1])
+            if changed:
+                self.parse_failures[key] = f"{name} is stale, since {path} has changed; run `dbt build`"
+        return manifest
+
+    def _dbt_files(self) -> list[str]:
+        """The files that dbt reads."""
+        folders = *self.settings.folders, self.settings.packages
+        listed = (path for folder in folders for path in list_files(self.root, folder, SUFFIXES))
+        return [*_TOP_FILES, "profiles.yml", self.settings.profiles, *listed]
+
+    def _load_config(self, settings: Settings) -> Config:
+        """Read config/, after the profile's settings and those of its attached files that dbt has created by now."""
+        profile = [f"SET {name} = {literal(value)};" for name, value in settings.query_settings.items()]
+        for other in settings.attached:
+            folders = filter(None, (self.root, self.process.data_folder))
+            if any((folder / Path(other["path"]).expanduser()).is_file() for folder in folders):
+                profile.append(f"ATTACH {literal(other['path'])} AS {identifier(other['alias'])} (READ_ONLY);")
+        version = profile, file_stamps(self.root, sql_files(self.root, "config"))
+        return self._config.get(version, partial(load_config, self.root, {"profiles.yml": "".join(profile)}))
+
+
+class LiveLoader(DbtLoader):
+    """Has dbt parse the project if more than a check has changed, compile its tests, and build in a copy."""
+
+    def __init__(self, process: DbtProcess, announce: Callable[[str], None]) -> None:
+        super().__init__(process)
+        self.announce = announce
+        self.earlier_parse = self.root / target_folder()  # where dbt may find a parse to start from
+        self._started = time.time_ns()
+        self._parsed: str | None = None  # the hash of the files as the running process last parsed them
+        self._compiled_for: object = None
+        self._has_loaded = False
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            self.last = Manifest(json.loads((self.root / _PARSED_FILE).read_bytes()))
+        self._saved = self.last
+
+    def database(self) -> Path:
         path = self.manifest().settings.database
-        if isinstance(self.manifests, WrittenManifests):
-            raise UnavailableError(
-                "dbt-duckdb is not installed in this Python, so dbt's profile cannot be read; "
-                "give its file with --database, or install ondatra-tui beside dbt"
-            )
         if not path or re.match(r":memory:|\w{2,}:", path):
             raise UnavailableError(
                 "dbt's profile keeps its tables in no DuckDB file; "
@@ -53,118 +175,177 @@ class DbtLoader:
             )
         return Path(path).expanduser()
 
-    def folders(self) -> list[str]:
-        return [*self.manifests.settings.folders, "config"]
-
     def files(self) -> list[str]:
-        return [*self.manifests.files(), *sql_files(self.root, "config")]
+        return [*self._dbt_files(), *sql_files(self.root, "config")]
 
-    def sources(self) -> tuple[list[str], tuple[str, ...]]:
-        """The files and folders of the project itself, without its profile, and the suffixes of the files."""
-        names = [name for name in (*TOP_FILES, *self.folders()) if name != "profiles.yml"]
-        return [name for name in names if (self.root / name).resolve().is_relative_to(self.root)], SUFFIXES
+    def sources(self) -> list[str]:
+        """The files and folders of the project itself, without its profile."""
+        names = *_TOP_FILES, *self.folders()
+        return [name for name in names if (self.root / name).resolve().is_relative_to(self.root)]
 
-    def for_revision(self, folder: Path) -> "DbtLoader":
+    def for_revision(self, folder: Path) -> "LiveLoader":
         """A loader for another revision's files, with this one's profile, packages and data files."""
-        settings = self.manifests.settings
-        process = DbtProcess(self.root, self.process.variables, self.process.data_folder)
-        process.project = folder
-        process.environment["DBT_PROFILES_DIR"] = str((self.root / settings.profiles).parent)
         with suppress(OSError):
             (folder / DBT_FOLDER).mkdir(parents=True)
-            shutil.copy(self.root / DBT_FOLDER / PARSED_FILE, folder / DBT_FOLDER)  # for its compiled tests
-            if (self.root / settings.packages).is_dir():
-                (folder / settings.packages).symlink_to(self.root / settings.packages)
-        loader = DbtLoader(process, lambda _: None)
-        assert isinstance(loader.manifests, ParsedManifests)
-        loader.manifests.earlier_parse = self.root / DBT_FOLDER / "target"
+            shutil.copy(self.root / _PARSED_FILE, folder / _PARSED_FILE)  # for its compiled tests
+            if (packages := self.root / self.settings.packages).is_dir():
+                (folder / self.settings.packages).symlink_to(packages)
+        environment = {"DBT_PROFILES_DIR": str((self.root / self.settings.profiles).parent)}
+        loader = LiveLoader(replace(self.process, project=folder, environment=environment), lambda _: None)
+        loader.earlier_parse = self.root / DBT_FOLDER / "target"
         return loader
 
-    def warnings(self) -> list[str]:
-        return list(filter(None, [version_warning(self.manifests.last)] if self.manifests.last else ()))
-
-    def load(self, catalog: Catalog | None = None) -> Project:
-        manifest = self.manifest()
-        if isinstance(self.manifests, ParsedManifests) and not self.parse_failures:
-            manifest = self.manifests.compiled(self.build.database)
-            if self._project is None:
-                self.manifests.save()
-        build = replace(self.build, failures=self.build.failures | self.parse_failures)
-        in_target, config = self.in_target(manifest), self._load_config(manifest.settings, self._stamps)
-        if self._project is None or self._read_from != (manifest, self._stamps, build, in_target, config):
-            models = ManifestReader(self.root, manifest, config).models(build, in_target)
-            self._project = link_models(self.root, config, catalog or Catalog(), models)
-            self._read_from = manifest, self._stamps, deepcopy(build), in_target, config
-        self._project = self._project.with_catalog(catalog or Catalog())
-        return self._project
-
     def warm_up(self) -> None:
-        if isinstance(self.manifests, ParsedManifests):
-            self.manifests.warm_up()
-
-    def in_target(self, manifest: Manifest) -> dict[str, TargetBuild]:
-        return self.build_log.builds(manifest) if self.build_log else {}
+        """Have dbt load meanwhile, so that the first save need not wait for it."""
+        if not self.process.running:
+            self.process.send("parse", str(self.earlier_parse))
 
     def manifest(self, *, in_process: bool = False) -> Manifest:
-        """Return the current manifest. If one model's file no longer parses, return the last, and note the error."""
-        manifests, stamps = self.manifests, {path: file_stamp(f"{self.root}/{path}") for path in self.files()}
-        if isinstance(manifests, WrittenManifests):
-            manifest = manifests.current()
-            self.parse_failures, self._stamps = dict(manifests.stale_nodes(manifest)), stamps
-            return manifest
-        if self.parse_failures and manifests.last and stamps == self._stamps:
-            return manifests.last
+        """Return the current manifest. To build or compile, the process has to hold it too.
+
+        If one model's file no longer parses, return the last manifest, and note the error in `parse_failures`.
+        """
+        inputs, last = self.inputs_hash(), self.last
+        if last and self.parse_failures and self._parsed == inputs:
+            return last
+        is_held = self.process.running and self._parsed == inputs
+        self.parse_failures = {}
+        if last and last.content.get("inputs") == inputs and (is_held or not in_process):
+            return last
         try:
-            manifest, self.parse_failures = manifests.current(in_process=in_process), {}
+            return self._parse(inputs)
         except DbtError as error:
-            last = manifests.last if self._project else None
-            blamed = [key for key in (last.parents if last else ()) if last and f"({last.path(key)})" in str(error)]
-            if not last or not blamed:
-                raise UnavailableError(f"dbt cannot read the project: {error}") from None
-            manifest, self.parse_failures = last, dict.fromkeys(blamed, str(error))
-        self._stamps = stamps
-        return manifest
+            blamed = [key for key in last.parents if f"({last.path(key)})" in str(error)] if last else []
+            if not (last and blamed and self._has_loaded):
+                raise _explained(error) from None
+            self._parsed, self.parse_failures = inputs, dict.fromkeys(blamed, str(error))
+            return last
+
+    def inputs_hash(self) -> str:
+        """A hash of all that dbt's parse depends on, as it is now."""
+        stamps = file_stamps(self.root, self._dbt_files())
+        texts = {path: _sql_hash(self.root, path, stamp) for path, stamp in stamps.items() if path.endswith(".sql")}
+        return digest(__version__, self._environment(), {**stamps, **texts})
 
     def build_nodes(
-        self, manifest: Manifest, hashes: Mapping[str, str], unit_tests: Collection[str], *, full_refresh: bool = False
+        self, hashes: Mapping[str, str], announce: Callable[[str], None], *, full_refresh: bool = False
     ) -> None:
-        """Have dbt, which has to hold `manifest`, build the nodes of `hashes` in the copy and run the unit tests."""
-        build = self.build
+        """Have dbt, which has to hold the last manifest, build these nodes in the copy and run these unit tests."""
+        manifest, build = self.last, self.build
+        assert manifest
+        if names := [manifest.nodes[key]["name"] for key in (*manifest.parents, *manifest.unit_tests) if key in hashes]:
+            announce(f"dbt is building {', '.join(names[:3])}{and_more(len(names), 3)}")
         hooks = [key for key in manifest.hooks if not manifest.writes_outside(key)]
         refresh = "all" if build.is_trial else "asked" if full_refresh else ""
-        for key, (status, message) in self._results("build", list(hashes), hooks, refresh).items():
-            build.failures.pop(key, None)
-            if status not in {"success", "no-op"}:
-                build.failures[key] = None if status == "skipped" else message or status
+        build.outcomes = {key: outcome for key, outcome in build.outcomes.items() if key not in hashes}
+        build.outcomes |= self._run("build", [key for key in hashes if not is_unit_test(key)], hooks, refresh)
+        tests = [key for key in hashes if is_unit_test(key) and manifest.unit_tests[key] not in build.failures]
+        build.outcomes |= self._run("unit_test", tests, hooks)
         build.hashes |= hashes
-        runnable = [key for key in unit_tests if manifest.unit_tests[key] not in build.failures]
-        build.unit_tests |= self._results("unit_test", runnable, hooks)
 
-    def _results(self, method: str, nodes: list[str], *arguments: object) -> dict[str, tuple[str, str | None]]:
-        """Call dbt, and return each node's status and message. An error of a hook, or of dbt, is that of all."""
+    def close(self) -> None:
+        super().close()
+        self._save()
+
+    def _current(self) -> Manifest:
+        manifest = self.manifest()
+        if not self.parse_failures:
+            manifest = self._with_compiled_tests(manifest)
+        if not self._has_loaded:  # later loads follow a save, and must be fast
+            self._save()
+        self._has_loaded = True
+        return manifest
+
+    def _parse(self, inputs: str) -> Manifest:
+        if not self.process.running:
+            self.announce("dbt is reading the project")
+        self._parsed, last, settings = None, self.last, self.settings
+        self.last = manifest = Manifest(self.process.call("parse", str(self.earlier_parse)))
+        self._parsed = inputs if manifest.settings == settings else self.inputs_hash()
+        manifest.content |= {"inputs": self._parsed, "environment": self._environment()}
+        for test in manifest.tests:
+            earlier = last.nodes.get(test["unique_id"], {}) if last else {}
+            test |= {name: earlier[name] for name in earlier.keys() & _COMPILED.keys()}
+        return manifest
+
+    def _with_compiled_tests(self, manifest: Manifest) -> Manifest:
+        """Return the manifest with the SQL that dbt gives its tests on the database that is being read."""
+        database = str(self.build.database)
+        attached = (other["path"] for other in manifest.settings.attached)
+        version = file_stamps(self.root, (path + log for path in (database, *attached) for log in ("", ".wal")))
+        if (manifest, version) != self._compiled_for and self._outdated_tests(manifest, version):
+            self.last = manifest = copy(self.manifest(in_process=True))  # another object, so that it is read again
+            outdated = self._outdated_tests(manifest, version)
+            if len(outdated) > _MANY_TESTS:
+                self.announce(f"dbt is compiling {len(outdated):,} tests")
+            to_run = [key for key in outdated if has_header(manifest, manifest.nodes[key])]
+            for key, compiled in self.process.call("compile", database, outdated, to_run).items():
+                test = manifest.nodes[key]
+                test |= _COMPILED | compiled | {"compile_error": redact(compiled.get("compile_error", ""))}
+                test["sql_inputs"] = self._sql_inputs(manifest, test, version)
+        self._compiled_for = manifest, version
+        return manifest
+
+    def _outdated_tests(self, manifest: Manifest, version: object) -> list[str]:
+        """The tests that are judged by their SQL, if that is not known or may have changed."""
+        tests = (test for test in manifest.tests if needs_sql(manifest, test))
+        return [
+            test["unique_id"] for test in tests if test.get("sql_inputs") != self._sql_inputs(manifest, test, version)
+        ]
+
+    def _sql_inputs(self, manifest: Manifest, test: Json, database_version: object) -> str:
+        """A hash of all that a test's SQL depends on. An error may have had a passing cause, so it is not kept."""
+        key = test["unique_id"]
+        read = [node for node in manifest.depends_on(key) if node in manifest.parents]
+        inlined = reachable(manifest.parents, [node for node in read if not manifest.has_table(node)])
+        return digest(
+            *map(manifest.build_hash, [key, *sorted(inlined)]),
+            *map(manifest.relation, read),
+            manifest.macros_hash,
+            manifest.settings.runs_test_headers,
+            manifest.content["environment"],
+            database_version if test.get("introspective") else None,
+            self._started if test.get("compile_error") or _TIME_OF_RUN.search(manifest.template(key)) else None,
+        )
+
+    def _environment(self) -> str:
+        names = {*self.settings.environment, *(name for name in os.environ if name.startswith("DBT_"))}
+        return digest(self.process.variables, *((name, os.environ.get(name)) for name in sorted(names)))
+
+    def _run(self, method: str, keys: list[str], *arguments: object) -> dict[str, Outcome]:
+        """Call dbt on the copy, and return each node's outcome. An error of a hook, or of dbt, is that of all."""
         try:
-            results = self.process.call(method, str(self.build.database), nodes, *arguments) if nodes else {}
-            errors = [message for key, (status, message) in results.items() if key not in nodes and status == "error"]
+            results = self.process.call(method, str(self.build.database), keys, *arguments) if keys else {}
+            errors = [message for key, (status, message) in results.items() if key not in keys and status == "error"]
         except DbtError as error:
             errors = [str(error)]
         if errors:
-            return dict.fromkeys(nodes, ("error", errors[0]))
-        return {key: tuple(results.get(key, ("error", "dbt did not run it"))) for key in nodes}
+            return dict.fromkeys(keys, Outcome("error", errors[0]))
+        return {key: Outcome(*results.get(key, ("error", "dbt did not run it"))) for key in keys}
 
-    def close(self) -> None:
-        self.process.close()
-        if isinstance(self.manifests, ParsedManifests):
-            self.manifests.save()
+    def _save(self) -> None:
+        """Keep the manifest for the next process, which ignores a file that was cut short."""
+        if self.last and self.last is not self._saved:
+            with suppress(OSError):
+                (self.root / _PARSED_FILE).write_text(json.dumps(self.last.content))
+        self._saved = self.last
 
-    def _load_config(self, settings: Settings, stamps: dict[str, FileStamp | None]) -> Config:
-        """Read config/, after the profile's settings and those of its attached files that dbt has created by now."""
-        profile = [f"SET {name} = {literal(value)};" for name, value in settings.query_settings.items()]
-        for other in settings.attached:
-            folders = filter(None, (self.root, self.process.data_folder))
-            if any((folder / Path(other["path"]).expanduser()).is_file() for folder in folders):
-                profile.append(f"ATTACH {literal(other['path'])} AS {identifier(other['alias'])} (READ_ONLY);")
-        version = profile, {path: stamp for path, stamp in stamps.items() if path.startswith("config/")}
-        if version != self._config_version:
-            self._config = load_config(self.root, {"profiles.yml": "".join(profile)})
-            self._config_version = version
-        return self._config
+
+@lru_cache(maxsize=20_000)
+def _sql_hash(root: Path, path: str, _stamp: FileStamp | None) -> str | None:
+    try:
+        return digest(without_directives(read_sql(root / path)))
+    except InputError:
+        return None
+
+
+def _explained(error: DbtError) -> UnavailableError:
+    if adapter := re.search(r"Could not find adapter type (\w+)", str(error)):
+        return other_adapter_error(adapter[1])
+    if re.search(r"Could not find profile|profiles-dir|profiles\.yml", str(error)):
+        cause = str(error).strip().splitlines()[-1].strip()
+        return UnavailableError(
+            f"dbt cannot use this project's profile: {cause}\n"
+            "It looks for profiles.yml in the project, then in ~/.dbt; DBT_PROFILES_DIR names another folder"
+        )
+    return UnavailableError(f"dbt cannot read the project: {error}")

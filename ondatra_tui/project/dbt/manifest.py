@@ -5,7 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Set
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,6 @@ from ondatra_tui.project.native.directives import directives
 from ondatra_tui.sql.tokens import tokenize_template
 
 SCHEMA_VERSION = "v12"
-TESTED_VERSIONS = ("1.8", "1.9", "1.10", "1.11", "1.12")
 Json = dict[str, Any]
 
 _RELATIONS = {"model", "seed", "snapshot", "source"}
@@ -59,6 +58,10 @@ def own_sql_hash(node: Json) -> str:
     return digest(without_directives(node["raw_code"].replace("\r", "")))
 
 
+def is_unit_test(key: str) -> bool:
+    return key.startswith("unit_test.")
+
+
 def target_folder() -> str:
     """The folder that the user's own dbt writes to."""
     return os.environ.get("DBT_ENGINE_TARGET_PATH") or os.environ.get("DBT_TARGET_PATH") or "target"
@@ -76,8 +79,7 @@ class Manifest:
             if node["config"].get("enabled", True)  # dbt keeps the tests of a disabled model here
         }
         self.macros: dict[str, Json] = content["macros"]
-        self._logic_hashes: dict[str, str] = {}
-        self._templates: dict[str, str] = {}
+        self.template, self.logic_hash = cache(self._template), cache(self._logic_hash)
         if (adapter := content["metadata"].get("adapter_type")) != "duckdb":
             raise other_adapter_error(adapter)
 
@@ -99,8 +101,7 @@ class Manifest:
     @cached_property
     def unit_tests(self) -> dict[str, str]:
         """The model that each unit test is of."""
-        keys = (key for key, node in self.nodes.items() if node["resource_type"] == "unit_test")
-        return {key: model for key in sorted(keys) for model in self.depends_on(key)[:1]}
+        return {key: model for key in sorted(filter(is_unit_test, self.nodes)) for model in self.depends_on(key)[:1]}
 
     @cached_property
     def hooks(self) -> list[str]:
@@ -158,10 +159,8 @@ class Manifest:
 
     def with_functions(self, keys: Set[str]) -> set[str]:
         """These nodes, and the table functions upstream of them, which no model stands for."""
-        return {
-            *keys,
-            *(key for key in reachable(self.parents, keys) if self.is_built(key) and not self.has_table(key)),
-        }
+        functions = (key for key in reachable(self.parents, keys) if self.is_built(key) and not self.has_table(key))
+        return {*keys, *functions}
 
     def unit_tests_of(self, keys: Collection[str]) -> set[str]:
         """The unit tests of these nodes, and of the ephemeral models that are part of them."""
@@ -195,24 +194,15 @@ class Manifest:
         folder = "" if own else f"{self.settings.packages}/{node['package_name']}/"
         return folder + str(node["original_file_path"]).replace("\\", "/")
 
-    def template(self, key: str) -> str:
+    def _template(self, key: str) -> str:
         """All the Jinja that a node's SQL is rendered from: its own text and arguments, and the project's macros."""
-        if key not in self._templates:
-            self._templates[key] = self._template(self.nodes[key])
-        return self._templates[key]
-
-    def _template(self, node: Json) -> str:
+        node = self.nodes[key]
         called = reachable(self._macro_calls, self.macros.keys() & node.get("depends_on", {}).get("macros", ()))
         own = [without_directives(node.get("raw_code", "")), json.dumps(node.get("test_metadata"))]
         return "\n".join([*own, *(self.macros[name]["macro_sql"] for name in sorted(called))])
 
-    def logic_hash(self, key: str) -> str:
+    def _logic_hash(self, key: str) -> str:
         """A hash that changes with an edit to how dbt builds or compiles the node. A seed's rows are data."""
-        if key not in self._logic_hashes:
-            self._logic_hashes[key] = self._hash_logic(key)
-        return self._logic_hashes[key]
-
-    def _hash_logic(self, key: str) -> str:
         node, template = self.nodes[key], self.template(key)
         return digest(
             template,
@@ -224,7 +214,7 @@ class Manifest:
     def build_hash(self, key: str) -> str:
         """A hash that changes when dbt has to build or compile the node again, even if only for other variables."""
         node = self.nodes[key]
-        if node["resource_type"] == "unit_test":
+        if is_unit_test(key):
             return digest(json.dumps(node, sort_keys=True))
         rows = own_sql_hash(node) if node["resource_type"] == "seed" else ""
         parents = self.parents.get(key, ())
@@ -232,6 +222,11 @@ class Manifest:
         return digest(
             self.logic_hash(key), rows, self.settings.overrides if "var(" in self.template(key) else "", *read
         )
+
+    @cached_property
+    def build_hashes(self) -> Mapping[str, str]:
+        """The build hash of each node that dbt makes something of, and of each unit test."""
+        return {key: self.build_hash(key) for key in (*filter(self.is_built, self.parents), *self.unit_tests)}
 
     @cached_property
     def macros_hash(self) -> str:
@@ -248,15 +243,6 @@ class Manifest:
         """The names of the macros that the project or a package defines, less any adapter prefix."""
         names = (key.split(".", 2)[1:] for key in self.macros)
         return {name.split("__")[-1] for package, name in names if package not in {"dbt", "dbt_duckdb"}}
-
-
-def version_warning(manifest: Manifest) -> str | None:
-    version = manifest.content["metadata"].get("dbt_version", "")
-    if ".".join(version.split(".")[:2]) in TESTED_VERSIONS:
-        return None
-    return (
-        f"dbt {version} has not been tested with ondatra-tui, which knows {TESTED_VERSIONS[0]} to {TESTED_VERSIONS[-1]}"
-    )
 
 
 def other_adapter_error(adapter: str) -> UnavailableError:

@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.files import PRIVATE_FOLDER
@@ -31,24 +33,23 @@ def dbt_is_installed() -> bool:
     return all(any((folder / part).is_dir() for folder in folders) for part in ("cli", "adapters/duckdb"))
 
 
+@dataclass
 class DbtProcess:
     """Calls the methods of `child.Dbt`, one at a time. The process starts when it is first needed."""
 
-    def __init__(self, root: Path, variables: str = "", data_folder: Path | None = None) -> None:
-        """`variables` are dbt's --vars. A data file that `root` lacks is looked for in `data_folder`."""
-        self.root = root
-        self.variables = variables
-        self.data_folder = data_folder
-        self.project = root  # the folder with the project's files, which may be those of another revision
-        self.environment = dict(_NO_TRACKING)
-        self._process: subprocess.Popen[str] | None = None
-        self._unread = 0  # the replies that nobody waits for
+    root: Path  # its working directory
+    project: Path  # the folder with the project's files, which may be those of another revision
+    variables: str = ""  # dbt's --vars
+    data_folder: Path | None = None  # where to look for a data file that `root` lacks
+    environment: Mapping[str, str] = field(default_factory=dict)
+    _process: subprocess.Popen[str] | None = field(default=None, init=False)
+    _unread: int = field(default=0, init=False)  # the replies that nobody waits for
 
     @property
     def running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
-    def start(self) -> subprocess.Popen[str]:
+    def _started(self) -> subprocess.Popen[str]:
         if self._process and self.running:
             return self._process
         self.close()
@@ -60,7 +61,7 @@ class DbtProcess:
                 self._process = subprocess.Popen(
                     [sys.executable, "-P", str(Path(__file__).with_name("child.py")), *map(str, arguments)],
                     cwd=self.root,
-                    env=os.environ | self.environment,
+                    env={**os.environ, **self.environment, **_NO_TRACKING},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,
@@ -71,19 +72,20 @@ class DbtProcess:
             raise UnavailableError(f"cannot start dbt: {error}") from None
         return self._process
 
-    def send(self, method: str, *arguments: object) -> None:
-        """Make a call, and neither wait for its answer nor use it."""
-        process = self.start()
+    def send(self, method: str, *arguments: object) -> IO[str]:
+        """Make a call without waiting for its answer, and return the stream of answers."""
+        process = self._started()
+        assert process.stdout
         with suppress(OSError):
             print(json.dumps([method, *arguments]), file=process.stdin, flush=True)
         self._unread += 1
+        return process.stdout
 
     def call(self, method: str, *arguments: object) -> Any:
-        self.send(method, *arguments)
-        process, unread, self._unread = self._process, self._unread, 0
+        answers = self.send(method, *arguments)
+        unread, self._unread = self._unread, 0
         try:
-            replies = [process.stdout.readline() for _ in range(unread)] if process and process.stdout else [""]
-            reply = json.loads(replies[-1])
+            reply = json.loads([answers.readline() for _ in range(unread)][-1])
         except (OSError, ValueError):
             self.close()
             raise UnavailableError(f"dbt stopped before it answered; see {DBT_FOLDER}/output.log") from None

@@ -15,9 +15,10 @@ from ondatra_tui.project.dbt.manifest import Json, Manifest, own_sql_hash
 from ondatra_tui.project.dbt.tests import checks_of, freshness_checks, host_of, unit_test_check
 from ondatra_tui.project.files import read_sql
 from ondatra_tui.project.graph import reachable
-from ondatra_tui.project.model import DbtNode, Dependencies, ImportedCheck, Kind, Model, ModelError
+from ondatra_tui.project.model import DbtNode, ImportedCheck, Kind, Model, ModelError
 from ondatra_tui.project.native.directives import Directive, directives
-from ondatra_tui.project.native.reader import quarantine_problems, read_checks, rule_reads
+from ondatra_tui.project.native.reader import quarantine_problems, rule_reads, with_checks
+from ondatra_tui.sql.references import Dependencies
 from ondatra_tui.sql.tokens import tokenize_template
 from ondatra_tui.text import did_you_mean, one_line
 
@@ -49,13 +50,15 @@ class ManifestReader:
             for host in manifest.nearest_tables([key], manifest.children)[:1]:
                 self._inlined[host].append(key)
 
-    def models(self, build: CopyBuild, in_target: Mapping[str, TargetBuild]) -> Iterator[Model]:
+    def models(
+        self, build: CopyBuild, parse_failures: Mapping[str, str], in_target: Mapping[str, TargetBuild]
+    ) -> Iterator[Model]:
         """Read the models as they are in the target, but for what `build` has done."""
-        failures = self._on_tables(build.failures)
+        failures = self._on_tables({**build.failures, **parse_failures})
         for nodes in self._nodes.values():
             key, node = nodes[0], self.manifest.nodes[nodes[0]]
             model, caveat = self._model(nodes), ""
-            units = [unit_test_check(self.manifest, unit, build.unit_tests.get(unit)) for unit in self._units[key]]
+            units = [unit_test_check(self.manifest, unit, build.outcomes.get(unit)) for unit in self._units[key]]
             if message := failures.get(key):
                 model = replace(model, problem=_dbt_problem(message, model.text))
             if key in build.hashes:
@@ -118,10 +121,7 @@ class ManifestReader:
         except InputError as error:
             return replace(model, problem=ModelError(str(error), error.line))
         given = list(filter(_is_a_check, directives(text, tokenize_template(text))))
-        checks, check_reads = read_checks(given, self.config)
-        problems = [ModelError(item.problem, item.line) for item in given if item.problem]
-        problems += [ModelError(f"@{c.level}: {c.problem}", c.line) for c in checks if c.problem and c.blocking]
-        model = replace(model, text=text, checks=checks, check_reads=check_reads)
+        model, problems = with_checks(replace(model, text=text), given, self.config)
         return replace(model, problem=next(iter(problems + quarantine_problems(model)), None))
 
     def _with_tests(self, model: Model, nodes: list[str]) -> Model:

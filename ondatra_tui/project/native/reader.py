@@ -13,10 +13,10 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.config import Config
 from ondatra_tui.project.files import read_sql
-from ondatra_tui.project.model import Dependencies, Kind, Model, ModelError
+from ondatra_tui.project.model import Kind, Model, ModelError
 from ondatra_tui.project.native.directives import OVERSIZED, SETTINGS, Directive, column_list, directives, table_name
 from ondatra_tui.sql.parser import ONE_QUERY, refuse_nul
-from ondatra_tui.sql.references import References, references
+from ondatra_tui.sql.references import Dependencies, references
 from ondatra_tui.sql.tokens import Token, line_at, logic_digest, strip_comments, tokenize
 from ondatra_tui.text import did_you_mean, one_line, printable
 
@@ -38,10 +38,7 @@ def model_from_text(named: Model, text: str, config: Config) -> Model:
     """The model that `named` would be if its file held this text."""
     tokens = list(tokenize(text))
     given = list(directives(text, tokens))
-    checks, check_reads = read_checks(given, config)
-    model = Model(named.key, named.schema, named.table, named.path, text, checks=checks, check_reads=check_reads)
-    problems = [ModelError(item.problem, item.line) for item in given if item.problem]
-    problems += [ModelError(f"@{c.level}: {c.problem}", c.line) for c in checks if c.problem and c.blocking]
+    model, problems = with_checks(Model(named.key, named.schema, named.table, named.path, text), given, config)
     if model.schema.lower() in RESERVED_SCHEMAS:
         problems.append(ModelError(f"DuckDB keeps the name {model.schema} for itself; rename the folder"))
     is_external = any(item.name == "kind" and item.value.lower() == Kind.EXTERNAL for item in given)
@@ -146,7 +143,8 @@ def _unused_directive(kind: Kind, given: dict[str, Directive]) -> ModelError | N
     return None
 
 
-def read_checks(given: list[Directive], config: Config) -> tuple[tuple[Check, ...], dict[str, Dependencies]]:
+def with_checks(model: Model, given: list[Directive], config: Config) -> tuple[Model, list[ModelError]]:
+    """Return the model with the checks among these directives, and the errors in them that stop it."""
     checks = []
     reads = {}
     for directive in given:
@@ -165,14 +163,15 @@ def read_checks(given: list[Directive], config: Config) -> tuple[tuple[Check, ..
         except InputError as error:
             checks.append(Check(level, directive.value, directive.line, None, str(error)))
     checks = with_distinct_keys(checks)
-    return tuple(checks), {
-        check.key: reads[check.text] for check in checks if check.key and reads[check.text].has_inputs
-    }
+    check_reads = {check.key: reads[check.text] for check in checks if check.key and reads[check.text].has_inputs}
+    problems = [ModelError(item.problem, item.line) for item in given if item.problem]
+    problems += [ModelError(f"@{c.level}: {c.problem}", c.line) for c in checks if c.problem and c.blocking]
+    return replace(model, checks=tuple(checks), check_reads=check_reads), problems
 
 
 def rule_reads(rule: Rule, config: Config) -> Dependencies:
     computed = [sql for sql in rule.expressions if not sql.removeprefix("-").replace(".", "", 1).isdecimal()]
     if not computed and not rule.golden:  # most checks, and resolving nothing is a noticeable part of a quick run
         return Dependencies()
-    golden = References(files=frozenset(filter(None, [rule.golden])))
+    golden = Dependencies(files=(rule.golden,) if rule.golden else ())
     return config.resolve(reduce(or_, (references(f"SELECT ({part})") for part in computed), golden))

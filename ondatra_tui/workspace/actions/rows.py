@@ -20,13 +20,13 @@ from ondatra_tui.errors import InputError, RefusedError
 from ondatra_tui.measure.backtest import time_column
 from ondatra_tui.measure.offending import OffendingRows, select_offending
 from ondatra_tui.measure.table import MeasuredTable
-from ondatra_tui.project.model import Dependencies, ImportedCheck, Model
+from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import Progress, RowSet
 from ondatra_tui.sources.reader import read_query
 from ondatra_tui.sources.versions import stamp_files
 from ondatra_tui.sql.parser import ONE_QUERY
-from ondatra_tui.sql.references import references
+from ondatra_tui.sql.references import Dependencies, references
 from ondatra_tui.sql.tokens import statements
 from ondatra_tui.sql.types import is_time
 from ondatra_tui.store.connection import Connection

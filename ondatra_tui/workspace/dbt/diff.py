@@ -1,17 +1,14 @@
 """Compares the tables that dbt builds from the working files with those of a git revision, or with the target's."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.engine.scheduler import trial_run
+from ondatra_tui.engine.options import RunContext, RunOptions
 from ondatra_tui.errors import Cancelled, InputError
-from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.project.dbt.builds import CopyBuild
-from ondatra_tui.project.dbt.loader import DbtLoader
+from ondatra_tui.project.dbt.loader import SUFFIXES, LiveLoader
 from ondatra_tui.project.git import checked_out
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
@@ -21,13 +18,12 @@ from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.store.backends.file import ReadOnlyStore
 from ondatra_tui.store.connection import STATE_CATALOG, Connection
 from ondatra_tui.store.database import Database
-from ondatra_tui.store.errors import MissingDatabase, RetryTransaction
+from ondatra_tui.store.errors import MissingDatabase
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.workspace.dbt.target import Target, TargetCopy
-from ondatra_tui.workspace.diff.builds import Builds, Built
 from ondatra_tui.workspace.diff.comparison import Comparison, ProjectDiff
-from ondatra_tui.workspace.events import Listener, Waiting
-from ondatra_tui.workspace.run import run_context
+from ondatra_tui.workspace.diff.model import Built
+from ondatra_tui.workspace.events import Listener, report_waits
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
 
 _KEPT = "earlier"  # the schema of the earlier tables, in the copy of our state
@@ -36,36 +32,28 @@ _KEPT = "earlier"  # the schema of the earlier tables, in the copy of our state
 class CopyComparison(Comparison):
     """Compares the copy that is being read with the target, in the models that dbt has built there."""
 
+    _kept: Mapping[str, Built | str]  # the earlier rows by each model's key then, or the reason why there are none
+
     def execute(self, wait: float = WAIT_SECONDS) -> ProjectDiff:
         target = self.workspace.dbt
         assert target
         if not (copy := target.in_use):
             return ProjectDiff()
         built = {key: model for key, model in self.after.models.items() if model.dbt and model.dbt.in_copy}
-        earlier = _keep(target, target.path, copy, self.after, built.values(), self._on_event, wait)
+        kept = _keep(target, target.path, copy, self.after, built.values(), self._on_event, wait)
         edited = {key for key in built if built.keys().isdisjoint(self.after.parents[key])}
-        pairs = {
-            key: ModelPair(model if key in earlier else None, model, key in edited, False)
-            for key, model in built.items()
-        }
-        return self.compare(pairs, earlier, wait)
+        pairs = {key: ModelPair(new if key in kept else None, new, key in edited, False) for key, new in built.items()}
+        return self.compare(pairs, kept, wait)
 
-    def compare(self, pairs: Mapping[str, ModelPair], earlier: Mapping[str, Built | str], wait: float) -> ProjectDiff:
-        """`earlier` has each model's earlier rows by its key then, or the reason why there are none."""
-        old = {key: earlier.get(pair.before.key, "it has no table") for key, pair in pairs.items() if pair.before}
-        reasons = {key: why for key, why in old.items() if isinstance(why, str)}
-        failures: defaultdict[str, KnownFailures] = defaultdict(KnownFailures)
-        with self.workspace.session(self.after, self._on_event, wait) as session:
-            context = run_context(self.workspace, self.after, self.options, session)
-            while True:
-                keys = [key for key, pair in pairs.items() if pair.after]
-                with suppress(RetryTransaction), trial_run(context, keys, self._on_event) as trial:
-                    versions = {key: version for key in keys if (version := trial.results[key].version)}
-                    models = context.project.models
-                    after = {key: Built(models[key], models[key].relation, versions[key]) for key in versions}
-                    before = {key: after[key] for key in after if pairs[key].same_logic}
-                    before |= {key: built for key, built in old.items() if isinstance(built, Built)}
-                    return ProjectDiff(self._compare(pairs, {}, Builds(trial, before, after, reasons, failures)))
+    def compare(self, pairs: Mapping[str, ModelPair], kept: Mapping[str, Built | str], wait: float) -> ProjectDiff:
+        self.before, self._affected, self._kept = self.after, pairs, kept
+        return super().execute(wait)
+
+    def _pairs(self, after: Project) -> Mapping[str, ModelPair]:
+        return self._affected
+
+    def _earlier_rows(self, context: RunContext, models: Mapping[str, Model]) -> Mapping[str, Built | str | None]:
+        return {key: self._kept.get(model.key, "it has no table") for key, model in models.items()}
 
 
 def diff_revision(
@@ -74,17 +62,15 @@ def diff_revision(
     """Have dbt build what differs in full in a copy of the target: first from the commit, then from the files."""
     target = workspace.dbt
     assert target
-    target.require_dbt("diff")
-    loader = target.loader
+    loader = target.require_dbt("diff")
     with (
-        checked_out(workspace.root, commit, *loader.sources()) as (folder, notes),
+        checked_out(workspace.root, commit, loader.sources(), SUFFIXES) as (folder, notes),
         closing(loader.for_revision(folder)) as old_loader,
-        target.fresh_copy(wait, lambda why: listener(Waiting(why)), is_trial=True) as copy,
+        target.fresh_copy(wait, report_waits(listener), is_trial=True) as copy,
     ):
         old_loader.build = CopyBuild(copy.database.path, is_trial=True)
         for side in (old_loader, loader) if commit else (loader,):
-            manifest = side.manifest()  # with these hashes, an edit to a seed or an ephemeral model counts too
-            side.build.hashes = {key: manifest.build_hash(key) for key in manifest.parents if manifest.is_built(key)}
+            side.build.hashes = dict(side.manifest().build_hashes)  # so that an edited seed or ephemeral model counts
         after = workspace.project()
         before = old_loader.load() if commit else replace(after, models={}, parents={}, unlinked={})
         before = replace(before, root=after.root, config=after.config, locate=after.locate)
@@ -95,7 +81,7 @@ def diff_revision(
         stored: set[str] = set()
         with suppress(MissingDatabase), workspace.session(after, listener, wait, read_only=True) as session:
             stored = set(session.contents.relations)
-        differing = {model.key for pair in pairs.values() if not pair.same_logic for model in pair[:2] if model}
+        differing = {model.key for pair in pairs.values() if not pair.same_logic for model in pair.models}
         old_models = [pair.before for pair in compared.values() if pair.before and not pair.same_logic]
         _build(old_loader, before, old_models, differing, stored, listener)
         earlier = _keep(target, copy.database.path, copy, before, old_models, listener, wait)
@@ -108,7 +94,7 @@ def diff_revision(
 
 
 def _build(
-    loader: DbtLoader, project: Project, models: list[Model], differing: set[str], stored: set[str], listener: Listener
+    loader: LiveLoader, project: Project, models: list[Model], differing: set[str], stored: set[str], listener: Listener
 ) -> None:
     """Build what these models need, of those that differ between the revisions or have no table yet."""
     needed = (project.models[key] for key in project.upstream(model.key for model in models))
@@ -118,9 +104,9 @@ def _build(
     manifest = loader.manifest(in_process=True)
     nodes = manifest.with_functions(nodes)
     loader.build.left_out = set(filter(manifest.cannot_be_tried, nodes))
-    hashes = {key: loader.build.hashes[key] for key in nodes - loader.build.left_out}
-    listener(Waiting("dbt is building in a copy", routine=True))
-    loader.build_nodes(manifest, hashes, manifest.unit_tests_of(hashes))
+    nodes -= loader.build.left_out
+    hashes = {key: manifest.build_hashes[key] for key in nodes | manifest.unit_tests_of(nodes)}
+    loader.build_nodes(hashes, report_waits(listener, routine=True))
 
 
 def _keep(
@@ -134,11 +120,7 @@ def _keep(
 ) -> dict[str, Built | str]:
     """Store the rows that these models have in `source` beside the copy's state. A view's are stored as a table."""
     kept: dict[str, Built | str] = {}
-    store = ReadOnlyStore(source, copy.state.path, "dbt build")
-
-    def waiting(why: str) -> None:
-        listener(Waiting(why))
-
+    store, waiting = ReadOnlyStore(source, copy.state.path, "dbt build"), report_waits(listener)
     with target.database.turn(waiting), closing(Database(target.database.root, store, copy.folder / _KEPT)) as database:
         if target.in_use is not copy:
             raise Cancelled

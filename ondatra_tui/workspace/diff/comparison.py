@@ -1,37 +1,35 @@
 """Compares the working files with an earlier revision, for `diff` and the Changes tab. It commits nothing."""
 
-from collections.abc import Callable, Collection, Mapping, Set
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Set
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from threading import Lock
+from typing import NamedTuple
 
-from ondatra_tui.diff_results import Change, ModelDiff, TableDiff
+from ondatra_tui.diff_results import ModelDiff
 from ondatra_tui.engine.options import RunContext, RunOptions
 from ondatra_tui.engine.results import not_run_result
-from ondatra_tui.engine.scheduler import trial_run
+from ondatra_tui.engine.scheduler import Scheduler, Trial, trial_run
 from ondatra_tui.errors import Cancelled, RefusedError
+from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.revisions import ModelPair, affected_models
 from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import RetryTransaction
-from ondatra_tui.store.revisions import not_switched
-from ondatra_tui.workspace.actions.history import real_days, replays
-from ondatra_tui.workspace.diff.builds import Builds, RevisionBuilder, compare_tables
-from ondatra_tui.workspace.diff.checks import CheckComparer
+from ondatra_tui.store.revisions import earlier_config, keep_rows, not_switched
+from ondatra_tui.workspace.diff.model import EXTERNAL_NOTE, Built, ModelComparison
 from ondatra_tui.workspace.events import Event, Listener, Waiting
 from ondatra_tui.workspace.run import run_context
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
-
-T = TypeVar("T")
 
 _CONFIG_NOTE = (
     "config/ now creates other types, tables, views or macros in a named schema. "
     "Both sides were built with the present ones, so their effect is not shown"
 )
-_EXTERNAL_NOTE = "diff is not for external models, whose tables another program builds"
-_REBUILT_NOTE = "both sides were rebuilt from the sources, so rows that only the stored table holds are not compared"
 
 
 class ProjectDiff(NamedTuple):
@@ -43,12 +41,16 @@ class ProjectDiff(NamedTuple):
 
 def refuse_external(models: Collection[Model]) -> None:
     """Raise if all of these models are external."""
-    if models and all(model.kind.is_external and not model.dbt for model in models):
-        raise RefusedError(_EXTERNAL_NOTE)
+    if models and all(model.is_built_elsewhere for model in models):
+        raise RefusedError(EXTERNAL_NOTE)
 
 
 class Comparison:
-    """One comparison of two revisions. With `keys`, only those of the affected models are compared."""
+    """Builds the earlier revision, keeps its rows, builds the later one over it, and compares the two.
+
+    A stored table that is up to date for a revision is not built again. An incremental model whose logic differs is
+    rebuilt from its sources both times, since its stored rows came from only one of the revisions.
+    """
 
     def __init__(
         self,
@@ -59,6 +61,7 @@ class Comparison:
         options: RunOptions,
         keys: Set[str] | None = None,
     ) -> None:
+        """With `keys`, only those of the affected models are compared."""
         self.workspace = workspace
         self.before = replace(before, locate=after.locate)
         if workspace.production:
@@ -68,29 +71,41 @@ class Comparison:
         self.options = options
         self.keys = keys
         self._cancelled = False
-        self._builder: RevisionBuilder | None = None
+        self._affected: Mapping[str, ModelPair] = {}
+        self._earlier, self._later = Scheduler((), {}, self._on_event), Scheduler((), {}, self._on_event)
+        self._failures: defaultdict[str, KnownFailures] = defaultdict(KnownFailures)
+        self._conn: Connection | None = None
+        self._interrupting = Lock()  # a late interrupt must not hit the connection's next user
 
     def cancel(self) -> None:
-        """Make `execute` raise Cancelled, and free the database. Safe to call from any thread."""
+        """Make `execute` raise Cancelled at once, and free the database. Safe to call from any thread."""
         self._cancelled = True
-        if builder := self._builder:
-            builder.interrupt()
+        with self._interrupting:
+            if self._conn:
+                self._conn.cancel()
 
     def execute(self, wait: float = WAIT_SECONDS) -> ProjectDiff:
         notes = (_CONFIG_NOTE,) if not_switched(self.after.config, self.before.config) else ()
-        if not self._selected(affected_models(self.before.with_catalog(self.after.catalog), self.after)):
+        if not self._pairs(self.after):
             return ProjectDiff((), notes)
         with self.workspace.session(self.after, self._on_event, wait) as session:
             context = run_context(self.workspace, self.after, self.options, session)
-            before = self.before.with_catalog(context.project.catalog)
-            affected = affected_models(before, context.project)
-            pairs = self._selected(affected)
+            pairs = self._pairs(context.project)
             loads = self._real_loads(context, pairs)
-            self._builder = RevisionBuilder(context, before, affected, pairs, self._on_event)
-            return ProjectDiff(self._builder.build(partial(self._compare, pairs, loads)), notes)
+            while True:  # an error that aborts the transaction starts it over, without the step that threw
+                with session.start_dry_run() as dry_run, suppress(RetryTransaction):
+                    self._conn = dry_run.dry_run
+                    try:
+                        return ProjectDiff(self._compare(replace(context, session=dry_run), pairs, loads), notes)
+                    finally:
+                        with self._interrupting:
+                            self._conn = None
 
-    def _selected(self, pairs: Mapping[str, ModelPair]) -> dict[str, ModelPair]:
-        return {key: pair for key, pair in pairs.items() if self.keys is None or key in self.keys}
+    def _pairs(self, after: Project) -> Mapping[str, ModelPair]:
+        """The models to compare, when both revisions are linked against this one's catalog."""
+        self.before = self.before.with_catalog(after.catalog)
+        self._affected = affected_models(self.before, after)
+        return {key: pair for key, pair in self._affected.items() if self.keys is None or key in self.keys}
 
     def _on_event(self, event: Event) -> None:
         if self._cancelled:
@@ -117,77 +132,83 @@ class Comparison:
             return {key: one for key, one in trial.results.items() if key in loaded or one.status is Status.HELD}
 
     def _compare(
-        self, pairs: Mapping[str, ModelPair], loads: Mapping[str, ModelResult], builds: Builds
+        self, context: RunContext, pairs: Mapping[str, ModelPair], loads: Mapping[str, ModelResult]
     ) -> tuple[ModelDiff, ...]:
-        results = _as_in_a_run(builds, loads)
+        differing = {key: pair.before for key, pair in pairs.items() if pair.before and not pair.same_logic}
+        earlier = self._earlier_rows(context, differing)
+        later_keys = context.project.upstream(key for key, pair in pairs.items() if pair.after)
+        # A model with unknown inputs runs once, so that both revisions read the same rows from it.
+        options = replace(context.options, volatile=later_keys - self._earlier.keys)
+        trial = self._trial(self._later, later_keys, replace(context, options=options))
+        results = _as_in_a_run(trial, loads)
         diffs: list[ModelDiff] = []
         for key, pair in pairs.items():
-            self._on_event(Progress(f"comparing {pair.model.name}", len(diffs), len(pairs)))
-            diffs.append(self._model_diff(key, pair, builds, results.get(key)))
+            self._on_event(Progress(f"comparing {pair.models[0].name}", len(diffs), len(pairs)))
+            after = self._rows(trial, key, pair.after, "rows", keep=False) if pair.after else None
+            before = earlier.get(key)
+            if pair.same_logic and pair.before and after:
+                before = after._replace(model=pair.before)
+            why_no_rows = None
+            if isinstance(before, str):
+                before, why_no_rows = None, f"the earlier files build no table: {before}"
+            elif pair.after and not after and (own := trial.results[key]).message and own != results.get(key):
+                why_no_rows = f"the working files build no table: {own.message}"
+            comparison = ModelComparison(self.workspace, trial, pair, before, after, self._failures[key])
+            diffs.append(comparison.diff(results.get(key), why_no_rows))
         return tuple(diffs)
 
-    def _model_diff(self, key: str, pair: ModelPair, builds: Builds, result: ModelResult | None) -> ModelDiff:
-        before, after, failures = builds.before.get(key), builds.after.get(key), builds.failures[key]
+    def _earlier_rows(self, context: RunContext, models: Mapping[str, Model]) -> Mapping[str, Built | str | None]:
+        """Build these earlier models, by the key of their pair. Return the rows of each, or why it has none."""
+        session, keys = context.session, self.before.upstream(model.key for model in models.values())
+        assert session.dry_run
+        with earlier_config(session.pool, session.dry_run, context.project.config, self.before.config):
+            trial = self._trial(self._earlier, keys, replace(context, project=self.before))
+            return {
+                key: self._rows(trial, key, model, "earlier rows", keep=not model.kind.is_external)
+                if trial.built(model.key)
+                else trial.results[model.key].message
+                for key, model in models.items()
+            }
 
-        def attempt(name: str, step: Callable[[Connection], T]) -> T | None:
-            def job(conn: Connection) -> T | None:
-                try:
-                    return failures.attempt(conn, name, partial(step, conn))
-                except RetryTransaction:
-                    failures.messages.setdefault(name, "a check's query throws an error")
-                    raise
+    def _trial(self, scheduler: Scheduler, keys: set[str], context: RunContext) -> Trial:
+        differing = [model for pair in self._affected.values() if not pair.same_logic for model in pair.models]
+        rebuilt = {model.key for model in differing if _accumulates(context, model)}
+        # Production's table may be older than its files, from which the other side is built.
+        forced = {model.key for model in differing if context.from_production}
+        options = replace(context.options, dry_run=True, trial=True, full_refresh=rebuilt, force=forced)
+        context, scheduler.keys = replace(context, options=options), keys
+        scheduler.run_models(context, self._on_event)
+        self._on_event(Progress("comparing", 0, 1))  # it raises Cancelled if an interrupt left models without a result
+        return Trial(context, scheduler.outcomes, self._on_event)
 
-            return builds.trial.run(job, f"comparing {pair.model.name}")
+    def _rows(self, trial: Trial, key: str, model: Model, what: str, *, keep: bool) -> Built | None:
+        """A built model's rows, if they can be read. With `keep`, they outlast the next build."""
+        if not (version := trial.results[model.key].version):
+            return None
 
-        table, notes = None, []
-        if pair.is_external:
-            notes.append(_EXTERNAL_NOTE)
-        elif pair.before and not before and (why := builds.earlier_errors.get(key)):
-            notes.append(f"rows are not compared, as the earlier files build no table: {why}")
-        elif pair.after and not after and (later := builds.trial.results[key]).message and later != result:
-            notes.append(f"rows are not compared, as the working files build no table: {later.message}")
-        elif bool(before) == bool(pair.before) and bool(after) == bool(pair.after):
-            table = attempt("rows", lambda conn: compare_tables(conn, pair, before, after))
-        if table and before and after and pair.model.kind.is_incremental and not pair.same_logic:
-            notes.append(_REBUILT_NOTE)
-        renamed_from = pair.before.name if pair.before and pair.before.key != key else None
-        diff = ModelDiff(key, pair.model.name, _change(pair), result, table, renamed_from)
-        if after:
-            comparer = CheckComparer(builds.trial.context, pair, before, after)
-            if pair.edited_checks:
-                checks = [(model.key, check) for model in pair[:2] if model for check in model.checks]
-                project = self.workspace.project()
-                history = {check: replay for (_, check), replay in replays(self.workspace, project, checks).items()}
-                incidents = real_days(self.workspace, project, key)
-                diff = replace(diff, replays=attempt("replays", partial(comparer.replays, history, incidents)) or ())
-            if before and table and _rows_differ(table):
-                diff = replace(diff, windows=attempt("windows", comparer.breached_windows) or ())
-        notes += [f"its {_STEPS[name]} could not be compared: {why}" for name, why in failures.messages.items()]
-        return replace(diff, removed_checks=tuple(pair.removed_checks), notes=tuple(notes))
+        def built(conn: Connection) -> Built:
+            if model.kind.is_view:
+                trial.context.make_macros(conn, model.reads)
+            relation = keep_rows(trial.context.session, model, version.rows) if keep else model.relation
+            return Built(model, relation, version)
 
-
-_STEPS = {"before": "earlier rows", "after": "rows", "rows": "rows", "replays": "checks", "windows": "windows"}
+        attempt = self._failures[key].attempt
+        return trial.run(lambda conn: attempt(conn, what, partial(built, conn)), f"reading {model.name}")
 
 
-def _as_in_a_run(builds: Builds, loads: Mapping[str, ModelResult]) -> dict[str, ModelResult]:
+def _accumulates(context: RunContext, model: Model) -> bool:
+    """Whether the model is incremental in this revision, or was when it was stored."""
+    state = context.contents.state(model.key)
+    return model.kind.is_incremental or (state is not None and state.kind.is_incremental)
+
+
+def _as_in_a_run(trial: Trial, loads: Mapping[str, ModelResult]) -> dict[str, ModelResult]:
     """The trial's results, with the models blocked that a run would block."""
-    context = builds.trial.context
+    context = trial.context
     run = replace(context, options=replace(context.options, trial=False))
     results: dict[str, ModelResult] = {}
     for key, model in context.project.models.items():
-        if (result := loads.get(key) or builds.trial.results.get(key)) and result.status is Status.OK:
+        if (result := loads.get(key) or trial.results.get(key)) and result.status is Status.OK:
             result = not_run_result(run, model, results) or result
         results |= {key: result} if result else {}
     return results
-
-
-def _rows_differ(table: TableDiff) -> bool:
-    return bool(table.added or table.removed or table.changed)
-
-
-def _change(pair: ModelPair) -> Change:
-    if not pair.before or not pair.after:
-        return Change.NEW if pair.after else Change.DELETED
-    if pair.before.key != pair.after.key:
-        return Change.RENAMED
-    return Change.EDITED if pair.edited else Change.DOWNSTREAM

@@ -15,7 +15,6 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.project.settings import Settings
 from ondatra_tui.results import ModelResult, Remedy
 from ondatra_tui.workspace.actions.history import last_results, reevaluate
-from ondatra_tui.workspace.dbt.edits import EditTrial
 from ondatra_tui.workspace.events import ErrorEvent, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.events import Event as WatchEvent
 from ondatra_tui.workspace.notifier import Notifier
@@ -44,7 +43,7 @@ class Watcher:
         self.every = every or math.inf
         self.notifier = notifier
         self.paused = False
-        self.edits = EditTrial(workspace.dbt) if workspace.dbt and workspace.dbt.can_build else None
+        self.edits = workspace.dbt.edit_trial() if workspace.dbt else None
         self._working = Lock()
         self._project: Project | None = None
         self._results: dict[str, ModelResult] = {}

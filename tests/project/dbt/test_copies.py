@@ -4,13 +4,14 @@ import json
 import os
 import random
 import subprocess
+import sys
 import time
 from contextlib import closing
 
 import pytest
 
 from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.errors import RefusedError
+from ondatra_tui.errors import RefusedError, UserError
 from ondatra_tui.results import Status
 from ondatra_tui.workspace.dbt.publish import build_and_publish
 from ondatra_tui.workspace.events import Finished, Waiting, null_listener
@@ -26,6 +27,25 @@ UNIT_TEST = """unit_tests:
     given: [{input: ref('orders'), rows: [{id: 1, amount: 3}]}]
     expect: {rows: [{id: 1, amount: 3}]}
 """
+NEW_SALE = "INSERT INTO raw.sales SELECT max(id) + 1, 1, 'new', 10, '2026-03-01' FROM raw.sales"
+COUNTS = "SELECT count(*) FROM log UNION SELECT count(*) FROM fct_orders UNION SELECT count(*) FROM raw.sales"
+KILLED_AT_THE_RENAME = """
+import os, signal
+def replace(source, destination, replace=os.replace):
+    is_target = os.path.basename(destination) == "shop.duckdb"
+    if {renamed} or not is_target:
+        replace(source, destination)
+    if is_target:
+        os.kill(os.getpid(), signal.SIGKILL)
+os.replace = replace
+"""
+
+
+def build_after(script, shop):
+    """Run `run --build` in a process that runs this script first."""
+    program = f"{script}\nfrom ondatra_tui.cli import main; main()"
+    command = [sys.executable, "-c", program, *shop.arguments("run", "--build")]
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 def target(shop):
@@ -123,21 +143,98 @@ def test_a_build_is_published_only_if_all_that_it_built_is_ok(shop):
 
 
 def test_a_killed_build_leaves_the_old_target_or_the_new_one(shop):
-    def add_sale(number):
-        shop.sql(f"INSERT INTO raw.sales VALUES ({1000 + number}, 1, 'new', 10, '2026-03-01')")
-
-    started = time.monotonic()
-    assert subprocess.run(shop.command("run", "--build"), capture_output=True).returncode == 0
+    for renamed in (True, False):
+        shop.sql(NEW_SALE)
+        before, started = target(shop), time.monotonic()
+        assert build_after(KILLED_AT_THE_RENAME.format(renamed=renamed), shop).returncode < 0
+        assert len(shop.column(COUNTS)) == 1 if renamed else target(shop) == before
     seconds = time.monotonic() - started
-    for number in range(int(os.environ.get("ONDATRA_TEST_KILLS", "1"))):
-        add_sale(number)
+    for _ in range(int(os.environ.get("ONDATRA_TEST_KILLS", "1"))):
+        shop.sql(NEW_SALE)
         before = target(shop)
         with subprocess.Popen(shop.command("run", "--build"), stdout=subprocess.DEVNULL) as process:
-            time.sleep(random.uniform(0.5, 1) * seconds)
+            time.sleep(random.uniform(0.7, 1.05) * seconds)
             process.kill()
-        counts = "SELECT count(*) FROM log UNION SELECT count(*) FROM fct_orders UNION SELECT count(*) FROM raw.sales"
-        assert target(shop) == before or len(shop.column(counts)) == 1
+        assert target(shop) == before or len(shop.column(COUNTS)) == 1
         assert len(copies(shop)) <= 1
+    assert shop.run("--build").code == 0 and len(shop.column(COUNTS)) == 1 and copies(shop) == []
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it limits the size of files")
+def test_a_full_disk_publishes_nothing_whether_it_stops_the_copy_or_dbt(shop):
+    shop.write("transform/large.sql", "{{ config(materialized='table') }} select hash(range) as n from range(3000000)")
+    shop.sql("CREATE TABLE padding AS SELECT hash(range) FROM range(1000000)")  # more than dbt's own files take
+    before = target(shop)
+    for room, message in ((len(before) // 2, "cannot copy"), (len(before) + 4_000_000, "File too large")):
+        done = build_after(f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))", shop)
+        assert done.returncode and message in done.stdout + done.stderr and "Traceback" not in done.stderr
+        assert target(shop) == before and copies(shop) == []
+
+
+def test_nothing_is_published_under_a_reader_or_after_a_save_in_between(shop):
+    def save_in_between(event):
+        if isinstance(event, Waiting) and "building" in event.why:
+            shop.edit(LOG, "'incremental'", "'incremental', alias='unchecked'")
+
+    def let_go(event):
+        if isinstance(event, Waiting) and "held by another program" in event.why and reader.poll() is None:
+            assert reader.communicate(b"\n")[0].strip() == b"[(200,)]"
+
+    shop.sql(NEW_SALE)
+    before = target(shop)
+    read = "import duckdb; db = duckdb.connect('shop.duckdb', True); print(flush=True); input()"
+    command = [sys.executable, "-c", f"{read}; print(db.sql('SELECT count(*) FROM log').fetchall())"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with closing(shop.workspace()) as workspace, subprocess.Popen(command, cwd=shop.root, **pipes) as reader:
+        reader.stdout.readline()
+        with pytest.raises(UserError, match=r"nothing is published: shop\.duckdb is held by another program"):
+            build_and_publish(workspace, workspace.project().models.keys(), RunOptions(), null_listener, wait=0)
+        assert target(shop) == before and copies(shop) == []
+        assert publish(workspace, listener=let_go).summary.startswith("published")
+        with pytest.raises(RefusedError, match="nothing is published: the project's files changed"):
+            publish(workspace, listener=save_in_between)
+    assert shop.column(COUNTS) == [201]
+
+
+def test_verdicts_on_a_save_equal_dbts_also_where_a_tests_sql_depends_on_the_rows(shop):
+    statuses = "run_query('select distinct status from ' ~ ref('orders')).columns[0].values() if execute else []"
+    shop.write("tests/one_status.sql", f"{{% set seen = {statuses} %}} from range({{{{ seen | length }}}} - 1)")
+    with shop.watch() as watch:
+        watch.event(lambda event: isinstance(event, Finished))
+        shop.edit("transform/orders.sql", "person, status,", "9 as person, if(id = 3, 'sent', status) as status,")
+        watch.until("main.fct_orders", status=Status.FAILED)
+        watch.event(lambda event: isinstance(event, Finished))
+    results = {event.model_key: event for event in watch.heard if hasattr(event, "checks")}
+    checks = [ran for result in results.values() for ran in result.checks if hasattr(ran.check, "name")]
+    shop.dbt("run", "--full-refresh")
+    failing = {name for name, status in shop.dbt("test").items() if status != "pass"}
+    assert {ran.check.name for ran in checks if ran.verdict != "pass"} == failing >= {"one_status"}
+
+
+def test_a_large_seed_an_undone_hook_and_a_failing_unit_test_leave_no_wrong_verdict(shop):
+    people = "id,name\n" + "".join(f"{number},{'n' * 1000}\n" for number in range(1, 1101))
+    shop.write("seeds/people.csv", people)
+    shop.write("transform/units.yml", UNIT_TEST)
+    shop.dbt("seed")
+    with shop.watch() as watch:
+        watch.event(lambda event: isinstance(event, Finished))
+        shop.edit("transform/orders.sql", "'table'", "'table', post_hook='delete from raw.sales where id < 50'")
+        watch.until("main.log", rows=200)
+        shop.edit("transform/orders.sql", ", post_hook='delete from raw.sales where id < 50'", ", tags='none'")
+        shop.edit(LOG, "id, amount", "id, amount + 1 as amount")
+        assert watch.until("main.log", status=Status.FAILED).rows == 200
+        shop.edit(LOG, "amount + 1 as amount", "amount")
+        shop.edit("transform/orders.sql", ", tags='none'", "")
+        watch.until("main.log", status=Status.OK)
+
+        shop.edit("transform/units.yml", "expect: {rows: [{id: 1, amount: 3", "expect: {rows: [{id: 1, amount: 4")
+        watch.until("main.log", status=Status.FAILED)
+        with watch.between_turns:
+            shop.sql("INSERT INTO log VALUES (-1, 10)")
+        assert watch.until("main.log", rows=201).status is Status.FAILED
+
+        shop.write("seeds/people.csv", f"{people}1101,Cy\n")
+        watch.until("main.people", rows=1101)
 
 
 def test_diff_builds_both_revisions_in_full_and_leaves_the_target_alone(shop):
@@ -163,6 +260,7 @@ async def test_the_dashboard_shows_an_edits_diff_and_one_key_publishes_it(shop):
     async with dashboard(shop, size=(80, 24)) as user:
         await user.press("W")
         await user.sees("Nothing to publish")
+        await user.press("escape")  # or the refusal would stay over a verdict that comes at once
         shop.edit("transform/orders.sql", "status, amount,", "status, if(id = 3, null, amount) as amount,")
         await user.sees("in a copy", "main.log rolled back")
         await user.press("W")
