@@ -2,10 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
+
+from ondatra_tui.redaction import redact
 
 SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
@@ -33,6 +35,16 @@ def one_line(text: str, width: int = 200) -> str:
     """Make text printable, put it on one line and cut it to `width` characters."""
     line = printable(text[: width + 1]).replace("\n", "↵")
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def sanitized(text: str) -> str:
+    """Mask the credentials in users' text, and escape its control characters."""
+    return printable(redact(text))
+
+
+def safe(text: str, width: int = 400) -> str:
+    """Sanitize text, and cut it to one line. Cutting it first could keep a password from being recognized."""
+    return one_line(redact(text), width)
 
 
 def width_of(text: str) -> int:
@@ -77,6 +89,11 @@ def day_range(first: date, last: date) -> str:
 def and_more(total: int, listed: int) -> str:
     """The words that end a list which was cut short, or nothing if all of it is listed."""
     return f" and {total - listed:,} more" if total > listed else ""
+
+
+def name_list(names: Sequence[str], most: int = 6) -> str:
+    """Such as "a, b and 3 more"."""
+    return ", ".join(safe(name, 60) for name in names[:most]) + and_more(len(names), most)
 
 
 def did_you_mean(word: str, choices: Iterable[str], likeness: float = 0.55) -> str:

@@ -11,26 +11,25 @@ from ondatra_tui.cli.output import echo_error
 from ondatra_tui.errors import OUT_OF_MEMORY, UserError, is_out_of_memory
 
 _INTERRUPTED = 130
-_FOLDER = click.Path(file_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _COMMANDS = {
     "watch": ("watch",),
     "run": ("run",),
-    "diff": ("diff",),
-    "restate": ("restate",),
+    "diff": ("diff", "restate"),
     "project": ("demo", "init", "adopt"),
     "query": ("sql", "rows"),
-    "status": ("status",),
-    "history": ("history", "backtest"),
+    "history": ("status", "history", "backtest"),
     "incidents": ("incidents", "incident", "report"),
     "tuning": ("tune", "suggest", "promote", "demote"),
 }
 """The commands in each module of `commands`, in the order of the help."""
 
 
-def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+def remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    """Keep a shared option's value for the command's `Invocation`."""
     if value is not None:
-        context.meta[f"ondatra.{parameter.name}"] = value
+        context.ensure_object(dict)[parameter.name] = value
 
 
 def project_options(*, top: bool) -> list[click.Option]:
@@ -38,16 +37,16 @@ def project_options(*, top: bool) -> list[click.Option]:
 
     def option(*names: str, envvar: str | None = None, **more: Any) -> click.Option:
         shown: dict[str, Any] = {"envvar": envvar, "show_envvar": True} if top else {"hidden": True}
-        return click.Option(names, expose_value=False, callback=_remember, **shown, **more)
+        return click.Option(names, expose_value=False, callback=remember, **shown, **more)
 
     project_help = "The project. [default: the nearest folder upward with models/ or dbt_project.yml]"
     production_help = "Work in a private copy of this project's database and history."
     history_help = "The SQLite file of runs and measurements."
     return [
-        option("-C", "project", type=_FOLDER, metavar="DIR", help=project_help),
+        option("-C", "folder", type=FOLDER, metavar="DIR", help=project_help),
         option("--database", envvar="ONDATRA_DATABASE", metavar="FILE", help="A DuckDB file, or a ducklake: address."),
         option("--history", envvar="ONDATRA_HISTORY", type=_FILE, metavar="FILE", help=history_help),
-        option("--from", "production", envvar="ONDATRA_FROM", type=_FOLDER, metavar="DIR", help=production_help),
+        option("--from", "production", envvar="ONDATRA_FROM", type=FOLDER, metavar="DIR", help=production_help),
         option("--vars", "variables", metavar="YAML", help="Variables for dbt, as for its own --vars."),
     ]
 

@@ -1,84 +1,99 @@
-"""Options and helpers that all commands share: --json, --now, --wait, and finding the project, a model or a check."""
+"""What the commands share: their common arguments and options, and the `Invocation` that each is given."""
 
 import gc
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property, partial, wraps
 from pathlib import Path
-from typing import Any
 
 import click
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.syntax.grammar import parse_duration
-from ondatra_tui.cli.render.run import Reporter
+from ondatra_tui.cli.main import FOLDER, remember
+from ondatra_tui.cli.output import PROGRESS, Json, echo, echo_json
+from ondatra_tui.cli.reporter import Reporter
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
-from ondatra_tui.project.selection import select_check, select_model
-from ondatra_tui.workspace.workspace import Workspace
-
-folder_argument = click.argument(
-    "folder", metavar="[DIR]", required=False, type=click.Path(file_okay=False, path_type=Path)
-)
-wait_option = click.option(
-    "--wait",
-    metavar="SECONDS",
-    type=click.FloatRange(min=0),
-    default=10,
-    show_default=True,
-    help="How long to wait for a database that another program holds.",
-)
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="One JSON object a line, and nothing else on stdout."
-)
+from ondatra_tui.project.selection import select_check, select_model, select_models
+from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
 
 
-def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
+@dataclass
+class Invocation:
+    """The shared options of one call. It opens the workspace and loads the project when they are first needed."""
+
+    folder: Path | None = None
+    database: str | None = None
+    history: Path | None = None
+    production: Path | None = None
+    variables: str = ""
+    as_json: bool = False
+    wait: float = WAIT_SECONDS
+    now: datetime | None = None
+
+    @cached_property
+    def reporter(self) -> Reporter:
+        return Reporter(as_json=self.as_json)
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        paths = self.folder, self.database, self.history
+        workspace = Workspace(*paths, production=self.production, variables=self.variables, listener=self.reporter)
+        return click.get_current_context().with_resource(closing(workspace))
+
+    @cached_property
+    def project(self) -> Project:
+        return self.workspace.project()
+
+    def model(self, selector: str) -> Model:
+        return select_model(self.project, selector, self.workspace.cwd)
+
+    def check(self, model_selector: str, check_selector: str) -> tuple[Model, Check]:
+        model = self.model(model_selector)
+        return model, select_check(model, check_selector)
+
+    def select(self, selectors: Sequence[str]) -> tuple[set[str], set[str]]:
+        """The keys of the named models, and the same with those that a `+` adds. Without selectors that is all."""
+        named, selected = select_models(self.project, selectors, self.workspace.cwd)
+        return named, selected if selectors else set(self.project.models)
+
+    def show(self, records: Iterable[Json], lines: Iterable[str]) -> None:
+        """Print the records under --json, and else the lines. The other is not read, so a generator costs nothing."""
+        PROGRESS.clear()
+        if self.as_json:
+            for record in records:
+                echo_json(record)
+        else:
+            echo(*lines)
+
+
+def pass_invocation(function: Callable[..., None]) -> Callable[..., None]:
+    @wraps(function)
+    def invoke(**arguments: object) -> None:
+        context = click.get_current_context()
+        context.call_on_close(PROGRESS.clear)
+        function(Invocation(**context.ensure_object(dict)), **arguments)
+
+    return invoke
+
+
+def command(function: Callable[..., None]) -> click.Command:
+    """Make a command that takes --json, and whose first argument is an `Invocation`."""
+    return _json_option(click.command(pass_invocation(function)))
+
+
+def _remember_time(context: click.Context, parameter: click.Parameter, text: str | None) -> None:
     try:
         moment = None if text is None else datetime.fromisoformat(text)
     except ValueError:
         raise click.BadParameter("write a time such as 2026-03-01 or 2026-03-01T06:00:00Z") from None
     if moment and not 1 < moment.year < 9999:
         raise click.BadParameter("the year has to be from 2 to 9998")
-    return moment
-
-
-now_option = click.option("--now", metavar="TIME", callback=_moment, help="Set the checks' clock.")
-
-
-def global_option(name: str) -> Any:
-    return click.get_current_context().meta.get(f"ondatra.{name}")
-
-
-def open_workspace(folder: Path | None = None) -> Workspace:
-    base = global_option("project")
-    root = base / folder if base and folder else folder or base
-    workspace = Workspace(
-        root,
-        global_option("database"),
-        global_option("history"),
-        production=global_option("production"),
-        variables=global_option("variables") or "",
-        listener=Reporter(as_json=True),
-    )
-    click.get_current_context().call_on_close(workspace.close)
-    return workspace
-
-
-def stay_open() -> None:
-    """Tune garbage collection for a long-running command: frequent collections keep each pause short."""
-    gc.freeze()
-    gc.set_threshold(1000)
-
-
-def find_model(selector: str) -> tuple[Workspace, Project, Model]:
-    workspace = open_workspace()
-    project = workspace.project()
-    return workspace, project, select_model(project, selector, workspace.cwd)
-
-
-def find_check(model_selector: str, selector: str) -> tuple[Workspace, Project, Model, Check]:
-    workspace, project, model = find_model(model_selector)
-    return workspace, project, model, select_check(model, selector)
+    remember(context, parameter, moment)
 
 
 def seconds(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
@@ -88,6 +103,30 @@ def seconds(context: click.Context, parameter: click.Parameter, text: str | None
         raise click.BadParameter(str(error)) from None
 
 
+def stay_open() -> None:
+    """Prepare for a long-running command, in which frequent garbage collections keep each pause short."""
+    PROGRESS.clear()
+    gc.freeze()
+    gc.set_threshold(1000)
+
+
+_shared = partial(click.option, expose_value=False, callback=remember)
+_json_option = _shared("--json", "as_json", is_flag=True, help="One JSON object a line, and nothing else on stdout.")
+now_option = _shared("--now", metavar="TIME", callback=_remember_time, help="Set the checks' clock.")
+wait_option = _shared(
+    "--wait",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0),
+    default=10,
+    show_default=True,
+    help="How long to wait for a database that another program holds.",
+)
 on_change_option = click.option(
     "--on-change", metavar="CMD", help="Run this shell command when an incident opens, grows or closes."
 )
+folder_argument = click.argument("folder", metavar="[DIR]", required=False, type=FOLDER)
+models_argument = click.argument("selectors", metavar="[MODEL]...", nargs=-1)
+model_argument = click.argument("selector", metavar="MODEL")
+check_argument = click.argument("check_selector", metavar="CHECK")
+day_argument = click.argument("day", metavar="DAY", type=click.DateTime(["%Y-%m-%d"]))
+last_day_argument = click.argument("last_day", metavar="[LAST_DAY]", type=click.DateTime(["%Y-%m-%d"]), required=False)

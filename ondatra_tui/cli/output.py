@@ -1,4 +1,4 @@
-"""Output helpers: JSON lines, aligned and coloured text, and a progress line. Users' text goes through `printable`."""
+"""Output helpers: JSON lines, aligned and coloured text, and a progress line. Users' text goes through `style`."""
 
 import json
 import math
@@ -13,29 +13,37 @@ from json.encoder import encode_basestring_ascii as _quoted
 import click
 
 from ondatra_tui.redaction import redact
-from ondatra_tui.text import one_line, printable, width_of
+from ondatra_tui.text import one_line, safe, sanitized, width_of
 
-_CELL_WIDTH = 40
+Json = dict[str, object]
+
 _PROGRESS_AFTER_SECONDS = 0.3
 
 
-def echo(line: str = "") -> None:
-    """Print a line. The caller must already have made any user text in it printable."""
+def echo(*lines: str) -> None:
+    """Print lines, in which the caller has already sanitized users' text."""
     PROGRESS.clear()
     encoding = sys.stdout.encoding or "utf-8"
-    click.echo(line.encode(encoding, "replace").decode(encoding))
+    click.echo("".join(f"{line}\n" for line in lines).encode(encoding, "replace").decode(encoding), nl=False)
 
 
 def style(text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
-    safe = printable(redact(text))
-    if not (safe and (colour or bold or dim)) or os.environ.get("NO_COLOR"):
-        return safe
-    return click.style(safe, fg=colour, bold=bold or None, dim=dim or None)
+    shown = sanitized(text)
+    if not (shown and (colour or bold or dim)) or os.environ.get("NO_COLOR"):
+        return shown
+    return click.style(shown, fg=colour, bold=bold or None, dim=dim or None)
 
 
-def clipped(text: str, width: int = 200) -> str:
-    """Redact, then truncate. Truncating first could cut a URL so that its password is no longer recognized."""
-    return one_line(redact(text), width)
+def dim(text: str) -> str:
+    return style(text, dim=True)
+
+
+def bold(name: str) -> str:
+    return style(safe(name), bold=True)
+
+
+def indented(lines: Iterable[str], spaces: int) -> list[str]:
+    return [" " * spaces + line for line in lines]
 
 
 def screen_width() -> int:
@@ -47,7 +55,12 @@ def screen_width() -> int:
 def echo_error(message: str, label: str = "error") -> None:
     PROGRESS.clear()
     prefix = style(f"{label}:", "red" if label == "error" else "yellow", bold=True)
-    click.echo(f"{prefix} {printable(redact(message))}", err=True)
+    click.echo(f"{prefix} {sanitized(message)}", err=True)
+
+
+def warn(problems: Iterable[str]) -> None:
+    for problem in problems:
+        echo_error(problem, "warning")
 
 
 def echo_json(record: Mapping[str, object]) -> None:
@@ -88,10 +101,10 @@ def aligned(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> list[st
     return ["  ".join(row).rstrip() for row in cells]
 
 
-def grid(columns: Sequence[str], rows: Sequence[Sequence[object]], width: int = _CELL_WIDTH) -> list[str]:
+def grid(columns: Sequence[str], rows: Sequence[Sequence[object]], width: int = 24) -> list[str]:
     """Format data rows under their column names, with numbers right-aligned."""
-    head = [style(one_line(name, width), dim=True) for name in columns]
-    body = [[style("NULL", dim=True) if cell is None else clipped(str(cell), width) for cell in row] for row in rows]
+    head = [dim(one_line(name, width)) for name in columns]
+    body = [[dim("NULL") if cell is None else safe(str(cell), width) for cell in row] for row in rows]
     numbers = [at for at in range(len(columns)) if any(isinstance(row[at], int | float | Decimal) for row in rows)]
     return aligned([head, *body], numbers)
 

@@ -3,9 +3,7 @@
 from ondatra_tui.history.incidents import Failure, Incident, Outcome
 from ondatra_tui.presentation.status import ACCEPTED, FAILED, PASSED, UNKNOWN, WARNED, StatusIcon
 from ondatra_tui.project.verdicts import IncidentVerdict
-from ondatra_tui.text import and_more, pluralize
-
-_NAMED = 4
+from ondatra_tui.text import name_list, pluralize
 
 
 def incident_icon(incident: Incident) -> StatusIcon:
@@ -31,6 +29,5 @@ def state_of(incident: Incident) -> str:
 
 def reach(incident: Incident) -> str:
     """Such as "3 checks in raw.orders, mart.revenue"."""
-    models = incident.models
-    names = ", ".join(models[:_NAMED]) + and_more(len(models), _NAMED)
+    names = name_list(incident.models, 4)
     return f"{pluralize(incident.checks, 'check')} in {names}" if incident.checks else f"in {names}"

@@ -16,10 +16,9 @@ from ondatra_tui.presentation.charts.series import Band
 from ondatra_tui.presentation.incidents import failure_icon, incident_icon, reach, state_of
 from ondatra_tui.presentation.status import ICONS, UNKNOWN, StatusIcon, status_icon
 from ondatra_tui.project.verdicts import days_between
-from ondatra_tui.redaction import redact
 from ondatra_tui.results import RunEntry
-from ondatra_tui.text import format_value, pluralize, printable
-from ondatra_tui.workspace.actions.incidents import ModelRecord, Report
+from ondatra_tui.text import format_value, pluralize, sanitized
+from ondatra_tui.workspace.actions.report import ModelRecord, Report
 
 _MOST_CELLS = 31
 _MARGIN = 7  # percent of a chart's height, above and below its values
@@ -48,7 +47,7 @@ def render_report(report: Report) -> str:
 
 
 def _safe(value: object) -> object:
-    return printable(redact(value)) if type(value) is str else value
+    return sanitized(value) if type(value) is str else value
 
 
 def days(first: date, last: date) -> str:

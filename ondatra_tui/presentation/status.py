@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.results import ModelResult, Status, WriteSummary
-from ondatra_tui.text import and_more, one_line, pluralize
+from ondatra_tui.text import and_more, format_value, one_line, pluralize
 
 if TYPE_CHECKING:  # Rich is slow to import, and `run` does not need it
     from rich.style import Style
@@ -103,3 +104,9 @@ def where_to_look(model_result: ModelResult, result: CheckResult) -> str:
     if result.failures and (files := model_result.new_files):
         parts.append(f"new: {', '.join(map(one_line, files[-_LISTED_FILES:]))}{and_more(len(files), _LISTED_FILES)}")
     return " · ".join(parts)
+
+
+def measured(result: CheckResult) -> str:
+    if result.verdict is Verdict.ERROR or result.check.rule is None:
+        return "error"
+    return format_value(result.value, unit_of(result.check.rule))

@@ -7,8 +7,8 @@ from textual.binding import Binding
 from textual.command import DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
 
+from ondatra_tui.text import safe
 from ondatra_tui.ui.dialogs.help import key_names
-from ondatra_tui.ui.formatting import safe
 from ondatra_tui.ui.screens.base import ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER, SQL_PROMPT, BaseScreen
 from ondatra_tui.ui.screens.overview import PANES, Overview
 

@@ -1,6 +1,6 @@
 """Text formatting that the panes share. Users' text reaches the screen only via `safe` and `cell`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from rich.cells import cell_len
 from rich.style import Style
@@ -8,27 +8,18 @@ from rich.text import Text
 
 from ondatra_tui.advice.record import Readiness
 from ondatra_tui.checks.evaluate import CheckResult
-from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.presentation.charts.labels import fitted
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import FAILED, WARNED, check_icon
 from ondatra_tui.project.edit import Edit
-from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult
-from ondatra_tui.text import and_more, format_value, one_line, printable
+from ondatra_tui.text import safe, sanitized
 
 _LONGEST_MESSAGE = 2000
-_NAMED = 6
-
-
-def safe(text: str, width: int = 400) -> str:
-    """Put text on one line, without credentials or escape codes."""
-    return one_line(redact(text[: 4 * width]), width)
 
 
 def prose(text: str) -> str:
-    shown = printable(redact(text[: 2 * _LONGEST_MESSAGE]))
+    shown = sanitized(text)
     return shown if len(shown) <= _LONGEST_MESSAGE else shown[:_LONGEST_MESSAGE] + "…"
 
 
@@ -52,20 +43,10 @@ def widest(texts: Iterable[str], most: int) -> int:
     return min(most, max((cell_len(safe(text, most + 1)) for text in texts), default=0))
 
 
-def name_list(models: Sequence[str]) -> str:
-    return ", ".join(safe(name, 60) for name in models[:_NAMED]) + and_more(len(models), _NAMED)
-
-
 def worst_check(results: Iterable[CheckResult]) -> CheckResult | None:
     """Return the first check that blocks the model, or else the first that warns."""
     bad = [result for result in results if check_icon(result) in {FAILED, WARNED}]
     return min(bad, key=lambda result: not result.check.blocking, default=None)
-
-
-def measured(result: CheckResult) -> str:
-    if result.verdict is Verdict.ERROR or result.check.rule is None:
-        return "error"
-    return format_value(result.value, unit_of(result.check.rule))
 
 
 def readiness_style(readiness: Readiness, palette: Palette) -> Style:

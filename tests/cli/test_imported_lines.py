@@ -6,9 +6,9 @@ from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.syntax.grammar import parse_rule
-from ondatra_tui.cli.render.check_json import check_record
-from ondatra_tui.cli.render.history import point_records
-from ondatra_tui.cli.render.status import evidence_record
+from ondatra_tui.cli.commands.history import point_records
+from ondatra_tui.cli.evidence import evidence_record
+from ondatra_tui.cli.records import check_record
 from ondatra_tui.results import HistoryPoint
 
 

@@ -1,1 +1,1 @@
-"""The commands' arguments and options."""
+"""The commands, each beside the text and JSON that only it prints."""

@@ -1,58 +1,60 @@
 """The incidents, incident and report commands."""
 
+import shlex
 import sys
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
 import click
 
-from ondatra_tui.cli.options import find_model, json_option, now_option, open_workspace
-from ondatra_tui.cli.output import echo, echo_error, echo_json, style
-from ondatra_tui.cli.render.incidents import incident_lines, incident_record, print_incidents
-from ondatra_tui.project.selection import select_models
+from ondatra_tui.cli.notices import incident_record
+from ondatra_tui.cli.options import Invocation, command, day_argument, last_day_argument, model_argument, now_option
+from ondatra_tui.cli.output import Json, bold, dim, indented, style, warn
+from ondatra_tui.cli.reporter import styled
+from ondatra_tui.history.incidents import Incident
+from ondatra_tui.presentation.incidents import incident_icon, reach, state_of
 from ondatra_tui.project.verdicts import VERDICTS_FILE, IncidentVerdict
-from ondatra_tui.text import day_range, pluralize
+from ondatra_tui.text import day_range, pluralize, safe
 from ondatra_tui.workspace.actions.incidents import incidents as read
 from ondatra_tui.workspace.actions.incidents import judge
 from ondatra_tui.workspace.actions.incidents import report as gather
 
-_DAY = click.DateTime(["%Y-%m-%d"])
 
-
-@click.command()
+@command
 @click.argument("selector", metavar="[MODEL]", required=False)
 @click.option("--all", "everything", is_flag=True, help="List the closed ones too.")
-@json_option
-def incidents(selector: str | None, everything: bool, as_json: bool) -> None:
+def incidents(cli: Invocation, selector: str | None, everything: bool) -> None:
     """List the open incidents, newest first."""
-    workspace = open_workspace()
-    project = workspace.project()
-    for problem in project.verdicts.problems:
-        echo_error(problem, "warning")
-    keys = select_models(project, [selector], workspace.cwd)[1] if selector else None
-    found = [one for one in read(workspace, project, keys) if everything or one.is_open]
-    if not as_json:
-        print_incidents(found, everything=everything)
-    for one in found if as_json else ():
-        echo_json(incident_record(one))
+    warn(cli.project.verdicts.problems)
+    keys = cli.select([selector])[1] if selector else None
+    found = [one for one in read(cli.workspace, cli.project, keys) if everything or one.is_open]
+    cli.show(map(incident_record, found), [*_incident_lines(found), ""] if found else [])
+    if still_open := [one for one in found if one.is_open]:
+        newest = still_open[0]
+        days = dict.fromkeys(map(str, (newest.first, newest.last)))
+        example = shlex.join(["ondatra-tui", "incident", newest.name, *days])
+        hint = dim(f"`{example}` calls the newest real, and with --false-alarm a false alarm.")
+        cli.show([], [f"{pluralize(len(still_open), 'open incident')}.", hint])
+    else:
+        cli.show([], ["No incident is open." if found or not everything else "There have been no incidents."])
 
 
-@click.command()
-@click.argument("selector", metavar="MODEL")
-@click.argument("day", metavar="DAY", type=_DAY)
-@click.argument("last_day", metavar="[LAST_DAY]", type=_DAY, required=False)
+@command
+@model_argument
+@day_argument
+@last_day_argument
 @click.option("--false-alarm", is_flag=True, help="The data was right, and the checks were wrong to fire.")
 @click.option("--note", metavar="TEXT", help="What happened.")
 @click.option("--clear", is_flag=True, help="Take the verdict away again.")
-@json_option
 def incident(
+    cli: Invocation,
     selector: str,
     day: datetime,
     last_day: datetime | None,
     false_alarm: bool,
     note: str | None,
     clear: bool,
-    as_json: bool,
 ) -> None:
     """Say that an incident was real, or a false alarm.
 
@@ -60,23 +62,26 @@ def incident(
     """
     if clear and (false_alarm or note):
         raise click.UsageError("--clear takes neither --false-alarm nor --note")
-    workspace, _, model = find_model(selector)
-    first, last = day.date(), (last_day or day).date()
+    model, first, last = cli.model(selector), day.date(), (last_day or day).date()
     verdict = None if clear else IncidentVerdict.FALSE_ALARM if false_alarm else IncidentVerdict.REAL
-    covered = judge(workspace, model, first, last, verdict, note).incidents
-    for problem in workspace.project().verdicts.problems:
-        echo_error(problem, "warning")
-    if as_json:
-        facts = {"model": model.name, "first": str(first), "last": str(last), "verdict": verdict, "note": note}
-        echo_json(facts | {"incidents": list(map(incident_record, covered))})
-        return
-    what = f"{style(model.name)} on {day_range(first, last)}"
-    echo(f"Wrote to {VERDICTS_FILE}: {what}, {verdict}." if verdict else f"Cleared the verdict on {what}.")
-    for line in (line for one in covered for line in incident_lines(one)):
-        echo(line)
+    covered = judge(cli.workspace, model, first, last, verdict, note).incidents
+    warn(cli.workspace.project().verdicts.problems)
+    facts: Json = {"model": model.name, "first": str(first), "last": str(last), "verdict": verdict, "note": note}
+    what = f"{safe(model.name)} on {day_range(first, last)}"
+    done = f"Wrote to {VERDICTS_FILE}: {what}, {verdict}." if verdict else f"Cleared the verdict on {what}."
+    cli.show([facts | {"incidents": list(map(incident_record, covered))}], [done, *_incident_lines(covered)])
 
 
-@click.command()
+def _incident_lines(found: Iterable[Incident]) -> Iterator[str]:
+    for one in found:
+        icon, days = incident_icon(one), day_range(one.first, one.last)
+        yield f"{styled(icon)} {bold(one.name)}  {days}  {style(state_of(one), icon.colour)}  {dim(f'#{one.id}')}"
+        yield from indented([safe(one.cause), dim(reach(one))], 4)
+        if one.note:
+            yield f"    note: {safe(one.note)}"
+
+
+@command
 @click.option("--days", type=click.IntRange(1, 3660), default=7, show_default=True, help="The period's length.")
 @click.option(
     "--output",
@@ -85,23 +90,17 @@ def incident(
     help="[default: report.html, or standard output if that is no terminal]",
 )
 @now_option
-@json_option
-def report(days: int, output: Path | None, now: datetime | None, as_json: bool) -> None:
+def report(cli: Invocation, days: int, output: Path | None) -> None:
     """Write one HTML page about the latest days, for someone without a terminal."""
     from ondatra_tui.presentation.report import render_report
 
-    workspace = open_workspace()
-    project = workspace.project()
-    for problem in project.verdicts.problems:
-        echo_error(problem, "warning")
-    facts = gather(workspace, project, days, now or workspace.clock())
-    page = render_report(facts).encode()
-    if not (output or as_json or sys.stdout.isatty()):
+    warn(cli.project.verdicts.problems)
+    facts = gather(cli.workspace, cli.project, days, cli.now or cli.workspace.clock())
+    page, count = render_report(facts).encode(), len(facts.incidents)
+    if not (output or cli.as_json or sys.stdout.isatty()):
         click.echo(page)
         return
-    output = output or workspace.cwd / "report.html"
+    output = output or cli.workspace.cwd / "report.html"
     output.write_bytes(page)
-    if as_json:
-        echo_json({"output": str(output), "incidents": len(facts.incidents)})
-    else:
-        echo(f"Wrote {style(str(output))}, with {pluralize(len(facts.incidents), 'incident')}.")
+    done = style(f"Wrote {output}, with {pluralize(count, 'incident')}.")
+    cli.show([{"output": str(output), "incidents": count}], [done])

@@ -6,15 +6,13 @@ from pathlib import Path
 
 import click
 
-from ondatra_tui.cli.options import json_option, now_option, open_workspace, wait_option
-from ondatra_tui.cli.output import clipped, echo, echo_error, echo_json, grid, style
-from ondatra_tui.cli.render.run import Reporter
+from ondatra_tui.cli.options import Invocation, check_argument, command, model_argument, now_option, wait_option
+from ondatra_tui.cli.output import dim, echo, echo_error, echo_json, grid
 from ondatra_tui.compare.export import export
 from ondatra_tui.compare.preview import stream
 from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.project.selection import select_check, select_model
 from ondatra_tui.store.connection import Connection
-from ondatra_tui.text import pluralize
+from ondatra_tui.text import pluralize, safe
 from ondatra_tui.workspace.actions.rows import read_offending_rows, refuse_input_file, run_query
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -38,75 +36,66 @@ output_option = click.option(
 )
 
 
-@click.command()
+@command
 @click.argument("query")
 @click.option("--trial", is_flag=True, help="See the tables as a run would leave them if no check stopped it.")
 @output_option
 @now_option
 @wait_option
-@json_option
-def sql(query: str, trial: bool, output: Path | None, now: datetime | None, wait: float, as_json: bool) -> None:
+def sql(cli: Invocation, query: str, trial: bool, output: Path | None) -> None:
     """Run a read-only query on the tables."""
-    workspace, read = open_workspace(), partial(_deliver, output=output, as_json=as_json)
-    options = RunOptions(now=now) if trial else None
     if trial:
-        _use_rejected_build(workspace)
+        _use_rejected_build(cli.workspace)
     if output:  # a query is a good way to make a golden file
-        refuse_input_file(workspace.project(), output, of_checks=False)
-    count = run_query(workspace, workspace.project(), query, read, Reporter(as_json=as_json), wait, options)
-    _print_total(count, output, as_json=as_json)
+        refuse_input_file(cli.project, output, of_checks=False)
+    read, options = partial(_deliver, cli, output), RunOptions(now=cli.now) if trial else None
+    _show_total(cli, output, run_query(cli.workspace, cli.project, query, read, cli.reporter, cli.wait, options))
 
 
-@click.command()
-@click.argument("model_selector", metavar="MODEL")
-@click.argument("check_selector", metavar="CHECK")
+@command
+@model_argument
+@check_argument
 @output_option
 @now_option
 @wait_option
-@json_option
-def rows(
-    model_selector: str, check_selector: str, output: Path | None, now: datetime | None, wait: float, as_json: bool
-) -> None:
+def rows(cli: Invocation, selector: str, check_selector: str, output: Path | None) -> None:
     """Print every row that offends a check.
 
     That includes the rows of a write that was rolled back. Nothing is committed.
     """
-    read, reporter = partial(_deliver, output=output, as_json=as_json), Reporter(as_json=as_json)
-    workspace = _use_rejected_build(open_workspace())
-    project = workspace.project()
-    model = select_model(project, model_selector, workspace.cwd)
-    check = select_check(model, check_selector)
+    _use_rejected_build(cli.workspace)
+    model, check = cli.check(selector, check_selector)
     if output:
-        refuse_input_file(project, output, of_checks=True)
-    count, repeats = read_offending_rows(workspace, project, model, check, read, reporter, RunOptions(now=now), wait)
-    _print_total(count, output, as_json=as_json)
-    if repeats and repeats.total and not as_json:
-        echo(clipped(repeats.summary, 1000))
+        refuse_input_file(cli.project, output, of_checks=True)
+    read, options = partial(_deliver, cli, output), RunOptions(now=cli.now)
+    count, repeats = read_offending_rows(
+        cli.workspace, cli.project, model, check, read, cli.reporter, options, cli.wait
+    )
+    _show_total(cli, output, count)
+    if repeats and repeats.total:
+        cli.show([], [safe(repeats.summary, 1000)])
 
 
-def _use_rejected_build(workspace: Workspace) -> Workspace:
+def _use_rejected_build(workspace: Workspace) -> None:
     if workspace.dbt and (made_at := workspace.dbt.use_rejected()):
         echo_error(f"reading the build that was rejected at {datetime.fromtimestamp(made_at):%Y-%m-%d %H:%M}", "note")
-    return workspace
 
 
-def _deliver(conn: Connection, query: str, *, output: Path | None, as_json: bool) -> int:
+def _deliver(cli: Invocation, output: Path | None, conn: Connection, query: str) -> int:
     """Save or print a query's rows, and return their number."""
     if output:
         return export(conn, query, output)
     total = 0
     for batch in stream(conn, query):
-        if as_json:
+        if cli.as_json:
             for row in batch.rows:
                 echo_json(dict(zip(batch.columns, row, strict=True)))
-        elif batch.rows or not total:
-            echo("\n".join(grid(batch.columns, batch.rows, _CELL_WIDTH)[bool(total) :]))
+        else:
+            echo(*grid(batch.columns, batch.rows, _CELL_WIDTH)[bool(total) :])
         total += len(batch.rows)
     return total
 
 
-def _print_total(count: int, output: Path | None, *, as_json: bool) -> None:
-    if not as_json:
-        echo(style(pluralize(count, "row") + (f" saved in {output}" if output else ""), dim=True))
-    elif output:
-        echo_json({"output": str(output), "rows": count})
+def _show_total(cli: Invocation, output: Path | None, count: int) -> None:
+    line = dim(pluralize(count, "row") + (f" saved in {output}" if output else ""))
+    cli.show([{"output": str(output), "rows": count}] if output else [], [line])

@@ -1,22 +1,14 @@
 """The run command."""
 
 import time
-from datetime import datetime
 from pathlib import Path
 
 import click
 
-from ondatra_tui.cli.options import (
-    json_option,
-    now_option,
-    on_change_option,
-    open_workspace,
-    wait_option,
-)
-from ondatra_tui.cli.output import PROGRESS, echo, style
-from ondatra_tui.cli.render.run import Reporter, tally
+from ondatra_tui.cli.options import Invocation, command, models_argument, now_option, on_change_option, wait_option
+from ondatra_tui.cli.output import dim
+from ondatra_tui.cli.reporter import tally
 from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.project.selection import select_models
 from ondatra_tui.results import Status
 from ondatra_tui.workspace.run import Run, audits_to_accept
 
@@ -24,14 +16,14 @@ from ondatra_tui.workspace.run import Run, audits_to_accept
 def _begin_report(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
     """Replaces the last run's report at once, so that a run that stops early cannot leave a green one."""
     if path and not context.resilient_parsing and (path.is_file() or not path.exists()):  # a pipe takes one report
-        from ondatra_tui.cli.render.junit import write_unfinished
+        from ondatra_tui.cli.junit import write_unfinished
 
         write_unfinished(path)
     return path
 
 
-@click.command()
-@click.argument("selectors", metavar="[MODEL]...", nargs=-1)
+@command
+@models_argument
 @click.option("--build", is_flag=True, help="Have dbt build in a copy, which replaces its target if all is ok.")
 @click.option("--force", is_flag=True, help="Rerun models that did not change. Nothing is discarded.")
 @click.option("--dry-run", is_flag=True, help="Judge everything, and roll it all back.")
@@ -52,22 +44,19 @@ def _begin_report(context: click.Context, parameter: click.Parameter, path: Path
 @click.option("--discard", is_flag=True, help="Confirm a loss of stored rows for which MODEL is held.")
 @on_change_option
 @wait_option
-@json_option
 def run(
+    cli: Invocation,
     selectors: tuple[str, ...],
     build: bool,
     force: bool,
     dry_run: bool,
     strict: bool,
-    now: datetime | None,
     junit: Path | None,
     accept: tuple[str, ...],
     full_refresh: bool,
     forward_only: bool,
     discard: bool,
     on_change: str | None,
-    wait: float,
-    as_json: bool,
 ) -> None:
     """Run what changed, once: for cron and CI.
 
@@ -81,9 +70,8 @@ def run(
     if full_refresh and forward_only:
         raise click.UsageError("choose either --full-refresh or --forward-only")
     started = time.perf_counter()
-    workspace = open_workspace()
-    project = workspace.project()
-    named, selected = select_models(project, selectors, workspace.cwd) if selectors else (set(), set(project.models))
+    workspace, project, reporter = cli.workspace, cli.project, cli.reporter
+    named, selected = cli.select(selectors)
     options = RunOptions(
         force=selected if force else set(),
         full_refresh=(named or selected) if full_refresh else set(),
@@ -92,26 +80,23 @@ def run(
         forward_only=named if forward_only else set(),
         accept=audits_to_accept(project, named, accept),
         dry_run=dry_run,
-        now=now,
+        now=cli.now,
     )
-    reporter = Reporter(as_json=as_json)
     outcome = "a dry run, so nothing was written" if dry_run else ""
     if build:
         from ondatra_tui.workspace.dbt.publish import build_and_publish
 
-        results, outcome = build_and_publish(workspace, selected, options, reporter, wait)
+        results, outcome = build_and_publish(workspace, selected, options, reporter, cli.wait)
     else:
-        results = Run(workspace, project, project.upstream(selected), options, reporter).execute("run", wait)
-    PROGRESS.clear()
-    if not as_json:
-        ending = f" in {time.perf_counter() - started:.2f} s{outcome and '; '}{outcome}"
-        echo(f"\n{tally(results.values())}{style(ending, dim=True) if results else ''}")
+        results = Run(workspace, project, project.upstream(selected), options, reporter).execute("run", cli.wait)
+    ending = f" in {time.perf_counter() - started:.2f} s{outcome and '; '}{outcome}"
+    cli.show([], ["", tally(results.values()) + dim(ending if results else "")])
     if junit:
-        from ondatra_tui.cli.render.junit import write_junit
+        from ondatra_tui.cli.junit import write_junit
 
         write_junit(junit, (results[key] for key in project.models if key in results), strict=strict)
     if on_change and not dry_run:
-        from ondatra_tui.cli.render.incidents import notifier_of
+        from ondatra_tui.cli.notices import notifier_of
 
         notifier_of(workspace, on_change, "run").notify(project, results.values(), reporter)
     stopped = any(result.status is not Status.OK for result in results.values())

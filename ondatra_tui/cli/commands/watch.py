@@ -2,27 +2,26 @@
 
 import signal
 import sys
-from datetime import datetime
 from pathlib import Path
 
 import click
 
+from ondatra_tui.cli.notices import notifier_of
 from ondatra_tui.cli.options import (
+    Invocation,
+    command,
     folder_argument,
-    json_option,
     now_option,
     on_change_option,
-    open_workspace,
     seconds,
     stay_open,
 )
-from ondatra_tui.cli.output import PROGRESS
-from ondatra_tui.cli.render.incidents import notifier_of
-from ondatra_tui.cli.render.run import Reporter
-from ondatra_tui.workspace.watch.watcher import ReadOnlyWatcher, Watcher
+from ondatra_tui.cli.reporter import Reporter
+from ondatra_tui.workspace.watch.read_only import ReadOnlyWatcher
+from ondatra_tui.workspace.watch.watcher import Watcher
 
 
-@click.command()
+@command
 @folder_argument
 @click.option("--plain", is_flag=True, help="Print lines, as when stdout is no terminal.")
 @click.option(
@@ -31,31 +30,25 @@ from ondatra_tui.workspace.watch.watcher import ReadOnlyWatcher, Watcher
 @click.option("--read-only", is_flag=True, help="Show what other runs record, and run nothing.")
 @on_change_option
 @now_option
-@json_option
 def watch(
-    folder: Path | None,
-    plain: bool,
-    every: int | None,
-    read_only: bool,
-    on_change: str | None,
-    now: datetime | None,
-    as_json: bool,
+    cli: Invocation, folder: Path | None, plain: bool, every: int | None, read_only: bool, on_change: str | None
 ) -> None:
     """Open the dashboard, and rerun what each save affects."""
     if read_only and (every or on_change):
         raise click.UsageError("--read-only runs nothing, so it takes neither --every nor --on-change")
-    workspace = open_workspace(folder)
+    if folder:
+        cli.folder = (cli.folder or Path()) / folder
+    workspace = cli.workspace
     workspace.read_only = read_only
-    workspace.set_clock(now)
+    workspace.set_clock(cli.now)
     notifier = notifier_of(workspace, on_change, "watch") if on_change else None
     stay_open()
-    if not (plain or as_json) and sys.stdout.isatty() and sys.stdin.isatty():
+    if not (plain or cli.as_json) and sys.stdout.isatty() and sys.stdin.isatty():
         from ondatra_tui.ui.app import Dashboard, show_dashboard
 
-        PROGRESS.clear()
         show_dashboard(Dashboard(workspace, every=every, notifier=notifier))
         return
-    reporter = Reporter(as_json=as_json, timed=True)
+    reporter = Reporter(as_json=cli.as_json, timed=True)
     watcher = ReadOnlyWatcher(workspace, reporter) if read_only else Watcher(workspace, reporter, every, notifier)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -11,13 +11,14 @@ from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.model import Model, Place, place_of
 from ondatra_tui.results import HistoryPoint
+from ondatra_tui.text import safe
 from ondatra_tui.ui.actions.context import ActionContext, Selection
 from ondatra_tui.ui.actions.on_incidents import toggle_day
 from ondatra_tui.ui.dialogs.base import ConfirmDialog
 from ondatra_tui.ui.dialogs.promote import PromoteDialog
 from ondatra_tui.ui.dialogs.tune import TuneDialog
 from ondatra_tui.ui.editor import editor_command, run_editor
-from ondatra_tui.ui.formatting import diff_lines, safe
+from ondatra_tui.ui.formatting import diff_lines
 from ondatra_tui.ui.panes.source import fault_line
 from ondatra_tui.workspace.actions.history import replay_of
 from ondatra_tui.workspace.actions.tune import Promotion, demotion, edit_to, levels_for, promotion

@@ -6,10 +6,9 @@ from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.results import Status
-from ondatra_tui.text import and_more
+from ondatra_tui.text import and_more, safe
 from ondatra_tui.ui.actions.context import ActionContext, Selection
 from ondatra_tui.ui.dialogs.base import ConfirmDialog
-from ondatra_tui.ui.formatting import safe
 from ondatra_tui.workspace.dbt.publish import Publication, build_and_publish
 from ondatra_tui.workspace.events import Listener, Waiting
 from ondatra_tui.workspace.workspace import WAIT_SECONDS

@@ -12,12 +12,12 @@ from ondatra_tui.measure.backtest import BacktestRange
 from ondatra_tui.presentation.diff import row_counts
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Remedy, Status
-from ondatra_tui.text import and_more, pluralize
+from ondatra_tui.text import and_more, pluralize, safe
 from ondatra_tui.ui.actions.context import ActionContext, Selection
 from ondatra_tui.ui.dialogs.backtest import BacktestDialog
 from ondatra_tui.ui.dialogs.base import ConfirmDialog
 from ondatra_tui.ui.dialogs.suggest import SuggestDialog
-from ondatra_tui.ui.formatting import explanation, safe
+from ondatra_tui.ui.formatting import explanation
 from ondatra_tui.workspace.actions import backtest as backtest_actions
 from ondatra_tui.workspace.actions import restate as restate_actions
 from ondatra_tui.workspace.actions import suggest as suggest_actions

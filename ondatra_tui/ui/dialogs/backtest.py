@@ -12,8 +12,9 @@ from textual.widgets import Label
 from ondatra_tui.checks.syntax.grammar import parse_duration
 from ondatra_tui.errors import UnavailableError, UserError
 from ondatra_tui.measure.backtest import BacktestRange
+from ondatra_tui.text import safe
 from ondatra_tui.ui.dialogs.base import Dialog
-from ondatra_tui.ui.formatting import cell, safe
+from ondatra_tui.ui.formatting import cell
 from ondatra_tui.ui.widgets.field import NumberField
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs

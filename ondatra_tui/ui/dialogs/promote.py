@@ -15,9 +15,9 @@ from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.presentation.charts.history import series_of, thresholds_of
 from ondatra_tui.presentation.charts.palette import BOLD
 from ondatra_tui.results import HistoryPoint
-from ondatra_tui.text import format_value, pluralize
+from ondatra_tui.text import format_value, name_list, pluralize, safe
 from ondatra_tui.ui.dialogs.base import Dialog
-from ondatra_tui.ui.formatting import diff_lines, name_list, readiness_line, safe
+from ondatra_tui.ui.formatting import diff_lines, readiness_line
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.text import Paragraphs
 from ondatra_tui.workspace.actions.tune import Promotion

@@ -14,9 +14,9 @@ from ondatra_tui.errors import Cancelled, RefusedError, UserError
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import RowSet
 from ondatra_tui.sql.tokens import strip_comments, tokenize
-from ondatra_tui.text import pluralize
+from ondatra_tui.text import name_list, pluralize, safe
 from ondatra_tui.ui.dialogs.base import Dialog
-from ondatra_tui.ui.formatting import name_list, prose, safe, with_key_hints
+from ondatra_tui.ui.formatting import prose, with_key_hints
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.tables import trial_options
 from ondatra_tui.ui.widgets.grid import NO_ROWS, RowGrid

@@ -9,8 +9,9 @@ from textual.binding import Binding, BindingType
 
 from ondatra_tui.advice.proposals import Proposal
 from ondatra_tui.presentation.charts.history import series_of, spark_of, thresholds_of
+from ondatra_tui.text import safe
 from ondatra_tui.ui.dialogs.base import Dialog
-from ondatra_tui.ui.formatting import cell, safe
+from ondatra_tui.ui.formatting import cell
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs

@@ -22,8 +22,9 @@ from ondatra_tui.errors import UserError
 from ondatra_tui.presentation.charts.history import series_of, thresholds_of
 from ondatra_tui.presentation.charts.palette import BOLD
 from ondatra_tui.results import HistoryPoint
+from ondatra_tui.text import safe
 from ondatra_tui.ui.dialogs.base import Dialog
-from ondatra_tui.ui.formatting import readiness_line, safe, with_key_hints
+from ondatra_tui.ui.formatting import readiness_line, with_key_hints
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.field import NumberField
 from ondatra_tui.ui.widgets.text import Paragraphs

@@ -8,7 +8,8 @@ from ondatra_tui.diff_results import ModelDiff
 from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.diff import example_rows, findings, row_counts, summary
 from ondatra_tui.results import RowSet
-from ondatra_tui.ui.formatting import cell, prose, safe, widest
+from ondatra_tui.text import safe
+from ondatra_tui.ui.formatting import cell, prose, widest
 from ondatra_tui.ui.panes.base import PaneContext, TextPane
 from ondatra_tui.ui.state.changes import Changes
 

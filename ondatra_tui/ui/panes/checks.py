@@ -13,20 +13,10 @@ from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.presentation.charts.history import spark_of
 from ondatra_tui.presentation.charts.palette import Palette
-from ondatra_tui.presentation.status import NOTED, PASSED, check_icon, model_icon, what_happened
+from ondatra_tui.presentation.status import NOTED, PASSED, check_icon, measured, model_icon, what_happened
 from ondatra_tui.results import ModelResult, Remedy, Status
-from ondatra_tui.text import day_range
-from ondatra_tui.ui.formatting import (
-    cell,
-    explanation,
-    measured,
-    prose,
-    readiness_style,
-    safe,
-    widest,
-    with_key_hints,
-    worst_check,
-)
+from ondatra_tui.text import day_range, safe
+from ondatra_tui.ui.formatting import cell, explanation, prose, readiness_style, widest, with_key_hints, worst_check
 from ondatra_tui.ui.state.history_cache import CheckHistory, HistoryCache
 from ondatra_tui.ui.state.project_state import ModelRow
 from ondatra_tui.ui.widgets.lines import VirtualList

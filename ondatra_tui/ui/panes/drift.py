@@ -17,8 +17,8 @@ from ondatra_tui.presentation.charts.drift import (
 )
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.results import ColumnProfile, Profile
-from ondatra_tui.text import Unit, format_value
-from ondatra_tui.ui.formatting import cell, safe, widest, with_key_hints
+from ondatra_tui.text import Unit, format_value, safe
+from ondatra_tui.ui.formatting import cell, widest, with_key_hints
 from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.state.history_cache import Profiles
 from ondatra_tui.ui.widgets.charts import Chart, Renderer

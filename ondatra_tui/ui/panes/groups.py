@@ -12,8 +12,8 @@ from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.presentation.charts.labels import category_name, fitted
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import PASSED, UNKNOWN, StatusIcon, check_icon
-from ondatra_tui.text import format_value
-from ondatra_tui.ui.formatting import cell, safe, widest
+from ondatra_tui.text import format_value, safe
+from ondatra_tui.ui.formatting import cell, widest
 from ondatra_tui.ui.panes.base import PaneContext
 from ondatra_tui.ui.state.tables import RankedGroups
 from ondatra_tui.ui.widgets.lines import VirtualList

@@ -8,8 +8,7 @@ from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.status import model_icon, what_happened
 from ondatra_tui.project.graph import Edges
 from ondatra_tui.results import ModelResult, NoteKind, Status
-from ondatra_tui.text import pluralize
-from ondatra_tui.ui.formatting import safe
+from ondatra_tui.text import pluralize, safe
 from ondatra_tui.ui.panes.base import PaneContext, TextPane
 from ondatra_tui.ui.state.project_state import ProjectState
 

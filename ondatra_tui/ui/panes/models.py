@@ -5,8 +5,8 @@ from rich.text import Text
 
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import BLOCKED, NOTED, PASSED, model_icon, status_icon
-from ondatra_tui.text import pluralize
-from ondatra_tui.ui.formatting import name_list, safe, short_name
+from ondatra_tui.text import name_list, pluralize, safe
+from ondatra_tui.ui.formatting import short_name
 from ondatra_tui.ui.state.history_cache import RECENT_RUNS, Statuses
 from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
 from ondatra_tui.ui.widgets.bars import spinner

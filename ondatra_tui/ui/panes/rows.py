@@ -12,8 +12,8 @@ from ondatra_tui.presentation.charts.palette import BOLD
 from ondatra_tui.presentation.status import check_icon
 from ondatra_tui.project.model import ImportedCheck
 from ondatra_tui.results import ModelResult, RowSet
-from ondatra_tui.text import pluralize
-from ondatra_tui.ui.formatting import safe, with_key_hints
+from ondatra_tui.text import pluralize, safe
+from ondatra_tui.ui.formatting import with_key_hints
 from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.widgets.grid import NO_ROWS, RowGrid
 from ondatra_tui.ui.widgets.text import Paragraphs

@@ -7,8 +7,8 @@ from textual.geometry import Size
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import row_change, status_icon
 from ondatra_tui.results import RunEntry, Status
-from ondatra_tui.text import format_value
-from ondatra_tui.ui.formatting import safe, widest, with_key_hints
+from ondatra_tui.text import format_value, safe
+from ondatra_tui.ui.formatting import widest, with_key_hints
 from ondatra_tui.ui.panes.base import PaneContext, TextPane
 from ondatra_tui.ui.widgets.bars import duration
 

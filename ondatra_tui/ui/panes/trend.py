@@ -20,7 +20,8 @@ from ondatra_tui.presentation.charts.history import series_of, thresholds_of
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import PASSED, check_icon, where_to_look
 from ondatra_tui.results import HistoryPoint, ModelResult
-from ondatra_tui.ui.formatting import readiness_line, safe
+from ondatra_tui.text import safe
+from ondatra_tui.ui.formatting import readiness_line
 from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.panes.groups import GroupList
 from ondatra_tui.ui.state.history_cache import CheckHistory

@@ -13,9 +13,11 @@ from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import select_as_typed
 from ondatra_tui.results import Remedy
-from ondatra_tui.ui.actions import READ_ONLY_ACTIONS, ActionDispatcher, Selection
+from ondatra_tui.text import safe
+from ondatra_tui.ui.actions import READ_ONLY_ACTIONS, ActionDispatcher
+from ondatra_tui.ui.actions.context import Selection
 from ondatra_tui.ui.dialogs.base import is_open
-from ondatra_tui.ui.formatting import prose, safe
+from ondatra_tui.ui.formatting import prose
 from ondatra_tui.ui.panes.lineage import break_lines
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import ModelRow

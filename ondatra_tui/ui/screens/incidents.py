@@ -16,9 +16,10 @@ from ondatra_tui.history.incidents import Failure, Incident
 from ondatra_tui.presentation.charts.history import thresholds_of
 from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.incidents import failure_icon, incident_icon, reach, state_of
-from ondatra_tui.text import day_range
-from ondatra_tui.ui.actions import ActionDispatcher, Selection
-from ondatra_tui.ui.formatting import cell, readiness_line, safe, widest, with_key_hints
+from ondatra_tui.text import day_range, safe
+from ondatra_tui.ui.actions import ActionDispatcher
+from ondatra_tui.ui.actions.context import Selection
+from ondatra_tui.ui.formatting import cell, readiness_line, widest, with_key_hints
 from ondatra_tui.ui.screens.base import BaseScreen, action_ids
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.history_cache import CheckHistory

@@ -13,7 +13,8 @@ from textual.timer import Timer
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.results import Status
-from ondatra_tui.ui.actions import ActionDispatcher, Selection
+from ondatra_tui.ui.actions import ActionDispatcher
+from ondatra_tui.ui.actions.context import Selection
 from ondatra_tui.ui.formatting import with_key_hints, worst_check
 from ondatra_tui.ui.panes.base import PaneContext
 from ondatra_tui.ui.panes.checks import Checks

@@ -15,8 +15,10 @@ from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.presentation.charts.history import spark_of
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.status import WARNED, check_icon
-from ondatra_tui.ui.actions import ActionDispatcher, Selection
-from ondatra_tui.ui.formatting import cell, readiness_style, safe, widest, with_key_hints
+from ondatra_tui.text import safe
+from ondatra_tui.ui.actions import ActionDispatcher
+from ondatra_tui.ui.actions.context import Selection
+from ondatra_tui.ui.formatting import cell, readiness_style, widest, with_key_hints
 from ondatra_tui.ui.panes.base import PaneContext
 from ondatra_tui.ui.panes.checks import CheckId, identified
 from ondatra_tui.ui.panes.trend import TrendPane

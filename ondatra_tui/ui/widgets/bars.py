@@ -18,8 +18,8 @@ from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.status import ICONS, model_icon, what_happened
 from ondatra_tui.project.model import place_of
 from ondatra_tui.results import Progress, Status
-from ondatra_tui.text import pluralize
-from ondatra_tui.ui.formatting import safe, worst_check
+from ondatra_tui.text import pluralize, safe
+from ondatra_tui.ui.formatting import worst_check
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import Headline
 from ondatra_tui.ui.themes import palette_of

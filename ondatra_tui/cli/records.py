@@ -1,22 +1,46 @@
-"""The JSON form of a check's result."""
+"""The JSON form of a model's result and of its checks."""
 
 import math
 
-from ondatra_tui.checks.check import Rule, Value
+from ondatra_tui.checks.check import Check, Rule, Value
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.limits import expected_limits, value_of
 from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.cli.output import Json
 from ondatra_tui.project.model import ImportedCheck
+from ondatra_tui.results import ModelResult
 
 _LISTED_FAILURES = 100
 
 
-def check_record(result: CheckResult) -> dict[str, object]:
+def full_message(result: ModelResult) -> str | None:
+    """Explain why the model is not ok, and whether its bad rows are live."""
+    return f"{result.message}\nThe bad rows are live." if result.live else result.message_with_commands
+
+
+def model_record(result: ModelResult) -> Json:
+    return {
+        "model": result.model_name,
+        "status": result.status,
+        "written": result.written,
+        "rows": result.rows,
+        "quarantined": result.quarantined,
+        "message": full_message(result),
+        "checks": [check_record(check) for check in result.checks],
+        "path": result.path,
+        "rolled_back": result.rolled_back,
+        "live": result.live,
+        "new_files": result.new_files,
+        "notes": [note.text for note in result.notes],
+        "note_details": [{"kind": note.kind, "text": note.text, "rows": note.rows} for note in result.notes],
+        "seconds": round(result.seconds, 4),
+    }
+
+
+def check_record(result: CheckResult) -> Json:
     check, reported = result.check, result.reported or Measurement()
     return {
-        "level": check.level,
-        "text": check.text,
-        "line": check.line,
+        **declaration(check),
         **({"name": check.name, "path": check.path} if isinstance(check, ImportedCheck) else {}),
         "status": result.verdict,
         "value": finite(result.value),
@@ -33,7 +57,7 @@ def check_record(result: CheckResult) -> dict[str, object]:
     }
 
 
-def expectation_record(rule: Rule | None, measurement: Measurement) -> dict[str, object]:
+def expectation_record(rule: Rule | None, measurement: Measurement) -> Json:
     """The expected value and its range. A side that the rule does not judge is null."""
     if not (rule and rule.expected and measurement.expected):
         return dict.fromkeys(("expected", "low", "high"))
@@ -41,10 +65,14 @@ def expectation_record(rule: Rule | None, measurement: Measurement) -> dict[str,
     return {"expected": measurement.expected.expected, "low": low, "high": high}
 
 
-def _place(measurement: Measurement) -> dict[str, object]:
+def _place(measurement: Measurement) -> Json:
     window, group, column = measurement.slice
     return {"window": window and window.date, "group": dict(group) or None, "column": column}
 
 
 def finite(value: Value | None) -> Value | None:
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def declaration(check: Check) -> Json:
+    return {"level": check.level, "text": check.text, "line": check.line}

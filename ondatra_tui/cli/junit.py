@@ -7,19 +7,21 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.project.model import Place, place_of
-from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Status
-from ondatra_tui.text import format_value, printable
+from ondatra_tui.text import format_value, sanitized
+
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def write_junit(path: Path, results: Iterable[ModelResult], *, strict: bool) -> None:
     suites = Element("testsuites", name="ondatra-tui")
     for model_result in results:
-        suite = SubElement(suites, "testsuite", name=_safe(model_result.model_name), time=f"{model_result.seconds:.3f}")
+        suite = SubElement(
+            suites, "testsuite", name=sanitized(model_result.model_name), time=f"{model_result.seconds:.3f}"
+        )
         _build_case(suite, model_result, strict)
         for result in model_result.checks:
             _check_case(suite, model_result, result, strict)
-        _count(suite)
     _write(path, suites)
 
 
@@ -29,12 +31,13 @@ def write_unfinished(path: Path) -> None:
     suite = SubElement(suites, "testsuite", name="ondatra-tui", time="0")
     case = SubElement(suite, "testcase", classname="ondatra-tui", name="run", time="0")
     _mark(case, "error", "the run did not finish; its output says why")
-    _count(suite)
     _write(path, suites)
 
 
 def _write(path: Path, suites: Element) -> None:
-    _count(suites)
+    for element in (suites, *suites):
+        for attribute, tag in _COUNTED.items():
+            element.set(attribute, str(len(list(element.iter(tag)))))
     indent(suites)
     path.parent.mkdir(parents=True, exist_ok=True)
     ElementTree(suites).write(path, encoding="utf-8", xml_declaration=True)
@@ -42,15 +45,11 @@ def _write(path: Path, suites: Element) -> None:
 
 def _mark(case: Element, tag: str, message: str) -> None:
     """Put the message in both the attribute, which some CI systems read, and the text, which GitLab reads."""
-    SubElement(case, tag, message=_safe(message)).text = _safe(message)
-
-
-def _safe(text: str) -> str:
-    return printable(redact(text))
+    SubElement(case, tag, message=sanitized(message)).text = sanitized(message)
 
 
 def _case(suite: Element, result: ModelResult, name: str, place: Place, seconds: float = 0.0) -> Element:
-    names = {"classname": _safe(result.model_name), "name": _safe(name), "file": _safe(place.path)}
+    names = {"classname": sanitized(result.model_name), "name": sanitized(name), "file": sanitized(place.path)}
     return SubElement(suite, "testcase", names, line=str(place.line or 1), time=f"{seconds:.3f}")
 
 
@@ -72,15 +71,10 @@ def _check_case(suite: Element, model_result: ModelResult, result: CheckResult, 
     place = place_of(check, model_result.path)
     case = _case(suite, model_result, f"{check.level}: {check.text}", place)
     figure = "" if result.value is None or isinstance(result.value, str) else f", measured {format_value(result.value)}"
-    message = _safe(f"{place}: {result.verdict}{figure}")
+    message = sanitized(f"{place}: {result.verdict}{figure}")
     if result.verdict is Verdict.SKIPPED:
         _mark(case, "skipped", message)
     elif result.verdict in {Verdict.FAIL, Verdict.ERROR} and (check.blocking or strict):
         _mark(case, "failure" if result.verdict is Verdict.FAIL else "error", message)
     elif result.verdict is not Verdict.PASS:
         SubElement(case, "system-out").text = message
-
-
-def _count(element: Element) -> None:
-    for attribute, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
-        element.set(attribute, str(sum(1 for _ in element.iter(tag))))

@@ -1,1 +1,0 @@
-"""Prints results as text, JSON or JUnit XML."""
