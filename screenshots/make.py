@@ -92,7 +92,7 @@ async def tour(shop):
             await user.press(*keys)
             await user.pilot.pause(2.5 if keys == ["n"] else 0.3)
             await user.sees(*shown)
-            await user.until(lambda: all(cache.idle for cache in user.app.controller.history_cache.caches))
+            await user.until(lambda: all(cache.idle for cache in user.app.controller.caches))
             await user.pilot.pause(0.3)
             if name == "report":
                 workspace = user.app.controller.workspace

@@ -80,18 +80,17 @@ def _remark(measurement: Measurement) -> str:
 
 def chart_lines(model: Model, check: Check, replay: Replay) -> Iterator[str]:
     """The check, above its trend if it has numbers to chart."""
-    from ondatra_tui.presentation.charts.history import series_of, thresholds_of
-    from ondatra_tui.presentation.charts.trend import Trend, draw_trend
+    from ondatra_tui.presentation.charts.series import Series
+    from ondatra_tui.presentation.charts.trend import draw_trend
 
     yield f"{dim(model.place_of(check))}  {check.level}: {bold(check.text)}"
     if any(not isinstance(value, str | None) for value in replay.values):
-        trend = Trend(series_of(replay), thresholds_of(replay.rule), replay.breaches)
-        for line in draw_trend(trend, min(100, screen_width()), 11, _palette()).lines:
+        for line in draw_trend(Series(replay), min(100, screen_width()), 11, _palette()).lines:
             yield _painted(line).rstrip()
 
 
 def spark(past: Replay | Recent, width: int) -> str:
-    from ondatra_tui.presentation.charts.history import spark_of
+    from ondatra_tui.presentation.charts.series import spark_of
 
     return _painted(spark_of(past, width, _palette())) if past.points else ""
 

@@ -1,7 +1,7 @@
 """Draws the report as one HTML page. Jinja escapes all text, and `report.html` has the layout."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
@@ -9,10 +9,8 @@ from typing import NamedTuple
 from jinja2 import Environment, StrictUndefined
 
 from ondatra_tui.advice.replay import Replay
-from ondatra_tui.checks.limits import value_of
 from ondatra_tui.checks.patterns import unit_of
-from ondatra_tui.presentation.charts.history import charts_deviations, series_of, thresholds_of
-from ondatra_tui.presentation.charts.series import Band
+from ondatra_tui.presentation.charts.series import Series
 from ondatra_tui.presentation.incidents import failure_icon, incident_icon, reach, state_of
 from ondatra_tui.presentation.status import ICONS, UNKNOWN, StatusIcon, status_icon
 from ondatra_tui.project.verdicts import days_between
@@ -77,38 +75,29 @@ def day_cells(report: Report, model: ModelRecord) -> list[tuple[str, StatusIcon]
 
 def chart(replay: Replay) -> Chart | None:
     """Lay a trend out, unless it has no numbers to draw."""
-    rule, series, thresholds = replay.rule, series_of(replay), thresholds_of(replay.rule)
-    rows = zip(series.points, series.values, replay.breaches, strict=True)
-    if not (drawn := [(point, value, breach) for point, value, breach in rows if value is not None]):
+    series = Series(replay)
+    if not (drawn := {index: value for index, value in enumerate(series.values) if value is not None}):
         return None
-    fixed = [limit for limit in thresholds if not isinstance(limit, Band)]
-    bands = [band for band in thresholds if isinstance(band, Band)]
-    edges = [
-        (point, *band.edges(point.measurement)) for band in bands for point, _, _ in drawn if point.measurement.expected
-    ]
-    values = [*series.ordered, *fixed, *(edge for _, *pair in edges for edge in pair if math.isfinite(edge))]
-    low, high, first, last = min(values), max(values), drawn[0][0].at, drawn[-1][0].at
+    times, values = [point.at for point in series.points], [*drawn.values(), *series.bounds]
+    low, high, first, last = min(values), max(values), times[min(drawn)], times[max(drawn)]
 
-    def x(at: date) -> float:
-        return round(100 * ((at - first) / (last - first)), 2) if last > first else 50
+    def x(index: int) -> float:
+        return round(100 * ((times[index] - first) / (last - first)), 2) if last > first else 50
 
     def y(value: float) -> float:
         share = (min(max(value, low), high) - low) / (high - low) if high > low else 0.5
         return round(100 - _MARGIN - share * (100 - 2 * _MARGIN), 2)
 
-    outline = [(x(point.at), y(top)) for point, _, top in edges]
-    outline += [(x(point.at), y(bottom)) for point, bottom, _ in reversed(edges)]
+    def path(points: Iterable[tuple[int, float]]) -> str:
+        return " ".join(f"{x(index):g},{y(value):g}" for index, value in points if index in drawn)
+
+    tops = [(index, top) for index, (_, top) in series.ranges.items()]
+    bottoms = [(index, bottom) for index, (bottom, _) in reversed(series.ranges.items())]
     firings = [
-        (x(one.at), y(value), f"{one.at:%Y-%m-%d}: {format_value(value_of(rule, one.measurement), unit_of(rule))}")
-        for one, value, breach in drawn
-        if breach
+        (x(index), y(value), f"{times[index]:%Y-%m-%d}: {format_value(replay.values[index], unit_of(replay.rule))}")
+        for index, value in drawn.items()
+        if series.breaches[index]
     ]
-    line = _path([(x(point.at), y(value)) for point, value, _ in drawn])
     labels = [(y(value), format_value(value, series.unit)) for value in {low, high}]
-    return Chart(
-        line, _path(outline), list(map(y, fixed)), firings, labels, first.date(), last.date(), charts_deviations(rule)
-    )
-
-
-def _path(points: Sequence[tuple[float, float]]) -> str:
-    return " ".join(f"{x:g},{y:g}" for x, y in points)
+    limits = list(map(y, series.limits))
+    return Chart(path(drawn.items()), path(tops + bottoms), limits, firings, labels, first, last, series.in_deviations)

@@ -7,40 +7,29 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from threading import Event, Thread
+from threading import Thread
 from typing import Any, ClassVar
 
 from textual.app import App
 from textual.await_complete import AwaitComplete
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.message import Message
 from textual.screen import Screen
-from textual.widget import Widget
 from textual.worker import WorkerFailed
 
 from ondatra_tui.errors import OUT_OF_MEMORY, as_user_error, is_out_of_memory
 from ondatra_tui.ui import themes
-from ondatra_tui.ui.actions import ActionDispatcher
-from ondatra_tui.ui.command_palette import CommandProvider
 from ondatra_tui.ui.dialogs.base import Dialog
-from ondatra_tui.ui.dialogs.help import HelpDialog
-from ondatra_tui.ui.dialogs.promote import PromoteDialog
-from ondatra_tui.ui.dialogs.record import RecordDialog
-from ondatra_tui.ui.dialogs.sql import QueryField, SqlDialog
-from ondatra_tui.ui.dialogs.suggest import SuggestDialog
-from ondatra_tui.ui.dialogs.tune import TuneDialog
-from ondatra_tui.ui.panes.trend import TrendPane
-from ondatra_tui.ui.screens.base import GETTING_ABOUT, ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER, BaseScreen
-from ondatra_tui.ui.screens.incidents import ON_AN_INCIDENT, Incidents
-from ondatra_tui.ui.screens.overview import PANES, Overview
-from ondatra_tui.ui.screens.warnings import QUEUE, Warnings
+from ondatra_tui.ui.dialogs.checks import TuneDialog
+from ondatra_tui.ui.dialogs.help import CommandProvider, HelpDialog
+from ondatra_tui.ui.dialogs.sql import SqlDialog
+from ondatra_tui.ui.screens.base import ANYWHERE, BaseScreen
+from ondatra_tui.ui.screens.incidents import Incidents
+from ondatra_tui.ui.screens.overview import Overview
+from ondatra_tui.ui.screens.warnings import Warnings
 from ondatra_tui.ui.state.controller import DashboardController
-from ondatra_tui.ui.widgets.charts import TrendChart
-from ondatra_tui.ui.widgets.grid import RowGrid
-from ondatra_tui.ui.widgets.lines import Lines
 from ondatra_tui.workspace.notifier import Notifier
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -49,35 +38,7 @@ _FRAME_SECONDS = 0.03
 _QUIT_SECONDS = 1.0
 _GARBAGE_THRESHOLD = 20_000
 _WELCOME = "An export lacked the app's orders. x says it was real, T repairs, P promotes."
-
-ANYWHERE = [
-    Binding("ctrl+p", "command_palette", "commands", priority=True, tooltip="command palette: actions, models, themes"),
-    Binding("ctrl+c,ctrl+q", "quit", "quit", priority=True, tooltip="quit, from a dialog too"),
-    Binding("ctrl+z", "suspend_process", "suspend", tooltip="suspend to the shell"),
-    Binding("n", "next_day", "next day", tooltip="in the demo: the next day's data arrives"),
-]
 _POLL_SECONDS = 0.5
-
-
-def _bindings_of(*classes: type[Widget]) -> list[Binding]:
-    return [binding for cls in classes for binding in cls.BINDINGS if isinstance(binding, Binding)]
-
-
-KEYS = {
-    "On a check": ON_A_CHECK,
-    "On a model": ON_A_MODEL,
-    "Getting about": [*PANES, *GETTING_ABOUT],
-    "In a list or a page": _bindings_of(Lines),
-    "In rows": _bindings_of(RowGrid, RecordDialog),
-    "In the SQL prompt": _bindings_of(QueryField, SqlDialog),
-    "In a trend": _bindings_of(TrendChart, TrendPane),
-    "In Warnings": QUEUE,
-    "In Incidents": ON_AN_INCIDENT,
-    "Tuning": _bindings_of(TuneDialog),
-    "Promoting": _bindings_of(PromoteDialog),
-    "Suggestions": _bindings_of(SuggestDialog),
-    "The watcher and the program": [*ON_THE_WATCHER, *ANYWHERE],
-}
 
 
 class Dashboard(App[None], inherit_bindings=False):
@@ -85,14 +46,8 @@ class Dashboard(App[None], inherit_bindings=False):
 
     TITLE = "ondatra"
     # Load all at the start: a stylesheet that is loaded with its screen makes Textual reparse all the others.
-    CSS_PATH: ClassVar = [
-        _HERE / "app.tcss",
-        *(_HERE / "screens" / f"{name}.tcss" for name in ("base", "overview", "warnings", "incidents")),
-        *(
-            _HERE / "dialogs" / f"{name}.tcss"
-            for name in ("base", "tune", "promote", "suggest", "backtest", "sql", "help")
-        ),
-    ]
+    # The base styles come first, so that the others override them.
+    CSS_PATH: ClassVar = [*sorted(_HERE.rglob("*.tcss"), key=lambda path: path.stem not in {"app", "base"})]
     COMMANDS: ClassVar = {CommandProvider}
     BINDINGS: ClassVar[list[BindingType]] = [*ANYWHERE]
 
@@ -112,8 +67,7 @@ class Dashboard(App[None], inherit_bindings=False):
         super().__init__()
         self.animation_level = "none"
         self.controller = DashboardController(workspace, self._wake, every, notifier)
-        self.actions = ActionDispatcher(self, self.controller)
-        self.overview = Overview(self.controller, self.actions)
+        self.overview = Overview(self.controller)
         self._next_day, self._on_incidents = next_day, on_incidents
         self._queries: list[str] = []
         self._woken = False
@@ -184,26 +138,32 @@ class Dashboard(App[None], inherit_bindings=False):
         return action != "next_day" or self._next_day is not None
 
     def action_help(self) -> None:
-        self.push_screen(HelpDialog(KEYS))
+        self.push_screen(HelpDialog())
 
     async def action_sql(self) -> None:
         entry = self.screen.selection.entry if isinstance(self.screen, BaseScreen) else None
         await self.push_screen(SqlDialog(self.controller, entry and entry.model, self._queries))
 
     def action_warnings(self) -> None:
-        self.push_screen(Warnings(self.controller, self.actions, self.overview.go_to))
+        self.push_screen(Warnings(self.controller))
 
     def action_incidents(self) -> None:
-        self.push_screen(Incidents(self.controller, self.actions, self.overview.go_to, self.overview.models.chosen))
+        self.push_screen(Incidents(self.controller, self.overview.listing.chosen))
+
+    def action_open(self) -> None:
+        """Leave the Warnings or Incidents screen, and show its selection on the main one."""
+        if isinstance(self.screen, BaseScreen) and (selection := self.screen.selection).entry:
+            self.pop_screen()
+            self.overview.go_to(selection.entry.key, selection.check)
 
     def action_next_day(self) -> None:
-        async def arrive() -> None:
-            assert self._next_day
-            arrival = await self.controller.in_thread(self._next_day)
+        async def arrive(next_day: Callable[[], str]) -> None:
+            arrival = await self.controller.in_thread(next_day)
             self.controller.set_status(arrival[0].upper() + arrival[1:])
 
-        self.overview.following = True
-        self.actions.run(arrive)
+        if self._next_day:
+            self.overview.following = True
+            self.run_worker(self.controller.attempt(arrive(self._next_day)))
 
     def _fatal_error(self) -> None:
         """Replace Textual's crash report, which prints local variables that may hold rows or a password."""
@@ -250,37 +210,24 @@ def show_dashboard(app: Dashboard) -> None:
     if (app.console.width, app.console.height) != (size.columns, size.lines):
         app.console.size = size.columns, size.lines
 
-    def leave() -> None:
-        app.controller.close()
-        app.controller.join(_QUIT_SECONDS)
-        os._exit(0)
-
+    Thread(target=_end_on_hangup, args=[app.controller], daemon=True, name="ondatra-hangup").start()
     try:
-        with on_hangup(leave):
-            app.run()
+        app.run()
     finally:
         app.controller.close()
-    if not app.controller.join(_QUIT_SECONDS):
-        # A query that cannot be interrupted would delay the exit. Only its transaction is lost.
-        os._exit(app.return_code or 0)
+        if not app.controller.join(_QUIT_SECONDS):
+            # A query that cannot be interrupted would delay the exit. Only its transaction is lost.
+            os._exit(app.return_code or 0)
     if app.return_code:
         raise SystemExit(app.return_code)
 
 
-@contextmanager
-def on_hangup(leave: Callable[[], None]) -> Iterator[None]:
-    """Call `leave` from another thread if the terminal closes.
+def _end_on_hangup(controller: DashboardController) -> None:
+    """End the program if its terminal closes.
     SIGHUP does not always come. Textual then reads the end of its input over and over, and blocks on its output."""
-    descriptor, done = sys.stdin.fileno(), Event()
-
-    def wait() -> None:
-        while not done.wait(_POLL_SECONDS):
-            if not os.isatty(descriptor):
-                leave()
-
-    if os.isatty(descriptor):
-        Thread(target=wait, daemon=True, name="ondatra-hangup").start()
-    try:
-        yield
-    finally:
-        done.set()
+    descriptor = sys.stdin.fileno()
+    while os.isatty(descriptor):
+        time.sleep(_POLL_SECONDS)
+    controller.close()
+    controller.join(_QUIT_SECONDS)
+    os._exit(0)

@@ -1,15 +1,16 @@
-"""Text formatting that the panes share. Users' text reaches the screen only via `safe` and `cell`."""
+"""Text formatting that the panes share. Users' text reaches the screen only when sanitized."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rich.cells import cell_len
+from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
-from ondatra_tui.advice.record import Readiness
+from ondatra_tui.advice.record import Readiness, Record
 from ondatra_tui.checks.evaluate import CheckResult
-from ondatra_tui.presentation.charts.labels import fitted
-from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.presentation.charts.canvas import fitted
+from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.status import FAILED, WARNED, check_icon
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.results import ModelResult
@@ -54,9 +55,15 @@ def readiness_style(readiness: Readiness, palette: Palette) -> Style:
     return styles.get(readiness, palette.muted)
 
 
-def readiness_line(readiness: Readiness, summary: str, palette: Palette) -> Text:
-    style = readiness_style(readiness, palette) + Style(bold=True)
-    return Text.assemble((readiness, style), (f" · {summary}", palette.muted))
+def readiness_line(record: Record, palette: Palette) -> Text:
+    style = readiness_style(record.readiness, palette) + BOLD
+    return Text.assemble((record.readiness, style), (f" · {record.summary}", palette.muted))
+
+
+def labelled(label: Text, text: Text, console: Console, width: int) -> Iterator[Text]:
+    """Wrap text to the right of a label."""
+    for index, line in enumerate(text.wrap(console, max(20, width - label.cell_len), overflow="fold")):
+        yield Text.assemble(" " * label.cell_len if index else label, line)
 
 
 def explanation(result: ModelResult) -> list[str]:

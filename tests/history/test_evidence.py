@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from ondatra_tui.presentation.charts.history import spark_of
+from ondatra_tui.presentation.charts.series import spark_of
 from ondatra_tui.presentation.charts.palette import MONO
 from ondatra_tui.workspace.actions.history import recent_points, records, replays
 

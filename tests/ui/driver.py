@@ -22,10 +22,10 @@ class User:
         self._at_work = 0
         in_thread = app.controller.in_thread
 
-        async def counted(work):
+        async def counted(*work):
             self._at_work += 1
             try:
-                return await in_thread(work)
+                return await in_thread(*work)
             finally:
                 self._at_work -= 1
 

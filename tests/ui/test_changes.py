@@ -25,7 +25,7 @@ async def test_it_compares_with_head_and_a_save_cancels_a_diff_in_progress(proje
     commit(project)
     project.model("s.t", count(1))
     async with dashboard(project) as user:
-        changes = user.app.controller.history_cache.changes
+        changes = user.app.controller.changes
         await user.press("]", "]", "]")
         await user.until(lambda: changes._comparison and changes._comparison._conn)
         await user.sees("Comparing…")

@@ -3,13 +3,21 @@ from functools import partial
 
 from textual.app import App
 
+from ondatra_tui.advice.replay import Replay
+from ondatra_tui.checks.measurement import Measurement
+from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.presentation.charts.drift import shares_comparison
 from ondatra_tui.presentation.charts.palette import MONO
-from ondatra_tui.presentation.charts.series import Point, Series
+from ondatra_tui.results import HistoryPoint
 from ondatra_tui.ui.themes import palette_of
 from ondatra_tui.ui.widgets.charts import Chart, TrendChart
 
-POINTS = [Point(datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day), 100 + day) for day in range(20)]
+START = datetime(2026, 1, 1, tzinfo=UTC)
+POINTS = [HistoryPoint(START + timedelta(days=day), Measurement(100 + day)) for day in range(20)]
+
+
+def replay(check, points=POINTS):
+    return Replay(parse_rule(check), points)
 
 
 class Host(App):
@@ -27,7 +35,7 @@ def shown(chart):
 
 async def test_keys_and_clicks_move_the_cursor():
     app = Host(chart := TrendChart())
-    chart.show(Series(POINTS), [], [index == 7 for index in range(20)])
+    chart.plot(replay("max(x) <> 107"))
     async with app.run_test() as pilot:
         for key, index in [("left", 19), ("h", 18), ("home", 0), ("left", 0), ("l", 1), ("L", 7)]:
             await pilot.press(key)
@@ -41,16 +49,17 @@ async def test_keys_and_clicks_move_the_cursor():
 
 async def test_the_cursor_stays_on_its_point_through_tuning_and_new_data():
     async with Host(chart := TrendChart()).run_test():
-        chart.show(Series(POINTS[5:]))
-        chart.cursor = 2
-        chart.tune([110], [point.value >= 110 for point in POINTS[5:]])
+        chart.plot(replay("max(x) < 999", POINTS[5:]))
+        chart.move_to(2)
+        chart.plot(replay("max(x) < 110", POINTS[5:]))
         assert "╌" in shown(chart) and "●" in shown(chart)
-        chart.show(Series(POINTS))
+        chart.plot(replay("max(x) < 110"))
         assert chart.cursor == 7
 
 
 async def test_an_empty_chart_says_what_it_was_told_to_and_ignores_keys():
-    app = Host(chart := TrendChart("Press [b] to backtest"))
+    app = Host(chart := TrendChart())
+    chart.plot(None, "Press [b] to backtest")
     async with app.run_test() as pilot:
         await pilot.press("left", "end", "L")
         await pilot.click(chart)

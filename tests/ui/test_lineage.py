@@ -2,7 +2,7 @@
 
 import pytest
 
-from ondatra_tui.ui.panes.lineage import tree
+from ondatra_tui.ui.panes.pages import tree
 from tests.ui.driver import dashboard
 
 

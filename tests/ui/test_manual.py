@@ -8,8 +8,8 @@ from pathlib import Path
 from textual.dom import DOMNode
 
 import ondatra_tui.ui
-from ondatra_tui.ui.app import KEYS, Dashboard
-from ondatra_tui.ui.dialogs.help import key_names
+from ondatra_tui.ui.app import Dashboard
+from ondatra_tui.ui.dialogs.help import KEYS, key_names
 from ondatra_tui.ui.screens.base import BaseScreen
 from ondatra_tui.ui.screens.overview import Overview
 from ondatra_tui.ui.screens.warnings import Warnings

@@ -127,8 +127,8 @@ async def test_an_open_record_outlasts_the_rows_that_a_query_replaces(project):
 async def test_a_model_may_be_deleted_before_its_offending_rows_are_read(project):
     file = project.model("a", count(20), "constraint: id < 10")
     async with dashboard(project) as user:
-        cache = user.app.controller.history_cache.tables.offending
-        with held(cache, "_read") as reading:
+        cache = user.app.controller.tables.offending
+        with held(tables, "read_offending_rows") as reading:
             await user.press("]", "]")
             await user.until(reading.is_set)
             file.unlink()

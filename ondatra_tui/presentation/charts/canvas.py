@@ -1,21 +1,28 @@
-"""A grid of styled cells, with braille dots for lines and half blocks for areas."""
+"""What charts are drawn with: a grid of cells with braille lines and block areas, and text that is fitted to it.
+Users' text enters a chart only through `fitted`."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate, groupby
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.style import Style
 from rich.text import Span, Text
 
-from ondatra_tui.presentation.charts.palette import Ink
+from ondatra_tui.presentation.charts.palette import CategoryKey, Ink, Palette
+from ondatra_tui.text import one_line
 
 DOTS_ACROSS, DOTS_DOWN = 2, 4
+BARS = "▁▂▃▄▅▆▇█"
+ARROWS = {1: "▲", -1: "▼", 0: ""}  # for a value above the scale, below it, and on it
+GUIDE, DATA, MARK, LABEL = 0, 1, 100, 100_000  # the cost of covering each kind of cell with a label
 _BRAILLE = 0x2800
 _DOT_BITS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
+_JOINER = "\u200d"
+_GAP = "   "
 
-# The cost of covering each kind of cell with a label.
-GUIDE, DATA, MARK, LABEL = 0, 1, 100, 100_000
+Cell = tuple[str, Style | None, int]  # the glyph, its style, and its cost
 
 
 class Canvas:
@@ -23,44 +30,38 @@ class Canvas:
 
     def __init__(self, width: int, height: int) -> None:
         self.width, self.height = width, height
-        self._glyphs = [[" "] * width for _ in range(height)]
-        self._styles: list[list[Style | None]] = [[None] * width for _ in range(height)]
-        self._costs = [[GUIDE] * width for _ in range(height)]
-
-    def copy(self) -> "Canvas":
-        twin = Canvas(self.width, self.height)
-        twin._glyphs = [row.copy() for row in self._glyphs]
-        twin._styles = [row.copy() for row in self._styles]
-        twin._costs = [row.copy() for row in self._costs]
-        return twin
+        self.cells: list[list[Cell]] = [[(" ", None, GUIDE)] * width for _ in range(height)]
 
     def put(self, column: int, row: int, glyph: str, style: Style, cost: int = MARK) -> None:
-        self._glyphs[row][column] = glyph
-        self._styles[row][column] = style
-        self._costs[row][column] = cost
+        self.cells[row][column] = glyph, style, cost
 
-    def guide(self, cells: Iterable[tuple[int, int]], glyph: str, style: Style) -> None:
-        """Draw behind the data: only in those (column, row) cells that hold none."""
-        for column, row in cells:
-            if self._costs[row][column] == GUIDE:
-                self._glyphs[row][column] = glyph
-                self._styles[row][column] = style
-
-    def is_blank(self, column: int, row: int) -> bool:
-        return self._glyphs[row][column] == " "
-
-    def tint(self, column: int, row: int, background: Style) -> None:
-        """Colour a cell's background, and keep what it holds."""
-        self._styles[row][column] = background + self._styles[row][column]
+    def guide(self, column: int, row: int, glyph: str, style: Style) -> None:
+        """Draw behind the data: only if the cell holds none."""
+        if self.cells[row][column][2] == GUIDE:
+            self.cells[row][column] = glyph, style, GUIDE
 
     def stroke(self, x: int, top: int, bottom: int, style: Style) -> None:
         """Draw a vertical run of braille dots, including both ends. Strokes must come before any other drawing."""
         column, bits = x // DOTS_ACROSS, _DOT_BITS[x % DOTS_ACROSS]
         for row in range(top // DOTS_DOWN, bottom // DOTS_DOWN + 1):
-            first, glyphs = row * DOTS_DOWN, self._glyphs[row]
+            first, glyph = row * DOTS_DOWN, self.cells[row][column][0]
             dots = sum(bits[top - first if top > first else 0 : bottom - first + 1])
-            glyphs[column] = chr((_BRAILLE if glyphs[column] == " " else ord(glyphs[column])) | dots)
-            self._styles[row][column], self._costs[row][column] = style, DATA
+            self.cells[row][column] = chr((_BRAILLE if glyph == " " else ord(glyph)) | dots), style, DATA
+
+    def shade(self, column: int, bottom: float, top: float, ink: Ink) -> None:
+        """Shade between two heights in cells. A solid ink ends in part of a cell, so that each step of tuning shows."""
+        levels = range(max(math.floor(bottom), 0), min(math.floor(top) + 1, self.height))
+        for level in levels:
+            row, start, end = self.height - 1 - level, max(bottom - level, 0), min(top - level, 1)
+            glyph, style, cost = self.cells[row][column]
+            mostly, eighths = end - start >= 0.5 or len(levels) == 1, round(8 * (start or end))
+            if ink.solid and glyph == " " and (start > 0) != (end < 1) and 0 < eighths < 8:
+                # Blocks grow only from below, so the lower edge is a block in reverse.
+                self.guide(column, row, BARS[eighths - 1], ink.style + Style(reverse=True) if start else ink.style)
+            elif mostly and ink.solid:
+                self.put(column, row, glyph, Style(bgcolor=ink.style.color) + style, cost)
+            elif mostly:
+                self.guide(column, row, ink.glyph, ink.style)
 
     def fill_column(self, column: int, inks: Sequence[Ink | None]) -> None:
         """Fill a column from the top with one ink for each row, or with two if they are solid colours."""
@@ -78,7 +79,7 @@ class Canvas:
         starts = [s for s in range(self.width - size + 1) if reach is None or abs(s - ideal) <= reach + size // 2]
         places = []
         for rank, row in enumerate(row for row in rows if 0 <= row < self.height):
-            costs = [0, *accumulate(self._costs[row])]
+            costs = [0, *accumulate(cost for _, _, cost in self.cells[row])]
             places += [(costs[start + size] - costs[start], rank, abs(start - ideal), start, row) for start in starts]
         if not size or not places:
             return
@@ -89,7 +90,7 @@ class Canvas:
                 self.put(start + offset, row, "" if offset else text, style, LABEL)
 
     def lines(self) -> list[Text]:
-        return [_line(glyphs, styles) for glyphs, styles in zip(self._glyphs, self._styles, strict=True)]
+        return list(map(_line, self.cells))
 
 
 @lru_cache(maxsize=512)
@@ -102,7 +103,8 @@ def _halved(upper: Ink | None, lower: Ink | None) -> Ink | None:
     return Ink("█" if upper == lower else "▀", upper.style + Style(bgcolor=lower.style.color))
 
 
-def _line(glyphs: list[str], styles: list[Style | None]) -> Text:
+def _line(cells: Sequence[Cell]) -> Text:
+    glyphs, styles, _ = zip(*cells, strict=True)
     spans, column, offset = [], 0, 0
     for _, run in groupby(styles, key=id):
         end = column + len(list(run))
@@ -111,3 +113,60 @@ def _line(glyphs: list[str], styles: list[Style | None]) -> Text:
             spans.append(Span(offset, offset + length, style))
         column, offset = end, offset + length
     return Text("".join(glyphs), spans=spans)
+
+
+def fitted(text: str, width: int) -> str:
+    """Put text on one line, and cut it to `width` cells."""
+    # A joiner at the end would swallow the next cell of the chart.
+    line = one_line(text).rstrip(_JOINER)
+    if cell_len(line) <= width:
+        return line
+    return set_cell_size(line, width - 1).rstrip(" " + _JOINER) + "…" if width > 0 else ""
+
+
+def category_name(category: CategoryKey, width: int) -> str:
+    """Format a category's name, with visible text for NULL and blanks."""
+    if category is None:
+        return fitted("NULL", width)
+    return fitted(category if category.strip() else f"'{category}'", width)
+
+
+def key(ink: Ink, label: str, palette: Palette) -> Text:
+    """One entry of a legend."""
+    return Text.assemble((ink.glyph, ink.style), (f" {label}", palette.muted))
+
+
+def flowed(entries: Sequence[Text], width: int) -> list[Text]:
+    """Wrap a legend's entries into lines of this width."""
+    tight = Text("  ").join(entries)
+    if entries and tight.cell_len <= width < tight.cell_len + len(entries) - 1:
+        return [tight]
+    lines: list[Text] = []
+    for entry in entries:
+        if lines and lines[-1].cell_len + len(_GAP) + entry.cell_len <= width:
+            lines[-1].append(_GAP).append_text(entry)
+        else:
+            lines.append(entry.copy())
+    return lines
+
+
+def indented(lines: Sequence[Text], indent: int, width: int) -> list[Text]:
+    if any(line.cell_len + indent > width for line in lines):
+        return list(lines)
+    return [Text(" " * indent) + line for line in lines]
+
+
+def block(lines: Sequence[Text], width: int, height: int) -> list[Text]:
+    """Cut or pad lines to exactly this size."""
+    result = [*lines[:height], *(Text() for _ in range(height - len(lines)))]
+    for line in result:
+        line.truncate(width, overflow="ellipsis" if width else "crop", pad=True)
+        line.no_wrap = True
+    return result
+
+
+def notice(message: str, width: int, height: int, style: Style) -> list[Text]:
+    """A centred message, in place of a chart."""
+    shown = fitted(message, width)
+    line = Text.assemble(" " * ((width - cell_len(shown)) // 2), (shown, style))
+    return block([*(Text() for _ in range((height - 1) // 2)), line], width, height)

@@ -1,8 +1,7 @@
 """Charts a column's drift: its categories' shares or its quantiles, over time or before and after."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -10,11 +9,17 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from ondatra_tui.presentation.charts import axes
-from ondatra_tui.presentation.charts.axes import LEAST_WIDTH, TOO_SMALL, tick_line
-from ondatra_tui.presentation.charts.canvas import Canvas
-from ondatra_tui.presentation.charts.labels import ARROWS, block, category_name, flowed, key, notice, percent
+from ondatra_tui.presentation.charts.axes import (
+    LEAST_WIDTH,
+    TOO_SMALL,
+    Scale,
+    drawable,
+    fit_scale,
+    readable_range,
+    tick_line,
+)
+from ondatra_tui.presentation.charts.canvas import ARROWS, Canvas, block, category_name, flowed, indented, key, notice
 from ondatra_tui.presentation.charts.palette import BOLD, CategoryKey, Ink, Palette
-from ondatra_tui.presentation.charts.scale import Scale, drawable, fit_scale, readable_range, without_flicker
 from ondatra_tui.presentation.charts.timeline import Timeline
 from ondatra_tui.text import Unit, format_value
 
@@ -26,8 +31,7 @@ _SHARE_WIDTH, _CHANGE_WIDTH, _SIDE_WIDTH = 5, 8, 7
 _LONGEST_BAR = 70
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(NamedTuple):
     """One category, or all the remaining ones together, with its share at each time."""
 
     name: CategoryKey
@@ -68,23 +72,23 @@ def shares_chart(history: Sequence[tuple[datetime, Shares]], width: int, height:
     if not history:
         return notice("No profiles yet", width, height, palette.muted)
     if axes.is_too_small(width, height):
-        return notice(axes.TOO_SMALL, width, height, palette.muted)
+        return notice(TOO_SMALL, width, height, palette.muted)
     halves = 2 if palette.coloured else 1
     stack, legend = _fitting([shares for _, shares in history], width, height, halves, palette)
-    rows = height - axes.area_axis_rows(height) - len(legend)
+    rows = height - _axis_rows(height) - len(legend)
     ticks = _ticks(rows)
     gutter = axes.gutter_width(ticks)
     timeline = Timeline([time for time, _ in history], width - gutter)
     canvas = Canvas(timeline.width, rows)
     slots = rows * halves
-    tracks = [without_flicker([share * slots for share in layer.shares]) for layer in stack]
+    tracks = [_without_flicker([share * slots for share in layer.shares]) for layer in stack]
     for column, index in enumerate(timeline.shown_points([layer.shares for layer in stack])):
         if index is not None:
             present = [layer.shares[index] >= _LEAST_VISIBLE for layer in stack]
             sizes = _allotted([track[index] for track in tracks], present, slots)
             inks = [layer.ink for layer, size in zip(stack, sizes, strict=True) for _ in range(size)]
             canvas.fill_column(column, inks[::-1])
-    return axes.area_chart(canvas, ticks, timeline, legend, height, palette)
+    return _area_chart(canvas, ticks, timeline, legend, height, palette)
 
 
 def _fitting(
@@ -96,7 +100,7 @@ def _fitting(
         stack = layers(snapshots, most, palette)
         for name_width in (24, 14, 9):
             legend = flowed([_key(layer, name_width, palette) for layer in stack], width)
-            rows = height - axes.area_axis_rows(height) - len(legend)
+            rows = height - _axis_rows(height) - len(legend)
             if len(stack) == 1 or (
                 len(legend) <= max(2, height // 5) and rows >= 2 and len(stack) <= _most_layers(rows * halves)
             ):
@@ -112,7 +116,7 @@ def _most_layers(slots: int) -> int:
 def _key(layer: Layer, name_width: int, palette: Palette) -> Text:
     ends = [layer.shares[0], layer.shares[-1]][: len(layer.shares)]
     entry = key(layer.ink, category_name(layer.name, name_width), palette)
-    return entry.append(f" {'→'.join(map(percent, ends))}%", palette.text)
+    return entry.append(f" {'→'.join(map(_percent, ends))}%", palette.text)
 
 
 def _ticks(rows: int) -> dict[int, str]:
@@ -152,24 +156,24 @@ def bands_chart(history: Sequence[tuple[datetime, Quantiles]], width: int, heigh
         return notice("No profiles yet", width, height, palette.muted)
     profiles = [quantiles for _, quantiles in history]
     legend = flowed(_legend(profiles, palette), width)[: 1 if height < axes.ROOMY_HEIGHT else 2]
-    rows = max(height, axes.LEAST_HEIGHT) - axes.area_axis_rows(height) - len(legend)
+    rows = max(height, axes.LEAST_HEIGHT) - _axis_rows(height) - len(legend)
     whiskers = sorted(value for profile in profiles for value in (profile.p5, profile.p95))
     scale = fit_scale(*readable_range(whiskers), rows, Unit.NUMBER)
     ticks = scale.ticks()
     gutter = axes.gutter_width(ticks)
     if axes.is_too_small(width, height, gutter):
-        return notice(axes.TOO_SMALL, width, height, palette.muted)
+        return notice(TOO_SMALL, width, height, palette.muted)
 
     timeline = Timeline([time for time, _ in history], width - gutter)
     canvas = _plot(profiles, timeline, scale, palette)
-    return axes.area_chart(canvas, ticks, timeline, legend, height, palette)
+    return _area_chart(canvas, ticks, timeline, legend, height, palette)
 
 
 def _plot(profiles: Sequence[Quantiles], timeline: Timeline, scale: Scale, palette: Palette) -> Canvas:
     canvas = Canvas(timeline.width, scale.cells)
     halves = 2 if palette.outer_band.solid else 1
     values = list(zip(*profiles, strict=True))
-    tracks = [without_flicker([(scale.position(value) + 0.5) * halves for value in track]) for track in values]
+    tracks = [_without_flicker([(scale.position(value) + 0.5) * halves for value in track]) for track in values]
     pinned: dict[tuple[int, int], float] = {}
     for column, index in enumerate(timeline.shown_points(values)):
         if index is None:
@@ -221,7 +225,7 @@ def shares_comparison(before: Shares, after: Shares, width: int, height: int, pa
     for name, layer in zip(names, stack, strict=True):
         line = Text.assemble((set_cell_size(name, name_width), palette.text))
         for share, style in zip(layer.shares, (palette.muted, palette.text), strict=True):
-            line.append(f"{percent(share)}% ".rjust(_SHARE_WIDTH + 1), style)
+            line.append(f"{_percent(share)}% ".rjust(_SHARE_WIDTH + 1), style)
             line.append(_bar(share / largest * bar_width, layer.ink).ljust(bar_width), layer.ink.style)
         points = _points(layer)
         emphasis = palette.threshold + BOLD if abs(points) == most_moved >= 1 else palette.muted
@@ -294,3 +298,32 @@ def _figures(before: Quantiles, after: Quantiles, width: int, palette: Palette) 
         Text.assemble((name.ljust(_SIDE_WIDTH) + "".join(cell.rjust(size) for cell in cells[shown]), style))
         for name, cells, style in rows
     ]
+
+
+def _axis_rows(height: int) -> int:
+    """The rows for an area chart's time axis. A short chart drops the axis line, as its own edge serves."""
+    return axes.AXIS_ROWS if height >= axes.ROOMY_HEIGHT else 1
+
+
+def _area_chart(
+    plot: Canvas, ticks: Mapping[int, str], timeline: Timeline, legend: Sequence[Text], height: int, palette: Palette
+) -> list[Text]:
+    """An area chart's plot with its axes, above its legend."""
+    gutter, axis = axes.gutter_width(ticks), axes.baseline(timeline, palette) if height >= axes.ROOMY_HEIGHT else None
+    body = axes.framed(plot, ticks, timeline, palette, axis)
+    return block([*body, *indented(legend, gutter, gutter + plot.width)], gutter + plot.width, height)
+
+
+def _without_flicker(heights: Iterable[float]) -> list[float]:
+    """Round heights to slots, holding each until it clearly moves, so that noise does not flicker between slots."""
+    held: list[float] = []
+    for height in heights:
+        held.append(held[-1] if held and abs(height - held[-1]) < 0.3 else height)
+    return held
+
+
+def _percent(share: float) -> str:
+    """Format a share as a whole percentage without the sign, never rounding to 0 or 100."""
+    if 0 < share < 0.005:
+        return "<1"
+    return ">99" if 0.995 <= share < 1 - 1e-9 else f"{share * 100:.0f}"

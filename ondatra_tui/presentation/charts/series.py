@@ -1,45 +1,31 @@
-"""A check's history as a chart series, with the layout work that does not depend on thresholds."""
+"""A check's history as the numbers that charts draw, and the smallest such chart: a sparkline."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+import math
+from collections.abc import Sequence
 from enum import Enum
-from itertools import compress, groupby
+from functools import cached_property
+from itertools import groupby, pairwise
+from statistics import median_low
 
-from ondatra_tui.checks.measurement import Measurement
-from ondatra_tui.presentation.charts.scale import drawable
-from ondatra_tui.presentation.charts.timeline import Timeline
+from rich.text import Text
+
+from ondatra_tui.advice.replay import Recent, Replay
+from ondatra_tui.checks.check import Expectation
+from ondatra_tui.checks.limits import deviations, expected_limits
+from ondatra_tui.checks.patterns import PATTERNS, unit_of
+from ondatra_tui.presentation.charts.axes import drawable
+from ondatra_tui.presentation.charts.canvas import BARS
+from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.results import HistoryPoint
 from ondatra_tui.text import Unit
 
-Edges = tuple[float, float]  # a range's lowest and highest value; a side that is not judged is infinite
-
-
-@dataclass(frozen=True, slots=True)
-class Point:
-    """One measurement on a chart. Its time is shown in its own zone."""
-
-    at: datetime
-    value: float | None
-    rolled_back: bool = False
-    edit: bool = False
-    incident: bool = False
-    reconstructed: bool = False
-    measurement: Measurement = field(default_factory=Measurement)
-
-
-@dataclass(frozen=True)
-class Band:
-    """A range that differs from point to point: its edges and its wording, for a measurement that has one."""
-
-    edges: Callable[[Measurement], Edges]
-    label: Callable[[Measurement], str]
-
-
-Limit = float | Band  # a number is drawn as a line across the chart
+# A sparkline's full height stands for at least this many usual steps, and this part of the usual value.
+_NOISE_STEPS, _LEAST_CHANGE = 24, 0.1
+_THRESHOLD_REACH = 5
 
 
 class Marker(Enum):
-    """A marker on a point. If two share a cell, the one listed later here is drawn."""
+    """A marker on a point."""
 
     OPEN = "◌", "open window"
     EDIT = "○", "edit"
@@ -51,93 +37,111 @@ class Marker(Enum):
         self.glyph, self.label = glyph, label
 
 
-@dataclass(frozen=True, slots=True)
-class Stroke:
-    """The observations in one column of dots. Their extremes are kept, so that no spike is lost."""
-
-    x: int
-    first: float
-    last: float
-    low: float
-    high: float
-    joined: bool
-    reconstructed: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """A series laid out at one width. Each list of indexes keeps only a column's lowest, highest and latest point."""
-
-    timeline: Timeline
-    strokes: list[Stroke]
-    extremes: list[int]
-    marked: dict[Marker, list[int]]
-    missing: list[int]
-
-
 class Series:
-    """Points in time order. Reuse the object: it caches the layout work that a new threshold need not repeat."""
+    """A replay's values, limits and markers, in the unit in which they are drawn."""
 
-    def __init__(
-        self,
-        points: Iterable[Point] = (),
-        unit: Unit = Unit.NUMBER,
-        reading: Callable[[Measurement], str] | None = None,
-    ) -> None:
-        """`reading` words a measurement, if what is plotted is its deviation and not its own value."""
-        self.points, self.unit, self.reading = tuple(points), unit, reading
-        self.values = [drawable(point.value) for point in self.points]
-        self.ordered = sorted(value for value in self.values if value is not None)
-        self.flags = {
-            Marker.OPEN: [point.measurement.open_until is not None for point in self.points],
-            Marker.EDIT: [point.edit for point in self.points],
-            Marker.INCIDENT: [point.incident for point in self.points],
+    def __init__(self, replay: Replay) -> None:
+        rule = replay.rule
+        self.replay, self.points, self.breaches = replay, replay.points, replay.breaches
+        # Groups and columns of different sizes share an axis only in usual deviations, or as percentages.
+        several = bool(rule.metric.by or rule.metric.selects_columns)
+        self.in_deviations = several and bool(rule.expected) and unit_of(rule) is not Unit.PERCENT
+        self.unit = Unit.NUMBER if self.in_deviations else unit_of(rule)
+        values = [deviations(rule, one.measurement) for one in replay.judged] if self.in_deviations else replay.values
+        self.values = list(map(drawable, values))
+        fixed = not (rule.expected or rule.tolerates_a_few) and PATTERNS[rule.metric.pattern].fixed_minimum is None
+        self.limits = [limit for bound in rule.thresholds if fixed and (limit := drawable(bound.limit)) is not None]
+
+    @cached_property
+    def ranges(self) -> dict[int, tuple[float, float]]:
+        """The expected range at the index of each point that has one. A side that is not judged is infinite."""
+        rule, ranges = self.replay.rule, {}
+        for index, point in enumerate(self.replay.judged):
+            if rule.expected and point.measurement.expected:
+                if self.in_deviations:
+                    low, high = 0.0 if rule.expected is Expectation.BOTH else None, drawable(rule.thresholds[0].limit)
+                else:
+                    low, high = expected_limits(rule, point.measurement)
+                ranges[index] = -math.inf if low is None else low, math.inf if high is None else high
+        return ranges
+
+    @cached_property
+    def ordered(self) -> list[float]:
+        return sorted(value for value in self.values if value is not None)
+
+    @cached_property
+    def observed(self) -> tuple[tuple[int, float | None, bool], ...]:
+        """The index and value of each observation, and whether it is reconstructed."""
+        points = enumerate(self.points)
+        return tuple((at, self.values[at], point.reconstructed) for at, point in points if point.is_observation)
+
+    @cached_property
+    def bounds(self) -> list[float]:
+        """The limits, and the edges of the ranges."""
+        edges = (drawable(edge) for pair in self.ranges.values() for edge in pair)
+        return self.limits + [edge for edge in edges if edge is not None]
+
+    @cached_property
+    def flags(self) -> dict[Marker, Sequence[bool]]:
+        """For each marker, the most severe first, whether each point has it."""
+        return {
             Marker.ROLLED_BACK: [point.rolled_back for point in self.points],
+            Marker.INCIDENT: [point.incident for point in self.points],
+            Marker.BREACH: self.breaches,
+            Marker.EDIT: [not point.is_observation for point in self.points],
+            Marker.OPEN: [point.measurement.open_until is not None for point in self.replay.judged],
         }
-        self._heights = [0.0 if value is None else value for value in self.values]
-        self._layouts: dict[int, Layout] = {}
 
-    def marks(self, index: int, breaches: Sequence[bool]) -> list[Marker]:
-        """Return a point's markers, the most severe first."""
-        flags = {**self.flags, Marker.BREACH: breaches}
-        return [mark for mark in reversed(Marker) if flags[mark] and flags[mark][index]]
+    def marks(self, index: int) -> list[Marker]:
+        return [mark for mark, flags in self.flags.items() if flags[index]]
 
-    def layout(self, width: int) -> Layout:
-        if width not in self._layouts:
-            # A few are kept, since a wider tick label narrows the plot and tuning goes back and forth.
-            if len(self._layouts) >= 4:
-                self._layouts.clear()
-            self._layouts[width] = self._lay_out(Timeline([point.at for point in self.points], width))
-        return self._layouts[width]
 
-    def thinned(self, flags: Sequence[bool], timeline: Timeline) -> list[int]:
-        """The indexes of the lowest, highest and latest flagged point in each column."""
-        kept: list[int] = []
-        height = self._heights.__getitem__
-        for column in timeline.columns:
-            if flagged := list(compress(column, flags[column.start : column.stop])):
-                kept += sorted({min(flagged, key=height), max(flagged, key=height), flagged[-1]})
-        return kept
+def spark_of(past: Replay | Recent, width: int, palette: Palette) -> Text:
+    points = past.points[-width:]
+    series = Series(Replay(past.rule, [point for point in points if isinstance(point, HistoryPoint)]))
+    judged = zip(series.values, series.breaches, strict=True)
+    bars = [next(judged) if isinstance(point, HistoryPoint) else (point, False) for point in points]
+    return sparkline([value for value, _ in bars], width, palette, [breach for _, breach in bars], series.limits)
 
-    def _lay_out(self, timeline: Timeline) -> Layout:
-        return Layout(
-            timeline,
-            self._strokes(timeline),
-            extremes=self.thinned([value is not None for value in self.values], timeline),
-            marked={mark: self.thinned(flags, timeline) for mark, flags in self.flags.items()},
-            missing=self.thinned([value is None for value in self.values], timeline),
-        )
 
-    def _strokes(self, timeline: Timeline) -> list[Stroke]:
-        evidence = [index for index, point in enumerate(self.points) if not point.edit]
-        strokes: list[Stroke] = []
-        previous = None
-        for x, group in groupby(evidence, key=timeline.xs.__getitem__):
-            indexes = list(group)
-            values = [value for index in indexes if (value := self.values[index]) is not None]
-            if values:
-                joined = previous is not None and not any(previous <= i < indexes[0] for i in timeline.pauses)
-                reconstructed = self.points[indexes[-1]].reconstructed
-                strokes.append(Stroke(x, values[0], values[-1], min(values), max(values), joined, reconstructed))
-            previous = indexes[-1] if values else None
-        return strokes
+def sparkline(
+    values: Sequence[float | None],
+    width: int,
+    palette: Palette,
+    breaches: Sequence[bool] = (),
+    thresholds: Sequence[float] = (),
+) -> Text:
+    """Draw the last `width` values, newest on the right. Noise stays nearly flat; without colour a breach is `!`."""
+    recent = [drawable(value) for value in values[max(len(values) - width, 0) :]]
+    flags = breaches[len(values) - len(recent) :] or [False] * len(recent)
+    low, span = _extent([value for value in recent if value is not None], thresholds)
+    line = Text(" " * (width - len(recent)), no_wrap=True)
+    # A run of like bars is appended at once, since `status` draws thousands of sparklines.
+    for (breach, missing), run in groupby(zip(flags, recent, strict=True), lambda pair: (pair[0], pair[1] is None)):
+        bars = "".join("·" if value is None else _bar((value - low) / span) for _, value in run)
+        if breach:
+            line.append(bars if palette.coloured else "!" * len(bars), palette.breach)
+        else:
+            line.append(bars, palette.muted if missing else palette.line)
+    return line
+
+
+def _bar(height: float) -> str:
+    return BARS[0 if height <= 0 else -1 if height >= 1 else int(height * len(BARS))]
+
+
+def _extent(values: Sequence[float], thresholds: Sequence[float]) -> tuple[float, float]:
+    """The value at the foot of a bar, and the range that a full bar stands for."""
+    if not values:
+        return 0, 1
+    low, high = min(values), max(values)
+    # Differences of differences: a steady climb has none, so it is not mistaken for noise.
+    steps = [after - before for before, after in pairwise(values)]
+    noise = median_low([abs(after - before) for before, after in pairwise(steps)] or [0]) / 2
+    span = max(high - low, noise * _NOISE_STEPS, abs(median_low(values)) * _LEAST_CHANGE) or 1
+    near = [limit for limit in thresholds if low - span * _THRESHOLD_REACH <= limit <= high + span * _THRESHOLD_REACH]
+    bottom, top = min([low, *near]), max([high, *near])
+    span = max(span, top - bottom)
+    # Spare room goes mostly above, and a steady value lands inside a bar's range rather than on the edge of two.
+    foot = bottom - (span - (top - bottom)) * 0.3125
+    return max(foot, 0) if bottom >= 0 else foot, span

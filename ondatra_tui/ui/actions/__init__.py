@@ -1,76 +1,53 @@
-"""The dashboard's actions, each from its dialog to its status message. Their logic is in the workspace package."""
+"""The dashboard's actions, each from its key to its status message. Their logic is in the workspace package."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
 
-from textual.app import App
+from textual.binding import Binding
 
-from ondatra_tui.errors import Cancelled, as_user_error
-from ondatra_tui.project.verdicts import IncidentVerdict
-from ondatra_tui.ui.actions import on_checks, on_copies, on_incidents, on_models
-from ondatra_tui.ui.actions.context import ActionContext, Selection
-from ondatra_tui.ui.state.controller import DashboardController
+from ondatra_tui.ui.actions import edits, runs
+from ondatra_tui.ui.actions.context import ActionContext
 
-__all__ = ["READ_ONLY_ACTIONS", "ActionDispatcher", "Selection"]
+Action = Callable[[ActionContext], Awaitable[None]]
 
-ActionHandler = Callable[[ActionContext, Selection], Awaitable[None]]
-
-READ_ONLY_ACTIONS = ("pause", "cancel")
-"""The actions that `watch --read-only` allows."""
-
-_BY_NAME: dict[str, ActionHandler] = {
-    "tune": on_checks.tune,
-    "promote": on_checks.promote,
-    "demote": on_checks.demote,
-    "incident": on_incidents.mark_day,
-    "real": partial(on_incidents.toggle_verdict, verdict=IncidentVerdict.REAL),
-    "false_alarm": partial(on_incidents.toggle_verdict, verdict=IncidentVerdict.FALSE_ALARM),
-    "note": on_incidents.note,
-    "edit": on_checks.edit,
-    "undo": on_checks.undo,
-    "run": on_models.run,
-    "run_all": on_models.run_all,
-    "pause": on_models.pause,
-    "publish": on_copies.publish,
-    "copy_afresh": on_copies.copy_afresh,
-    "cancel": on_models.cancel,
-    "backtest": on_models.backtest,
-    "backtest_by": partial(on_models.backtest, ask=True),
-    "suggest": on_models.suggest,
-    "accept": on_models.accept,
-    "full_refresh": on_models.full_refresh,
-    "forward_only": on_models.forward_only,
-    "discard": on_models.discard,
-    "restate": on_models.restate,
-}
+ACTIONS: dict[str, Action] = {}
+"""Each action by its name in the key bar."""
 
 
-class ActionDispatcher:
-    """Starts the action for a key press, and reports its errors."""
+def _bind(key: str, name: str, action: Action, tooltip: str) -> Binding:
+    ACTIONS[name] = action
+    return Binding(key, f"do('{name}')", name, tooltip=tooltip)
 
-    def __init__(self, app: App[Any], controller: DashboardController) -> None:
-        self._context = ActionContext(app, controller)
 
-    @property
-    def can_undo(self) -> bool:
-        return bool(self._context.undo_stack)
-
-    def start(self, name: str, selection: Selection) -> None:
-        if self._context.workspace.read_only and name not in READ_ONLY_ACTIONS:
-            self._context.controller.set_status("Read-only: nothing is run or edited from here", refusal=True)
-        else:
-            self.run(partial(_BY_NAME[name], self._context, selection))
-
-    def run(self, work: Callable[[], Awaitable[None]]) -> None:
-        """Run an action. A refusal goes to the status line, never to a dialog."""
-
-        async def guarded() -> None:
-            try:
-                await work()
-            except Cancelled:
-                pass
-            except Exception as error:  # noqa: BLE001
-                self._context.controller.set_status(str(as_user_error(error)), refusal=True)
-
-        self._context.app.run_worker(guarded())
+ON_A_CHECK = [
+    _bind("t", "tune", edits.tune, "tune the check's threshold against its history"),
+    _bind("P", "promote", edits.promote, "promote the warning to an audit or a constraint"),
+    _bind("D", "demote", edits.demote, "demote the check to a warning"),
+    _bind("x", "incident", edits.mark_day, "call the day under the cursor a real incident, or not"),
+    _bind("e", "edit", edits.open_editor, "open $EDITOR at the check, or at the error"),
+    _bind("z", "undo", edits.undo, "undo the last edit or verdict"),
+]
+ON_A_MODEL = [
+    _bind("r", "run", runs.run, "run the model again"),
+    _bind("R", "run all", runs.run_all, "run every model again"),
+    _bind("b", "backtest", runs.backtest, "backtest: reconstruct the past of the model's checks"),
+    _bind("B", "backtest by", partial(runs.backtest, ask=True), "backtest with another column, step or length"),
+    _bind("s", "suggest", edits.suggest, "suggest warnings for the model"),
+    _bind("A", "accept", runs.accept, "accept: commit this write despite its failing audits"),
+    _bind("F", "full refresh", runs.full_refresh, "full refresh: discard the stored rows and rebuild"),
+    _bind("O", "forward only", runs.forward_only, "forward only: keep the rows, and use the new logic"),
+    _bind("X", "discard", runs.discard, "discard: confirm a held load that loses rows"),
+    _bind("T", "restate", runs.restate, "restate the window or incident, here and downstream"),
+]
+ON_AN_INCIDENT = [
+    _bind("x", "real", edits.call_real, "say that it was real, or take that back"),
+    _bind("a", "false alarm", edits.call_false_alarm, "say that it was a false alarm, or take that back"),
+    _bind("N", "note", edits.note, "write down what happened"),
+]
+ON_THE_WATCHER = [
+    _bind("p", "resume", runs.pause, "pause watching, or go on"),
+    _bind("c", "cancel", runs.cancel, "cancel the work under way"),
+    _bind("W", "publish", runs.publish, "dbt: build the edits, and publish them if they pass"),
+    _bind("C", "copy afresh", runs.copy_afresh, "with --from: copy production afresh"),
+]
+NOT_WHEN_READ_ONLY = ACTIONS.keys() - {"resume", "cancel"}

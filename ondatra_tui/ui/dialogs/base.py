@@ -1,4 +1,4 @@
-"""The base class of dialogs, and the two simplest: a confirmation and a line of text."""
+"""The base class of dialogs, and the small ones that ask a question."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,17 +7,26 @@ from typing import Any, ClassVar, TypeVar
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical
+from textual.containers import Horizontal, Vertical
 from textual.message import Message
 from textual.screen import ModalScreen, Screen
-from textual.widgets import Input
+from textual.widget import Widget
+from textual.widgets import Input, Label
 
+from ondatra_tui.checks.syntax.grammar import parse_duration
+from ondatra_tui.errors import UnavailableError, UserError
+from ondatra_tui.measure.backtest import BacktestRange
 from ondatra_tui.presentation.charts.palette import Palette
+from ondatra_tui.text import safe
+from ondatra_tui.ui.formatting import cell
 from ondatra_tui.ui.themes import palette_of
 from ondatra_tui.ui.widgets.bars import KeyBar
+from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
 
 R = TypeVar("R")
+
+_NUMBER_CHARACTERS = "0123456789.+_e%smhdwo-"
 
 
 class Dialog(ModalScreen[R | None]):
@@ -31,9 +40,10 @@ class Dialog(ModalScreen[R | None]):
 
         error: Exception
 
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, *body: Widget) -> None:
         super().__init__()
-        self.frame, self.keybar = Vertical(classes="frame"), KeyBar()
+        self.keybar = KeyBar()
+        self.frame = Vertical(*body, self.keybar, classes="frame")
         set_border_titles(self.frame, title)
 
     async def _dispatch_message(self, message: Message) -> None:
@@ -48,12 +58,7 @@ class Dialog(ModalScreen[R | None]):
         return palette_of(self.app)
 
     def compose(self) -> ComposeResult:
-        with self.frame:
-            yield from self.body()
-            yield self.keybar
-
-    def body(self) -> ComposeResult:
-        raise NotImplementedError
+        yield self.frame
 
     def paint(self) -> None:
         raise NotImplementedError
@@ -64,6 +69,12 @@ class Dialog(ModalScreen[R | None]):
 
     def on_mount(self) -> None:
         self.paint()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.repaint)
+
+    def on_descendant_focus(self) -> None:
+        self.repaint()
 
     def answer(self, result: R | None) -> None:
         if self.app.screen is self:  # a key that repeats must not close the screen beneath
@@ -77,21 +88,42 @@ class Dialog(ModalScreen[R | None]):
         self.answer(None)
 
 
+class Field(Input):
+    """A one-line input. Its cursor does not blink, so that an idle screen is never repainted."""
+
+    def __init__(self, value: str = "", placeholder: str = "") -> None:
+        super().__init__(value, placeholder, compact=True)
+        self.cursor_blink = False
+
+
+class NumberField(Field):
+    """An input that accepts only the characters of a number or a duration, so other letters remain commands."""
+
+    def __init__(self, value: str) -> None:
+        super().__init__(value)
+        self.restrict = f"[{_NUMBER_CHARACTERS}]{{,40}}"
+
+    def check_consume_key(self, key: str, character: str | None) -> bool:
+        return character is not None and character in _NUMBER_CHARACTERS
+
+    def propose(self, value: str) -> None:
+        with self.prevent(Input.Changed):
+            self.value = value
+        self.select_all()
+
+
 class ConfirmDialog(Dialog[bool]):
     """A yes-or-no dialog. Only `y` confirms, so that a stray enter cannot discard rows."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "confirm", "yes", tooltip="go ahead")]
 
     def __init__(self, title: str, paragraphs: Sequence[Text]) -> None:
-        super().__init__(title)
+        super().__init__(title, Paragraphs())
         self.paragraphs = paragraphs
-
-    def body(self) -> ComposeResult:
-        yield Paragraphs()
 
     def paint(self) -> None:
         self.query_one(Paragraphs).show(*self.paragraphs)
-        self.keybar.offer(["confirm", "close"], highlighted=["confirm"])
+        self.keybar.offer(["yes", "cancel"], highlighted=["yes"])
 
     def action_confirm(self) -> None:
         self.answer(True)
@@ -103,18 +135,50 @@ class NoteDialog(Dialog[str]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "save", "save", key_display="enter", priority=True)]
 
     def __init__(self, title: str, note: str) -> None:
-        super().__init__(title)
-        self.field = Input(note, placeholder="What happened?", compact=True)
-        self.field.cursor_blink = False
-
-    def body(self) -> ComposeResult:
-        yield self.field
+        self.field = Field(note, "What happened?")
+        super().__init__(title, self.field)
 
     def paint(self) -> None:
-        self.keybar.offer(["save", "close"], highlighted=["save"])
+        self.keybar.offer(["save", "cancel"], highlighted=["save"])
 
     def action_save(self) -> None:
         self.after_typing(lambda: self.answer(self.field.value.strip()))
+
+
+class BacktestDialog(Dialog[BacktestRange]):
+    """Asks for a backtest's time column, step and number of periods."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "start", "backtest", key_display="enter", priority=True, tooltip="start it"),
+        Binding("tab", "app.focus_next", "next field"),
+    ]
+
+    def __init__(self, title: str, columns: Sequence[str]) -> None:
+        self.columns, self.listing, self.remark = columns, VirtualList[str](self.repaint), Paragraphs()
+        self.listing.styles.height = min(6, len(columns))
+        self.step, self.last = NumberField("1d"), NumberField(str(BacktestRange().last))
+        self.problem: str | None = None
+        steps = Horizontal(Label("in steps of"), self.step, Label("at most"), self.last, Label("times"))
+        super().__init__(title, Label("Step back by this column:"), self.listing, steps, self.remark)
+
+    def paint(self) -> None:
+        self.listing.show(self.columns, lambda name, width: Text(cell(name, width)))
+        remark = Text("A check with a window steps by its own window.", self.palette.muted)
+        self.remark.show(Text(safe(self.problem), self.palette.bad) if self.problem else remark)
+        self.keybar.offer(["backtest", "next field", "cancel"], highlighted=["backtest"])
+
+    def action_start(self) -> None:
+        self.after_typing(self._start)
+
+    def _start(self) -> None:
+        try:
+            if not self.last.value.isdecimal():
+                raise UnavailableError("the number of steps has to be a whole number, such as 365")
+            span = BacktestRange(self.listing.chosen, parse_duration(self.step.value), int(self.last.value))
+            self.answer(span.checked())
+        except UserError as error:
+            self.problem = str(error)
+            self.repaint()
 
 
 def is_open(screen: Screen[Any]) -> bool:

@@ -1,22 +1,36 @@
-"""The help dialog, generated from the tables that define keys, icons and patterns."""
+"""The help and the command palette, which are generated from the tables of keys, icons and patterns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import ClassVar
 
-from rich.style import Style
 from rich.text import Text
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.command import DiscoveryHit, Hit, Hits, Provider
+from textual.content import Content
 from textual.keys import key_to_character
+from textual.widget import Widget
 
 from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.checks.syntax.grammar import usage
+from ondatra_tui.presentation.charts.palette import BOLD
 from ondatra_tui.presentation.charts.series import Marker
 from ondatra_tui.presentation.status import ICONS, NOTED
+from ondatra_tui.text import safe
+from ondatra_tui.ui.actions import ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER
 from ondatra_tui.ui.dialogs.base import Dialog
-from ondatra_tui.ui.formatting import with_key_hints
-from ondatra_tui.ui.widgets.lines import TextView
+from ondatra_tui.ui.dialogs.checks import PromoteDialog, SuggestDialog, TuneDialog
+from ondatra_tui.ui.dialogs.sql import QueryField, SqlDialog
+from ondatra_tui.ui.formatting import labelled, with_key_hints
+from ondatra_tui.ui.panes.trend import TrendPane
+from ondatra_tui.ui.screens.base import ANYWHERE, GETTING_ABOUT, SQL_PROMPT
+from ondatra_tui.ui.screens.incidents import Incidents
+from ondatra_tui.ui.screens.overview import PANES, Overview
+from ondatra_tui.ui.screens.warnings import Warnings
+from ondatra_tui.ui.widgets.charts import TrendChart
+from ondatra_tui.ui.widgets.grid import RecordDialog, RowGrid
+from ondatra_tui.ui.widgets.lines import Lines, TextView
 from ondatra_tui.ui.widgets.text import set_border_titles
 
 _SPELLINGS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "esc", "plus": "+", "slash": "/"}
@@ -60,7 +74,30 @@ _READINESS = {
     "ready": "it can be promoted",
 }
 
+_PANE_COMMANDS = {"warnings", "incidents", "zoom", "show it"}
+
 Section = tuple[str, Mapping[str, str]]
+
+
+def _bindings_of(*classes: type[Widget]) -> list[Binding]:
+    return [binding for cls in classes for binding in cls.BINDINGS if isinstance(binding, Binding)]
+
+
+KEYS = {
+    "On a check": ON_A_CHECK,
+    "On a model": ON_A_MODEL,
+    "Getting about": [*PANES, *GETTING_ABOUT],
+    "In a list or a page": _bindings_of(Lines),
+    "In rows": _bindings_of(RowGrid, RecordDialog),
+    "In the SQL prompt": _bindings_of(QueryField, SqlDialog),
+    "In a trend": _bindings_of(TrendChart, TrendPane),
+    "In Warnings": _bindings_of(Warnings),
+    "In Incidents": _bindings_of(Incidents),
+    "Tuning": _bindings_of(TuneDialog),
+    "Promoting": _bindings_of(PromoteDialog),
+    "Suggestions": _bindings_of(SuggestDialog),
+    "The watcher and the program": [*ON_THE_WATCHER, *ANYWHERE],
+}
 
 
 def key_names(binding: Binding) -> list[str]:
@@ -80,30 +117,22 @@ class HelpDialog(Dialog[None]):
         Binding("escape,q,question_mark", "close", "close"),
     ]
 
-    def __init__(self, keys: Mapping[str, Sequence[Binding]]) -> None:
-        super().__init__("Help")
-        self.keys, self.patterns = keys, False
-
-    def body(self) -> ComposeResult:
-        yield TextView()
-
-    def on_resize(self) -> None:
-        self.call_after_refresh(self.repaint)
+    def __init__(self) -> None:
+        self.page, self.patterns = TextView(), False
+        super().__init__("Help", self.page)
 
     def paint(self) -> None:
-        page = self.query_one(TextView)
-        sections = list(self._patterns() if self.patterns else self._keys())
-        page.show(self.patterns, list(self._laid_out(sections, max(40, page.size.width - 2))))
+        self.page.show(self.patterns, list(self._lines(self._patterns() if self.patterns else self._keys()))[1:])
         title = "Help   Keys  [Patterns]" if self.patterns else "Help  [Keys]  Patterns "
         set_border_titles(self.frame, title, with_key_hints("`j` `k` scroll", self.palette))
-        self.keybar.offer(["turn", "close"])
+        self.keybar.offer(["keys or patterns", "close"])
 
     def action_turn(self) -> None:
         self.patterns = not self.patterns
         self.repaint()
 
     def _keys(self) -> Iterator[Section]:
-        for title, bindings in self.keys.items():
+        for title, bindings in KEYS.items():
             yield title, {" ".join(key_names(key)): key.tooltip or key.description for key in bindings}
         yield "Marks", {mark.glyph: mark.meaning for mark in (*ICONS, NOTED)}
         yield "Marks in a chart", {mark.glyph: mark.label for mark in Marker}
@@ -119,13 +148,37 @@ class HelpDialog(Dialog[None]):
         yield "After a pattern, in any order", _QUALIFIERS
         yield "Examples", dict.fromkeys(_EXAMPLES, "")
 
-    def _laid_out(self, sections: Sequence[Section], width: int) -> Iterator[Text]:
-        for index, (title, rows) in enumerate(sections):
-            indent = 2 + max(9, *map(len, rows))
-            if index:
-                yield Text()
-            yield Text(title, Style(bold=True))
+    def _lines(self, sections: Iterable[Section]) -> Iterator[Text]:
+        for title, rows in sections:
+            yield from (Text(), Text(title, BOLD))
             for name, meaning in rows.items():
-                for line in Text(meaning).wrap(self.app.console, max(20, width - indent)):
-                    yield Text.assemble((name.ljust(indent), self.palette.accent), line)
-                    name = ""
+                label = Text(name.ljust(2 + max(9, *map(len, rows))), self.palette.accent)
+                yield from labelled(label, Text(meaning), self.app.console, max(40, self.page.size.width - 2))
+
+
+class CommandProvider(Provider):
+    """Provides actions and models to the command palette."""
+
+    async def discover(self) -> Hits:
+        for name, command in self._actions():
+            yield DiscoveryHit(Content(name), command, text=name)
+
+    async def search(self, query: str) -> Hits:
+        matcher = self.matcher(query)
+        for name, command in [*self._actions(), *self._models()]:
+            if score := matcher.match(name):
+                yield Hit(score, Content(name), command, text=name)  # the matcher's own highlight reads markup
+
+    def _actions(self) -> Iterator[tuple[str, Callable[[], object]]]:
+        panes = [pane for pane in PANES if pane.description in _PANE_COMMANDS and isinstance(self.screen, Overview)]
+        help_and_quit = Binding("question_mark", "app.help", "help"), Binding("q", "app.quit", "quit")
+        for binding in [*ON_A_CHECK, *ON_A_MODEL, *ON_THE_WATCHER, *panes, SQL_PROMPT, *help_and_quit]:
+            what = binding.tooltip or binding.description
+            command = partial(self.app.run_action, binding.action, self.screen)
+            yield f"{what[0].upper()}{what[1:]}  ({key_names(binding)[0]})", command
+        yield "Theme: change the colours", self.app.search_themes
+
+    def _models(self) -> Iterator[tuple[str, Callable[[], object]]]:
+        if isinstance(screen := self.screen, Overview):
+            for entry in map(screen.controller.state.entry, screen.controller.state.keys):
+                yield f"Go to {safe(entry.name, 80)}", partial(screen.go_to, entry.key)

@@ -5,17 +5,15 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual import events
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.widgets import Input
 
 from ondatra_tui.compare.export import RowPages
-from ondatra_tui.errors import Cancelled, RefusedError, UserError
+from ondatra_tui.errors import Cancelled, RefusedError, as_user_error
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import RowSet
 from ondatra_tui.sql.tokens import strip_comments, tokenize
 from ondatra_tui.text import name_list, pluralize, safe
-from ondatra_tui.ui.dialogs.base import Dialog
+from ondatra_tui.ui.dialogs.base import Dialog, Field
 from ondatra_tui.ui.formatting import prose, with_key_hints
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.tables import trial_options
@@ -27,7 +25,7 @@ from ondatra_tui.workspace.events import ErrorEvent, Event, Listener
 _MOST_ROWS = 1_000_000
 
 
-class QueryField(Input):
+class QueryField(Field):
     """The input for a query, which recalls earlier ones."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -37,8 +35,8 @@ class QueryField(Input):
     ]
 
     def __init__(self, first: str, earlier: list[str]) -> None:
-        super().__init__(first, placeholder="SELECT …", compact=True)
-        self.cursor_blink, self.earlier, self._recalled = False, earlier, len(earlier)
+        super().__init__(first, "SELECT …")
+        self.earlier, self._recalled = earlier, len(earlier)
 
     def remember(self) -> None:
         self.earlier[:] = [*(query for query in self.earlier if query != self.value), self.value]
@@ -70,16 +68,13 @@ class SqlDialog(Dialog[None]):
 
     def __init__(self, controller: DashboardController, model: Model | None, earlier: list[str]) -> None:
         """A query of `model` is proposed, and `earlier` is the list in which queries are remembered."""
-        super().__init__("SQL")
         self.controller, first = controller, _query_of(model) if model else ""
         self.field, self.remarks, self.grid = QueryField(first, earlier), Paragraphs(), RowGrid()
         self.rows: RowSet | RowPages = NO_ROWS
         self.problems: list[str] = []
         self.querying = False
         self.rejected = self._rejected()
-
-    def body(self) -> ComposeResult:
-        yield from (self.field, self.remarks, self.grid)
+        super().__init__("SQL", self.field, self.remarks, self.grid)
 
     def on_mount(self) -> None:
         self.set_focus(self.field)
@@ -88,9 +83,6 @@ class SqlDialog(Dialog[None]):
         """Earlier rows are not closed but dropped, since an open record may still be reading them."""
         if isinstance(self.rows, RowPages):
             self.rows.close()
-
-    def on_descendant_focus(self) -> None:
-        self.repaint()
 
     def on_row_grid_moved(self) -> None:
         self.repaint()
@@ -108,8 +100,8 @@ class SqlDialog(Dialog[None]):
         self.remarks.show(self._state(), *problems)
         self.grid.fill(id(self.rows), self.rows, (), palette)
         set_border_titles(self.frame, "SQL", Text(self.grid.position if self.grid.has_focus else "", palette.muted))
-        actions = ["record", "pan(1)"] if self.grid.has_focus else ["submit", "recall(-1)"]
-        self.keybar.offer([*actions, "app.focus_next"], ["close"])
+        actions = ["record", "scroll"] if self.grid.has_focus else ["run", "earlier"]
+        self.keybar.offer([*actions, "rows or query"], ["close"])
 
     def action_pan(self, direction: int) -> None:
         self.grid.pan(direction)
@@ -151,11 +143,10 @@ class SqlDialog(Dialog[None]):
 
         try:
             self.rows = await controller.with_progress("querying", work)
-        except UserError as error:
-            self.rows = NO_ROWS
-            self.problems.insert(0, str(error))
         except Cancelled:
             self.rows, self.problems = NO_ROWS, ["Cancelled"]
+        except Exception as error:  # noqa: BLE001
+            self.rows, self.problems = NO_ROWS, [str(as_user_error(error)), *self.problems]
         self.querying = False
         self.repaint()
 

@@ -11,12 +11,9 @@ from textual.widget import Widget
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.ui.formatting import with_key_hints
 from ondatra_tui.ui.panes.base import Pane, PaneContext
-from ondatra_tui.ui.panes.changes import ChangesPane
 from ondatra_tui.ui.panes.drift import DriftPane
-from ondatra_tui.ui.panes.lineage import LineagePane
+from ondatra_tui.ui.panes.pages import ChangesPane, LineagePane, RunsPane, SourcePane
 from ondatra_tui.ui.panes.rows import RowsPane
-from ondatra_tui.ui.panes.runs import RunsPane
-from ondatra_tui.ui.panes.source import SourcePane
 from ondatra_tui.ui.panes.trend import TrendPane
 from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
 

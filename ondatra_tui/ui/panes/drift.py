@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 
 from rich.text import Text
-from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from ondatra_tui.advice.drift import Drift, drifted, shares, up_to_date
@@ -20,7 +19,6 @@ from ondatra_tui.results import ColumnProfile, Profile
 from ondatra_tui.text import Unit, format_value, safe
 from ondatra_tui.ui.formatting import cell, widest, with_key_hints
 from ondatra_tui.ui.panes.base import Pane, PaneContext
-from ondatra_tui.ui.state.history_cache import Profiles
 from ondatra_tui.ui.widgets.charts import Chart, Renderer
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs
@@ -33,81 +31,55 @@ class DriftPane(Pane):
     """Shows the drift of the selected model's columns."""
 
     TITLE = "Drift"
+    _key: str | None = None
+    _seen: object = None
+    _profiles: Sequence[Profile] = ()
+    _base = 0  # the index of the profile that the latest is compared with
 
     def __init__(self) -> None:
-        super().__init__()
-        self.heading, self.columns = Paragraphs(classes="footing"), VirtualList[str](self._chart)
+        self.heading, self.columns = Paragraphs(classes="footing"), VirtualList[Drift](self._chart)
         self.beside, self.below = Chart(id="beside"), Chart(id="below")
-        self._pane_context: PaneContext | None = None
-        self._seen: object = None
-        self._profiles: Sequence[Profile] = ()
-        self._drifts: dict[str, Drift] = {}
-        self._base = 0
-        self._flipped = False
-
-    def compose(self) -> ComposeResult:
-        yield self.heading
-        yield Horizontal(self.columns, self.beside)
-        yield self.below
-
-    @property
-    def hint(self) -> str:
-        return f"`←→` baseline · `v` {'over time' if self._flipped else 'before and after'}" if self._drifts else ""
-
-    def flip(self) -> None:
-        self._flipped = not self._flipped
-        self._chart()
-
-    def show(self, context: PaneContext) -> None:
-        stored = context.history_cache.profiles.get(context.entry.key)
-        last, self._pane_context = self._pane_context, context
-        another = last is None or last.entry.key != context.entry.key
-        if stored is self._seen and not another and last and last.palette is context.palette:
-            return
-        fresh = another or not self._drifts
-        self._seen, self._base = stored, 0 if another else self._base
-        if isinstance(stored, Profiles):
-            self._profiles = stored.periods if up_to_date(stored.periods, context.entry.result) else stored.versions
-            self._rank("Drift shows once the data has changed. b reconstructs it", top=fresh)
-        else:
-            self._profiles = ()
-            self._rank(safe(str(stored or " ")))
+        super().__init__(self.heading, Horizontal(self.columns, self.beside), self.below)
 
     def sideways(self, direction: int) -> None:
-        if self._drifts:
-            self._base += direction
-            self._rank()
+        self._base = max(0, min(self._base + direction, len(self._profiles) - 2))
 
-    def _rank(self, why_empty: str = "", *, top: bool = False) -> None:
-        assert self._pane_context
-        profiles, palette = self._profiles, self._pane_context.palette
-        self._base = max(0, min(self._base, len(profiles) - 2))
-        ranked = drifted(self._pane_context.entry.model, profiles[self._base], profiles[-1]) if profiles[1:] else []
-        self._drifts = {drift.after.name: drift for drift in ranked}
+    def show(self, context: PaneContext) -> None:
+        entry, result, controller, palette = context
+        cached = controller.history.profiles(entry.key)
+        stored, is_new = cached.value, entry.key != self._key or self.columns.chosen is None
+        before, self._seen = self._seen, (entry.key, stored, cached.problem, self._base, self.flipped, palette)
+        if before == self._seen:
+            return
+        profiles = (stored.periods if up_to_date(stored.periods, entry.result) else stored.versions) if stored else []
+        self._key, self._profiles = entry.key, profiles
+        self._base = 0 if is_new else max(0, min(self._base, len(profiles) - 2))
+        ranked = drifted(entry.model, profiles[self._base], profiles[-1]) if profiles[1:] else []
+        names = [drift.after.name for drift in ranked]
+        self.hint = f"`←→` baseline · `v` {'over time' if self.flipped else 'before and after'}" if ranked else ""
         self.heading.show(_heading(profiles[self._base], profiles[-1], palette) if ranked else Text(), wrap=False)
-        self.columns.show(list(self._drifts), partial(self._row, widest(self._drifts, 20), palette))
-        if not ranked:
-            self.beside.clear("")
-            self.below.clear(why_empty or "No column is in both profiles")
-        elif top:
-            result = self._pane_context.result
+        self.columns.show(ranked, partial(_row, widest(names, 20), palette), keys=names)
+        if is_new:
             judged = result.check.rule.metric.columns if result and result.check.rule else ()
-            moved = (name for name, drift in self._drifts.items() if drift.distance >= _NOTABLE)
-            self.columns.choose(next((name for name in moved if name in judged), ranked[0].after.name))
+            self.columns.go_to(0)
+            self.columns.choose(lambda drift: drift.distance >= _NOTABLE and drift.after.name in judged)
+        waiting = "Drift shows once the data has changed. b reconstructs it" if stored else safe(cached.problem or "")
+        self.beside.show("")
+        self.below.show("No column is in both profiles" if profiles[1:] else waiting)
         self._chart()
 
-    def _row(self, longest: int, palette: Palette, name: str, width: int) -> Text:
-        drift = self._drifts[name]
-        style = palette.warning if drift.distance >= _NOTABLE else palette.muted
-        bar = "▪" * min(_BAR, round(drift.distance * 5 * _BAR))
-        note = cell(drift.note, max(0, width - longest - _BAR - 2))
-        return Text.assemble(cell(name, longest), (f" {bar:<{_BAR}} ", style), (note, style))
-
     def _chart(self) -> None:
-        if (name := self.columns.chosen) is not None:
-            charts = _comparison(self._drifts[name]), _over_time(self._drifts[name], self._profiles[self._base :])
-            for widget, chart in zip((self.beside, self.below), charts[:: -1 if self._flipped else 1], strict=True):
-                widget.show(chart)
+        if drift := self.columns.chosen:
+            comparison, over_time = _comparison(drift), _over_time(drift, self._profiles[self._base :])
+            self.beside.show(over_time if self.flipped else comparison)
+            self.below.show(comparison if self.flipped else over_time)
+
+
+def _row(longest: int, palette: Palette, drift: Drift, width: int) -> Text:
+    style = palette.warning if drift.distance >= _NOTABLE else palette.muted
+    bar = "▪" * min(_BAR, round(drift.distance * 5 * _BAR))
+    note = cell(drift.note, max(0, width - longest - _BAR - 2))
+    return Text.assemble(cell(drift.after.name, longest), (f" {bar:<{_BAR}} {note}", style))
 
 
 def _heading(before: Profile, after: Profile, palette: Palette) -> Text:

@@ -1,7 +1,6 @@
 """The Rows tab: every row that offends the selected check, or a preview of the table."""
 
 from rich.text import Text
-from textual.app import ComposeResult
 
 from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.evaluate import CheckResult
@@ -25,36 +24,27 @@ class RowsPane(Pane):
     TITLE = "Rows"
 
     def __init__(self) -> None:
-        super().__init__()
         self.heading, self.remark, self.grid = Paragraphs(), Paragraphs(classes="heading"), RowGrid()
-        self._flipped = self._has_offenders = False
-
-    def compose(self) -> ComposeResult:
-        yield from (self.heading, self.remark, self.grid)
-
-    @property
-    def hint(self) -> str:
-        if self.grid.has_focus and self.grid.position:
-            return f"{self.grid.position} · `enter` record · `←→`"
-        other = "offending rows" if self._flipped else "the stored table"
-        return f"`←→` scroll · `:` SQL · `v` {other}" if self._has_offenders else "`←→` scroll · `:` SQL"
-
-    def flip(self) -> None:
-        self._flipped = self._has_offenders and not self._flipped
+        super().__init__(self.heading, self.remark, self.grid)
 
     def show(self, context: PaneContext) -> None:
-        self._has_offenders = _has_offenders(context.result, context.entry.result)
-        self._flipped &= self._has_offenders
-        if context.result and self._has_offenders and not self._flipped:
+        has_offenders = _has_offenders(context.result, context.entry.result)
+        self.flipped &= has_offenders
+        if context.result and has_offenders and not self.flipped:
             self._show_offenders(context, context.result)
         else:
             self._show_table(context)
+        if self.grid.has_focus and self.grid.position:
+            self.hint = f"{self.grid.position} · `enter` record · `←→`"
+        else:
+            other = "offending rows" if self.flipped else "the stored table"
+            self.hint = f"`←→` scroll · `:` SQL · `v` {other}" if has_offenders else "`←→` scroll · `:` SQL"
 
     def _show_offenders(self, context: PaneContext, result: CheckResult) -> None:
         """The check's own sample stands in until all the rows have been read."""
-        palette, loaded = context.palette, context.history_cache.tables.offenders(context.entry, result)
+        palette, loaded = context.palette, context.controller.tables.offenders(context.entry, result)
         rows: RowSet | RowPages
-        rows, repeats = loaded if isinstance(loaded, tuple) else (_sample(result), None)
+        rows, repeats = loaded.value or (_sample(result), None)
         set_aside = result.check.level is Level.QUARANTINE and result.verdict is not Verdict.FAIL
         # All rows of a repeated key are shown, which are more than the check counts as offending.
         noun = "quarantined row" if set_aside else "row" if repeats else "offending row"
@@ -62,8 +52,8 @@ class RowsPane(Pane):
         self.heading.show(Text.assemble((title, BOLD), f" · {safe(result.check.text)}"), wrap=False)
         repeats = repeats if repeats and repeats.total else None
         remarks = [Text(safe(repeats.summary if repeats else result.message or ""), check_icon(result).style(palette))]
-        if not isinstance(loaded, tuple):
-            remarks.append(Text(safe(str(loaded or "Reading them all…")), palette.muted))
+        if isinstance(rows, RowSet):
+            remarks.append(Text(safe(loaded.problem or "Reading them all…"), palette.muted))
         self.remark.show(*remarks, wrap=repeats is not None)
         named = {name.lower() for name in result.check.rule.metric.columns} if result.check.rule else set()
         marked = [*(name for name in rows.columns if name.lower() in named), *(repeats.differing if repeats else ())]
@@ -71,15 +61,16 @@ class RowsPane(Pane):
 
     def _show_table(self, context: PaneContext) -> None:
         entry, palette = context.entry, context.palette
-        if isinstance(table := context.history_cache.tables.preview(entry), RowSet):
+        loaded = context.controller.tables.preview(entry)
+        if table := loaded.value:
             total = max(len(table.rows), (entry.result and entry.result.rows) or 0)
             size = (f"first {len(table.rows):,} of " if total > len(table.rows) else "") + pluralize(total, "row")
             self.heading.show(Text.assemble(("The stored table", BOLD), (f" · {size}", palette.muted)), wrap=False)
             self.remark.show(*(with_key_hints(aside, palette) for aside in _asides(context)), wrap=False)
             self.grid.fill(entry.key, table, (), palette)
         else:
-            self.heading.show(Text(safe(str(table or "Reading the table…")), palette.muted))
-            self.remark.show(with_key_hints("`r` runs it again" if table else "", palette))
+            self.heading.show(Text(safe(loaded.problem or "Reading the table…"), palette.muted))
+            self.remark.show(with_key_hints("`r` runs it again" if loaded.problem else "", palette))
             self.grid.fill(entry.key, NO_ROWS, (), palette)
 
 

@@ -1,32 +1,38 @@
 """The Trend tab: a check's values over time against its limits, with its groups and the cause of its failure."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
 from typing import ClassVar
 
-from rich.style import Style
+from rich.cells import cell_len
 from rich.text import Text
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
 from ondatra_tui.advice.record import MIN_TO_PROMOTE
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.clock import format_time
-from ondatra_tui.checks.evaluate import CheckResult
-from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.checks.patterns import PATTERNS
-from ondatra_tui.errors import UserError
-from ondatra_tui.presentation.charts.history import series_of, thresholds_of
-from ondatra_tui.presentation.charts.palette import Palette
-from ondatra_tui.presentation.status import PASSED, check_icon, where_to_look
+from ondatra_tui.checks.evaluate import CheckResult, evaluate_one
+from ondatra_tui.checks.limits import severity, value_of
+from ondatra_tui.checks.measurement import Measurement, Verdict
+from ondatra_tui.checks.patterns import PATTERNS, unit_of
+from ondatra_tui.presentation.charts.canvas import category_name, fitted
+from ondatra_tui.presentation.charts.palette import BOLD, Palette
+from ondatra_tui.presentation.status import PASSED, UNKNOWN, StatusIcon, check_icon, where_to_look
 from ondatra_tui.results import HistoryPoint, ModelResult
-from ondatra_tui.text import safe
-from ondatra_tui.ui.formatting import readiness_line
+from ondatra_tui.text import format_value, safe
+from ondatra_tui.ui.formatting import cell, readiness_line, widest
 from ondatra_tui.ui.panes.base import Pane, PaneContext
-from ondatra_tui.ui.panes.groups import GroupList
-from ondatra_tui.ui.state.history_cache import CheckHistory
 from ondatra_tui.ui.widgets.charts import TrendChart
+from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs
+from ondatra_tui.workspace.actions.groups import Member, MemberSeries, by_member
+
+_LONGEST_NAME, _LONGEST_VALUE = 28, 10
+_MEASURED_ROWS = 50  # the rows that decide the list's width
+_PADDING = 6  # the cursor, the mark and the spaces
 
 
 class TrendPane(Pane):
@@ -38,78 +44,57 @@ class TrendPane(Pane):
         Binding("k,up", "group(-1)", "previous group", show=False),
     ]
 
-    _past: CheckHistory | None = None
-    _charted: Replay | None = None
-    _drawn_for: object = None
+    _past: Replay | None = None
     _topic: tuple[str, str | None] | None = None
-    _flipped = False
 
     def __init__(self, *, lists_groups: bool = True) -> None:
-        super().__init__()
         self._lists_groups = lists_groups
         self.heading, self.footing = Paragraphs(classes="heading"), Paragraphs(classes="footing")
         self.chart, self.group_list = TrendChart(), GroupList(self._chart_group)
-
-    def compose(self) -> ComposeResult:
-        yield from (self.heading, Horizontal(self.group_list, self.chart), self.footing)
-
-    @property
-    def hint(self) -> str:
-        if self.group_list.display:
-            return "`3` `↑↓` group · `←→` step · `v` history"
-        if self._past is None:
-            return ""
-        replay = self._past.replay
-        few = len(replay.observations) < MIN_TO_PROMOTE and PATTERNS[replay.rule.metric.pattern].reconstructible
-        first = "`v` groups · " if self.group_list.groups else "`b` backtest · " if few else ""
-        return f"{first}`←→` step · `x` incident"
+        super().__init__(self.heading, Horizontal(self.group_list, self.chart), self.footing)
 
     @property
     def point(self) -> HistoryPoint | None:
         """The history's point under the cursor, or else its latest observation."""
-        if self._past is None or not self._past.replay.points:
+        past, point = self._past, self.chart.point
+        if past is None or not past.points:
             return None
-        replay, cursor = self._past.replay, self.chart.cursor
-        if cursor is None or self._charted is None:
-            return (replay.observations or replay.points)[-1]
-        if self._charted is replay:
-            return replay.points[cursor]
-        return next((point for point in replay.observations if point.at == self._charted.points[cursor].at), None)
+        if point and self.group_list.display:
+            return next((other for other in past.observations if other.at == point.at), None)
+        return point or (past.observations or past.points)[-1]
 
     def show(self, context: PaneContext) -> None:
-        entry, result, history_cache, palette = context
+        entry, result, controller, palette = context
         if self._lists_groups:
             self.group_list.load(context)
-        self.group_list.display = bool(self.group_list.groups) and not self._flipped
-        self._past = None
+        self.flipped &= bool(self.group_list.groups)
+        self.group_list.display = bool(self.group_list.groups) and not self.flipped
+        self._past = past = controller.history.replay(entry.key, result.check) if result else None
+        self.hint = self._hint()
         if result is None:
             self.heading.show()
             self.footing.show()
-            return self._clear("No checks to chart: s suggests some")
+            self.chart.plot(None, "No checks to chart: s suggests some")
+            return
         if self._topic != (topic := (entry.key, result.check.key)):
-            self._topic, self.chart.cursor = topic, None
-        past = history_cache.history(entry.key, result.check)
-        self._past = past if isinstance(past, CheckHistory) else None
+            self._topic = topic
+            self.chart.move_to(None)
+        problem = controller.history.replays(entry.key).problem
         self.heading.show(*_heading(entry.result, result, palette), wrap=result.verdict is Verdict.ERROR)
-        self.footing.show(_footing(result, past, palette), wrap=False)
+        self.footing.show(
+            _footing(result, past, palette) if past else Text(safe(problem or " "), palette.warning), wrap=False
+        )
         if self.group_list.display:
-            return self._chart_group()
-        if isinstance(past, UserError):
-            return self._clear("No history to chart")
-        if result.check.rule is None:
-            return self._clear("This check cannot be read: e edits it")
-        if past is None or not past.replay.points:
-            return self._clear("No measurements yet: b reconstructs the past" if past else " ")
-        if past is not self._drawn_for:
-            self._drawn_for, self._charted = past, past.replay
-            self.chart.show(past.series, thresholds_of(past.replay.rule), past.replay.breaches)
-        return None
+            self._chart_group()
+        elif past:
+            self.chart.plot(past, "No measurements yet: b reconstructs the past")
+        elif problem:
+            self.chart.plot(None, "No history to chart")
+        else:
+            self.chart.plot(None, "" if result.check.rule else "This check cannot be read: e edits it")
 
     def sideways(self, direction: int) -> None:
         self.chart.action_step(direction)
-
-    def flip(self) -> None:
-        self._flipped = bool(self.group_list.groups) and not self._flipped
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "group" or self.group_list.display
@@ -117,21 +102,22 @@ class TrendPane(Pane):
     def action_group(self, by: int) -> None:
         self.group_list.action_move(by)
 
+    def _hint(self) -> str:
+        if self.group_list.display:
+            return "`3` `↑↓` group · `←→` step · `v` history"
+        if (past := self._past) is None:
+            return ""
+        few = len(past.observations) < MIN_TO_PROMOTE and PATTERNS[past.rule.metric.pattern].reconstructible
+        first = "`v` groups · " if self.group_list.groups else "`b` backtest · " if few else ""
+        return f"{first}`←→` step · `x` incident"
+
     def _chart_group(self) -> None:
         groups, member = self.group_list.groups, self.group_list.chosen
-        if groups is None or member is None or self._drawn_for == (groups, member, self._past):
-            return
-        history = self._past.replay.points if self._past else ()
-        replay = groups.replay(member, incidents={point.at for point in history if point.incident})
-        if self.group_list.problem or not replay.points:
-            self._clear(safe(self.group_list.problem or "No past to chart: v shows the history"))
-        else:
-            self._drawn_for, self._charted = (groups, member, self._past), replay
-            self.chart.show(series_of(replay), thresholds_of(replay.rule), replay.breaches)
-
-    def _clear(self, message: str) -> None:
-        self._drawn_for = self._charted = None
-        self.chart.clear(message)
+        if problem := self.group_list.problem:
+            self.chart.plot(None, safe(problem))
+        elif groups and member:
+            incidents = {point.at for point in self._past.points if point.incident} if self._past else ()
+            self.chart.plot(groups.replay(member, incidents), "No past to chart: v shows the history")
 
 
 def _heading(model_result: ModelResult | None, result: CheckResult, palette: Palette) -> Iterator[Text]:
@@ -141,15 +127,115 @@ def _heading(model_result: ModelResult | None, result: CheckResult, palette: Pal
         due = result.measurements[-1].open_until if result.measurements else None
         verdict = f"passes so far, open until {format_time(due)}" if due else "passes"
         why = f"{verdict} · {why or f'charted: {PATTERNS[rule.metric.pattern].description}'}" if rule else verdict
-    yield Text(safe(result.check.text), Style(bold=True))
+    yield Text(safe(result.check.text), BOLD)
     yield Text(why, palette.muted if mark is PASSED else mark.style(palette))
     if model_result and (cause := where_to_look(model_result, result)):
         yield Text.assemble(("↳ ", mark.style(palette)), (safe(cause), palette.text))
 
 
-def _footing(result: CheckResult, past: CheckHistory | UserError | None, palette: Palette) -> Text:
-    if not isinstance(past, CheckHistory):
-        return Text(safe(str(past or " ")), palette.warning)
-    if result.check.blocking:  # readiness is about warnings
-        return Text(past.record.tally, palette.muted)
-    return readiness_line(past.record.readiness, past.record.summary, palette)
+def _footing(result: CheckResult, past: Replay, palette: Palette) -> Text:
+    """Readiness is about warnings, so another check gets only its tally."""
+    return Text(past.record.tally, palette.muted) if result.check.blocking else readiness_line(past.record, palette)
+
+
+class RankedGroups:
+    """A check's groups, worst first. The last run's values replace the table's, as they may be of rejected rows."""
+
+    def __init__(self, result: CheckResult, committed: MemberSeries, *, rolled_back: bool) -> None:
+        assert result.check.rule
+        self.rule, self._committed, self._rolled_back = result.check.rule, committed, rolled_back
+        self._judged = by_member([*result.measurements, *result.failures])
+        self.failing = {member: failures[0] for member, failures in by_member(result.failures).items()}
+        latest = {member: series[-1] for member, series in (committed | by_member(result.measurements)).items()}
+        self.shown: dict[Member, Measurement] = latest | self.failing
+        """Each group's first failure, or else its latest measurement."""
+        self._newest = max((one.window for one in self.shown.values() if one.window), default=None)
+        self.members = sorted(self.shown, key=self._rank, reverse=True)
+
+    def is_gone(self, member: Member) -> bool:
+        """Whether only earlier windows hold the group."""
+        return member not in self.failing and self.shown[member].window != self._newest
+
+    def passes(self, member: Member) -> bool:
+        return not self.is_gone(member) and evaluate_one(self.rule, self.shown[member]) is Verdict.PASS
+
+    def replay(self, member: Member, incidents: Container[datetime]) -> Replay:
+        """One group's past, as if the check were about it alone."""
+        committed = {one.window: one for one in self._committed.get(member, ())}
+        judged = {one.window: one for one in self._judged.get(member, ())}
+        points = []
+        for window, one in (committed | judged).items():
+            rejected = self._rolled_back and (window not in committed or committed[window].value != one.value)
+            if window:
+                alone = one._replace(group=(), column=None)
+                points.append(HistoryPoint(window.date, alone, rolled_back=rejected, incident=window.date in incidents))
+        metric = replace(self.rule.metric, by=(), selects_columns=False)
+        return Replay(replace(self.rule, metric=metric), sorted(points, key=lambda point: point.at))
+
+    def _rank(self, member: Member) -> tuple[bool, bool, float]:
+        return member in self.failing, not self.is_gone(member), severity(self.rule, self.shown[member])
+
+
+class GroupList(VirtualList[Member], can_focus=False):
+    """Lists the groups, worst first. It stays on the worst until the user picks another."""
+
+    groups: RankedGroups | None = None
+    problem: str | None = None
+    """Why the groups have no past to chart, if they have none yet."""
+    _topic: object = None
+    _seen: object = None
+    _committed: MemberSeries | None = None
+
+    def load(self, context: PaneContext) -> None:
+        entry, result, controller, palette = context
+        rule = result and result.check.rule
+        if not (result and rule and (rule.metric.by or rule.metric.selects_columns)):
+            self.groups = self._seen = None
+            return
+        measured = controller.tables.groups(entry, result.check)
+        before, self._seen = self._seen, (entry.result, result, measured.value, measured.problem, palette)
+        if before == self._seen:
+            return
+        same_check, self._topic = self._topic == (entry.key, rule.metric), (entry.key, rule.metric)
+        picked = same_check and self.groups and self.chosen not in self.groups.members[:1]
+        if measured.value is not None or not same_check:  # the last series stay up while new ones are measured
+            self._committed = measured.value
+        self.problem = (measured.problem or "Measuring…") if self._committed is None else None
+        rolled_back = bool(entry.result and entry.result.rolled_back)
+        groups = RankedGroups(result, self._committed or {}, rolled_back=rolled_back)
+        self.groups = groups if groups.members else None
+        first = groups.members[:_MEASURED_ROWS]
+        values = widest((_value(groups, member) for member in first), _LONGEST_VALUE)
+        self.styles.width = widest(map(_name, first), _LONGEST_NAME) + values + _PADDING
+        failed = check_icon(result) if result.verdict in {Verdict.FAIL, Verdict.ACCEPTED} else UNKNOWN
+        self.show(groups.members, partial(_row, groups, failed, values, palette))
+        if not picked:
+            self.go_to(0)
+
+
+def _name(member: Member) -> str:
+    group, column = member
+    values = (category_name(None if value is None else str(value), 200) for _, value in group)
+    return ", ".join([*([column] if column else []), *values])
+
+
+def _name_cell(name: str, width: int) -> str:
+    """Fit a name by cutting its middle, since groups often differ only at the end."""
+    if cell_len(name := safe(name)) > width:
+        tail = name[len(name) - width // 3 :]
+        name = fitted(name, width - cell_len(tail)) + tail
+    return cell(name, width)
+
+
+def _value(groups: RankedGroups, member: Member) -> str:
+    value = value_of(groups.rule, groups.shown[member])
+    return "gone" if groups.is_gone(member) else format_value(value, unit_of(groups.rule))
+
+
+def _row(groups: RankedGroups, failed: StatusIcon, values: int, palette: Palette, member: Member, width: int) -> Text:
+    mark = failed if member in groups.failing else PASSED if groups.passes(member) else UNKNOWN
+    return Text.assemble(
+        mark.drawn(palette),
+        f" {_name_cell(_name(member), max(1, width - values - 3))} ",
+        (cell(_value(groups, member), values, right=True), palette.muted if mark is PASSED else mark.style(palette)),
+    )

@@ -5,31 +5,26 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual import events, on
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.timer import Timer
 
-from ondatra_tui.checks.evaluate import CheckResult
+from ondatra_tui.checks.check import Check
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.results import Status
-from ondatra_tui.ui.actions import ActionDispatcher
 from ondatra_tui.ui.actions.context import Selection
-from ondatra_tui.ui.formatting import with_key_hints, worst_check
+from ondatra_tui.ui.formatting import worst_check
 from ondatra_tui.ui.panes.base import PaneContext
-from ondatra_tui.ui.panes.checks import Checks
 from ondatra_tui.ui.panes.detail_tabs import DetailTabs
-from ondatra_tui.ui.panes.models import about, model_row
-from ondatra_tui.ui.screens.base import BaseScreen, action_ids
+from ondatra_tui.ui.panes.lists import Checks, about, model_row
+from ondatra_tui.ui.screens.base import NOTHING_MATCHES, BaseScreen
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import Headline, ModelRow, Priority
 from ondatra_tui.ui.themes import palette_of
-from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
 
 _READ_AHEAD_SECONDS = 0.05
-_ON_MODEL = [*action_ids("run", "edit", "backtest"), "filter", *action_ids("suggest")]
-_USUAL_ACTIONS = ["turn(1)", "app.warnings", "cycle(1)", *_ON_MODEL]
+_USUAL_HINTS = ["tabs", "warnings", "pane", "run", "edit", "backtest", "filter", "suggest", "SQL", "incidents"]
 
 PANES = [
     Binding("1", "panel(0)", "models", tooltip="go to the models"),
@@ -49,7 +44,7 @@ PANES = [
 ]
 
 
-class Overview(BaseScreen):
+class Overview(BaseScreen[str]):
     """The main screen. Its selection follows saves and failures until the user presses a key."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -59,80 +54,75 @@ class Overview(BaseScreen):
         Binding("k,up", "nearest_list(-1)", show=False),
     ]
 
-    def __init__(self, controller: DashboardController, actions: ActionDispatcher) -> None:
-        super().__init__(controller, actions)
-        self.models = VirtualList[str](self._moved, id="models").add_class("panel")
+    def __init__(self, controller: DashboardController) -> None:
+        super().__init__(controller)
         self.about = Paragraphs(id="about", classes="panel")
         self.checks, self.detail_tabs = Checks(self._other_check), DetailTabs()
+        left = Vertical(self.listing, self.about, id="left")
+        self.body = [Horizontal(left, Vertical(self.checks, self.detail_tabs), id="body")]
         self.following = True
         self._placed = False
         self._most_checks = 0
         self._followed: Headline | None = None
         self._read_ahead: Timer | None = None
 
-    def body(self) -> ComposeResult:
-        left = Vertical(self.models, self.about, id="left")
-        yield Horizontal(left, Vertical(self.checks, self.detail_tabs), id="body")
-
     @property
     def entry(self) -> ModelRow | None:
-        return None if self.models.chosen is None else self.controller.state.entry(self.models.chosen)
+        return None if self.listing.chosen is None else self.controller.state.entry(self.listing.chosen)
 
     @property
     def selection(self) -> Selection:
-        entry, result = self.entry, self.checks.chosen
-        point = self.detail_tabs.trend.point if self.detail_tabs.pane is self.detail_tabs.trend else None
-        return Selection(entry, result.check if result else None, point)
-
-    @property
-    def main_list(self) -> VirtualList[str]:
-        return self.models
+        result, trend = self.checks.listing.chosen, self.detail_tabs.trend
+        return Selection(
+            self.entry, result.check if result else None, trend.point if self.detail_tabs.pane is trend else None
+        )
 
     def focus_list(self) -> None:
         self.action_panel(0)
 
-    def paint_body(self, palette: Palette) -> None:
-        state = self.controller.state
-        self._most_checks = state.most_checks
-        self._paint_models(palette)
+    def paint_list(self, palette: Palette) -> None:
+        state, keys = self.controller.state, self._listed()
+        if state.keys:
+            empty = NOTHING_MATCHES if self.search.value else "Nothing fails: `esc` shows all."
+        else:
+            empty = "No models yet: save a .sql file under models/." if state.project else ""
+        longest, self._most_checks = max(map(len, keys), default=0), state.most_checks
+        self.listing.show(keys, partial(model_row, state, self.controller.history.statuses(), longest, palette), empty)
+        remark = self.filtered(len(keys), len(state.keys)) or ("follows saves" if self.following else "")
+        set_border_titles(self.listing, "1 Models", Text(remark, palette.muted))
         if self.following and state.headline and state.headline is not self._followed:
             self._follow(state.headline)
         if self.following and not self._placed:  # the order changes once the project has been read
-            self.models.choose(next(iter(state.keys), ""))
-        self._paint_model(palette)
+            self.listing.go_to(0)
 
-    def _paint_model(self, palette: Palette) -> None:
-        state, history_cache, entry = self.controller.state, self.controller.history_cache, self.entry
-        self.about.show(*(about(state, entry, palette) if entry else ()))
-        self.checks.show(entry, history_cache, palette, rows=min(self._most_checks, max(3, self.size.height // 4 - 1)))
-        self._paint_details(palette)
+    def paint_details(self, palette: Palette) -> None:
+        entry, rows = self.entry, min(self._most_checks, max(3, self.size.height // 4 - 1))
+        self.about.show(*(about(self.controller.state, entry, palette) if entry else ()))
+        self.checks.show(entry, self.controller.history, palette, rows)
+        self._paint_tabs(palette)
 
-    def _paint_details(self, palette: Palette) -> None:
-        state, entry = self.controller.state, self.entry
-        context = entry and PaneContext(entry, self.checks.chosen, self.controller.history_cache, palette)
-        self.detail_tabs.show(context, palette, empty_project=state.project is not None and not state.project.models)
+    def _paint_tabs(self, palette: Palette) -> None:
+        project, entry = self.controller.state.project, self.entry
+        context = entry and PaneContext(entry, self.checks.listing.chosen, self.controller, palette)
+        self.detail_tabs.show(context, palette, empty_project=project is not None and not project.models)
 
     def offers(self) -> tuple[list[str], list[str]]:
-        headline, entry = self.controller.state.headline, self.entry
-        unseen = (
-            headline and headline.priority >= Priority.NEWLY_WARNED and headline.result.model_key != self.models.chosen
-        )
-        highlighted = [*self.urgent_actions(entry), *(["follow"] if unseen else []), "next_day"]
-        on_check = self.check_actions(self.checks.chosen) if entry else []
-        look_into = ["turn(1)", "app.sql"] if entry and entry.result and entry.result.rolled_back else []
-        lists = self.controller.history_cache.incidents()
-        on_check += ["app.incidents"] if lists and lists.open else []
-        actions = [*highlighted, *look_into, *on_check, *_USUAL_ACTIONS, "app.sql", "app.incidents", "failing", "zoom"]
-        return list(dict.fromkeys(actions)), highlighted
+        news, (entry, check, _, _) = self.controller.state.headline, self.selection
+        unseen = news and news.priority >= Priority.NEWLY_WARNED and news.result.model_key != self.listing.chosen
+        highlighted = [*self.urgent_actions(entry), *(["show it"] if unseen else []), "next day"]
+        look_into = ["tabs", "SQL"] if entry and entry.result and entry.result.rolled_back else []
+        on_check = self.check_actions(check) if entry else []
+        on_check += ["incidents"] if self.controller.history.open_incidents() else []
+        return [*highlighted, *look_into, *on_check, *_USUAL_HINTS, "failing only", "zoom"], highlighted
 
-    def go_to(self, key: str, result: CheckResult | None = None) -> None:
+    def go_to(self, key: str, check: Check | None = None) -> None:
         self.following, self._placed = False, True
         if key not in self._listed():
             self.search.value, self.failing_only = "", False
         self.repaint()
-        self.models.choose(key)
+        self.listing.choose(lambda other: other == key)
         self.repaint()
-        self.checks.choose(result)
+        self.checks.listing.choose(lambda result: result.check == check)
         self.repaint()
 
     @on(events.Key)
@@ -140,7 +130,7 @@ class Overview(BaseScreen):
     def _take_over(self) -> None:
         if self.following:
             self.following, self._placed = False, True
-            self._paint_models(palette_of(self.app))
+            self.paint_list(palette_of(self.app))
 
     def on_detail_tabs_turned(self) -> None:
         self.repaint()
@@ -151,7 +141,9 @@ class Overview(BaseScreen):
 
     def action_panel(self, index: int) -> None:
         self.set_class(self.has_class("-zoomed") and index == 2, "-zoomed")
-        self.set_focus((self.models, self.checks.listing, self.detail_tabs.focusable_part)[index], scroll_visible=False)
+        self.set_focus(
+            (self.listing, self.checks.listing, self.detail_tabs.focusable_part)[index], scroll_visible=False
+        )
 
     def action_cycle(self, by: int) -> None:
         self.action_panel((self._panel + by) % 3)
@@ -168,21 +160,19 @@ class Overview(BaseScreen):
 
     def action_sideways(self, direction: int) -> None:
         self.detail_tabs.pane.sideways(direction)
+        self._paint_tabs(palette_of(self.app))
 
     def action_nearest_list(self, by: int) -> None:
-        (self.models if self.focused is self.search else self.checks.listing).action_move(by)
+        (self.listing if self.focused is self.search else self.checks.listing).action_move(by)
 
     def action_flip(self) -> None:
-        self.detail_tabs.pane.flip()
+        self.detail_tabs.pane.flipped ^= True
         self.repaint()
 
     def action_mark_baseline(self) -> None:
-        marked = self.controller.history_cache.changes.toggle_mark()
-        self.controller.set_status(
-            "Changes compares with the files as they are now · m again undoes it"
-            if marked
-            else "Changes compares with its usual baseline"
-        )
+        marked = self.controller.changes.toggle_mark()
+        baseline = "the files as they are now · m again undoes it" if marked else "its usual baseline"
+        self.controller.set_status(f"Changes compares with {baseline}")
 
     def action_zoom(self) -> None:
         self.action_panel(2)
@@ -205,42 +195,30 @@ class Overview(BaseScreen):
         state = self.controller.state
         if not (self.search.value or self.failing_only):
             return state.keys
+        matches = self.matcher()
         entries = (entry for entry in map(state.entry, state.keys) if entry.troubled or not self.failing_only)
-        return [entry.key for entry in entries if self.matches(entry.key, entry.name)]
-
-    def _paint_models(self, palette: Palette) -> None:
-        state, keys = self.controller.state, self._listed()
-        if state.keys:
-            empty = "Nothing matches: `esc` shows all." if self.search.value else "Nothing fails: `esc` shows all."
-        else:
-            empty = "No models yet: save a .sql file under models/." if state.project else ""
-        longest = max(map(len, keys), default=0)
-        row = partial(model_row, state, self.controller.history_cache.statuses(), longest, palette)
-        self.models.show(keys, row, with_key_hints(empty, palette))
-        remark = self.filtered(len(keys), len(state.keys)) or ("follows saves" if self.following else "")
-        set_border_titles(self.models, "1 Models", Text(remark, palette.muted))
+        return [entry.key for entry in entries if matches(entry.key, entry.name)]
 
     def _follow(self, headline: Headline, *, asked: bool = False) -> None:
         """Select the headline's model. An old warning is followed only at startup, to open on what matters most."""
         self._followed = headline
         if asked or headline.priority >= (Priority.EDITED if self._placed else Priority.STILL_WARNED):
             self._placed = True
-            self.models.choose(headline.result.model_key)
+            self.listing.choose(lambda key: key == headline.result.model_key)
             entry = self.controller.state.entry(headline.result.model_key)
-            self.checks.prefer_worst()
+            self.checks.wants_worst = True
             self.detail_tabs.show_error(headline.result.status is Status.ERROR and not worst_check(entry.checks))
 
     def _other_check(self) -> None:
-        self._paint_details(palette_of(self.app))
+        self._paint_tabs(palette_of(self.app))
         self.paint_keys()
 
-    def _moved(self) -> None:
-        self._paint_model(palette_of(self.app))
-        self.paint_keys()
+    def moved(self) -> None:
+        super().moved()
         if self._read_ahead:
             self._read_ahead.stop()
         self._read_ahead = self.set_timer(_READ_AHEAD_SECONDS, self._read_neighbours)
 
     def _read_neighbours(self) -> None:
-        for key in self.models.neighbours:
-            self.controller.history_cache.histories.read_ahead(key)
+        for key in self.listing.neighbours:
+            self.controller.history.replays(key, ahead=True)

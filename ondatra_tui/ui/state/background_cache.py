@@ -1,104 +1,112 @@
-"""A cache that loads slow values in the background, so that the screen never waits for one."""
+"""Caches that load slow values in the background, so that the screen never waits for one."""
 
+import math
+import threading
 import time
-from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Hashable
+from dataclasses import dataclass, field
 from queue import LifoQueue
-from threading import Condition
 from typing import Generic, TypeVar
 
-from ondatra_tui.errors import Cancelled, UserError, as_user_error
+from ondatra_tui.errors import Cancelled, InputError, RefusedError, as_user_error
+from ondatra_tui.ui.state.project_state import ProjectState
+from ondatra_tui.workspace.events import Event, Listener
 
 V = TypeVar("V")
 
 _RETRY_SECONDS = 2.0
 
 
+@dataclass
+class Cached(Generic[V]):
+    """A value, or the reason why it cannot be had. It has neither until its first load ends."""
+
+    value: V | None = None
+    problem: str | None = None
+    read: Callable[[], V] | None = None
+    expires: float = 0.0
+    is_awaited: bool = False  # whether the screen has asked for it, and so has to be repainted
+    loaded: threading.Event = field(default_factory=threading.Event)
+
+
 class BackgroundCache(Generic[V]):
-    """A cache whose `get` returns what it has at once. A thread loads missing and stale keys, newest request first."""
+    """A cache for the UI thread. Another thread loads what is missing or stale, the newest request first."""
 
     def __init__(
-        self, read: Callable[[str], V], arrived: Callable[[], None], max_size: int = 32, first_wait: float = 0.0
+        self, arrived: Callable[[], None], max_size: int = 32, first_wait: float = 0.0, max_age: float = math.inf
     ) -> None:
         """The first `get` of a key waits briefly, so that a quick load does not flicker through an empty frame."""
-        self._read, self._arrived, self._max_size, self._first_wait = read, arrived, max_size, first_wait
-        self._kept: OrderedDict[str, tuple[V | UserError, float]] = OrderedDict()
-        self._asked: set[str] = set()
-        self._awaited: set[str] = set()
-        self._loading: str | None = None
-        self._asked_again = False  # whether the key that is loading was requested after its load began
-        self._requests = LifoQueue[str | None]()
-        self._lock = Condition()
+        self._arrived, self._max_size, self._first_wait, self._max_age = arrived, max_size, first_wait, max_age
+        self._kept: dict[Hashable, Cached[V]] = {}  # the most recently used last
+        self._requests = LifoQueue[Cached[V] | None]()
 
-    def read_ahead(self, key: str) -> None:
-        """Prefetch `key` without triggering a repaint."""
-        with self._lock:
-            self._ask(key)
+    def get(self, key: Hashable, read: Callable[[], V], *, ahead: bool = False) -> Cached[V]:
+        """Return what is there now. What is only read `ahead` is not waited for, and causes no repaint."""
+        known = self._kept.pop(key, None)
+        cached = self._kept[key] = known or Cached()
+        if len(self._kept) > self._max_size:
+            del self._kept[next(iter(self._kept))]
+        if cached.expires <= time.monotonic():
+            cached.read, cached.expires = read, time.monotonic() + self._max_age
+            self._requests.put(cached)
+        if not (known or ahead):
+            cached.loaded.wait(self._first_wait)
+        cached.is_awaited |= not ahead
+        return cached
 
-    def get(self, key: str) -> V | UserError | None:
-        """Return the cached value, or None before the first load. An error is cached too, but only briefly."""
-        with self._lock:
-            if key not in self._asked and key not in self._kept and self._first_wait:
-                self._ask(key)
-                self._lock.wait_for(lambda: key in self._kept, self._first_wait)
-            value, read_at = self._kept.get(key, (None, 0.0))
-            if isinstance(value, UserError) and time.monotonic() - read_at > _RETRY_SECONDS:
-                self._kept[key] = value, time.monotonic()
-                self._asked.discard(key)
-            if value is not None:
-                self._kept.move_to_end(key)
-            self._ask(key)
-            self._awaited.add(key)
-            return value
-
-    def expire(self, keys: Iterable[str] | None = None) -> None:
+    def expire(self, keys: Container[Hashable] | None = None) -> None:
         """Mark these keys, or all, to be reloaded when next requested. The old values are served until then."""
-        with self._lock:
-            self._asked = set() if keys is None else self._asked.difference(keys)
+        for key, cached in self._kept.items():
+            if keys is None or key in keys:
+                cached.expires = 0
 
     @property
     def idle(self) -> bool:
         return not self._requests.unfinished_tasks
 
     def run_loader(self) -> None:
-        while (key := self._requests.get()) is not None:
-            with self._lock:
-                self._loading, self._asked_again = key, False
+        while (cached := self._requests.get()) and cached.read:
             try:
-                awaited = self._keep(key, self._read(key))
+                cached.value, cached.problem = cached.read(), None
             except Cancelled:
-                awaited = False
-                self._give_up(key)
+                cached.expires = 0  # the repaint asks again, if it is still wanted
             except Exception as error:  # noqa: BLE001
-                awaited = self._keep(key, as_user_error(error))
+                cached.value, cached.problem = None, str(as_user_error(error))
+                if not isinstance(error, InputError | RefusedError):  # unlike a busy database, those would recur
+                    cached.expires = min(cached.expires, time.monotonic() + _RETRY_SECONDS)
+            is_awaited = cached.is_awaited
+            cached.loaded.set()
             self._requests.task_done()
-            if awaited:
+            if is_awaited:
                 self._arrived()
 
     def close(self) -> None:
         self._requests.put(None)
 
-    def _ask(self, key: str) -> None:
-        if key not in self._asked:
-            self._asked.add(key)
-            self._requests.put(key)
-        elif key == self._loading:
-            self._asked_again = True
 
-    def _give_up(self, key: str) -> None:
-        """Leave a cancelled load to the next request, which may have come while the load was ending."""
-        with self._lock:
-            self._asked.discard(key)
-            if self._asked_again:
-                self._ask(key)
+class DatabaseCache(BackgroundCache[V]):
+    """A cache of what is read from the database. A load gives way to a run, and to a request for another key."""
 
-    def _keep(self, key: str, value: V | UserError) -> bool:
-        """Store a value, and return whether the screen is waiting for it."""
-        with self._lock:
-            self._kept[key] = value, time.monotonic()
-            if len(self._kept) > self._max_size:
-                oldest, _ = self._kept.popitem(last=False)
-                self._asked.discard(oldest)
-                self._awaited.discard(oldest)
-            self._lock.notify_all()
-            return key in self._awaited
+    def __init__(self, state: ProjectState, arrived: Callable[[], None], max_size: int = 4) -> None:
+        super().__init__(arrived, max_size)
+        self._state = state
+        self._wanted: Hashable = None
+
+    def request(self, key: Hashable, load: Callable[[Listener], V]) -> Cached[V]:
+        def give_way(_: Event | None = None) -> None:
+            if self._wanted != key or self._state.pending:
+                raise Cancelled
+
+        def read() -> V:
+            give_way()
+            return load(give_way)
+
+        self._wanted = key
+        return self._kept.get(key, Cached()) if self._state.pending else self.get(key, read)
+
+    def cancel(self) -> None:
+        self._wanted = None
+
+    def close(self) -> None:
+        self.cancel()
+        super().close()

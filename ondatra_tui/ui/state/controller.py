@@ -1,20 +1,23 @@
-"""The controller that the screens share: the project state, the history cache and the threads that update them."""
+"""The controller that the screens share: the project state, the caches and the threads that update them."""
 
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable, Container, Hashable
+from concurrent import futures
 from dataclasses import dataclass
-from threading import Condition, Thread
+from functools import partial
+from threading import Condition
 from threading import Event as Flag
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ondatra_tui.errors import Cancelled, RefusedError, UserError, as_user_error
 from ondatra_tui.results import ModelResult, Progress
+from ondatra_tui.ui.state.changes import ChangesCache
 from ondatra_tui.ui.state.history_cache import HistoryCache
 from ondatra_tui.ui.state.project_state import LastResultsLoaded, Priority, ProjectState
-from ondatra_tui.workspace.actions.history import last_results
+from ondatra_tui.ui.state.tables import Tables
+from ondatra_tui.workspace.actions.status import last_results
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.notifier import Notifier
 from ondatra_tui.workspace.watch.watcher import ReadOnlyWatcher, Watcher
@@ -25,6 +28,7 @@ T = TypeVar("T")
 _FIRST_PAINT_SECONDS = 1.0
 _READING_SECONDS = 3.0
 _BLINK_SECONDS = 0.05
+_MOST_THREADS = 32
 
 
 class StatusMessage(NamedTuple):
@@ -52,7 +56,11 @@ class DashboardController:
         self.workspace, self.wake = workspace, wake
         workspace.listener = self._on_event
         self.state = ProjectState()
-        self.history_cache = HistoryCache(workspace, self.state, wake)
+        self.history = HistoryCache(workspace, self.state, wake)
+        self.tables = Tables(workspace, self.state, wake)
+        self.changes = ChangesCache(workspace, self.state, wake)
+        self.caches = [*self.history.by_model, *self.history.of_all, self.changes.heads, self.changes.diffs]
+        self.caches += [self.tables.previews, self.tables.offending, self.tables.members]
         self.watcher = (
             ReadOnlyWatcher(workspace, self._on_event)
             if workspace.read_only
@@ -60,32 +68,45 @@ class DashboardController:
         )
         self.status_message: StatusMessage | None = None
         self.job: BackgroundJob | None = None
+        self.undo_stack: list[tuple[str, Callable[[], object]]] = []  # what was done, and the way to reverse it
+        self.writing = asyncio.Lock()  # an undo has to wait for the edit that the status line already reports
         self.recalled = False
         self.painted = Flag()
         """Set after the first paint. The watcher waits for it, since loading a large project would delay that paint."""
-        self._inbox: deque[Event | LastResultsLoaded | Exception] = deque()
-        self._threads: list[Thread] = []
+        self._inbox: deque[Event | LastResultsLoaded | futures.Future[None]] = deque()
+        self._threads = futures.ThreadPoolExecutor(_MOST_THREADS, "ondatra-dashboard")
+        self._work: list[futures.Future[Any]] = []
         self._unrecorded: set[str] = set()  # the models whose latest verdict is not in the history yet
         self._recording = Condition()
         self._own_edit = self._own_run = False  # whether our edit's run is yet to start, and whether it has
         self._last_error: str | None = None
 
     def open(self) -> None:
-        for work in (self._watch, *(cache.run_loader for cache in self.history_cache.caches)):
-            self._start(work)
+        for work in (self._watch, *(cache.run_loader for cache in self.caches)):
+            self._start(work).add_done_callback(self._on_event)
 
     def close(self) -> None:
         self.cancel()
         self.watcher.stop()
-        self.history_cache.close()
+        self.changes.cancel()
+        for cache in self.caches:
+            cache.close()
+        self.tables.remove_files()
         self.painted.set()
 
     def join(self, seconds: float) -> bool:
         """Wait for the threads, and return whether all have ended."""
-        deadline = time.monotonic() + seconds
-        for thread in self._threads:
-            thread.join(max(0.0, deadline - time.monotonic()))
-        return not any(thread.is_alive() for thread in self._threads)
+        self._threads.shutdown(wait=False)
+        return not futures.wait(self._work, seconds).not_done
+
+    def expire(self, keys: Container[Hashable] | None = None) -> None:
+        """Have what a run of these models may have changed read again. The costly caches know when to do that."""
+        for cache in (*self.history.by_model, self.tables.previews):
+            cache.expire(keys)
+        for cache in self.history.of_all:
+            cache.expire()
+        if keys is None:
+            self.tables.offending.expire()
 
     def set_status(self, text: str, *, refusal: bool = False, edited: bool = False) -> None:
         """Set the status message. With `edited`, it outlasts the run that our own edit causes, unless that fails."""
@@ -103,23 +124,23 @@ class DashboardController:
     def drain_events(self) -> None:
         while self._inbox:
             event = self._inbox.popleft()
-            if isinstance(event, Exception):
-                raise event
-            self.state.apply(event)
-            self._follow(event)
+            if isinstance(event, futures.Future):
+                event.result()  # a thread's error is raised here, so that the terminal is restored
+            else:
+                self.state.apply(event)
+                self._follow(event)
 
-    async def in_thread(self, work: Callable[[], T]) -> T:
-        future: Future[T] = Future()
-        future.set_running_or_notify_cancel()
+    async def attempt(self, action: Awaitable[None]) -> None:
+        """Await an action. A refusal or an error goes to the status line, never to a dialog."""
+        try:
+            await action
+        except Cancelled:
+            pass
+        except Exception as error:  # noqa: BLE001
+            self.set_status(str(as_user_error(error)), refusal=True)
 
-        def deliver() -> None:
-            try:
-                future.set_result(work())
-            except Exception as error:  # noqa: BLE001
-                future.set_exception(error if isinstance(error, Cancelled) else as_user_error(error))
-
-        self._start(deliver)
-        return await asyncio.wrap_future(future)
+    async def in_thread(self, work: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.wrap_future(self._start(partial(work, *arguments)))
 
     async def with_progress(self, what: str, work: Callable[[Listener], T]) -> T:
         """Run `work` on its own thread with progress on screen. Raises Cancelled after `cancel`."""
@@ -136,7 +157,7 @@ class DashboardController:
 
         self.wake()
         try:
-            return await self.in_thread(lambda: work(follow))
+            return await self.in_thread(work, follow)
         finally:
             job.cancelled, self.job = True, None
             self.wake()
@@ -157,11 +178,11 @@ class DashboardController:
         match event:
             case LastResultsLoaded():
                 self.recalled = True
-                self.history_cache.expire()
+                self.expire()
             case Started():
                 self._own_edit, self._own_run = False, self._own_edit
             case Finished():
-                self.history_cache.expire(self.state.in_run)
+                self.expire(self.state.in_run)
             case ModelResult() if (headline := self.state.headline) and headline.result is event:
                 message = self.status_message
                 unread = message and message.refusal and time.monotonic() - message.at < _READING_SECONDS
@@ -170,22 +191,14 @@ class DashboardController:
                 if not unread and (stopped if own else headline.priority >= Priority.EDITED):
                     self.status_message = None
             case HistoryChanged():
-                self.history_cache.profiles.expire()
+                self.history.profiled.expire()
             case ErrorEvent(message, fatal=False) if message != self._last_error:
                 self._last_error = message  # it is shown once, or it would hide every verdict
                 self.set_status(message, refusal=True)
 
-    def _start(self, work: Callable[[], None]) -> None:
-        def guarded() -> None:
-            try:
-                work()
-            except Exception as error:  # noqa: BLE001 (the UI thread raises it, and so restores the terminal)
-                self._inbox.append(error)
-                self.wake()
-
-        thread = Thread(target=guarded, daemon=True, name="ondatra-dashboard")
-        self._threads = [*(other for other in self._threads if other.is_alive()), thread]
-        thread.start()
+    def _start(self, work: Callable[[], T]) -> futures.Future[T]:
+        self._work = [*(other for other in self._work if not other.done()), self._threads.submit(work)]
+        return self._work[-1]
 
     def _watch(self) -> None:
         self._recall()
@@ -200,12 +213,12 @@ class DashboardController:
             self._on_event(LastResultsLoaded({}))
             self._on_event(ErrorEvent(str(error)))
 
-    def _on_event(self, event: Event | LastResultsLoaded) -> None:
+    def _on_event(self, event: Event | LastResultsLoaded | futures.Future[None]) -> None:
         if isinstance(event, HistoryChanged) and event.elsewhere:
             self._recall()
             return
         if isinstance(event, Started | ModelResult | Waiting):
-            self.history_cache.changes.follow(event)
+            self.changes.follow(event)
         with self._recording:
             if isinstance(event, ModelResult):
                 self._unrecorded.add(event.model_key)

@@ -13,7 +13,7 @@ from textual.widget import Widget
 
 from ondatra_tui.checks.clock import DAY, HOUR
 from ondatra_tui.checks.syntax.grammar import format_duration
-from ondatra_tui.presentation.charts.labels import fitted
+from ondatra_tui.presentation.charts.canvas import fitted
 from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.status import ICONS, model_icon, what_happened
 from ondatra_tui.project.model import place_of
@@ -77,8 +77,8 @@ class TopBar(Widget):
         counts = Counter(map(model_icon, self.controller.state.results.values()))
         shown = (mark for mark in ICONS if counts[mark])
         tally = Text.assemble(*((f" {mark.glyph}{counts[mark]:,}", mark.style(palette)) for mark in shown))
-        if (incidents := self.controller.history_cache.incidents()) and incidents.open:
-            tally.append(f"  {pluralize(len(incidents.open), 'incident')}", palette.warning)
+        if incidents := self.controller.history.open_incidents():
+            tally.append(f"  {pluralize(len(incidents), 'incident')}", palette.warning)
         return tally
 
     def _activity(self, room: int, palette: Palette) -> Text:
@@ -132,19 +132,19 @@ class KeyBar(Widget):
 
     _offer: tuple[Sequence[str], Sequence[str], Collection[str]] = ((), (), ())
 
-    def offer(self, actions: Sequence[str], always: Sequence[str] = (), highlighted: Collection[str] = ()) -> None:
-        """Set the hints. `actions` are dropped from the end until `always` fits after them."""
-        if (actions, always, highlighted) != self._offer:
-            self._offer = actions, always, highlighted
+    def offer(self, names: Sequence[str], always: Sequence[str] = (), highlighted: Collection[str] = ()) -> None:
+        """Name the hints by their bindings' descriptions. The last `names` are dropped until `always` fits."""
+        if (names, always, highlighted) != self._offer:
+            self._offer = names, always, highlighted
             self.refresh()
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
 
     def render_line(self, y: int) -> Strip:
-        bindings = {active.binding.action: active.binding for active in reversed(self.screen.active_bindings.values())}
-        hints = [self._hint(bindings[action]) for action in self._offer[0] if action in bindings]
-        always = [self._hint(bindings[action]) for action in self._offer[1] if action in bindings]
+        bindings = {one.binding.description: one.binding for one in reversed(self.screen.active_bindings.values())}
+        hints = [self._hint(bindings[name]) for name in dict.fromkeys(self._offer[0]) if name in bindings]
+        always = [self._hint(bindings[name]) for name in self._offer[1] if name in bindings]
         while hints and sum(hint.cell_len for hint in [*hints, *always]) > self.size.width:
             hints.pop()
         return strip_of(self, Text().join([*hints, *always]), self.size.width)
@@ -155,7 +155,7 @@ class KeyBar(Widget):
 
     def _hint(self, binding: Binding) -> Text:
         palette, key, label = palette_of(self.app), self.app.get_key_display(binding), binding.description
-        if binding.action in self._offer[2]:
+        if label in self._offer[2]:
             hint = Text.assemble(" ", (f" {key} {label} ", palette.accent + Style(reverse=True)), " ")
         else:
             hint = Text.assemble(" ", (key, palette.accent), (f" {label} ", palette.muted))

@@ -1,8 +1,8 @@
 """Textual widgets that wrap the chart functions. Each fills its space and follows the theme."""
 
-from bisect import bisect_left
+import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
@@ -12,10 +12,12 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ondatra_tui.presentation.charts.labels import block, notice
+from ondatra_tui.advice.replay import Replay
+from ondatra_tui.presentation.charts.canvas import notice
 from ondatra_tui.presentation.charts.palette import Palette
-from ondatra_tui.presentation.charts.series import Limit, Series
-from ondatra_tui.presentation.charts.trend import Drawing, Trend, draw_trend
+from ondatra_tui.presentation.charts.series import Series
+from ondatra_tui.presentation.charts.trend import Drawing, draw_trend
+from ondatra_tui.results import HistoryPoint
 from ondatra_tui.ui.themes import palette_of
 from ondatra_tui.ui.widgets.text import strip_of
 
@@ -23,30 +25,26 @@ Renderer = Callable[[int, int, Palette], list[Text]]
 """From width, height and palette to lines: any chart function with its data bound, as by `functools.partial`."""
 
 
-class ChartBase(Widget):
-    """The base of chart widgets. It redraws once for each change of data, size or theme, and only while visible."""
+class Chart(Widget):
+    """A chart, or a message in its place. While visible, it is drawn once for each change of data, size or theme."""
 
     ALLOW_SELECT = False
-    DEFAULT_CSS = "ChartBase { width: 1fr; height: 1fr; }"
+    DEFAULT_CSS = "Chart { width: 1fr; height: 1fr; }"
 
-    def __init__(self, empty: str = "", *, id: str | None = None) -> None:
-        super().__init__(id=id)
-        self._empty = empty
-        self._drawn_for: object = None
-        self._strips: list[Strip] = []
+    _content: Renderer | str = ""
+    _drawn_for: object = None
+    _strips: Sequence[Strip] = ()
 
-    def draw(self, width: int, height: int, palette: Palette) -> list[Text]:
-        return notice(self._empty, width, height, palette.muted)
-
-    def redraw(self) -> None:
-        self._drawn_for = None
+    def show(self, content: Renderer | str) -> None:
+        self._content, self._drawn_for = content, None
         self.refresh()
 
     def render_lines(self, crop: Region) -> list[Strip]:
         palette, size = palette_of(self.app), self.size
         if self._drawn_for != (size, id(palette), self.visual_style):
             self._drawn_for = size, id(palette), self.visual_style
-            lines = block(self.draw(size.width, size.height, palette), size.width, size.height)
+            content = self._content
+            lines = notice(content, *size, palette.muted) if isinstance(content, str) else content(*size, palette)
             self._strips = [strip_of(self, line, size.width) for line in lines]
         return super().render_lines(crop)
 
@@ -54,24 +52,7 @@ class ChartBase(Widget):
         return self._strips[y] if y < len(self._strips) else Strip.blank(self.size.width)
 
 
-class Chart(ChartBase):
-    """A widget for any chart that needs no keys: shares, bands or a comparison."""
-
-    _renderer: Renderer | None = None
-
-    def show(self, renderer: Renderer) -> None:
-        self._renderer = renderer
-        self.redraw()
-
-    def clear(self, message: str) -> None:
-        self._renderer, self._empty = None, message
-        self.redraw()
-
-    def draw(self, width: int, height: int, palette: Palette) -> list[Text]:
-        return (self._renderer or super().draw)(width, height, palette)
-
-
-class TrendChart(ChartBase, can_focus=True):
+class TrendChart(Chart, can_focus=True):
     """A widget that charts a check's history, with a cursor that steps through its points."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -83,68 +64,57 @@ class TrendChart(ChartBase, can_focus=True):
         Binding("end", "edge(1)", "latest point", show=False),
     ]
 
-    trend = Trend(Series())
+    series: Series | None = None
+    cursor: int | None = None
+    """The index of the point under the cursor. With None the chart reads out its latest point."""
     _drawing = Drawing([])
 
-    def show(self, series: Series, thresholds: Sequence[Limit] = (), breaches: Sequence[bool] = ()) -> None:
-        """Chart a history. The cursor stays if the new one has a point at the same time."""
-        cursor = self._same_point(series)
-        if series.points[:1] != self.trend.series.points[:1]:
-            self._drawing = Drawing([])  # another check, which gets a scale of its own
-        self._update(Trend(series, thresholds, breaches, cursor))
-
-    def tune(self, thresholds: Sequence[Limit], breaches: Sequence[bool]) -> None:
-        """Try other thresholds on the same history. Fast enough for each key press."""
-        self._update(replace(self.trend, thresholds=thresholds, breaches=breaches))
-
-    def clear(self, message: str) -> None:
-        if self.trend.series.points or message != self._empty:
-            self._empty = message
-            self.show(Series())
+    def plot(self, replay: Replay | None, empty: str = "No measurements yet") -> None:
+        """Chart a history, or say `empty` if it has no points. The cursor stays at its time, if it can."""
+        old, point = self.series, self.point
+        if not (replay and replay.points):
+            self.series = self.cursor = None
+            if empty != self._content:
+                self.show(empty)
+        elif not old or old.replay != replay:
+            if not old or old.points[0] != replay.points[0]:
+                self._drawing = Drawing([])  # another check, which gets a scale of its own
+            self.series = Series(replay)
+            same_time = [index for index, other in enumerate(replay.points) if other.at == point.at] if point else []
+            self.move_to(self.cursor if self.cursor in same_time else next(iter(same_time), None))
 
     @property
-    def cursor(self) -> int | None:
-        """The index of the point under the cursor. With None the chart reads out its latest point."""
-        return self.trend.cursor
+    def point(self) -> HistoryPoint | None:
+        return None if self.series is None or self.cursor is None else self.series.points[self.cursor]
 
-    @cursor.setter
-    def cursor(self, index: int | None) -> None:
-        last = len(self.trend.series.points) - 1
-        self._update(replace(self.trend, cursor=None if index is None or last < 0 else min(max(index, 0), last)))
-
-    def draw(self, width: int, height: int, palette: Palette) -> list[Text]:
-        if self._empty and not self.trend.series.points:
-            return super().draw(width, height, palette)
-        self._drawing = draw_trend(self.trend, width, height, palette, keep=self._drawing.scale)
-        return self._drawing.lines
+    def move_to(self, index: int | None) -> None:
+        if series := self.series:
+            self.cursor = None if index is None else min(max(index, 0), len(series.points) - 1)
+            self.show(partial(self._draw, series))
 
     def action_step(self, direction: int) -> None:
-        self.cursor = len(self.trend.series.points) - 1 if self.cursor is None else self.cursor + direction
-
-    def action_jump(self, direction: int) -> None:
-        series = self.trend.series
-        start = len(series.points) if self.cursor is None else self.cursor
-        ahead = range(start + direction, len(series.points) if direction > 0 else -1, direction)
-        self.cursor = next((index for index in ahead if series.marks(index, self.trend.breaches)), start)
+        self.move_to(sys.maxsize if self.cursor is None else self.cursor + direction)
 
     def action_edge(self, direction: int) -> None:
-        self.cursor = direction * len(self.trend.series.points)
+        self.move_to(direction * sys.maxsize)
+
+    def action_jump(self, direction: int) -> None:
+        if series := self.series:
+            start = len(series.points) if self.cursor is None else self.cursor
+            ahead = range(start + direction, len(series.points) if direction > 0 else -1, direction)
+            self.move_to(next(filter(series.marks, ahead), start))
 
     def on_click(self, event: events.Click) -> None:
         """Move the cursor to the column nearest the click, preferring a point with a marker."""
-        offset, timeline = event.get_content_offset(self), self._drawing.timeline
-        if offset is not None and timeline is not None and self.trend.series.points:
+        offset, timeline, series = event.get_content_offset(self), self._drawing.timeline, self.series
+        if offset is not None and timeline and series:
             nearest = timeline.nearest(offset.x - (self.size.width - timeline.width))
-            column = timeline.columns[timeline.column(nearest)]
-            self.cursor = max(column, key=lambda index: len(self.trend.series.marks(index, self.trend.breaches)))
+            self.move_to(max(timeline.columns[timeline.column(nearest)], key=lambda index: len(series.marks(index))))
 
-    def _update(self, trend: Trend) -> None:
-        self.trend = trend
-        self.redraw()
+    def _draw(self, series: Series, width: int, height: int, palette: Palette) -> list[Text]:
+        self._drawing = draw_trend(series, width, height, palette, self.cursor, keep=self._drawing.scale)
+        return self._drawing.lines
 
-    def _same_point(self, series: Series) -> int | None:
-        if self.cursor is None:
-            return None
-        at = self.trend.series.points[self.cursor].at
-        guesses = (self.cursor, bisect_left(series.points, at, key=lambda point: point.at))
-        return next((i for i in guesses if i < len(series.points) and series.points[i].at == at), None)
+
+class PassiveTrendChart(TrendChart, can_focus=False):
+    """A trend that leaves the focus to a list or a field beside it."""

@@ -1,6 +1,6 @@
 """A table of data rows with a cursor. It reads only the pages on screen, so a million rows cost no more than a few."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
@@ -15,14 +15,18 @@ from ondatra_tui.compare.export import PAGE_ROWS, RowPages
 from ondatra_tui.compare.preview import CELL_CHARACTERS
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.results import RowSet
-from ondatra_tui.ui.dialogs.record import RecordDialog
-from ondatra_tui.ui.formatting import cell, widest
+from ondatra_tui.text import sanitized
+from ondatra_tui.ui.dialogs.base import Dialog
+from ondatra_tui.ui.formatting import cell, labelled, widest, with_key_hints
 from ondatra_tui.ui.widgets.lines import TextView
+from ondatra_tui.ui.widgets.text import set_border_titles
 
 _WIDEST = 40
 _ALIGNED_DECIMALS = 6
 _GAP = "  "
 _KEPT_PAGES = 8
+_WIDEST_NAME = 28
+_LONGEST_VALUE = 20_000  # wrapping more would hold up the screen
 NO_ROWS = RowSet((), ())
 
 
@@ -47,8 +51,8 @@ class RowGrid(TextView):
     ]
 
     cursor = 0
-    _rows: RowSet | RowPages = NO_ROWS
-    _marked: Sequence[str] = ()
+    rows: RowSet | RowPages = NO_ROWS
+    marked: Sequence[str] = ()
     _seen: object = None
 
     def fill(self, topic: object, rows: RowSet | RowPages, marked: Sequence[str], palette: Palette) -> None:
@@ -75,16 +79,16 @@ class RowGrid(TextView):
             return line(values, palette.selected if index == self.cursor and self.has_focus else None)
 
         self.cursor = max(0, min(self.cursor, count - 1)) if topic == self._topic else 0
-        self._seen, self._rows, self._marked = seen, rows, marked
+        self._seen, self.rows, self.marked = seen, rows, marked
         width = max(0, sum(column.width + len(_GAP) for column in columns) - len(_GAP))
         self.show_lazily(topic, Size(width, count), row, line(first.columns, Style(bold=True, underline=True)))
 
     @property
     def position(self) -> str:
-        return f"row {self.cursor + 1:,} of {self._count:,}" if self._count else ""
+        return f"row {self.cursor + 1:,} of {self.count:,}" if self.count else ""
 
     def action_move(self, by: int) -> None:
-        self.cursor = max(0, min(self.cursor + by, self._count - 1))
+        self.cursor = max(0, min(self.cursor + by, self.count - 1))
         shown = max(1, self.scrollable_content_region.height - 1)
         top = min(max(self.scroll_y, self.cursor - shown + 1), self.cursor)
         self.scroll_to(y=top, animate=False, immediate=True, force=True)
@@ -92,10 +96,8 @@ class RowGrid(TextView):
         self.post_message(self.Moved())
 
     def action_record(self) -> None:
-        if self._count:
-            rows, marked = self._rows, self._marked
-            dialog = RecordDialog(lambda index: _record(rows, index), self.cursor, self._count, marked)
-            self.app.push_screen(dialog, lambda _: self.action_move(dialog.position - self.cursor))
+        if self.count:
+            self.app.push_screen(RecordDialog(self))
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         if (offset := event.get_content_offset(self)) and offset.y:
@@ -103,6 +105,41 @@ class RowGrid(TextView):
 
     class Moved(Message):
         """A message that the cursor has moved."""
+
+
+class RecordDialog(Dialog[None]):
+    """Lists a row's columns one under another, with long values wrapped."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("h,left", "step(-1)", "previous row", key_display="←"),
+        Binding("l,right", "step(1)", "next row", key_display="→"),
+        Binding("escape,q,enter", "close", "close"),
+    ]
+
+    def __init__(self, grid: RowGrid) -> None:
+        self.grid, self.rows, self.position, self.page = grid, grid.rows, grid.cursor, TextView()
+        self.count = grid.count
+        super().__init__("", self.page)
+
+    def paint(self) -> None:
+        self.page.show(None, list(self._lines(_record(self.rows, self.position))))
+        title = f"Row {self.position + 1:,} of {self.count:,}"
+        set_border_titles(self.frame, title, with_key_hints("`j` `k` scroll", self.palette))
+        self.keybar.offer(["previous row", "next row", "close"])
+
+    def action_step(self, by: int) -> None:
+        self.position = max(0, min(self.position + by, self.count - 1))
+        self.grid.action_move(self.position - self.grid.cursor)
+        self.repaint()
+
+    def _lines(self, record: Mapping[str, str | None]) -> Iterator[Text]:
+        palette, width = self.palette, widest(record, _WIDEST_NAME)
+        for name, value in record.items():
+            text = Text("NULL", palette.muted) if value is None else Text(sanitized(value)[:_LONGEST_VALUE])
+            if value and len(value) > _LONGEST_VALUE:
+                text.append(f" … {len(value):,} characters in all", palette.muted)
+            label = Text(f"{cell(name, width)}  ", palette.warning if name in self.grid.marked else palette.accent)
+            yield from labelled(label, text, self.app.console, self.page.size.width)
 
 
 def _record(rows: RowSet | RowPages, index: int) -> dict[str, str | None]:

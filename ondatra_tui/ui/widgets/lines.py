@@ -1,6 +1,7 @@
 """Scrolling widgets that draw only the visible lines, so that a thousand lines cost no more than a screenful."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 from typing import ClassVar, Generic, TypeVar
 
 from rich.text import Text
@@ -10,10 +11,11 @@ from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
+from ondatra_tui.ui.formatting import with_key_hints
 from ondatra_tui.ui.themes import palette_of
 from ondatra_tui.ui.widgets.text import strip_of
 
-K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 
 _SIDEWAYS = 12
 
@@ -48,7 +50,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
 class TextView(Lines):
     """A scrolling text view under a fixed header."""
 
-    _count = 0
+    count = 0
     _header: Text | None = None
     _topic: Hashable = None
 
@@ -58,7 +60,7 @@ class TextView(Lines):
         self.show_lazily(topic, Size(width, len(lines)), lines.__getitem__)
 
     def show_lazily(self, topic: Hashable, size: Size, line: Callable[[int], Text], header: Text | None = None) -> None:
-        self._count, self._line, self._header = size.height, line, header
+        self.count, self._line, self._header = size.height, line, header
         self.virtual_size = Size(size.width, size.height + (header is not None))
         if topic != self._topic:
             self._topic = topic
@@ -67,7 +69,7 @@ class TextView(Lines):
 
     def render_line(self, y: int) -> Strip:
         index = self.scroll_offset.y + y - (self._header is not None)
-        line = self._header if self._header and not y else self._line(index) if 0 <= index < self._count else Text()
+        line = self._header if self._header and not y else self._line(index) if 0 <= index < self.count else Text()
         width, start = self.scrollable_content_region.width, self.scroll_offset.x
         if line.cell_len > start + width > 0:
             line = line.copy()
@@ -78,55 +80,55 @@ class TextView(Lines):
         self.scroll_to(x=self.scroll_x + direction * _SIDEWAYS, animate=False, immediate=True, force=True)
 
 
-class VirtualList(Lines, Generic[K]):
-    """A virtual list whose cursor stays on the same key as rows come and go."""
+class VirtualList(Lines, Generic[T]):
+    """A virtual list whose cursor stays on the same item as others come and go."""
 
-    def __init__(self, moved: Callable[[], None], *, id: str | None = None) -> None:
+    _items: Sequence[T] = ()
+    _keys: Sequence[object] = ()
+    _index = 0
+    _empty = ""
+
+    def __init__(self, moved: Callable[[], None], *, classes: str | None = None) -> None:
         """`moved` is called directly, not posted, so that the row and its dependent panes update in one frame."""
-        super().__init__(id=id)
+        super().__init__(classes=classes)
         self._moved = moved
-        self._keys: Sequence[K] = ()
-        self._index = 0
-        self._empty = Text()
-        self._drawn: dict[tuple[K, int], Text] = {}
 
     @property
-    def chosen(self) -> K | None:
-        return self._keys[self._index] if self._keys else None
+    def chosen(self) -> T | None:
+        return self._items[self._index] if self._items else None
 
     @property
-    def neighbours(self) -> Sequence[K]:
-        """Return the rows that the next key press could select, the likeliest last."""
-        steps = (-self._page, self._page, -1, 2, 1) if self._keys else ()
-        return [self._keys[max(0, min(self._index + by, len(self._keys) - 1))] for by in steps]
+    def neighbours(self) -> Sequence[T]:
+        """Return the items that the next key press could select, the likeliest last."""
+        steps = (-self._page, self._page, -1, 2, 1) if self._items else ()
+        return [self._items[max(0, min(self._index + by, len(self._items) - 1))] for by in steps]
 
-    def show(self, keys: Sequence[K], row: Callable[[K, int], Text], empty: Text | None = None) -> None:
-        """Set the rows. `row` draws one key at a width, and `empty` is shown if there are none."""
-        chosen, self._keys, self._row, self._empty = self.chosen, keys, row, empty or Text()
-        self.virtual_size, self._drawn = Size(0, len(keys)), {}
-        if chosen is not None and chosen in keys:
-            before, self._index = self._index, keys.index(chosen)
+    def show(
+        self, items: Sequence[T], row: Callable[[T, int], Text], empty: str = "", keys: Sequence[object] | None = None
+    ) -> None:
+        """`row` draws an item at a width, and `empty` is the hint for none. Items that change need lasting `keys`."""
+        chosen = self._keys[self._index] if self._keys else None
+        self._items, self._keys, self._empty = items, keys or items, empty
+        self._row = cache(lambda index, width: Text.assemble(" ", row(items[index], width - 2)))
+        self.virtual_size = Size(0, len(items))
+        if chosen in self._keys:
+            before, self._index = self._index, self._keys.index(chosen)
             if self._index != before:  # rows came or went above it, and it keeps its place on screen
                 self.scroll_to(y=self.scroll_y + self._index - before, animate=False, immediate=True, force=True)
         else:
-            self._go(self._index)
+            self.go_to(self._index)
         self.refresh()
 
-    def choose(self, key: K) -> None:
-        if key in self._keys:
-            self._go(self._keys.index(key))
+    def choose(self, wanted: Callable[[T], object]) -> None:
+        """Go to the first such item, if there is one."""
+        self.go_to(next((index for index, item in enumerate(self._items) if wanted(item)), self._index))
 
     def render_line(self, y: int) -> Strip:
         width, index = self.scrollable_content_region.width, self.scroll_offset.y + y
-        if not self._keys:
-            lines = self._empty.wrap(self.app.console, max(1, width - 2))
+        if not self._items:
+            lines = with_key_hints(self._empty, palette_of(self.app)).wrap(self.app.console, max(1, width - 2))
             return strip_of(self, Text(" ") + lines[y] if y < len(lines) else Text(), width)
-        if index >= len(self._keys):
-            return strip_of(self, Text(), width)
-        key = self._keys[index]
-        if (key, width) not in self._drawn:
-            self._drawn[key, width] = Text.assemble(" ", self._row(key, width - 2))
-        line = self._drawn[key, width]
+        line = self._row(index, width) if index < len(self._items) else Text()
         if index == self._index:
             palette = palette_of(self.app)
             line = Text.assemble(("▸", palette.accent), line[1:])
@@ -136,7 +138,7 @@ class VirtualList(Lines, Generic[K]):
 
     def action_move(self, by: int) -> None:
         before = self._index
-        self._go(before + by)
+        self.go_to(before + by)
         if self._index != before:
             self._moved()
 
@@ -147,9 +149,9 @@ class VirtualList(Lines, Generic[K]):
             self.app.call_later(lambda: self.action_move(index - self._index))
 
     def on_resize(self) -> None:
-        self._go(self._index)
+        self.go_to(self._index)
 
-    def _go(self, index: int) -> None:
+    def go_to(self, index: int) -> None:
         self.refresh_line(self._index)
         self._index = max(0, min(index, len(self._keys) - 1))
         self.refresh_line(self._index)

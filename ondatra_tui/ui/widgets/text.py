@@ -26,8 +26,8 @@ class Paragraphs(Widget):
     _wrap = True
     _wrapped: tuple[int, list[Text]] = (-1, [])
 
-    def show(self, *paragraphs: Text, wrap: bool = True) -> None:
-        paragraphs = tuple(Text().append_text(text) for text in paragraphs)
+    def show(self, *texts: Text | None, wrap: bool = True) -> None:
+        paragraphs = tuple(Text().append_text(text) for text in texts if text is not None)
         if (paragraphs, wrap) != (self._paragraphs, self._wrap):
             before = len(self._lines(self.size.width))
             self._paragraphs, self._wrap, self._wrapped = paragraphs, wrap, (-1, [])

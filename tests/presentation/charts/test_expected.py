@@ -8,9 +8,9 @@ from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.expected.scales import ExpectedRange, Scale
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.syntax.grammar import parse_rule
-from ondatra_tui.presentation.charts.history import series_of, thresholds_of
 from ondatra_tui.presentation.charts.palette import MONO
-from ondatra_tui.presentation.charts.trend import Trend, draw_trend
+from ondatra_tui.presentation.charts.series import Series
+from ondatra_tui.presentation.charts.trend import draw_trend
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.text import Unit
 
@@ -23,7 +23,7 @@ POINTS = [
 
 def drawn(limit):
     replay = Replay(parse_rule(f"mean(x) {limit} OVER LAST 1d OF day"), POINTS)
-    return draw_trend(Trend(series_of(replay), thresholds_of(replay.rule), replay.breaches), 60, 30, MONO)
+    return draw_trend(Series(replay), 60, 30, MONO)
 
 
 def shaded(drawing, column):
@@ -52,5 +52,5 @@ def test_a_side_that_is_not_judged_is_shaded_to_the_edge():
     ("metric", "unit"), [("COLUMNS(*) NULL_PERCENT", Unit.PERCENT), ("mean(COLUMNS(*))", Unit.NUMBER)]
 )
 def test_the_shares_of_several_columns_are_drawn_in_percent_and_their_means_in_deviations(metric, unit):
-    series = series_of(Replay(parse_rule(f"{metric} AS EXPECTED OVER LAST 1d OF d"), POINTS))
-    assert series.unit is unit and series.points[-1].value == (200 if unit is Unit.PERCENT else 0)
+    series = Series(Replay(parse_rule(f"{metric} AS EXPECTED OVER LAST 1d OF d"), POINTS))
+    assert series.unit is unit and series.values[-1] == (200 if unit is Unit.PERCENT else 0)

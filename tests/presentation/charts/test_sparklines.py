@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ondatra_tui.presentation.charts.palette import ANSI, MONO
-from ondatra_tui.presentation.charts.sparklines import sparkline
+from ondatra_tui.presentation.charts.series import sparkline
 
 
 def levels(values, **kwargs):

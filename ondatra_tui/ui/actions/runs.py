@@ -1,0 +1,215 @@
+"""The actions that run models: again, in a backtest, past a failure or a hold, to restate days, or to publish."""
+
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+
+from rich.text import Text
+
+from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.engine.options import RunOptions
+from ondatra_tui.errors import RefusedError
+from ondatra_tui.measure.backtest import BacktestRange
+from ondatra_tui.presentation.diff import row_counts
+from ondatra_tui.project.model import Model
+from ondatra_tui.results import Remedy, Status
+from ondatra_tui.text import and_more, name_list, pluralize, safe
+from ondatra_tui.ui.actions.context import ActionContext
+from ondatra_tui.ui.dialogs.base import BacktestDialog
+from ondatra_tui.ui.formatting import explanation
+from ondatra_tui.workspace.actions.backtest import backtest as backtest_model
+from ondatra_tui.workspace.actions.restate import Restatement
+from ondatra_tui.workspace.actions.restate import restate as restate_days
+from ondatra_tui.workspace.actions.rows import time_columns
+from ondatra_tui.workspace.actions.status import acceptable
+from ondatra_tui.workspace.dbt.publish import Publication, build_and_publish
+from ondatra_tui.workspace.events import Listener, Waiting
+from ondatra_tui.workspace.watch.changes import edited
+from ondatra_tui.workspace.workspace import WAIT_SECONDS
+from ondatra_tui.write.plan import Days
+
+_LISTED_MODELS = 8
+
+
+async def run(context: ActionContext) -> None:
+    context.watcher.rerun([context.model.key])
+
+
+async def run_all(context: ActionContext) -> None:
+    context.watcher.rerun(context.project.models)
+
+
+async def pause(context: ActionContext) -> None:
+    watcher = context.watcher
+    watcher.pause(not watcher.paused)
+    context.controller.set_status("Paused: saves wait until p is pressed again" if watcher.paused else "Watching again")
+
+
+async def cancel(context: ActionContext) -> None:
+    controller = context.controller
+    if not (controller.job or controller.state.pending):
+        raise RefusedError("Nothing is running")
+    controller.set_status("Cancelled" if controller.job else "Cancelled and rolled back · r runs it again")
+    controller.cancel()
+
+
+async def backtest(context: ActionContext, *, ask: bool = False) -> None:
+    model, controller = context.model, context.controller
+    what, on = f"backtesting {model.name}", (context.workspace, context.project, model)
+    columns, evident = await controller.with_progress(what, partial(time_columns, *on))
+    span: BacktestRange | None = BacktestRange(columns[0])
+    if ask or not evident:
+        span = await context.ask(BacktestDialog(f"Backtest · {safe(model.name, 60)}", columns))
+    if span is None:
+        return
+    result = await controller.with_progress(what, partial(backtest_model, *on, span))
+    controller.expire([model.key])
+    done = [check for check in result.checks if check.measurements]
+    periods = pluralize(max((len(check.measurements) for check in done), default=len(result.profiles)), "period")
+    reasons = dict.fromkeys(check.why_not for check in result.checks if check.why_not)
+    summary = f"Backtested {len(done)} of {pluralize(len(result.checks), 'check')} over {periods} of {span.by}"
+    controller.set_status(" · ".join([summary, *reasons]))
+
+
+async def accept(context: ActionContext) -> None:
+    model = context.model
+    if not (audits := acceptable(context.result)):
+        raise RefusedError("Nothing to accept: A is for a write that only audits rolled back")
+    failures = [Text(safe(f"✗ {audit.check.text}: {audit.message}", 200), context.palette.bad) for audit in audits]
+    effect = "This one write is committed despite that, and recorded as an incident. The next is judged as usual."
+    await _confirm(context, model, "Accept this data", failures, effect)
+    context.watcher.accept(model.key, {model.declared(audit.check) or audit.check for audit in audits})
+
+
+async def full_refresh(context: ActionContext) -> None:
+    model, result = context.model, context.result
+    if model.kind.is_external:
+        raise RefusedError(f"another program builds {model.name}; r checks it again")
+    if not (model.kind.is_incremental or (result and Remedy.FULL_REFRESH in result.remedies)):
+        raise RefusedError(f"{model.name} is a {model.kind}, which every run rebuilds; r runs it")
+    stored = f"The {pluralize(result.rows, 'stored row')}" if result and result.rows else "The stored rows"
+    effect = (
+        f"{stored} will be replaced by what the query gives now, and z cannot bring them back. "
+        "Further edits rebuild it too, until its data changes."
+    )
+    await _confirm(context, model, "Full refresh", _why_held(context), effect)
+    context.watcher.full_refresh(model.key)
+
+
+async def forward_only(context: ActionContext) -> None:
+    model, result = context.model, context.result
+    if not (result and Remedy.FORWARD_ONLY in result.remedies):
+        raise RefusedError("Forward only is for a held model whose rows can be kept")
+    effect = f"This {result.remedies[Remedy.FORWARD_ONLY]}."
+    await _confirm(context, model, "Forward only", _why_held(context), effect)
+    context.watcher.forward_only(model.key)
+
+
+async def discard(context: ActionContext) -> None:
+    model, result = context.model, context.result
+    if not (result and Remedy.DISCARD in result.remedies):
+        raise RefusedError("Discard is for a load that is held because it would lose rows")
+    effect = f"This {result.remedies[Remedy.DISCARD]}. z cannot bring them back."
+    await _confirm(context, model, "Discard", _why_held(context), effect)
+    context.watcher.discard(model.key)
+
+
+async def restate(context: ActionContext) -> None:
+    _, check, point, incident = context.selection
+    if incident:
+        await _restate(context, context.incident[1], Days(incident.first, incident.last))
+    elif point:
+        span, rule = point.measurement.window, check and check.rule
+        first, last = (span.start, span.end - timedelta(microseconds=1)) if span else (point.at, point.at)
+        by = rule.metric.window.column if rule and rule.metric.window else None
+        await _restate(context, context.model, Days(first.date(), last.date(), by))
+    else:
+        raise RefusedError("T restates the window under the cursor in the Trend tab, or an incident")
+
+
+async def _restate(context: ActionContext, model: Model, days: Days) -> None:
+    """Show a dry run's counts, and restate if the user agrees. They also confirm a loss of rows that way."""
+    controller, project, options = context.controller, context.project, RunOptions()
+
+    async def attempt(*, dry_run: bool) -> Restatement:
+        work = partial(restate_days, context.workspace, project, model, days, replace(options, dry_run=dry_run))
+        return await controller.with_progress(f"restating {model.name}", work)
+
+    trial = await attempt(dry_run=True)
+    held = (result for result in trial.stopped if result.status is Status.HELD)
+    if losses := [Text(line, context.palette.bad) for result in held for line in explanation(result)[:1]]:
+        options = RunOptions(discard=project.downstream([model.key]))
+        trial = await attempt(dry_run=True)
+    if not trial.stopped:
+        lines = [f"{ran.model_name}: {row_counts(trial.diffs.get(key))}" for key, ran in trial.results.items()]
+        lines[_LISTED_MODELS:] = filter(None, [and_more(len(lines), _LISTED_MODELS).strip()])
+        effect = "All these models commit together, and z cannot undo it."
+        await _confirm(context, model, f"Restate {days}", [*losses, *(Text(safe(line)) for line in lines)], effect)
+        trial = await attempt(dry_run=False)
+    if stopped := trial.stopped:
+        raise RefusedError(f"Nothing was written, since {stopped[0].model_name} stops it: {stopped[0].message}")
+    controller.expire()
+    controller.set_status(f"Restated {days} in {pluralize(len(trial.results), 'model')}", edited=True)
+    context.watcher.rerun([model.key])
+
+
+async def publish(context: ActionContext) -> None:
+    workspace, controller, project = context.workspace, context.controller, context.project
+    if not workspace.dbt:
+        raise RefusedError("W is for dbt projects, whose edits are tried in a copy")
+    tried = workspace.dbt.tried_nodes
+    models = {key: model for key, model in project.models.items() if model.dbt and model.dbt.unique_id in tried}
+    if not models:
+        raise RefusedError(f"Nothing to publish: {workspace.dbt.path.name} has every edit")
+    results = controller.state.results
+    # An incremental model may pass a build that gives it no new row, so the rebuild in full has to pass first.
+    for key, model in models.items():
+        if key not in results or results[key].status is not Status.OK:
+            raise RefusedError(f"{model.name} is not ok in the copy, so nothing is published")
+    names = Text(name_list([model.name for model in models.values()], _LISTED_MODELS))
+    effect = (
+        "dbt builds them in a fresh copy, which replaces the target if every check passes. "
+        "An incremental model keeps its stored rows; `run --build --full-refresh` rebuilds it."
+    )
+    await context.confirm(f"Publish to {safe(workspace.dbt.path.name, 40)}", [names], effect)
+    accepted = {key: {ran.check for ran in results[key].checks if ran.verdict is Verdict.ACCEPTED} for key in models}
+
+    def work(listener: Listener) -> Publication:
+        with context.watcher.held():
+            if edited(project, workspace.project()):
+                raise RefusedError("The files changed in the meantime, so nothing was published")
+            return build_and_publish(workspace, models.keys(), RunOptions(accept=accepted), listener)
+
+    published, summary = await controller.with_progress("publishing", work)
+    reasons = [result.message for result in published.values() if result.status is not Status.OK and result.message]
+    controller.set_status(" · ".join([summary, *reasons[:1]]), refusal=bool(reasons), edited=True)
+
+
+async def copy_afresh(context: ActionContext) -> None:
+    workspace, controller = context.workspace, context.controller
+    if not (production := workspace.production):
+        raise RefusedError("C is for a copy of production, which --from makes")
+
+    def work(listener: Listener) -> None:
+        def waiting(why: str) -> None:
+            listener(Waiting(why))
+
+        with context.watcher.held(), workspace.database.turn(waiting):
+            production.refresh(WAIT_SECONDS, waiting, force=True)
+
+    await controller.with_progress("copying production", work)
+    controller.expire()
+    controller.set_status(f"Copied {production.root} afresh", edited=True)
+
+
+def _why_held(context: ActionContext) -> list[Text]:
+    lines = explanation(context.result) if context.result and context.result.remedies else []
+    return [Text(line, context.palette.muted) for line in lines]
+
+
+async def _confirm(context: ActionContext, model: Model, title: str, facts: list[Text], effect: str) -> None:
+    """Ask, and then make sure that the answer is still about the model's file as it is."""
+    await context.confirm(f"{title} · {safe(model.name, 40)}", facts, effect)
+    now = (await context.controller.in_thread(context.workspace.project)).models.get(model.key)
+    if now is None or now.text != model.text:
+        raise RefusedError(f"{model.path} changed in the meantime, so nothing was done")
