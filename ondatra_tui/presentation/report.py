@@ -16,7 +16,7 @@ from ondatra_tui.presentation.status import ICONS, UNKNOWN, StatusIcon, status_i
 from ondatra_tui.project.verdicts import days_between
 from ondatra_tui.results import RunEntry
 from ondatra_tui.text import format_value, pluralize, sanitized
-from ondatra_tui.workspace.actions.report import ModelRecord, Report
+from ondatra_tui.workspace.actions.incidents import ModelRecord, Report
 
 _MOST_CELLS = 31
 _MARGIN = 7  # percent of a chart's height, above and below its values

@@ -26,9 +26,8 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.project.selection import select_check
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import pluralize, safe
-from ondatra_tui.workspace.actions.history import recent_points, records, replay_of
+from ondatra_tui.workspace.actions.history import current_status, recent_points, records, replay_of
 from ondatra_tui.workspace.actions.incidents import count_by_model
-from ondatra_tui.workspace.actions.status import current_status
 
 _NOT_RUN: Json = {"status": None, "written": False, "rows": None, "message": "not run yet", "checks": []}
 _STEP_HELP = "A period's length. A windowed check steps by its window."

@@ -75,7 +75,7 @@ def suggest(cli: Invocation, selector: str, by: str | None, write: bool) -> None
 
     For a table that has no model, --write creates an external one.
     """
-    from ondatra_tui.workspace.actions.adopt import model_for_table, new_model_file
+    from ondatra_tui.workspace.actions.scaffold import model_for_table, new_model_file
     from ondatra_tui.workspace.actions.suggest import add_suggestions, keep_backtest, suggest
 
     workspace, project = cli.workspace, cli.project

@@ -17,8 +17,7 @@ from ondatra_tui.cli.options import (
     stay_open,
 )
 from ondatra_tui.cli.reporter import Reporter
-from ondatra_tui.workspace.watch.read_only import ReadOnlyWatcher
-from ondatra_tui.workspace.watch.watcher import Watcher
+from ondatra_tui.workspace.watch.watcher import ReadOnlyWatcher, Watcher
 
 
 @command

@@ -18,13 +18,12 @@ from ondatra_tui.ui.actions.context import ActionContext
 from ondatra_tui.ui.dialogs.base import BacktestDialog
 from ondatra_tui.ui.formatting import explanation
 from ondatra_tui.workspace.actions.backtest import backtest as backtest_model
+from ondatra_tui.workspace.actions.history import acceptable
 from ondatra_tui.workspace.actions.restate import Restatement
 from ondatra_tui.workspace.actions.restate import restate as restate_days
 from ondatra_tui.workspace.actions.rows import time_columns
-from ondatra_tui.workspace.actions.status import acceptable
 from ondatra_tui.workspace.dbt.publish import Publication, build_and_publish
 from ondatra_tui.workspace.events import Listener, Waiting
-from ondatra_tui.workspace.watch.changes import edited
 from ondatra_tui.workspace.workspace import WAIT_SECONDS
 from ondatra_tui.write.plan import Days
 
@@ -92,26 +91,25 @@ async def full_refresh(context: ActionContext) -> None:
         f"{stored} will be replaced by what the query gives now, and z cannot bring them back. "
         "Further edits rebuild it too, until its data changes."
     )
-    await _confirm(context, model, "Full refresh", _why_held(context), effect)
-    context.watcher.full_refresh(model.key)
+    await _apply(context, Remedy.FULL_REFRESH, "Full refresh", effect)
 
 
 async def forward_only(context: ActionContext) -> None:
-    model, result = context.model, context.result
-    if not (result and Remedy.FORWARD_ONLY in result.remedies):
+    if not (effect := context.result and context.result.remedies.get(Remedy.FORWARD_ONLY)):
         raise RefusedError("Forward only is for a held model whose rows can be kept")
-    effect = f"This {result.remedies[Remedy.FORWARD_ONLY]}."
-    await _confirm(context, model, "Forward only", _why_held(context), effect)
-    context.watcher.forward_only(model.key)
+    await _apply(context, Remedy.FORWARD_ONLY, "Forward only", f"This {effect}.")
 
 
 async def discard(context: ActionContext) -> None:
-    model, result = context.model, context.result
-    if not (result and Remedy.DISCARD in result.remedies):
+    if not (effect := context.result and context.result.remedies.get(Remedy.DISCARD)):
         raise RefusedError("Discard is for a load that is held because it would lose rows")
-    effect = f"This {result.remedies[Remedy.DISCARD]}. z cannot bring them back."
-    await _confirm(context, model, "Discard", _why_held(context), effect)
-    context.watcher.discard(model.key)
+    await _apply(context, Remedy.DISCARD, "Discard", f"This {effect}. z cannot bring them back.")
+
+
+async def _apply(context: ActionContext, remedy: Remedy, title: str, effect: str) -> None:
+    why_held = explanation(context.result) if context.result and context.result.remedies else []
+    await _confirm(context, context.model, title, [Text(line, context.palette.muted) for line in why_held], effect)
+    context.watcher.apply_remedy(context.model.key, remedy)
 
 
 async def restate(context: ActionContext) -> None:
@@ -176,7 +174,7 @@ async def publish(context: ActionContext) -> None:
 
     def work(listener: Listener) -> Publication:
         with context.watcher.held():
-            if edited(project, workspace.project()):
+            if workspace.project().edited_since(project):
                 raise RefusedError("The files changed in the meantime, so nothing was published")
             return build_and_publish(workspace, models.keys(), RunOptions(accept=accepted), listener)
 
@@ -200,11 +198,6 @@ async def copy_afresh(context: ActionContext) -> None:
     await controller.with_progress("copying production", work)
     controller.expire()
     controller.set_status(f"Copied {production.root} afresh", edited=True)
-
-
-def _why_held(context: ActionContext) -> list[Text]:
-    lines = explanation(context.result) if context.result and context.result.remedies else []
-    return [Text(line, context.palette.muted) for line in lines]
 
 
 async def _confirm(context: ActionContext, model: Model, title: str, facts: list[Text], effect: str) -> None:

@@ -39,7 +39,7 @@ from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
 from ondatra_tui.ui.widgets.bars import spinner
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
-from ondatra_tui.workspace.actions.status import acceptable
+from ondatra_tui.workspace.actions.history import acceptable
 
 CheckId = tuple[str, int]
 """A check's metric, and its position among checks of that metric. It survives a new threshold, level or line."""

@@ -28,7 +28,7 @@ from ondatra_tui.ui.panes.base import Pane, PaneContext
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.lines import VirtualList
 from ondatra_tui.ui.widgets.text import Paragraphs
-from ondatra_tui.workspace.actions.groups import Member, MemberSeries, by_member
+from ondatra_tui.workspace.actions.backtest import Member, MemberSeries, by_member
 
 _LONGEST_NAME, _LONGEST_VALUE = 28, 10
 _MEASURED_ROWS = 50  # the rows that decide the list's width

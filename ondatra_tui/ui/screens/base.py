@@ -35,7 +35,7 @@ NOTHING_MATCHES = "Nothing matches: `esc` shows all."
 
 ANYWHERE = [
     Binding("ctrl+p", "command_palette", "commands", priority=True, tooltip="command palette: actions, models, themes"),
-    Binding("ctrl+c,ctrl+q", "quit", "quit", priority=True, tooltip="quit, from a dialog too"),
+    Binding("ctrl+c,ctrl+q", "quit", "quit, from a dialog too", priority=True),
     Binding("ctrl+z", "suspend_process", "suspend", tooltip="suspend to the shell"),
     Binding("n", "next_day", "next day", tooltip="in the demo: the next day's data arrives"),
 ]

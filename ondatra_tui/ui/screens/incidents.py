@@ -43,7 +43,7 @@ class Incidents(BaseScreen[Incident]):
         self.trend = Vertical(self.chart, self.footing, classes="panel", id="trend")
         self.body = [self.listing, self.details, self.trend]
         self._start_at = model
-        self._places: dict[int | None, int] = {}
+        self._order: list[int | None] = []
         self._shown: int | None = None
         self._past: Replay | None = None
         self._charted: Failure | None = None
@@ -60,9 +60,9 @@ class Incidents(BaseScreen[Incident]):
     def paint_list(self, palette: Palette) -> None:
         loaded, matches = self.controller.history.incidents(), self.matcher()
         # An incident keeps its place when it closes, so that the next key finds it there. New ones go on top.
-        for one in sorted(reversed(loaded or []), key=lambda one: one.is_open):
-            self._places.setdefault(one.id, -len(self._places))
-        incidents = sorted(loaded or (), key=lambda one: self._places[one.id])
+        now, known = {one.id: one for one in sorted(loaded or (), key=lambda one: not one.is_open)}, set(self._order)
+        self._order = [*(id_ for id_ in now if id_ not in known), *(id_ for id_ in self._order if id_ in now)]
+        incidents = [now[id_] for id_ in self._order]
         still_open = [one for one in incidents if one.is_open]
         shown = [
             one

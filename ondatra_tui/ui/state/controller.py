@@ -17,7 +17,7 @@ from ondatra_tui.ui.state.changes import ChangesCache
 from ondatra_tui.ui.state.history_cache import HistoryCache
 from ondatra_tui.ui.state.project_state import LastResultsLoaded, Priority, ProjectState
 from ondatra_tui.ui.state.tables import Tables
-from ondatra_tui.workspace.actions.status import last_results
+from ondatra_tui.workspace.actions.history import last_results
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.notifier import Notifier
 from ondatra_tui.workspace.watch.watcher import ReadOnlyWatcher, Watcher

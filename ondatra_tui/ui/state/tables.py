@@ -17,7 +17,7 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.results import RowSet, Status
 from ondatra_tui.ui.state.background_cache import Cached, DatabaseCache
 from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
-from ondatra_tui.workspace.actions.groups import MemberSeries, measure_members
+from ondatra_tui.workspace.actions.backtest import MemberSeries, measure_members
 from ondatra_tui.workspace.actions.rows import preview, read_offending_rows
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.workspace import Workspace
