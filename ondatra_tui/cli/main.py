@@ -43,7 +43,7 @@ def project_options(*, top: bool) -> list[click.Option]:
     production_help = "Work in a private copy of this project's database and history."
     history_help = "The SQLite file of runs and measurements."
     return [
-        option("-C", "folder", type=FOLDER, metavar="DIR", help=project_help),
+        option("-C", "directory", type=FOLDER, metavar="DIR", help=project_help),
         option("--database", envvar="ONDATRA_DATABASE", metavar="FILE", help="A DuckDB file, or a ducklake: address."),
         option("--history", envvar="ONDATRA_HISTORY", type=_FILE, metavar="FILE", help=history_help),
         option("--from", "production", envvar="ONDATRA_FROM", type=FOLDER, metavar="DIR", help=production_help),

@@ -26,7 +26,7 @@ from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
 class Invocation:
     """The shared options of one call. It opens the workspace and loads the project when they are first needed."""
 
-    folder: Path | None = None
+    directory: Path | None = None
     database: str | None = None
     history: Path | None = None
     production: Path | None = None
@@ -41,7 +41,7 @@ class Invocation:
 
     @cached_property
     def workspace(self) -> Workspace:
-        paths = self.folder, self.database, self.history
+        paths = self.directory, self.database, self.history
         workspace = Workspace(*paths, production=self.production, variables=self.variables, listener=self.reporter)
         return click.get_current_context().with_resource(closing(workspace))
 

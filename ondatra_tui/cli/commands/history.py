@@ -7,7 +7,6 @@ import click
 from ondatra_tui.advice.record import Record
 from ondatra_tui.advice.replay import Recent, Replay
 from ondatra_tui.checks.check import Check, Rule
-from ondatra_tui.cli.commands.incidents import incidents
 from ondatra_tui.cli.evidence import (
     SPARK_POINTS,
     chart_lines,
@@ -27,7 +26,7 @@ from ondatra_tui.project.selection import select_check
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import pluralize, safe
 from ondatra_tui.workspace.actions.history import current_status, recent_points, records, replay_of
-from ondatra_tui.workspace.actions.incidents import count_by_model
+from ondatra_tui.workspace.actions.incidents import count_by_model, incidents
 
 _NOT_RUN: Json = {"status": None, "written": False, "rows": None, "message": "not run yet", "checks": []}
 _STEP_HELP = "A period's length. A windowed check steps by its window."

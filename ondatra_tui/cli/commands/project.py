@@ -24,7 +24,7 @@ def demo(cli: Invocation, folder: Path | None) -> None:
     from ondatra_tui.cli.commands.history import print_status
     from ondatra_tui.demo.build import build_demo, next_day
 
-    context, folder = click.get_current_context(), folder or cli.folder
+    context, folder = click.get_current_context(), folder or cli.directory
     scratch = partial(TemporaryDirectory, prefix="ondatra-demo-", ignore_cleanup_errors=True)
     cli.workspace = build_demo(folder or Path(context.with_resource(scratch())) / "shop", cli.reporter)
     context.call_on_close(cli.workspace.close)
@@ -46,7 +46,7 @@ def init(cli: Invocation, folder: Path | None) -> None:
 
     It has a data file, two models and a few checks.
     """
-    target = (cli.folder or Path()) / (folder or "")
+    target = (cli.directory or Path()) / (folder or "")
     for path in write_starter(target):
         _show_created(cli, path)
     cli.show([], ["", style(f"Next: ondatra-tui{'' if target == Path() else f' -C {target}'} watch")])

@@ -36,7 +36,7 @@ def watch(
     if read_only and (every or on_change):
         raise click.UsageError("--read-only runs nothing, so it takes neither --every nor --on-change")
     if folder:
-        cli.folder = (cli.folder or Path()) / folder
+        cli.directory = (cli.directory or Path()) / folder
     workspace = cli.workspace
     workspace.read_only = read_only
     workspace.set_clock(cli.now)
