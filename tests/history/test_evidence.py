@@ -5,8 +5,8 @@ from unittest.mock import patch
 
 import pytest
 
-from ondatra_tui.presentation.charts.series import spark_of
 from ondatra_tui.presentation.charts.palette import MONO
+from ondatra_tui.presentation.charts.series import spark_of
 from ondatra_tui.workspace.actions.history import recent_points, records, replays
 
 FEED = "FROM read_csv('a.csv', columns = {ts: 'TIMESTAMP', g: 'INT', x: 'DOUBLE'})"
