@@ -149,6 +149,8 @@ def _describe(rule: Rule, drop: Side | None, rise: Side | None, where: str) -> s
             return f"a {move} past {format_value(limit, unit_of(rule))}"
         return f"a {move} of {side.percent:,g}%" if side.percent else f"any {move}"
 
+    if pattern.counts_rows and rise and not rise.limit:
+        return f"catches any offending row{where}"
     parts = [caught(side, move) for side, move in ((drop, "drop"), (rise, "rise")) if side]
     if not parts:
         return "can never fire"

@@ -75,9 +75,8 @@ def _no_wider_than_needed(replay: Replay, limits: tuple[Decimal, ...]) -> tuple[
 
     for index, own in enumerate(replay.rule.thresholds):
         stricter = (max if own.op[0] == ">" else min)(Decimal(own.limit), limits[index])
-        if stricter != limits[index] and firings(kept := (*limits[:index], stricter, *limits[index + 1 :])) <= firings(
-            limits
-        ):
+        kept = (*limits[:index], stricter, *limits[index + 1 :])
+        if kept != limits and firings(kept) <= firings(limits):
             limits = kept
     return limits
 

@@ -19,7 +19,7 @@ DAYS = "SELECT DATE '2026-01-01' + d::INT AS day FROM range(60) t(d), range(120)
         ("mean(x) BETWEEN -12 AND -9.95", -10, (20, 0.5), "catches a drop of 20%, or a rise of 0.5%"),
         ("sum(x) > -37", 100, (137, None), "catches a drop past -37, and can never fire on a rise"),
         ("x NULL_PERCENT < 64", 2, (None, 3100), "catches a rise past 64%, and can never fire on a drop"),
-        ("x NOT NULL", 0, (None, 0), "catches any rise"),
+        ("x NOT NULL", 0, (None, 0), "catches any offending row"),
         ("x NOT NULL ALLOW 5", 0, (None, None), "catches a rise past 5"),
         ("x NOT NULL ALLOW 100%", 0, (None, None), "can never fire"),
         ("row_count_change < 20%", 3, (20, 20), "catches a drop of 20%, or a rise of 20%"),
