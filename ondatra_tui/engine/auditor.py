@@ -113,7 +113,7 @@ class Auditor:
         self._measurer = self._measurer_of(model.relation, self.previous, self.ledger, rows, columns=write.columns)
         table = self._measurer.table
         if self.previous.change is Change.NONE:
-            self.measure_more(checks)
+            self._measure_checks(checks)
             self.version = replace(self.version, newest={**self.version.newest, **table.newest_times(scan=False)})
             return
         table.keeper = self._state_keeper(write)
@@ -122,7 +122,7 @@ class Auditor:
         hashed = {name: type_ for name, type_ in table.columns.items() if name not in unread}
         parts = () if content else Fingerprint.aggregates(hashed)
         table.anticipated = [*table.newest_aggregates(), *parts]
-        self.measure_more(checks)
+        self._measure_checks(checks)
         content = content or Fingerprint.from_aggregates(hashed, *map(table.aggregate(parts).__getitem__, parts))
         columns = tuple(table.columns.items())
         content = content.as_partial(columns, context.project.lineages[model.key]) if unread else content
@@ -132,22 +132,6 @@ class Auditor:
             self.cached |= cache.carried_over(model, self.clock, state.cached, self.cached)
         else:
             self._marks = cache.marks_after_change(model, self._marks)
-
-    def measure_more(self, checks: Sequence[Check]) -> None:
-        """Measures each check on the rows that it is about."""
-        measurer, added, loads = self._measurer, self._write.delivered, self._write.loads
-        assert measurer
-        of_delta = [check for check in checks if added and self.model.judges_new_rows(check)]
-        lacking = {name: type_ for name, type_ in loads.lacking.items() if name not in measurer.table.columns}
-        of_delivery = [one for one in checks if lacking and one.level is Level.CONSTRAINT and one not in of_delta]
-        self._measure(measurer, [check for check in checks if check not in (*of_delta, *of_delivery)])
-        if added and of_delta:
-            new_rows = self._measurer_of(added, PreviousTable(Change.DATA, added=added), label="the new rows")
-            self._measure(new_rows, of_delta, whole=measurer)
-        if of_delivery:  # a constraint reads NULL in the columns that the table lost with its latest delivery
-            nulls = ", ".join(f"NULL::{type_} AS {identifier(name)}" for name, type_ in lacking.items())
-            padded = f"(SELECT *, {nulls} FROM {self.model.relation})"
-            self._measure(self._measurer_of(padded, self.previous, label="the delivery"), of_delivery)
 
     def try_held(self, result: Staged) -> tuple[CheckResult, ...]:
         """The verdicts on a result that is held back."""
@@ -245,6 +229,22 @@ class Auditor:
         table = MeasuredTable(self.conn, relation, self.model.table, columns, self.clock, rows)
         table.uncommitted = self._uncommitted
         return Measurer(table, self.context.metrics_of(self.model), previous, ledger, self.failures, label)
+
+    def _measure_checks(self, checks: Sequence[Check]) -> None:
+        """Measures each check on the rows that it is about."""
+        measurer, added, loads = self._measurer, self._write.delivered, self._write.loads
+        assert measurer
+        of_delta = [check for check in checks if added and self.model.judges_new_rows(check)]
+        lacking = {name: type_ for name, type_ in loads.lacking.items() if name not in measurer.table.columns}
+        of_delivery = [one for one in checks if lacking and one.level is Level.CONSTRAINT and one not in of_delta]
+        self._measure(measurer, [check for check in checks if check not in (*of_delta, *of_delivery)])
+        if added and of_delta:
+            new_rows = self._measurer_of(added, PreviousTable(Change.DATA, added=added), label="the new rows")
+            self._measure(new_rows, of_delta, whole=measurer)
+        if of_delivery:  # a constraint reads NULL in the columns that the table lost with its latest delivery
+            nulls = ", ".join(f"NULL::{type_} AS {identifier(name)}" for name, type_ in lacking.items())
+            padded = f"(SELECT *, {nulls} FROM {self.model.relation})"
+            self._measure(self._measurer_of(padded, self.previous, label="the delivery"), of_delivery)
 
     def _measure(self, measurer: Measurer, checks: Iterable[Check], whole: Measurer | None = None) -> None:
         """Caches the checks' measurements. If they are of new rows, `whole` measures the table that these joined."""

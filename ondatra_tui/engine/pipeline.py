@@ -4,7 +4,7 @@ The table, the model's state and its ledger change in one transaction, which onl
 """
 
 import time
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -42,21 +42,13 @@ _READS_OF_A_MOVING_FILE = 10
 
 
 class Pipeline:
-    """One model's run on one connection. `unsettled` are the models of the run that have yet to finish."""
+    """One model's run on one connection."""
 
-    def __init__(
-        self, context: RunContext, model: Model, conn: Connection, failures: KnownFailures, unsettled: Set[str]
-    ) -> None:
+    def __init__(self, context: RunContext, model: Model, conn: Connection, failures: KnownFailures) -> None:
         self.context = context
         self.model = model
         self.conn = conn
         self.failures = failures
-        self.waiting = [
-            check
-            for check in (model.checks if model.check_reads else ())
-            if not check.blocking and any(key in unsettled and key != model.key for key in model.reads_of(check).tables)
-        ]
-        """The warnings that name a model which has yet to run."""
         self.auditor: Auditor | None = None
         self._notes: list[Note] = []
         self._scope = ExitStack()
@@ -77,7 +69,7 @@ class Pipeline:
             write = self._stage(stored, inputs, action, auditor)
         except Held as held:
             return self._hold(held, stored, auditor)
-        auditor.measure(write, [check for check in self.model.checks if check not in self.waiting])
+        auditor.measure(write, self.model.checks)
         checks = auditor.judge()
         return self._settle(inputs, write, auditor, checks)
 
@@ -165,9 +157,6 @@ class Pipeline:
     def _reject(self, stored: StoredTable, state: ModelState, auditor: Auditor, result: ModelResult) -> ModelResult:
         """Rolls the write back, and remembers which windows stopped it."""
         context, model, old = self.context, self.model, stored.state
-        if self.waiting:  # the rows are about to go, so no warning can wait any longer
-            auditor.measure_more(self.waiting)
-            self.waiting, result = [], replace(result, checks=auditor.judge())
         same_view = old and stored.fingerprint and old.logic_hash == model.logic_hash and model.kind.is_view
         if model.kind.is_external or (same_view and not context.options.dry_run):  # readers see these rows already
             result = replace(result, changes=None, rows=state.version.rows)
@@ -183,8 +172,8 @@ class Pipeline:
             self._transaction().commit_rejected(since)
         return result
 
-    def run_deferred_warnings(self, result: ModelResult, warnings: Sequence[Check]) -> ModelResult:
-        """Adds to a model's result the warnings that had to wait for other models."""
+    def recheck(self, result: ModelResult, warnings: Sequence[Check]) -> ModelResult:
+        """Judges again the warnings that name a model which has run since this result."""
 
         def measure() -> ModelResult:
             stored = get_stored(self.context.contents, self.model.key, self.conn)

@@ -1,6 +1,6 @@
 """Schedules a run's models: each after its parents, and independent ones in parallel. A trial is such a run too."""
 
-from collections import ChainMap, deque
+from collections import ChainMap, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ from ondatra_tui.errors import Cancelled
 from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import Model
-from ondatra_tui.results import ModelResult, Progress
+from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import RetryTransaction
 from ondatra_tui.store.query_pool import QueryPool, run_cancellable
@@ -38,10 +38,10 @@ class Scheduler:
         self.retry_at: float | None = None
         """Set when models were left unsettled because a file is still being written."""
         self._unsettled: set[str] = set()
-        self._failures: dict[str, KnownFailures] = {}
+        self._failures = defaultdict[tuple[str, bool], KnownFailures](KnownFailures)
         self._aborted_dry_run_models: dict[str, ModelResult] = {}
         self._waiting: dict[str, list[Check]] = {}
-        """By model, the warnings that its result lacks, because they read a model which had yet to run."""
+        """By model, the warnings to judge again at the end, because they name a model which had yet to run."""
         self._stopping = False
         self._pool: QueryPool[ModelResult] | None = None
 
@@ -131,19 +131,23 @@ class Scheduler:
     def _run_model(
         self, context: RunContext, model: Model, unfinished: ModelResult | None, conn: Connection
     ) -> ModelResult:
-        """Run a model, or only the deferred warnings of its `unfinished` result."""
-        failures = self._failures.setdefault(model.key, KnownFailures())
-        pipeline = Pipeline(context, model, conn, failures, self._unsettled)
+        """Run a model, or only the waiting warnings of its `unfinished` result."""
+        pipeline = Pipeline(context, model, conn, self._failures[model.key, bool(unfinished)])
         if unfinished:
-            return pipeline.run_deferred_warnings(unfinished, self._waiting[model.key])
+            return pipeline.recheck(unfinished, self._waiting[model.key])
+        waiting = [
+            check
+            for check in (model.checks if model.check_reads else ())
+            if not check.blocking and self._unsettled.intersection(model.reads_of(check).tables) - {model.key}
+        ]
         outcome = pipeline.run()
         if context.session.dry_run and not goes_through(context, outcome) and conn.aborted:
             self._aborted_dry_run_models[model.key] = outcome
             raise RetryTransaction
         if context.options.trial and pipeline.auditor:
             self.judged[model.key] = pipeline.auditor.judged
-        if pipeline.waiting and outcome.version:
-            self._waiting[model.key] = pipeline.waiting
+        if waiting and outcome.status is Status.OK:
+            self._waiting[model.key] = waiting
         return outcome
 
 

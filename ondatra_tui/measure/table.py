@@ -122,7 +122,9 @@ class MeasuredTable:
         metrics: dict[str | None, Metric] = {None: metric}
         if metric.selects_columns:
             names = self._selected(metric.columns[0])
-            metrics = {name: replace(metric, columns=(name,), selects_columns=False) for name in names}
+            exact = metric.exact_case or len(set(map(str.lower, names))) < len(names)  # as with Δ and δ
+            single = replace(metric, selects_columns=False, exact_case=exact)
+            metrics = {name: replace(single, columns=(name,)) for name in names}
         for one in metrics.values():
             self.analyzer(one)
         return metrics

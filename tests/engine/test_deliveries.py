@@ -151,6 +151,11 @@ def test_checks_on_columns_that_differ_in_the_case_of_a_greek_letter_are_two(pro
     assert verdicts(feed.load("Δ,δ 10,20")) == ["pass", "fail", "fail", "pass"]
 
 
+def test_selected_columns_that_differ_in_the_case_of_a_greek_letter_are_two(project):
+    feed = Feed(project, "warning: max(COLUMNS(*)) < 15")
+    assert verdicts(feed.load("Δ,δ 10,20")) == ["fail"]
+
+
 def test_a_check_that_is_edited_to_the_other_greek_letter_is_measured_again(project):
     feed = Feed(project, "warning: max(Δ) < 15")
     assert verdicts(feed.load("Δ,δ 10,20")) == ["pass"]

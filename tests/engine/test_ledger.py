@@ -189,3 +189,16 @@ def test_the_ledger_forgets_a_check_that_is_gone(project):
     shop.deliver(batch(3))
     shop.run(at(3, 3))
     assert project.column(f'SELECT count(*) FROM _ondatra."ledger/{NAME}"') == [0]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_warning_that_names_a_model_downstream_judges_the_old_windows_that_changed(project, kind):
+    def run(day):
+        return project.run("--now", at(day, 3).isoformat())[NAME]["checks"][0]
+
+    shop = Shop(project, *KINDS[kind], f"warning: store REFERENCES s.stores(store) {DAILY}")
+    project.model("s.stores", f"SELECT DISTINCT store FROM {NAME} WHERE amount > 0")
+    shop.deliver(batch(0) + batch(1) + batch(2))
+    assert run(2)["status"] == "pass"
+    shop.deliver(batch(0, 1, store="nowhere", amount=0) + batch(1, 1, store="pier") + batch(3, store="web"))
+    assert failing_days(run(3)) == [0]

@@ -108,7 +108,7 @@ class StoreContents:
         if relation.is_view and (state := self.managed_state(key)):
             return state.version.fingerprint
         if key not in self.fingerprints:
-            self.fingerprints[key] = str(Fingerprint.of(conn, relation.full_name(conn)))
+            self.fingerprints.setdefault(key, str(Fingerprint.of(conn, relation.full_name(conn))))  # a commit may win
         return self.fingerprints[key]
 
     def ordered_fingerprint(self, key: str, conn: Connection) -> str:
