@@ -1,6 +1,8 @@
 """Keeps track of what dbt has built: in the target, and in a copy of it."""
 
-from collections.abc import Iterable
+import json
+import math
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,6 +55,9 @@ class TargetBuild(NamedTuple):
         return cls(at, own_sql_hash(manifest.nodes[key]), manifest.logic_hash(key), manifest.build_hash(key))
 
 
+_NEVER = TargetBuild(0, "", "", "")
+
+
 class BuildLog:
     """Remembers each node as of its last build in the target, since a file's time also moves when a check is edited.
 
@@ -61,14 +66,17 @@ class BuildLog:
 
     def __init__(self, root: Path, owner: Path, path: Path) -> None:
         self.root, self.owner, self.path = root, owner, path
+        self._results = f"{target_folder()}/run_results.json"
         self._stored = Latest[dict[str, TargetBuild]]()
 
     def builds(self, manifest: Manifest) -> dict[str, TargetBuild]:
         """The last build of each model and seed that is known to have had one."""
         builds = self._stored.get(file_stamp(self.path), self._read)
         times = {key: at for key in manifest.parents if (at := self._run_at(manifest, key))}
-        if unseen := {key: at for key, at in times.items() if key not in builds or builds[key].at != at}:
-            builds |= self._users_builds(manifest, unseen)
+        ended = self._modified(self._results) or math.inf  # dbt writes its results last, if it writes any
+        if unseen := {key: at for key, at in times.items() if at <= ended and at != builds.get(key, _NEVER).at}:
+            missed = {key: builds.get(key, _NEVER)._replace(at=unseen[key]) for key in self._missed(manifest, unseen)}
+            builds |= self._users_builds(manifest, unseen) | missed
             self._write(builds)
         return {key: build for key, build in builds.items() if key in manifest.parents}
 
@@ -93,6 +101,15 @@ class BuildLog:
                 if own_sql_hash(written.nodes[key]) != builds[key].sql_hash:
                     builds[key] = TargetBuild.of(written, key, times[key])
         return builds
+
+    def _missed(self, manifest: Manifest, keys: Collection[str]) -> Iterator[str]:
+        """The nodes whose last run by the user's dbt failed, or built the table of another target."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            for result in json.loads((self.owner / self._results).read_bytes())["results"]:
+                if (key := result["unique_id"]) in keys:
+                    own = ".".join(manifest.relation(key))
+                    if result["status"] != "success" or (result.get("relation_name") or own).replace('"', "") != own:
+                        yield key
 
     def _read(self) -> dict[str, TargetBuild]:
         with suppress(OSError, msgspec.DecodeError):

@@ -19,7 +19,10 @@ SCHEMA_VERSION = "v12"
 Json = dict[str, Any]
 
 _RELATIONS = {"model", "seed", "snapshot", "source"}
-_WRITES_FILES = re.compile(r"(?is)\bCOPY\b[^;]*?\bTO\s+['\"{]|\bEXPORT\s+DATABASE\b")
+_WRITES_FILES = re.compile(
+    r"(?is)\bCOPY\b[^;]*?\bTO\s+['\"{]|\bEXPORT\s+DATABASE\b"
+    r"|\bATTACH\s+(DATABASE\b|IF\b|OR\b|['{])(?![^;]*(READ_?ONLY|:memory:))"
+)
 _COMMENT = re.compile(r"(?s)\{#.*?#\}|/\*.*?\*/|(?<!\S)--[^\n]*")
 
 

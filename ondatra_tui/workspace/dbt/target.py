@@ -123,8 +123,8 @@ class EditTrial:
 
     def update(self, listener: Listener) -> None:
         """Bring the copy up to the files and to the target."""
-        target, loader, waiting = self.target, self.loader, report_waits(listener)
-        with target.alone(waiting):
+        target, loader = self.target, self.loader
+        with target.alone(report_waits(listener, routine=True)):  # a diff gives way to a routine wait
             since, manifest = target.store.peek_version(), loader.manifest()
             if self._edited(manifest):  # dbt need not hold the manifest unless there is work
                 manifest = loader.manifest(in_process=True)
@@ -140,7 +140,7 @@ class EditTrial:
                 target.use(None, since, self._table_keys(self._tables if self._copy.database.is_current() else None))
             with suppress(UnavailableError):  # made now, so that the first save copies nothing
                 if not self._copy.database.is_current():
-                    self._copy_afresh(0, waiting)
+                    self._copy_afresh(0, report_waits(listener))
 
     def is_outdated(self) -> bool:
         """Whether the loader has read files that were saved after the last update."""

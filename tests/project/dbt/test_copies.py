@@ -106,8 +106,12 @@ def test_what_writes_outside_the_database_is_not_built_in_a_copy(shop):
         shop.edit(LOG, "'external', location='log.parquet'", "'table', post_hook='insert into annex.seen values (1)'")
         assert "read-only" in watch.until("main.log", status=Status.ERROR).message
         shop.edit(LOG, "'insert into annex.seen values (1)'", "\"copy {{ this }} to 'log.parquet'\"")
-        with watch.watcher.held(), pytest.raises(RefusedError, match=r"^log would write outside"):
-            publish(watch.watcher.workspace)
+        with watch.watcher.held():
+            with pytest.raises(RefusedError, match=r"^log would write outside"):
+                publish(watch.watcher.workspace)
+            shop.edit(LOG, "copy {{ this }} to 'log.parquet'", "attach 'own.duckdb'; create table own.t (n int)")
+            with pytest.raises(RefusedError, match=r"^log would write outside"):
+                publish(watch.watcher.workspace)
     assert not (shop.root / "log.parquet").exists() and (shop.root / "annex.duckdb").read_bytes() == annex
 
 

@@ -91,6 +91,16 @@ def test_a_table_that_is_older_than_its_sql_has_a_note_until_dbt_builds_it(shop)
     shop.edit("transform/stg_orders.sql", "-- @author: finance", "-- @author: finance\n-- @warning: row_count > 1")
     shop.edit("transform/orders.sql", "select id", "select -id as id")
     assert noted() == {"main.fct_orders"}
+    shop.edit("profiles.yml", "outputs:", "outputs:\n    other: {type: duckdb, path: other.duckdb}")
+    shop.edit(
+        "transform/orders.sql",
+        "{{ ref('paid') }}",
+        "(values (1, 1, 'new', 1, today())) t(id, person, status, amount, day)",
+    )
+    assert shop.dbt("run", "-s", "orders", "-t", "other") == {"orders": "success"} and noted() == {"main.fct_orders"}
+    shop.edit("transform/orders.sql", "today()", "nothing")
+    assert shop.dbt("run", "-s", "orders") == {"orders": "error"} and noted() == {"main.fct_orders"}
+    shop.edit("transform/orders.sql", "nothing", "today()")
     shop.dbt("run", "-s", "orders")
     assert noted() == set()
     assert "fired on 0 of 1" in shop.call("history", "orders", "not_null_orders_id").output  # an edit is no evidence
