@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import unified_diff
 from pathlib import Path
@@ -11,10 +11,10 @@ from tempfile import mkstemp
 
 from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.errors import RefusedError
-from ondatra_tui.project.native.directives import directives
+from ondatra_tui.project.native import directives
 from ondatra_tui.sql.tokens import tokenize, tokenize_template
 
-BOM = "\ufeff"
+_BOM = "\ufeff"
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class Edit:
         return Edit(self.root, self.path, self.line, self.after, self.before)
 
     def result(self) -> str:
-        bom, lines = read_editable(self.root, self.path)
+        bom, lines = _read_editable(self.root, self.path)
         span = slice(self.line - 1, self.line - 1 + len(self.before))
         if tuple(lines[span]) != self.before:
-            raise file_changed_error(self.path, self.line)
+            raise _file_changed_error(self.path, self.line)
         lines[span] = self.after
         return bom + "".join(lines)
 
@@ -82,33 +82,42 @@ def _replace(target: Path, content: bytes) -> None:
         Path(draft).unlink(missing_ok=True)
 
 
-def read_editable(root: Path, path: str) -> tuple[str, list[str]]:
+def _read_editable(root: Path, path: str) -> tuple[str, list[str]]:
     """Return the file's BOM and its lines with their original line endings."""
     try:
         text = (root / path).read_bytes().decode()
     except (OSError, UnicodeDecodeError) as error:
         raise RefusedError(f"cannot read {path}: {error}") from None
-    bom = BOM if text.startswith(BOM) else ""
-    return bom, split_lines(text.removeprefix(BOM))
+    bom = _BOM if text.startswith(_BOM) else ""
+    return bom, _split_lines(text.removeprefix(_BOM))
 
 
-def split_lines(text: str) -> list[str]:
+def _split_lines(text: str) -> list[str]:
     """Split text into lines with their endings. Unlike `str.splitlines`, it knows only those that editors do."""
     return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
 
 
-def file_changed_error(path: str, line: int) -> RefusedError:
+def _file_changed_error(path: str, line: int) -> RefusedError:
     return RefusedError(f"{path}:{line} changed since it was read, so the file was left alone")
 
 
+def rewrite_file(root: Path, path: str, rewrite: Callable[[str], str]) -> Edit | None:
+    """The edit that rewrites a file's text, in its own line endings, or creates it. None if nothing would change."""
+    exists = (root / path).exists()
+    before = tuple(_read_editable(root, path)[1] if exists else ())
+    ending = "\r\n" if before and before[0].endswith("\r\n") else "\n"
+    after = tuple(_split_lines(rewrite("".join(before).replace("\r\n", "\n")).replace("\n", ending)))
+    return (Edit if exists else NewFile)(root, path, 1, before, after) if after != before else None
+
+
 def rewrite_check(root: Path, path: str, check: Check, level: Level, text: str, *, templated: bool = False) -> Edit:
-    _, lines = read_editable(root, path)
+    _, lines = _read_editable(root, path)
     whole = "".join(lines)
     assert check.line
     tokens = tokenize_template(whole) if templated else tokenize(whole)
     directive = next((item for item in directives(whole, tokens) if item.line == check.line), None)
     if directive is None or (directive.name, directive.value) != (check.level, check.text):
-        raise file_changed_error(path, check.line)
+        raise _file_changed_error(path, check.line)
     offset = sum(map(len, lines[: check.line - 1]))
     name_start, name_end, start, end = (position - offset for position in (*directive.name_span, *directive.value_span))
     old = lines[check.line - 1]
@@ -122,9 +131,9 @@ def rewrite_check(root: Path, path: str, check: Check, level: Level, text: str, 
 def add_warnings(root: Path, path: str, texts: Sequence[str]) -> Edit:
     if not path.lower().endswith(".sql"):
         raise RefusedError(f"{path} is not a SQL file, so it cannot hold checks; put them on a model that reads it")
-    _, lines = read_editable(root, path)
+    _, lines = _read_editable(root, path)
     if not lines:
-        raise file_changed_error(path, 1)
+        raise _file_changed_error(path, 1)
     whole = "".join(lines)
     heading = next(
         (index for index, line in enumerate(lines) if not line.lstrip().startswith("--") and line.strip()),

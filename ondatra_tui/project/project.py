@@ -14,7 +14,7 @@ from ondatra_tui.project.config import Config, load_config
 from ondatra_tui.project.files import FileStamp, Latest, file_stamps, list_files, sql_files
 from ondatra_tui.project.graph import Edges, cycle_through, in_order, reachable, reversed_edges
 from ondatra_tui.project.model import ImportedCheck, Model, ModelError
-from ondatra_tui.project.native.reader import read_model
+from ondatra_tui.project.native import read_model
 from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays, Verdicts
 from ondatra_tui.sql.references import Dependencies
 from ondatra_tui.text import and_more

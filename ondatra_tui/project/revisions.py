@@ -1,14 +1,184 @@
-"""Pairs the models of two revisions of a project, and finds those that an edit can affect."""
+"""Reads a project as it was at a git ref, and pairs its models with those of another revision.
 
-from collections.abc import Iterable
+git is only asked to read, so the checkout and the index stay as they are.
+"""
+
+import os
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import UnavailableError
+from ondatra_tui.project.files import list_files
 from ondatra_tui.project.model import Model
-from ondatra_tui.project.project import Project
+from ondatra_tui.project.project import Loader, Project
 from ondatra_tui.project.selection import select_models
+from ondatra_tui.text import and_more, one_line
+
+HEAD = "HEAD"
+_FOLDERS = ("models", "config")
+_FOLDER, _LINK, _SUBMODULE = "040000", "120000", "160000"
+_MOST_LINKS = 40
+_SET_IN_HOOKS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_PREFIX"}
+"""With these, git would take whichever folder it runs in for the top of the hook's repository."""
+
+
+class GitError(UnavailableError):
+    """Raised when git is missing, the project is in no repository, or git fails."""
+
+
+class Revision(NamedTuple):
+    """The project that a commit's files describe. It reads the same data files as the working project."""
+
+    project: Project
+    notes: tuple[str, ...] = ()
+
+
+def commit_of(root: Path, ref: str) -> str | None:
+    """The id of the commit that a ref names, or None for the HEAD of a repository with no commit yet."""
+    commit = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}", may_find_none=True)
+    if not commit and ref != HEAD:
+        raise GitError(
+            f"git knows no commit, branch or tag {one_line(ref)}; a shallow clone may have to fetch it first"
+        )
+    return commit.decode().strip() or None
+
+
+def revision_at(root: Path, commit: str | None) -> Revision:
+    """Read the commit's SQL files as a project."""
+    with checked_out(root, commit, _FOLDERS, (".sql",)) as (folder, notes):
+        return Revision(replace(Loader(folder).load(), root=root), notes)
+
+
+@contextmanager
+def checked_out(
+    root: Path, commit: str | None, names: Sequence[str], suffixes: tuple[str, ...]
+) -> Iterator[tuple[Path, tuple[str, ...]]]:
+    """Yield a temporary folder with the commit's version of these files and folders, and any notes on it.
+
+    Files that git cannot know, such as ignored secrets, are taken as they are now.
+    """
+    top = Path(os.fsdecode(_git(root, "rev-parse", "--show-toplevel")).removesuffix("\n")).resolve()
+    files = _Commit(top, commit, suffixes).files(root, names) if commit else {}
+    now = [path for name in names for path in (name, *list_files(root, name, suffixes)) if (root / path).is_file()]
+    missing = {path: (root / path).resolve() for path in now if path not in files}
+    outside = [path for path, real in missing.items() if not real.is_relative_to(top)]
+    targets = [str(real) for path, real in missing.items() if real != root / path and path not in outside]
+    listing = _git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *names, *targets)
+    ignored = {Path(os.path.normpath(root / path)) for path in _split(listing)}
+    for path, real in missing.items():
+        if path in outside or ignored & {real, root / path, *(root / path).parents}:
+            files[path] = real.read_bytes()
+    with TemporaryDirectory(prefix="ondatra-ref-") as folder:
+        for path, content in files.items():
+            Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, path).write_bytes(content)
+        what = f"{outside[0]}{and_more(len(outside), 1)}" if outside else ""
+        note = f"an edit to {what} is not shown, since a link leads there out of the repository"
+        yield Path(folder), (note,) if outside else ()
+
+
+class _Entry(NamedTuple):
+    """A file, folder, link or submodule in a commit."""
+
+    mode: str
+    id: str
+    path: Path  # where a checkout has it
+    repository: Path  # the top of the repository or submodule that stores it
+
+
+class _Commit:
+    """A commit's files as a checkout would show them: through links, into submodules, and after git's filters."""
+
+    def __init__(self, top: Path, commit: str, suffixes: tuple[str, ...]) -> None:
+        self._suffixes = suffixes
+        self._top = _Entry(_FOLDER, commit, top, top)
+        self._listings: dict[_Entry, dict[str, _Entry]] = {}
+
+    def files(self, root: Path, names: Sequence[str]) -> dict[str, bytes]:
+        entries = {path: entry for name in names for path, entry in self._walk(name, self._find(root / name), ())}
+        contents: dict[_Entry, bytes] = {}
+        for repository in {entry.repository for entry in entries.values()}:
+            contents |= _contents(repository, [entry for entry in entries.values() if entry.repository == repository])
+        return {path: contents[entry] for path, entry in entries.items()}
+
+    def _walk(self, path: str, entry: _Entry | None, above: tuple[_Entry, ...]) -> Iterator[tuple[str, _Entry]]:
+        if entry is None or entry in above:
+            return
+        if entry.mode in {_FOLDER, _SUBMODULE}:
+            for name, child in self._children(entry).items():
+                if not name.startswith("."):
+                    target = self._find(child.path) if child.mode == _LINK else child
+                    yield from self._walk(f"{path}/{name}", target, (*above, entry))
+        elif path.lower().endswith(self._suffixes):
+            yield path, entry
+
+    def _find(self, path: Path, links: int = 0) -> _Entry | None:
+        """Return what a path leads to, or None if that is not in the commit."""
+        if links > _MOST_LINKS or not path.is_relative_to(self._top.path):
+            return None
+        entry, parts = self._top, path.relative_to(self._top.path).parts
+        for done, name in enumerate(parts, 1):
+            if not (child := self._children(entry).get(name)):
+                return None
+            if child.mode == _LINK:
+                target = os.fsdecode(_git(child.repository, "cat-file", "blob", child.id))
+                return self._find(Path(os.path.normpath(entry.path.joinpath(target, *parts[done:]))), links + 1)
+            entry = child
+        return entry
+
+    def _children(self, entry: _Entry) -> dict[str, _Entry]:
+        is_submodule = entry.mode == _SUBMODULE and (entry.path / ".git").exists()  # else it is empty on both sides
+        if entry not in self._listings and (is_submodule or entry.mode == _FOLDER):
+            repository = entry.path if is_submodule else entry.repository
+            lines = (line.partition("\t") for line in _split(_git(repository, "ls-tree", "-z", entry.id)))
+            self._listings[entry] = {
+                name: _Entry(about.split()[0], about.split()[2], entry.path / name, repository)
+                for about, _, name in lines
+            }
+        return self._listings.get(entry, {})
+
+
+def _contents(repository: Path, entries: list[_Entry]) -> dict[_Entry, bytes]:
+    """Read many files in one call. That gives wrong sizes for filtered files, so each of those takes its own."""
+    paths = {entry: entry.path.relative_to(repository).as_posix() for entry in entries}
+    asked = "".join(f"{path}\0" for path in paths.values())
+    found = _split(_git(repository, "check-attr", "-z", "--stdin", "filter", "ident", given=asked))
+    filtered = {path for path, value in zip(found[::3], found[2::3], strict=True) if value != "unspecified"}
+    answers = BytesIO(_git(repository, "cat-file", "--batch", given="".join(f"{entry.id}\n" for entry in paths)))
+    files = {}
+    for entry, path in paths.items():
+        if not (size := answers.readline().split()[-1]).isdigit():
+            raise GitError(f"git cannot read the earlier {one_line(path)}")
+        files[entry] = answers.read(int(size) + 1)[:-1]
+        if path in filtered:
+            files[entry] = _git(repository, "cat-file", "--filters", f"--path={path}", entry.id)
+    return files
+
+
+def _split(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def _git(root: Path, *arguments: str, given: str = "", may_find_none: bool = False) -> bytes:
+    environment = {name: value for name, value in os.environ.items() if name not in _SET_IN_HOOKS}
+    command = ["git", "--literal-pathspecs", *arguments]
+    try:
+        done = subprocess.run(
+            command, cwd=root, env=environment, input=os.fsencode(given), capture_output=True, check=False
+        )
+    except FileNotFoundError:
+        raise GitError("git is not installed, or not on the PATH") from None
+    if done.returncode and not (may_find_none and done.returncode == 1):
+        cause = done.stderr.decode(errors="replace").strip().removeprefix("fatal: ")
+        raise GitError(f"git cannot read {root}: {one_line(cause, 400)}")
+    return done.stdout
 
 
 class ModelPair(NamedTuple):

@@ -26,6 +26,20 @@ _TREE = "SELECT json_serialize_sql(?::VARCHAR, skip_null := true, skip_empty := 
 _LONG = 10_000  # characters
 _lock = Lock()
 
+# A parse tree takes hundreds of times the memory of its text, so very large SQL is cut down or refused first.
+_TOO_DEEP = "the SQL is nested beyond what the parser takes (a limit of about 1,000 levels, fewer for subqueries)"
+_LARGE = 100_000  # characters
+_MAX_DEPTH = 1000
+_OPERATORS = frozenset("+-*/|:")
+_MAX_CHAIN = 10 * _MAX_DEPTH
+
+_STRING = r"'(?:[^']++|'')*+'"
+_NUMBER = r"-?\d[\d.]*+"
+_CONSTANT = rf"\s*+(?:{_NUMBER}|NULL|TRUE|FALSE|(?:DATE |TIMESTAMP )?{_STRING})\s*+"
+_ROW = rf"\({_CONSTANT}(?:,{_CONSTANT})*+\)"
+# Strings outside a row stay, since they may name files. Strings, names and comments are matched to step over them.
+_FILLER = rf"""(?is)((?:,\s*+(?:{_NUMBER}|{_ROW})\s*+(?=,))++)|{_STRING}|"[^"]*+"|--[^\n]*+|/\*.*?(?:\*/|\Z)"""
+
 
 @cache
 def _connection() -> "DuckDBPyConnection":
@@ -59,8 +73,8 @@ def fresh_database() -> "DuckDBPyConnection":
 def parse(sql: str, value_of: Callable[[str], str] | None = None) -> Node:
     """The tree of one query. An error's line counts within `sql`. `value_of` spares starting a DuckDB for it."""
     refuse_nul(sql)
-    sql = strip_literal_rows(sql)
-    refuse_deep_nesting(sql)
+    sql = _strip_literal_rows(sql)
+    _refuse_deep_nesting(sql)
     text = _with_pivot_values(sql) if "pivot" in sql.lower() else sql
     # DuckDB 1.5 reads a constant in time that is quadratic in its quotes, so long text is bound.
     query, bound = (_TREE, [text]) if len(text) > _LONG else (f"EXECUTE tree({literal(text)})", None)
@@ -72,7 +86,7 @@ def parse(sql: str, value_of: Callable[[str], str] | None = None) -> Node:
     try:
         tree = json.loads(serialized)
     except RecursionError:
-        raise InputError(TOO_DEEP) from None
+        raise InputError(_TOO_DEEP) from None
     if tree["error"]:
         raise _error(tree, text)
     if len(tree.get("statements", ())) != 1:
@@ -93,7 +107,7 @@ def _error(tree: Node, text: str) -> InputError:
     if "Only SELECT" in cause or "needs a SELECT" in cause:
         return InputError(ONE_QUERY)
     if any(sign in cause.lower() for sign in ("depth", "memory exhausted", "stack")):
-        return InputError(TOO_DEEP)
+        return InputError(_TOO_DEEP)
     if "position" not in tree:
         return InputError(message)
     position = int(tree["position"])
@@ -141,29 +155,14 @@ def _open_pivot_columns(tokens: Iterable[Token]) -> list[int]:
     return [*ends, end] if in_columns and not listed else ends
 
 
-TOO_DEEP = "the SQL is nested beyond what the parser takes (a limit of about 1,000 levels, fewer for subqueries)"
-
-_LARGE = 100_000  # characters
-_MAX_DEPTH = 1000
-_OPERATORS = frozenset("+-*/|:")
-_MAX_CHAIN = 10 * _MAX_DEPTH
-
-_STRING = r"'(?:[^']++|'')*+'"
-_NUMBER = r"-?\d[\d.]*+"
-_CONSTANT = rf"\s*+(?:{_NUMBER}|NULL|TRUE|FALSE|(?:DATE |TIMESTAMP )?{_STRING})\s*+"
-_ROW = rf"\({_CONSTANT}(?:,{_CONSTANT})*+\)"
-# Strings outside a row stay, since they may name files. Strings, names and comments are matched to step over them.
-_FILLER = rf"""(?is)((?:,\s*+(?:{_NUMBER}|{_ROW})\s*+(?=,))++)|{_STRING}|"[^"]*+"|--[^\n]*+|/\*.*?(?:\*/|\Z)"""
-
-
-def strip_literal_rows(sql: str) -> str:
+def _strip_literal_rows(sql: str) -> str:
     """Strip the middle of long VALUES and number lists from large SQL. They name nothing, and line numbers are kept."""
     if len(sql) < _LARGE:
         return sql
     return re.sub(_FILLER, lambda match: "\n" * match[1].count("\n") if match[1] else match[0], sql)
 
 
-def refuse_deep_nesting(sql: str) -> None:
+def _refuse_deep_nesting(sql: str) -> None:
     """Reject deep nesting, which takes DuckDB 2 gigabytes or minutes to reject. Each + in a + b + c is one level."""
     if len(sql) < _MAX_CHAIN and sum(map(sql.upper().count, BRACKETS)) <= _MAX_DEPTH:
         return
@@ -174,4 +173,4 @@ def refuse_deep_nesting(sql: str) -> None:
         depth = max(0, depth + (word in BRACKETS) - (word in closers))
         chain = 0 if word == "," or word in KEYWORDS else chain + (word in _OPERATORS)
         if depth > _MAX_DEPTH or chain > _MAX_CHAIN:
-            raise InputError(TOO_DEEP, line_at(sql, token.start))
+            raise InputError(_TOO_DEEP, line_at(sql, token.start))

@@ -13,7 +13,7 @@ from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.catalog import Catalog
 from ondatra_tui.project.config import Config
-from ondatra_tui.project.native.reader import RESERVED_SCHEMAS
+from ondatra_tui.project.native import RESERVED_SCHEMAS
 from ondatra_tui.project.project import Project
 from ondatra_tui.store.backends.base import Store
 from ondatra_tui.store.connection import CATALOG, Connection

@@ -98,10 +98,9 @@ class DataFiles:
         if not (ours.stamps and theirs.stamps):
             return self.production if theirs.stamps else self.checkout
         if (stamps := (ours.stamp, theirs.stamp)) not in self._same:
-            self._same[stamps] = len(ours.stamps) == len(theirs.stamps) and all(
-                os.path.relpath(own, self.checkout) == os.path.relpath(other, self.production)
-                and filecmp.cmp(own, other, shallow=False)
-                for (own, _), (other, _) in zip(ours.stamps, theirs.stamps, strict=True)
+            names = _matches(self.checkout, pattern)
+            self._same[stamps] = names == _matches(self.production, pattern) and all(
+                filecmp.cmp(self.checkout / name, self.production / name, shallow=False) for name in names
             )
         return self.production if self._same[stamps] else self.checkout
 
@@ -139,16 +138,23 @@ class DataFiles:
         links: dict[PurePath, Path] = {}
         for pattern, side in sides.items():
             path = fixed[pattern]
-            if path.name in {"", ".."} or any(sides[other] != side and _overlap(path, fixed[other]) for other in sides):
-                names = (name for name, _ in stamp_files(side, pattern).stamps)
-                links |= {PurePath(os.path.relpath(name, side)): side for name in names}
-            else:
+            rivals = [other for other in sides if sides[other] != side and _overlap(path, fixed[other])]
+            if not (rivals or path.name in {"", ".."}):
                 links[path] = side
+                continue
+            names = _matches(side, pattern)
+            # A glob of the checkout's would find these files too, so a query that needs them has to stop instead.
+            if side == self.checkout or all(names.isdisjoint(_matches(side, other)) for other in rivals):
+                links |= dict.fromkeys(names, side)
         for side in (self.checkout, self.production):  # the rest, for a query that no model has
             for path in (PurePath(name) for name in os.listdir(side) if name != PRIVATE_FOLDER):
                 if not any(_overlap(path, other) for other in fixed.values()):
                     links.setdefault(path, side)
         return {path: side for path, side in links.items() if links.keys().isdisjoint(path.parents)}
+
+
+def _matches(folder: Path, pattern: str) -> set[PurePath]:
+    return {PurePath(os.path.relpath(name, folder)) for name, _ in stamp_files(folder, pattern).stamps}
 
 
 def _is_absolute(pattern: str) -> bool:

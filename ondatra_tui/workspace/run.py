@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Set
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ondatra_tui.checks.check import Check, Level
@@ -25,26 +25,22 @@ from ondatra_tui.workspace.breaks import BreakReporter
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace, time_zone
 
+_FEW_WRITES = 8
 
+
+@dataclass(eq=False)
 class Run:
     """One run of a set of models. `earlier` holds the results of upstream models that need no recheck."""
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        project: Project,
-        keys: Set[str],
-        options: RunOptions,
-        listener: Listener,
-        earlier: Mapping[str, ModelResult] | None = None,
-    ) -> None:
-        self.workspace = workspace
-        self.project = project
-        self.keys = frozenset(keys)
-        self.options = options
-        self.listener = listener
-        self.earlier = earlier or {}
-        self._breaks = BreakReporter(project, listener)
+    workspace: Workspace
+    project: Project
+    keys: Set[str]
+    options: RunOptions
+    listener: Listener
+    earlier: Mapping[str, ModelResult] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._breaks = BreakReporter(self.project, self.listener)
         self.scheduler = Scheduler(self.keys, self.earlier, self._breaks)
         self._outdated = False
         self._judged: tuple[RunContext, float] | None = None  # with the seconds that it took
@@ -59,7 +55,7 @@ class Run:
 
         Without a trigger, it is left to `record` to put the run in the history.
         """
-        self.listener(Started(self.project, self.keys))
+        self.listener(Started(self.project, frozenset(self.keys)))
         for problem in () if self.earlier else (*self.workspace.loader.warnings(), *self.project.verdicts.problems):
             self.listener(ErrorEvent(problem))
         if self.options.volatile:
@@ -164,9 +160,6 @@ def audits_to_accept(project: Project, keys: Set[str], selectors: Iterable[str])
                 raise UnavailableError(f"{model.place_of(check)} is a {check.level}, and only an audit can be accepted")
             accepted.setdefault(model.key, set()).add(check)
     return accepted
-
-
-_FEW_WRITES = 8
 
 
 class Profiler(QueryPool[tuple[Profile, ...]]):

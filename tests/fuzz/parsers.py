@@ -22,8 +22,7 @@ with atheris.instrument_imports(include=["ondatra_tui"]):
     from ondatra_tui.checks.syntax.grammar import parse_rule, usage, with_limits
     from ondatra_tui.project.config import Config
     from ondatra_tui.project.model import Model
-    from ondatra_tui.project.native.directives import SETTINGS
-    from ondatra_tui.project.native.reader import model_from_text
+    from ondatra_tui.project.native import SETTINGS, model_from_text
 
 NAMED = Model("s.a", "s", "a", "models/s/a.sql")
 NOW = datetime(2026, 1, 1, tzinfo=UTC)

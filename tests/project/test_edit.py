@@ -11,7 +11,7 @@ from ondatra_tui.checks.syntax.grammar import with_limits
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.config import Config
 from ondatra_tui.project.edit import add_warnings, rewrite_check
-from ondatra_tui.project.native.reader import read_model
+from ondatra_tui.project.native import read_model
 
 PATH = "models/a.sql"
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=60)

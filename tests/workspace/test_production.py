@@ -174,6 +174,21 @@ def test_a_database_that_config_creates_is_the_checkouts(project, checkout):
     assert files(project) == before
 
 
+def test_a_glob_with_a_match_in_the_checkout_finds_no_file_of_productions(project, checkout):
+    deliver(checkout, 9)
+    checkout.model("one", "FROM 'in/3.csv'")
+    checkout.model("all", "FROM 'in/*.csv'")
+    report = checkout.run()
+    assert (report["main.all"]["rows"], report["main.one"]["status"]) == (2, "error")
+
+
+def test_no_output_is_saved_in_production(project, checkout):
+    before = files(project)
+    for command, name in ((["sql", "FROM mart"], "in/new.csv"), (["report"], "report.html")):
+        assert "--from writes nothing" in checkout.call(*command, "--output", project.root / name).stderr
+    assert files(project) == before
+
+
 def test_the_earlier_copy_serves_while_production_is_being_written(project, checkout, monkeypatch):
     monkeypatch.setattr("ondatra_tui.workspace.workspace.WAIT_SECONDS", 0)
     checkout.run()

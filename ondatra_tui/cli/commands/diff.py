@@ -24,8 +24,7 @@ from ondatra_tui.diff_results import ModelDiff, TableDiff
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.presentation.diff import Finding, example_rows, findings, row_counts, row_totals, summary, why_listed
 from ondatra_tui.presentation.status import FAILED, PASSED, StatusIcon, model_icon
-from ondatra_tui.project.git import commit_of, revision_at
-from ondatra_tui.project.revisions import select_in_either
+from ondatra_tui.project.revisions import commit_of, revision_at, select_in_either
 from ondatra_tui.results import Status
 from ondatra_tui.text import pluralize, safe, width_of
 from ondatra_tui.workspace.actions.restate import restate as restate_days

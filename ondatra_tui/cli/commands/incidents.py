@@ -101,6 +101,7 @@ def report(cli: Invocation, days: int, output: Path | None) -> None:
         click.echo(page)
         return
     output = output or cli.workspace.cwd / "report.html"
+    cli.workspace.refuse_production_file(output)
     output.write_bytes(page)
     done = style(f"Wrote {output}, with {pluralize(count, 'incident')}.")
     cli.show([{"output": str(output), "incidents": count}], [done])

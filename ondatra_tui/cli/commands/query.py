@@ -47,7 +47,7 @@ def sql(cli: Invocation, query: str, trial: bool, output: Path | None) -> None:
     if trial:
         _use_rejected_build(cli.workspace)
     if output:  # a query is a good way to make a golden file
-        refuse_input_file(cli.project, output, of_checks=False)
+        refuse_input_file(cli.workspace, output, of_checks=False)
     read, options = partial(_deliver, cli, output), RunOptions(now=cli.now) if trial else None
     _show_total(cli, output, run_query(cli.workspace, cli.project, query, read, cli.reporter, cli.wait, options))
 
@@ -66,7 +66,7 @@ def rows(cli: Invocation, selector: str, check_selector: str, output: Path | Non
     _use_rejected_build(cli.workspace)
     model, check = cli.check(selector, check_selector)
     if output:
-        refuse_input_file(cli.project, output, of_checks=True)
+        refuse_input_file(cli.workspace, output, of_checks=True)
     read, options = partial(_deliver, cli, output), RunOptions(now=cli.now)
     count, repeats = read_offending_rows(
         cli.workspace, cli.project, model, check, read, cli.reporter, options, cli.wait

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.graph import Edges, in_order, reachable, reversed_edges
-from ondatra_tui.project.native.directives import directives
+from ondatra_tui.project.native import directives
 from ondatra_tui.sql.tokens import tokenize_template
 
 SCHEMA_VERSION = "v12"

@@ -16,8 +16,7 @@ from ondatra_tui.project.dbt.tests import checks_of, freshness_checks, host_of, 
 from ondatra_tui.project.files import read_sql
 from ondatra_tui.project.graph import reachable
 from ondatra_tui.project.model import DbtNode, ImportedCheck, Kind, Model, ModelError
-from ondatra_tui.project.native.directives import Directive, directives
-from ondatra_tui.project.native.reader import quarantine_problems, rule_reads, with_checks
+from ondatra_tui.project.native import Directive, directives, quarantine_problems, rule_reads, with_checks
 from ondatra_tui.sql.references import Dependencies
 from ondatra_tui.sql.tokens import tokenize_template
 from ondatra_tui.text import did_you_mean, one_line

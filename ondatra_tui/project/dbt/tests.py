@@ -14,13 +14,13 @@ from ondatra_tui.project.dbt.manifest import Json, Manifest
 from ondatra_tui.project.model import ImportedCheck
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.tokens import KEYWORDS, TokenKind, tokenize
+from ondatra_tui.text import SECONDS
 
 _CONDITION = re.compile(r"\s*(!=|<>|>=|<=|==|[=<>])\s*(-?\d+(?:\.\d+)?)\s*")
 _OPPOSITE = {"!=": "=", "<>": "=", "=": "<>", "==": "<>", ">": "<=", ">=": "<", "<": ">=", "<=": ">"}
 _COLUMN = re.compile(r'(?i)(?!(rowid|current_(date|time|timestamp))$)[^\W\d]\w*|"[^"]+"')
 _JINJA = re.compile(r"\{[{%]|^\s*(env_var|ref|var|source|doc)\s*\(")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_SECONDS = {"minute": 60, "hour": 3600, "day": 86400}
 _MANY = 20_000  # each save reads every test again
 _COUNTS_ROWS = {"not_null", "relationships"}  # dbt's other two count distinct values, where our patterns count rows
 
@@ -116,7 +116,7 @@ def freshness_checks(manifest: Manifest, key: str) -> list[ImportedCheck]:
         if not rule:
             newest = query or f"SELECT max({column}) FROM {relation}{where}"
             seconds = f"(SELECT round(epoch(now()) - epoch(({newest}\n))))"
-            within = Threshold("<=", Decimal(limit["count"] * _SECONDS[limit["period"]]))
+            within = Threshold("<=", Decimal(limit["count"] * SECONDS[limit["period"][0]]))
             rule = Rule(Metric("metric", arguments=(seconds,)), (within,), expressions=(seconds,))
         checks.append(imported(level, " ".join(text.split()), None, rule))
     return checks

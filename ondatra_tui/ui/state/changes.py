@@ -6,8 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.project.git import HEAD, GitError, commit_of, revision_at
 from ondatra_tui.project.project import Project
+from ondatra_tui.project.revisions import HEAD, GitError, commit_of, revision_at
 from ondatra_tui.results import ModelResult
 from ondatra_tui.ui.state.background_cache import BackgroundCache, Cached, DatabaseCache
 from ondatra_tui.ui.state.project_state import ProjectState

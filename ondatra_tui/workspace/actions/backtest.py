@@ -26,6 +26,12 @@ from ondatra_tui.workspace.workspace import Workspace
 
 T = TypeVar("T")
 Report = Callable[[Progress], None]
+Member = tuple[Group, str | None]
+"""A group, a selected column, or both."""
+MemberSeries = dict[Member, list[Measurement]]
+
+_MOST_PERIODS, _LEAST_PERIODS = 120, 14
+_MOST_MEASUREMENTS = 100_000
 
 
 def backtest(
@@ -80,14 +86,6 @@ def on_committed_table(
             listener(stage[at])
 
         return run_cancellable(session, job, tick)
-
-
-_MOST_PERIODS, _LEAST_PERIODS = 120, 14
-_MOST_MEASUREMENTS = 100_000
-
-Member = tuple[Group, str | None]
-"""A group, a selected column, or both."""
-MemberSeries = dict[Member, list[Measurement]]
 
 
 def by_member(measurements: Iterable[Measurement]) -> MemberSeries:

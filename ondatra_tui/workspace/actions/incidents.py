@@ -15,11 +15,21 @@ from ondatra_tui.history.failures import result_for
 from ondatra_tui.history.incidents import Failure, Incident, read_incidents, set_accepted
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
-from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays, Verdicts, why_not_days
+from ondatra_tui.project.verdicts import (
+    VERDICTS_FILE,
+    IncidentVerdict,
+    JudgedDays,
+    Verdicts,
+    why_not_days,
+    with_verdict,
+)
 from ondatra_tui.results import ModelResult, RunEntry
 from ondatra_tui.text import day_range
 from ondatra_tui.workspace.actions.history import records, replays
 from ondatra_tui.workspace.workspace import Workspace
+
+MAX_TRENDS = 60
+_LEAST_POINTS = 45  # so that a short period is seen against what is usual
 
 
 class Judgement(NamedTuple):
@@ -50,12 +60,13 @@ def judge(
     note: str | None = None,
 ) -> Judgement:
     """Write a verdict on a model's days to incidents.toml. With None, clear those days, accepted ones included."""
-    from ondatra_tui.project.verdict_edits import edit_verdicts  # tomlkit is slow to import
+    from ondatra_tui.project.edit import rewrite_file  # `status` need not wait for its imports
 
     if why_not := why_not_days(first, last):
         raise UnavailableError(why_not)
     project = workspace.project()
-    edit = edit_verdicts(project.root, project.models, JudgedDays(model.key, first, last, note=note), verdict)
+    days = JudgedDays(model.key, first, last, note=note)
+    edit = rewrite_file(project.root, VERDICTS_FILE, lambda text: with_verdict(text, project.models, days, verdict))
     accepted = [] if verdict else [one for one in _on_days(workspace, model, first, last) if one.accepted]
     if not (verdict or accepted or edit):
         entry = project.judged_days[model.key].get(first)
@@ -81,10 +92,6 @@ def _on_days(workspace: Workspace, model: Model, first: date, last: date) -> lis
         for incident in incidents(workspace, workspace.project(), [model.key])
         if any(one.model == model.key and one.day <= last and first <= one.last_day for one in incident.failures)
     ]
-
-
-MAX_TRENDS = 60
-_LEAST_POINTS = 45  # so that a short period is seen against what is usual
 
 
 class ModelRecord(NamedTuple):

@@ -98,14 +98,14 @@ def page_query(
     return run_query(workspace, project, sql, keep, listener, trial=trial)
 
 
-def refuse_input_file(project: Project, path: Path, *, of_checks: bool) -> None:
-    """Raise if saving rows to this path would replace a file that a model reads."""
+def refuse_input_file(workspace: Workspace, path: Path, *, of_checks: bool) -> None:
+    """Raise if saving rows to this path would write to production, or replace a file that a model reads."""
+    workspace.refuse_production_file(path)
+    project = workspace.project()
     for model in project.models.values() if path.exists() else ():
-        for reads in (model.reads, *(model.check_reads.values() if of_checks else ())):
-            names = (
-                name for pattern in reads.files for name, _ in stamp_files(project.folder_of(pattern), pattern).stamps
-            )
-            if any(os.path.samefile(name, path) for name in names):
+        for reads in model.all_reads if of_checks else [model.reads]:
+            files = (stamp_files(project.folder_of(pattern), pattern) for pattern in reads.files)
+            if any(os.path.samefile(name, path) for matched in files for name, _ in matched.stamps):
                 raise RefusedError(f"{model.name} reads {path}, so it was left alone; save the rows under another name")
 
 

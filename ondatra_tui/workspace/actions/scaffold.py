@@ -8,8 +8,7 @@ from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.project.edit import NewFile
 from ondatra_tui.project.files import DBT_PROJECT_FILE
 from ondatra_tui.project.model import Kind, Model
-from ondatra_tui.project.native.directives import table_name
-from ondatra_tui.project.native.reader import model_from_text
+from ondatra_tui.project.native import model_from_text, table_name
 from ondatra_tui.project.project import Project
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.references import table_key

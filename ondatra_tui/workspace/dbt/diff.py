@@ -9,10 +9,9 @@ from ondatra_tui.engine.options import RunContext, RunOptions
 from ondatra_tui.errors import Cancelled, InputError
 from ondatra_tui.project.dbt.builds import CopyBuild
 from ondatra_tui.project.dbt.loader import SUFFIXES, LiveLoader
-from ondatra_tui.project.git import checked_out
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
-from ondatra_tui.project.revisions import ModelPair, affected_models, select_in_either
+from ondatra_tui.project.revisions import ModelPair, affected_models, checked_out, select_in_either
 from ondatra_tui.results import TableVersion
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.store.backends.file import ReadOnlyStore

@@ -92,11 +92,8 @@ def test_a_table_that_is_older_than_its_sql_has_a_note_until_dbt_builds_it(shop)
     shop.edit("transform/orders.sql", "select id", "select -id as id")
     assert noted() == {"main.fct_orders"}
     shop.edit("profiles.yml", "outputs:", "outputs:\n    other: {type: duckdb, path: other.duckdb}")
-    shop.edit(
-        "transform/orders.sql",
-        "{{ ref('paid') }}",
-        "(values (1, 1, 'new', 1, today())) t(id, person, status, amount, day)",
-    )
+    row = "(values (1, 1, 'new', 1, today())) t(id, person, status, amount, day)"
+    shop.edit("transform/orders.sql", "{{ ref('paid') }}", row)
     assert shop.dbt("run", "-s", "orders", "-t", "other") == {"orders": "success"} and noted() == {"main.fct_orders"}
     shop.edit("transform/orders.sql", "today()", "nothing")
     assert shop.dbt("run", "-s", "orders") == {"orders": "error"} and noted() == {"main.fct_orders"}

@@ -1,1 +1,0 @@
-"""Reads and rewrites models that are written with `-- @name: value` directives."""
