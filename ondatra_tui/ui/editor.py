@@ -9,9 +9,13 @@ from pathlib import Path
 from ondatra_tui.errors import RefusedError
 
 _WINDOWS = os.name == "nt"
-_TAKE_GOTO = {"code", "code-insiders", "codium", "cursor"}
-_TAKE_COLON = {"hx", "helix", "subl", "zed"}
-_TAKE_LINE = {"idea", "pycharm", "datagrip", "kate"}
+_ARGUMENTS = {
+    "--goto {path}:{line}": {"code", "code-insiders", "codium", "cursor"},
+    "{path}:{line}": {"hx", "helix", "subl", "zed"},
+    "--line {line} {path}": {"idea", "pycharm", "datagrip", "kate"},
+    "-n{line} {path}": {"notepad++"},
+    "{path}": {"notepad"},
+}
 
 
 def editor_command(path: Path, line: int) -> list[str]:
@@ -26,25 +30,14 @@ def editor_command(path: Path, line: int) -> list[str]:
         raise RefusedError(f"there is no editor called {name}; set ${variable}")
     if Path(program).suffix.lower() in {".bat", ".cmd"} and set(str(path)) & set('&|<>^%!"'):
         raise RefusedError(f"{name} is a batch file, and would take part of {path} for a command")
-    return [program, *options, *_file_arguments(Path(name).stem.lower(), path, line)]
+    form = next((form for form, editors in _ARGUMENTS.items() if Path(name).stem.lower() in editors), "+{line} {path}")
+    return [program, *options, *(argument.format(path=path, line=line) for argument in form.split())]
 
 
 def _words(command: str) -> list[str]:
     if shutil.which(command):  # a path with spaces, and no quotes
         return [command]
     return shlex.split(command.replace("\\", "\\\\") if _WINDOWS else command)
-
-
-def _file_arguments(editor: str, path: Path, line: int) -> list[str]:
-    if editor in _TAKE_GOTO:
-        return ["--goto", f"{path}:{line}"]
-    if editor in _TAKE_COLON:
-        return [f"{path}:{line}"]
-    if editor in _TAKE_LINE:
-        return ["--line", str(line), str(path)]
-    if editor == "notepad++":
-        return [f"-n{line}", str(path)]
-    return [str(path)] if editor == "notepad" else [f"+{line}", str(path)]
 
 
 def run_editor(command: list[str]) -> str | None:

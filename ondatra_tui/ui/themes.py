@@ -19,15 +19,12 @@ _ON_LIGHT = ("#8657c9", "#d97b16", "#80593f", "#2f72c4", "#169ba5", "#cc4559", "
 _VARIABLES = ("background", "foreground", "text-primary", "text-warning", "text-error", "text-success")
 
 
-def _theme(name: str, background: str, foreground: str, edge: str, *, dark: bool, **tones: str) -> Theme:
+def _theme(name: str, background: str, foreground: str, edge: str, *, dark: bool, **tones: Any) -> Theme:
     # Textual would tint these for use as text, but ours are already text colours.
     variables = {f"text-{tone}": colour for tone, colour in tones.items()}
     return Theme(
         name,
-        tones["primary"],
-        warning=tones["warning"],
-        error=tones["error"],
-        success=tones["success"],
+        **tones,
         foreground=foreground,
         background=background,
         surface=edge,

@@ -84,8 +84,8 @@ class Dialog(ModalScreen[R | None]):
         """Run `then` after pending input, or a priority key would overtake digits that a field has not yet read."""
         (self.focused or self).call_later(then)
 
-    def action_close(self) -> None:
-        self.answer(None)
+    def action_close(self, result: R | None = None) -> None:
+        self.answer(result)
 
 
 class Field(Input):
@@ -115,7 +115,7 @@ class NumberField(Field):
 class ConfirmDialog(Dialog[bool]):
     """A yes-or-no dialog. Only `y` confirms, so that a stray enter cannot discard rows."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "confirm", "yes", tooltip="go ahead")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "close(True)", "yes", tooltip="go ahead")]
 
     def __init__(self, title: str, paragraphs: Sequence[Text]) -> None:
         super().__init__(title, Paragraphs())
@@ -124,9 +124,6 @@ class ConfirmDialog(Dialog[bool]):
     def paint(self) -> None:
         self.query_one(Paragraphs).show(*self.paragraphs)
         self.keybar.offer(["yes", "cancel"], highlighted=["yes"])
-
-    def action_confirm(self) -> None:
-        self.answer(True)
 
 
 class NoteDialog(Dialog[str]):

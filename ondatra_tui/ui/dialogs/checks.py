@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from functools import partial
 from itertools import chain
 from typing import ClassVar, Literal, NamedTuple
 
@@ -62,7 +61,7 @@ class TuneDialog(Dialog[Tuning]):
         Binding("tab", "app.focus_next", "other limit", tooltip="the other limit of a BETWEEN"),
         Binding("u", "suggested", "suggestion", priority=True, tooltip="use the suggestion"),
         Binding("enter", "save", "save", key_display="enter", priority=True),
-        Binding("P", "promote", "promote", priority=True, tooltip="save and promote"),
+        Binding("P", "save(True)", "promote", priority=True, tooltip="save and promote"),
         Binding("left", "step(-1)", "step", key_display="←→", priority=True, tooltip="an earlier point"),
         Binding("right", "step(1)", "a later point", priority=True),
         Binding("x", "incident", "incident", priority=True, tooltip="mark that day as an incident, or clear it"),
@@ -121,17 +120,13 @@ class TuneDialog(Dialog[Tuning]):
                 self.problem = str(error)
             self.repaint()
 
-    def action_save(self) -> None:
-        self.after_typing(partial(self._finish, promote=False))
+    def action_save(self, promote: bool = False) -> None:
+        def finish() -> None:
+            self.on_input_changed()
+            if self.problem is None and not (promote and self.saved.blocking):
+                self.answer(Tuning(self.tried, promote))
 
-    def action_promote(self) -> None:
-        if not self.saved.blocking:
-            self.after_typing(partial(self._finish, promote=True))
-
-    def _finish(self, *, promote: bool) -> None:
-        self.on_input_changed()
-        if self.problem is None:
-            self.answer(Tuning(self.tried, promote))
+        self.after_typing(finish)
 
     def _set_history(self, replay: Replay) -> None:
         self.replay = replace(replay, rule=_rule(self.tried))
@@ -196,8 +191,10 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "promote", "promote", key_display="enter", tooltip="write the diff"),
-        Binding("exclamation_mark", "force", "promote anyway", tooltip="write it though it is failing or not ready"),
-        Binding("t", "tune", "tune it", tooltip="tune it first"),
+        Binding(
+            "exclamation_mark", "promote(True)", "promote anyway", tooltip="write it though it is failing or not ready"
+        ),
+        Binding("t", "close('tune')", "tune it", tooltip="tune it first"),
         Binding("tab", "level", "other level", priority=True, tooltip="constraint, audit or quarantine"),
     ]
 
@@ -227,15 +224,9 @@ class PromoteDialog(Dialog[Promotion | Literal["tune"]]):
         actions += ["other level", "cancel"] if len(self.plans) > 1 else ["cancel"]
         self.keybar.offer(actions, highlighted=["promote", "tune it"])
 
-    def action_promote(self) -> None:
-        if not self.plans[0].objection:
+    def action_promote(self, force: bool = False) -> None:
+        if force or not self.plans[0].objection:
             self.answer(self.plans[0])
-
-    def action_force(self) -> None:
-        self.answer(self.plans[0])
-
-    def action_tune(self) -> None:
-        self.answer("tune")
 
     def action_level(self) -> None:
         self.plans.append(self.plans.pop(0))

@@ -30,7 +30,7 @@ from ondatra_tui.ui.screens.overview import PANES, Overview
 from ondatra_tui.ui.screens.warnings import Warnings
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.grid import RecordDialog, RowGrid
-from ondatra_tui.ui.widgets.lines import Lines, TextView
+from ondatra_tui.ui.widgets.lines import TextView
 from ondatra_tui.ui.widgets.text import set_border_titles
 
 _SPELLINGS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "esc", "plus": "+", "slash": "/"}
@@ -87,7 +87,7 @@ KEYS = {
     "On a check": ON_A_CHECK,
     "On a model": ON_A_MODEL,
     "Getting about": [*PANES, *GETTING_ABOUT],
-    "In a list or a page": _bindings_of(Lines),
+    "In a list or a page": _bindings_of(TextView),
     "In rows": _bindings_of(RowGrid, RecordDialog),
     "In the SQL prompt": _bindings_of(QueryField, SqlDialog),
     "In a trend": _bindings_of(TrendChart, TrendPane),
@@ -122,7 +122,7 @@ class HelpDialog(Dialog[None]):
         super().__init__("Help", self.page)
 
     def paint(self) -> None:
-        self.page.show(self.patterns, list(self._lines(self._patterns() if self.patterns else self._keys()))[1:])
+        self.page.show_page(self.patterns, list(self._lines(self._patterns() if self.patterns else self._keys()))[1:])
         title = "Help   Keys  [Patterns]" if self.patterns else "Help  [Keys]  Patterns "
         set_border_titles(self.frame, title, with_key_hints("`j` `k` scroll", self.palette))
         self.keybar.offer(["keys or patterns", "close"])

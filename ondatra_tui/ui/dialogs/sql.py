@@ -69,7 +69,7 @@ class SqlDialog(Dialog[None]):
     def __init__(self, controller: DashboardController, model: Model | None, earlier: list[str]) -> None:
         """A query of `model` is proposed, and `earlier` is the list in which queries are remembered."""
         self.controller, first = controller, _query_of(model) if model else ""
-        self.field, self.remarks, self.grid = QueryField(first, earlier), Paragraphs(), RowGrid()
+        self.field, self.remarks, self.grid = QueryField(first, earlier), Paragraphs(), RowGrid(self.repaint)
         self.rows: RowSet | RowPages = NO_ROWS
         self.problems: list[str] = []
         self.querying = False
@@ -83,9 +83,6 @@ class SqlDialog(Dialog[None]):
         """Earlier rows are not closed but dropped, since an open record may still be reading them."""
         if isinstance(self.rows, RowPages):
             self.rows.close()
-
-    def on_row_grid_moved(self) -> None:
-        self.repaint()
 
     def on_input_submitted(self) -> None:
         if self.field.value.strip() and not self.querying:
@@ -106,7 +103,7 @@ class SqlDialog(Dialog[None]):
     def action_pan(self, direction: int) -> None:
         self.grid.pan(direction)
 
-    def action_close(self) -> None:
+    def action_close(self, result: None = None) -> None:
         if self.querying:
             self.controller.cancel()
         else:

@@ -1,11 +1,11 @@
 """The detail panel: seven tabs, whose names form its title."""
 
+from collections.abc import Callable
+
 from rich.style import Style
 from rich.text import Text
 from textual import events
-from textual.app import ComposeResult
 from textual.containers import Vertical
-from textual.message import Message
 from textual.widget import Widget
 
 from ondatra_tui.presentation.charts.palette import Palette
@@ -29,21 +29,16 @@ _WELCOME = (
 class DetailTabs(Vertical):
     """Holds the detail tabs and switches between them."""
 
-    class Turned(Message):
-        """A message that a tab was clicked."""
-
-    def __init__(self) -> None:
-        super().__init__(id="evidence", classes="panel")
+    def __init__(self, changed: Callable[[], None]) -> None:
+        """`changed` is called when a click turns to another tab, or the cursor moves in Rows."""
         self.trend, self.source, self.welcome = TrendPane(), SourcePane(), Paragraphs()
-        self.panes = [self.trend, DriftPane(), RowsPane(), ChangesPane(), RunsPane(), self.source, LineagePane()]
+        self.panes = [self.trend, DriftPane(), RowsPane(changed), ChangesPane(), RunsPane(), self.source, LineagePane()]
+        super().__init__(self.welcome, *self.panes, id="evidence", classes="panel")
         self.pane: Pane = self.trend
+        self._changed = changed
         self._before_error: Pane | None = None
-
-    def compose(self) -> ComposeResult:
-        yield self.welcome
         for pane in self.panes:
             pane.display = pane is self.pane
-            yield pane
 
     @property
     def focusable_part(self) -> Widget:
@@ -79,7 +74,7 @@ class DetailTabs(Vertical):
     def on_click(self, event: events.Click) -> None:
         if (index := event.style.meta.get("tab")) is not None:
             self.turn_to(self.panes[index])
-            self.post_message(self.Turned())
+            self._changed()
 
     def _tab(self, index: int, pane: Pane, palette: Palette) -> Text:
         meta = Style.from_meta({"tab": index})

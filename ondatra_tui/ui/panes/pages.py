@@ -26,8 +26,8 @@ from ondatra_tui.results import ModelResult, NoteKind, RowSet, RunEntry, Status
 from ondatra_tui.text import format_value, pluralize, safe, sanitized
 from ondatra_tui.ui.formatting import cell, prose, widest, with_key_hints
 from ondatra_tui.ui.panes.base import Pane, PaneContext
-from ondatra_tui.ui.state.changes import Changes
 from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
+from ondatra_tui.ui.state.tables import Changes
 from ondatra_tui.ui.widgets.bars import duration
 from ondatra_tui.ui.widgets.lines import TextView
 
@@ -63,7 +63,7 @@ class ChangesPane(TextPane):
             lines = [Text(line, palette.warning) for line in prose(changes.problem).splitlines()]
         else:
             lines = [Text("Comparing…", palette.muted)]
-        self.page.show(entry.key, lines)
+        self.page.show_page(entry.key, lines)
 
 
 def _change_lines(key: str, changes: Changes, palette: Palette) -> Iterator[Text]:
@@ -108,9 +108,9 @@ class RunsPane(TextPane):
             header = Text(f"{_RUNS_HEADER}result", BOLD)
             self.page.show_lazily(key, size, lambda index: _run_line(log[index], palette), header)
         elif log is None:
-            self.page.show(key, [Text(safe(cached.problem or ""), palette.warning)])
+            self.page.show_page(key, [Text(safe(cached.problem or ""), palette.warning)])
         else:
-            self.page.show(key, [with_key_hints("No runs yet: `r` runs it.", palette)])
+            self.page.show_page(key, [with_key_hints("No runs yet: `r` runs it.", palette)])
 
 
 def _result(run: RunEntry) -> str:
@@ -208,7 +208,7 @@ class LineagePane(TextPane):
     def show(self, context: PaneContext) -> None:
         key, palette, state = context.entry.key, context.palette, context.controller.state
         if state.project is None or key not in state.project.models:
-            self.page.show(key, [])
+            self.page.show_page(key, [])
             return
         lines = []
         for title, edges in ("upstream", state.project.parents), ("downstream", state.project.children):
@@ -216,7 +216,7 @@ class LineagePane(TextPane):
             count = len({other for _, other, _ in branches} - {key})
             lines.append(Text(f"{pluralize(count, 'model')} {title}" if count else f"Nothing {title}", BOLD))
             lines += [_branch_line(state, palette, *branch) for branch in branches]
-        self.page.show(key, lines)
+        self.page.show_page(key, lines)
 
 
 def tree(edges: Edges, root: str) -> Iterator[tuple[str, str, bool]]:

@@ -1,5 +1,7 @@
 """The Rows tab: every row that offends the selected check, or a preview of the table."""
 
+from collections.abc import Callable
+
 from rich.text import Text
 
 from ondatra_tui.checks.check import Level
@@ -23,8 +25,8 @@ class RowsPane(Pane):
 
     TITLE = "Rows"
 
-    def __init__(self) -> None:
-        self.heading, self.remark, self.grid = Paragraphs(), Paragraphs(classes="heading"), RowGrid()
+    def __init__(self, moved: Callable[[], None]) -> None:
+        self.heading, self.remark, self.grid = Paragraphs(), Paragraphs(classes="heading"), RowGrid(moved)
         super().__init__(self.heading, self.remark, self.grid)
 
     def show(self, context: PaneContext) -> None:

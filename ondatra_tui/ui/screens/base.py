@@ -167,9 +167,6 @@ class BaseScreen(Screen[None], Generic[T]):
     def on_resize(self) -> None:
         self.call_after_refresh(self.repaint)
 
-    def on_row_grid_moved(self) -> None:
-        self.repaint()
-
     def on_descendant_focus(self) -> None:
         self.search.display = self.search.has_focus
         self.repaint()

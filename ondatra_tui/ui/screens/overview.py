@@ -57,7 +57,7 @@ class Overview(BaseScreen[str]):
     def __init__(self, controller: DashboardController) -> None:
         super().__init__(controller)
         self.about = Paragraphs(id="about", classes="panel")
-        self.checks, self.detail_tabs = Checks(self._other_check), DetailTabs()
+        self.checks, self.detail_tabs = Checks(self._paint_tabs), DetailTabs(self._paint_tabs)
         left = Vertical(self.listing, self.about, id="left")
         self.body = [Horizontal(left, Vertical(self.checks, self.detail_tabs), id="body")]
         self.following = True
@@ -99,12 +99,13 @@ class Overview(BaseScreen[str]):
         entry, rows = self.entry, min(self._most_checks, max(3, self.size.height // 4 - 1))
         self.about.show(*(about(self.controller.state, entry, palette) if entry else ()))
         self.checks.show(entry, self.controller.history, palette, rows)
-        self._paint_tabs(palette)
+        self._paint_tabs()
 
-    def _paint_tabs(self, palette: Palette) -> None:
-        project, entry = self.controller.state.project, self.entry
+    def _paint_tabs(self) -> None:
+        project, entry, palette = self.controller.state.project, self.entry, palette_of(self.app)
         context = entry and PaneContext(entry, self.checks.listing.chosen, self.controller, palette)
         self.detail_tabs.show(context, palette, empty_project=project is not None and not project.models)
+        self.paint_keys()
 
     def offers(self) -> tuple[list[str], list[str]]:
         news, (entry, check, _, _) = self.controller.state.headline, self.selection
@@ -132,9 +133,6 @@ class Overview(BaseScreen[str]):
             self.following, self._placed = False, True
             self.paint_list(palette_of(self.app))
 
-    def on_detail_tabs_turned(self) -> None:
-        self.repaint()
-
     def action_filter(self) -> None:
         self._take_over()
         super().action_filter()
@@ -160,7 +158,7 @@ class Overview(BaseScreen[str]):
 
     def action_sideways(self, direction: int) -> None:
         self.detail_tabs.pane.sideways(direction)
-        self._paint_tabs(palette_of(self.app))
+        self._paint_tabs()
 
     def action_nearest_list(self, by: int) -> None:
         (self.listing if self.focused is self.search else self.checks.listing).action_move(by)
@@ -208,10 +206,6 @@ class Overview(BaseScreen[str]):
             entry = self.controller.state.entry(headline.result.model_key)
             self.checks.wants_worst = True
             self.detail_tabs.show_error(headline.result.status is Status.ERROR and not worst_check(entry.checks))
-
-    def _other_check(self) -> None:
-        self._paint_tabs(palette_of(self.app))
-        self.paint_keys()
 
     def moved(self) -> None:
         super().moved()

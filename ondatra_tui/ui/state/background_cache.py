@@ -1,4 +1,4 @@
-"""Caches that load slow values in the background, so that the screen never waits for one."""
+"""A cache that loads slow values in the background, so that the screen never waits for one."""
 
 import math
 import threading
@@ -9,8 +9,6 @@ from queue import LifoQueue
 from typing import Generic, TypeVar
 
 from ondatra_tui.errors import Cancelled, InputError, RefusedError, as_user_error
-from ondatra_tui.ui.state.project_state import ProjectState
-from ondatra_tui.workspace.events import Event, Listener
 
 V = TypeVar("V")
 
@@ -82,31 +80,3 @@ class BackgroundCache(Generic[V]):
 
     def close(self) -> None:
         self._requests.put(None)
-
-
-class DatabaseCache(BackgroundCache[V]):
-    """A cache of what is read from the database. A load gives way to a run, and to a request for another key."""
-
-    def __init__(self, state: ProjectState, arrived: Callable[[], None], max_size: int = 4) -> None:
-        super().__init__(arrived, max_size)
-        self._state = state
-        self._wanted: Hashable = None
-
-    def request(self, key: Hashable, load: Callable[[Listener], V]) -> Cached[V]:
-        def give_way(_: Event | None = None) -> None:
-            if self._wanted != key or self._state.pending:
-                raise Cancelled
-
-        def read() -> V:
-            give_way()
-            return load(give_way)
-
-        self._wanted = key
-        return self._kept.get(key, Cached()) if self._state.pending else self.get(key, read)
-
-    def cancel(self) -> None:
-        self._wanted = None
-
-    def close(self) -> None:
-        self.cancel()
-        super().close()

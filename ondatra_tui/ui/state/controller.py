@@ -3,20 +3,19 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Container, Hashable
+from collections.abc import Awaitable, Callable, Container, Hashable, Iterator
 from concurrent import futures
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from threading import Condition
 from threading import Event as Flag
 from typing import Any, NamedTuple, TypeVar
 
 from ondatra_tui.errors import Cancelled, RefusedError, UserError, as_user_error
 from ondatra_tui.results import ModelResult, Progress
-from ondatra_tui.ui.state.changes import ChangesCache
 from ondatra_tui.ui.state.history_cache import HistoryCache
 from ondatra_tui.ui.state.project_state import LastResultsLoaded, Priority, ProjectState
-from ondatra_tui.ui.state.tables import Tables
+from ondatra_tui.ui.state.tables import ChangesCache, Tables
 from ondatra_tui.workspace.actions.history import last_results
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.notifier import Notifier
@@ -73,17 +72,15 @@ class DashboardController:
         self.recalled = False
         self.painted = Flag()
         """Set after the first paint. The watcher waits for it, since loading a large project would delay that paint."""
-        self._inbox: deque[Event | LastResultsLoaded | futures.Future[None]] = deque()
+        self._inbox: deque[Event | LastResultsLoaded | BaseException] = deque()
         self._threads = futures.ThreadPoolExecutor(_MOST_THREADS, "ondatra-dashboard")
         self._work: list[futures.Future[Any]] = []
-        self._unrecorded: set[str] = set()  # the models whose latest verdict is not in the history yet
-        self._recording = Condition()
         self._own_edit = self._own_run = False  # whether our edit's run is yet to start, and whether it has
         self._last_error: str | None = None
 
     def open(self) -> None:
         for work in (self._watch, *(cache.run_loader for cache in self.caches)):
-            self._start(work).add_done_callback(self._on_event)
+            self._start(work).add_done_callback(self._on_thread_end)
 
     def close(self) -> None:
         self.cancel()
@@ -124,11 +121,10 @@ class DashboardController:
     def drain_events(self) -> None:
         while self._inbox:
             event = self._inbox.popleft()
-            if isinstance(event, futures.Future):
-                event.result()  # a thread's error is raised here, so that the terminal is restored
-            else:
-                self.state.apply(event)
-                self._follow(event)
+            if isinstance(event, BaseException):
+                raise event
+            self.state.apply(event)
+            self._follow(event)
 
     async def attempt(self, action: Awaitable[None]) -> None:
         """Await an action. A refusal or an error goes to the status line, never to a dialog."""
@@ -144,6 +140,19 @@ class DashboardController:
 
     async def with_progress(self, what: str, work: Callable[[Listener], T]) -> T:
         """Run `work` on its own thread with progress on screen. Raises Cancelled after `cancel`."""
+        with self._job(what) as listener:
+            return await self.in_thread(work, listener)
+
+    async def recorded(self, key: str) -> None:
+        """Wait until the history has the model's latest verdict. A run is recorded when all its models are done."""
+        if key in self.state.unrecorded:
+            with self._job(what := "waiting for the run to end") as listener:
+                while key in self.state.unrecorded:
+                    listener(Waiting(what))
+                    await asyncio.sleep(_BLINK_SECONDS)
+
+    @contextmanager
+    def _job(self, what: str) -> Iterator[Listener]:
         if self.job:
             raise RefusedError(f"still {self.job.progress.what}; c cancels that")
         self.job = job = BackgroundJob(Progress(what, 0, 1))
@@ -157,22 +166,10 @@ class DashboardController:
 
         self.wake()
         try:
-            return await self.in_thread(work, follow)
+            yield follow
         finally:
             job.cancelled, self.job = True, None
             self.wake()
-
-    async def recorded(self, key: str) -> None:
-        """Wait until the history has the model's latest verdict. A run is recorded when all its models are done."""
-
-        def wait(listener: Listener) -> None:
-            with self._recording:
-                while not self._recording.wait_for(lambda: key not in self._unrecorded, _BLINK_SECONDS):
-                    listener(Waiting(what))
-
-        what = "waiting for the run to end"
-        if key in self._unrecorded:
-            await self.with_progress(what, wait)
 
     def _follow(self, event: Event | LastResultsLoaded) -> None:
         match event:
@@ -200,6 +197,10 @@ class DashboardController:
         self._work = [*(other for other in self._work if not other.done()), self._threads.submit(work)]
         return self._work[-1]
 
+    def _on_thread_end(self, work: futures.Future[None]) -> None:
+        if error := work.exception():
+            self._on_event(error)  # the UI thread raises it, and so restores the terminal
+
     def _watch(self) -> None:
         self._recall()
         self.painted.wait(_FIRST_PAINT_SECONDS)
@@ -213,18 +214,12 @@ class DashboardController:
             self._on_event(LastResultsLoaded({}))
             self._on_event(ErrorEvent(str(error)))
 
-    def _on_event(self, event: Event | LastResultsLoaded | futures.Future[None]) -> None:
+    def _on_event(self, event: Event | LastResultsLoaded | BaseException) -> None:
         if isinstance(event, HistoryChanged) and event.elsewhere:
             self._recall()
             return
         if isinstance(event, Started | ModelResult | Waiting):
             self.changes.follow(event)
-        with self._recording:
-            if isinstance(event, ModelResult):
-                self._unrecorded.add(event.model_key)
-            elif isinstance(event, Finished):
-                self._unrecorded.clear()
-                self._recording.notify_all()
         self._inbox.append(event)
         # A verdict follows most starts within milliseconds, and a paint in between would only delay it.
         if not isinstance(event, Started) or self.state.project is None:

@@ -76,6 +76,7 @@ class ProjectState:
         self.waiting: str | None = None
         self.fatal: str | None = None  # the error that stops all runs
         self.pending: set[str] = set()  # the models that the current run has not finished
+        self.unrecorded: set[str] = set()  # those whose latest verdict is not in the history yet
         self.in_run: frozenset[str] = frozenset()
         self._edited: set[str] = set()
         self._top_priority = -1
@@ -119,7 +120,7 @@ class ProjectState:
                 self.waiting = why
             case Finished():
                 self.clear_run()
-                self.fatal = None
+                self.fatal, self.unrecorded = None, set()
                 self.last_run = event if event.run else self.last_run
             case ErrorEvent(message, fatal=True):
                 self.clear_run()
@@ -157,6 +158,7 @@ class ProjectState:
             result = replace(result, notes=known.notes, new_files=known.new_files)
         self.results = {**self.results, result.model_key: result}
         self.pending.discard(result.model_key)
+        self.unrecorded.add(result.model_key)
         self._edited.discard(result.model_key)
         self._tick = self.waiting = self.fatal = None
 

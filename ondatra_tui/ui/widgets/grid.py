@@ -6,10 +6,8 @@ from typing import ClassVar, NamedTuple
 
 from rich.style import Style
 from rich.text import Text
-from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Size
-from textual.message import Message
 
 from ondatra_tui.compare.export import PAGE_ROWS, RowPages
 from ondatra_tui.compare.preview import CELL_CHARACTERS
@@ -18,7 +16,7 @@ from ondatra_tui.results import RowSet
 from ondatra_tui.text import sanitized
 from ondatra_tui.ui.dialogs.base import Dialog
 from ondatra_tui.ui.formatting import cell, labelled, widest, with_key_hints
-from ondatra_tui.ui.widgets.lines import TextView
+from ondatra_tui.ui.widgets.lines import CursorView, TextView
 from ondatra_tui.ui.widgets.text import set_border_titles
 
 _WIDEST = 40
@@ -43,14 +41,13 @@ class _Column(NamedTuple):
         return cell(_spelled(value, self.decimals), self.width, right=self.numeric)
 
 
-class RowGrid(TextView):
+class RowGrid(CursorView):
     """Shows rows under their column names. `enter` opens the row under the cursor."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "record", "record", key_display="enter", tooltip="show the row under the cursor whole")
     ]
 
-    cursor = 0
     rows: RowSet | RowPages = NO_ROWS
     marked: Sequence[str] = ()
     _seen: object = None
@@ -87,24 +84,9 @@ class RowGrid(TextView):
     def position(self) -> str:
         return f"row {self.cursor + 1:,} of {self.count:,}" if self.count else ""
 
-    def action_move(self, by: int) -> None:
-        self.cursor = max(0, min(self.cursor + by, self.count - 1))
-        shown = max(1, self.scrollable_content_region.height - 1)
-        top = min(max(self.scroll_y, self.cursor - shown + 1), self.cursor)
-        self.scroll_to(y=top, animate=False, immediate=True, force=True)
-        self.refresh()
-        self.post_message(self.Moved())
-
     def action_record(self) -> None:
         if self.count:
             self.app.push_screen(RecordDialog(self))
-
-    def on_mouse_down(self, event: events.MouseDown) -> None:
-        if (offset := event.get_content_offset(self)) and offset.y:
-            self.action_move(self.scroll_offset.y + offset.y - 1 - self.cursor)
-
-    class Moved(Message):
-        """A message that the cursor has moved."""
 
 
 class RecordDialog(Dialog[None]):
@@ -122,7 +104,7 @@ class RecordDialog(Dialog[None]):
         super().__init__("", self.page)
 
     def paint(self) -> None:
-        self.page.show(None, list(self._lines(_record(self.rows, self.position))))
+        self.page.show_page(None, list(self._lines(_record(self.rows, self.position))))
         title = f"Row {self.position + 1:,} of {self.count:,}"
         set_border_titles(self.frame, title, with_key_hints("`j` `k` scroll", self.palette))
         self.keybar.offer(["previous row", "next row", "close"])
