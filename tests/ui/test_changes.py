@@ -33,3 +33,13 @@ async def test_it_compares_with_head_and_a_save_cancels_a_diff_in_progress(proje
         await user.sees("77 rows")
         await user.press("m")
         await user.sees("No model has been edited")
+
+
+async def test_it_outlasts_a_verdict_that_is_given_while_the_watcher_is_paused(project):
+    project.model("s.t", count(2), "warning: row_count > 0")
+    async with dashboard(project) as user:
+        await user.sees("latest")
+        await user.press("p", "x")
+        await user.sees("as an incident")
+        await user.press("]", "]", "]")
+        await user.sees("No model has been edited")

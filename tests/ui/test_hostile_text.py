@@ -54,3 +54,11 @@ async def test_an_error_made_of_markup_and_escape_codes_is_text_too(project):
     async with dashboard(project, size=(80, 24)) as user:
         await user.sees("[/red]\\x1b[31m", "[SQL]", "q quit")
         assert_unharmed(user)
+
+
+async def test_a_password_is_masked_before_its_line_is_cut(project):
+    project.model("a", f"SELECT 1 AS id -- {'x' * 960} postgres://me:hunter2{'2' * 50}@host/db")
+    async with dashboard(project, size=(1400, 24)) as user:
+        await user.press("[", "[")
+        await user.sees("[SQL]", "postgres://")
+        assert_unharmed(user)

@@ -1,1 +1,1 @@
-"""Modal dialogs, each with its .tcss beside it."""
+"""Modal dialogs, with their .tcss files beside them."""

@@ -59,26 +59,22 @@ class Incidents(BaseScreen[Incident]):
 
     def paint_list(self, palette: Palette) -> None:
         loaded, matches = self.controller.history.incidents(), self.matcher()
-        # An incident keeps its place when it closes, so that the next key finds it there. New ones go on top.
-        now, known = {one.id: one for one in sorted(loaded or (), key=lambda one: not one.is_open)}, set(self._order)
+        still_open, closed = loaded or ([], [])
+        # An incident keeps its place when it closes, so that the next key finds it there.
+        now, known = {one.id: one for one in (*still_open, *closed)}, set(self._order)
         self._order = [*(id_ for id_ in now if id_ not in known), *(id_ for id_ in self._order if id_ in now)]
-        incidents = [now[id_] for id_ in self._order]
-        still_open = [one for one in incidents if one.is_open]
-        shown = [
-            one
-            for one in (still_open if self.failing_only else incidents)
-            if not self.search.value
-            or matches(one.model, *one.models, one.cause, one.note or "", state_of(one), str(one.first))
-        ]
+        shown = [now[id_] for id_ in self._order if not self.failing_only or now[id_].is_open]
+        if self.search.value:
+            shown = [one for one in shown if matches(one.model, *_searched_texts(one))]
         name_width = widest({one.name for one in shown[:200]}, self.size.width // 4)
-        empty = NOTHING_MATCHES if incidents else "" if loaded is None else "There have been no incidents."
+        empty = NOTHING_MATCHES if now else "There have been no incidents." if loaded else ""
         self.listing.show(shown, partial(_incident_row, name_width, palette), empty, [one.id for one in shown])
-        self.listing.styles.height = 2 + max(1, min(len(incidents), self.size.height // 7))
-        if loaded is not None and (key := self._start_at):
+        self.listing.styles.height = 2 + max(1, min(len(now), self.size.height // 7))
+        if loaded and (key := self._start_at):
             self._start_at = None
             self.listing.choose(lambda one: one.is_open and one.was_seen_by(key))
-        tally = "" if loaded is None else f" · {len(still_open):,} open · {len(incidents) - len(still_open):,} closed"
-        set_border_titles(self.listing, f"Incidents{tally}", self.filtered(len(shown), len(incidents)))
+        tally = f" · {len(still_open):,} open · {len(closed):,} closed" if loaded else ""
+        set_border_titles(self.listing, f"Incidents{tally}", self.filtered(len(shown), len(now)))
 
     def paint_details(self, palette: Palette) -> None:
         incident = self.listing.chosen
@@ -127,6 +123,10 @@ class Incidents(BaseScreen[Incident]):
 
     def action_sideways(self, direction: int) -> None:
         self.chart.action_step(direction)
+
+
+def _searched_texts(incident: Incident) -> list[str]:
+    return [*incident.models, incident.cause, incident.note or "", state_of(incident), str(incident.first)]
 
 
 def _incident_row(name_width: int, palette: Palette, incident: Incident, width: int) -> Text:

@@ -30,6 +30,13 @@ class Profiles(NamedTuple):
     periods: list[Profile]
 
 
+class IncidentLists(NamedTuple):
+    """The project's incidents, newest first."""
+
+    open: list[Incident]
+    closed: list[Incident]
+
+
 class HistoryCache:
     """What the panes read from the history. After a threshold changes, the old one's data stands in until a reload."""
 
@@ -41,7 +48,7 @@ class HistoryCache:
         self.profiled = BackgroundCache[Profiles](arrived, max_size=8, first_wait=_BLINK_SECONDS)
         self.records = BackgroundCache[dict[tuple[str, Rule | str], Record]](arrived)
         self._statuses = BackgroundCache[Statuses](arrived)
-        self._incidents = BackgroundCache[list[Incident]](arrived)
+        self._incidents = BackgroundCache[IncidentLists](arrived)
         self.by_model: list[BackgroundCache[Any]] = [self._replays, self._recent, self._logs, self.profiled]
         self.of_all: list[BackgroundCache[Any]] = [self.records, self._statuses, self._incidents]
 
@@ -91,13 +98,19 @@ class HistoryCache:
             or {}
         )
 
-    def incidents(self) -> list[Incident] | None:
-        """The incidents, newest first, or None while they load. Which are open depends on the project's verdicts."""
-        project = self._state.project
-        return self._incidents.get(None, partial(incidents, self._workspace, project)).value if project else None
+    def incidents(self) -> IncidentLists | None:
+        """The incidents, or None while they load. Which are open depends on the project's verdicts."""
+
+        def read() -> IncidentLists:
+            lists = IncidentLists([], [])
+            for incident in incidents(self._workspace, self._state.project):
+                (lists.open if incident.is_open else lists.closed).append(incident)
+            return lists
+
+        return self._incidents.get(None, read).value if self._state.project else None
 
     def open_incidents(self) -> list[Incident]:
-        return [incident for incident in self.incidents() or () if incident.is_open]
+        return lists.open if (lists := self.incidents()) else []
 
     def _warnings(self, *keys: str) -> list[tuple[str, Rule]]:
         checks = ((key, result.check) for key in keys for result in self._state.entry(key).checks)
