@@ -14,9 +14,9 @@ from ondatra_tui.compare.repeats import RepeatedKeys
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import Cancelled
 from ondatra_tui.hashing import digest
-from ondatra_tui.project.git import HEAD, GitError, commit_of, revision_at
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
+from ondatra_tui.project.revisions import HEAD, GitError, commit_of, revision_at
 from ondatra_tui.results import ModelResult, RowSet, Status
 from ondatra_tui.ui.state.background_cache import BackgroundCache, Cached
 from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
