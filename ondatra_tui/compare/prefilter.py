@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ondatra_tui.compare.row_diff import names
+from ondatra_tui.compare.row_diff import comparable, matched, names, unmatched
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.fingerprint import Fingerprint, exact_values
@@ -15,13 +15,12 @@ def without_aligned(conn: Connection, left: str, right: str, columns: Mapping[st
 
     That needs no hash table, and suits an edit to an expression. None if the first rows show that it does not pay.
     """
+    identical = _identical(columns)
 
     def unequal(limit: str) -> str:
-        return (
-            f"(FROM {left} {limit}) AS a POSITIONAL JOIN (FROM {right} {limit}) AS b WHERE NOT ({_identical(columns)})"
-        )
+        return f"(FROM {left} {limit}) AS a POSITIONAL JOIN (FROM {right} {limit}) AS b WHERE NOT ({identical})"
 
-    if 2 * conn.value(f"SELECT count(*) FROM {unequal(f'LIMIT {_PROBE_ROWS}')}") > _PROBE_ROWS:
+    if 2 * conn.count(unequal(f"LIMIT {_PROBE_ROWS}")) > _PROBE_ROWS:
         return None
     cells = {side: {f"{side}{at}": identifier(name) for at, name in enumerate(columns)} for side in "ab"}
     both = ", ".join(f"{side}.{name} AS {alias}" for side in cells for alias, name in cells[side].items())
@@ -37,18 +36,25 @@ def without_shared(conn: Connection, left: str, right: str, columns: Mapping[str
     def content(relation: str) -> Fingerprint:
         return Fingerprint.of(conn, f"(SELECT {names(columns)} FROM {relation})")
 
-    def unmatched(relation: str, other: str) -> tuple[str, int]:
-        return conn.stage(f"SELECT a.* FROM {relation} AS a ANTI JOIN {other} AS b ON {identical}")
-
-    only_left, unknown = unmatched(left, right)
+    only_left, unknown = conn.stage(unmatched(left, right, identical))
     wanted = content(left)
     if wanted.rows < 2 * unknown:
         return None
     stored, added = content(right), content(only_left)
     if stored.apply_delta(added) == wanted:
         return only_left, f"(FROM {right} WHERE false)"
-    only_right, _ = unmatched(right, left)
+    only_right, _ = conn.stage(unmatched(right, left, identical))
     return (only_left, only_right) if stored.apply_delta(added, content(only_right)) == wanted else None
+
+
+def without_equal_parts(conn: Connection, left: str, right: str, columns: Mapping[str, str], part: str) -> list[str]:
+    """Return the rest of each side, less the parts whose fingerprints are equal. It suits a change to a few days."""
+    sides = [f"(SELECT {comparable(columns)} FROM {side})" for side in (left, right)]
+    figures = ", ".join(aggregate.sql for aggregate in Fingerprint.aggregates(columns))
+    both = " UNION ALL ".join(f"SELECT {part} AS _ondatra_part, {figures} FROM {side} GROUP BY 1" for side in sides)
+    unequal = "AS t(_ondatra_part, size, content) GROUP BY _ondatra_part, size, content HAVING count(*) = 1"
+    parts, _ = conn.stage(f"SELECT _ondatra_part FROM ({both}) {unequal}")
+    return [matched(side, parts, f"{part} IS NOT DISTINCT FROM _ondatra_part") for side in sides]
 
 
 def _identical(columns: Mapping[str, str]) -> str:

@@ -135,7 +135,7 @@ class MetricRunner:
         """Measures a golden file or a change pattern, neither of which can share a scan."""
         table = self.table
         if not PATTERNS[metric.pattern].compare:
-            from ondatra_tui.compare.golden.check import compare_with_golden
+            from ondatra_tui.compare.golden import compare_with_golden
 
             path, scope = next(tokenize(metric.arguments[0])).value, table.scope_of(metric, windows)
             rows = {(number, 0): scope.one(number).rows() for number in scope.numbers}

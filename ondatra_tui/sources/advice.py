@@ -36,10 +36,10 @@ def confirmation(name: str, type_: str = TEXT) -> str:
     return f"types = {struct({name: type_})}"
 
 
-def stays_text(name: str, likely: str) -> str:
+def read_as_text(name: str, likely: str) -> str:
     """Advise on a column of text that would be of the `likely` type, but for some of its values."""
     return (
-        f"{name} stays text, as a {likely} would change or refuse some of its values. Pass read_csv "
+        f"{name} is read as text, as a {likely} would change or refuse some of its values. Pass read_csv "
         f"{confirmation(name)} to confirm it, nullstr for a word that means no value, or a type or dateformat"
     )
 
@@ -47,7 +47,7 @@ def stays_text(name: str, likely: str) -> str:
 def advise(conn: Connection, name: str, type_: str, guess: str, values: list[str]) -> str:
     """Advise on a column, given its type, the one that DuckDB guessed, and its first values."""
     if type_ == TEXT:
-        return _on_text(conn, name, values) or (stays_text(name, guess) if guess != TEXT else "")
+        return _on_text(conn, name, values) or (read_as_text(name, guess) if guess != TEXT else "")
     if _DATE_NAME.search(name) and _share(_SERIAL_DATE, values) == 1:
         return (
             f"the numbers in {name} look like a spreadsheet's serial dates, which count days from 1899-12-30. "
@@ -60,13 +60,17 @@ def _on_text(conn: Connection, name: str, raw: list[str]) -> str:
     values = [value.strip() for value in raw]
     if _share(_ANY_DATE, values) > 2 / 3:
         options = " or ".join(_date_options(conn, values))
-        return f"the dates in {name} stay text. Pass {options} to read_csv" if options else stays_text(name, "date")
+        return (
+            f"the dates in {name} are read as text. Pass {options} to read_csv"
+            if options
+            else read_as_text(name, "date")
+        )
     if _share(r"(?a)[-+]?\d+|\d+(\.\d+)?|\d+(\.\d+){2,}", values) < 1:  # not codes, versions or addresses
         for option, pattern in _NUMBER_OPTIONS.items():
             if _share(f"(?a)-?({pattern})", values) == 1 > _share(r"-?[\d.]+", values):
-                return f"the numbers in {name} stay text. Pass {option} to read_csv"
+                return f"the numbers in {name} are read as text. Pass {option} to read_csv"
         if _share(_ANY_NUMBER, values) > 2 / 3:
-            return stays_text(name, "number")
+            return read_as_text(name, "number")
     remedy = "delim = ', ' or " * all(value.startswith(" ") for value in raw) + confirmation(name)
     return f"spaces around values of {name} are kept. Use trim(), and pass read_csv {remedy}" if raw != values else ""
 

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.sources import csv_layout
-from ondatra_tui.sources.advice import confirmation, stays_text
+from ondatra_tui.sources.advice import confirmation, read_as_text
 from ondatra_tui.sources.calls import CSV, call_sql, struct
 from ondatra_tui.sources.csv_layout import CsvLayout
 from ondatra_tui.sources.csv_survey import BLANK, LAYOUT, SUBTOTAL, TOTAL, Survey, type_of
-from ondatra_tui.sources.dates import DateForm, choose_order, possible_orders
 from ondatra_tui.sources.findings import Batch, Shape
-from ondatra_tui.sources.forms import DECIMAL_COMMAS, Form, decimal_marks
+from ondatra_tui.sources.forms import DECIMAL_COMMAS, DateForm, Form, choose_order, decimal_marks, possible_orders
 from ondatra_tui.sources.reading import FILE, Holders, Part, Reading, columns_of, grouped, merged, some_files
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import TEXT, ZONED, Columns, fold, is_number, is_time
@@ -195,7 +194,7 @@ class CsvReading(Reading):
         yield from ((path, text) for type_, path, text in types if text and (type_ == TEXT) == (column.type == TEXT))
         likely = next((type_ for type_, _, _ in types if type_ not in (TEXT, "BOOLEAN")), None)
         if column.type == TEXT and likely and Form.DOUBTFUL not in column.forms:
-            yield from ((path, stays_text(name, likely)) for type_, path, _ in types if type_ != likely)
+            yield from ((path, read_as_text(name, likely)) for type_, path, _ in types if type_ != likely)
         zoneless = column.forms.get(Form.CLOCK) or column.forms.get(Form.DAY)
         if zoneless and is_time(column.type) and ZONED in (column.type, self.setting.earlier.columns.get(name)):
             text = f"only some times in {name} have a time zone, and the others are read in the session's"

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from ondatra_tui.sources import advice, forms
 from ondatra_tui.sources.csv_layout import CsvLayout, as_text
-from ondatra_tui.sources.dates import DateForm, possible_orders
 from ondatra_tui.sources.findings import Batch, Shape
-from ondatra_tui.sources.forms import Form
+from ondatra_tui.sources.forms import DateForm, Form, possible_orders
 from ondatra_tui.sources.reading import FILE, ROWS
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import TEXT, fold, is_number, is_time

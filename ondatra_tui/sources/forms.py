@@ -6,9 +6,13 @@ number or a time only if it has one of these forms. Python and DuckDB both run t
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Set
+from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum, auto
+from typing import NamedTuple, Self
 
+from ondatra_tui.sql.quoting import literal
 from ondatra_tui.sql.types import TEXT, ZONED, is_number, is_time
 from ondatra_tui.store.connection import duckdb
 
@@ -114,6 +118,8 @@ INTEGERS = {Form.WHOLE, Form.LONG, Form.HUGE}
 _WORDS = {Form.INFINITY, Form.NAN}
 _MOMENTS = {Form.DAY, Form.CLOCK, Form.NANOSECONDS, Form.OFFSET, Form.ZONE, Form.INFINITY}
 _FLOAT = re.compile(r"-?(0|[1-9]\d*)(\.\d+|(\.\d+)?e[-+]\d{1,3})", re.ASCII)
+_DATE = re.compile(r" *(\d\d?|1[6-9]\d\d|2[01]\d\d)([-/. ])\d\d?\2(\d\d?|\d{4})( \d\d?:\d\d:\d\d( [AP]M)?)?", re.ASCII)
+_DATE_PREFIX = "date|"
 
 
 def classifier(patterns: Mapping[Form, str]) -> Callable[[str], Form]:
@@ -158,3 +164,78 @@ def fitting_type(found: Set[str], stored: str | None) -> str:
         is_certain = Form.BOOLEAN in forms or {Form.LITTLE_T, Form.LITTLE_F} <= forms
         return "BOOLEAN" if is_certain or stored == "BOOLEAN" else TEXT
     return "UUID" if forms == {Form.UUID} else TEXT
+
+
+class DateForm(NamedTuple):
+    """How a date such as 04/01/2026 is written, and the orders in which it can be read."""
+
+    separator: str
+    year: str  # %Y or %y
+    clock: str  # the format of what follows the day
+    orders: str  # such as `dmy mdy`
+    differs: str  # not empty if those orders give different days
+
+    def __str__(self) -> str:
+        return _DATE_PREFIX + "|".join(self)
+
+    @classmethod
+    def among(cls, findings: Iterable[str]) -> list[Self]:
+        return [cls(*finding.split("|")[1:]) for finding in findings if finding.startswith(_DATE_PREFIX)]
+
+    @classmethod
+    def of(cls, value: str) -> Self | None:
+        if not (match := _DATE.fullmatch(value)):
+            return None
+        first, separator, last, clock, half = match.groups()
+        year = "%Y" if 4 in (len(first), len(last)) else "%y"
+        form = cls(separator, year, " %I:%M:%S %p" if half else " %H:%M:%S" if clock else "", "", "")
+        if (separator, year) == (" ", "%y"):
+            return None
+        days = {}
+        for order in ["ymd"] if len(first) == 4 else ["dmy", "mdy", "ymd"] if len(last) > 1 else []:
+            with suppress(ValueError):
+                days[order] = datetime.strptime(value.strip(), form.format(order))
+        return form._replace(orders=" ".join(days), differs="!" * (len(set(days.values())) > 1)) if days else None
+
+    @property
+    def year_first(self) -> bool:
+        """After a year of four digits, the month always comes first."""
+        return (self.year, self.orders) == ("%Y", "ymd")
+
+    @property
+    def option(self) -> str:
+        return "timestampformat" if self.clock else "dateformat"
+
+    def like(self, findings: Iterable[str]) -> list[Self]:
+        """Those of the findings that must have the same order as this."""
+        kind = (self.separator, self.year_first)
+        return [form for form in self.among(findings) if (form.separator, form.year_first) == kind]
+
+    def format(self, order: str) -> str:
+        fields = {"d": "%d", "m": "%m", "y": self.year}
+        return self.separator.join(fields[letter] for letter in order) + self.clock
+
+    def test(self, value: str) -> str:
+        """Build the condition that a value is written like this, and rules out none of these orders."""
+        first, *others = (f"try_strptime({value}, {literal(self.format(order))})" for order in self.orders.split())
+        tests = [
+            f"{first} IS NOT NULL",
+            *(f"{other} {'IS NOT NULL' if self.differs else f'= {first}'}" for other in others),
+        ]
+        # `%Y` takes 26 for the year 26.
+        return " AND ".join([*tests, f"{first} >= TIMESTAMP '1000-01-01'"] if self.year == "%Y" else tests)
+
+
+def possible_orders(forms: Iterable[DateForm]) -> list[str]:
+    """The orders that none of these dates rules out."""
+    ruled = [form.orders for form in forms if not form.year_first]
+    return [order for order in ("dmy", "mdy", "ymd") if all(order in orders for orders in ruled)]
+
+
+def choose_order(own: list[DateForm], others: list[DateForm], earlier: str | None) -> str | None:
+    """Settle a column's order by its own dates, the other dates, an earlier delivery, or custom."""
+    if own[0].year_first or not (orders := possible_orders(own)):
+        return "ymd" if own[0].year_first else None
+    for hints in (possible_orders(others), [earlier], ["dmy"] if own[0].separator == "." else []):
+        orders = [order for order in orders if order in hints] or orders
+    return orders[0] if len(orders) == 1 or not any(form.differs for form in own) else None

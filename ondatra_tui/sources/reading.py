@@ -1,10 +1,10 @@
 """What the formats share: each examines a call's files, and then says how to read them."""
 
+import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from ondatra_tui.errors import InputError
@@ -45,8 +45,7 @@ class Part(NamedTuple):
         return f"SELECT *{exclude}{replace} FROM {read}{where}"
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(NamedTuple):
     """What is known of a read apart from its files."""
 
     earlier: FileRead
@@ -150,6 +149,56 @@ class Reading(ABC):
         )
         union = " UNION ALL BY NAME ".join(map(Part.select, parts, reads))
         return f"(SELECT *, row_number() OVER () AS ordinality FROM ({union}))" if call.numbered else f"({union})"
+
+    def refuse_copies(self, batches: list[Batch], digests: dict[str, str]) -> None:
+        """Refuse two files with the same bytes and some rows. `digests` caches their hashes, or '' for no rows."""
+        paths = sorted((path for batch in batches for path in batch.paths), key=lambda path: (len(path), path))
+        same_size = grouped(paths, lambda path: self.stamps[path][0])
+        originals: dict[object, str] = {}
+        for path in (path for alike in same_size.values() if len(alike) > 1 for path in alike):
+            if path not in digests:
+                with open(path, "rb") as file:
+                    digests[path] = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+            partitions = re.findall(r"[^/\\]+=[^/\\]*[/\\]", path)  # the same bytes give other rows in another one
+            first = originals.setdefault((digests[path], *partitions), path)
+            if first != path and digests[path]:
+                if self.conn.exists(call_sql(self.call.reader, path_list([path]), self.given)):
+                    raise InputError(
+                        f"{path} is a copy of {first}, so its rows would be loaded twice. Remove one, give the model a "
+                        "@unique_key, or select filename if both are meant"
+                    )
+                digests[path] = ""
+
+    def lacking_columns(self, batches: list[Batch], parts: list[Part]) -> dict[str, str]:
+        """Find the columns that were never NULL, and that a new file lacks although one before it has them.
+        Each is given with such a file. What was found is remembered."""
+        earlier = self.setting.earlier
+        times = {path: change_time(self.stamps[path]) for batch in batches for path in batch.paths}
+        new = {path for path, time in times.items() if time > earlier.seen_until}
+        nullable: list[str] = []
+        absent: list[str] = []
+        lacking: dict[str, str] = {}
+        for name, holders in columns_of(batches).items():
+            if len(holders) == len(batches) or not self.memory.columns.get(name):
+                continue
+            having = {path for batch, _ in holders for path in batch.paths}
+            after = min(having) if having <= new else ""  # new files count as having come in the order of their names
+            without = [path for path in new - having if path > after]
+            if name in earlier.nullable:
+                nullable.append(name)
+            elif without or name in earlier.absent:
+                has_null = self._has_null(parts, having & new if name in earlier.absent else having, name)
+                (nullable if has_null else absent).append(name)
+                lacking |= {name: max(without)} if without and not has_null else {}
+        still = list(lacking) if new else [name for name in earlier.lacking if name in absent]
+        self.remember(seen_until=max(times.values()), nullable=nullable, absent=absent, lacking=still)
+        return lacking
+
+    def _has_null(self, parts: list[Part], paths: set[str], name: str) -> bool:
+        subsets = (part._replace(paths=[path for path in part.paths if path in paths]) for part in parts)
+        return any(
+            self.conn.exists(self.relation([part]), f"{identifier(name)} IS NULL") for part in subsets if part.paths
+        )
 
 
 def columns_of(batches: list[Batch]) -> dict[str, Holders]:

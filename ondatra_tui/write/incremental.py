@@ -151,12 +151,6 @@ class IncrementalLoad:
         first, last = self.conn.row(f"SELECT min({day}), max({day}) FROM {rows} WHERE isfinite({day})")
         return Days(first, last) if isinstance(first, date) and isinstance(last, date) else None
 
-    def filled(self, rows: str, known: str, columns: Iterable[str]) -> str:
-        """The rows, whose NULLs in these columns have the values of the `known` row with the same key."""
-        cells = ", ".join(f"coalesce(a.{name}, b.{name}) AS {name}" for name in map(identifier, columns))
-        pairs = f"{rows} AS a LEFT JOIN {known} AS b ON {same(self.keys)}"
-        return f"(SELECT a.* REPLACE ({cells}) FROM {pairs})" if cells else rows
-
     def fill_gaps(self, absent: Iterable[str], quarantined: Staged | None) -> None:
         """Gives each key its last values in the columns that the result lacks, or that some of its files do."""
         absent = set(map(fold, absent))
@@ -166,13 +160,14 @@ class IncrementalLoad:
         known, _ = self.conn.stage(self.within(self.stored, self.offered))
         if quarantined:
             aside = self.within(self.conformed(quarantined), self.offered, f"NOT {self.is_older('b', 'a')}")
-            aside = self.one_for_each_key(aside if self.updates_rows else self.outside(aside, known))
-            known = union(aside, self.outside(known, aside))
-        self.offered = self.filled(self.offered, known, self._gaps)
-        self.result, _ = self.conn.stage(self.filled(self.result, known, self._gaps))
-
-    def one_for_each_key(self, rows: str) -> str:
-        return f"(SELECT DISTINCT ON ({names(self.keys)}) * FROM {rows})"
+            aside = aside if self.updates_rows else self.outside(aside, known)
+            known = union(f"(SELECT DISTINCT ON ({names(self.keys)}) * FROM {aside})", self.outside(known, aside))
+        cells = ", ".join(f"coalesce(a.{name}, b.{name}) AS {name}" for name in map(identifier, self._gaps))
+        self.offered, result = (
+            f"(SELECT a.* REPLACE ({cells}) FROM {rows} AS a LEFT JOIN {known} AS b ON {same(self.keys)})"
+            for rows in (self.offered, self.result)
+        )
+        self.result, _ = self.conn.stage(result)
 
     def as_delivered(self, delta: Delta) -> str:
         """The added rows without the values that `fill_gaps` gave them. One from quarantine may not be offered."""

@@ -73,8 +73,6 @@ class Loader(Writer):
         if quarantine and not result.rows:
             result = quarantine.empty_result(table, result)
         load = self._aligned(LOADS[self.model.kind] if self.model.keys else KeylessAppend, table, result)
-        if self.model.unique_key:
-            load.fill_gaps(self.plan.absent, quarantine.stored if quarantine else None)
         delta = load.delta(before)
         may_shrink = delta.removed_rows and not self.plan.discard
         if may_shrink and isinstance(load, Partition) and (groups := load.shrunk_groups(delta)):
@@ -95,10 +93,13 @@ class Loader(Writer):
         return loads._replace(lacking=lacking, retired=tuple(retired))
 
     def _aligned(self, kind: type[L], table: Staged, result: Staged) -> L:
-        if self.quarantine:
-            self.quarantine.read_stored_as(self._typed)
-        to_fit = self.quarantine.both_sides(table, result) if self.quarantine else (table, result)
-        return kind(self.transaction, table, result, self.clock, to_fit)
+        if quarantine := self.quarantine:
+            quarantine.read_stored_as(self._typed)
+        to_fit = quarantine.both_sides(table, result) if quarantine else (table, result)
+        load = kind(self.transaction, table, result, self.clock, to_fit)
+        if self.model.unique_key:
+            load.fill_gaps(self.plan.absent, quarantine.stored if quarantine else None)
+        return load
 
     def _writing(self, load: IncrementalLoad, delta: Delta, table: Staged, loads: LoadState) -> Write:
         plan, result = self.plan, load.delivery

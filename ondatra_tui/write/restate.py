@@ -4,15 +4,17 @@ The restated model's rows of those days become what its query gives for them. A 
 without a cursor filter, before and after that, and only the keys or groups in which the two results differ are touched.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date
+from typing import NamedTuple
 
-from ondatra_tui.compare.row_diff import differs, minus, names, same, sort_key, union
-from ondatra_tui.compare.row_sets import RowSets
+from ondatra_tui.compare.prefilter import without_equal_parts
+from ondatra_tui.compare.row_diff import difference, differs, matched, minus, names, same, sort_key, union, unmatched
 from ondatra_tui.project.model import Kind
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import Columns, is_time
+from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.text import pluralize
 from ondatra_tui.write.column_types import common_type
@@ -25,6 +27,34 @@ from ondatra_tui.write.quarantine import FAILED_CHECKS
 from ondatra_tui.write.staging import Staged, sample_line, stage_result
 from ondatra_tui.write.watermark import may_read_watermark, read_watermark
 from ondatra_tui.write.writer import Write
+
+_PARTS = 100_000
+
+
+class RowSets(NamedTuple):
+    """Compares rows on the `compared` columns, and groups them by `identity`. Without that, all rows are one group."""
+
+    conn: Connection
+    compared: Mapping[str, str]
+    identity: Mapping[str, str]
+
+    @property
+    def same_identity(self) -> str:
+        """The condition that the rows a and b are of one group."""
+        equal = "TRY_CAST(a.{0} AS {1}) IS NOT DISTINCT FROM TRY_CAST(b.{0} AS {1})"
+        return " AND ".join(equal.format(identifier(name), type_) for name, type_ in self.identity.items()) or "true"
+
+    def staged(self, rows: str) -> str:
+        return self.conn.stage(f"FROM {rows}")[0]
+
+    def minus(self, rows: str, others: str) -> str:
+        return minus(self.conn, rows, others, self.compared)
+
+    def within(self, rows: str, others: str) -> str:
+        return matched(rows, others, self.same_identity)
+
+    def outside(self, rows: str, others: str, condition: str = "true") -> str:
+        return unmatched(rows, others, f"{self.same_identity} AND {condition}")
 
 
 class Replacement(IncrementalLoad):
@@ -93,8 +123,6 @@ class Restater(Loader):
     def _exchange(self, load: Replacement, sets: RowSets, stored: str, right: str) -> Delta:
         """The least change that turns the `stored` rows into the `right` ones, less those that go into quarantine."""
         old, new = sets.minus(stored, right), sets.minus(right, stored)
-        if self.model.unique_key:  # a column that the result lacks keeps its values
-            new = load.filled(new, load.one_for_each_key(old), load.columns.keys() - load.brought.keys())
         added = Staged.of(self.conn, f"SELECT {names(load.columns)} FROM {new}", load.columns)
         removed = f"(SELECT {names(load.columns)} FROM {old} WHERE {FAILED_CHECKS} IS NULL)"
         if self.quarantine:
@@ -208,7 +236,10 @@ class DownstreamRestater(Restater):
             if name in before.columns
         )
         sets = RowSets(self.conn, types, {name: types[name] for name in identity if name in types})
-        groups = sets.differing(before.relation, after.relation, self.model.time_column(types))
+        time = self.model.time_column(types)
+        part = f"TRY_CAST({identifier(time)} AS DATE)" if time else f"hash({names(sets.identity or types)}) % {_PARTS}"
+        left, right = without_equal_parts(self.conn, before.relation, after.relation, types, part)
+        groups = f"(SELECT {names(types)} FROM {difference(self.conn, left, right, types).table})"
         wanted = " OR ".join(filter(None, [missed, self._skipped(groups)])) or "false"
         return sets, sets.staged(union(groups, f"(SELECT {names(types)} FROM {after.relation} WHERE {wanted})"))
 
@@ -273,7 +304,9 @@ def _rebased(load: Replacement, sets: RowSets, stored: str, before: str) -> tupl
     key, cursor = names(load.keys), load.model.cursor_column
     newest = f"ORDER BY {identifier(cursor)} DESC" if cursor else ""
     before = sets.staged(f"(SELECT DISTINCT ON ({key}) * FROM {before} {newest})")
-    all_three = f"{load.offered} AS a JOIN {before} AS b USING ({key}) JOIN {stored} AS s USING ({key})"
+    all_three = (
+        f"{load.conformed(load.delivery)} AS a JOIN {before} AS b USING ({key}) JOIN {stored} AS s USING ({key})"
+    )
     sides = []
     for alias, rows in (("b", before), ("a", load.offered)):
         cells = (

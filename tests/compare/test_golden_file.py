@@ -5,7 +5,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from ondatra_tui.compare.golden.loader import load_golden
+from ondatra_tui.compare.golden import load_golden
 from ondatra_tui.errors import InputError
 from ondatra_tui.store.connection import Connection
 
@@ -179,3 +179,9 @@ def test_damaged_parquet_is_refused(cursor):
     Path("g.parquet").write_text("id\n1\n" * 10)
     with pytest.raises(InputError, match=r"^g\.parquet: "):
         load_as_expected(cursor, "g.parquet", ORDERS)
+
+
+def test_a_column_may_have_any_name(cursor):
+    columns = {"part": "DATE", "number": "DOUBLE[]", "place": "INTEGER", "c0": "INTEGER", "cell": "TIME"}
+    load(cursor, "part;number;place;c0;cell\n1 Feb 2024;[1.50];1.0;+2;9:05\n", columns)
+    assert cursor.execute("FROM expected").fetchall() == [(date(2024, 2, 1), [1.5], 1, 2, time(9, 5))]

@@ -284,3 +284,11 @@ def test_columns_sets_a_row_aside_once_whichever_of_them_offend(project):
 def test_status_keeps_a_quarantine_apart_from_a_warning_on_the_same_metric(project):
     Feed(project, POSITIVE, "warning: v > 0").load(orders(range(9), [7]))
     assert [check["value"] for check in project.json("status")[0]["checks"]] == [1, 0]
+
+
+def test_an_update_stays_in_quarantine_while_other_keys_arrive_without_its_column(project):
+    project.model("o", "FROM 'd.csv'", "kind: merge", "unique_key: id", "quarantine: price > 0")
+    for rows in ("id,v,price\n1,a,5\n", "id,v,price\n1,a,-5\n", "id,v\n2,b\n"):
+        project.write("d.csv", rows)
+        line = project.run()["main.o"]
+    assert (line["quarantined"], project.sql("FROM o ORDER BY id")) == (1, [(1, "a", 5), (2, "b", None)])

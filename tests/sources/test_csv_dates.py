@@ -126,4 +126,4 @@ def test_a_stop_shows_its_value_also_when_the_findings_are_cached(project):
 
 def test_a_date_that_contradicts_the_format_in_the_query_is_not_read_in_another(project):
     project.model("o", "FROM read_csv('d.csv', dateformat = '%d/%m/%Y')")
-    assert "sold stays text" in deliver(project, "id,sold\n1,04/01/2026\n2,04/30/2026\n")["notes"][0]
+    assert "sold is read as text" in deliver(project, "id,sold\n1,04/01/2026\n2,04/30/2026\n")["notes"][0]

@@ -137,7 +137,9 @@ def test_a_query_that_gives_times_their_zone_gets_no_note_after_an_edit(project)
 def test_decimals_in_a_file_with_another_separator_change_no_long_id(project):
     project.model("o", "FROM 'in/*.csv'")
     project.write("in/1.csv", "id;v0\n9;1.5\n")
-    assert deliver(project, ["123456789012345678"], path="in/2.csv")["notes"][0].startswith("in/2.csv: v0 stays text")
+    assert deliver(project, ["123456789012345678"], path="in/2.csv")["notes"][0].startswith(
+        "in/2.csv: v0 is read as text"
+    )
     assert project.column("SELECT v0 FROM o ORDER BY id") == ["123456789012345678", "1.5"]
 
 
@@ -176,7 +178,7 @@ def test_a_note_names_the_file_of_the_glob_that_has_the_code(project):
     project.model("o", "FROM 'in/*.csv'")
     for index in range(15):
         project.write(f"in/{index:02}.csv", f"id,v0\n{index},10.125\n")
-    assert deliver(project, ["007"], first=99, path="in/99.csv")["notes"][0].startswith("in/99.csv: v0 stays text")
+    assert deliver(project, ["007"], first=99, path="in/99.csv")["notes"][0].startswith("in/99.csv: v0 is read as text")
     assert project.column("SELECT v0 FROM o WHERE id = 99") == ["007"]
 
 

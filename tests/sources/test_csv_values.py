@@ -97,7 +97,7 @@ def test_a_long_integer_keeps_its_digits(project):
 
 
 @pytest.mark.parametrize("query", ["FROM 'd.csv'", "SELECT id, country AS land, version AS v FROM 'd.csv'"])
-def test_a_column_that_was_text_stays_text(project, query):
+def test_a_column_that_was_text_read_as_text(project, query):
     project.model("o", query, *KEYED)
     deliver(project, "id,country,version\n1,SE,1.2.3\n")
     deliver(project, "id,country,version\n2,NO,1.10\n")
@@ -167,3 +167,11 @@ def test_a_null_key_names_its_file(project):
     project.write("in/1.csv", "id,v\n1,a\n,\n")
     line = deliver(project, "id,v\n2,b\n,c\n", "in/2.csv")
     assert line["message"].endswith("id=NULL, v=c. id is empty in in/2.csv")
+
+
+def test_the_note_on_a_word_in_quarantine_does_not_say_that_its_column_stays_text(project):
+    project.model("o", "FROM 'd.csv'", *KEYED, "quarantine: CHECK (try_cast(v AS INT) IS NOT NULL)")
+    deliver(project, "id,v\n1,5\n")
+    line = deliver(project, "id,v\n2,6\n3,7\n4,8\n5,unknown\n")
+    assert line["notes"][0].startswith("d.csv: v is read as text")
+    assert project.column("SELECT DISTINCT typeof(v) FROM o") == ["BIGINT"]

@@ -269,3 +269,12 @@ def test_a_kill_leaves_all_tables_old_until_the_commit_and_all_new_after_it(proj
         assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
     assert (values(project), values(project, "monthly"), values(project, "total")) == ([30] * 5, [90, 60], [150])
     assert project.run().written() == set()
+
+
+def test_a_restated_merge_keeps_the_values_of_a_column_that_the_days_file_lacks(project):
+    project.model("raw", FILES, "kind: merge", "unique_key: id", "incremental: d")
+    deliver(project, 0, 1, rows=1)
+    project.run()
+    project.write("in/1.csv", f"id,d,v\nr1-0,{day(1)},12\n")
+    assert restate(project, "raw", 1).code == 0
+    assert project.sql("SELECT g, v FROM raw ORDER BY d") == [("a", 10), ("a", 12)]

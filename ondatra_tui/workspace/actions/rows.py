@@ -11,7 +11,7 @@ from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.compare.export import RowPages
-from ondatra_tui.compare.golden.check import missing_and_extra_rows
+from ondatra_tui.compare.golden import missing_and_extra_rows
 from ondatra_tui.compare.preview import excerpt
 from ondatra_tui.compare.repeats import RepeatedKeys
 from ondatra_tui.engine.options import RunOptions

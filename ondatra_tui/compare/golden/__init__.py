@@ -1,1 +1,0 @@
-"""Compares a table with a golden file."""
