@@ -5,6 +5,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,9 +96,12 @@ class BuildLog:
         """A file that was saved after the user's dbt built it may have other SQL now, so ask that dbt's manifest."""
         builds = {key: TargetBuild.of(manifest, key, at) for key, at in times.items()}
         saved = [key for key in times if self.root != self.owner or self._modified(manifest.path(key)) > times[key]]
-        with suppress(UnavailableError):
+        with suppress(UnavailableError, OSError):
             written = read_manifest_file(self.owner, target_folder()) if saved else manifest
             for key in written.nodes.keys() & saved:
+                checksum, path = written.nodes[key]["checksum"], written.path(key)
+                if checksum["name"] == "path" and 0 < self._modified(path) <= times[key]:  # a seed over 1 MB
+                    checksum["checksum"] = sha256((self.owner / path).read_bytes()).hexdigest()
                 if own_sql_hash(written.nodes[key]) != builds[key].sql_hash:
                     builds[key] = TargetBuild.of(written, key, times[key])
         return builds

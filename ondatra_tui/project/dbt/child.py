@@ -74,6 +74,8 @@ class Dbt:
         self._manifest = None
         self._manifest = manifest = self._invoke("parse").result
         config = _adapter().config
+        for seed in (node for node in manifest.nodes.values() if node.resource_type == "seed"):
+            _locate_seed(seed, config)
         macros = (macro for macro in manifest.macros.values() if macro.package_name not in {"dbt", "dbt_duckdb"})
         overrides = json.dumps([config.cli_vars, manifest.env_vars], default=str, sort_keys=True)
         return {
@@ -263,11 +265,17 @@ def _run_test(adapter: Any, test: Any) -> list[Any]:
     return list(table[0])
 
 
+def _locate_seed(seed: Any, config: Any) -> None:
+    """dbt keeps the folder of an earlier parse, and hashes no seed over 1 MB, so an edit would go unseen."""
+    if seed.package_name == config.project_name:
+        seed.root_path = config.project_root
+    if seed.checksum.name == "path":
+        with open(os.path.join(seed.root_path, seed.original_file_path), "rb") as file:
+            seed.checksum = dataclasses.replace(seed.checksum, checksum=hashlib.file_digest(file, "sha256").hexdigest())
+
+
 def _fields(node: Any) -> Json:
     whole = node.to_dict()
-    if node.resource_type == "seed" and node.checksum.name == "path":  # dbt hashes none over 1 MB
-        with open(os.path.join(node.root_path, node.original_file_path), "rb") as file:
-            whole["checksum"]["checksum"] = hashlib.file_digest(file, "sha256").hexdigest()
     return {name: whole[name] for name in _NODE_FIELDS if name in whole}
 
 

@@ -1,6 +1,7 @@
 """Suggests warnings for a model from its committed table."""
 
 from collections.abc import Sequence, Set
+from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 from itertools import islice
@@ -56,8 +57,9 @@ def suggest(
             for one in profiles
         ]
         column, note = _choose_time_column(table, model, version, by)
-        tester = _CandidateTester(table, model, version, column, incidents, sizes)
-        proposals = _propose(tester, report) if version.rows else []
+        span = BacktestRange(column)
+        tester = _CandidateTester(table, Backtester(table, model, version, span) if column else None, incidents, sizes)
+        proposals = _propose(tester, model, span, report) if version.rows else []
         return Suggestions(proposals, BacktestResult(model.key, version, tuple(tester.backtests.values()), ()), note)
 
     return on_committed_table(workspace, project, model, listener, work)
@@ -75,26 +77,15 @@ def keep_backtest(workspace: Workspace, suggestions: Suggestions, chosen: Sequen
         record_backtest(db, suggestions.backtest._replace(checks=checks))
 
 
+@dataclass
 class _CandidateTester:
     """Tries candidate checks on a table: in a backtest, or without a time column on the table as it is."""
 
-    def __init__(
-        self,
-        table: MeasuredTable,
-        model: Model,
-        version: TableVersion,
-        by: str | None,
-        incidents: Set[date],
-        sizes: Sequence[HistoryPoint],
-    ) -> None:
-        """`sizes` are the row counts of the table's earlier versions."""
-        self.table = table
-        self.model = model
-        self.span = BacktestRange(by)
-        self.backtester = Backtester(table, model, version, self.span) if by else None
-        self.incidents = incidents
-        self.sizes = sizes
-        self.backtests: dict[str | None, CheckBacktest] = {}
+    table: MeasuredTable
+    backtester: Backtester | None
+    incidents: Set[date]
+    sizes: Sequence[HistoryPoint]  # the row counts of the table's earlier versions
+    backtests: dict[str | None, CheckBacktest] = field(default_factory=dict)
 
     def pasts(self, texts: Sequence[str]) -> list[Sequence[HistoryPoint] | None]:
         checks = [Check(Level.WARNING, text, 0, parse_rule(text)) for text in texts]
@@ -116,10 +107,10 @@ class _CandidateTester:
         return [] if verdict in {Verdict.PASS, Verdict.SKIPPED} else None
 
 
-def _propose(tester: _CandidateTester, report: Report) -> list[Proposal]:
-    table, model, steps = tester.table, tester.model, MOST_SUGGESTIONS + 2
+def _propose(tester: _CandidateTester, model: Model, span: BacktestRange, report: Report) -> list[Proposal]:
+    table, steps = tester.table, MOST_SUGGESTIONS + 2
     report(Progress(f"surveying {model.name}", 0, steps))
-    survey = survey_table(table, tester.span.by, tester.span.last)
+    survey = survey_table(table, span.by, span.last)
     report(Progress(f"looking for the key of {model.name}", 1, steps))
     key = find_key(survey, partial(repeated_share, table))
     existing = [check.rule.metric for check in model.checks if check.rule]

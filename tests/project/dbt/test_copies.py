@@ -27,6 +27,7 @@ UNIT_TEST = """unit_tests:
     given: [{input: ref('orders'), rows: [{id: 1, amount: 3}]}]
     expect: {rows: [{id: 1, amount: 3}]}
 """
+OVER_1_MB = "id,name\n" + "".join(f"{number},{'n' * 1000}\n" for number in range(1, 1101))
 NEW_SALE = "INSERT INTO raw.sales SELECT max(id) + 1, 1, 'new', 10, '2026-03-01' FROM raw.sales"
 COUNTS = "SELECT count(*) FROM log UNION SELECT count(*) FROM fct_orders UNION SELECT count(*) FROM raw.sales"
 KILLED_AT_THE_RENAME = """
@@ -216,8 +217,7 @@ def test_verdicts_on_a_save_equal_dbts_also_where_a_tests_sql_depends_on_the_row
 
 
 def test_a_large_seed_an_undone_hook_and_a_failing_unit_test_leave_no_wrong_verdict(shop):
-    people = "id,name\n" + "".join(f"{number},{'n' * 1000}\n" for number in range(1, 1101))
-    shop.write("seeds/people.csv", people)
+    shop.write("seeds/people.csv", OVER_1_MB)
     shop.write("transform/units.yml", UNIT_TEST)
     shop.dbt("seed")
     with shop.watch() as watch:
@@ -237,14 +237,16 @@ def test_a_large_seed_an_undone_hook_and_a_failing_unit_test_leave_no_wrong_verd
             shop.sql("INSERT INTO log VALUES (-1, 10)")
         assert watch.until("main.log", rows=201).status is Status.FAILED
 
-        shop.write("seeds/people.csv", f"{people}1101,Cy\n")
+        shop.write("seeds/people.csv", f"{OVER_1_MB}1101,Cy\n")
         watch.until("main.people", rows=1101)
 
 
 def test_diff_builds_both_revisions_in_full_and_leaves_the_target_alone(shop):
     shop.sql("INSERT INTO log VALUES (-1, 10)")
+    shop.write("seeds/large.csv", OVER_1_MB)
     commit(shop)
     before = target(shop)
+    shop.write("seeds/large.csv", f"{OVER_1_MB}1101,Cy\n")
     shop.edit("transform/stg_orders.sql", "select *", "select * replace (if(id = 3, 11, amount) as amount)")
     shop.edit("transform/paid.sql", "amount > 0", "id > 0")
     shop.edit("seeds/people.csv", "Bo", "Bea")
@@ -252,6 +254,7 @@ def test_diff_builds_both_revisions_in_full_and_leaves_the_target_alone(shop):
     lines = map(json.loads, shop.call("diff", "--json").stdout.splitlines())
     assert {line["model"]: (line["added"], line["removed"], line["changed"]) for line in lines} == {
         "main.people": (1, 1, 0),
+        "main.large": (1, 0, 0),
         "main.new": (2, 0, 0),
         "main.stg_orders": (1, 1, 0),
         "main.fct_orders": (0, 1, 1),
