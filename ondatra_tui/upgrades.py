@@ -20,12 +20,11 @@ from ondatra_tui.checks.windows.calendar import Calendar
 from ondatra_tui.checks.windows.marks import Mark, plain_number
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import insert, update
-from ondatra_tui.history.encoding import to_json
+from ondatra_tui.history.encoding import VALUE_COLUMNS, measurements_of, to_json
 from ondatra_tui.history.failures import FailureRecorder
 from ondatra_tui.history.incidents import Failure, Outcome, read_failures
 from ondatra_tui.history.notices import notices_path, open_notices
 from ondatra_tui.history.points import recount
-from ondatra_tui.history.rows import VALUE_COLUMNS, measurements_of
 from ondatra_tui.history.runs import encode_marks, latest_results
 from ondatra_tui.history.schema import create_tables, tables
 from ondatra_tui.results import NoteKind

@@ -6,8 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 from statistics import median
 
-from ondatra_tui.advice.record import MAX_FALSE_ALARM_RATE, Readiness
-from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.replay import MAX_FALSE_ALARM_RATE, Readiness, Replay
 from ondatra_tui.advice.sensitivity import sensitivity
 from ondatra_tui.advice.thresholds import Suggestion, learn_limits, limits_around, ordinary_spans
 from ondatra_tui.checks.limits import severity

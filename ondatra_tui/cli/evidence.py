@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ondatra_tui.advice.record import Readiness, Record
-from ondatra_tui.advice.replay import Recent, Replay
+from ondatra_tui.advice.replay import Readiness, Recent, Record, Replay
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.clock import format_time
 from ondatra_tui.checks.limits import value_of

@@ -10,9 +10,9 @@ from ondatra_tui.checks.clock import wall_micros
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.windows.calendar import Calendar
 from ondatra_tui.history.database import HistoryConnection, insert, update
-from ondatra_tui.history.measurements import by_metric, last_seen_columns
+from ondatra_tui.history.encoding import time_cells, value_cells
+from ondatra_tui.history.observations import by_metric, last_seen_columns
 from ondatra_tui.history.points import last_edit, recount, series_id
-from ondatra_tui.history.rows import time_cells, value_cells
 from ondatra_tui.results import BacktestResult, CheckBacktest, TableVersion
 
 

@@ -1,15 +1,24 @@
-"""The forms in which the history stores text and JSON. Credentials are redacted first."""
+"""The forms in which the history stores text, JSON and a point's measurements. Credentials are redacted first."""
 
 import json
-from collections.abc import Mapping
+import sqlite3
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from ondatra_tui.checks.check import Number, Rule, Value
+from ondatra_tui.checks.measurement import Measurement, from_plain, to_plain
+from ondatra_tui.checks.observation import extremes, furthest_out
 from ondatra_tui.hashing import digest
 from ondatra_tui.redaction import redact
 
 T = TypeVar("T", bound=NamedTuple)
+VALUE_COLUMNS = "value, value_text, value_type, base, note, readings"
+_HAVE_COLUMNS = {"value", "base", "note", "temporal"}
+_EXACT_DIGITS = 39  # DuckDB's maximum; a number with more digits is a quotient, and was never exact
 
 
 def metric_name(key: str) -> str:
@@ -37,3 +46,61 @@ def _redact_nested(value: object) -> object:
         case {**cells}:
             return {redact(str(name)): _redact_nested(cell) for name, cell in cells.items()}
     return value
+
+
+def time_cells(at: datetime) -> dict[str, object]:
+    return {"at": at.isoformat(), "epoch": at.timestamp()}
+
+
+def value_cells(rule: Rule, measurements: Sequence[Measurement]) -> dict[str, object]:
+    """The cells for a point's measurements, of which only the extremes are kept."""
+    kept = extremes(measurements)
+    shown, _ = furthest_out(rule, measurements)
+    if shown not in kept:  # a limit such as `<> 0` fails a value that is no extreme
+        kept.append(shown)
+    readings = [to_plain(bare(one)) for one in kept]
+    plain = len(readings) == 1 and readings[0].keys() <= _HAVE_COLUMNS
+    return {
+        **dict(zip(("value", "value_text", "value_type"), _encode(shown), strict=True)),
+        "base": None if shown.denominator is None else float(shown.denominator),
+        "note": redact(shown.note) or None,
+        "readings": None if plain else to_json(readings),
+        "open": all(one.open_until for one in kept),
+    }
+
+
+def bare(measurement: Measurement) -> Measurement:
+    """The measurement without its sample rows, and without its window, which the point's date stands for."""
+    pooled = measurement.pooled and bare(measurement.pooled)
+    return measurement._replace(window=None, sample=(), live=False, pooled=pooled)
+
+
+def _encode(measurement: Measurement) -> tuple[float | None, str | None, str | None]:
+    """Encode the value. A number that a float would round is also kept as text, so that a replay matches the run."""
+    value = measurement.value
+    if value is None or isinstance(value, float):
+        return value, None, None
+    if isinstance(value, str):
+        return None, redact(value), "time" if measurement.temporal else "text"
+    rounded = Decimal(str(float(value))) != value or abs(float(value)) >= 2**53
+    if rounded and len(Decimal(value).as_tuple().digits) <= _EXACT_DIGITS:
+        return float(value), str(value), "exact"
+    return float(value), None, None
+
+
+def measurements_of(row: sqlite3.Row) -> tuple[Measurement, ...]:
+    """The measurements of a row that begins with `VALUE_COLUMNS`."""
+    number, text, type_, base, note, readings = row[:6]
+    if readings:
+        return tuple(map(from_plain, json.loads(readings)))
+    return (Measurement(_value(number, text, type_), _number(base), None, note or "", temporal=type_ == "time"),)
+
+
+def _number(value: float | None) -> Number | None:
+    return int(value) if value is not None and value.is_integer() and abs(value) < 2**53 else value
+
+
+def _value(number: float | None, text: str | None, type_: str | None) -> Value | None:
+    if text is None:
+        return _number(number)
+    return Decimal(text) if type_ == "exact" else text

@@ -20,8 +20,7 @@ from ondatra_tui.checks.measurement import Verdict, skipped
 from ondatra_tui.checks.observation import furthest_out
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import HistoryConnection, insert
-from ondatra_tui.history.encoding import metric_name
-from ondatra_tui.history.rows import VALUE_COLUMNS, measurements_of
+from ondatra_tui.history.encoding import VALUE_COLUMNS, measurements_of, metric_name
 from ondatra_tui.results import TIMED_OBSERVATIONS, HistoryPoint, PassedObservations
 
 MAX_OBSERVATIONS = 10_000

@@ -22,7 +22,7 @@ from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import HistoryConnection, insert
 from ondatra_tui.history.encoding import from_object, metric_name, to_json
 from ondatra_tui.history.failures import FailureRecorder
-from ondatra_tui.history.measurements import record_measurements, record_staleness
+from ondatra_tui.history.observations import record_measurements, record_staleness
 from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Note, Remedy, RunEntry, Status, WriteSummary

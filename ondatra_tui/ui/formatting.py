@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
-from ondatra_tui.advice.record import Readiness, Record
+from ondatra_tui.advice.replay import Readiness, Record
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.presentation.charts.canvas import fitted
 from ondatra_tui.presentation.charts.palette import BOLD, Palette

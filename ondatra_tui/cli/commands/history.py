@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 import click
 
-from ondatra_tui.advice.record import Record
-from ondatra_tui.advice.replay import Recent, Replay
+from ondatra_tui.advice.replay import Recent, Record, Replay
 from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.cli.evidence import (
     SPARK_POINTS,

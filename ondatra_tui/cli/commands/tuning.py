@@ -6,8 +6,7 @@ from dataclasses import replace
 import click
 
 from ondatra_tui.advice.proposals import Proposal
-from ondatra_tui.advice.record import Readiness
-from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.replay import Readiness, Replay
 from ondatra_tui.advice.sensitivity import sensitivity
 from ondatra_tui.advice.tuning import suggest_tuning
 from ondatra_tui.checks.check import Check, Level

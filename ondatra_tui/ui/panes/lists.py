@@ -6,8 +6,7 @@ from rich.cells import cell_len
 from rich.text import Text
 from textual.containers import Vertical
 
-from ondatra_tui.advice.record import MIN_TO_PROMOTE, Readiness
-from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.replay import MIN_TO_PROMOTE, Readiness, Replay
 from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.presentation.charts.palette import BOLD, Palette

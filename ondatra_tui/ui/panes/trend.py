@@ -11,8 +11,7 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from ondatra_tui.advice.record import MIN_TO_PROMOTE
-from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.replay import MIN_TO_PROMOTE, Replay
 from ondatra_tui.checks.clock import format_time
 from ondatra_tui.checks.evaluate import CheckResult, evaluate_one
 from ondatra_tui.checks.limits import severity, value_of

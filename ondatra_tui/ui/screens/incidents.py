@@ -7,8 +7,7 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 
-from ondatra_tui.advice.record import Readiness
-from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.replay import Readiness, Replay
 from ondatra_tui.history.failures import result_for
 from ondatra_tui.history.incidents import Failure, Incident
 from ondatra_tui.presentation.charts.palette import BOLD, Palette

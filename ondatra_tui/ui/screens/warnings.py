@@ -9,7 +9,7 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 
-from ondatra_tui.advice.record import Readiness, Record, format_day
+from ondatra_tui.advice.replay import Readiness, Record, format_day
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.charts.series import spark_of

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from ondatra_tui.advice.record import Record
-from ondatra_tui.advice.replay import Recent, Replay
+from ondatra_tui.advice.replay import Recent, Record, Replay
 from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.history.incidents import Incident
 from ondatra_tui.results import Profile, RunEntry, Status

@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import date, datetime
 
-from ondatra_tui.advice.record import Record
-from ondatra_tui.advice.replay import Recent, Replay
+from ondatra_tui.advice.replay import Recent, Record, Replay
 from ondatra_tui.checks.check import Check, Level, Rule
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
-from ondatra_tui.advice.record import Readiness, Record
-from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.replay import Readiness, Record, Replay
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.history import runs

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import dropwhile
 
-from ondatra_tui.advice.record import Readiness
-from ondatra_tui.advice.replay import Replay
+from ondatra_tui.advice.replay import Readiness, Replay
 from ondatra_tui.advice.thresholds import Suggestion, limit_unit, value_range, why_not_tunable
 from ondatra_tui.checks.check import Check, Level, Rule
 from ondatra_tui.checks.measurement import Verdict

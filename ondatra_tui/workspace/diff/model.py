@@ -6,8 +6,7 @@ from datetime import date
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from ondatra_tui.advice.record import MIN_TO_PROMOTE
-from ondatra_tui.advice.replay import Replay, backtest_points
+from ondatra_tui.advice.replay import MIN_TO_PROMOTE, Replay, backtest_points
 from ondatra_tui.checks.check import Check
 from ondatra_tui.compare.table_diff import table_diff
 from ondatra_tui.diff_results import BreachedWindows, Change, CheckReplay, ModelDiff, TableDiff
