@@ -100,7 +100,7 @@ class CsvReading(Reading):
             else self._settle(name, shape, holders[name], others)
             for name, shape in shapes.items()
         }
-        known = (name for name in holders if shapes[name].forms or name in declared or name in self.setting.stored)
+        known = (name for name in holders if shapes[name].forms or name in declared or name in self.context.stored)
         self.remember(columns=dict.fromkeys(holders, "") | {name: columns[fold(name)].type for name in known})
         return merged(self._part(batch, columns) for batch in batches)
 
@@ -112,7 +112,7 @@ class CsvReading(Reading):
         }
         for path, remark in remarks[TOTAL] + remarks[SUBTOTAL]:
             label, _, name = remark.partition("\n")
-            if label.strip().lower() not in self.setting.strings:
+            if label.strip().lower() not in self.context.strings:
                 way_out = f"Leave it out with WHERE {identifier(name)}::{TEXT} IS DISTINCT FROM {literal(label)}"
                 if (path, remark) in remarks[TOTAL]:
                     raise InputError(f"{path}: it ends in a totals row, which has {label} in {name}. {way_out}")
@@ -126,10 +126,10 @@ class CsvReading(Reading):
 
     def _settle(self, name: str, shape: Shape, holders: Holders, others: list[str]) -> _Column:
         """Choose a column's type. Raise if its values can be read in two ways, or would be rounded."""
-        stored = self.setting.stored.get(name)
+        stored = self.context.stored.get(name)
         likely = stored or ("TIME" if Form.MINUTES in shape.forms and _TIME_NAME.search(name) else None)
         type_ = type_of(shape.forms, likely)
-        if stored == TEXT and (self.setting.keeps_text or self._is_respelled(name, type_, holders)):
+        if stored == TEXT and (self.context.keeps_text or self._is_respelled(name, type_, holders)):
             return _Column(TEXT, shape.forms)
         if is_number(type_) and Form.PRECISE in shape.forms:
             options = f"{confirmation(name, 'DECIMAL(38, 18)')}, or DOUBLE to have them rounded,"
@@ -164,7 +164,7 @@ class CsvReading(Reading):
         if len(proven := decimal_marks(others)) == 1:
             self.remember(decimal_mark=proven)
         given = [Form.COMMA] if self.given.get("decimal_separator") == "','" else []
-        marks = decimal_marks([*shape.forms, *given]) or proven or self.setting.earlier.decimal_mark or ""
+        marks = decimal_marks([*shape.forms, *given]) or proven or self.context.earlier.decimal_mark or ""
         marks = marks or ("" if Form.COMMA_THREE in shape.forms else confirmed)
         if len(marks) != 1 and (unclear := [form for form in _GROUPED if form in shape.forms]):
             options = "decimal_separator = ',', thousands = '.' or decimal_separator = '.', thousands = ','"
@@ -175,7 +175,7 @@ class CsvReading(Reading):
         formats = set()
         for form in DateForm.among(shape.forms):
             own, all_ = form.like(shape.forms), form.like(others)
-            if not (order := choose_order(own, all_, self.setting.earlier.date_order)):
+            if not (order := choose_order(own, all_, self.context.earlier.date_order)):
                 odd = next((form for form in own if form.differs), own[-1])
                 orders = possible_orders(own) or ["dmy", "mdy"]
                 options = " or ".join(f"{odd.option} = {literal(odd.format(order))}" for order in orders)
@@ -196,7 +196,7 @@ class CsvReading(Reading):
         if column.type == TEXT and likely and Form.DOUBTFUL not in column.forms:
             yield from ((path, read_as_text(name, likely)) for type_, path, _ in types if type_ != likely)
         zoneless = column.forms.get(Form.CLOCK) or column.forms.get(Form.DAY)
-        if zoneless and is_time(column.type) and ZONED in (column.type, self.setting.earlier.columns.get(name)):
+        if zoneless and is_time(column.type) and ZONED in (column.type, self.context.earlier.columns.get(name)):
             text = f"only some times in {name} have a time zone, and the others are read in the session's"
             yield zoneless, f"{text}. Pass read_csv {confirmation(name, 'TIMESTAMPTZ')} to confirm it"
 
@@ -206,13 +206,13 @@ class CsvReading(Reading):
         replace = {name: sql for name, sql in conversions.items() if sql and columns[name].forms}
         types = struct({name: TEXT if name in replace else column.type for name, column in columns.items()})
         options = batch.layout | self.options_without("union_by_name", "types", "all_varchar")
-        if self.setting.lasting and "columns" not in options:  # by name, since a later file may have another order
+        if self.context.lasting and "columns" not in options:  # by name, since a later file may have another order
             options["types"] = types
         else:
             options = {name: value for name, value in options.items() if name not in ("names", "normalize_names")}
             options |= {"columns": types, "auto_detect": "false"}
         spare = [
-            name for name in csv_layout.trailing(columns) if not (columns[name].forms or name in self.setting.names)
+            name for name in csv_layout.trailing(columns) if not (columns[name].forms or name in self.context.names)
         ]
         where = f"NOT ({' AND '.join(f'{identifier(name)} IS NULL' for name in columns)})"
         return Part(batch.paths, options, replace, spare, where if batch.remarks.get(BLANK) else "")

@@ -63,7 +63,8 @@ _DECIMAL = [
     *(rf"[1-9]\d{{{whole - 1}}}\.(\d{{0,2}}|\d{{4,{17 - whole}}}0*)" for whole in range(1, 4)),
     *(rf"[1-9]\d{{{whole - 1}}}\.\d{{0,{17 - whole}}}0*" for whole in range(4, 14)),
     r"([1-9]\d{13,14}|[1-8]\d{15})\.0*",
-    rf"(0|[1-9]\d*)?\.\d+[eE][-+]?{_POWER_OF_TEN}|(0|[1-9]\d*)[eE][-+]{_POWER_OF_TEN}",
+    rf"(0|[1-9]\d*)?\.\d{{1,18}}0*[eE][-+]?{_POWER_OF_TEN}",  # NumPy writes a DOUBLE with 18 decimals
+    rf"(0|[1-9]\d*)[eE][-+]{_POWER_OF_TEN}",
 ]
 NUMBERS: dict[Form, str] = {
     Form.WHOLE: r"-?(0|[1-9]\d{0,14})",
@@ -71,7 +72,7 @@ NUMBERS: dict[Form, str] = {
     Form.HUGE: r"-?[1-9]\d{18,37}",
     Form.DECIMAL: f"-?({'|'.join(_DECIMAL)})",
     Form.DOT_THREE: r"-?[1-9]\d{0,2}\.\d{3}",
-    Form.PRECISE: r"-?(0|[1-9]\d{0,12})?\.\d+",
+    Form.PRECISE: rf"-?(0|[1-9]\d{{0,12}})?\.\d+([eE][-+]?{_POWER_OF_TEN})?",
     Form.POWER: r"-?[1-9]e\d\d?|0e0",
     Form.EXPONENT: rf"-?[1-9]\d*[eE]{_POWER_OF_TEN}",
     Form.INFINITY: "-?(?i:infinity)",

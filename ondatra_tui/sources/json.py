@@ -172,12 +172,13 @@ class JsonReading(Reading):
             if Form.PRECISE in shape.forms:
                 option = f"columns = {struct(types)}, which lets them be rounded,"
                 raise self.refusal(shape, name, Form.PRECISE, "a DOUBLE would round numbers", option)
-        untyped = [name for name, shape in shapes.items() if shape == Shape() and name not in self.setting.stored]
+        untyped = [name for name, shape in shapes.items() if shape == Shape() and name not in self.context.stored]
         self.remember(columns=types | dict.fromkeys(untyped, ""))
         everything = list(self.stamps)
         if len({*map(fold, types)}) < len(types):  # `columns` cannot name both e and E
             if not self._guesses_right(types, _EVERY_ROW):
-                raise InputError(f"{everything[0]}: some keys differ only in case. Pass records = false to read_json")
+                path = self._with_keys_alike(batches)
+                raise InputError(f"{path}: some keys differ only in case. Pass records = false to read_json")
             return [Part(everything, {**self.call.options, **_EVERY_ROW})]
         given = self.options_without("union_by_name", *_EVERY_ROW)
         parts = merged(self._part(batch, types, given | {"records": str(records).lower()}) for batch in batches)
@@ -187,16 +188,22 @@ class JsonReading(Reading):
         is_needless = len(everything) > _MANY_FILES and self._guesses_right(types, {})
         return [Part(everything, given if is_needless else parts[0].options)]
 
+    def _with_keys_alike(self, batches: list[Batch]) -> str:
+        """A file with the second of two keys that differ only in case."""
+        batch = next(batch for batch in batches if _differ_only_in_case(batch.shape))
+        second = next(keys[1] for keys in grouped(batch.shape.fields, fold).values() if len(keys) > 1)
+        return next(filter(None, batch.shape.fields[second].forms.values()), batch.paths[0])
+
     def _has_records(self, root: Shape) -> bool:
         """Whether the keys of the objects become columns. If not, each value is a row of one column."""
         only_objects = root.forms.keys() - {_MAP} == {ROWS, _OBJECT} and not root.items
-        had_columns = bool(self.setting.earlier.columns.keys() - {"json"})
+        had_columns = bool(self.context.earlier.columns.keys() - {"json"})
         is_map = not root.fields or root.fields.keys() & {"", _ANY_KEY} or (_MAP in root.forms and not had_columns)
         return only_objects and not is_map and is_on(self.given, "records", default=True)
 
     def _column_type(self, name: str, shape: Shape) -> str:
-        stored = self.setting.stored.get(name)
-        if stored == "JSON" and self.setting.keeps_text:
+        stored = self.context.stored.get(name)
+        if stored == "JSON" and self.context.keeps_text:
             return stored
         type_ = self._type(shape, self._parsed(stored))
         if type_ == TEXT != stored and (stored or shape.forms.keys() <= {*_NUMBERS, _ENORMOUS}):
@@ -228,13 +235,13 @@ class JsonReading(Reading):
         if shape.items:
             return f"{self._type(shape.items, _child(stored, ''))}[]"
         if not is_object:
-            if was == TEXT and self.setting.keeps_text:
+            if was == TEXT and self.context.keeps_text:
                 return TEXT
             return forms.fitting_type(scalars, was) if scalars else was or _UNKNOWN
         kind = stored and stored.id
         if not shape.fields:
             return was if was and kind in ("struct", "map") else f"MAP({TEXT}, {_UNKNOWN})"
-        was_map = kind == "map" and (self.setting.keeps_text or was != f"MAP({TEXT}, {_UNKNOWN})")
+        was_map = kind == "map" and (self.context.keeps_text or was != f"MAP({TEXT}, {_UNKNOWN})")
         is_map = was_map or (_MAP in shape.forms and kind != "struct")
         if is_map or shape.fields.keys() & {"", _ANY_KEY} or _differ_only_in_case(shape):
             values = self._type(Shape.union(shape.fields.values()), _child(stored, "") if kind == "map" else None)

@@ -34,7 +34,7 @@ class ParquetReading(Reading):
         replace: dict[int, dict[str, str]] = {id(batch): {} for batch in batches}
         types = {}
         for name, holders in columns_of(batches).items():
-            stored = self.setting.stored.get(name)
+            stored = self.context.stored.get(name)
             filled = holders
             if len({stored or _type(*holders[0]), *(_type(*holder) for holder in holders)}) > 1:
                 filled = [holder for holder in holders if self._any(*holder, "{} IS NOT NULL")]
@@ -56,7 +56,7 @@ class ParquetReading(Reading):
             others = [holder for holder in holders if _type(*holder) != candidate]
             if candidate != TEXT and not any(self._any(*one, _CHANGED, candidate, _type(*one)) for one in others):
                 return candidate
-        if self.setting.stored.get(name) != TEXT:
+        if self.context.stored.get(name) != TEXT:
             path = self.newest(path for batch, _ in holders for path in batch.paths)
             self.note(path, f"{name} is read as text, as the files have it as {' and '.join(types)}")
         return TEXT

@@ -29,7 +29,7 @@ from ondatra_tui.sources.calls import (
     struct,
 )
 from ondatra_tui.sources.findings import Findings
-from ondatra_tui.sources.reading import Part, Reading, Setting, some_files
+from ondatra_tui.sources.reading import Part, ReadContext, Reading, some_files
 from ondatra_tui.sources.versions import MISSING, Files, matching_files, stamp_files
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import CURSOR_VARIABLE, Dependencies
@@ -118,7 +118,7 @@ class Delivery:
             return None
         tokens = list(tokenize(f"{sql}\n{self._model.query}"))
         words = {token.value.lower() for token in tokens}
-        setting = Setting(
+        context = ReadContext(
             earlier or FileRead(),
             self._stored_types(call, earlier),
             keeps_text=self._adding and not self._edited,
@@ -128,11 +128,11 @@ class Delivery:
         )
         # A format's module compiles patterns that the other formats do not need.
         module = import_module(f"{__package__}.{call.format}")
-        reading: Reading = getattr(module, f"{call.format.title()}Reading")(self._conn, call, stamps, setting)
+        reading: Reading = getattr(module, f"{call.format.title()}Reading")(self._conn, call, stamps, context)
         if not (parts := self._examined(reading, words)):
             return self._empty(call, list(stamps), earlier.columns if earlier else self._table)
         self._parts.append((reading, parts))
-        self.reads[key] = self._with_earlier_types(reading.memory, setting.stored)
+        self.reads[key] = self._with_earlier_types(reading.memory, context.stored)
         self.notes += [note for note in reading.notes if note not in self.notes]
         uses_filename = "filename" in words - set(map(str.lower, reading.memory.columns))
         replacement = reading.relation(parts, keep_glob=True, filename=uses_filename)
@@ -156,7 +156,7 @@ class Delivery:
             parts = reading.parts(batches)
         places = {path: place for place, path in enumerate(stamps)}
         parts = [part._replace(paths=sorted(part.paths, key=places.__getitem__)) for part in parts]
-        earlier, is_meant = reading.setting.earlier, reading.is_on("union_by_name")
+        earlier, is_meant = reading.context.earlier, reading.is_on("union_by_name")
         for name, path in reading.lacking_columns(batches, parts).items():
             text = f"the delivery lacks the column {name}, which is not in {path}"
             # A merge keeps the stored values only of a column that it takes under its own name.

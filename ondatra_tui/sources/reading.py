@@ -45,7 +45,7 @@ class Part(NamedTuple):
         return f"SELECT *{exclude}{replace} FROM {read}{where}"
 
 
-class Setting(NamedTuple):
+class ReadContext(NamedTuple):
     """What is known of a read apart from its files."""
 
     earlier: FileRead
@@ -59,14 +59,14 @@ class Setting(NamedTuple):
 class Reading(ABC):
     """One call's reading of its files."""
 
-    def __init__(self, conn: Connection, call: Call, stamps: Mapping[str, FileStamp], setting: Setting) -> None:
-        self.conn, self.call, self.stamps, self.setting = conn, call, stamps, setting
+    def __init__(self, conn: Connection, call: Call, stamps: Mapping[str, FileStamp], context: ReadContext) -> None:
+        self.conn, self.call, self.stamps, self.context = conn, call, stamps, context
         # Examining must not fill the table of rejects.
         self.given = {name: value for name, value in call.options.items() if "rejects" not in name}
         if len(self.given) < len(call.options):
             self.given.setdefault("ignore_errors", "true")
         self.notes: list[Note] = []
-        self.memory = setting.earlier._replace(columns={})  # what the next delivery will know of this one
+        self.memory = context.earlier._replace(columns={})  # what the next delivery will know of this one
         self.examples: dict[tuple[str, str, str], str] = {}  # a value for each file, column and form
 
     @abstractmethod
@@ -172,7 +172,7 @@ class Reading(ABC):
     def lacking_columns(self, batches: list[Batch], parts: list[Part]) -> dict[str, str]:
         """Find the columns that were never NULL, and that a new file lacks although one before it has them.
         Each is given with such a file. What was found is remembered."""
-        earlier = self.setting.earlier
+        earlier = self.context.earlier
         times = {path: change_time(self.stamps[path]) for batch in batches for path in batch.paths}
         new = {path for path, time in times.items() if time > earlier.seen_until}
         nullable: list[str] = []

@@ -10,7 +10,6 @@ from threading import Lock
 from typing import TypeVar
 
 from ondatra_tui.errors import UnavailableError
-from ondatra_tui.hashing import digest
 from ondatra_tui.project.catalog import Catalog
 from ondatra_tui.project.config import Config
 from ondatra_tui.project.native import RESERVED_SCHEMAS
@@ -97,9 +96,9 @@ class Database:
             models = self._project.models.values() if self._project else ()
             if pool.config.attaches and any(model.kind.is_external for model in models):
                 contents.read_attached_views(pool.main)
-        self._cached = CachedContents(version, contents, _digest(pool.config), pool.zone_name)
+        self._cached = CachedContents(version, contents, pool.zone_name)
         self._catalog = contents.catalog(self.store.name)
-        if old and (old.config, old.zone) != (self._cached.config, self._cached.zone):
+        if old and old.zone != pool.zone_name:
             self._cache.write(self._cached)
         return self._cached
 
@@ -246,11 +245,6 @@ def _reading(conn: Connection, store: Store) -> Iterator[None]:
     finally:
         if store.shared:
             conn.rollback()
-
-
-def _digest(config: Config) -> str:
-    statements = [*config.statements, *(macro.statement for macro in config.macros.values())]
-    return digest(*(statement.sql for statement in statements))
 
 
 def when_free(

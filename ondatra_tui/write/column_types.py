@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ondatra_tui.errors import InputError
-from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import TEXT, ZONED, Columns, is_float, is_integer, is_nested, is_number, is_time, scale
-from ondatra_tui.store.connection import Connection
+from ondatra_tui.store.connection import Connection, duckdb
 
 Role = Literal["value", "key", "cursor"]
 """A column's role in a load. Text can hold any value, but preserves neither equality nor order."""
 
-_FIELD = re.compile(r'(?:^|("[^"]*"|\w+) )([A-Z]+\b(?:\(\d+,\d+\))?)')  # a field of a struct, and its type
+_LEAF = re.compile(r"(?:^| )([A-Z]+\b(?:\(\d+,\d+\))?)")  # a type, which may be inside a nested one
 _WHOLE, _DAY, _CLOCK = r"[-+]?(0|[1-9]\d*)", r"\d{4}-\d\d-\d\d", r"\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?"
 _SPELLINGS = {
     "BOOLEAN": r"\w+",
@@ -121,7 +121,7 @@ def _text_will_do(conn: Connection, column: str, stored: Side, result: Side, rol
     return not conn.exists(text.relation, respelled)
 
 
-class Reading(NamedTuple):
+class Conversion(NamedTuple):
     """The type in which to read a column that has arrived as text, and SQL for whether a row's value does not fit."""
 
     type: str
@@ -130,7 +130,7 @@ class Reading(NamedTuple):
 
 def guarded_columns(conn: Connection, table: str) -> Columns:
     """The columns of a table that hold numbers, times or booleans."""
-    typed = {name: type_ for name, type_ in conn.columns(table).items() if _typed_fields(type_)}
+    typed = {name: type_ for name, type_ in conn.columns(table).items() if _has_typed_values(type_)}
     empty = list(typed)
     for rows in (f"(FROM {table} LIMIT 100)", table):  # the first rows usually settle it
         if empty:
@@ -139,36 +139,57 @@ def guarded_columns(conn: Connection, table: str) -> Columns:
     return Columns((name, type_) for name, type_ in typed.items() if name not in empty)
 
 
-def text_readings(conn: Connection, stored: Columns, relation: str, columns: Columns) -> dict[str, Reading]:
+def text_conversions(conn: Connection, stored: Columns, relation: str, columns: Columns) -> dict[str, Conversion]:
     """For each stored column that a relation has as text, the stored type, or a wider one if more values fit that."""
-    readings = {}
-    for name, type_ in columns.items():
-        if name in stored and _typed_fields(stored[name]) & _text_fields(type_):
-            wider = ["BIGINT", "DOUBLE"] if is_number(stored[name]) else ["TIMESTAMP"] if stored[name] == "DATE" else []
-            choices = [Reading(one, _misfit(identifier(name), type_, one)) for one in (stored[name], *wider)]
+    conversions = {}
+    for name, arrived in columns.items():
+        if name not in stored or stored[name] == arrived or TEXT not in arrived:
+            continue
+        wider = ["BIGINT", "DOUBLE"] if is_number(stored[name]) else ["TIMESTAMP"] if stored[name] == "DATE" else []
+        parse = duckdb().sqltype
+        choices = [_conversion(identifier(name), parse(arrived), parse(type_)) for type_ in (stored[name], *wider)]
+        if choices[0].misfit:
             counts = conn.row(
                 f"SELECT {', '.join(f'count(*) FILTER ({one.misfit})' for one in choices)} FROM {relation}"
             )
-            readings[name] = choices[counts.index(min(counts))]
-    return readings
+            conversions[name] = choices[counts.index(min(counts))]
+    return conversions
 
 
-def any_misfit(readings: Mapping[str, Reading]) -> str:
-    return " OR ".join(reading.misfit for reading in readings.values())
+def _conversion(value: str, arrived: Any, stored: Any, depth: int = 0) -> Conversion:
+    """Give the stored type to each part of a value that has arrived as text. Without any, there is no `misfit`."""
+    if arrived.id == stored.id == "struct":
+        was = dict(stored.children)
+        fields = {
+            name: _conversion(f"{value}[{literal(name)}]", type_, was.get(name, type_), depth)
+            for name, type_ in arrived.children
+        }
+        types = ", ".join(f"{identifier(name)} {field.type}" for name, field in fields.items())
+        return Conversion(f"STRUCT({types})", any_misfit(fields))
+    if arrived.id == stored.id and arrived.id in ("list", "map"):
+        item, items = f"_ondatra_item{depth}", value if arrived.id == "list" else f"map_values({value})"
+        type_, misfit = _conversion(item, arrived.children[-1][1], stored.children[-1][1], depth + 1)
+        type_ = f"{type_}[]" if arrived.id == "list" else f"MAP({arrived.children[0][1]}, {type_})"
+        return Conversion(type_, misfit and f"coalesce(len(list_filter({items}, lambda {item}: {misfit})) > 0, false)")
+    if str(arrived).rstrip("[]") == TEXT and _has_typed_values(str(stored)):
+        return Conversion(str(stored), _misfit(value, str(arrived), str(stored)))
+    return Conversion(str(arrived), "")
 
 
-def as_read(relation: str, readings: Mapping[str, Reading]) -> str:
+def any_misfit(conversions: Mapping[str, Conversion]) -> str:
+    return " OR ".join(conversion.misfit for conversion in conversions.values() if conversion.misfit)
+
+
+def as_converted(relation: str, conversions: Mapping[str, Conversion]) -> str:
     """A query for the rows whose values all fit, in the types that they fit."""
-    cells = ", ".join(f"{identifier(name)}::{reading.type} AS {identifier(name)}" for name, reading in readings.items())
-    return f"SELECT * REPLACE ({cells}) FROM {relation} WHERE NOT ({any_misfit(readings)})"
+    cells = ", ".join(
+        f"{identifier(name)}::{conversion.type} AS {identifier(name)}" for name, conversion in conversions.items()
+    )
+    return f"SELECT * REPLACE ({cells}) FROM {relation} WHERE NOT ({any_misfit(conversions)})"
 
 
-def _typed_fields(type_: str) -> set[str]:
-    return {name for name, leaf in _FIELD.findall(type_) if is_number(leaf) or is_time(leaf) or leaf in _SPELLINGS}
-
-
-def _text_fields(type_: str) -> set[str]:
-    return {name for name, leaf in _FIELD.findall(type_) if leaf == TEXT}
+def _has_typed_values(type_: str) -> bool:
+    return any(is_number(leaf) or is_time(leaf) or leaf in _SPELLINGS for leaf in _LEAF.findall(type_))
 
 
 def _misfit(column: str, text_type: str, type_: str) -> str:

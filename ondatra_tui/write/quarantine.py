@@ -17,7 +17,7 @@ from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import QUARANTINE_PREFIX, SCHEMA, LoadState
 from ondatra_tui.text import one_line, pluralize
-from ondatra_tui.write.column_types import any_misfit, as_read, text_readings
+from ondatra_tui.write.column_types import any_misfit, as_converted, text_conversions
 from ondatra_tui.write.holds import rebuild_impact
 from ondatra_tui.write.incremental import Delta, IncrementalLoad
 from ondatra_tui.write.settlement import Settlement, settle_misfits
@@ -128,10 +128,12 @@ class Quarantine:
 
     def read_stored_as(self, typed: Columns) -> None:
         """Gives the quarantined rows the table's types, and puts those apart whose text does not fit."""
-        if (stored := self.stored) and (readings := text_readings(self.conn, typed, stored.relation, stored.columns)):
-            misfits = self._staged(f"{stored.relation} WHERE {any_misfit(readings)}", stored.columns)
-            columns = Columns([*stored.columns.items(), *((name, one.type) for name, one in readings.items())])
-            fitting = Staged.of(self.conn, as_read(stored.relation, readings), columns)
+        if (stored := self.stored) and (
+            conversions := text_conversions(self.conn, typed, stored.relation, stored.columns)
+        ):
+            misfits = self._staged(f"{stored.relation} WHERE {any_misfit(conversions)}", stored.columns)
+            columns = Columns([*stored.columns.items(), *((name, one.type) for name, one in conversions.items())])
+            fitting = Staged.of(self.conn, as_converted(stored.relation, conversions), columns)
             self.stored, self._stored_misfits = (rows if rows.rows else None for rows in (fitting, misfits))
 
     def without_misfits(self, result: Staged, misfit: str) -> Staged:

@@ -19,7 +19,7 @@ from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.store.transaction import Transaction
 from ondatra_tui.text import one_line, pluralize
-from ondatra_tui.write.column_types import any_misfit, as_read, guarded_columns, has_values, text_readings
+from ondatra_tui.write.column_types import any_misfit, as_converted, guarded_columns, has_values, text_conversions
 from ondatra_tui.write.holds import REBUILD, REBUILD_OR_KEEP, Held, RebuildImpact
 from ondatra_tui.write.incremental import Account, Delta, IncrementalLoad
 from ondatra_tui.write.late import changed_times
@@ -156,17 +156,17 @@ class Writer(ABC):
         return result
 
     def _in_stored_types(self, result: Staged) -> Staged:
-        readings = text_readings(self.conn, self._typed, result.relation, result.columns)
-        if self.quarantine and readings:
-            result = self.quarantine.without_misfits(result, any_misfit(readings))
-        for name, reading in list(readings.items()):
+        conversions = text_conversions(self.conn, self._typed, result.relation, result.columns)
+        if self.quarantine and conversions:
+            result = self.quarantine.without_misfits(result, any_misfit(conversions))
+        for name, conversion in list(conversions.items()):
             first = f"min({identifier(name)})::VARCHAR"
-            value, rows = self.conn.row(f"SELECT {first}, count(*) FROM {result.relation} WHERE {reading.misfit}")
+            value, rows = self.conn.row(f"SELECT {first}, count(*) FROM {result.relation} WHERE {conversion.misfit}")
             if rows:
                 self._check_misfit(name, value, rows)
-                del readings[name]
+                del conversions[name]
                 self._typed = Columns(column for column in self._typed.items() if fold(column[0]) != fold(name))
-        return Staged.of(self.conn, as_read(result.relation, readings)) if readings else result
+        return Staged.of(self.conn, as_converted(result.relation, conversions)) if conversions else result
 
     def _check_misfit(self, column: str, value: str, rows: int) -> None:
         """Holds a delivery that would turn a column into text, unless the user has asked for that."""

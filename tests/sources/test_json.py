@@ -162,3 +162,19 @@ def test_a_column_that_is_stored_as_json_stays_so(project):
     load(project, '{"id": 1, "v": [1]}\n{"id": 2, "v": {"a": 1}}', "FROM 'd.json'", *KEYED)
     assert load(project, '{"id": 3, "v": "x"}', "FROM 'd.json'", *KEYED)["status"] == "ok"
     assert project.column("SELECT v->>'$' FROM o ORDER BY id") == ["[1]", '{"a":1}', "x"]
+
+
+def test_a_word_in_a_nested_number_is_held_and_shown_alone(project):
+    project.model("o", "FROM 'in/*.json'", *KEYED)
+    write_rows(project, "in/1.json", {"id": 1, "v": {"a": 1}}, {"id": 2, "v": {"a": 1.5}}, {"id": 3, "v": {"a": None}})
+    project.run()
+    write_rows(project, "in/2.json", {"id": 4, "v": {"a": "many"}})
+    line = project.run()["main.o"]
+    assert line["status"] == "held" and "1 row with" in line["message"] and "many" in line["message"]
+
+
+def test_the_file_whose_keys_differ_only_in_case_is_named(project):
+    project.model("o", "FROM 'in/*.json'")
+    write_rows(project, "in/1.json", {"id": 1})
+    write_rows(project, "in/3.json", {"id": 2, "ID": 10**20 + 1})
+    assert "in/3.json: some keys differ only in case" in project.run()["main.o"]["message"]

@@ -152,3 +152,10 @@ def test_a_cast_in_the_query_is_not_handed_to_the_reader(project, zone, day):
     project.model("o", "SELECT t::DATE AS d, try_cast(qty AS INT) AS qty FROM 'd.csv'")
     project.run()
     assert project.sql("SELECT d::TEXT, qty FROM o") == [(day, None)]
+
+
+@pytest.mark.parametrize(("path", "template"), [("d.csv", "v\n1.5\n%s\n"), ("d.json", '{"v": 1.5}\n{"v": %s}')])
+def test_an_exponent_does_not_hide_digits_that_a_double_would_round(project, path, template):
+    project.write(path, template % "1.23456789012345678901e5")
+    project.model("o", f"FROM '{path}'")
+    assert "would round" in project.run()["main.o"]["message"]

@@ -257,7 +257,6 @@ class CachedContents(NamedTuple):
 
     version: str
     contents: StoreContents
-    config: str
     zone: str
 
 

@@ -73,6 +73,10 @@ def test_a_table_follows_a_model_whose_column_was_retyped(project):
         ("[1]", "['x']", None),
         ("{'a': 1, 'b': 'x'}", "{'a': '2', 'b': 'y'}", "STRUCT(a INTEGER, b VARCHAR)"),
         ("{'a': 1, 'b': 'x'}", "{'a': 'n/a', 'b': 'y'}", None),
+        ("[{'a': 0.5::DOUBLE}]", "[{'a': '1', 'b': 2}]", "STRUCT(a DOUBLE, b INTEGER)[]"),
+        ("MAP {'a': 1}", "MAP {'b': '2'}", "MAP(VARCHAR, INTEGER)"),
+        ("MAP {'a': 1}", "MAP {'b': '007'}", None),
+        ("{'a': 1}", "'n/a'", None),
         ("NULL::INT", "'n/a'", "VARCHAR"),
     ],
 )
