@@ -103,7 +103,9 @@ class ModelResult:
     @property
     def live(self) -> bool:
         """Whether rows that fail a constraint or an audit are readable now, because no rollback could remove them."""
-        return self.status is Status.FAILED and not self.rolled_back
+        failures = [one for result in self.checks if result.check.blocking for one in result.failures]
+        only_overdue = failures and all(failure.overdue for failure in failures)  # no rows are to blame for that
+        return self.status is Status.FAILED and not (self.rolled_back or only_overdue)
 
     @property
     def message_with_commands(self) -> str | None:

@@ -35,6 +35,12 @@ class CheckResult:
     """The history's name for the metric, if the result was read from there. A check's text may not determine it."""
 
     @property
+    def stops_write(self) -> bool:
+        """Whether it rolls a write back. A window that is overdue does not, since no write is to blame for it."""
+        fails = self.verdict is Verdict.FAIL and not all(failure.overdue for failure in self.failures)
+        return self.check.blocking and (fails or self.verdict is Verdict.ERROR)
+
+    @property
     def causes(self) -> tuple[Cause, ...]:
         """Where to look for the reported failure, the likeliest first."""
         return self.reported.causes if self.reported and self.failures else ()

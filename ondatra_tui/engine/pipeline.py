@@ -19,7 +19,6 @@ from ondatra_tui.engine.results import (
     checked_result,
     error_result,
     model_notes,
-    stops_write,
     unchecked_result,
     write_summary,
 )
@@ -143,7 +142,7 @@ class Pipeline:
         )
         if write.needed and any(check.failures for check in checks):
             result = replace(result, new_files=inputs.new_files(stored.state, context.project.root))
-        if write.needed and any(map(stops_write, checks)):
+        if write.needed and any(check.stops_write for check in checks):
             return self._reject(stored, state, auditor, result)
         self._commit(replace(state, loads=write.loads), auditor, checks, written=write.needed)
         written = writes and not context.options.dry_run
@@ -164,7 +163,7 @@ class Pipeline:
             notes = tuple(note for note in result.notes if note.kind is not NoteKind.QUARANTINE)  # none of it happened
             result = replace(result, notes=notes, rolled_back=True, profiles=auditor.profiles(result.checks))
         self._close()
-        windows = (failure.window for check in filter(stops_write, result.checks) for failure in check.failures)
+        windows = (failure.window for check in result.checks if check.stops_write for failure in check.failures)
         since, known = min((span.start for span in windows if span), default=None), auditor.previous.rejected_since
         if context.options.trial and result.rolled_back:  # its rows are still there, for the models downstream
             self._transaction().commit(replace(state, cached=Cache()))

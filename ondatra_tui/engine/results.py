@@ -51,12 +51,6 @@ def status_of(model: Model, results: tuple[CheckResult, ...]) -> tuple[Status, s
     return status, "\n".join(reasons), bad[0].check.line
 
 
-def stops_write(result: CheckResult) -> bool:
-    """Whether a result rolls a write back. A window that is overdue does not, since no write is to blame for it."""
-    fails = result.verdict is Verdict.FAIL and not all(failure.overdue for failure in result.failures)
-    return result.check.blocking and (fails or result.verdict is Verdict.ERROR)
-
-
 def _result(context: RunContext, model: Model, status: Status, **more: Any) -> ModelResult:
     """A result with the rows that are committed. Another program may have added or deleted some since."""
     contents, key, rows = context.contents, model.key, None

@@ -80,7 +80,9 @@ class CauseFinder:
         if figure and (windows := self.scope.windows):
             windows = windows.column.last_windows(windows.last, _USUAL_WINDOWS + 1)
             self.scope = self.scope._replace(windows=windows)
-            self.usual_windows = len(table.extents(windows).keys() - {windows.last})
+            if windows.last not in (holding := table.extents(windows)):  # no segment explains a window without rows
+                return ()
+            self.usual_windows = len(holding) - 1
         if not self.usual_windows:
             scale_free = figure in {Explained.MEAN, Explained.SPREAD, Explained.NULLS}
             return self._failing_alone(analyzer) if analyzer and scale_free and not analyzer.window_expr else ()

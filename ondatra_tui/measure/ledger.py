@@ -94,13 +94,11 @@ class LedgerSeries:
             if not span or (number := self.calendar.number(span)) not in entries:
                 continue
             committed, step = entries[number].measurements(), self.calendar.units
-            zeros = self.pattern.empty_is_zero
-            expected = (
-                recent_members(self.values(recent(step, number)), step, number) if zeros and self.metric.by else ()
-            )
+            zeros, by = self.pattern.empty_is_zero, self.metric.by
+            expected = recent_members(self.values(recent(step, number)), step, number) if zeros and by else ()
             for one in members:
                 name = member_of(self.metric, one)
-                was_zero = zeros and (name in expected or not self.metric.by)
+                was_zero = name in expected if by else zeros
                 if before := committed.get(name, Measurement(0) if was_zero else None):
                     yield one._replace(value=before.value, denominator=before.denominator, fixed_verdict=None)
 

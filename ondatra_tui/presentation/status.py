@@ -91,7 +91,7 @@ def what_happened(result: ModelResult, error: str = "has an error") -> str:
         wrote = result.written and result.changes
         return f"written, {rows} ({row_change(wrote)})" if wrote else f"{without_write(result)}, {rows}"
     return {
-        Status.FAILED: "fails, and the bad rows are live",
+        Status.FAILED: "fails, and the bad rows are live" if result.live else "fails",
         Status.ERROR: error,
         Status.HELD: "held, nothing written",
         Status.BLOCKED: result.message or "blocked",

@@ -169,6 +169,13 @@ def test_a_day_that_never_comes_fails_at_its_deadline(project):
     assert [shop.run(at(3, hour))["status"] for hour in (1, 3, 1)] == ["ok", "failed", "ok"]
 
 
+def test_a_day_that_never_comes_has_no_bad_rows_and_no_cause(project):
+    shop = Shop(project, f"{VOLUME} COMPLETE AFTER 2h")
+    shop.deliver(sale for day in range(3) for sale in batch(day) + batch(day, store="web"))
+    line = shop.run(at(4, 3))
+    assert (line["status"], line["live"], line["checks"][0]["causes"]) == ("failed", False, [])
+
+
 def test_a_deadline_rolls_back_neither_a_first_build_nor_a_load_that_catches_up(project):
     shop, lines = Shop(project, *KINDS["append"], f"{VOLUME} COMPLETE AFTER 2h"), []
     for day in range(3):
