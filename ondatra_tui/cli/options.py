@@ -70,6 +70,10 @@ class Invocation:
         else:
             echo(*lines)
 
+    def say(self, *lines: str) -> None:
+        """Print lines that have no JSON form."""
+        self.show([], lines)
+
 
 def pass_invocation(function: Callable[..., None]) -> Callable[..., None]:
     @wraps(function)

@@ -106,7 +106,7 @@ def restate(
         cli.show([record], lines if done.committed else lines + _example_lines(table))
     ending = "not restated, and no model was written" if done.stopped else "a dry run, so nothing was written"
     ending = f"restated in {time.perf_counter() - started:.2f} s" if done.committed else ending
-    cli.show([], ["", style(f"{days} of {model.name}: {ending}")])
+    cli.say("", style(f"{days} of {model.name}: {ending}"))
     if done.stopped:
         raise click.exceptions.Exit(1)
 

@@ -60,10 +60,10 @@ def print_status(cli: Invocation, keys: Collection[str]) -> bool:
             echo_json(record | {"incidents": counts[model.key]})
         else:
             echo(*_status_lines(result, pasts, recent) if result else [dim(f"· {safe(model.name)}  not run yet")])
-    cli.show([], ["", tally(results.values()) if results or not keys else "Nothing has run yet: ondatra-tui run"])
+    cli.say("", tally(results.values()) if results or not keys else "Nothing has run yet: ondatra-tui run")
     if still_open:
         hint = dim("`ondatra-tui incidents` lists them")
-        cli.show([], [f"{style(pluralize(len(still_open), 'open incident'), 'yellow')}  {hint}"])
+        cli.say(f"{style(pluralize(len(still_open), 'open incident'), 'yellow')}  {hint}")
     warn(project.verdicts.problems)
     return all(result.status is Status.OK for result in results.values())
 

@@ -35,9 +35,9 @@ def incidents(cli: Invocation, selector: str | None, everything: bool) -> None:
         days = dict.fromkeys(map(str, (newest.first, newest.last)))
         example = shlex.join(["ondatra-tui", "incident", newest.name, *days])
         hint = dim(f"`{example}` calls the newest real, and with --false-alarm a false alarm.")
-        cli.show([], [f"{pluralize(len(still_open), 'open incident')}.", hint])
+        cli.say(f"{pluralize(len(still_open), 'open incident')}.", hint)
     else:
-        cli.show([], ["No incident is open." if found or not everything else "There have been no incidents."])
+        cli.say("No incident is open." if found or not everything else "There have been no incidents.")
 
 
 @command

@@ -49,7 +49,7 @@ def init(cli: Invocation, folder: Path | None) -> None:
     target = (cli.directory or Path()) / (folder or "")
     for path in write_starter(target):
         _show_created(cli, path)
-    cli.show([], ["", style(f"Next: ondatra-tui{'' if target == Path() else f' -C {target}'} watch")])
+    cli.say("", style(f"Next: ondatra-tui{'' if target == Path() else f' -C {target}'} watch"))
 
 
 @command

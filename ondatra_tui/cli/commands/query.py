@@ -73,7 +73,7 @@ def rows(cli: Invocation, selector: str, check_selector: str, output: Path | Non
     )
     _show_total(cli, output, count)
     if repeats and repeats.total:
-        cli.show([], [safe(repeats.summary, 1000)])
+        cli.say(safe(repeats.summary, 1000))
 
 
 def _use_rejected_build(workspace: Workspace) -> None:

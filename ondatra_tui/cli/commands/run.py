@@ -90,7 +90,7 @@ def run(
     else:
         results = Run(workspace, project, project.upstream(selected), options, reporter).execute("run", cli.wait)
     ending = f" in {time.perf_counter() - started:.2f} s{outcome and '; '}{outcome}"
-    cli.show([], ["", tally(results.values()) + dim(ending if results else "")])
+    cli.say("", tally(results.values()) + dim(ending if results else ""))
     if junit:
         from ondatra_tui.cli.junit import write_junit
 

@@ -91,7 +91,7 @@ def suggest(cli: Invocation, selector: str, by: str | None, write: bool) -> None
     if suggestions.note:
         echo_error(suggestions.note, "note")
     if not (proposals or is_new):
-        cli.show([], [f"Nothing to add to {safe(model.name)}."])
+        cli.say(f"Nothing to add to {safe(model.name)}.")
         return
     texts = (offer.text for offer in proposals)
     edit = new_model_file(workspace, model, texts) if is_new else add_suggestions(workspace, model, proposals)
@@ -112,7 +112,7 @@ def promote(cli: Invocation, selector: str, check_selector: str, level: str | No
     """Make a warning an audit or a constraint, if it is ready."""
     model, check = cli.check(selector, check_selector)
     plan = promotion(cli.workspace, cli.project, model, check, Level(level) if level else None)
-    cli.show([], _promotion_lines(plan))
+    cli.say(*_promotion_lines(plan))
     if plan.objection and not force:
         verdict = f"Give it with `ondatra-tui incident {model.name} DAY`"
         advice = verdict if plan.replay.readiness is Readiness.REVIEW else "Tune it or backtest it first"

@@ -122,7 +122,8 @@ class HelpDialog(Dialog[None]):
         super().__init__("Help", self.page)
 
     def paint(self) -> None:
-        self.page.show_page(self.patterns, list(self._lines(self._patterns() if self.patterns else self._keys()))[1:])
+        _blank, *lines = self._lines(self._patterns() if self.patterns else self._keys())
+        self.page.show_page(self.patterns, lines)
         title = "Help   Keys  [Patterns]" if self.patterns else "Help  [Keys]  Patterns "
         set_border_titles(self.frame, title, with_key_hints("`j` `k` scroll", self.palette))
         self.keybar.offer(["keys or patterns", "close"])

@@ -168,5 +168,5 @@ def test_any_history_fills_its_size_exactly(rows, limits, unit, width, height):
 
 
 def test_the_renderers_do_not_import_textual():
-    code = "import sys, ondatra_tui.presentation.charts; sys.exit('textual' in sys.modules)"
+    code = "import sys, ondatra_tui.presentation.charts.trend; sys.exit('textual' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
