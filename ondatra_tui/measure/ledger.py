@@ -1,20 +1,87 @@
 """One windowed metric against its series in the ledger: which windows changed, what they were, and what to keep."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import json
+import zlib
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import groupby
 from math import inf
 from operator import attrgetter
+from typing import NamedTuple
 
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.expected.timeline import OLDEST_WINDOWS
-from ondatra_tui.checks.measurement import Measurement, Verdict, skipped
+from ondatra_tui.checks.measurement import Measurement, Verdict, failed, skipped
 from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.windows.marks import plain_number, plain_value
 from ondatra_tui.checks.windows.rules import Reason, TimeChange, last_completed, windows_to_check
 from ondatra_tui.measure.periods import UNTIMED, Change, PeriodChanges
-from ondatra_tui.measure.series import NO_VALUES, WindowValues, member_of, recent, recent_members
 from ondatra_tui.store.state.ledger import Coverage
 
+ABSENT_WINDOWS = 7
+"""A group that has had no rows for this many windows is forgotten."""
 _EARLIER_CUT = "the earlier window's first rows have left the table"
+
+Members = dict[str, Measurement]
+"""One window's measurements, by the name of each selected column and group."""
+
+
+def member_name(column: str | None, group: Hashable) -> str:
+    return json.dumps([column, group], separators=(",", ":"))
+
+
+def _member_of(metric: Metric, measurement: Measurement) -> str:
+    values = [value for _, value in measurement.group]
+    return member_name(measurement.column, tuple(values) if len(metric.by) > 1 else values[0] if values else 0)
+
+
+def parse_member(name: str) -> tuple[str | None, list[object]]:
+    """The column, and the values of the group."""
+    column, group = json.loads(name)
+    return column, group if isinstance(group, list) else [group]
+
+
+class WindowValues(NamedTuple):
+    """One window's entry in the ledger: the members that had a verdict to give, and the numbers of each."""
+
+    names: bytes
+    """One member a line, compressed, or else the names of thousands of groups would be most of the ledger."""
+    values: list[int | float | str | None]
+    denominators: list[int | float | None]
+
+    @classmethod
+    def of(cls, members: Members) -> "WindowValues":
+        kept = {name: one for name, one in members.items() if one.fixed_verdict in {None, Verdict.FAIL}}
+        values = [plain_value(one.value) for one in kept.values()]
+        return cls(_compressed("\n".join(kept)), values, [plain_number(one.denominator) for one in kept.values()])
+
+    @property
+    def members(self) -> list[str]:
+        return zlib.decompress(self.names).decode().split("\n") if self.names else []
+
+    def measurements(self) -> Members:
+        return {
+            name: failed("no values") if value is None else Measurement(value, denominator)
+            for name, value, denominator in zip(self.members, self.values, self.denominators, strict=True)
+        }
+
+
+_NO_VALUES = WindowValues(b"", [], [])
+
+
+@lru_cache(1)  # a window mostly has the members of the one before
+def _compressed(text: str) -> bytes:
+    return zlib.compress(text.encode(), 1) if text else b""
+
+
+def recent(step: int, number: int) -> range:
+    """A window, and those before it whose groups it is expected to have."""
+    return range(number - ABSENT_WINDOWS * step, number + 1, step)
+
+
+def recent_members(past: Mapping[int, WindowValues], step: int, number: int) -> set[str]:
+    """The members that a window is expected to have: those that it had when committed, or that lately had rows."""
+    return set().union(*(past.get(at, _NO_VALUES).members for at in recent(step, number)))
 
 
 class LedgerSeries:
@@ -53,7 +120,7 @@ class LedgerSeries:
         """The committed values that teach. Those of a window that new data changes do, and not its present ones."""
         if unread := set(numbers) - self._outdated - self._entries.keys():
             stored, known = self.periods.ledger.read(self.name, WindowValues, unread), self._complete()
-            self._entries |= {at: stored.get(at, NO_VALUES if at in known else None) for at in unread}
+            self._entries |= {at: stored.get(at, _NO_VALUES if at in known else None) for at in unread}
         return {number: entry for number in numbers if (entry := self._entries.get(number))}
 
     def oldest(self) -> list[int]:
@@ -97,7 +164,7 @@ class LedgerSeries:
             zeros, by = self.pattern.empty_is_zero, self.metric.by
             expected = recent_members(self.values(recent(step, number)), step, number) if zeros and by else ()
             for one in members:
-                name = member_of(self.metric, one)
+                name = _member_of(self.metric, one)
                 was_zero = name in expected if by else zeros
                 if before := committed.get(name, Measurement(0) if was_zero else None):
                     yield one._replace(value=before.value, denominator=before.denominator, fixed_verdict=None)
@@ -108,7 +175,7 @@ class LedgerSeries:
         old = (at for at in self._touched if at < newest and self.reasons.get(at, Reason.RECORDED) is Reason.RECORDED)
         numbers = [at for at in sorted(old)[-most:] if self.coverage and self.calendar.start(at) >= cut]
         stored = self.periods.ledger.read(self.name, WindowValues, numbers) if numbers else {}
-        return {at: stored.get(at, NO_VALUES) for at in numbers if at in stored or at in self._complete()}
+        return {at: stored.get(at, _NO_VALUES) for at in numbers if at in stored or at in self._complete()}
 
     def update(self, scanned: Mapping[int, WindowValues]) -> tuple[Coverage, dict[int, WindowValues | None]]:
         """The coverage and the entries to store. A changed window that was not `scanned` is forgotten."""

@@ -105,7 +105,7 @@ class Measurer:
             return []
         series = self._compare(metric)
         known = series.values(series.column.last_windows(series.newest or 0, most).numbers)
-        return self.runner.recall(metric, Windows(series.column, tuple(known))) if known else []
+        return self.runner.recall(metric, Windows(series.column, tuple(known)), known) if known else []
 
     def with_untimed_rows(self, metric: Metric, windows: list[Measurement], *, judge: bool) -> list[Measurement]:
         """Adds the failure of a write that is mostly untimed. A row pattern also has to `judge` the new such rows."""
@@ -141,7 +141,7 @@ class Measurer:
 
     def _compare(self, metric: Metric) -> LedgerSeries:
         series = LedgerSeries(self._names[metric], metric, self._periods(self._requests[metric]))
-        self.runner.past[metric] = series
+        self.runner.past(metric).series = series
         if series.committed is not None and series.newest is not None and series.committed > series.newest:
             now, before = (format_time(series.calendar.span(at).date) for at in (series.newest, series.committed))
             gone = f"the newest rows by {series.column.name} are gone"
@@ -157,13 +157,13 @@ class Measurer:
             committed = series.before_change([one for one in ones if self._fails(metric, one)])
             self.marks[metric.key] = [committed_mark(one, self._fails(metric, one)) for one in committed]
         self._pool_open_windows(measured)
-        names = {metric: f"old windows of {metric.key}" for metric in measured}  # an error there changes no verdict
+        names = {one: f"old windows of {one.metric.key}" for one in compared}  # an error there changes no verdict
         mended = self.failures.attempt_all(self.table.conn, names, self._measure_old, "old windows")
         for series in compared:
             metric, ones = series.metric, measured[series.metric]
-            if metric in mended and ones[-1].window:
-                ones = sorted(mended[metric] + ones, key=_window)
-            self._updates[series.name] = series.update(self.runner.scanned[metric])
+            if series in mended and ones[-1].window:
+                ones = sorted(mended[series] + ones, key=_window)
+            self._updates[series.name] = series.update(self.runner.past(metric).scanned)
             self._updates[series.periods.series] = series.periods.update
             measured[metric] = self.with_untimed_rows(metric, ones, judge=True)
         return measured
@@ -206,29 +206,30 @@ class Measurer:
                     partners[None] = one
         return partners
 
-    def _measure_old(self, metrics: Iterable[Metric]) -> Measured:
+    def _measure_old(self, compared: Sequence[LedgerSeries]) -> dict[LedgerSeries, list[Measurement]]:
         """Measures the windows that are not judged, and gives those that have ceased to fail, for their incidents.
 
         A first build or an edit notes the latest that fail.
         """
-        old, committed, examined, scanned = {}, {}, [], self.runner.scanned
+        old, committed, examined, past = {}, {}, [], self.runner.past
         notes = self.previous.change in {Change.FIRST_BUILD, Change.EDIT}
-        for series in map(self.runner.past.__getitem__, metrics):
-            members = max([1, *(len(window.values) for window in scanned[series.metric].values())])
+        for series in compared:
+            members = max([1, *(len(window.values) for window in past(series.metric).scanned.values())])
             most = _MOST_EXAMINED_WINDOWS if series.pattern.name == "distribution" else MOST_VALUES // members
             old[series] = [] if series.pattern.family is Family.COMPARISON else series.numbers(Reason.RECORDED)[-most:]
             latest = min(_MOST_EXAMINED // members + 1, _MOST_EXAMINED_WINDOWS)
             committed[series] = series.unjudged(latest)
             examined += _requests(series, {*committed[series], *(old[series][-latest:] if notes else ())})
-        mended = {}
-        for metric, measurements in self._run(examined).items():
-            series, failing = self.runner.past[metric], {one.window for one in measurements if self._fails(metric, one)}
+        mended, measured = {}, self._run(examined)
+        for series in compared:
+            metric, measurements = series.metric, measured.get(series.metric, [])
+            failing = {one.window for one in measurements if self._fails(metric, one)}
             if notes:
                 self._note_failures(series, {series.calendar.number(span) for span in failing if span})
             before = series.with_values(measurements, committed[series])
             windows = {one.window for one in before if self._fails(metric, one)} - failing
-            mended[metric] = [one for one in measurements if one.window in windows]
-        rest = (_requests(series, set(numbers) - scanned[series.metric].keys()) for series, numbers in old.items())
+            mended[series] = [one for one in measurements if one.window in windows]
+        rest = (_requests(series, old[series] - past(series.metric).scanned.keys()) for series in old)
         self.runner.scan([request for requests in rest for request in requests])
         return mended
 

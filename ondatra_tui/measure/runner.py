@@ -8,24 +8,14 @@ from typing import Any, NamedTuple
 from ondatra_tui.checks.analyzers.base import GROUP, WINDOW, Analyzer, Inexact, count
 from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.expected.timeline import Timeline, timeline_for
 from ondatra_tui.checks.measurement import Measurement, skipped
 from ondatra_tui.checks.patterns import PATTERNS, WhileOpen
 from ondatra_tui.measure.changes import baseline_changes, baseline_of, window_changes
 from ondatra_tui.measure.isolation import probe_rows
-from ondatra_tui.measure.ledger import LedgerSeries
-from ondatra_tui.measure.periods import UNTIMED, take_periods
+from ondatra_tui.measure.ledger import Members, WindowValues, member_name, parse_member
+from ondatra_tui.measure.past import Past
 from ondatra_tui.measure.scan import aggregate
 from ondatra_tui.measure.scope import WHOLE, RowScope, Slice, Windows
-from ondatra_tui.measure.series import (
-    Members,
-    WindowValues,
-    add_expected,
-    member_name,
-    parse_member,
-    recent,
-    recent_members,
-)
 from ondatra_tui.measure.table import MAX_GROUPS, MeasuredTable
 from ondatra_tui.measure.windows import place_of, skipped_windows
 from ondatra_tui.sql.tokens import tokenize
@@ -51,15 +41,14 @@ class MetricRunner:
         self.baselines = baselines
         self.next_baselines: dict[str, Baseline] = {}
         """The baselines that this table gives a later one."""
-        self.past: dict[Metric, LedgerSeries] = {}
-        """What the ledger knows of a metric's earlier windows, so that they need no scan."""
-        self.scanned = defaultdict[Metric, dict[int, WindowValues]](dict)
-        """By number, every window of a windowed metric that has been scanned."""
-        self._timeline = cache(self._timeline_of)
+        self.past = cache(partial(Past, table))
 
     def run(self, requests: Iterable[MetricRequest]) -> dict[MetricRequest, list[Measurement]]:
         """The measurements of each request, oldest window first: one for each window, group and selected column."""
-        widened = {request: self._with_unknown_past(*request) for request in requests}
+        widened = {
+            request: request._replace(windows=request.windows and self.past(request.metric).to_scan(request.windows))
+            for request in requests
+        }
         scanned = self.scan(widened.values())
         return {request: list(self._placed(*request, scanned[wide])) for request, wide in widened.items()}
 
@@ -67,18 +56,17 @@ class MetricRunner:
         (measurements,) = self.run([MetricRequest(metric, windows)]).values()
         return measurements
 
-    def recall(self, metric: Metric, windows: Windows) -> list[Measurement]:
-        """As `measure`, for windows whose values the metric's `past` knows."""
-        if (widened := self._with_unknown_past(metric, windows)).windows != windows:
-            self.scan([widened])
-        known = self.past[metric].values(windows.numbers)
+    def recall(self, metric: Metric, windows: Windows, known: Mapping[int, WindowValues]) -> list[Measurement]:
+        """As `measure`, for windows whose values are known."""
+        if (widened := self.past(metric).to_scan(windows)) != windows:
+            self.scan([MetricRequest(metric, widened)])
         return list(self._placed(metric, windows, {at: values.measurements() for at, values in known.items()}))
 
     def scan(self, requests: Collection[MetricRequest]) -> dict[MetricRequest, dict[int, Members]]:
         """The bare values of each request, by window."""
         expand = self.table.expand
         values = self._values([MetricRequest(one, at) for metric, at in requests for one in expand(metric).values()])
-        scanned = {}
+        scanned: dict[MetricRequest, dict[int, Members]] = {}
         for metric, windows in requests:
             scanned[MetricRequest(metric, windows)] = members = defaultdict[int, Members](dict)
             for column, one in expand(metric).items():
@@ -88,8 +76,8 @@ class MetricRunner:
             if windows:
                 members |= {at: {_SKIP: why} for at, why in skipped_windows(self.table, metric, windows).items()}
             if windows and metric.window and windows.pooled_with is None:
-                self.scanned[metric] |= {at: WindowValues.of(members[at]) for at in windows.numbers}
-        return dict(scanned)
+                self.past(metric).scanned |= {at: WindowValues.of(members[at]) for at in windows.numbers}
+        return scanned
 
     def _values(self, requests: Iterable[MetricRequest]) -> dict[MetricRequest, Values]:
         """Takes expanded metrics. Those with the same rows and window expression share a scan."""
@@ -102,17 +90,14 @@ class MetricRunner:
                 probe_rows(table, request.metric, scope)
             if analyzer:
                 scans[scope, analyzer.window_expr, bool(scope.group) and pattern.counts_rows][request] = analyzer
-        for (scope, window_expr, only_offenders), sharing in scans.items():
-            values |= self._shared(scope, sharing, window_expr, only_offenders)
+        for (scope, _, only_offenders), sharing in scans.items():
+            values |= self._shared(scope, sharing, only_offenders)
         return values | {request: self._alone(*request) for request in analyzers if request not in values}
 
     def _shared(
-        self,
-        scope: RowScope,
-        analyzers: Mapping[MetricRequest, Analyzer],
-        window_expr: str | None,
-        only_offenders: bool,
+        self, scope: RowScope, analyzers: Mapping[MetricRequest, Analyzer], only_offenders: bool
     ) -> dict[MetricRequest, Values]:
+        (window_expr,) = {analyzer.window_expr for analyzer in analyzers.values()}
         wanted = [wanted for analyzer in analyzers.values() for wanted in analyzer.aggregates]
         having = _offending(analyzers.values()) if only_offenders and (window_expr or not scope.cumulative) else ""
         rows = self.table.aggregate_slices(scope, wanted, window_expr, having)
@@ -121,8 +106,7 @@ class MetricRunner:
             try:
                 own = {at: compute(*map(row.get, aggregates)) for at, row in rows.items()}
             except Inexact as inexact:
-                exact = inexact.exact_analyzer
-                own = self._shared(scope, {request: exact}, exact.window_expr, only_offenders)[request]
+                own = self._shared(scope, {request: inexact.exact_analyzer}, only_offenders)[request]
             metric, pattern = request.metric, PATTERNS[request.metric.pattern]
             if metric.expected and pattern.while_open is WhileOpen.POOLED:  # a mean of few rows gets a wider range
                 own = {at: one._replace(denominator=rows[at][count()]) for at, one in own.items()}
@@ -145,50 +129,10 @@ class MetricRunner:
         self.next_baselines[metric.key] = present = baseline_of(table, metric)
         return baseline_changes(metric, self.baselines[metric.key], present) if metric.key in self.baselines else {}
 
-    def _timeline_of(self, metric: Metric, windows: Windows) -> Timeline:
-        clock, past = self.table.clock, self.past.get(metric)
-        units = past.oldest() if past else take_periods(self.table, windows.column).keys() - {UNTIMED}
-        occupied = {unit + (windows.last - unit) % windows.step for unit in units}
-        return timeline_for(windows.column.calendar, windows.numbers, occupied, clock, clock.incidents)
-
-    def _needed(self, metric: Metric, windows: Windows) -> Collection[int]:
-        """The windows whose values the requested ones depend on."""
-        if not metric.window or windows.pooled_with is not None:
-            return ()
-        if metric.expected:
-            return self._timeline(metric, windows).numbers
-        lists_absent_groups = metric.by and PATTERNS[metric.pattern].empty_is_zero
-        return {at for number in windows.numbers if lists_absent_groups for at in recent(windows.step, number)}
-
-    def _known(self, metric: Metric, numbers: Collection[int]) -> Mapping[int, WindowValues]:
-        """The values that teach: the committed ones, or else those that were scanned."""
-        past = self.past.get(metric)
-        return self.scanned[metric] | (past.values(numbers) if past else {})
-
-    def _with_unknown_past(self, metric: Metric, windows: Windows | None) -> MetricRequest:
-        if windows and (needed := self._needed(metric, windows)):
-            unknown = set(needed).difference(self._known(metric, needed))
-            windows = windows._replace(numbers=tuple(sorted({*windows.numbers, *unknown})))
-        return MetricRequest(metric, windows)
-
-    def _add_from_past(self, metric: Metric, windows: Windows, scanned: Mapping[int, Members]) -> None:
-        """Adds to each window the groups that it lacks, and its expected ranges."""
-        past = self._known(metric, needed := self._needed(metric, windows))
-        wanted = {number: scanned[number] for number in windows.numbers if needed and _SKIP not in scanned[number]}
-        empty_is_zero = PATTERNS[metric.pattern].empty_is_zero
-        for number, members in wanted.items() if metric.by and empty_is_zero else ():
-            absent = recent_members(past, windows.step, number) - members.keys()
-            members |= dict.fromkeys(sorted(absent), Measurement(0))
-        if metric.expected and wanted:
-            # A window without values counts as 0, unless it could not be judged.
-            blank = tuple(number for number in needed if empty_is_zero and not past[number].names)
-            skips = skipped_windows(self.table, metric, windows._replace(numbers=blank)) if blank else {}
-            add_expected(metric, wanted, past, self._timeline(metric, windows), skips)
-
     def _placed(self, metric: Metric, windows: Windows | None, scanned: Mapping[int, Members]) -> Iterator[Measurement]:
         """Gives each value its window, group and column."""
         if windows:
-            self._add_from_past(metric, windows, scanned)
+            self.past(metric).add_to(windows, {at: scanned[at] for at in windows.numbers if _SKIP not in scanned[at]})
         no_rows, located = cache(partial(self._of_no_rows, metric, windows)), cache(partial(self._location, metric))
         for number in windows.numbers if windows else [0]:
             place = place_of(self.table, metric, windows.column, number) if windows else {}
