@@ -74,20 +74,19 @@ def probe_rows(table: MeasuredTable, metric: Metric, scope: RowScope) -> None:
     pattern, analyzer = PATTERNS[metric.pattern], table.analyzer(metric)
     if pattern.custom_sql:
         _probe_arguments(table, scope, metric.arguments[0])
-    elif pattern.family is Family.ROW and analyzer and analyzer.failing_rows_sql and metric.arguments:
-        condition = analyzer.failing_rows_sql.removeprefix("WHERE ")
-        if not _has_only_constants(table, metric):
-            _probe(table, scope, condition)
-        elif pattern.name == "matches":  # a bad regular expression throws in any row
-            _probe(table, RowScope(f"(FROM {scope.rows()} LIMIT 1)", scope.alias), condition)
+    elif pattern.name == "matches":  # DuckDB 1.5 throws on a bad regular expression even inside TRY
+        with closing(table.conn.raw.cursor()) as cursor:
+            Connection(cursor).rows(f"SELECT regexp_matches('', {metric.arguments[0]})")
+    elif pattern.family is Family.ROW and analyzer and analyzer.failing_rows_sql and _may_cast(table, metric):
+        _probe(table, scope, analyzer.failing_rows_sql.removeprefix("WHERE "))
 
 
-def _has_only_constants(table: MeasuredTable, metric: Metric) -> bool:
-    """Whether it compares a column with literals of its own type, so that nothing is cast."""
+def _may_cast(table: MeasuredTable, metric: Metric) -> bool:
+    """Whether it compares its column with anything but literals of that column's type."""
     type_ = table.fields.get(metric.columns[0], "") if metric.columns else ""
     own = TokenKind.NUMBER if is_number(type_) else TokenKind.STRING if type_ == "VARCHAR" else None
     tokens = [token for argument in metric.arguments for token in tokenize(argument)]
-    return bool(own) and all(token.kind is own or not token.text.strip("<>=!-") for token in tokens)
+    return any(token.kind is not own and token.text.strip("<>=!-") for token in tokens)
 
 
 def _probe_arguments(table: MeasuredTable, scope: RowScope, expression: str) -> None:
