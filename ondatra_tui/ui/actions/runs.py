@@ -133,15 +133,21 @@ async def _restate(context: ActionContext, model: Model, days: Days) -> None:
         work = partial(restate_days, context.workspace, project, model, days, replace(options, dry_run=dry_run))
         return await controller.with_progress(f"restating {model.name}", work)
 
+    losses: list[Text] = []
     trial = await attempt(dry_run=True)
-    held = (result for result in trial.stopped if result.status is Status.HELD)
-    if losses := [Text(line, context.palette.bad) for result in held for line in explanation(result)[:1]]:
-        options = RunOptions(discard=project.downstream([model.key]))
+    # A model may discard only once it has stopped a dry run, or a loss downstream would never be shown.
+    while stops := [result for result in trial.stopped if result.model_key not in options.discard]:
+        held = (result for result in stops if result.status is Status.HELD)
+        losses += [Text(line, context.palette.bad) for result in held for line in explanation(result)[:1]]
+        if not losses:
+            break
+        options = RunOptions(discard={*options.discard, *(result.model_key for result in stops)})
         trial = await attempt(dry_run=True)
     if not trial.stopped:
         lines = [f"{ran.model_name}: {row_counts(trial.diffs.get(key))}" for key, ran in trial.results.items()]
         lines[_LISTED_MODELS:] = filter(None, [and_more(len(lines), _LISTED_MODELS).strip()])
-        effect = "All these models commit together, and z cannot undo it."
+        effect = "Those stored rows are given up. " if losses else ""
+        effect += "All these models commit together, and z cannot undo it."
         await _confirm(context, model, f"Restate {days}", [*losses, *(Text(safe(line)) for line in lines)], effect)
         trial = await attempt(dry_run=False)
     if stopped := trial.stopped:
