@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.history.shop import build, day, deliver, told
+from tests.history.shop import DAILY, build, day, deliver, told
 from tests.ui.driver import dashboard
 
 
@@ -54,3 +54,27 @@ async def test_the_screen_takes_its_keys_when_there_are_no_incidents(project):
     async with dashboard(project) as user:
         await user.press("i", "tab", "j", "enter", "l", "x")
         await user.sees("There have been no incidents", "No incident is selected")
+
+
+async def test_a_new_incident_comes_into_view_above_the_selected_one(shop):
+    for number in (11, 13):
+        deliver(shop, number - 1)
+        deliver(shop, number, groups="a")
+        told(shop, number)
+    async with dashboard(shop, size=(80, 24)) as user:
+        await user.press("i")
+        await user.sees("3 open")
+        deliver(shop, 14)
+        deliver(shop, 15, groups="a")
+        await user.sees("4 open", f" ! {day(15)}", f"▸! {day(13)}")
+
+
+async def test_restating_is_not_the_next_step_for_a_load_that_was_rolled_back(project):
+    build(project, raw=("kind: append", f"audit: row_count > 15 {DAILY}"))
+    deliver(project, 3, groups="a")
+    async with dashboard(project) as user:
+        await user.press("i")
+        await user.sees("1 open")
+        await user.press("x")
+        await user.sees("0 open")
+        assert "restate" not in user.app.screen.offers()[1]

@@ -110,10 +110,11 @@ class Incidents(BaseScreen[Incident]):
         if incident is None:
             return [*urgent, "back"], urgent
         is_ready = check and not check.blocking and self._past and self._past.readiness is Readiness.READY
-        root = self.controller.state.entry(incident.model).model
+        _, _, root, latest = self.controller.state.entry(incident.model)
+        is_loaded = root and root.kind.is_incremental and not (latest and latest.rolled_back)
         if not incident.verdict:
             due = verdicts
-        elif root and root.kind.is_incremental and not incident.accepted and not incident.is_mended:
+        elif is_loaded and not incident.accepted and not incident.is_mended:
             due = ["restate"]
         else:
             due = ["promote" if is_ready else "next day"]

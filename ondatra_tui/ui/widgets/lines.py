@@ -140,8 +140,9 @@ class VirtualList(CursorView, Generic[T]):
         self.count, self.virtual_size = len(items), Size(0, len(items))
         if chosen in self._keys:
             before, self.cursor = self.cursor, self._keys.index(chosen)
-            if self.cursor != before:  # rows came or went above it, and it keeps its place on screen
-                self._jump(y=self.scroll_y + self.cursor - before)
+            if self.cursor != before:  # it keeps its place on screen, unless that hides new rows at the top
+                self._jump(y=self.scroll_y + self.cursor - before if self.scroll_y else 0)
+                self.go_to(self.cursor)
         else:
             self.go_to(self.cursor)
         self.refresh()
