@@ -58,11 +58,13 @@ def best(project, *args):
 
 async def screen(project):
     async with driver.dashboard(project, size=(120, 36)) as user:
-        user.app.controller.history_cache.expire()
+        caches = user.app.controller.caches
+        for cache in caches:
+            cache.expire()
         started = time.perf_counter()
         await user.press("i")
         await user.sees("closed", "fired on")
-        await user.until(lambda: all(cache.idle for cache in user.app.controller.history_cache.caches))
+        await user.until(lambda: all(cache.idle for cache in caches))
         print(f"  {'the screen':<20} {time.perf_counter() - started:.2f} s")
 
 
