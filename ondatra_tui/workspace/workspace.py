@@ -159,6 +159,11 @@ class Workspace:
                 self.production.restore_undone(project, self.database, wait, waiting)
         return self.database.open(project, wait, waiting, read_only=read_only)
 
+    @property
+    def copy_remark(self) -> str:
+        """Ends the report of a write, which under --from could be taken for a write to production."""
+        return ", in your copy and not in production" if self.production else ""
+
     def refuse_production_file(self, path: Path) -> None:
         """Raise if writing to this path would change the project that --from names."""
         real = (self.cwd / path).resolve()

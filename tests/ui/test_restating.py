@@ -52,3 +52,15 @@ async def test_t_also_shows_a_loss_downstream_of_the_first(project):
         await user.sees("max(v) < 50")
         await user.press("T")
         await user.sees("raw.sql: its query no longer gives 3", "totals.sql: the right rows cannot be told")
+
+
+async def test_a_refusal_names_the_loss_that_made_an_audit_fail(project):
+    with_a_bad_last_day(project)
+    project.model("whole", "FROM raw", "audit: row_count = 9")
+    project.run()
+    archive(project, 2)
+    async with dashboard(project) as user:
+        await user.press("i")
+        await user.sees("1 open")
+        await user.press("T")
+        await user.sees("no longer gives 3 of the 3", "main.whole")

@@ -202,16 +202,18 @@ def test_a_lake_and_the_project_itself_are_refused(project, checkout):
     assert "not a DuckLake" in checkout.call("--database", "ducklake:postgres:dbname=shop", "run").stderr
 
 
-async def test_the_top_line_says_whose_copy_it_is_and_a_key_renews_it(project, checkout):
+async def test_the_top_line_says_whose_copy_it_is_and_a_key_renews_it(project, checkout, monkeypatch):
+    monkeypatch.setattr("ondatra_tui.ui.screens.base._COPY_AGE_SECONDS", 0.1)
     async with dashboard(checkout, size=(80, 24)) as user:
         await user.sees("copy of project, 1m old", "10 rows")
         deliver(project, 5)
         project.run()
+        await user.sees("C copy afresh")
         await user.press("C")
         await user.sees("12 rows")
 
 
 def test_a_repair_can_be_rehearsed(project, checkout):
     deliver(project, 1, v=5)
-    assert checkout.call("restate", "raw", "2020-01-02").exit_code == 0
+    assert "in your copy and not in production" in checkout.call("restate", "raw", "2020-01-02").stdout
     assert (checkout.run().code, checkout.value("FROM mart"), project.column("FROM mart")) == (0, 18, [10])

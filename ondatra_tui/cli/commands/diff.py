@@ -105,7 +105,8 @@ def restate(
         lines = model_lines(result, width, row_counts(table) if table and result.status is Status.OK else None)
         cli.show([record], lines if done.committed else lines + _example_lines(table))
     ending = "not restated, and no model was written" if done.stopped else "a dry run, so nothing was written"
-    ending = f"restated in {time.perf_counter() - started:.2f} s" if done.committed else ending
+    if done.committed:
+        ending = f"restated in {time.perf_counter() - started:.2f} s{cli.workspace.copy_remark}"
     cli.say("", style(f"{days} of {model.name}: {ending}"))
     if done.stopped:
         raise click.exceptions.Exit(1)

@@ -151,9 +151,11 @@ async def _restate(context: ActionContext, model: Model, days: Days) -> None:
         await _confirm(context, model, f"Restate {days}", [*losses, *(Text(safe(line)) for line in lines)], effect)
         trial = await attempt(dry_run=False)
     if stopped := trial.stopped:
-        raise RefusedError(f"Nothing was written, since {stopped[0].model_name} stops it: {stopped[0].message}")
+        lost = f"{losses[0].plain} " if losses else ""
+        raise RefusedError(f"{lost}Nothing was written, since {stopped[0].model_name} stops it: {stopped[0].message}")
     controller.expire()
-    controller.set_status(f"Restated {days} in {pluralize(len(trial.results), 'model')}", edited=True)
+    where = pluralize(len(trial.results), "model") + context.workspace.copy_remark
+    controller.set_status(f"Restated {days} in {where}", edited=True)
     context.watcher.rerun([model.key])
 
 

@@ -287,5 +287,5 @@ class SuggestDialog(Dialog[list[Proposal]]):
     def _row(self, index: int, width: int) -> Text:
         proposal, palette, spark = self.proposals[index], self.palette, 14 if width > 80 else 0
         box = ("[x] ", palette.good) if index in self.ticked else ("[ ] ", palette.muted)
-        line = Text.assemble(box, cell(proposal.text, width - 4 - spark))
+        line = Text.assemble(box, cell(proposal.text, width - 5 - spark), " ")
         return line + spark_of(proposal.replay, spark, palette) if spark else line

@@ -31,6 +31,7 @@ from ondatra_tui.workspace.actions.history import acceptable
 
 T = TypeVar("T")
 
+_COPY_AGE_SECONDS = 30
 NOTHING_MATCHES = "Nothing matches: `esc` shows all."
 
 ANYWHERE = [
@@ -160,6 +161,9 @@ class BaseScreen(Screen[None], Generic[T]):
 
     def on_mount(self) -> None:
         self.focus_list()
+        if self.controller.workspace.production:  # no event says that the copy has aged, or is out of date
+            self.set_interval(_COPY_AGE_SECONDS, self.top.refresh)
+            self.set_interval(_COPY_AGE_SECONDS, self.paint_keys)
 
     def on_screen_resume(self) -> None:
         self.repaint()

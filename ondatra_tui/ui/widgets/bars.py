@@ -27,7 +27,6 @@ from ondatra_tui.ui.widgets.text import strip_of
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _METER = 12
-_AGE_SECONDS = 30
 
 
 def spinner() -> str:
@@ -57,10 +56,6 @@ class TopBar(Widget):
         left.append(self._whose_copy(width // 5), palette.warning)
         right = self._activity(width - left.cell_len - 3, palette)
         return strip_of(self, left + " " * max(2, width - left.cell_len - right.cell_len - 1) + right, width)
-
-    def on_mount(self) -> None:
-        if self.controller.workspace.production:
-            self.set_interval(_AGE_SECONDS, self.refresh)
 
     def _whose_copy(self, room: int) -> str:
         workspace = self.controller.workspace

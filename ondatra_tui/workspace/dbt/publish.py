@@ -65,7 +65,8 @@ def build_and_publish(
         if any(results[key].status is Status.FAILED for key in built):
             target.keep_rejected(copy)
     if published:
-        return Publication(results, f"published {pluralize(len(built), 'model')} to {target.path.name}")
+        where = target.path.name + workspace.copy_remark
+        return Publication(results, f"published {pluralize(len(built), 'model')} to {where}")
     why = f", as {', '.join(bad[:3])}{and_more(len(bad), 3)} {'is' if len(bad) == 1 else 'are'} not ok" if bad else ""
     return Publication(results, f"{target.path.name} is unchanged{why}")
 
