@@ -15,6 +15,7 @@ _ROWS_PER_VALUE, _ROWS_PER_WINDOW = 3, 10
 _ID_NAME = re.compile(r"(?i:(^|_| )(id|key|uuid|code|no|number|zip))$|[a-z](Id|ID)$")
 _CALENDAR_NAME = re.compile(r"(?i)^(year|month|day|hour|minute|week|weekday|quarter)$")
 _AMOUNT_NAME = re.compile(r"(?i)amount|price|total|revenue|cost|quantity|distance|duration")
+_FLAG_VALUES = {"true", "false", "t", "f", "yes", "no", "y", "n", "1", "0"}
 _STEPS = 12  # a number with no more values than this is a rating or a small count
 _KEY_SEARCHED, _KEY_LONGEST = 8, 4
 _KEY_ROWS = 20  # in fewer rows, any column may be unique by chance
@@ -79,14 +80,27 @@ def find_key(survey: Survey, repeated: RepeatedShare) -> list[str]:
     numbers = [column for column in possible if _may_measure(column)]
     labels = [column for column in possible if column not in numbers]
     labels.sort(key=lambda column: (not _is_id(column), column.name != survey.time_column, is_number(column.type)))
+    few = sorted((column for column in numbers if column.values), key=lambda column: column.distinct)
+    # These come last, as a measure that rises evenly looks like a row number.
     counters = [column for column in numbers if (column.highest or 0) - (column.lowest or 0) < 2 * survey.rows]
-    for column in [*labels, *counters]:
+    return (
+        _single_key(survey, labels, repeated)
+        or _composite_key(survey, [*labels, *few], repeated)
+        or _single_key(survey, counters, repeated)
+    )
+
+
+def _single_key(survey: Survey, columns: Sequence[ColumnSurvey], repeated: RepeatedShare) -> list[str]:
+    for column in columns:
         # Events that never shared a moment so far may do so tomorrow.
         instant = is_time(column.type) and column.type != "DATE"
         if not instant and column.distinct > survey.rows / 2 and not repeated([column.name]):
             return [column.name]
-    few = sorted((column for column in numbers if column.values), key=lambda column: column.distinct)
-    key = [column.name for column in [*labels, *few][:_KEY_SEARCHED]]
+    return []
+
+
+def _composite_key(survey: Survey, columns: Sequence[ColumnSurvey], repeated: RepeatedShare) -> list[str]:
+    key = [column.name for column in columns[:_KEY_SEARCHED]]
     if len(key) < 2 or repeated(key):
         return []
     for name in reversed(key):
@@ -121,7 +135,8 @@ def daily_segments(survey: Survey, key: Sequence[str]) -> list[str]:
 def always_varies(survey: Survey, category: ColumnSurvey) -> bool:
     """Whether a window with only one value would be a fault. For a flag, or beside rare values, it is a good day."""
     others = survey.rows - category.nulls - max(value.rows for value in category.values)
-    return category.type != "BOOLEAN" and others >= max(_VARIED_SHARE * survey.rows, _VARIED_ROWS * survey.windows)
+    is_flag = {value.text.lower() for value in category.values} <= _FLAG_VALUES
+    return not is_flag and others >= max(_VARIED_SHARE * survey.rows, _VARIED_ROWS * survey.windows)
 
 
 def _without(names: Sequence[str], dropped: str) -> list[str]:

@@ -188,6 +188,11 @@ def test_a_measure_is_no_key_nor_part_of_one(project, measure):
     assert not any("PRIMARY KEY" in text for text in suggested(project, query))
 
 
+def test_a_measure_that_rises_evenly_is_not_taken_for_a_row_number(project):
+    query = "SELECT DATE '2026-01-01' + i::INT // 3 AS d, 'S' || i % 3 AS store, 100 + i AS visits FROM range(90) t(i)"
+    assert "(d, store) PRIMARY KEY" in suggested(project, query)
+
+
 def test_ids_whose_hashes_collide_are_a_key(project):
     query = "SELECT printf('ORD-%04d-LN-%04d', i // 6, i % 6) AS id FROM range(6000) t(i)"
     assert "id PRIMARY KEY" in suggested(project, query)
@@ -195,5 +200,6 @@ def test_ids_whose_hashes_collide_are_a_key(project):
 
 def test_a_flag_or_a_rare_value_need_not_come_every_day(project):
     query = """SELECT DATE '2026-01-01' + i::INT // 100 AS d, i % 3 = 0 AS cancelled,
+        if(i % 4 = 0, 'Y', 'N') AS refunded,
         if(i % 50 = 0, 'late', 'ok') AS state, ['a', 'b'][1 + i % 2] AS shop FROM range(4000) t(i)"""
     assert [text.split()[0] for text in suggested(project, query) if "NOT_CONSTANT" in text] == ["shop"]
