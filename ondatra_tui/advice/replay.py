@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Rule, Value
-from ondatra_tui.checks.clock import DAY
+from ondatra_tui.checks.clock import DAY, days_in
 from ondatra_tui.checks.limits import value_of
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.observation import furthest_out
@@ -258,10 +258,10 @@ class Recent(NamedTuple):
     points: Sequence[HistoryPoint | float]
 
 
-def backtest_points(measurements: Iterable[Measurement], incidents: Container[date] = ()) -> list[HistoryPoint]:
+def backtest_points(measurements: Iterable[Measurement], incidents: Set[date] = frozenset()) -> list[HistoryPoint]:
     """The points that a backtest would add to the history: one for each window, whatever the number of its groups."""
     points = []
     for window, (*others, last) in groupby(measurements, attrgetter("window")):
-        incident = window.date.date() in incidents
+        incident = bool(incidents) and not incidents.isdisjoint(days_in(window.start, window.end))
         points.append(HistoryPoint(window.date, last, reconstructed=True, incident=incident, others=tuple(others)))
     return points

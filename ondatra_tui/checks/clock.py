@@ -61,6 +61,15 @@ def wall_micros(moment: datetime) -> int:
     return (moment.replace(tzinfo=None) - _EPOCH) // _MICRO
 
 
+def days_between(first: date, last: date) -> list[date]:
+    return [first + timedelta(number) for number in range((last - first).days + 1)]
+
+
+def days_in(start: datetime, end: datetime) -> list[date]:
+    """The days that a window holds, wholly or in part. Its end lies outside it."""
+    return days_between(start.date(), (end - _MICRO).date())
+
+
 def format_time(moment: datetime) -> str:
     """Format a date, with its time unless that is midnight."""
     return moment.replace(tzinfo=None).isoformat(" ", "seconds").removesuffix(" 00:00:00")

@@ -1,5 +1,6 @@
 """Records what begins and ceases to fail in a run."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime
@@ -43,21 +44,23 @@ class FailureRecorder:
             self._redefined.add(result.model_key)
         for failure in self._failures(result):
             failure.saved = saved
-            if known := standing.pop(failure.key, None):
+            known = standing.pop(failure.key, None)
+            if known and self._outgrows_verdict(known, failure):
+                self._end(known, Outcome.MENDED)
+            elif known:
                 self._renew(known, failure)
             self._seen.append(failure)
-        checks = _by_id(result.model_key, result.checks) if standing else {}
+        by_measure = defaultdict[str, list[CheckResult]](list)
+        for ran in result.checks if standing else ():
+            by_measure[_measure(ran.check)].append(ran)
         for failure in standing.values():
-            if self._has_ended(failure, result, checks.get(failure.check)):
+            if self._has_ended(failure, result, by_measure[failure.measure]):
                 self._end(failure, Outcome.UNDONE if failure.saved and saved else Outcome.MENDED)
 
     def finish(self) -> None:
-        """Store the new failures in their incidents, and end those of models that are gone."""
+        """Store the new failures in their incidents."""
         if self._project:
-            for (model,) in self._db.execute("SELECT DISTINCT model FROM failures WHERE outcome IS NULL").fetchall():
-                if model not in self._project.models:
-                    for failure in read_failures(self._db, "model = ? AND outcome IS NULL", model):
-                        self._end(failure, Outcome.UNDONE if failure.saved else Outcome.MENDED)
+            self._end_deleted_models(self._project)
         if any(not one.id or one.outcome or one.model in self._redefined for one in self._seen):
             group_failures(self._db, self._project, self._seen)
         for failure in self._seen:
@@ -65,6 +68,20 @@ class FailureRecorder:
                 link_failure(
                     self._db, failure.model, failure.measure, failure.at if failure.start else None, failure.id
                 )
+
+    def _end_deleted_models(self, project: Project) -> None:
+        """End their failures. Where one was the root, the first model that still fails takes its place."""
+        deleted, models = "model NOT IN (SELECT value FROM json_each(?))", json.dumps(list(project.models))
+        for failure in read_failures(self._db, f"outcome IS NULL AND {deleted}", models):
+            self._end(failure, Outcome.UNDONE if failure.saved else Outcome.MENDED)
+        first = "SELECT model FROM failures WHERE incident_id = incidents.id AND outcome IS NULL ORDER BY id"
+        self._db.execute(f"UPDATE incidents SET model = ({first}) WHERE {deleted} AND EXISTS ({first})", (models,))
+
+    def _outgrows_verdict(self, known: Failure, failure: Failure) -> bool:
+        """Whether another group or column fails after the day that was judged, which is a new incident."""
+        judged = self._project.judged_days.get(known.model, {}) if self._project else {}
+        is_later = not known.start and known.day in judged and failure.day not in judged
+        return is_later and not set(failure.parts.split()) <= set(known.parts.split())
 
     def _standing(self, result: ModelResult, *, everything: bool) -> dict[str, Failure]:
         """Read the model's standing failures, but not those of windows that are older than any that it judged."""
@@ -121,15 +138,21 @@ class FailureRecorder:
         if known.id and failure != known:
             update(self._db, "failures", known.id, failure.row)
 
-    def _has_ended(self, failure: Failure, result: ModelResult, ran: CheckResult | None) -> bool:
-        """Whether a failure that this run did not see is over. What the run did not judge stays as it was."""
+    def _has_ended(self, failure: Failure, result: ModelResult, checks: Sequence[CheckResult]) -> bool:
+        """Whether a failure that this run did not see is over. What the run did not judge stays as it was.
+
+        All the `checks` of its metric have to agree, since an edit may have changed their order.
+        """
         if not failure.measure:
             return True
-        if ran is None:
+        if not checks:
             # While a model or one of its checks cannot be read, a check may only seem to be gone.
             model = self._project and self._project.models.get(failure.model)
             readable = model and not model.problem and all(check.rule for check in model.checks)
-            return bool(model and readable and failure.check not in _ids(model.key, model.checks))
+            return bool(model and readable and failure.measure not in map(_measure, model.checks))
+        return all(self._is_mended(failure, result, ran) for ran in checks)
+
+    def _is_mended(self, failure: Failure, result: ModelResult, ran: CheckResult) -> bool:
         if not (rule := ran.check.rule) or ran.verdict is Verdict.ERROR:
             return False
         if failure.rolled_back and result.status is Status.OK:  # the rejected rows were withdrawn or put right
@@ -156,19 +179,19 @@ def result_for(failure: Failure, results: Sequence[CheckResult]) -> CheckResult 
 
 
 def _by_id(model: str, results: Sequence[CheckResult]) -> dict[CheckId, CheckResult]:
-    return dict(zip(_ids(model, [ran.check for ran in results]), results, strict=True))
+    counts, by_id = Counter[str](), {}
+    for ran in results:
+        counts[measure := _measure(ran.check)] += 1
+        by_id[model, measure, counts[measure]] = ran
+    return by_id
 
 
 def _is_news(ran: CheckResult) -> bool:
     return ran.verdict in {Verdict.FAIL, Verdict.ERROR} or bool(ran.accepted_now)
 
 
-def _ids(model: str, checks: Sequence[Check]) -> list[CheckId]:
-    counts, ids = Counter[str](), []
-    for check in checks:
-        counts[measure := metric_name(check.key or check.text)] += 1
-        ids.append((model, measure, counts[measure]))
-    return ids
+def _measure(check: Check) -> str:
+    return metric_name(check.key or check.text)
 
 
 def _failing_windows(ran: CheckResult) -> dict[Span | None, list[Measurement]]:

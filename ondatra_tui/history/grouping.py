@@ -106,7 +106,8 @@ class _Grouper:
             follows = any(a.model == first.model and a.start <= first.end and first.start <= a.end for a in ours)
         if not (coincide or follows):
             return False
-        if self._is_open(cause) and (other.is_open or other.accepted):
+        # What began after the accepted windows was not accepted with them.
+        if self._is_open(cause) and (other.is_open or (other.accepted and (coincide or cause.first < other.first))):
             return True
         if not (self._is_open(cause) or other.is_open) and cause.entry == other.entry:
             return True

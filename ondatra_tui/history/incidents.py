@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from enum import StrEnum
@@ -10,10 +10,10 @@ from enum import StrEnum
 import msgspec
 
 from ondatra_tui.checks.check import Rule
-from ondatra_tui.checks.clock import DAY, HOUR
+from ondatra_tui.checks.clock import DAY, HOUR, days_in
 from ondatra_tui.checks.windows.calendar import Calendar
 from ondatra_tui.history.database import HistoryConnection
-from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays, days_between
+from ondatra_tui.project.verdicts import IncidentVerdict, JudgedDays
 from ondatra_tui.results import HistoryPoint
 
 Judged = Mapping[str, Mapping[date, JudgedDays]]
@@ -75,6 +75,11 @@ class Failure(msgspec.Struct, kw_only=True):
         return (self.end - _INSTANT).date() if self.end else self.day
 
     @property
+    def days(self) -> list[date]:
+        """The days on which a verdict covers it."""
+        return days_in(self.start, self.end) if self.start and self.end else [self.day]
+
+    @property
     def summary(self) -> str:
         return f"{self.text}: {self.message}" if self.text and self.message else self.text or self.message
 
@@ -110,7 +115,9 @@ class Incident:
     @property
     def cause(self) -> str:
         own = self.root_failures
-        return next((failure.cause for failure in own if failure.cause), own[0].summary)
+        told = next((failure for failure in own if failure.cause), own[0])
+        is_short = told.start and told.end and not _is_a_day(told.end - told.start)
+        return (told.cause or told.summary) + (f" · at {told.at:%H:%M}" if is_short else "")
 
     @property
     def models(self) -> list[str]:
@@ -163,15 +170,12 @@ class Incident:
         return any(failure.model == model for failure in self.failures)
 
     def _entry_for(self, failure: Failure) -> JudgedDays | None:
-        first = failure.start.date() if failure.start else failure.day
-        return _covering(self.judged.get(failure.model), first, failure.last_day)
+        return _covering(judged, failure.days) if (judged := self.judged.get(failure.model)) else None
 
 
-def _covering(judged: Mapping[date, JudgedDays] | None, first: date, last: date) -> JudgedDays | None:
+def _covering(judged: Mapping[date, JudgedDays], days: Sequence[date]) -> JudgedDays | None:
     """A verdict covers each window that holds one of its days."""
-    if not judged or first == last:
-        return judged.get(first) if judged else None
-    return next((judged[day] for day in reversed(days_between(first, last)) if day in judged), None)
+    return next((judged[day] for day in reversed(days) if day in judged), None)
 
 
 def read_failures(db: HistoryConnection, where: str, *values: object) -> list[Failure]:
@@ -224,7 +228,7 @@ class PointVerdicts:
 
     def applied(self, model: str, rule: Rule, points: list[HistoryPoint]) -> list[HistoryPoint]:
         """The points, each with its incident and the verdict that covers it."""
-        judged, accepted = self._judged.get(model), self._accepted_days[model]
+        judged, accepted = self._judged.get(model, {}), self._accepted_days[model]
         if not (judged or self._incidents):
             return points
         window = rule.metric.window
@@ -232,11 +236,11 @@ class PointVerdicts:
 
         def with_verdict(point: HistoryPoint) -> HistoryPoint:
             incident, verdict = self._incidents.get(point.failure, (None, None))
-            first = last = point.at.date()
+            days = [point.at.date()]
             if calendar:
                 span = calendar.span(calendar.unit_of(calendar.time(point.at.replace(tzinfo=calendar.zone))))
-                first, last = span.start.date(), (span.end - _INSTANT).date()
-            if point.is_observation and (entry := _covering(judged, first, last)):
+                days = days_in(span.start, span.end)
+            if point.is_observation and (entry := _covering(judged, days)):
                 verdict = entry.verdict
             elif point.is_observation and not verdict and point.at.date() in accepted:
                 verdict = IncidentVerdict.REAL

@@ -58,13 +58,20 @@ def record_run(
             record_measurements(db, result, result_id, at)
         if trigger == "run":  # the dashboard runs whenever it is open, which says nothing of the schedule
             record_staleness(db, result, at)
-        definition = project and digest(project.lineages[key], project.models[key].text)
+        definition = project and _definition(project, key)
         if redefined := last is None or definition != last["definition"]:
             db.execute("UPDATE models SET definition = ? WHERE model = ?", (definition, key))
         if changed or redefined or result.warned or result.status is not Status.OK:
             failures.follow(result, redefined=redefined, saved=redefined and trigger == "watch" and bool(known))
     failures.finish()
     return run_id
+
+
+def _definition(project: Project, key: str) -> str:
+    """Hash all that a save can change about a model: its file, its lineage, and the logic that its checks read."""
+    model = project.models[key]
+    read = [(reads.macro_digest, *map(project.lineages.get, reads.tables)) for reads in model.check_reads.values()]
+    return digest(project.lineages[key], model.text, *read)
 
 
 def _has_new_notes(db: HistoryConnection, result: ModelResult) -> bool:

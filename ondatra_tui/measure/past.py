@@ -61,8 +61,8 @@ class Past:
 
     def _timeline_of(self, windows: Windows) -> Timeline:
         units = self.series.oldest() if self.series else take_periods(self.table, windows.column).keys() - {UNTIMED}
-        occupied, clock = {unit + (windows.last - unit) % windows.step for unit in units}, self.table.clock
-        return timeline_for(windows.column.calendar, windows.numbers, occupied, clock, clock.incidents)
+        occupied = {unit + (windows.last - unit) % windows.step for unit in units}
+        return timeline_for(windows.column.calendar, windows.numbers, occupied, self.table.clock)
 
 
 def _add_expected(

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from jinja2 import Environment, StrictUndefined
 
 from ondatra_tui.advice.replay import Replay
+from ondatra_tui.checks.clock import days_between
 from ondatra_tui.checks.patterns import unit_of
 from ondatra_tui.presentation.charts.series import Series
 from ondatra_tui.presentation.incidents import failure_icon, incident_icon, reach, state_of
 from ondatra_tui.presentation.status import ICONS, UNKNOWN, StatusIcon, status_icon
-from ondatra_tui.project.verdicts import days_between
 from ondatra_tui.results import RunEntry
 from ondatra_tui.text import format_value, pluralize, sanitized
 from ondatra_tui.workspace.actions.incidents import ModelRecord, Report

@@ -11,6 +11,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from ondatra_tui.checks.clock import days_between
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.files import read_sql
 from ondatra_tui.project.model import Model
@@ -71,10 +72,6 @@ class Verdicts:
                 hint = did_you_mean(entry.model, (model.name for model in models.values()))
                 problems.append(_ignored(entry.line, f"there is no model {one_line(entry.model, 80)}{hint}"))
         return Verdicts(tuple(entries), tuple(problems))
-
-
-def days_between(first: date, last: date) -> list[date]:
-    return [first + timedelta(number) for number in range((last - first).days + 1)]
 
 
 def read_verdicts(root: Path) -> Verdicts:
@@ -212,7 +209,8 @@ def _written(section: str, entry: JudgedDays, old: JudgedDays | None) -> str:
     import tomlkit  # it is slow to import
 
     # What follows the last value is about the next entry, so a new key goes before it.
-    ending = _TRAILING_COMMENTS.search(section)
+    strings = (match.end() for match in _STRING_OR_COMMENT.finditer(section) if not match["comment"])
+    ending = _TRAILING_COMMENTS.search(section, max(strings, default=0))
     values, rest = section[: ending.start()] if ending else section, ending[0] if ending else ""
     document: Any = tomlkit.parse(f"{values.rstrip()}\n")
     table = document["incident"][0]

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from ondatra_tui.checks.clock import DAY, Clock
+from ondatra_tui.checks.clock import DAY, MONTH, Clock
 from ondatra_tui.checks.expected.timeline import lookback, timeline_for
 from ondatra_tui.checks.windows.calendar import Calendar
 
@@ -17,8 +17,17 @@ def days_ago(*numbers):
 
 def test_holidays_and_real_incidents_stretch_the_lookback():
     clock = CLOCK._replace(holiday=dict.fromkeys(days_ago(*range(1, 301)), "closed").get)
-    timeline = timeline_for(DAYS, [TODAY], range(TODAY - 1000, TODAY), clock, days_ago(400, 401))
+    timeline = timeline_for(DAYS, [TODAY], range(TODAY - 1000, TODAY), clock._replace(incidents=days_ago(400, 401)))
     assert sum(timeline.teaches[:-1]) == lookback(DAYS) == len(timeline.numbers) - 303
+
+
+@pytest.mark.parametrize("seconds", [7 * DAY, MONTH])
+def test_a_real_incident_on_any_day_of_a_long_window_keeps_it_from_teaching(seconds):
+    calendar = Calendar.of(seconds)
+    newest = calendar.unit_of(calendar.time(CLOCK.now))
+    numbers = range(newest - 20 * calendar.units, newest + 1, calendar.units)
+    clock = CLOCK._replace(incidents={calendar.span(numbers[5]).start.date() + timedelta(3)})
+    assert timeline_for(calendar, [newest], numbers, clock).teaches == [number != numbers[5] for number in numbers]
 
 
 @pytest.mark.parametrize(

@@ -146,6 +146,14 @@ def test_accepting_closes_it_with_the_warnings_that_follow_but_not_an_audit_down
     assert not (project.root / "incidents.toml").exists()
 
 
+def test_accepting_one_day_does_not_settle_a_warning_on_the_next(project):
+    build(project, raw=[f"audit: row_count > 15 {DAILY}", f"warning: min(v) > 0 {DAILY}"], mart=[])
+    deliver(project, 3, groups="a")
+    told(project, 3, "raw", "--accept", "row_count")
+    deliver(project, 4, v=-1)
+    assert (told(project, 4), listed(project)) == ([("raw", "opened")], [("raw", 4, 4, "raw")])
+
+
 def test_a_verdict_does_not_accept_an_audit_and_covers_no_later_day(project):
     build(project, raw=[f"audit: row_count > 15 {DAILY}"])
     deliver(project, 3, groups="a")
@@ -265,6 +273,48 @@ def test_it_closes_when_its_check_or_model_is_removed(project, gone):
     assert (told(project, 0), listed(project)) == ([("raw", "closed")], [])
 
 
+def test_the_next_model_becomes_the_root_when_the_root_is_renamed(project):
+    build(project)
+    deliver(project, 3, groups="a")
+    deliver(project, 4)
+    told(project, 4)
+    (project.root / "models/raw.sql").rename(project.root / "models/feed.sql")
+    project.model("mart", "SELECT d, sum(v) AS v FROM feed GROUP BY ALL", f"warning: min(v) > 150 {DAILY}")
+    told(project, 4)
+    assert listed(project) == [("mart", 3, 3, "mart raw")]
+    project.json("incident", "feed", str(day(3)))
+    assert listed(project) == []
+
+
+def test_it_stays_open_when_another_check_of_the_same_metric_comes_or_goes(project):
+    strict, loose = (f"warning: row_count > {limit} {DAILY}" for limit in (15, 1))
+    build(project, raw=[strict], mart=[])
+    deliver(project, 3, groups="a")
+    deliver(project, 4)
+    told(project, 4)
+    for checks in ([loose, strict], [strict]):
+        project.model("raw", FEED, *checks)
+        assert ("raw", "closed") not in told(project, 4)
+        assert listed(project) == listed(project, "--all") == [("raw", 3, 3, "raw")]
+
+
+def test_a_verdict_does_not_cover_a_column_that_fails_on_a_later_day(project):
+    build(project, raw=["warning: COLUMNS(*) NOT NULL"], mart=[])
+    deliver(project, 3, v="")
+    told(project, 3)
+    project.json("incident", "raw", str(day(4)))
+    deliver(project, 4)
+    assert told(project, 4) == [("raw", "closed")]
+    deliver(project, 5, groups=[""])
+    assert (told(project, 5), listed(project)) == ([("raw", "opened")], [("raw", 6, 6, "raw")])
+
+
+def test_the_cause_of_a_short_window_has_its_time(project):
+    project.model("raw", "SELECT TIMESTAMP '2026-03-01 14:30' AS t, -1 AS v", "warning: v > 0 OVER LAST 1h OF t")
+    told(project, 0)
+    assert project.json("incidents")[0]["cause"].endswith(" · at 14:00")
+
+
 def test_a_failure_that_a_save_causes_and_a_save_mends_leaves_no_incident(project):
     project.model("raw", count(3))
     project.model("mart", "FROM raw", "audit: row_count > 2")
@@ -279,6 +329,19 @@ def test_a_failure_that_a_save_causes_and_a_save_mends_leaves_no_incident(projec
             watching.until(f"main.{model}", status=status)
             watching.event(lambda event: hasattr(event, "run"))
             assert len(listed(project, "--all")) == (status != "ok")
+
+
+def test_nor_does_a_save_of_a_model_that_only_a_check_reads(project):
+    project.model("dim", count(3))
+    project.model("raw", count(3), "warning: id REFERENCES dim(id)")
+    with project.watch() as watching:
+        watching.until("main.raw")
+        watching.event(lambda event: hasattr(event, "run"))
+        for rows, incidents in [(1, 1), (3, 0)]:
+            project.model("dim", count(rows))
+            watching.until("main.raw")
+            watching.event(lambda event: hasattr(event, "run"))
+            assert len(listed(project, "--all")) == incidents
 
 
 def test_a_failure_that_data_causes_in_watch_leaves_one_although_a_save_mends_it(project):

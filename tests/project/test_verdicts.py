@@ -82,6 +82,11 @@ def test_a_second_verdict_changes_the_entry_and_keeps_its_comments_and_its_note(
     assert after == f"{entry.format('false alarm')}last = 2026-03-01\n{rest}"
 
 
+def test_a_line_of_a_note_that_looks_like_a_comment_is_none(shop):
+    typed = f'{GOOD}note = """See ticket\n#12"""\n'
+    assert edited(shop, typed, "raw", "2026-03-01", "2026-03-02") == f'{typed}verdict = "real"\n'
+
+
 def test_clearing_an_entry_keeps_its_comments_and_the_entries_that_cannot_be_read(shop):
     broken = "[[incident]]\nfirst = 2026-13-45\n"
     typed = f'# ours\n{GOOD}note = "it\'s # no comment"  # ask Ops\n{broken}'

@@ -1,14 +1,13 @@
 """Chooses the earlier windows that a range learns from, and places each in the week and the day."""
 
-from collections.abc import Container, Iterable, Sequence
-from datetime import date
+from collections.abc import Iterable, Sequence
 from heapq import nsmallest
 from itertools import pairwise
 from math import gcd
 from statistics import median_low
 from typing import NamedTuple
 
-from ondatra_tui.checks.clock import DAY, MICROS, MONTH, Clock, wall_micros
+from ondatra_tui.checks.clock import DAY, MICROS, MONTH, Clock, days_in, wall_micros
 from ondatra_tui.checks.windows.calendar import Calendar
 
 MIN_WINDOWS = 14
@@ -41,9 +40,7 @@ def lookback(calendar: Calendar) -> int:
     return _LOOKBACK_PERIODS * _longest_period(calendar) + 1
 
 
-def timeline_for(
-    calendar: Calendar, wanted: Sequence[int], occupied: Iterable[int], clock: Clock, incidents: Container[date] = ()
-) -> Timeline:
+def timeline_for(calendar: Calendar, wanted: Sequence[int], occupied: Iterable[int], clock: Clock) -> Timeline:
     """Return the timeline for the `wanted` window numbers, which ascend and lie a whole number of windows apart.
 
     `occupied` are the numbers of the table's windows that hold rows, of which the oldest 28 are enough.
@@ -51,8 +48,10 @@ def timeline_for(
     step, first = calendar.units, _first_window(calendar, occupied, default=wanted[0])
 
     def teaches(number: int) -> bool:
+        if clock.incidents and not clock.incidents.isdisjoint(days_in(*calendar.span(number)[:2])):
+            return False
         day = calendar.moment(calendar.end(number - 1)).date()
-        return number >= first and day not in incidents and (calendar.unit == MONTH or not clock.holiday(day))
+        return number >= first and (calendar.unit == MONTH or not clock.holiday(day))
 
     oldest, missing = wanted[0], lookback(calendar)
     while missing and oldest - step >= first:

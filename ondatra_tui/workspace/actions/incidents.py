@@ -89,7 +89,7 @@ def _on_days(workspace: Workspace, model: Model, first: date, last: date) -> lis
     return [
         incident
         for incident in incidents(workspace, workspace.project(), [model.key])
-        if any(one.model == model.key and one.day <= last and first <= one.last_day for one in incident.failures)
+        if any(first <= day <= last for one in incident.failures if one.model == model.key for day in one.days)
     ]
 
 
