@@ -107,7 +107,7 @@ def _followers(context: RunContext, model: Model, state: ModelState) -> tuple[Fo
         if other.cursor_column and may_read_watermark(other) and (theirs := context.contents.state(other.key)):
             change = state.loads.changed.get(other.key)
             is_seen = change and change.token == theirs.loads.seen.get(model.key)
-            followers.append(Follower(other, None if is_seen else change))
+            followers.append(Follower(other, None if is_seen else change, other.key in context.options.repairs))
     return tuple(followers)
 
 

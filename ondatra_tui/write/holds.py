@@ -32,6 +32,7 @@ class RebuildImpact(NamedTuple):
     rows_lost: int
     rows_added: int
     cause: str = ""
+    added: str | None = None  # a relation of the added rows, in the stored columns
 
     def __str__(self) -> str:
         stake = f"{self.rows_lost:,} of {pluralize(self.rows_stored, 'stored row')}"
@@ -53,7 +54,7 @@ def rebuild_impact(conn: Connection, stored: Staged, result: Staged) -> RebuildI
     if not compared:
         return RebuildImpact(stored.rows, stored.rows, result.rows, cause)
     diff = difference(conn, result.relation, stored.relation, compared)
-    return RebuildImpact(stored.rows, stored.rows if cause else diff.right, diff.left, cause)
+    return RebuildImpact(stored.rows, stored.rows if cause else diff.right, diff.left, cause, diff.only_left)
 
 
 def lost_rows(conn: Connection, model: Model, stored: Staged, result: Staged) -> int:

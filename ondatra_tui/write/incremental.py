@@ -10,7 +10,7 @@ from ondatra_tui.compare.row_diff import matched, names, same, sort_key, union, 
 from ondatra_tui.project.model import Kind
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.sql.types import NULL_TYPE, Columns, fold
+from ondatra_tui.sql.types import NULL_TYPE, TEXT, Columns, fold, is_time
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.store.transaction import Transaction, converted
 from ondatra_tui.text import pluralize
@@ -144,12 +144,15 @@ class IncrementalLoad:
         return f"coalesce({first} < {second} AND NOT {ahead_of_clock(second, self.columns[cursor], self.clock)}, false)"
 
     def days_of(self, rows: str) -> Days | None:
-        """The first and the last day of some rows, if the model has a time column."""
-        if not (time := self.model.time_column(self.conn.columns(rows))):
+        """The first and the last day of some rows, by the model's time column or else by one that will do."""
+        columns, cursor = self.conn.columns(rows), self.model.cursor_column or ""
+        usual, times = self.model.time_column(columns), (name for name, type_ in columns.items() if is_time(type_))
+        if not (time := usual or next(times, cursor if columns.get(cursor) == TEXT else None)):
             return None
         day = f"TRY_CAST({identifier(time)} AS DATE)"
         first, last = self.conn.row(f"SELECT min({day}), max({day}) FROM {rows} WHERE isfinite({day})")
-        return Days(first, last) if isinstance(first, date) and isinstance(last, date) else None
+        by = None if usual else time
+        return Days(first, last, by) if isinstance(first, date) and isinstance(last, date) else None
 
     def fill_gaps(self, absent: Iterable[str], quarantined: Staged | None) -> None:
         """Gives each key its last values in the columns that the result lacks, or that some of its files do."""

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.tokens import tokenize
-from ondatra_tui.sql.types import Columns, is_time
+from ondatra_tui.sql.types import Columns, fold, is_time
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.model_state import ChangedTimes
 from ondatra_tui.write.incremental import Delta
@@ -25,9 +25,9 @@ def changed_times(
     if not (followers and delta and (delta.added_rows or delta.removed_rows)):
         return changed
     columns = conn.columns(delta.added)
-    for follower, unseen in followers:
+    for follower, unseen, is_restated in followers:
         cursor = follower.cursor_column or ""
-        if not (name := cursor if cursor in columns else model.time_column(columns)):
+        if is_restated or not (name := cursor if cursor in columns else _time_for(follower, model, columns)):
             continue
         values = [f"SELECT {identifier(name)} AS v FROM {delta.added}"]
         if delta.removed_rows and follower.keys != model.keys:  # with the same key, a new version replaces the old one
@@ -37,6 +37,13 @@ def changed_times(
         if first is not None:
             changed[follower.key] = ChangedTimes(first, last, columns[name], name == cursor, time.time_ns())
     return changed
+
+
+def _time_for(follower: Model, model: Model, columns: Columns) -> str | None:
+    """A model's time column. If it has several to choose from, the only one that the follower's query names."""
+    words = {fold(token.value) for token in tokenize(follower.query)}
+    named = Columns(column for column in columns.items() if fold(column[0]) in words)
+    return model.time_column(columns) or model.time_column(named)
 
 
 class LateChange:
@@ -58,16 +65,19 @@ class LateChange:
             return f"left({value}::VARCHAR, (SELECT max(len({self.cursor})) FROM {self.model.relation}))"
         if not (is_time(self.type) and is_time(change.type)):
             return f"NULL::{self.type}"
-        whole = (
-            f"WHEN bool_and({self.cursor} = date_trunc('{unit}', {self.cursor})) THEN '{unit}'"
-            for unit in ("day", "hour")
-        )
-        unit = self.conn.value(f"SELECT CASE {' '.join(whole)} ELSE 'microsecond' END FROM {self.model.relation}")
-        return f"date_trunc('{unit}', {value}::{self.type})"
+        return self._truncated(f"{value}::{self.type}", ("day", "hour"))
+
+    def _truncated(self, time: str, units: Iterable[str], *results: str, evidence: str = "true") -> str:
+        """SQL for a time, cut to the first of these units of which the cursor has only whole ones, if there is one."""
+        cursor = f"TRY_CAST({self.cursor} AS {self.type})"
+        values = " UNION ALL ".join(f"SELECT {cursor} AS v FROM {rows}" for rows in (self.model.relation, *results))
+        whole = (f"WHEN {evidence} AND bool_and(v = date_trunc('{unit}', v)) THEN '{unit}'" for unit in units)
+        unit = self.conn.value(f"SELECT CASE {' '.join(whole)} END FROM ({values})")
+        return f"date_trunc('{unit}', {time})::{self.type}" if unit else time
 
     def is_behind(self, value: str | None) -> bool:
-        """Whether a cursor at this value has passed the first change."""
-        return bool(value and self.conn.value(f"SELECT {self.first} <= TRY_CAST({literal(value)} AS {self.type})"))
+        """Whether a cursor has passed the first change, given SQL for its value."""
+        return bool(value and self.conn.value(f"SELECT {self.first} <= {value}"))
 
     def stepped_back(self, floor: str | None) -> str | None:
         """SQL for the last stored cursor value before the first change, if there is one, but none before `floor`."""
@@ -75,23 +85,26 @@ class LateChange:
         value = f"greatest({value}, TRY_CAST({literal(floor)} AS {self.type}))" if floor else value
         return value if self.conn.value(f"SELECT {value} IS NOT NULL") else None
 
-    def is_within(self, result: str) -> bool:
-        """Whether a result goes back as far as the first change, as when its filter leaves room for late rows."""
-        return self.conn.exists(result, f"TRY_CAST({self.cursor} AS {self.type}) <= {self.first}")
+    def is_missed(self, start: str, result: str) -> bool:
+        """Whether a result from the cursor value `start` on lacks the first change. Its filter may leave room."""
+        first = self._period(result)
+        is_read = f"TRY_CAST({self.cursor} AS {self.type}) <= {first}"
+        return self.conn.value(f"SELECT {first} <= {start}") and not self.conn.exists(result, is_read)
+
+    def _period(self, *results: str) -> str:
+        """SQL for the first change, or for the start of its month or week if the cursor has only such starts."""
+        if not is_time(self.type):
+            return self.first
+        return self._truncated(self.first, ("month", "week"), *results, evidence="min(v) < max(v)")
 
     def days(self, up_to: str) -> Days | None:
-        """The stored days that the changes may affect."""
+        """The stored days that the changes may affect, given SQL for the last cursor value that counts."""
         if not (is_time(self.type) or self.type == "VARCHAR"):
             return None
-        end = f"{literal(up_to)}::{self.type}"
-        last = end if has_window(self.model) else f"least({self.last}, {end})"
-        is_monthly = f"bool_and(day(TRY_CAST({self.cursor} AS DATE)) = 1) AND count(DISTINCT {self.cursor}) > 1"
-        first = f"TRY_CAST({self.first} AS DATE)"
-        ends = self.conn.row(
-            f"SELECT if({is_monthly}, date_trunc('month', {first})::DATE, {first}), TRY_CAST({last} AS DATE) "
-            f"FROM {self.model.relation}"
-        )
-        return Days(*ends) if all(ends) else None
+        last = up_to if has_window(self.model) else f"least({self.last}, {up_to})"
+        ends = self.conn.row(f"SELECT TRY_CAST({self._period()} AS DATE), TRY_CAST({last} AS DATE)")
+        by = None if is_time(self.type) else self.model.cursor_column
+        return Days(ends[0], ends[1], by) if all(ends) and ends[0] <= ends[1] else None
 
 
 def has_window(model: Model) -> bool:

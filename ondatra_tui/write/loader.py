@@ -33,7 +33,7 @@ class Loader(Writer):
         if table.rows and (resumes or plan.forward):
             watermark = read_watermark(self.conn, model, self.clock)
         late = LateChange(self.conn, model, table.columns, plan.late) if plan.late and watermark.text else None
-        late = late if late and late.is_behind(watermark.text) else None
+        late = late if late and late.is_behind(watermark.sql) else None
         start = late.stepped_back(loads.watermark) if late and model.keys else watermark.sql
         if plan.forward:
             loads = loads._replace(watermark=watermark.text, missed=None)
@@ -50,9 +50,8 @@ class Loader(Writer):
         except IncompatibleSchema as error:
             stake = f"That puts {pluralize(table.rows, 'stored row')} at stake, and {waiting(result.rows)}"
             self._hold(f"{error}. {stake}", REBUILD, result)
-        unread = loads.watermark if model.keys else watermark.text  # nothing was read again up to this cursor value
-        if late and unread and late.is_behind(unread) and not late.is_within(result.relation):
-            write = self._having_missed(write, late.days(unread))
+        if late and start and late.is_missed(start, result.relation):
+            write = self._having_missed(write, late.days(start))
         if write.load and (days := write.load.ignored_days):
             write = self._having_missed(write, days)
         return write._replace(notes=write.notes + watermark.notes) if resumes else write

@@ -45,7 +45,11 @@ class Days(NamedTuple):
         return day_range(self.first, self.last)
 
     def command(self, model: Model) -> str:
-        return shlex.join(["ondatra-tui", "restate", model.name, *map(str, sorted({self.first, self.last}))])
+        days, by = map(str, sorted({self.first, self.last})), ["--by", self.by] if self.by else []
+        return shlex.join(["ondatra-tui", "restate", model.name, *days, *by])
+
+    def covers(self, other: "Days") -> bool:
+        return self.first <= other.first and other.last <= self.last
 
     def contain(self, column: str, columns: Mapping[str, str]) -> str:
         """SQL for whether a row lies in these days. The column is read in the type that `columns` gives it."""
@@ -68,6 +72,7 @@ class Follower(NamedTuple):
 
     model: Model
     unseen: ChangedTimes | None
+    is_restated: bool  # whether a restatement carries this write's changes to it
 
 
 class Plan(NamedTuple):

@@ -5,7 +5,8 @@ without a cursor filter, before and after that, and only the keys or groups in w
 """
 
 from collections.abc import Iterable, Mapping
-from datetime import date
+from datetime import date, timedelta
+from functools import cached_property
 from typing import NamedTuple
 
 from ondatra_tui.compare.prefilter import without_equal_parts
@@ -15,12 +16,11 @@ from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import Columns, is_time
 from ondatra_tui.store.connection import Connection
-from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.text import pluralize
 from ondatra_tui.write.column_types import common_type
-from ondatra_tui.write.holds import lost_rows, shrinking
+from ondatra_tui.write.holds import lost_rows, rebuild_impact, shrinking
 from ondatra_tui.write.incremental import Delta, IncrementalLoad
-from ondatra_tui.write.late import has_window
+from ondatra_tui.write.late import LateChange, has_window
 from ondatra_tui.write.loader import Loader
 from ondatra_tui.write.plan import Action, Days, Repair
 from ondatra_tui.write.quarantine import FAILED_CHECKS
@@ -80,6 +80,21 @@ class Restater(Loader):
     def repair(self) -> Repair:
         assert self.plan.repair
         return self.plan.repair
+
+    @cached_property
+    def _pending(self) -> Days | None:
+        """The stored days that late changes upstream have yet to reach."""
+        if not (self.plan.late and (loaded := read_watermark(self.conn, self.model, self.clock).sql)):
+            return None
+        late = LateChange(self.conn, self.model, self._table().columns, self.plan.late)
+        return late.days(loaded) if late.is_behind(loaded) else None
+
+    def _having_taken(self, write: Write, *taken: Days) -> Write:
+        """Forgets the changes to these days that loads have missed. A model with a key still steps back for them."""
+        loads, pending = write.loads, None if self.model.keys else self._pending
+        if loads.missed and any(days.covers(Days(*loads.missed)) for days in taken):
+            loads = loads._replace(missed=None)
+        return write._replace(loads=loads, takes_late=bool(pending and any(days.covers(pending) for days in taken)))
 
     def _replacement(self, table: Staged, result: Staged) -> tuple[Replacement, RowSets, str]:
         """The load, the means to compare its rows, and each row as last delivered, in the table or in quarantine."""
@@ -161,10 +176,8 @@ class DaysRestater(Restater):
             restated = union(restated, sets.within(elsewhere, right))
         if not self.plan.discard:
             self._check_loss(Staged.of(self.conn, f"FROM {table.relation} WHERE {inside}"), result)
-        loads, days = self.plan.loads, self.repair.days
-        if loads.missed and days.first <= loads.missed[0] and loads.missed[1] <= days.last:
-            loads = loads._replace(missed=None)
-        return self._writing(load, self._exchange(load, sets, sets.staged(restated), right), table, loads)
+        write = self._writing(load, self._exchange(load, sets, sets.staged(restated), right), table, self.plan.loads)
+        return self._having_taken(write, self.repair.days)
 
     def _delivered(self, table: Staged, inside: str) -> Staged:
         """The query's rows of the days, with those that have moved out of them and those that must not be skipped."""
@@ -209,8 +222,10 @@ class DownstreamRestater(Restater):
         self._check_stored_keys(table)
         after, identity = stage_result(self.transaction), self._identity(table)
         if any(name in self._stamps(after) for name in identity):  # each row is a snapshot of a past state
-            return Write(needed=False, loads=loads)
-        missed = self._missed_days(table, loads)
+            return self._having_taken(Write(needed=False, loads=loads))
+        time = self.model.time_column(table.columns)
+        taken = self._missed_days() if time else []
+        missed = " OR ".join(days.contain(time or "", table.columns) for days in taken)
         raw, touched = self._touched(before, after, identity, missed)
         result = self._vetted(Staged.of(self.conn, f"FROM {raw.within(after.relation, touched)}"))
         load, sets, stored = self._replacement(table, result)
@@ -221,14 +236,11 @@ class DownstreamRestater(Restater):
             earlier = union(
                 sets.outside(earlier, given), f"(SELECT {names(load.columns)} FROM {sets.within(stored, given)})"
             )
-            loads = loads._replace(missed=None)
         delta = self._exchange(load, sets, stored, self._patched(load, sets, stored, earlier))
-        write = self._writing(load, delta, table, loads)
-        return write._replace(notes=write.notes + self._rows_not_given(table, raw, before, after))
+        write = self._having_taken(self._writing(load, delta, table, loads), *taken)
+        return write._replace(notes=write.notes + self._rows_left(table, after, raw, touched))
 
-    def _touched(
-        self, before: Staged, after: Staged, identity: Iterable[str], missed: str | None
-    ) -> tuple[RowSets, str]:
+    def _touched(self, before: Staged, after: Staged, identity: Iterable[str], missed: str) -> tuple[RowSets, str]:
         """The groups that have to be looked at, and the means to find their rows in either result."""
         types = Columns(
             (name, common_type(self.conn, name, before.side(name), after.side(name)) or "VARCHAR")
@@ -243,27 +255,35 @@ class DownstreamRestater(Restater):
         wanted = " OR ".join(filter(None, [missed, self._skipped(groups)])) or "false"
         return sets, sets.staged(union(groups, f"(SELECT {names(types)} FROM {after.relation} WHERE {wanted})"))
 
-    def _missed_days(self, table: Staged, loads: LoadState) -> str | None:
-        """SQL for the rows whose change an earlier load could not take, if the restated days are among them."""
-        days, time = self.repair.days, self.model.time_column(table.columns)
-        if time and loads.missed and loads.missed[0] <= days.last and days.first.replace(day=1) <= loads.missed[1]:
-            return Days(*loads.missed).contain(time, table.columns)
-        if time and self.repair.behind and not self.model.keys:  # a change stops such a load, which so records nothing
-            return Days(days.first, date.max if has_window(self.model) else days.last).contain(time, table.columns)
-        return None
+    def _missed_days(self) -> list[Days]:
+        """The spans of days with a change that no load has taken, if the restated days are among them."""
+        days, missed = self.repair.days, self.plan.loads.missed
+        spans = filter(None, [missed and Days(*missed), self._pending])
+        earliest = min(days.first.replace(day=1), days.first - timedelta(days.first.weekday()))  # its month or week
+        found = [span for span in spans if span.first <= days.last and earliest <= span.last]
+        if self.repair.behind and not self.model.keys:  # a change stops such a load, which so records nothing
+            found.append(Days(days.first, date.max if has_window(self.model) else days.last))
+        return found
 
-    def _rows_not_given(self, table: Staged, sets: RowSets, before: Staged, after: Staged) -> tuple[Note, ...]:
-        """A note on the stored rows of the days that are in neither result, and so were not looked at."""
-        days, time = self.repair.days, self.model.time_column(table.columns)
-        if not (time and time in sets.compared):
+    def _rows_left(self, table: Staged, after: Staged, sets: RowSets, touched: str) -> tuple[Note, ...]:
+        """A note on the rows of the days that are not as the query gives them, and that the repair does not touch."""
+        days, time = self.repair.days._replace(by=None), self.model.time_column(table.columns)
+        stamps = self._stamps(after)
+        shared = [name for name in sets.compared if name in table.columns and name not in stamps]
+        if not (time and time in sets.compared and shared):
             return ()
-        stored, *given = (
-            f"(FROM {rows.relation} WHERE {days.contain(time, table.columns)})" for rows in (table, before, after)
+        inside = days.contain(time, table.columns)
+        stored, given = (
+            Staged.of(self.conn, f"SELECT {names(shared)} FROM {sets.outside(rows.relation, touched)} WHERE {inside}")
+            for rows in (table, after)
         )
-        rows = self.conn.count(sets.outside(stored, union(*given)))
-        text = f"keeps {pluralize(rows, 'row')} of {days} that its query no longer gives"
-        text += f"; `{days.command(self.model)} --discard` removes them"
-        return (Note(NoteKind.ROWS, text, rows),) if rows else ()
+        impact = rebuild_impact(self.conn, stored, given)
+        rows = max(impact.rows_lost, 0 if self.repair.behind or self.quarantine else impact.rows_added)
+        if not rows:
+            return ()
+        command = days.command(self.model) + (" --discard" if lost_rows(self.conn, self.model, stored, given) else "")
+        text = f"differs from its query in {pluralize(rows, 'row')} of {days} that the repair does not touch"
+        return (Note(NoteKind.ROWS, f"{text}; `{command}` takes what it gives now", rows),)
 
     def _patched(self, load: Replacement, sets: RowSets, stored: str, before: str) -> str:
         """The right rows for the touched groups. Raises Held where the stored ones are not what the query gave."""

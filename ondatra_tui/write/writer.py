@@ -37,9 +37,11 @@ class Write(NamedTuple):
     replacement: Staged | None = None
     load: IncrementalLoad | None = None
     delta: Delta | None = None  # without one, every row is new
+    gained: Delta | None = None  # the rows that a rebuild adds to the stored ones
     delivered: str | None = None  # the new rows as a load's constraints see them
     fingerprint: Fingerprint | None = None  # of the table after the write, if that is known without a scan
     columns: Columns | None = None  # of the table after the write, if they have been read
+    takes_late: bool = True  # false if the late changes upstream are left to the next load
     notes: tuple[Note, ...] = ()
     loads: LoadState = LoadState()
     set_aside: Mapping[Check, Measurement] = {}  # for each @quarantine check, the new rows that failed it
@@ -91,10 +93,9 @@ class Writer(ABC):
     def _with_changes(self, write: Write) -> LoadState:
         """The state with the changes that models downstream have yet to see, and those that this one has seen."""
         plan = self.plan
-        if plan.repair:  # a restatement carries its changes downstream itself
-            return write.loads
-        seen = {key: change.token for key, change in plan.late.items() if plan.action is not Action.RELEASE}
-        changed = changed_times(self.conn, self.model, write.delta, plan.followers)
+        has_seen = write.takes_late and plan.action is not Action.RELEASE
+        seen = {key: change.token for key, change in plan.late.items() if has_seen}
+        changed = changed_times(self.conn, self.model, write.delta or write.gained, plan.followers)
         return write.loads._replace(changed=changed, seen={**plan.loads.seen, **seen})
 
     def _hold(self, why: str, remedies: dict[Remedy, str], result: Staged | None = None) -> NoReturn:

@@ -8,6 +8,7 @@ from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.transaction import Transaction
 from ondatra_tui.text import did_you_mean, pluralize
 from ondatra_tui.write.holds import REBUILD_OR_KEEP, lost_rows, rebuild_impact
+from ondatra_tui.write.incremental import Delta
 from ondatra_tui.write.loader import Loader
 from ondatra_tui.write.plan import Action, Plan
 from ondatra_tui.write.restate import DaysRestater, DownstreamRestater
@@ -49,7 +50,7 @@ class Replacer(Writer):
         if quarantine and not self.model.keys and (rows := quarantine.leaving_rows()):
             why = f"a rebuild would load {pluralize(rows, 'quarantined row')}, perhaps beside a correction"
             self._hold(why, REBUILD_OR_KEEP, write.replacement)
-        return write
+        return write._replace(gained=Delta(impact.added, impact.rows_added) if impact.added else None)
 
     def _refreshed(self) -> Write:
         table = self._table()

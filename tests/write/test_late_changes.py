@@ -109,3 +109,42 @@ def test_a_load_never_steps_back_past_a_forward_only(project):
     line = project.run()["main.daily"]
     assert project.column("SELECT v FROM daily ORDER BY d") == [30, 30, 30, 80, 60]
     assert f"restate main.daily {day(1)} {day(2)}`" in line["notes"][-1]
+
+
+def test_a_late_row_that_comes_with_an_edit_reaches_a_merge(project):
+    loaded(project, DAILY, "kind: merge", *BY_DAY, days=range(3))
+    deliver(project, 1, rows=1, name="late")
+    project.model("raw", f"SELECT *, 1 AS more {FILES}", *RAW)
+    project.run()
+    assert values(project) == [30, 30, 40]
+
+
+def test_of_several_time_columns_the_one_that_the_query_names_counts(project):
+    project.model("raw", f"SELECT id, d + 9 AS shipped, d AS sold, v {FILES}", "kind: append", "unique_key: id")
+    query = f"SELECT sold AS d, sum(v) AS v FROM raw WHERE sold > {LAST} GROUP BY ALL"
+    project.model("daily", query, "kind: merge", *BY_DAY)
+    deliver(project, 0, 1, 2)
+    project.run()
+    deliver(project, 1, rows=1, name="late")
+    project.run()
+    assert values(project) == [30, 30, 40]
+
+
+@pytest.mark.parametrize(
+    "kind", [("kind: append",), ("kind: append", "unique_key: p"), ("kind: merge", "unique_key: p")]
+)
+@pytest.mark.parametrize("period", ["date_trunc('week', d)::DATE", "date_trunc('month', d)", "d::VARCHAR"])
+def test_a_late_row_is_taken_or_the_note_has_a_command_that_takes_it(project, period, kind):
+    query = f"FROM (SELECT {period} AS p, sum(v) AS v FROM raw GROUP BY ALL) WHERE p > {LAST}"
+    loaded(project, query, *kind, "incremental: p", days=[4, 11, 40])
+    deliver(project, 4, rows=1, name="late")
+    for note in project.run()["main.daily"]["notes"][-1:]:
+        project.json(*note.split("`")[1].split()[1:])
+    assert sum(values(project)) == 100
+
+
+def test_a_change_that_a_restatement_took_first_gets_no_note(project):
+    loaded(project, DAILY, "kind: append", "incremental: d")
+    deliver(project, 2, rows=1, name="late")
+    restate(project, "daily", 2)
+    assert (project.run()["main.daily"]["notes"], values(project)) == ([], [30, 30, 30, 30, 40])

@@ -278,3 +278,36 @@ def test_a_restated_merge_keeps_the_values_of_a_column_that_the_days_file_lacks(
     project.write("in/1.csv", f"id,d,v\nr1-0,{day(1)},12\n")
     assert restate(project, "raw", 1).code == 0
     assert project.sql("SELECT g, v FROM raw ORDER BY d") == [("a", 10), ("a", 12)]
+
+
+@pytest.mark.parametrize("kind", ["merge", "append"])
+def test_wrong_late_rows_are_repaired_before_they_have_reached_a_model(project, kind):
+    project.model("raw", FILES, *RAW)
+    project.model("daily", DAILY, f"kind: {kind}", *BY_DAY)
+    deliver(project, 0, 1, 2)
+    project.run()
+    deliver(project, 1, rows=1, v=999, name="late")
+    project.run("raw")
+    deliver(project, 1, rows=1, name="late")
+    assert restate(project, "raw", 1).code == 0
+    assert values(project) == [30, 40, 30]
+
+
+def test_the_next_run_carries_a_repair_past_another_programs_view(project):
+    project.model("raw", FILES, *RAW)
+    deliver(project, 0, 1, 2)
+    project.run()
+    project.sql("CREATE VIEW theirs AS FROM raw")
+    project.model("theirs", "", "kind: external")
+    project.model("daily", DAILY.replace("raw", "theirs"), "kind: merge", *BY_DAY)
+    project.run()
+    deliver(project, 1, v=1)
+    restate(project, "raw", 1)
+    project.run()
+    assert values(project) == [30, 3, 30]
+
+
+def test_rows_of_the_days_that_are_stale_for_another_reason_get_a_note(project):
+    with_a_bad_day(project)
+    project.run("raw", "--full-refresh")
+    assert f"restate main.daily {day(3)}`" in restate(project, "raw", 3)["main.daily"]["notes"][0]
