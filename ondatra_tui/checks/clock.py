@@ -42,7 +42,7 @@ class Clock(NamedTuple):
     def micros(self, column: str, type_: str, aggregate: str = "") -> str:
         """Build SQL for a time column's values in microseconds, or for their min or max."""
         value = identifier(column)
-        if type_ in {"VARCHAR", NULL_TYPE}:
+        if type_ in {"VARCHAR", NULL_TYPE, "TIMESTAMPTZ_NS"}:
             value, type_ = f"{value}::TIMESTAMPTZ", ZONED
         elif not is_time(type_):
             raise InputError(f"{column} is {type_}, not a date or a timestamp")

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.sql.types import ZONED, is_float, is_number, is_time, scale
+from ondatra_tui.sql.types import ZONED, is_float, is_number, is_time, is_zoned, scale
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.text import one_line
 
 _TEXT = re.compile(r'VARCHAR|"?NULL"?|ENUM\(.*\)', re.DOTALL)
-_SECOND_DIGITS = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP": 6, ZONED: 6, "TIMESTAMP_NS": 9}
+_SECOND_DIGITS = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP": 6, ZONED: 6, "TIMESTAMP_NS": 9, "TIMESTAMPTZ_NS": 9}
 
 _NO_VALUE = r"('', 'null', '\n', 'na', 'n/a', '#n/a')"
 _THOUSANDS = " '’\u00a0\u202f"
@@ -64,7 +64,7 @@ class Cells:
         if is_number(type_):
             return f"coalesce({_number(cell, mark)}, {_number(cell, _OTHER_MARK[mark])})"
         if is_time(type_):
-            return _moment(cell, self._day_order(name), zoned=type_ == ZONED)
+            return _moment(cell, self._day_order(name), zoned=is_zoned(type_))
         return _clock(cell) if type_ == "TIME" else _other(cell, type_)
 
     def _value(self, name: str, spelling: str) -> str:

@@ -29,7 +29,7 @@ class TimeColumn(NamedTuple):
     def between(self, start: int, end: int) -> str:
         """The condition for a time from `start` up to `end`."""
         exact = f"{self.time} >= {start} AND {self.time} < {min(end, self.cutoff + 1)}"
-        if not is_time(self.type) or self.type == "TIMESTAMP_NS":
+        if not is_time(self.type) or self.type.endswith("_NS"):
             return exact
         # Only a condition on the bare column lets DuckDB skip row groups. The margin covers any time zone.
         low, high = (utc_moment(time).date() for time in (start - DAY * MICROS, end + 2 * DAY * MICROS))

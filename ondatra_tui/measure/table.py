@@ -22,7 +22,7 @@ from ondatra_tui.measure.states import StateKeeper
 from ondatra_tui.measure.whole import aggregate_whole
 from ondatra_tui.sql.quoting import field_path, identifier, literal, path_parts
 from ondatra_tui.sql.tokens import TokenKind, tokenize
-from ondatra_tui.sql.types import ZONED, Columns, fold, is_integer, is_time
+from ondatra_tui.sql.types import Columns, fold, is_integer, is_time, is_zoned
 from ondatra_tui.store.connection import Connection
 
 MAX_GROUPS = 10_000
@@ -179,7 +179,7 @@ class MeasuredTable:
         if type_ == "DATE" and seconds < DAY:
             hint = "write 1d for a day, or 1mo for a month"
             raise InputError(f"{name} is a DATE, so a window of it is at least a day long; {hint}")
-        calendar = Calendar.of(seconds, self.clock.zone, zoned=type_ == ZONED or not is_time(type_))
+        calendar = Calendar.of(seconds, self.clock.zone, zoned=is_zoned(type_) or not is_time(type_))
         clock = self.clock._replace(zone=calendar.axis)
         return TimeColumn(calendar, name, type_, clock.micros(name, type_), clock.future_cutoff)
 

@@ -194,7 +194,8 @@ class CsvReading(Reading):
         yield from ((path, text) for type_, path, text in types if text and (type_ == TEXT) == (column.type == TEXT))
         likely = next((type_ for type_, _, _ in types if type_ not in (TEXT, "BOOLEAN")), None)
         if column.type == TEXT and likely and Form.DOUBTFUL not in column.forms:
-            yield from ((path, read_as_text(name, likely)) for type_, path, _ in types if type_ != likely)
+            others = {type_: path for type_, path, _ in reversed(types) if type_ != likely}
+            yield from ((others.get(TEXT, path), read_as_text(name, likely)) for path in others.values())
         zoneless = column.forms.get(Form.CLOCK) or column.forms.get(Form.DAY)
         if zoneless and is_time(column.type) and ZONED in (column.type, self.context.earlier.columns.get(name)):
             text = f"only some times in {name} have a time zone, and the others are read in the session's"

@@ -14,6 +14,7 @@ from ondatra_tui.text import pluralize
 
 _NAMING_OPTIONS = {"header", "names", "columns"}
 _DELIMITERS = ",;\t|"
+_YEARS = re.compile(r"\W*(19|20)\d\d(\W+(19|20)\d\d)+\W*")
 _HEAD_LINES = 200
 _HEAD_BYTES = 8192
 _BYTE_OPTIONS = {"encoding", "compression"}
@@ -79,12 +80,12 @@ def sniff(conn: Connection, path: str, given: Options) -> CsvLayout:
         "skip": str(skip),
         "header": str(guess["HasHeader"]).lower(),
     }
-    remark = ""
+    remark, like_header = "", TEXT in columns.values() or any(map(_YEARS.fullmatch, lines[skip : skip + 1]))
     if title_lines:
         remark = (
             f"skipped {pluralize(title_lines, 'line')} above the header. Pass skip = {skip} to read_csv to confirm it"
         )
-    elif not guess["HasHeader"] and TEXT in columns.values() and not given.keys() & _NAMING_OPTIONS:
+    elif not guess["HasHeader"] and like_header and not given.keys() & _NAMING_OPTIONS:
         remark = "the first line is read as a row. Pass header = true or false to read_csv"
     return CsvLayout({name: value for name, value in dialect.items() if name not in given}, columns, remark)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ondatra_tui.errors import InputError
 from ondatra_tui.sources.calls import PARQUET, call_sql, path_list
 from ondatra_tui.sources.findings import Batch, Shape
 from ondatra_tui.sources.reading import FILE, ROWS, Holders, Part, Reading, columns_of
@@ -10,6 +11,7 @@ from ondatra_tui.sql.types import NULL_TYPE, TEXT, is_number
 
 _READ_ALIKE = ("binary_as_string", "int96_as")
 _SCHEMA = "name, type, type_length, repetition_type, num_children, converted_type, scale, precision, logical_type"
+_TOO_WIDE = "too wide"  # the remark on a decimal of over 38 digits, which DuckDB reads as DOUBLE
 _CHANGED = "TRY_CAST(TRY_CAST({0} AS {1}) AS {2}) IS DISTINCT FROM {0}"
 
 
@@ -22,14 +24,24 @@ class ParquetReading(Reading):
         if not (paths := [path for path in paths if self.stamps[path][0]]):
             return
         schema = f"list(({_SCHEMA}) ORDER BY column_id)"
+        wide = "min(name) FILTER (precision > 38)"
         with self.explained(paths):
-            files = f"SELECT file_name, {schema} AS schema FROM parquet_schema({path_list(paths)}) GROUP BY 1"
-            for (alike,) in self.conn.rows(f"SELECT list(file_name) FROM ({files}) GROUP BY schema"):
+            files = f"SELECT file_name, {schema} AS schema, {wide} AS wide FROM parquet_schema({path_list(paths)})"
+            schemas = f"SELECT list(file_name), wide FROM ({files} GROUP BY 1) GROUP BY schema, wide"
+            for alike, too_wide in self.conn.rows(schemas):
                 # A schema stays true without the file that it was read from, so no file is named for it.
                 columns = self.conn.columns(self._read(alike[:1]))
-                yield Batch(alike, Shape({ROWS: ""}, {name: Shape({type_: ""}) for name, type_ in columns.items()}))
+                shape = Shape({ROWS: ""}, {name: Shape({type_: ""}) for name, type_ in columns.items()})
+                yield Batch(alike, shape, remarks={_TOO_WIDE: dict.fromkeys(alike, too_wide)} if too_wide else {})
 
     def parts(self, batches: list[Batch]) -> list[Part]:
+        too_wide = [remark for batch in batches for remark in batch.remarks.get(_TOO_WIDE, {}).items()]
+        if too_wide and "double" not in self.context.names:
+            path, name = min(too_wide)
+            raise InputError(
+                f"{path}: {name} is a decimal of over 38 digits, which DuckDB would round. "
+                "Cast it to DOUBLE in the query to confirm that, or save it with fewer digits"
+            )
         options = self.options_without("union_by_name")
         replace: dict[int, dict[str, str]] = {id(batch): {} for batch in batches}
         types = {}

@@ -42,6 +42,7 @@ from ondatra_tui.store.state.model_state import FileRead, InputVersion, ModelSta
 
 Queries = Callable[[str], Iterable[str]]
 _TAKE_NO_FILES = {"glob", "read_blob", "read_text"}  # these give no rows, and no error, if nothing matches
+_REPEATED_KEY = r'(?s)JSON transform error in file "(.*?)", in .*(?:has duplicate key (".*?")|keys must be unique)'
 _SETTLING_OPTIONS = {CSV: "columns and auto_detect = false", JSON: "columns", PARQUET: "union_by_name = true"}
 
 
@@ -289,6 +290,11 @@ def read_files(
     except NullKey as error:
         if paths := delivery.files_with_null(error.column):
             raise InputError(f"{error}. {error.column} is empty in {paths}") from None
+        raise
+    except QueryFailed as error:
+        if repeated := re.search(_REPEATED_KEY, str(error)):  # DuckDB's advice would drop values
+            path, key = repeated[1], f"the key {repeated[2]}" if repeated[2] else "a key"
+            raise InputError(f"{path}: an object has {key} twice. Mend it, or use read_json_objects") from None
         raise
     finally:
         for macro in shadowed:

@@ -37,7 +37,11 @@ def is_number(type_: str) -> bool:
 
 
 def is_time(type_: str) -> bool:
-    return type_ in {"DATE", "TIMESTAMP", ZONED, "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"}
+    return type_ in {"DATE", "TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"} or is_zoned(type_)
+
+
+def is_zoned(type_: str) -> bool:
+    return type_ in {ZONED, "TIMESTAMPTZ_NS"}
 
 
 def is_nested(type_: str) -> bool:

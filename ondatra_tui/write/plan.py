@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.sql.types import ZONED, is_time
+from ondatra_tui.sql.types import ZONED, is_time, is_zoned
 from ondatra_tui.store.state.model_state import ChangedTimes, LoadState, ModelState
 from ondatra_tui.text import day_range
 from ondatra_tui.write.staging import Staged
@@ -53,7 +53,8 @@ class Days(NamedTuple):
 
     def contain(self, column: str, columns: Mapping[str, str]) -> str:
         """SQL for whether a row lies in these days. The column is read in the type that `columns` gives it."""
-        time = f"TRY_CAST({identifier(column)} AS {columns[column] if is_time(columns[column]) else ZONED})"
+        is_local = is_time(columns[column]) and not is_zoned(columns[column])
+        time = f"TRY_CAST({identifier(column)} AS {columns[column] if is_local else ZONED})"
         return f"({time} >= DATE '{self.first}' AND {time} < DATE '{self.last}' + 1 AND {time} IS NOT NULL)"
 
 

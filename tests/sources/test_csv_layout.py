@@ -154,3 +154,7 @@ def test_quoted_values_do_not_hide_that_a_file_is_read_as_one_column(project):
     project.model("o", "FROM 'd.csv'")
     project.write("d.csv", 'start\nid,a,b\n1,x,"p, q"\n2,x,r\n3,x,"s, t"\n4,x,u\nend\n')
     assert "d.csv: line 2 has another number of fields" in project.run()["main.o"]["message"]
+
+
+def test_a_first_line_of_years_is_read_as_a_row_with_a_note(project):
+    assert "header = true" in load(project, "2024,2025\n10,20\n")["notes"][0]

@@ -175,3 +175,11 @@ def test_the_note_on_a_word_in_quarantine_does_not_say_that_its_column_stays_tex
     line = deliver(project, "id,v\n2,6\n3,7\n4,8\n5,unknown\n")
     assert line["notes"][0].startswith("d.csv: v is read as text")
     assert project.column("SELECT DISTINCT typeof(v) FROM o") == ["BIGINT"]
+
+
+def test_the_note_on_a_stray_word_names_the_file_that_has_it(project):
+    project.model("o", "FROM 'in/*.csv'")
+    for name, value in enumerate(["1", "1.5", "pending"]):
+        project.write(f"in/{name}.csv", f"id,v\n{name},{value}\n")
+        notes = project.run("o", "--full-refresh")["main.o"]["notes"]
+    assert notes[0].startswith("in/2.csv: v is read as text")

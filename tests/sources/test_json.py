@@ -178,3 +178,8 @@ def test_the_file_whose_keys_differ_only_in_case_is_named(project):
     write_rows(project, "in/1.json", {"id": 1})
     write_rows(project, "in/3.json", {"id": 2, "ID": 10**20 + 1})
     assert "in/3.json: some keys differ only in case" in project.run()["main.o"]["message"]
+
+
+@pytest.mark.parametrize("content", ['{"a": 1, "a": 2}', '{"o": {"a": 1, "a": 2}}', '{"o": {"": 1, "": 2}}'])
+def test_a_repeated_key_stops_and_names_the_file(project, content):
+    assert "d.json: an object has" in load(project, content)["message"]

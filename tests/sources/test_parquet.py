@@ -1,5 +1,6 @@
 """The files of a Parquet glob are read in types that keep the values of all."""
 
+import duckdb
 import pytest
 
 from tests.sources.feeds import KEYED, write_parquet
@@ -53,3 +54,25 @@ def test_a_damaged_file_is_named(project):
     write_parquet(project, "in/1.parquet", "FROM range(1000)")
     project.write("in/2.parquet", "id\n" + "1\n" * 20)
     assert project.run()["main.o"]["message"].startswith("models/o.sql:1: in/2.parquet: ")
+
+
+def test_a_decimal_that_duckdb_would_round_stops_unless_the_query_casts_it(project):
+    write_parquet(project, "d.parquet", "SELECT 12345678901234567890123.45::DECIMAL(38, 2) AS v")
+    precision_38, precision_39 = b"\x15\x4c", b"\x15\x4e"  # as the footer spells them
+    project.write("d.parquet", (project.root / "d.parquet").read_bytes().replace(precision_38, precision_39))
+    project.model("o", "FROM 'd.parquet'")
+    project.model("cast", "SELECT v::DOUBLE AS v FROM 'd.parquet'")
+    report = project.run()
+    assert "d.parquet: v is a decimal of over 38 digits" in report["main.o"]["message"]
+    assert report["main.cast"]["status"] == "ok"
+
+
+@pytest.mark.skipif(duckdb.__version__.startswith("1."), reason="DuckDB 1.5 has no such type")
+def test_nanoseconds_with_a_zone_have_windows_and_days_in_the_projects_zone(project):
+    project.write("config/zone.sql", "SET TimeZone = 'America/New_York';")
+    project.model("o", "FROM 'd.parquet'", *KEYED, "audit: row_count > 0 OVER LAST 1d OF t")
+    row = "SELECT 1 AS id, '2026-01-02 02:00:00.123456789+00'::TIMESTAMPTZ_NS AS t"
+    write_parquet(project, "d.parquet", f"{row}, 1 AS v")
+    assert project.run().code == 0
+    write_parquet(project, "d.parquet", f"{row}, 2 AS v")
+    assert project.json("restate", "o", "2026-01-01")[0]["changed"] == 1

@@ -22,7 +22,7 @@ from ondatra_tui.checks.analyzers.base import (
 from ondatra_tui.checks.check import Number
 from ondatra_tui.checks.clock import DAY, MICROS, format_time
 from ondatra_tui.checks.measurement import Measurement, errored, failed, no_values, round_float_noise, skipped
-from ondatra_tui.sql.types import ZONED, is_float, is_number, is_time, scale
+from ondatra_tui.sql.types import is_float, is_number, is_time, is_zoned, scale
 from ondatra_tui.text import format_value, pluralize
 
 EXACT = Context(prec=60)
@@ -196,7 +196,7 @@ def row_count(_: AnalyzerInput) -> Analyzer:
 
 def freshness(inputs: AnalyzerInput) -> Analyzer:
     # A zoned timestamp is already an instant, and the wall clock is ambiguous in the hour that repeats in autumn.
-    clock = inputs.clock._replace(zone=UTC) if inputs.type == ZONED else inputs.clock
+    clock = inputs.clock._replace(zone=UTC) if is_zoned(inputs.type) else inputs.clock
     micros = clock.micros(inputs.name, inputs.type)
     lasts = DAY * MICROS if inputs.type == "DATE" else 0
 

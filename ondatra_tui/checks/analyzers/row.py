@@ -19,7 +19,7 @@ from ondatra_tui.checks.analyzers.base import (
 from ondatra_tui.checks.clock import DAY, MICROS
 from ondatra_tui.checks.measurement import Measurement, round_float_noise
 from ondatra_tui.errors import InputError
-from ondatra_tui.sql.types import ZONED, is_float, is_integer, is_number, is_time
+from ondatra_tui.sql.types import is_float, is_integer, is_number, is_time, is_zoned
 
 _NUMBER = re.compile(r"[-+]?(\d++\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _INVISIBLE = r"\pZ\p{Cc}\p{Cf}"  # spaces, control characters and zero-width marks; \s covers only ASCII
@@ -162,7 +162,7 @@ def sequential(inputs: AnalyzerInput) -> Analyzer:
     value = inputs.column
     if is_time(inputs.type):
         # Count hours between instants and days on the wall clock, so that a daylight saving change is not a gap.
-        by_instant = inputs.type == ZONED and step.endswith("s") and int(step[:-1]) % DAY
+        by_instant = is_zoned(inputs.type) and step.endswith("s") and int(step[:-1]) % DAY
         value = (inputs.clock._replace(zone=UTC) if by_instant else inputs.clock).micros(inputs.name, inputs.type)
         step = f"{step[:-1]}::HUGEINT * {MICROS}" if step.endswith("s") else f"{step}::DOUBLE * {DAY * MICROS}"
     elif step.endswith("s"):
