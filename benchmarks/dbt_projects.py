@@ -22,7 +22,7 @@ from benchmarks.tools import DBT_OPTIONS, ENVIRONMENT, timed
 OURS = (sys.executable, "-m", "ondatra_tui")
 DBT = (sys.executable, "-c", "from dbt.cli.main import cli; cli()")
 MACROS = """
-{% test below(model, limit) %}select * from {{ model }} where amount >= {{ limit }}{% endtest %}
+{% test below(model, bound) %}select * from {{ model }} where amount >= {{ bound }}{% endtest %}
 {% test not_bare(model) %}
 select 1 where {{ adapter.get_columns_in_relation(model) | length if execute else 1 }} = 0
 {% endtest %}
@@ -44,7 +44,7 @@ class Shape(NamedTuple):
         columns = "[{name: id, data_tests: [unique, not_null]}, {name: amount, data_tests: [not_null]}]"
         for number in range(self.models):
             self.save(root, number, 10_000)
-            tests = [f"{{below: {{arguments: {{limit: {2 + n}}}}}}}" for n in range(self.macro_tests)]
+            tests = [f"{{below: {{arguments: {{bound: {2 + n}}}}}}}" for n in range(self.macro_tests)]
             if tests and not number:
                 tests[0] = "not_bare"
             entry = f"{{name: m{number}, data_tests: [{', '.join(tests)}], columns: {columns}}}"
