@@ -22,13 +22,13 @@ from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.measure.measurer import Measurer
 from ondatra_tui.measure.periods import Change, PreviousTable
 from ondatra_tui.measure.profiles import profiles_of
+from ondatra_tui.measure.scope import with_null_columns
 from ondatra_tui.measure.states import MIN_ROWS, StateKeeper
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.measure.unstored import estimated_size, unread_columns
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Note, NoteKind, Profile, TableVersion
 from ondatra_tui.sources.reader import verify_check
-from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.types import Columns, fold
 from ondatra_tui.store.connection import Connection, duckdb
 from ondatra_tui.store.state.fingerprint import Fingerprint
@@ -242,8 +242,7 @@ class Auditor:
             new_rows = self._measurer_of(added, PreviousTable(Change.DATA, added=added), label="the new rows")
             self._measure(new_rows, of_delta, whole=measurer)
         if of_delivery:  # a constraint reads NULL in the columns that the table lost with its latest delivery
-            nulls = ", ".join(f"NULL::{type_} AS {identifier(name)}" for name, type_ in lacking.items())
-            padded = f"(SELECT *, {nulls} FROM {self.model.relation})"
+            padded = with_null_columns(self.model.relation, lacking)
             self._measure(self._measurer_of(padded, self.previous, label="the delivery"), of_delivery)
 
     def _measure(self, measurer: Measurer, checks: Iterable[Check], whole: Measurer | None = None) -> None:

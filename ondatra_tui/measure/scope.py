@@ -1,13 +1,13 @@
 """SQL for the rows that a check judges: a whole table, its windows, or all that came before each period's end."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.base import DERIVED, GROUP, WINDOW
 from ondatra_tui.checks.clock import DAY, MICROS, MONTH, utc_moment
 from ondatra_tui.checks.windows.calendar import Calendar
-from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.quoting import identifier, typed_nulls
 from ondatra_tui.sql.types import is_time
 
 Slice = tuple[int, Hashable]
@@ -157,3 +157,7 @@ class RowScope(NamedTuple):
             return self._replace(windows=windows._replace(numbers=(number,)))
         by_then = f"{windows.column.time} < {windows.end(number)}" if number < windows.last else "true"
         return self._replace(where=f"({self.where or 'true'}) AND {by_then}", windows=None)
+
+
+def with_null_columns(relation: str, columns: Mapping[str, str]) -> str:
+    return f"(SELECT *, {typed_nulls(columns)} FROM {relation})"

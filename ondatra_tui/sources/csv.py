@@ -13,7 +13,7 @@ from ondatra_tui.sources.csv_survey import BLANK, LAYOUT, SUBTOTAL, TOTAL, Surve
 from ondatra_tui.sources.findings import Batch, Shape
 from ondatra_tui.sources.forms import DECIMAL_COMMAS, DateForm, Form, choose_order, decimal_marks, possible_orders
 from ondatra_tui.sources.reading import FILE, Holders, Part, Reading, columns_of, grouped, merged, some_files
-from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.quoting import identifier, literal, typed_nulls
 from ondatra_tui.sql.types import TEXT, ZONED, Columns, fold, is_number, is_time
 from ondatra_tui.text import pluralize
 
@@ -64,7 +64,7 @@ class CsvReading(Reading):
             options = {"sample_size": "-1", **self.given, "filename": "false", "hive_partitioning": "false"}
             types = dict(self.conn.columns(call_sql(CSV, self.call.source, options)).items())
         types = types if isinstance(types, dict) else dict(zip(names, types, strict=False))
-        typed = ", ".join(f"NULL::{type_} AS {identifier(name)}" for name, type_ in types.items())
+        typed = typed_nulls(types)
         others = [(name, TEXT) for name in names if self.is_on("all_varchar")]
         return Columns([*others, *(self.conn.columns(f"(SELECT {typed})").items() if typed else ())])
 

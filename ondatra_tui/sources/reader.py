@@ -31,7 +31,7 @@ from ondatra_tui.sources.calls import (
 from ondatra_tui.sources.findings import Findings
 from ondatra_tui.sources.reading import Part, ReadContext, Reading, some_files
 from ondatra_tui.sources.versions import MISSING, Files, matching_files, stamp_files
-from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.quoting import identifier, literal, typed_nulls
 from ondatra_tui.sql.references import CURSOR_VARIABLE, Dependencies
 from ondatra_tui.sql.tokens import TokenKind, line_at, tokenize
 from ondatra_tui.sql.types import NULL_TYPE, TEXT, Columns
@@ -237,7 +237,7 @@ class Delivery:
             return None
         types = {name: type_ or TEXT for name, type_ in columns.items()}
         if not paths:
-            return f"(SELECT {', '.join(f'NULL::{one} AS {identifier(name)}' for name, one in types.items())} LIMIT 0)"
+            return f"(SELECT {typed_nulls(types)} LIMIT 0)"
         options = {name: value for name, value in call.options.items() if re.match("filename|hive_", name)}
         options |= {"columns": struct(types), "auto_detect": "false"}
         return f"(FROM {call_sql(CSV, call.source, options)} LIMIT 0)"

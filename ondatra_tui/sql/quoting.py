@@ -1,6 +1,7 @@
 """Quotes identifiers and string literals, the only two ways in which users' text enters SQL."""
 
 import re
+from collections.abc import Mapping
 
 
 def identifier(*parts: str) -> str:
@@ -9,6 +10,11 @@ def identifier(*parts: str) -> str:
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def typed_nulls(columns: Mapping[str, str]) -> str:
+    """A select list with a NULL of each column's name and type."""
+    return ", ".join(f"NULL::{type_} AS {identifier(name)}" for name, type_ in columns.items())
 
 
 def field_path(*parts: str) -> str:

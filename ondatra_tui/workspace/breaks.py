@@ -11,7 +11,7 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Note, NoteKind, Progress, Status
 from ondatra_tui.sources.reader import read_files
-from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.quoting import identifier, typed_nulls
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns
 from ondatra_tui.store.connection import Connection
@@ -164,5 +164,5 @@ def _stand_in(context: RunContext, conn: Connection, model: Model, columns: Colu
         conn.rows(f"DROP {'VIEW' if relation.is_view else 'TABLE'} {target}")
     else:
         conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(conn.catalog, model.schema)}")
-    cells = ", ".join(f"NULL::{type_} AS {identifier(name)}" for name, type_ in columns.items())
+    cells = typed_nulls(columns)
     conn.rows(f"CREATE VIEW {target} AS SELECT {cells} LIMIT 0")
