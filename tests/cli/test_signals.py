@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import time
+from functools import partial
 
 import pytest
 
@@ -12,7 +13,9 @@ from tests.harness import PATIENCE, count
 
 def stopped(command, number, started):
     """Send the signal once the file `started` has text, and return the exit status and stderr."""
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+    heed = partial(signal.signal, number, signal.SIG_DFL)  # a shell's background job inherits an ignored SIGINT
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, preexec_fn=heed, **pipes) as process:
         deadline = time.monotonic() + PATIENCE
         while not (started.exists() and started.read_text()) and time.monotonic() < deadline:
             time.sleep(0.02)
