@@ -1,10 +1,10 @@
 """Ties a project to its database and its history."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from functools import partial
 from pathlib import Path
 from threading import RLock
@@ -17,6 +17,7 @@ from ondatra_tui.history.database import History
 from ondatra_tui.project.files import (
     DBT_PROJECT_FILE,
     PRIVATE_FOLDER,
+    FileStamp,
     Latest,
     file_stamp,
     find_root,
@@ -25,7 +26,7 @@ from ondatra_tui.project.files import (
 from ondatra_tui.project.project import Loader, Project, ProjectLoader
 from ondatra_tui.project.selection import relative_path
 from ondatra_tui.project.settings import SETTINGS_FILE, Settings, read_settings
-from ondatra_tui.project.verdicts import VERDICTS_FILE, Verdicts, read_verdicts
+from ondatra_tui.project.verdicts import VERDICTS_FILE, JudgedDays, Verdicts, read_verdicts
 from ondatra_tui.sql.references import PARSE_CACHE
 from ondatra_tui.store.backends.base import Store
 from ondatra_tui.store.backends.file import FileStore, ReadOnlyStore
@@ -136,13 +137,23 @@ class Workspace:
         with self._loading, PARSE_CACHE.persisted_to(self._parses) if self._parses else nullcontext():
             project = self.loader.load(self.database.catalog())
             self._parses = None  # later loads follow a save, and must be fast
-            stamp = file_stamp(self.root / VERDICTS_FILE)
-            verdicts = self._verdicts.get(stamp, partial(read_verdicts, self.root))
+            stamp, verdicts = self._read_verdicts()
             locate = self.production.files.folder_of if self.production else None
             if not (stamp or locate):
                 return project
             complete = partial(replace, project, typed_verdicts=verdicts, locate=locate)
             return self._completed.get((project, stamp), complete)
+
+    def judged_days(self, project: Project | None) -> Mapping[str, Mapping[date, JudgedDays]]:
+        """The project's verdicts by model and day, as incidents.toml has them now. The project may be older."""
+        _, verdicts = self._read_verdicts()
+        if project and verdicts != project.typed_verdicts:
+            project = replace(project, typed_verdicts=verdicts)
+        return project.judged_days if project else {}
+
+    def _read_verdicts(self) -> tuple[FileStamp | None, Verdicts]:
+        stamp = file_stamp(self.root / VERDICTS_FILE)
+        return stamp, self._verdicts.get(stamp, partial(read_verdicts, self.root))
 
     def session(
         self, project: Project, listener: Listener, wait: float = WAIT_SECONDS, *, read_only: bool = False

@@ -29,6 +29,17 @@ async def test_a_failure_downstream_points_to_its_root_and_one_key_gives_each_ve
         await user.sees("Checks · main.mart")
 
 
+async def test_a_verdict_and_its_undoing_show_while_the_watcher_is_paused(shop):
+    async with dashboard(shop, size=(80, 24)) as user:
+        await user.sees("1 incident ")
+        await user.press("p", "i")
+        await user.sees("paused", "1 open")
+        await user.press("x")
+        await user.sees(" real │", "0 open")
+        await user.press("z")
+        await user.sees(" open │", "1 open")
+
+
 async def test_a_note_goes_with_a_verdict_and_stays_text(shop):
     async with dashboard(shop) as user:
         await user.press("i")

@@ -1,7 +1,6 @@
 """The actions that edit the project's files: a check's line, suggested warnings, and verdicts on incidents."""
 
 from contextlib import nullcontext
-from dataclasses import replace
 from datetime import date
 from functools import partial
 
@@ -157,7 +156,5 @@ async def _judge(
     async with controller.writing:
         judged = await controller.in_thread(judge, context.workspace, model, first, last, verdict, text)
         controller.undo_stack.append((what, judged.undo))
-    # The watcher would bring the verdict too, but only after a run, and not while it is paused.
-    controller.state.project = replace(context.project, typed_verdicts=judged.verdicts)
     controller.expire()
     controller.set_status(f"{what} for {model.name} · z undoes it", edited=True)

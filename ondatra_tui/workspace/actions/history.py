@@ -12,7 +12,6 @@ from ondatra_tui.engine.cache import cache_key
 from ondatra_tui.engine.results import evaluate_checks, status_of
 from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.history import runs
-from ondatra_tui.history.database import HistoryConnection
 from ondatra_tui.history.encoding import metric_name
 from ondatra_tui.history.incidents import PointVerdicts
 from ondatra_tui.history.points import RecordReader, points
@@ -31,7 +30,7 @@ def replays(
 ) -> dict[tuple[str, Check], Replay]:
     """Replay the history of each valid (model key, check) against its current thresholds."""
     with workspace.history.reading() as db:
-        verdicts = _verdicts(db, project, {key for key, _ in checks})
+        verdicts = PointVerdicts(db, workspace.judged_days(project), {key for key, _ in checks})
         return {
             (key, check): Replay(rule, verdicts.applied(key, rule, points(db, key, rule.metric.key, everything)))
             for key, check in checks
@@ -52,7 +51,8 @@ def records(
     with workspace.history.reading() as db:
         reader = RecordReader(db)
         read = {(key, rule): reader.doubtful_points(key, rule) for key, rule in rules}
-        verdicts = _verdicts(db, project, {key for (key, _), (doubtful, _) in read.items() if doubtful})
+        fired = {key for (key, _), (doubtful, _) in read.items() if doubtful}
+        verdicts = PointVerdicts(db, workspace.judged_days(project), fired)
         reader.keep()
     return {
         (key, rule): Replay(rule, verdicts.applied(key, rule, doubtful), passed).record
@@ -71,11 +71,7 @@ def recent_points(
 def real_days(workspace: Workspace, project: Project, key: str) -> set[date]:
     """The days of a model's real incidents, which teach no suggestion: those in incidents.toml, and accepted ones."""
     with workspace.history.reading() as db:
-        return _verdicts(db, project, [key]).real_days(key)
-
-
-def _verdicts(db: HistoryConnection, project: Project | None, keys: Iterable[str]) -> PointVerdicts:
-    return PointVerdicts(db, project.judged_days if project else {}, keys)
+        return PointVerdicts(db, workspace.judged_days(project), [key]).real_days(key)
 
 
 def run_log(workspace: Workspace, key: str, limit: int = 200) -> list[RunEntry]:

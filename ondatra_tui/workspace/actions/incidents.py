@@ -18,7 +18,6 @@ from ondatra_tui.project.verdicts import (
     VERDICTS_FILE,
     IncidentVerdict,
     JudgedDays,
-    Verdicts,
     why_not_days,
     with_verdict,
 )
@@ -35,14 +34,13 @@ class Judgement(NamedTuple):
     """What a verdict, or its clearing, came to."""
 
     incidents: list[Incident]  # those of the model on these days, as they now stand
-    verdicts: Verdicts  # the whole file, as it now is
     undo: Callable[[], None]
 
 
 def incidents(workspace: Workspace, project: Project | None, keys: Iterable[str] | None = None) -> list[Incident]:
     """All incidents, or those that one of these models saw, newest first."""
     with workspace.history.reading() as db:
-        found = read_incidents(db, project.judged_days if project else {}, keys)
+        found = read_incidents(db, workspace.judged_days(project), keys)
     return sorted(found, key=lambda incident: (incident.last, incident.id), reverse=True)
 
 
@@ -80,9 +78,7 @@ def judge(
                 set_accepted(db, accepted, accepted=undoing)
 
     apply()
-    return Judgement(
-        _on_days(workspace, model, first, last), workspace.project().typed_verdicts, lambda: apply(undoing=True)
-    )
+    return Judgement(_on_days(workspace, model, first, last), lambda: apply(undoing=True))
 
 
 def _on_days(workspace: Workspace, model: Model, first: date, last: date) -> list[Incident]:
