@@ -50,7 +50,7 @@ _TOP_FILES = (
     ".env",
     ".dbtignore",
 )
-_TESTED_VERSIONS = ("1.8", "1.9", "1.10", "1.11", "1.12")
+_TESTED_VERSIONS = ("1.8", "1.11", "1.12")
 _PARSED_FILE = f"{DBT_FOLDER}/parsed.json"
 _TIME_OF_RUN = re.compile(r"run_started_at|modules\.datetime|invocation_id")
 _COMPILED = dict.fromkeys(("compiled_code", "compile_error", "outcome", "introspective", "sql_inputs"))
@@ -100,8 +100,7 @@ class DbtLoader:
         version = self.last.content["metadata"].get("dbt_version", "") if self.last else ""
         if not version or ".".join(version.split(".")[:2]) in _TESTED_VERSIONS:
             return []
-        first, *_, last = _TESTED_VERSIONS
-        return [f"dbt {version} has not been tested with ondatra-tui, which knows {first} to {last}"]
+        return [f"dbt {version} has not been tested with ondatra-tui, which knows {', '.join(_TESTED_VERSIONS)}"]
 
     def load(self, catalog: Catalog | None = None) -> Project:
         stamps, manifest = file_stamps(self.root, self.files()), self._current()
