@@ -89,7 +89,8 @@ class Histories(RuleBasedStateMachine):
                 if outcome.status == "ok":
                     assert outcome.checks[1].value == sum(row[2] for row in model.rows.elements())
                 if outcome.status == "ok" and (outcome.written or way == "force"):
-                    noted = sum(note.rows for note in outcome.notes if note.kind is NoteKind.ROWS)
+                    of_delivery = (note for note in outcome.notes if "full refresh discards" not in note.text)
+                    noted = sum(note.rows for note in of_delivery if note.kind is NoteKind.ROWS)
                     left_out = model.left_out(self.upstream)
                     assert noted == left_out if model.kind in WITH_KEY else noted >= left_out, outcome
 

@@ -209,3 +209,18 @@ def test_a_warning_that_names_a_model_downstream_judges_the_old_windows_that_cha
     assert run(2)["status"] == "pass"
     shop.deliver(batch(0, 1, store="nowhere", amount=0) + batch(1, 1, store="pier") + batch(3, store="web"))
     assert failing_days(run(3)) == [0]
+
+
+def test_a_group_that_another_program_deleted_fails_until_that_very_day_is_accepted(project):
+    def failing_days_after_loading(day):
+        project.write("d.csv", f"day,shop\n2026-03-0{day},a\n2026-03-0{day},b\n")
+        [check] = project.run()["s.t"]["checks"]
+        return [failure["window"][:10] for failure in check["failures"]] if check["status"] == "fail" else []
+
+    audit = "audit: row_count > 0 OVER LAST 1d OF day BY shop"
+    project.model("s.t", "FROM 'd.csv'", "kind: append", "incremental: day", audit)
+    assert [failing_days_after_loading(day) for day in (1, 2, 3)] == [[], [], []]
+    for deleted, loaded in (("2026-03-01", 3), ("2026-03-02", 4)):
+        project.sql(f"DELETE FROM s.t WHERE day = '{deleted}' AND shop = 'a'")
+        assert failing_days_after_loading(loaded) == failing_days_after_loading(loaded + 1) == [deleted]
+        assert project.run("s.t", "--accept", "row_count").code == 0
