@@ -21,11 +21,9 @@ _SLACK_SPANS = 20
 def suggest_bounds(
     values: Sequence[float], *, floor: float | None = None, ceiling: float | None = None, whole: bool = False
 ) -> tuple[Decimal, Decimal]:
-    """Suggest (low, high) for `values`, which are oldest first and may include incidents.
+    """Suggest (low, high) for at least MIN_OBSERVATIONS finite values, oldest first, which may include incidents.
     Normal values lie strictly inside, unless they equal `floor` or `ceiling`, the metric's own range.
     `whole` means that the metric is a count, and gives integers."""
-    if len(values) < MIN_OBSERVATIONS or not all(map(math.isfinite, values)):
-        raise ValueError(f"a suggestion needs at least {MIN_OBSERVATIONS} values, all finite")
     rests = _quantile(values, 0.5) in (0, floor, ceiling)
     low_edge, low_margin = _edge_and_margin([-value for value in values], rests)
     high_edge, high_margin = _edge_and_margin(values, rests)
@@ -108,11 +106,16 @@ def _quantile(values: Sequence[float], share: float) -> float:
     return sorted(values)[round(share * (len(values) - 1))]
 
 
+def round_step(most: Decimal, whole: bool) -> Decimal:
+    """The largest step of 1, 2 or 5 times a power of ten that is at most this. A `whole` one is at least 1."""
+    most = max(most, Decimal(1)) if whole else most
+    return max(step for digit in (1, 2, 5) if (step := Decimal(digit).scaleb(most.adjusted())) <= most)
+
+
 def _round_up(edge: float, margin: float, whole: bool) -> Decimal:
-    """Edge plus margin, in steps of 1, 2 or 5 times a power of ten. Rounding adds under a third of the margin."""
+    """Edge plus margin, in round steps. Rounding adds under a third of the margin."""
     room = _decimal(min(margin, sys.float_info.max))
-    limit = max(room / 3, Decimal(1)) if whole else room / 3
-    step = max(size for digit in (1, 2, 5) if (size := Decimal(digit).scaleb(limit.adjusted())) <= limit)
+    step = round_step(room / 3, whole)
     return math.ceil((_decimal(edge) + room) / step) * step
 
 

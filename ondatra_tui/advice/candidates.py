@@ -5,18 +5,16 @@ What has always held becomes an exact rule, which catches a fault in a few rows.
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import nlargest
 from itertools import pairwise
 from statistics import median
-from typing import NamedTuple
 
 from ondatra_tui.advice.columns import FEW_VALUES, always_varies, categories, daily_segments, measures, prominence
-from ondatra_tui.advice.proposals import Candidate, Proposal, Width, proposal
+from ondatra_tui.advice.proposals import Proposal, Width, proposal
 from ondatra_tui.advice.sensitivity import sensitivity
-from ondatra_tui.advice.thresholds import ordinary_spans
 from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.patterns import PATTERNS, Explained, Family, Pattern
+from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.measure.survey import ColumnSurvey, Survey
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import HistoryPoint
@@ -39,15 +37,9 @@ _SPARSE_VALUES, _ROWS_FOR_A_MEAN, _ROWS_FOR_A_SHARE = 10, 20, 50  # in a usual w
 _UNIQUE_COLUMNS = 8
 _FEWEST_GAPS = 5
 _NEVER_EMPTY = 3  # where a window has had fewer rows than this, chance may give one none
+_FORBID_NULL = "not_null", "not_empty", "primary_key"
 _PATTERN_WORDS = {"row_count", "row_count_change", "check", "columns", "allow", "over", "last", "of", "versus"}
 _PATTERN_WORDS |= {"complete", "by", "where", "not"}
-
-
-class Levels(NamedTuple):
-    """The measures whose mean is steady enough to check: up to two that get a check of their own, and the rest."""
-
-    main: list[str]
-    others: list[str]
 
 
 class Suggester:
@@ -113,7 +105,7 @@ class Suggester:
         def totals(names: Sequence[str]) -> Proposal | None:
             subject = names[0] if len(names) == 1 else "a column"
             offer = self._try(f"sum({_columns(names)}) AS EXPECTED", subject, _SEGMENT_TOTALS, segments)
-            return offer if offer and not offer.replay.noisy else None
+            return offer if offer and not offer.replay.record.noisy else None
 
         tried = sorted(self.measures, key=prominence, reverse=True)[:_TRIED_MEASURES]
         offers = {column.name: offer for column in tried if (offer := totals([column.name]))}
@@ -128,15 +120,15 @@ class Suggester:
     def _try(self, pattern: str, catches: str, width: Width | None = None, by: Sequence[str] = ()) -> Proposal | None:
         """The proposal for a pattern on the table's window, or None if its backtest does not support one."""
         groups = f" BY {', '.join(map(_name, by))}" if by else ""
-        return self._fit([Candidate(f"{pattern}{self.window}{groups}", catches, width)])[0]
+        return self._fit([f"{pattern}{self.window}{groups}"], catches, width)[0]
 
-    def _fit(self, candidates: Sequence[Candidate]) -> list[Proposal | None]:
-        pasts = zip(candidates, self.pasts([candidate.text for candidate in candidates]), strict=True)
-        return [None if past is None else proposal(candidate, past) for candidate, past in pasts]
+    def _fit(self, texts: Sequence[str], catches: str = "", width: Width | None = None) -> list[Proposal | None]:
+        pasts = zip(texts, self.pasts(texts), strict=True)
+        return [None if past is None else proposal(text, catches, past, width) for text, past in pasts]
 
-    def _unchecked(self, columns: Sequence[ColumnSurvey], covers: Callable[[Pattern], bool]) -> list[str]:
-        """The names of the columns that have no check yet of a pattern that `covers` them."""
-        metrics = (metric for metric in self.existing if covers(PATTERNS[metric.pattern]) and not metric.where)
+    def _unchecked(self, columns: Iterable[ColumnSurvey], *patterns: str) -> list[str]:
+        """The names of the columns that have no check yet of one of these patterns."""
+        metrics = (metric for metric in self.existing if metric.pattern in patterns and not metric.where)
         checked = {fold(name) for metric in metrics for name in metric.columns}
         return [column.name for column in columns if fold(column.name) not in checked]
 
@@ -144,29 +136,25 @@ class Suggester:
         yield (volume := self._try("row_count AS EXPECTED", f"a {self.period}'s rows", _VOLUME))
         if not volume or not volume.catches.startswith("a drop"):
             offer = self._try("row_count > 0", f"a {self.period} with no rows")
-            counts = ordinary_spans(offer.replay)[0] if offer else []
+            counts = offer.replay.ordinary_spans[0] if offer else []
             yield None if counts and min(counts) < min(_NEVER_EMPTY, median(counts)) else offer
 
     def _freshness(self) -> Proposal | None:
         """For a table that is current: its longest ordinary gap, its lag today, and a day to spare."""
         column, gaps, age = self.survey.time_column, sorted(self.survey.gaps), self.survey.age
-        if (
-            not column
-            or len(gaps) < _FEWEST_GAPS
-            or any(PATTERNS[one.pattern].family is Family.FRESHNESS for one in self.existing)
-        ):
+        if not column or len(gaps) < _FEWEST_GAPS or any(metric.pattern == "freshness" for metric in self.existing):
             return None
         if age > 2 * (gap := gaps[-1 - len(gaps) // 100]):
             return None
         days = gap + age + 1
-        return self._fit([Candidate(f"freshness({_name(column)}, {days}d)", f"a feed that stops for {days} days")])[0]
+        return self._fit([f"freshness({_name(column)}, {days}d)"], f"a feed that stops for {days} days")[0]
 
     def _primary_key(self) -> Proposal | None:
         if not self.key or self._key_is_checked():
             return None
         names = ", ".join(map(_name, self.key))
         text = f"({names}) PRIMARY KEY" if len(self.key) > 1 else f"{names} PRIMARY KEY"
-        return self._fit([Candidate(text, "a row that is loaded twice, or a join that multiplies rows")])[0]
+        return self._fit([text], "a row that is loaded twice, or a join that multiplies rows")[0]
 
     def _key_is_checked(self) -> bool:
         """Whether the model has both halves of PRIMARY KEY: UNIQUE on the key, and NOT NULL on its columns."""
@@ -175,7 +163,7 @@ class Suggester:
         unique = (metric.columns for metric in whole if PATTERNS[metric.pattern].implies_unique)
         is_unique = any(set(map(fold, columns)) == key for columns in unique)
         columns = [column for column in self.survey.columns if column.name in self.key]
-        return is_unique and not self._unchecked(columns, lambda pattern: pattern.forbids_null)
+        return is_unique and not self._unchecked(columns, *_FORBID_NULL)
 
     def _repeats(self) -> Proposal | None:
         """For a table without a key, a check that notices a delivery that came twice."""
@@ -193,22 +181,18 @@ class Suggester:
 
     def _not_null(self) -> Proposal | None:
         filled = [column for column in self.survey.columns if not column.nulls and column.name not in self.key]
-        names = self._unchecked(filled, lambda pattern: pattern.forbids_null)
+        names = self._unchecked(filled, *_FORBID_NULL)
         return self._try(f"{_columns(names)} NOT NULL", f"any NULL in {_phrase(names)}") if names else None
 
     def _null_share(self, by: str | None = None) -> Proposal | None:
         partial = [column for column in self.survey.columns if 0 < column.nulls < self.survey.rows]
-        unchecked = self._unchecked(partial, lambda pattern: pattern.explained_by is Explained.NULLS)
-        if not (names := [name for name in unchecked if name != by]):
-            return None
-        return self._try(
-            f"{_columns(names)} NULL_PERCENT NOT ABOVE EXPECTED", "the share of NULLs", _NULLS, [by] if by else []
-        )
+        names = [name for name in self._unchecked(partial, "null_percent") if name != by]
+        pattern = f"{_columns(names)} NULL_PERCENT NOT ABOVE EXPECTED"
+        return self._try(pattern, "the share of NULLs", _NULLS, [by] if by else []) if names else None
 
     def _signs(self, *, zero_is_natural: bool = False) -> Proposals:
         lowest = {column.name: column.lowest for column in self.measures if column.lowest is not None}
-        unchecked = self._unchecked(self.measures, lambda pattern: pattern.bounds_values)
-        names = [name for name in unchecked if name in lowest]
+        names = [name for name in self._unchecked(self.measures, "compare", "between") if name in lowest]
         if positive := [name for name in names if lowest[name] > 0 and not zero_is_natural]:
             yield self._try(f"{_columns(positive)} > 0", f"a zero or a negative number in {_phrase(positive)}")
         elif from_zero := [name for name in names if lowest[name] >= 0]:
@@ -216,27 +200,27 @@ class Suggester:
 
     def _not_constant(self) -> Proposal | None:
         varied = [category for category in self.categories if always_varies(self.survey, category)]
-        tried = self._unchecked(varied, lambda pattern: pattern.forbids_constant)
-        offers = self._fit([Candidate(f"{_name(name)} NOT_CONSTANT{self.window}", "") for name in tried])
+        tried = self._unchecked(varied, "not_constant")
+        offers = self._fit([f"{_name(name)} NOT_CONSTANT{self.window}" for name in tried])
         names = [name for name, offer in zip(tried, offers, strict=True) if offer]
         catches = f"a {self.period} with only one value in {_phrase(names)}"
         return self._try(f"{_columns(names)} NOT_CONSTANT", catches) if names else None
 
-    def _levels(self) -> Levels:
+    def _levels(self) -> tuple[list[str], list[str]]:
+        """The measures whose mean is steady enough to check: up to two that get a check of their own, and the rest."""
         tried = self.measures[:_TRIED_MEASURES]
         texts = {column: f"mean({_name(column.name)}) AS EXPECTED{self.window}" for column in tried}
-        offers = self._fit([Candidate(text, "", _OTHER_MEANS) for text in texts.values()])
-        replays = {column: offer.replay for column, offer in zip(tried, offers, strict=True) if offer}
+        offers = zip(tried, self._fit(list(texts.values()), width=_OTHER_MEANS), strict=True)
+        # A window in which the column has no values fails at any width.
+        quiet = {column: offer.replay.points for column, offer in offers if offer and not offer.replay.record.noisy}
 
         def as_main(column: ColumnSurvey) -> Proposal | None:
-            return proposal(Candidate(texts[column], "", _MAIN_MEAN), replays[column].points)
+            return proposal(texts[column], "", quiet[column], _MAIN_MEAN)
 
-        # A window in which the column has no values fails at any width.
-        quiet = [column for column, replay in replays.items() if not replay.noisy]
         steady = [column for column in quiet if not self._is_sparse(column) or _catches_doubling(as_main(column))]
-        steady.sort(key=lambda column: (-prominence(column), _noise(replays[column].points)))
+        steady.sort(key=lambda column: (-prominence(column), _noise(quiet[column])))
         main = [column.name for column in steady[:2] if as_main(column)]
-        return Levels(main, [column.name for column in steady if column.name not in main][:_OTHER_MEASURES])
+        return main, [column.name for column in steady if column.name not in main][:_OTHER_MEASURES]
 
     def _is_sparse(self, column: ColumnSurvey) -> bool:
         return self.survey.rows - column.nulls < _SPARSE_VALUES * self.survey.windows
@@ -248,28 +232,24 @@ class Suggester:
     def _segments(self, category: ColumnSurvey) -> Proposals:
         yield (listed := self._listed(category))
         # Small groups come in real bursts, so a rise is judged only where no list would notice a new value.
-        sides = "NOT BELOW" if listed or self._has_list(category) else "AS"
+        sides = "AS" if not listed and self._unchecked([category], "in") else "NOT BELOW"
         yield self._try(f"row_count {sides} EXPECTED", "a segment's rows", _SEGMENTS, [category.name])
-
-    def _has_list(self, category: ColumnSurvey) -> bool:
-        return not self._unchecked([category], lambda pattern: pattern.lists_values)
 
     def _listed(self, category: ColumnSurvey) -> Proposal | None:
         """A list of the category's values, if new ones have all but stopped coming."""
         texts = [value.text for value in category.values]
         settled = category.distinct <= FEW_VALUES and sum(value.recent for value in category.values) <= 1
         plain = all(_fits_a_line(text) and len(text) < 60 and redact(text) == text for text in texts)
-        if not (settled and plain and not self._has_list(category)):
-            return None
-        if category.type != "VARCHAR" and not is_integer(category.type):
+        listable = category.type == "VARCHAR" or is_integer(category.type)
+        if not (settled and plain and listable and self._unchecked([category], "in")):
             return None
         values = ", ".join(texts if is_integer(category.type) else map(literal, texts))
         return self._try(f"{_name(category.name)} IN ({values})", f"a new or misspelt value of {category.name}")
 
 
 def _catches_doubling(offer: Proposal | None) -> bool:
-    rise = sensitivity(offer.replay).smallest_rise if offer else None
-    return rise is not None and rise <= 100
+    rise = sensitivity(offer.replay).rise if offer else None
+    return bool(rise and rise.percent is not None and rise.percent <= 100)
 
 
 def _noise(past: Sequence[HistoryPoint]) -> float:

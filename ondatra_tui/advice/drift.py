@@ -25,13 +25,6 @@ def shares(column: ColumnProfile) -> dict[str | None, float]:
     return {**dict(column.categories), **({None: column.nulls} if column.nulls else {})}
 
 
-def _ranked_drift(before: Profile, after: Profile) -> list[Drift]:
-    """Rank the columns that both profiles have, the largest drift first."""
-    earlier = {column.name.lower(): column for column in before.columns}
-    drifts = [_drift(old, column) for column in after.columns if (old := earlier.get(column.name.lower()))]
-    return sorted(drifts, key=lambda drift: (-drift.distance, not (drift.after.categories or drift.after.quantiles)))
-
-
 def _drift(before: ColumnProfile, after: ColumnProfile) -> Drift:
     was, now = shares(before), shares(after)
     moves = {name: now.get(name, 0) - was.get(name, 0) for name in [*now, *was]}
@@ -67,11 +60,13 @@ def up_to_date(periods: Sequence[Profile], result: ModelResult | None) -> bool:
 
 
 def drifted(model: Model | None, before: Profile, after: Profile) -> list[Drift]:
-    """Rank columns by drift, largest first. Keys come last, since new rows always have new keys."""
+    """Rank the columns that both profiles have, the largest drift first. Keys come last, as new rows have new keys."""
     metrics = [check.rule.metric for check in model.checks if check.rule] if model else []
     unique = [metric.columns for metric in metrics if PATTERNS[metric.pattern].implies_unique]
     keys = {names[0].lower() for names in [*unique, model.keys if model else ()] if len(names) == 1}
-    drifts = _ranked_drift(before, after)
+    earlier = {column.name.lower(): column for column in before.columns}
+    drifts = [_drift(old, column) for column in after.columns if (old := earlier.get(column.name.lower()))]
+    drifts.sort(key=lambda drift: (-drift.distance, not (drift.after.categories or drift.after.quantiles)))
     return [drift for drift in drifts if drift.after.name.lower() not in keys] + [
         drift._replace(distance=0.0, note="a key") for drift in drifts if drift.after.name.lower() in keys
     ]

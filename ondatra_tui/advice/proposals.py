@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.sensitivity import sensitivity
-from ondatra_tui.advice.thresholds import learn_limits, with_named_width
+from ondatra_tui.advice.tuning import learn_limits
 from ondatra_tui.checks.expected.timeline import MIN_WINDOWS
-from ondatra_tui.checks.limits import deviations
+from ondatra_tui.checks.limits import deviations, with_named_width
 from ondatra_tui.checks.syntax.grammar import parse_rule, with_limits
 from ondatra_tui.results import HistoryPoint
 
@@ -28,14 +28,6 @@ class Width(NamedTuple):
     follows_tail: bool = False  # whether `factor` grows where the worst deviations lie far above the median one
 
 
-class Candidate(NamedTuple):
-    """A warning that might be worth suggesting."""
-
-    text: str
-    catches: str  # for one with a learned threshold, the thing that it watches, such as "a day's rows"
-    width: Width | None = None
-
-
 class Proposal(NamedTuple):
     """A suggested warning. `replay` has no points if it could not be backtested."""
 
@@ -44,18 +36,22 @@ class Proposal(NamedTuple):
     replay: Replay
 
 
-def proposal(candidate: Candidate, past: Sequence[HistoryPoint]) -> Proposal | None:
-    """Fit the candidate to its past. Return None if it would be noisy, or would catch nothing."""
-    replay = Replay(with_named_width(parse_rule(candidate.text)), past)
-    if candidate.width:
-        return _with_width(candidate, candidate.width, replay)
+def proposal(text: str, catches: str, past: Sequence[HistoryPoint], width: Width | None = None) -> Proposal | None:
+    """Fit a candidate to its past. Return None if it would be noisy, or would catch nothing.
+
+    Where a threshold is learned, `catches` is the thing that it watches, such as "a day's rows".
+    """
+    replay = Replay(with_named_width(parse_rule(text)), past)
+    candidate = Proposal(text, catches, replay)
+    if width:
+        return _with_width(candidate, width)
     if replay.rule.percent:
-        return _with_allowance(candidate, replay)
+        return _with_allowance(candidate)
     if len(replay.rule.thresholds) == 2:
         limits = learn_limits(replay).limits
-        fitted = _with_limits(candidate, replay, limits) if limits else None
+        fitted = _with_limits(candidate, limits) if limits else None
         return fitted if fitted and _is_quiet(fitted.replay) else None
-    return Proposal(candidate.text, candidate.catches, replay) if _is_quiet(replay) else None
+    return candidate if _is_quiet(replay) else None
 
 
 def _is_quiet(replay: Replay) -> bool:
@@ -63,15 +59,16 @@ def _is_quiet(replay: Replay) -> bool:
     return not any(replay.breaches[-1:]) and all(point.incident for point in replay.fired)
 
 
-def _with_limits(candidate: Candidate, replay: Replay, limits: Sequence[Decimal]) -> Proposal | None:
+def _with_limits(candidate: Proposal, limits: Sequence[Decimal]) -> Proposal | None:
     text = with_limits(candidate.text, limits)
-    replay = Replay(parse_rule(text), replay.points)
+    replay = Replay(parse_rule(text), candidate.replay.points)
     drop, rise, catches = sensitivity(replay, candidate.catches)
     return Proposal(text, catches.removeprefix("catches "), replay) if drop or rise else None
 
 
-def _with_allowance(candidate: Candidate, replay: Replay) -> Proposal | None:
+def _with_allowance(candidate: Proposal) -> Proposal | None:
     """Allow twice the worst share of offending rows so far, if that share is small."""
+    replay = candidate.replay
     shares = zip(replay.points, replay.values, strict=True)
     worst = max((float(share or 0) for point, share in shares if not point.incident), default=math.inf)
     if worst > _MOST_REPEATS:
@@ -81,17 +78,15 @@ def _with_allowance(candidate: Candidate, replay: Replay) -> Proposal | None:
     return Proposal(text, f"{candidate.catches} over {limit}% of its rows", Replay(parse_rule(text), replay.points))
 
 
-def _with_width(candidate: Candidate, width: Width, replay: Replay) -> Proposal | None:
-    scores = [
-        score
-        for point in replay.ordinary
-        if not point.measurement.holiday and (score := deviations(replay.rule, point.measurement)) is not None
-    ]
-    if len(scores) < _FEWEST_SCORES and width.essential:
-        catches = f"an unusual change in {candidate.catches}, once there are {MIN_WINDOWS} windows to learn from"
-        return Proposal(candidate.text, catches, replay)
-    chosen = choose_width(scores, width) if len(scores) >= _FEWEST_SCORES else None
-    return _with_limits(candidate, replay, [chosen]) if chosen else None
+def _with_width(candidate: Proposal, width: Width) -> Proposal | None:
+    text, subject, replay = candidate
+    ordinary = (point.measurement for point in replay.ordinary if not point.measurement.holiday)
+    scores = [score for one in ordinary if (score := deviations(replay.rule, one)) is not None]
+    if len(scores) < _FEWEST_SCORES:
+        catches = f"an unusual change in {subject}, once there are {MIN_WINDOWS} windows to learn from"
+        return Proposal(text, catches, replay) if width.essential else None
+    chosen = choose_width(scores, width)
+    return _with_limits(candidate, [chosen]) if chosen else None
 
 
 def choose_width(scores: Sequence[float], width: Width) -> Decimal | None:

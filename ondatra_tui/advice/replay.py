@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime
 from enum import StrEnum
 from functools import cached_property
@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from ondatra_tui.checks.check import Rule, Value
 from ondatra_tui.checks.clock import DAY, days_in
-from ondatra_tui.checks.limits import value_of
+from ondatra_tui.checks.limits import value_of, with_named_width
 from ondatra_tui.checks.measurement import Measurement, Verdict
-from ondatra_tui.checks.observation import furthest_out
+from ondatra_tui.checks.observation import furthest_out, value_span
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.results import TIMED_OBSERVATIONS, HistoryPoint, PassedObservations
 from ondatra_tui.text import day_range, pluralize
@@ -42,37 +42,80 @@ class Readiness(StrEnum):
 
 
 @dataclass(frozen=True)
+class Replay:
+    """A rule evaluated over a check's history. Results are computed lazily, so one per key press is cheap."""
+
+    rule: Rule
+    points: Sequence[HistoryPoint]
+
+    @cached_property
+    def outcomes(self) -> list[tuple[HistoryPoint, Verdict]]:
+        outcomes = []
+        for point in self.points:
+            measurement, verdict = furthest_out(self.rule, point.measurements)
+            if point.others or verdict is Verdict.SKIPPED:
+                others = tuple(one for one in point.measurements if one is not measurement)
+                counts = point.is_observation and verdict is not Verdict.SKIPPED
+                point = point._replace(measurement=measurement, others=others, is_observation=counts)
+            outcomes.append((point, verdict))
+        return outcomes
+
+    @cached_property
+    def judged(self) -> list[HistoryPoint]:
+        """The points, each with the measurement that is furthest out. One that was only skipped is no observation."""
+        return [point for point, _ in self.outcomes]
+
+    @cached_property
+    def values(self) -> list[Value | None]:
+        """The value of each point, in the unit of the rule's thresholds."""
+        return [value_of(self.rule, point.measurement) for point, _ in self.outcomes]
+
+    @cached_property
+    def breaches(self) -> list[bool]:
+        """For each point, whether the rule would have fired."""
+        return [verdict is Verdict.FAIL for _, verdict in self.outcomes]
+
+    @cached_property
+    def observations(self) -> list[HistoryPoint]:
+        return [point for point in self.judged if point.is_observation]
+
+    @cached_property
+    def fired(self) -> list[HistoryPoint]:
+        """The observations on which it would have fired, incidents included."""
+        return [point for point, verdict in self.outcomes if verdict is Verdict.FAIL and point.is_observation]
+
+    @cached_property
+    def ordinary(self) -> list[HistoryPoint]:
+        """The observations that show what is normal: no real incident, and no rollback but a false alarm's."""
+        return [one for one in self.observations if not one.incident and (one.false_alarm or not one.rolled_back)]
+
+    @cached_property
+    def ordinary_spans(self) -> tuple[list[float], list[float]]:
+        """The lowest and the highest figure of each ordinary observation whose window has closed, oldest first."""
+        rule = with_named_width(self.rule)
+        spans = (value_span(rule, point.measurements) for point in self.ordinary)
+        finite = [span for span in spans if span and all(map(math.isfinite, span))]
+        return [low for low, _ in finite], [high for _, high in finite]
+
+    @cached_property
+    def record(self) -> "Record":
+        return Record(self, PassedObservations())
+
+
 class Record:
-    """The counts of a rule's observations and firings."""
+    """The counts of a rule's observations and firings, and the readiness that follows from them."""
 
-    observations: int
-    fired: int
-    incidents: int
-    """The firings that were real incidents."""
-    reconstructed: int
-    since_edit: int | None
-    """The observations since an edit changed the rows. None if none did, or if enough or a backtest followed it."""
-    firing_since: datetime | None
-    """The first of the latest observations, if it fired on two or more in a row."""
-    interval: float
-    """The usual seconds between recent observations, which a long pause does not skew."""
-    false_alarms: int = 0
-    """The firings that someone has called false alarms."""
-    unjudged: tuple[tuple[date, date], ...] = ()
-    """The first and the last day of each incident that has no verdict."""
-    proven_on_rows: bool = False
-    """Whether it is a row pattern that has never fired, on enough rows that it needs no more observations."""
-
-    @property
-    def missing_evidence(self) -> str | None:
-        """A description of the evidence still needed for promotion, if any."""
-        if self.proven_on_rows:
-            return None
-        if self.observations < MIN_TO_PROMOTE:
-            return f"needs {MIN_TO_PROMOTE} observations"
-        if self.since_edit is not None and self.since_edit < MIN_SINCE_EDIT:
-            return f"has {self.since_edit} of {MIN_SINCE_EDIT} observations since the last edit"
-        return None
+    def __init__(self, replay: Replay, passed: PassedObservations) -> None:
+        """The `passed` observations count too, although they are not among the replay's points."""
+        self.observations = len(replay.observations) + passed.total
+        self.reconstructed = sum(point.reconstructed for point in replay.observations) + passed.reconstructed
+        self.fired = len(replay.fired)
+        self.incidents = sum(point.incident for point in replay.fired)
+        self.false_alarms = sum(point.false_alarm for point in replay.fired)
+        self.firing_since = _firing_since(replay, passed)
+        self.interval = _interval(replay, passed) if replay.fired else 0
+        self.unjudged = _unjudged(replay.fired, self.interval)
+        self.missing_evidence = _missing_evidence(replay, passed)
 
     @property
     def noisy(self) -> bool:
@@ -118,137 +161,63 @@ class Record:
         return self.tally
 
 
-@dataclass(frozen=True)
-class Replay:
-    """A rule evaluated over a check's history. Results are computed lazily, so one per key press is cheap."""
+def _firing_since(replay: Replay, passed: PassedObservations) -> datetime | None:
+    """The first of the latest observations, if the rule fired on two or more in a row."""
+    last_pass = max(passed.latest_times, default=-math.inf)
+    latest = ((point, verdict) for point, verdict in reversed(replay.outcomes) if point.is_observation)
+    streak = list(takewhile(lambda pair: pair[1] is Verdict.FAIL and pair[0].at.timestamp() > last_pass, latest))
+    return streak[-1][0].at if len(streak) > 1 else None
 
-    rule: Rule
-    points: Sequence[HistoryPoint]
-    passed: PassedObservations = field(default_factory=PassedObservations)
-    """Observations that pass this rule, and count in its record although they are not among the points."""
 
-    @cached_property
-    def _outcomes(self) -> list[tuple[HistoryPoint, Verdict]]:
-        outcomes = []
-        for point in self.points:
-            measurement, verdict = furthest_out(self.rule, point.measurements)
-            if point.others or verdict is Verdict.SKIPPED:
-                others = tuple(one for one in point.measurements if one is not measurement)
-                counts = point.is_observation and verdict is not Verdict.SKIPPED
-                outcomes.append(
-                    (point._replace(measurement=measurement, others=others, is_observation=counts), verdict)
-                )
-            else:
-                outcomes.append((point, verdict))
-        return outcomes
+def _interval(replay: Replay, passed: PassedObservations) -> float:
+    """The usual seconds between recent observations, which a long pause does not skew."""
+    read = (point.at.timestamp() for point in replay.observations[-TIMED_OBSERVATIONS:])
+    times = sorted([*passed.latest_times, *read])[-TIMED_OBSERVATIONS:]
+    return statistics.median([later - earlier for earlier, later in pairwise(times)] or [0])
 
-    @cached_property
-    def judged(self) -> list[HistoryPoint]:
-        """The points, each with the measurement that is furthest out. One that was only skipped is no observation."""
-        return [point for point, _ in self._outcomes]
 
-    @cached_property
-    def values(self) -> list[Value | None]:
-        """The value of each point, in the unit of the rule's thresholds."""
-        return [value_of(self.rule, point.measurement) for point, _ in self._outcomes]
+def _unjudged(fired: Iterable[HistoryPoint], interval: float) -> list[tuple[date, date]]:
+    """The first and the last day of each incident without a verdict. Consecutive firings that no run saw are one."""
 
-    @cached_property
-    def breaches(self) -> list[bool]:
-        """For each point, whether the rule would have fired."""
-        return [verdict is Verdict.FAIL for _, verdict in self._outcomes]
+    def belong_together(earlier: HistoryPoint, later: HistoryPoint) -> bool:
+        if earlier.incident_id and later.incident_id:
+            return earlier.incident_id == later.incident_id
+        return (later.at - earlier.at).total_seconds() <= 1.5 * interval
 
-    @cached_property
-    def observations(self) -> list[HistoryPoint]:
-        return [point for point in self.judged if point.is_observation]
+    incidents: list[tuple[HistoryPoint, HistoryPoint]] = []
+    for point in (point for point in fired if not (point.incident or point.false_alarm)):
+        first = incidents.pop()[0] if incidents and belong_together(incidents[-1][1], point) else point
+        incidents.append((first, point))
+    return [(first.at.date(), last.at.date()) for first, last in incidents]
 
-    @cached_property
-    def fired(self) -> list[HistoryPoint]:
-        """The observations on which it would have fired, incidents included."""
-        return [point for point, verdict in self._outcomes if verdict is Verdict.FAIL and point.is_observation]
 
-    @cached_property
-    def ordinary(self) -> list[HistoryPoint]:
-        """The observations that show what is normal: no real incident, and no rollback but a false alarm's."""
-        return [one for one in self.observations if not one.incident and (one.false_alarm or not one.rolled_back)]
+def _missing_evidence(replay: Replay, passed: PassedObservations) -> str | None:
+    """Describes the evidence that a promotion still needs, if any."""
+    edit = max((point.order for point in replay.points if point.edit and not point.rolled_back), default=None)
+    if _proven_on_rows(replay, passed, edit or 0):
+        return None
+    if len(replay.observations) + passed.total < MIN_TO_PROMOTE:
+        return f"needs {MIN_TO_PROMOTE} observations"
+    if edit is None:
+        return None
+    since = [point for point in replay.observations if point.order >= edit]
+    backtested = passed.reconstructed_since_edit or any(point.reconstructed for point in since)
+    if backtested or (count := len(since) + passed.since_edit) >= MIN_SINCE_EDIT:
+        return None
+    return f"has {count} of {MIN_SINCE_EDIT} observations since the last edit"
 
-    @cached_property
-    def record(self) -> Record:
-        observations, since_edit = len(self.observations) + self.passed.total, self._since_edit()
-        interval = self._interval() if self.fired else 0
-        return Record(
-            observations,
-            len(self.fired),
-            sum(point.incident for point in self.fired),
-            sum(point.reconstructed for point in self.observations) + self.passed.reconstructed,
-            since_edit,
-            self._firing_since(),
-            interval,
-            sum(point.false_alarm for point in self.fired),
-            self._unjudged(interval),
-            (observations < MIN_TO_PROMOTE or since_edit is not None) and self._proven_on_rows(),
-        )
 
-    @property
-    def readiness(self) -> Readiness:
-        return self.record.readiness
-
-    @property
-    def noisy(self) -> bool:
-        return self.record.noisy
-
-    @property
-    def summary(self) -> str:
-        return self.record.summary
-
-    @cached_property
-    def _last_edit(self) -> int | None:
-        return max((point.order for point in self.points if point.edit and not point.rolled_back), default=None)
-
-    def _unjudged(self, interval: float) -> tuple[tuple[date, date], ...]:
-        """Group the firings without a verdict into incidents. Those that no run saw are one if they are consecutive."""
-        incidents: list[list[HistoryPoint]] = []
-        for point in (point for point in self.fired if not (point.incident or point.false_alarm)):
-            last = incidents[-1][-1] if incidents else None
-            if last and last.incident_id and point.incident_id:
-                same = last.incident_id == point.incident_id
-            else:
-                same = last is not None and (point.at - last.at).total_seconds() <= 1.5 * interval
-            if not same:
-                incidents.append([])
-            incidents[-1].append(point)
-        return tuple((points[0].at.date(), points[-1].at.date()) for points in incidents)
-
-    def _proven_on_rows(self) -> bool:
-        """Only the rows since the last edit count. They include the edit's own, as a static table gets no others."""
-        if self.fired or not PATTERNS[self.rule.metric.pattern].counts_rows:
-            return False
-        edit = self._last_edit or 0
-        counted = [
-            (point.measurement.denominator or 0, verdict)
-            for point, verdict in self._outcomes
-            if point.order >= edit and (point.is_observation or point.order == edit) and not point.rolled_back
-        ]
-        rows = self.passed.rows_since_edit + sum(rows for rows, verdict in counted if verdict is Verdict.PASS)
-        return rows >= MIN_ROWS_TO_PROMOTE and all(verdict is not Verdict.FAIL for _, verdict in counted)
-
-    def _since_edit(self) -> int | None:
-        edit = self._last_edit
-        since = [point for point in self.observations if edit is not None and point.order >= edit]
-        if edit is None or self.passed.reconstructed_since_edit or any(point.reconstructed for point in since):
-            return None
-        count = len(since) + self.passed.since_edit
-        return count if count < MIN_SINCE_EDIT else None
-
-    def _firing_since(self) -> datetime | None:
-        last_pass = max(self.passed.latest_times, default=float("-inf"))
-        latest = ((point, verdict) for point, verdict in reversed(self._outcomes) if point.is_observation)
-        streak = list(takewhile(lambda pair: pair[1] is Verdict.FAIL and pair[0].at.timestamp() > last_pass, latest))
-        return streak[-1][0].at if len(streak) > 1 else None
-
-    def _interval(self) -> float:
-        timed = TIMED_OBSERVATIONS
-        times = sorted([*self.passed.latest_times, *(point.at.timestamp() for point in self.observations[-timed:])])
-        return statistics.median([later - earlier for earlier, later in pairwise(times[-timed:])] or [0])
+def _proven_on_rows(replay: Replay, passed: PassedObservations, edit: int) -> bool:
+    """Whether a row pattern has never fired, on enough rows since the last edit that it needs no more observations."""
+    if replay.fired or not PATTERNS[replay.rule.metric.pattern].counts_rows:
+        return False
+    counted = [  # the edit's own rows count too, as a static table gets no others
+        (point.measurement.denominator or 0, verdict)
+        for point, verdict in replay.outcomes
+        if point.order >= edit and (point.is_observation or point.order == edit) and not point.rolled_back
+    ]
+    rows = passed.rows_since_edit + sum(rows for rows, verdict in counted if verdict is Verdict.PASS)
+    return rows >= MIN_ROWS_TO_PROMOTE and all(verdict is not Verdict.FAIL for _, verdict in counted)
 
 
 class Recent(NamedTuple):

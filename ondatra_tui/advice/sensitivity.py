@@ -2,17 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import NamedTuple
 
 from ondatra_tui.advice.replay import Replay
-from ondatra_tui.advice.thresholds import ordinary_spans, value_range, why_not_tunable
 from ondatra_tui.checks.check import Rule
 from ondatra_tui.checks.limits import expected_limits
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.messages import segment_name
-from ondatra_tui.checks.patterns import PATTERNS, Family, unit_of
+from ondatra_tui.checks.patterns import PATTERNS, Family, unit_of, value_range, why_not_tunable
 from ondatra_tui.text import Unit, format_value
 
 
@@ -32,33 +31,23 @@ class Sensitivity(NamedTuple):
     text: str
     """Such as "catches a drop of 22%, or a rise of 31%". It is empty for a rule without a numeric threshold."""
 
-    @property
-    def smallest_drop(self) -> float | None:
-        return self.drop.percent if self.drop else None
-
-    @property
-    def smallest_rise(self) -> float | None:
-        return self.rise.percent if self.rise else None
-
 
 def sensitivity(replay: Replay, subject: str = "") -> Sensitivity:
     """What the replay's rule catches, given its ordinary observations. `subject` says what moves: "a day's rows"."""
     rule, pattern = replay.rule, PATTERNS[replay.rule.metric.pattern]
     where = f" in {subject}" if subject else ""
-    if why_not_tunable(rule) or any(op == "<>" for op, _, _ in rule.thresholds):
+    forbids_a_value = any(op == "<>" for op, _, _ in rule.thresholds)
+    if why_not_tunable(rule) or forbids_a_value or (rule.expected and not replay.ordinary):
         return Sensitivity(None, None, "")
     if rule.expected:
-        if not replay.ordinary:
-            return Sensitivity(None, None, "")
         drop, rise, tightest = _tightest_sides(replay)
         where += f" (for {tightest}, the tightest)" if tightest else ""
     elif pattern.family is Family.CHANGE and pattern.unit is Unit.PERCENT:
         drop, rise = _change_sides(rule)
     else:
         drop, rise = _fixed_sides(replay)
-        where += (
-            " in the group nearest the limit" if rule.metric.by and any(s and s.percent for s in (drop, rise)) else ""
-        )
+        if rule.metric.by and any(side and side.percent for side in (drop, rise)):
+            where += " in the group nearest the limit"
     return Sensitivity(drop, rise, _describe(rule, drop, rise, where))
 
 
@@ -77,7 +66,7 @@ def _live_limits(rule: Rule) -> tuple[float | None, float | None]:
 
 def _fixed_sides(replay: Replay) -> tuple[Side | None, Side | None]:
     low, high = _live_limits(replay.rule)
-    lows, highs = ordinary_spans(replay)
+    lows, highs = replay.ordinary_spans
     drop = None if low is None else Side(low, _percent(low, median(lows), -1) if lows else None)
     return drop, None if high is None else Side(high, _percent(high, median(highs), 1) if highs else None)
 
@@ -111,20 +100,18 @@ def _expected_sides(rule: Rule, measurements: Iterable[Measurement]) -> tuple[Si
         for one in measurements
         if one.expected
     ]
+    drop = _typical_side([(expected, low) for expected, (low, _) in ranges if low is not None], pattern.floor or 0, -1)
+    rise = _typical_side([(expected, high) for expected, (_, high) in ranges if high is not None], pattern.ceiling, 1)
+    return drop, rise
 
-    def side(edges: Iterable[tuple[float, float | None]], end: float | None, direction: int) -> Side | None:
-        judged = [(expected, edge) for expected, edge in edges if edge is not None]
-        if not judged or (limit := median(edge for _, edge in judged)) == end:
-            return None
-        percents = [
-            percent
-            for expected, edge in judged
-            if expected and (percent := _percent(edge, expected, direction)) is not None
-        ]
-        return Side(limit, _rounded(median(percents)) if percents else None)
 
-    drop = side(((expected, low) for expected, (low, _) in ranges), pattern.floor or 0, -1)
-    return drop, side(((expected, high) for expected, (_, high) in ranges), pattern.ceiling, 1)
+def _typical_side(edges: Sequence[tuple[float, float]], end: float | None, direction: int) -> Side | None:
+    """Takes each window's expected value and its limit on one side. A limit at the metric's `end` never fires."""
+    if not edges or (limit := median(edge for _, edge in edges)) == end:
+        return None
+    percents = (_percent(edge, expected, direction) for expected, edge in edges if expected)
+    known = [percent for percent in percents if percent is not None]
+    return Side(limit, _rounded(median(known)) if known else None)
 
 
 def _percent(limit: float, typical: float, direction: int) -> float | None:

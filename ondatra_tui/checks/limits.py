@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime, time
 from decimal import Decimal
 from enum import Enum, auto
@@ -63,6 +64,11 @@ def named_width(rule: Rule) -> float | None:
     """The width of an EXPECTED rule, or None if it leaves that to each range."""
     _, limit, (start, end) = rule.thresholds[0]
     return None if (width := float(limit)) == DEFAULT_WIDTH and start == end else width
+
+
+def with_named_width(rule: Rule) -> Rule:
+    """The rule as if its width stood in brackets, so that its scores are those to which such a width applies."""
+    return replace(rule, thresholds=(rule.thresholds[0]._replace(span=(0, 1)),)) if rule.expected else rule
 
 
 def expected_limits(rule: Rule, measurement: Measurement) -> tuple[float | None, float | None]:

@@ -1,5 +1,6 @@
 """Reduces the measurements of one observation, from all of its loads, groups and columns, to what a replay needs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -98,3 +99,17 @@ def value_span(rule: Rule, measurements: Iterable[Measurement]) -> tuple[float, 
         if not (one.open_until and more_rows_could_meet(rule, one, Breach.HIGH)):
             highs.append(float(figure))
     return (min(lows), max(highs)) if closed else None
+
+
+def passing_range(rule: Rule) -> tuple[float, float]:
+    """The lowest and the highest float that is sure to pass. A reader of the history need not judge those between."""
+    low, high = -math.inf, math.inf
+    for op, limit, _ in rule.thresholds:
+        if rule.percent or rule.expected or op == "<>" or isinstance(limit, str):
+            return math.inf, -math.inf
+        included = "=" in op and float(limit) == limit
+        if op[0] != "<":
+            low = float(limit) if included else math.nextafter(limit, math.inf)
+        if op[0] != ">":
+            high = float(limit) if included else math.nextafter(limit, -math.inf)
+    return low, high

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ondatra_tui.checks.analyzers import change, dataset, row
 from ondatra_tui.checks.analyzers.base import AnalyzerOf
 from ondatra_tui.checks.check import Rule
+from ondatra_tui.checks.expected.scales import WIDTH_STEP
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.text import Unit
 
@@ -69,9 +70,6 @@ class Pattern(NamedTuple):
     forbids_null_key: bool = False
     row_limit: str | None = None  # for an extreme, the comparison that every row has to meet too
     lists_values: bool = False  # whether it names the values that its column may have
-    forbids_null: bool = False
-    bounds_values: bool = False  # whether it compares each value with a limit
-    forbids_constant: bool = False
     custom_sql: bool = False
     while_open: WhileOpen = WhileOpen.JUDGED
     explained_by: Explained | None = None
@@ -154,11 +152,10 @@ _TABLE = (
     Pattern("column_type", Family.SCHEMA, "column_type({col}, {type})", "1 or 0",
             dataset.column_type, Unit.NUMBER, fixed_minimum=1),
 
-    _row("not_null", "{col} NOT NULL | {col} IS NOT NULL", "NULLs", row.not_null, forbids_null=True),
-    _row("not_empty", "{col} NOT EMPTY", "NULLs and blanks", row.not_empty, forbids_null=True),
-    _row("compare", "{col} {op} {expr}", "rows where it is false", row.compared, bounds_values=True),
-    _row("between", "{col} BETWEEN {expr} AND {expr}", "rows outside, both ends being inside", row.between,
-         bounds_values=True),
+    _row("not_null", "{col} NOT NULL | {col} IS NOT NULL", "NULLs", row.not_null),
+    _row("not_empty", "{col} NOT EMPTY", "NULLs and blanks", row.not_empty),
+    _row("compare", "{col} {op} {expr}", "rows where it is false", row.compared),
+    _row("between", "{col} BETWEEN {expr} AND {expr}", "rows outside, both ends being inside", row.between),
     _row("in", "{col} IN ({list})", "rows with another value", row.in_list("IN"), lists_values=True),
     _row("not_in", "{col} NOT IN ({list})", "rows with such a value", row.in_list("NOT IN")),
     _row("like", "{col} LIKE {text}", "rows that differ", row.predicate("{text} LIKE {0}")),
@@ -176,7 +173,7 @@ _TABLE = (
     Pattern("unique", Family.KEY, "{cols} UNIQUE", "rows beyond the first of each value", row.unique,
             implies_unique=True),
     Pattern("primary_key", Family.KEY, "{cols} PRIMARY KEY", "repeats and NULLs", row.primary_key, implies_unique=True,
-            forbids_null=True, forbids_null_key=True),
+            forbids_null_key=True),
     Pattern("sequential", Family.KEY, "{col} SEQUENTIAL({step}) | {col} SEQUENTIAL {one}", "gaps", row.sequential),
     Pattern("no_overlap", Family.KEY, "({col}, {col}) NO_OVERLAP", "rows that start inside an earlier one",
             row.no_overlap),
@@ -191,7 +188,7 @@ _TABLE = (
     Pattern("at_least_one", Family.COLUMN, "{col} AT_LEAST_ONE", "values; 1 passes", row.filled_count, fixed_minimum=1,
             while_open=WhileOpen.ADDS_UP),
     Pattern("not_constant", Family.COLUMN, "{col} NOT_CONSTANT", "distinct values; 2 pass",
-            row.distinct_count, fixed_minimum=2, forbids_constant=True, while_open=WhileOpen.ADDS_UP),
+            row.distinct_count, fixed_minimum=2, while_open=WhileOpen.ADDS_UP),
 )
 # fmt: on
 PATTERNS = {pattern.name: pattern for pattern in _TABLE}
@@ -206,5 +203,28 @@ def why_not_quarantine(rule: Rule) -> str | None:
     return None
 
 
+def why_not_tunable(rule: Rule) -> str | None:
+    if PATTERNS[rule.metric.pattern].fixed_minimum is not None:
+        return f"{rule.metric.pattern} has no threshold"
+    if rule.tolerates_a_few:
+        return "without ALLOW, a quarantine's limit follows the number of new rows; write an ALLOW to tune it"
+    if any(isinstance(bound.limit, str) for bound in rule.thresholds):
+        return "its limit is a date or a text, and only numbers can be tuned"
+    return None
+
+
 def unit_of(rule: Rule) -> Unit:
     return Unit.PERCENT if rule.percent else PATTERNS[rule.metric.pattern].unit
+
+
+def limit_unit(rule: Rule) -> Unit:
+    """The unit of a rule's thresholds. That of EXPECTED is a width, whatever the metric's unit."""
+    return Unit.NUMBER if rule.expected else unit_of(rule)
+
+
+def value_range(rule: Rule) -> tuple[float | None, float | None]:
+    """Return the lowest and highest value that a threshold can take, where it has such limits."""
+    if rule.expected:
+        return WIDTH_STEP, None
+    pattern = PATTERNS[rule.metric.pattern]
+    return pattern.floor, 100 if rule.percent and pattern.counts_rows else pattern.ceiling

@@ -104,8 +104,8 @@ def _add_expected(
         judged = np.array([[(one and one.denominator) or 0 for one in ones] for ones in present], float)
         sizes = (np.nan_to_num(counts[rows]), judged) if judged.any() else (None, None)
         ranges = expected_ranges(values[rows], kind, timeline, positions, *sizes)
-        for nth, members in enumerate(wanted.values()):
-            for name, expected in zip(of_column, ranges.at(nth), strict=True):
+        for members, of_window in zip(wanted.values(), ranges, strict=True):
+            for name, expected in zip(of_column, of_window, strict=True):
                 if (one := members.get(name)) and expected:
                     members[name] = one._replace(expected=expected)
                 elif one and one.fixed_verdict in {None, Verdict.FAIL}:

@@ -1,4 +1,3 @@
-import math
 import random
 from decimal import Decimal
 from itertools import accumulate
@@ -38,12 +37,6 @@ def test_incidents_do_not_widen_it(incidents):
 def test_ten_values_withstand_one_incident(day):
     low, high = suggest_bounds(with_incidents(STEADY[:10], {day: 900}))
     assert 80 <= low < 100 and 104 < high <= 125
-
-
-@pytest.mark.parametrize("values", [STEADY[:9], [*STEADY, math.nan], [*STEADY, math.inf]])
-def test_too_few_or_unbounded_values_are_refused(values):
-    with pytest.raises(ValueError, match="at least 10 values, all finite"):
-        suggest_bounds(values)
 
 
 @pytest.mark.parametrize(

@@ -43,12 +43,12 @@ def replay(*stretches, text="max(x) < 9"):
     ],
 )
 def test_readiness_follows_the_evidence(stretches, readiness):
-    assert replay(*stretches).readiness == readiness
+    assert replay(*stretches).record.readiness == readiness
 
 
 def test_the_summary_gives_the_numbers():
     past = replay((361, 1, "reconstructed"), (3, 10, "reconstructed"), (1, 1))
-    assert past.summary == "fired on 3 of 365, 364 reconstructed: about 3 failures a year"
+    assert past.record.summary == "fired on 3 of 365, 364 reconstructed: about 3 failures a year"
 
 
 def test_incidents_and_rollbacks_train_no_suggestion():

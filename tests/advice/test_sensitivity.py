@@ -27,8 +27,8 @@ DAYS = "SELECT DATE '2026-01-01' + d::INT AS day FROM range(60) t(d), range(120)
     ],
 )
 def test_a_threshold_says_what_it_catches(text, typical, percents, said):
-    caught = sensitivity(replay((9, typical), (20, 900, "incident"), text=text))
-    assert ((caught.smallest_drop, caught.smallest_rise), caught.text) == (percents, said)
+    drop, rise, caught = sensitivity(replay((9, typical), (20, 900, "incident"), text=text))
+    assert ((drop and drop.percent, rise and rise.percent), caught) == (percents, said)
 
 
 @pytest.mark.parametrize(("empty_one_in", "above_zero"), [(60, True), (7, False)])

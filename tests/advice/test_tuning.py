@@ -26,7 +26,7 @@ def test_a_false_alarm_passes_the_suggestion_and_an_outlier_without_a_verdict_do
 
 @pytest.mark.parametrize(("text", "outlier"), [("max(x) < 110", 200), ("mean(x) BETWEEN 90 AND 110", 40)])
 def test_a_suggestion_is_widened_until_it_is_not_noisy(text, outlier):
-    assert suggested(*[*USUAL, (1, outlier)] * 8, text=text).readiness == "ready"
+    assert suggested(*[*USUAL, (1, outlier)] * 8, text=text).record.readiness == "ready"
 
 
 def test_there_is_no_suggestion_where_only_rollbacks_make_it_noisy():

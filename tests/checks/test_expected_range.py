@@ -19,7 +19,7 @@ SIZES = [SeriesKind.COUNT, SeriesKind.MEAN]
 def ranges_of(values, kind, positions, seasons=(), rows=None):
     timeline = Timeline(range(len(values)), [True] * len(values), seasons)
     ranges = expected_ranges(np.array([values], float), kind, timeline, positions, rows and np.array([rows], float))
-    return [ranges.at(nth)[0] for nth in range(len(positions))]
+    return [only for (only,) in ranges]
 
 
 def daily(values, kind=SeriesKind.COUNT, positions=None, rows=None):
@@ -209,8 +209,7 @@ def test_extreme_values_and_widths_give_finite_limits():
 def grouped(values, wanted, kind=SeriesKind.SUM, teaches=None):
     days = range(values.shape[1])
     timeline = Timeline(days, teaches or [True] * len(days), [Season(7, [day % 7 for day in days])])
-    ranges = expected_ranges(values.astype(float), kind, timeline, wanted)
-    return [ranges.at(nth) for nth in range(len(wanted))]
+    return list(expected_ranges(values.astype(float), kind, timeline, wanted))
 
 
 @pytest.mark.parametrize("kind", [SeriesKind.SUM, SeriesKind.NUMBER])

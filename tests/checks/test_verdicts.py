@@ -5,6 +5,10 @@ from unittest.mock import ANY
 
 import pytest
 
+from ondatra_tui.checks.evaluate import evaluate_one
+from ondatra_tui.checks.measurement import Measurement, Verdict
+from ondatra_tui.checks.observation import passing_range
+from ondatra_tui.checks.syntax.grammar import parse_rule
 from tests.harness import Project, rows
 
 
@@ -247,3 +251,22 @@ def test_an_invisible_character_spoils_an_address_and_fills_no_value(project, co
     query = rows("mail, name", f"'a@b.se' || chr({code}), chr({code})", "'åsa@bü.se', 'Åsa'")
     project.model("t", query, "warning: mail EMAIL", "warning: name NOT EMPTY")
     assert project.run().values("main.t") == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "sure"),
+    [
+        ("x NOT NULL", [-1, 0]),
+        ("row_count > 0", [0.1, 1, 2]),
+        ("row_count = 1", [1]),
+        ("mean(x) BETWEEN 0 AND 1", [0, 0.1, 1]),
+        ("max(x) >= 1.00000000000000000001", [2]),
+        ("max(x) <> 1", []),
+        ("x NOT NULL ALLOW 5%", []),
+        ("max(x) < '2026-01-01'", []),
+    ],
+)
+def test_the_values_that_need_no_judging_pass(text, sure):
+    low, high = passing_range(rule := parse_rule(text))
+    assert [value for value in (-1, 0, 0.1, 1, 2) if low <= value <= high] == sure
+    assert all(evaluate_one(rule, Measurement(value)) is Verdict.PASS for value in sure)

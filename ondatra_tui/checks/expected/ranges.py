@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from math import isnan
 
 import numpy as np
 
@@ -48,25 +48,6 @@ class SeriesKind(Enum):
         return self in {SeriesKind.COUNT, SeriesKind.SUM}
 
 
-class Ranges(NamedTuple):
-    """The parts of some series' ranges, with a column for each window. `expected` is NaN where there is no range."""
-
-    expected: Array
-    down: Array
-    up: Array
-    scale: Array
-    """The scale's place in `Scale`."""
-    width_below: Array
-    width_above: Array
-
-    def at(self, nth: int) -> list[ExpectedRange | None]:
-        """Return each series' range in the nth wanted window, or None where under 14 earlier windows have a value."""
-        return [
-            ExpectedRange(expected, down, _SCALES[int(scale)], up, below, above) if expected == expected else None
-            for expected, down, up, scale, below, above in zip(*(part[:, nth].tolist() for part in self), strict=True)
-        ]
-
-
 @np.errstate(all="ignore")
 def expected_ranges(
     values: Array,
@@ -75,8 +56,8 @@ def expected_ranges(
     wanted: Sequence[int],
     rows: Array | None = None,
     judged_rows: Array | None = None,
-) -> Ranges:
-    """Return the ranges at the `wanted` positions of the timeline, each learned from earlier positions only.
+) -> Iterator[list[ExpectedRange | None]]:
+    """For each `wanted` position of the timeline, give each group's range, or None if under 14 earlier ones teach it.
 
     `values` has a row for each group of one check and column, and a column for each window of the timeline. They are
     the values that teach, and NaN where a window has none. A count or a sum is 0 where a window has no rows.
@@ -109,7 +90,14 @@ def expected_ranges(
         sizes = sizes if series.wanted_rows is None else series.wanted_rows
         scores = _scores(parts[..., len(judged) :], values[:, earlier])
         widths = np.fmax(widths, _group_widths(scores, sizes, pasts[0], judged, earlier))
-    return Ranges(*parts[..., : len(judged)], *widths)
+    return map(_as_ranges, np.concatenate([parts[..., : len(judged)], widths]).T)
+
+
+def _as_ranges(parts: Array) -> list[ExpectedRange | None]:
+    return [
+        None if isnan(expected) else ExpectedRange(expected, down, _SCALES[int(scale)], up, below, above)
+        for expected, down, up, scale, below, above in parts.tolist()
+    ]
 
 
 def _series(values: Array, kind: SeriesKind, past: Past, at: Positions) -> Series:

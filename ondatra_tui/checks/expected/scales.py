@@ -6,7 +6,7 @@ from enum import StrEnum
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
-DEFAULT_WIDTH = 3.5  # in usual deviations
+DEFAULT_WIDTH, WIDTH_STEP = 3.5, 0.5  # in usual deviations
 COUNT_KNEE = 25  # counts vary like their square root below about this many, and like their logarithm above
 _COUNT_OFFSET = 3 / 8  # Anscombe's, which evens out the variance of very small counts
 _RATIO_KNEE = 0.1  # ratios turn into differences below this share of the expected value, so 0 is a finite way off

@@ -189,11 +189,11 @@ def format_duration(seconds: Decimal | int) -> str:
     return f"{format_decimal(Decimal(seconds) / SECONDS[unit])}{unit}"
 
 
-def with_limits(text: str, limits: Sequence[Decimal], percent: bool | None = None) -> str:
-    """Rewrite the check's text with these thresholds. `percent` switches an ALLOW between rows and percent."""
+def with_limits(text: str, limits: Sequence[Decimal], to_percent: bool = False) -> str:
+    """Rewrite the check's text with these thresholds. `to_percent` makes an ALLOW of rows a percentage."""
     rule = parse_rule(text)
     family = PATTERNS[rule.metric.pattern].family
-    switched = percent is not None and percent != rule.percent
+    switched = to_percent and not rule.percent
     for bound, limit in reversed(list(zip(rule.thresholds, limits, strict=True))):
         if limit == bound.limit and not switched:
             continue
@@ -203,10 +203,6 @@ def with_limits(text: str, limits: Sequence[Decimal], percent: bool | None = Non
             spelled = f"({spelled})" if rule.expected or family is Family.CHANGE else f" ALLOW {spelled}"
         elif text[start - 1].isalpha():  # as in ALLOW.5, where a digit would join the word
             spelled = f" {spelled}"
-        if switched and percent:
-            spelled += "%"
-        elif switched:
-            end = text.index("%", end) + 1
-        text = text[:start] + spelled + text[end:]
+        text = text[:start] + spelled + ("%" if switched else "") + text[end:]
     parse_rule(text)
     return text

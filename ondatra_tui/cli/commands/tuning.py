@@ -115,7 +115,7 @@ def promote(cli: Invocation, selector: str, check_selector: str, level: str | No
     cli.say(*_promotion_lines(plan))
     if plan.objection and not force:
         verdict = f"Give it with `ondatra-tui incident {model.name} DAY`"
-        advice = verdict if plan.replay.readiness is Readiness.REVIEW else "Tune it or backtest it first"
+        advice = verdict if plan.replay.record.readiness is Readiness.REVIEW else "Tune it or backtest it first"
         raise RefusedError(f"not promoted, as {plan.objection}\n{advice}, or use --force.")
     plan.edit.apply()
     facts = _effect_record(plan.check, plan.replay) | {"rolled_back": [point.at for point in plan.replay.fired]}
@@ -149,9 +149,9 @@ def _effect_lines(replay: Replay) -> Iterator[str]:
 
 def _effect_record(check: Check, replay: Replay) -> Json:
     """A threshold's record, and what it catches."""
-    caught = sensitivity(replay)
-    facts = {"smallest_drop": caught.smallest_drop, "smallest_rise": caught.smallest_rise}
-    return evidence_record(check, replay.record) | facts | {"catches": caught.text or None}
+    drop, rise, catches = sensitivity(replay)
+    facts = {"smallest_drop": drop and drop.percent, "smallest_rise": rise and rise.percent, "catches": catches or None}
+    return evidence_record(check, replay.record) | facts
 
 
 def _proposal_record(proposal: Proposal) -> Json:
@@ -161,7 +161,8 @@ def _proposal_record(proposal: Proposal) -> Json:
 
 def _proposal_lines(proposals: Sequence[Proposal]) -> Iterator[str]:
     for text, catches, replay in proposals:
-        past = f"{spark(replay, 20)} {replay.readiness}: fired on {len(replay.fired):,} of {len(replay.observations):,}"
+        record = replay.record
+        past = f"{spark(replay, 20)} {record.readiness}: fired on {record.fired:,} of {record.observations:,}"
         yield bold(text)
         yield dim(f"    catches {catches}")
         yield f"    {past if replay.observations else 'has no past to replay'}"

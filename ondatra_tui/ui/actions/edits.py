@@ -5,8 +5,8 @@ from datetime import date
 from functools import partial
 
 from ondatra_tui.advice.replay import Replay
-from ondatra_tui.advice.thresholds import why_not_tunable
 from ondatra_tui.checks.check import Check
+from ondatra_tui.checks.patterns import why_not_tunable
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.model import Model, Place, place_of
 from ondatra_tui.project.verdicts import IncidentVerdict

@@ -14,8 +14,7 @@ from textual.containers import Horizontal
 from ondatra_tui.advice.proposals import Proposal
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.advice.sensitivity import sensitivity
-from ondatra_tui.advice.thresholds import step_size
-from ondatra_tui.advice.tuning import suggest_tuning
+from ondatra_tui.advice.tuning import step_size, suggest_tuning
 from ondatra_tui.checks.check import Check, Level, Rule
 from ondatra_tui.checks.limits import value_of
 from ondatra_tui.checks.patterns import PATTERNS, unit_of
@@ -265,7 +264,7 @@ class SuggestDialog(Dialog[list[Proposal]]):
         self.listing.show(range(len(self.proposals)), self._row)
         proposal = self.proposals[self.listing.chosen or 0]
         replay = proposal.replay
-        past = f" · {replay.summary}" if replay.points else ""
+        past = f" · {replay.record.summary}" if replay.points else ""
         why = Text.assemble(f"Catches {safe(proposal.catches)}", (past, self.palette.muted))
         self.remarks.show(why, Text(safe(self.note), self.palette.muted) if self.note else None)
         self.chart.plot(replay, "It passes today, and has no past to replay")

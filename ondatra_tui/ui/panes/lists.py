@@ -133,10 +133,10 @@ def _check_row(
     spark_width = max(10 if roomy else 5, min(30, room - longest - 1))
     readiness = Text()
     if past and not check.blocking:
-        count, word = len(past.observations), cell(past.readiness, readiness_width)
-        if not roomy and past.readiness is Readiness.COLLECTING and count < MIN_TO_PROMOTE:
+        count, word = len(past.observations), cell(past.record.readiness, readiness_width)
+        if not roomy and past.record.readiness is Readiness.COLLECTING and count < MIN_TO_PROMOTE:
             word = f"{count}/{MIN_TO_PROMOTE}"
-        readiness = Text(word, readiness_style(past.readiness, palette))
+        readiness = Text(word, readiness_style(past.record.readiness, palette))
     value = cell(measured(result), value_width, right=True)
     return Text.assemble(
         mark.drawn(palette),

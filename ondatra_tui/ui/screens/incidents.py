@@ -109,7 +109,7 @@ class Incidents(BaseScreen[Incident]):
         urgent, verdicts = self.urgent_actions(entry), ["real", "false alarm"]
         if incident is None:
             return [*urgent, "back"], urgent
-        is_ready = check and not check.blocking and self._past and self._past.readiness is Readiness.READY
+        is_ready = check and not check.blocking and self._past and self._past.record.readiness is Readiness.READY
         _, _, root, latest = self.controller.state.entry(incident.model)
         is_loaded = root and root.kind.is_incremental and not (latest and latest.rolled_back)
         if not incident.verdict:

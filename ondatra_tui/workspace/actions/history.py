@@ -55,7 +55,7 @@ def records(
         verdicts = PointVerdicts(db, workspace.judged_days(project), fired)
         reader.keep()
     return {
-        (key, rule): Replay(rule, verdicts.applied(key, rule, doubtful), passed).record
+        (key, rule): Record(Replay(rule, verdicts.applied(key, rule, doubtful)), passed)
         for (key, rule), (doubtful, passed) in read.items()
     }
 

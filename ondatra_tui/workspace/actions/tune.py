@@ -7,10 +7,10 @@ from decimal import Decimal
 from itertools import dropwhile
 
 from ondatra_tui.advice.replay import Readiness, Replay
-from ondatra_tui.advice.thresholds import Suggestion, limit_unit, value_range, why_not_tunable
+from ondatra_tui.advice.tuning import Suggestion
 from ondatra_tui.checks.check import Check, Level, Rule
 from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.checks.patterns import PATTERNS, why_not_quarantine
+from ondatra_tui.checks.patterns import PATTERNS, limit_unit, value_range, why_not_quarantine, why_not_tunable
 from ondatra_tui.checks.syntax.grammar import format_duration, parse_rule, with_limits
 from ondatra_tui.checks.syntax.placeholders import format_decimal
 from ondatra_tui.errors import InputError, RefusedError, UnavailableError
@@ -63,7 +63,7 @@ def tuned(check: Check, limits: Sequence[Decimal | str]) -> Check:
     unit = Unit.PERCENT if to_percent else limit_unit(rule)
     numbers = [_read_limit(limit, unit, rule) if isinstance(limit, str) else limit for limit in limits]
     try:
-        text = with_limits(check.text, numbers, to_percent or None)
+        text = with_limits(check.text, numbers, to_percent)
     except InputError as error:
         raise UnavailableError(str(error)) from None
     return replace(check, text=text, rule=parse_rule(text))
@@ -158,11 +158,11 @@ def promotion(
         raise RefusedError(f"that would make a cycle: the check names {min(named)}, which needs {model.name}")
     blocked = tuple(other.name for key, other in project.models.items() if key in downstream)
     objection = _failing_now(workspace, model, wanted if level is Level.QUARANTINE else retuned or check, replay)
-    if replay.readiness is Readiness.REVIEW:
+    if replay.record.readiness is Readiness.REVIEW:
         days = ", ".join(day_range(*days) for days in replay.record.unjudged)
         objection = "; and ".join(filter(None, [f"it is in review: its firings on {days} need a verdict", objection]))
-    elif not objection and replay.readiness is not Readiness.READY:
-        objection = f"it is {replay.readiness}: {replay.summary}"
+    elif not objection and replay.record.readiness is not Readiness.READY:
+        objection = f"it is {replay.record.readiness}: {replay.record.summary}"
     edit = edit_to(workspace, model, check, wanted)
     return Promotion(wanted, edit, replay, blocked, objection, rolls_back=not model.kind.is_external)
 

@@ -174,7 +174,7 @@ class ModelComparison:
 def _judged(check: Check, replay: Replay, old: Check | None, earlier: Replay | None) -> CheckReplay:
     fired_before = len(earlier.fired) if earlier and earlier.observations else None
     blocked_before = (fired_before or 0) if old and old.blocking else 0  # a warning stopped no write
-    too_noisy = check.blocking and replay.noisy and len(replay.fired) > blocked_before
+    too_noisy = check.blocking and replay.record.noisy and len(replay.fired) > blocked_before
     return CheckReplay(check, len(replay.fired), len(replay.observations), fired_before, too_noisy=too_noisy)
 
 

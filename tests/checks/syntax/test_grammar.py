@@ -88,15 +88,14 @@ def test_an_unreadable_check_says_what_to_write(text, message):
 @pytest.mark.parametrize(
     ("text", "limits", "percent", "tuned"),
     [
-        ("MEAN( x )  between 1.0 and 2", ["1", "2.50"], None, "MEAN( x )  between 1.0 and 2.5"),
-        ("row_count_change<20 % WHERE x<20", ["35"], None, "row_count_change<35 % WHERE x<20"),
-        ("freshness(ts, 24h)", ["5400"], None, "freshness(ts, 90m)"),
-        ("distribution(x) STABLE WHERE y", ["0.2"], None, "distribution(x) STABLE(0.2) WHERE y"),
-        ("x > 0 WHERE y", ["3"], None, "x > 0 ALLOW 3 WHERE y"),
+        ("MEAN( x )  between 1.0 and 2", ["1", "2.50"], False, "MEAN( x )  between 1.0 and 2.5"),
+        ("row_count_change<20 % WHERE x<20", ["35"], False, "row_count_change<35 % WHERE x<20"),
+        ("freshness(ts, 24h)", ["5400"], False, "freshness(ts, 90m)"),
+        ("distribution(x) STABLE WHERE y", ["0.2"], False, "distribution(x) STABLE(0.2) WHERE y"),
+        ("x > 0 WHERE y", ["3"], False, "x > 0 ALLOW 3 WHERE y"),
         ("x > 0 WHERE y ALLOW 1 BY z", ["3"], True, "x > 0 WHERE y ALLOW 3% BY z"),
         ("x > 0", ["0.5"], True, "x > 0 ALLOW 0.5%"),
-        ("x > 0 ALLOW.5%", ["1"], None, "x > 0 ALLOW 1%"),
-        ("x > 0 ALLOW 1 %", ["1"], False, "x > 0 ALLOW 1"),
+        ("x > 0 ALLOW.5%", ["1"], False, "x > 0 ALLOW 1%"),
     ],
 )
 def test_new_limits_change_only_their_own_characters(text, limits, percent, tuned):
