@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial, wraps
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -20,6 +21,9 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import select_check, select_model, select_models
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
+
+if TYPE_CHECKING:
+    from ondatra_tui.workspace.task import Task
 
 
 @dataclass
@@ -48,6 +52,13 @@ class Invocation:
     @cached_property
     def project(self) -> Project:
         return self.workspace.project()
+
+    def task(self, **options: Any) -> "Task":
+        """The task for an action on the database, with these `RunOptions`."""
+        from ondatra_tui.engine.options import RunOptions
+        from ondatra_tui.workspace.task import Task
+
+        return Task(self.workspace, self.project, self.reporter, RunOptions(now=self.now, **options), self.wait)
 
     def model(self, selector: str) -> Model:
         return select_model(self.project, selector, self.workspace.cwd)

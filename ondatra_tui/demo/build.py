@@ -14,6 +14,7 @@ from ondatra_tui.results import Progress
 from ondatra_tui.workspace.actions.backtest import backtest
 from ondatra_tui.workspace.events import Listener, null_listener
 from ondatra_tui.workspace.run import Run
+from ondatra_tui.workspace.task import Task
 from ondatra_tui.workspace.workspace import DATABASE_FILE, Workspace
 
 _DAYS_RUN_ONE_BY_ONE = 8
@@ -101,7 +102,7 @@ def _make_history(workspace: Workspace, listener: Listener) -> None:
     run()
     for key, column in _BACKTESTED.items():
         step(f"backtesting {key}")
-        backtest(workspace, project, project.models[key], BacktestRange(column), null_listener)
+        backtest(Task(workspace, project), project.models[key], BacktestRange(column))
     for _ in range(_DAYS_RUN_ONE_BY_ONE):
         step(next_day(root))
         run()

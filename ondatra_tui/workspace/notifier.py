@@ -85,11 +85,11 @@ class Notifier:
     def _after_run(self, project: Project, results: Iterable[ModelResult]) -> _AfterRun:
         by_key = {result.model_key: result for result in results}
         with suppress(HistoryError), self.workspace.history.reading() as db:
-            return _AfterRun(project, by_key, read_incidents(db, project.judged_days, undone=True))
+            return _AfterRun(project, by_key, read_incidents(db, self.workspace.judged_days(), undone=True))
         # The run has reported the damaged history. What fails now must still be told.
         with TemporaryDirectory() as folder, History(Path(folder, "history.sqlite")).writing() as db:
             record_run(db, self.workspace.clock(), self.sender, 0, by_key.values(), project)
-            return _AfterRun(project, by_key, read_incidents(db, project.judged_days))
+            return _AfterRun(project, by_key, read_incidents(db, self.workspace.judged_days()))
 
     def _tell(self, run: _AfterRun, listener: Listener) -> None:
         history, wait = self.workspace.history.path, 2 * TIMEOUT_SECONDS

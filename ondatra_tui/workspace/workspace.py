@@ -14,15 +14,7 @@ from ondatra_tui.checks.clock import Clock
 from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import History
-from ondatra_tui.project.files import (
-    DBT_PROJECT_FILE,
-    PRIVATE_FOLDER,
-    FileStamp,
-    Latest,
-    file_stamp,
-    find_root,
-    is_project,
-)
+from ondatra_tui.project.files import DBT_PROJECT_FILE, PRIVATE_FOLDER, Latest, file_stamp, find_root, is_project
 from ondatra_tui.project.project import Loader, Project, ProjectLoader
 from ondatra_tui.project.selection import relative_path
 from ondatra_tui.project.settings import SETTINGS_FILE, Settings, read_settings
@@ -64,6 +56,7 @@ class Workspace:
         self._parses: Path | None = _private_folder(self.root) / "parses.json"
         self._settings, self._completed = Latest[Settings](), Latest[Project]()
         self._verdicts = Latest[Verdicts]()
+        self._project: Project | None = None  # as it was last loaded
         self._loading = RLock()
         self.listener = listener
         """Hears what the workspace waits for outside a run, such as dbt's parse."""
@@ -137,23 +130,21 @@ class Workspace:
         with self._loading, PARSE_CACHE.persisted_to(self._parses) if self._parses else nullcontext():
             project = self.loader.load(self.database.catalog())
             self._parses = None  # later loads follow a save, and must be fast
-            stamp, verdicts = self._read_verdicts()
+            verdicts = self._read_verdicts()
             locate = self.production.files.folder_of if self.production else None
-            if not (stamp or locate):
-                return project
             complete = partial(replace, project, typed_verdicts=verdicts, locate=locate)
-            return self._completed.get((project, stamp), complete)
+            self._project = self._completed.get((project, verdicts), complete)
+            return self._project
 
-    def judged_days(self, project: Project | None) -> Mapping[str, Mapping[date, JudgedDays]]:
-        """The project's verdicts by model and day, as incidents.toml has them now. The project may be older."""
-        _, verdicts = self._read_verdicts()
+    def judged_days(self) -> Mapping[str, Mapping[date, JudgedDays]]:
+        """The verdicts that incidents.toml has now, by model and day. It waits for no load of the project."""
+        project, verdicts = self._project, self._read_verdicts()
         if project and verdicts != project.typed_verdicts:
             project = replace(project, typed_verdicts=verdicts)
         return project.judged_days if project else {}
 
-    def _read_verdicts(self) -> tuple[FileStamp | None, Verdicts]:
-        stamp = file_stamp(self.root / VERDICTS_FILE)
-        return stamp, self._verdicts.get(stamp, partial(read_verdicts, self.root))
+    def _read_verdicts(self) -> Verdicts:
+        return self._verdicts.get(file_stamp(self.root / VERDICTS_FILE), partial(read_verdicts, self.root))
 
     def session(
         self, project: Project, listener: Listener, wait: float = WAIT_SECONDS, *, read_only: bool = False

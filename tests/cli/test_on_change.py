@@ -5,11 +5,13 @@ import queue
 import shlex
 import sys
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from ondatra_tui.workspace import notifier
+from ondatra_tui.workspace.actions.history import last_results
 from ondatra_tui.workspace.watch.watcher import Watcher
 
 POST = (
@@ -127,3 +129,14 @@ def test_the_watcher_tells_of_a_failure_and_leaves_cron_its_own_notice(project, 
         workspace.close()
     project.run("--on-change", hook.command)
     assert hook.heard() == [[("main.o", "failed")]]
+
+
+def test_a_verdict_given_since_the_project_was_loaded_counts(project, hook):
+    project.model("o", "SELECT -1 AS price", "audit: price > 0")
+    with closing(project.workspace()) as workspace:
+        loaded = workspace.project()
+        project.run("--now", "2026-03-01")
+        project.json("incident", "o", "2026-03-01")
+        sender = notifier.Notifier(workspace, hook.command, "run", lambda notice: notice.event)
+        sender.notify(loaded, last_results(workspace).values(), print)
+    assert hook.calls.get_nowait() == "noted\n"

@@ -4,6 +4,7 @@ import pytest
 
 from ondatra_tui.measure.backtest import BacktestRange
 from ondatra_tui.workspace.actions.backtest import backtest
+from ondatra_tui.workspace.task import Task
 from tests.harness import Project
 
 DAYS = 7
@@ -75,7 +76,7 @@ def test_texts_that_sql_compares_drift_as_much_as_the_same_numbers(project, seed
     project.model("s.e", "SELECT *, n::VARCHAR AS v FROM 'a.csv'", *checks)
     workspace = project.workspace()
     loaded = workspace.project()
-    result = backtest(workspace, loaded, loaded.models["s.e"], BacktestRange(), lambda _: None)
+    result = backtest(Task(workspace, loaded), loaded.models["s.e"], BacktestRange())
     measured = [check.measurements for check in result.checks]
     assert measured[: len(qualifiers)] == measured[len(qualifiers) :]
     assert all(any(one.value for one in measurements) for measurements in measured)

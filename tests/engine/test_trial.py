@@ -4,8 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from ondatra_tui.workspace.actions.rows import open_trial
-from ondatra_tui.workspace.events import null_listener
+from ondatra_tui.workspace.task import Task
 from tests.harness import count, rows
 
 pytestmark = pytest.mark.portable
@@ -14,7 +13,7 @@ pytestmark = pytest.mark.portable
 def in_trial(project, key, query):
     with (
         closing(project.workspace()) as workspace,
-        open_trial(workspace, workspace.project(), {key}, null_listener) as trial,
+        Task(workspace, workspace.project()).trial({key}) as trial,
     ):
         statuses = {key: (result.status, trial.built(key)) for key, result in trial.results.items()}
         return statuses, trial.run(lambda conn: conn.rows(query), "reading")

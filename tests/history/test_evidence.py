@@ -152,10 +152,10 @@ def assert_shortcuts_equal_replays(project, key):
     workspace = project.workspace()
     checks = workspace.project().models[key].checks
     rules = [(key, check.rule) for check in checks]
-    whole = list(replays(workspace, workspace.project(), [(key, check) for check in checks]).values())
+    whole = list(replays(workspace, [(key, check) for check in checks]).values())
     with patch("ondatra_tui.history.points._WORTH_CACHING", 0):
         for _ in range(2):  # the second is read from the cache alone
-            read = records(workspace, workspace.project(), rules).values()
+            read = records(workspace, rules).values()
             assert list(map(vars, read)) == [vars(past.record) for past in whole]
     sparks = [spark_of(recent, 20, MONO) for recent in recent_points(workspace, rules, 20).values()]
     assert sparks == [spark_of(replay, 20, MONO) for replay in whole]

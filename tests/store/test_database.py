@@ -5,8 +5,7 @@ from contextlib import closing
 import pytest
 
 from ondatra_tui.store import database
-from ondatra_tui.workspace.actions.rows import open_trial
-from ondatra_tui.workspace.events import null_listener
+from ondatra_tui.workspace.task import Task
 from tests.harness import count
 
 pytestmark = pytest.mark.file_only
@@ -62,6 +61,6 @@ def test_what_config_has_read_stays_as_it_was_while_a_watcher_runs(project, monk
 def test_what_a_trial_does_to_the_file_is_not_taken_for_an_outside_write(project):
     project.model("a", "SELECT hash(i) AS id FROM range(500000) t(i)")
     with closing(project.workspace()) as workspace:
-        with open_trial(workspace, workspace.project(), {"main.a"}, null_listener):
+        with Task(workspace, workspace.project()).trial({"main.a"}):
             assert workspace.database.peek_version() is None
         assert workspace.database.peek_version() == workspace.database.last_version

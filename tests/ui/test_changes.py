@@ -27,7 +27,7 @@ async def test_it_compares_with_head_and_a_save_cancels_a_diff_in_progress(proje
     async with dashboard(project) as user:
         changes = user.app.controller.changes
         await user.press("]", "]", "]")
-        await user.until(lambda: changes._comparison and changes._comparison._conn)
+        await user.until(lambda: changes._comparison and changes._comparison._earlier._pool)
         await user.sees("Comparing…")
         project.model("s.u", count(77))
         await user.sees("77 rows")

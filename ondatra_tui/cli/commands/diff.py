@@ -21,7 +21,6 @@ from ondatra_tui.cli.output import Json, bold, dim, grid, indented, style, warn
 from ondatra_tui.cli.records import declaration, full_message, model_record
 from ondatra_tui.cli.reporter import model_lines, styled
 from ondatra_tui.diff_results import ModelDiff, TableDiff
-from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.presentation.diff import Finding, example_rows, findings, row_counts, row_totals, summary, why_listed
 from ondatra_tui.presentation.status import FAILED, PASSED, StatusIcon, model_icon
 from ondatra_tui.project.revisions import commit_of, revision_at, select_in_either
@@ -61,7 +60,7 @@ def diff(cli: Invocation, selectors: tuple[str, ...], ref: str, markdown: bool) 
         before, notes = revision_at(workspace.root, commit)
         keys = select_in_either(before, after, selectors, workspace.cwd) if selectors else None
         refuse_external([model for key, model in after.models.items() if key in (keys or ())])
-        result = Comparison(workspace, before, after, cli.reporter, RunOptions(), keys).execute(cli.wait)
+        result = Comparison(cli.task(), before, keys).execute()
         result = result._replace(notes=(*notes, *result.notes))
     cli.show(map(_diff_record, result.models), _comment(result, ref) if markdown else _diff_lines(result, ref))
     warn(() if markdown else result.notes)
@@ -96,8 +95,7 @@ def restate(
     model, days = cli.model(selector), Days(day.date(), (last_day or day).date(), by)
     keys = cli.project.downstream([model.key])
     audits = audits_to_accept(cli.project, keys, accept)
-    options = RunOptions(discard=keys if discard else set(), accept=audits, dry_run=dry_run, now=cli.now)
-    done = restate_days(cli.workspace, cli.project, model, days, options, cli.reporter, cli.wait)
+    done = restate_days(cli.task(discard=keys if discard else set(), accept=audits, dry_run=dry_run), model, days)
     width = min(40, max(width_of(result.model_name) for result in done.results.values()))
     for key, result in done.results.items():
         table = done.diffs.get(key)

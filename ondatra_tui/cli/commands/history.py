@@ -48,10 +48,10 @@ def print_status(cli: Invocation, keys: Collection[str]) -> bool:
     workspace, project = cli.workspace, cli.project
     results = {key: result for key, result in current_status(workspace, project).items() if key in keys}
     checks = [(key, ran.check) for key, result in results.items() for ran in result.checks]
-    pasts = records(workspace, project, [(key, check.rule) for key, check in checks if check.rule])
+    pasts = records(workspace, [(key, check.rule) for key, check in checks if check.rule])
     warnings = ((key, check.rule) for key, check in checks if check.rule and not check.blocking)
     recent = {} if cli.as_json else recent_points(workspace, warnings, SPARK_POINTS)
-    still_open = [incident for incident in incidents(workspace, project, keys) if incident.is_open]
+    still_open = [incident for incident in incidents(workspace, keys) if incident.is_open]
     counts = count_by_model(still_open)
     for model in (model for key, model in project.models.items() if key in keys):
         result = results.get(model.key)
@@ -146,7 +146,7 @@ def backtest(cli: Invocation, selector: str, by: str | None, step: int, last: in
     from ondatra_tui.workspace.actions.backtest import backtest
 
     model = cli.model(selector)
-    tested = backtest(cli.workspace, cli.project, model, BacktestRange(by, step, last), cli.reporter).checks
+    tested = backtest(cli.task(), model, BacktestRange(by, step, last)).checks
     pasts = {check: replay_of(cli.workspace, model, check) for check in model.checks if check.rule}
     facts = (
         evidence_record(ran.check, pasts[ran.check].record if ran.check in pasts else None)

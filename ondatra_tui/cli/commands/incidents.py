@@ -28,7 +28,7 @@ def incidents(cli: Invocation, selector: str | None, everything: bool) -> None:
     """List the open incidents, newest first."""
     warn(cli.project.verdicts.problems)
     keys = cli.select([selector])[1] if selector else None
-    found = [one for one in read(cli.workspace, cli.project, keys) if everything or one.is_open]
+    found = [one for one in read(cli.workspace, keys) if everything or one.is_open]
     cli.show(map(incident_record, found), [*_incident_lines(found), ""] if found else [])
     if still_open := [one for one in found if one.is_open]:
         newest = still_open[0]

@@ -56,7 +56,7 @@ def init(cli: Invocation, folder: Path | None) -> None:
 @click.argument("table")
 def adopt(cli: Invocation, table: str) -> None:
     """Write an external model for a table that has no model, such as an orphan."""
-    if not (model := model_for_table(cli.workspace, cli.project, table, cli.reporter)):
+    if not (model := model_for_table(cli.task(), table)):
         raise UnavailableError(f"there is no table {table}")
     if model.key in cli.project.models:
         raise RefusedError(f"{table} already has a model, {model.path}")

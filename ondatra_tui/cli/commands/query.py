@@ -10,7 +10,6 @@ from ondatra_tui.cli.options import Invocation, check_argument, command, model_a
 from ondatra_tui.cli.output import dim, echo, echo_error, echo_json, grid
 from ondatra_tui.compare.export import export
 from ondatra_tui.compare.preview import stream
-from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.text import pluralize, safe
 from ondatra_tui.workspace.actions.rows import read_offending_rows, refuse_input_file, run_query
@@ -48,8 +47,7 @@ def sql(cli: Invocation, query: str, trial: bool, output: Path | None) -> None:
         _use_rejected_build(cli.workspace)
     if output:  # a query is a good way to make a golden file
         refuse_input_file(cli.workspace, output, of_checks=False)
-    read, options = partial(_deliver, cli, output), RunOptions(now=cli.now) if trial else None
-    _show_total(cli, output, run_query(cli.workspace, cli.project, query, read, cli.reporter, cli.wait, options))
+    _show_total(cli, output, run_query(cli.task(), query, partial(_deliver, cli, output), in_trial=trial))
 
 
 @command
@@ -67,10 +65,7 @@ def rows(cli: Invocation, selector: str, check_selector: str, output: Path | Non
     model, check = cli.check(selector, check_selector)
     if output:
         refuse_input_file(cli.workspace, output, of_checks=True)
-    read, options = partial(_deliver, cli, output), RunOptions(now=cli.now)
-    count, repeats = read_offending_rows(
-        cli.workspace, cli.project, model, check, read, cli.reporter, options, cli.wait
-    )
+    count, repeats = read_offending_rows(cli.task(), model, check, partial(_deliver, cli, output))
     _show_total(cli, output, count)
     if repeats and repeats.total:
         cli.say(safe(repeats.summary, 1000))

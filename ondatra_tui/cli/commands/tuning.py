@@ -81,12 +81,12 @@ def suggest(cli: Invocation, selector: str, by: str | None, write: bool) -> None
     try:
         model = cli.model(selector)
     except UnavailableError:
-        if not (adopted := model_for_table(workspace, project, selector, cli.reporter)):
+        if not (adopted := model_for_table(cli.task(), selector)):
             raise
         model = adopted
     if is_new := model.key not in project.models:
         project = project.with_model(model)
-    suggestions = suggest(workspace, project, project.models[model.key], cli.reporter, by)
+    suggestions = suggest(replace(cli.task(), project=project), project.models[model.key], by)
     proposals = suggestions.proposals
     if suggestions.note:
         echo_error(suggestions.note, "note")

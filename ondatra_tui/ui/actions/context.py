@@ -1,6 +1,7 @@
 """What an action works with: the selection, the controller, and ways to ask the user and to write an edit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from rich.text import Text
@@ -18,6 +19,7 @@ from ondatra_tui.ui.dialogs.base import ConfirmDialog, Dialog
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import ModelRow
 from ondatra_tui.ui.themes import palette_of
+from ondatra_tui.workspace.task import Task
 
 R = TypeVar("R")
 
@@ -70,6 +72,11 @@ class ActionContext:
         if incident.model not in self.project.models:
             raise RefusedError(f"There is no model {incident.model} any more")
         return incident, self.project.models[incident.model]
+
+    async def perform(self, what: str, action: Callable[[Task], R]) -> R:
+        """Run an action on the database, on its own thread and with its progress on screen."""
+        task = partial(Task, self.workspace, self.project)
+        return await self.controller.with_progress(what, lambda listener: action(task(listener)))
 
     async def ask(self, dialog: Dialog[R]) -> R | None:
         if isinstance(self.app.screen, ModalScreen):  # another was opened while this one was being prepared

@@ -75,8 +75,7 @@ async def demote(context: ActionContext) -> None:
 
 async def suggest(context: ActionContext) -> None:
     model, controller = context.model, context.controller
-    work = partial(suggest_warnings, context.workspace, context.project, model)
-    suggestions = await controller.with_progress(f"studying {model.name}", work)
+    suggestions = await context.perform(f"studying {model.name}", partial(suggest_warnings, model=model))
     title = f"Suggested warnings · {safe(model.name, 50)}"
     if not suggestions.proposals:
         controller.set_status(" · ".join(filter(None, [f"Nothing to add to {model.name}", suggestions.note])))

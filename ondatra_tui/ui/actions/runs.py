@@ -18,12 +18,13 @@ from ondatra_tui.ui.actions.context import ActionContext
 from ondatra_tui.ui.dialogs.base import BacktestDialog
 from ondatra_tui.ui.formatting import explanation
 from ondatra_tui.workspace.actions.backtest import backtest as backtest_model
+from ondatra_tui.workspace.actions.backtest import time_columns
 from ondatra_tui.workspace.actions.history import acceptable
 from ondatra_tui.workspace.actions.restate import Restatement
 from ondatra_tui.workspace.actions.restate import restate as restate_days
-from ondatra_tui.workspace.actions.rows import time_columns
 from ondatra_tui.workspace.dbt.publish import Publication, build_and_publish
 from ondatra_tui.workspace.events import Listener, Waiting
+from ondatra_tui.workspace.task import Task
 from ondatra_tui.workspace.workspace import WAIT_SECONDS
 from ondatra_tui.write.plan import Days
 
@@ -54,14 +55,14 @@ async def cancel(context: ActionContext) -> None:
 
 async def backtest(context: ActionContext, *, ask: bool = False) -> None:
     model, controller = context.model, context.controller
-    what, on = f"backtesting {model.name}", (context.workspace, context.project, model)
-    columns, evident = await controller.with_progress(what, partial(time_columns, *on))
+    what = f"backtesting {model.name}"
+    columns, evident = await context.perform(what, partial(time_columns, model=model))
     span: BacktestRange | None = BacktestRange(columns[0])
     if ask or not evident:
         span = await context.ask(BacktestDialog(f"Backtest · {safe(model.name, 60)}", columns))
     if span is None:
         return
-    result = await controller.with_progress(what, partial(backtest_model, *on, span))
+    result = await context.perform(what, partial(backtest_model, model=model, span=span))
     controller.expire([model.key])
     done = [check for check in result.checks if check.measurements]
     periods = pluralize(max((len(check.measurements) for check in done), default=len(result.profiles)), "period")
@@ -130,8 +131,8 @@ async def _restate(context: ActionContext, model: Model, days: Days) -> None:
     controller, project, options = context.controller, context.project, RunOptions()
 
     async def attempt(*, dry_run: bool) -> Restatement:
-        work = partial(restate_days, context.workspace, project, model, days, replace(options, dry_run=dry_run))
-        return await controller.with_progress(f"restating {model.name}", work)
+        task = partial(Task, context.workspace, project, options=replace(options, dry_run=dry_run))
+        return await controller.with_progress(f"restating {model.name}", lambda on: restate_days(task(on), model, days))
 
     losses: list[Text] = []
     trial = await attempt(dry_run=True)

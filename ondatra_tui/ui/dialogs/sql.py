@@ -21,6 +21,7 @@ from ondatra_tui.ui.widgets.grid import NO_ROWS, RowGrid
 from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
 from ondatra_tui.workspace.actions.rows import page_query
 from ondatra_tui.workspace.events import ErrorEvent, Event, Listener
+from ondatra_tui.workspace.task import Task
 
 _MOST_ROWS = 1_000_000
 
@@ -126,7 +127,7 @@ class SqlDialog(Dialog[None]):
 
     async def _run(self, sql: str) -> None:
         controller, project = self.controller, self.controller.state.project
-        options = trial_options(controller.state) if self.rejected else None
+        options = trial_options(controller.state)
 
         def work(follow: Listener) -> RowPages:
             def listen(event: Event) -> None:
@@ -136,7 +137,9 @@ class SqlDialog(Dialog[None]):
 
             if project is None:
                 raise RefusedError("The project has not been read yet")
-            return page_query(controller.workspace, project, sql, listen, _MOST_ROWS, options)
+            return page_query(
+                Task(controller.workspace, project, listen, options), sql, _MOST_ROWS, in_trial=bool(self.rejected)
+            )
 
         try:
             self.rows = await controller.with_progress("querying", work)

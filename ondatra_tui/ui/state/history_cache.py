@@ -54,7 +54,7 @@ class HistoryCache:
     def replays(self, key: str, *, ahead: bool = False) -> Cached[dict[Rule, Replay]]:
         def read() -> dict[Rule, Replay]:
             checks = [(key, result.check) for result in self._state.entry(key).checks]
-            pasts = replays(self._workspace, self._state.project, checks).values()
+            pasts = replays(self._workspace, checks).values()
             return {past.rule: past for past in pasts if past.record}  # which evaluates it, off the UI thread
 
         return self._replays.get(key, read, ahead=ahead)
@@ -72,7 +72,7 @@ class HistoryCache:
         """A warning's record. All are read at once, which costs less than a connection and a repaint for each."""
 
         def read() -> dict[tuple[str, Rule | str], Record]:
-            by_rule = records(self._workspace, self._state.project, self._warnings(*self._state.keys))
+            by_rule = records(self._workspace, self._warnings(*self._state.keys))
             return {(key, name): record for (key, rule), record in by_rule.items() for name in (rule, rule.metric.key)}
 
         known = self.records.get(None, read).value or {}
@@ -102,7 +102,7 @@ class HistoryCache:
 
         def read() -> IncidentLists:
             lists = IncidentLists([], [])
-            for incident in incidents(self._workspace, self._state.project):
+            for incident in incidents(self._workspace):
                 (lists.open if incident.is_open else lists.closed).append(incident)
             return lists
 

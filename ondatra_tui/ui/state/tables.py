@@ -25,6 +25,7 @@ from ondatra_tui.workspace.actions.rows import preview, read_offending_rows
 from ondatra_tui.workspace.dbt.diff import CopyComparison
 from ondatra_tui.workspace.diff.comparison import Comparison, ProjectDiff, refuse_external
 from ondatra_tui.workspace.events import Event, Listener, Started, Waiting
+from ondatra_tui.workspace.task import Task
 from ondatra_tui.workspace.workspace import Workspace
 
 V = TypeVar("V")
@@ -74,9 +75,9 @@ class Tables:
         self._lock = Lock()  # a load may finish while the dashboard closes
 
     def preview(self, entry: ModelRow) -> Cached[RowSet]:
-        if not (entry.model and (project := self._state.project)):
+        if not ((model := entry.model) and (project := self._state.project)):
             return Cached()
-        return self.previews.request(entry.key, partial(preview, self._workspace, project, entry.model))
+        return self.previews.request(entry.key, lambda listener: preview(self._task(project, listener), model))
 
     def offenders(self, entry: ModelRow, result: CheckResult) -> Cached[Offenders]:
         if not (entry.model and (project := self._state.project) and (check := entry.model.declared(result.check))):
@@ -88,12 +89,14 @@ class Tables:
         return self.offending.request(key, partial(self._read_offenders, project, entry.model, check))
 
     def groups(self, entry: ModelRow, check: Check) -> Cached[MemberSeries]:
-        if not (entry.model and (result := entry.result) and check.rule and (project := self._state.project)):
+        if not (
+            (model := entry.model) and (result := entry.result) and check.rule and (project := self._state.project)
+        ):
             return Cached()
         # A result that was read from the history has no fingerprint, but each recorded run has its own duration.
         table = result.version.fingerprint if result.version else (result.rows, result.seconds)
         key = digest(entry.key, check.rule.metric.identity, result.status, table)
-        return self.members.request(key, partial(measure_members, self._workspace, project, entry.model, check))
+        return self.members.request(key, lambda listener: measure_members(self._task(project, listener), model, check))
 
     def remove_files(self) -> None:
         with self._lock:
@@ -101,9 +104,11 @@ class Tables:
                 pages.close()
             self._pages = None
 
+    def _task(self, project: Project, listener: Listener) -> Task:
+        return Task(self._workspace, project, listener, trial_options(self._state), wait=0)
+
     def _read_offenders(self, project: Project, model: Model, check: Check, listener: Listener) -> Offenders:
-        options = trial_options(self._state)
-        pages, repeats = read_offending_rows(self._workspace, project, model, check, RowPages, listener, options, 0)
+        pages, repeats = read_offending_rows(self._task(project, listener), model, check, RowPages)
         with self._lock:
             if self._pages is None:
                 pages.close()
@@ -209,8 +214,8 @@ class ChangesCache:
 
     def _compare(self, baseline: Baseline, project: Project, give_way: Listener) -> Changes:
         comparison = CopyComparison if self._workspace.dbt else Comparison
-        options = RunOptions(volatile=frozenset())
-        self._comparison = comparison(self._workspace, baseline.project, project, give_way, options)
+        task = Task(self._workspace, project, give_way, RunOptions(volatile=frozenset()), wait=0)
+        self._comparison = comparison(task, baseline.project)
         give_way(Waiting("comparing"))  # a save just before now had nothing to cancel
-        diff = self._comparison.execute(wait=0)
+        diff = self._comparison.execute()
         return Changes(baseline.name, diff._replace(notes=(*baseline.notes, *diff.notes)))

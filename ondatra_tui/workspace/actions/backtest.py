@@ -12,17 +12,17 @@ from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.history.backtests import record_backtest
 from ondatra_tui.history.profiles import record_profiles
-from ondatra_tui.measure.backtest import Backtester, BacktestRange
+from ondatra_tui.measure.backtest import Backtester, BacktestRange, time_column
 from ondatra_tui.measure.measurer import Measurer
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import Model
-from ondatra_tui.project.project import Project
 from ondatra_tui.results import BacktestResult, Progress, Status, TableVersion
+from ondatra_tui.sql.types import is_time
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.query_pool import run_cancellable
-from ondatra_tui.workspace.events import Event, Listener, Waiting
-from ondatra_tui.workspace.run import Run, run_context
-from ondatra_tui.workspace.workspace import Workspace
+from ondatra_tui.workspace.events import Event, Waiting
+from ondatra_tui.workspace.run import Run
+from ondatra_tui.workspace.task import Task
 
 T = TypeVar("T")
 Report = Callable[[Progress], None]
@@ -34,45 +34,55 @@ _MOST_PERIODS, _LEAST_PERIODS = 120, 14
 _MOST_MEASUREMENTS = 100_000
 
 
-def backtest(
-    workspace: Workspace, project: Project, model: Model, span: BacktestRange, listener: Listener
-) -> BacktestResult:
+def backtest(task: Task, model: Model, span: BacktestRange) -> BacktestResult:
     """Reconstruct the past of a model's checks, and record it in the history."""
     span.checked()
 
     def work(table: MeasuredTable, version: TableVersion, report: Report) -> BacktestResult:
         return Backtester(table, model, version, span).run(model.checks, report)
 
-    result = on_committed_table(workspace, project, model, listener, work)
-    with workspace.history.writing() as db:
+    result = on_committed_table(task, model, work)
+    with task.workspace.history.writing() as db:
         record_backtest(db, result)
         record_profiles(db, model.key, result.version.fingerprint, result.profiles)
     return result
 
 
-def on_committed_table(
-    workspace: Workspace,
-    project: Project,
-    model: Model,
-    listener: Listener,
-    work: Callable[[MeasuredTable, TableVersion, Report], T],
-) -> T:
+def time_columns(task: Task, model: Model) -> tuple[list[str], bool]:
+    """Return the time columns that a backtest can use, and whether the first is the obvious choice."""
+    with task.session(read_only=True) as session:
+        state = session.contents.state(model.key)
+    if state is None:
+        raise RefusedError(f"{model.name} has no table yet")
+    names = [name for name, type_ in state.version.columns if is_time(type_)]
+    try:
+        evident = time_column(model, state.version)
+    except RefusedError:
+        if not names:
+            raise
+        return names, False
+    return [evident, *(name for name in names if name.lower() != evident.lower())], True
+
+
+def on_committed_table(task: Task, model: Model, work: Callable[[MeasuredTable, TableVersion, Report], T]) -> T:
     """Bring the model up to date with the watcher's safeguards, and then run `work` on its table."""
 
     def pass_on(event: Event) -> None:
         if isinstance(event, Progress | Waiting):
-            listener(event)
+            task.listener(event)
 
     options = RunOptions(protect_rows=True, volatile=frozenset())
-    outcome = Run(workspace, project, project.upstream([model.key]), options, pass_on).execute("backtest")[model.key]
-    with workspace.session(project, listener, read_only=True) as session:
+    outcome = Run(task.workspace, task.project, task.project.upstream([model.key]), options, pass_on).execute(
+        "backtest"
+    )[model.key]
+    with task.session(read_only=True) as session:
         state = session.contents.state(model.key)
         version = state.version if state else None
         if model.kind.is_external:  # its rows are there to be read, even if they fail
             version = outcome.version or (version if outcome.status is Status.BLOCKED else None)
         if version is None or outcome.rows is None or model.problem:
             raise RefusedError(f"{model.name} has no table to look at: {outcome.message_with_commands}")
-        context = run_context(workspace, project, options, session)
+        context = task.context(session)
         stage = [Progress(f"reading {model.name}", 0, 1)]
 
         def job(conn: Connection) -> T:
@@ -83,7 +93,7 @@ def on_committed_table(
             # A step is several statements, each of which starts from zero. The bar must not run backwards.
             at = len(stage) - 1  # the job's thread may add a step meanwhile
             stage[at] = stage[at]._replace(part=max(part, stage[at].part))
-            listener(stage[at])
+            task.listener(stage[at])
 
         return run_cancellable(session, job, tick)
 
@@ -96,14 +106,12 @@ def by_member(measurements: Iterable[Measurement]) -> MemberSeries:
     return dict(series)
 
 
-def measure_members(
-    workspace: Workspace, project: Project, model: Model, check: Check, listener: Listener
-) -> MemberSeries:
-    """Read a check from the ledger, or backtest one without a window. It runs no model, and waits for none."""
-    with workspace.session(project, listener, wait=0, read_only=True) as session:
+def measure_members(task: Task, model: Model, check: Check) -> MemberSeries:
+    """Read a check from the ledger, or backtest one without a window. It runs no model."""
+    with task.session(read_only=True) as session:
         if not (state := session.contents.state(model.key)):
             return {}
-        context = run_context(workspace, project, RunOptions(), session)
+        context = task.context(session)
 
         def read(conn: Connection) -> MemberSeries:
             context.make_macros(conn, model.reads_of(check))
@@ -111,7 +119,7 @@ def measure_members(
             measurer = Measurer(table, context.metrics_of(model), ledger=session.contents.ledger(model.key, conn))
             return by_member(_measure(measurer, model, state.version, check))
 
-        return run_cancellable(session, read, lambda part: listener(Progress(f"reading {model.name}", 0, 1, part)))
+        return task.query(session, read, f"reading {model.name}")
 
 
 def _measure(measurer: Measurer, model: Model, version: TableVersion, check: Check) -> list[Measurement]:

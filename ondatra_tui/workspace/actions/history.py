@@ -26,11 +26,11 @@ from ondatra_tui.workspace.workspace import Workspace
 
 
 def replays(
-    workspace: Workspace, project: Project | None, checks: Collection[tuple[str, Check]], *, everything: bool = False
+    workspace: Workspace, checks: Collection[tuple[str, Check]], *, everything: bool = False
 ) -> dict[tuple[str, Check], Replay]:
     """Replay the history of each valid (model key, check) against its current thresholds."""
     with workspace.history.reading() as db:
-        verdicts = PointVerdicts(db, workspace.judged_days(project), {key for key, _ in checks})
+        verdicts = PointVerdicts(db, workspace.judged_days(), {key for key, _ in checks})
         return {
             (key, check): Replay(rule, verdicts.applied(key, rule, points(db, key, rule.metric.key, everything)))
             for key, check in checks
@@ -41,18 +41,16 @@ def replays(
 def replay_of(workspace: Workspace, model: Model, check: Check, *, everything: bool = False) -> Replay:
     if check.rule is None:
         raise RefusedError(f"{model.place_of(check)}: {check.problem}")
-    return replays(workspace, workspace.project(), [(model.key, check)], everything=everything)[model.key, check]
+    return replays(workspace, [(model.key, check)], everything=everything)[model.key, check]
 
 
-def records(
-    workspace: Workspace, project: Project | None, rules: Collection[tuple[str, Rule]]
-) -> dict[tuple[str, Rule], Record]:
+def records(workspace: Workspace, rules: Collection[tuple[str, Rule]]) -> dict[tuple[str, Rule], Record]:
     """The record of each (model key, rule). It equals a whole replay's, but reads only what did not pass."""
     with workspace.history.reading() as db:
         reader = RecordReader(db)
         read = {(key, rule): reader.doubtful_points(key, rule) for key, rule in rules}
         fired = {key for (key, _), (doubtful, _) in read.items() if doubtful}
-        verdicts = PointVerdicts(db, workspace.judged_days(project), fired)
+        verdicts = PointVerdicts(db, workspace.judged_days(), fired)
         reader.keep()
     return {
         (key, rule): Record(Replay(rule, verdicts.applied(key, rule, doubtful)), passed)
@@ -68,10 +66,10 @@ def recent_points(
         return {(key, rule): Recent(rule, RecordReader(db).latest_points(key, rule, limit)) for key, rule in rules}
 
 
-def real_days(workspace: Workspace, project: Project, key: str) -> set[date]:
+def real_days(workspace: Workspace, key: str) -> set[date]:
     """The days of a model's real incidents, which teach no suggestion: those in incidents.toml, and accepted ones."""
     with workspace.history.reading() as db:
-        return PointVerdicts(db, workspace.judged_days(project), [key]).real_days(key)
+        return PointVerdicts(db, workspace.judged_days(), [key]).real_days(key)
 
 
 def run_log(workspace: Workspace, key: str, limit: int = 200) -> list[RunEntry]:

@@ -14,13 +14,7 @@ from ondatra_tui.history.failures import result_for
 from ondatra_tui.history.incidents import Failure, Incident, read_incidents, set_accepted
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
-from ondatra_tui.project.verdicts import (
-    VERDICTS_FILE,
-    IncidentVerdict,
-    JudgedDays,
-    why_not_days,
-    with_verdict,
-)
+from ondatra_tui.project.verdicts import VERDICTS_FILE, IncidentVerdict, JudgedDays, why_not_days, with_verdict
 from ondatra_tui.results import ModelResult, RunEntry
 from ondatra_tui.text import day_range
 from ondatra_tui.workspace.actions.history import records, replays
@@ -37,10 +31,10 @@ class Judgement(NamedTuple):
     undo: Callable[[], None]
 
 
-def incidents(workspace: Workspace, project: Project | None, keys: Iterable[str] | None = None) -> list[Incident]:
+def incidents(workspace: Workspace, keys: Iterable[str] | None = None) -> list[Incident]:
     """All incidents, or those that one of these models saw, newest first."""
     with workspace.history.reading() as db:
-        found = read_incidents(db, workspace.judged_days(project), keys)
+        found = read_incidents(db, workspace.judged_days(), keys)
     return sorted(found, key=lambda incident: (incident.last, incident.id), reverse=True)
 
 
@@ -66,7 +60,7 @@ def judge(
     edit = rewrite_file(project.root, VERDICTS_FILE, lambda text: with_verdict(text, project.models, days, verdict))
     accepted = [] if verdict else [one for one in _on_days(workspace, model, first, last) if one.accepted]
     if not (verdict or accepted or edit):
-        entry = project.judged_days[model.key].get(first)
+        entry = workspace.judged_days()[model.key].get(first)
         elsewhere = f"; the one that covers it is on {project.models[entry.model].name}" if entry else ""
         raise RefusedError(f"{model.name} has no verdict on {day_range(first, last)}{elsewhere}")
 
@@ -84,7 +78,7 @@ def judge(
 def _on_days(workspace: Workspace, model: Model, first: date, last: date) -> list[Incident]:
     return [
         incident
-        for incident in incidents(workspace, workspace.project(), [model.key])
+        for incident in incidents(workspace, [model.key])
         if any(first <= day <= last for one in incident.failures if one.model == model.key for day in one.days)
     ]
 
@@ -120,11 +114,11 @@ def report(workspace: Workspace, project: Project, days: int, now: datetime) -> 
         start = end - timedelta(min(days, end.toordinal() - 2))
         results, logs = runs.latest_results(db), {key: runs.log_between(db, key, start, end) for key in project.models}
     period_runs = {entry.run for _, entries in logs.values() for entry in entries}
-    told = [one for one in incidents(workspace, project) if _is_told(one, start.date(), end.date(), period_runs)]
+    told = [one for one in incidents(workspace) if _is_told(one, start.date(), end.date(), period_runs)]
     told.sort(key=lambda incident: not incident.is_open)
     counts = count_by_model(told)
     models = [ModelRecord(model.name, *logs[key], counts[key]) for key, model in project.models.items()]
-    trends = _trends(workspace, project, told, results, (start, end))
+    trends = _trends(workspace, told, results, (start, end))
     return Report(project.root.name, start, end, told, trends, models, _ready(workspace, project))
 
 
@@ -134,11 +128,7 @@ def _is_told(incident: Incident, first: date, last: date, period_runs: set[int])
 
 
 def _trends(
-    workspace: Workspace,
-    project: Project,
-    told: list[Incident],
-    results: dict[str, ModelResult],
-    period: tuple[datetime, datetime],
+    workspace: Workspace, told: list[Incident], results: dict[str, ModelResult], period: tuple[datetime, datetime]
 ) -> dict[int | None, Replay]:
     fired: dict[tuple[str, Check], Failure] = {}
     for failure in (failure for incident in told for failure in incident.latest_failures):
@@ -147,7 +137,7 @@ def _trends(
         if failure.model in results and (ran := result_for(failure, results[failure.model].checks)):
             fired.setdefault((failure.model, ran.check), failure)
     trends = {}
-    for key, replay in replays(workspace, project, fired).items():
+    for key, replay in replays(workspace, fired).items():
         points = [point for point in replay.points if point.is_observation and point.at <= period[1]]
         since = min(period[0], fired[key].at)
         shown = max(_LEAST_POINTS, sum(point.at >= since for point in points))
@@ -160,6 +150,6 @@ def _ready(workspace: Workspace, project: Project) -> list[tuple[str, Check, Rec
     warnings = [
         (model, check, check.rule) for model in models for check in model.checks if check.rule and not check.blocking
     ]
-    found = records(workspace, project, [(model.key, rule) for model, _, rule in warnings])
+    found = records(workspace, [(model.key, rule) for model, _, rule in warnings])
     listed = ((model.name, check, found[model.key, rule]) for model, check, rule in warnings)
     return [(name, check, record) for name, check, record in listed if record.readiness is Readiness.READY]

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from ondatra_tui.diff_results import TableDiff
 from ondatra_tui.engine.inputs import input_versions
-from ondatra_tui.engine.options import RunContext, RunOptions
+from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.results import as_uncommitted
 from ondatra_tui.engine.scheduler import Scheduler
 from ondatra_tui.errors import Cancelled, InputError, RefusedError, UnavailableError
@@ -24,7 +24,7 @@ from ondatra_tui.store.session import MOST_PLANS
 from ondatra_tui.workspace.diff.model import compare_rows
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.run import Run
-from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
+from ondatra_tui.workspace.task import Task
 from ondatra_tui.write.plan import Days, Repair
 from ondatra_tui.write.staging import Staged, stage_result
 
@@ -47,23 +47,15 @@ class Restatement(NamedTuple):
         return [result for result in self.results.values() if result.status not in {Status.OK, Status.BLOCKED}]
 
 
-def restate(
-    workspace: Workspace,
-    project: Project,
-    model: Model,
-    days: Days,
-    options: RunOptions,
-    listener: Listener,
-    wait: float = WAIT_SECONDS,
-) -> Restatement:
+def restate(task: Task, model: Model, days: Days) -> Restatement:
     """Commits all the models or none. The listener hears of the progress, and of no result."""
     if days.last < days.first:
         raise UnavailableError(f"the last day, {days.last}, is before the first, {days.first}")
     if not model.kind.is_incremental:
-        raise RefusedError(_what_to_do_instead(project, model))
-    run = Run(workspace, project, {model.key}, options, listener)
-    run.scheduler = scheduler = RestatingScheduler(model.key, days, listener)
-    results = run.execute(None, wait)
+        raise RefusedError(_what_to_do_instead(task.project, model))
+    run = Run(task.workspace, task.project, {model.key}, task.options, task.listener)
+    run.scheduler = scheduler = RestatingScheduler(model.key, days, task.listener)
+    results = run.execute(None, task.wait)
     if scheduler.committed:
         run.record(results, "restate")
     return Restatement(results, scheduler.diffs, scheduler.committed)

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Set
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,27 +14,22 @@ from ondatra_tui.compare.export import RowPages
 from ondatra_tui.compare.golden import missing_and_extra_rows
 from ondatra_tui.compare.preview import excerpt
 from ondatra_tui.compare.repeats import RepeatedKeys
-from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.engine.scheduler import Trial, trial_run
+from ondatra_tui.engine.scheduler import Trial
 from ondatra_tui.errors import InputError, RefusedError
-from ondatra_tui.measure.backtest import time_column
 from ondatra_tui.measure.offending import OffendingRows, select_offending
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import ImportedCheck, Model
-from ondatra_tui.project.project import Project
-from ondatra_tui.results import Progress, RowSet
+from ondatra_tui.results import RowSet
 from ondatra_tui.sources.reader import read_query
 from ondatra_tui.sources.versions import stamp_files
 from ondatra_tui.sql.parser import ONE_QUERY
 from ondatra_tui.sql.references import Dependencies, references
 from ondatra_tui.sql.tokens import statements
-from ondatra_tui.sql.types import is_time
 from ondatra_tui.store.connection import Connection
-from ondatra_tui.store.query_pool import run_cancellable
 from ondatra_tui.store.session import Session
-from ondatra_tui.workspace.events import ErrorEvent, Listener
-from ondatra_tui.workspace.run import run_context
-from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
+from ondatra_tui.workspace.events import ErrorEvent
+from ondatra_tui.workspace.task import Task
+from ondatra_tui.workspace.workspace import Workspace
 from ondatra_tui.write.quarantine import QuarantineTable
 
 T = TypeVar("T")
@@ -48,54 +43,31 @@ _CHANGES_SOMETHING = re.compile(
 _PREVIEW_ROWS = 100
 
 
-def run_query(
-    workspace: Workspace,
-    project: Project,
-    sql: str,
-    read: Reader[T],
-    listener: Listener,
-    wait: float = WAIT_SECONDS,
-    trial: RunOptions | None = None,
-) -> T:
-    """Have `read` run a query on the committed tables, or on those of a trial with these options."""
+def run_query(task: Task, sql: str, read: Reader[T], *, in_trial: bool) -> T:
+    """Have `read` run a query on the committed tables, or on those of a trial."""
+    project = task.project
     reads, text = project.config.resolve(references(sql)), _one_query(sql)
     if function := next(filter(_CHANGES_SOMETHING.fullmatch, reads.functions), None):
         raise InputError(f"{ONE_QUERY}, but {function}() makes changes")
 
-    def run(session: Session) -> T:
-        def job(conn: Connection) -> T:
-            conn.drop_scratch()  # a trial's, which SHOW TABLES would list
-            session.pool.make_macros(conn, project.macros_for(reads))
-            if not trial:  # an attached database may be open for writing, and a view there may call anything
+    def job(conn: Connection) -> T:
+        conn.drop_scratch()  # a trial's, which SHOW TABLES would list
+        session.pool.make_macros(conn, project.macros_for(reads))
+        with ExitStack() as stack:
+            if not in_trial:  # an attached database may be open for writing, and a view there may call anything
                 conn.rows("BEGIN TRANSACTION READ ONLY")
-            try:
-                with read_query(conn, project, text, reads) as query:
-                    return read(conn, query)
-            finally:
-                if not trial:
-                    conn.rollback()
+                stack.callback(conn.rollback)
+            return read(conn, stack.enter_context(read_query(conn, project, text, reads)))
 
-        return run_cancellable(session, job, lambda part: listener(Progress("querying", 0, 1, part)))
-
-    if trial is None:
-        with workspace.session(project, listener, wait, read_only=True) as session:
-            return run(session)
-    with open_trial(workspace, project, _models_read(project, reads), listener, trial, wait) as built:
-        for key, result in built.results.items():
-            if not built.built(key):
-                listener(ErrorEvent(f"the trial could not build {result.model_name}: {result.message}"))
-        return run(built.context.session)
+    with _trial_session(task, reads) if in_trial else task.session(read_only=True) as session:
+        return task.query(session, job, "querying")
 
 
-def page_query(
-    workspace: Workspace, project: Project, sql: str, listener: Listener, limit: int, trial: RunOptions | None
-) -> RowPages:
+def page_query(task: Task, sql: str, limit: int, *, in_trial: bool) -> RowPages:
     """Run a query, and keep up to `limit` of its rows for paging."""
-
-    def keep(conn: Connection, query: str) -> RowPages:
-        return RowPages(conn, f"FROM ({query}\n) LIMIT {limit}")
-
-    return run_query(workspace, project, sql, keep, listener, trial=trial)
+    return run_query(
+        task, sql, lambda conn, query: RowPages(conn, f"FROM ({query}\n) LIMIT {limit}"), in_trial=in_trial
+    )
 
 
 def refuse_input_file(workspace: Workspace, path: Path, *, of_checks: bool) -> None:
@@ -117,26 +89,21 @@ def _one_query(sql: str) -> str:
     return sql[: parsed[0][-1].end]
 
 
-def _models_read(project: Project, reads: Dependencies) -> Set[str]:
-    """The models that a query names, or all of them if it could reach others through the catalog."""
-    only_models = reads.tables and project.models.keys() >= set(reads.tables)
+@contextmanager
+def _trial_session(task: Task, reads: Dependencies) -> Iterator[Session]:
+    """Build the models that a query names, or all of them if it could reach others through the catalog."""
+    models = task.project.models.keys()
     hidden = reads.catalog_tables or reads.bare_tables or reads.volatile
-    return set(reads.tables) if only_models and not hidden else project.models.keys()
+    with task.trial(reads.tables if reads.tables and models >= set(reads.tables) and not hidden else models) as trial:
+        for key, result in trial.results.items():
+            if not trial.built(key):
+                task.listener(ErrorEvent(f"the trial could not build {result.model_name}: {result.message}"))
+        yield trial.context.session
 
 
-def read_offending_rows(
-    workspace: Workspace,
-    project: Project,
-    model: Model,
-    check: Check,
-    read: Reader[T],
-    listener: Listener,
-    options: RunOptions,
-    wait: float = WAIT_SECONDS,
-) -> tuple[T, RepeatedKeys | None]:
+def read_offending_rows(task: Task, model: Model, check: Check, read: Reader[T]) -> tuple[T, RepeatedKeys | None]:
     """Return what `read` makes of the rows, and how the rows of repeated keys differ if the check is on a key."""
-    keys = {model.key, *(project.models.keys() & model.reads_of(check).tables)}
-    with open_trial(workspace, project, keys, listener, options, wait) as trial:
+    with task.trial({model.key, *(task.project.models.keys() & model.reads_of(check).tables)}) as trial:
 
         def job(conn: Connection) -> tuple[T, RepeatedKeys | None]:
             rows = _offending_rows(trial, trial.context.project.models[model.key], check, conn)
@@ -174,47 +141,15 @@ def _offending_rows(trial: Trial, model: Model, check: Check, conn: Connection) 
     return offending
 
 
-def preview(workspace: Workspace, project: Project, model: Model, listener: Listener) -> RowSet:
+def preview(task: Task, model: Model) -> RowSet:
     """Return the first rows of a model's committed table, with long cells cut. Raises if it has none."""
-    with workspace.session(project, listener, wait=0, read_only=True) as session:
+    with task.session(read_only=True) as session:
         if model.relation_key not in session.contents.relations and not model.source:
             raise RefusedError(f"{model.name} has no table yet")
 
         def read(conn: Connection) -> RowSet:
             with suppress(InputError):  # only a view needs them, and will say so
-                session.pool.make_macros(conn, project.macros_for(model.reads))
+                session.pool.make_macros(conn, task.project.macros_for(model.reads))
             return excerpt(conn, conn.columns(model.relation), model.relation, _PREVIEW_ROWS)
 
-        return run_cancellable(session, read, lambda part: listener(Progress(f"reading {model.name}", 0, 1, part)))
-
-
-def time_columns(workspace: Workspace, project: Project, model: Model, listener: Listener) -> tuple[list[str], bool]:
-    """Return the time columns that a backtest can use, and whether the first is the obvious choice."""
-    with workspace.session(project, listener, read_only=True) as session:
-        state = session.contents.state(model.key)
-    if state is None:
-        raise RefusedError(f"{model.name} has no table yet")
-    names = [name for name, type_ in state.version.columns if is_time(type_)]
-    try:
-        evident = time_column(model, state.version)
-    except RefusedError:
-        if not names:
-            raise
-        return names, False
-    return [evident, *(name for name in names if name.lower() != evident.lower())], True
-
-
-@contextmanager
-def open_trial(
-    workspace: Workspace,
-    project: Project,
-    keys: Set[str],
-    listener: Listener,
-    options: RunOptions | None = None,
-    wait: float = WAIT_SECONDS,
-) -> Iterator[Trial]:
-    """Build these models and all upstream whatever their checks say. Nothing is committed or put in the history."""
-    with workspace.session(project, listener, wait) as session:
-        context = run_context(workspace, project, options or RunOptions(), session)
-        with trial_run(context, keys, listener) as trial:
-            yield trial
+        return task.query(session, read, f"reading {model.name}")

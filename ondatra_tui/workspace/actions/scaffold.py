@@ -14,7 +14,7 @@ from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.references import table_key
 from ondatra_tui.store.errors import MissingDatabase
 from ondatra_tui.store.lookup import table_names
-from ondatra_tui.workspace.events import Listener
+from ondatra_tui.workspace.task import Task
 from ondatra_tui.workspace.workspace import Workspace
 
 _FILES = {
@@ -62,14 +62,14 @@ def write_starter(folder: Path) -> list[str]:
     return list(files)
 
 
-def model_for_table(workspace: Workspace, project: Project, name: str, listener: Listener) -> Model | None:
+def model_for_table(task: Task, name: str) -> Model | None:
     """Return the model that checks this table, or else a new one that has no file yet. None if there is no table."""
     if not (parts := table_name(name) or table_name(identifier(*name.split(".")))):
         return None
     # The project's own database may not exist yet, when all of its tables are in attached ones.
-    read_only = not project.config.attaches
+    read_only = not task.project.config.attaches
     try:
-        with workspace.session(project, listener, read_only=read_only) as session, session.conn() as conn:
+        with task.session(read_only=read_only) as session, session.conn() as conn:
             tables = [table.shortest(conn) for table in table_names(conn) if table.answers_to(parts)]
     except MissingDatabase:
         return None
@@ -78,10 +78,10 @@ def model_for_table(workspace: Workspace, project: Project, name: str, listener:
     if not tables:
         return None
     key = table_key(*tables[0])
-    existing = next((model for model in project.models.values() if model.relation_key == key), None)
-    if not existing and workspace.dbt:
+    existing = next((model for model in task.project.models.values() if model.relation_key == key), None)
+    if not existing and task.workspace.dbt:
         raise RefusedError(f"{name} is not part of this project; declare it as a source, or build it with a model")
-    return existing or _new_model(project, tables[0])
+    return existing or _new_model(task.project, tables[0])
 
 
 def new_model_file(workspace: Workspace, model: Model, warnings: Iterable[str]) -> NewFile:

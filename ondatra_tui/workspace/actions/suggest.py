@@ -17,19 +17,17 @@ from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.history.backtests import record_backtest
-from ondatra_tui.history.profiles import read_profiles
 from ondatra_tui.measure.backtest import Backtester, BacktestRange, time_column
 from ondatra_tui.measure.measurer import Measurer
 from ondatra_tui.measure.survey import repeated_share, survey_table
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.edit import Edit, add_warnings
 from ondatra_tui.project.model import Model
-from ondatra_tui.project.project import Project
 from ondatra_tui.results import BacktestResult, CheckBacktest, HistoryPoint, Progress, TableVersion
 from ondatra_tui.sql.types import is_time
 from ondatra_tui.workspace.actions.backtest import Report, on_committed_table
-from ondatra_tui.workspace.actions.history import real_days
-from ondatra_tui.workspace.events import Listener
+from ondatra_tui.workspace.actions.history import profiles, real_days
+from ondatra_tui.workspace.task import Task
 from ondatra_tui.workspace.workspace import Workspace
 
 
@@ -41,20 +39,16 @@ class Suggestions(NamedTuple):
     note: str | None = None  # why no time column was used
 
 
-def suggest(
-    workspace: Workspace, project: Project, model: Model, listener: Listener, by: str | None = None
-) -> Suggestions:
+def suggest(task: Task, model: Model, by: str | None = None) -> Suggestions:
     """`by` names the time column, for a table that has several."""
 
     def work(table: MeasuredTable, version: TableVersion, report: Report) -> Suggestions:
-        incidents = real_days(workspace, project, model.key)
-        with workspace.history.reading() as db:
-            profiles = read_profiles(db, model.key, periods=False, limit=365)
+        incidents = real_days(task.workspace, model.key)
         sizes = [
             HistoryPoint(
                 one.at, Measurement(one.rows), rolled_back=one.rolled_back, incident=one.at.date() in incidents
             )
-            for one in profiles
+            for one in profiles(task.workspace, model.key, periods=False)
         ]
         column, note = _choose_time_column(table, model, version, by)
         span = BacktestRange(column)
@@ -62,7 +56,7 @@ def suggest(
         proposals = _propose(tester, model, span, report) if version.rows else []
         return Suggestions(proposals, BacktestResult(model.key, version, tuple(tester.backtests.values()), ()), note)
 
-    return on_committed_table(workspace, project, model, listener, work)
+    return on_committed_table(task, model, work)
 
 
 def add_suggestions(workspace: Workspace, model: Model, proposals: Sequence[Proposal]) -> Edit:

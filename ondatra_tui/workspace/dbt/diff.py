@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ondatra_tui.engine.options import RunContext, RunOptions
+from ondatra_tui.engine.options import RunContext
 from ondatra_tui.errors import Cancelled, InputError
 from ondatra_tui.project.dbt.builds import CopyBuild
 from ondatra_tui.project.dbt.loader import SUFFIXES, LiveLoader
@@ -23,7 +23,8 @@ from ondatra_tui.workspace.dbt.target import Target, TargetCopy
 from ondatra_tui.workspace.diff.comparison import Comparison, ProjectDiff
 from ondatra_tui.workspace.diff.model import Built
 from ondatra_tui.workspace.events import Listener, report_waits
-from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
+from ondatra_tui.workspace.task import Task
+from ondatra_tui.workspace.workspace import Workspace
 
 _KEPT = "earlier"  # the schema of the earlier tables, in the copy of our state
 
@@ -33,20 +34,20 @@ class CopyComparison(Comparison):
 
     _kept: Mapping[str, Built | str]  # the earlier rows by each model's key then, or the reason why there are none
 
-    def execute(self, wait: float = WAIT_SECONDS) -> ProjectDiff:
-        target = self.workspace.dbt
+    def execute(self) -> ProjectDiff:
+        target = self.task.workspace.dbt
         assert target
         if not (copy := target.in_use):
             return ProjectDiff()
-        built = {key: model for key, model in self.after.models.items() if model.dbt and model.dbt.in_copy}
-        kept = _keep(target, target.path, copy, self.after, built.values(), self._on_event, wait)
-        edited = {key for key in built if built.keys().isdisjoint(self.after.parents[key])}
+        built = {key: model for key, model in self.task.project.models.items() if model.dbt and model.dbt.in_copy}
+        kept = _keep(target, target.path, copy, self.task.project, built.values(), self._on_event, self.task.wait)
+        edited = {key for key in built if built.keys().isdisjoint(self.task.project.parents[key])}
         pairs = {key: ModelPair(new if key in kept else None, new, key in edited, False) for key, new in built.items()}
-        return self.compare(pairs, kept, wait)
+        return self.compare(pairs, kept)
 
-    def compare(self, pairs: Mapping[str, ModelPair], kept: Mapping[str, Built | str], wait: float) -> ProjectDiff:
-        self.before, self._affected, self._kept = self.after, pairs, kept
-        return super().execute(wait)
+    def compare(self, pairs: Mapping[str, ModelPair], kept: Mapping[str, Built | str]) -> ProjectDiff:
+        self.before, self._affected, self._kept = self.task.project, pairs, kept
+        return super().execute()
 
     def _pairs(self, after: Project) -> Mapping[str, ModelPair]:
         return self._affected
@@ -88,8 +89,8 @@ def diff_revision(
             if model.dbt and (model.dbt.skipped or model.dbt.caveat):
                 earlier[key] = model.problem.message if model.problem else model.dbt.caveat or "dbt skipped it"
         _build(loader, after, [pair.after for pair in compared.values() if pair.after], differing, stored, listener)
-        comparison = CopyComparison(workspace, before, workspace.project(), listener, RunOptions())
-        return comparison.compare(compared, earlier, wait)._replace(notes=notes)
+        comparison = CopyComparison(Task(workspace, workspace.project(), listener, wait=wait), before)
+        return comparison.compare(compared, earlier)._replace(notes=notes)
 
 
 def _build(

@@ -5,11 +5,10 @@ from collections.abc import Collection, Mapping, Set
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from threading import Lock
 from typing import NamedTuple
 
 from ondatra_tui.diff_results import ModelDiff
-from ondatra_tui.engine.options import RunContext, RunOptions
+from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.results import not_run_result
 from ondatra_tui.engine.scheduler import Scheduler, Trial, trial_run
 from ondatra_tui.errors import Cancelled, RefusedError
@@ -22,9 +21,8 @@ from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import RetryTransaction
 from ondatra_tui.store.revisions import earlier_config, keep_rows, not_switched
 from ondatra_tui.workspace.diff.model import EXTERNAL_NOTE, Built, ModelComparison
-from ondatra_tui.workspace.events import Event, Listener, Waiting
-from ondatra_tui.workspace.run import run_context
-from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
+from ondatra_tui.workspace.events import Event, Waiting
+from ondatra_tui.workspace.task import Task
 
 _CONFIG_NOTE = (
     "config/ now creates other types, tables, views or macros in a named schema. "
@@ -52,54 +50,34 @@ class Comparison:
     rebuilt from its sources both times, since its stored rows came from only one of the revisions.
     """
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        before: Project,
-        after: Project,
-        listener: Listener,
-        options: RunOptions,
-        keys: Set[str] | None = None,
-    ) -> None:
-        """With `keys`, only those of the affected models are compared."""
-        self.workspace = workspace
-        self.before = replace(before, locate=after.locate)
-        if workspace.production:
-            workspace.production.files.include(before)
-        self.after = after
-        self.listener = listener
-        self.options = options
+    def __init__(self, task: Task, before: Project, keys: Set[str] | None = None) -> None:
+        """The task has the later revision. With `keys`, only those of the affected models are compared."""
+        self.task = task
+        self.before = replace(before, locate=task.project.locate)
+        if production := task.workspace.production:
+            production.files.include(before)
         self.keys = keys
         self._cancelled = False
         self._affected: Mapping[str, ModelPair] = {}
         self._earlier, self._later = Scheduler((), {}, self._on_event), Scheduler((), {}, self._on_event)
         self._failures: defaultdict[str, KnownFailures] = defaultdict(KnownFailures)
-        self._conn: Connection | None = None
-        self._interrupting = Lock()  # a late interrupt must not hit the connection's next user
 
     def cancel(self) -> None:
-        """Make `execute` raise Cancelled at once, and free the database. Safe to call from any thread."""
+        """Make `execute` raise Cancelled at its next event, and free the database. Safe to call from any thread."""
         self._cancelled = True
-        with self._interrupting:
-            if self._conn:
-                self._conn.cancel()
 
-    def execute(self, wait: float = WAIT_SECONDS) -> ProjectDiff:
-        notes = (_CONFIG_NOTE,) if not_switched(self.after.config, self.before.config) else ()
-        if not self._pairs(self.after):
+    def execute(self) -> ProjectDiff:
+        task = replace(self.task, listener=self._on_event)
+        notes = (_CONFIG_NOTE,) if not_switched(task.project.config, self.before.config) else ()
+        if not self._pairs(task.project):
             return ProjectDiff((), notes)
-        with self.workspace.session(self.after, self._on_event, wait) as session:
-            context = run_context(self.workspace, self.after, self.options, session)
+        with task.session() as session:
+            context = task.context(session)
             pairs = self._pairs(context.project)
             loads = self._real_loads(context, pairs)
             while True:  # an error that aborts the transaction starts it over, without the step that threw
                 with session.start_dry_run() as dry_run, suppress(RetryTransaction):
-                    self._conn = dry_run.dry_run
-                    try:
-                        return ProjectDiff(self._compare(replace(context, session=dry_run), pairs, loads), notes)
-                    finally:
-                        with self._interrupting:
-                            self._conn = None
+                    return ProjectDiff(self._compare(replace(context, session=dry_run), pairs, loads), notes)
 
     def _pairs(self, after: Project) -> Mapping[str, ModelPair]:
         """The models to compare, when both revisions are linked against this one's catalog."""
@@ -111,7 +89,7 @@ class Comparison:
         if self._cancelled:
             raise Cancelled
         if isinstance(event, Progress | Waiting):
-            self.listener(event)
+            self.task.listener(event)
 
     def _real_loads(self, context: RunContext, pairs: Mapping[str, ModelPair]) -> dict[str, ModelResult]:
         """The results that the comparison cannot give, since it rebuilds incremental models.
@@ -153,7 +131,7 @@ class Comparison:
                 before, why_no_rows = None, f"the earlier files build no table: {before}"
             elif pair.after and not after and (own := trial.results[key]).message and own != results.get(key):
                 why_no_rows = f"the working files build no table: {own.message}"
-            comparison = ModelComparison(self.workspace, trial, pair, before, after, self._failures[key])
+            comparison = ModelComparison(self.task.workspace, trial, pair, before, after, self._failures[key])
             diffs.append(comparison.diff(results.get(key), why_no_rows))
         return tuple(diffs)
 
@@ -178,7 +156,6 @@ class Comparison:
         options = replace(context.options, dry_run=True, trial=True, full_refresh=rebuilt, force=forced)
         context, scheduler.keys = replace(context, options=options), keys
         scheduler.run_models(context, self._on_event)
-        self._on_event(Progress("comparing", 0, 1))  # it raises Cancelled if an interrupt left models without a result
         return Trial(context, scheduler.outcomes, self._on_event)
 
     def _rows(self, trial: Trial, key: str, model: Model, what: str, *, keep: bool) -> Built | None:

@@ -101,12 +101,11 @@ class ModelComparison:
 
     def _replays(self, after: Built, conn: Connection) -> tuple[CheckReplay, ...]:
         """Replay each added or edited check on its history, or on a backtest if the history is too short to judge."""
-        project = self.trial.context.project
         known = [(model.key, check) for model in reversed(self.pair.models) for check in model.checks]
-        history = {check: replay for (_, check), replay in replays(self.workspace, project, known).items()}
+        history = {check: replay for (_, check), replay in replays(self.workspace, known).items()}
         checks = [check for check in self.pair.edited_checks if check.rule]
         short = [check for check in checks if len(history[check].observations) < MIN_TO_PROMOTE]
-        backtests = self._backtest(conn, after, short, real_days(self.workspace, project, after.model.key))
+        backtests = self._backtest(conn, after, short, real_days(self.workspace, after.model.key))
         judged = []
         for check in checks:
             replay, backtest, old = history[check], backtests.get(check), self._counterpart(check)
