@@ -27,7 +27,7 @@ from ondatra_tui.measure.isolation import KnownFailures
 from ondatra_tui.measure.periods import Change
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import ModelResult, Note, NoteKind, Status, TableVersion
-from ondatra_tui.sources.reader import InputChangedDuringRead, archived_pattern, read_files
+from ondatra_tui.sources.reader import Delivery, InputChangedDuringRead, archived_pattern
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import RetryTransaction
 from ondatra_tui.store.state.model_state import Cache, ModelState
@@ -103,7 +103,7 @@ class Pipeline:
         with ExitStack() as reading:
             if action not in {Action.RELEASE, Action.UNMANAGED_TABLE, Action.DROPPED}:
                 adding = action is not Action.REPLACE
-                files = read_files(self.conn, context.project, model, stored.state, inputs.files, adding=adding)
+                files = Delivery(self.conn, context.project, model, stored.state, adding=adding).read(inputs.files)
                 delivery = reading.enter_context(files)
                 transaction.model, reads = replace(model, query=delivery.query), delivery.reads
                 plan = plan._replace(absent=delivery.absent, lacking=delivery.lacking)

@@ -26,6 +26,7 @@ _SYNONYMS = dict.fromkeys(["sep", "separator", "delimiter"], "delim") | {
     "timestamp_format": "timestampformat",
     "null": "nullstr",
 }
+_SETTLING_OPTIONS = {"schema", "encryption_config", "geojson", "array", "case_insensitive_keys"}
 _MARK = "_ondatra_call_"
 
 
@@ -48,14 +49,7 @@ class Call(NamedTuple):
     @property
     def guesses(self) -> bool:
         """Whether it leaves anything for DuckDB to guess that we can examine."""
-        settling = {
-            "schema",
-            "encryption_config",
-            "geojson",
-            "array",
-            "case_insensitive_keys",
-            *(["columns"] if self.reader == JSON else []),
-        }
+        settling = _SETTLING_OPTIONS | ({"columns"} if self.reader == JSON else set())
         return is_on(self.options, "auto_detect", default=True) and not self.options.keys() & settling
 
 

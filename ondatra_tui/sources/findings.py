@@ -1,6 +1,7 @@
 """What files were found to hold, and its cache on disk. The cache has no values, and losing it costs only time."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import msgspec
 
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.files import FileStamp
+
+Remarks = dict[str, dict[str, str]]
+"""What is known of single files, by subject and then by path."""
 
 
 class Shape(msgspec.Struct, omit_defaults=True):
@@ -19,23 +23,17 @@ class Shape(msgspec.Struct, omit_defaults=True):
     items: "Shape | None" = None  # of its lists
     advice: str = ""
 
-    def field(self, name: str) -> "Shape":
-        return self.fields.setdefault(name, Shape())
-
     @classmethod
-    def union(cls, shapes: Iterable["Shape"]) -> "Shape":
-        united = cls()
+    def union(cls, shapes: Collection["Shape"]) -> "Shape":
+        """The findings of all these shapes. Each form keeps the first file that is named for it."""
+        forms: dict[str, str] = {}
+        fields = defaultdict(list)
         for shape in shapes:
-            united.absorb(shape)
-        return united
-
-    def absorb(self, other: "Shape") -> None:
-        self.forms |= {form: path for form, path in other.forms.items() if form not in self.forms}
-        for name, shape in other.fields.items():
-            self.field(name).absorb(shape)
-        if other.items:
-            self.items = self.items or Shape()
-            self.items.absorb(other.items)
+            forms |= {form: path for form, path in shape.forms.items() if form not in forms}
+            for name, field in shape.fields.items():
+                fields[name].append(field)
+        items = [shape.items for shape in shapes if shape.items]
+        return cls(forms, {name: cls.union(own) for name, own in fields.items()}, cls.union(items) if items else None)
 
     def walk(self, name: str = "") -> Iterator[tuple[str, "Shape"]]:
         """This shape and all that are nested in it, with their dotted names."""
@@ -58,32 +56,33 @@ class Batch(msgspec.Struct, omit_defaults=True):
     shape: Shape
     """Its fields are the columns. It has no forms if the files have no rows."""
     layout: dict[str, str] = {}  # the options that say where rows and fields begin
-    remarks: dict[str, dict[str, str]] = {}  # by subject, what is to be said of single files
 
 
 class Findings(msgspec.Struct):
     """The findings on the files of one read."""
 
     edition: str
-    stamps: dict[str, FileStamp] = {}
-    batches: list[Batch] = []
-    digests: dict[str, str] = {}  # of those files whose content had to be compared
+    stamps: dict[str, FileStamp]
+    batches: list[Batch]
+    remarks: Remarks
 
     @classmethod
     @contextmanager
     def cached(cls, path: Path, edition: str, stamps: Mapping[str, FileStamp]) -> Iterator["Findings"]:
         """Load what still holds for files with these stamps, and save it afterwards with what was added."""
-        old, saved = cls(edition), b""
+        old, saved = cls(edition, {}, [], {}), b""
         with suppress(OSError, msgspec.DecodeError):
             old = msgspec.json.decode(saved := path.read_bytes(), type=cls)
         same = {name for name, stamp in old.stamps.items() if stamps.get(name) == stamp and old.edition == edition}
-        findings = cls(edition, dict(stamps), digests=_among(old.digests, same))
+        findings = cls(edition, dict(stamps), [], defaultdict(dict))
         for batch in old.batches:
             # A finding may not hold for the other files once the file that it was made in has changed or gone.
             witnesses = {name for _, shape in batch.shape.walk() for name in shape.forms.values() if name}
             if witnesses <= same and (paths := [name for name in batch.paths if name in same]):
-                remarks = {subject: _among(said, same) for subject, said in batch.remarks.items()}
-                findings.batches.append(Batch(paths, batch.shape, batch.layout, remarks))
+                findings.batches.append(Batch(paths, batch.shape, batch.layout))
+        known = findings.examined
+        for subject, said in old.remarks.items():
+            findings.remarks[subject] = {name: remark for name, remark in said.items() if name in known}
         try:
             yield findings
         finally:
@@ -92,9 +91,13 @@ class Findings(msgspec.Struct):
                     path.parent.mkdir(parents=True, exist_ok=True)
                     path.write_bytes(encoded)
 
+    @property
+    def examined(self) -> set[str]:
+        return {path for batch in self.batches for path in batch.paths}
+
     def complete(self, examine: Callable[[list[str]], Iterable[Batch]]) -> None:
         """Examine the new files. Batches with equal findings become one, so that many deliveries leave few."""
-        new = self.stamps.keys() - {path for batch in self.batches for path in batch.paths}
+        new = self.stamps.keys() - self.examined
         # The largest comes first, and not the oldest, which would be the first to be archived.
         added = examine(sorted(new, key=lambda path: (-self.stamps[path][0], digest(path)))) if new else ()
         merged: dict[object, Batch] = {}
@@ -102,16 +105,4 @@ class Findings(msgspec.Struct):
             first = merged.setdefault((batch.shape.outline(), *batch.layout.items()), batch)
             if first is not batch:
                 first.paths += batch.paths
-                for subject, said in batch.remarks.items():
-                    first.remarks.setdefault(subject, {}).update(said)
         self.batches = list(merged.values())
-
-    def with_rows(self) -> list[Batch]:
-        """The batches that have rows, in the order of their first files, or else one that has columns."""
-        places = {path: place for place, path in enumerate(self.stamps)}
-        batches = sorted(self.batches, key=lambda batch: min(map(places.__getitem__, batch.paths)))
-        return [batch for batch in batches if batch.shape.forms] or [one for one in batches if one.shape.fields][:1]
-
-
-def _among(by_path: Mapping[str, str], paths: set[str]) -> dict[str, str]:
-    return {path: value for path, value in by_path.items() if path in paths}

@@ -3,8 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ondatra_tui.errors import InputError
@@ -12,7 +11,7 @@ from ondatra_tui.sources import forms
 from ondatra_tui.sources.calls import JSON, Options, call_sql, is_on, path_list, struct
 from ondatra_tui.sources.findings import Batch, Shape
 from ondatra_tui.sources.forms import Form
-from ondatra_tui.sources.reading import FILE, ROWS, Part, Reading, grouped, merged
+from ondatra_tui.sources.reading import FILE, ROWS, Part, Reading, grouped, merged, shape_of
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import NULL_TYPE, TEXT, Columns, fold
 
@@ -140,7 +139,7 @@ class JsonReading(Reading):
             shape.fields = {_ANY_KEY: Shape.union(shape.fields.values())}
             fields = {_ANY_KEY: [child for children in fields.values() for child in children]}
         for key, children in fields.items():
-            self._take(shape.field(key), f"{name}.{key}" if name else key, path, children)
+            self._take(shape.fields.setdefault(key, Shape()), f"{name}.{key}" if name else key, path, children)
 
     def _follow(self, shape: Shape, guess: Any) -> None:
         """Take from DuckDB's guess what the query's options decide, and which objects have keys enough to be maps."""
@@ -161,49 +160,45 @@ class JsonReading(Reading):
         with self.conn.translating() as raw:
             return raw.sqltype(type_) if type_ else None
 
-    def parts(self, batches: list[Batch]) -> list[Part]:
-        root = Shape.union(batch.shape for batch in batches)
+    def plan(self) -> list[Part]:
+        root = Shape.union([batch.shape for batch in self.batches])
         records = self._has_records(root)
         shapes = root.fields if records else {"json": root}
-        if not any(_differ_only_in_case(batch.shape) for batch in batches):
-            shapes = _merged_by_case(shapes)
+        clashing = next((batch for batch in self.batches if _differ_only_in_case(batch.shape.fields)), None)
+        if records and not clashing:
+            shapes = {name: shape_of(holders) for name, holders in self.holders().items()}
         types = {name: self._column_type(name, shape) for name, shape in shapes.items()}
         for name, shape in root.walk():
             if Form.PRECISE in shape.forms:
                 option = f"columns = {struct(types)}, which lets them be rounded,"
                 raise self.refusal(shape, name, Form.PRECISE, "a DOUBLE would round numbers", option)
-        untyped = [name for name, shape in shapes.items() if shape == Shape() and name not in self.context.stored]
+        untyped = [name for name, shape in shapes.items() if shape == Shape() and name not in self.stored]
         self.remember(columns=types | dict.fromkeys(untyped, ""))
         everything = list(self.stamps)
-        if len({*map(fold, types)}) < len(types):  # `columns` cannot name both e and E
+        if records and clashing:  # `columns` cannot name both e and E
             if not self._guesses_right(types, _EVERY_ROW):
-                path = self._with_keys_alike(batches)
+                second = next(keys[1] for keys in grouped(clashing.shape.fields, fold).values() if len(keys) > 1)
+                path = next(filter(None, clashing.shape.fields[second].forms.values()), clashing.paths[0])
                 raise InputError(f"{path}: some keys differ only in case. Pass records = false to read_json")
             return [Part(everything, {**self.call.options, **_EVERY_ROW})]
         given = self.options_without("union_by_name", *_EVERY_ROW)
-        parts = merged(self._part(batch, types, given | {"records": str(records).lower()}) for batch in batches)
-        if len(parts) > 1 or batches[0].layout:
+        parts = merged(self._part(batch, types, given | {"records": str(records).lower()}) for batch in self.batches)
+        if len(parts) > 1 or self.batches[0].layout:
             return parts
         # DuckDB 2 parses `columns` again for each file, which takes longer than reading a small one.
         is_needless = len(everything) > _MANY_FILES and self._guesses_right(types, {})
         return [Part(everything, given if is_needless else parts[0].options)]
 
-    def _with_keys_alike(self, batches: list[Batch]) -> str:
-        """A file with the second of two keys that differ only in case."""
-        batch = next(batch for batch in batches if _differ_only_in_case(batch.shape))
-        second = next(keys[1] for keys in grouped(batch.shape.fields, fold).values() if len(keys) > 1)
-        return next(filter(None, batch.shape.fields[second].forms.values()), batch.paths[0])
-
     def _has_records(self, root: Shape) -> bool:
         """Whether the keys of the objects become columns. If not, each value is a row of one column."""
         only_objects = root.forms.keys() - {_MAP} == {ROWS, _OBJECT} and not root.items
-        had_columns = bool(self.context.earlier.columns.keys() - {"json"})
+        had_columns = bool(self.earlier.columns.keys() - {"json"})
         is_map = not root.fields or root.fields.keys() & {"", _ANY_KEY} or (_MAP in root.forms and not had_columns)
         return only_objects and not is_map and is_on(self.given, "records", default=True)
 
     def _column_type(self, name: str, shape: Shape) -> str:
-        stored = self.context.stored.get(name)
-        if stored == "JSON" and self.context.keeps_text:
+        stored = self.stored.get(name)
+        if stored == "JSON" and self.keeps_text:
             return stored
         type_ = self._type(shape, self._parsed(stored))
         if type_ == TEXT != stored and (stored or shape.forms.keys() <= {*_NUMBERS, _ENORMOUS}):
@@ -235,15 +230,15 @@ class JsonReading(Reading):
         if shape.items:
             return f"{self._type(shape.items, _child(stored, ''))}[]"
         if not is_object:
-            if was == TEXT and self.context.keeps_text:
+            if was == TEXT and self.keeps_text:
                 return TEXT
             return forms.fitting_type(scalars, was) if scalars else was or _UNKNOWN
         kind = stored and stored.id
         if not shape.fields:
             return was if was and kind in ("struct", "map") else f"MAP({TEXT}, {_UNKNOWN})"
-        was_map = kind == "map" and (self.context.keeps_text or was != f"MAP({TEXT}, {_UNKNOWN})")
+        was_map = kind == "map" and (self.keeps_text or was != f"MAP({TEXT}, {_UNKNOWN})")
         is_map = was_map or (_MAP in shape.forms and kind != "struct")
-        if is_map or shape.fields.keys() & {"", _ANY_KEY} or _differ_only_in_case(shape):
+        if is_map or shape.fields.keys() & {"", _ANY_KEY} or _differ_only_in_case(shape.fields):
             values = self._type(Shape.union(shape.fields.values()), _child(stored, "") if kind == "map" else None)
             return f"MAP({TEXT}, {values})"
         return _struct_type({key: self._type(child, _child(stored, key)) for key, child in shape.fields.items()})
@@ -273,26 +268,15 @@ def _pattern(shape: Shape) -> str:
         keys: dict[str, list[str]] = {}  # those with the same forms share a pattern, which keeps it fast
         for key, child in shape.fields.items():
             spellings = {json.dumps(key), json.dumps(key, ensure_ascii=False)}
-            keys.setdefault(_pattern(child), []).extend(
-                [_STRING] if key == _ANY_KEY else map(_escaped, sorted(spellings))
-            )
+            names = [_STRING] if key == _ANY_KEY else map(re.escape, sorted(spellings))
+            keys.setdefault(_pattern(child), []).extend(names)
         members = "|".join(rf"({'|'.join(names)})\s*:\s*{value}" for value, names in keys.items())
         choices.append(rf"\{{\s*(({members})\s*(,\s*)?)*\}}")
     return f"({'|'.join(choices)})"
 
 
-_escaped = partial(re.sub, r"[][\\.^$*+?(){}|]", r"\\\g<0>")
-
-
-def _merged_by_case(shapes: dict[str, Shape]) -> dict[str, Shape]:
-    merged, spelled = Shape(), {fold(name): name for name in reversed(shapes)}
-    for name, shape in shapes.items():
-        merged.field(spelled[fold(name)]).absorb(shape)
-    return merged.fields
-
-
-def _differ_only_in_case(shape: Shape) -> bool:
-    return len({*map(fold, shape.fields)}) < len(shape.fields)
+def _differ_only_in_case(keys: Collection[str]) -> bool:
+    return len({*map(fold, keys)}) < len(keys)
 
 
 def _child(type_: Any, key: str) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ondatra_tui.errors import InputError
 from ondatra_tui.sources.calls import PARQUET, call_sql, path_list
 from ondatra_tui.sources.findings import Batch, Shape
-from ondatra_tui.sources.reading import FILE, ROWS, Holders, Part, Reading, columns_of
+from ondatra_tui.sources.reading import FILE, ROWS, Holders, Part, Reading
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import NULL_TYPE, TEXT, is_number
 
@@ -31,22 +31,21 @@ class ParquetReading(Reading):
             for alike, too_wide in self.conn.rows(schemas):
                 # A schema stays true without the file that it was read from, so no file is named for it.
                 columns = self.conn.columns(self._read(alike[:1]))
-                shape = Shape({ROWS: ""}, {name: Shape({type_: ""}) for name, type_ in columns.items()})
-                yield Batch(alike, shape, remarks={_TOO_WIDE: dict.fromkeys(alike, too_wide)} if too_wide else {})
+                yield Batch(alike, Shape({ROWS: ""}, {name: Shape({type_: ""}) for name, type_ in columns.items()}))
+                self.remarks[_TOO_WIDE] |= dict.fromkeys(alike if too_wide else (), too_wide)
 
-    def parts(self, batches: list[Batch]) -> list[Part]:
-        too_wide = [remark for batch in batches for remark in batch.remarks.get(_TOO_WIDE, {}).items()]
-        if too_wide and "double" not in self.context.names:
-            path, name = min(too_wide)
+    def plan(self) -> list[Part]:
+        if self.remarks[_TOO_WIDE] and "double" not in self.names:
+            path, name = min(self.remarks[_TOO_WIDE].items())
             raise InputError(
                 f"{path}: {name} is a decimal of over 38 digits, which DuckDB would round. "
                 "Cast it to DOUBLE in the query to confirm that, or save it with fewer digits"
             )
         options = self.options_without("union_by_name")
-        replace: dict[int, dict[str, str]] = {id(batch): {} for batch in batches}
+        replace: dict[int, dict[str, str]] = {id(batch): {} for batch in self.batches}
         types = {}
-        for name, holders in columns_of(batches).items():
-            stored = self.context.stored.get(name)
+        for name, holders in self.holders().items():
+            stored = self.stored.get(name)
             filled = holders
             if len({stored or _type(*holders[0]), *(_type(*holder) for holder in holders)}) > 1:
                 filled = [holder for holder in holders if self._any(*holder, "{} IS NOT NULL")]
@@ -56,7 +55,7 @@ class ParquetReading(Reading):
                     value = identifier(spelling) if (batch, spelling) in filled else "NULL"
                     replace[id(batch)][spelling] = f"{value}::{type_}"
         self.remember(columns={name: "" if one == NULL_TYPE else one for name, one in types.items()})
-        return [Part(batch.paths, options, replace[id(batch)]) for batch in batches]
+        return [Part(batch.paths, options, replace[id(batch)]) for batch in self.batches]
 
     def _common_type(self, name: str, holders: Holders) -> str:
         """A type that keeps every value: the one that DuckDB would pick for a union, or else DOUBLE or text."""
@@ -68,7 +67,7 @@ class ParquetReading(Reading):
             others = [holder for holder in holders if _type(*holder) != candidate]
             if candidate != TEXT and not any(self._any(*one, _CHANGED, candidate, _type(*one)) for one in others):
                 return candidate
-        if self.context.stored.get(name) != TEXT:
+        if self.stored.get(name) != TEXT:
             path = self.newest(path for batch, _ in holders for path in batch.paths)
             self.note(path, f"{name} is read as text, as the files have it as {' and '.join(types)}")
         return TEXT
@@ -76,13 +75,13 @@ class ParquetReading(Reading):
     def _any(self, batch: Batch, name: str, template: str, *types: str) -> bool:
         """Whether a value of a column meets a condition. Each file is asked once."""
         condition = template.format(identifier(name), *types)
-        answers = batch.remarks.setdefault(condition, {})
-        if not any(answers.values()) and (paths := [path for path in batch.paths if path not in answers]):
+        answers = self.remarks[condition]
+        if not any(map(answers.get, batch.paths)) and (paths := [path for path in batch.paths if path not in answers]):
             with self.explained(paths):
                 read = self._read(paths, filename=literal(FILE))
                 rows = self.conn.rows(f"SELECT {FILE} FROM {read} WHERE {condition} LIMIT 1")
             answers |= {rows[0][0]: "yes"} if rows else dict.fromkeys(paths, "")
-        return any(answers.values())
+        return any(map(answers.get, batch.paths))
 
     def _read(self, paths: list[str], **more: str) -> str:
         options = {name: value for name, value in self.given.items() if name in _READ_ALIKE}

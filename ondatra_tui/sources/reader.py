@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from typing import Self
 
-from ondatra_tui import __version__
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import InputError, NullKey
 from ondatra_tui.hashing import digest
@@ -16,28 +16,15 @@ from ondatra_tui.project.model import Kind, Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
 from ondatra_tui.results import Note, NoteKind
-from ondatra_tui.sources.calls import (
-    CSV,
-    JSON,
-    PARQUET,
-    Call,
-    call_sql,
-    find_calls,
-    is_on,
-    path_list,
-    reader_of,
-    struct,
-)
-from ondatra_tui.sources.findings import Findings
-from ondatra_tui.sources.reading import Part, ReadContext, Reading, some_files
+from ondatra_tui.sources.calls import CSV, JSON, PARQUET, Call, call_sql, find_calls, is_on, reader_of, struct
+from ondatra_tui.sources.reading import Reading, some_files
 from ondatra_tui.sources.versions import MISSING, Files, matching_files, stamp_files
 from ondatra_tui.sql.quoting import identifier, literal, typed_nulls
 from ondatra_tui.sql.references import CURSOR_VARIABLE, Dependencies
 from ondatra_tui.sql.tokens import TokenKind, line_at, tokenize
 from ondatra_tui.sql.types import NULL_TYPE, TEXT, Columns
-from ondatra_tui.store.connection import Connection, duckdb
+from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import QueryFailed
-from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import FileRead, InputVersion, ModelState
 
 Queries = Callable[[str], Iterable[str]]
@@ -54,19 +41,13 @@ class Delivery:
     """The files of one write of a model. `adding` says that its rows join stored ones."""
 
     def __init__(
-        self,
-        conn: Connection,
-        project: Project,
-        model: Model,
-        state: ModelState | None,
-        files: Mapping[str, Files],
-        adding: bool,
+        self, conn: Connection, project: Project, model: Model, state: ModelState | None = None, *, adding: bool = False
     ) -> None:
         self._conn, self._project, self._model, self._state, self._adding = conn, project, model, state, adding
         self._table = Columns(state.version.columns if state else ())
         self._edited = state is not None and state.logic_hash != model.logic_hash
-        self._parts: list[tuple[Reading, list[Part]]] = []
-        self._stamped = {} if project.config.moves_paths else files  # by pattern, the files that need no second look
+        self._readings: list[Reading] = []
+        self._stamped: Mapping[str, Files] = {}  # by pattern, the files that need no second look
         self.query = model.query
         """The model's query, with the options that read its files right."""
         self.notes: list[Note] = []
@@ -82,6 +63,44 @@ class Delivery:
     def lacking(self) -> set[str]:
         """Those of them that the newest files lack."""
         return {name for read in self.reads.values() for name in read.lacking}
+
+    @contextmanager
+    def read(self, files: Mapping[str, Files]) -> Iterator[Self]:
+        """Examine the model's files, for a query that runs inside this block.
+
+        Raises InputChangedDuringRead if one of the `files` changed meanwhile. An error from such a read is void.
+        """
+        conn, project, model = self._conn, self._project, self._model
+        self._stamped = {} if project.config.moves_paths else files
+        shadowed = []  # the macros that get options which suit only this model's files
+        try:
+            for macro in (project.config.macros[name] for name in model.reads.macros):
+                try:
+                    fixed = macro.qualified or model.kind.is_view
+                    definition = self.rewritten(macro.definition, macro_queries, fixed=fixed)
+                except InputError as error:
+                    raise InputError(f"{error} ({macro.statement.path}:{macro.statement.line})") from None
+                if definition != macro.definition:
+                    conn.rows(f"CREATE OR REPLACE TEMP MACRO {definition}")
+                    shadowed.append(macro)
+            self.query = model.query if model.kind.is_external else self.rewritten(model.query)
+            yield self
+        except NullKey as error:
+            if paths := self._files_with_null(error.column):
+                raise InputError(f"{error}. {error.column} is empty in {paths}") from None
+            raise
+        except QueryFailed as error:
+            if repeated := re.search(_REPEATED_KEY, str(error)):  # DuckDB's advice would drop values
+                path, key = repeated[1], f"the key {repeated[2]}" if repeated[2] else "a key"
+                raise InputError(f"{path}: an object has {key} twice. Mend it, or use read_json_objects") from None
+            raise
+        finally:
+            for macro in shadowed:
+                with suppress(QueryFailed):  # the transaction is aborted, and its rollback restores the macro
+                    conn.rows(f"CREATE OR REPLACE TEMP MACRO {macro.definition}")
+            for pattern, before in files.items():
+                if stamp_files(project.folder_of(pattern), pattern).stamp != before.stamp:
+                    raise InputChangedDuringRead(pattern)
 
     def rewritten(self, sql: str, queries_of: Queries | None = None, *, fixed: bool = False) -> str:
         """Add options to each read of files, keeping the SQL's line numbers.
@@ -99,9 +118,9 @@ class Delivery:
                 sql = f"{sql[: call.start]}{call.lead}{replacement}{newlines}{alias}{sql[call.end :]}"
         return sql
 
-    def files_with_null(self, column: str) -> str:
+    def _files_with_null(self, column: str) -> str:
         """Name the files in which a row has no value in a column of this name. It reads them again."""
-        reads = (reading.relation(parts, filename=True) for reading, parts in self._parts)
+        reads = (reading.relation(reading.parts, filename=True) for reading in self._readings)
         paths = {
             path
             for read in reads
@@ -119,7 +138,12 @@ class Delivery:
             return None
         tokens = list(tokenize(f"{sql}\n{self._model.query}"))
         words = {token.value.lower() for token in tokens}
-        context = ReadContext(
+        # A format's module compiles patterns that the other formats do not need.
+        module = import_module(f"{__package__}.{call.format}")
+        reading: Reading = getattr(module, f"{call.format.title()}Reading")(
+            self._conn,
+            call,
+            stamps,
             earlier or FileRead(),
             self._stored_types(call, earlier),
             keeps_text=self._adding and not self._edited,
@@ -127,47 +151,36 @@ class Delivery:
             names=words | set(map(str.lower, self._table)),
             strings={token.value.strip("% ").lower() for token in tokens if token.kind is TokenKind.STRING},
         )
-        # A format's module compiles patterns that the other formats do not need.
-        module = import_module(f"{__package__}.{call.format}")
-        reading: Reading = getattr(module, f"{call.format.title()}Reading")(self._conn, call, stamps, context)
-        if not (parts := self._examined(reading, words)):
+        allow_copies = self._model.kind is not Kind.APPEND or bool(self._model.keys) or "filename" in words
+        reading.prepare(self._project.root / PRIVATE_FOLDER / "files", allow_copies=allow_copies)
+        if not reading.parts:
             return self._empty(call, list(stamps), earlier.columns if earlier else self._table)
-        self._parts.append((reading, parts))
-        self.reads[key] = self._with_earlier_types(reading.memory, context.stored)
+        self._note_lacking_columns(reading, words)
+        self._readings.append(reading)
+        self.reads[key] = self._with_earlier_types(reading.memory, reading.stored)
         self.notes += [note for note in reading.notes if note not in self.notes]
         uses_filename = "filename" in words - set(map(str.lower, reading.memory.columns))
-        replacement = reading.relation(parts, keep_glob=True, filename=uses_filename)
-        if fixed and not self._reads_right(reading, parts, words):
+        replacement = reading.relation(reading.parts, keep_glob=True, filename=uses_filename)
+        # A check is misled only by the columns that it names.
+        if fixed and not reading.is_right_as_written(set() if self._model.key else words):
             raise InputError(
-                f"{parts[0].paths[0]}: DuckDB would misread it, and no options can be added where it is read. "
+                f"{reading.parts[0].paths[0]}: DuckDB would misread it, and no options can be added where it is read. "
                 f"Write {redact(replacement)} there"
             )
         return replacement
 
-    def _examined(self, reading: Reading, words: set[str]) -> list[Part]:
-        """Examine the files that are new, and say how to read them all. Empty files give no parts."""
-        call, stamps, model = reading.call, reading.stamps, self._model
-        cache = self._project.root / PRIVATE_FOLDER / "files" / f"{digest(call.reader, call.source, call.options)}.json"
-        with Findings.cached(cache, f"{__version__} {duckdb().__version__}", stamps) as findings:
-            findings.complete(reading.examine)
-            if not (batches := findings.with_rows()):
-                return []
-            if model.kind is Kind.APPEND and not model.keys and "filename" not in words:
-                reading.refuse_copies(batches, findings.digests)
-            parts = reading.parts(batches)
-        places = {path: place for place, path in enumerate(stamps)}
-        parts = [part._replace(paths=sorted(part.paths, key=places.__getitem__)) for part in parts]
-        earlier, is_meant = reading.context.earlier, reading.is_on("union_by_name")
-        for name, path in reading.lacking_columns(batches, parts).items():
+    def _note_lacking_columns(self, reading: Reading, words: set[str]) -> None:
+        """Note the columns that the delivery lacks, or raise if a merge would lose their stored values."""
+        earlier, is_meant = reading.earlier, reading.is_on("union_by_name")
+        for name, path in reading.lacking_columns().items():
             text = f"the delivery lacks the column {name}, which is not in {path}"
             # A merge keeps the stored values only of a column that it takes under its own name.
             is_renamed = name.lower() in words and name not in self._table
-            if self._adding and model.kind is Kind.MERGE and is_renamed and not is_meant:
-                raise InputError(f"{text}. Pass union_by_name = true to {call.reader} to read it as NULL")
+            if self._adding and self._model.kind is Kind.MERGE and is_renamed and not is_meant:
+                raise InputError(f"{text}. Pass union_by_name = true to {reading.call.reader} to read it as NULL")
             is_known = name in (self._state.loads.retired if self._state and self._adding else earlier.lacking)
             if not is_known and (earlier.seen_until or not is_meant):
                 reading.notes.append(Note(NoteKind.SCHEMA, text))
-        return parts
 
     def _stamps(self, call: Call) -> dict[str, FileStamp] | None:
         """Each file's stamp by its path, in DuckDB's order. None if the call is not to be examined."""
@@ -242,80 +255,17 @@ class Delivery:
         options |= {"columns": struct(types), "auto_detect": "false"}
         return f"(FROM {call_sql(CSV, call.source, options)} LIMIT 0)"
 
-    def _reads_right(self, reading: Reading, parts: list[Part], words: set[str]) -> bool:
-        """Whether the call, as it is written, gives the values of these parts."""
-        call, conn = reading.call, self._conn
-        if parts == [Part(list(reading.stamps), call.options)]:
-            return True
-        right = reading.relation(parts)
-        written = call_sql(call.reader, path_list(reading.stamps), call.options) + " WITH ORDINALITY" * call.numbered
-        columns: Mapping[str, str] = conn.columns(right)
-        if not self._model.key:  # a check is misled only by the columns that it names
-            columns = {name: type_ for name, type_ in columns.items() if name.lower() in words} or columns
-            right = f"(SELECT {', '.join(map(identifier, columns))} FROM {right})"
-        casts = (f"TRY_CAST({identifier(name)} AS {type_}) AS {identifier(name)}" for name, type_ in columns.items())
-        if not all(map(conn.columns(written).__contains__, columns)):
-            return False
-        return Fingerprint.of(conn, right) == Fingerprint.of(conn, f"(SELECT {', '.join(casts)} FROM {written})")
-
-
-@contextmanager
-def read_files(
-    conn: Connection,
-    project: Project,
-    model: Model,
-    state: ModelState | None,
-    files: Mapping[str, Files],
-    *,
-    adding: bool,
-) -> Iterator[Delivery]:
-    """Examine a model's files, for a query that runs inside this block. `adding` says that stored rows will stay.
-
-    Raises InputChangedDuringRead if one of the `files` changed meanwhile. An error from such a read is void.
-    """
-    delivery = Delivery(conn, project, model, state, files, adding)
-    shadowed = []  # the macros that get options which suit only this model's files
-    try:
-        for macro in (project.config.macros[name] for name in model.reads.macros):
-            try:
-                fixed = macro.qualified or model.kind.is_view
-                definition = delivery.rewritten(macro.definition, macro_queries, fixed=fixed)
-            except InputError as error:
-                raise InputError(f"{error} ({macro.statement.path}:{macro.statement.line})") from None
-            if definition != macro.definition:
-                conn.rows(f"CREATE OR REPLACE TEMP MACRO {definition}")
-                shadowed.append(macro)
-        delivery.query = model.query if model.kind.is_external else delivery.rewritten(model.query)
-        yield delivery
-    except NullKey as error:
-        if paths := delivery.files_with_null(error.column):
-            raise InputError(f"{error}. {error.column} is empty in {paths}") from None
-        raise
-    except QueryFailed as error:
-        if repeated := re.search(_REPEATED_KEY, str(error)):  # DuckDB's advice would drop values
-            path, key = repeated[1], f"the key {repeated[2]}" if repeated[2] else "a key"
-            raise InputError(f"{path}: an object has {key} twice. Mend it, or use read_json_objects") from None
-        raise
-    finally:
-        for macro in shadowed:
-            with suppress(QueryFailed):  # the transaction is aborted, and its rollback restores the macro
-                conn.rows(f"CREATE OR REPLACE TEMP MACRO {macro.definition}")
-        for pattern, before in files.items():
-            if stamp_files(project.folder_of(pattern), pattern).stamp != before.stamp:
-                raise InputChangedDuringRead(pattern)
-
 
 @contextmanager
 def read_query(conn: Connection, project: Project, sql: str, reads: Dependencies) -> Iterator[str]:
     """Examine the files of a query that is no model's, and give the SQL to run inside this block."""
-    with read_files(conn, project, Model("", "", "", "", query=sql, reads=reads), None, {}, adding=False) as delivery:
+    with Delivery(conn, project, Model("", "", "", "", query=sql, reads=reads)).read({}) as delivery:
         yield delivery.query
 
 
 def verify_check(conn: Connection, project: Project, model: Model, check: Check) -> None:
     """Raise if DuckDB would misread a file that the check names, since a check's SQL runs as it is written."""
-    query = Model("", "", "", "", query=check.text, reads=model.reads_of(check))
-    delivery = Delivery(conn, project, query, None, {}, adding=False)
+    delivery = Delivery(conn, project, Model("", "", "", "", query=check.text, reads=model.reads_of(check)))
     for expression in check.rule.expressions if check.rule else ():
         delivery.rewritten(f"SELECT ({expression}\n)", fixed=True)
 

@@ -3,20 +3,26 @@
 import hashlib
 import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from ondatra_tui import __version__
 from ondatra_tui.errors import InputError
+from ondatra_tui.hashing import digest
 from ondatra_tui.project.files import FileStamp
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sources.calls import Call, Options, call_sql, is_on, path_list
-from ondatra_tui.sources.findings import Batch, Shape
+from ondatra_tui.sources.findings import Batch, Findings, Remarks, Shape
 from ondatra_tui.sources.versions import change_time
 from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.sql.types import Columns
-from ondatra_tui.store.connection import Connection
+from ondatra_tui.sql.types import Columns, fold
+from ondatra_tui.store.connection import Connection, duckdb
 from ondatra_tui.store.errors import QueryFailed
+from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import FileRead
 from ondatra_tui.text import one_line, pluralize
 
@@ -45,9 +51,13 @@ class Part(NamedTuple):
         return f"SELECT *{exclude}{replace} FROM {read}{where}"
 
 
-class ReadContext(NamedTuple):
-    """What is known of a read apart from its files."""
+@dataclass(eq=False, repr=False)
+class Reading(ABC):
+    """One call's reading of its files."""
 
+    conn: Connection
+    call: Call
+    stamps: Mapping[str, FileStamp]
     earlier: FileRead
     stored: Columns  # the types that earlier deliveries gave the columns
     keeps_text: bool  # whether a column of text stays so whatever it holds, as its rows join stored ones
@@ -55,27 +65,40 @@ class ReadContext(NamedTuple):
     names: Set[str]  # the names that the query or the stored table has, in lower case
     strings: Set[str]  # the query's strings, in lower case
 
-
-class Reading(ABC):
-    """One call's reading of its files."""
-
-    def __init__(self, conn: Connection, call: Call, stamps: Mapping[str, FileStamp], context: ReadContext) -> None:
-        self.conn, self.call, self.stamps, self.context = conn, call, stamps, context
+    def __post_init__(self) -> None:
         # Examining must not fill the table of rejects.
-        self.given = {name: value for name, value in call.options.items() if "rejects" not in name}
-        if len(self.given) < len(call.options):
+        self.given = {name: value for name, value in self.call.options.items() if "rejects" not in name}
+        if len(self.given) < len(self.call.options):
             self.given.setdefault("ignore_errors", "true")
         self.notes: list[Note] = []
-        self.memory = context.earlier._replace(columns={})  # what the next delivery will know of this one
+        self.memory = self.earlier._replace(columns={})  # what the next delivery will know of this one
         self.examples: dict[tuple[str, str, str], str] = {}  # a value for each file, column and form
+        self.remarks: Remarks = defaultdict(dict)
+        self.batches: list[Batch] = []  # those that have rows, or else one that has columns
+        self.parts: list[Part] = []
+
+    def prepare(self, cache_folder: Path, *, allow_copies: bool) -> None:
+        """Examine the files that are new, and set the `parts` in which to read them all. Empty files give none."""
+        cache = cache_folder / f"{digest(self.call.reader, self.call.source, self.call.options)}.json"
+        with Findings.cached(cache, f"{__version__} {duckdb().__version__}", self.stamps) as findings:
+            self.remarks = findings.remarks
+            findings.complete(self.examine)
+            place = {path: place for place, path in enumerate(self.stamps)}.__getitem__
+            batches = sorted(findings.batches, key=lambda batch: min(map(place, batch.paths)))
+            with_columns = [batch for batch in batches if batch.shape.fields]
+            self.batches = [batch for batch in batches if batch.shape.forms] or with_columns[:1]
+            if not allow_copies:
+                self._refuse_copies()
+            parts = self.plan() if self.batches else []
+        self.parts = [part._replace(paths=sorted(part.paths, key=place)) for part in parts]
 
     @abstractmethod
     def examine(self, paths: list[str]) -> Iterator[Batch]:
         """Find what these files hold. The largest comes first."""
 
     @abstractmethod
-    def parts(self, batches: list[Batch]) -> list[Part]:
-        """Say how to read all the files, and set `memory`. Raise if they cannot be read right."""
+    def plan(self) -> list[Part]:
+        """Say how to read the batches, and set `memory`. Raise if they cannot be read right."""
 
     def explain(self, path: str, error: str) -> str:
         """Word DuckDB's failure to read a file."""
@@ -116,9 +139,11 @@ class Reading(ABC):
     def refusal(self, shape: Shape, name: str, form: str, problem: str, option: str) -> InputError:
         """Make the error that names a file, a column, a value of this form, and the option that settles the matter."""
         path = shape.forms[form]
-        if (path, name, form) not in self.examples:  # the cache holds no values
-            list(self.examine([path]))
-        value = one_line(self.examples.get((path, name, form), ""), 60)
+        examples = self.examples
+        if (path, name, form) not in examples:  # the cache holds no values
+            list((again := replace(self)).examine([path]))
+            examples = again.examples
+        value = one_line(examples.get((path, name, form), ""), 60)
         return InputError(f"{path}: {problem} in {name}, as in {value}. Pass {option} to {self.call.reader}")
 
     def note(self, path: str, text: str, rows: int | None = None) -> None:
@@ -150,9 +175,30 @@ class Reading(ABC):
         union = " UNION ALL BY NAME ".join(map(Part.select, parts, reads))
         return f"(SELECT *, row_number() OVER () AS ordinality FROM ({union}))" if call.numbered else f"({union})"
 
-    def refuse_copies(self, batches: list[Batch], digests: dict[str, str]) -> None:
-        """Refuse two files with the same bytes and some rows. `digests` caches their hashes, or '' for no rows."""
-        paths = sorted((path for batch in batches for path in batch.paths), key=lambda path: (len(path), path))
+    def is_right_as_written(self, used: Set[str]) -> bool:
+        """Whether the call gives the values of the parts without help, in the `used` columns or else in all."""
+        call, conn = self.call, self.conn
+        if self.parts == [Part(list(self.stamps), call.options)]:
+            return True
+        right = self.relation(self.parts)
+        written = call_sql(call.reader, path_list(self.stamps), call.options) + " WITH ORDINALITY" * call.numbered
+        columns: Mapping[str, str] = conn.columns(right)
+        columns = {name: type_ for name, type_ in columns.items() if name.lower() in used} or columns
+        if not all(map(conn.columns(written).__contains__, columns)):
+            return False
+        casts = (f"TRY_CAST({identifier(name)} AS {type_}) AS {identifier(name)}" for name, type_ in columns.items())
+        wanted = Fingerprint.of(conn, f"(SELECT {', '.join(map(identifier, columns))} FROM {right})")
+        return wanted == Fingerprint.of(conn, f"(SELECT {', '.join(casts)} FROM {written})")
+
+    def holders(self) -> dict[str, Holders]:
+        """Each column, as the first batch that has it spells it."""
+        fields = ((batch, name) for batch in self.batches for name in batch.shape.fields)
+        return {holders[0][1]: holders for holders in grouped(fields, lambda field: fold(field[1])).values()}
+
+    def _refuse_copies(self) -> None:
+        """Refuse two files with the same bytes and some rows."""
+        digests = self.remarks["digest"]  # empty for a file without rows
+        paths = sorted((path for batch in self.batches for path in batch.paths), key=lambda path: (len(path), path))
         same_size = grouped(paths, lambda path: self.stamps[path][0])
         originals: dict[object, str] = {}
         for path in (path for alike in same_size.values() if len(alike) > 1 for path in alike):
@@ -169,16 +215,16 @@ class Reading(ABC):
                     )
                 digests[path] = ""
 
-    def lacking_columns(self, batches: list[Batch], parts: list[Part]) -> dict[str, str]:
+    def lacking_columns(self) -> dict[str, str]:
         """Find the columns that were never NULL, and that a new file lacks although one before it has them.
         Each is given with such a file. What was found is remembered."""
-        earlier = self.context.earlier
+        earlier, batches = self.earlier, self.batches
         times = {path: change_time(self.stamps[path]) for batch in batches for path in batch.paths}
         new = {path for path, time in times.items() if time > earlier.seen_until}
         nullable: list[str] = []
         absent: list[str] = []
         lacking: dict[str, str] = {}
-        for name, holders in columns_of(batches).items():
+        for name, holders in self.holders().items():
             if len(holders) == len(batches) or not self.memory.columns.get(name):
                 continue
             having = {path for batch, _ in holders for path in batch.paths}
@@ -187,27 +233,22 @@ class Reading(ABC):
             if name in earlier.nullable:
                 nullable.append(name)
             elif without or name in earlier.absent:
-                has_null = self._has_null(parts, having & new if name in earlier.absent else having, name)
+                has_null = self._has_null(having & new if name in earlier.absent else having, name)
                 (nullable if has_null else absent).append(name)
                 lacking |= {name: max(without)} if without and not has_null else {}
         still = list(lacking) if new else [name for name in earlier.lacking if name in absent]
         self.remember(seen_until=max(times.values()), nullable=nullable, absent=absent, lacking=still)
         return lacking
 
-    def _has_null(self, parts: list[Part], paths: set[str], name: str) -> bool:
-        subsets = (part._replace(paths=[path for path in part.paths if path in paths]) for part in parts)
+    def _has_null(self, paths: set[str], name: str) -> bool:
+        subsets = (part._replace(paths=[path for path in part.paths if path in paths]) for part in self.parts)
         return any(
             self.conn.exists(self.relation([part]), f"{identifier(name)} IS NULL") for part in subsets if part.paths
         )
 
 
-def columns_of(batches: list[Batch]) -> dict[str, Holders]:
-    spelled = Columns((name, name) for batch in reversed(batches) for name in batch.shape.fields)
-    columns: dict[str, Holders] = {}
-    for batch in batches:
-        for name in batch.shape.fields:
-            columns.setdefault(spelled[name], []).append((batch, name))
-    return columns
+def shape_of(holders: Holders) -> Shape:
+    return Shape.union([batch.shape.fields[name] for batch, name in holders])
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -10,7 +10,7 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Note, NoteKind, Progress, Status
-from ondatra_tui.sources.reader import read_files
+from ondatra_tui.sources.reader import Delivery
 from ondatra_tui.sql.quoting import identifier, typed_nulls
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns
@@ -122,7 +122,7 @@ def _find_breaks(
             elif _can_bind(model):
                 try:
                     trial.pool.make_macros(conn, project.macros_for(model.reads))
-                    with read_files(conn, project, model, state, {}, adding=model.kind.is_incremental) as delivery:
+                    with Delivery(conn, project, model, state, adding=model.kind.is_incremental).read({}) as delivery:
                         columns = Columns(row[:2] for row in conn.rows(f"DESCRIBE {delivery.query}"))
                     if broken := _broken_directive(model, stored, columns):
                         breaks[key] = broken

@@ -5,7 +5,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from ondatra_tui.compare.golden import load_golden
+from ondatra_tui.compare.golden import GoldenFile
 from ondatra_tui.errors import InputError
 from ondatra_tui.store.connection import Connection
 
@@ -29,7 +29,7 @@ def load(cursor, content, columns):
 
 
 def load_as_expected(cursor, path, columns):
-    table = load_golden(Connection(cursor), path, columns)
+    table = GoldenFile(Connection(cursor), path, columns).load()
     cursor.execute(f"CREATE OR REPLACE TEMP TABLE expected AS FROM {table}").fetchall()
     return cursor.table("expected").columns
 

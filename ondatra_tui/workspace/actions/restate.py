@@ -15,7 +15,7 @@ from ondatra_tui.measure.backtest import time_column
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Progress, Status
-from ondatra_tui.sources.reader import read_files
+from ondatra_tui.sources.reader import Delivery
 from ondatra_tui.sql.types import Columns, is_time
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import Conflict, RetryTransaction
@@ -192,7 +192,7 @@ class RestatingScheduler(Scheduler):
             context.make_macros(conn, model.reads)
             state = context.contents.state(model.key)
             with (
-                read_files(conn, self.project, model, state, {}, adding=True) as delivery,
+                Delivery(conn, self.project, model, state, adding=True).read({}) as delivery,
                 context.session.transaction(conn, replace(model, query=delivery.query)) as transaction,
             ):
                 return replace(repair, before=stage_result(transaction))
