@@ -101,6 +101,11 @@ class ModelResult:
     valid_until: datetime | None = None  # when a window closes or a deadline passes, so that it has to run again
 
     @property
+    def is_sound(self) -> bool:
+        """Whether it is ok, or fails only because a window is overdue, for which no rows are to blame."""
+        return self.status in {Status.OK, Status.FAILED} and not any(check.stops_write for check in self.checks)
+
+    @property
     def live(self) -> bool:
         """Whether rows that fail a constraint or an audit are readable now, because no rollback could remove them."""
         failures = [one for result in self.checks if result.check.blocking for one in result.failures]

@@ -34,9 +34,8 @@ from ondatra_tui.store.connection import Connection, duckdb
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.ledger import Ledger
 from ondatra_tui.store.state.model_state import AggregateStates, Baselines, Cache, CachedMeasurements, ModelState
-from ondatra_tui.write.incremental import Delta
-from ondatra_tui.write.staging import Staged
-from ondatra_tui.write.writer import Write
+from ondatra_tui.write.staging import Delta, Staged
+from ondatra_tui.write.writers import Write
 
 _ROW_COUNT_CHANGE = Metric("row_count_change")
 

@@ -29,6 +29,8 @@ class RunOptions:
     forward_only: Set[str] = frozenset()
     discard: Set[str] = frozenset()
     """The models that may lose stored rows."""
+    restating: bool = False
+    """A window that is overdue blocks no model downstream, since a repair cannot bring its rows."""
     repairs: Mapping[str, Repair] = field(default_factory=dict)
     """In a restatement, the part of each incremental model."""
     accept: Mapping[str, Set[Check]] = field(default_factory=dict)

@@ -33,9 +33,9 @@ from ondatra_tui.store.errors import RetryTransaction
 from ondatra_tui.store.state.model_state import Cache, ModelState
 from ondatra_tui.store.transaction import Transaction
 from ondatra_tui.write.holds import Held
+from ondatra_tui.write.loader import Loader
 from ondatra_tui.write.plan import Action
-from ondatra_tui.write.writer import Write
-from ondatra_tui.write.writers import writer_for
+from ondatra_tui.write.writers import Observer, Replacer, Write
 
 _READS_OF_A_MOVING_FILE = 10
 
@@ -108,7 +108,9 @@ class Pipeline:
                 transaction.model, reads = replace(model, query=delivery.query), delivery.reads
                 plan = plan._replace(absent=delivery.absent, lacking=delivery.lacking)
                 self._notes += delivery.notes
-            writer = writer_for(transaction, plan, context.clock)
+            is_load = action in {Action.LOAD, Action.RELEASE}
+            kind = Observer if model.kind.is_external else Loader if is_load else Replacer
+            writer = (plan.repair.writer if plan.repair else kind)(transaction, plan, context.clock)
             write = writer.stage()
             if write.needed:  # the committed rows can be read for the last time here, since the write hides them
                 new_data = has_new_data(context, model, stored, inputs)

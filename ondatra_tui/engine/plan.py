@@ -11,12 +11,13 @@ from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import TableVersion
 from ondatra_tui.sql.tokens import tokenize
+from ondatra_tui.sql.types import Columns
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.state.contents import Relation, StoreContents
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import ChangedTimes, ModelState, Origin
+from ondatra_tui.write.cursor import may_read_watermark
 from ondatra_tui.write.plan import Action, Follower, Plan
-from ondatra_tui.write.watermark import may_read_watermark
 
 _TEXT_TYPES = {"VARCHAR", "TEXT", "STRING", "ALL_VARCHAR"}
 
@@ -107,7 +108,8 @@ def _followers(context: RunContext, model: Model, state: ModelState) -> tuple[Fo
         if other.cursor_column and may_read_watermark(other) and (theirs := context.contents.state(other.key)):
             change = state.loads.changed.get(other.key)
             is_seen = change and change.token == theirs.loads.seen.get(model.key)
-            followers.append(Follower(other, None if is_seen else change, other.key in context.options.repairs))
+            type_ = Columns(theirs.version.columns).get(other.cursor_column, "")
+            followers.append(Follower(other, type_, None if is_seen else change, other.key in context.options.repairs))
     return tuple(followers)
 
 

@@ -108,7 +108,8 @@ def as_uncommitted(context: RunContext, result: ModelResult) -> ModelResult:
 
 def goes_through(context: RunContext, result: ModelResult) -> bool:
     """Whether the model's table is up to date for others to read. In a trial it is, if it got as far as its checks."""
-    return result.status is Status.OK or (context.options.trial and result.version is not None)
+    is_ok = result.is_sound if context.options.restating else result.status is Status.OK
+    return is_ok or (context.options.trial and result.version is not None)
 
 
 def model_notes(context: RunContext, model: Model, stored: StoredTable) -> list[Note]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from datetime import date
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ondatra_tui.project.model import Model
 from ondatra_tui.sql.quoting import identifier
@@ -13,6 +13,9 @@ from ondatra_tui.sql.types import ZONED, is_time, is_zoned
 from ondatra_tui.store.state.model_state import ChangedTimes, LoadState, ModelState
 from ondatra_tui.text import day_range
 from ondatra_tui.write.staging import Staged
+
+if TYPE_CHECKING:
+    from ondatra_tui.write.writers import Writer
 
 
 class Action(Enum):
@@ -62,6 +65,7 @@ class Days(NamedTuple):
 class Repair:
     """One incremental model's part in a restatement."""
 
+    writer: "type[Writer]"
     days: Days
     behind: bool  # whether it has inputs that it has not loaded yet
     before: Staged | None = None  # downstream of the restated model, its query's result before the restatement
@@ -72,6 +76,7 @@ class Follower(NamedTuple):
     """A model downstream that filters on its cursor, and the changes here that it has not seen yet."""
 
     model: Model
+    cursor_type: str
     unseen: ChangedTimes | None
     is_restated: bool  # whether a restatement carries this write's changes to it
 

@@ -1,11 +1,13 @@
 """Sets aside the rows that fail a @quarantine check, in the write's own transaction and beside the model's state."""
 
+from typing import NamedTuple
+
 from ondatra_tui.checks.analyzers.base import Analyzer
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.compare import preview
-from ondatra_tui.compare.row_diff import minus, names, same, sort_key, union, unmatched
+from ondatra_tui.compare.row_diff import difference, minus, names, same, sort_key, union, unmatched
 from ondatra_tui.errors import InputError
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import Kind, Model
@@ -19,27 +21,44 @@ from ondatra_tui.store.state.model_state import QUARANTINE_PREFIX, SCHEMA, LoadS
 from ondatra_tui.text import one_line, pluralize
 from ondatra_tui.write.column_types import any_misfit, as_converted, text_conversions
 from ondatra_tui.write.holds import rebuild_impact
-from ondatra_tui.write.incremental import Delta, IncrementalLoad
-from ondatra_tui.write.settlement import Settlement, settle_misfits
-from ondatra_tui.write.staging import Staged
+from ondatra_tui.write.kinds import IncrementalLoad
+from ondatra_tui.write.staging import Delta, Staged
 
 FAILED_CHECKS = "_ondatra_checks"
 _NO_CHECKS = "[]::VARCHAR[]"
+Split = tuple[str, str]
+"""The rows that pass the checks, and those that fail one."""
 
 
-class QuarantineTable:
-    """Reads and replaces a model's quarantined rows. The table exists only while there are some."""
+class Settlement(NamedTuple):
+    """The rows of a load and of the quarantine, as relations. `set_aside` and `kept` have their failed checks."""
 
-    def __init__(self, conn: Connection, model: Model) -> None:
+    added: str
+    removed: str | None
+    set_aside: str  # the offending rows that were not in quarantine before
+    kept: str  # the quarantined rows that stay
+    released: int = 0
+
+
+class Quarantine:
+    """One model's quarantined rows, whose table exists only while there are some. Nothing changes before `write`."""
+
+    def __init__(self, conn: Connection, model: Model, clock: Clock) -> None:
         self.conn = conn
         self.model = model
-        self.name = QUARANTINE_PREFIX + model.key
-        self.relation = identifier(conn.catalog, SCHEMA, self.name)
+        self.clock = clock
+        self.relation = identifier(conn.catalog, SCHEMA, QUARANTINE_PREFIX + model.key)
+        self.stored = self._committed = self._read()  # its `columns` leave out the failed checks
+        self.measurements: dict[Check, Measurement] = {}
+        self.next: Staged | None = None  # all the rows in quarantine after the write, if they change
+        self._unloadable: Staged | None = None  # offending rows of the result whose key is NULL or repeated
+        self._misfits: Staged | None = None  # those with text that does not fit a stored column
+        self._stored_misfits: Staged | None = None
+        self._set_aside = self._released = self._corrected = self._left = 0
 
-    def read(self) -> Staged | None:
-        """The stored rows, if there are any. Their `columns` leave out the failed checks."""
-        place = f"({literal(self.conn.catalog)}, {literal(SCHEMA)}, {literal(self.name)})"
-        if not self.conn.exists("duckdb_tables()", f"(database_name, schema_name, table_name) = {place}"):
+    def _read(self) -> Staged | None:
+        place = ", ".join(map(literal, (self.conn.catalog, SCHEMA, QUARANTINE_PREFIX + self.model.key)))
+        if not self.conn.exists("duckdb_tables()", f"(database_name, schema_name, table_name) = ({place})"):
             return None
         columns = Columns(column for column in self.conn.columns(self.relation).items() if column[0] != FAILED_CHECKS)
         rows = self.conn.count(self.relation)
@@ -47,7 +66,7 @@ class QuarantineTable:
 
     def rows_of(self, check: Check) -> str:
         """A query for the rows that failed this check, or only checks that have since been edited or removed."""
-        if not self.read():
+        if not self._committed:
             return f"FROM {self.model.relation} LIMIT 0"
         current = ", ".join(map(_label, (check, *self.model.quarantines)))
         return (
@@ -55,44 +74,16 @@ class QuarantineTable:
             f"WHERE list_contains({FAILED_CHECKS}, {_label(check)}) OR NOT list_has_any({FAILED_CHECKS}, [{current}])"
         )
 
-    def replace(self, rows: Staged) -> None:
-        if rows.rows:
-            self.conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(self.conn.catalog, SCHEMA)}")
-            self.conn.rows(f"CREATE OR REPLACE TABLE {self.relation} AS FROM {rows.relation}")
-        else:
-            self.conn.rows(f"DROP TABLE IF EXISTS {self.relation}")
-
-
-class Quarantine:
-    """One model's quarantine during one write. Nothing stored changes before `write`."""
-
-    def __init__(self, conn: Connection, model: Model, clock: Clock) -> None:
-        self.conn = conn
-        self.model = model
-        self.clock = clock
-        self.table = QuarantineTable(conn, model)
-        self.stored = self._committed = self.table.read()
-        self.measurements: dict[Check, Measurement] = {}
-        self._next: Staged | None = None  # all the rows in quarantine after the write, if they change
-        self._unloadable: Staged | None = None  # offending rows of the result whose key is NULL or repeated
-        self._misfits: Staged | None = None  # those with text that does not fit a stored column
-        self._stored_misfits: Staged | None = None
-        self._set_aside = self._released = self._corrected = self._left = 0
-
     @property
     def rows(self) -> int:
         """The number of rows in quarantine after the write."""
-        after = self._next or self._committed
+        after = self.next or self._committed
         return after.rows if after else 0
 
     @property
     def has_rows(self) -> bool:
         """Whether there is something to settle even if the result has no rows."""
         return bool(self._committed or self._unloadable or self._misfits)
-
-    @property
-    def changes(self) -> bool:
-        return self._next is not None
 
     def notes(self) -> tuple[Note, ...]:
         texts = (
@@ -110,9 +101,9 @@ class Quarantine:
 
     def leaving_rows(self) -> int:
         """Counts the quarantined rows that the write takes out of quarantine."""
-        if not (self._committed and self._next):
+        if not (self._committed and self.next):
             return 0
-        after = self._next._replace(columns=self.conn.columns(self._next.relation))  # a misfit makes a column text
+        after = self.next._replace(columns=self.conn.columns(self.next.relation))  # a misfit makes a column text
         return rebuild_impact(self.conn, self._committed, after).rows_lost
 
     def both_sides(self, table: Staged, result: Staged, *, misfits: bool = False) -> tuple[Staged, Staged]:
@@ -166,7 +157,7 @@ class Quarantine:
         if earlier := [rows.relation for rows in (self._unloadable, self._misfits) if rows]:
             offenders = self._staged(union(offenders.relation, *earlier), result.columns)
         self._count(offenders, clean.rows)
-        self._next = offenders if offenders.rows or self._committed else None
+        self.next = offenders if offenders.rows or self._committed else None
         return clean
 
     def settle(self, load: IncrementalLoad, delta: Delta, state: LoadState) -> Delta:
@@ -177,18 +168,32 @@ class Quarantine:
             return delta
         before = load.conformed(self.stored or offenders.emptied(), FAILED_CHECKS)
         passing, failing = self._split(self._staged(before, load.columns))
-        settlement = Settlement(load, failing.relation, passing.relation, state)
-        outcome = settlement.settle(clean.relation, offenders.relation, delta.removed)
+        delivered, quarantined = (clean.relation, offenders.relation), (passing.relation, failing.relation)
+        late = {*load.new_columns, *(name for group in state.added_columns for name in group)}
+        compared = {  # a row that was set aside before a column came is recognised without it
+            name: type_
+            for name, type_ in load.brought.items()
+            if name not in late or self.conn.exists(before, f"{identifier(name)} IS NOT NULL")
+        } or load.columns
+        if self.model.unique_key:
+            outcome = _settled_by_key(load, delivered, quarantined)
+        elif delta.removed:
+            outcome = _settled_by_group(load, delivered, quarantined, delta.removed)
+        else:  # no correction can be recognised, so a quarantined row stays even if it passes
+            added = minus(self.conn, clean.relation, passing.relation, compared)
+            set_aside = minus(self.conn, offenders.relation, failing.relation, compared)
+            outcome = Settlement(added, None, set_aside, union(failing.relation, passing.relation))
+            self._left = passing.rows
 
         new = [outcome.set_aside]
         if self._unloadable:
             known = union(outcome.kept, load.stored) if self.model.unique_key else outcome.kept
-            new.append(settlement.without(load.conformed(self._unloadable, FAILED_CHECKS), known))
+            new.append(minus(self.conn, load.conformed(self._unloadable, FAILED_CHECKS), known, compared))
         added, rows = self.conn.stage(f"FROM {outcome.added}")
         self._keep(load, new, [outcome.kept], rows - outcome.released)
-        self._released, self._left = outcome.released, 0 if load.keys else passing.rows
+        self._released = outcome.released
         removed, removed_rows = self.conn.stage(f"FROM {outcome.removed}") if outcome.removed else (None, 0)
-        return Delta(added, rows, removed, removed_rows, delta.account)
+        return Delta(added, rows, removed, removed_rows)
 
     def exchange(self, load: IncrementalLoad, leaving: str, new: Staged, restated: str) -> tuple[Staged, str]:
         """Takes the `leaving` rows and the `restated` misfits out of quarantine, and sorts the `new` rows."""
@@ -205,16 +210,19 @@ class Quarantine:
 
     def _keep(self, load: IncrementalLoad, new: list[str], kept: list[str], clean: int) -> None:
         """Makes these rows and the misfits the quarantine."""
-        new_misfits, misfits = settle_misfits(load, self._stored_misfits, self._misfits)
+        new_misfits, misfits = _settled_misfits(load, self._stored_misfits, self._misfits)
         after, before = self._staged(union(*kept, *new, *misfits), load.columns), self._committed
         was = before and Fingerprint.of(self.conn, before.relation)
         if (before or after.rows) and Fingerprint.of(self.conn, after.relation) != was:
-            self._next = after
+            self.next = after
         self._count(self._staged(union(*new, *new_misfits), load.columns), clean)
 
     def write(self) -> None:
-        if self._next:
-            self.table.replace(self._next)
+        if self.next and self.next.rows:
+            self.conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(self.conn.catalog, SCHEMA)}")
+            self.conn.rows(f"CREATE OR REPLACE TABLE {self.relation} AS FROM {self.next.relation}")
+        elif self.next:
+            self.conn.rows(f"DROP TABLE IF EXISTS {self.relation}")
 
     def _staged(self, rows: str, columns: Columns) -> Staged:
         return Staged.of(self.conn, f"FROM {rows}", columns)
@@ -270,6 +278,57 @@ class Quarantine:
             cells = (f"{identifier(self.model.table, *path_parts(name))} AS {identifier(name)}" for name in fields)
             failing = f"SELECT {failing} FROM (SELECT {', '.join(cells)})"
         return f"(({metric.where or 'true'}) AND ({failing}))"
+
+
+def _settled_by_key(load: IncrementalLoad, delivered: Split, quarantined: Split) -> Settlement:
+    """A later row with its key replaces a quarantined row, which is loaded if it passes first."""
+    (clean, offending), (passing, failing) = delivered, quarantined
+    outside, differs, newer = load.outside, load.differs, load.is_older("b", "a")
+    failing = outside(failing, load.offered, f"{differs} AND NOT {newer}")
+    passing = outside(passing, load.offered, f"NOT {newer}")
+    # The table may have the key too, as when someone has corrected the row by hand.
+    outdated = f"NOT ({differs}) OR {load.is_older('a', 'b')}" if load.updates_rows else "true"
+    failing, passing = (outside(rows, load.stored, outdated) for rows in (failing, passing))
+
+    filled = " AND ".join(f"{identifier(name)} IS NOT NULL" for name in load.model.identifying_columns)
+    loadable = f"{filled} AND count(*) OVER (PARTITION BY {names(load.keys)}) = 1"
+    released, count = load.conn.stage(f"SELECT {names(load.columns)} FROM {passing} QUALIFY {loadable}")
+    kept = union(failing, f"(FROM {passing} QUALIFY NOT ({loadable}))")
+    added = union(outside(clean, released), released)
+    set_aside = outside(outside(offending, released), failing)
+    return Settlement(added, load.within(load.stored, added), set_aside, kept, count)
+
+
+def _settled_by_group(load: IncrementalLoad, delivered: Split, quarantined: Split, removed: str) -> Settlement:
+    """A delivered group is sorted afresh, unless it equals its stored and quarantined rows."""
+    (clean, offending), (passing, failing), offered = delivered, quarantined, union(*delivered)
+    again = load.within(failing, offered)
+    changed = difference(load.conn, offered, union(removed, again), load.brought, tolerance=None).table
+    kept = union(load.outside(union(failing, passing), load.offered), load.outside(again, changed))
+    added, removed, set_aside = (load.within(rows, changed) for rows in (clean, removed, offending))
+    return Settlement(added, removed, set_aside, kept)
+
+
+def _settled_misfits(
+    load: IncrementalLoad, stored: Staged | None, delivered: Staged | None
+) -> tuple[list[str], list[str]]:
+    """Of the rows with text that does not fit a stored column, those that are new in quarantine and those that stay."""
+
+    def outliving(rows: str, others: str, supersedes: str = f"NOT {load.is_older('b', 'a')}") -> str:
+        same_key = " AND ".join(f"a.{key}::VARCHAR = b.{key}::VARCHAR" for key in map(identifier, load.keys))
+        return unmatched(rows, others, f"{same_key} AND {supersedes}") if load.keys else rows
+
+    if not delivered:
+        return [], [outliving(stored.relation, load.offered)] if stored else []
+    rows = delivered.relation
+    if load.model.unique_key:
+        rows = outliving(rows, load.offered)
+        rows = outliving(rows, load.stored, load.is_older("a", "b") if load.updates_rows else "true")
+    if not stored:
+        return [rows], [rows]
+    shared = {name: "VARCHAR" for name in delivered.columns if name in stored.columns}
+    new = minus(load.conn, rows, stored.relation, shared)
+    return [new], [outliving(outliving(stored.relation, load.offered), rows), rows if load.keys else new]
 
 
 def _failing(analyzer: Analyzer | None, table: MeasuredTable) -> str:

@@ -4,7 +4,7 @@ The restated model's rows of those days become what its query gives for them. A 
 without a cursor filter, before and after that, and only the keys or groups in which the two results differ are touched.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import date, timedelta
 from functools import cached_property
 from typing import NamedTuple
@@ -18,15 +18,14 @@ from ondatra_tui.sql.types import Columns, is_time
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.text import pluralize
 from ondatra_tui.write.column_types import common_type
+from ondatra_tui.write.cursor import has_window, may_read_watermark, stage_result
 from ondatra_tui.write.holds import lost_rows, rebuild_impact, shrinking
-from ondatra_tui.write.incremental import Delta, IncrementalLoad
-from ondatra_tui.write.late import LateChange, has_window
+from ondatra_tui.write.kinds import IncrementalLoad
 from ondatra_tui.write.loader import Loader
 from ondatra_tui.write.plan import Action, Days, Repair
 from ondatra_tui.write.quarantine import FAILED_CHECKS
-from ondatra_tui.write.staging import Staged, sample_line, stage_result
-from ondatra_tui.write.watermark import may_read_watermark, read_watermark
-from ondatra_tui.write.writer import Write
+from ondatra_tui.write.staging import Delta, Staged, sample_line
+from ondatra_tui.write.writers import Write
 
 _PARTS = 100_000
 
@@ -84,34 +83,32 @@ class Restater(Loader):
     @cached_property
     def _pending(self) -> Days | None:
         """The stored days that late changes upstream have yet to reach."""
-        if not (self.plan.late and (loaded := read_watermark(self.conn, self.model, self.clock).sql)):
-            return None
-        late = LateChange(self.conn, self.model, self._table().columns, self.plan.late)
-        return late.days(loaded) if late.is_behind(loaded) else None
+        return self._late_change.days(self._watermark.sql or "") if self._late_change else None
 
-    def _having_taken(self, write: Write, *taken: Days) -> Write:
+    def _take(self, *taken: Days) -> None:
         """Forgets the changes to these days that loads have missed. A model with a key still steps back for them."""
-        loads, pending = write.loads, None if self.model.keys else self._pending
-        if loads.missed and any(days.covers(Days(*loads.missed)) for days in taken):
-            loads = loads._replace(missed=None)
-        return write._replace(loads=loads, takes_late=bool(pending and any(days.covers(pending) for days in taken)))
+        missed, pending = self.loads.missed, None if self.model.keys else self._pending
+        if missed and any(days.covers(Days(*missed)) for days in taken):
+            self.loads = self.loads._replace(missed=None)
+        self.takes_late &= bool(pending and any(days.covers(pending) for days in taken))
 
-    def _replacement(self, table: Staged, result: Staged) -> tuple[Replacement, RowSets, str]:
+    def _replacement(self, result: Staged) -> tuple[IncrementalLoad, RowSets, str]:
         """The load, the means to compare its rows, and each row as last delivered, in the table or in quarantine."""
-        result = result if result.rows else table.emptied()  # an empty result's columns say nothing
-        load = self._aligned(Replacement, table, result)
+        result = result if result.rows else self._table.emptied()  # an empty result's columns say nothing
+        load = self._aligned(Replacement, result)
         stamps = self._stamps(result)
         compared = {name: type_ for name, type_ in load.brought.items() if name not in stamps} or load.brought
-        sets = RowSets(self.conn, compared, {name: load.columns[name] for name in self._identity(table)})
+        sets = RowSets(self.conn, compared, {name: load.columns[name] for name in self._identity})
         stored = f"(SELECT *, NULL::VARCHAR[] AS {FAILED_CHECKS} FROM {load.stored})"
         if self.quarantine and self.quarantine.stored:
             aside = load.conformed(self.quarantine.stored, FAILED_CHECKS)
             stored = union(sets.outside(stored, aside) if self.model.unique_key else stored, aside)
         return load, sets, stored
 
-    def _identity(self, table: Staged) -> tuple[str, ...]:
+    @property
+    def _identity(self) -> tuple[str, ...]:
         """The columns whose values say which rows belong together."""
-        column = self.model.cursor_column or self.model.time_column(table.columns)
+        column = self.model.cursor_column or self.model.time_column(self._table.columns)
         return self.model.keys or ((column,) if column else ())
 
     def _stamps(self, result: Staged) -> Columns:
@@ -128,14 +125,14 @@ class Restater(Loader):
         model = self.model
         if not (model.cursor_column and may_read_watermark(model) and self.repair.behind):
             return None
-        type_ = self.conn.columns(model.relation)[model.cursor_column]
+        type_ = self._table.columns[model.cursor_column]
         cursor = f"TRY_CAST({identifier(model.cursor_column)} AS {type_})"
-        loaded = read_watermark(self.conn, model, self.clock).text
+        loaded = self._watermark.text
         ahead = f"{cursor} > {literal(loaded)}::{type_}" if loaded else "true"
         highest = self.conn.value(f"SELECT max({cursor})::VARCHAR FROM {rows} WHERE {ahead}")
         return highest and f"({ahead} AND {cursor} <= {literal(highest)}::{type_})"
 
-    def _exchange(self, load: Replacement, sets: RowSets, stored: str, right: str) -> Delta:
+    def _exchange(self, load: IncrementalLoad, sets: RowSets, stored: str, right: str) -> Write:
         """The least change that turns the `stored` rows into the `right` ones, less those that go into quarantine."""
         old, new = sets.minus(stored, right), sets.minus(right, stored)
         added = Staged.of(self.conn, f"SELECT {names(load.columns)} FROM {new}", load.columns)
@@ -148,7 +145,7 @@ class Restater(Loader):
                 removed = union(sets.outside(removed, added.relation), sets.within(load.stored, added.relation))
         delta = Delta(added.relation, added.rows, *self.conn.stage(f"FROM {removed}"))
         self.repair.exchanged = delta.removed or "", delta.added
-        return delta
+        return self._writing(load, delta)
 
     @property
     def _is_restated(self) -> str:
@@ -161,14 +158,14 @@ class DaysRestater(Restater):
 
     @property
     def _is_restated(self) -> str:
-        return self.repair.days.contain(self.repair.days.by or "", self.conn.columns(self.model.relation))
+        return self.repair.days.contain(self.repair.days.by or "", self._table.columns)
 
     def _stage(self) -> Write:
-        table, inside = self._table(), self._is_restated
-        self._check_stored_keys(table)
+        self._check_stored_keys()
+        table, inside = self._table, self._is_restated
         is_archived = self.plan.action is Action.RELEASE
         result = table._replace(rows=0) if is_archived else self._vetted(self._delivered(table, inside))
-        load, sets, stored = self._replacement(table, result)
+        load, sets, stored = self._replacement(result)
         right, restated = load.offered, f"(FROM {stored} WHERE {inside})"
         if self.model.unique_key:  # a row that is stored under another day moves, unless that one is a newer version
             elsewhere = f"(FROM {stored} WHERE NOT {inside})"
@@ -176,8 +173,8 @@ class DaysRestater(Restater):
             restated = union(restated, sets.within(elsewhere, right))
         if not self.plan.discard:
             self._check_loss(Staged.of(self.conn, f"FROM {table.relation} WHERE {inside}"), result)
-        write = self._writing(load, self._exchange(load, sets, sets.staged(restated), right), table, self.plan.loads)
-        return self._having_taken(write, self.repair.days)
+        self._take(self.repair.days)
+        return self._exchange(load, sets, sets.staged(restated), right)
 
     def _delivered(self, table: Staged, inside: str) -> Staged:
         """The query's rows of the days, with those that have moved out of them and those that must not be skipped."""
@@ -217,18 +214,18 @@ class DownstreamRestater(Restater):
     """Applies to the stored rows the difference between the query's results before and after a restatement."""
 
     def _stage(self) -> Write:
-        table, loads, before = self._table(), self.plan.loads, self.repair.before
+        self._check_stored_keys()
+        table, before, after = self._table, self.repair.before, stage_result(self.transaction)
         assert before
-        self._check_stored_keys(table)
-        after, identity = stage_result(self.transaction), self._identity(table)
-        if any(name in self._stamps(after) for name in identity):  # each row is a snapshot of a past state
-            return self._having_taken(Write(needed=False, loads=loads))
+        if any(name in self._stamps(after) for name in self._identity):  # each row is a snapshot of a past state
+            self._take()
+            return Write(needed=False)
         time = self.model.time_column(table.columns)
         taken = self._missed_days() if time else []
         missed = " OR ".join(days.contain(time or "", table.columns) for days in taken)
-        raw, touched = self._touched(before, after, identity, missed)
+        raw, touched = self._touched(before, after, missed)
         result = self._vetted(Staged.of(self.conn, f"FROM {raw.within(after.relation, touched)}"))
-        load, sets, stored = self._replacement(table, result)
+        load, sets, stored = self._replacement(result)
         stored = sets.staged(raw.within(stored, touched))
         earlier = load.conformed(before._replace(relation=raw.within(before.relation, touched)))
         if missed:  # it is known to be wrong there, so what is stored stands in for the earlier result
@@ -236,18 +233,19 @@ class DownstreamRestater(Restater):
             earlier = union(
                 sets.outside(earlier, given), f"(SELECT {names(load.columns)} FROM {sets.within(stored, given)})"
             )
-        delta = self._exchange(load, sets, stored, self._patched(load, sets, stored, earlier))
-        write = self._having_taken(self._writing(load, delta, table, loads), *taken)
-        return write._replace(notes=write.notes + self._rows_left(table, after, raw, touched))
+        self._take(*taken)
+        write = self._exchange(load, sets, stored, self._patched(load, sets, stored, earlier))
+        self._note_rows_left(after, raw, touched)
+        return write
 
-    def _touched(self, before: Staged, after: Staged, identity: Iterable[str], missed: str) -> tuple[RowSets, str]:
+    def _touched(self, before: Staged, after: Staged, missed: str) -> tuple[RowSets, str]:
         """The groups that have to be looked at, and the means to find their rows in either result."""
         types = Columns(
             (name, common_type(self.conn, name, before.side(name), after.side(name)) or "VARCHAR")
             for name in after.columns
             if name in before.columns
         )
-        sets = RowSets(self.conn, types, {name: types[name] for name in identity if name in types})
+        sets = RowSets(self.conn, types, {name: types[name] for name in self._identity if name in types})
         time = self.model.time_column(types)
         part = f"TRY_CAST({identifier(time)} AS DATE)" if time else f"hash({names(sets.identity or types)}) % {_PARTS}"
         left, right = without_equal_parts(self.conn, before.relation, after.relation, types, part)
@@ -265,13 +263,13 @@ class DownstreamRestater(Restater):
             found.append(Days(days.first, date.max if has_window(self.model) else days.last))
         return found
 
-    def _rows_left(self, table: Staged, after: Staged, sets: RowSets, touched: str) -> tuple[Note, ...]:
-        """A note on the rows of the days that are not as the query gives them, and that the repair does not touch."""
+    def _note_rows_left(self, after: Staged, sets: RowSets, touched: str) -> None:
+        """Notes the rows of the days that are not as the query gives them, and that the repair does not touch."""
+        table, stamps = self._table, self._stamps(after)
         days, time = self.repair.days._replace(by=None), self.model.time_column(table.columns)
-        stamps = self._stamps(after)
         shared = [name for name in sets.compared if name in table.columns and name not in stamps]
         if not (time and time in sets.compared and shared):
-            return ()
+            return
         inside = days.contain(time, table.columns)
         stored, given = (
             Staged.of(self.conn, f"SELECT {names(shared)} FROM {sets.outside(rows.relation, touched)} WHERE {inside}")
@@ -280,12 +278,13 @@ class DownstreamRestater(Restater):
         impact = rebuild_impact(self.conn, stored, given)
         rows = max(impact.rows_lost, 0 if self.repair.behind or self.quarantine else impact.rows_added)
         if not rows:
-            return ()
+            return
         command = days.command(self.model) + (" --discard" if lost_rows(self.conn, self.model, stored, given) else "")
         text = f"differs from its query in {pluralize(rows, 'row')} of {days} that the repair does not touch"
-        return (Note(NoteKind.ROWS, f"{text}; `{command}` takes what it gives now", rows),)
+        cause = "as when their sources are gone, or a load has carried the change and deleted no key"
+        self.notes.append(Note(NoteKind.ROWS, f"{text}, {cause}; `{command}` takes what it gives now", rows))
 
-    def _patched(self, load: Replacement, sets: RowSets, stored: str, before: str) -> str:
+    def _patched(self, load: IncrementalLoad, sets: RowSets, stored: str, before: str) -> str:
         """The right rows for the touched groups. Raises Held where the stored ones are not what the query gave."""
         after, trusted = load.offered, self._has_present_logic(load)
         if self.model.unique_key:
@@ -307,19 +306,18 @@ class DownstreamRestater(Restater):
 
     def _is_due(self) -> str:
         """SQL for whether the next load would overwrite a stored row anyway."""
-        model = self.model
-        if not self.repair.behind or model.kind is Kind.APPEND:
+        if not self.repair.behind or self.model.kind is Kind.APPEND:
             return "false"
-        loaded = may_read_watermark(model) and read_watermark(self.conn, model, self.clock).sql
-        return f"({identifier(model.cursor_column)} >= {loaded})" if loaded and model.cursor_column else "true"
+        cursor, loaded = self.model.cursor_column, self._watermark.sql
+        return f"({identifier(cursor)} >= {loaded})" if cursor and loaded else "true"
 
-    def _has_present_logic(self, load: Replacement) -> str:
+    def _has_present_logic(self, load: IncrementalLoad) -> str:
         """SQL for whether a stored row was loaded after the last --forward-only."""
         cursor, forward = self.model.cursor_column, self.plan.loads.watermark
         return f"{identifier(cursor)} > {literal(forward)}::{load.columns[cursor]}" if cursor and forward else "true"
 
 
-def _rebased(load: Replacement, sets: RowSets, stored: str, before: str) -> tuple[str, str]:
+def _rebased(load: IncrementalLoad, sets: RowSets, stored: str, before: str) -> tuple[str, str]:
     """Both results, with the stored value in each cell that the restatement leaves alone."""
     key, cursor = names(load.keys), load.model.cursor_column
     newest = f"ORDER BY {identifier(cursor)} DESC" if cursor else ""

@@ -1,4 +1,4 @@
-"""Stages a model's result before it is written, and checks its keys."""
+"""Rows that wait in temporary tables before they are written, and the rules for their keys."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -12,13 +12,10 @@ from ondatra_tui.measure.scope import RowScope
 from ondatra_tui.measure.whole import aggregate_whole
 from ondatra_tui.project.model import Kind, Model
 from ondatra_tui.sql.quoting import identifier
-from ondatra_tui.sql.types import Columns
+from ondatra_tui.sql.types import Columns, is_time
 from ondatra_tui.store.connection import Connection
-from ondatra_tui.store.errors import QueryFailed
-from ondatra_tui.store.transaction import Transaction
 from ondatra_tui.text import one_line, pluralize
 from ondatra_tui.write.column_types import Side
-from ondatra_tui.write.watermark import TYPE_MISMATCH, ahead_of_clock, with_cursor_variable
 
 
 class RepeatedKey(InputError):
@@ -31,8 +28,6 @@ class Staged(NamedTuple):
     relation: str
     columns: Columns
     rows: int
-    repeats: int = 0  # how many more rows the query gave, which were copies of these
-    superseded: int = 0  # how many more it gave that were older versions of these
 
     @classmethod
     def of(cls, conn: Connection, query: str, columns: Columns | None = None) -> "Staged":
@@ -46,34 +41,35 @@ class Staged(NamedTuple):
         return Side(self.relation, self.columns[column])
 
 
-def stage_result(transaction: Transaction, watermark: str | None = None, where: str = "") -> Staged:
-    """Runs the model's query into a temporary table, from the watermark if one is given. `where` calls its rows a."""
-    conn, model, store = transaction.conn, transaction.model, transaction.store
-    query = f"FROM ({model.query}\n) AS a WHERE {where}" if where else model.query
+class Delta(NamedTuple):
+    """The rows to insert and those to delete first, as temporary tables with the target's columns."""
 
-    def stage(watermark: str | None) -> Staged:
-        return with_cursor_variable(conn, model, lambda: Staged.of(conn, store.storable(conn, query)), watermark)
+    added: str
+    added_rows: int
+    removed: str | None = None
+    removed_rows: int = 0
 
-    try:
-        return stage(watermark)
-    except QueryFailed as error:
-        # A CSV file with only a header has text columns, which do not compare with the stored maximum.
-        if not (watermark and TYPE_MISMATCH in str(error)) or conn.aborted:
-            raise
-        if (result := stage(None)).rows:
-            raise
+
+def ahead_of_clock(column: str, type_: str, clock: Clock) -> str:
+    """SQL for whether a cursor value is over a day ahead of the clock, and so a typo or a placeholder."""
+    if type_ == "VARCHAR":
+        column = f"TRY_CAST({column} AS TIMESTAMPTZ)"
+    elif not is_time(type_):
+        return "false"
+    return f"coalesce({column} > make_timestamp({clock.future_cutoff}), false)"
+
+
+def newest_versions(conn: Connection, model: Model, result: Staged, clock: Clock) -> Staged:
+    """The result without the older versions of a key, which only a merge with a cursor can tell."""
+    if not (model.kind is Kind.MERGE and (cursor := model.cursor_column)):
         return result
+    order = f"{ahead_of_clock(identifier(cursor), result.columns[cursor], clock)}::INT ASC, {names([cursor])} DESC"
+    return _first_by(conn, result, f"rank() OVER (PARTITION BY {names(model.keys)} ORDER BY {order})")
 
 
-def without_repeats(conn: Connection, model: Model, result: Staged, clock: Clock) -> Staged:
-    """The result with one of the identical rows that repeat a unique key, and for a merge only the newest version."""
-    newest = result
-    if model.kind is Kind.MERGE and (cursor := model.cursor_column):
-        order = f"{ahead_of_clock(identifier(cursor), result.columns[cursor], clock)}::INT ASC, {names([cursor])} DESC"
-        newest = _first_by(conn, result, f"rank() OVER (PARTITION BY {names(model.keys)} ORDER BY {order})")
-    copy = f"row_number() OVER (PARTITION BY {sort_key(result.columns)} ORDER BY _ondatra_place ASC)"
-    unique = _first_by(conn, newest, copy)
-    return unique._replace(repeats=newest.rows - unique.rows, superseded=result.rows - newest.rows)
+def without_copies(conn: Connection, rows: Staged) -> Staged:
+    copy = f"row_number() OVER (PARTITION BY {sort_key(rows.columns)} ORDER BY _ondatra_place ASC)"
+    return _first_by(conn, rows, copy)
 
 
 def _first_by(conn: Connection, rows: Staged, rank: str) -> Staged:

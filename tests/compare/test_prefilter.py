@@ -3,7 +3,7 @@
 import duckdb
 import pytest
 
-from ondatra_tui.write import incremental
+from ondatra_tui.write import kinds
 from tests.harness import Project
 
 KINDS = {
@@ -43,7 +43,7 @@ def loaded(folder, directives, source):
 @pytest.mark.parametrize("directives", KINDS.values(), ids=KINDS)
 def test_a_large_load_ends_as_a_small_one_does(tmp_path, monkeypatch, directives, source):
     small = loaded(tmp_path / "small", directives, source)
-    monkeypatch.setattr(incremental, "MANY_ROWS", 0)
+    monkeypatch.setattr(kinds, "MANY_ROWS", 0)
     assert loaded(tmp_path / "large", directives, source) == small
 
 

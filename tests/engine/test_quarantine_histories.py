@@ -29,10 +29,10 @@ KILLED = """
 import os, signal, sys
 from ondatra_tui.cli import main
 from ondatra_tui.store.transaction import Transaction
-from ondatra_tui.write.quarantine import QuarantineTable
+from ondatra_tui.write.quarantine import Quarantine
 
 table, moment, *arguments = sys.argv[1:]
-owner, name = (QuarantineTable, "replace") if moment == "set aside" else (Transaction, "commit")
+owner, name = (Quarantine, "write") if moment == "set aside" else (Transaction, "commit")
 step = getattr(owner, name)
 
 def killing(self, *args):

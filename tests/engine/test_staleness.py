@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from ondatra_tui.write.writer import Writer
+from ondatra_tui.write.writers import Writer
 from tests.engine.feeds import KEYLESS, MERGE, Feed, verdicts
 from tests.harness import count
 

@@ -148,3 +148,37 @@ def test_a_change_that_a_restatement_took_first_gets_no_note(project):
     deliver(project, 2, rows=1, name="late")
     restate(project, "daily", 2)
     assert (project.run()["main.daily"]["notes"], values(project)) == ([], [30, 30, 30, 30, 40])
+
+
+def with_a_late_number(project, query):
+    project.model("raw", f"SELECT v AS id, d {FILES}", "kind: append", "unique_key: id")
+    project.model("daily", query, "kind: merge", "unique_key: v", "incremental: v", "incremental_initial: 0")
+    for id_ in (1, 3, 4):
+        deliver(project, id_, rows=1, v=id_)
+        assert project.run()["main.daily"]["notes"] == []
+    deliver(project, 2, rows=1, v=2)
+    return project.run()["main.daily"]["notes"]
+
+
+@pytest.mark.parametrize(
+    "query", [f"SELECT id::INT AS v FROM raw WHERE id > {LAST}", f"FROM (SELECT id AS v FROM raw) WHERE v > {LAST}"]
+)
+def test_a_cursor_of_numbers_steps_back_although_it_has_another_name_upstream(project, query):
+    assert (with_a_late_number(project, query), values(project)) == ([], [1, 2, 3, 4])
+
+
+def test_a_computed_cursor_of_numbers_says_that_it_may_have_missed_a_late_row(project):
+    (note,) = with_a_late_number(project, f"FROM (SELECT 10 * id AS v FROM raw) WHERE v > {LAST}")
+    assert "may have missed late rows of main.raw, which has no column v" in note
+
+
+def test_a_key_that_a_correction_took_away_gets_a_note_with_the_command_that_removes_it(project):
+    query = DAILY.replace("SELECT d,", "SELECT d, g,")
+    write_rows(project, "odd", [("odd", 1, "x", 10)])
+    loaded(project, query, "kind: merge", "unique_key: d, g", "incremental: d", raw=("kind: merge", "unique_key: id"))
+    write_rows(project, "odd", [("odd", 1, "a", 10)])
+    (note,) = project.run()["main.daily"]["notes"]
+    assert (f"keeps keys of {day(1)} that its query no longer gives" in note, sum(values(project))) == (True, 170)
+    assert "deleted no key" in restate(project, "raw", 1)["main.daily"]["notes"][0]
+    project.json(*note.split("`")[1].split()[1:])
+    assert values(project) == [30, 30, 30, 30, 40]

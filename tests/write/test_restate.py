@@ -311,3 +311,17 @@ def test_rows_of_the_days_that_are_stale_for_another_reason_get_a_note(project):
     with_a_bad_day(project)
     project.run("raw", "--full-refresh")
     assert f"restate main.daily {day(3)}`" in restate(project, "raw", 3)["main.daily"]["notes"][0]
+
+
+@pytest.mark.parametrize("overdue", ["staged", "raw", "daily"])
+def test_a_window_that_is_overdue_does_not_stop_a_repair(project, overdue):
+    deadline = {overdue: ["audit: row_count > 0 OVER LAST 1d OF d COMPLETE AFTER 1h"]}
+    project.model("staged", FILES, *deadline.get("staged", ()))
+    project.model("raw", "FROM staged", *RAW, *deadline.get("raw", ()))
+    project.model("daily", DAILY, "kind: append", *BY_DAY, *deadline.get("daily", ()))
+    deliver(project, 0, 1, 2)
+    assert project.run("--now", f"{day(2)}T12:00").code == 0
+    deliver(project, 1, v=1)
+    report = restate(project, "raw", 1, "--now", f"{day(9)}T12:00")
+    assert (report.code, report[f"main.{overdue}"]["status"], values(project)) == (0, "failed", [30, 3, 30])
+    assert project.run("--now", f"{day(9)}T12:00")[f"main.{overdue}"]["status"] == "failed"

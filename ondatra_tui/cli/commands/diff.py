@@ -100,7 +100,7 @@ def restate(
     for key, result in done.results.items():
         table = done.diffs.get(key)
         record = model_record(result) | _counts(table) | ({"examples": _examples(table)} if dry_run else {})
-        lines = model_lines(result, width, row_counts(table) if table and result.status is Status.OK else None)
+        lines = model_lines(result, width, row_counts(table) if table and result.is_sound else None)
         cli.show([record], lines if done.committed else lines + _example_lines(table))
     ending = "not restated, and no model was written" if done.stopped else "a dry run, so nothing was written"
     if done.committed:

@@ -25,8 +25,10 @@ from ondatra_tui.workspace.diff.model import compare_rows
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.run import Run
 from ondatra_tui.workspace.task import Task
+from ondatra_tui.write.cursor import stage_result
 from ondatra_tui.write.plan import Days, Repair
-from ondatra_tui.write.staging import Staged, stage_result
+from ondatra_tui.write.restate import DaysRestater, DownstreamRestater
+from ondatra_tui.write.staging import Staged
 
 T = TypeVar("T")
 
@@ -44,7 +46,7 @@ class Restatement(NamedTuple):
     @property
     def stopped(self) -> list[ModelResult]:
         """The models that kept it from being committed, or would."""
-        return [result for result in self.results.values() if result.status not in {Status.OK, Status.BLOCKED}]
+        return [result for result in self.results.values() if not (result.is_sound or result.status is Status.BLOCKED)]
 
 
 def restate(task: Task, model: Model, days: Days) -> Restatement:
@@ -71,7 +73,7 @@ def _what_to_do_instead(project: Project, model: Model) -> str:
 
 
 class RestatingScheduler(Scheduler):
-    """Runs the steps of a restatement as one dry run, and commits that if every model is ok."""
+    """Runs the steps of a restatement as one dry run, and commits that if no model's rows are at fault."""
 
     def __init__(self, key: str, days: Days, listener: Listener) -> None:
         super().__init__([key], {}, listener)
@@ -84,12 +86,13 @@ class RestatingScheduler(Scheduler):
 
     def run(self, context: RunContext) -> None:
         self.project, may_commit, conflicts = context.project, not context.options.dry_run, 0
+        options = replace(context.options, dry_run=True, restating=True)
         while True:
             with context.session.start_dry_run(may_commit=may_commit) as session:
-                self.context = replace(context, session=session, options=replace(context.options, dry_run=True))
+                self.context = replace(context, session=session, options=options)
                 try:
                     results = self._restate()
-                    if may_commit and all(result.status is Status.OK for result in results.values()):
+                    if may_commit and all(result.is_sound for result in results.values()):
                         context.session.commit_together(session, [self.project.models[key] for key in results])
                         self.committed = True
                     break
@@ -185,9 +188,9 @@ class RestatingScheduler(Scheduler):
         )
 
     def _repair(self, days: Days, model: Model, conn: Connection) -> Repair:
-        context, repair = self.context, Repair(days, self._is_behind(model, conn))
+        context, behind = self.context, self._is_behind(model, conn)
         if model.key == self.key or model.problem:
-            return repair
+            return Repair(DaysRestater, days, behind)
         try:
             context.make_macros(conn, model.reads)
             state = context.contents.state(model.key)
@@ -195,7 +198,7 @@ class RestatingScheduler(Scheduler):
                 Delivery(conn, self.project, model, state, adding=True).read({}) as delivery,
                 context.session.transaction(conn, replace(model, query=delivery.query)) as transaction,
             ):
-                return replace(repair, before=stage_result(transaction))
+                return Repair(DownstreamRestater, days, behind, stage_result(transaction))
         except InputError as error:
             self._unreadable[model.key] = error
             raise RetryTransaction from None

@@ -30,7 +30,7 @@ from ondatra_tui.store.session import Session
 from ondatra_tui.workspace.events import ErrorEvent
 from ondatra_tui.workspace.task import Task
 from ondatra_tui.workspace.workspace import Workspace
-from ondatra_tui.write.quarantine import QuarantineTable
+from ondatra_tui.write.quarantine import Quarantine
 
 T = TypeVar("T")
 Reader = Callable[[Connection, str], T]
@@ -115,8 +115,8 @@ def read_offending_rows(task: Task, model: Model, check: Check, read: Reader[T])
 def _offending_rows(trial: Trial, model: Model, check: Check, conn: Connection) -> OffendingRows:
     """The offending rows among those that the check judged. Raises if it did not get as far as a verdict."""
     if check.level is Level.QUARANTINE and check.rule:
-        quarantine = QuarantineTable(conn, model)
-        if quarantine.read() or trial.built(model.key):  # its rows are stored, so a broken or held model has them too
+        quarantine = Quarantine(conn, model, trial.context.clock)
+        if quarantine.stored or trial.built(model.key):  # its rows are stored, so a broken or held model has them too
             return OffendingRows(quarantine.rows_of(check))
     outcome, place = trial.results[model.key], model.place_of(check)
     result = next(result for result in outcome.checks if result.check == check)

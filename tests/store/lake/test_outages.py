@@ -1,7 +1,7 @@
 import pytest
 
 from ondatra_tui.workspace.events import ErrorEvent
-from ondatra_tui.write.writer import Writer
+from ondatra_tui.write.writers import Writer
 from tests.harness import count
 from tests.lakes import PASSWORD, loading
 
