@@ -59,7 +59,7 @@ class Suggester:
 
     def proposals(self) -> Iterator[Proposal]:
         if segments := daily_segments(self.survey, self.key):
-            return self._by_segment(segments)
+            return filter(None, self._by_segment(segments))
         return filter(None, self._windowed() if self.window else self._without_window())
 
     def _without_window(self) -> Proposals:
@@ -90,16 +90,11 @@ class Suggester:
                 yield self._mean(main[:1], _SEGMENT_MEANS, [category.name])
             yield self._null_share(category.name)
 
-    def _by_segment(self, segments: Sequence[str]) -> Iterator[Proposal]:
+    def _by_segment(self, segments: Sequence[str]) -> Proposals:
         """For a table with one row for each segment and window, where every measure of every segment is a series."""
         present = self._try("row_count > 0", "a segment that is missing", by=segments)
-        exact = [
-            *([present] if present else self._volume()),
-            self._freshness(),
-            self._primary_key(),
-            self._not_null(),
-            *self._signs(zero_is_natural=True),
-        ]
+        volume = [present] if present else self._volume()
+        exact = [*volume, self._freshness(), self._primary_key(), self._not_null(), *self._signs(zero_is_natural=True)]
         yield from (offered := list(filter(None, exact)))
 
         def totals(names: Sequence[str]) -> Proposal | None:
@@ -114,8 +109,9 @@ class Suggester:
         ranked = sorted(offers, key=lambda name: offers[name].replay.rule.thresholds[0].limit)
         shared = ranked[: 1 - room] if len(offers) > room else []
         yield from (offer for name, offer in offers.items() if name not in shared)
-        yield from filter(None, [totals(shared)] if shared else [])
-        yield from filter(None, [self._null_share(), *map(self._listed, self.categories)])
+        yield totals(shared) if shared else None
+        yield self._null_share()
+        yield from map(self._listed, self.categories)
 
     def _try(self, pattern: str, catches: str, width: Width | None = None, by: Sequence[str] = ()) -> Proposal | None:
         """The proposal for a pattern on the table's window, or None if its backtest does not support one."""

@@ -24,20 +24,17 @@ def describe(rule: Rule, measurement: Measurement, verdict: Verdict, now: dateti
     if verdict is Verdict.PASS:
         expected = describe_range(rule, measurement) if rule.expected else ""
         return " · ".join(filter(None, [expected, shown.note, place(measurement, window=False)])) or None
+    value, where = format_value(value_of(rule, measurement, now), unit_of(rule)), place(measurement)
     if verdict is Verdict.SKIPPED and measurement.holiday and not shown.fixed_verdict:
-        value = format_value(value_of(rule, measurement, now), unit_of(rule))
-        return (
-            f"{value}, {describe_range(rule, measurement)} · {place(measurement)} is a holiday: {measurement.holiday}"
-        )
+        return f"{value}, {describe_range(rule, measurement)} · {where} is a holiday: {measurement.holiday}"
     if verdict is Verdict.SKIPPED and measurement.open_until and shown.fixed_verdict is not Verdict.SKIPPED:
-        so_far = format_value(value_of(rule, measurement, now), unit_of(rule))
-        return f"{so_far} so far · {place(measurement)} is open until {format_time(measurement.open_until)}"
+        return f"{value} so far · {where} is open until {format_time(measurement.open_until)}"
     if not shown.fixed_verdict:
         try:
             breach(rule, measurement, now)
         except InputError as error:
             return str(error)
-    return " · ".join(filter(None, [shown.note + _pattern_hint(rule, shown), place(measurement)]))
+    return " · ".join(filter(None, [shown.note + _pattern_hint(rule, shown), where]))
 
 
 def describe_failures(rule: Rule, failures: Sequence[Measurement], now: datetime) -> str:
@@ -82,9 +79,9 @@ def describe_range(rule: Rule, measurement: Measurement) -> str:
         None if edge is None else format_value(rounded(edge) if unit is Unit.ROWS else edge, unit)
         for edge, rounded in zip(expected_limits(rule, measurement), (math.ceil, math.floor), strict=True)
     )
-    return (
-        f"expected {low} to {high}" if low and high else f"expected at least {low}" if low else f"expected up to {high}"
-    )
+    if low and high:
+        return f"expected {low} to {high}"
+    return f"expected at least {low}" if low else f"expected up to {high}"
 
 
 def _may_be_incomplete(rule: Rule, failure: Measurement, now: datetime) -> bool:

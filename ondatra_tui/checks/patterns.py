@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import Enum, auto
+from functools import partial
 from typing import Any, NamedTuple
 
 from ondatra_tui.checks.analyzers import change, dataset, row
@@ -128,10 +129,10 @@ _TABLE = (
     Pattern("freshness", Family.FRESHNESS, "freshness({col}, {age})", "age of the newest value",
             dataset.freshness, Unit.SECONDS),
     _statistic("mean", "mean({col}) {bound} | avg({col}) {bound}", "the mean", dataset.mean),
-    _statistic("min", "min({col}) {edge}", "the lowest number, date or text", dataset.min_or_max("min"),
+    _statistic("min", "min({col}) {edge}", "the lowest number, date or text", partial(dataset.min_or_max, "min"),
                while_open=WhileOpen.FALLS, row_limit=">"),
     _statistic("max", "max({col}) {edge}", "the highest number, date or text",
-               dataset.min_or_max("max"), while_open=WhileOpen.RISES, row_limit="<"),
+               partial(dataset.min_or_max, "max"), while_open=WhileOpen.RISES, row_limit="<"),
     _statistic("sum", "sum({col}) {bound}", "the total", dataset.total, judges_empty_windows=True,
                while_open=WhileOpen.ADDS_UP, explained_by=Explained.TOTAL),
     _statistic("percentile", "percentile({col}, {fraction}) {bound} | median({col}) {half} {bound}",
@@ -156,8 +157,8 @@ _TABLE = (
     _row("not_empty", "{col} NOT EMPTY", "NULLs and blanks", row.not_empty),
     _row("compare", "{col} {op} {expr}", "rows where it is false", row.compared),
     _row("between", "{col} BETWEEN {expr} AND {expr}", "rows outside, both ends being inside", row.between),
-    _row("in", "{col} IN ({list})", "rows with another value", row.in_list("IN"), lists_values=True),
-    _row("not_in", "{col} NOT IN ({list})", "rows with such a value", row.in_list("NOT IN")),
+    _row("in", "{col} IN ({list})", "rows with another value", partial(row.in_list, "IN"), lists_values=True),
+    _row("not_in", "{col} NOT IN ({list})", "rows with such a value", partial(row.in_list, "NOT IN")),
     _row("like", "{col} LIKE {text}", "rows that differ", row.predicate("{text} LIKE {0}")),
     _row("not_like", "{col} NOT LIKE {text}", "rows that match", row.predicate("{text} NOT LIKE {0}")),
     _row("matches", "{col} MATCHES {text}", "rows where the regex is not found",
@@ -179,9 +180,10 @@ _TABLE = (
             row.no_overlap),
 
     Pattern("null_percent", Family.COLUMN, "{col} NULL_PERCENT {percent}", "percent of rows that are NULL",
-            row.null_percent, Unit.PERCENT, 0, 100, while_open=WhileOpen.POOLED, explained_by=Explained.NULLS),
+            partial(row.percent_of_rows, row.not_null), Unit.PERCENT, 0, 100,
+            while_open=WhileOpen.POOLED, explained_by=Explained.NULLS),
     Pattern("duplicate_percent", Family.COLUMN, "{col} DUPLICATE_PERCENT {percent}",
-            "percent of rows that repeat a value", row.duplicate_percent, Unit.PERCENT, 0, 100,
+            "percent of rows that repeat a value", partial(row.percent_of_rows, row.unique), Unit.PERCENT, 0, 100,
             while_open=WhileOpen.POOLED),
     Pattern("distinct_count", Family.COLUMN, "{col} DISTINCT_COUNT {bound}", "distinct values", row.distinct_count,
             while_open=WhileOpen.ADDS_UP, explained_by=Explained.VALUES),

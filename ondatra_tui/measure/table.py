@@ -145,11 +145,12 @@ class MeasuredTable:
     def _analyzer(self, metric: Metric) -> Analyzer | None:
         """Takes a metric that is expanded."""
         pattern = PATTERNS[metric.pattern]
-        for name in (*metric.columns, *metric.by):
-            self.find(name, required=not pattern.column_may_be_missing)
+        names = [self.find(name, required=not pattern.column_may_be_missing) for name in metric.columns]
+        for name in metric.by:
+            self.find(name)
         if metric.window:
             self.window_column(metric)
-        inputs = AnalyzerInput(metric.columns, metric.arguments, self.fields, self.clock, metric.sql_casts)
+        inputs = AnalyzerInput(metric, names, self.fields, self.clock)
         return pattern.analyzer(inputs) if pattern.analyzer else None
 
     def scope_of(self, metric: Metric, windows: Windows | None = None) -> RowScope:

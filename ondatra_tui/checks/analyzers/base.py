@@ -1,14 +1,15 @@
 """Base types for analyzers: the aggregates that a pattern needs from a shared scan, and how to compute its value."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.measurement import Measurement, errored
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.tokens import tokenize
-from ondatra_tui.sql.types import Columns
+from ondatra_tui.sql.types import Columns, is_number
 
 WINDOW = "_ondatra_window"  # the column of a row's window number, which is 0 when the whole table is measured
 GROUP = "_ondatra_group"  # the column of a row's BY values, which is 0 without BY
@@ -71,38 +72,20 @@ class Inexact(Exception):
         self.exact_analyzer = exact_analyzer
 
 
-class AnalyzerInput(NamedTuple):
-    """The input to an analyzer: a check's columns and arguments, on one table."""
+class AnalyzerInput:
+    """The input to an analyzer: a metric's arguments, and its columns as the table spells them."""
 
-    names: tuple[str, ...]
-    arguments: tuple[str, ...]
-    table: Columns
-    clock: Clock
-    sql_casts: bool = False
-
-    @property
-    def name(self) -> str:
-        return self.table.resolve(self.names[0])
-
-    @property
-    def column(self) -> str:
-        return identifier(self.name)
-
-    @property
-    def columns(self) -> list[str]:
-        return [identifier(self.table.resolve(name)) for name in self.names]
-
-    @property
-    def type(self) -> str:
-        return self.table[self.name]
-
-    @property
-    def not_a_number(self) -> Measurement:
-        return errored(f"{self.name} is {self.type}, not a number")
-
-    @property
-    def text(self) -> str:
-        return f"{self.column}::VARCHAR"
+    def __init__(self, metric: Metric, names: Sequence[str], table: Columns, clock: Clock) -> None:
+        self.arguments, self.sql_casts, self.clock = metric.arguments, metric.sql_casts, clock
+        self.names, self.table = names, table
+        self.columns = list(map(identifier, names))
+        # Most patterns have one column.
+        self.name = names[0] if names else ""
+        self.type, self.column = table.get(self.name, ""), identifier(self.name)
+        self.is_numeric = is_number(self.type) or self.type == "BOOLEAN"
+        self.number = f"{self.column}::INTEGER" if self.type == "BOOLEAN" else self.column
+        self.text = f"{self.column}::VARCHAR"
+        self.not_a_number = errored(f"{self.name} is {self.type}, not a number")
 
 
 AnalyzerOf = Callable[[AnalyzerInput], Analyzer]

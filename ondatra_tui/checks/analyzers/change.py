@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ondatra_tui.checks.measurement import Measurement, round_float_noise, skipped
@@ -58,28 +58,30 @@ def row_count_change(before: int, after: int) -> Measurement:
 
 
 def distribution_change(before: Histogram, after: Histogram) -> Measurement:
-    if not before:
-        return _FROM_NOTHING
-    if not after:
-        return Measurement(_largest(before, {None: 0})[0], note="no rows are left")
-    if (float in map(type, before)) != (float in map(type, after)):  # the column changed type
-        return distribution_change(_as_text(before), _as_text(after))
-    numbers = sorted(value for value in before.keys() | after.keys() if isinstance(value, float))
-    if len(numbers) <= MANY_VALUES:
-        gap, note = _largest(before, after)
-    else:
-        gap, note = max(_cumulative_gap(before, after, numbers), _largest(before, after, numbers))
-    return Measurement(gap, note=note if gap else "")
+    if before and after and (float in map(type, before)) != (float in map(type, after)):  # the column changed type
+        before, after = _as_text(before), _as_text(after)
+    return _change(before, after, sum(before.values()), sum(after.values()))
 
 
 def category_change(shifts: Sequence[Shift]) -> Measurement:
     """What `distribution_change` gives for a column that is not numeric, without a count for every category."""
     was, now = sum(one.before * one.categories for one in shifts), sum(one.after * one.categories for one in shifts)
+    return _change({one.name: one.before for one in shifts}, {one.name: one.after for one in shifts}, was, now)
+
+
+def _change(before: Histogram, after: Histogram, was: int, now: int) -> Measurement:
+    """Takes the total rows before and after. It computes in integers, so that a change at the limit passes."""
     if not was:
         return _FROM_NOTHING
     if not now:
-        return Measurement(max(one.before for one in shifts) / was, note="no rows are left")
-    gap, note = _largest_move({one.name: one.after * was - one.before * now for one in shifts}, was * now)
+        return Measurement(max(before.values()) / was, note="no rows are left")
+    moves = {value: after.get(value, 0) * was - before.get(value, 0) * now for value in before.keys() | after.keys()}
+    numbers = sorted(value for value in moves if isinstance(value, float))
+    if len(numbers) <= MANY_VALUES:
+        gap, note = _largest_move(moves, was * now)
+    else:
+        others: dict[Category, int] = {value: move for value, move in moves.items() if not isinstance(value, float)}
+        gap, note = max(_cumulative_gap(before, after, numbers), _largest_move(others, was * now))
     return Measurement(gap, note=note if gap else "")
 
 
@@ -87,20 +89,9 @@ def _as_text(shape: Histogram) -> Histogram:
     return {str(value).removesuffix(".0") if isinstance(value, float) else value: n for value, n in shape.items()}
 
 
-def _largest(before: Histogram, after: Histogram, ignored: Iterable[Category] = ()) -> tuple[float, str]:
-    """Return the largest change in one value's share, computed in integers so that a change at the limit passes."""
-    was, now = sum(before.values()), sum(after.values()) or 1
-    moves = {value: -rows * now for value, rows in before.items()}
-    for value, rows in after.items():
-        moves[value] = moves.get(value, 0) + rows * was
-    for value in ignored:
-        del moves[value]
-    return _largest_move(moves, was * now) if moves else (0.0, "")
-
-
 def _largest_move(moves: Mapping[Category, int], whole: int) -> tuple[float, str]:
-    move = max(max(moves.values()), min(moves.values()), key=abs)
-    value = min((value for value, shift in moves.items() if shift == move), key=str)
+    move = max(max(moves.values(), default=0), min(moves.values(), default=0), key=abs)
+    value = min((value for value, shift in moves.items() if shift == move), key=str, default=None)
     name = "NULL" if value is None else one_line(str(value).removesuffix(".0"), 60)
     return abs(move) / whole, f"{name} {100 * move / whole:+.3g} points"
 

@@ -12,7 +12,6 @@ from ondatra_tui.checks.analyzers.base import (
     Aggregate,
     Analyzer,
     AnalyzerInput,
-    AnalyzerOf,
     Inexact,
     count,
     count_where,
@@ -22,7 +21,7 @@ from ondatra_tui.checks.analyzers.base import (
 from ondatra_tui.checks.check import Number
 from ondatra_tui.checks.clock import DAY, MICROS, format_time
 from ondatra_tui.checks.measurement import Measurement, errored, failed, no_values, round_float_noise, skipped
-from ondatra_tui.sql.types import is_float, is_number, is_time, is_zoned, scale
+from ondatra_tui.sql.types import is_float, is_time, is_zoned, scale
 from ondatra_tui.text import format_value, pluralize
 
 EXACT = Context(prec=60)
@@ -32,18 +31,10 @@ _NOT_FINITE = "holds a NaN or an infinity"
 _SMALL_INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT"}
 
 
-def _number(inputs: AnalyzerInput) -> str:
-    return f"{inputs.column}::INTEGER" if inputs.type == "BOOLEAN" else inputs.column
-
-
-def _is_numeric(inputs: AnalyzerInput) -> bool:
-    return is_number(inputs.type) or inputs.type == "BOOLEAN"
-
-
 def _summed(inputs: AnalyzerInput) -> Aggregate:
     if is_float(inputs.type):  # Kahan summation gives the same total whatever the order of the rows
         return Aggregate(f"fsum({inputs.column})", "fsum", float_sum_of=inputs.column)
-    return Aggregate(f"sum({_number(inputs)})", "sum")
+    return Aggregate(f"sum({inputs.number})", "sum")
 
 
 def _statistic(
@@ -51,7 +42,7 @@ def _statistic(
 ) -> Analyzer:
     """Build a statistic that fails on no values, NaN or infinity. The callback takes the count first."""
     nothing = no_values(f"{inputs.name} has no values")
-    if not _is_numeric(inputs):
+    if not inputs.is_numeric:
         return Analyzer((count(inputs.column),), lambda filled: inputs.not_a_number if filled else nothing)
     edges = (extreme("min", inputs.column), extreme("max", inputs.column)) if is_float(inputs.type) else ()
 
@@ -88,13 +79,12 @@ def _with_deviation(
     inputs: AnalyzerInput, aggregates: tuple[Aggregate, ...], compute: Callable[..., Measurement], order: str = ""
 ) -> Analyzer:
     """A statistic whose `compute` takes the sample standard deviation after the count."""
-    value = _number(inputs)
+    value = inputs.number
     if inputs.type not in _SMALL_INTEGERS:
         # DuckDB raises on a NaN, which would abort the whole scan.
         finite = f"CASE WHEN isfinite({value}) THEN {value} END" if is_float(inputs.type) else value
-        return _statistic(
-            inputs, (Aggregate(f"stddev_samp({finite})", deviation_of=finite), *aggregates), compute, order
-        )
+        deviation = Aggregate(f"stddev_samp({finite})", deviation_of=finite)
+        return _statistic(inputs, (deviation, *aggregates), compute, order)
 
     # For small integers a sum of squares is exact, and five times faster.
     def from_squares(filled: int, total: int, squares: int, *values: Any) -> Measurement:
@@ -119,34 +109,30 @@ def zscore(inputs: AnalyzerInput) -> Analyzer:
         centre = Decimal(_mean(total, filled))
         return Measurement(float(f"{float(max(Decimal(high) - centre, centre - Decimal(low))) / spread:.12g}"))
 
-    value = _number(inputs)
+    value = inputs.number
     parts = (extreme("min", value), extreme("max", value), _summed(inputs))
     return _with_deviation(inputs, parts, finish, f"abs({value} - avg({value}) OVER ()) DESC")
 
 
 def percentile(inputs: AnalyzerInput) -> Analyzer:
     """Compute a percentile in doubles, since DuckDB rounds an interpolated decimal to the column's scale."""
-    (fraction,) = inputs.arguments
-    value = _number(inputs)
+    value, (fraction,) = inputs.number, inputs.arguments
     part = Aggregate(f"quantile_cont({value}::DOUBLE, {fraction})", percentile_of=(f"{value}::DOUBLE", float(fraction)))
-    if is_float(inputs.type) or not _is_numeric(inputs):
-        return _statistic(
-            inputs, (part,), lambda _, result: Measurement(round_float_noise(result) if result % 1 else result)
-        )
+    if is_float(inputs.type) or not inputs.is_numeric:
+        return _statistic(inputs, (part,), lambda _, result: Measurement(_rounded(result) if result % 1 else result))
     places = scale(inputs.type) + len(fraction.partition(".")[2])
 
     def finish(_: int, result: float, low: Number, high: Number) -> Measurement:
         if max(-low, high) * 10**places >= _DOUBLES_TELL_APART:
-            raise Inexact(_exact_percentile(inputs))
+            raise Inexact(_exact_percentile(inputs, fraction))
         return Measurement(Decimal(f"{result:.{places}f}"))
 
     return _statistic(inputs, (part, extreme("min", value), extreme("max", value)), finish)
 
 
-def _exact_percentile(inputs: AnalyzerInput) -> Analyzer:
+def _exact_percentile(inputs: AnalyzerInput, fraction: str) -> Analyzer:
     """Sort the column to find the two values that the percentile lies between."""
-    (fraction,) = inputs.arguments
-    value, own = _number(inputs), f"PARTITION BY {SLICE}"
+    value, own = inputs.number, f"PARTITION BY {SLICE}"
 
     def finish(filled: int, low: int | Decimal, high: int | Decimal) -> Measurement:
         with localcontext(EXACT):
@@ -158,23 +144,20 @@ def _exact_percentile(inputs: AnalyzerInput) -> Analyzer:
     return _statistic(inputs, tuple(sides), finish)._replace(window_expr=past_it)
 
 
-def min_or_max(function: str) -> AnalyzerOf:
-    def analyzer(inputs: AnalyzerInput) -> Analyzer:
-        order = f"{inputs.column} {'DESC' if function == 'max' else 'ASC'}"
-        part = extreme(function, _number(inputs))
-        as_text = part._replace(cast="::VARCHAR")
-        if inputs.type == "FLOAT":  # as a double, its 0.1 would be 0.10000000149
-            return _statistic(inputs, (as_text,), lambda _, text: Measurement(float(text)), order)
-        temporal = is_time(inputs.type) or inputs.type == "TIME"
-        if not temporal and not inputs.type.startswith(("VARCHAR", "ENUM", "UUID")):
-            return _statistic(inputs, (part,), lambda _, value: Measurement(value), order)
+def min_or_max(function: str, inputs: AnalyzerInput) -> Analyzer:
+    order = f"{inputs.column} {'DESC' if function == 'max' else 'ASC'}"
+    part = extreme(function, inputs.number)
+    as_text = part._replace(cast="::VARCHAR")
+    if inputs.type == "FLOAT":  # as a double, its 0.1 would be 0.10000000149
+        return _statistic(inputs, (as_text,), lambda _, text: Measurement(float(text)), order)
+    temporal = is_time(inputs.type) or inputs.type == "TIME"
+    if not temporal and not inputs.type.startswith(("VARCHAR", "ENUM", "UUID")):
+        return _statistic(inputs, (part,), lambda _, value: Measurement(value), order)
 
-        def finish(text: str | None) -> Measurement:
-            return no_values(f"{inputs.name} has no values") if text is None else Measurement(text, temporal=temporal)
+    def finish(text: str | None) -> Measurement:
+        return no_values(f"{inputs.name} has no values") if text is None else Measurement(text, temporal=temporal)
 
-        return Analyzer((as_text,), finish, f"WHERE {inputs.column} IS NOT NULL ORDER BY {order}")
-
-    return analyzer
+    return Analyzer((as_text,), finish, f"WHERE {inputs.column} IS NOT NULL ORDER BY {order}")
 
 
 def custom_metric(inputs: AnalyzerInput) -> Analyzer:
@@ -217,7 +200,7 @@ def reconcile_count(inputs: AnalyzerInput) -> Analyzer:
 
 def reconcile_sum(inputs: AnalyzerInput) -> Analyzer:
     theirs = Aggregate(f"(SELECT sum(other.value0) FROM {values_of(*inputs.arguments)})", "max")
-    if _is_numeric(inputs):
+    if inputs.is_numeric:
         return Analyzer((_summed(inputs), theirs), _reconciled)
     parts = (count(inputs.column), theirs)
     return Analyzer(parts, lambda filled, other: inputs.not_a_number if filled else _reconciled(0, other))
@@ -238,9 +221,8 @@ def _reconciled(ours: Number | None, theirs: Number | None) -> Measurement:
 
 
 def column_exists(inputs: AnalyzerInput) -> Analyzer:
-    (name,) = inputs.names
-    exists = name in inputs.table
-    return Analyzer((), lambda: Measurement(int(exists), note="" if exists else f"there is no column {name}"))
+    exists = inputs.name in inputs.table
+    return Analyzer((), lambda: Measurement(int(exists), note="" if exists else f"there is no column {inputs.name}"))
 
 
 def column_type(inputs: AnalyzerInput) -> Analyzer:

@@ -36,12 +36,7 @@ def offending(condition: str, derived: str | None = None) -> Analyzer:
 
 def predicate(template: str) -> AnalyzerOf:
     """Fail rows where the template is false. It may use {text}, the column as text, and the arguments {0}, {1}..."""
-
-    def analyzer(inputs: AnalyzerInput) -> Analyzer:
-        text = inputs.text if inputs.names else ""
-        return offending(f"NOT ({template.format(*inputs.arguments, text=text)})")
-
-    return analyzer
+    return lambda inputs: offending(f"NOT ({template.format(*inputs.arguments, text=inputs.text)})")
 
 
 def matches_regex(regex: str) -> AnalyzerOf:
@@ -54,9 +49,8 @@ def _beyond(total: Aggregate, sound: Aggregate, failing_rows_sql: str, *repeated
     def compute(counted: int, sound_rows: int, rows: int) -> Measurement:
         return Measurement(counted - sound_rows, rows)
 
-    return Analyzer(
-        (total, sound, count()), compute, failing_rows_sql, None, f"{total.sql} - {sound.sql}", repeated_key
-    )
+    offenders = f"{total.sql} - {sound.sql}"
+    return Analyzer((total, sound, count()), compute, failing_rows_sql, None, offenders, repeated_key)
 
 
 def not_null(inputs: AnalyzerInput) -> Analyzer:
@@ -89,22 +83,19 @@ def _only_if_empty(inputs: AnalyzerInput) -> Analyzer:
     )
 
 
-def in_list(op: str) -> AnalyzerOf:
-    def analyzer(inputs: AnalyzerInput) -> Analyzer:
-        items = list(inputs.arguments)
-        if inputs.sql_casts:
-            return offending(f"NOT ({inputs.column} {op} ({', '.join(items)}))")
-        if is_number(inputs.type):  # as text, 1.5 would be rounded to fit an integer column
-            items = [item[1:-1] if _NUMBER.fullmatch(item[1:-1]) else item for item in items]
-        column, values = inputs.text if inputs.type.startswith("ENUM") else inputs.column, ", ".join(items)
-        if op == "IN" and inputs.type == "VARCHAR":
-            # list_position looks up each value of a compressed column once, while IN tests every row. Values with no
-            # exact match fall through to IN, which knows the column's collation.
-            unlisted = f"list_position([{values}], {column} COLLATE C) IS NULL"
-            return offending(f"CASE WHEN {unlisted} THEN {column} NOT IN ({values}) END")
-        return _comparison(inputs, f"{column} {op} ({values})")
-
-    return analyzer
+def in_list(op: str, inputs: AnalyzerInput) -> Analyzer:
+    items = list(inputs.arguments)
+    if inputs.sql_casts:
+        return offending(f"NOT ({inputs.column} {op} ({', '.join(items)}))")
+    if is_number(inputs.type):  # as text, 1.5 would be rounded to fit an integer column
+        items = [item[1:-1] if _NUMBER.fullmatch(item[1:-1]) else item for item in items]
+    column, values = inputs.text if inputs.type.startswith("ENUM") else inputs.column, ", ".join(items)
+    if op == "IN" and inputs.type == "VARCHAR":
+        # list_position looks up each value of a compressed column once, while IN tests every row. Values with no
+        # exact match fall through to IN, which knows the column's collation.
+        unlisted = f"list_position([{values}], {column} COLLATE C) IS NULL"
+        return offending(f"CASE WHEN {unlisted} THEN {column} NOT IN ({values}) END")
+    return _comparison(inputs, f"{column} {op} ({values})")
 
 
 def _comparison(inputs: AnalyzerInput, condition: str, *others: str) -> Analyzer:
@@ -123,7 +114,7 @@ def referencing(inputs: AnalyzerInput) -> Analyzer:
         matches = f"FROM {known} WHERE _ondatra_key = {inputs.column}"
         return offending(f"{inputs.column} IS NOT NULL AND NOT EXISTS ({matches})")
     keys = (
-        f"{other}::VARCHAR" if inputs.table[inputs.table.resolve(name)] == "VARCHAR" else other
+        f"{other}::VARCHAR" if inputs.table[name] == "VARCHAR" else other
         for name, other in zip(inputs.names, others, strict=True)
     )
     known = f"SELECT {', '.join(keys)} FROM {values_of(*inputs.arguments)} WHERE {_all_filled(others)}"
@@ -140,7 +131,7 @@ def _keys(inputs: AnalyzerInput) -> tuple[Aggregate, Aggregate, str]:
     if len(inputs.names) == 1:
         return count(inputs.column), distinct(inputs.column, inputs.name), whole
     key = f"CASE WHEN {whole} THEN row({', '.join(inputs.columns)}) END"
-    return count_where(whole), distinct(key, *map(inputs.table.resolve, inputs.names)), whole
+    return count_where(whole), distinct(key, *inputs.names), whole
 
 
 def _repeats(inputs: AnalyzerInput) -> str:
@@ -186,22 +177,17 @@ def no_overlap(inputs: AnalyzerInput) -> Analyzer:
     return offending(f"{start} IS NOT NULL AND {DERIVED}", inside)
 
 
-def _share(analyzer: Analyzer) -> Analyzer:
+def percent_of_rows(counter: AnalyzerOf, inputs: AnalyzerInput) -> Analyzer:
+    """Give the offending rows that another analyzer counts as a percentage."""
+    analyzer = counter(inputs)
+
     def finish(*values: int) -> Measurement:
-        counted = analyzer.compute(*values)
-        assert isinstance(counted.value, int) and isinstance(counted.denominator, int)
-        share = round_float_noise(100 * counted.value / counted.denominator) if counted.denominator else 0.0
-        return Measurement(share, note=f"{counted.value:,} of {counted.denominator:,} rows")
+        offenders, rows = analyzer.compute(*values)[:2]
+        assert isinstance(offenders, int) and isinstance(rows, int)
+        share = round_float_noise(100 * offenders / rows) if rows else 0.0
+        return Measurement(share, note=f"{offenders:,} of {rows:,} rows")
 
     return analyzer._replace(compute=finish)
-
-
-def null_percent(inputs: AnalyzerInput) -> Analyzer:
-    return _share(not_null(inputs))
-
-
-def duplicate_percent(inputs: AnalyzerInput) -> Analyzer:
-    return _share(unique(inputs))
 
 
 def distinct_count(inputs: AnalyzerInput) -> Analyzer:

@@ -34,7 +34,7 @@ def _spellings() -> list[tuple[Pattern, list[str]]]:
 def parse_rule(text: str) -> Rule:
     """Parse a check. On failure, raise an error that suggests the nearest valid syntax."""
     stream = TokenStream(text)
-    misses: list[tuple[Pattern, Mismatch]] = []
+    misses: list[tuple[int, Pattern, str]] = []  # where each form stopped matching, and what it expected there
     for pattern, steps in _spellings():
         stream.position = 0
         builder = RuleBuilder(stream)
@@ -45,30 +45,30 @@ def parse_rule(text: str) -> Rule:
                 else:
                     stream.expect(step.upper())
         except Mismatch as miss:
-            misses.append((pattern, miss))
+            misses.append((stream.position, pattern, str(miss)))
             continue
         try:
             return _qualified(pattern, builder)
         except Mismatch as miss:
-            raise InputError(f"expected {miss.expected}, found {stream.found(miss.position)}") from None
+            raise InputError(f"expected {miss}, found {stream.found(stream.position)}") from None
     raise InputError(_nearest(stream, misses))
 
 
-def _nearest(stream: TokenStream, misses: list[tuple[Pattern, Mismatch]]) -> str:
+def _nearest(stream: TokenStream, misses: list[tuple[int, Pattern, str]]) -> str:
     """The error message for the forms that matched furthest."""
-    furthest = max(miss.position for _, miss in misses)
-    closest = [(pattern, miss) for pattern, miss in misses if miss.position == furthest]
+    furthest = max(position for position, _, _ in misses)
+    closest = [(pattern, expected) for position, pattern, expected in misses if position == furthest]
     actual = stream.found(furthest)
     if len({pattern.name for pattern, _ in closest}) == 1:
-        pattern, miss = closest[0]
-        return f"expected {miss.expected}, found {actual}; write it as {usage(pattern)[0]}"
+        pattern, expected = closest[0]
+        return f"expected {expected}, found {actual}; write it as {usage(pattern)[0]}"
     first = stream.tokens[0].text
     if furthest == 1 and stream.tokens[1].text == "(":
         names = [steps[0] for _, steps in _spellings() if steps[0][0].isalpha() and steps[0] != first.lower()]
         return f"there is no pattern {first}{did_you_mean(first, names) or '; for other SQL use CHECK or metric'}"
     if furthest == 1 and stream.tokens[1].text in {"+", "-", "*", "/", "%", "|", ":"}:
         return f"expected a pattern, found {actual}; to compute on the left, write CHECK ({one_line(stream.text, 80)})"
-    words = {miss.expected for _, miss in closest if miss.expected.isupper()}
+    words = {expected for _, expected in closest if expected.isupper()}
     return f"expected a pattern, found {actual}{did_you_mean(actual, [*words, 'PRIMARY KEY'])}"
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ondatra_tui.checks.check import Expectation, Threshold
 from ondatra_tui.checks.expected.scales import DEFAULT_WIDTH
-from ondatra_tui.checks.syntax.token_stream import TokenStream
+from ondatra_tui.checks.syntax.token_stream import Mismatch, TokenStream
 from ondatra_tui.errors import InputError
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.tokens import TokenKind
@@ -118,14 +118,14 @@ class RuleBuilder:
     def table(self, *, with_column: bool = False) -> None:
         parts = self.stream.dotted()
         if with_column and len(parts) < 2:
-            raise self.stream.mismatch("a table and its column, such as raw.orders.total")
+            raise Mismatch("a table and its column, such as raw.orders.total")
         table = identifier(*(parts[:-1] if with_column else parts))
         self.arguments += [table, identifier(parts[-1])] if with_column else [table]
         self.expressions.append(f"(FROM {table})")
 
     def file(self) -> None:
         quoted = self.stream.next.kind in {TokenKind.STRING, TokenKind.QUOTED}
-        self.golden = self.stream.take("a path", self.stream.next.kind).value if quoted else self.stream.expression()
+        self.golden = self.stream.take("a path", quoted).value if quoted else self.stream.expression()
         if not self.golden:
             raise InputError("golden needs the path of a file")
         self.arguments.append(literal(self.golden))
@@ -150,7 +150,7 @@ def _item(stream: TokenStream) -> str | None:
             raise InputError(f"unexpected {symbol} in the list; it takes plain values, and CHECK takes SQL")
         stream.position += 1
     if stream.position == start:
-        raise stream.mismatch("a value")
+        raise Mismatch("a value")
     first, *rest = stream.tokens[start : stream.position]
     text = stream.text[first.start : stream.end]
     if first.word in {"SELECT", "FROM"} and rest:

@@ -19,10 +19,7 @@ _LONGEST = 10_000 * 365 * SECONDS["d"]
 
 
 class Mismatch(Exception):
-    """Raised when one form of a pattern does not match at a token. Another form may still match."""
-
-    def __init__(self, position: int, expected: str) -> None:
-        self.position, self.expected = position, expected
+    """Raised, with what was expected, when one form of a pattern does not match. Another form may still match."""
 
 
 class TokenStream:
@@ -45,29 +42,23 @@ class TokenStream:
     def found(self, position: int) -> str:
         return one_line(self.tokens[position].text, 40) or "the end of the line"
 
-    def mismatch(self, expected: str) -> Mismatch:
-        return Mismatch(self.position, expected)
-
     def skip(self, word: str) -> bool:
         matches = self.next.word == word
         self.position += matches
         return matches
 
-    def expect(self, word: str) -> None:
-        if not self.skip(word):
-            raise self.mismatch(word)
-
-    def take(self, expected: str, *kinds: TokenKind) -> Token:
-        token = self.next
-        if token.kind not in kinds:
-            raise self.mismatch(expected)
+    def take(self, expected: str, matches: bool) -> Token:
+        if not matches:
+            raise Mismatch(expected)
         self.position += 1
-        return token
+        return self.tokens[self.position - 1]
+
+    def expect(self, word: str) -> None:
+        self.take(word, self.next.word == word)
 
     def name(self, expected: str = "a column") -> str:
-        if self.next.text == '""':
-            raise self.mismatch(expected)
-        return self.take(expected, TokenKind.WORD, TokenKind.QUOTED).value
+        kind, text, _ = self.next
+        return self.take(expected, kind in {TokenKind.WORD, TokenKind.QUOTED} and text != '""').value
 
     def dotted(self, first: str = "a table", later: str = "a name") -> list[str]:
         parts = [self.name(first)]
@@ -88,21 +79,16 @@ class TokenStream:
         return items
 
     def string(self) -> str:
-        if not self.next.text.startswith("'"):
-            raise self.mismatch("text in single quotes")
-        return self.take("text in single quotes", TokenKind.STRING).value
+        return self.take("text in single quotes", self.next.kind is TokenKind.STRING and self.next.text[0] == "'").value
 
     def op(self) -> str:
-        if (op := _OPS.get(self.next.text)) is None:
-            raise self.mismatch("a comparison such as >=")
-        self.position += 1
-        return op
+        return _OPS[self.take("a comparison such as >=", self.next.text in _OPS).text]
 
     def number(self) -> Decimal:
         sign = "-" if self.skip("-") else ""
         if not sign:
             self.skip("+")
-        digits = self.take("a number", TokenKind.NUMBER).text.replace("_", "")
+        digits = self.take("a number", self.next.kind is TokenKind.NUMBER).text.replace("_", "")
         if len(digits) > 80 or re.search(r"[eE][-+]?0*([3-9]\d\d|\d{4,})$", digits):
             raise InputError(f"the number {one_line(digits, 20)} is out of range")
         return Decimal(sign + digits)
@@ -110,11 +96,9 @@ class TokenStream:
     def duration(self) -> Decimal:
         """Read a duration, in seconds."""
         if self.next.kind is not TokenKind.NUMBER:
-            raise self.mismatch("a duration such as 24h")
+            raise Mismatch("a duration such as 24h")
         amount = self.number()
-        if (unit := SECONDS.get(self.next.text.lower())) is None:
-            raise self.mismatch("a unit (s, m, h, d or w)")
-        self.position += 1
+        unit = SECONDS[self.take("a unit (s, m, h, d or w)", self.next.text.lower() in SECONDS).text.lower()]
         if amount * unit > _LONGEST:
             raise InputError("a duration can be 10,000 years at most")
         return amount * unit
@@ -149,11 +133,11 @@ class TokenStream:
                 raise InputError(f"unexpected {word} in the expression")
             self.position += 1
         if closers or self.position == first:
-            raise self.mismatch(closers[-1] if closers else "an expression")
+            raise Mismatch(closers[-1] if closers else "an expression")
         return self.text[self.tokens[first].start : self.end]
 
     def operand(self) -> str:
         """Read one side of a comparison. `a > 0 AND b > 0` must not be read as `a > (0 AND b > 0)`."""
         if self.next.kind is TokenKind.NUMBER and self.tokens[self.position + 1].kind is TokenKind.WORD:
-            return self.take("a number", TokenKind.NUMBER).text  # the word is a qualifier, if a misspelled one
+            return self.take("a number", True).text  # the word is a qualifier, if a misspelled one
         return self.expression("AND", "OR", "IS", ",", *_OPS, *QUALIFIERS)
