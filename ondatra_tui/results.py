@@ -83,7 +83,7 @@ class ModelResult:
     path: str
     status: Status
     written: bool = False
-    measured: bool = False  # whether this run read an external table afresh
+    measured: bool = False  # whether this run read afresh the rows that another program wrote
     rows: int | None = None  # in the committed table
     quarantined: int = 0  # the rows in its quarantine, as committed
     message: str | None = None  # why the status is not ok

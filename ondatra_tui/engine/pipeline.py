@@ -133,18 +133,18 @@ class Pipeline:
         """Commits the table with its state and ledger, unless a check stops the write."""
         context, model, stored = self.context, self.model, auditor.stored
         state = next_state(context, model, stored, inputs, auditor.version)
-        writes = write.needed and not model.kind.is_external
+        changed, writes = write.needed or stored.altered, write.needed and not model.kind.is_external
         notes = (*self._notes, *auditor.notes, *(model_notes(context, model, stored) if write.needed else ()))
         loaded = (write.delta.added_rows, write.delta.removed_rows) if write.delta else ()
         result = replace(
             checked_result(context, model, checks, notes=notes, version=state.version),
             changes=write_summary(stored, state.version, *loaded) if writes else None,
-            measured=write.needed and not writes,
+            measured=changed and not writes,
             valid_until=auditor.valid_until,
         )
         if write.needed and any(check.failures for check in checks):
             result = replace(result, new_files=inputs.new_files(stored.state, context.project.root))
-        if write.needed and any(check.stops_write for check in checks):
+        if changed and any(check.stops_write for check in checks):
             return self._reject(stored, state, auditor, result)
         self._commit(replace(state, loads=write.loads), auditor, checks, written=write.needed)
         written = writes and not context.options.dry_run
@@ -156,10 +156,10 @@ class Pipeline:
             self._transaction().commit(state, auditor.ledger)
 
     def _reject(self, stored: StoredTable, state: ModelState, auditor: Auditor, result: ModelResult) -> ModelResult:
-        """Rolls the write back, and remembers which windows stopped it."""
+        """Rolls the write back, and remembers which windows stopped it. The ledger stays as it was, whoever wrote."""
         context, model, old = self.context, self.model, stored.state
         same_view = old and stored.fingerprint and old.logic_hash == model.logic_hash and model.kind.is_view
-        if model.kind.is_external or (same_view and not context.options.dry_run):  # readers see these rows already
+        if result.measured or (same_view and not context.options.dry_run):  # readers see these rows already
             result = replace(result, changes=None, rows=state.version.rows)
         else:
             notes = tuple(note for note in result.notes if note.kind is not NoteKind.QUARANTINE)  # none of it happened

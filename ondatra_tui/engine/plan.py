@@ -182,9 +182,10 @@ def next_state(
     old, upstream_hash = stored.state, context.project.lineages[model.key]
     edited = old is not None and old.version.upstream_hash != upstream_hash
     unforeseen = inputs.volatile and context.options.reruns_volatile(model.key) and not edited
-    written_by_others = old is not None and old.kind.is_incremental and stored.altered
     # Data that came from no versioned input gets a source hash that equals no other.
-    source_hash = digest(time.time_ns()) if unforeseen or written_by_others else inputs.source_hash(old)
+    source_hash = digest(time.time_ns()) if unforeseen else inputs.source_hash(old)
+    if old and old.kind.is_incremental and stored.altered:
+        source_hash = digest(source_hash, stored.fingerprint)
     stamps = inputs.stamps
     if old and (repair := context.options.repairs.get(model.key)):
         source_hash = digest(time.time_ns())

@@ -114,9 +114,9 @@ class FailureRecorder:
                 yield failure
 
     def _is_refused(self, result: ModelResult) -> bool:
-        """Whether a view or an external model failed. No rollback removes its rows, but they count as rejected."""
+        """Whether a view or another program's rows failed. No rollback removes those, but they count as rejected."""
         model = self._project and self._project.models.get(result.model_key)
-        return bool(model and result.live and not (result.written or model.kind.stores_rows))
+        return bool(model and result.live and (result.measured or not (result.written or model.kind.stores_rows)))
 
     def _describe(self, failure: Failure, ran: CheckResult, failing: Sequence[Measurement]) -> None:
         failure.parts = " ".join(sorted({digest(place(one, window=False))[:8] for one in failing}))

@@ -107,12 +107,6 @@ class LedgerSeries:
         compared = {unit + ahead for ahead in self._units_apart() for unit in self.changed}
         self._touched = {unit + ahead for unit in self.changed | compared for ahead in range(self.calendar.units)}
         """Every window whose value may have changed, on any alignment."""
-        self.due: dict[int, set[str]] = {}
-        """The windows that were open or failing, with the groups that were, which count even if they have no rows."""
-        for one in previous.due.get(metric.key, ()):
-            if one.window:
-                members = self.due.setdefault(self.calendar.number(one.window), set())
-                members.update([_member_of(metric, one)] if one.group else [])
         self.reasons = self._reasons(judged_from, compared)
         """The windows to measure, by number, oldest first."""
         self._outdated = {*self.numbers(Reason.DUE, Reason.RECORDED)}
@@ -217,7 +211,7 @@ class LedgerSeries:
 
     def _reasons(self, judged_from: float, compared: Iterable[int]) -> dict[int, Reason]:
         calendar, newest, periods = self.calendar, self.newest, self.periods
-        due = list(self.due)
+        due = list(map(calendar.number, self.previous.due.get(self.metric.key, ())))
         if self.previous.change is Change.EDIT:  # which may have left the newest rows out
             due = [number for number in due if newest is not None and number <= newest]
         completed = last_completed(calendar, self.metric, periods.table.clock.now)

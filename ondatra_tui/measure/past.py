@@ -40,8 +40,7 @@ class Past:
             return
         known = self._known(needed)
         for number, members in wanted.items() if self.metric.by and self.empty_is_zero else ():
-            due = self.series.due.get(number, ()) if self.series else ()
-            absent = recent_members(known, windows.step, number).union(due) - members.keys()
+            absent = recent_members(known, windows.step, number) - members.keys()
             members |= dict.fromkeys(sorted(absent), Measurement(0))
         if self.metric.expected:
             # A window without values counts as 0, unless it could not be judged.

@@ -224,3 +224,23 @@ def test_a_group_that_another_program_deleted_fails_until_that_very_day_is_accep
         project.sql(f"DELETE FROM s.t WHERE day = '{deleted}' AND shop = 'a'")
         assert failing_days_after_loading(loaded) == failing_days_after_loading(loaded + 1) == [deleted]
         assert project.run("s.t", "--accept", "row_count").code == 0
+
+
+def test_what_another_program_broke_is_compared_with_the_last_rows_that_passed(project):
+    shop, _ = built(project, 4, *KINDS["append"], "audit: row_count_change < 20%")
+    project.sql(f"DELETE FROM {NAME} WHERE day(ts) > 3")
+    assert shop.check(at(3, 4))["value"] == 50
+    project.sql(f"DELETE FROM {NAME} WHERE id = 0")
+    line = shop.run(at(3, 4))
+    assert (line["status"], line["live"], line["rows"]) == ("failed", True, 39)
+    assert shop.run(at(3, 4), "--accept", "row_count")["status"] == "ok"
+
+
+def test_rows_that_another_program_puts_back_close_their_incident(project):
+    shop, _ = built(project, 4, *KINDS["append"], VOLUME)
+    project.sql(f"CREATE TABLE saved AS FROM {NAME} WHERE day(ts) = 3; DELETE FROM {NAME} WHERE day(ts) = 3")
+    assert [shop.run(at(3, 4))["status"] for _ in range(2)] == ["failed"] * 2
+    assert "2026-03-03" in project.call("incidents").output
+    project.sql(f"INSERT INTO {NAME} FROM saved")
+    assert shop.run(at(3, 4))["status"] == "ok"
+    assert "2026-03-03" not in project.call("incidents").output

@@ -102,3 +102,14 @@ def test_a_correction_that_lacks_a_column_keeps_the_quarantined_value_of_it(proj
     feed = Feed(project, *MERGE, "quarantine: price > 0")
     feed.load("id,name,price 1,a,5 2,b,-1")
     assert (feed.load("id,price 2,3")["quarantined"], feed.stored()) == (0, [(1, "a", 5), (2, "b", 3)])
+
+
+def test_a_held_rebuild_downstream_stops_no_later_load(project):
+    feed = Feed(project, *KEYED)
+    project.model("mart", "FROM s.e", *KEYED)
+    feed.put("id 1")
+    project.run()
+    feed.put("id 2")
+    assert project.run("s.e+", "--full-refresh")["main.mart"]["status"] == "held"
+    assert project.run().code == 0
+    assert project.column("FROM mart ORDER BY id") == [1, 2]
