@@ -68,7 +68,7 @@ class Auditor:
         """Prepares the checks that the write itself applies. Raises InputError if one cannot read its inputs."""
         for check in self.model.quarantines:
             if self._prepare(check) is None:
-                raise InputError(f"@quarantine: {self.failures.messages[_preparation(check)]}", check.line)
+                raise InputError(f"@quarantine: {self.failures.messages[check]}", check.line)
 
     def read_committed(self, delta: Delta | None, change: Change) -> None:
         """Takes from the committed rows what the state does not know: a new check's windows, and the baselines."""
@@ -246,29 +246,40 @@ class Auditor:
 
     def _measure(self, measurer: Measurer, checks: Iterable[Check], whole: Measurer | None = None) -> None:
         """Caches the checks' measurements. If they are of new rows, `whole` measures the table that these joined."""
-        hashes = {check: self._prepare(check) for check in checks if check.rule and check.level is not Level.QUARANTINE}
-        self.judged |= dict.fromkeys(hashes, measurer.table)
-        measured = measurer.measure([check.rule for check in hashes if check.rule and hashes[check] is not None])
-        for check, inputs_hash in hashes.items():
-            if check.rule and inputs_hash is not None:
-                entry = measured[check.rule.metric]._replace(inputs_hash=inputs_hash)
-                if whole:
-                    ones = whole.with_untimed_rows(check.rule.metric, list(entry.measurements), judge=False)
-                    entry = entry._replace(measurements=tuple(ones))
-            else:
-                entry = CachedMeasurements((errored(self.failures.messages[_preparation(check)]),), "?")
-            self.cached[cache_key(self.model, check)] = entry
+        checks = [check for check in checks if check.rule and check.level is not Level.QUARANTINE]
+        self.judged |= dict.fromkeys(checks, measurer.table)
+        prepared = [(check, check.rule, inputs) for check in checks if check.rule and (inputs := self._prepare(check))]
+        moved = {rule.metric for check, rule, inputs in prepared if self._has_moved(check, *inputs)}
+        measured = measurer.measure([rule for _, rule, _ in prepared], moved)
+        for check, rule, (inputs_hash, _) in prepared:
+            ones, _, valid_between, _ = measured[rule.metric]
+            if whole:
+                ones = tuple(whole.with_untimed_rows(rule.metric, list(ones), judge=False))
+            self.cached[cache_key(self.model, check)] = CachedMeasurements(ones, inputs_hash, valid_between)
+        for check in filter(self.failures.messages.__contains__, checks):
+            self.cached[cache_key(self.model, check)] = CachedMeasurements(
+                (errored(self.failures.messages[check]),), "?"
+            )
 
-    def _prepare(self, check: Check) -> str | None:
-        """Creates the macros that a check calls, and gives the hash of its inputs. None if either fails."""
+    def _prepare(self, check: Check) -> tuple[str, bool] | None:
+        """Creates the macros that a check calls, and gives its `check_inputs_hash`. None if either fails."""
 
-        def prepare() -> str:
+        def prepare() -> tuple[str, bool]:
             if check.key in self.model.check_reads:
                 self.context.make_macros(self.conn, self.model.reads_of(check))
                 verify_check(self.conn, self.context.project, self.model, check)
-            return check_inputs_hash(self.context, self.model, check, self.conn)[0]
+            return check_inputs_hash(self.context, self.model, check, self.conn)
 
-        return self.failures.attempt(self.conn, _preparation(check), prepare)
+        return self.failures.attempt(self.conn, check, prepare)
+
+    def _has_moved(self, check: Check, inputs_hash: str, unknown: bool) -> bool:
+        """Whether a table or a file that a check names may have changed since the check was last measured."""
+        reads, state = self.model.reads_of(check), self.stored.state
+        if not (state and (reads.tables or reads.catalog_tables or reads.files)):
+            return False
+        old = state.cached.get(cache_key(self.model, check))
+        names_itself = self.model.key in reads.tables and self.previous.change is not Change.NONE
+        return unknown or names_itself or (old is not None and old.inputs_hash != inputs_hash)
 
     def _state_keeper(self, write: Write) -> StateKeeper | None:
         """What measures a large incremental table from the aggregate states that were committed with it."""
@@ -289,8 +300,3 @@ class Auditor:
     def _macros(self) -> set[str]:
         """The names of all macros, since one may take the name of a built-in function."""
         return {*self.context.project.config.macros, *self.context.contents.macros}
-
-
-def _preparation(check: Check) -> str:
-    """The name under which a failure to prepare this check is recorded."""
-    return f"reads {check.key}"

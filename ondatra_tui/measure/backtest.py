@@ -67,11 +67,10 @@ class Backtester:
         except InputError as error:
             raise RefusedError(f"cannot step back through {self.model.name}: {error}") from None
         report(Progress(f"backtesting {self.model.name}", 0, 2))
-        usable = {check: f"{check.line} {check.level} {check.text}" for check in checks if not _why_not(check)}
-        failures = KnownFailures()
-        measured = failures.attempt_all(self.table.conn, usable, self._measure)
+        failures, usable = KnownFailures(), [check for check in checks if not _why_not(check)]
+        measured = failures.attempt_all(self.table.conn, "backtest", usable, self._measure)
         results = tuple(
-            measured.get(check) or CheckBacktest(check, why_not=_why_not(check) or failures.messages[usable[check]])
+            measured.get(check) or CheckBacktest(check, why_not=_why_not(check) or failures.messages["backtest", check])
             for check in checks
         )
         report(Progress(f"profiling {self.model.name}", 1, 2))

@@ -4,7 +4,7 @@ An error in a row aborts DuckDB's transaction, and an uncommitted write would be
 so users' SQL is probed there first.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -31,11 +31,11 @@ T = TypeVar("T")
 class KnownFailures:
     """The steps of one model's run that have thrown. DuckDB has no savepoints, so this outlives the transaction."""
 
-    messages: dict[str, str] = field(default_factory=dict)
+    messages: dict[Hashable, str] = field(default_factory=dict)
     rereads: int = 0
     """The number of times that an input file changed while it was read."""
 
-    def attempt(self, conn: Connection, name: str, step: Callable[[], T]) -> T | None:
+    def attempt(self, conn: Connection, name: Hashable, step: Callable[[], T]) -> T | None:
         """Gives None if the step throws, now or in an earlier try. Raises RetryTransaction if that aborted it."""
         if name in self.messages:
             return None
@@ -48,14 +48,13 @@ class KnownFailures:
             return None
 
     def attempt_all(
-        self, conn: Connection, names: Mapping[K, str], step: Callable[[list[K]], Mapping[K, T]], what: str = "checks"
+        self, conn: Connection, name: str, items: Iterable[K], step: Callable[[list[K]], dict[K, T]]
     ) -> dict[K, T]:
-        """Runs the step on all items at once, or on each alone if that throws. Those that throw are left out."""
-        names = {item: name for item, name in names.items() if name not in self.messages}
-        together = self.attempt(conn, f"all {what} at once", lambda: step(list(names)))
-        if together is not None:
-            return dict(together)
-        alone = (self.attempt(conn, name, partial(step, [item])) for item, name in names.items())
+        """Runs the step on all items at once, or else on each alone. One that throws fails as `(name, item)`."""
+        items = [item for item in items if (name, item) not in self.messages]
+        if (together := self.attempt(conn, name, partial(step, items))) is not None:
+            return together
+        alone = (self.attempt(conn, (name, item), partial(step, [item])) for item in items)
         return {item: value for values in alone for item, value in (values or {}).items()}
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ondatra_tui.checks.check import Metric
 from ondatra_tui.checks.expected.timeline import OLDEST_WINDOWS
 from ondatra_tui.checks.measurement import Measurement, Verdict, failed, skipped
-from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.checks.windows.marks import plain_number, plain_value
 from ondatra_tui.checks.windows.rules import Reason, TimeChange, last_completed, windows_to_check
 from ondatra_tui.measure.periods import UNTIMED, Change, PeriodChanges
@@ -87,30 +87,35 @@ def recent_members(past: Mapping[int, WindowValues], step: int, number: int) -> 
 class LedgerSeries:
     """Compares a table with its last commit for one metric. `name` is that of its series in the ledger."""
 
-    def __init__(self, name: str, metric: Metric, periods: PeriodChanges) -> None:
+    def __init__(self, name: str, metric: Metric, periods: PeriodChanges, inputs_changed: bool = False) -> None:
+        """`inputs_changed` says that another table or a file that the metric reads may have changed."""
         assert metric.window
         self.name = name
         self.metric = metric
         self.pattern = PATTERNS[metric.pattern]
         self.periods = periods
-        self.previous = previous = periods.previous
+        self.previous = periods.previous
         self.column = periods.table.window_column(metric)
         self.calendar = self.column.calendar
         self.coverage = periods.ledger.coverage.get(name)
         self.newest = periods.table.newest_unit(self.column)
         self.committed = self._committed_newest()
         judged_from = self._judged_from()
-        knows_changes = self.coverage or judged_from == -inf
-        self.changed = (periods.changed if knows_changes else periods.present.keys()) - {UNTIMED}
+        self.changed = periods.changed - {UNTIMED} if self.coverage or judged_from == -inf else periods.occupied
         """The units whose rows differ, or all if that cannot be told."""
         self._versus = metric.window.versus if self.pattern.compare else 0
         compared = {unit + ahead for ahead in self._units_apart() for unit in self.changed}
-        self._touched = {unit + ahead for unit in self.changed | compared for ahead in range(self.calendar.units)}
-        """Every window whose value may have changed, on any alignment."""
-        self.reasons = self._reasons(judged_from, compared)
+        self._rewritten = self._holding(self.changed | compared)
+        has_old_values = self.coverage and self.pattern.family is not Family.COMPARISON
+        doubtful = periods.occupied - self.changed if inputs_changed and has_old_values else set()
+        self._touched = self._rewritten | self._holding(doubtful)
+        """Every window whose value may have changed."""
+        judged = {unit for unit in self.changed if unit >= judged_from}
+        judged |= set() if self.changed and self.previous.change is Change.EDIT else doubtful
+        self.reasons = self._reasons(judged, self.changed | doubtful, compared)
         """The windows to measure, by number, oldest first."""
         self._outdated = {*self.numbers(Reason.DUE, Reason.RECORDED)}
-        self._outdated |= set() if previous.change is Change.DATA else self._touched
+        self._outdated |= set() if self.previous.change is Change.DATA else self._rewritten
         self._entries: dict[int, WindowValues | None] = {}
 
     def numbers(self, *reasons: Reason) -> list[int]:
@@ -118,26 +123,29 @@ class LedgerSeries:
 
     def values(self, numbers: Collection[int]) -> dict[int, WindowValues]:
         """The committed values that teach. Those of a window that new data changes do, and not its present ones."""
-        if unread := set(numbers) - self._outdated - self._entries.keys():
-            stored, known = self.periods.ledger.read(self.name, WindowValues, unread), self._complete()
-            self._entries |= {at: stored.get(at, _NO_VALUES if at in known else None) for at in unread}
-        return {number: entry for number in numbers if (entry := self._entries.get(number))}
+        return self._stored([number for number in numbers if number not in self._outdated])
 
     def oldest(self) -> list[int]:
         return self.periods.oldest(OLDEST_WINDOWS * self.calendar.units)
 
-    def as_planned(self, measurement: Measurement) -> Measurement:
-        """Treats a measurement as the reason for its window calls for."""
-        if not (span := measurement.window):
-            return measurement
-        calendar, cut_before = self.calendar, self.periods.cut_before
-        reason = self.reasons[number := calendar.number(span)]
+    def as_planned(self, ones: Iterable[Measurement], scanned: Mapping[int, WindowValues]) -> Iterator[Measurement]:
+        """Treats each measurement as its window calls for. An old one with the same rows and values is left out."""
+        doubtful = self._stored({*self.numbers(Reason.CHANGED)} - self._rewritten)
+        same = {number for number, values in doubtful.items() if values == scanned.get(number)}
+        for one in ones:
+            if not one.window:
+                yield one
+            elif (number := self.calendar.number(one.window)) not in same:
+                yield self._as_planned(one, number)
+
+    def _as_planned(self, measurement: Measurement, number: int) -> Measurement:
+        calendar, cut_before, reason = self.calendar, self.periods.cut_before, self.reasons[number]
         if reason in {Reason.DUE, Reason.OVERDUE}:
             return measurement._replace(live=reason is Reason.DUE, overdue=reason is Reason.OVERDUE)
         if cut_before is None or not self.pattern.needs_all_rows:
             return measurement
         if reason is Reason.PARTIAL:
-            return skipped("the window's first rows have left the table")._replace(window=span)
+            return skipped("the window's first rows have left the table")._replace(window=measurement.window)
         earlier = number - self._versus // calendar.unit
         lost_rows = not self.changed.isdisjoint(range(earlier - calendar.units + 1, earlier + 1))
         if self.pattern.compare and lost_rows and calendar.start(earlier) < cut_before:
@@ -173,9 +181,7 @@ class LedgerSeries:
         """The committed values of the latest old windows that may have changed, and that the run does not judge."""
         newest, cut = self.newest or 0, self.periods.cut_before or -inf
         old = (at for at in self._touched if at < newest and self.reasons.get(at, Reason.RECORDED) is Reason.RECORDED)
-        numbers = [at for at in sorted(old)[-most:] if self.coverage and self.calendar.start(at) >= cut]
-        stored = self.periods.ledger.read(self.name, WindowValues, numbers) if numbers else {}
-        return {at: stored.get(at, _NO_VALUES) for at in numbers if at in stored or at in self._complete()}
+        return self._stored([at for at in sorted(old)[-most:] if self.calendar.start(at) >= cut])
 
     def update(self, scanned: Mapping[int, WindowValues]) -> tuple[Coverage, dict[int, WindowValues | None]]:
         """The coverage and the entries to store. A changed window that was not `scanned` is forgotten."""
@@ -209,21 +215,28 @@ class LedgerSeries:
         """How many units later come those that a change pattern compares with one."""
         return {self._versus // self.calendar.unit, -(-self._versus // self.calendar.unit)} - {0}
 
-    def _reasons(self, judged_from: float, compared: Iterable[int]) -> dict[int, Reason]:
+    def _holding(self, units: Iterable[int]) -> set[int]:
+        """The windows that hold any of these units, on any alignment."""
+        return {unit + ahead for unit in units for ahead in range(self.calendar.units)}
+
+    def _reasons(self, judged: set[int], recorded: set[int], compared: Iterable[int]) -> dict[int, Reason]:
         calendar, newest, periods = self.calendar, self.newest, self.periods
         due = list(map(calendar.number, self.previous.due.get(self.metric.key, ())))
         if self.previous.change is Change.EDIT:  # which may have left the newest rows out
             due = [number for number in due if newest is not None and number <= newest]
+        recorded |= set() if self.coverage else periods.occupied
+        recorded |= {unit for unit in compared if calendar.units == 1 and newest is not None and unit < newest}
         completed = last_completed(calendar, self.metric, periods.table.clock.now)
-        change = TimeChange(newest, self.committed, self.changed, judged_from, periods.cut_before, completed)
+        change = TimeChange(newest, self.committed, judged, recorded, periods.cut_before, completed)
         in_ledger = periods.ledger.read(self.name, WindowValues, self._touched) if calendar.units > 1 else ()
-        recorded = [number for number in compared if calendar.units == 1 and newest is not None and number < newest]
-        if not self.coverage:
-            recorded += windows_to_check(calendar, TimeChange(newest, changed=periods.present.keys() - {UNTIMED}))
-        reasons = dict.fromkeys(recorded, Reason.RECORDED) | windows_to_check(calendar, change, due, in_ledger)
-        return dict(sorted(reasons.items()))
+        return windows_to_check(calendar, change, due, in_ledger)
 
-    def _complete(self) -> range:
-        """The windows among which one without an entry was empty. Of overlapping windows, only some are entered."""
-        first, newest, _ = self.coverage or Coverage()
-        return range(0) if first is None or newest is None or self.calendar.units > 1 else range(first, newest + 1)
+    def _stored(self, numbers: Collection[int]) -> dict[int, WindowValues]:
+        """The committed values of those of these windows that the ledger knows."""
+        if unread := set(numbers) - self._entries.keys():
+            first, newest, _ = self.coverage or Coverage()
+            # Within its coverage, a window without an entry was empty. Of overlapping ones, only some are entered.
+            known = () if first is None or newest is None or self.calendar.units > 1 else range(first, newest + 1)
+            stored = self.periods.ledger.read(self.name, WindowValues, unread)
+            self._entries |= {at: stored.get(at, _NO_VALUES if at in known else None) for at in unread}
+        return {number: entry for number in numbers if (entry := self._entries[number])}

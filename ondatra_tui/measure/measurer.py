@@ -1,7 +1,7 @@
 """Measures rules on a table as a run does: in the windows that are due, with the rows and causes of failures."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -73,18 +73,20 @@ class Measurer:
         self._rules: dict[Metric, list[Rule]] = {}
         self._updates: dict[str, tuple[Coverage, Mapping[int, Any]]] = {}
 
-    def measure(self, rules: Sequence[Rule]) -> dict[Metric, CachedMeasurements]:
-        """The measurements that each rule's metric is judged by, oldest window first."""
-        self._rules = defaultdict(list)
+    def measure(self, rules: Sequence[Rule], moved: Set[Metric] = frozenset()) -> dict[Metric, CachedMeasurements]:
+        """The measurements that each rule's metric is judged by, oldest window first.
+
+        The `moved` metrics read a table or a file that may have changed since their values entered the ledger.
+        """
+        conn, failures, self._rules = self.table.conn, self.failures, defaultdict(list)
         for rule in rules:
             self._rules[rule.metric].append(rule)
-        names = {metric: f"{metric.key} of {self.label}" for metric in self._rules}
-        for metric, name in names.items():  # a mistyped column must not cost the others their shared scan
-            self.failures.attempt(self.table.conn, name, partial(verify_fit, self.table, metric))
-        measured = self.failures.attempt_all(self.table.conn, names, self._measure)
+        for metric in self._rules:  # a mistyped column must not cost the others their shared scan
+            failures.attempt(conn, (self.label, metric), partial(verify_fit, self.table, metric))
+        measured = failures.attempt_all(conn, self.label, self._rules, partial(self._measure, moved))
         return {
-            metric: measured.get(metric) or CachedMeasurements((errored(self.failures.messages[name]),))
-            for metric, name in names.items()
+            metric: measured.get(metric) or CachedMeasurements((errored(failures.messages[self.label, metric]),))
+            for metric in self._rules
         }
 
     def record(self) -> None:
@@ -120,10 +122,10 @@ class Measurer:
             self._updates[name] = Coverage(), {0: present if present.rows else None}
         return windows
 
-    def _measure(self, metrics: Sequence[Metric]) -> dict[Metric, CachedMeasurements]:
+    def _measure(self, moved: Set[Metric], metrics: Sequence[Metric]) -> dict[Metric, CachedMeasurements]:
         # The whole table is scanned first, since that also finds the newest values, which place the windows.
         measured = self._run(MetricRequest(metric) for metric in metrics if not metric.window)
-        if windowed := [self._compare(metric) for metric in metrics if metric.window]:
+        if windowed := [self._compare(metric, metric in moved) for metric in metrics if metric.window]:
             measured |= self._measure_windows(windowed)
         for metric, measurements in measured.items():
             for rule in self._rules[metric]:
@@ -139,8 +141,8 @@ class Measurer:
             measured[request.metric] += measurements
         return {metric: sorted(ones, key=_window) for metric, ones in measured.items()}
 
-    def _compare(self, metric: Metric) -> LedgerSeries:
-        series = LedgerSeries(self._names[metric], metric, self._periods(self._requests[metric]))
+    def _compare(self, metric: Metric, inputs_changed: bool = False) -> LedgerSeries:
+        series = LedgerSeries(self._names[metric], metric, self._periods(self._requests[metric]), inputs_changed)
         self.runner.past(metric).series = series
         if series.committed is not None and series.newest is not None and series.committed > series.newest:
             now, before = (format_time(series.calendar.span(at).date) for at in (series.newest, series.committed))
@@ -152,17 +154,19 @@ class Measurer:
         measured = self._run(request for series in compared for request in _to_judge(series))
         for series in compared:
             metric = series.metric
-            measured[metric] = ones = list(map(series.as_planned, measured[metric]))
+            measured[metric] = ones = list(series.as_planned(measured[metric], self.runner.past(metric).scanned))
             self.emptied.update(one.slice for one in ones if series.is_emptied(one))
             committed = series.before_change([one for one in ones if self._fails(metric, one)])
             self.marks[metric.key] = [committed_mark(one, self._fails(metric, one)) for one in committed]
         self._pool_open_windows(measured)
-        names = {one: f"old windows of {one.metric.key}" for one in compared}  # an error there changes no verdict
-        mended = self.failures.attempt_all(self.table.conn, names, self._measure_old, "old windows")
+        by_metric = {series.metric: series for series in compared}  # an error in an old window changes no verdict
+        mended = self.failures.attempt_all(
+            self.table.conn, "old windows", by_metric, partial(self._measure_old, by_metric)
+        )
         for series in compared:
             metric, ones = series.metric, measured[series.metric]
-            if series in mended and ones[-1].window:
-                ones = sorted(mended[series] + ones, key=_window)
+            if metric in mended and ones[-1].window:
+                ones = sorted(mended[metric] + ones, key=_window)
             self._updates[series.name] = series.update(self.runner.past(metric).scanned)
             self._updates[series.periods.series] = series.periods.update
             measured[metric] = self.with_untimed_rows(metric, ones, judge=True)
@@ -206,11 +210,12 @@ class Measurer:
                     partners[None] = one
         return partners
 
-    def _measure_old(self, compared: Sequence[LedgerSeries]) -> dict[LedgerSeries, list[Measurement]]:
+    def _measure_old(self, by_metric: Mapping[Metric, LedgerSeries], metrics: Sequence[Metric]) -> Measured:
         """Measures the windows that are not judged, and gives those that have ceased to fail, for their incidents.
 
         A first build or an edit notes the latest that fail.
         """
+        compared = [by_metric[metric] for metric in metrics]
         old, committed, examined, past = {}, {}, [], self.runner.past
         notes = self.previous.change in {Change.FIRST_BUILD, Change.EDIT}
         for series in compared:
@@ -228,7 +233,7 @@ class Measurer:
                 self._note_failures(series, {series.calendar.number(span) for span in failing if span})
             before = series.with_values(measurements, committed[series])
             windows = {one.window for one in before if self._fails(metric, one)} - failing
-            mended[series] = [one for one in measurements if one.window in windows]
+            mended[metric] = [one for one in measurements if one.window in windows]
         rest = (_requests(series, old[series] - past(series.metric).scanned.keys()) for series in old)
         self.runner.scan([request for requests in rest for request in requests])
         return mended
@@ -260,7 +265,7 @@ class Measurer:
                 if metric.counts_values:
                     one = one._replace(note=f"dbt counts {pluralize(failing_values(table, metric, one), 'value')}")
             if failing and not one.causes:  # a query that throws here changes no verdict
-                name, finder = f"causes of {metric.key} in {self.label}", CauseFinder(table, rule, one)
+                name, finder = ("causes", self.label, metric), CauseFinder(table, rule, one)
                 one = one._replace(causes=self.failures.attempt(table.conn, name, finder.causes) or ())
             ones[at] = one
 

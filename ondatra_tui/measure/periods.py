@@ -138,6 +138,11 @@ class PeriodChanges:
     def present(self) -> Periods:
         return take_periods(self.table, *self.request) if self._whole or self.changed else self.committed
 
+    @property
+    def occupied(self) -> set[int]:
+        """The units that hold rows."""
+        return self.present.keys() - {UNTIMED}
+
     def oldest(self, most: int) -> list[int]:
         """The oldest units that hold rows, or did when committed."""
         committed = self.committed if self._whole else self.ledger.read(self.series, Period, most=most)

@@ -1,7 +1,6 @@
 """The rules for windows, without a database: edges, whether one is open, and which ones a run judges."""
 
 from datetime import UTC, datetime
-from math import inf
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -93,7 +92,7 @@ def test_a_first_build_judges_only_the_newest_window():
 
 
 def test_every_window_past_the_last_commit_is_judged_even_if_empty():
-    assert list(windows_to_check(DAYS, TimeChange(10, committed=7, changed={10}))) == [8, 9, 10]
+    assert list(windows_to_check(DAYS, TimeChange(10, committed=7, judged={10}))) == [8, 9, 10]
 
 
 def test_an_older_window_is_judged_if_new_data_changed_it():
@@ -101,11 +100,11 @@ def test_an_older_window_is_judged_if_new_data_changed_it():
 
 
 def test_an_edit_judges_no_older_window():
-    assert windows_to_check(DAYS, TimeChange(10, 10, {3}, judged_from=inf))[3] is Reason.RECORDED
+    assert windows_to_check(DAYS, TimeChange(10, 10, recorded={3}))[3] is Reason.RECORDED
 
 
 def test_an_edit_judges_the_windows_that_were_rejected():
-    reasons = windows_to_check(DAYS, TimeChange(10, 10, {3, 7}, judged_from=7))
+    reasons = windows_to_check(DAYS, TimeChange(10, 10, {7}, {3, 7}))
     assert reasons == {3: Reason.RECORDED, 7: Reason.CHANGED, 10: Reason.NEW}
 
 

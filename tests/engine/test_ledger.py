@@ -1,5 +1,6 @@
 """What the ledger of windows lets a run see: changed and vanished windows, empty sums, untimed rows and deadlines."""
 
+import duckdb
 import pytest
 
 from ondatra_tui.measure import measurer
@@ -244,3 +245,56 @@ def test_rows_that_another_program_puts_back_close_their_incident(project):
     project.sql(f"INSERT INTO {NAME} FROM saved")
     assert shop.run(at(3, 4))["status"] == "ok"
     assert "2026-03-03" not in project.call("incidents").output
+
+
+@pytest.mark.parametrize("qualifiers", [DAILY, f"{DAILY} BY store", "OVER LAST 2d OF ts"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_old_window_is_judged_when_the_table_that_it_refers_to_changes_its_value(project, kind, qualifiers):
+    project.sql("CREATE TABLE stores AS SELECT unnest(['mall', 'pier', 'web']) AS store")
+    shop = Shop(project, *KINDS[kind], f"audit: store REFERENCES stores(store) {qualifiers}")
+    shop.deliver(batch(1, store="unknown") + batch(3, store="pier") + batch(5))
+    assert shop.run(at(5, 3))["status"] == "ok"
+    project.sql("DELETE FROM stores WHERE store = 'web'")
+    assert shop.check(at(5, 3))["status"] == "pass"
+    project.sql("DELETE FROM stores WHERE store = 'pier'")
+    assert failing_days(shop.check(at(5, 3))) == [3]
+    shop.deliver(batch(6))
+    assert failing_days(shop.check(at(6, 3))) == [3]
+    project.sql("INSERT INTO stores VALUES ('pier')")
+    assert shop.run(at(6, 3))["status"] == "ok"
+
+
+def test_an_old_window_is_judged_when_a_row_that_it_refers_to_leaves_its_own_table(project):
+    def deliver(*rows):
+        project.write("d.csv", "\n".join(["id,day,parent", *rows, ""]))
+        return project.run().checks("s.t")
+
+    project.model("s.t", "FROM 'd.csv'", "audit: parent REFERENCES s.t(id) OVER LAST 1d OF day")
+    assert deliver("1,2026-03-01,2", "2,2026-03-02,2") == ["pass"]
+    assert deliver("1,2026-03-01,2", "3,2026-03-02,3") == ["fail"]
+
+
+def test_an_old_window_is_judged_against_an_attached_table(project):
+    def keep(stores):
+        with duckdb.connect(project.root / "other.duckdb") as other:
+            other.execute(f"CREATE OR REPLACE TABLE stores AS SELECT unnest({stores}) AS store")
+
+    project.write("config/other.sql", "ATTACH 'other.duckdb' AS other (READ_ONLY);")
+    keep(["mall", "pier"])
+    shop = Shop(project, f"warning: store REFERENCES other.main.stores(store) {DAILY}")
+    shop.deliver(batch(0, store="pier") + batch(1))
+    assert shop.check(at(1, 3))["status"] == "pass"
+    keep(["mall"])
+    assert failing_days(shop.check(at(1, 3))) == [0]
+
+
+def test_an_edit_that_changes_both_tables_judges_no_old_window(project):
+    project.model("s.stores", "SELECT unnest(['mall', 'pier']) AS store")
+    audit = "audit: store REFERENCES s.stores(store) OVER LAST 2d OF ts"
+    shop = Shop(project, audit)
+    shop.deliver(batch(0) + batch(1, store="pier") + batch(3))
+    shop.run(at(3, 3))
+    project.model("s.stores", "SELECT 'mall' AS store")
+    project.model(NAME, "FROM 'in/*.csv' WHERE id <> 5", audit)
+    line = shop.run(at(3, 3))
+    assert line["status"] == "ok" and line["notes"][0].endswith("which it does not judge: 2026-03-03")

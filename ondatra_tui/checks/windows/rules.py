@@ -3,7 +3,6 @@
 from collections.abc import Container, Iterable, Mapping, Set
 from datetime import datetime
 from enum import Enum, auto
-from math import inf
 from typing import NamedTuple
 
 from ondatra_tui.checks.check import Metric
@@ -61,9 +60,10 @@ class TimeChange(NamedTuple):
     newest: int | None
     committed: int | None = None
     """The unit of the newest value that was committed."""
-    changed: Set[int] = frozenset()
-    judged_from: float = -inf
-    """A change before this unit came from an edit, or was there before the check."""
+    judged: Set[int] = frozenset()
+    """The units that new data changed."""
+    recorded: Set[int] = frozenset()
+    """Those that an edit changed, or that were there before the check."""
     cut_before: int | None = None
     """The oldest time, if rows older than that have left the table."""
     completed: int | None = None
@@ -74,8 +74,7 @@ def windows_to_check(
     calendar: Calendar, change: TimeChange, due: Iterable[int] = (), in_ledger: Container[int] = ()
 ) -> dict[int, Reason]:
     """The windows that a run measures, by number, oldest first."""
-    newest, committed, step = change.newest, change.committed, calendar.units
-    judged = {unit for unit in change.changed if unit >= change.judged_from}
+    newest, committed, judged, step = change.newest, change.committed, change.judged, calendar.units
     last = max(judged | ({newest} if newest is not None else set()), default=committed or 0)
 
     def holding(unit: int) -> int:
@@ -85,7 +84,7 @@ def windows_to_check(
             return aligned
         return next((number for number in (aligned, *range(unit, unit + step)) if number in in_ledger), aligned)
 
-    reasons = dict.fromkeys(map(holding, change.changed - judged), Reason.RECORDED)
+    reasons = dict.fromkeys(map(holding, change.recorded - judged), Reason.RECORDED)
     reasons |= dict.fromkeys(map(holding, judged), Reason.CHANGED)
     if newest is not None:
         if committed is not None:
