@@ -193,16 +193,8 @@ class RunEntry(NamedTuple):
 
     run: int
     at: datetime
-    model: str
-    status: Status
     warned: bool
-    written: bool
-    rows: int | None
-    message: str | None
-    seconds: float
-    changes: WriteSummary | None
-    notes: tuple[Note, ...] = ()
-    rolled_back: bool = False
+    result: ModelResult  # without its checks
 
 
 class RowSet(NamedTuple):

@@ -26,7 +26,7 @@ from ondatra_tui.history.incidents import Failure, Outcome, read_failures
 from ondatra_tui.history.notices import notices_path, open_notices
 from ondatra_tui.history.points import recount
 from ondatra_tui.history.runs import encode_marks, latest_results
-from ondatra_tui.history.schema import create_tables, tables
+from ondatra_tui.history.schema import create_tables
 from ondatra_tui.results import NoteKind
 
 # The history. Format 1 dated a window by its newest value. Formats 1 and 2 had marked days in place of incidents.
@@ -64,10 +64,9 @@ def _copy_into_new_tables(db: sqlite3.Connection) -> list[str]:
     for name in ours:
         db.execute(f"ALTER TABLE {name} RENAME TO old_{name}")
     create_tables(db)
-    schema = tables(db)
+    shared = "SELECT name FROM pragma_table_info(?1) INTERSECT SELECT name FROM pragma_table_info('old_' || ?1)"
     for name in ours:
-        old, new = (schema.table(table).columns_dict for table in (f"old_{name}", name))
-        columns = ", ".join(column for column in new if column in old)
+        columns = ", ".join(column for (column,) in db.execute(shared, [name]))
         db.execute(f"INSERT INTO {name} ({columns}) SELECT {columns} FROM old_{name} ORDER BY rowid")
     return [*(f"old_{name}" for name in ours), "incident_days", "_sqlite_migrations"]
 

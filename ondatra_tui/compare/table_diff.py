@@ -6,7 +6,7 @@ from typing import Any
 
 from ondatra_tui.compare.prefilter import without_aligned, without_shared
 from ondatra_tui.compare.preview import SAMPLE_ROWS, excerpt
-from ondatra_tui.compare.row_diff import Difference, comparable, difference, differs, names
+from ondatra_tui.compare.row_diff import Difference, comparable, difference, differs, names, unmatched
 from ondatra_tui.diff_results import RowExamples, TableDiff
 from ondatra_tui.results import RowSet
 from ondatra_tui.sql.quoting import identifier
@@ -54,10 +54,7 @@ def _paired_by_key(conn: Connection, diff: Difference, counts: TableDiff) -> Tab
     tallies = ", ".join(f"count(*) FILTER ({test})" for test in [any_cell, *tests])
     pairs, changed, *cells = conn.row(f"SELECT count(*), {tallies} FROM {joined}")
     order = [*key, _RANK]
-    added, removed = (
-        _first(conn, columns, f"(SELECT a.* FROM {one} AS a ANTI JOIN {other} AS b ON {match})", order)
-        for one, other in ((new, old), (old, new))
-    )
+    added, removed = (_first(conn, columns, unmatched(*sides, match), order) for sides in ((new, old), (old, new)))
     was, now = (_first(conn, columns, f"(SELECT {side}.* FROM {joined} WHERE {any_cell})", order) for side in "ba")
     return replace(
         counts,

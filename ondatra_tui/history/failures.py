@@ -42,7 +42,8 @@ class FailureRecorder:
             return
         if redefined:
             self._redefined.add(result.model_key)
-        for failure in self._failures(result):
+        checks = _by_id(result.model_key, result.checks)
+        for failure in self._failures(result, checks):
             failure.saved = saved
             known = standing.pop(failure.key, None)
             if known and self._outgrows_verdict(known, failure):
@@ -50,11 +51,8 @@ class FailureRecorder:
             elif known:
                 self._renew(known, failure)
             self._seen.append(failure)
-        by_measure = defaultdict[str, list[CheckResult]](list)
-        for ran in result.checks if standing else ():
-            by_measure[_measure(ran.check)].append(ran)
         for failure in standing.values():
-            if self._has_ended(failure, result, by_measure[failure.measure]):
+            if self._has_ended(failure, result, [ran for id_, ran in checks.items() if id_[1] == failure.measure]):
                 self._end(failure, Outcome.UNDONE if failure.saved and saved else Outcome.MENDED)
 
     def finish(self) -> None:
@@ -65,9 +63,7 @@ class FailureRecorder:
             group_failures(self._db, self._project, self._seen)
         for failure in self._seen:
             if failure.id and failure.measure:
-                link_failure(
-                    self._db, failure.model, failure.measure, failure.at if failure.start else None, failure.id
-                )
+                link_failure(self._db, failure)
 
     def _end_deleted_models(self, project: Project) -> None:
         """End their failures. Where one was the root, the first model that still fails takes its place."""
@@ -90,7 +86,7 @@ class FailureRecorder:
         where = 'model = ? AND outcome IS NULL AND ("end" IS NULL OR rolled_back OR "end" >= ?)'
         return {one.key: one for one in read_failures(self._db, where, result.model_key, since.isoformat())}
 
-    def _failures(self, result: ModelResult) -> Iterator[Failure]:
+    def _failures(self, result: ModelResult, checks: dict[CheckId, CheckResult]) -> Iterator[Failure]:
         base = Failure(
             run_id=self._run_id,
             model=result.model_key,
@@ -101,7 +97,7 @@ class FailureRecorder:
         if result.status in _STOPPED:
             message = f"{result.status}: {_first_line(result.message)}"
             yield msgspec.structs.replace(base, parts=result.status.value, message=message, blocking=True)
-        for (_, measure, position), ran in _by_id(result.model_key, result.checks).items():
+        for (_, measure, position), ran in checks.items():
             for span, failing in _failing_windows(ran).items():
                 failure = msgspec.structs.replace(
                     base, measure=measure, position=position, text=redact(ran.check.text), blocking=ran.check.blocking

@@ -1,6 +1,6 @@
 """Decides which failures are one incident: an incident absorbs another whose root's failures it explains."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from itertools import product
 from operator import attrgetter
@@ -51,18 +51,17 @@ def group_failures(db: HistoryConnection, project: Project | None, seen: Sequenc
             _store(db, incident)
 
 
-def _streaks(singles: Iterable[Incident]) -> Iterator[Incident]:
+def _streaks(singles: Iterable[Incident]) -> list[Incident]:
     """Join a check's failures in consecutive windows at once, since one run may bring thousands."""
-    streak, entry = None, None
+    streaks: list[Incident] = []
+    entry = None
     for single in singles:
-        if streak and single.entry == entry and _goes_on(streak.failures[-1], single.failures[0]):
-            streak.failures += single.failures
-            continue
-        if streak:
-            yield streak
-        streak, entry = single, single.entry
-    if streak:
-        yield streak
+        if streaks and single.entry == entry and _goes_on(streaks[-1].failures[-1], single.failures[0]):
+            streaks[-1].failures += single.failures
+        else:
+            streaks.append(single)
+            entry = single.entry
+    return streaks
 
 
 def _goes_on(a: Failure, b: Failure) -> bool:

@@ -1,13 +1,13 @@
 """Reads a check's points: for a replay or a sparkline, or only those that do not pass, which is all a record needs.
 
-Python alone judges a point. For a long history, the `records` table remembers which points did not pass a rule, so that
-only newer ones have to be judged. Whoever changes a point calls `reopen`.
+Python judges every point but the plain numbers that are sure to pass. For a long history, the `records` table remembers
+which points did not pass a rule, so that only newer ones have to be judged. Whoever changes a point calls `reopen`.
 """
 
 import json
 import math
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -17,7 +17,7 @@ from typing import NamedTuple
 from ondatra_tui import __version__
 from ondatra_tui.checks.check import Rule
 from ondatra_tui.checks.measurement import Verdict, skipped
-from ondatra_tui.checks.observation import furthest_out
+from ondatra_tui.checks.observation import furthest_out, passing_range
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import HistoryConnection, insert
 from ondatra_tui.history.encoding import VALUE_COLUMNS, measurements_of, metric_name
@@ -28,7 +28,9 @@ MAX_OBSERVATIONS = 10_000
 _WORTH_CACHING = 1_000
 """A reader writes to the history only if it had to judge more points than this."""
 _LATEST_SAVES = 100
-_SELECT = f"SELECT {VALUE_COLUMNS}, at, id, observation, edit, reconstructed, rolled_back, failure_id FROM measurements"
+_COLUMNS = f"{VALUE_COLUMNS}, at, id, observation, edit, reconstructed, rolled_back, failure_id"
+_SELECT = f"SELECT {_COLUMNS} FROM measurements"
+_SURE_TO_PASS = "coalesce(readings IS NULL AND value_text IS NULL AND value BETWEEN :low AND :high, 0)"
 _CURRENT = "series_id = :id AND superseded = 0 AND epoch >= :since"
 
 
@@ -83,16 +85,25 @@ def points(db: HistoryConnection, model: str, key: str, everything: bool = False
     series = _series(db, model, key)
     values = {"id": series.id, "since": -math.inf if everything else series.since}
     rows = db.execute(f"{_SELECT} WHERE {_CURRENT} ORDER BY epoch, id", values).fetchall()
-    return _points(rows if everything else _thinned(rows))
+    return list(map(_point, rows if everything else _thinned(rows)))
+
+
+def latest_points(db: HistoryConnection, model: str, rule: Rule, limit: int) -> list[HistoryPoint | float]:
+    """Read the latest points, oldest first. Of a plain value that is sure to pass, read only that."""
+    low, high = passing_range(rule)
+    values = _series(db, model, rule.metric.key)._asdict() | {"low": low, "high": high}
+    latest = f"measurements WHERE {_CURRENT} ORDER BY epoch DESC, id DESC LIMIT {limit}"
+    rows = db.execute(f"SELECT {_COLUMNS}, {_SURE_TO_PASS} FROM {latest}", values)
+    return [row[0] if row[-1] else _point(row) for row in reversed(rows.fetchall())]
 
 
 class RecordReader:
-    """Reads the little that each check's record and sparkline need. `keep` then caches what had to be judged."""
+    """Reads the little that each check's record needs. `keep` then caches what had to be judged."""
 
     def __init__(self, db: HistoryConnection) -> None:
         self._db = db
         self._judged = 0
-        self._records: list[dict[str, object]] = []
+        self._records: list[Mapping[str, object]] = []
 
     def doubtful_points(self, model: str, rule: Rule) -> tuple[list[HistoryPoint], PassedObservations]:
         """Read the last edit and the observations that do not pass the rule, and only count the others."""
@@ -101,7 +112,7 @@ class RecordReader:
         values = series._asdict() | {"ids": json.dumps(ids), "edit": last_edit(db, series.id)}
         listed = "id IN (SELECT value FROM json_each(:ids))"
         query = f"{_SELECT} WHERE {listed} AND observation AND +epoch >= :since ORDER BY epoch, id"
-        read = _points(db.execute(query, values)) if ids else []
+        read = list(map(_point, db.execute(query, values))) if ids else []
         reconstructed = series.reconstructions - sum(point.reconstructed for point in read)
         passed = PassedObservations(series.observations - len(read), reconstructed)
         latest = f"""SELECT epoch, reconstructed, iif(rolled_back, 0, base) FROM measurements
@@ -112,24 +123,11 @@ class RecordReader:
             since = db.execute(latest.format("AND +id >= :edit"), values).fetchall()
             flags, rows = sum(row[1] for row in since), int(sum(row[2] or 0 for row in since))
             passed = passed._replace(since_edit=len(since), reconstructed_since_edit=flags, rows_since_edit=rows)
-        for edit in _points(db.execute(f"{_SELECT} WHERE id = :edit", values)) if values["edit"] else ():
+        for edit in map(_point, db.execute(f"{_SELECT} WHERE id = :edit", values)) if values["edit"] else ():
             # As an observation it is read or counted already, so it only marks the place.
             marker = edit._replace(measurement=skipped(""), others=(), is_observation=False)
             read.insert(0, marker if edit.is_observation else edit)
         return read, passed
-
-    def latest_points(self, model: str, rule: Rule, limit: int) -> list[HistoryPoint | float]:
-        """Read the latest points, oldest first. Of a plain value that is known to pass, read only that."""
-        series = _series(self._db, model, rule.metric.key)
-        judged_to, ids = (0, []) if rule.expected or rule.percent else self._cached(series, rule)
-        rows = self._db.execute(
-            f"{_SELECT} WHERE {_CURRENT} ORDER BY epoch DESC, id DESC LIMIT {limit}", series._asdict()
-        )
-        doubtful = set(ids)
-        return [
-            row[0] if row[7] <= judged_to and row[7] not in doubtful and not (row[1] or row[5]) else _points([row])[0]
-            for row in reversed(rows.fetchall())
-        ]
 
     def keep(self) -> None:
         """Cache the records. This fails at once if the history is read-only, or has been written since it was read."""
@@ -137,25 +135,22 @@ class RecordReader:
             for record in self._records if self._judged > _WORTH_CACHING else ():
                 insert(self._db, "records", record, replace=True)
 
-    def _cached(self, series: _Series, rule: Rule) -> tuple[int, list[int]]:
-        """The id up to which points have been judged, and the ids of those that did not pass."""
-        query = "SELECT judged_to, not_passing FROM records WHERE series_id = ? AND rule = ?"
-        judged_to, ids = self._db.execute(query, (series.id, _rule_digest(rule))).fetchone() or (0, "[]")
-        return judged_to, [id_ for id_ in json.loads(ids) if id_ <= judged_to]
-
     def _not_passing(self, series: _Series, rule: Rule) -> list[int]:
-        judged_to, ids = self._cached(series, rule)
+        """The ids of the points that do not pass. Only those that are newer than the cached record are judged."""
+        db, record = self._db, {"series_id": series.id, "rule": _rule_digest(rule)}
+        query = "SELECT judged_to, not_passing FROM records WHERE series_id = :series_id AND rule = :rule"
+        judged_to, cached = db.execute(query, record).fetchone() or (0, "[]")
+        ids = [id_ for id_ in json.loads(cached) if id_ <= judged_to]
         index = "series_id" if judged_to else "series_id_superseded_epoch"
-        rows = self._db.execute(
-            f"""SELECT {VALUE_COLUMNS}, id FROM measurements INDEXED BY idx_measurements_{index}
-            WHERE {_CURRENT} AND id > :judged_to""",
-            series._asdict() | {"judged_to": judged_to},
-        ).fetchall()
-        if rows:
-            ids += [row[6] for row in rows if furthest_out(rule, measurements_of(row))[1] is not Verdict.PASS]
-            self._judged += len(rows)
-            record = {"series_id": series.id, "rule": _rule_digest(rule), "judged_to": max(map(itemgetter(6), rows))}
-            self._records.append(record | {"not_passing": json.dumps(ids)})
+        new = f"measurements INDEXED BY idx_measurements_{index} WHERE {_CURRENT} AND id > :judged_to"
+        low, high = passing_range(rule)
+        values = series._asdict() | {"judged_to": judged_to, "low": low, "high": high}
+        count, last = db.execute(f"SELECT count(*), max(id) FROM {new}", values).fetchone()
+        if count:
+            rows = db.execute(f"SELECT {VALUE_COLUMNS}, id FROM {new} AND NOT {_SURE_TO_PASS}", values)
+            ids += [row[-1] for row in rows if furthest_out(rule, measurements_of(row))[1] is not Verdict.PASS]
+            self._judged += count
+            self._records.append(record | {"judged_to": last, "not_passing": json.dumps(ids)})
         return ids
 
 
@@ -174,11 +169,8 @@ def _thinned(rows: list[sqlite3.Row]) -> list[sqlite3.Row]:
     return [row for row in rows if row["id"] not in dropped] if dropped else rows
 
 
-def _points(rows: Iterable[sqlite3.Row]) -> list[HistoryPoint]:
-    read = []
-    for row in rows:
-        at, order, observation, edit, reconstructed, rolled_back, failure = row[6:]
-        flags = observation == 1, edit == 1, reconstructed == 1, rolled_back == 1, False
-        *others, last = measurements_of(row)
-        read.append(HistoryPoint(datetime.fromisoformat(at), last, *flags, order, tuple(others), failure))
-    return read
+def _point(row: sqlite3.Row) -> HistoryPoint:
+    at, order, observation, edit, reconstructed, rolled_back, failure = row[6:13]
+    flags = observation == 1, edit == 1, reconstructed == 1, rolled_back == 1, False
+    *others, last = measurements_of(row)
+    return HistoryPoint(datetime.fromisoformat(at), last, *flags, order, tuple(others), failure)

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
-from itertools import islice
 
 import msgspec
 
@@ -40,15 +39,19 @@ def record_run(
     project: Project | None = None,
 ) -> int:
     run_id = insert(db, "runs", {"at": at.isoformat(), "trigger": trigger, "seconds": round(seconds, 4)})
-    known = {row["model"]: row for row in db.execute("SELECT * FROM models")}
+    latest = db.execute("SELECT models.*, notes FROM models JOIN results ON results.id = result_id")
+    known = {row["model"]: row for row in latest}
     failures = FailureRecorder(db, project, run_id, at)
     order = {key: place for place, key in enumerate(project.models if project else ())}
     for result in sorted(results, key=lambda result: order.get(result.model_key, 0)):
         key, summary, last = result.model_key, result_digest(result), known.get(result.model_key)
         same = last is not None and summary == last["result_digest"]
-        if changed := not same or result.written or result.rolled_back or _has_new_notes(db, result):
-            if last is not None:
-                _retire_verdicts(db, last["result_id"], repeated=same)
+        # A repeated note is logged once, and a run without any keeps the last.
+        has_new_notes = last and result.notes and last["notes"] != to_json([note._asdict() for note in result.notes])
+        if changed := not same or result.written or result.rolled_back or has_new_notes:
+            if last is not None:  # only the latest result keeps its measurements, and repeated verdicts are kept once
+                retire = "DELETE FROM verdicts" if same else "UPDATE verdicts SET readings = NULL, marks = NULL"
+                db.execute(f"{retire} WHERE result_id = ?", (last["result_id"],))
             result_id = _record_result(db, run_id, result, at)
             db.execute(
                 "INSERT INTO models (model, result_id, result_digest) VALUES (?1, ?2, ?3) "
@@ -74,15 +77,6 @@ def _definition(project: Project, key: str) -> str:
     return digest(project.lineages[key], model.text, *read)
 
 
-def _has_new_notes(db: HistoryConnection, result: ModelResult) -> bool:
-    """Return whether to log the notes. A repeated note is logged once, and a run without any keeps the last."""
-    if not result.notes:
-        return False
-    query = "SELECT notes FROM results JOIN models ON results.id = result_id WHERE models.model = ?"
-    stored = db.execute(query, (result.model_key,)).fetchone()[0]
-    return bool(stored != to_json([note._asdict() for note in result.notes]))
-
-
 def result_digest(result: ModelResult) -> str:
     """Hash the status, table and measurements, leaving out ages, which grow by themselves."""
     table = result.version
@@ -93,12 +87,6 @@ def result_digest(result: ModelResult) -> str:
         checks.append((ran.check.level, ran.check.text, ran.check.key, ran.check.line, ran.verdict, values))
     status = (result.status, result.quarantined) if result.quarantined else result.status
     return digest(status, result.status is Status.FAILED or result.message, result.path, version, checks)
-
-
-def _retire_verdicts(db: HistoryConnection, result_id: int, *, repeated: bool) -> None:
-    """Drop the measurements of a result that is no longer the latest, and its verdicts too if the next repeats them."""
-    statement = "DELETE FROM verdicts" if repeated else "UPDATE verdicts SET readings = NULL, marks = NULL"
-    db.execute(f"{statement} WHERE result_id = ?", (result_id,))
 
 
 def _record_result(db: HistoryConnection, run_id: int, result: ModelResult, at: datetime) -> int:
@@ -154,17 +142,14 @@ def _kept_measurements(result: CheckResult) -> Sequence[Measurement]:
 
 def latest_results(db: HistoryConnection, model: str | None = None) -> dict[str, ModelResult]:
     """Read the latest result of each model, or of the given one."""
-    latest = "SELECT result_id FROM models WHERE model = coalesce(?, model)"
+    latest = "(SELECT result_id FROM models WHERE model = coalesce(?, model))"
     samples = {(row["model"], row["measure"]): row["rows"] for row in db.execute("SELECT * FROM samples")}
-    verdicts: dict[int, list[sqlite3.Row]] = defaultdict(list)
-    for row in db.execute(f"SELECT * FROM verdicts WHERE result_id IN ({latest}) ORDER BY rowid", (model,)):
-        verdicts[row["result_id"]].append(row)
-    return {
-        row["model"]: _model_result(
-            row, (_check_result(verdict, row["model"], samples) for verdict in verdicts[row["id"]])
-        )
-        for row in db.execute(f"SELECT * FROM results WHERE id IN ({latest})", (model,))
-    }
+    checks = defaultdict(list)
+    results = {row["id"]: row for row in db.execute(f"SELECT * FROM results WHERE id IN {latest}", (model,))}
+    for row in db.execute(f"SELECT * FROM verdicts WHERE result_id IN {latest} ORDER BY rowid", (model,)):
+        key = results[row["result_id"]]["model"]
+        checks[key].append(_check_result(row, samples.get((key, row["measure"]))))
+    return {row["model"]: _model_result(row, checks[row["model"]]) for row in results.values()}
 
 
 def _model_result(row: sqlite3.Row, checks: Iterable[CheckResult]) -> ModelResult:
@@ -178,18 +163,14 @@ def _model_result(row: sqlite3.Row, checks: Iterable[CheckResult]) -> ModelResul
         quarantined=row["quarantined"],
         message=row["message"],
         line=row["line"],
-        notes=_notes(row["notes"]),
+        notes=tuple(from_object(note, Note) for note in json.loads(row["notes"] or "[]")),
         checks=tuple(checks),
         rolled_back=bool(row["rolled_back"]),
-        changes=_changes(row["changes"]),
+        changes=from_object(json.loads(row["changes"]), WriteSummary) if row["changes"] else None,
         remedies=msgspec.json.decode(row["remedies"] or "{}", type=dict[Remedy, str]),
         seconds=row["seconds"],
         new_files=tuple(json.loads(row["new_files"] or "[]")),
     )
-
-
-def _notes(encoded: str | None) -> tuple[Note, ...]:
-    return tuple(from_object(note, Note) for note in json.loads(encoded or "[]"))
 
 
 @lru_cache(maxsize=4096)
@@ -200,13 +181,12 @@ def _check(level: str, text: str, line: int | None) -> Check:
         return Check(Level(level), text, line, None, str(error))
 
 
-def _check_result(row: sqlite3.Row, model: str, samples: dict[tuple[str, str], str]) -> CheckResult:
+def _check_result(row: sqlite3.Row, sample: str | None) -> CheckResult:
     check, verdict, value = _check(row["level"], row["text"], row["line"]), Verdict(row["status"]), row["value"]
-    sample = samples.get((model, row["measure"])) if verdict in _OFFENDED else None
     value = int(value) if isinstance(value, float) and value.is_integer() else value
     measurements = tuple(map(from_plain, json.loads(row["readings"] or "[]")))
     marks = msgspec.json.decode(row["marks"] or "[]", type=tuple[Mark, ...])
-    rows = tuple(json.loads(sample)) if sample else ()
+    rows = tuple(json.loads(sample)) if sample and verdict in _OFFENDED else ()
     result = CheckResult(
         check, verdict, value, row["message"], rows, measurements, marks=marks, recorded_metric=row["measure"]
     )
@@ -216,13 +196,11 @@ def _check_result(row: sqlite3.Row, model: str, samples: dict[tuple[str, str], s
     return replace(result, reported=again.reported, failures=again.failures)
 
 
-def _changes(encoded: str | None) -> WriteSummary | None:
-    return from_object(json.loads(encoded), WriteSummary) if encoded else None
-
-
-def run_log(db: HistoryConnection, model: str, limit: int) -> list[RunEntry]:
-    """Read a model's latest results, newest first."""
-    return list(islice(_log(db, model), limit))
+def run_log(db: HistoryConnection, model: str) -> Iterator[RunEntry]:
+    """Read a model's results, newest first and without their checks."""
+    query = "SELECT results.*, at FROM results JOIN runs ON runs.id = run_id WHERE model = ? ORDER BY results.id DESC"
+    for row in db.execute(query, (model,)):
+        yield RunEntry(row["run_id"], datetime.fromisoformat(row["at"]), bool(row["warned"]), _model_result(row, ()))
 
 
 def log_between(
@@ -230,24 +208,12 @@ def log_between(
 ) -> tuple[RunEntry | None, list[RunEntry]]:
     """Read a model's last result before a period, and those in it, oldest first."""
     entries: list[RunEntry] = []
-    for entry in _log(db, model):
+    for entry in run_log(db, model):
         if entry.at < start:
             return entry, entries[::-1]
         if entry.at <= end:
             entries.append(entry)
     return None, entries[::-1]
-
-
-def _log(db: HistoryConnection, model: str) -> Iterator[RunEntry]:
-    query = (
-        "SELECT results.*, runs.at FROM results JOIN runs ON runs.id = run_id WHERE model = ? ORDER BY results.id DESC"
-    )
-    for row in db.execute(query, (model,)):
-        yield RunEntry(
-            row["run_id"], datetime.fromisoformat(row["at"]), row["name"], Status(row["status"]), bool(row["warned"]),
-            bool(row["written"]), row["rows"], row["message"], row["seconds"], _changes(row["changes"]),
-            _notes(row["notes"]), bool(row["rolled_back"]),
-        )  # fmt: skip
 
 
 def latest_zone(db: HistoryConnection) -> tzinfo:

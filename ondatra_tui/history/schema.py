@@ -4,10 +4,6 @@ import sqlite3
 import sys
 from importlib.abc import MetaPathFinder
 from threading import get_ident
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from sqlite_utils import Database
 
 
 class _WithoutDataFrames(MetaPathFinder):
@@ -21,25 +17,14 @@ class _WithoutDataFrames(MetaPathFinder):
             raise ModuleNotFoundError(fullname)
 
 
-def tables(connection: sqlite3.Connection) -> "Database":
-    """Wrap the connection in sqlite-utils."""
+def create_tables(connection: sqlite3.Connection) -> None:
     sys.meta_path = [finder := _WithoutDataFrames(), *sys.meta_path]
     try:
         from sqlite_utils import Database
     finally:
         sys.meta_path = [other for other in sys.meta_path if other is not finder]
-    return Database(connection, execute_plugins=False)
+    db = Database(connection, execute_plugins=False)
 
-
-def create_tables(connection: sqlite3.Connection) -> None:
-    db = tables(connection)
-    _log_tables(db)
-    _incident_tables(db)
-    _evidence_tables(db)
-    _views(db)
-
-
-def _log_tables(db: "Database") -> None:
     db.table("runs").create({"id": int, "at": str, "trigger": str, "seconds": float}, pk="id")
     # A result is logged when a model did work, or when anything in its verdicts changed.
     db.table("results").create(
@@ -63,8 +48,6 @@ def _log_tables(db: "Database") -> None:
     ).create_index(["result_id"])
     db.table("samples").create({"model": str, "measure": str, "at": str, "rows": str}, pk=("model", "measure"))
 
-
-def _incident_tables(db: "Database") -> None:
     db.table("incidents").create({"id": int, "model": str, "accepted": int}, pk="id")
     db.table("failures").create(
         {"id": int, "incident_id": int, "run_id": int, "model": str, "name": str, "measure": str, "position": int}
@@ -74,8 +57,6 @@ def _incident_tables(db: "Database") -> None:
         foreign_keys=[("incident_id", "incidents", "id"), ("run_id", "runs", "id")],
     ).create_index(["model", "outcome"]).create_index(["incident_id"])
 
-
-def _evidence_tables(db: "Database") -> None:
     # A series is one metric, whatever its check's level and threshold, with hashes of the data that it last saw.
     db.table("series").create(
         {"id": int, "model": str, "measure": str, "observations": int, "reconstructions": int}
@@ -108,9 +89,7 @@ def _evidence_tables(db: "Database") -> None:
         pk="id",
     ).create_index(["model", "period_seconds", "epoch"])
 
-
-def _views(db: "Database") -> None:
-    """Create views for people who query the file. No code reads them."""
+    # The views are for people who query the file. No code reads them.
     db.create_view(
         "observations",
         """SELECT series.model, series.measure, point.at, coalesce(value, value_text) AS value, note, reconstructed,

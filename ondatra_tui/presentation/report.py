@@ -62,13 +62,13 @@ def day_cells(report: Report, model: ModelRecord) -> list[tuple[str, StatusIcon]
     """The worst state of a model on each day, or in each few days. A state lasts until the next is recorded."""
     period = days_between(report.start.date(), report.end.date())
     size, pending = math.ceil(len(period) / _MOST_CELLS), model.entries[::-1]
-    state = status_icon(model.before.status, model.before.warned) if model.before else UNKNOWN
+    state = status_icon(model.before.result.status, model.before.warned) if model.before else UNKNOWN
     cells = []
     for span in (period[at : at + size] for at in range(0, len(period), size)):
         seen = []
         while pending and pending[-1].at.date() <= span[-1]:
             entry = pending.pop()
-            seen.append(state := status_icon(entry.status, entry.warned))
+            seen.append(state := status_icon(entry.result.status, entry.warned))
         cells.append((days(span[0], span[-1]), min(seen or [state], key=ICONS.index)))
     return cells
 

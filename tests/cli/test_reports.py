@@ -49,7 +49,7 @@ def test_a_note_is_kept_once_though_nothing_else_changed_and_status_shows_it(pro
     with project.workspace().history.writing() as db:
         for outcome in (quiet, noted, noted, quiet):
             record_run(db, datetime.now(UTC), "run", 0, [outcome])
-        assert [entry.notes for entry in run_log(db, "s.a", 9)] == [(NOTE,), ()]
+        assert [entry.result.notes for entry in run_log(db, "s.a")] == [(NOTE,), ()]
         assert latest_results(db)["s.a"].notes == (NOTE,)
     assert f"note: {NOTE.text}" in project.call("status").stdout
     [line] = project.json("status")

@@ -5,6 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
+from ondatra_tui.checks.observation import furthest_out
 from ondatra_tui.presentation.charts.palette import MONO
 from ondatra_tui.presentation.charts.series import spark_of
 from ondatra_tui.workspace.actions.history import recent_points, records, replays
@@ -146,6 +147,16 @@ def test_only_the_latest_observations_are_evidence_and_history_lists_all(project
         counts.append((replay.record.fired, replay.record.observations))
     assert counts == [(0, 1), (2, 5), (1, 5), (0, 5)]
     assert len(project.json("history", "s.a", "max", "--all")) == 11
+
+
+def test_a_record_judges_no_plain_value_that_is_within_the_limits(project):
+    project.model("s.a", FEED, "warning: max(x) < 9 OVER LAST 1d OF ts")
+    for last in (1, 4):
+        deliver(project, [(day, 0, 0, 9 if day == 3 else 1) for day in range(1, last + 1)], "09T12:00")
+    workspace = project.workspace()
+    with patch("ondatra_tui.history.points.furthest_out", wraps=furthest_out) as judge:
+        (record,) = records(workspace, [("s.a", workspace.project().models["s.a"].checks[0].rule)]).values()
+    assert (record.observations, record.fired, judge.call_count) == (4, 1, 1)
 
 
 def assert_shortcuts_equal_replays(project, key):

@@ -114,26 +114,27 @@ class RunsPane(TextPane):
 
 
 def _result(run: RunEntry) -> str:
-    return " · ".join([_what_happened(run), *(note.text for note in run.notes)])
+    return " · ".join([_what_happened(run), *(note.text for note in run.result.notes)])
 
 
 def _what_happened(run: RunEntry) -> str:
-    if run.status is Status.OK:
-        did = row_change(run.changes) if run.written and run.changes else "no write"
+    result = run.result
+    if result.status is Status.OK:
+        did = row_change(result.changes) if result.written and result.changes else "no write"
         return f"{did}, warned" if run.warned else did
-    if run.status is Status.BLOCKED:
-        return run.message or run.status
-    return f"{'rolled back' if run.status is Status.FAILED and run.changes else run.status}: {run.message}"
+    if result.status is Status.BLOCKED:
+        return result.message or result.status
+    return f"{'rolled back' if result.status is Status.FAILED and result.changes else result.status}: {result.message}"
 
 
 def _run_line(run: RunEntry, palette: Palette) -> Text:
-    mark = status_icon(run.status, run.warned)
+    mark = status_icon(run.result.status, run.warned)
     return Text.assemble(
         mark.drawn(palette),
         (f" {run.run:>4}  {run.at.astimezone():%b %d %H:%M} ", palette.muted),
-        f"{format_value(run.rows):>7} ",
-        (f"{duration(run.seconds):>7}  ", palette.muted),
-        (safe(_result(run), _LONGEST_RESULT), palette.text if run.status is Status.OK else mark.style(palette)),
+        f"{format_value(run.result.rows):>7} ",
+        (f"{duration(run.result.seconds):>7}  ", palette.muted),
+        (safe(_result(run), _LONGEST_RESULT), palette.text if run.result.status is Status.OK else mark.style(palette)),
     )
 
 

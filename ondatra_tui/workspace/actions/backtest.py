@@ -10,7 +10,7 @@ from ondatra_tui.checks.measurement import Group, Measurement
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import RefusedError
-from ondatra_tui.history.backtests import record_backtest
+from ondatra_tui.history.observations import record_backtest
 from ondatra_tui.history.profiles import record_profiles
 from ondatra_tui.measure.backtest import Backtester, BacktestRange, time_column
 from ondatra_tui.measure.measurer import Measurer

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import date, datetime
+from itertools import islice
 
 from ondatra_tui.advice.replay import Recent, Record, Replay
 from ondatra_tui.checks.check import Check, Level, Rule
@@ -14,7 +15,7 @@ from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.history import runs
 from ondatra_tui.history.encoding import metric_name
 from ondatra_tui.history.incidents import PointVerdicts
-from ondatra_tui.history.points import RecordReader, points
+from ondatra_tui.history.points import RecordReader, latest_points, points
 from ondatra_tui.history.profiles import read_profiles
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
@@ -63,7 +64,7 @@ def recent_points(
 ) -> dict[tuple[str, Rule], Recent]:
     """The latest points of each (model key, rule), for a sparkline."""
     with workspace.history.reading() as db:
-        return {(key, rule): Recent(rule, RecordReader(db).latest_points(key, rule, limit)) for key, rule in rules}
+        return {(key, rule): Recent(rule, latest_points(db, key, rule, limit)) for key, rule in rules}
 
 
 def real_days(workspace: Workspace, key: str) -> set[date]:
@@ -74,7 +75,7 @@ def real_days(workspace: Workspace, key: str) -> set[date]:
 
 def run_log(workspace: Workspace, key: str, limit: int = 200) -> list[RunEntry]:
     with workspace.history.reading() as db:
-        return runs.run_log(db, key, limit)
+        return list(islice(runs.run_log(db, key), limit))
 
 
 def recent_statuses(workspace: Workspace, keys: Iterable[str], limit: int = 10) -> dict[str, list[tuple[Status, bool]]]:

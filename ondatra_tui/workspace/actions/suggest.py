@@ -16,7 +16,7 @@ from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.errors import RefusedError
-from ondatra_tui.history.backtests import record_backtest
+from ondatra_tui.history.observations import record_backtest
 from ondatra_tui.measure.backtest import Backtester, BacktestRange, time_column
 from ondatra_tui.measure.measurer import Measurer
 from ondatra_tui.measure.survey import repeated_share, survey_table
