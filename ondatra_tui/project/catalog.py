@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.config import Config
@@ -19,6 +21,12 @@ class Catalog:
     macros: Mapping[str, list[str]] = field(default_factory=dict)  # the body of each overload, as a query
     attached_views: Mapping[str, str] = field(default_factory=dict)
     """The queries of the views in the databases that config/ attaches, by `catalog.schema.name`."""
+
+    @cached_property
+    def files(self) -> list[str]:
+        """The paths and globs that the views and macros read."""
+        queries = chain(self.sources.values(), self.attached_views.values(), *self.macros.values())
+        return sorted({pattern for query in queries if query for pattern in _stored_references(query).files})
 
 
 class Resolver:
@@ -126,10 +134,14 @@ class Resolver:
         return key in self.models or key in self.catalog.sources
 
     def _stored(self, query: str) -> Dependencies:
-        try:
-            return self.config.resolve(references(query))
-        except InputError:
-            return Dependencies(volatile=True)
+        return self.config.resolve(_stored_references(query))
+
+
+def _stored_references(query: str) -> Dependencies:
+    try:
+        return references(query)
+    except InputError:
+        return Dependencies(volatile=True)
 
 
 def _short(table: str) -> str:

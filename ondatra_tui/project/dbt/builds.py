@@ -97,7 +97,7 @@ class BuildLog:
         builds = {key: TargetBuild.of(manifest, key, at) for key, at in times.items()}
         saved = [key for key in times if self.root != self.owner or self._modified(manifest.path(key)) > times[key]]
         with suppress(UnavailableError, OSError):
-            written = read_manifest_file(self.owner, target_folder()) if saved else manifest
+            written = read_manifest_file(self.owner) if saved else manifest
             for key in written.nodes.keys() & saved:
                 checksum, path = written.nodes[key]["checksum"], written.path(key)
                 if checksum["name"] == "path" and 0 < self._modified(path) <= times[key]:  # a seed over 1 MB

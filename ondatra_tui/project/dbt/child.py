@@ -130,11 +130,11 @@ class Dbt:
                         sql = compiler.compile_node(test, self._manifest, {}, write=False).compiled_code
                         outcome = _run_test(adapter, test) if key in to_run else None
                         queried = adapter.connections.get_thread_connection().state == "open"
-                    compiled[key] = {"compiled_code": sql, "outcome": outcome, "introspective": queried}
+                    compiled[key] = {"sql": sql, "outcome": outcome, "introspective": queried}
                 except Exception as error:
                     if _LOCKED.search(str(error)):
                         raise
-                    compiled[key] = {"compile_error": str(error), "introspective": True}
+                    compiled[key] = {"error": str(error), "introspective": True}
         return compiled
 
     def build(self, database: str, nodes: list[str], hooks: list[str], refresh: str) -> Json:

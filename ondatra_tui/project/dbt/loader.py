@@ -19,7 +19,6 @@ from ondatra_tui.project.catalog import Catalog
 from ondatra_tui.project.config import Config, load_config
 from ondatra_tui.project.dbt.builds import BuildLog, CopyBuild, Outcome
 from ondatra_tui.project.dbt.manifest import (
-    Json,
     Manifest,
     Settings,
     is_unit_test,
@@ -52,8 +51,8 @@ _TOP_FILES = (
 )
 _TESTED_VERSIONS = ("1.8", "1.11", "1.12")
 _PARSED_FILE = f"{DBT_FOLDER}/parsed.json"
-_TIME_OF_RUN = re.compile(r"run_started_at|modules\.datetime|invocation_id")
-_COMPILED = dict.fromkeys(("compiled_code", "compile_error", "outcome", "introspective", "sql_inputs"))
+# A template that reads the clock, or runs a query of its own, has inputs that cannot be known.
+_UNKNOWN_INPUT = re.compile(r"run_started_at|modules\.datetime|invocation_id|run_query|\bstatement\s*\(")
 _MANY_TESTS = 50
 
 
@@ -120,7 +119,7 @@ class DbtLoader:
         """Return the manifest to read the models from, and bring `parse_failures` up to date."""
         name = f"{target_folder()}/manifest.json"
         written = file_stamp(self.root / name)
-        self.last = manifest = self._written.get(written, partial(read_manifest_file, self.root, target_folder()))
+        self.last = manifest = self._written.get(written, partial(read_manifest_file, self.root))
         self.parse_failures = {}
         for key, node in manifest.nodes.items():
             kind, path = node["resource_type"], manifest.path(key)
@@ -157,6 +156,7 @@ class LiveLoader(DbtLoader):
         super().__init__(process)
         self.announce = announce
         self.earlier_parse = self.root / target_folder()  # where dbt may find a parse to start from
+        self.view_stamps: Callable[[], list[str]] = list  # stamps the data files that the database's views read
         self._started = time.time_ns()
         self._parsed: str | None = None  # the hash of the files as the running process last parsed them
         self._compiled_for: object = None
@@ -262,39 +262,42 @@ class LiveLoader(DbtLoader):
         self.last = manifest = Manifest(self.process.call("parse", str(self.earlier_parse)))
         self._parsed = inputs if manifest.settings == settings else self.inputs_hash()
         manifest.content |= {"inputs": self._parsed, "environment": self._environment()}
-        for test in manifest.tests:
-            earlier = last.nodes.get(test["unique_id"], {}) if last else {}
-            test |= {name: earlier[name] for name in earlier.keys() & _COMPILED.keys()}
+        manifest.compiled |= {key: sql for key, sql in last.compiled.items() if key in manifest.nodes} if last else {}
         return manifest
 
     def _with_compiled_tests(self, manifest: Manifest) -> Manifest:
         """Return the manifest with the SQL that dbt gives its tests on the database that is being read."""
-        database = str(self.build.database)
-        attached = (other["path"] for other in manifest.settings.attached)
-        version = file_stamps(self.root, (path + log for path in (database, *attached) for log in ("", ".wal")))
+        version = self._data_version(manifest)
         if (manifest, version) != self._compiled_for and self._outdated_tests(manifest, version):
             self.last = manifest = copy(self.manifest(in_process=True))  # another object, so that it is read again
             outdated = self._outdated_tests(manifest, version)
             if len(outdated) > _MANY_TESTS:
                 self.announce(f"dbt is compiling {len(outdated):,} tests")
             to_run = [key for key in outdated if has_header(manifest, manifest.nodes[key])]
-            for key, compiled in self.process.call("compile", database, outdated, to_run).items():
-                test = manifest.nodes[key]
-                test |= _COMPILED | compiled | {"compile_error": redact(compiled.get("compile_error", ""))}
-                test["sql_inputs"] = self._sql_inputs(manifest, test, version)
+            manifest.compiled |= self.process.call("compile", str(self.build.database), outdated, to_run)
+            for key in outdated:
+                compiled = manifest.compiled[key]
+                compiled["error"] = redact(compiled.get("error", ""))
+                compiled["inputs"] = self._sql_inputs(manifest, key, version)
         self._compiled_for = manifest, version
         return manifest
 
+    def _data_version(self, manifest: Manifest) -> object:
+        """The version of all that a query can read: the database, those attached, and the files behind its views."""
+        databases = str(self.build.database), *(other["path"] for other in manifest.settings.attached)
+        stamps = file_stamps(self.root, (path + log for path in databases for log in ("", ".wal")))
+        is_queried = any(compiled.get("introspective") for compiled in manifest.compiled.values())
+        return stamps, self.view_stamps() if is_queried else []  # a large glob would slow every save
+
     def _outdated_tests(self, manifest: Manifest, version: object) -> list[str]:
         """The tests that are judged by their SQL, if that is not known or may have changed."""
-        tests = (test for test in manifest.tests if needs_sql(manifest, test))
-        return [
-            test["unique_id"] for test in tests if test.get("sql_inputs") != self._sql_inputs(manifest, test, version)
-        ]
+        known = {key: compiled.get("inputs") for key, compiled in manifest.compiled.items()}
+        keys = (test["unique_id"] for test in manifest.tests if needs_sql(manifest, test))
+        return [key for key in keys if known.get(key) != self._sql_inputs(manifest, key, version)]
 
-    def _sql_inputs(self, manifest: Manifest, test: Json, database_version: object) -> str:
-        """A hash of all that a test's SQL depends on. An error may have had a passing cause, so it is not kept."""
-        key = test["unique_id"]
+    def _sql_inputs(self, manifest: Manifest, key: str, data_version: object) -> str:
+        """A hash of all that a test's SQL depends on. An error or an unknown input ends it with this process."""
+        compiled = manifest.compiled.get(key, {})
         read = [node for node in manifest.depends_on(key) if node in manifest.parents]
         inlined = reachable(manifest.parents, [node for node in read if not manifest.has_table(node)])
         return digest(
@@ -303,8 +306,8 @@ class LiveLoader(DbtLoader):
             manifest.macros_hash,
             manifest.settings.runs_test_headers,
             manifest.content["environment"],
-            database_version if test.get("introspective") else None,
-            self._started if test.get("compile_error") or _TIME_OF_RUN.search(manifest.template(key)) else None,
+            data_version if compiled.get("introspective") else None,
+            self._started if compiled.get("error") or _UNKNOWN_INPUT.search(manifest.template(key)) else None,
         )
 
     def _environment(self) -> str:

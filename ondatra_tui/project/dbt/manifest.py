@@ -82,6 +82,7 @@ class Manifest:
             if node["config"].get("enabled", True)  # dbt keeps the tests of a disabled model here
         }
         self.macros: dict[str, Json] = content["macros"]
+        self.compiled: dict[str, Json] = content.setdefault("compiled", {})  # what `Dbt.compile` gave for each test
         self.template, self.logic_hash = cache(self._template), cache(self._logic_hash)
         if (adapter := content["metadata"].get("adapter_type")) != "duckdb":
             raise other_adapter_error(adapter)
@@ -255,9 +256,9 @@ def other_adapter_error(adapter: str) -> UnavailableError:
     )
 
 
-def read_manifest_file(root: Path, target: str) -> Manifest:
+def read_manifest_file(root: Path) -> Manifest:
     """Read the manifest that dbt last wrote, with the tests' SQL from any earlier compilation that is still current."""
-    name = f"{target}/manifest.json"
+    name = f"{target_folder()}/manifest.json"
     try:
         content = json.loads((root / name).read_bytes())
         version = content["metadata"]["dbt_schema_version"].rpartition("/")[2].removesuffix(".json")
@@ -274,14 +275,14 @@ def read_manifest_file(root: Path, target: str) -> Manifest:
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UnavailableError(f"cannot read {name}: {error}; `dbt compile` writes it afresh") from None
     for test in manifest.tests:
-        test["compiled_code"] = test.get("compiled_code") or _compiled_earlier(root, target, test)
+        manifest.compiled[test["unique_id"]] = {"sql": test.get("compiled_code") or _compiled_earlier(root, test)}
     return manifest
 
 
-def _compiled_earlier(root: Path, target: str, test: Json) -> str | None:
+def _compiled_earlier(root: Path, test: Json) -> str | None:
     """`dbt run` leaves the tests' SQL out of the manifest, but not the files that `dbt test` wrote before it."""
     source = root / test["original_file_path"]
-    compiled = root / target / "compiled" / test["package_name"] / test["original_file_path"]
+    compiled = root / target_folder() / "compiled" / test["package_name"] / test["original_file_path"]
     compiled = compiled / test["path"] if test.get("test_metadata") else compiled
     try:
         return compiled.read_text("utf-8") if compiled.stat().st_mtime >= source.stat().st_mtime else None

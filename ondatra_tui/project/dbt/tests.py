@@ -62,24 +62,25 @@ def checks_of(manifest: Manifest, test: Json) -> list[ImportedCheck]:
     """Return a test's audit, its warning or both."""
     advice = "set `severity` (error for an audit, or warn), `error_if` or `warn_if` in its config"
     imported = partial(ImportedCheck, path=manifest.path(test["unique_id"]), name=test["name"], how_to_change=advice)
+    compiled = manifest.compiled.get(test["unique_id"], {})
     checks = []
     for level, condition in conditions(test).items():
         if text := _as_pattern(manifest, test, condition):
             checks.append(imported(level, text, None, _pattern_rule(test, text)))
-        elif outcome := test.get("outcome"):
+        elif outcome := compiled.get("outcome"):
             failures, warns, fails = outcome
             verdict = Verdict.FAIL if (fails if level is Level.AUDIT else warns) else Verdict.PASS
             message = f"dbt ran it after its sql_header, and counted {failures}"
             checks.append(imported(level, test["name"], None, None, message, verdict=verdict))
-        elif has_header(manifest, test) and not test.get("compile_error"):
+        elif has_header(manifest, test) and not compiled.get("error"):
             problem = "only dbt can run its sql_header; install ondatra-tui beside dbt"
             checks.append(imported(level, test["name"], None, None, problem))
-        elif test.get("compiled_code"):
-            rows = _rows_query(test["compiled_code"], test["config"].get("limit"))
+        elif sql := compiled.get("sql"):
+            rows = _rows_query(sql, test["config"].get("limit"))
             rule = _sql_rule(rows, test["config"]["fail_calc"], condition)
             checks.append(imported(level, test["name"], None, rule, rows_query=rows))
         else:
-            problem = test.get("compile_error") or "dbt has not compiled this test; run `dbt compile` or `dbt build`"
+            problem = compiled.get("error") or "dbt has not compiled this test; run `dbt compile` or `dbt build`"
             checks.append(imported(level, test["name"], None, None, " ".join(problem.split())))
     return checks
 

@@ -14,6 +14,7 @@ from ondatra_tui.project.dbt.builds import BuildLog, CopyBuild
 from ondatra_tui.project.dbt.loader import DbtLoader, LiveLoader
 from ondatra_tui.project.dbt.manifest import Manifest, is_unit_test
 from ondatra_tui.project.graph import reachable
+from ondatra_tui.sources.versions import stamp_files
 from ondatra_tui.sql.references import table_key
 from ondatra_tui.store.backends.file import ReadOnlyStore
 from ondatra_tui.store.copies import Copy, scratch_folder
@@ -40,7 +41,10 @@ class Target:
         self.copies, self.log = copies, log
         self.in_use: TargetCopy | None = None
         self._loading = loading
-        loader.build, loader.build_log = CopyBuild(self.path), log if isinstance(loader, LiveLoader) else None
+        loader.build = CopyBuild(self.path)
+        if isinstance(loader, LiveLoader):
+            loader.build_log = log
+            loader.view_stamps = lambda: [stamp_files(database.root, path).stamp for path in database.catalog().files]
 
     @property
     def tried_nodes(self) -> set[str]:

@@ -40,6 +40,20 @@ def test_dbt_runs_saved_sql_but_not_a_saved_check_and_leaves_the_database_free(s
         watch.until("main.fct_orders", rows=5)
 
 
+def test_a_test_that_queries_a_view_as_it_compiles_follows_the_views_files(shop):
+    rates = shop.write("data/rates.csv", "rate\n1\n")
+    shop.write("transform/rates.sql", f"from '{rates}'")
+    highest = "{% set highest = run_query('select max(rate) from ' ~ ref('rates'))[0][0] if execute %}"
+    shop.write("tests/low.sql", highest + " from {{ ref('rates') }} where {{ highest }} > 5")
+    shop.dbt("run", "-s", "rates")
+    with shop.watch() as watch:
+        watch.until("main.rates", status=Status.OK, timeout=60)
+        rates.write_text("rate\n9\n")
+        watch.until("main.rates", status=Status.FAILED)
+    rates.write_text("rate\n2\n")
+    assert shop.verdicts()["low"] == "pass"
+
+
 async def test_the_rows_tab_follows_an_edit_to_a_test(shop):
     shop.write("tests/named.sql", "select name || '!' as called from {{ ref('people') }} where id = 1")
     shop.run()
