@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import unified_diff
+from io import StringIO
 from pathlib import Path
 from tempfile import mkstemp
 
@@ -35,22 +36,18 @@ class Edit:
     def inverse(self) -> "Edit":
         return Edit(self.root, self.path, self.line, self.after, self.before)
 
-    def result(self) -> str:
+    def apply(self) -> None:
+        """Replace the file atomically, following any symlink and keeping its mode."""
         bom, lines = _read_editable(self.root, self.path)
         span = slice(self.line - 1, self.line - 1 + len(self.before))
         if tuple(lines[span]) != self.before:
             raise _file_changed_error(self.path, self.line)
         lines[span] = self.after
-        return bom + "".join(lines)
-
-    def apply(self) -> None:
-        """Replace the file atomically, following any symlink and keeping its mode."""
         target = (self.root / self.path).resolve()
-        content = self.result().encode()
         try:
             if not os.access(target, os.W_OK) or not target.stat().st_mode & 0o222:
                 raise RefusedError(f"{self.path} is read-only")
-            _replace(target, content)
+            _replace(target, (bom + "".join(lines)).encode())
         except OSError as error:
             raise RefusedError(f"cannot write {self.path}: {error.strerror}") from None
 
@@ -89,12 +86,7 @@ def _read_editable(root: Path, path: str) -> tuple[str, list[str]]:
     except (OSError, UnicodeDecodeError) as error:
         raise RefusedError(f"cannot read {path}: {error}") from None
     bom = _BOM if text.startswith(_BOM) else ""
-    return bom, _split_lines(text.removeprefix(_BOM))
-
-
-def _split_lines(text: str) -> list[str]:
-    """Split text into lines with their endings. Unlike `str.splitlines`, it knows only those that editors do."""
-    return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
+    return bom, StringIO(text.removeprefix(_BOM), newline="").readlines()
 
 
 def _file_changed_error(path: str, line: int) -> RefusedError:
@@ -106,7 +98,7 @@ def rewrite_file(root: Path, path: str, rewrite: Callable[[str], str]) -> Edit |
     exists = (root / path).exists()
     before = tuple(_read_editable(root, path)[1] if exists else ())
     ending = "\r\n" if before and before[0].endswith("\r\n") else "\n"
-    after = tuple(_split_lines(rewrite("".join(before).replace("\r\n", "\n")).replace("\n", ending)))
+    after = tuple(StringIO(rewrite("".join(before).replace("\r\n", "\n")).replace("\n", ending), newline=""))
     return (Edit if exists else NewFile)(root, path, 1, before, after) if after != before else None
 
 

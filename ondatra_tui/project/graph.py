@@ -17,10 +17,11 @@ def reversed_edges(edges: Edges) -> dict[str, list[str]]:
 
 
 def reachable(edges: Edges, starts: Iterable[str]) -> set[str]:
+    """The starts, and all that the edges lead to from them. A key that `edges` lacks leads nowhere."""
     seen = set(starts)
     pending = list(seen)
     while pending:
-        unseen = [key for key in edges[pending.pop()] if key not in seen]
+        unseen = [key for key in edges.get(pending.pop(), ()) if key not in seen]
         seen.update(unseen)
         pending += unseen
     return seen

@@ -179,7 +179,7 @@ def _with_settings(model: Model, declared: list[Directive]) -> Model:
         first = given.setdefault(directive.name, directive)
         if directive.name != "description" and directive.value.lower() != first.value.lower():
             raise InputError(f"@{directive.name} is already set on line {first.line}", directive.line)
-    kind = _kind(given.get("kind"))
+    kind = _kind(given["kind"]) if "kind" in given else Kind.TABLE
     keys = _column_list(given[kind.key_directive]) if kind.key_directive in given else ()
     if not keys and kind.needs_key:
         raise InputError(f"a {kind} needs its key: -- @{kind.key_directive}: column", given["kind"].line)
@@ -187,7 +187,7 @@ def _with_settings(model: Model, declared: list[Directive]) -> Model:
     if more:
         raise InputError("@incremental takes one column", given["incremental"].line)
     initial = given["incremental_initial"].value.strip("'") if "incremental_initial" in given else None
-    source = _source(given.get("table")) if kind.is_external else ()
+    source = _source(given["table"]) if kind.is_external and "table" in given else ()
     logic = kind, sorted(key.lower() for key in keys), (cursor or "").lower(), *(part.lower() for part in source)
     return replace(
         model,
@@ -202,17 +202,13 @@ def _with_settings(model: Model, declared: list[Directive]) -> Model:
     )
 
 
-def _source(directive: Directive | None) -> tuple[str, ...]:
-    if directive is None:
-        return ()
+def _source(directive: Directive) -> tuple[str, ...]:
     if not (parts := table_name(directive.value)):
         raise InputError('@table takes a name, such as raw.orders or shop.raw."Order Lines"', directive.line)
     return parts
 
 
-def _kind(directive: Directive | None) -> Kind:
-    if directive is None:
-        return Kind.TABLE
+def _kind(directive: Directive) -> Kind:
     try:
         return Kind(directive.value.lower())
     except ValueError:

@@ -6,7 +6,6 @@ from datetime import date
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Protocol
 
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.catalog import Catalog, Resolver
@@ -47,9 +46,8 @@ class Project:
         return self._relinked(self.catalog, {**self.unlinked, model.key: model})
 
     def _relinked(self, catalog: Catalog, unlinked: Mapping[str, Model]) -> "Project":
-        return replace(
-            _link(self.root, self.config, catalog, unlinked), typed_verdicts=self.typed_verdicts, locate=self.locate
-        )
+        linked = link_models(self.root, self.config, catalog, unlinked.values())
+        return replace(linked, typed_verdicts=self.typed_verdicts, locate=self.locate)
 
     @cached_property
     def verdicts(self) -> Verdicts:
@@ -64,10 +62,8 @@ class Project:
             own[entry.model] |= dict.fromkeys(entry.days, entry)
         judged: dict[str, dict[date, JudgedDays]] = {}
         for key in self.models:
-            judged[key] = {}
-            for parent in self.parents[key]:
-                judged[key] |= judged.get(parent, {})
-            judged[key] |= own[key]
+            upstream = {day: entry for parent in self.parents[key] for day, entry in judged.get(parent, {}).items()}
+            judged[key] = upstream | own[key]
         return judged
 
     def real_days(self, key: str) -> frozenset[date]:
@@ -145,23 +141,17 @@ class Project:
         """The macros that a query calls, and those behind the views that it reads."""
         if not self.config.macros:
             return []
-        names: set[str] = set()
-        seen: set[str] = set()
-        pending = [reads]
-        while pending:
-            reads = pending.pop()
-            names.update(reads.macros)
-            upstream = (self.models[key] for key in (self.models.keys() & reads.tables) - seen)
-            pending += [model.reads for model in upstream if model.kind.is_view]
-            seen.update(reads.tables)
-        return self.config.needed(names)
+        views = reachable(self._view_inputs, reads.tables) & self._view_inputs.keys()
+        return self.config.needed({*reads.macros, *(name for key in views for name in self.models[key].reads.macros)})
+
+    @cached_property
+    def _view_inputs(self) -> Edges:
+        return {key: model.reads.tables for key, model in self.models.items() if model.kind.is_view}
 
 
-def link_models(root: Path, config: Config, catalog: Catalog, models: Iterable[Model]) -> Project:
-    return _link(root, config, catalog, _by_key(models))
-
-
-def _link(root: Path, config: Config, catalog: Catalog, unlinked: Mapping[str, Model]) -> Project:
+def link_models(root: Path, config: Config, catalog: Catalog, read: Iterable[Model]) -> Project:
+    """Resolve what each model reads, and put the models in order. Those in a cycle get an error."""
+    unlinked = _by_key(read)
     resolver = Resolver(config, catalog, unlinked)
     models = {key: resolver.model(model) for key, model in unlinked.items()}
     named = {key: [*model.reads.tables, *_checked_tables(model, blocking=True)] for key, model in models.items()}
@@ -227,25 +217,6 @@ def _by_key(read: Iterable[Model]) -> dict[str, Model]:
     return models
 
 
-class ProjectLoader(Protocol):
-    """Reads one type of project."""
-
-    def load(self, catalog: Catalog | None = None) -> Project:
-        """Return the project as its files are now, and the same object while they are unchanged."""
-
-    def folders(self) -> list[str]:
-        """The folders to watch, relative to the project."""
-
-    def files(self) -> list[str]:
-        """The files from which the project is read, relative to it."""
-
-    def warnings(self) -> list[str]:
-        """What the user should be told once about the project as a whole."""
-
-    def close(self) -> None:
-        """End any program that it has started. Safe to call from any thread."""
-
-
 class Loader:
     """Reloads a project of plain SQL files, reading only those that changed."""
 
@@ -256,6 +227,7 @@ class Loader:
         self._project: Project | None = None
 
     def load(self, catalog: Catalog | None = None) -> Project:
+        """Return the project as its files are now, and the same object while they are unchanged."""
         catalog = catalog or Catalog()
         config = self._config.get(self._stamps("config"), partial(load_config, self.root))
         if self._project and self._project.config is not config:
@@ -271,12 +243,15 @@ class Loader:
         return self._project
 
     def folders(self) -> list[str]:
+        """The folders to watch, relative to the project."""
         return ["models", "config"]
 
     def files(self) -> list[str]:
+        """The files from which the project is read, relative to it."""
         return [path for folder in self.folders() for path in sql_files(self.root, folder)]
 
     def warnings(self) -> list[str]:
+        """What the user should be told once about the project as a whole."""
         ignored = list(list_files(self.root, "models", ".py"))
         more = and_more(len(ignored), 1)
         return [f"ignoring {ignored[0]}{more}: a model is a .sql file, and Python is not run"] if ignored else []

@@ -8,10 +8,10 @@ import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
+from uuid import uuid4
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import UnavailableError
@@ -33,13 +33,6 @@ class GitError(UnavailableError):
     """Raised when git is missing, the project is in no repository, or git fails."""
 
 
-class Revision(NamedTuple):
-    """The project that a commit's files describe. It reads the same data files as the working project."""
-
-    project: Project
-    notes: tuple[str, ...] = ()
-
-
 def commit_of(root: Path, ref: str) -> str | None:
     """The id of the commit that a ref names, or None for the HEAD of a repository with no commit yet."""
     commit = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}", may_find_none=True)
@@ -50,10 +43,10 @@ def commit_of(root: Path, ref: str) -> str | None:
     return commit.decode().strip() or None
 
 
-def revision_at(root: Path, commit: str | None) -> Revision:
-    """Read the commit's SQL files as a project."""
+def revision_at(root: Path, commit: str | None) -> tuple[Project, tuple[str, ...]]:
+    """Read the commit's SQL files as a project with the working one's data files. Return it, and any notes on it."""
     with checked_out(root, commit, _FOLDERS, (".sql",)) as (folder, notes):
-        return Revision(replace(Loader(folder).load(), root=root), notes)
+        return replace(Loader(folder).load(), root=root), notes
 
 
 @contextmanager
@@ -123,14 +116,12 @@ class _Commit:
         """Return what a path leads to, or None if that is not in the commit."""
         if links > _MOST_LINKS or not path.is_relative_to(self._top.path):
             return None
-        entry, parts = self._top, path.relative_to(self._top.path).parts
-        for done, name in enumerate(parts, 1):
-            if not (child := self._children(entry).get(name)):
-                return None
-            if child.mode == _LINK:
-                target = os.fsdecode(_git(child.repository, "cat-file", "blob", child.id))
-                return self._find(Path(os.path.normpath(entry.path.joinpath(target, *parts[done:]))), links + 1)
-            entry = child
+        if path == self._top.path:
+            return self._top
+        entry = self._children(folder).get(path.name) if (folder := self._find(path.parent, links)) else None
+        if entry and entry.mode == _LINK:
+            target = os.fsdecode(_git(entry.repository, "cat-file", "blob", entry.id))
+            return self._find(Path(os.path.normpath(entry.path.parent / target)), links + 1)
         return entry
 
     def _children(self, entry: _Entry) -> dict[str, _Entry]:
@@ -146,20 +137,13 @@ class _Commit:
 
 
 def _contents(repository: Path, entries: list[_Entry]) -> dict[_Entry, bytes]:
-    """Read many files in one call. That gives wrong sizes for filtered files, so each of those takes its own."""
-    paths = {entry: entry.path.relative_to(repository).as_posix() for entry in entries}
-    asked = "".join(f"{path}\0" for path in paths.values())
-    found = _split(_git(repository, "check-attr", "-z", "--stdin", "filter", "ident", given=asked))
-    filtered = {path for path, value in zip(found[::3], found[2::3], strict=True) if value != "unspecified"}
-    answers = BytesIO(_git(repository, "cat-file", "--batch", given="".join(f"{entry.id}\n" for entry in paths)))
-    files = {}
-    for entry, path in paths.items():
-        if not (size := answers.readline().split()[-1]).isdigit():
-            raise GitError(f"git cannot read the earlier {one_line(path)}")
-        files[entry] = answers.read(int(size) + 1)[:-1]
-        if path in filtered:
-            files[entry] = _git(repository, "cat-file", "--filters", f"--path={path}", entry.id)
-    return files
+    """Read many files in one call. git gives wrong sizes for filtered files, so a random line separates them."""
+    paths = (entry.path.relative_to(repository).as_posix().replace("\n", "?") for entry in entries)
+    asked, mark = "".join(f"{entry.id} {path}\n" for entry, path in zip(entries, paths, strict=True)), uuid4().hex
+    _, *contents = _git(repository, "cat-file", f"--batch={mark}", "--filters", given=asked).split(f"{mark}\n".encode())
+    if len(contents) != len(entries):
+        raise GitError(f"git cannot read the earlier revision, since {repository} is missing some of its objects")
+    return {entry: content[:-1] for entry, content in zip(entries, contents, strict=True)}
 
 
 def _split(output: bytes) -> list[str]:

@@ -1,7 +1,7 @@
 """Reads ondatra.toml, which may name the database, the history and the project's holidays."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from threading import Lock
@@ -37,38 +37,29 @@ def read_settings(root: Path) -> Settings:
 
     try:
         text = read_sql(root / SETTINGS_FILE)
-        return _settings(root, tomllib.loads(text), lambda word: _line_of(text, word))
+        return _settings(root, tomllib.loads(text), text)
     except tomllib.TOMLDecodeError as error:
         raise UnavailableError(f"{SETTINGS_FILE}: {error}") from None
     except InputError as error:
         raise UnavailableError(f"{SETTINGS_FILE}{f':{error.line}' if error.line else ''}: {error}") from None
 
 
-def _settings(root: Path, values: Mapping[str, Any], line_of: Callable[[str], int | None]) -> Settings:
+def _settings(root: Path, values: Mapping[str, Any], text: str) -> Settings:
     for key, value in values.items():
         if key not in _KEYS:
             hint = did_you_mean(key, _KEYS) or f"; there are {', '.join(_KEYS)}"
-            raise InputError(f"{key} is not a setting{hint}", line_of(key))
+            raise InputError(f"{key} is not a setting{hint}", _line_of(text, key))
         if key != "holidays" and not (isinstance(value, str) and value):
-            raise InputError(f"{key} takes a path in quotes", line_of(key))
+            raise InputError(f"{key} takes a path in quotes", _line_of(text, key))
     database, history, days = map(values.get, _KEYS)
     if database and not re.match(r"(?i)ducklake:|\w+://", database):
         database = str(root / Path(database).expanduser())
-    calendars = []
-    entries = days if isinstance(days, list) else [] if days is None else [days]
-    for entry in entries:
-        if (calendar := _calendar(str(entry).strip())) is None:
-            raise InputError(
-                f'{entry} is neither a date such as "2026-11-27" nor a country such as "US" or "DE-BY"',
-                line_of(str(entry)),
-            )
-        calendars.append(calendar)
-    return Settings(
-        database, root / Path(history).expanduser() if history else None, calendars, list(map(str, entries))
-    )
+    entries = list(map(str, days if isinstance(days, list) else [] if days is None else [days]))
+    calendars = [_calendar(entry.strip(), _line_of(text, entry)) for entry in entries]
+    return Settings(database, root / Path(history).expanduser() if history else None, calendars, entries)
 
 
-def _calendar(entry: str) -> Mapping[date, str] | None:
+def _calendar(entry: str, line: int | None) -> Mapping[date, str]:
     """The days that one entry of `holidays` stands for, with their names."""
     try:
         if entry[:1].isdigit():
@@ -83,7 +74,8 @@ def _calendar(entry: str) -> Mapping[date, str] | None:
         regions = {name.casefold(): name for name in (*whole.subdivisions, *whole.subdivisions_aliases)}
         return holidays.country_holidays(country, subdiv=regions.get(region.casefold(), region.upper()))
     except (ValueError, NotImplementedError, TypeError):
-        return None
+        message = f'{entry} is neither a date such as "2026-11-27" nor a country such as "US" or "DE-BY"'
+        raise InputError(message, line) from None
 
 
 def _line_of(text: str, word: str) -> int | None:

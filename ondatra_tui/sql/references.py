@@ -112,35 +112,30 @@ def is_data_file(text: str) -> bool:
 
 def references(sql: str) -> Dependencies:
     """Find a query's references. Raise unless `sql` is one read-only query."""
-    return PARSE_CACHE.get(sql, _read)
-
-
-def _read(sql: str) -> Dependencies:
-    reader = _Reader()
-    pending: list[tuple[Any, frozenset[str]]] = [(parse(sql), frozenset())]
-    while pending:
-        node, ctes = pending.pop()
-        if isinstance(node, dict):
-            pending += reader.visit(node, ctes)
-        elif isinstance(node, list):
-            pending += [(item, ctes) for item in node]
-    return reader.result()
+    return PARSE_CACHE.get(sql, lambda sql: _Reader().read(sql))
 
 
 class _Reader:
-    """Collects references from the nodes of one tree."""
+    """Collects references from a query, and from those that it passes to `query`."""
 
     def __init__(self) -> None:
         self.names: defaultdict[str, set[str]] = defaultdict(set)  # by field of `Dependencies`
         self.volatile = False
         self.ordered = False
-        self.nested = Dependencies()
 
-    def result(self) -> Dependencies:
+    def read(self, sql: str) -> Dependencies:
+        """Add a query's references, and return all that have been collected."""
+        pending: list[tuple[Any, frozenset[str]]] = [(parse(sql), frozenset())]
+        while pending:
+            node, ctes = pending.pop()
+            if isinstance(node, dict):
+                pending += self._visit(node, ctes)
+            elif isinstance(node, list):
+                pending += [(item, ctes) for item in node]
         names: dict[str, Any] = {field: tuple(sorted(values - {""})) for field, values in self.names.items()}
-        return Dependencies(**names, volatile=self.volatile, ordered=self.ordered) | self.nested
+        return Dependencies(**names, volatile=self.volatile, ordered=self.ordered)
 
-    def visit(self, node: Node, ctes: frozenset[str]) -> Iterator[tuple[Any, frozenset[str]]]:
+    def _visit(self, node: Node, ctes: frozenset[str]) -> Iterator[tuple[Any, frozenset[str]]]:
         """Note what this node names, and yield its children, each with the CTEs that it can see."""
         for cte in node.get("cte_map", {}).get("map", ()):
             yield cte["value"], ctes
@@ -225,7 +220,7 @@ class _Reader:
             for text in texts:
                 self._table([text] if "/" in text else text.replace('"', "").split("."), ctes)
         elif name == "query" and texts:
-            self.nested |= references(texts[0])
+            self.read(texts[0])
         else:
             self.names["table_functions"].add(name)
         if name not in FILE_READERS:

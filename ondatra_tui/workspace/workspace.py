@@ -15,7 +15,7 @@ from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import History
 from ondatra_tui.project.files import DBT_PROJECT_FILE, PRIVATE_FOLDER, Latest, file_stamp, find_root, is_project
-from ondatra_tui.project.project import Loader, Project, ProjectLoader
+from ondatra_tui.project.project import Loader, Project
 from ondatra_tui.project.selection import relative_path
 from ondatra_tui.project.settings import SETTINGS_FILE, Settings, read_settings
 from ondatra_tui.project.verdicts import VERDICTS_FILE, JudgedDays, Verdicts, read_verdicts
@@ -28,6 +28,7 @@ from ondatra_tui.store.session import Session
 from ondatra_tui.workspace.events import ErrorEvent, Listener, Waiting, null_listener, report_waits
 
 if TYPE_CHECKING:
+    from ondatra_tui.project.dbt.loader import DbtLoader
     from ondatra_tui.workspace.dbt.target import Target
     from ondatra_tui.workspace.production import Production
 
@@ -66,7 +67,7 @@ class Workspace:
 
             self.production = copying.Production(production, self.root)
         self.dbt: Target | None = None
-        self.loader: ProjectLoader = Loader(self.root)
+        self.loader: Loader | DbtLoader = Loader(self.root)
         with ExitStack() as on_error:
             on_error.callback(lambda: self.loader.close())
             self._open(database, history, variables)

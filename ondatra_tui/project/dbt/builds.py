@@ -13,7 +13,7 @@ import msgspec
 
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.dbt.manifest import Manifest, is_unit_test, own_sql_hash, read_manifest_file, target_folder
-from ondatra_tui.project.files import Latest, file_stamp
+from ondatra_tui.project.files import file_stamp
 
 
 class Outcome(NamedTuple):
@@ -68,11 +68,10 @@ class BuildLog:
     def __init__(self, root: Path, owner: Path, path: Path) -> None:
         self.root, self.owner, self.path = root, owner, path
         self._results = f"{target_folder()}/run_results.json"
-        self._stored = Latest[dict[str, TargetBuild]]()
 
     def builds(self, manifest: Manifest) -> dict[str, TargetBuild]:
         """The last build of each model and seed that is known to have had one."""
-        builds = self._stored.get(file_stamp(self.path), self._read)
+        builds = self._read()
         times = {key: at for key in manifest.parents if (at := self._run_at(manifest, key))}
         ended = self._modified(self._results) or math.inf  # dbt writes its results last, if it writes any
         if unseen := {key: at for key, at in times.items() if at <= ended and at != builds.get(key, _NEVER).at}:

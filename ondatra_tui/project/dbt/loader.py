@@ -30,14 +30,14 @@ from ondatra_tui.project.dbt.manifest import (
 )
 from ondatra_tui.project.dbt.process import DBT_FOLDER, DbtError, DbtProcess, dbt_is_installed
 from ondatra_tui.project.dbt.reader import ManifestReader
-from ondatra_tui.project.dbt.tests import has_header, needs_sql
+from ondatra_tui.project.dbt.tests import DataTest
 from ondatra_tui.project.files import FileStamp, Latest, file_stamp, file_stamps, list_files, read_sql, sql_files
 from ondatra_tui.project.graph import reachable
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project, link_models
 from ondatra_tui.redaction import redact
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.text import and_more
+from ondatra_tui.text import name_list
 
 SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja")
 _TOP_FILES = (
@@ -62,7 +62,7 @@ def dbt_loader(process: DbtProcess, announce: Callable[[str], None]) -> "DbtLoad
 
 
 class DbtLoader:
-    """A `ProjectLoader` that follows the manifest which the user's own dbt writes. It never starts dbt."""
+    """A loader with the methods of `Loader`, for the manifest that the user's own dbt writes. It never starts dbt."""
 
     def __init__(self, process: DbtProcess) -> None:
         self.root = process.project
@@ -107,7 +107,7 @@ class DbtLoader:
         in_target = self.build_log.builds(manifest) if self.build_log else {}
         models = self._models.get(
             (manifest, stamps, config, repr(build), failures, in_target),
-            lambda: list(ManifestReader(self.root, manifest, config).models(build, failures, in_target)),
+            lambda: list(ManifestReader(self.root, manifest, config, build).models(failures, in_target)),
         )
         catalog = catalog or Catalog()
         return self._project.get((config, catalog, models), partial(link_models, self.root, config, catalog, models))
@@ -233,7 +233,7 @@ class LiveLoader(DbtLoader):
         manifest, build = self.last, self.build
         assert manifest
         if names := [manifest.nodes[key]["name"] for key in (*manifest.parents, *manifest.unit_tests) if key in hashes]:
-            announce(f"dbt is building {', '.join(names[:3])}{and_more(len(names), 3)}")
+            announce(f"dbt is building {name_list(names, 3)}")
         hooks = [key for key in manifest.hooks if not manifest.writes_outside(key)]
         refresh = "all" if build.is_trial else "asked" if full_refresh else ""
         build.outcomes = {key: outcome for key, outcome in build.outcomes.items() if key not in hashes}
@@ -273,7 +273,7 @@ class LiveLoader(DbtLoader):
             outdated = self._outdated_tests(manifest, version)
             if len(outdated) > _MANY_TESTS:
                 self.announce(f"dbt is compiling {len(outdated):,} tests")
-            to_run = [key for key in outdated if has_header(manifest, manifest.nodes[key])]
+            to_run = [key for key in outdated if DataTest(manifest, key).has_header]
             manifest.compiled |= self.process.call("compile", str(self.build.database), outdated, to_run)
             for key in outdated:
                 compiled = manifest.compiled[key]
@@ -292,7 +292,7 @@ class LiveLoader(DbtLoader):
     def _outdated_tests(self, manifest: Manifest, version: object) -> list[str]:
         """The tests that are judged by their SQL, if that is not known or may have changed."""
         known = {key: compiled.get("inputs") for key, compiled in manifest.compiled.items()}
-        keys = (test["unique_id"] for test in manifest.tests if needs_sql(manifest, test))
+        keys = (key for key in manifest.tests if DataTest(manifest, key).needs_sql)
         return [key for key in keys if known.get(key) != self._sql_inputs(manifest, key, version)]
 
     def _sql_inputs(self, manifest: Manifest, key: str, data_version: object) -> str:

@@ -18,7 +18,6 @@ from ondatra_tui.sql.tokens import tokenize_template
 SCHEMA_VERSION = "v12"
 Json = dict[str, Any]
 
-_RELATIONS = {"model", "seed", "snapshot", "source"}
 _WRITES_FILES = re.compile(
     r"(?is)\bCOPY\b[^;]*?\bTO\s+['\"{]|\bEXPORT\s+DATABASE\b"
     r"|\bATTACH\s+(DATABASE\b|IF\b|OR\b|['{])(?![^;]*(READ_?ONLY|:memory:))"
@@ -74,6 +73,8 @@ class Manifest:
     """A manifest, as dbt writes it. Nodes are known by their `unique_id`, and disabled ones are not among them."""
 
     def __init__(self, content: Json) -> None:
+        if (adapter := content["metadata"].get("adapter_type")) != "duckdb":
+            raise other_adapter_error(adapter)
         self.content = content
         self.settings = Settings(**content.get("project", {}))
         self.nodes: dict[str, Json] = {
@@ -83,48 +84,28 @@ class Manifest:
         }
         self.macros: dict[str, Json] = content["macros"]
         self.compiled: dict[str, Json] = content.setdefault("compiled", {})  # what `Dbt.compile` gave for each test
-        self.template, self.logic_hash = cache(self._template), cache(self._logic_hash)
-        if (adapter := content["metadata"].get("adapter_type")) != "duckdb":
-            raise other_adapter_error(adapter)
-
-    @cached_property
-    def parents(self) -> Edges:
-        """The lineage of models, seeds, snapshots and sources, in dependency order."""
-        keys = {key for key, node in self.nodes.items() if node["resource_type"] in _RELATIONS}
-        edges = {key: [parent for parent in self.depends_on(key) if parent in keys] for key in keys}
-        return {key: edges[key] for key in (*in_order(edges), *sorted(keys))}
-
-    @cached_property
-    def children(self) -> Edges:
-        return reversed_edges(self.parents)
-
-    @cached_property
-    def tests(self) -> list[Json]:
-        return [node for _, node in sorted(self.nodes.items()) if node["resource_type"] == "test"]
-
-    @cached_property
-    def unit_tests(self) -> dict[str, str]:
+        self.tests, self.hooks = self._of_type("test"), self._of_type("operation")  # hooks are on-run-start and -end
+        self.unit_tests = {key: model for key in self._of_type("unit_test") for model in self.depends_on(key)[:1]}
         """The model that each unit test is of."""
-        return {key: model for key in sorted(filter(is_unit_test, self.nodes)) for model in self.depends_on(key)[:1]}
+        self.parents = self._lineage()
+        self.children = reversed_edges(self.parents)
+        self.template, self.logic_hash = cache(self._template), cache(self._logic_hash)
+        self._macro_calls = {name: macro["depends_on"]["macros"] for name, macro in self.macros.items()}
 
-    @cached_property
-    def hooks(self) -> list[str]:
-        """The project's on-run-start and on-run-end statements."""
-        return [key for key, node in self.nodes.items() if node["resource_type"] == "operation"]
+    def _of_type(self, *types: str) -> list[str]:
+        return sorted(key for key, node in self.nodes.items() if node["resource_type"] in types)
+
+    def _lineage(self) -> Edges:
+        """The parents of each model, seed, snapshot and source, in dependency order."""
+        keys = dict.fromkeys(self._of_type("model", "seed", "snapshot", "source"))
+        edges = {key: [parent for parent in self.depends_on(key) if parent in keys] for key in keys}
+        return {key: edges[key] for key in (*in_order(edges), *keys)}
 
     @cached_property
     def database(self) -> str | None:
         """The name of the target's database, or else of that with the most nodes. Others are attached to it."""
-        if self.settings.database_name:
-            return self.settings.database_name
         built = Counter(node["database"] for node in self.content["nodes"].values())
-        return max(built, key=built.__getitem__, default=None)
-
-    @cached_property
-    def own_tables(self) -> set[tuple[str, str]]:
-        """The schema and name of each table in that database, in lower case."""
-        relations = map(self.relation, self.parents)
-        return {(schema.lower(), name.lower()) for database, schema, name in relations if database == self.database}
+        return self.settings.database_name or max(built, key=built.__getitem__, default=None)
 
     def depends_on(self, key: str) -> list[str]:
         return list(self.nodes[key].get("depends_on", {}).get("nodes", ()))
@@ -182,12 +163,9 @@ class Manifest:
         node = self.nodes[key]
         return node["database"], node["schema"], node.get("identifier") or node["alias"]
 
-    def is_ambiguous(self, schema: str) -> bool:
-        """Whether a database has this schema's name, so that DuckDB needs all three parts of its tables' names."""
-        return schema.lower() in self._database_names
-
     @cached_property
-    def _database_names(self) -> set[str]:
+    def database_names(self) -> set[str]:
+        """In lower case. If a schema has one of these names, DuckDB needs all three parts of its tables' names."""
         named = (node.get("database") or "" for node in self.nodes.values())
         return {name.lower() for name in (*named, *(other["alias"] for other in self.settings.attached))}
 
@@ -201,7 +179,7 @@ class Manifest:
     def _template(self, key: str) -> str:
         """All the Jinja that a node's SQL is rendered from: its own text and arguments, and the project's macros."""
         node = self.nodes[key]
-        called = reachable(self._macro_calls, self.macros.keys() & node.get("depends_on", {}).get("macros", ()))
+        called = reachable(self._macro_calls, node.get("depends_on", {}).get("macros", ())) & self.macros.keys()
         own = [without_directives(node.get("raw_code", "")), json.dumps(node.get("test_metadata"))]
         return "\n".join([*own, *(self.macros[name]["macro_sql"] for name in sorted(called))])
 
@@ -238,11 +216,6 @@ class Manifest:
         return digest(*(macro["macro_sql"] for _, macro in sorted(self.macros.items())))
 
     @cached_property
-    def _macro_calls(self) -> Edges:
-        calls = {name: macro["depends_on"]["macros"] for name, macro in self.macros.items()}
-        return {name: [called for called in calls[name] if called in calls] for name in calls}
-
-    @cached_property
     def own_macros(self) -> set[str]:
         """The names of the macros that the project or a package defines, less any adapter prefix."""
         names = (key.split(".", 2)[1:] for key in self.macros)
@@ -274,8 +247,9 @@ def read_manifest_file(root: Path) -> Manifest:
         ) from None
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UnavailableError(f"cannot read {name}: {error}; `dbt compile` writes it afresh") from None
-    for test in manifest.tests:
-        manifest.compiled[test["unique_id"]] = {"sql": test.get("compiled_code") or _compiled_earlier(root, test)}
+    for key in manifest.tests:
+        test = manifest.nodes[key]
+        manifest.compiled[key] = {"sql": test.get("compiled_code") or _compiled_earlier(root, test)}
     return manifest
 
 

@@ -1,6 +1,7 @@
 """Turns dbt's data tests, unit tests and source freshness into checks that give dbt's verdicts."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -25,64 +26,131 @@ _MANY = 20_000  # each save reads every test again
 _COUNTS_ROWS = {"not_null", "relationships"}  # dbt's other two count distinct values, where our patterns count rows
 
 
-def conditions(test: Json) -> dict[Level, str]:
-    """The conditions on a test's number of failures under which dbt reports an error, and a warning."""
-    config = test["config"]
-    if config["severity"].lower() == "warn":
-        return {Level.WARNING: config["warn_if"]}
-    if config["warn_if"].replace(" ", "") == config["error_if"].replace(" ", ""):
-        return {Level.AUDIT: config["error_if"]}
-    return {Level.AUDIT: config["error_if"], Level.WARNING: config["warn_if"]}
+class DataTest:
+    """One of dbt's data tests. It is judged by a pattern of ours if one is sure to agree, and else by dbt's SQL."""
 
+    def __init__(self, manifest: Manifest, key: str) -> None:
+        self.manifest, self.key, self.node = manifest, key, manifest.nodes[key]
+        self.config: Json = self.node["config"]
+        self.generic: Json = self.node.get("test_metadata") or {}  # the name and the arguments of a generic test
+        self.has_header = bool(self.config.get("sql_header") and manifest.settings.runs_test_headers)
+        """Whether its query follows statements of its own, so that only dbt can run it."""
 
-def host_of(manifest: Manifest, test: Json) -> str | None:
-    """The node that a test is shown on: its own, or else the last that it reads, or the nearest with a table."""
-    read = set(manifest.depends_on(test["unique_id"]))
-    named = [subject] if (subject := _subject(manifest, test)) else [key for key in manifest.parents if key in read]
-    named.reverse()
-    hosts = (
-        [key for key in named if manifest.has_table(key)]
-        or manifest.nearest_tables(named, manifest.children)
-        or manifest.nearest_tables(named, manifest.parents)
-        or filter(manifest.has_table, manifest.parents)
-    )
-    return next(iter(hosts), None)
+    @property
+    def conditions(self) -> dict[Level, str]:
+        """The conditions on its number of failures under which dbt reports an error, and a warning."""
+        warn_if, error_if = self.config["warn_if"], self.config["error_if"]
+        if self.config["severity"].lower() == "warn":
+            return {Level.WARNING: warn_if}
+        if warn_if.replace(" ", "") == error_if.replace(" ", ""):
+            return {Level.AUDIT: error_if}
+        return {Level.AUDIT: error_if, Level.WARNING: warn_if}
 
+    @property
+    def subject(self) -> str | None:
+        """The node that a generic test is declared on. For a source, only the test's `model` argument says so."""
+        if self.node.get("attached_node"):
+            return str(self.node["attached_node"])
+        model = self.generic.get("kwargs", {}).get("model", "")
+        sources = {key: self.manifest.nodes.get(key, {}) for key in self.manifest.depends_on(self.key)}
+        calls = {key: f"source('{node.get('source_name')}', '{node.get('name')}')" for key, node in sources.items()}
+        return next((key for key, call in calls.items() if call in model), None)
 
-def needs_sql(manifest: Manifest, test: Json) -> bool:
-    return any(_as_pattern(manifest, test, condition) is None for condition in conditions(test).values())
+    @property
+    def host(self) -> str | None:
+        """The node that it is shown on: its own, or else the last that it reads, or the nearest with a table."""
+        manifest, read = self.manifest, set(self.manifest.depends_on(self.key))
+        named = [subject] if (subject := self.subject) else [key for key in manifest.parents if key in read][::-1]
+        hosts = (
+            [key for key in named if manifest.has_table(key)]
+            or manifest.nearest_tables(named, manifest.children)
+            or manifest.nearest_tables(named, manifest.parents)
+            or filter(manifest.has_table, manifest.parents)
+        )
+        return next(iter(hosts), None)
 
+    @property
+    def needs_sql(self) -> bool:
+        return not all(map(self._as_pattern, self.conditions.values()))
 
-def has_header(manifest: Manifest, test: Json) -> bool:
-    """Whether a test's query follows statements of its own, so that only dbt can run it."""
-    return bool(test["config"].get("sql_header") and manifest.settings.runs_test_headers)
+    def checks(self) -> Iterator[ImportedCheck]:
+        """Yield its audit, its warning or both."""
+        name, compiled = self.node["name"], self.manifest.compiled.get(self.key, {})
+        advice = "set `severity` (error for an audit, or warn), `error_if` or `warn_if` in its config"
+        imported = partial(ImportedCheck, path=self.manifest.path(self.key), name=name, how_to_change=advice)
+        for level, condition in self.conditions.items():
+            if pattern := self._as_pattern(condition):
+                yield imported(level, pattern, None, self._pattern_rule(pattern))
+            elif outcome := compiled.get("outcome"):
+                failures, warns, fails = outcome
+                verdict = Verdict.FAIL if (fails if level is Level.AUDIT else warns) else Verdict.PASS
+                message = f"dbt ran it after its sql_header, and counted {failures}"
+                yield imported(level, name, None, None, message, verdict=verdict)
+            elif error := compiled.get("error"):
+                yield imported(level, name, None, None, " ".join(error.split()))
+            elif self.has_header:
+                yield imported(
+                    level, name, None, None, "only dbt can run its sql_header; install ondatra-tui beside dbt"
+                )
+            elif sql := compiled.get("sql"):
+                rows = _rows_query(sql, self.config.get("limit"))
+                yield imported(level, name, None, _sql_rule(rows, self.config["fail_calc"], condition), rows_query=rows)
+            else:
+                yield imported(
+                    level, name, None, None, "dbt has not compiled this test; run `dbt compile` or `dbt build`"
+                )
 
+    def _as_pattern(self, condition: str) -> str | None:
+        """Write one of dbt's four built-in tests as a check of ours, if that is sure to give the same verdict."""
+        generic, config, subject = self.generic, self.config, self.subject
+        if not generic or generic.get("namespace") or not subject or not self.manifest.has_table(subject):
+            return None
+        overridden = {f"test_{generic['name']}", "get_where_subquery"} & self.manifest.own_macros
+        if overridden or self.has_header or config.get("limit") is not None or config["fail_calc"] != "count(*)":
+            return None
+        column = str(generic["kwargs"].get("column_name", ""))
+        pattern, allowance = self._pattern(subject), _allowance(generic["name"], condition)
+        if pattern is None or allowance is None or not _COLUMN.fullmatch(column):
+            return None
+        where = f" WHERE {config['where'].strip()}" if config.get("where") else ""
+        text = f"{column} {pattern}{allowance}{where}"
+        try:
+            parse_rule(text)
+        except InputError:
+            return None
+        return None if "\n" in text or "__" in where else text  # projects replace such markers as __3_days_ago__
 
-def checks_of(manifest: Manifest, test: Json) -> list[ImportedCheck]:
-    """Return a test's audit, its warning or both."""
-    advice = "set `severity` (error for an audit, or warn), `error_if` or `warn_if` in its config"
-    imported = partial(ImportedCheck, path=manifest.path(test["unique_id"]), name=test["name"], how_to_change=advice)
-    compiled = manifest.compiled.get(test["unique_id"], {})
-    checks = []
-    for level, condition in conditions(test).items():
-        if text := _as_pattern(manifest, test, condition):
-            checks.append(imported(level, text, None, _pattern_rule(test, text)))
-        elif outcome := compiled.get("outcome"):
-            failures, warns, fails = outcome
-            verdict = Verdict.FAIL if (fails if level is Level.AUDIT else warns) else Verdict.PASS
-            message = f"dbt ran it after its sql_header, and counted {failures}"
-            checks.append(imported(level, test["name"], None, None, message, verdict=verdict))
-        elif has_header(manifest, test) and not compiled.get("error"):
-            problem = "only dbt can run its sql_header; install ondatra-tui beside dbt"
-            checks.append(imported(level, test["name"], None, None, problem))
-        elif sql := compiled.get("sql"):
-            rows = _rows_query(sql, test["config"].get("limit"))
-            rule = _sql_rule(rows, test["config"]["fail_calc"], condition)
-            checks.append(imported(level, test["name"], None, rule, rows_query=rows))
-        else:
-            problem = compiled.get("error") or "dbt has not compiled this test; run `dbt compile` or `dbt build`"
-            checks.append(imported(level, test["name"], None, None, " ".join(problem.split())))
-    return checks
+    def _pattern(self, subject: str) -> str | None:
+        manifest, arguments = self.manifest, self.generic["kwargs"]
+        match self.generic["name"]:
+            case "not_null":
+                return "NOT NULL"
+            case "unique":
+                return "UNIQUE"
+            case "accepted_values" if isinstance(values := arguments.get("values"), list) and values:
+                if arguments.get("quote", True) is False:
+                    numbers = all(type(value) in {int, float} for value in values)
+                    return f"IN ({', '.join(map(str, values))})" if numbers else None
+                plain = not any("'" in str(value) or _JINJA.search(str(value)) for value in values)
+                return f"IN ({', '.join(literal(str(value)) for value in values)})" if plain else None
+            case "relationships" if re.fullmatch(r"\s*(ref|source)\([^()]*\)\s*", str(arguments.get("to"))):
+                parent = next((key for key in manifest.depends_on(self.key) if key != subject), subject)
+                field = str(arguments.get("field"))
+                if manifest.has_table(parent) and _COLUMN.fullmatch(field):
+                    database, *names = manifest.relation(parent)
+                    if database != manifest.database or names[0].lower() in manifest.database_names:
+                        names.insert(0, database)
+                    return f"REFERENCES {'.'.join(map(_quoted_if_needed, names))}({field})"
+        return None
+
+    def _pattern_rule(self, text: str) -> Rule:
+        """Parse its pattern, and have it compare values as dbt's SQL does, where the text '02' equals the number 2."""
+        rule, name, arguments = parse_rule(text), self.generic["name"], self.generic["kwargs"]
+        casts = name in {"accepted_values", "relationships"}
+        metric = replace(rule.metric, sql_casts=casts, counts_values=name not in _COUNTS_ROWS)
+        if name == "accepted_values" and arguments.get("quote", True) is False:
+            metric = replace(metric, arguments=tuple(sorted(map(str, arguments["values"]))))
+        return replace(rule, metric=metric)
 
 
 def unit_test_check(manifest: Manifest, key: str, outcome: tuple[str, str | None] | None) -> ImportedCheck:
@@ -97,7 +165,7 @@ def unit_test_check(manifest: Manifest, key: str, outcome: tuple[str, str | None
     )  # fmt: skip
 
 
-def freshness_checks(manifest: Manifest, key: str) -> list[ImportedCheck]:
+def freshness_checks(manifest: Manifest, key: str) -> Iterator[ImportedCheck]:
     """A source's `error_after` as an audit, and its `warn_after` as a warning."""
     node, relation = manifest.nodes[key], identifier(*manifest.relation(key))
     freshness, column = node.get("freshness") or {}, (node.get("loaded_at_field") or "").strip()
@@ -105,7 +173,6 @@ def freshness_checks(manifest: Manifest, key: str) -> list[ImportedCheck]:
     where = f" WHERE {freshness['filter'].strip()}" if freshness.get("filter") else ""
     name, advice = f"source_freshness_{node.get('source_name')}_{node['name']}", "change the source's `freshness`"
     imported = partial(ImportedCheck, path=manifest.path(key), name=name, how_to_change=advice)
-    checks = []
     for level, setting in ((Level.AUDIT, "error_after"), (Level.WARNING, "warn_after")):
         limit = freshness.get(setting) or {}
         if not (column or query) or limit.get("count") is None or not limit.get("period"):
@@ -119,19 +186,7 @@ def freshness_checks(manifest: Manifest, key: str) -> list[ImportedCheck]:
             seconds = f"(SELECT round(epoch(now()) - epoch(({newest}\n))))"
             within = Threshold("<=", Decimal(limit["count"] * SECONDS[limit["period"][0]]))
             rule = Rule(Metric("metric", arguments=(seconds,)), (within,), expressions=(seconds,))
-        checks.append(imported(level, " ".join(text.split()), None, rule))
-    return checks
-
-
-def _pattern_rule(test: Json, text: str) -> Rule:
-    """Parse a test's pattern, and have it compare values as dbt's SQL does, where the text '02' equals the number 2."""
-    rule, name, arguments = parse_rule(text), test["test_metadata"]["name"], test["test_metadata"]["kwargs"]
-    metric = replace(
-        rule.metric, sql_casts=name in {"accepted_values", "relationships"}, counts_values=name not in _COUNTS_ROWS
-    )
-    if name == "accepted_values" and arguments.get("quote", True) is False:
-        metric = replace(metric, arguments=tuple(sorted(map(str, arguments["values"]))))
-    return replace(rule, metric=metric)
+        yield imported(level, " ".join(text.split()), None, rule)
 
 
 @lru_cache(maxsize=_MANY)
@@ -152,61 +207,6 @@ def _sql_rule(rows: str, fail_calc: str, condition: str) -> Rule:
         value, threshold = f"({fail_calc} {condition})::INTEGER", Threshold("=", Decimal(0))
     failures = f"(SELECT {value} {rows})"
     return Rule(Metric("metric", arguments=(failures,)), (threshold,), expressions=(failures,))
-
-
-def _subject(manifest: Manifest, test: Json) -> str | None:
-    """The node that a generic test is declared on. For a source, only the test's `model` argument says so."""
-    if test.get("attached_node"):
-        return str(test["attached_node"])
-    model = (test.get("test_metadata") or {}).get("kwargs", {}).get("model", "")
-    sources = {key: manifest.nodes.get(key, {}) for key in manifest.depends_on(test["unique_id"])}
-    calls = {key: f"source('{node.get('source_name')}', '{node.get('name')}')" for key, node in sources.items()}
-    return next((key for key, call in calls.items() if call in model), None)
-
-
-def _as_pattern(manifest: Manifest, test: Json, condition: str) -> str | None:
-    """Write one of dbt's four built-in tests as a check of ours, if that is sure to give the same verdict."""
-    generic, config, subject = test.get("test_metadata"), test["config"], _subject(manifest, test)
-    if not generic or generic.get("namespace") or not subject or not manifest.has_table(subject):
-        return None
-    overridden = {f"test_{generic['name']}", "get_where_subquery"} & manifest.own_macros
-    if overridden or has_header(manifest, test) or config.get("limit") is not None or config["fail_calc"] != "count(*)":
-        return None
-    column = str(generic["kwargs"].get("column_name", ""))
-    pattern, allowance = _pattern(manifest, test, subject), _allowance(generic["name"], condition)
-    if pattern is None or allowance is None or not _COLUMN.fullmatch(column):
-        return None
-    where = f" WHERE {config['where'].strip()}" if config.get("where") else ""
-    text = f"{column} {pattern}{allowance}{where}"
-    try:
-        parse_rule(text)
-    except InputError:
-        return None
-    return None if "\n" in text or "__" in where else text  # projects replace such markers as __3_days_ago__
-
-
-def _pattern(manifest: Manifest, test: Json, subject: str) -> str | None:
-    arguments = test["test_metadata"]["kwargs"]
-    match test["test_metadata"]["name"]:
-        case "not_null":
-            return "NOT NULL"
-        case "unique":
-            return "UNIQUE"
-        case "accepted_values" if isinstance(values := arguments.get("values"), list) and values:
-            if arguments.get("quote", True) is False:
-                numbers = all(type(value) in {int, float} for value in values)
-                return f"IN ({', '.join(map(str, values))})" if numbers else None
-            plain = not any("'" in str(value) or _JINJA.search(str(value)) for value in values)
-            return f"IN ({', '.join(literal(str(value)) for value in values)})" if plain else None
-        case "relationships" if re.fullmatch(r"\s*(ref|source)\([^()]*\)\s*", str(arguments.get("to"))):
-            parent = next((key for key in manifest.depends_on(test["unique_id"]) if key != subject), subject)
-            field = str(arguments.get("field"))
-            if manifest.has_table(parent) and _COLUMN.fullmatch(field):
-                database, *names = manifest.relation(parent)
-                if database != manifest.database or manifest.is_ambiguous(names[0]):
-                    names.insert(0, database)
-                return f"REFERENCES {'.'.join(map(_quoted_if_needed, names))}({field})"
-    return None
 
 
 def _allowance(name: str, condition: str) -> str | None:

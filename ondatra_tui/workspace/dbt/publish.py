@@ -9,7 +9,7 @@ from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.project.dbt.manifest import Manifest
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Status
-from ondatra_tui.text import and_more, pluralize
+from ondatra_tui.text import name_list, pluralize
 from ondatra_tui.workspace.events import Event, Listener, report_waits
 from ondatra_tui.workspace.run import Run
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
@@ -67,7 +67,7 @@ def build_and_publish(
     if published:
         where = target.path.name + workspace.copy_remark
         return Publication(results, f"published {pluralize(len(built), 'model')} to {where}")
-    why = f", as {', '.join(bad[:3])}{and_more(len(bad), 3)} {'is' if len(bad) == 1 else 'are'} not ok" if bad else ""
+    why = f", as {name_list(bad, 3)} {'is' if len(bad) == 1 else 'are'} not ok" if bad else ""
     return Publication(results, f"{target.path.name} is unchanged{why}")
 
 
