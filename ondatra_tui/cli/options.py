@@ -1,10 +1,11 @@
 """What the commands share: their common arguments and options, and the `Invocation` that each is given."""
 
 import gc
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
-from dataclasses import dataclass
-from datetime import datetime
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, redirect_stdout
+from dataclasses import dataclass, field
+from datetime import date, datetime
 from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,21 +15,25 @@ import click
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.syntax.grammar import parse_duration
 from ondatra_tui.cli.main import FOLDER, remember
-from ondatra_tui.cli.output import PROGRESS, Json, echo, echo_json
-from ondatra_tui.cli.reporter import Reporter
-from ondatra_tui.errors import InputError
+from ondatra_tui.cli.output import PROGRESS, echo
+from ondatra_tui.cli.reporter import Reporter, echo_json
+from ondatra_tui.errors import InputError, RefusedError
+from ondatra_tui.project.files import find_root
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import select_check, select_model, select_models
+from ondatra_tui.workspace.records import Json
 from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
 
 if TYPE_CHECKING:
     from ondatra_tui.workspace.task import Task
 
+STDOUT = "-"
+
 
 @dataclass
 class Invocation:
-    """The shared options of one call. It opens the workspace and loads the project when they are first needed."""
+    """The shared arguments of one call. It opens the workspace and loads the project when they are first needed."""
 
     directory: Path | None = None
     database: str | None = None
@@ -38,6 +43,13 @@ class Invocation:
     as_json: bool = False
     wait: float = WAIT_SECONDS
     now: datetime | None = None
+    selector: str = ""
+    selectors: Sequence[str] = ()
+    check_selector: str = ""
+    day: datetime | None = None
+    last_day: datetime | None = None
+    output_name: str | None = None
+    cwd: Path = field(default_factory=Path.cwd)  # the working directory changes when the database is opened
 
     @cached_property
     def reporter(self) -> Reporter:
@@ -60,17 +72,43 @@ class Invocation:
 
         return Task(self.workspace, self.project, self.reporter, RunOptions(now=self.now, **options), self.wait)
 
-    def model(self, selector: str) -> Model:
-        return select_model(self.project, selector, self.workspace.cwd)
+    @cached_property
+    def model(self) -> Model:
+        return select_model(self.project, self.selector, self.cwd)
 
-    def check(self, model_selector: str, check_selector: str) -> tuple[Model, Check]:
-        model = self.model(model_selector)
-        return model, select_check(model, check_selector)
+    @cached_property
+    def check(self) -> Check:
+        return select_check(self.model, self.check_selector)
 
-    def select(self, selectors: Sequence[str]) -> tuple[set[str], set[str]]:
+    @property
+    def days(self) -> tuple[date, date]:
+        assert self.day
+        return self.day.date(), (self.last_day or self.day).date()
+
+    def select(self) -> tuple[set[str], set[str]]:
         """The keys of the named models, and the same with those that a `+` adds. Without selectors that is all."""
-        named, selected = select_models(self.project, selectors, self.workspace.cwd)
-        return named, selected if selectors else set(self.project.models)
+        named, selected = select_models(self.project, self.selectors, self.cwd)
+        return named, selected if self.selectors else set(self.project.models)
+
+    @cached_property
+    def output(self) -> Path | None:
+        """The file to write, if one is named. With `-`, it goes to standard output when the command ends."""
+        if self.output_name != STDOUT:
+            return self.writable(Path(self.output_name)) if self.output_name else None
+        if self.as_json:
+            raise click.UsageError("--json needs standard output for itself, so name a file")
+        return click.get_current_context().with_resource(_file_for_stdout())
+
+    def writable(self, path: Path) -> Path:
+        """Make a path absolute, or raise if it is in production. Either project may lie inside the other."""
+        path = self.cwd / path
+        if self.production:
+            production, real = (self.cwd / self.production.expanduser()).resolve(), path.resolve()
+            if real.is_relative_to(production):
+                root = find_root((self.cwd / (self.directory or "")).resolve())
+                if not (real.is_relative_to(root) and production in root.parents):
+                    raise RefusedError(f"{path} is in {production}, to which --from writes nothing")
+        return path
 
     def show(self, records: Iterable[Json], lines: Iterable[str]) -> None:
         """Print the records under --json, and else the lines. The other is not read, so a generator costs nothing."""
@@ -86,6 +124,23 @@ class Invocation:
         self.show([], lines)
 
 
+@contextmanager
+def _file_for_stdout() -> Iterator[Path]:
+    """Yield a scratch file, and print it at the end. Whatever else is printed meanwhile goes to stderr."""
+    from shutil import copyfileobj
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory(prefix="ondatra-") as folder:
+        (path := Path(folder, "output.csv")).touch()
+        try:
+            with redirect_stdout(sys.stderr):
+                yield path
+        finally:
+            with path.open("rb") as file:
+                copyfileobj(file, sys.stdout.buffer)
+            sys.stdout.flush()
+
+
 def pass_invocation(function: Callable[..., None]) -> Callable[..., None]:
     @wraps(function)
     def invoke(**arguments: object) -> None:
@@ -98,22 +153,22 @@ def pass_invocation(function: Callable[..., None]) -> Callable[..., None]:
 
 def command(function: Callable[..., None]) -> click.Command:
     """Make a command that takes --json, and whose first argument is an `Invocation`."""
-    return _json_option(click.command(pass_invocation(function)))
+    return json(click.command(pass_invocation(function)))
 
 
-def _remember_time(context: click.Context, parameter: click.Parameter, text: str | None) -> None:
+def _time(text: str) -> datetime:
     try:
-        moment = None if text is None else datetime.fromisoformat(text)
+        moment = datetime.fromisoformat(text)
     except ValueError:
         raise click.BadParameter("write a time such as 2026-03-01 or 2026-03-01T06:00:00Z") from None
-    if moment and not 1 < moment.year < 9999:
+    if not 1 < moment.year < 9999:
         raise click.BadParameter("the year has to be from 2 to 9998")
-    remember(context, parameter, moment)
+    return moment
 
 
-def seconds(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
+def seconds(text: str) -> int:
     try:
-        return None if text is None else parse_duration(text)
+        return parse_duration(text)
     except InputError as error:
         raise click.BadParameter(str(error)) from None
 
@@ -125,23 +180,21 @@ def stay_open() -> None:
     gc.set_threshold(1000)
 
 
-_shared = partial(click.option, expose_value=False, callback=remember)
-_json_option = _shared("--json", "as_json", is_flag=True, help="One JSON object a line, and nothing else on stdout.")
-now_option = _shared("--now", metavar="TIME", callback=_remember_time, help="Set the checks' clock.")
-wait_option = _shared(
-    "--wait",
-    metavar="SECONDS",
-    type=click.FloatRange(min=0),
-    default=10,
-    show_default=True,
-    help="How long to wait for a database that another program holds.",
-)
-on_change_option = click.option(
+_option = partial(click.option, expose_value=False, callback=remember)
+_argument = partial(click.argument, expose_value=False, callback=remember)
+_DAY = click.DateTime(["%Y-%m-%d"])
+_WAIT_HELP = "How long to wait for a database that another program holds."
+
+json = _option("--json", "as_json", is_flag=True, help="One JSON object a line, and nothing else on stdout.")
+now = _option("--now", metavar="TIME", type=_time, help="Set the checks' clock.")
+wait = _option("--wait", metavar="SECONDS", type=click.FloatRange(0), default=10, show_default=True, help=_WAIT_HELP)
+output = partial(_option, "output_name", metavar="FILE", type=click.Path(dir_okay=False, allow_dash=True))
+on_change = click.option(
     "--on-change", metavar="CMD", help="Run this shell command when an incident opens, grows or closes."
 )
-folder_argument = click.argument("folder", metavar="[DIR]", required=False, type=FOLDER)
-models_argument = click.argument("selectors", metavar="[MODEL]...", nargs=-1)
-model_argument = click.argument("selector", metavar="MODEL")
-check_argument = click.argument("check_selector", metavar="CHECK")
-day_argument = click.argument("day", metavar="DAY", type=click.DateTime(["%Y-%m-%d"]))
-last_day_argument = click.argument("last_day", metavar="[LAST_DAY]", type=click.DateTime(["%Y-%m-%d"]), required=False)
+folder = click.argument("folder", metavar="[DIR]", required=False, type=FOLDER)
+model = _argument("selector", metavar="MODEL")
+models = _argument("selectors", metavar="[MODEL]...", nargs=-1)
+check = _argument("check_selector", metavar="CHECK")
+day = _argument("day", metavar="DAY", type=_DAY)
+last_day = _argument("last_day", metavar="[LAST_DAY]", type=_DAY, required=False)

@@ -1,21 +1,14 @@
-"""Output helpers: JSON lines, aligned and coloured text, and a progress line. Users' text goes through `style`."""
+"""Prints aligned and coloured text, and a progress line. Users' text goes through `style`."""
 
-import json
-import math
 import os
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from json.encoder import encode_basestring_ascii as _quoted
 
 import click
 
-from ondatra_tui.redaction import redact
 from ondatra_tui.text import one_line, safe, sanitized, width_of
-
-Json = dict[str, object]
 
 _PROGRESS_AFTER_SECONDS = 0.3
 
@@ -61,31 +54,6 @@ def echo_error(message: str, label: str = "error") -> None:
 def warn(problems: Iterable[str]) -> None:
     for problem in problems:
         echo_error(problem, "warning")
-
-
-def echo_json(record: Mapping[str, object]) -> None:
-    PROGRESS.clear()
-    sys.stdout.write(to_json(record) + "\n")
-    sys.stdout.flush()
-
-
-def to_json(value: object) -> str:
-    """Encode like `json.dumps`, but redact credentials. Decimals keep every digit, and NaN and infinity become text."""
-    if isinstance(value, str):
-        return _quoted(redact(value))
-    if value is None:
-        return "null"
-    if isinstance(value, int):
-        return str(value).lower()
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_quoted(str(key))}: {to_json(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(to_json, value)) + "]"
-    if isinstance(value, Decimal):
-        return f"{value:f}"
-    if isinstance(value, datetime):
-        value = value.astimezone(UTC).isoformat().replace("+00:00", "Z")
-    return json.dumps(str(value) if isinstance(value, float) and not math.isfinite(value) else value)
 
 
 def padded(text: str, width: int, *, right: bool = False) -> str:

@@ -7,20 +7,7 @@ from datetime import datetime
 
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.cli.output import (
-    PROGRESS,
-    bold,
-    dim,
-    echo,
-    echo_error,
-    echo_json,
-    grid,
-    indented,
-    padded,
-    screen_width,
-    style,
-)
-from ondatra_tui.cli.records import model_record
+from ondatra_tui.cli.output import PROGRESS, bold, dim, echo, echo_error, grid, indented, padded, style
 from ondatra_tui.compare.preview import SAMPLE_ROWS
 from ondatra_tui.presentation.status import (
     StatusIcon,
@@ -34,10 +21,10 @@ from ondatra_tui.presentation.status import (
     without_write,
 )
 from ondatra_tui.project.model import ImportedCheck, place_of
-from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.text import pluralize, safe, width_of
 from ondatra_tui.workspace.events import ErrorEvent, Event, Started, Waiting
+from ondatra_tui.workspace.records import Json, model_record, to_json
 
 _SAMPLE_COLUMNS = 8
 
@@ -72,6 +59,11 @@ class Reporter:
                 echo_error(message, "error" if fatal else "warning")
 
 
+def echo_json(record: Json) -> None:
+    PROGRESS.clear()
+    print(to_json(record), flush=True)
+
+
 def styled(icon: StatusIcon) -> str:
     return style(icon.glyph, icon.colour)
 
@@ -104,15 +96,8 @@ def _headline(result: ModelResult) -> str:
     return style(action.rstrip()) + style(f" in {result.seconds * 1000:,.0f} ms", dim=True)
 
 
-def note_lines(result: ModelResult) -> Iterator[str]:
-    for note in result.notes:
-        from textwrap import wrap
-
-        text = redact(note.text)
-        room = max(20, screen_width() - len("    note: "))
-        parts = wrap(text, room, break_long_words=False, break_on_hyphens=False) if sys.stdout.isatty() else [text]
-        for index, part in enumerate(parts):
-            yield f"{style('     ' if index else 'note:', 'cyan')} {style(part)}"
+def note_lines(result: ModelResult) -> list[str]:
+    return [f"{style('note:', 'cyan')} {style(note.text)}" for note in result.notes]
 
 
 def _failure_lines(model_result: ModelResult, result: CheckResult) -> Iterator[str]:

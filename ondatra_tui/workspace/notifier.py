@@ -4,8 +4,10 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from queue import SimpleQueue
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -24,17 +26,10 @@ from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, NoteKind, Status
 from ondatra_tui.text import one_line
 from ondatra_tui.workspace.events import ErrorEvent, Listener
+from ondatra_tui.workspace.records import incident_record, model_record, to_json
 from ondatra_tui.workspace.workspace import Workspace
 
 TIMEOUT_SECONDS = 30.0
-
-
-class Notice(NamedTuple):
-    """One line for the command: a model's result, and what happened to the incident whose root it is."""
-
-    event: NoticeEvent
-    result: ModelResult
-    incident: Incident | None
 
 
 class _AfterRun(NamedTuple):
@@ -48,11 +43,10 @@ class _AfterRun(NamedTuple):
 class Notifier:
     """Sends changes to a shell command. `sender` keeps a watcher from using up the notices that cron has to send."""
 
-    def __init__(self, workspace: Workspace, command: str, sender: str, encode: Callable[[Notice], str]) -> None:
+    def __init__(self, workspace: Workspace, command: str, sender: str) -> None:
         self.workspace = workspace
         self.command = command
         self.sender = sender
-        self.encode = encode
         self._queue = SimpleQueue[_AfterRun | None]()
         self._thread: Thread | None = None
         self._process: subprocess.Popen[bytes] | None = None
@@ -95,8 +89,8 @@ class Notifier:
         history, wait = self.workspace.history.path, 2 * TIMEOUT_SECONDS
         try:
             with open_notices(history, self.sender, wait) as notices:  # committed first, in case we are killed
-                for notice in self._notices(run, notices):
-                    notices.add(self.encode(notice))
+                for line in self._news(run, notices):
+                    notices.add(line)
             with open_notices(history, self.sender, wait) as notices:
                 if self._closed or not (lines := notices.unsent()):
                     return
@@ -108,7 +102,7 @@ class Notifier:
         except UnavailableError as error:
             listener(ErrorEvent(f"--on-change: {error}"))
 
-    def _notices(self, run: _AfterRun, notices: Notices) -> Iterator[Notice]:
+    def _news(self, run: _AfterRun, notices: Notices) -> Iterator[str]:
         news, results = notices.news(run.incidents, run.results.keys()), run.results
         roots = {incident.model for _, incident in news}
         if not roots <= results.keys():
@@ -116,7 +110,7 @@ class Notifier:
                 results = latest_results(db) | results
         for event, incident in news:
             if incident.model in results:
-                yield Notice(event, results[incident.model], incident)
+                yield _line(event, results[incident.model], incident)
         in_open = {one.model for incident in run.incidents if incident.is_open for one in incident.failures}
         for key, result in run.results.items():
             notes = _delivery_notes(run, result)
@@ -125,7 +119,7 @@ class Notifier:
                 stop = "" if result.status is Status.OK else result.status.value
                 noted |= notices.note(f"{key} status", stop) and key not in in_open
             if noted and key not in roots:
-                yield Notice(NoticeEvent.NOTED, result, None)
+                yield _line(NoticeEvent.NOTED, result, None)
 
     def _send(self, lines: list[str]) -> str | None:
         """Run the command, and return what went wrong. Files stand in for pipes, which its children could hold open."""
@@ -154,6 +148,12 @@ class Notifier:
             errors.seek(0)
             said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
         return f"exited with {code}{f' ({one_line(redact(said), 200)})' if said else ''}" if code else None
+
+
+def _line(event: NoticeEvent, result: ModelResult, incident: Incident | None) -> str:
+    """One line for the command. It has no sample rows, and has the time since it may be sent late."""
+    line = model_record(replace(result, checks=tuple(replace(ran, sample=()) for ran in result.checks)))
+    return to_json(line | {"at": datetime.now(UTC), "event": event, "incident": incident and incident_record(incident)})
 
 
 def _delivery_notes(run: _AfterRun, result: ModelResult) -> list[str]:

@@ -11,7 +11,7 @@ from threading import RLock
 from typing import TYPE_CHECKING
 
 from ondatra_tui.checks.clock import Clock
-from ondatra_tui.errors import RefusedError, UnavailableError
+from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import History
 from ondatra_tui.project.files import DBT_PROJECT_FILE, PRIVATE_FOLDER, Latest, file_stamp, find_root, is_project
@@ -166,12 +166,6 @@ class Workspace:
     def copy_remark(self) -> str:
         """Ends the report of a write, which under --from could be taken for a write to production."""
         return ", in your copy and not in production" if self.production else ""
-
-    def refuse_production_file(self, path: Path) -> None:
-        """Raise if writing to this path would change the project that --from names."""
-        real = (self.cwd / path).resolve()
-        if self.production and real.is_relative_to(self.production.root) and not real.is_relative_to(self.root):
-            raise RefusedError(f"{path} is in {self.production.root}, to which --from writes nothing")
 
     def close(self) -> None:
         self.loader.close()

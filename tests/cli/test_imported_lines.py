@@ -6,10 +6,9 @@ from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.syntax.grammar import parse_rule
-from ondatra_tui.cli.commands.history import point_records
-from ondatra_tui.cli.evidence import evidence_record
-from ondatra_tui.cli.records import check_record
+from ondatra_tui.cli.commands.history import evidence_record, point_records
 from ondatra_tui.results import HistoryPoint
+from ondatra_tui.workspace.records import check_record
 
 
 def lines_in_json(check):

@@ -117,12 +117,12 @@ def test_a_command_that_hangs_is_stopped_and_changes_no_exit_status(project, mon
 def test_the_watcher_tells_of_a_failure_and_leaves_cron_its_own_notice(project, hook):
     project.model("o", "SELECT -1 AS price", "audit: price > 0")
     workspace = project.workspace()
-    sender = notifier.Notifier(workspace, hook.command, "watch", lambda notice: notice.result.status)
+    sender = notifier.Notifier(workspace, hook.command, "watch")
     watcher = Watcher(workspace, lambda _: None, notifier=sender)
     thread = threading.Thread(target=watcher.watch)
     thread.start()
     try:
-        assert hook.calls.get(timeout=20) == "failed\n"
+        assert json.loads(hook.calls.get(timeout=20))["status"] == "failed"
     finally:
         watcher.stop()
         thread.join()
@@ -137,6 +137,6 @@ def test_a_verdict_given_since_the_project_was_loaded_counts(project, hook):
         loaded = workspace.project()
         project.run("--now", "2026-03-01")
         project.json("incident", "o", "2026-03-01")
-        sender = notifier.Notifier(workspace, hook.command, "run", lambda notice: notice.event)
+        sender = notifier.Notifier(workspace, hook.command, "run")
         sender.notify(loaded, last_results(workspace).values(), print)
-    assert hook.calls.get_nowait() == "noted\n"
+    assert json.loads(hook.calls.get_nowait())["event"] == "noted"

@@ -85,6 +85,24 @@ def test_a_run_that_cannot_start_leaves_no_green_report(project, wrong):
     assert ElementTree.parse(project.root / "j.xml").getroot().get("errors") == "1"
 
 
+@pytest.mark.parametrize(
+    ("command", "first", "last"),
+    [
+        (["report", "--output"], "<!doctype html>", "</html>"),
+        (["run", "--junit"], "<?xml", "</testsuites>"),
+        (["sql", "FROM s.a", "--output"], "id\n0", "1"),
+        (["rows", "s.a", "1", "--output"], "id", "0"),
+    ],
+)
+def test_a_dash_gives_standard_output_to_the_file_alone(project, monkeypatch, command, first, last):
+    project.model("s.a", count(2), "warning: id > 0")
+    project.run()
+    monkeypatch.chdir(project.root)
+    printed = project.call(*command, "-").stdout.strip().lower()
+    assert printed.startswith(first) and printed.endswith(last) and not (project.root / "-").exists()
+    assert project.call(*command, "-", "--json").exit_code == 2
+
+
 def test_a_path_on_another_windows_drive_stays_whole(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os.path, "relpath", ntpath.relpath)

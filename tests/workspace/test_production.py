@@ -182,11 +182,28 @@ def test_a_glob_with_a_match_in_the_checkout_finds_no_file_of_productions(projec
     assert (report["main.all"]["rows"], report["main.one"]["status"]) == (2, "error")
 
 
+OUTPUTS = [
+    ["sql", "FROM mart", "--output"],
+    ["rows", "raw", "row_count", "--output"],
+    ["report", "--output"],
+    ["run", "--junit"],
+    ["init"],
+    ["demo"],
+]
+
+
 def test_no_output_is_saved_in_production(project, checkout):
     before = files(project)
-    for command, name in ((["sql", "FROM mart"], "in/new.csv"), (["report"], "report.html")):
-        assert "--from writes nothing" in checkout.call(*command, "--output", project.root / name).stderr
+    for command in OUTPUTS:
+        assert "--from writes nothing" in checkout.call(*command, project.root / "in/new.csv").stderr
     assert files(project) == before
+
+
+def test_an_output_belongs_to_the_inner_of_two_nested_projects(project, checkout):
+    inner = Checkout(shutil.copytree(checkout.root, project.root / "mine"), project)
+    assert inner.run("--junit", inner.root / "j.xml").code == 0
+    outer = Checkout(project.root.parent, project)
+    assert "--from writes nothing" in outer.call("run", "--junit", project.root / "j.xml").stderr
 
 
 def test_the_earlier_copy_serves_while_production_is_being_written(project, checkout, monkeypatch):

@@ -3,22 +3,12 @@
 import re
 import time
 from collections.abc import Iterator
-from datetime import datetime
 
 import click
 
-from ondatra_tui.cli.options import (
-    Invocation,
-    command,
-    day_argument,
-    last_day_argument,
-    model_argument,
-    models_argument,
-    now_option,
-    wait_option,
-)
-from ondatra_tui.cli.output import Json, bold, dim, grid, indented, style, warn
-from ondatra_tui.cli.records import declaration, full_message, model_record
+from ondatra_tui.cli import options
+from ondatra_tui.cli.options import Invocation, command
+from ondatra_tui.cli.output import bold, dim, grid, indented, style, warn
 from ondatra_tui.cli.reporter import model_lines, styled
 from ondatra_tui.diff_results import ModelDiff, TableDiff
 from ondatra_tui.presentation.diff import Finding, example_rows, findings, row_counts, row_totals, summary, why_listed
@@ -28,6 +18,7 @@ from ondatra_tui.results import Status
 from ondatra_tui.text import pluralize, safe, width_of
 from ondatra_tui.workspace.actions.restate import restate as restate_days
 from ondatra_tui.workspace.diff.comparison import Comparison, ProjectDiff, refuse_external
+from ondatra_tui.workspace.records import Json, declaration, full_message, model_record
 from ondatra_tui.workspace.run import audits_to_accept
 from ondatra_tui.write.plan import Days
 
@@ -37,11 +28,11 @@ _MARKDOWN_BYTES = 65_000  # GitHub refuses a comment of over 65,536 characters
 
 
 @command
-@models_argument
+@options.models
 @click.option("--against", "ref", metavar="REF", default="HEAD", show_default=True, help="A git commit, branch or tag.")
 @click.option("--markdown", is_flag=True, help="A report for a pull request, which holds no rows.")
-@wait_option
-def diff(cli: Invocation, selectors: tuple[str, ...], ref: str, markdown: bool) -> None:
+@options.wait
+def diff(cli: Invocation, ref: str, markdown: bool) -> None:
     """Show what your edits do to the data, against a git ref.
 
     It compares each changed model and all downstream, and commits nothing. It exits with 1 if a model would not be
@@ -55,10 +46,10 @@ def diff(cli: Invocation, selectors: tuple[str, ...], ref: str, markdown: bool) 
     if workspace.dbt:
         from ondatra_tui.workspace.dbt.diff import diff_revision
 
-        result = diff_revision(workspace, commit, selectors, cli.reporter, cli.wait)
+        result = diff_revision(workspace, commit, cli.selectors, cli.reporter, cli.wait)
     else:
         before, notes = revision_at(workspace.root, commit)
-        keys = select_in_either(before, after, selectors, workspace.cwd) if selectors else None
+        keys = select_in_either(before, after, cli.selectors, workspace.cwd) if cli.selectors else None
         refuse_external([model for key, model in after.models.items() if key in (keys or ())])
         result = Comparison(cli.task(), before, keys).execute()
         result = result._replace(notes=(*notes, *result.notes))
@@ -68,31 +59,22 @@ def diff(cli: Invocation, selectors: tuple[str, ...], ref: str, markdown: bool) 
 
 
 @command
-@model_argument
-@day_argument
-@last_day_argument
+@options.model
+@options.day
+@options.last_day
 @click.option("--by", metavar="COL", help="The time column that the days are of.")
 @click.option("--dry-run", is_flag=True, help="Show what would change, with examples, and write nothing.")
 @click.option("--discard", is_flag=True, help="Confirm that the days lose rows which the query no longer gives.")
 @click.option("--accept", metavar="CHECK", multiple=True, help="Commit despite that audit, here or downstream.")
-@now_option
-@wait_option
-def restate(
-    cli: Invocation,
-    selector: str,
-    day: datetime,
-    last_day: datetime | None,
-    by: str | None,
-    dry_run: bool,
-    discard: bool,
-    accept: tuple[str, ...],
-) -> None:
+@options.now
+@options.wait
+def restate(cli: Invocation, by: str | None, dry_run: bool, discard: bool, accept: tuple[str, ...]) -> None:
     """Repair days of an incremental model, and everything downstream.
 
     The rows of those days are replaced by what the query gives for them now. All models commit together, or none does.
     """
     started = time.perf_counter()
-    model, days = cli.model(selector), Days(day.date(), (last_day or day).date(), by)
+    model, days = cli.model, Days(*cli.days, by)
     keys = cli.project.downstream([model.key])
     audits = audits_to_accept(cli.project, keys, accept)
     done = restate_days(cli.task(discard=keys if discard else set(), accept=audits, dry_run=dry_run), model, days)

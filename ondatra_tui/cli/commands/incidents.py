@@ -3,22 +3,22 @@
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
-from datetime import datetime
-from pathlib import Path
 
 import click
 
-from ondatra_tui.cli.notices import incident_record
-from ondatra_tui.cli.options import Invocation, command, day_argument, last_day_argument, model_argument, now_option
-from ondatra_tui.cli.output import Json, bold, dim, indented, style, warn
+from ondatra_tui.cli import options
+from ondatra_tui.cli.options import STDOUT, Invocation, command
+from ondatra_tui.cli.output import bold, dim, indented, style, warn
 from ondatra_tui.cli.reporter import styled
 from ondatra_tui.history.incidents import Incident
 from ondatra_tui.presentation.incidents import incident_icon, reach, state_of
+from ondatra_tui.project.selection import select_models
 from ondatra_tui.project.verdicts import VERDICTS_FILE, IncidentVerdict
 from ondatra_tui.text import day_range, pluralize, safe
 from ondatra_tui.workspace.actions.incidents import incidents as read
 from ondatra_tui.workspace.actions.incidents import judge
 from ondatra_tui.workspace.actions.incidents import report as gather
+from ondatra_tui.workspace.records import Json, incident_record
 
 
 @command
@@ -27,7 +27,7 @@ from ondatra_tui.workspace.actions.incidents import report as gather
 def incidents(cli: Invocation, selector: str | None, everything: bool) -> None:
     """List the open incidents, newest first."""
     warn(cli.project.verdicts.problems)
-    keys = cli.select([selector])[1] if selector else None
+    keys = select_models(cli.project, [selector], cli.cwd)[1] if selector else None
     found = [one for one in read(cli.workspace, keys) if everything or one.is_open]
     cli.show(map(incident_record, found), [*_incident_lines(found), ""] if found else [])
     if still_open := [one for one in found if one.is_open]:
@@ -41,28 +41,20 @@ def incidents(cli: Invocation, selector: str | None, everything: bool) -> None:
 
 
 @command
-@model_argument
-@day_argument
-@last_day_argument
+@options.model
+@options.day
+@options.last_day
 @click.option("--false-alarm", is_flag=True, help="The data was right, and the checks were wrong to fire.")
 @click.option("--note", metavar="TEXT", help="What happened.")
 @click.option("--clear", is_flag=True, help="Take the verdict away again.")
-def incident(
-    cli: Invocation,
-    selector: str,
-    day: datetime,
-    last_day: datetime | None,
-    false_alarm: bool,
-    note: str | None,
-    clear: bool,
-) -> None:
+def incident(cli: Invocation, false_alarm: bool, note: str | None, clear: bool) -> None:
     """Say that an incident was real, or a false alarm.
 
     The verdict goes in incidents.toml, and covers MODEL and everything downstream. DAY is written 2026-02-08.
     """
     if clear and (false_alarm or note):
         raise click.UsageError("--clear takes neither --false-alarm nor --note")
-    model, first, last = cli.model(selector), day.date(), (last_day or day).date()
+    model, (first, last) = cli.model, cli.days
     verdict = None if clear else IncidentVerdict.FALSE_ALARM if false_alarm else IncidentVerdict.REAL
     covered = judge(cli.workspace, model, first, last, verdict, note).incidents
     warn(cli.workspace.project().verdicts.problems)
@@ -83,25 +75,17 @@ def _incident_lines(found: Iterable[Incident]) -> Iterator[str]:
 
 @command
 @click.option("--days", type=click.IntRange(1, 3660), default=7, show_default=True, help="The period's length.")
-@click.option(
-    "--output",
-    metavar="FILE",
-    type=click.Path(dir_okay=False, resolve_path=True, path_type=Path),
-    help="[default: report.html, or standard output if that is no terminal]",
-)
-@now_option
-def report(cli: Invocation, days: int, output: Path | None) -> None:
+@options.output("--output", help="[default: report.html, or standard output if that is no terminal]")
+@options.now
+def report(cli: Invocation, days: int) -> None:
     """Write one HTML page about the latest days, for someone without a terminal."""
     from ondatra_tui.presentation.report import render_report
 
     warn(cli.project.verdicts.problems)
     facts = gather(cli.workspace, cli.project, days, cli.now or cli.workspace.clock())
-    page, count = render_report(facts).encode(), len(facts.incidents)
-    if not (output or cli.as_json or sys.stdout.isatty()):
-        click.echo(page)
-        return
-    output = output or cli.workspace.cwd / "report.html"
-    cli.workspace.refuse_production_file(output)
-    output.write_bytes(page)
-    done = style(f"Wrote {output}, with {pluralize(count, 'incident')}.")
-    cli.show([{"output": str(output), "incidents": count}], [done])
+    cli.output_name = cli.output_name or ("report.html" if cli.as_json or sys.stdout.isatty() else STDOUT)
+    assert cli.output
+    cli.output.write_bytes(render_report(facts).encode())
+    if cli.output_name != STDOUT:
+        done = style(f"Wrote {cli.output}, with {pluralize(len(facts.incidents), 'incident')}.")
+        cli.show([{"output": str(cli.output), "incidents": len(facts.incidents)}], [done])

@@ -7,14 +7,15 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from ondatra_tui.cli.options import Invocation, command, folder_argument, pass_invocation, stay_open
+from ondatra_tui.cli import options
+from ondatra_tui.cli.options import Invocation, command, pass_invocation, stay_open
 from ondatra_tui.cli.output import echo, style
 from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.workspace.actions.scaffold import model_for_table, new_model_file, write_starter
 
 
 @click.command()
-@folder_argument
+@options.folder
 @pass_invocation
 def demo(cli: Invocation, folder: Path | None) -> None:
     """Open a small shop, with two months of history, in the dashboard.
@@ -26,7 +27,9 @@ def demo(cli: Invocation, folder: Path | None) -> None:
 
     context, folder = click.get_current_context(), folder or cli.directory
     scratch = partial(TemporaryDirectory, prefix="ondatra-demo-", ignore_cleanup_errors=True)
-    cli.workspace = build_demo(folder or Path(context.with_resource(scratch())) / "shop", cli.reporter)
+    cli.workspace = build_demo(
+        cli.writable(folder) if folder else Path(context.with_resource(scratch())) / "shop", cli.reporter
+    )
     context.call_on_close(cli.workspace.close)
     if sys.stdout.isatty() and sys.stdin.isatty():
         from ondatra_tui.ui.app import Dashboard, show_dashboard
@@ -40,14 +43,14 @@ def demo(cli: Invocation, folder: Path | None) -> None:
 
 
 @command
-@folder_argument
+@options.folder
 def init(cli: Invocation, folder: Path | None) -> None:
     """Start a project, in DIR or here.
 
     It has a data file, two models and a few checks.
     """
     target = (cli.directory or Path()) / (folder or "")
-    for path in write_starter(target):
+    for path in write_starter(cli.writable(target)):
         _show_created(cli, path)
     cli.say("", style(f"Next: ondatra-tui{'' if target == Path() else f' -C {target}'} watch"))
 

@@ -2,71 +2,56 @@
 
 from datetime import datetime
 from functools import partial
-from pathlib import Path
 
 import click
 
-from ondatra_tui.cli.options import Invocation, check_argument, command, model_argument, now_option, wait_option
-from ondatra_tui.cli.output import dim, echo, echo_error, echo_json, grid
+from ondatra_tui.cli import options
+from ondatra_tui.cli.options import STDOUT, Invocation, command
+from ondatra_tui.cli.output import dim, echo, echo_error, grid
+from ondatra_tui.cli.reporter import echo_json
 from ondatra_tui.compare.export import export
 from ondatra_tui.compare.preview import stream
+from ondatra_tui.errors import RefusedError
+from ondatra_tui.project.selection import relative_path
+from ondatra_tui.sources.versions import stamp_files
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.text import pluralize, safe
-from ondatra_tui.workspace.actions.rows import read_offending_rows, refuse_input_file, run_query
+from ondatra_tui.workspace.actions.rows import read_offending_rows, run_query
 from ondatra_tui.workspace.workspace import Workspace
 
 _CELL_WIDTH = 200
-
-
-def _output_path(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
-    if path and path.suffix.lower() not in {".csv", ".parquet"}:
-        raise click.BadParameter("the file's name has to end in .csv or .parquet")
-    if path and not path.parent.is_dir():
-        raise click.BadParameter(f"there is no folder {path.parent}")
-    return path and path.absolute()  # the working directory changes when the database is opened
-
-
-output_option = click.option(
-    "--output",
-    metavar="FILE",
-    type=click.Path(dir_okay=False, path_type=Path),
-    callback=_output_path,
-    help="Save the rows in a .csv or .parquet file, and do not print them.",
-)
+_output_option = options.output("--output", help="Save the rows in a .csv or .parquet file. - prints them as CSV.")
 
 
 @command
 @click.argument("query")
 @click.option("--trial", is_flag=True, help="See the tables as a run would leave them if no check stopped it.")
-@output_option
-@now_option
-@wait_option
-def sql(cli: Invocation, query: str, trial: bool, output: Path | None) -> None:
+@_output_option
+@options.now
+@options.wait
+def sql(cli: Invocation, query: str, trial: bool) -> None:
     """Run a read-only query on the tables."""
     if trial:
         _use_rejected_build(cli.workspace)
-    if output:  # a query is a good way to make a golden file
-        refuse_input_file(cli.workspace, output, of_checks=False)
-    _show_total(cli, output, run_query(cli.task(), query, partial(_deliver, cli, output), in_trial=trial))
+    _check_output(cli, of_checks=False)  # a query is a good way to make a golden file
+    _show_total(cli, run_query(cli.task(), query, partial(_deliver, cli), in_trial=trial))
 
 
 @command
-@model_argument
-@check_argument
-@output_option
-@now_option
-@wait_option
-def rows(cli: Invocation, selector: str, check_selector: str, output: Path | None) -> None:
+@options.model
+@options.check
+@_output_option
+@options.now
+@options.wait
+def rows(cli: Invocation) -> None:
     """Print every row that offends a check.
 
     That includes the rows of a write that was rolled back. Nothing is committed.
     """
     _use_rejected_build(cli.workspace)
-    model, check = cli.check(selector, check_selector)
-    if output:
-        refuse_input_file(cli.workspace, output, of_checks=True)
-    count, repeats = read_offending_rows(cli.task(), model, check, partial(_deliver, cli, output))
-    _show_total(cli, output, count)
+    _check_output(cli, of_checks=True)
+    count, repeats = read_offending_rows(cli.task(), cli.model, cli.check, partial(_deliver, cli))
+    _show_total(cli, count)
     if repeats and repeats.total:
         cli.say(safe(repeats.summary, 1000))
 
@@ -76,10 +61,25 @@ def _use_rejected_build(workspace: Workspace) -> None:
         echo_error(f"reading the build that was rejected at {datetime.fromtimestamp(made_at):%Y-%m-%d %H:%M}", "note")
 
 
-def _deliver(cli: Invocation, output: Path | None, conn: Connection, query: str) -> int:
+def _check_output(cli: Invocation, *, of_checks: bool) -> None:
+    """Raise if the rows cannot be saved in the output file, or would replace one that a model reads."""
+    if not (path := cli.output):
+        return
+    if path.suffix.lower() not in {".csv", ".parquet"}:
+        raise click.UsageError("the name of --output has to end in .csv or .parquet")
+    if not path.parent.is_dir():
+        raise click.UsageError(f"there is no folder {relative_path(path.parent, cli.cwd)}")
+    for model in cli.project.models.values() if path.exists() else ():
+        for reads in model.all_reads if of_checks else [model.reads]:
+            files = (stamp_files(cli.project.folder_of(pattern), pattern) for pattern in reads.files)
+            if any(path.samefile(name) for matched in files for name, _ in matched.stamps):
+                raise RefusedError(f"{model.name} reads {path}, so it was left alone; save the rows under another name")
+
+
+def _deliver(cli: Invocation, conn: Connection, query: str) -> int:
     """Save or print a query's rows, and return their number."""
-    if output:
-        return export(conn, query, output)
+    if cli.output:
+        return export(conn, query, cli.output)
     total = 0
     for batch in stream(conn, query):
         if cli.as_json:
@@ -91,6 +91,10 @@ def _deliver(cli: Invocation, output: Path | None, conn: Connection, query: str)
     return total
 
 
-def _show_total(cli: Invocation, output: Path | None, count: int) -> None:
-    line = dim(pluralize(count, "row") + (f" saved in {output}" if output else ""))
-    cli.show([{"output": str(output), "rows": count}] if output else [], [line])
+def _show_total(cli: Invocation, count: int) -> None:
+    if cli.output_name in {None, STDOUT}:
+        cli.say(dim(pluralize(count, "row")))
+    else:
+        cli.show(
+            [{"output": str(cli.output), "rows": count}], [dim(f"{pluralize(count, 'row')} saved in {cli.output}")]
+        )

@@ -5,53 +5,58 @@ from pathlib import Path
 
 import click
 
-from ondatra_tui.cli.options import Invocation, command, models_argument, now_option, on_change_option, wait_option
+from ondatra_tui.cli import options
+from ondatra_tui.cli.options import STDOUT, Invocation, pass_invocation
 from ondatra_tui.cli.output import dim
 from ondatra_tui.cli.reporter import tally
-from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.results import Status
 from ondatra_tui.workspace.run import Run, audits_to_accept
 
 
-def _begin_report(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
-    """Replaces the last run's report at once, so that a run that stops early cannot leave a green one."""
-    if path and not context.resilient_parsing and (path.is_file() or not path.exists()):  # a pipe takes one report
+def _begin_report(path: Path | None) -> None:
+    """Replace the last run's report at once, so that a run that stops early cannot leave a green one."""
+    if path and (path.is_file() or not path.exists()):  # a pipe takes one report
         from ondatra_tui.cli.junit import write_unfinished
 
         write_unfinished(path)
-    return path
 
 
-@command
-@models_argument
+class _RunCommand(click.Command):
+    """A command whose report is replaced even if one of its arguments is wrong."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError:
+            if (cli := Invocation(**ctx.ensure_object(dict))).output_name != STDOUT:
+                _begin_report(cli.output)
+            raise
+
+
+@options.json
+@click.command(cls=_RunCommand)
+@options.models
 @click.option("--build", is_flag=True, help="Have dbt build in a copy, which replaces its target if all is ok.")
 @click.option("--force", is_flag=True, help="Rerun models that did not change. Nothing is discarded.")
 @click.option("--dry-run", is_flag=True, help="Judge everything, and roll it all back.")
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning or a changed column too.")
-@now_option
-@click.option(
-    "--junit",
-    type=click.Path(dir_okay=False, resolve_path=True, path_type=Path),
-    callback=_begin_report,
-    is_eager=True,
-    help="Write a JUnit XML report.",
-)
+@options.now
+@options.output("--junit", is_eager=True, help="Write a JUnit XML report.")
 @click.option("--accept", metavar="CHECK", multiple=True, help="Commit this one write despite that audit.")
 @click.option(
     "--full-refresh", is_flag=True, help="Rebuild MODEL, discarding its accumulated rows. MODEL+ goes on downstream."
 )
 @click.option("--forward-only", is_flag=True, help="Keep MODEL's rows, and apply its new logic from here.")
 @click.option("--discard", is_flag=True, help="Confirm a loss of stored rows for which MODEL is held.")
-@on_change_option
-@wait_option
+@options.on_change
+@options.wait
+@pass_invocation
 def run(
     cli: Invocation,
-    selectors: tuple[str, ...],
     build: bool,
     force: bool,
     dry_run: bool,
     strict: bool,
-    junit: Path | None,
     accept: tuple[str, ...],
     full_refresh: bool,
     forward_only: bool,
@@ -63,7 +68,8 @@ def run(
     MODEL is a name, a file or a glob. +MODEL adds what is upstream, and MODEL+ what is downstream. What a model needs
     is always brought up to date first.
     """
-    if (accept or (full_refresh and not build) or forward_only or discard) and not selectors:
+    _begin_report(cli.output)
+    if (accept or (full_refresh and not build) or forward_only or discard) and not cli.selectors:
         raise click.UsageError("--accept, --full-refresh, --forward-only and --discard need a MODEL")
     if build and (forward_only or discard):
         raise click.UsageError("--forward-only and --discard are not for --build, where dbt writes the tables")
@@ -71,8 +77,8 @@ def run(
         raise click.UsageError("choose either --full-refresh or --forward-only")
     started = time.perf_counter()
     workspace, project, reporter = cli.workspace, cli.project, cli.reporter
-    named, selected = cli.select(selectors)
-    options = RunOptions(
+    named, selected = cli.select()
+    task = cli.task(
         force=selected if force else set(),
         full_refresh=(named or selected) if full_refresh else set(),
         rebuild=project.downstream(named) & selected - named if full_refresh else set(),
@@ -80,25 +86,24 @@ def run(
         forward_only=named if forward_only else set(),
         accept=audits_to_accept(project, named, accept),
         dry_run=dry_run,
-        now=cli.now,
     )
     outcome = "a dry run, so nothing was written" if dry_run else ""
     if build:
         from ondatra_tui.workspace.dbt.publish import build_and_publish
 
-        results, outcome = build_and_publish(workspace, selected, options, reporter, cli.wait)
+        results, outcome = build_and_publish(workspace, selected, task.options, reporter, cli.wait)
     else:
-        results = Run(workspace, project, project.upstream(selected), options, reporter).execute("run", cli.wait)
+        results = Run(workspace, project, project.upstream(selected), task.options, reporter).execute("run", cli.wait)
     ending = f" in {time.perf_counter() - started:.2f} s{outcome and '; '}{outcome}"
     cli.say("", tally(results.values()) + dim(ending if results else ""))
-    if junit:
+    if cli.output:
         from ondatra_tui.cli.junit import write_junit
 
-        write_junit(junit, (results[key] for key in project.models if key in results), strict=strict)
+        write_junit(cli.output, (results[key] for key in project.models if key in results), strict=strict)
     if on_change and not dry_run:
-        from ondatra_tui.cli.notices import notifier_of
+        from ondatra_tui.workspace.notifier import Notifier
 
-        notifier_of(workspace, on_change, "run").notify(project, results.values(), reporter)
+        Notifier(workspace, on_change, "run").notify(project, results.values(), reporter)
     stopped = any(result.status is not Status.OK for result in results.values())
     if stopped or (strict and any(result.warned or result.schema_changed for result in results.values())):
         raise click.exceptions.Exit(1)

@@ -10,15 +10,16 @@ from ondatra_tui.advice.replay import Readiness, Replay
 from ondatra_tui.advice.sensitivity import sensitivity
 from ondatra_tui.advice.tuning import suggest_tuning
 from ondatra_tui.checks.check import Check, Level
-from ondatra_tui.cli.evidence import chart_lines, evidence_record, point_lines, readiness, spark
-from ondatra_tui.cli.options import Invocation, check_argument, command, model_argument
-from ondatra_tui.cli.output import Json, bold, dim, echo_error, style
-from ondatra_tui.cli.records import declaration
+from ondatra_tui.cli import options
+from ondatra_tui.cli.commands.history import chart_lines, evidence_record, point_lines, readiness, spark
+from ondatra_tui.cli.options import Invocation, command
+from ondatra_tui.cli.output import bold, dim, echo_error, style
 from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.text import pluralize, safe
 from ondatra_tui.workspace.actions.history import replay_of
 from ondatra_tui.workspace.actions.tune import Promotion, as_suggested, demotion, edit_to, promotion, tuned
+from ondatra_tui.workspace.records import Json, declaration
 
 _LIMITS_HELP = "A threshold to try; twice for BETWEEN. A row pattern's is its ALLOW, and EXPECTED's its width."
 _LEVELS = ("audit", "constraint", "quarantine")
@@ -26,13 +27,13 @@ _LEVEL_HELP = "[default: constraint for a row pattern without qualifiers, else a
 
 
 @command
-@model_argument
-@check_argument
+@options.model
+@options.check
 @click.option("--to", "limits", metavar="VALUE", multiple=True, help=_LIMITS_HELP)
 @click.option("--write", is_flag=True, help="Save --to, or else the suggestion.")
-def tune(cli: Invocation, selector: str, check_selector: str, limits: tuple[str, ...], write: bool) -> None:
+def tune(cli: Invocation, limits: tuple[str, ...], write: bool) -> None:
     """Replay a threshold over a check's history, and suggest one."""
-    model, check = cli.check(selector, check_selector)
+    model, check = cli.model, cli.check
     tried = tuned(check, limits) if limits else check
     replay = replay_of(cli.workspace, model, tried)
     suggestion = suggest_tuning(replay)
@@ -66,10 +67,10 @@ def tune(cli: Invocation, selector: str, check_selector: str, limits: tuple[str,
 
 
 @command
-@model_argument
+@options.model
 @click.option("--by", metavar="COLUMN", help="The time column, if the table has several.")
 @click.option("--write", is_flag=True, help="Add them to the model's file, and keep their backtest.")
-def suggest(cli: Invocation, selector: str, by: str | None, write: bool) -> None:
+def suggest(cli: Invocation, by: str | None, write: bool) -> None:
     """Propose warnings for a model, from its columns and its past.
 
     For a table that has no model, --write creates an external one.
@@ -79,9 +80,9 @@ def suggest(cli: Invocation, selector: str, by: str | None, write: bool) -> None
 
     workspace, project = cli.workspace, cli.project
     try:
-        model = cli.model(selector)
+        model = cli.model
     except UnavailableError:
-        if not (adopted := model_for_table(cli.task(), selector)):
+        if not (adopted := model_for_table(cli.task(), cli.selector)):
             raise
         model = adopted
     if is_new := model.key not in project.models:
@@ -104,13 +105,13 @@ def suggest(cli: Invocation, selector: str, by: str | None, write: bool) -> None
 
 
 @command
-@model_argument
-@check_argument
+@options.model
+@options.check
 @click.option("--to", "level", type=click.Choice(_LEVELS, case_sensitive=False), help=_LEVEL_HELP)
 @click.option("--force", is_flag=True, help="Even if it is failing now, or is not ready.")
-def promote(cli: Invocation, selector: str, check_selector: str, level: str | None, force: bool) -> None:
+def promote(cli: Invocation, level: str | None, force: bool) -> None:
     """Make a warning an audit or a constraint, if it is ready."""
-    model, check = cli.check(selector, check_selector)
+    model, check = cli.model, cli.check
     plan = promotion(cli.workspace, cli.project, model, check, Level(level) if level else None)
     cli.say(*_promotion_lines(plan))
     if plan.objection and not force:
@@ -124,11 +125,11 @@ def promote(cli: Invocation, selector: str, check_selector: str, level: str | No
 
 
 @command
-@model_argument
-@check_argument
-def demote(cli: Invocation, selector: str, check_selector: str) -> None:
+@options.model
+@options.check
+def demote(cli: Invocation) -> None:
     """Make an audit or a constraint a warning again. Its history stays."""
-    model, check = cli.check(selector, check_selector)
+    model, check = cli.model, cli.check
     edit = demotion(cli.workspace, model, check)
     edit.apply()
     facts = declaration(check) | {"level": "warning", "written": True, "diff": edit.diff}

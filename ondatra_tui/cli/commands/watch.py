@@ -6,29 +6,25 @@ from pathlib import Path
 
 import click
 
-from ondatra_tui.cli.notices import notifier_of
-from ondatra_tui.cli.options import (
-    Invocation,
-    command,
-    folder_argument,
-    now_option,
-    on_change_option,
-    seconds,
-    stay_open,
-)
+from ondatra_tui.cli import options
+from ondatra_tui.cli.options import Invocation, command, stay_open
 from ondatra_tui.cli.reporter import Reporter
+from ondatra_tui.workspace.notifier import Notifier
 from ondatra_tui.workspace.watch.watcher import ReadOnlyWatcher, Watcher
 
 
 @command
-@folder_argument
+@options.folder
 @click.option("--plain", is_flag=True, help="Print lines, as when stdout is no terminal.")
 @click.option(
-    "--every", metavar="5m", callback=seconds, help="Also rerun this often the models whose inputs cannot be watched."
+    "--every",
+    metavar="5m",
+    type=options.seconds,
+    help="Also rerun this often the models whose inputs cannot be watched.",
 )
 @click.option("--read-only", is_flag=True, help="Show what other runs record, and run nothing.")
-@on_change_option
-@now_option
+@options.on_change
+@options.now
 def watch(
     cli: Invocation, folder: Path | None, plain: bool, every: int | None, read_only: bool, on_change: str | None
 ) -> None:
@@ -40,7 +36,7 @@ def watch(
     workspace = cli.workspace
     workspace.read_only = read_only
     workspace.set_clock(cli.now)
-    notifier = notifier_of(workspace, on_change, "watch") if on_change else None
+    notifier = Notifier(workspace, on_change, "watch") if on_change else None
     stay_open()
     if not (plain or cli.as_json) and sys.stdout.isatty() and sys.stdin.isatty():
         from ondatra_tui.ui.app import Dashboard, show_dashboard

@@ -1,10 +1,8 @@
 """Reads rows for the user: a query's, a table's first ones, or those that offend a check, of a rejected write too."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import TypeVar
 
 from ondatra_tui.checks.check import Check, Level
@@ -21,7 +19,6 @@ from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.results import RowSet
 from ondatra_tui.sources.reader import read_query
-from ondatra_tui.sources.versions import stamp_files
 from ondatra_tui.sql.parser import ONE_QUERY
 from ondatra_tui.sql.references import Dependencies, references
 from ondatra_tui.sql.tokens import statements
@@ -29,7 +26,6 @@ from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.session import Session
 from ondatra_tui.workspace.events import ErrorEvent
 from ondatra_tui.workspace.task import Task
-from ondatra_tui.workspace.workspace import Workspace
 from ondatra_tui.write.quarantine import Quarantine
 
 T = TypeVar("T")
@@ -68,17 +64,6 @@ def page_query(task: Task, sql: str, limit: int, *, in_trial: bool) -> RowPages:
     return run_query(
         task, sql, lambda conn, query: RowPages(conn, f"FROM ({query}\n) LIMIT {limit}"), in_trial=in_trial
     )
-
-
-def refuse_input_file(workspace: Workspace, path: Path, *, of_checks: bool) -> None:
-    """Raise if saving rows to this path would write to production, or replace a file that a model reads."""
-    workspace.refuse_production_file(path)
-    project = workspace.project()
-    for model in project.models.values() if path.exists() else ():
-        for reads in model.all_reads if of_checks else [model.reads]:
-            files = (stamp_files(project.folder_of(pattern), pattern) for pattern in reads.files)
-            if any(os.path.samefile(name, path) for matched in files for name, _ in matched.stamps):
-                raise RefusedError(f"{model.name} reads {path}, so it was left alone; save the rows under another name")
 
 
 def _one_query(sql: str) -> str:

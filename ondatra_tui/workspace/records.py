@@ -1,16 +1,43 @@
-"""The JSON form of a model's result and of its checks."""
+"""The JSON lines of results and incidents, which --json prints and --on-change sends."""
 
+import json
 import math
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from json.encoder import encode_basestring_ascii as _quoted
 
 from ondatra_tui.checks.check import Check, Rule, Value
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.limits import expected_limits, value_of
 from ondatra_tui.checks.measurement import Measurement
-from ondatra_tui.cli.output import Json
+from ondatra_tui.history.incidents import Incident
 from ondatra_tui.project.model import ImportedCheck
+from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult
 
+Json = dict[str, object]
+
 _LISTED_FAILURES = 100
+
+
+def to_json(value: object) -> str:
+    """Encode like `json.dumps`, but redact credentials. Decimals keep every digit, and NaN and infinity become text."""
+    if isinstance(value, str):
+        return _quoted(redact(value))
+    if value is None:
+        return "null"
+    if isinstance(value, int):
+        return str(value).lower()
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_quoted(str(key))}: {to_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(to_json, value)) + "]"
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, datetime):
+        value = value.astimezone(UTC).isoformat().replace("+00:00", "Z")
+    return json.dumps(str(value) if isinstance(value, float) and not math.isfinite(value) else value)
 
 
 def full_message(result: ModelResult) -> str | None:
@@ -76,3 +103,18 @@ def finite(value: Value | None) -> Value | None:
 
 def declaration(check: Check) -> Json:
     return {"level": check.level, "text": check.text, "line": check.line}
+
+
+def incident_record(incident: Incident) -> Json:
+    return {
+        "id": incident.id,
+        "model": incident.name,
+        "first": incident.first.isoformat(),
+        "last": incident.last.isoformat(),
+        "open": incident.is_open,
+        "verdict": incident.verdict,
+        "note": incident.note,
+        "cause": incident.cause,
+        "models": incident.models,
+        "checks": incident.checks,
+    }
