@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePath
 from threading import Lock
 from urllib.parse import quote
@@ -37,6 +37,11 @@ class History:
                     self._format(connection)
         except (sqlite3.Error, OSError):
             pass  # the error is reported when the history is actually used
+
+    def create_if_missing(self) -> None:
+        with suppress(UnavailableError, sqlite3.Error, OSError):  # the error is reported when the history is used
+            if not self.path.exists():
+                self._connect().close()
 
     @contextmanager
     def reading(self) -> Iterator[HistoryConnection]:

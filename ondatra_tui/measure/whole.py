@@ -1,9 +1,10 @@
 """Computes aggregates over a whole table, with faster methods for the most expensive ones."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from ondatra_tui.checks.analyzers.base import Aggregate, count, extreme
 from ondatra_tui.measure.scan import AggregateValues, aggregate
@@ -11,24 +12,56 @@ from ondatra_tui.measure.scope import WHOLE, RowScope
 from ondatra_tui.sql.types import Columns, is_integer
 from ondatra_tui.store.connection import Connection
 
+_MANY_ROWS = 1_000_000
 HELD_IN_MEMORY = 10_000_000
 """Up to this many rows, a percentile may keep all of its values."""
+
+
+class Method(NamedTuple):
+    """A way to compute an aggregate: those that it needs from the shared scan, and a function of their values."""
+
+    shared: Sequence[Aggregate]
+    finish: Callable[..., Any]
 
 
 def aggregate_whole(
     conn: Connection, scope: RowScope, aggregates: Iterable[Aggregate], columns: Columns, size: int
 ) -> AggregateValues:
     """`size` is the table's rows, or 0 where that is not known. It only chooses between ways to measure."""
-    wanted, rows = list(dict.fromkeys(aggregates)), scope.rows()
-    counters = {part: DistinctCounter(conn, rows, part, columns, size) for part in wanted if part.distinct_of}
-    percentiles = {part: part.percentile_of for part in wanted if part.percentile_of and size > HELD_IN_MEMORY}
-    shared = [part for part in wanted if part not in counters and part not in percentiles]
-    shared += [part for counter in counters.values() for part in counter.shared]
-    values = aggregate(conn, scope, shared)[WHOLE]
-    for part, counter in counters.items():
+    rows = scope.rows()
+    methods: dict[Aggregate, Method] = {}
+    for part in dict.fromkeys(aggregates):
+        if part.distinct_of:
+            counter = DistinctCounter(conn, rows, part, columns, size)
+            methods[part] = Method(counter.shared, counter.count)
+        elif part.deviation_of and size >= _MANY_ROWS:
+            methods[part] = _deviation(conn, rows, part)
+        elif part.percentile_of and size > HELD_IN_MEMORY:
+            methods[part] = Method([], partial(percentile, conn, rows, *part.percentile_of, size))
+        else:
+            methods[part] = Method([part], lambda value: value)
+    values = aggregate(conn, scope, [part for method in methods.values() for part in method.shared])[WHOLE]
+    for part, method in methods.items():
         if part not in values:
-            values[part] = counter.count(*map(values.__getitem__, counter.shared))
-    return values | {part: percentile(conn, rows, *of, size) for part, of in percentiles.items()}
+            values[part] = method.finish(*map(values.__getitem__, method.shared))
+    return values
+
+
+def _deviation(conn: Connection, rows: str, part: Aggregate) -> Method:
+    """Sums the squared distances from the first values' median, in a quarter of the time that stddev_samp takes."""
+    value = f"({part.deviation_of})::DOUBLE"
+    centre = conn.value(f"SELECT quantile_disc(v, 0.5) FROM (SELECT {value} AS v FROM {rows} LIMIT {_PROBED_ROWS})")
+    distance = f"({value} - '{centre or 0!r}'::DOUBLE)"
+
+    def finish(filled: int, total: float, squares: float) -> Any:
+        if filled < 2:
+            return None
+        spread = squares - total * total / filled
+        if squares / 10 <= spread < math.inf:
+            return math.sqrt(spread / (filled - 1))
+        return conn.value(f"SELECT {part.sql} FROM {rows}")  # the first values were far off, so digits have cancelled
+
+    return Method([count(value), Aggregate(f"sum({distance})"), Aggregate(f"sum({distance} * {distance})")], finish)
 
 
 LARGE = 200_000  # above this many rows, a hash table is quicker alone than in the shared scan

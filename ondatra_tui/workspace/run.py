@@ -40,7 +40,7 @@ class Run:
     earlier: Mapping[str, ModelResult] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._breaks = BreakReporter(self.project, self.listener)
+        self._breaks = BreakReporter(self.project, self._on_event)
         self.scheduler = Scheduler(self.keys, self.earlier, self._breaks)
         self._outdated = False
         self._judged: tuple[RunContext, float] | None = None  # with the seconds that it took
@@ -60,7 +60,7 @@ class Run:
             self.listener(ErrorEvent(problem))
         if self.options.volatile:
             self.workspace.database.reload_config()
-        with self.workspace.session(self.project, self._on_waiting, wait) as session:
+        with self.workspace.session(self.project, self._on_event, wait) as session:
             context, started = run_context(self.workspace, self.project, self.options, session), time.perf_counter()
             if context.project is not self.project:  # a view or macro in the database may lead to more models
                 linked = context.project.upstream(self.keys) - self.project.upstream(self.keys)
@@ -89,9 +89,11 @@ class Run:
         except (Busy, MissingDatabase):
             self._record(context, trigger, seconds)
 
-    def _on_waiting(self, event: Event) -> None:
-        if self._outdated and isinstance(event, Waiting):
+    def _on_event(self, event: Event) -> None:
+        if isinstance(event, Waiting) and self._outdated:
             raise Cancelled
+        if isinstance(event, Progress) and not self.options.dry_run:  # this thread has time while DuckDB works
+            self.workspace.history.create_if_missing()
         self.listener(event)
 
     def _record_and_profile(self, context: RunContext, trigger: str, seconds: float) -> None:

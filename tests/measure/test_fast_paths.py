@@ -45,6 +45,33 @@ def test_a_deviation_keeps_its_digits_however_far_the_values_lie_from_zero(proje
     assert found == pytest.approx(exact, rel=1e-5 if centre > 1e6 else 1e-11, abs=0)
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "sin(i) * 1e6",
+        "1.7e9 + i % 1000 / 7",
+        "[0.1, 0.7][1 + i % 2]::DOUBLE",
+        "i * i",
+        "(i % 977 / 7)::DECIMAL(9,2)",
+        "if(i < 60, -1e12, sin(i))",
+        "if(i < 200, NULL, 1e9 + i % 3)",
+        "if(i = 300, 1.5::DOUBLE, NULL)",
+        "NULL::DOUBLE",
+        "1e308",
+    ],
+)
+def test_a_large_tables_deviation_is_exact_whatever_its_first_values(project, monkeypatch, value):
+    monkeypatch.setattr(whole, "_MANY_ROWS", 0)
+    monkeypatch.setattr(whole, "_PROBED_ROWS", 100)
+    checks = "warning: stddev(x) >= 0", "warning: stddev(x) >= 0 WHERE i % 100 = 1"
+    project.model("s.a", f"SELECT i, {value} AS x FROM range(10000) t(i)", *checks)
+    found = project.run().values("s.a")
+    columns = [
+        project.column(f"SELECT x::DOUBLE FROM s.a WHERE isfinite(x) AND {rows}") for rows in ("true", "i % 100 = 1")
+    ]
+    assert found == [pytest.approx(statistics.stdev(one), rel=1e-9) if len(one) > 1 else None for one in columns]
+
+
 @pytest.mark.parametrize("sample", [5000, 20, 0.001], ids=["a good sample", "a poor one", "an empty one"])
 @pytest.mark.parametrize(
     "value",
