@@ -53,3 +53,24 @@ def test_a_project_that_never_ran_has_a_report_too(project):
     project.model("raw", "SELECT 1")
     html = page(project, 0)
     assert "There were no incidents" in html and "not run" in html
+
+
+@pytest.mark.parametrize(
+    ("directives", "rows"),
+    [
+        (["constraint: id UNIQUE"], "1,ann-lee\n1,bo-ek"),
+        (["kind: merge", "unique_key: id"], "1,ann-lee\n1,bo-ek"),
+        (["audit: golden('golden.csv')"], "1,ann-lee\n2,bo-ek"),
+        (["kind: append", "unique_key: id"], "1,ann-lee\n2,bo-ek,extra"),
+        (["kind: append", "unique_key: id"], "1,ann-lee\ntwo,bo-ek"),
+    ],
+)
+def test_a_message_may_quote_the_value_at_fault_but_not_its_row(project, directives, rows):
+    project.model("people", "FROM 'people.csv'", *directives)
+    for name in ("people.csv", "golden.csv"):
+        project.write(name, "id,name\n0,zed\n")
+    project.run("--now", morning_after(0))
+    project.write("people.csv", f"id,name\n{rows}\n")
+    project.run("--now", morning_after(1))
+    html = page(project, 1)
+    assert "<article" in html and not re.search("ann-lee|bo-ek", html)
