@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
-from typing import NamedTuple
 
 from jinja2 import Environment, StrictUndefined
 
@@ -15,31 +14,18 @@ from ondatra_tui.presentation.charts.series import Series
 from ondatra_tui.presentation.incidents import failure_icon, incident_icon, reach, state_of
 from ondatra_tui.presentation.status import ICONS, UNKNOWN, StatusIcon, status_icon
 from ondatra_tui.results import RunEntry
-from ondatra_tui.text import format_value, pluralize, sanitized
+from ondatra_tui.text import format_value, sanitized
 from ondatra_tui.workspace.actions.incidents import ModelRecord, Report
 
 _MOST_CELLS = 31
 _MARGIN = 7  # percent of a chart's height, above and below its values
 
 
-class Chart(NamedTuple):
-    """A trend, with each position as a percentage of the width or the height."""
-
-    line: str
-    band: str  # the outline of an expected range
-    limits: list[float]
-    firings: list[tuple[float, float, str]]  # each with its tooltip
-    labels: list[tuple[float, str]]
-    first: date
-    last: date
-    in_deviations: bool
-
-
 def render_report(report: Report) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_safe
     )
-    helpers = (chart, days, day_cells, failure_icon, incident_icon, latest, pluralize, reach, state_of, status_icon)
+    helpers = (chart, days, day_cells, failure_icon, incident_icon, latest, reach, state_of, status_icon)
     page = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
     return page.render({helper.__name__: helper for helper in helpers}, report=report)
 
@@ -73,8 +59,8 @@ def day_cells(report: Report, model: ModelRecord) -> list[tuple[str, StatusIcon]
     return cells
 
 
-def chart(replay: Replay) -> Chart | None:
-    """Lay a trend out, unless it has no numbers to draw."""
+def chart(replay: Replay) -> dict[str, object] | None:
+    """Lay a trend out, unless it has no numbers to draw. Each position is a percentage of the width or the height."""
     series = Series(replay)
     if not (drawn := {index: value for index, value in enumerate(series.values) if value is not None}):
         return None
@@ -91,13 +77,18 @@ def chart(replay: Replay) -> Chart | None:
     def path(points: Iterable[tuple[int, float]]) -> str:
         return " ".join(f"{x(index):g},{y(value):g}" for index, value in points if index in drawn)
 
+    def tooltip(index: int) -> str:
+        return f"{times[index]:%Y-%m-%d}: {format_value(replay.values[index], unit_of(replay.rule))}"
+
     tops = [(index, top) for index, (_, top) in series.ranges.items()]
     bottoms = [(index, bottom) for index, (bottom, _) in reversed(series.ranges.items())]
-    firings = [
-        (x(index), y(value), f"{times[index]:%Y-%m-%d}: {format_value(replay.values[index], unit_of(replay.rule))}")
-        for index, value in drawn.items()
-        if series.breaches[index]
-    ]
-    labels = [(y(value), format_value(value, series.unit)) for value in {low, high}]
-    limits = list(map(y, series.limits))
-    return Chart(path(drawn.items()), path(tops + bottoms), limits, firings, labels, first, last, series.in_deviations)
+    return {
+        "line": path(drawn.items()),
+        "band": path(tops + bottoms),
+        "limits": list(map(y, series.limits)),
+        "firings": [(x(index), y(value), tooltip(index)) for index, value in drawn.items() if series.breaches[index]],
+        "labels": [(y(value), format_value(value, series.unit)) for value in {low, high}],
+        "first": first,
+        "last": last,
+        "in_deviations": series.in_deviations,
+    }

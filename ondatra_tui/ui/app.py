@@ -15,9 +15,7 @@ from typing import Any, ClassVar
 from textual.app import App
 from textual.await_complete import AwaitComplete
 from textual.binding import BindingType
-from textual.message import Message
 from textual.screen import Screen
-from textual.worker import WorkerFailed
 
 from ondatra_tui.errors import OUT_OF_MEMORY, as_user_error, is_out_of_memory
 from ondatra_tui.ui import themes
@@ -50,9 +48,6 @@ class Dashboard(App[None], inherit_bindings=False):
     CSS_PATH: ClassVar = [*sorted(_HERE.rglob("*.tcss"), key=lambda path: path.stem not in {"app", "base"})]
     COMMANDS: ClassVar = {CommandProvider}
     BINDINGS: ClassVar[list[BindingType]] = [*ANYWHERE]
-
-    class Woken(Message):
-        """A message that a background thread has queued events for the UI thread."""
 
     def __init__(
         self,
@@ -95,14 +90,6 @@ class Dashboard(App[None], inherit_bindings=False):
     def on_unmount(self) -> None:
         self.controller.close()
 
-    def on_dashboard_woken(self) -> None:
-        """Paint the first event of a burst at once, and the rest at a limited frame rate."""
-        if (wait := self._rest_until - time.monotonic()) > 0:
-            # Textual skips a timer that is already due as it starts, and nothing would be painted from then on.
-            asyncio.get_running_loop().call_later(wait, self.call_next, self._catch_up)
-        else:
-            self._catch_up()
-
     async def run_action(self, *args: Any, **kwargs: Any) -> bool:
         """Hold back a key that is typed ahead until the screen that it is meant for has its widgets."""
         while self.is_running and not self.screen.is_mounted:
@@ -115,12 +102,6 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def on_dialog_failed(self, message: Dialog.Failed) -> None:
         self._survive(message.error)
-
-    def _handle_exception(self, error: Exception) -> None:
-        if isinstance(error, WorkerFailed) and isinstance(error.error, Exception):
-            self._survive(error.error)
-        else:
-            super()._handle_exception(error)
 
     def _survive(self, error: Exception) -> None:
         """Close any dialog, and show the error in the status line."""
@@ -174,7 +155,15 @@ class Dashboard(App[None], inherit_bindings=False):
     def _wake(self) -> None:
         if not self._woken:
             self._woken = True
-            self.post_message(self.Woken())
+            self.call_later(self._on_woken)
+
+    def _on_woken(self) -> None:
+        """Paint the first event of a burst at once, and the rest at a limited frame rate."""
+        if (wait := self._rest_until - time.monotonic()) > 0:
+            # Textual skips a timer that is already due as it starts, and nothing would be painted from then on.
+            asyncio.get_running_loop().call_later(wait, self.call_next, self._catch_up)
+        else:
+            self._catch_up()
 
     def _catch_up(self) -> None:
         if not self.is_running:  # a background result can arrive while the widgets are being removed

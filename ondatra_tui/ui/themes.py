@@ -19,27 +19,18 @@ _ON_LIGHT = ("#8657c9", "#d97b16", "#80593f", "#2f72c4", "#169ba5", "#cc4559", "
 _VARIABLES = ("background", "foreground", "text-primary", "text-warning", "text-error", "text-success")
 
 
-def _theme(name: str, background: str, foreground: str, edge: str, *, dark: bool, **tones: Any) -> Theme:
+def _theme(name: str, **colours: Any) -> Theme:
     # Textual would tint these for use as text, but ours are already text colours.
-    variables = {f"text-{tone}": colour for tone, colour in tones.items()}
-    return Theme(
-        name,
-        **tones,
-        foreground=foreground,
-        background=background,
-        surface=edge,
-        panel=edge,
-        dark=dark,
-        variables=variables,
-    )
+    variables = {f"text-{tone}": colours[tone] for tone in ("primary", "warning", "error", "success")}
+    return Theme(name, **colours, panel=colours["surface"], variables=variables)
 
 
 DARK = _theme(
-    "ondatra", "#14171c", "#d9dee6", "#222730", dark=True,
+    "ondatra", background="#14171c", foreground="#d9dee6", surface="#222730", dark=True,
     primary="#6cb6e8", warning="#e8b75c", error="#f2777f", success="#7cc88f",
 )  # fmt: skip
 LIGHT = _theme(
-    "ondatra-light", "#fbfaf7", "#22262c", "#ebe9e3", dark=False,
+    "ondatra-light", background="#fbfaf7", foreground="#22262c", surface="#ebe9e3", dark=False,
     primary="#1763a8", warning="#9a5d00", error="#c2283a", success="#1e7a3c",
 )  # fmt: skip
 
@@ -78,10 +69,8 @@ def _blended(dark: bool, *colours: str) -> Palette:
         axis=Style(color=faded(foreground, 0.35)),
         line=Style(color=primary.hex6, bold=True),
         reconstructed=Style(color=faded(primary, 0.78)),
-        threshold=Style(color=warning.hex6),
         breach=Style(color=error.hex6, bold=True),
         incident=Style(color=hues[0], bold=True),
-        edit=Style(color=faded(foreground, 0.85)),
         good=Style(color=success.hex6),
         warning=Style(color=warning.hex6),
         bad=Style(color=error.hex6),

@@ -11,7 +11,7 @@ from textual import events
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.ui import app
 from ondatra_tui.ui.dialogs import sql
-from ondatra_tui.ui.state import tables
+from ondatra_tui.ui.state import reads
 from ondatra_tui.workspace import run
 from tests.harness import PATIENCE, count
 from tests.ui.driver import dashboard
@@ -127,8 +127,8 @@ async def test_an_open_record_outlasts_the_rows_that_a_query_replaces(project):
 async def test_a_model_may_be_deleted_before_its_offending_rows_are_read(project):
     file = project.model("a", count(20), "constraint: id < 10")
     async with dashboard(project) as user:
-        cache = user.app.controller.tables.offending
-        with held(tables, "read_offending_rows") as reading:
+        cache = user.app.controller.reads._offending
+        with held(reads, "read_offending_rows") as reading:
             await user.press("]", "]")
             await user.until(reading.is_set)
             file.unlink()
@@ -155,4 +155,14 @@ async def test_a_loader_may_read_the_results_while_new_ones_arrive(project):
         results = iter(state.results)
         state.apply(replace(state.results["main.a"], model_key="main.b"))
         assert list(results) == ["main.a"]
-        assert tables.trial_options(state).volatile == {"main.a", "main.b"}
+        assert state.trial_options.volatile == {"main.a", "main.b"}
+
+
+async def test_the_warnings_take_keys_while_their_readiness_is_being_worked_out(project):
+    project.model("a", count(1), "warning: row_count > 0", "warning: max(id) < 7")
+    async with dashboard(project) as user:
+        with held(reads, "records") as reading:
+            await user.press("w", "j")
+            await user.until(reading.is_set)
+            await user.sees("Warnings · reading…", "▸✓ main.a max(id) < 7", "passes")
+        await user.sees("Warnings · 2 collecting", "▸✓ main.a max(id) < 7", without=["reading…"])

@@ -6,7 +6,7 @@ import threading
 import pytest
 from textual import events
 
-from ondatra_tui.ui.state import tables
+from ondatra_tui.ui.state import reads
 from tests.harness import count, rows
 from tests.ui.driver import dashboard
 
@@ -107,7 +107,7 @@ async def test_a_save_cancels_the_reading_of_offending_rows(project, monkeypatch
         reading.set()
         conn.rows("SELECT max(hash(i)) FROM range(1000000000000) t(i)")
 
-    monkeypatch.setattr(tables, "RowPages", read_for_ever)
+    monkeypatch.setattr(reads, "RowPages", read_for_ever)
     project.model("s.t", count(20), "constraint: id < 10")
     async with dashboard(project) as user:
         await user.press("]", "]")
@@ -119,7 +119,7 @@ async def test_a_save_cancels_the_reading_of_offending_rows(project, monkeypatch
 
 async def test_rows_that_arrive_after_the_dashboard_closed_leave_no_file_behind(project, scratch, monkeypatch):
     written, closed, kept = threading.Event(), threading.Event(), []
-    read = tables.read_offending_rows
+    read = reads.read_offending_rows
 
     def read_late(*args):
         kept.append(read(*args))
@@ -127,7 +127,7 @@ async def test_rows_that_arrive_after_the_dashboard_closed_leave_no_file_behind(
         closed.wait(20)
         return kept[-1]
 
-    monkeypatch.setattr(tables, "read_offending_rows", read_late)
+    monkeypatch.setattr(reads, "read_offending_rows", read_late)
     project.model("s.t", count(20), "constraint: id < 10")
     async with dashboard(project) as user:
         await user.press("]", "]")

@@ -2,8 +2,10 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
 from itertools import count
 
 from rich.text import Text
@@ -14,14 +16,15 @@ from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.charts.timeline import Timeline
 from ondatra_tui.text import SECONDS, Unit, format_value
 
-AXIS_ROWS = 2
-LEAST_WIDTH, LEAST_HEIGHT = 24, 5
 ROOMY_HEIGHT = 10
-TOO_SMALL = "Too small to chart"
+_LEAST_COLUMNS = 12
 # In multiples of the normal variation: how far off a value, or a threshold, may be and still stretch the axis.
 _VALUE_REACH, _THRESHOLD_REACH = 4, 15
 _LARGEST = 1e300
 _CLOCK_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
+
+Ticks = Mapping[int, str]  # the label of each cell that has one
+_timeline = lru_cache(maxsize=8)(Timeline)
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class Scale:
 
     def cell(self, value: float) -> int:
         return min(max(round(self.position(value)), 0), self.cells - 1)
+
+    def row(self, value: float) -> int:
+        """The value's cell, counted from the top."""
+        return self.cells - 1 - self.cell(value)
 
     def beyond(self, value: float) -> int:
         """1 for a value above the scale, -1 for one below it, else 0."""
@@ -139,47 +146,39 @@ def _resolution(size: float, unit: Unit) -> float:
     return max(10.0 ** (math.floor(math.log10(size)) + 1 - digits), 1 if unit is Unit.ROWS else 1 / _LARGEST)
 
 
-def is_too_small(width: int, height: int, gutter: int = 0) -> bool:
-    return height < LEAST_HEIGHT or width < max(LEAST_WIDTH, gutter + 12)
+class Frame:
+    """An empty plot over time, with its axes. `ticks` labels its rows, counted from the bottom."""
+
+    def __init__(self, times: Iterable[datetime], ticks: Ticks, width: int, rows: int, palette: Palette) -> None:
+        self._ticks, self._width, self._palette = ticks, width, palette
+        # Short labels are padded, so that the plot seldom shifts when they change.
+        self._gutter = max([4, *map(len, ticks.values())]) + 2
+        self.timeline = timeline = _timeline(tuple(times), max(width - self._gutter, _LEAST_COLUMNS))
+        self.plot, self.axis = Canvas(timeline.width, rows), Canvas(timeline.width, 1)
+        for column in range(timeline.width):
+            self.axis.put(column, 0, "┬" if column in timeline.labels else "─", palette.axis, GUIDE)
+        for column in timeline.pause_columns():
+            self.axis.put(column, 0, "≈", palette.muted, GUIDE)
+
+    def lines(self, limit_rows: Collection[int] = (), *, with_axis: bool = True) -> list[Text]:
+        """The plot, the line of the time axis, and its labels."""
+        gutter, palette, lines = self._gutter, self._palette, []
+        for row, line in enumerate(self.plot.lines()):
+            label = self._ticks.get(self.plot.height - 1 - row, "")
+            # Data can cover a limit's line from end to end, so the axis shows where it is too.
+            edge = (" ┝", palette.warning) if row in limit_rows else (" ┤" if label else " │", palette.axis)
+            lines.append(Text.assemble((label.rjust(gutter - 2), palette.muted), edge, line))
+        if with_axis:
+            lines.append(Text.assemble(("└".rjust(gutter), palette.axis), *self.axis.lines()))
+        return [*lines, Text.assemble((tick_line(self.timeline.labels, gutter, self._width), palette.muted))]
+
+    def indented(self, lines: Sequence[Text]) -> list[Text]:
+        """Align lines with the plot, if all have the room."""
+        fit = all(line.cell_len + self._gutter <= self._width for line in lines)
+        return [Text.assemble(" " * self._gutter if fit else "", line) for line in lines]
 
 
-def gutter_width(ticks: Mapping[int, str]) -> int:
-    """Return the width left of the plot. Short labels are padded, so that the plot seldom shifts when they change."""
-    return max([4, *map(len, ticks.values())]) + 2
-
-
-def baseline(timeline: Timeline, palette: Palette) -> Canvas:
-    """The line of the time axis, with its ticks and pauses."""
-    axis = Canvas(timeline.width, 1)
-    for column in range(timeline.width):
-        axis.put(column, 0, "┬" if column in timeline.labels else "─", palette.axis, GUIDE)
-    for column in timeline.pause_columns():
-        axis.put(column, 0, "≈", palette.muted, GUIDE)
-    return axis
-
-
-def framed(
-    plot: Canvas,
-    ticks: Mapping[int, str],
-    timeline: Timeline,
-    palette: Palette,
-    axis: Canvas | None,
-    threshold_rows: Collection[int] = (),
-) -> list[Text]:
-    """The plot with both axes. `ticks` counts rows from the bottom."""
-    gutter = gutter_width(ticks)
-    lines = []
-    for row, line in enumerate(plot.lines()):
-        label = ticks.get(plot.height - 1 - row, "")
-        # Data can cover a threshold's line from end to end, so the axis shows where it is too.
-        edge = (" ┝", palette.threshold) if row in threshold_rows else (" ┤" if label else " │", palette.axis)
-        lines.append(Text.assemble((label.rjust(gutter - 2), palette.muted), edge, line))
-    if axis:
-        lines.append(Text.assemble(("└".rjust(gutter), palette.axis), *axis.lines()))
-    return [*lines, Text.assemble((tick_line(timeline.labels, gutter, gutter + plot.width), palette.muted))]
-
-
-def tick_line(labels: Mapping[int, str], indent: int, width: int) -> str:
+def tick_line(labels: Ticks, indent: int, width: int) -> str:
     """Centre each label under its column, and leave out any that would overlap."""
     line = ""
     for column, label in labels.items():

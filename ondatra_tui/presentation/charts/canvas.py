@@ -5,10 +5,11 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate, groupby
+from operator import itemgetter
 
 from rich.cells import cell_len, set_cell_size
 from rich.style import Style
-from rich.text import Span, Text
+from rich.text import Text
 
 from ondatra_tui.presentation.charts.palette import CategoryKey, Ink, Palette
 from ondatra_tui.text import one_line
@@ -20,7 +21,6 @@ GUIDE, DATA, MARK, LABEL = 0, 1, 100, 100_000  # the cost of covering each kind 
 _BRAILLE = 0x2800
 _DOT_BITS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
 _JOINER = "\u200d"
-_GAP = "   "
 
 Cell = tuple[str, Style | None, int]  # the glyph, its style, and its cost
 
@@ -28,9 +28,10 @@ Cell = tuple[str, Style | None, int]  # the glyph, its style, and its cost
 class Canvas:
     """A grid of styled cells with row 0 at the top. Drawing outside it is an error, so callers clamp first."""
 
-    def __init__(self, width: int, height: int) -> None:
+    def __init__(self, width: int, height: int, blank: Style | None = None) -> None:
+        """With its blanks in the style of most of what is drawn, a line has fewer spans and is quicker to paint."""
         self.width, self.height = width, height
-        self.cells: list[list[Cell]] = [[(" ", None, GUIDE)] * width for _ in range(height)]
+        self.cells: list[list[Cell]] = [[(" ", blank, GUIDE)] * width for _ in range(height)]
 
     def put(self, column: int, row: int, glyph: str, style: Style, cost: int = MARK) -> None:
         self.cells[row][column] = glyph, style, cost
@@ -64,10 +65,10 @@ class Canvas:
                 self.guide(column, row, ink.glyph, ink.style)
 
     def fill_column(self, column: int, inks: Sequence[Ink | None]) -> None:
-        """Fill a column from the top with one ink for each row, or with two if they are solid colours."""
+        """Fill a column from the bottom with one ink for each row, or with two if they are solid colours."""
         halves = len(inks) // self.height
         for row in range(self.height):
-            upper, lower = inks[row * halves], inks[(row + 1) * halves - 1]
+            upper, lower = inks[-1 - row * halves], inks[-(row + 1) * halves]
             if ink := upper if halves == 1 else _halved(upper, lower):
                 self.put(column, row, ink.glyph, ink.style, DATA)
 
@@ -104,15 +105,8 @@ def _halved(upper: Ink | None, lower: Ink | None) -> Ink | None:
 
 
 def _line(cells: Sequence[Cell]) -> Text:
-    glyphs, styles, _ = zip(*cells, strict=True)
-    spans, column, offset = [], 0, 0
-    for _, run in groupby(styles, key=id):
-        end = column + len(list(run))
-        length = len("".join(glyphs[column:end]))
-        if style := styles[column]:
-            spans.append(Span(offset, offset + length, style))
-        column, offset = end, offset + length
-    return Text("".join(glyphs), spans=spans)
+    runs = groupby(cells, key=itemgetter(1))
+    return Text.assemble(*(("".join(map(itemgetter(0), run)), style or "") for style, run in runs))
 
 
 def fitted(text: str, width: int) -> str:
@@ -131,42 +125,17 @@ def category_name(category: CategoryKey, width: int) -> str:
     return fitted(category if category.strip() else f"'{category}'", width)
 
 
-def key(ink: Ink, label: str, palette: Palette) -> Text:
-    """One entry of a legend."""
-    return Text.assemble((ink.glyph, ink.style), (f" {label}", palette.muted))
-
-
-def flowed(entries: Sequence[Text], width: int) -> list[Text]:
-    """Wrap a legend's entries into lines of this width."""
-    tight = Text("  ").join(entries)
-    if entries and tight.cell_len <= width < tight.cell_len + len(entries) - 1:
-        return [tight]
+def legend(keys: Iterable[tuple[Ink, str, str]], width: int, palette: Palette) -> list[Text]:
+    """Wrap keys, each an ink with its label and its figures, into lines of this width."""
+    entries = [
+        Text.assemble((ink.glyph, ink.style), (f" {label}", palette.muted), (figures and f" {figures}", palette.text))
+        for ink, label, figures in keys
+    ]
+    gap = "   " if sum(entry.cell_len + 3 for entry in entries) - 3 <= width else "  "
     lines: list[Text] = []
     for entry in entries:
-        if lines and lines[-1].cell_len + len(_GAP) + entry.cell_len <= width:
-            lines[-1].append(_GAP).append_text(entry)
+        if lines and lines[-1].cell_len + len(gap) + entry.cell_len <= width:
+            lines[-1].append(gap).append_text(entry)
         else:
-            lines.append(entry.copy())
+            lines.append(entry)
     return lines
-
-
-def indented(lines: Sequence[Text], indent: int, width: int) -> list[Text]:
-    if any(line.cell_len + indent > width for line in lines):
-        return list(lines)
-    return [Text(" " * indent) + line for line in lines]
-
-
-def block(lines: Sequence[Text], width: int, height: int) -> list[Text]:
-    """Cut or pad lines to exactly this size."""
-    result = [*lines[:height], *(Text() for _ in range(height - len(lines)))]
-    for line in result:
-        line.truncate(width, overflow="ellipsis" if width else "crop", pad=True)
-        line.no_wrap = True
-    return result
-
-
-def notice(message: str, width: int, height: int, style: Style) -> list[Text]:
-    """A centred message, in place of a chart."""
-    shown = fitted(message, width)
-    line = Text.assemble(" " * ((width - cell_len(shown)) // 2), (shown, style))
-    return block([*(Text() for _ in range((height - 1) // 2)), line], width, height)

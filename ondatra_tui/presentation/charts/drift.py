@@ -3,27 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import product
 from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from ondatra_tui.presentation.charts import axes
-from ondatra_tui.presentation.charts.axes import (
-    LEAST_WIDTH,
-    TOO_SMALL,
-    Scale,
-    drawable,
-    fit_scale,
-    readable_range,
-    tick_line,
-)
-from ondatra_tui.presentation.charts.canvas import ARROWS, Canvas, block, category_name, flowed, indented, key, notice
+from ondatra_tui.presentation.charts.axes import ROOMY_HEIGHT, Frame, Scale, fit_scale, readable_range, tick_line
+from ondatra_tui.presentation.charts.canvas import ARROWS, Canvas, category_name, legend
 from ondatra_tui.presentation.charts.palette import BOLD, CategoryKey, Ink, Palette
-from ondatra_tui.presentation.charts.timeline import Timeline
 from ondatra_tui.text import Unit, format_value
 
 Shares = Mapping[CategoryKey, float]  # fractions of 1; the remainder is "other"
+Quantiles = Sequence[float]  # the 5th, 25th, 50th, 75th and 95th percentile, all finite
 
 _LEAST_VISIBLE = 0.005
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -69,59 +61,29 @@ def _rest(snapshots: Sequence[Shares], shown: Sequence[CategoryKey]) -> list[flo
 
 def shares_chart(history: Sequence[tuple[datetime, Shares]], width: int, height: int, palette: Palette) -> list[Text]:
     """Draw the stacked chart. `history` is in time order."""
-    if not history:
-        return notice("No profiles yet", width, height, palette.muted)
-    if axes.is_too_small(width, height):
-        return notice(TOO_SMALL, width, height, palette.muted)
+    times, snapshots = zip(*history, strict=True)
     halves = 2 if palette.coloured else 1
-    stack, legend = _fitting([shares for _, shares in history], width, height, halves, palette)
-    rows = height - _axis_rows(height) - len(legend)
-    ticks = _ticks(rows)
-    gutter = axes.gutter_width(ticks)
-    timeline = Timeline([time for time, _ in history], width - gutter)
-    canvas = Canvas(timeline.width, rows)
-    slots = rows * halves
-    tracks = [_without_flicker([share * slots for share in layer.shares]) for layer in stack]
-    for column, index in enumerate(timeline.shown_points([layer.shares for layer in stack])):
-        if index is not None:
-            present = [layer.shares[index] >= _LEAST_VISIBLE for layer in stack]
-            sizes = _allotted([track[index] for track in tracks], present, slots)
-            inks = [layer.ink for layer, size in zip(stack, sizes, strict=True) for _ in range(size)]
-            canvas.fill_column(column, inks[::-1])
-    return _area_chart(canvas, ticks, timeline, legend, height, palette)
-
-
-def _fitting(
-    snapshots: Sequence[Shares], width: int, height: int, halves: int, palette: Palette
-) -> tuple[list[Layer], list[Text]]:
-    """As many layers as both the plot and the legend have room for, and that legend."""
-    most = len(palette.categories) + 1
-    while True:
+    # Take as many layers as both the legend and the plot have room for. Each takes at least one slot of the plot.
+    for most, name_width in product(range(len(palette.categories) + 1, 0, -1), (24, 14, 9)):
         stack = layers(snapshots, most, palette)
-        for name_width in (24, 14, 9):
-            legend = flowed([_key(layer, name_width, palette) for layer in stack], width)
-            rows = height - _axis_rows(height) - len(legend)
-            if len(stack) == 1 or (
-                len(legend) <= max(2, height // 5) and rows >= 2 and len(stack) <= _most_layers(rows * halves)
-            ):
-                return stack, legend
-        most = len(stack) - 1
-
-
-def _most_layers(slots: int) -> int:
-    """Limit the number of layers. Each takes at least one slot, so too many would leave none to show proportion."""
-    return max(slots * 2 // 3, min(slots, 3))
-
-
-def _key(layer: Layer, name_width: int, palette: Palette) -> Text:
-    ends = [layer.shares[0], layer.shares[-1]][: len(layer.shares)]
-    entry = key(layer.ink, category_name(layer.name, name_width), palette)
-    return entry.append(f" {'→'.join(map(_percent, ends))}%", palette.text)
-
-
-def _ticks(rows: int) -> dict[int, str]:
+        keys = legend((_key(layer, name_width) for layer in stack), width, palette)
+        rows = _plot_rows(height, keys)
+        if len(keys) <= max(2, height // 5) and rows >= 2 and len(stack) <= max(rows * halves * 2 // 3, min(rows, 3)):
+            break
     marks = (0, 25, 50, 75, 100) if rows >= 12 else (0, 50, 100) if rows >= 5 else (0, 100)
-    return {min(rows * mark // 100, rows - 1): f"{mark}%" for mark in marks}
+    frame = Frame(times, {min(rows * mark // 100, rows - 1): f"{mark}%" for mark in marks}, width, rows, palette)
+    tracks = [_without_flicker([share * rows * halves for share in layer.shares]) for layer in stack]
+    for column, index in frame.timeline.shown_points([layer.shares for layer in stack]):
+        present = [layer.shares[index] >= _LEAST_VISIBLE for layer in stack]
+        sizes = _allotted([track[index] for track in tracks], present, rows * halves)
+        inks = [layer.ink for layer, size in zip(stack, sizes, strict=True) for _ in range(size)]
+        frame.plot.fill_column(column, inks)
+    return [*frame.lines(with_axis=height >= ROOMY_HEIGHT), *frame.indented(keys)]
+
+
+def _key(layer: Layer, name_width: int) -> tuple[Ink, str, str]:
+    name, ink, shares = layer
+    return ink, category_name(name, name_width), f"{_percent(shares[0])}→{_percent(shares[-1])}%"
 
 
 def _allotted(wanted: Sequence[float], present: Sequence[bool], slots: int) -> list[int]:
@@ -135,109 +97,60 @@ def _allotted(wanted: Sequence[float], present: Sequence[bool], slots: int) -> l
     return sizes
 
 
-class Quantiles(NamedTuple):
-    """The five quantiles that a band chart draws."""
-
-    p5: float
-    p25: float
-    p50: float
-    p75: float
-    p95: float
-
-    @property
-    def finite(self) -> bool:
-        return all(drawable(value) == value for value in self)
-
-
 def bands_chart(history: Sequence[tuple[datetime, Quantiles]], width: int, height: int, palette: Palette) -> list[Text]:
-    """Draw the bands. `history` is in time order, and a profile with a NaN or an infinity is left out."""
-    history = [(time, quantiles) for time, quantiles in history if quantiles.finite]
-    if not history:
-        return notice("No profiles yet", width, height, palette.muted)
-    profiles = [quantiles for _, quantiles in history]
-    legend = flowed(_legend(profiles, palette), width)[: 1 if height < axes.ROOMY_HEIGHT else 2]
-    rows = max(height, axes.LEAST_HEIGHT) - _axis_rows(height) - len(legend)
-    whiskers = sorted(value for profile in profiles for value in (profile.p5, profile.p95))
-    scale = fit_scale(*readable_range(whiskers), rows, Unit.NUMBER)
-    ticks = scale.ticks()
-    gutter = axes.gutter_width(ticks)
-    if axes.is_too_small(width, height, gutter):
-        return notice(TOO_SMALL, width, height, palette.muted)
-
-    timeline = Timeline([time for time, _ in history], width - gutter)
-    canvas = _plot(profiles, timeline, scale, palette)
-    return _area_chart(canvas, ticks, timeline, legend, height, palette)
-
-
-def _plot(profiles: Sequence[Quantiles], timeline: Timeline, scale: Scale, palette: Palette) -> Canvas:
-    canvas = Canvas(timeline.width, scale.cells)
-    halves = 2 if palette.outer_band.solid else 1
-    values = list(zip(*profiles, strict=True))
+    """Draw the median within two bands. `history` is in time order."""
+    times, profiles = zip(*history, strict=True)
+    p5, _, p50, _, p95 = values = list(zip(*profiles, strict=True))
+    median = palette.median, "median", f"{format_value(p50[0])}→{format_value(p50[-1])}"
+    bands = (palette.inner_band, "25–75%", ""), (palette.outer_band, "5–95%", "")
+    keys = legend([median, *bands], width, palette)[: 2 if height >= ROOMY_HEIGHT else 1]
+    rows, halves = _plot_rows(height, keys), 2 if palette.outer_band.solid else 1
+    scale = fit_scale(*readable_range(sorted(p5 + p95)), rows, Unit.NUMBER)
+    frame = Frame(times, scale.ticks(), width, rows, palette)
     tracks = [_without_flicker([(scale.position(value) + 0.5) * halves for value in track]) for track in values]
-    pinned: dict[tuple[int, int], float] = {}
-    for column, index in enumerate(timeline.shown_points(values)):
-        if index is None:
-            continue
-        canvas.fill_column(column, _inks([track[index] for track in tracks], scale.cells * halves, palette))
-        for value in (profiles[index].p5, profiles[index].p95):
-            if side := scale.beyond(value):
-                row = 0 if side > 0 else scale.cells - 1
-                canvas.put(column, row, ARROWS[side], palette.text)
-                pinned[column, row] = value
+    pinned: list[tuple[float, int, int]] = []
+    for column, index in frame.timeline.shown_points(values):
+        frame.plot.fill_column(column, _inks([track[index] for track in tracks], rows * halves, palette))
+        for value in filter(scale.beyond, (p5[index], p95[index])):
+            frame.plot.put(column, scale.row(value), ARROWS[scale.beyond(value)], palette.text)
+            pinned.append((value, column, scale.row(value)))
     if pinned:
-        column, row = max(pinned, key=lambda cell: abs(pinned[cell]))
-        canvas.label(f" {format_value(pinned[column, row], scale.unit)} ", palette.text, [row], near=column, reach=4)
-    return canvas
+        value, column, row = max(pinned, key=lambda pin: abs(pin[0]))
+        frame.plot.label(f" {format_value(value)} ", palette.text, [row], near=column, reach=4)
+    return [*frame.lines(with_axis=height >= ROOMY_HEIGHT), *frame.indented(keys)]
 
 
-def _inks(heights: Sequence[float], slots: int, palette: Palette) -> list[Ink | None]:
-    p5, p25, p50, p75, p95 = (min(max(int(height), 0), slots - 1) for height in heights)
+def _inks(positions: Iterable[float], slots: int, palette: Palette) -> list[Ink | None]:
+    """The ink of each slot across the bands, given the five quantiles' positions."""
+    p5, p25, p50, p75, p95 = (min(max(int(position), 0), slots - 1) for position in positions)
     inks: list[Ink | None] = [None] * slots
     for ink, low, high in ((palette.outer_band, p5, p95), (palette.inner_band, p25, p75), (palette.median, p50, p50)):
-        for slot in range(low, high + 1):
-            inks[slot] = ink
-    return inks[::-1]
-
-
-def _legend(profiles: Sequence[Quantiles], palette: Palette) -> list[Text]:
-    medians = [profiles[0].p50, profiles[-1].p50][: len(profiles)]
-    median = key(palette.median, "median ", palette)
-    median.append("→".join(format_value(value) for value in medians), palette.text)
-    return [median, key(palette.inner_band, "25–75%", palette), key(palette.outer_band, "5–95%", palette)]
+        inks[low : high + 1] = [ink] * (high + 1 - low)
+    return inks
 
 
 def shares_comparison(before: Shares, after: Shares, width: int, height: int, palette: Palette) -> list[Text]:
     """A row for each category: its two bars on one scale, and the change in points. The largest change is bold."""
-    if not before and not after:
-        return notice("Nothing to compare", width, height, palette.muted)
-    if width < LEAST_WIDTH + 8 or height < 3:
-        return notice(TOO_SMALL, width, height, palette.muted)
     stack = layers([before, after], height - 1, palette)
     names = [category_name(layer.name, width // 5) for layer in stack]
     name_width = max(map(cell_len, names)) + 1
-    bar_width = min((width - name_width - _CHANGE_WIDTH) // 2 - _SHARE_WIDTH - 1, _LONGEST_BAR)
+    bar_width = min(max((width - name_width - _CHANGE_WIDTH) // 2 - _SHARE_WIDTH - 1, 1), _LONGEST_BAR)
     largest = max(share for layer in stack for share in layer.shares)
-    most_moved = max(abs(_points(layer)) for layer in stack)
+    moves = [round((layer.shares[1] - layer.shares[0]) * 100, 1) for layer in stack]
 
     side = _SHARE_WIDTH + 1 + bar_width
     header = f"{'':{name_width}}{'before':<{side}}{' after':<{side}}{'points':>{_CHANGE_WIDTH}}"
     lines = [Text.assemble((header, palette.muted))]
-    for name, layer in zip(names, stack, strict=True):
+    for name, layer, points in zip(names, stack, moves, strict=True):
         line = Text.assemble((set_cell_size(name, name_width), palette.text))
         for share, style in zip(layer.shares, (palette.muted, palette.text), strict=True):
             line.append(f"{_percent(share)}% ".rjust(_SHARE_WIDTH + 1), style)
             line.append(_bar(share / largest * bar_width, layer.ink).ljust(bar_width), layer.ink.style)
-        points = _points(layer)
-        emphasis = palette.threshold + BOLD if abs(points) == most_moved >= 1 else palette.muted
+        emphasis = palette.warning + BOLD if abs(points) == max(map(abs, moves)) >= 1 else palette.muted
         lines.append(line.append((f"{points:+g}" if points else "0").rjust(_CHANGE_WIDTH), emphasis))
         if height > 2 * len(stack):
             lines.append(Text())
-    return block(lines, width, height)
-
-
-def _points(layer: Layer) -> float:
-    before, after = layer.shares
-    return round((after - before) * 100, 1)
+    return lines
 
 
 def _bar(cells: float, ink: Ink) -> str:
@@ -252,10 +165,6 @@ def _bar(cells: float, ink: Ink) -> str:
 
 def quantiles_comparison(before: Quantiles, after: Quantiles, width: int, height: int, palette: Palette) -> list[Text]:
     """Two boxes on one axis, whiskers at p5 and p95, and below them the figures if there is room."""
-    if not (before.finite and after.finite):
-        return notice("Nothing to compare: the values are not finite", width, height, palette.muted)
-    if width < LEAST_WIDTH or height < 4:
-        return notice(TOO_SMALL, width, height, palette.muted)
     cells = width - _SIDE_WIDTH
     scale = fit_scale(min(*before, *after), max(*before, *after), cells, Unit.NUMBER, spacings=range(8, min(cells, 25)))
     ticks = scale.ticks()
@@ -269,7 +178,7 @@ def quantiles_comparison(before: Quantiles, after: Quantiles, width: int, height
     ]
     if height >= 7:
         lines += [*([Text()] if height >= 8 else []), *_figures(before, after, width, palette)]
-    return block(lines, width, height)
+    return lines
 
 
 def _box(quantiles: Quantiles, scale: Scale, palette: Palette) -> Text:
@@ -300,18 +209,9 @@ def _figures(before: Quantiles, after: Quantiles, width: int, palette: Palette) 
     ]
 
 
-def _axis_rows(height: int) -> int:
-    """The rows for an area chart's time axis. A short chart drops the axis line, as its own edge serves."""
-    return axes.AXIS_ROWS if height >= axes.ROOMY_HEIGHT else 1
-
-
-def _area_chart(
-    plot: Canvas, ticks: Mapping[int, str], timeline: Timeline, legend: Sequence[Text], height: int, palette: Palette
-) -> list[Text]:
-    """An area chart's plot with its axes, above its legend."""
-    gutter, axis = axes.gutter_width(ticks), axes.baseline(timeline, palette) if height >= axes.ROOMY_HEIGHT else None
-    body = axes.framed(plot, ticks, timeline, palette, axis)
-    return block([*body, *indented(legend, gutter, gutter + plot.width)], gutter + plot.width, height)
+def _plot_rows(height: int, keys: Sequence[Text]) -> int:
+    """The rows that an area chart's legend and time axis leave. A short one has no axis line, as its edge serves."""
+    return height - len(keys) - (2 if height >= ROOMY_HEIGHT else 1)
 
 
 def _without_flicker(heights: Iterable[float]) -> list[float]:

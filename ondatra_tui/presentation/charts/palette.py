@@ -12,33 +12,8 @@ CategoryKey = str | None
 FILLS = "█▒░▚#╱═+"
 
 BOLD = Style(bold=True)
-_PLAIN, _DIM, _REVERSED = Style(), Style(dim=True), Style(bold=True, reverse=True)
-_SELECTED = Style(reverse=True, dim=False)
-
-
-class Swatches:
-    """Assigns each category a stable palette slot, so that it looks the same in every chart."""
-
-    def __init__(self) -> None:
-        self._slots: dict[CategoryKey, int] = {}
-
-    def assign(self, categories: Sequence[CategoryKey]) -> list[int]:
-        """Give each category a different slot. A category moves only if another in the same chart holds its slot."""
-        owners: dict[int, CategoryKey] = {}
-        for category in categories:
-            if category in self._slots:
-                owners.setdefault(self._slots[category], category)
-        for category in sorted(set(categories) - set(owners.values()), key=ascii):
-            # Starting from a hash of the name gives the same colours in the next process too.
-            start = zlib.crc32(ascii(category).encode())
-            slots = ((start + step) % len(FILLS) for step in range(len(FILLS)))
-            slot = self._slots[category] = next(slot for slot in slots if slot not in owners)
-            owners[slot] = category
-        return [self._slots[category] for category in categories]
-
-
-# One for all palettes, so that a change of theme moves no category.
-_SWATCHES = Swatches()
+_PLAIN, _DIM, _SELECTED = Style(), Style(dim=True), Style(reverse=True, dim=False)
+_SLOTS: dict[CategoryKey, int] = {}  # shared by all palettes, so that a change of theme moves no category
 
 
 @dataclass(frozen=True)
@@ -63,11 +38,8 @@ class Palette:
     axis: Style = _DIM
     line: Style = _PLAIN
     reconstructed: Style = _DIM
-    threshold: Style = _PLAIN
     breach: Style = BOLD
     incident: Style = BOLD
-    edit: Style = _PLAIN
-    cursor: Style = _REVERSED
     good: Style = _PLAIN
     warning: Style = _PLAIN
     bad: Style = BOLD
@@ -85,8 +57,15 @@ class Palette:
         return self.breach.color is not None
 
     def inks(self, categories: Sequence[CategoryKey]) -> list[Ink]:
-        """The ink of each category of one chart, which has at most `len(self.categories)` of them."""
-        return [self.categories[slot] for slot in _SWATCHES.assign(categories)]
+        """A different ink for each category of a chart. Each keeps its ink in the next, unless another there has it."""
+        owners = {_SLOTS[category]: category for category in reversed(categories) if category in _SLOTS}
+        for category in sorted(set(categories) - set(owners.values()), key=ascii):
+            # Starting from a hash of the name gives the same colours in the next process too.
+            start = zlib.crc32(ascii(category).encode())
+            slots = ((start + step) % len(FILLS) for step in range(len(FILLS)))
+            slot = _SLOTS[category] = next(slot for slot in slots if slot not in owners)
+            owners[slot] = category
+        return [self.categories[_SLOTS[category]] for category in categories]
 
 
 def solid(colour: str) -> Ink:
@@ -98,7 +77,6 @@ MONO = Palette()
 ANSI = Palette(
     line=Style(color="cyan"),
     reconstructed=Style(color="cyan", dim=True),
-    threshold=Style(color="yellow"),
     breach=Style(color="red", bold=True),
     incident=Style(color="magenta", bold=True),
     good=Style(color="green"),

@@ -66,10 +66,6 @@ class Series:
         return ranges
 
     @cached_property
-    def ordered(self) -> list[float]:
-        return sorted(value for value in self.values if value is not None)
-
-    @cached_property
     def observed(self) -> tuple[tuple[int, float | None, bool], ...]:
         """The index and value of each observation, and whether it is reconstructed."""
         points = enumerate(self.points)

@@ -3,7 +3,7 @@ Runs come in bursts, so true time would put thirty saves in one cell and give a 
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import accumulate, pairwise
 from statistics import median_low
@@ -40,24 +40,19 @@ class Timeline:
     def pause_columns(self) -> list[int]:
         return [(self.column(index) + self.column(index + 1)) // 2 for index in self.pauses]
 
-    def shown_points(self, tracks: Sequence[Sequence[float]]) -> list[int | None]:
-        """Pick the point that each column of an area chart shows, or None in a pause. A track has a value per point.
+    def shown_points(self, tracks: Sequence[Sequence[float]]) -> Iterator[tuple[int, int]]:
+        """Yield each column of an area chart that is in no pause, and its point. A track has a value per point.
         Of several points, the one least like its neighbours is picked, since an average would hide one bad day."""
         cut = {column for i in self.pauses for column in range(self.column(i) + 2, self.column(i + 1) - 1)}
-        shown: list[int | None] = []
         for column, own in enumerate(self.columns):
-            if len(own) > 1:
-                shown.append(_oddest(own, tracks))
-            else:
-                shown.append(None if column in cut else self.nearest(column))
-        return shown
+            if column not in cut:
+                yield column, _oddest(own, tracks) if len(own) > 1 else self.nearest(column)
 
     def _labels(self) -> dict[int, str]:
         """Label the first point, then those that begin a year, a month, a day and so on, while there is room."""
         limit = self.width - _LABEL_SPACING // 2  # a label beyond this is pushed back from the edge
         chosen = {self.column(0): 0}
-        used = [points for points in self.columns if points]
-        for _, index in sorted(self._boundary(before[-1], points) for before, points in pairwise(used)):
+        for _, index in sorted(self._boundary(points) for points in self.columns if points and points[0]):
             column = self.column(index)
             if all(abs(min(column, limit) - min(other, limit)) >= _LABEL_SPACING for other in chosen):
                 chosen[column] = index
@@ -69,9 +64,9 @@ class Timeline:
             labels[column], previous = _label(time, previous, summary or midday), time
         return labels
 
-    def _boundary(self, before: int, points: range) -> tuple[int, int]:
+    def _boundary(self, points: range) -> tuple[int, int]:
         """Return the level of the coarsest calendar period that begins among the points, and its first point."""
-        old, new = _periods(self.times[before]), _periods(self.times[points[-1]])
+        old, new = _periods(self.times[points[0] - 1]), _periods(self.times[points[-1]])
         level = next((level for level in range(len(old)) if old[level] != new[level]), len(old) - 1)
         offset = bisect_left(points, True, key=lambda i: _periods(self.times[i])[: level + 1] == new[: level + 1])
         index = points[min(offset, len(points) - 1)]

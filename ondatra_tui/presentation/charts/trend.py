@@ -12,22 +12,8 @@ from rich.text import Text
 from ondatra_tui.checks.clock import format_time
 from ondatra_tui.checks.messages import describe_range, place
 from ondatra_tui.checks.patterns import unit_of
-from ondatra_tui.presentation.charts import axes
-from ondatra_tui.presentation.charts.axes import Scale
-from ondatra_tui.presentation.charts.canvas import (
-    ARROWS,
-    DATA,
-    DOTS_ACROSS,
-    DOTS_DOWN,
-    LABEL,
-    Canvas,
-    block,
-    fitted,
-    flowed,
-    indented,
-    key,
-    notice,
-)
+from ondatra_tui.presentation.charts.axes import ROOMY_HEIGHT, Frame, Scale, fit_scale, readable_range
+from ondatra_tui.presentation.charts.canvas import ARROWS, DATA, DOTS_ACROSS, DOTS_DOWN, LABEL, Canvas, fitted, legend
 from ondatra_tui.presentation.charts.palette import BOLD, Ink, Palette
 from ondatra_tui.presentation.charts.series import Marker, Series
 from ondatra_tui.presentation.charts.timeline import Timeline
@@ -35,43 +21,34 @@ from ondatra_tui.text import Unit, format_value
 
 _PINNED_LABELS = 3
 _CELLS_PER_BULLET = 4
-
-_timeline = lru_cache(maxsize=8)(Timeline)
+_CURSOR = Style(bold=True, reverse=True)
 
 
 class Drawing(NamedTuple):
     """A trend's lines, and the geometry that a click or the next drawing needs."""
 
     lines: list[Text]
-    scale: Scale | None = None
-    timeline: Timeline | None = None
+    scale: Scale
+    timeline: Timeline
 
 
 def draw_trend(
     series: Series, width: int, height: int, palette: Palette, cursor: int | None = None, keep: Scale | None = None
 ) -> Drawing:
     """Draw the chart, reusing the scale `keep` while it fits, so that the axis holds still while a threshold moves."""
-    if not series.points:
-        return Drawing(notice("No measurements yet", width, height, palette.muted))
-    roomy = height >= axes.ROOMY_HEIGHT
-    rows = max(height, axes.LEAST_HEIGHT) - axes.AXIS_ROWS - (2 if roomy else 1)
-    low, high = axes.readable_range(series.ordered, series.bounds)
+    roomy = height >= ROOMY_HEIGHT
+    rows = height - (4 if roomy else 3)  # the time axis takes two, and the readout and the legend one each or together
+    low, high = readable_range(sorted(value for value in series.values if value is not None), series.bounds)
     steady = keep and (keep.cells, keep.unit) == (rows, series.unit) and keep.suits(low, high)
-    scale = keep if keep and steady else axes.fit_scale(low, high, rows, series.unit)
-    ticks = scale.ticks()
-    gutter = axes.gutter_width(ticks)
-    if axes.is_too_small(width, height, gutter):
-        return Drawing(notice(axes.TOO_SMALL, width, height, palette.muted))
-
-    timeline = _timeline(tuple(point.at for point in series.points), width - gutter)
-    plot = Plot(series, timeline, scale, palette)
+    scale = keep if keep and steady else fit_scale(low, high, rows, series.unit)
+    frame = Frame((point.at for point in series.points), scale.ticks(), width, rows, palette)
+    plot = Plot(series, frame, scale, palette)
     plot.draw(cursor)
-    body = axes.framed(plot.canvas, ticks, timeline, palette, plot.axis, plot.limit_rows)
-    readout = indented([_readout(series, cursor, width, palette)], gutter, width)
-    legend = indented(flowed(plot.legend(), width)[:1], gutter, width)
+    readout = frame.indented([_readout(series, cursor, width, palette)])
+    keys = frame.indented(legend(plot.keys(), width, palette)[:1])
     # If they share one row, the legend takes it when there are markers to explain and no cursor to describe.
-    head = legend if not roomy and cursor is None and any(plot.marked.values()) else readout
-    return Drawing(block([*head, *body, *(legend if roomy else [])], width, height), scale, timeline)
+    head = keys if not roomy and cursor is None and any(plot.marked.values()) else readout
+    return Drawing([*head, *frame.lines(plot.limit_rows), *(keys if roomy else [])], scale, frame.timeline)
 
 
 def _readout(series: Series, cursor: int | None, width: int, palette: Palette) -> Text:
@@ -109,7 +86,7 @@ def _exact(value: float | None, unit: Unit) -> str:
 
 
 def _mark_style(mark: Marker, palette: Palette) -> Style:
-    styles = {Marker.OPEN: palette.edit, Marker.EDIT: palette.edit, Marker.INCIDENT: palette.incident}
+    styles = {Marker.OPEN: palette.text, Marker.EDIT: palette.text, Marker.INCIDENT: palette.incident}
     return styles.get(mark, palette.breach)
 
 
@@ -117,14 +94,14 @@ class Plot:
     """One drawing of the plot area: the line, its markers, the limits or expected range, and the cursor.
     A marker that loses its cell, or has no value, moves to the time axis. The axis is also bold under every breach."""
 
-    def __init__(self, series: Series, timeline: Timeline, scale: Scale, palette: Palette) -> None:
-        self.series, self.timeline, self.scale, self.palette = series, timeline, scale, palette
-        self.canvas, self.axis = Canvas(timeline.width, scale.cells), axes.baseline(timeline, palette)
+    def __init__(self, series: Series, frame: Frame, scale: Scale, palette: Palette) -> None:
+        self.series, self.timeline, self.scale, self.palette = series, frame.timeline, scale, palette
+        self.canvas, self.axis = frame.plot, frame.axis
         self.marked = {mark: self._thinned(flags) for mark, flags in series.flags.items()}
         self.missing = self._thinned(value is None for value in series.values)
         low, high = scale.span
         self.pinned = self._thinned(value is not None and not low <= value <= high for value in series.values)
-        self.limit_rows = [self._row(limit) for limit in series.limits if not scale.beyond(limit)]
+        self.limit_rows = [self.scale.row(limit) for limit in series.limits if not scale.beyond(limit)]
 
     def draw(self, cursor: int | None) -> None:
         palette = self.palette
@@ -132,14 +109,14 @@ class Plot:
         self.canvas.cells = [row.copy() for row in line.cells]
         self._draw_marks()
         for row, column in product(self.limit_rows, range(self.canvas.width)):
-            self.canvas.guide(column, row, "╌", palette.threshold)
+            self.canvas.guide(column, row, "╌", palette.warning)
         if cursor is not None:
             self._draw_cursor(cursor)
         self._draw_labels()
         self._shade_ranges()
 
-    def legend(self) -> list[Text]:
-        """A legend of only what the chart shows, the most important first."""
+    def keys(self) -> list[tuple[Ink, str, str]]:
+        """The legend's keys for only what the chart shows, the most important first."""
         series, palette = self.series, self.palette
         expected = "expected, in usual deviations" if series.in_deviations else "expected"
         keys = [
@@ -150,7 +127,7 @@ class Plot:
             (Ink("⠒⠒", palette.reconstructed), "reconstructed", any(flag for _, _, flag in series.observed)),
             (Ink("≈", palette.muted), "time skipped", self.timeline.pauses),
         ]
-        return [key(ink, label, palette) for ink, label, shown in keys if shown]
+        return [(ink, label, "") for ink, label, shown in keys if shown]
 
     def _thinned(self, flags: Iterable[object]) -> list[int]:
         """The indexes of the lowest, highest and latest flagged point in each column."""
@@ -165,18 +142,15 @@ class Plot:
         value = self.series.values[index]
         return "" if value is None else ARROWS[self.scale.beyond(value)]
 
-    def _row(self, value: float) -> int:
-        return self.scale.cells - 1 - self.scale.cell(value)
-
     def _cell(self, index: int) -> tuple[int, int] | None:
         value = self.series.values[index]
-        return None if value is None else (self.timeline.column(index), self._row(value))
+        return None if value is None else (self.timeline.column(index), self.scale.row(value))
 
     def _style(self, mark: Marker | None, index: int) -> Style:
         """Edits, open windows and rollbacks get the breach colour only if they breach the threshold shown."""
         if mark is Marker.INCIDENT:
             return self.palette.incident
-        return self.palette.breach if self.series.breaches[index] else self.palette.edit if mark else self.palette.line
+        return self.palette.breach if self.series.breaches[index] else self.palette.text if mark else self.palette.line
 
     def _draw_marks(self) -> None:
         column_of = self.timeline.column
@@ -204,16 +178,16 @@ class Plot:
             self.canvas.guide(column, row, "│", self.palette.axis)
         if cell := self._cell(index):
             glyph = self._arrow(index) or (mark.glyph if mark else "•")
-            self.canvas.put(*cell, glyph, self._style(mark, index) + self.palette.cursor, LABEL)
+            self.canvas.put(*cell, glyph, self._style(mark, index) + _CURSOR, LABEL)
         else:
-            self.axis.put(column, 0, "?", self.palette.text + self.palette.cursor)
+            self.axis.put(column, 0, "?", self.palette.text + _CURSOR)
 
     def _draw_labels(self) -> None:
         """Label the limits, and the furthest values off the scale."""
         for limit in self.series.limits:
             label = fitted(format_value(limit, self.scale.unit), self.canvas.width // 2)
-            arrow, row = {1: "↑ ", -1: "↓ ", 0: ""}[self.scale.beyond(limit)], self._row(limit)
-            self.canvas.label(f" {arrow}{label} ", self.palette.threshold, (row, row - 1, row + 1), near=0)
+            arrow, row = {1: "↑ ", -1: "↓ ", 0: ""}[self.scale.beyond(limit)], self.scale.row(limit)
+            self.canvas.label(f" {arrow}{label} ", self.palette.warning, (row, row - 1, row + 1), near=0)
         values = {cell: value for i in self.pinned if (cell := self._cell(i)) and (value := self.series.values[i])}
         for column, row in sorted(values, key=lambda cell: -abs(values[cell]))[:_PINNED_LABELS]:
             label = f" {format_value(values[column, row], self.scale.unit)} "
@@ -235,7 +209,7 @@ def _line(
 ) -> Canvas:
     """Draw the line through a series' observations. The canvas is cached, so copy it before drawing more.
     Each column of dots spans the extremes of its points, so that no spike is lost."""
-    canvas = Canvas(timeline.width, scale.cells)
+    canvas = Canvas(timeline.width, scale.cells, measured)
     bullets: dict[int, tuple[int, Style]] = {}
     previous, end, end_style = None, (0, 0), measured
     # A braille dot alone is too faint to see, and a short history should show where its points are.
@@ -251,7 +225,7 @@ def _line(
             if joined and not sparse:
                 bullets.pop(end[0], None)
             else:
-                bullets[x] = scale.cells - 1 - scale.cell(values[-1]), style
+                bullets[x] = scale.row(values[-1]), style
             end, end_style = (x, _y(values[-1], scale)), style
         previous = indexes[-1] if values else None
     for x, (row, style) in bullets.items():

@@ -30,18 +30,18 @@ ON_A_CHECK = [
 ON_A_MODEL = [
     _bind("r", "run", runs.run, "run the model again"),
     _bind("R", "run all", runs.run_all, "run every model again"),
-    _bind("b", "backtest", runs.backtest, "backtest: reconstruct the past of the model's checks"),
-    _bind("B", "backtest by", partial(runs.backtest, ask=True), "backtest with another column, step or length"),
-    _bind("s", "suggest", edits.suggest, "suggest warnings for the model"),
+    _bind("b", "backtest", runs.backtest_model, "backtest: reconstruct the past of the model's checks"),
+    _bind("B", "backtest by", partial(runs.backtest_model, ask=True), "backtest with another column, step or length"),
+    _bind("s", "suggest", edits.suggest_warnings, "suggest warnings for the model"),
     _bind("A", "accept", runs.accept, "accept: commit this write despite its failing audits"),
     _bind("F", "full refresh", runs.full_refresh, "full refresh: discard the stored rows and rebuild"),
     _bind("O", "forward only", runs.forward_only, "forward only: keep the rows, and use the new logic"),
     _bind("X", "discard", runs.discard, "discard: confirm a held load that loses rows"),
-    _bind("T", "restate", runs.restate, "restate the window or incident, here and downstream"),
+    _bind("T", "restate", runs.restate_selection, "restate the window or incident, here and downstream"),
 ]
 ON_AN_INCIDENT = [
-    _bind("x", "real", edits.call_real, "say that it was real, or take that back"),
-    _bind("a", "false alarm", edits.call_false_alarm, "say that it was a false alarm, or take that back"),
+    _bind("x", "real", partial(edits.give_verdict, real=True), "say that it was real, or take that back"),
+    _bind("a", "false alarm", partial(edits.give_verdict, real=False), "call it a false alarm, or take that back"),
     _bind("N", "note", edits.note, "write down what happened"),
 ]
 ON_THE_WATCHER = [

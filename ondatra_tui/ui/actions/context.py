@@ -1,7 +1,6 @@
 """What an action works with: the selection, the controller, and ways to ask the user and to write an edit."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from rich.text import Text
@@ -13,13 +12,11 @@ from ondatra_tui.errors import Cancelled, RefusedError
 from ondatra_tui.history.incidents import Incident
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.project.model import Model
-from ondatra_tui.project.project import Project
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.ui.dialogs.base import ConfirmDialog, Dialog
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import ModelRow
 from ondatra_tui.ui.themes import palette_of
-from ondatra_tui.workspace.task import Task
 
 R = TypeVar("R")
 
@@ -42,17 +39,11 @@ class ActionContext:
         self.result = selection.entry.result if selection.entry else None
 
     @property
-    def project(self) -> Project:
-        if self.controller.state.project is None:
-            raise RefusedError("The project has not been read yet")
-        return self.controller.state.project
-
-    @property
     def model(self) -> Model:
         """The model as it was when it was selected, unless it has been deleted since."""
         if self.selection.entry is None:
             raise RefusedError("No model is selected")
-        project, model = self.project, self.selection.entry.model
+        project, model = self.controller.project, self.selection.entry.model
         if model is None or model.key not in project.models:
             raise RefusedError(f"{model.path if model else self.selection.entry.name} is gone")
         return model
@@ -69,14 +60,9 @@ class ActionContext:
         """The selected incident and its root."""
         if (incident := self.selection.incident) is None:
             raise RefusedError("No incident is selected")
-        if incident.model not in self.project.models:
+        if (root := self.controller.project.models.get(incident.model)) is None:
             raise RefusedError(f"There is no model {incident.model} any more")
-        return incident, self.project.models[incident.model]
-
-    async def perform(self, what: str, action: Callable[[Task], R]) -> R:
-        """Run an action on the database, on its own thread and with its progress on screen."""
-        task = partial(Task, self.workspace, self.project)
-        return await self.controller.with_progress(what, lambda listener: action(task(listener)))
+        return incident, root
 
     async def ask(self, dialog: Dialog[R]) -> R | None:
         if isinstance(self.app.screen, ModalScreen):  # another was opened while this one was being prepared

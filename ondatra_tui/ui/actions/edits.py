@@ -1,7 +1,6 @@
 """The actions that edit the project's files: a check's line, suggested warnings, and verdicts on incidents."""
 
 from contextlib import nullcontext
-from datetime import date
 from functools import partial
 
 from ondatra_tui.advice.replay import Replay
@@ -11,7 +10,7 @@ from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.model import Model, Place, place_of
 from ondatra_tui.project.verdicts import IncidentVerdict
 from ondatra_tui.results import HistoryPoint
-from ondatra_tui.text import day_range, pluralize, safe
+from ondatra_tui.text import pluralize, safe
 from ondatra_tui.ui.actions.context import ActionContext
 from ondatra_tui.ui.dialogs.base import NoteDialog
 from ondatra_tui.ui.dialogs.checks import PromoteDialog, SuggestDialog, TuneDialog
@@ -20,9 +19,9 @@ from ondatra_tui.ui.formatting import diff_lines
 from ondatra_tui.ui.panes.pages import fault_line
 from ondatra_tui.workspace.actions.history import replay_of
 from ondatra_tui.workspace.actions.incidents import judge
-from ondatra_tui.workspace.actions.suggest import add_suggestions, keep_backtest
-from ondatra_tui.workspace.actions.suggest import suggest as suggest_warnings
+from ondatra_tui.workspace.actions.suggest import add_suggestions, keep_backtest, suggest
 from ondatra_tui.workspace.actions.tune import Promotion, demotion, edit_to, levels_for, promotion
+from ondatra_tui.write.plan import Days
 
 
 async def tune(context: ActionContext) -> None:
@@ -58,7 +57,7 @@ async def promote(context: ActionContext) -> None:
 async def _promote(context: ActionContext, retuned: Check | None) -> Promotion | str | None:
     await context.controller.recorded(context.model.key)
     model, check = context.model, context.check
-    plan_for = partial(promotion, context.workspace, context.project, model, check, retuned=retuned)
+    plan_for = partial(promotion, context.workspace, context.controller.project, model, check, retuned=retuned)
     plans = await context.controller.in_thread(lambda: list(map(plan_for, levels_for(model, retuned or check))))
     answer = await context.ask(PromoteDialog(f"Promote · {safe(model.name, 60)}", plans))
     if isinstance(answer, Promotion):
@@ -73,9 +72,9 @@ async def demote(context: ActionContext) -> None:
     await context.write(edit, "Demoted to @warning")
 
 
-async def suggest(context: ActionContext) -> None:
+async def suggest_warnings(context: ActionContext) -> None:
     model, controller = context.model, context.controller
-    suggestions = await context.perform(f"studying {model.name}", partial(suggest_warnings, model=model))
+    suggestions = await controller.perform(f"studying {model.name}", partial(suggest, model=model))
     title = f"Suggested warnings · {safe(model.name, 50)}"
     if not suggestions.proposals:
         controller.set_status(" · ".join(filter(None, [f"Nothing to add to {model.name}", suggestions.note])))
@@ -106,17 +105,14 @@ async def undo(context: ActionContext) -> None:
         what, reverse = controller.undo_stack.pop()
         controller.set_status(f"Undone: {what[0].lower()}{what[1:]}", edited=True)
         await controller.in_thread(reverse)
-    controller.expire()
+    controller.expire(controller.state.keys)
     controller.wake()
 
 
-async def _toggle_verdict(verdict: IncidentVerdict, context: ActionContext) -> None:
+async def give_verdict(context: ActionContext, *, real: bool) -> None:
+    verdict = IncidentVerdict.REAL if real else IncidentVerdict.FALSE_ALARM
     incident, root = context.incident
-    await _judge(context, root, incident.first, incident.last, None if incident.verdict is verdict else verdict)
-
-
-call_real = partial(_toggle_verdict, IncidentVerdict.REAL)
-call_false_alarm = partial(_toggle_verdict, IncidentVerdict.FALSE_ALARM)
+    await _judge(context, root, Days(incident.first, incident.last), None if incident.verdict is verdict else verdict)
 
 
 async def note(context: ActionContext) -> None:
@@ -124,7 +120,7 @@ async def note(context: ActionContext) -> None:
     if not incident.verdict:
         raise RefusedError("A note goes with a verdict: x calls it real, and a calls it a false alarm")
     if (text := await context.ask(NoteDialog(f"Note · #{incident.id}", incident.note or ""))) is not None:
-        await _judge(context, root, incident.first, incident.last, incident.verdict, text)
+        await _judge(context, root, Days(incident.first, incident.last), incident.verdict, text)
 
 
 async def mark_day(context: ActionContext) -> None:
@@ -138,22 +134,17 @@ async def _toggle_day(context: ActionContext, point: HistoryPoint) -> None:
     if not point.is_observation:
         raise RefusedError("That point comes from an edit, and is no evidence as it is")
     day = point.at.date()
-    await _judge(context, context.model, day, day, None if point.incident else IncidentVerdict.REAL)
+    await _judge(context, context.model, Days(day, day), None if point.incident else IncidentVerdict.REAL)
 
 
 async def _judge(
-    context: ActionContext,
-    model: Model,
-    first: date,
-    last: date,
-    verdict: IncidentVerdict | None,
-    text: str | None = None,
+    context: ActionContext, model: Model, days: Days, verdict: IncidentVerdict | None, text: str | None = None
 ) -> None:
-    controller, days = context.controller, day_range(first, last)
+    controller = context.controller
     what = f"Marked {days} as {'a false alarm' if verdict is IncidentVerdict.FALSE_ALARM else 'an incident'}"
     what = what if verdict else f"Cleared the verdict on {days}"
     async with controller.writing:
-        judged = await controller.in_thread(judge, context.workspace, model, first, last, verdict, text)
+        judged = await controller.in_thread(judge, context.workspace, model, days.first, days.last, verdict, text)
         controller.undo_stack.append((what, judged.undo))
-    controller.expire()
+    controller.expire(controller.state.keys)
     controller.set_status(f"{what} for {model.name} · z undoes it", edited=True)

@@ -17,13 +17,11 @@ from ondatra_tui.text import and_more, name_list, pluralize, safe
 from ondatra_tui.ui.actions.context import ActionContext
 from ondatra_tui.ui.dialogs.base import BacktestDialog
 from ondatra_tui.ui.formatting import explanation
-from ondatra_tui.workspace.actions.backtest import backtest as backtest_model
-from ondatra_tui.workspace.actions.backtest import time_columns
+from ondatra_tui.workspace.actions.backtest import backtest, time_columns
 from ondatra_tui.workspace.actions.history import acceptable
-from ondatra_tui.workspace.actions.restate import Restatement
-from ondatra_tui.workspace.actions.restate import restate as restate_days
+from ondatra_tui.workspace.actions.restate import Restatement, restate
 from ondatra_tui.workspace.dbt.publish import Publication, build_and_publish
-from ondatra_tui.workspace.events import Listener, Waiting
+from ondatra_tui.workspace.events import report_waits
 from ondatra_tui.workspace.task import Task
 from ondatra_tui.workspace.workspace import WAIT_SECONDS
 from ondatra_tui.write.plan import Days
@@ -36,7 +34,7 @@ async def run(context: ActionContext) -> None:
 
 
 async def run_all(context: ActionContext) -> None:
-    context.watcher.rerun(context.project.models)
+    context.watcher.rerun(context.controller.project.models)
 
 
 async def pause(context: ActionContext) -> None:
@@ -53,16 +51,16 @@ async def cancel(context: ActionContext) -> None:
     controller.cancel()
 
 
-async def backtest(context: ActionContext, *, ask: bool = False) -> None:
+async def backtest_model(context: ActionContext, *, ask: bool = False) -> None:
     model, controller = context.model, context.controller
     what = f"backtesting {model.name}"
-    columns, evident = await context.perform(what, partial(time_columns, model=model))
+    columns, evident = await controller.perform(what, partial(time_columns, model=model))
     span: BacktestRange | None = BacktestRange(columns[0])
     if ask or not evident:
         span = await context.ask(BacktestDialog(f"Backtest · {safe(model.name, 60)}", columns))
     if span is None:
         return
-    result = await context.perform(what, partial(backtest_model, model=model, span=span))
+    result = await controller.perform(what, partial(backtest, model=model, span=span))
     controller.expire([model.key])
     done = [check for check in result.checks if check.measurements]
     periods = pluralize(max((len(check.measurements) for check in done), default=len(result.profiles)), "period")
@@ -113,7 +111,7 @@ async def _apply(context: ActionContext, remedy: Remedy, title: str, effect: str
     context.watcher.apply_remedy(context.model.key, remedy)
 
 
-async def restate(context: ActionContext) -> None:
+async def restate_selection(context: ActionContext) -> None:
     _, check, point, incident = context.selection
     if incident:
         await _restate(context, context.incident[1], Days(incident.first, incident.last))
@@ -128,29 +126,29 @@ async def restate(context: ActionContext) -> None:
 
 async def _restate(context: ActionContext, model: Model, days: Days) -> None:
     """Show a dry run's counts, and restate if the user agrees. They also confirm a loss of rows that way."""
-    controller, project, options = context.controller, context.project, RunOptions()
+    controller, project, options = context.controller, context.controller.project, RunOptions(dry_run=True)
 
-    async def attempt(*, dry_run: bool) -> Restatement:
-        task = partial(Task, context.workspace, project, options=replace(options, dry_run=dry_run))
-        return await controller.with_progress(f"restating {model.name}", lambda on: restate_days(task(on), model, days))
+    def work(task: Task) -> Restatement:
+        return restate(replace(task, project=project), model, days)  # as it was when the counts were shown
 
+    attempt = partial(controller.perform, f"restating {model.name}", work)
     losses: list[Text] = []
-    trial = await attempt(dry_run=True)
+    trial = await attempt(options)
     # A model may discard only once it has stopped a dry run, or a loss downstream would never be shown.
     while stops := [result for result in trial.stopped if result.model_key not in options.discard]:
         held = (result for result in stops if result.status is Status.HELD)
         losses += [Text(line, context.palette.bad) for result in held for line in explanation(result)[:1]]
         if not losses:
             break
-        options = RunOptions(discard={*options.discard, *(result.model_key for result in stops)})
-        trial = await attempt(dry_run=True)
+        options = replace(options, discard={*options.discard, *(result.model_key for result in stops)})
+        trial = await attempt(options)
     if not trial.stopped:
         lines = [f"{ran.model_name}: {row_counts(trial.diffs.get(key))}" for key, ran in trial.results.items()]
         lines[_LISTED_MODELS:] = filter(None, [and_more(len(lines), _LISTED_MODELS).strip()])
         effect = "Those stored rows are given up. " if losses else ""
         effect += "All these models commit together, and z cannot undo it."
         await _confirm(context, model, f"Restate {days}", [*losses, *(Text(safe(line)) for line in lines)], effect)
-        trial = await attempt(dry_run=False)
+        trial = await attempt(replace(options, dry_run=False))
     if stopped := trial.stopped:
         lost = f"{losses[0].plain} " if losses else ""
         raise RefusedError(f"{lost}Nothing was written, since {stopped[0].model_name} stops it: {stopped[0].message}")
@@ -161,7 +159,7 @@ async def _restate(context: ActionContext, model: Model, days: Days) -> None:
 
 
 async def publish(context: ActionContext) -> None:
-    workspace, controller, project = context.workspace, context.controller, context.project
+    workspace, controller, project = context.workspace, context.controller, context.controller.project
     if not workspace.dbt:
         raise RefusedError("W is for dbt projects, whose edits are tried in a copy")
     tried = workspace.dbt.tried_nodes
@@ -181,13 +179,13 @@ async def publish(context: ActionContext) -> None:
     await context.confirm(f"Publish to {safe(workspace.dbt.path.name, 40)}", [names], effect)
     accepted = {key: {ran.check for ran in results[key].checks if ran.verdict is Verdict.ACCEPTED} for key in models}
 
-    def work(listener: Listener) -> Publication:
+    def work(task: Task) -> Publication:
         with context.watcher.held():
             if workspace.project().edited_since(project):
                 raise RefusedError("The files changed in the meantime, so nothing was published")
-            return build_and_publish(workspace, models.keys(), RunOptions(accept=accepted), listener)
+            return build_and_publish(workspace, models.keys(), RunOptions(accept=accepted), task.listener)
 
-    published, summary = await controller.with_progress("publishing", work)
+    published, summary = await controller.perform("publishing", work)
     reasons = [result.message for result in published.values() if result.status is not Status.OK and result.message]
     controller.set_status(" · ".join([summary, *reasons[:1]]), refusal=bool(reasons), edited=True)
 
@@ -197,14 +195,12 @@ async def copy_afresh(context: ActionContext) -> None:
     if not (production := workspace.production):
         raise RefusedError("C is for a copy of production, which --from makes")
 
-    def work(listener: Listener) -> None:
-        def waiting(why: str) -> None:
-            listener(Waiting(why))
-
+    def work(task: Task) -> None:
+        waiting = report_waits(task.listener)
         with context.watcher.held(), workspace.database.turn(waiting):
             production.refresh(WAIT_SECONDS, waiting, force=True)
 
-    await controller.with_progress("copying production", work)
+    await controller.perform("copying production", work)
     controller.expire()
     controller.set_status(f"Copied {production.root} afresh", edited=True)
 

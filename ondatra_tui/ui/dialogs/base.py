@@ -1,8 +1,9 @@
-"""The base class of dialogs, and the small ones that ask a question."""
+"""The base classes of screens and dialogs, and the small dialogs that ask a question."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from functools import cached_property
+from typing import ClassVar, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -21,15 +22,40 @@ from ondatra_tui.text import safe
 from ondatra_tui.ui.formatting import cell
 from ondatra_tui.ui.themes import palette_of
 from ondatra_tui.ui.widgets.bars import KeyBar
-from ondatra_tui.ui.widgets.lines import VirtualList
-from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
+from ondatra_tui.ui.widgets.lines import Paragraphs, VirtualList, set_border_titles
 
 R = TypeVar("R")
 
 _NUMBER_CHARACTERS = "0123456789.+_e%smhdwo-"
 
 
-class Dialog(ModalScreen[R | None]):
+class View(Screen[R]):
+    """A screen or a dialog with a key bar. It is painted again whenever its size or its focus changes."""
+
+    @cached_property
+    def keybar(self) -> KeyBar:
+        return KeyBar()
+
+    @property
+    def palette(self) -> Palette:
+        return palette_of(self.app)
+
+    def paint(self) -> None:
+        """Bring the widgets up to date."""
+
+    def repaint(self) -> None:
+        """A result or a callback can arrive while the widgets are being composed, or after they were removed."""
+        if self.is_mounted and self.app.is_running and self in self.app.screen_stack:
+            self.paint()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.repaint)
+
+    def on_descendant_focus(self) -> None:
+        self.repaint()
+
+
+class Dialog(ModalScreen[R | None], View[R | None]):
     """A framed modal box above its key hints. It returns None if it is closed without an answer."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "close", "cancel", tooltip="close it")]
@@ -42,7 +68,6 @@ class Dialog(ModalScreen[R | None]):
 
     def __init__(self, title: str, *body: Widget) -> None:
         super().__init__()
-        self.keybar = KeyBar()
         self.frame = Vertical(*body, self.keybar, classes="frame")
         set_border_titles(self.frame, title)
 
@@ -53,28 +78,11 @@ class Dialog(ModalScreen[R | None]):
         except Exception as error:  # noqa: BLE001
             self.app.post_message(self.Failed(error))
 
-    @property
-    def palette(self) -> Palette:
-        return palette_of(self.app)
-
     def compose(self) -> ComposeResult:
         yield self.frame
 
-    def paint(self) -> None:
-        raise NotImplementedError
-
-    def repaint(self) -> None:
-        if is_open(self):
-            self.paint()
-
     def on_mount(self) -> None:
         self.paint()
-
-    def on_resize(self) -> None:
-        self.call_after_refresh(self.repaint)
-
-    def on_descendant_focus(self) -> None:
-        self.repaint()
 
     def answer(self, result: R | None) -> None:
         if self.app.screen is self:  # a key that repeats must not close the screen beneath
@@ -118,11 +126,7 @@ class ConfirmDialog(Dialog[bool]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "close(True)", "yes", tooltip="go ahead")]
 
     def __init__(self, title: str, paragraphs: Sequence[Text]) -> None:
-        super().__init__(title, Paragraphs())
-        self.paragraphs = paragraphs
-
-    def paint(self) -> None:
-        self.query_one(Paragraphs).show(*self.paragraphs)
+        super().__init__(title, Paragraphs(*paragraphs))
         self.keybar.offer(["yes", "cancel"], highlighted=["yes"])
 
 
@@ -134,8 +138,6 @@ class NoteDialog(Dialog[str]):
     def __init__(self, title: str, note: str) -> None:
         self.field = Field(note, "What happened?")
         super().__init__(title, self.field)
-
-    def paint(self) -> None:
         self.keybar.offer(["save", "cancel"], highlighted=["save"])
 
     def action_save(self) -> None:
@@ -151,18 +153,16 @@ class BacktestDialog(Dialog[BacktestRange]):
     ]
 
     def __init__(self, title: str, columns: Sequence[str]) -> None:
-        self.columns, self.listing, self.remark = columns, VirtualList[str](self.repaint), Paragraphs()
+        self.listing, self.remark = VirtualList[str](self.repaint), Paragraphs()
         self.listing.styles.height = min(6, len(columns))
-        self.step, self.last = NumberField("1d"), NumberField(str(BacktestRange().last))
-        self.problem: str | None = None
+        self.columns, self.step, self.last = columns, NumberField("1d"), NumberField(str(BacktestRange().last))
         steps = Horizontal(Label("in steps of"), self.step, Label("at most"), self.last, Label("times"))
         super().__init__(title, Label("Step back by this column:"), self.listing, steps, self.remark)
-
-    def paint(self) -> None:
-        self.listing.show(self.columns, lambda name, width: Text(cell(name, width)))
-        remark = Text("A check with a window steps by its own window.", self.palette.muted)
-        self.remark.show(Text(safe(self.problem), self.palette.bad) if self.problem else remark)
         self.keybar.offer(["backtest", "next field", "cancel"], highlighted=["backtest"])
+
+    def on_mount(self) -> None:
+        self.listing.show(self.columns, lambda name, width: Text(cell(name, width)))
+        self.remark.show(Text("A check with a window steps by its own window.", self.palette.muted))
 
     def action_start(self) -> None:
         self.after_typing(self._start)
@@ -174,10 +174,4 @@ class BacktestDialog(Dialog[BacktestRange]):
             span = BacktestRange(self.listing.chosen, parse_duration(self.step.value), int(self.last.value))
             self.answer(span.checked())
         except UserError as error:
-            self.problem = str(error)
-            self.repaint()
-
-
-def is_open(screen: Screen[Any]) -> bool:
-    """A result or a callback can arrive while the widgets are still being composed, or after they were removed."""
-    return screen.is_mounted and screen.app.is_running and screen in screen.app.screen_stack
+            self.remark.show(Text(safe(str(error)), self.palette.bad))

@@ -26,8 +26,7 @@ from ondatra_tui.text import format_value, name_list, pluralize, safe
 from ondatra_tui.ui.dialogs.base import Dialog, NumberField
 from ondatra_tui.ui.formatting import cell, diff_lines, readiness_line, with_key_hints
 from ondatra_tui.ui.widgets.charts import PassiveTrendChart, TrendChart
-from ondatra_tui.ui.widgets.lines import VirtualList
-from ondatra_tui.ui.widgets.text import Paragraphs
+from ondatra_tui.ui.widgets.lines import Paragraphs, VirtualList
 from ondatra_tui.workspace.actions.tune import Promotion, as_suggested, format_limits, nudged, tuned
 
 _OPS = {"<": "below", "<=": "at most", ">": "above", ">=": "at least", "=": "exactly", "<>": "never"}
@@ -153,7 +152,7 @@ class TuneDialog(Dialog[Tuning]):
         text, line, done = self.tried.text, Text.assemble((f"@{self.tried.level}: ", self.palette.muted)), 0
         for start, end in sorted(bound.span for bound in _rule(self.tried).thresholds):
             line.append(safe(text[done:start]), self.palette.text + BOLD)
-            line.append(safe(text[start:end]), self.palette.threshold + Style(bold=True, underline=True))
+            line.append(safe(text[start:end]), self.palette.warning + Style(bold=True, underline=True))
             done = max(done, end)
         return line.append(safe(text[done:]), self.palette.text + BOLD)
 

@@ -1,6 +1,6 @@
 """The help and the command palette, which are generated from the tables of keys, icons and patterns."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import ClassVar
 
@@ -30,53 +30,13 @@ from ondatra_tui.ui.screens.overview import PANES, Overview
 from ondatra_tui.ui.screens.warnings import Warnings
 from ondatra_tui.ui.widgets.charts import TrendChart
 from ondatra_tui.ui.widgets.grid import RecordDialog, RowGrid
-from ondatra_tui.ui.widgets.lines import TextView
-from ondatra_tui.ui.widgets.text import set_border_titles
+from ondatra_tui.ui.widgets.lines import TextView, set_border_titles
 
 _SPELLINGS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "esc", "plus": "+", "slash": "/"}
 _NAMED_KEYS = {"space", "enter", "tab"}  # their characters cannot be seen
-_QUALIFIERS = {
-    "ALLOW 25, ALLOW 0.5%": "tolerates that many offending rows",
-    "OVER LAST 1d OF col": "judges each window of time apart",
-    "VERSUS 7d AGO": "what a windowed change compares with",
-    "COMPLETE AFTER 6h": "keeps a window open that long after its end",
-    "BY store, channel": "judges each group apart, and reports the worst",
-    "WHERE expr": "judges only matching rows",
-}
-_EXPECTED = {
-    "AS EXPECTED": "within the range that earlier windows lead one to expect",
-    "NOT BELOW EXPECTED": "judges only drops",
-    "NOT ABOVE EXPECTED": "judges only rises",
-    "AS EXPECTED(5)": f"sets the width in usual deviations, which is {DEFAULT_WIDTH} by default",
-}
-_COLUMNS = {
-    "COLUMNS(*)": "judges every column, and reports the worst",
-    "COLUMNS('_id$')": "those whose names match",
-    "who.mail": "a field of a struct",
-}
-_EXAMPLES = (
-    "row_count AS EXPECTED OVER LAST 1d OF day BY store",
-    "mean(amount) NOT BELOW EXPECTED(5) OVER LAST 1d OF day",
-    "COLUMNS(*) NULL_PERCENT AS EXPECTED OVER LAST 1d OF day",
-    "(valid_from, valid_to) NO_OVERLAP BY customer_id",
-    "email EMAIL ALLOW 2% WHERE country = 'SE'",
-)
-_LEVELS = {
-    "-- @warning: …": "is recorded, and never stops a write",
-    "-- @audit: …": "judges the table, and rolls back",
-    "-- @constraint: …": "judges the new rows, and rolls back",
-    "-- @quarantine: …": "sets offending rows aside, and writes the rest",
-}
-_READINESS = {
-    "collecting, 8/30": "too few observations to judge the warning by",
-    "noisy": "it fired on over 1% of them, real incidents aside",
-    "review": "it would be ready if up to three incidents were judged real",
-    "ready": "it can be promoted",
-}
-
 _PANE_COMMANDS = {"warnings", "incidents", "zoom", "show it"}
 
-Section = tuple[str, Mapping[str, str]]
+Page = Mapping[str, Mapping[str, str]]  # sections by their titles, each with its terms and their meanings
 
 
 def _bindings_of(*classes: type[Widget]) -> list[Binding]:
@@ -109,6 +69,59 @@ def key_names(binding: Binding) -> list[str]:
     return [name(key) for key in binding.key.split(",")]
 
 
+def _patterns(*, may_constrain: bool) -> dict[str, str]:
+    return {usage(one)[0]: one.description for one in PATTERNS.values() if one.may_constrain is may_constrain}
+
+
+_KEYS_PAGE: Page = {
+    **{title: {" ".join(key_names(key)): key.tooltip or key.description for key in KEYS[title]} for title in KEYS},
+    "Marks": {mark.glyph: mark.meaning for mark in (*ICONS, NOTED)},
+    "Marks in a chart": {mark.glyph: mark.label for mark in Marker},
+    "Readiness of a warning": {
+        "collecting, 8/30": "too few observations to judge the warning by",
+        "noisy": "it fired on over 1% of them, real incidents aside",
+        "review": "it would be ready if up to three incidents were judged real",
+        "ready": "it can be promoted",
+    },
+}
+_PATTERNS_PAGE: Page = {
+    "Levels": {
+        "-- @warning: …": "is recorded, and never stops a write",
+        "-- @audit: …": "judges the table, and rolls back",
+        "-- @constraint: …": "judges the new rows, and rolls back",
+        "-- @quarantine: …": "sets offending rows aside, and writes the rest",
+    },
+    "For any level, with what each measures": _patterns(may_constrain=True),
+    "For audits and warnings, with what each measures": _patterns(may_constrain=False),
+    "In place of a limit, in a check with a window": {
+        "AS EXPECTED": "within the range that earlier windows lead one to expect",
+        "NOT BELOW EXPECTED": "judges only drops",
+        "NOT ABOVE EXPECTED": "judges only rises",
+        "AS EXPECTED(5)": f"sets the width in usual deviations, which is {DEFAULT_WIDTH} by default",
+    },
+    "In place of a column": {
+        "COLUMNS(*)": "judges every column, and reports the worst",
+        "COLUMNS('_id$')": "those whose names match",
+        "who.mail": "a field of a struct",
+    },
+    "After a pattern, in any order": {
+        "ALLOW 25, ALLOW 0.5%": "tolerates that many offending rows",
+        "OVER LAST 1d OF col": "judges each window of time apart",
+        "VERSUS 7d AGO": "what a windowed change compares with",
+        "COMPLETE AFTER 6h": "keeps a window open that long after its end",
+        "BY store, channel": "judges each group apart, and reports the worst",
+        "WHERE expr": "judges only matching rows",
+    },
+    "Examples": {
+        "row_count AS EXPECTED OVER LAST 1d OF day BY store": "",
+        "mean(amount) NOT BELOW EXPECTED(5) OVER LAST 1d OF day": "",
+        "COLUMNS(*) NULL_PERCENT AS EXPECTED OVER LAST 1d OF day": "",
+        "(valid_from, valid_to) NO_OVERLAP BY customer_id": "",
+        "email EMAIL ALLOW 2% WHERE country = 'SE'": "",
+    },
+}
+
+
 class HelpDialog(Dialog[None]):
     """Lists every key, status icon and check pattern."""
 
@@ -122,7 +135,7 @@ class HelpDialog(Dialog[None]):
         super().__init__("Help", self.page)
 
     def paint(self) -> None:
-        _blank, *lines = self._lines(self._patterns() if self.patterns else self._keys())
+        _blank, *lines = self._lines(_PATTERNS_PAGE if self.patterns else _KEYS_PAGE)
         self.page.show_page(self.patterns, lines)
         title = "Help   Keys  [Patterns]" if self.patterns else "Help  [Keys]  Patterns "
         set_border_titles(self.frame, title, with_key_hints("`j` `k` scroll", self.palette))
@@ -132,25 +145,8 @@ class HelpDialog(Dialog[None]):
         self.patterns = not self.patterns
         self.repaint()
 
-    def _keys(self) -> Iterator[Section]:
-        for title, bindings in KEYS.items():
-            yield title, {" ".join(key_names(key)): key.tooltip or key.description for key in bindings}
-        yield "Marks", {mark.glyph: mark.meaning for mark in (*ICONS, NOTED)}
-        yield "Marks in a chart", {mark.glyph: mark.label for mark in Marker}
-        yield "Readiness of a warning", _READINESS
-
-    def _patterns(self) -> Iterator[Section]:
-        yield "Levels", _LEVELS
-        for title, wanted in (("For any level", True), ("For audits and warnings", False)):
-            patterns = (pattern for pattern in PATTERNS.values() if pattern.may_constrain is wanted)
-            yield f"{title}, with what each measures", {usage(pattern)[0]: pattern.description for pattern in patterns}
-        yield "In place of a limit, in a check with a window", _EXPECTED
-        yield "In place of a column", _COLUMNS
-        yield "After a pattern, in any order", _QUALIFIERS
-        yield "Examples", dict.fromkeys(_EXAMPLES, "")
-
-    def _lines(self, sections: Iterable[Section]) -> Iterator[Text]:
-        for title, rows in sections:
+    def _lines(self, page: Page) -> Iterator[Text]:
+        for title, rows in page.items():
             yield from (Text(), Text(title, BOLD))
             for name, meaning in rows.items():
                 label = Text(name.ljust(2 + max(9, *map(len, rows))), self.palette.accent)
@@ -166,7 +162,11 @@ class CommandProvider(Provider):
 
     async def search(self, query: str) -> Hits:
         matcher = self.matcher(query)
-        for name, command in [*self._actions(), *self._models()]:
+        commands = dict(self._actions())
+        if isinstance(screen := self.screen, Overview):
+            entries = map(screen.controller.state.entry, screen.controller.state.keys)
+            commands |= {f"Go to {safe(entry.name, 80)}": partial(screen.go_to, entry.key) for entry in entries}
+        for name, command in commands.items():
             if score := matcher.match(name):
                 yield Hit(score, Content(name), command, text=name)  # the matcher's own highlight reads markup
 
@@ -178,8 +178,3 @@ class CommandProvider(Provider):
             command = partial(self.app.run_action, binding.action, self.screen)
             yield f"{what[0].upper()}{what[1:]}  ({key_names(binding)[0]})", command
         yield "Theme: change the colours", self.app.search_themes
-
-    def _models(self) -> Iterator[tuple[str, Callable[[], object]]]:
-        if isinstance(screen := self.screen, Overview):
-            for entry in map(screen.controller.state.entry, screen.controller.state.keys):
-                yield f"Go to {safe(entry.name, 80)}", partial(screen.go_to, entry.key)

@@ -1,5 +1,6 @@
 """The SQL prompt."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import ClassVar
 
@@ -8,7 +9,7 @@ from textual import events
 from textual.binding import Binding, BindingType
 
 from ondatra_tui.compare.export import RowPages
-from ondatra_tui.errors import Cancelled, RefusedError, as_user_error
+from ondatra_tui.errors import Cancelled, as_user_error
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import RowSet
 from ondatra_tui.sql.tokens import strip_comments, tokenize
@@ -16,11 +17,10 @@ from ondatra_tui.text import name_list, pluralize, safe
 from ondatra_tui.ui.dialogs.base import Dialog, Field
 from ondatra_tui.ui.formatting import prose, with_key_hints
 from ondatra_tui.ui.state.controller import DashboardController
-from ondatra_tui.ui.state.tables import trial_options
 from ondatra_tui.ui.widgets.grid import NO_ROWS, RowGrid
-from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
+from ondatra_tui.ui.widgets.lines import Paragraphs, set_border_titles
 from ondatra_tui.workspace.actions.rows import page_query
-from ondatra_tui.workspace.events import ErrorEvent, Event, Listener
+from ondatra_tui.workspace.events import ErrorEvent, Event
 from ondatra_tui.workspace.task import Task
 
 _MOST_ROWS = 1_000_000
@@ -74,7 +74,7 @@ class SqlDialog(Dialog[None]):
         self.rows: RowSet | RowPages = NO_ROWS
         self.problems: list[str] = []
         self.querying = False
-        self.rejected = self._rejected()
+        self.rejected = controller.state.rolled_back
         super().__init__("SQL", self.field, self.remarks, self.grid)
 
     def on_mount(self) -> None:
@@ -88,7 +88,7 @@ class SqlDialog(Dialog[None]):
     def on_input_submitted(self) -> None:
         if self.field.value.strip() and not self.querying:
             self.field.remember()
-            self.querying, self.problems, self.rejected = True, [], self._rejected()
+            self.querying, self.problems, self.rejected = True, [], self.controller.state.rolled_back
             self.repaint()
             self.run_worker(self._run(self.field.value))
 
@@ -110,10 +110,6 @@ class SqlDialog(Dialog[None]):
         else:
             self.answer(None)
 
-    def _rejected(self) -> list[str]:
-        results = self.controller.state.results.values()
-        return [result.model_name for result in results if result.rolled_back]
-
     def _state(self) -> Text:
         palette = self.palette
         if self.querying:
@@ -126,29 +122,22 @@ class SqlDialog(Dialog[None]):
         return Text.assemble(size, (f"as if {name_list(self.rejected)} had not been rolled back", palette.warning))
 
     async def _run(self, sql: str) -> None:
-        controller, project = self.controller, self.controller.state.project
-        options = trial_options(controller.state)
-
-        def work(follow: Listener) -> RowPages:
+        def work(task: Task) -> RowPages:
             def listen(event: Event) -> None:
                 if isinstance(event, ErrorEvent):
                     self.problems.append(safe(event.message))
-                follow(event)
+                task.listener(event)
 
-            if project is None:
-                raise RefusedError("The project has not been read yet")
-            return page_query(
-                Task(controller.workspace, project, listen, options), sql, _MOST_ROWS, in_trial=bool(self.rejected)
-            )
+            return page_query(replace(task, listener=listen), sql, _MOST_ROWS, in_trial=bool(self.rejected))
 
         try:
-            self.rows = await controller.with_progress("querying", work)
+            self.rows = await self.controller.perform("querying", work, self.controller.state.trial_options)
         except Cancelled:
             self.rows, self.problems = NO_ROWS, ["Cancelled"]
         except Exception as error:  # noqa: BLE001
             self.rows, self.problems = NO_ROWS, [str(as_user_error(error)), *self.problems]
         self.querying = False
-        self.repaint()
+        self.call_later(self.repaint)
 
 
 def _query_of(model: Model) -> str:

@@ -6,22 +6,16 @@ from functools import partial
 from rich.text import Text
 from textual.containers import Horizontal
 
-from ondatra_tui.advice.drift import Drift, drifted, shares, up_to_date
-from ondatra_tui.presentation.charts.drift import (
-    Quantiles,
-    bands_chart,
-    quantiles_comparison,
-    shares_chart,
-    shares_comparison,
-)
+from ondatra_tui.advice.drift import Drift, drifted, shares
+from ondatra_tui.presentation.charts.axes import drawable
+from ondatra_tui.presentation.charts.drift import bands_chart, quantiles_comparison, shares_chart, shares_comparison
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.results import ColumnProfile, Profile
 from ondatra_tui.text import Unit, format_value, safe
 from ondatra_tui.ui.formatting import cell, widest, with_key_hints
-from ondatra_tui.ui.panes.base import Pane, PaneContext
+from ondatra_tui.ui.panes.tabs import Pane, PaneContext
 from ondatra_tui.ui.widgets.charts import Chart, Renderer
-from ondatra_tui.ui.widgets.lines import VirtualList
-from ondatra_tui.ui.widgets.text import Paragraphs
+from ondatra_tui.ui.widgets.lines import Paragraphs, VirtualList
 
 _BAR = 4
 _NOTABLE = 0.1
@@ -46,31 +40,29 @@ class DriftPane(Pane):
 
     def show(self, context: PaneContext) -> None:
         entry, result, controller, palette = context
-        cached = controller.history.profiles(entry.key)
-        stored, is_new = cached.value, entry.key != self._key or self.columns.chosen is None
-        before, self._seen = self._seen, (entry.key, stored, cached.problem, self._base, self.flipped, palette)
+        cached = controller.reads.profiles(entry.key)
+        before, self._seen = self._seen, (entry.key, cached.value, cached.problem, self._base, self.flipped, palette)
         if before == self._seen:
             return
-        profiles = (stored.periods if up_to_date(stored.periods, entry.result) else stored.versions) if stored else []
-        self._key, self._profiles = entry.key, profiles
-        self._base = 0 if is_new else max(0, min(self._base, len(profiles) - 2))
+        self._base = self._base if entry.key == self._key else 0
+        self._key = entry.key
+        self._profiles = profiles = cached.value or []
+        self.sideways(0)  # which keeps the baseline among the profiles
         ranked = drifted(entry.model, profiles[self._base], profiles[-1]) if profiles[1:] else []
         names = [drift.after.name for drift in ranked]
         self.hint = f"`←→` baseline · `v` {'over time' if self.flipped else 'before and after'}" if ranked else ""
         self.heading.show(_heading(profiles[self._base], profiles[-1], palette) if ranked else Text(), wrap=False)
         self.columns.show(ranked, partial(_row, widest(names, 20), palette), keys=names)
-        if is_new:
-            judged = result.check.rule.metric.columns if result and result.check.rule else ()
-            self.columns.go_to(0)
-            self.columns.choose(lambda drift: drift.distance >= _NOTABLE and drift.after.name in judged)
-        waiting = "Drift shows once the data has changed. b reconstructs it" if stored else safe(cached.problem or "")
+        judged = result.check.rule.metric.columns if result and result.check.rule else ()
+        self.columns.begin((entry.key, not ranked), lambda one: one.distance >= _NOTABLE and one.after.name in judged)
+        waiting = "" if cached.value is None else "Drift shows once the data has changed. b reconstructs it"
         self.beside.show("")
-        self.below.show("No column is in both profiles" if profiles[1:] else waiting)
+        self.below.show("No column is in both profiles" if profiles[1:] else safe(cached.problem or waiting))
         self._chart()
 
     def _chart(self) -> None:
         if drift := self.columns.chosen:
-            comparison, over_time = _comparison(drift), _over_time(drift, self._profiles[self._base :])
+            comparison, over_time = _charts(drift, self._profiles[self._base :])
             self.beside.show(over_time if self.flipped else comparison)
             self.below.show(comparison if self.flipped else over_time)
 
@@ -94,8 +86,10 @@ def _period(seconds: int) -> str:
     return {3_600: "hour", 86_400: "day", 604_800: "week"}.get(seconds) or format_value(seconds, Unit.SECONDS)
 
 
-def _quantiles(column: ColumnProfile) -> Quantiles:
-    return Quantiles(*(column.quantiles[percent // 5] for percent in (5, 25, 50, 75, 95)))
+def _quantiles(column: ColumnProfile) -> list[float]:
+    """The five quantiles that are charted, or none if one of them cannot be placed on an axis."""
+    chosen = [column.quantiles[percent // 5] for percent in (5, 25, 50, 75, 95) if column.quantiles]
+    return chosen if all(drawable(value) == value for value in chosen) else []
 
 
 def _shares(column: ColumnProfile) -> dict[str | None, float]:
@@ -103,22 +97,13 @@ def _shares(column: ColumnProfile) -> dict[str | None, float]:
     return shares(column) if column.categories else {**shares(column), "not NULL": 1 - column.nulls}
 
 
-def _numeric(drift: Drift) -> bool:
-    """Return whether to chart quantiles. They would not show a drift that is mostly in the share of NULLs."""
-    nulls = abs(drift.after.nulls - drift.before.nulls)
-    return bool(drift.before.quantiles and drift.after.quantiles) and not 0 < drift.distance <= nulls
-
-
-def _comparison(drift: Drift) -> Renderer:
-    if _numeric(drift):
-        return partial(quantiles_comparison, _quantiles(drift.before), _quantiles(drift.after))
-    return partial(shares_comparison, _shares(drift.before), _shares(drift.after))
-
-
-def _over_time(drift: Drift, profiles: Sequence[Profile]) -> Renderer:
-    name = drift.after.name.lower()
+def _charts(drift: Drift, profiles: Sequence[Profile]) -> tuple[Renderer, Renderer]:
+    """A column before and after, and over time. Quantiles would not show a drift that is mostly in the NULLs."""
+    before, after, distance, _ = drift
     dated = ((profile.at, column) for profile in profiles for column in profile.columns)
-    history = [(at, column) for at, column in dated if column.name.lower() == name]
-    if _numeric(drift):
-        return partial(bands_chart, [(at, _quantiles(column)) for at, column in history if column.quantiles])
-    return partial(shares_chart, [(at, _shares(column)) for at, column in history])
+    history = [(at, column) for at, column in dated if column.name.lower() == after.name.lower()]
+    if _quantiles(before) and _quantiles(after) and not 0 < distance <= abs(after.nulls - before.nulls):
+        bands = [(at, quantiles) for at, column in history if (quantiles := _quantiles(column))]
+        return partial(quantiles_comparison, _quantiles(before), _quantiles(after)), partial(bands_chart, bands)
+    stacks = [(at, _shares(column)) for at, column in history]
+    return partial(shares_comparison, _shares(before), _shares(after)), partial(shares_chart, stacks)

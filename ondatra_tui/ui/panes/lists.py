@@ -33,11 +33,10 @@ from ondatra_tui.ui.formatting import (
     with_key_hints,
     worst_check,
 )
-from ondatra_tui.ui.state.history_cache import RECENT_RUNS, HistoryCache, Statuses
 from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
+from ondatra_tui.ui.state.reads import RECENT_RUNS, Reads, Statuses
 from ondatra_tui.ui.widgets.bars import spinner
-from ondatra_tui.ui.widgets.lines import VirtualList
-from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
+from ondatra_tui.ui.widgets.lines import Paragraphs, VirtualList, set_border_titles
 from ondatra_tui.workspace.actions.history import acceptable
 
 CheckId = tuple[str, int]
@@ -88,32 +87,25 @@ def about(state: ProjectState, entry: ModelRow, palette: Palette) -> list[Text]:
 class Checks(Vertical):
     """Lists the selected model's checks and their verdicts."""
 
-    wants_worst = False
-    """Whether to select the worst check at the next repaint, as happens when another model is selected."""
-    _model: str | None = None
-
     def __init__(self, moved: Callable[[], None]) -> None:
         self.verdict, self.listing = Paragraphs(), VirtualList[CheckResult](moved)
         super().__init__(self.verdict, self.listing, classes="panel")
 
-    def show(self, entry: ModelRow | None, history: HistoryCache, palette: Palette, rows: int) -> None:
+    def show(self, entry: ModelRow | None, reads: Reads, palette: Palette, rows: int) -> None:
         results, key = entry.checks if entry else (), entry and entry.key
         longest = widest((result.check.text for result in results), 200)
         values = widest(map(measured, results), 19)
 
         def row(result: CheckResult, width: int) -> Text:
-            return _check_row(result, history.replay(key or "", result.check), longest, values, palette, width)
+            return _check_row(result, reads.replay(key or "", result.check), longest, values, palette, width)
 
         empty = "No checks yet: `s` suggests some, `e` opens the file, and `?` lists the patterns." if entry else ""
-        verdict = [*_verdict(entry.result, palette), *_roots(entry, history, palette)] if entry else []
+        verdict = [*_verdict(entry.result, palette), *_roots(entry, reads, palette)] if entry else []
         self.verdict.show(*verdict)
         self.listing.styles.height = max(2, min(rows, len(results)) if verdict else rows)
         self.listing.show(results, row, empty, check_ids(results))
-        if key != self._model:
-            self.listing.go_to(0)
-        if (key != self._model or self.wants_worst) and (worst := worst_check(results)):
-            self.listing.choose(lambda result: result is worst)
-        self._model, self.wants_worst = key, False
+        worst = worst_check(results)
+        self.listing.begin(key, lambda result: result is worst)
         set_border_titles(self, f"2 Checks · {safe(entry.name, 80)}" if entry else "2 Checks")
 
 
@@ -149,9 +141,9 @@ def _check_row(
     )
 
 
-def _roots(entry: ModelRow, history: HistoryCache, palette: Palette) -> list[Text]:
+def _roots(entry: ModelRow, reads: Reads, palette: Palette) -> list[Text]:
     """Point to the root of the newest open incident that reached this model from upstream."""
-    for incident in history.open_incidents() if entry.troubled else ():
+    for incident in reads.open_incidents() if entry.troubled else ():
         if incident.model != entry.key and incident.was_seen_by(entry.key):
             root = f"↑ starts in {safe(incident.name, 60)}, {day_range(incident.first, incident.last)}"
             return [Text.assemble((root, palette.warning), with_key_hints(" · `i` shows it", palette))]

@@ -25,9 +25,9 @@ from ondatra_tui.project.graph import Edges
 from ondatra_tui.results import ModelResult, NoteKind, RowSet, RunEntry, Status
 from ondatra_tui.text import format_value, pluralize, safe, sanitized
 from ondatra_tui.ui.formatting import cell, prose, widest, with_key_hints
-from ondatra_tui.ui.panes.base import Pane, PaneContext
+from ondatra_tui.ui.panes.tabs import Pane, PaneContext
+from ondatra_tui.ui.state.changes import Changes
 from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
-from ondatra_tui.ui.state.tables import Changes
 from ondatra_tui.ui.widgets.bars import duration
 from ondatra_tui.ui.widgets.lines import TextView
 
@@ -102,7 +102,7 @@ class RunsPane(TextPane):
     TITLE = "Runs"
 
     def show(self, context: PaneContext) -> None:
-        key, palette, cached = context.entry.key, context.palette, context.controller.history.log(context.entry.key)
+        key, palette, cached = context.entry.key, context.palette, context.controller.reads.log(context.entry.key)
         if log := cached.value:
             size = Size(len(_RUNS_HEADER) + widest(map(_result, log), _LONGEST_RESULT), len(log))
             header = Text(f"{_RUNS_HEADER}result", BOLD)

@@ -15,9 +15,9 @@ from ondatra_tui.project.model import ImportedCheck
 from ondatra_tui.results import ModelResult, RowSet
 from ondatra_tui.text import pluralize, safe
 from ondatra_tui.ui.formatting import with_key_hints
-from ondatra_tui.ui.panes.base import Pane, PaneContext
+from ondatra_tui.ui.panes.tabs import Pane, PaneContext
 from ondatra_tui.ui.widgets.grid import NO_ROWS, RowGrid
-from ondatra_tui.ui.widgets.text import Paragraphs
+from ondatra_tui.ui.widgets.lines import Paragraphs
 
 
 class RowsPane(Pane):
@@ -44,7 +44,7 @@ class RowsPane(Pane):
 
     def _show_offenders(self, context: PaneContext, result: CheckResult) -> None:
         """The check's own sample stands in until all the rows have been read."""
-        palette, loaded = context.palette, context.controller.tables.offenders(context.entry, result)
+        palette, loaded = context.palette, context.controller.reads.offenders(context.entry, result)
         rows: RowSet | RowPages
         rows, repeats = loaded.value or (_sample(result), None)
         set_aside = result.check.level is Level.QUARANTINE and result.verdict is not Verdict.FAIL
@@ -63,7 +63,7 @@ class RowsPane(Pane):
 
     def _show_table(self, context: PaneContext) -> None:
         entry, palette = context.entry, context.palette
-        loaded = context.controller.tables.preview(entry)
+        loaded = context.controller.reads.preview(entry)
         if table := loaded.value:
             total = max(len(table.rows), (entry.result and entry.result.rows) or 0)
             size = (f"first {len(table.rows):,} of " if total > len(table.rows) else "") + pluralize(total, "row")

@@ -23,10 +23,9 @@ from ondatra_tui.presentation.status import PASSED, UNKNOWN, StatusIcon, check_i
 from ondatra_tui.results import HistoryPoint, ModelResult
 from ondatra_tui.text import format_value, safe
 from ondatra_tui.ui.formatting import cell, readiness_line, widest
-from ondatra_tui.ui.panes.base import Pane, PaneContext
+from ondatra_tui.ui.panes.tabs import Pane, PaneContext
 from ondatra_tui.ui.widgets.charts import TrendChart
-from ondatra_tui.ui.widgets.lines import VirtualList
-from ondatra_tui.ui.widgets.text import Paragraphs
+from ondatra_tui.ui.widgets.lines import Paragraphs, VirtualList
 from ondatra_tui.workspace.actions.backtest import Member, MemberSeries, by_member
 
 _LONGEST_NAME, _LONGEST_VALUE = 28, 10
@@ -68,7 +67,7 @@ class TrendPane(Pane):
             self.group_list.load(context)
         self.flipped &= bool(self.group_list.groups)
         self.group_list.display = bool(self.group_list.groups) and not self.flipped
-        self._past = past = controller.history.replay(entry.key, result.check) if result else None
+        self._past = past = controller.reads.replay(entry.key, result.check) if result else None
         self.hint = self._hint()
         if result is None:
             self.heading.show()
@@ -78,7 +77,7 @@ class TrendPane(Pane):
         if self._topic != (topic := (entry.key, result.check.key)):
             self._topic = topic
             self.chart.move_to(None)
-        problem = controller.history.replays(entry.key).problem
+        problem = controller.reads.replays(entry.key).problem
         self.heading.show(*_heading(entry.result, result, palette), wrap=result.verdict is Verdict.ERROR)
         self.footing.show(
             _footing(result, past, palette) if past else Text(safe(problem or " "), palette.warning), wrap=False
@@ -191,7 +190,7 @@ class GroupList(VirtualList[Member], can_focus=False):
         if not (result and rule and (rule.metric.by or rule.metric.selects_columns)):
             self.groups = self._seen = None
             return
-        measured = controller.tables.groups(entry, result.check)
+        measured = controller.reads.groups(entry, result.check)
         before, self._seen = self._seen, (entry.result, result, measured.value, measured.problem, palette)
         if before == self._seen:
             return

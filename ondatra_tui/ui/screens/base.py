@@ -7,26 +7,22 @@ from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import Screen
 from textual.widget import Widget
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import RefusedError
-from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.project.selection import select_as_typed
 from ondatra_tui.results import Remedy
 from ondatra_tui.text import safe
 from ondatra_tui.ui.actions import ACTIONS, NOT_WHEN_READ_ONLY, ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER
 from ondatra_tui.ui.actions.context import ActionContext, Selection
-from ondatra_tui.ui.dialogs.base import Field, is_open
+from ondatra_tui.ui.dialogs.base import Field, View
 from ondatra_tui.ui.formatting import prose
 from ondatra_tui.ui.panes.pages import break_lines
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import ModelRow
-from ondatra_tui.ui.themes import palette_of
-from ondatra_tui.ui.widgets.bars import KeyBar, TopBar, status_line
-from ondatra_tui.ui.widgets.lines import VirtualList
-from ondatra_tui.ui.widgets.text import Paragraphs
+from ondatra_tui.ui.widgets.bars import TopBar, status_line
+from ondatra_tui.ui.widgets.lines import Paragraphs, VirtualList
 from ondatra_tui.workspace.actions.history import acceptable
 
 T = TypeVar("T")
@@ -66,7 +62,7 @@ class FilterField(Field):
         return key == "slash" or super().check_consume_key(key, character)
 
 
-class BaseScreen(Screen[None], Generic[T]):
+class BaseScreen(View[None], Generic[T]):
     """A screen with a top bar, a filterable list, details of the selected item, a status line and a key bar."""
 
     BINDINGS: ClassVar[list[BindingType]] = [*ON_A_CHECK, *ON_A_MODEL, *ON_THE_WATCHER, *GETTING_ABOUT]
@@ -74,7 +70,7 @@ class BaseScreen(Screen[None], Generic[T]):
     def __init__(self, controller: DashboardController) -> None:
         super().__init__()
         self.controller = controller
-        self.top, self.keybar = TopBar(controller), KeyBar()
+        self.top = TopBar(controller)
         self.fatal, self.breaks, self.status = Paragraphs(id="fatal"), Paragraphs(id="breaks"), Paragraphs(id="status")
         self.listing = VirtualList[T](self.moved, classes="panel")
         self.search, self.failing_only = FilterField(placeholder="type to filter"), False
@@ -90,10 +86,10 @@ class BaseScreen(Screen[None], Generic[T]):
     def selection(self) -> Selection:
         raise NotImplementedError
 
-    def paint_list(self, palette: Palette) -> None:
+    def paint_list(self) -> None:
         raise NotImplementedError
 
-    def paint_details(self, palette: Palette) -> None:
+    def paint_details(self) -> None:
         raise NotImplementedError
 
     def offers(self) -> tuple[list[str], list[str]]:
@@ -105,19 +101,17 @@ class BaseScreen(Screen[None], Generic[T]):
 
     def moved(self) -> None:
         """Repaint only what depends on the selection."""
-        self.paint_details(palette_of(self.app))
+        self.paint_details()
         self.paint_keys()
 
-    def repaint(self) -> None:
-        if not is_open(self):
-            return
-        palette, fatal = palette_of(self.app), self.controller.state.fatal
+    def paint(self) -> None:
+        palette, fatal = self.palette, self.controller.state.fatal
         self.fatal.show(Text(f"✗ {prose(fatal)}", palette.bad) if fatal else None)
         self.breaks.show(*break_lines(self.controller.state, palette), wrap=False)
-        self.paint_list(palette)
-        self.paint_details(palette)
+        self.paint_list()
+        self.paint_details()
         self.top.refresh()
-        self._paint_foot(palette)
+        self._paint_foot()
 
     def paint_keys(self) -> None:
         names, highlighted = (["keep the filter", "back"], []) if self.focused is self.search else self.offers()
@@ -168,17 +162,13 @@ class BaseScreen(Screen[None], Generic[T]):
     def on_screen_resume(self) -> None:
         self.repaint()
 
-    def on_resize(self) -> None:
-        self.call_after_refresh(self.repaint)
-
     def on_descendant_focus(self) -> None:
         self.search.display = self.search.has_focus
-        self.repaint()
 
     def on_key(self, event: events.Key) -> None:
         if self.controller.status_message:
             self.controller.status_message = None
-            self._paint_foot(palette_of(self.app))
+            self._paint_foot()
 
     def on_input_changed(self) -> None:
         chosen = self.listing.chosen
@@ -214,7 +204,7 @@ class BaseScreen(Screen[None], Generic[T]):
     def leave(self) -> None:
         self.app.pop_screen()
 
-    def _paint_foot(self, palette: Palette) -> None:
+    def _paint_foot(self) -> None:
         # A status message is read once and may take more lines. The headline is always shown.
-        self.status.show(status_line(self.controller, palette), wrap=self.controller.status_message is not None)
+        self.status.show(status_line(self.controller, self.palette), wrap=self.controller.status_message is not None)
         self.paint_keys()

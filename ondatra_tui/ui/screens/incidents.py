@@ -19,8 +19,7 @@ from ondatra_tui.ui.formatting import cell, readiness_line, widest
 from ondatra_tui.ui.screens.base import NOTHING_MATCHES, BaseScreen
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.widgets.charts import PassiveTrendChart
-from ondatra_tui.ui.widgets.lines import VirtualList
-from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
+from ondatra_tui.ui.widgets.lines import Paragraphs, VirtualList, set_border_titles
 
 
 class Incidents(BaseScreen[Incident]):
@@ -41,11 +40,9 @@ class Incidents(BaseScreen[Incident]):
         self.chart, self.footing = PassiveTrendChart(), Paragraphs(classes="footing")
         self.trend = Vertical(self.chart, self.footing, classes="panel", id="trend")
         self.body = [self.listing, self.details, self.trend]
-        self._start_at = model
+        self._start_at = model or ""
         self._order: list[int | None] = []
-        self._shown: int | None = None
-        self._past: Replay | None = None
-        self._charted: Failure | None = None
+        self._charted: tuple[Replay | None, Failure | None] = None, None
 
     @property
     def selection(self) -> Selection:
@@ -56,8 +53,8 @@ class Incidents(BaseScreen[Incident]):
         result = result_for(failure, entry.checks)
         return Selection(entry, result.check if result else None, incident=self.listing.chosen)
 
-    def paint_list(self, palette: Palette) -> None:
-        loaded, matches = self.controller.history.incidents(), self.matcher()
+    def paint_list(self) -> None:
+        loaded, matches = self.controller.reads.incidents(), self.matcher()
         still_open, closed = loaded or ([], [])
         # An incident keeps its place when it closes, so that the next key finds it there.
         now, known = {one.id: one for one in (*still_open, *closed)}, set(self._order)
@@ -67,24 +64,20 @@ class Incidents(BaseScreen[Incident]):
             shown = [one for one in shown if matches(one.model, *_searched_texts(one))]
         name_width = widest({one.name for one in shown[:200]}, self.size.width // 4)
         empty = NOTHING_MATCHES if now else "There have been no incidents." if loaded else ""
-        self.listing.show(shown, partial(_incident_row, name_width, palette), empty, [one.id for one in shown])
+        self.listing.show(shown, partial(_incident_row, name_width, self.palette), empty, [one.id for one in shown])
         self.listing.styles.height = 2 + max(1, min(len(now), self.size.height // 7))
-        if loaded and (key := self._start_at):
-            self._start_at = None
-            self.listing.choose(lambda one: one.is_open and one.was_seen_by(key))
+        self.listing.begin(bool(loaded), lambda one: one.is_open and one.was_seen_by(self._start_at))
         tally = f" · {len(still_open):,} open · {len(closed):,} closed" if loaded else ""
         set_border_titles(self.listing, f"Incidents{tally}", self.filtered(len(shown), len(now)))
 
-    def paint_details(self, palette: Palette) -> None:
-        incident = self.listing.chosen
+    def paint_details(self) -> None:
+        incident, palette = self.listing.chosen, self.palette
         self.details.visible = self.trend.visible = incident is not None
         failures = incident.latest_failures if incident else []
         name_width = widest((failure.name for failure in failures), self.size.width // 4)
         self.failures.show(failures, partial(_failure_row, name_width, palette), keys=range(len(failures)))
         self.failures.styles.height = min(len(failures), self.size.height // 7)
-        if incident and incident.id != self._shown:
-            self._shown = incident.id
-            self.failures.go_to(0)
+        self.failures.begin(incident and incident.id)
         if incident is None or (failure := self.failures.chosen) is None:
             return
         arrow, cause = ("↳ ", incident_icon(incident).style(palette)), (safe(incident.cause), palette.text + BOLD)
@@ -92,24 +85,25 @@ class Incidents(BaseScreen[Incident]):
         self.cause.show(Text.assemble(arrow, cause), note)
         title = f"#{incident.id} · {safe(incident.name, 60)} · {day_range(incident.first, incident.last)}"
         set_border_titles(self.details, title, Text(reach(incident), palette.muted))
-        self._paint_trend(failure, palette)
+        self._paint_trend(failure)
 
-    def _paint_trend(self, failure: Failure, palette: Palette) -> None:
+    def _paint_trend(self, failure: Failure) -> None:
         check = self.selection.check
-        past = self.controller.history.replay(failure.model, check) if check else None
+        past = self.controller.reads.replay(failure.model, check) if check else None
         set_border_titles(self.trend, safe(failure.text or failure.name, self.size.width - 8))
-        self.footing.show(readiness_line(past.record, palette) if past else None, wrap=False)
+        self.footing.show(readiness_line(past.record, self.palette) if past else None, wrap=False)
         self.chart.plot(past, "" if check else safe(failure.message))
-        if past and (past, failure) != (self._past, self._charted):
+        if past and (past, failure) != self._charted:
             self.chart.move_to(next((at for at, point in enumerate(past.points) if point.failure == failure.id), None))
-        self._past, self._charted = past, failure
+        self._charted = past, failure
 
     def offers(self) -> tuple[list[str], list[str]]:
         entry, check, _, incident = self.selection
         urgent, verdicts = self.urgent_actions(entry), ["real", "false alarm"]
         if incident is None:
             return [*urgent, "back"], urgent
-        is_ready = check and not check.blocking and self._past and self._past.record.readiness is Readiness.READY
+        past, _ = self._charted
+        is_ready = check and not check.blocking and past and past.record.readiness is Readiness.READY
         _, _, root, latest = self.controller.state.entry(incident.model)
         is_loaded = root and root.kind.is_incremental and not (latest and latest.rolled_back)
         if not incident.verdict:

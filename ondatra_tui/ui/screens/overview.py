@@ -10,18 +10,19 @@ from textual.containers import Horizontal, Vertical
 from textual.timer import Timer
 
 from ondatra_tui.checks.check import Check
-from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.results import Status
 from ondatra_tui.ui.actions.context import Selection
 from ondatra_tui.ui.formatting import worst_check
-from ondatra_tui.ui.panes.base import PaneContext
-from ondatra_tui.ui.panes.detail_tabs import DetailTabs
+from ondatra_tui.ui.panes.drift import DriftPane
 from ondatra_tui.ui.panes.lists import Checks, about, model_row
+from ondatra_tui.ui.panes.pages import ChangesPane, LineagePane, RunsPane, SourcePane
+from ondatra_tui.ui.panes.rows import RowsPane
+from ondatra_tui.ui.panes.tabs import DetailTabs, PaneContext
+from ondatra_tui.ui.panes.trend import TrendPane
 from ondatra_tui.ui.screens.base import NOTHING_MATCHES, BaseScreen
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import Headline, ModelRow, Priority
-from ondatra_tui.ui.themes import palette_of
-from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
+from ondatra_tui.ui.widgets.lines import Paragraphs, set_border_titles
 
 _READ_AHEAD_SECONDS = 0.05
 _USUAL_HINTS = ["tabs", "warnings", "pane", "run", "edit", "backtest", "filter", "suggest", "SQL", "incidents"]
@@ -57,12 +58,13 @@ class Overview(BaseScreen[str]):
     def __init__(self, controller: DashboardController) -> None:
         super().__init__(controller)
         self.about = Paragraphs(id="about", classes="panel")
-        self.checks, self.detail_tabs = Checks(self._paint_tabs), DetailTabs(self._paint_tabs)
+        self.checks, self.trend, self.source = Checks(self._paint_tabs), TrendPane(), SourcePane()
+        others = DriftPane(), RowsPane(self._paint_tabs), ChangesPane(), RunsPane(), self.source, LineagePane()
+        self.tabs = DetailTabs(self._paint_tabs, self.trend, *others)
         left = Vertical(self.listing, self.about, id="left")
-        self.body = [Horizontal(left, Vertical(self.checks, self.detail_tabs), id="body")]
+        self.body = [Horizontal(left, Vertical(self.checks, self.tabs), id="body")]
         self.following = True
         self._placed = False
-        self._most_checks = 0
         self._followed: Headline | None = None
         self._read_ahead: Timer | None = None
 
@@ -72,39 +74,37 @@ class Overview(BaseScreen[str]):
 
     @property
     def selection(self) -> Selection:
-        result, trend = self.checks.listing.chosen, self.detail_tabs.trend
-        return Selection(
-            self.entry, result.check if result else None, trend.point if self.detail_tabs.pane is trend else None
-        )
+        result, point = self.checks.listing.chosen, self.trend.point if self.tabs.pane is self.trend else None
+        return Selection(self.entry, result.check if result else None, point)
 
     def focus_list(self) -> None:
         self.action_panel(0)
 
-    def paint_list(self, palette: Palette) -> None:
+    def paint_list(self) -> None:
         state, keys = self.controller.state, self._listed()
         if state.keys:
             empty = NOTHING_MATCHES if self.search.value else "Nothing fails: `esc` shows all."
         else:
             empty = "No models yet: save a .sql file under models/." if state.project else ""
-        longest, self._most_checks = max(map(len, keys), default=0), state.most_checks
-        self.listing.show(keys, partial(model_row, state, self.controller.history.statuses(), longest, palette), empty)
+        row = partial(model_row, state, self.controller.reads.statuses(), max(map(len, keys), default=0))
+        self.listing.show(keys, partial(row, self.palette), empty)
         remark = self.filtered(len(keys), len(state.keys)) or ("follows saves" if self.following else "")
-        set_border_titles(self.listing, "1 Models", Text(remark, palette.muted))
+        set_border_titles(self.listing, "1 Models", Text(remark, self.palette.muted))
         if self.following and state.headline and state.headline is not self._followed:
             self._follow(state.headline)
         if self.following and not self._placed:  # the order changes once the project has been read
             self.listing.go_to(0)
 
-    def paint_details(self, palette: Palette) -> None:
-        entry, rows = self.entry, min(self._most_checks, max(3, self.size.height // 4 - 1))
-        self.about.show(*(about(self.controller.state, entry, palette) if entry else ()))
-        self.checks.show(entry, self.controller.history, palette, rows)
+    def paint_details(self) -> None:
+        entry, rows = self.entry, min(self.controller.state.most_checks, max(3, self.size.height // 4 - 1))
+        self.about.show(*(about(self.controller.state, entry, self.palette) if entry else ()))
+        self.checks.show(entry, self.controller.reads, self.palette, rows)
         self._paint_tabs()
 
     def _paint_tabs(self) -> None:
-        project, entry, palette = self.controller.state.project, self.entry, palette_of(self.app)
+        project, entry, palette = self.controller.state.project, self.entry, self.palette
         context = entry and PaneContext(entry, self.checks.listing.chosen, self.controller, palette)
-        self.detail_tabs.show(context, palette, empty_project=project is not None and not project.models)
+        self.tabs.show(context, palette, empty_project=project is not None and not project.models)
         self.paint_keys()
 
     def offers(self) -> tuple[list[str], list[str]]:
@@ -113,7 +113,7 @@ class Overview(BaseScreen[str]):
         highlighted = [*self.urgent_actions(entry), *(["show it"] if unseen else []), "next day"]
         look_into = ["tabs", "SQL"] if entry and entry.result and entry.result.rolled_back else []
         on_check = self.check_actions(check) if entry else []
-        on_check += ["incidents"] if self.controller.history.open_incidents() else []
+        on_check += ["incidents"] if self.controller.reads.open_incidents() else []
         return [*highlighted, *look_into, *on_check, *_USUAL_HINTS, "failing only", "zoom"], highlighted
 
     def go_to(self, key: str, check: Check | None = None) -> None:
@@ -131,7 +131,7 @@ class Overview(BaseScreen[str]):
     def _take_over(self) -> None:
         if self.following:
             self.following, self._placed = False, True
-            self.paint_list(palette_of(self.app))
+            self.paint_list()
 
     def action_filter(self) -> None:
         self._take_over()
@@ -139,9 +139,7 @@ class Overview(BaseScreen[str]):
 
     def action_panel(self, index: int) -> None:
         self.set_class(self.has_class("-zoomed") and index == 2, "-zoomed")
-        self.set_focus(
-            (self.listing, self.checks.listing, self.detail_tabs.focusable_part)[index], scroll_visible=False
-        )
+        self.set_focus((self.listing, self.checks.listing, self.tabs.focusable_part)[index], scroll_visible=False)
 
     def action_cycle(self, by: int) -> None:
         self.action_panel((self._panel + by) % 3)
@@ -153,18 +151,18 @@ class Overview(BaseScreen[str]):
         self.action_panel(max(0, self._panel - 1))
 
     def action_turn(self, by: int) -> None:
-        self.detail_tabs.turn(by)
+        self.tabs.turn(by)
         self.repaint()
 
     def action_sideways(self, direction: int) -> None:
-        self.detail_tabs.pane.sideways(direction)
+        self.tabs.pane.sideways(direction)
         self._paint_tabs()
 
     def action_nearest_list(self, by: int) -> None:
         (self.listing if self.focused is self.search else self.checks.listing).action_move(by)
 
     def action_flip(self) -> None:
-        self.detail_tabs.pane.flipped ^= True
+        self.tabs.pane.flipped ^= True
         self.repaint()
 
     def action_mark_baseline(self) -> None:
@@ -187,7 +185,7 @@ class Overview(BaseScreen[str]):
     @property
     def _panel(self) -> int:
         chain = self.focused.ancestors_with_self if self.focused else []
-        return 2 if self.detail_tabs in chain else 1 if self.checks in chain else 0
+        return 2 if self.tabs in chain else 1 if self.checks in chain else 0
 
     def _listed(self) -> list[str]:
         state = self.controller.state
@@ -203,9 +201,10 @@ class Overview(BaseScreen[str]):
         if asked or headline.priority >= (Priority.EDITED if self._placed else Priority.STILL_WARNED):
             self._placed = True
             self.listing.choose(lambda key: key == headline.result.model_key)
-            entry = self.controller.state.entry(headline.result.model_key)
-            self.checks.wants_worst = True
-            self.detail_tabs.show_error(headline.result.status is Status.ERROR and not worst_check(entry.checks))
+            worst = worst_check(self.controller.state.entry(headline.result.model_key).checks)
+            self.tabs.divert(self.source if headline.result.status is Status.ERROR and not worst else None)
+            self.paint_details()
+            self.checks.listing.choose(lambda result: result is worst)
 
     def moved(self) -> None:
         super().moved()
@@ -215,4 +214,4 @@ class Overview(BaseScreen[str]):
 
     def _read_neighbours(self) -> None:
         for key in self.listing.neighbours:
-            self.controller.history.replays(key, ahead=True)
+            self.controller.reads.replays(key, ahead=True)

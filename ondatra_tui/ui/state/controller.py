@@ -3,22 +3,24 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Container, Hashable, Iterator
+from collections.abc import Awaitable, Callable, Container, Hashable
 from concurrent import futures
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from threading import Event as Flag
 from typing import Any, NamedTuple, TypeVar
 
+from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import Cancelled, RefusedError, UserError, as_user_error
+from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Progress
-from ondatra_tui.ui.state.history_cache import HistoryCache
+from ondatra_tui.ui.state.background_cache import BackgroundCache
+from ondatra_tui.ui.state.changes import ChangesCache
 from ondatra_tui.ui.state.project_state import LastResultsLoaded, Priority, ProjectState
-from ondatra_tui.ui.state.tables import ChangesCache, Tables
+from ondatra_tui.ui.state.reads import Reads
 from ondatra_tui.workspace.actions.history import last_results
-from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Listener, Started, Waiting
+from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Started, Waiting
 from ondatra_tui.workspace.notifier import Notifier
+from ondatra_tui.workspace.task import Task
 from ondatra_tui.workspace.watch.watcher import ReadOnlyWatcher, Watcher
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -38,14 +40,6 @@ class StatusMessage(NamedTuple):
     at: float = 0.0
 
 
-@dataclass
-class BackgroundJob:
-    """A long-running task that the user started."""
-
-    progress: Progress
-    cancelled: bool = False
-
-
 class DashboardController:
     """Connects the screens to background threads. `wake` asks the UI thread to drain the events and repaint."""
 
@@ -55,18 +49,15 @@ class DashboardController:
         self.workspace, self.wake = workspace, wake
         workspace.listener = self._on_event
         self.state = ProjectState()
-        self.history = HistoryCache(workspace, self.state, wake)
-        self.tables = Tables(workspace, self.state, wake)
+        self.reads = Reads(workspace, self.state, wake)
         self.changes = ChangesCache(workspace, self.state, wake)
-        self.caches = [*self.history.by_model, *self.history.of_all, self.changes.heads, self.changes.diffs]
-        self.caches += [self.tables.previews, self.tables.offending, self.tables.members]
-        self.watcher = (
-            ReadOnlyWatcher(workspace, self._on_event)
-            if workspace.read_only
-            else Watcher(workspace, self._on_event, every, notifier)
-        )
+        parts = *vars(self.reads).values(), *vars(self.changes).values()
+        self.caches = [part for part in parts if isinstance(part, BackgroundCache)]
+        watcher = ReadOnlyWatcher if workspace.read_only else partial(Watcher, every=every, notifier=notifier)
+        self.watcher = watcher(workspace, self._on_event)
         self.status_message: StatusMessage | None = None
-        self.job: BackgroundJob | None = None
+        self.job: Progress | None = None  # that of the long task which the user has started
+        self._job_cancelled = Flag()
         self.undo_stack: list[tuple[str, Callable[[], object]]] = []  # what was done, and the way to reverse it
         self.writing = asyncio.Lock()  # an undo has to wait for the edit that the status line already reports
         self.recalled = False
@@ -78,6 +69,12 @@ class DashboardController:
         self._own_edit = self._own_run = False  # whether our edit's run is yet to start, and whether it has
         self._last_error: str | None = None
 
+    @property
+    def project(self) -> Project:
+        if self.state.project is None:
+            raise RefusedError("The project has not been read yet")
+        return self.state.project
+
     def open(self) -> None:
         for work in (self._watch, *(cache.run_loader for cache in self.caches)):
             self._start(work).add_done_callback(self._on_thread_end)
@@ -88,22 +85,20 @@ class DashboardController:
         self.changes.cancel()
         for cache in self.caches:
             cache.close()
-        self.tables.remove_files()
         self.painted.set()
 
     def join(self, seconds: float) -> bool:
-        """Wait for the threads, and return whether all have ended."""
+        """Wait for the threads, remove their scratch files, and return whether all have ended."""
         self._threads.shutdown(wait=False)
-        return not futures.wait(self._work, seconds).not_done
+        running = futures.wait(self._work, seconds).not_done
+        for pages in list(self.reads.files):
+            pages.close()
+        return not running
 
     def expire(self, keys: Container[Hashable] | None = None) -> None:
-        """Have what a run of these models may have changed read again. The costly caches know when to do that."""
-        for cache in (*self.history.by_model, self.tables.previews):
+        """Have what a run of these models may have changed read again, or else everything."""
+        for cache in self.caches:
             cache.expire(keys)
-        for cache in self.history.of_all:
-            cache.expire()
-        if keys is None:
-            self.tables.offending.expire()
 
     def set_status(self, text: str, *, refusal: bool = False, edited: bool = False) -> None:
         """Set the status message. With `edited`, it outlasts the run that our own edit causes, unless that fails."""
@@ -113,7 +108,7 @@ class DashboardController:
 
     def cancel(self) -> None:
         if self.job:
-            self.job.cancelled = True
+            self._job_cancelled.set()
         else:
             self.watcher.cancel()
             self.state.clear_run()
@@ -138,38 +133,38 @@ class DashboardController:
     async def in_thread(self, work: Callable[..., T], *arguments: object) -> T:
         return await asyncio.wrap_future(self._start(partial(work, *arguments)))
 
-    async def with_progress(self, what: str, work: Callable[[Listener], T]) -> T:
+    async def perform(self, what: str, work: Callable[[Task], T], options: RunOptions | None = None) -> T:
         """Run `work` on its own thread with progress on screen. Raises Cancelled after `cancel`."""
-        with self._job(what) as listener:
-            return await self.in_thread(work, listener)
+        if self.job:
+            raise RefusedError(f"still {self.job.what}; c cancels that")
+        cancelled = self._job_cancelled = Flag()
+
+        def follow(event: Event) -> None:
+            if cancelled.is_set():
+                raise Cancelled
+            if isinstance(event, Progress | Waiting):
+                self.job = event._replace(what=what) if isinstance(event, Progress) else Progress(event.why, 0, 1)
+                self.wake()
+
+        task = Task(self.workspace, self.project, follow, options or RunOptions())
+        follow(Waiting(what))
+        try:
+            return await self.in_thread(work, task)
+        finally:
+            cancelled.set()
+            self.job = None
+            self.wake()
 
     async def recorded(self, key: str) -> None:
         """Wait until the history has the model's latest verdict. A run is recorded when all its models are done."""
+
+        def wait(task: Task) -> None:
+            while key in self.state.unrecorded:
+                task.listener(Progress("", 0, 1))
+                time.sleep(_BLINK_SECONDS)
+
         if key in self.state.unrecorded:
-            with self._job(what := "waiting for the run to end") as listener:
-                while key in self.state.unrecorded:
-                    listener(Waiting(what))
-                    await asyncio.sleep(_BLINK_SECONDS)
-
-    @contextmanager
-    def _job(self, what: str) -> Iterator[Listener]:
-        if self.job:
-            raise RefusedError(f"still {self.job.progress.what}; c cancels that")
-        self.job = job = BackgroundJob(Progress(what, 0, 1))
-
-        def follow(event: Event) -> None:
-            if job.cancelled:
-                raise Cancelled
-            if isinstance(event, Progress | Waiting):
-                job.progress = event._replace(what=what) if isinstance(event, Progress) else Progress(event.why, 0, 1)
-                self.wake()
-
-        self.wake()
-        try:
-            yield follow
-        finally:
-            job.cancelled, self.job = True, None
-            self.wake()
+            await self.perform("waiting for the run to end", wait)
 
     def _follow(self, event: Event | LastResultsLoaded) -> None:
         match event:
@@ -188,7 +183,7 @@ class DashboardController:
                 if not unread and (stopped if own else headline.priority >= Priority.EDITED):
                     self.status_message = None
             case HistoryChanged():
-                self.history.profiled.expire()
+                self.reads.profiled.expire()
             case ErrorEvent(message, fatal=False) if message != self._last_error:
                 self._last_error = message  # it is shown once, or it would hide every verdict
                 self.set_status(message, refusal=True)
@@ -218,8 +213,7 @@ class DashboardController:
         if isinstance(event, HistoryChanged) and event.elsewhere:
             self._recall()
             return
-        if isinstance(event, Started | ModelResult | Waiting):
-            self.changes.follow(event)
+        self.changes.follow(event)
         self._inbox.append(event)
         # A verdict follows most starts within milliseconds, and a paint in between would only delay it.
         if not isinstance(event, Started) or self.state.project is None:

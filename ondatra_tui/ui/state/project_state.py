@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
+from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Progress, Status
@@ -94,6 +95,16 @@ class ProjectState:
         models = self.project.models if self.project else self.results
         return max((len(model.checks) for model in models.values()), default=0)
 
+    @property
+    def rolled_back(self) -> list[str]:
+        return [result.model_name for result in self.results.values() if result.rolled_back]
+
+    @property
+    def trial_options(self) -> RunOptions:
+        """The options with which a trial repeats the watcher's last attempts, and reruns nothing else."""
+        stopped = frozenset(key for key, result in self.results.items() if result.status is not Status.OK)
+        return RunOptions(protect_rows=True, volatile=stopped)
+
     def entry(self, key: str) -> ModelRow:
         model, result = self.project.models.get(key) if self.project else None, self.results.get(key)
         return ModelRow(key, model.name if model else result.model_name if result else key, model, result)
@@ -132,13 +143,9 @@ class ProjectState:
     def _recall(self, results: Mapping[str, ModelResult]) -> None:
         self._top_priority = -1
         results = {key: result for key, result in results.items() if not self.project or key in self.project.models}
-        for key, result in results.items():
-            known = self.results.get(key)
-            if known is None or _outcome(known) != _outcome(result):
-                self._report(result)
+        for result in filter(self._is_news, results.values()):
+            self._report(result)
         self.results = {**self.results, **results}
-        if self.headline and self.project is None:
-            self.headline = self.headline._replace(at=None)
 
     def _start(self, project: Project, keys: frozenset[str]) -> None:
         old = self.project.models if self.project else project.models
@@ -152,9 +159,8 @@ class ProjectState:
 
     def _settle(self, result: ModelResult) -> None:
         self._report(result)
-        known = self.results.get(result.model_key)
-        if known and not (result.notes or result.written or result.rolled_back) and _outcome(known) == _outcome(result):
-            # As in the history, a run that did nothing keeps what the last one noted.
+        if not (result.notes or result.written or result.rolled_back or self._is_news(result)):
+            known = self.results[result.model_key]  # as in the history, a run that did nothing keeps the last notes
             result = replace(result, notes=known.notes, new_files=known.new_files)
         self.results = {**self.results, result.model_key: result}
         self.pending.discard(result.model_key)
@@ -164,9 +170,12 @@ class ProjectState:
 
     def _report(self, result: ModelResult) -> None:
         if (priority := self._prioritize(result)) > self._top_priority:
-            known = self.results.get(result.model_key)
-            is_news = known is None or _outcome(known) != _outcome(result)
-            self.headline, self._top_priority = Headline(datetime.now(), result, priority, is_news), priority
+            at = datetime.now() if self.project else None
+            self.headline, self._top_priority = Headline(at, result, priority, self._is_news(result)), priority
+
+    def _is_news(self, result: ModelResult) -> bool:
+        known = self.results.get(result.model_key)
+        return known is None or _outcome(known) != _outcome(result)
 
     def _prioritize(self, result: ModelResult) -> Priority:
         before = self.results.get(result.model_key)

@@ -23,7 +23,7 @@ from ondatra_tui.ui.formatting import worst_check
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.state.project_state import Headline
 from ondatra_tui.ui.themes import palette_of
-from ondatra_tui.ui.widgets.text import strip_of
+from ondatra_tui.ui.widgets.lines import strip_of
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _METER = 12
@@ -72,7 +72,7 @@ class TopBar(Widget):
         counts = Counter(map(model_icon, self.controller.state.results.values()))
         shown = (mark for mark in ICONS if counts[mark])
         tally = Text.assemble(*((f" {mark.glyph}{counts[mark]:,}", mark.style(palette)) for mark in shown))
-        if incidents := self.controller.history.open_incidents():
+        if incidents := self.controller.reads.open_incidents():
             tally.append(f"  {pluralize(len(incidents), 'incident')}", palette.warning)
         return tally
 
@@ -82,7 +82,7 @@ class TopBar(Widget):
             return Text("stopped until that is mended", palette.bad)
         if state.waiting and not job:
             return Text(fitted(f"{spinner()} waiting: {safe(state.waiting)}", room), palette.warning)
-        if progress := job.progress if job else state.progress:
+        if progress := job or state.progress:
             what = progress.what if job else f"{progress.done:,} of {progress.total:,} {progress.what}"
             return Text.assemble(fitted(safe(what), room - _METER - 8), " ", meter(progress, palette))
         mode = "read-only" if self.controller.workspace.read_only else "watching"

@@ -13,13 +13,15 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from ondatra_tui.advice.replay import Replay
-from ondatra_tui.presentation.charts.canvas import notice
+from ondatra_tui.presentation.charts.canvas import fitted
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.charts.series import Series
 from ondatra_tui.presentation.charts.trend import Drawing, draw_trend
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.ui.themes import palette_of
-from ondatra_tui.ui.widgets.text import strip_of
+from ondatra_tui.ui.widgets.lines import strip_of
+
+_LEAST_WIDTH, _LEAST_HEIGHT = 24, 5
 
 Renderer = Callable[[int, int, Palette], list[Text]]
 """From width, height and palette to lines: any chart function with its data bound, as by `functools.partial`."""
@@ -43,13 +45,17 @@ class Chart(Widget):
         palette, size = palette_of(self.app), self.size
         if self._drawn_for != (size, id(palette), self.visual_style):
             self._drawn_for = size, id(palette), self.visual_style
-            content = self._content
-            lines = notice(content, *size, palette.muted) if isinstance(content, str) else content(*size, palette)
-            self._strips = [strip_of(self, line, size.width) for line in lines]
+            self._strips = [strip_of(self, line, size.width) for line in self._lines(*size, palette)]
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        return self._strips[y] if y < len(self._strips) else Strip.blank(self.size.width)
+        return self._strips[y] if y < len(self._strips) else strip_of(self, Text(), self.size.width)
+
+    def _lines(self, width: int, height: int, palette: Palette) -> list[Text]:
+        if not isinstance(self._content, str) and width >= _LEAST_WIDTH and height >= _LEAST_HEIGHT:
+            return self._content(width, height, palette)
+        message = self._content if isinstance(self._content, str) else "Too small to chart"
+        return [*[Text()] * ((height - 1) // 2), Text(fitted(message, width).center(width), palette.muted)]
 
 
 class TrendChart(Chart, can_focus=True):
@@ -67,7 +73,7 @@ class TrendChart(Chart, can_focus=True):
     series: Series | None = None
     cursor: int | None = None
     """The index of the point under the cursor. With None the chart reads out its latest point."""
-    _drawing = Drawing([])
+    _drawing: Drawing | None = None
 
     def plot(self, replay: Replay | None, empty: str = "No measurements yet") -> None:
         """Chart a history, or say `empty` if it has no points. The cursor stays at its time, if it can."""
@@ -78,7 +84,7 @@ class TrendChart(Chart, can_focus=True):
                 self.show(empty)
         elif not old or old.replay != replay:
             if not old or old.points[0] != replay.points[0]:
-                self._drawing = Drawing([])  # another check, which gets a scale of its own
+                self._drawing = None  # another check, which gets a scale of its own
             self.series = Series(replay)
             same_time = [index for index, other in enumerate(replay.points) if other.at == point.at] if point else []
             self.move_to(self.cursor if self.cursor in same_time else next(iter(same_time), None))
@@ -106,13 +112,13 @@ class TrendChart(Chart, can_focus=True):
 
     def on_click(self, event: events.Click) -> None:
         """Move the cursor to the column nearest the click, preferring a point with a marker."""
-        offset, timeline, series = event.get_content_offset(self), self._drawing.timeline, self.series
-        if offset is not None and timeline and series:
+        if (offset := event.get_content_offset(self)) is not None and self._drawing and (series := self.series):
+            timeline = self._drawing.timeline
             nearest = timeline.nearest(offset.x - (self.size.width - timeline.width))
             self.move_to(max(timeline.columns[timeline.column(nearest)], key=lambda index: len(series.marks(index))))
 
     def _draw(self, series: Series, width: int, height: int, palette: Palette) -> list[Text]:
-        self._drawing = draw_trend(series, width, height, palette, self.cursor, keep=self._drawing.scale)
+        self._drawing = draw_trend(series, width, height, palette, self.cursor, self._drawing and self._drawing.scale)
         return self._drawing.lines
 
 

@@ -16,8 +16,7 @@ from ondatra_tui.results import RowSet
 from ondatra_tui.text import sanitized
 from ondatra_tui.ui.dialogs.base import Dialog
 from ondatra_tui.ui.formatting import cell, labelled, widest, with_key_hints
-from ondatra_tui.ui.widgets.lines import CursorView, TextView
-from ondatra_tui.ui.widgets.text import set_border_titles
+from ondatra_tui.ui.widgets.lines import CursorView, TextView, set_border_titles
 
 _WIDEST = 40
 _ALIGNED_DECIMALS = 6

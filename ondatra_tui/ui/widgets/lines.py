@@ -1,23 +1,66 @@
-"""Scrolling widgets that draw only the visible lines, so that a thousand lines cost no more than a screenful."""
+"""Widgets that show lines of Rich text. They interpret no markup, and draw only the lines that are visible."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import ClassVar, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
-from rich.text import Text
+from rich.console import Console
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Span, Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
+from textual.widget import Widget
 
 from ondatra_tui.ui.formatting import with_key_hints
 from ondatra_tui.ui.themes import palette_of
-from ondatra_tui.ui.widgets.text import strip_of
 
 T = TypeVar("T")
 
 _SIDEWAYS = 12
+_TITLES: WeakKeyDictionary[Widget, tuple[Text, Text]] = WeakKeyDictionary()
+
+
+class Paragraphs(Widget):
+    """A widget of wrapped paragraphs. Unlike Static, it triggers a layout only when its number of lines changes."""
+
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "Paragraphs { height: auto; }"
+
+    def __init__(self, *texts: Text, id: str | None = None, classes: str | None = None) -> None:
+        super().__init__(id=id, classes=classes)
+        self._paragraphs, self._wrap, self._wrapped = texts, True, (-1, list[Text]())
+
+    def show(self, *texts: Text | None, wrap: bool = True) -> None:
+        paragraphs = tuple(Text().append_text(text) for text in texts if text is not None)
+        if (paragraphs, wrap) != (self._paragraphs, self._wrap):
+            before = len(self._lines(self.size.width))
+            self._paragraphs, self._wrap, self._wrapped = paragraphs, wrap, (-1, [])
+            grows = self.styles.height is None or self.styles.height.is_auto
+            self.refresh(layout=grows and (not self.size.width or len(self._lines(self.size.width)) != before))
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._lines(width))
+
+    def render_line(self, y: int) -> Strip:
+        width, height = self.size
+        lines = self._lines(width)
+        line = lines[y] if y < len(lines) else Text()
+        if y == height - 1 < len(lines) - 1:
+            line = line + " …"
+            line.truncate(width, overflow="ellipsis")
+        return strip_of(self, line, width)
+
+    def _lines(self, width: int) -> list[Text]:
+        if self._wrapped[0] != width:
+            wrap = partial(Text.wrap, overflow="fold" if self._wrap else "ellipsis", no_wrap=not self._wrap)
+            paragraphs = self._paragraphs if width else ()
+            self._wrapped = width, [line for text in paragraphs for line in wrap(text, self.app.console, width)]
+        return self._wrapped[1]
 
 
 class TextView(ScrollView, can_focus=True, inherit_bindings=False):
@@ -134,18 +177,23 @@ class VirtualList(CursorView, Generic[T]):
         self, items: Sequence[T], row: Callable[[T, int], Text], empty: str = "", keys: Sequence[object] | None = None
     ) -> None:
         """`row` draws an item at a width, and `empty` is the hint for none. Items that change need lasting `keys`."""
-        chosen = self._keys[self.cursor] if self._keys else None
+        before, chosen = self.cursor, self._keys[self.cursor] if self._keys else None
         self._items, self._keys, self._empty = items, keys or items, empty
         self._row = cache(lambda index, width: Text.assemble(" ", row(items[index], width - 2)))
         self.count, self.virtual_size = len(items), Size(0, len(items))
-        if chosen in self._keys:
-            before, self.cursor = self.cursor, self._keys.index(chosen)
-            if self.cursor != before:  # it keeps its place on screen, unless that hides new rows at the top
-                self._jump(y=self.scroll_y + self.cursor - before if self.scroll_y else 0)
-                self.go_to(self.cursor)
-        else:
-            self.go_to(self.cursor)
+        if chosen not in self._keys:
+            self.go_to(before)
+        elif (now := self._keys.index(chosen)) != before:
+            # It keeps its place on screen, unless that hides new rows at the top.
+            self._jump(y=self.scroll_y + now - before if self.scroll_y else 0)
+            self.go_to(now)
         self.refresh()
+
+    def begin(self, topic: Hashable, wanted: Callable[[T], object] = bool) -> None:
+        """If the topic is new, go to the first wanted item, or else to the top."""
+        if topic != self._topic:
+            self._topic, self.cursor = topic, 0
+            self.choose(wanted)
 
     def choose(self, wanted: Callable[[T], object]) -> None:
         """Go to the first such item, if there is one."""
@@ -163,3 +211,23 @@ class VirtualList(CursorView, Generic[T]):
             line.truncate(width, pad=True)
             line.stylize(palette.selected if self.has_focus else palette.resting)
         return strip_of(self, line, width)
+
+
+def set_border_titles(panel: Widget, title: Text | str, subtitle: Text | str = "") -> None:
+    """Set a panel's border titles, but only if they changed, since setting one repaints the whole panel."""
+    titles = Text.assemble(title), Text.assemble(subtitle)
+    if _TITLES.get(panel) != titles:
+        _TITLES[panel] = titles
+        panel.border_title, panel.border_subtitle = (text or None for text in titles)
+
+
+def strip_of(widget: Widget, line: Text, width: int, start: int = 0) -> Strip:
+    console, base = widget.app.console, widget.visual_style.rich_style
+    base += console.get_style(line.style) if line.style else None
+    return _strip(console, line.plain, tuple(line.spans), base, start, width)
+
+
+@lru_cache(maxsize=512)
+def _strip(console: Console, plain: str, spans: tuple[Span, ...], base: Style, start: int, width: int) -> Strip:
+    segments = Text(plain, spans=list(spans)).render(console)
+    return Strip(Segment.apply_style(segments, base)).crop_extend(start, start + width, base)

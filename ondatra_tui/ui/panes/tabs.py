@@ -1,6 +1,7 @@
-"""The detail panel: seven tabs, whose names form its title."""
+"""The detail panel, whose tabs' names form its title, and the base class of those tabs."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from rich.style import Style
 from rich.text import Text
@@ -8,14 +9,12 @@ from textual import events
 from textual.containers import Vertical
 from textual.widget import Widget
 
+from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.ui.formatting import with_key_hints
-from ondatra_tui.ui.panes.base import Pane, PaneContext
-from ondatra_tui.ui.panes.drift import DriftPane
-from ondatra_tui.ui.panes.pages import ChangesPane, LineagePane, RunsPane, SourcePane
-from ondatra_tui.ui.panes.rows import RowsPane
-from ondatra_tui.ui.panes.trend import TrendPane
-from ondatra_tui.ui.widgets.text import Paragraphs, set_border_titles
+from ondatra_tui.ui.state.controller import DashboardController
+from ondatra_tui.ui.state.project_state import ModelRow
+from ondatra_tui.ui.widgets.lines import Paragraphs, TextView, set_border_titles
 
 _WELCOME = (
     "A model is one query in a file: models/mart/orders.sql builds mart.orders.",
@@ -26,17 +25,38 @@ _WELCOME = (
 )
 
 
+class PaneContext(NamedTuple):
+    """The selected model and check, with the controller and the palette that a pane needs to draw them."""
+
+    entry: ModelRow
+    result: CheckResult | None  # the selected check
+    controller: DashboardController
+    palette: Palette
+
+
+class Pane(Vertical):
+    """One detail tab. `show` is called on every repaint while the tab is visible."""
+
+    TITLE = ""
+    hint = ""
+    flipped = False  # whether the user has asked for the other view, if there is one
+
+    def show(self, context: PaneContext) -> None:
+        raise NotImplementedError
+
+    def sideways(self, direction: int) -> None:
+        """Handle the left and right keys. The lists do not use these keys, and forward them here."""
+        self.query_one(TextView).pan(direction)
+
+
 class DetailTabs(Vertical):
     """Holds the detail tabs and switches between them."""
 
-    def __init__(self, changed: Callable[[], None]) -> None:
-        """`changed` is called when a click turns to another tab, or the cursor moves in Rows."""
-        self.trend, self.source, self.welcome = TrendPane(), SourcePane(), Paragraphs()
-        self.panes = [self.trend, DriftPane(), RowsPane(changed), ChangesPane(), RunsPane(), self.source, LineagePane()]
-        super().__init__(self.welcome, *self.panes, id="evidence", classes="panel")
-        self.pane: Pane = self.trend
-        self._changed = changed
-        self._before_error: Pane | None = None
+    def __init__(self, changed: Callable[[], None], *panes: Pane) -> None:
+        """`changed` is called when a click turns to another tab."""
+        self.panes, self.pane, self.welcome, self._changed = panes, panes[0], Paragraphs(), changed
+        super().__init__(self.welcome, *panes, id="evidence", classes="panel")
+        self._before: Pane | None = None
         for pane in self.panes:
             pane.display = pane is self.pane
 
@@ -49,19 +69,18 @@ class DetailTabs(Vertical):
 
     def turn_to(self, pane: Pane) -> None:
         focused = self.has_focus_within
-        self.pane.display, self.pane, self._before_error = False, pane, None
+        self.pane.display, self.pane, self._before = False, pane, None
         pane.display = True
         if focused:
             self.screen.set_focus(self.focusable_part)
 
-    def show_error(self, broken: bool) -> None:
-        """Switch to the SQL tab while the model has an error, and back once it is fixed."""
-        if broken and self.pane is not self.source:
-            before = self.pane
-            self.turn_to(self.source)
-            self._before_error = before
-        elif not broken and self._before_error:
-            self.turn_to(self._before_error)
+    def divert(self, pane: Pane | None) -> None:
+        """Turn to a tab for the time being. With None, turn back, unless the user has chosen a tab since."""
+        if pane and pane is not (before := self.pane):
+            self.turn_to(pane)
+            self._before = before
+        elif not pane and self._before:
+            self.turn_to(self._before)
 
     def show(self, context: PaneContext | None, palette: Palette, *, empty_project: bool) -> None:
         self.welcome.show(*(with_key_hints(line, palette) for line in _WELCOME if empty_project))
@@ -82,5 +101,5 @@ class DetailTabs(Vertical):
             return Text(f"[{pane.TITLE}]", palette.accent + meta)
         # In a narrow panel, the names fit only with one space between them.
         roomy = self.screen.has_class("-wide") or self.screen.has_class("-zoomed")
-        after = " " if roomy or self.panes[index + 1 : index + 2] == [self.pane] else ""
+        after = " " if roomy or self.panes[index + 1 : index + 2] == (self.pane,) else ""
         return Text(f" {pane.TITLE}{after}", palette.muted + Style(bold=False) + meta)
