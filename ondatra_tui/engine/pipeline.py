@@ -30,8 +30,8 @@ from ondatra_tui.results import ModelResult, Note, NoteKind, Status, TableVersio
 from ondatra_tui.sources.reader import Delivery, InputChangedDuringRead, archived_pattern
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import RetryTransaction
+from ondatra_tui.store.session import Transaction
 from ondatra_tui.store.state.model_state import Cache, ModelState
-from ondatra_tui.store.transaction import Transaction
 from ondatra_tui.write.holds import Held
 from ondatra_tui.write.loader import Loader
 from ondatra_tui.write.plan import Action

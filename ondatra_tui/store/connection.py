@@ -14,7 +14,6 @@ from ondatra_tui.store.errors import QueryFailed
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-SCRATCH = "temp.main._ondatra_"
 _SOURCE_ECHO = re.compile(r"\n+LINE (\d+):.*", re.DOTALL)
 CATALOG = "_ondatra_db"
 """The name that the store is attached under if it cannot have its own."""
@@ -31,7 +30,7 @@ def duckdb() -> Any:
     return import_module("duckdb")
 
 
-def failure(error: Exception) -> QueryFailed:
+def _failure(error: Exception) -> QueryFailed:
     """Convert a DuckDB error to ours, dropping its copy of the source and its long advice."""
     text = _INTERNAL_HINT.sub("", str(error))
     echo = _SOURCE_ECHO.search(text)
@@ -47,13 +46,9 @@ class Connection:
     def __init__(self, raw: "DuckDBPyConnection") -> None:
         self.raw = raw
         self.catalog = CATALOG  # the name under which the store is attached
-        self.separate_state = False
+        self.state_catalog = CATALOG  # and that of the database that holds the models' state
         self.cancelled = False
         self._scratch: list[str] = []
-
-    @property
-    def state_catalog(self) -> str:
-        return STATE_CATALOG if self.separate_state else self.catalog
 
     @contextmanager
     def translating(self) -> Iterator["DuckDBPyConnection"]:
@@ -63,7 +58,7 @@ class Connection:
         try:
             yield self.raw
         except (duckdb().Error, UnicodeError) as error:
-            raise (Cancelled() if self.cancelled else failure(error)) from None
+            raise (Cancelled() if self.cancelled else _failure(error)) from None
         except RuntimeError as error:
             if str(error) != "Query interrupted":  # as DuckDB reports Ctrl+C on the main thread
                 raise
@@ -93,14 +88,10 @@ class Connection:
             bound = connection.sql(f"FROM {relation}")
             return Columns(zip(bound.columns, map(str, bound.types), strict=True))
 
-    def scratch_name(self) -> str:
-        """A name for a temporary table, which lasts until `drop_scratch`."""
-        self._scratch.append(f"{SCRATCH}{len(self._scratch)}")
-        return self._scratch[-1]
-
     def stage(self, query: str) -> tuple[str, int]:
-        """Save a query's result in a temporary table, and return its name and row count."""
-        name = self.scratch_name()
+        """Save a query's result in a table that lasts until `drop_scratch`, and return its name and row count."""
+        name = f"temp.main._ondatra_{len(self._scratch)}"
+        self._scratch.append(name)
         return name, self.write(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}", name)
 
     def write(self, statement: str, rows: str) -> int:

@@ -114,7 +114,7 @@ class Copy:
             conn, original = Connection(raw), FileStore(self.original)
             if original.name not in {"memory", "main", "temp", "system"}:
                 conn.catalog = original.name  # a view is bound when it is created, and may name its database
-            when_free(lambda: FileStore(self.path).attach_as(conn, _COPY, read_only=False), wait, waiting)
+            when_free(lambda: FileStore(self.path).attach(conn, read_only=False, catalog=_COPY), wait, waiting)
             when_free(lambda: original.attach(conn, read_only=True), wait, waiting)
             if not self.is_current():
                 return False

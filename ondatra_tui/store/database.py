@@ -191,7 +191,7 @@ class Database:
         return self._pool
 
     def _attach(self, pool: ConnectionPool, wait: float, waiting: WaitCallback, read_only: bool) -> None:
-        pool.main.catalog = self._catalog_name()
+        pool.main.catalog = pool.main.state_catalog = self._catalog_name()
         when_free(partial(self.store.attach, pool.main, read_only=read_only), wait, waiting, self._cache.claimed_by)
         pool.attachments += 1
         self._cache.claim()

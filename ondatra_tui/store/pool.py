@@ -31,7 +31,6 @@ class ConnectionPool:
         self.zone_name = "UTC"
         self.attachments = 0
         self._idle: list[Connection] = []
-        self._connections: list[Connection] = []
         self._lock = Lock()
         self.main = Connection(fresh_database())
         try:
@@ -73,8 +72,7 @@ class ConnectionPool:
         needed = known.intersection([*_PROGRESS, *(statement.setting for statement in self._per_connection)])
         allowed = {*self.main.value("SELECT current_setting('allowed_configs')"), *needed}
         self.main.rows(f"SET allowed_configs = [{', '.join(map(literal, allowed))}]")
-        for statement in locks:
-            _run(self.main, statement)
+        _run(self.main, locks)
 
     def acquire(self) -> Connection:
         """Borrow a connection for one thread, set up by config/. The store must be attached."""
@@ -84,14 +82,12 @@ class ConnectionPool:
                 conn.cancelled = False  # it may have been cancelled just as it was returned
                 return conn if conn.catalog == self.main.catalog else self._pointed_at_store(conn)
             conn = Connection(self.main.raw.cursor())
-            self._connections.append(conn)
         conn.rows(_CONNECTION_SETTINGS)
-        for statement in self._per_connection:
-            _run(conn, statement)
+        _run(conn, self._per_connection)
         return self._pointed_at_store(conn)
 
     def _pointed_at_store(self, conn: Connection) -> Connection:
-        conn.catalog, conn.separate_state = self.main.catalog, self.main.separate_state
+        conn.catalog, conn.state_catalog = self.main.catalog, self.main.state_catalog
         try:
             conn.rows(f"SET search_path = {literal(f'{identifier(conn.catalog)}.main,memory.main')}")
         except QueryFailed as error:
@@ -102,8 +98,6 @@ class ConnectionPool:
         if conn.cancelled:
             # On DuckDB 1.5 a query that was interrupted while it was fetched stays open, and keeps the file locked.
             # And a late interrupt must not hit the next model.
-            with self._lock:
-                self._connections.remove(conn)
             conn.raw.close()
             return
         conn.drop_scratch()
@@ -120,19 +114,13 @@ class ConnectionPool:
                 raise InputError(macro.statement.redacted_error(str(error))) from None
 
     def close(self) -> None:
-        for conn in [*self._connections, self.main]:
-            conn.raw.close()
+        self.main.raw.close()  # and with it those that were made from it
 
 
 def _run_interruptibly(conn: Connection, statements: list[Statement]) -> None:
     """Run them on another thread, since DuckDB often misses a Ctrl+C while it works on the main one."""
-
-    def run_all() -> None:
-        for statement in statements:
-            _run(conn, statement)
-
     with ThreadPoolExecutor(1) as executor:
-        job = executor.submit(run_all)
+        job = executor.submit(_run, conn, statements)
         try:
             job.result()
         finally:
@@ -141,9 +129,10 @@ def _run_interruptibly(conn: Connection, statements: list[Statement]) -> None:
                 wait([job], 0.05)
 
 
-def _run(conn: Connection, statement: Statement) -> None:
-    try:
-        conn.rows(statement.sql)
-    except QueryFailed as error:
-        refuse_if_held(f"the database that {statement.path}:{statement.line} attaches", error)
-        raise UnavailableError(statement.redacted_error(str(error))) from None
+def _run(conn: Connection, statements: list[Statement]) -> None:
+    for statement in statements:
+        try:
+            conn.rows(statement.sql)
+        except QueryFailed as error:
+            refuse_if_held(f"the database that {statement.path}:{statement.line} attaches", error)
+            raise UnavailableError(statement.redacted_error(str(error))) from None

@@ -1,19 +1,24 @@
 """A session on the attached store: its connections and transactions, and its conflicts with other writers."""
 
+import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from threading import Lock
 
 from ondatra_tui.errors import InputError, UnavailableError
 from ondatra_tui.project.model import Model
+from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.references import table_key
+from ondatra_tui.sql.types import cast
 from ondatra_tui.store.backends.base import Store
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import Conflict, QueryFailed, RetryTransaction
 from ondatra_tui.store.pool import ConnectionPool
-from ondatra_tui.store.state import model_state
-from ondatra_tui.store.state.contents import StoreContents
-from ondatra_tui.store.transaction import Transaction
+from ondatra_tui.store.state.contents import OWNER_COMMENT, VIEW_ALIAS, Relation, StoreContents
+from ondatra_tui.store.state.ledger import Ledger
+from ondatra_tui.store.state.model_state import FORMAT, LEDGER_PREFIX, REJECTED, SCHEMA, ModelState, encode
 
 MOST_PLANS = 20
 _PLANS_FOR_INPUTS = 2
@@ -31,10 +36,9 @@ class Session:
         self.store = store
         self.contents = contents
         self.version = version  # of the store, as far as `contents` has followed other writers
-        self.wrote = False
+        self.wrote = False  # true also if a commit then fails, since it may have reached the store
         self.disturbed = False  # whether another program has written meanwhile
         self.dry_run: Connection | None = None
-        self._writes_state = True
         self._schema_lock = Lock()
         self._changed_keys: list[str] = []  # the keys that others changed, in the order detected
         self._planned_at: dict[str, int] = {}
@@ -54,14 +58,14 @@ class Session:
             raise UnavailableError(f"cannot read the database: {error}") from None
 
     @contextmanager
-    def start_dry_run(self, *, may_commit: bool = False) -> Iterator["Session"]:
-        """A session whose writes are all rolled back, unless it `may_commit` and is given to `commit_together`."""
+    def start_dry_run(self) -> Iterator["Session"]:
+        """A session whose writes are all rolled back, unless it is given to `commit_together`."""
         with self.conn() as conn:
             conn.rows("BEGIN")
             try:
                 self.catch_up(conn)
                 session = Session(self.pool, self.store, self.contents.copy(), self.version)
-                session.dry_run, session._writes_state = conn, may_commit
+                session.dry_run = conn
                 yield session
             finally:
                 self.store.rollback(conn)
@@ -91,9 +95,9 @@ class Session:
                 self.pool.release(conn)
 
     @contextmanager
-    def transaction(self, conn: Connection, model: Model) -> Iterator[Transaction]:
+    def transaction(self, conn: Connection, model: Model) -> Iterator["Transaction"]:
         """Opens a transaction that rolls back unless committed. Raises RetryTransaction if the plan is outdated."""
-        transaction = Transaction(self.store, self.contents, conn, model, bool(self.dry_run), self._writes_state)
+        transaction = Transaction(self, conn, model)
         if self.dry_run:
             yield transaction
             return
@@ -110,7 +114,6 @@ class Session:
                     ) from None
                 raise RetryTransaction from None
             finally:
-                self.wrote |= transaction.wrote
                 if not transaction.committed:
                     self.store.rollback(conn)
 
@@ -126,10 +129,121 @@ class Session:
     @contextmanager
     def _lock_schema_creation(self, model: Model) -> Iterator[None]:
         """Let one transaction at a time create schemas, since two that create the same one would conflict."""
-        needed = {model_state.SCHEMA} if model.kind.is_external else {model.schema.lower(), model_state.SCHEMA}
+        needed = {SCHEMA} if model.kind.is_external else {model.schema.lower(), SCHEMA}
         if not self.contents.schemas >= needed:
             with self._schema_lock:
                 if not self.contents.schemas >= needed:
                     yield
                     return
         yield
+
+
+class Transaction:
+    """Writes one model's table, and commits it with the model's state. A dry run's leaves out only the COMMIT."""
+
+    def __init__(self, session: Session, conn: Connection, model: Model) -> None:
+        self.session = session
+        self.conn = conn
+        self.model = model
+        self.committed = False
+
+    def replace(self, query: str) -> int | None:
+        """Makes the model's table or view anew, and gives a table's rows. The query's lines stay the file's."""
+        model, is_view = self.model, self.model.kind.is_view
+        store, contents = self.session.store, self.session.contents
+        what = "VIEW" if is_view else "TABLE"
+        source = f"FROM ({query}\n) AS {VIEW_ALIAS}" if is_view else store.storable(self.conn, query)
+        if model.schema.lower() not in contents.schemas:
+            self.conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(self.conn.catalog, model.schema)}")
+        target = identifier(self.conn.catalog, model.schema, model.table)
+        if (old := contents.relations.get(model.key)) and old.is_view != is_view:
+            self.conn.rows(f"DROP {'VIEW' if old.is_view else 'TABLE'} IF EXISTS {target}")  # this may be a second try
+        elif old and model.kind.is_incremental and store.shared:
+            # Rows that another program inserts meanwhile conflict with a DELETE, and would vanish with a mere DROP.
+            source = f"FROM {self.conn.stage(source)[0]}" if model.key in model.reads.tables else source
+            self.conn.rows(f"DELETE FROM {target}")
+        created = self.conn.rows(f"CREATE OR REPLACE {what} {target} AS {source}")
+        comment = self._comment()
+        self.conn.rows(f"COMMENT ON {what} {target} IS {literal(comment or OWNER_COMMENT)}")
+        if comment and not is_view and not comment.startswith(OWNER_COMMENT):
+            self.mark_column()
+        return created[0][0] if created else None
+
+    def mark_column(self) -> None:
+        """Puts our mark on the first column without a comment, since a user's description has taken its place."""
+        place = self.conn.catalog, self.model.schema, self.model.table
+        catalog, schema, table = map(literal, place)
+        for (column,) in self.conn.rows(
+            f"SELECT column_name FROM duckdb_columns() WHERE database_name = {catalog} AND comment IS NULL "
+            f"AND lower(schema_name) = lower({schema}) AND lower(table_name) = lower({table}) "
+            "ORDER BY column_index ASC LIMIT 1"
+        ):
+            self.conn.rows(f"COMMENT ON COLUMN {identifier(*place, column)} IS {literal(OWNER_COMMENT)}")
+
+    def _comment(self) -> str | None:
+        """A user's description of our table, which outlasts a rebuild."""
+        old = self.session.contents.relations.get(self.model.key)
+        return old.comment if old and old.is_managed else None
+
+    def reshape(self, before: Mapping[str, str], after: Mapping[str, str]) -> None:
+        """Gives the model's table these columns, which are its own and perhaps more, and keeps its rows."""
+        table = self.model.relation
+        changed = {name: type_ for name, type_ in after.items() if before.get(name) != type_}
+        if not self.session.store.alters_types and any(name in before for name in changed):
+            rows, _ = self.conn.stage(f"SELECT {converted(before, after)} FROM {table}")
+            self.replace(f"FROM {rows}")
+            return
+        for name, type_ in changed.items():
+            column = identifier(name)
+            change = f"ADD COLUMN {column} {type_}"
+            if name in before:
+                change = f"ALTER COLUMN {column} TYPE {type_} USING {cast(column, before[name], type_)}"
+            self.conn.rows(f"ALTER TABLE {table} {change}")
+
+    def commit(self, new: ModelState, ledger: Ledger | None = None) -> None:
+        """Writes the state and commits. The state goes last, as that write fails if the transaction was aborted."""
+        model, contents = self.model, self.session.contents
+        self._commit_state(model.key, encode(new), ledger)
+        if not new.kind.is_external:
+            contents.fingerprints[model.key] = new.version.fingerprint
+            contents.relations[model.key] = Relation(model.relation, new.kind.is_view, True, self._comment())
+            contents.schemas.add(model.schema.lower())
+
+    def commit_rejected(self, since: datetime) -> None:
+        """Records from when on windows have stopped a write, so that no edit can let them in."""
+        record = self.session.contents.last_commit(self.model.key), since.isoformat()
+        self._commit_state(self.model.key + REJECTED, json.dumps(record))
+
+    def _commit_state(self, key: str, encoded: str, ledger: Ledger | None = None) -> None:
+        conn, session, contents = self.conn, self.session, self.session.contents
+        tables = [session.store.state_table(self.model.key)]
+        place, model, state = identifier(conn.state_catalog, SCHEMA, tables[0]), literal(key), literal(encoded)
+        if is_first := table_key(SCHEMA, tables[0]) not in contents.relations:
+            conn.rows(f"CREATE SCHEMA IF NOT EXISTS {identifier(conn.state_catalog, SCHEMA)}")
+            conn.rows(f"CREATE TABLE {place} (model VARCHAR, format INTEGER, state VARCHAR)")
+        if ledger and (ledger.table or ledger.coverage):
+            tables.append(LEDGER_PREFIX + key)
+            ledger.write(identifier(conn.state_catalog, SCHEMA, tables[1]))
+        if is_first or key not in contents.states:
+            conn.rows(f"INSERT INTO {place} SELECT {model}, {FORMAT}, {state}")
+        else:  # compared as bytes, since default_collation may call two models' names equal
+            conn.rows(f"UPDATE {place} SET format = {FORMAT}, state = {state} WHERE encode(model) = encode({model})")
+        if not session.dry_run:
+            session.wrote = True
+            session.store.commit(conn, self.model)
+        self.committed = True
+        contents.states[key] = encoded
+        for table in tables:
+            contents.relations[table_key(SCHEMA, table)] = Relation(identifier(SCHEMA, table), False, is_managed=False)
+        contents.schemas.add(SCHEMA)
+
+
+def converted(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    """A select list that gives rows other columns. Those that they lack are NULL."""
+
+    def value(name: str, type_: str) -> str:
+        if name not in before:
+            return f"NULL::{type_}"
+        return identifier(name) if before[name] == type_ else cast(identifier(name), before[name], type_)
+
+    return ", ".join(f"{value(name, type_)} AS {identifier(name)}" for name, type_ in after.items())

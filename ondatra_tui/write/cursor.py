@@ -19,8 +19,8 @@ from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns, fold, is_number, is_time
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import QueryFailed
+from ondatra_tui.store.session import Transaction
 from ondatra_tui.store.state.model_state import ChangedTimes
-from ondatra_tui.store.transaction import Transaction
 from ondatra_tui.text import one_line, pluralize
 from ondatra_tui.write.plan import Days, Follower
 from ondatra_tui.write.staging import Delta, Staged, ahead_of_clock
@@ -88,7 +88,7 @@ def with_cursor_variable(conn: Connection, model: Model, run: Callable[[], T], w
 
 def stage_result(transaction: Transaction, watermark: str | None = None, where: str = "") -> Staged:
     """Runs the model's query into a temporary table, from the watermark if one is given. `where` calls its rows a."""
-    conn, model, store = transaction.conn, transaction.model, transaction.store
+    conn, model, store = transaction.conn, transaction.model, transaction.session.store
     query = f"FROM ({model.query}\n) AS a WHERE {where}" if where else model.query
 
     def stage(watermark: str | None) -> Staged:

@@ -16,8 +16,8 @@ from ondatra_tui.project.model import Kind
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import NULL_TYPE, TEXT, Columns, fold, is_float, is_number, is_time
+from ondatra_tui.store.session import Transaction, converted
 from ondatra_tui.store.state.model_state import LoadState
-from ondatra_tui.store.transaction import Transaction, converted
 from ondatra_tui.text import pluralize
 from ondatra_tui.write.column_types import IncompatibleSchema, Role, is_retyped, type_after_load
 from ondatra_tui.write.plan import Days

@@ -16,9 +16,9 @@ from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns, fold
 from ondatra_tui.store.lookup import table_names
+from ondatra_tui.store.session import Transaction
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import LoadState, ModelState
-from ondatra_tui.store.transaction import Transaction
 from ondatra_tui.text import did_you_mean, one_line, pluralize
 from ondatra_tui.write.column_types import (
     any_misfit,
@@ -233,7 +233,7 @@ class Replacer(Writer):
         if self.plan.weighs_loss and self.plan.fingerprint:
             return self._refreshed()
         may_be_refused = self._typed or self.model.kind.is_incremental  # read now, while the stored table is there
-        if may_be_refused and self.transaction.dry_run:  # a dry run cannot roll one model back
+        if may_be_refused and self.transaction.session.dry_run:  # a dry run cannot roll one model back
             return self._replacing(self._result())
         return Write()
 
@@ -276,7 +276,7 @@ class Observer(Writer):
     """Describes a table that another program builds, and writes nothing."""
 
     def _stage(self) -> Write:
-        contents, key = self.transaction.contents, self.model.relation_key
+        contents, key = self.transaction.session.contents, self.model.relation_key
         if key not in contents.relations:
             self._require_attached_table()
         is_view = key in contents.relations and contents.relations[key].is_view  # counting would run its query

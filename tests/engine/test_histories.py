@@ -16,7 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule
 
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.results import NoteKind
-from ondatra_tui.store.transaction import Transaction
+from ondatra_tui.store.session import Transaction
 from ondatra_tui.workspace.events import null_listener
 from ondatra_tui.workspace.run import Run
 from tests.engine.oracle import KINDS, WITH_KEY, Expected, Upstream

@@ -28,7 +28,7 @@ ALLOW = 2
 KILLED = """
 import os, signal, sys
 from ondatra_tui.cli import main
-from ondatra_tui.store.transaction import Transaction
+from ondatra_tui.store.session import Transaction
 from ondatra_tui.write.quarantine import Quarantine
 
 table, moment, *arguments = sys.argv[1:]

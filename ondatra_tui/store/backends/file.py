@@ -24,17 +24,16 @@ class FileStore(Store):
         self._needs_vacuum = False  # whether a table that keeps its rows was written since the last checkpoint
         self._expected: dict[tuple[str | None, str], frozenset[str]] = {}
 
-    def attach(self, conn: Connection, *, read_only: bool) -> None:
-        self.attach_as(conn, conn.catalog, read_only=read_only)
-
-    def attach_as(self, conn: Connection, catalog: str, *, read_only: bool) -> None:
+    def attach(self, conn: Connection, *, read_only: bool, catalog: str = "") -> None:
         exists = self.path.exists()
         if read_only and not exists:
             raise MissingDatabase(f"{self.path} does not exist yet; `ondatra-tui run` builds it")
         # A new file gets the older format, which programs that are still on DuckDB 1.5 can open too.
         option = ", READ_ONLY" if read_only else "" if exists else ", STORAGE_VERSION 'v1.5.0'"
         try:
-            conn.rows(f"ATTACH {literal(str(self.path))} AS {identifier(catalog)} (TYPE duckdb{option})")
+            conn.rows(
+                f"ATTACH {literal(str(self.path))} AS {identifier(catalog or conn.catalog)} (TYPE duckdb{option})"
+            )
         except QueryFailed as error:
             refuse_if_held(self.path.name, error)
             raise UnavailableError(f"cannot open {self.path}: {error}") from None
@@ -82,27 +81,23 @@ class ReadOnlyStore(FileStore):
     def __init__(self, path: Path, state: Path, builder: str) -> None:
         super().__init__(path)
         self._builder = builder  # the owner's command that creates the file
-        self._state = FileStore(state)
-
-    @property
-    def state_path(self) -> Path:
-        return self._state.path
+        self.state_path = state
 
     def switch(self, path: Path, state: Path) -> None:
         """Read these files from now on."""
-        self.path, self._state = path, FileStore(state)
+        self.path, self.state_path = path, state
 
-    def attach(self, conn: Connection, *, read_only: bool) -> None:
+    def attach(self, conn: Connection, *, read_only: bool, catalog: str = "") -> None:
         if not self.path.exists():
             raise MissingDatabase(f"{self.path} does not exist yet; `{self._builder}` creates it")
         # The state comes first, so that the owner is not locked out while we wait for another run of ours.
-        conn.separate_state = True
-        if read_only and not self._state.path.exists():
+        conn.state_catalog = STATE_CATALOG
+        if read_only and not self.state_path.exists():
             conn.rows(f"ATTACH ':memory:' AS {STATE_CATALOG}")
         else:
-            self._state.attach_as(conn, STATE_CATALOG, read_only=read_only)
+            FileStore(self.state_path).attach(conn, read_only=read_only, catalog=STATE_CATALOG)
         try:
-            super().attach(conn, read_only=True)
+            super().attach(conn, read_only=True, catalog=catalog)
         except BaseException:
             with suppress(QueryFailed):
                 conn.rows(f"DETACH {STATE_CATALOG}")
@@ -113,7 +108,7 @@ class ReadOnlyStore(FileStore):
         conn.rows(f"DETACH {STATE_CATALOG}")
 
     def peek_version(self) -> str:
-        return f"{super().peek_version()} {self._state.peek_version()}"
+        return f"{super().peek_version()} {FileStore(self.state_path).peek_version()}"
 
     def checkpoint(self, conn: Connection) -> None:
         conn.rows(f"CHECKPOINT {STATE_CATALOG}")

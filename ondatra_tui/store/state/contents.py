@@ -65,8 +65,6 @@ class StoreContents:
         self.schemas = _schemas(self.relations)
         self.attached_views: dict[str, str] = {}  # read anew for each session, and so not cached
         self._decoded: dict[str, tuple[str, ModelState]] = {}
-        self.unwritten_ledgers: dict[str, Ledger] = {}
-        """By model, the ledgers that a dry run has changed."""
 
     def state(self, key: str) -> ModelState | None:
         """Return a model's state. Only the latest is kept decoded, so that a watcher does not grow with every save."""
@@ -89,8 +87,6 @@ class StoreContents:
 
     def ledger(self, key: str, conn: Connection) -> Ledger:
         """Return a model's ledger, which its caller may change."""
-        if unwritten := self.unwritten_ledgers.get(key):
-            return unwritten.copy()
         state, name = self.state(key), model_state.LEDGER_PREFIX + key
         if table_key(model_state.SCHEMA, name) not in self.relations:
             return Ledger(conn)
@@ -167,17 +163,13 @@ class StoreContents:
                 if key.removesuffix(IN_ORDER).removesuffix(UNHASHED) not in changed
             }
             for key in (writes.models - writes.tables) & states.keys() & relations.keys():
-                if self._was_as_committed(key):  # then only another ondatra-tui wrote it, and recorded its state
+                old = self.state(key)
+                was_as_committed = old and self.fingerprints.get(key) == old.version.fingerprint
+                if was_as_committed or key not in self.relations:  # then only ondatra-tui wrote it, with its state
                     fingerprints[key] = model_state.decode(states[key]).version.fingerprint
         self.relations, self.states, self.fingerprints = relations, states, fingerprints
         self.schemas = _schemas(relations)
         return changed
-
-    def _was_as_committed(self, key: str) -> bool:
-        state = self.state(key)
-        return key not in self.relations or (
-            state is not None and self.fingerprints.get(key) == state.version.fingerprint
-        )
 
 
 def _schemas(keys: Iterable[str]) -> set[str]:
@@ -197,9 +189,8 @@ def _relations(conn: Connection) -> dict[str, Relation]:
     for schema, name, comment, definition in listing:
         if schema == model_state.SCHEMA and name.startswith(model_state.QUARANTINE_PREFIX):
             continue  # it has no version, so a model that reads it always runs
-        marked = (comment or "").startswith(OWNER_COMMENT) or (definition or "").rstrip(";").endswith(
-            f") AS {VIEW_ALIAS}"
-        )
+        has_alias = (definition or "").rstrip(";").endswith(f") AS {VIEW_ALIAS}")
+        marked = has_alias or (comment or "").startswith(OWNER_COMMENT)
         relations[table_key(schema, name)] = Relation(
             identifier(schema, name),
             definition is not None,
@@ -223,10 +214,8 @@ def _recognise_described(conn: Connection, relations: dict[str, Relation], state
     if not described:
         return
     is_marked = f"database_name = {literal(conn.catalog)} AND comment = {literal(OWNER_COMMENT)}"
-    marked = {
-        table_key(*name)
-        for name in conn.rows(f"SELECT schema_name, table_name FROM duckdb_columns() WHERE {is_marked}")
-    }
+    listing = conn.rows(f"SELECT schema_name, table_name FROM duckdb_columns() WHERE {is_marked}")
+    marked = {table_key(*name) for name in listing}
     for key in described:
         relation, known = relations[key], model_state.decode(states[key])
         if known.kind.is_external:

@@ -1,12 +1,11 @@
 """A model's ledger: a table in the state that has a row for each committed window of each windowed check."""
 
 from collections.abc import Collection, Iterable, Mapping
-from copy import deepcopy
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from ondatra_tui.sql.quoting import identifier, literal
+from ondatra_tui.sql.quoting import literal
 from ondatra_tui.store.connection import Connection
 
 T = TypeVar("T")
@@ -36,9 +35,6 @@ class Ledger:
         """By series and window number, the JSON of each entry to write, or None for one to delete."""
         self._stored = set(coverage)  # the series whose stored entries still hold
         self._dropped = False
-
-    def copy(self) -> "Ledger":
-        return deepcopy(self, {id(self.conn): self.conn})
 
     @property
     def has_changes(self) -> bool:
@@ -72,15 +68,14 @@ class Ledger:
             self._stored.discard(series)
             self._dropped = True
 
-    def write(self, *name: str) -> None:
-        """Stores the changes in the table of this name, which is created if need be."""
-        table = identifier(*name)
+    def write(self, table: str) -> None:
+        """Stores the changes in this table, which is created if need be."""
         if not self.table:
             self.conn.rows(f"CREATE TABLE {table} (series VARCHAR, number BIGINT, entry VARCHAR)")
         elif self.has_changes:
             gone = [f"series NOT IN ({', '.join(map(literal, ['', *self._stored]))})"]
             for series in filter(self.changes.get, self._stored):
-                gone.append(f"(series = {literal(series)} AND number IN (FROM ({_unnested(self.changes[series])})))")
+                gone.append(f"(series = {literal(series)} AND {_among(self.changes[series])})")
             self.conn.rows(f"DELETE FROM {table} WHERE {' OR '.join(gone)}")
         # One text is parsed far quicker than a list of values, and JSON holds no line end.
         lines = "\n".join(
@@ -95,10 +90,7 @@ class Ledger:
 
 
 def _among(numbers: Collection[int]) -> str:
-    if len(numbers) > _LISTED_NUMBERS:
-        return f"number BETWEEN {min(numbers)} AND {max(numbers)}"
-    return f"number IN ({', '.join(map(str, numbers))})"
-
-
-def _unnested(numbers: Iterable[int]) -> str:
-    return f"SELECT unnest('[{','.join(map(str, numbers))}]'::BIGINT[])"
+    """SQL for whether a window has one of these numbers. Many of them are parsed quicker as one text."""
+    listed = ", ".join(map(str, numbers))
+    values = listed if len(numbers) <= _LISTED_NUMBERS else f"SELECT unnest('[{listed}]'::BIGINT[])"
+    return f"number IN ({values})"

@@ -88,7 +88,7 @@ class RestatingScheduler(Scheduler):
         self.project, may_commit, conflicts = context.project, not context.options.dry_run, 0
         options = replace(context.options, dry_run=True, restating=True)
         while True:
-            with context.session.start_dry_run(may_commit=may_commit) as session:
+            with context.session.start_dry_run() as session:
                 self.context = replace(context, session=session, options=options)
                 try:
                     results = self._restate()
