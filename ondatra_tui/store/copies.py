@@ -1,7 +1,6 @@
 """Makes a private copy of a database file, takes single tables from the original again, and publishes the copy."""
 
 import errno
-import json
 import os
 import shutil
 import struct
@@ -18,18 +17,17 @@ from ondatra_tui.project.files import PRIVATE_FOLDER, file_stamp
 from ondatra_tui.sql.parser import fresh_database
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.store.backends.base import COMMON_STATE_TABLE
-from ondatra_tui.store.backends.file import FileStore
+from ondatra_tui.store.backends.file import LOGS, FileStore, version_of
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.database import WaitCallback, when_free
 from ondatra_tui.store.errors import Busy, QueryFailed
-from ondatra_tui.store.lookup import TABLES_AND_VIEWS
+from ondatra_tui.store.state.contents import TABLES_AND_VIEWS
 from ondatra_tui.store.state.model_state import SCHEMA
 
 if sys.platform != "win32":  # there, a file that one program has open cannot be opened for writing by another
     import fcntl
 
 _COPY = "_ondatra_copy"
-_LOGS = (".wal", "-wal")  # DuckDB's and SQLite's
 _HANDOVER_SECONDS = 0.05
 """A program that opened the old file just before it was replaced must find it locked, or its write would be lost."""
 
@@ -89,7 +87,7 @@ class Copy:
             copy.truncate()
             shutil.copyfileobj(original, copy, 2**20)
             copy.flush()
-            for log in _LOGS:
+            for log in LOGS:
                 Path(f"{self.path}{log}").unlink(missing_ok=True)
                 with suppress(FileNotFoundError):
                     shutil.copyfile(f"{self.original}{log}", f"{self.path}{log}")
@@ -99,7 +97,7 @@ class Copy:
         return True
 
     def discard(self) -> None:
-        for path in (self._record, self.path, *(Path(f"{self.path}{log}") for log in _LOGS)):
+        for path in (self._record, self.path, *(Path(f"{self.path}{log}") for log in LOGS)):
             with suppress(OSError):
                 path.unlink()
 
@@ -146,12 +144,6 @@ class Copy:
                 time.sleep(_HANDOVER_SECONDS)
         except (OSError, QueryFailed) as error:
             raise UnavailableError(f"cannot replace {self.original}: {getattr(error, 'strerror', error)}") from None
-
-
-def version_of(path: Path) -> str:
-    """A text that changes with every write to a database file. An empty log comes and goes as it is read."""
-    logs = (file_stamp(f"{path}{log}") for log in _LOGS)
-    return json.dumps([str(path), file_stamp(path), *(log for log in logs if log and log[0])])
 
 
 def _restore(conn: Connection, schema: str, name: str) -> None:

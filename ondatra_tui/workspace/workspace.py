@@ -198,10 +198,9 @@ def _store(root: Path, address: str | None) -> tuple[Store, str]:
     """Return the store, and the tag that separates its files in the private folder from other stores' files."""
     if address and address.lower().startswith("ducklake:"):
         from ondatra_tui.store.backends.lake import LakeStore
-        from ondatra_tui.store.backends.lake_address import read_address
 
-        lake = read_address(address)
-        return LakeStore(lake), f"-lake-{digest(str(lake))[:8]}"
+        lake = LakeStore(address)
+        return lake, f"-lake-{digest(lake.address)[:8]}"
     if address and re.search(r"(?i)://|password\s*=", address):  # as a file's name, its password would be shown
         raise UnavailableError("the database is a DuckDB file, or an address that starts with ducklake:")
     path = Path(address).expanduser().resolve() if address else root / DATABASE_FILE

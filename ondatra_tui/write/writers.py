@@ -15,8 +15,8 @@ from ondatra_tui.results import Note, NoteKind, Remedy
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns, fold
-from ondatra_tui.store.lookup import table_names
 from ondatra_tui.store.session import Transaction
+from ondatra_tui.store.state.contents import table_names
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import LoadState, ModelState
 from ondatra_tui.text import did_you_mean, one_line, pluralize

@@ -1,5 +1,6 @@
 """The stores that keep all tables in one DuckDB file: our own, or one that another program owns."""
 
+import json
 from collections.abc import Set
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -14,6 +15,8 @@ from ondatra_tui.store.connection import STATE_CATALOG, Connection
 from ondatra_tui.store.errors import MissingDatabase, QueryFailed
 from ondatra_tui.store.state.model_state import SCHEMA
 
+LOGS = (".wal", "-wal")  # DuckDB's and SQLite's
+
 
 class FileStore(Store):
     """A store in one DuckDB file, which one process can hold at a time."""
@@ -25,15 +28,13 @@ class FileStore(Store):
         self._expected: dict[tuple[str | None, str], frozenset[str]] = {}
 
     def attach(self, conn: Connection, *, read_only: bool, catalog: str = "") -> None:
-        exists = self.path.exists()
+        name, exists = identifier(catalog or conn.catalog), self.path.exists()
         if read_only and not exists:
             raise MissingDatabase(f"{self.path} does not exist yet; `ondatra-tui run` builds it")
         # A new file gets the older format, which programs that are still on DuckDB 1.5 can open too.
         option = ", READ_ONLY" if read_only else "" if exists else ", STORAGE_VERSION 'v1.5.0'"
         try:
-            conn.rows(
-                f"ATTACH {literal(str(self.path))} AS {identifier(catalog or conn.catalog)} (TYPE duckdb{option})"
-            )
+            conn.rows(f"ATTACH {literal(str(self.path))} AS {name} (TYPE duckdb{option})")
         except QueryFailed as error:
             refuse_if_held(self.path.name, error)
             raise UnavailableError(f"cannot open {self.path}: {error}") from None
@@ -42,9 +43,7 @@ class FileStore(Store):
         return self.peek_version()
 
     def peek_version(self) -> str:
-        # Only ever stat the file: opening and closing it would drop DuckDB's lock.
-        log = file_stamp(f"{self.path}.wal")
-        return f"{file_stamp(self.path)} {log if log and log[0] else None}"
+        return version_of(self.path)
 
     def expect_changes(self, since: str, tables: Set[str] | None) -> None:
         """Note that only these tables and the state have changed since a version, so that no other is read again."""
@@ -108,7 +107,14 @@ class ReadOnlyStore(FileStore):
         conn.rows(f"DETACH {STATE_CATALOG}")
 
     def peek_version(self) -> str:
-        return f"{super().peek_version()} {FileStore(self.state_path).peek_version()}"
+        return f"{version_of(self.path)} {version_of(self.state_path)}"
 
     def checkpoint(self, conn: Connection) -> None:
         conn.rows(f"CHECKPOINT {STATE_CATALOG}")
+
+
+def version_of(path: Path) -> str:
+    """A text that changes with every write to a database file. An empty log comes and goes as it is read."""
+    # Only ever stat the file: opening and closing it would drop DuckDB's lock.
+    logs = (file_stamp(f"{path}{log}") for log in LOGS)
+    return json.dumps([str(path), file_stamp(path), *(log for log in logs if log and log[0])])

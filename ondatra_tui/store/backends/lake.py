@@ -2,17 +2,19 @@
 
 import os
 import re
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from ondatra_tui.errors import Cancelled, InputError, UnavailableError
 from ondatra_tui.project.model import Model
+from ondatra_tui.redaction import redact
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import table_key
 from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.store.backends.base import ExternalChanges, Store, refuse_if_held
-from ondatra_tui.store.backends.lake_address import Address, without_passwords
 from ondatra_tui.store.connection import CATALOG, Connection
 from ondatra_tui.store.errors import Conflict, QueryFailed
 from ondatra_tui.store.parquet_types import holds_intervals, interval_fits, parquet_type
@@ -28,6 +30,18 @@ _ADVICE = {
     "data_path is not set": "there is no lake in it yet. Make one in DuckDB, with ATTACH '…' (DATA_PATH '…')",
     "creating a new DuckLake is explicitly disabled": "there is no lake in it yet",
 }
+_POSTGRES = re.compile(r"(?i)postgres(?:ql)?:(?:postgres(?:ql)?:(?=//))?")
+_SETTING = re.compile(r"\s*(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|((?:\\.|[^\s'\\])(?:\\.|[^\s\\])*|))\s*")
+_URL = re.compile(
+    r"//(?:(?P<user>[^:@/?]*)(?::(?P<password>.*))?@)?(?P<hosts>[^/?@]*)(?:/(?P<dbname>[^?@]*))?(?:\?(?P<more>.*))?"
+)
+_HOST = re.compile(r"(?:\[(.*)\]|([^:]*))(?::(\d*))?")
+_ANY_PASSWORD = re.compile(r"""(?i)(passw(?:or)?d\s*=\s*)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\S+)""")
+# The address is not quoted in the message: if it cannot be parsed, its password cannot be located and hidden.
+_UNREADABLE = (
+    "cannot read the ducklake: address. Write ducklake:postgres:dbname=shop host=db, with 'quotes' around a value "
+    "that holds a space, or ducklake:postgres://user@db/shop"
+)
 
 
 class LakeStore(Store):
@@ -40,8 +54,9 @@ class LakeStore(Store):
     parallel = False  # DuckLake 1.5 can crash with two transactions open: github.com/duckdb/ducklake/issues/1248
     alters_types = False
 
-    def __init__(self, address: Address) -> None:
-        self.address = address
+    def __init__(self, address: str) -> None:
+        self.path, self.password = _read_address(address)
+        self.address = _without_passwords(self.path)  # as it may be shown
         self._latest = ""  # the version of the last snapshot that was read
         self._own: set[int] = set()  # the snapshots that we have committed since attaching
 
@@ -51,12 +66,12 @@ class LakeStore(Store):
         # read exactly the files that will be committed.
         options = ["READ_ONLY" if read_only else "DATA_INLINING_ROW_LIMIT 0"]
         try:
-            if (password := self.address.password) is not None:
+            if (password := self.password) is not None:
                 conn.rows(f"CREATE OR REPLACE TEMPORARY SECRET {_SECRET} (TYPE postgres, PASSWORD {literal(password)})")
                 options.append(f"META_SECRET '{_SECRET}'")
-            conn.rows(f"ATTACH {literal(self.address.path)} AS {CATALOG} ({', '.join(options)})")
+            conn.rows(f"ATTACH {literal(self.path)} AS {CATALOG} ({', '.join(options)})")
         except QueryFailed as error:
-            refuse_if_held(str(self.address), error)
+            refuse_if_held(self.address, error)
             raise UnavailableError(f"cannot open {self.address}: {_cause(error)}") from None
         with suppress(QueryFailed):  # config/ may have locked the settings
             conn.rows(_RETRIES)
@@ -169,7 +184,7 @@ def _tables_numbered(conn: Connection, numbers: Set[int]) -> set[str]:
 
 def _cause(error: QueryFailed) -> str:
     """Format an error on one line, without DuckLake's internal queries and its repeats of the address."""
-    text = without_passwords(" ".join(str(error).split()))
+    text = _without_passwords(" ".join(str(error).split()))
     if advice := next((hint for sign, hint in _ADVICE.items() if sign in text), None):
         return advice
     if '"ROLLBACK"' in text:
@@ -186,3 +201,58 @@ def _cell(name: str, type_: Any) -> str | None:
     if holds_intervals(type_):
         raise InputError(f"DuckLake could round the intervals inside {name}; store epoch() of them instead")
     return None if (kept := parquet_type(type_)) == str(type_) else f"{column}::{kept}"
+
+
+def _without_passwords(text: str) -> str:
+    """Redact the passwords that remain in an address too: a key's sslpassword, or another kind of catalog's."""
+    return redact(_ANY_PASSWORD.sub(r"\1***", text))
+
+
+def _read_address(text: str) -> tuple[str, str | None]:
+    """The text that DuckDB attaches, and apart from that the password of a PostgreSQL catalog."""
+    catalog = text.partition(":")[2]
+    if postgres := _POSTGRES.match(catalog):
+        rest = catalog[postgres.end() :]
+        settings = _from_url(rest) if rest.startswith("//") else _from_settings(rest)
+        password = settings.pop("password", None)
+        return f"ducklake:postgres:{_spelled(settings)}", password
+    if ":" not in catalog and "=" in catalog:
+        raise UnavailableError(_UNREADABLE)
+    if ":" not in catalog and re.search(r"[./]", catalog):  # a file, where a bare word would name a secret
+        return f"ducklake:{Path(catalog).expanduser().resolve()}", None
+    return f"ducklake:{catalog}", None
+
+
+def _from_settings(text: str) -> dict[str, str]:
+    settings, position = {}, 0
+    while position < len(text):
+        if not (match := _SETTING.match(text, position)):
+            raise UnavailableError(_UNREADABLE)
+        settings[match[1].lower()] = re.sub(r"\\(.)", r"\1", match[2] or match[3] or "")
+        position = match.end()
+    return settings
+
+
+def _from_url(text: str) -> dict[str, str]:
+    """Parse a URL by libpq's rules, which unlike urllib's allow several hosts and keep + as it is."""
+    url = _URL.fullmatch(text)
+    hosts = [match for host in url["hosts"].split(",") if (match := _HOST.fullmatch(host))] if url else []
+    if not url or len(hosts) <= url["hosts"].count(","):
+        raise UnavailableError(_UNREADABLE)
+    settings = {name: url[name] for name in ("user", "password", "dbname")}
+    settings["host"] = ",".join(host[1] or host[2] or "" for host in hosts)
+    settings["port"] = ",".join(host[3] or "" for host in hosts)
+    for name, sign, value in (pair.partition("=") for pair in (url["more"] or "").split("&") if pair):
+        if not sign:
+            raise UnavailableError(_UNREADABLE)
+        settings[name.lower()] = value
+    return {name: unquote(value) for name, value in settings.items() if value}
+
+
+def _spelled(settings: Mapping[str, str]) -> str:
+    """Format the settings in a fixed order, so that equivalent addresses share a history."""
+    return " ".join(f"{name}={_quoted(value)}" for name, value in sorted(settings.items()))
+
+
+def _quoted(value: str) -> str:
+    return value if re.fullmatch(r"[^\s'\\]+", value) else "'" + re.sub(r"(['\\])", r"\\\1", value) + "'"

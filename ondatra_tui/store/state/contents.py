@@ -19,11 +19,18 @@ from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.store.backends.base import ExternalChanges
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import QueryFailed
-from ondatra_tui.store.lookup import TABLES_AND_VIEWS
-from ondatra_tui.store.state import model_state
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.ledger import Ledger
-from ondatra_tui.store.state.model_state import FORMAT, ModelState
+from ondatra_tui.store.state.model_state import (
+    FORMAT,
+    LEDGER_PREFIX,
+    QUARANTINE_PREFIX,
+    REJECTED,
+    SCHEMA,
+    ModelState,
+    decode,
+    read_states,
+)
 
 IN_ORDER = " in order"
 """A suffix to a table's key that names the fingerprint which also covers the order of its rows."""
@@ -33,8 +40,28 @@ OWNER_COMMENT = "Built by ondatra-tui"
 """Marks our tables. A comment survives UPDATE and ALTER, but not another program's CREATE OR REPLACE."""
 VIEW_ALIAS = "_ondatra_model"
 """A view carries its mark in its query."""
+TABLES_AND_VIEWS = """(
+    SELECT database_name, schema_name, table_name, internal, comment, NULL AS view_sql FROM duckdb_tables()
+    UNION ALL SELECT database_name, schema_name, view_name, internal, comment, sql FROM duckdb_views())"""
 
-_STATE_PREFIX = f"{model_state.SCHEMA}."
+_STATE_PREFIX = f"{SCHEMA}."
+
+
+class TableName(NamedTuple):
+    """The full name of a table or a view."""
+
+    catalog: str
+    schema: str
+    table: str
+
+    def answers_to(self, parts: tuple[str, ...]) -> bool:
+        """Whether DuckDB could take this name, or its ending, or `catalog.table` for the table."""
+        own, given = [part.lower() for part in self], [part.lower() for part in parts]
+        return own[-len(given) :] == given or own == [given[0], "main", *given[1:]]
+
+    def shortest(self, conn: Connection) -> tuple[str, ...]:
+        """The name, with a catalog only if that is not the store."""
+        return self[1:] if self.catalog == conn.catalog else self
 
 
 class Relation(NamedTuple):
@@ -72,12 +99,12 @@ class StoreContents:
             return None
         known = self._decoded.get(key)
         if known is None or known[0] != encoded:
-            self._decoded[key] = known = encoded, model_state.decode(encoded)
+            self._decoded[key] = known = encoded, decode(encoded)
         return known[1]
 
     def rejected_since(self, key: str) -> datetime | None:
         """Return the start of the earliest window that has stopped a write since the model's last commit."""
-        commit, since = json.loads(self.states.get(key + model_state.REJECTED, "[null, null]"))
+        commit, since = json.loads(self.states.get(key + REJECTED, "[null, null]"))
         return datetime.fromisoformat(since) if commit == self.last_commit(key) else None
 
     def last_commit(self, key: str) -> str:
@@ -87,10 +114,10 @@ class StoreContents:
 
     def ledger(self, key: str, conn: Connection) -> Ledger:
         """Return a model's ledger, which its caller may change."""
-        state, name = self.state(key), model_state.LEDGER_PREFIX + key
-        if table_key(model_state.SCHEMA, name) not in self.relations:
+        state, name = self.state(key), LEDGER_PREFIX + key
+        if table_key(SCHEMA, name) not in self.relations:
             return Ledger(conn)
-        return Ledger(conn, identifier(conn.state_catalog, model_state.SCHEMA, name), state.ledger if state else {})
+        return Ledger(conn, identifier(conn.state_catalog, SCHEMA, name), state.ledger if state else {})
 
     def managed_state(self, key: str) -> ModelState | None:
         """Return a model's state, if the table or view under its name is still the one that we built."""
@@ -145,9 +172,9 @@ class StoreContents:
         relations = _relations(conn)
         tables = _state_tables(relations)
         if writes is None or _state_tables(writes.tables) or not tables >= _state_tables(self.relations):
-            states = model_state.read(conn, tables)
+            states = read_states(conn, tables)
         else:
-            states = self.states | model_state.read(conn, tables & writes.models)
+            states = self.states | read_states(conn, tables & writes.models)
         _recognise_described(conn, relations, states)
         self.macros = _macros(conn) if relations else {}  # listing them is slow, and a new store has none
         if writes is None:
@@ -166,10 +193,15 @@ class StoreContents:
                 old = self.state(key)
                 was_as_committed = old and self.fingerprints.get(key) == old.version.fingerprint
                 if was_as_committed or key not in self.relations:  # then only ondatra-tui wrote it, with its state
-                    fingerprints[key] = model_state.decode(states[key]).version.fingerprint
+                    fingerprints[key] = decode(states[key]).version.fingerprint
         self.relations, self.states, self.fingerprints = relations, states, fingerprints
         self.schemas = _schemas(relations)
         return changed
+
+
+def table_names(conn: Connection) -> list[TableName]:
+    rows = conn.rows(f"SELECT database_name, schema_name, table_name FROM {TABLES_AND_VIEWS} WHERE NOT internal")
+    return sorted(TableName(*row) for row in rows if row[1] != SCHEMA)
 
 
 def _schemas(keys: Iterable[str]) -> set[str]:
@@ -181,13 +213,13 @@ def _state_tables(keys: Iterable[str]) -> set[str]:
 
 
 def _relations(conn: Connection) -> dict[str, Relation]:
-    catalog = f"if(schema_name = '{model_state.SCHEMA}', {literal(conn.state_catalog)}, {literal(conn.catalog)})"
+    catalog = f"if(schema_name = '{SCHEMA}', {literal(conn.state_catalog)}, {literal(conn.catalog)})"
     listing = conn.rows(
         f"SELECT schema_name, table_name, comment, view_sql FROM {TABLES_AND_VIEWS} WHERE database_name = {catalog}"
     )
     relations = {}
     for schema, name, comment, definition in listing:
-        if schema == model_state.SCHEMA and name.startswith(model_state.QUARANTINE_PREFIX):
+        if schema == SCHEMA and name.startswith(QUARANTINE_PREFIX):
             continue  # it has no version, so a model that reads it always runs
         has_alias = (definition or "").rstrip(";").endswith(f") AS {VIEW_ALIAS}")
         marked = has_alias or (comment or "").startswith(OWNER_COMMENT)
@@ -217,7 +249,7 @@ def _recognise_described(conn: Connection, relations: dict[str, Relation], state
     listing = conn.rows(f"SELECT schema_name, table_name FROM duckdb_columns() WHERE {is_marked}")
     marked = {table_key(*name) for name in listing}
     for key in described:
-        relation, known = relations[key], model_state.decode(states[key])
+        relation, known = relations[key], decode(states[key])
         if known.kind.is_external:
             continue
         if key in marked:

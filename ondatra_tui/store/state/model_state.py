@@ -167,7 +167,7 @@ def _from_pairs(plain: Any) -> Any:
     return plain if isinstance(plain, int) else {key: _from_pairs(part) for key, part in plain}
 
 
-def read(conn: Connection, tables: Iterable[str]) -> dict[str, str]:
+def read_states(conn: Connection, tables: Iterable[str]) -> dict[str, str]:
     """Read each model's encoded state. A model's own table overrides the common one, as after a move to a lake."""
     states: dict[str, str] = {}
     for table in sorted(tables, key=COMMON_STATE_TABLE.__ne__):

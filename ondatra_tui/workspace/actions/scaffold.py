@@ -13,7 +13,7 @@ from ondatra_tui.project.project import Project
 from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.sql.references import table_key
 from ondatra_tui.store.errors import MissingDatabase
-from ondatra_tui.store.lookup import table_names
+from ondatra_tui.store.state.contents import table_names
 from ondatra_tui.workspace.task import Task
 from ondatra_tui.workspace.workspace import Workspace
 

@@ -15,7 +15,7 @@ from ondatra_tui.errors import UnavailableError
 from ondatra_tui.project.files import FileStamp, file_stamp, file_stamps
 from ondatra_tui.project.project import Project
 from ondatra_tui.sources.versions import MISSING, stamp_files
-from ondatra_tui.store.copies import version_of
+from ondatra_tui.store.backends.file import version_of
 from ondatra_tui.workspace.workspace import Workspace
 
 POLL_SECONDS = 1.5

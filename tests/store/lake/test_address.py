@@ -1,7 +1,7 @@
 import pytest
 
 from ondatra_tui.errors import UnavailableError
-from ondatra_tui.store.backends.lake_address import read_address
+from ondatra_tui.store.backends.lake import LakeStore
 from ondatra_tui.workspace.workspace import Workspace
 from tests.harness import Project
 
@@ -18,18 +18,18 @@ from tests.harness import Project
     ],
 )
 def test_every_spelling_gives_one_address_and_the_password_apart(address, password):
-    read = read_address(address)
+    read = LakeStore(address)
     assert (read.path, read.password) == ("ducklake:postgres:dbname=shop host=db user=ann", password)
 
 
 def test_a_url_may_name_several_hosts():
-    read = read_address("ducklake:postgres://[::1]:5,db:6/shop?sslmode=require")
+    read = LakeStore("ducklake:postgres://[::1]:5,db:6/shop?sslmode=require")
     assert read.path == "ducklake:postgres:dbname=shop host=::1,db port=5,6 sslmode=require"
 
 
 def test_a_catalog_file_is_relative_to_where_the_command_started_and_a_bare_word_names_a_secret(tmp_path):
-    assert read_address("ducklake:shop.ducklake").path == f"ducklake:{tmp_path.resolve() / 'shop.ducklake'}"
-    assert read_address("ducklake:shop").path == "ducklake:shop"
+    assert LakeStore("ducklake:shop.ducklake").path == f"ducklake:{tmp_path.resolve() / 'shop.ducklake'}"
+    assert LakeStore("ducklake:shop").path == "ducklake:shop"
 
 
 @pytest.mark.parametrize(
@@ -60,6 +60,6 @@ def test_a_new_password_keeps_the_history_and_another_lake_gets_its_own(tmp_path
 
 @pytest.mark.parametrize("catalog", ["postgres:host=db sslpassword='a hunter2'", "mysql:host=db passwd=a;hunter2"])
 def test_a_password_that_stays_in_the_address_is_not_shown(catalog):
-    address = read_address(f"ducklake:{catalog}")
-    assert "host=db" in str(address)
-    assert "hunter2" not in f"{address} {address!r}"
+    address = LakeStore(f"ducklake:{catalog}").address
+    assert "host=db" in address
+    assert "hunter2" not in address
