@@ -17,7 +17,7 @@ from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.measurement import Span, Verdict, from_plain, to_plain
 from ondatra_tui.checks.observation import extremes
 from ondatra_tui.checks.windows.calendar import Calendar
-from ondatra_tui.checks.windows.marks import Mark, plain_number
+from ondatra_tui.checks.windows.marks import Mark, plain_value
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import insert, update
 from ondatra_tui.history.encoding import VALUE_COLUMNS, measurements_of, to_json
@@ -230,9 +230,9 @@ def _cached(key: str, measurements: list[dict[str, Any]], inputs: str, span: lis
 
 def _mark(plain: dict[str, Any], *, accepted: bool) -> Any:
     one = from_plain(plain | {"expected": None})
-    value = one.value if isinstance(one.value, str) else plain_number(one.value)
+    value, denominator = plain_value(one.value), plain_value(one.denominator)
     expected = plain["expected"][0] if accepted and "expected" in plain else None
-    mark = Mark(value, plain_number(one.denominator), *one.slice, expected, accepted, plain.get("ended", False))
+    mark = Mark(value, denominator, *one.slice, expected, accepted, plain.get("ended", False))
     return msgspec.to_builtins(mark)
 
 

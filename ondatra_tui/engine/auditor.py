@@ -12,7 +12,7 @@ from ondatra_tui.checks.measurement import Measurement, errored
 from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.engine import cache
 from ondatra_tui.engine.cache import cache_key
-from ondatra_tui.engine.inputs import SETTINGS, check_inputs_hash, needs_whole_fingerprint
+from ondatra_tui.engine.inputs import SETTINGS, UNKNOWN, check_inputs_hash, needs_whole_fingerprint
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.plan import StoredTable
 from ondatra_tui.engine.results import evaluate_checks
@@ -170,7 +170,7 @@ class Auditor:
             aggregates = AggregateStates(self._basis(self.version.fingerprint), keeper.states)
         if not self.model.kind.stores_rows:  # its present rows cannot be read again
             baselines = baselines | measurer.runner.next_baselines
-        cached = cache.trimmed(self.model, self.cached, results, self.clock)
+        cached = cache.trimmed(self.model, self.cached, results)
         return replace(state, cached=cached, ledger=self.ledger.coverage, baselines=baselines, aggregates=aggregates)
 
     @property
@@ -246,40 +246,34 @@ class Auditor:
 
     def _measure(self, measurer: Measurer, checks: Iterable[Check], whole: Measurer | None = None) -> None:
         """Caches the checks' measurements. If they are of new rows, `whole` measures the table that these joined."""
-        checks = [check for check in checks if check.rule and check.level is not Level.QUARANTINE]
-        self.judged |= dict.fromkeys(checks, measurer.table)
-        prepared = [(check, check.rule, inputs) for check in checks if check.rule and (inputs := self._prepare(check))]
-        moved = {rule.metric for check, rule, inputs in prepared if self._has_moved(check, *inputs)}
+        model, prepared = self.model, []
+        for check in checks:
+            if check.rule and check.level is not Level.QUARANTINE:
+                self.judged[check] = measurer.table
+                if (inputs_hash := self._prepare(check)) is not None:
+                    prepared.append((check, check.rule, inputs_hash))
+                else:
+                    error = errored(self.failures.messages[check])
+                    self.cached[cache_key(model, check)] = CachedMeasurements((error,), UNKNOWN)
+        old = self.stored.state.cached if self.stored.state else Cache()
+        moved = {rule.metric for check, rule, hashed in prepared if cache.inputs_changed(model, check, old, hashed)}
         measured = measurer.measure([rule for _, rule, _ in prepared], moved)
-        for check, rule, (inputs_hash, _) in prepared:
+        for check, rule, inputs_hash in prepared:
             ones, _, valid_between, _ = measured[rule.metric]
             if whole:
                 ones = tuple(whole.with_untimed_rows(rule.metric, list(ones), judge=False))
-            self.cached[cache_key(self.model, check)] = CachedMeasurements(ones, inputs_hash, valid_between)
-        for check in filter(self.failures.messages.__contains__, checks):
-            self.cached[cache_key(self.model, check)] = CachedMeasurements(
-                (errored(self.failures.messages[check]),), "?"
-            )
+            self.cached[cache_key(model, check)] = CachedMeasurements(ones, inputs_hash, valid_between)
 
-    def _prepare(self, check: Check) -> tuple[str, bool] | None:
-        """Creates the macros that a check calls, and gives its `check_inputs_hash`. None if either fails."""
+    def _prepare(self, check: Check) -> str | None:
+        """Creates the macros that a check calls, and gives the hash of its inputs. None if either fails."""
 
-        def prepare() -> tuple[str, bool]:
+        def prepare() -> str:
             if check.key in self.model.check_reads:
                 self.context.make_macros(self.conn, self.model.reads_of(check))
                 verify_check(self.conn, self.context.project, self.model, check)
             return check_inputs_hash(self.context, self.model, check, self.conn)
 
         return self.failures.attempt(self.conn, check, prepare)
-
-    def _has_moved(self, check: Check, inputs_hash: str, unknown: bool) -> bool:
-        """Whether a table or a file that a check names may have changed since the check was last measured."""
-        reads, state = self.model.reads_of(check), self.stored.state
-        if not (state and (reads.tables or reads.catalog_tables or reads.files)):
-            return False
-        old = state.cached.get(cache_key(self.model, check))
-        names_itself = self.model.key in reads.tables and self.previous.change is not Change.NONE
-        return unknown or names_itself or (old is not None and old.inputs_hash != inputs_hash)
 
     def _state_keeper(self, write: Write) -> StateKeeper | None:
         """What measures a large incremental table from the aggregate states that were committed with it."""

@@ -1,16 +1,16 @@
 """What a model's state remembers of its checks: the measurements that need no new scan, and the marks."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from ondatra_tui.checks.check import Check, Level, Metric
-from ondatra_tui.checks.clock import DAY, MICROS, Clock, wall_micros
+from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.evaluate import CheckResult, evaluate, evaluate_one
 from ondatra_tui.checks.measurement import Span, Verdict
-from ondatra_tui.checks.patterns import PATTERNS
+from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.checks.windows.marks import Mark
-from ondatra_tui.engine.inputs import check_inputs_hash
+from ondatra_tui.engine.inputs import UNKNOWN, check_inputs_hash
 from ondatra_tui.engine.options import RunContext
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
@@ -44,7 +44,7 @@ def is_measured(context: RunContext, model: Model, check: Check, cache: Cache, c
     if cached is None or not _valid_at(context.clock, check, cached):
         return False
     try:
-        return check_inputs_hash(context, model, check, conn) == (cached.inputs_hash, False)
+        return check_inputs_hash(context, model, check, conn) == cached.inputs_hash != UNKNOWN
     except InputError:
         return False
 
@@ -64,10 +64,18 @@ def carried_over(model: Model, clock: Clock, old: Cache, new: Cache) -> Cache:
     carried = Cache()
     for check, metric, key, entry in _entries(model, old):
         looks_back = (metric.window or PATTERNS[metric.pattern].compare) and not model.judges_new_rows(check)
-        same_inputs = new.get(key, entry).inputs_hash == entry.inputs_hash and not model.reads_of(check).volatile
+        same_inputs = new.get(key, entry).inputs_hash == entry.inputs_hash != UNKNOWN
         if looks_back and same_inputs and _valid_at(clock, check, entry):
             carried[key] = entry
     return carried
+
+
+def inputs_changed(model: Model, check: Check, cache: Cache, inputs_hash: str) -> bool:
+    """Whether a table or a file that a check names may have changed since the check was last measured."""
+    reads, old = model.reads_of(check), cache.get(cache_key(model, check))
+    if old is None or not (reads.tables or reads.catalog_tables or reads.files):
+        return False
+    return model.key in reads.tables or inputs_hash == UNKNOWN or inputs_hash != old.inputs_hash
 
 
 def surviving(model: Model, clock: Clock, cached: Cache, *, altered: bool, new_settings: bool) -> Cache:
@@ -82,37 +90,25 @@ def surviving(model: Model, clock: Clock, cached: Cache, *, altered: bool, new_s
     return valid
 
 
-def trimmed(model: Model, cached: Cache, results: Sequence[CheckResult], clock: Clock) -> Cache:
+def trimmed(model: Model, cached: Cache, results: Sequence[CheckResult]) -> Cache:
     """The measurements to store: those that fail, are open or are reported, and the newest window's unless many.
 
     An older window that passed is left out, so that an edit of a limit does not judge it.
     """
     stored = Cache()
-    for _, _, key, entry in _entries(model, cached):
+    for _, metric, key, entry in _entries(model, cached):
         own = [result for result in results if cache_key(model, result.check) == key]
-        measurements, checks = entry.measurements, [result.check for result in own]
+        measurements = entry.measurements
         newest = [one for one in measurements if one.window == measurements[-1].window or one.overdue]
         still_open = {one.window: one for one in measurements if one.open_until}
         notable = {id(one) for result in own for one in (*result.failures, result.reported)}
-        notable.update(map(id, [*still_open.values(), *(newest if len(newest) <= _KEPT else newest[-1:])]))
-        if len(newest) > _KEPT:
-            entry = entry._replace(valid_between=_until_stale(checks, entry, clock.now))
-        if len(newest) > _KEPT or still_open:  # other limits would keep others, or pool an open window with another
-            entry = entry._replace(limits=tuple(check.key_with_limits for check in checks))
+        # With freshness, any group may fail later without a new scan.
+        too_many = len(newest) > _KEPT and PATTERNS[metric.pattern].family is not Family.FRESHNESS
+        notable.update(map(id, [*still_open.values(), *(newest[-1:] if too_many else newest)]))
+        if too_many or still_open:  # other limits would keep others, or pool an open window with another
+            entry = entry._replace(limits=tuple(result.check.key_with_limits for result in own))
         stored[key] = entry._replace(measurements=tuple(one for one in measurements if id(one) in notable))
     return stored
-
-
-def _until_stale(checks: Iterable[Check], entry: CachedMeasurements, now: datetime) -> tuple[int | None, int | None]:
-    """The entry's validity, ended when the next group goes stale, since the groups that are still fresh are dropped."""
-    newest, ahead = entry.valid_between
-    arrivals = [one.newest_at for one in entry.measurements if one.newest_at is not None]
-    ages = [float(check.rule.thresholds[0].limit) for check in checks if check.rule] if arrivals else []
-    waits = [wait for arrival in arrivals for age in ages if (wait := arrival + age - now.timestamp()) >= 0]
-    if not waits:
-        return newest, ahead
-    stale = wall_micros(datetime.fromtimestamp(now.timestamp() + min(*waits, DAY), now.tzinfo)) + DAY * MICROS + 1
-    return newest, min(stale, ahead or stale)
 
 
 def due_windows(model: Model, state: ModelState, now: datetime, *, unchanged: bool) -> dict[str, set[Span]]:

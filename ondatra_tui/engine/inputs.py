@@ -26,6 +26,8 @@ from ondatra_tui.store.state.model_state import InputVersion, ModelState
 SETTINGS = "settings"
 QUARANTINE = "quarantine"
 OWN_TABLE = "external table"
+UNKNOWN = "?"
+"""Stands for the hash of a check's inputs if one is unknown. It matches no hash, and not itself."""
 
 
 class InputStillChanging(Exception):
@@ -44,12 +46,10 @@ class Inputs(NamedTuple):
     files: Mapping[str, Files]
     """By pattern, all that the query will open: its own files, and those behind the views that it reads."""
 
-    @property
-    def changed_at(self) -> float:
-        return max((files.changed_at for files in self.files.values()), default=0.0)
-
     def differ_from(self, state: ModelState) -> bool:
-        return _contents(self.stamps) != _contents(state.inputs)
+        if self.stamps.keys() != state.inputs.keys():
+            return True
+        return any(stamp.fingerprint != state.inputs[name].fingerprint for name, stamp in self.stamps.items())
 
     def edited_since(self, state: ModelState) -> bool:
         """Return whether an edit upstream has changed what this model reads."""
@@ -60,9 +60,6 @@ class Inputs(NamedTuple):
             new.fingerprint != old.fingerprint and new.upstream_hash not in {old.upstream_hash, ""}
             for new, old in pairs
         )
-
-    def quarantine_edited_since(self, state: ModelState) -> bool:
-        return self.stamps.get(QUARANTINE) != state.inputs.get(QUARANTINE)
 
     def source_hash(self, state: ModelState | None) -> str:
         """Hash only the inputs that both versions of the model read, so that an edit is not taken for new data."""
@@ -85,10 +82,6 @@ class Inputs(NamedTuple):
             for name in self.files[pattern].changed_after(old.changed_at)
         )
         return tuple(sorted({relative_path(name, root) for name in names}))
-
-
-def _contents(stamps: Mapping[str, InputVersion]) -> dict[str, str]:
-    return {name: stamp.fingerprint for name, stamp in stamps.items()}
 
 
 def input_versions(context: RunContext, model: Model, reads: Dependencies, conn: Connection) -> Inputs:
@@ -150,18 +143,18 @@ def _as_in_production(context: RunContext, model: Model) -> ModelState | None:
     return state if stored_logic(state) == whole_logic(context.project, model.key) else None
 
 
-def check_inputs_hash(context: RunContext, model: Model, check: Check, conn: Connection) -> tuple[str, bool]:
-    """Return a hash of all beside the table that a check's measurements depend on, and whether any of it is unknown."""
+def check_inputs_hash(context: RunContext, model: Model, check: Check, conn: Connection) -> str:
+    """Return a hash of all beside the table that a check's measurements depend on."""
     assert check.rule
     metric, reads = check.rule.metric, model.reads_of(check)
     own = metric.non_ascii  # an edit from Δ to δ leaves the key alone
     if metric.expected:
         own = digest(own, *context.holidays, *sorted(context.project.real_days(model.key)))
     if check.key not in model.check_reads:
-        return own, False
+        return own
     inputs = input_versions(context, model, reads, conn)
     versions = (stamp.fingerprint for stamp in inputs.stamps.values())
-    return digest(reads.macro_digest, *versions, *filter(None, [own])), inputs.volatile
+    return UNKNOWN if inputs.volatile else digest(reads.macro_digest, *versions, *filter(None, [own]))
 
 
 def _refuse_orphan(context: RunContext, reader: Model, key: str) -> None:
@@ -202,9 +195,8 @@ def _table(context: RunContext, key: str, conn: Connection, reader: Model | None
     else:
         content = _source(context, key, conn, reader)
         return InputVersion(content, content), not relation.is_view
-    return InputVersion(content, state.version.source_hash, state.version.upstream_hash), not content.startswith(
-        PARTIAL
-    )
+    version = InputVersion(content, state.version.source_hash, state.version.upstream_hash)
+    return version, not content.startswith(PARTIAL)
 
 
 def _external_table(context: RunContext, model: Model, conn: Connection) -> tuple[InputVersion, bool]:

@@ -231,7 +231,8 @@ class Pipeline:
 
     def _wait_for_quiet(self, inputs: Inputs) -> None:
         project, quiet = self.context.project, self.context.options.quiet_seconds
-        if abs(time.time() - inputs.changed_at) < quiet and any(
+        changed_at = max((files.changed_at for files in inputs.files.values()), default=0.0)
+        if abs(time.time() - changed_at) < quiet and any(
             project.models[key].kind.is_incremental for key in project.downstream([self.model.key])
         ):
-            raise InputStillChanging(inputs.changed_at + quiet)
+            raise InputStillChanging(changed_at + quiet)

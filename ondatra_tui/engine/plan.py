@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from ondatra_tui.engine.inputs import Inputs, stored_logic, whole_logic
+from ondatra_tui.engine.inputs import QUARANTINE, Inputs, stored_logic, whole_logic
 from ondatra_tui.engine.options import RunContext, RunOptions
 from ondatra_tui.hashing import digest
 from ondatra_tui.project.model import Model
@@ -88,7 +88,7 @@ def plan_write(context: RunContext, model: Model, stored: StoredTable, inputs: I
         stored.fingerprint,
         edited=model.logic_hash != state.logic_hash or inputs.edited_since(state),
         columns_edited=columns_edited,
-        quarantine_edited=inputs.quarantine_edited_since(state),
+        quarantine_edited=inputs.stamps.get(QUARANTINE) != state.inputs.get(QUARANTINE),
         keeps_types=_keeps_types(context, model, inputs, state, asked=full_refresh or (columns_edited and may_retype)),
         full_refresh=full_refresh,
         weighs_loss=full_refresh and state.kind.is_incremental and model.kind.stores_rows and not options.trial,

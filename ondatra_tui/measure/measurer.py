@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 from ondatra_tui.checks.check import Metric, Rule
@@ -101,14 +102,6 @@ class Measurer:
         request = self._requests.get(metric)
         return request is not None and not {request.key, self._names[metric]} <= self.ledger.coverage.keys()
 
-    def recorded(self, metric: Metric, most: int) -> list[Measurement]:
-        """The measurements of the latest windows, as far as the ledger has their values."""
-        if metric not in self._requests or self.lacks(metric):
-            return []
-        series = self._compare(metric)
-        known = series.values(series.column.last_windows(series.newest or 0, most).numbers)
-        return self.runner.recall(metric, Windows(series.column, tuple(known)), known) if known else []
-
     def with_untimed_rows(self, metric: Metric, windows: list[Measurement], *, judge: bool) -> list[Measurement]:
         """Adds the failure of a write that is mostly untimed. A row pattern also has to `judge` the new such rows."""
         if metric not in self._requests or windows[-1].fixed_verdict is Verdict.ERROR:
@@ -125,7 +118,7 @@ class Measurer:
     def _measure(self, moved: Set[Metric], metrics: Sequence[Metric]) -> dict[Metric, CachedMeasurements]:
         # The whole table is scanned first, since that also finds the newest values, which place the windows.
         measured = self._run(MetricRequest(metric) for metric in metrics if not metric.window)
-        if windowed := [self._compare(metric, metric in moved) for metric in metrics if metric.window]:
+        if windowed := {metric: self._compare(metric, metric in moved) for metric in metrics if metric.window}:
             measured |= self._measure_windows(windowed)
         for metric, measurements in measured.items():
             for rule in self._rules[metric]:
@@ -141,34 +134,31 @@ class Measurer:
             measured[request.metric] += measurements
         return {metric: sorted(ones, key=_window) for metric, ones in measured.items()}
 
-    def _compare(self, metric: Metric, inputs_changed: bool = False) -> LedgerSeries:
+    def _compare(self, metric: Metric, inputs_changed: bool) -> LedgerSeries:
         series = LedgerSeries(self._names[metric], metric, self._periods(self._requests[metric]), inputs_changed)
-        self.runner.past(metric).series = series
+        self.runner.pasts[metric] = series
         if series.committed is not None and series.newest is not None and series.committed > series.newest:
             now, before = (format_time(series.calendar.span(at).date) for at in (series.newest, series.committed))
             gone = f"the newest rows by {series.column.name} are gone"
             self.notes.append(f"{gone}: the table reached {before}, and now ends at {now}")
         return series
 
-    def _measure_windows(self, compared: Sequence[LedgerSeries]) -> Measured:
-        measured = self._run(request for series in compared for request in _to_judge(series))
-        for series in compared:
-            metric = series.metric
-            measured[metric] = ones = list(series.as_planned(measured[metric], self.runner.past(metric).scanned))
+    def _measure_windows(self, compared: Mapping[Metric, LedgerSeries]) -> Measured:
+        measured = self._run(request for series in compared.values() for request in _to_judge(series))
+        for metric, series in compared.items():
+            measured[metric] = ones = list(series.as_planned(measured[metric]))
             self.emptied.update(one.slice for one in ones if series.is_emptied(one))
             committed = series.before_change([one for one in ones if self._fails(metric, one)])
             self.marks[metric.key] = [committed_mark(one, self._fails(metric, one)) for one in committed]
         self._pool_open_windows(measured)
-        by_metric = {series.metric: series for series in compared}  # an error in an old window changes no verdict
-        mended = self.failures.attempt_all(
-            self.table.conn, "old windows", by_metric, partial(self._measure_old, by_metric)
+        mended = self.failures.attempt_all(  # an error in an old window changes no verdict
+            self.table.conn, "old windows", compared, lambda some: self._measure_old([compared[one] for one in some])
         )
-        for series in compared:
-            metric, ones = series.metric, measured[series.metric]
+        for metric, series in compared.items():
+            ones = measured[metric]
             if metric in mended and ones[-1].window:
                 ones = sorted(mended[metric] + ones, key=_window)
-            self._updates[series.name] = series.update(self.runner.past(metric).scanned)
-            self._updates[series.periods.series] = series.periods.update
+            self._updates |= {series.name: series.update(), series.periods.series: series.periods.update}
             measured[metric] = self.with_untimed_rows(metric, ones, judge=True)
         return measured
 
@@ -210,16 +200,15 @@ class Measurer:
                     partners[None] = one
         return partners
 
-    def _measure_old(self, by_metric: Mapping[Metric, LedgerSeries], metrics: Sequence[Metric]) -> Measured:
+    def _measure_old(self, compared: Sequence[LedgerSeries]) -> Measured:
         """Measures the windows that are not judged, and gives those that have ceased to fail, for their incidents.
 
         A first build or an edit notes the latest that fail.
         """
-        compared = [by_metric[metric] for metric in metrics]
-        old, committed, examined, past = {}, {}, [], self.runner.past
+        old, committed, examined = {}, {}, []
         notes = self.previous.change in {Change.FIRST_BUILD, Change.EDIT}
         for series in compared:
-            members = max([1, *(len(window.values) for window in past(series.metric).scanned.values())])
+            members = max([1, *(len(window.values) for window in series.scanned.values())])
             most = _MOST_EXAMINED_WINDOWS if series.pattern.name == "distribution" else MOST_VALUES // members
             old[series] = [] if series.pattern.family is Family.COMPARISON else series.numbers(Reason.RECORDED)[-most:]
             latest = min(_MOST_EXAMINED // members + 1, _MOST_EXAMINED_WINDOWS)
@@ -234,8 +223,8 @@ class Measurer:
             before = series.with_values(measurements, committed[series])
             windows = {one.window for one in before if self._fails(metric, one)} - failing
             mended[metric] = [one for one in measurements if one.window in windows]
-        rest = (_requests(series, old[series] - past(series.metric).scanned.keys()) for series in old)
-        self.runner.scan([request for requests in rest for request in requests])
+        unscanned = (_requests(series, old[series] - series.scanned.keys()) for series in compared)
+        self.runner.scan(list(chain(*unscanned)))
         return mended
 
     def _note_failures(self, series: LedgerSeries, failing: set[int]) -> None:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
-from heapq import nsmallest
 from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.change import Baseline
@@ -143,10 +142,10 @@ class PeriodChanges:
         """The units that hold rows."""
         return self.present.keys() - {UNTIMED}
 
-    def oldest(self, most: int) -> list[int]:
-        """The oldest units that hold rows, or did when committed."""
-        committed = self.committed if self._whole else self.ledger.read(self.series, Period, most=most)
-        return nsmallest(most, {*committed, *(self.present if self._whole else self.after)} - {UNTIMED})
+    @property
+    def ever_occupied(self) -> set[int]:
+        """The units that hold rows, or did when committed."""
+        return {*self.committed, *(self.present if self._whole else self.after)} - {UNTIMED}
 
     @cached_property
     def update(self) -> tuple[Coverage, dict[int, Period | None]]:

@@ -12,8 +12,7 @@ from ondatra_tui.checks.measurement import Measurement, skipped
 from ondatra_tui.checks.patterns import PATTERNS, WhileOpen
 from ondatra_tui.measure.changes import baseline_changes, baseline_of, window_changes
 from ondatra_tui.measure.isolation import probe_rows
-from ondatra_tui.measure.ledger import Members, WindowValues, member_name, parse_member
-from ondatra_tui.measure.past import Past
+from ondatra_tui.measure.ledger import Members, Past, WindowValues, member_name, parse_member
 from ondatra_tui.measure.scan import aggregate
 from ondatra_tui.measure.scope import WHOLE, RowScope, Slice, Windows
 from ondatra_tui.measure.table import MAX_GROUPS, MeasuredTable
@@ -41,12 +40,12 @@ class MetricRunner:
         self.baselines = baselines
         self.next_baselines: dict[str, Baseline] = {}
         """The baselines that this table gives a later one."""
-        self.past = cache(partial(Past, table))
+        self.pasts: dict[Metric, Past] = {}
 
     def run(self, requests: Iterable[MetricRequest]) -> dict[MetricRequest, list[Measurement]]:
         """The measurements of each request, oldest window first: one for each window, group and selected column."""
         widened = {
-            request: request._replace(windows=request.windows and self.past(request.metric).to_scan(request.windows))
+            request: request._replace(windows=request.windows and self._past(request.metric).to_scan(request.windows))
             for request in requests
         }
         scanned = self.scan(widened.values())
@@ -55,12 +54,6 @@ class MetricRunner:
     def measure(self, metric: Metric, windows: Windows | None = None) -> list[Measurement]:
         (measurements,) = self.run([MetricRequest(metric, windows)]).values()
         return measurements
-
-    def recall(self, metric: Metric, windows: Windows, known: Mapping[int, WindowValues]) -> list[Measurement]:
-        """As `measure`, for windows whose values are known."""
-        if (widened := self.past(metric).to_scan(windows)) != windows:
-            self.scan([MetricRequest(metric, widened)])
-        return list(self._placed(metric, windows, {at: values.measurements() for at, values in known.items()}))
 
     def scan(self, requests: Collection[MetricRequest]) -> dict[MetricRequest, dict[int, Members]]:
         """The bare values of each request, by window."""
@@ -76,8 +69,11 @@ class MetricRunner:
             if windows:
                 members |= {at: {_SKIP: why} for at, why in skipped_windows(self.table, metric, windows).items()}
             if windows and metric.window and windows.pooled_with is None:
-                self.past(metric).scanned |= {at: WindowValues.of(members[at]) for at in windows.numbers}
+                self._past(metric).scanned |= {at: WindowValues.of(members[at]) for at in windows.numbers}
         return scanned
+
+    def _past(self, metric: Metric) -> Past:
+        return self.pasts.get(metric) or self.pasts.setdefault(metric, Past(self.table, metric))
 
     def _values(self, requests: Iterable[MetricRequest]) -> dict[MetricRequest, Values]:
         """Takes expanded metrics. Those with the same rows and window expression share a scan."""
@@ -132,7 +128,7 @@ class MetricRunner:
     def _placed(self, metric: Metric, windows: Windows | None, scanned: Mapping[int, Members]) -> Iterator[Measurement]:
         """Gives each value its window, group and column."""
         if windows:
-            self.past(metric).add_to(windows, {at: scanned[at] for at in windows.numbers if _SKIP not in scanned[at]})
+            self._past(metric).add_to(windows, {at: scanned[at] for at in windows.numbers if _SKIP not in scanned[at]})
         no_rows, located = cache(partial(self._of_no_rows, metric, windows)), cache(partial(self._location, metric))
         for number in windows.numbers if windows else [0]:
             place = place_of(self.table, metric, windows.column, number) if windows else {}

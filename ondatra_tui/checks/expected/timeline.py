@@ -11,7 +11,7 @@ from ondatra_tui.checks.clock import DAY, MICROS, MONTH, Clock, days_in, wall_mi
 from ondatra_tui.checks.windows.calendar import Calendar
 
 MIN_WINDOWS = 14
-OLDEST_WINDOWS = 2 * MIN_WINDOWS
+_OLDEST_WINDOWS = 2 * MIN_WINDOWS
 PLAIN_PERIOD = 7  # stands in for the period of a series that has no season
 _LOOKBACK_PERIODS = 28  # 12 for a forecast, 8 for its errors, and 8 for the default width of groups
 _LONGEST_SEASON = 1440
@@ -43,7 +43,7 @@ def lookback(calendar: Calendar) -> int:
 def timeline_for(calendar: Calendar, wanted: Sequence[int], occupied: Iterable[int], clock: Clock) -> Timeline:
     """Return the timeline for the `wanted` window numbers, which ascend and lie a whole number of windows apart.
 
-    `occupied` are the numbers of the table's windows that hold rows, of which the oldest 28 are enough.
+    `occupied` are the numbers of the table's windows that hold rows.
     """
     step, first = calendar.units, _first_window(calendar, occupied, default=wanted[0])
 
@@ -68,7 +68,7 @@ def timeline_for(calendar: Calendar, wanted: Sequence[int], occupied: Iterable[i
 
 def _first_window(calendar: Calendar, occupied: Iterable[int], default: int) -> int:
     """The window with which the table's rows really begin. A few early ones before a long gap hold stray dates."""
-    oldest = nsmallest(OLDEST_WINDOWS, occupied)
+    oldest = nsmallest(_OLDEST_WINDOWS, occupied)
     gaps = [(later - earlier) // calendar.units for earlier, later in pairwise(oldest)]
     for index, gap in reversed(list(enumerate(gaps[: MIN_WINDOWS - 1]))):
         usual = median_low(gaps[:index] + gaps[index + 1 :] or [1])

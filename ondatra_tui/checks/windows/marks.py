@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ondatra_tui.checks.check import Check, Level, Number, Rule, Value
+from ondatra_tui.checks.check import Check, Level, Rule, Value
 from ondatra_tui.checks.limits import Breach, breach, expected_limits, judged, value_of
 from ondatra_tui.checks.measurement import Group, Measurement, Span, Verdict
 from ondatra_tui.checks.patterns import PATTERNS
@@ -35,12 +35,9 @@ class Mark(NamedTuple):
         return self.window, self.group, self.column
 
 
-def plain_number(number: Number | None) -> int | float | None:
-    return float(number) if isinstance(number, Decimal) else number
-
-
-def plain_value(value: Value | None) -> int | float | str | None:
-    return value if isinstance(value, str) else plain_number(value)
+def plain_value(value: Value | None) -> Any:
+    """The value as JSON keeps it."""
+    return float(value) if isinstance(value, Decimal) else value
 
 
 def accepted_mark(rule: Rule, failure: Measurement, now: datetime | None = None) -> Mark:
@@ -48,12 +45,12 @@ def accepted_mark(rule: Rule, failure: Measurement, now: datetime | None = None)
     shown = judged(rule, failure)
     value = shown.value if failure.newest_at is None else value_of(rule, failure, now)
     expected = failure.expected and failure.expected.expected
-    return Mark(plain_value(value), plain_number(shown.denominator), *failure.slice, expected)
+    return Mark(plain_value(value), plain_value(shown.denominator), *failure.slice, expected)
 
 
 def committed_mark(committed: Measurement, failing: bool) -> Mark:
     """The mark of a changed window. If that passed, it covers nothing, and keeps earlier marks from reaching it."""
-    value, denominator = plain_value(committed.value), plain_number(committed.denominator)
+    value, denominator = plain_value(committed.value), plain_value(committed.denominator)
     return Mark(value, denominator, *committed.slice, accepted=False, ended=not failing)
 
 

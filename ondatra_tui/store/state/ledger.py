@@ -40,15 +40,14 @@ class Ledger:
     def has_changes(self) -> bool:
         return self._dropped or any(self.changes.values())
 
-    def read(self, series: str, kind: type[T], numbers: Collection[int] | None = None, most: int = 0) -> dict[int, T]:
-        """The entries with these numbers, or all. With `most`, only about that many of the oldest."""
+    def read(self, series: str, kind: type[T], numbers: Collection[int] | None = None) -> dict[int, T]:
+        """The entries with these numbers, or all."""
         if series not in self.coverage or (numbers is not None and not numbers):
             return {}
         entries: dict[int, str | None] = {}
         if series in self._stored:
             condition = "true" if numbers is None else _among(numbers)
-            rest = f"ORDER BY number ASC LIMIT {most}" if most else ""
-            query = f"SELECT number, entry FROM {self.table} WHERE series = {literal(series)} AND {condition} {rest}"
+            query = f"SELECT number, entry FROM {self.table} WHERE series = {literal(series)} AND {condition}"
             entries.update(self.conn.rows(query))
         entries |= self.changes.get(series, {})
         wanted, decoder = entries.keys() if numbers is None else set(numbers), msgspec.json.Decoder(kind)

@@ -9,9 +9,9 @@ from ondatra_tui.advice.replay import Recent, Record, Replay
 from ondatra_tui.checks.check import Check, Rule
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.compare.export import RowPages
-from ondatra_tui.compare.repeats import RepeatedKeys
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.incidents import Incident
+from ondatra_tui.measure.offending import RepeatedKeys
 from ondatra_tui.results import Profile, RowSet, RunEntry, Status
 from ondatra_tui.ui.state.background_cache import BackgroundCache, Cached, DatabaseCache
 from ondatra_tui.ui.state.project_state import ModelRow, ProjectState

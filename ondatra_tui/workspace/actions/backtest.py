@@ -13,7 +13,7 @@ from ondatra_tui.errors import RefusedError
 from ondatra_tui.history.observations import record_backtest
 from ondatra_tui.history.profiles import record_profiles
 from ondatra_tui.measure.backtest import Backtester, BacktestRange, time_column
-from ondatra_tui.measure.measurer import Measurer
+from ondatra_tui.measure.runner import MetricRunner
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import BacktestResult, Progress, Status, TableVersion
@@ -107,7 +107,7 @@ def by_member(measurements: Iterable[Measurement]) -> MemberSeries:
 
 
 def measure_members(task: Task, model: Model, check: Check) -> MemberSeries:
-    """Read a check from the ledger, or backtest one without a window. It runs no model."""
+    """Backtest each group and selected column of a check. It runs no model."""
     with task.session(read_only=True) as session:
         if not (state := session.contents.state(model.key)):
             return {}
@@ -116,22 +116,20 @@ def measure_members(task: Task, model: Model, check: Check) -> MemberSeries:
         def read(conn: Connection) -> MemberSeries:
             context.make_macros(conn, model.reads_of(check))
             table = context.committed_table(model, state.version, conn)
-            measurer = Measurer(table, context.metrics_of(model), ledger=session.contents.ledger(model.key, conn))
-            return by_member(_measure(measurer, model, state.version, check))
+            return by_member(_measure(table, model, state.version, check))
 
         return task.query(session, read, f"reading {model.name}")
 
 
-def _measure(measurer: Measurer, model: Model, version: TableVersion, check: Check) -> list[Measurement]:
+def _measure(table: MeasuredTable, model: Model, version: TableVersion, check: Check) -> list[Measurement]:
     assert check.rule
     metric = check.rule.metric
 
     def last(periods: int) -> list[Measurement]:
         span = BacktestRange(metric.window and metric.window.column, last=periods)
-        recorded = measurer.recorded(metric, periods)
-        return recorded or Backtester(measurer.table, model, version, span).measure_all(check)
+        return Backtester(table, model, version, span).measure_all(check)
 
     if PATTERNS[metric.pattern].reconstructible:
         with suppress(RefusedError):  # it has no evident time column
             return last(min(max(_MOST_MEASUREMENTS // len(last(1)), _LEAST_PERIODS), _MOST_PERIODS))
-    return [] if metric.window else measurer.runner.measure(metric)
+    return [] if metric.window else MetricRunner(table).measure(metric)

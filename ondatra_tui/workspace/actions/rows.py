@@ -11,10 +11,9 @@ from ondatra_tui.checks.patterns import PATTERNS
 from ondatra_tui.compare.export import RowPages
 from ondatra_tui.compare.golden import missing_and_extra_rows
 from ondatra_tui.compare.preview import excerpt
-from ondatra_tui.compare.repeats import RepeatedKeys
 from ondatra_tui.engine.scheduler import Trial
 from ondatra_tui.errors import InputError, RefusedError
-from ondatra_tui.measure.offending import OffendingRows, select_offending
+from ondatra_tui.measure.offending import OffendingRows, RepeatedKeys, select_offending
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.results import RowSet
