@@ -262,7 +262,8 @@ class LiveLoader(DbtLoader):
         self.last = manifest = Manifest(self.process.call("parse", str(self.earlier_parse)))
         self._parsed = inputs if manifest.settings == settings else self.inputs_hash()
         manifest.content |= {"inputs": self._parsed, "environment": self._environment()}
-        manifest.compiled |= {key: sql for key, sql in last.compiled.items() if key in manifest.nodes} if last else {}
+        if last:
+            manifest.compiled |= {key: compiled for key, compiled in last.compiled.items() if key in manifest.nodes}
         return manifest
 
     def _with_compiled_tests(self, manifest: Manifest) -> Manifest:
@@ -296,7 +297,7 @@ class LiveLoader(DbtLoader):
         return [key for key in keys if known.get(key) != self._sql_inputs(manifest, key, version)]
 
     def _sql_inputs(self, manifest: Manifest, key: str, data_version: object) -> str:
-        """A hash of all that a test's SQL depends on. An error or an unknown input ends it with this process."""
+        """A hash of all that a test's SQL depends on. After an error or an unknown input, each process has its own."""
         compiled = manifest.compiled.get(key, {})
         read = [node for node in manifest.depends_on(key) if node in manifest.parents]
         inlined = reachable(manifest.parents, [node for node in read if not manifest.has_table(node)])

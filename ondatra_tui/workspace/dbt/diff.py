@@ -19,7 +19,7 @@ from ondatra_tui.store.connection import STATE_CATALOG, Connection
 from ondatra_tui.store.database import Database
 from ondatra_tui.store.errors import MissingDatabase
 from ondatra_tui.store.state.fingerprint import Fingerprint
-from ondatra_tui.workspace.dbt.target import Target, TargetCopy
+from ondatra_tui.workspace.dbt.target import TargetCopy
 from ondatra_tui.workspace.diff.comparison import Comparison, ProjectDiff
 from ondatra_tui.workspace.diff.model import Built
 from ondatra_tui.workspace.events import Listener, report_waits
@@ -40,7 +40,7 @@ class CopyComparison(Comparison):
         if not (copy := target.in_use):
             return ProjectDiff()
         built = {key: model for key, model in self.task.project.models.items() if model.dbt and model.dbt.in_copy}
-        kept = _keep(target, target.path, copy, self.task.project, built.values(), self._on_event, self.task.wait)
+        kept = _keep(replace(self.task, listener=self._on_event), target.path, copy, built.values())
         edited = {key for key in built if built.keys().isdisjoint(self.task.project.parents[key])}
         pairs = {key: ModelPair(new if key in kept else None, new, key in edited, False) for key, new in built.items()}
         return self.compare(pairs, kept)
@@ -84,7 +84,7 @@ def diff_revision(
         differing = {model.key for pair in pairs.values() if not pair.same_logic for model in pair.models}
         old_models = [pair.before for pair in compared.values() if pair.before and not pair.same_logic]
         _build(old_loader, before, old_models, differing, stored, listener)
-        earlier = _keep(target, copy.database.path, copy, before, old_models, listener, wait)
+        earlier = _keep(Task(workspace, before, listener, wait=wait), copy.database.path, copy, old_models)
         for key, model in old_loader.load().models.items() if old_models else ():
             if model.dbt and (model.dbt.skipped or model.dbt.caveat):
                 earlier[key] = model.problem.message if model.problem else model.dbt.caveat or "dbt skipped it"
@@ -109,23 +109,20 @@ def _build(
     loader.build_nodes(hashes, report_waits(listener, routine=True))
 
 
-def _keep(
-    target: Target,
-    source: Path,
-    copy: TargetCopy,
-    project: Project,
-    models: Iterable[Model],
-    listener: Listener,
-    wait: float,
-) -> dict[str, Built | str]:
+def _keep(task: Task, source: Path, copy: TargetCopy, models: Iterable[Model]) -> dict[str, Built | str]:
     """Store the rows that these models have in `source` beside the copy's state. A view's are stored as a table."""
+    target = copy.target
     kept: dict[str, Built | str] = {}
-    store, waiting = ReadOnlyStore(source, copy.state.path, "dbt build"), report_waits(listener)
+    store, waiting = ReadOnlyStore(source, copy.state.path, "dbt build"), report_waits(task.listener)
     with target.database.turn(waiting), closing(Database(target.database.root, store, copy.folder / _KEPT)) as database:
         if target.in_use is not copy:
             raise Cancelled
         since = target.store.peek_version()
-        with suppress(MissingDatabase), database.open(project, wait, waiting) as session, session.conn() as conn:
+        with (
+            suppress(MissingDatabase),
+            database.open(task.project, task.wait, waiting) as session,
+            session.conn() as conn,
+        ):
             conn.rows(f"CREATE SCHEMA IF NOT EXISTS {STATE_CATALOG}.{_KEPT}")
             stored = (model for model in models if model.relation_key in session.contents.relations)
             kept = {model.key: _kept_rows(conn, model) for model in stored}

@@ -26,7 +26,7 @@ class TargetCopy:
     """A copy of the target and of our state for it, with what dbt has built there."""
 
     def __init__(self, target: "Target", folder: Path, *, is_trial: bool = False) -> None:
-        self.folder = folder
+        self.target, self.folder = target, folder
         self.database, self.state = Copy(target.path, folder), Copy(target.state, folder)
         self.build = CopyBuild(self.database.path, is_trial)
 
