@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ondatra_tui.demo.build import build_demo, next_day
+from ondatra_tui.demo import build_demo, next_day
 from ondatra_tui.presentation.report import render_report
 from ondatra_tui.workspace.actions.incidents import report
 from ondatra_tui.workspace.events import null_listener

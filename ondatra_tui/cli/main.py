@@ -40,13 +40,15 @@ def project_options(*, top: bool) -> list[click.Option]:
         return click.Option(names, expose_value=False, callback=remember, **shown, **more)
 
     project_help = "The project. [default: the nearest folder upward with models/ or dbt_project.yml]"
-    production_help = "Work in a private copy of this project's database and history."
+    from_help = "Work in a private copy of this project's database and history."
     history_help = "The SQLite file of runs and measurements."
     return [
         option("-C", "directory", type=FOLDER, metavar="DIR", help=project_help),
         option("--database", envvar="ONDATRA_DATABASE", metavar="FILE", help="A DuckDB file, or a ducklake: address."),
         option("--history", envvar="ONDATRA_HISTORY", type=_FILE, metavar="FILE", help=history_help),
-        option("--from", "production", envvar="ONDATRA_FROM", type=FOLDER, metavar="DIR", help=production_help),
+        option(
+            "--from", "production", envvar="ONDATRA_FROM", type=FOLDER, metavar="DIR", help=from_help, is_eager=True
+        ),
         option("--vars", "variables", metavar="YAML", help="Variables for dbt, as for its own --vars."),
     ]
 

@@ -3,6 +3,7 @@
 import pytest
 
 from ondatra_tui.results import Remedy, Status
+from ondatra_tui.workspace.watch.run_queue import RunRequest
 from tests.engine.feeds import KEYED, KEYLESS, MERGE, NAME, PARTITION, Feed, verdicts
 
 POSITIVE, LOOSE = "quarantine: v > 0", "quarantine: v > -5"
@@ -223,7 +224,7 @@ def test_watch_holds_an_edit_that_releases_rows_until_it_is_confirmed(project):
         feed.edit("FROM 'e.csv'", *KEYED, LOOSE)
         held = watching.until(NAME, status=Status.HELD)
         assert (held.rows, held.quarantined, list(held.remedies)) == (8, 1, [Remedy.FORWARD_ONLY])
-        watching.watcher.apply_remedy(NAME, Remedy.FORWARD_ONLY)
+        watching.watcher.request(RunRequest(NAME, remedy=Remedy.FORWARD_ONLY))
         watching.until(NAME, status=Status.OK, rows=9, quarantined=0)
 
 

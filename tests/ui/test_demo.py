@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ondatra_tui.demo.build import build_demo, next_day
+from ondatra_tui.demo import build_demo, next_day
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.workspace.events import null_listener
 from ondatra_tui.workspace.run import Run

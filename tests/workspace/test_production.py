@@ -196,6 +196,7 @@ def test_no_output_is_saved_in_production(project, checkout):
     before = files(project)
     for command in OUTPUTS:
         assert "--from writes nothing" in checkout.call(*command, project.root / "in/new.csv").stderr
+    Project(checkout.root).call("run", "--junit", project.root / "j.xml", "--now", "never", "--from", project.root)
     assert files(project) == before
 
 

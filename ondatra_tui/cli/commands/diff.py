@@ -17,7 +17,7 @@ from ondatra_tui.project.revisions import commit_of, revision_at, select_in_eith
 from ondatra_tui.results import Status
 from ondatra_tui.text import pluralize, safe, width_of
 from ondatra_tui.workspace.actions.restate import restate as restate_days
-from ondatra_tui.workspace.diff.comparison import Comparison, ProjectDiff, refuse_external
+from ondatra_tui.workspace.diff import Comparison, ProjectDiff, refuse_external
 from ondatra_tui.workspace.records import Json, declaration, full_message, model_record
 from ondatra_tui.workspace.run import audits_to_accept
 from ondatra_tui.write.plan import Days

@@ -23,7 +23,7 @@ def demo(cli: Invocation, folder: Path | None) -> None:
     It is built in DIR, or in a scratch folder that is removed afterwards.
     """
     from ondatra_tui.cli.commands.history import print_status
-    from ondatra_tui.demo.build import build_demo, next_day
+    from ondatra_tui.demo import build_demo, next_day
 
     context, folder = click.get_current_context(), folder or cli.directory
     scratch = partial(TemporaryDirectory, prefix="ondatra-demo-", ignore_cleanup_errors=True)

@@ -22,7 +22,7 @@ def _begin_report(path: Path | None) -> None:
 
 
 class _RunCommand(click.Command):
-    """A command whose report is replaced even if one of its arguments is wrong."""
+    """Replaces the report even if an argument is wrong. --junit and --from are eager, so both are known by then."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:

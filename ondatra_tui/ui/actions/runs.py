@@ -23,6 +23,7 @@ from ondatra_tui.workspace.actions.restate import Restatement, restate
 from ondatra_tui.workspace.dbt.publish import Publication, build_and_publish
 from ondatra_tui.workspace.events import report_waits
 from ondatra_tui.workspace.task import Task
+from ondatra_tui.workspace.watch.run_queue import RunRequest
 from ondatra_tui.workspace.workspace import WAIT_SECONDS
 from ondatra_tui.write.plan import Days
 
@@ -76,7 +77,9 @@ async def accept(context: ActionContext) -> None:
     failures = [Text(safe(f"✗ {audit.check.text}: {audit.message}", 200), context.palette.bad) for audit in audits]
     effect = "This one write is committed despite that, and recorded as an incident. The next is judged as usual."
     await _confirm(context, model, "Accept this data", failures, effect)
-    context.watcher.accept(model.key, {model.declared(audit.check) or audit.check for audit in audits})
+    context.watcher.request(
+        RunRequest(model.key, accepted={model.declared(audit.check) or audit.check for audit in audits})
+    )
 
 
 async def full_refresh(context: ActionContext) -> None:
@@ -108,7 +111,7 @@ async def discard(context: ActionContext) -> None:
 async def _apply(context: ActionContext, remedy: Remedy, title: str, effect: str) -> None:
     why_held = explanation(context.result) if context.result and context.result.remedies else []
     await _confirm(context, context.model, title, [Text(line, context.palette.muted) for line in why_held], effect)
-    context.watcher.apply_remedy(context.model.key, remedy)
+    context.watcher.request(RunRequest(context.model.key, remedy=remedy))
 
 
 async def restate_selection(context: ActionContext) -> None:

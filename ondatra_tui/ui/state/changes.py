@@ -13,7 +13,7 @@ from ondatra_tui.project.revisions import HEAD, GitError, commit_of, revision_at
 from ondatra_tui.ui.state.background_cache import BackgroundCache, Cached, DatabaseCache
 from ondatra_tui.ui.state.project_state import ProjectState
 from ondatra_tui.workspace.dbt.diff import CopyComparison
-from ondatra_tui.workspace.diff.comparison import Comparison, ProjectDiff, refuse_external
+from ondatra_tui.workspace.diff import Comparison, ProjectDiff, refuse_external
 from ondatra_tui.workspace.events import Started, Waiting
 from ondatra_tui.workspace.task import Task
 from ondatra_tui.workspace.workspace import Workspace

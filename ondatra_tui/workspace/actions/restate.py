@@ -21,7 +21,7 @@ from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import Conflict, RetryTransaction
 from ondatra_tui.store.query_pool import run_cancellable
 from ondatra_tui.store.session import MOST_PLANS
-from ondatra_tui.workspace.diff.model import compare_rows
+from ondatra_tui.workspace.diff import compare_rows
 from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.run import Run
 from ondatra_tui.workspace.task import Task

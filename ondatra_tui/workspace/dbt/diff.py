@@ -20,8 +20,7 @@ from ondatra_tui.store.database import Database
 from ondatra_tui.store.errors import MissingDatabase
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.workspace.dbt.target import TargetCopy
-from ondatra_tui.workspace.diff.comparison import Comparison, ProjectDiff
-from ondatra_tui.workspace.diff.model import Built
+from ondatra_tui.workspace.diff import Built, Comparison, ProjectDiff
 from ondatra_tui.workspace.events import Listener, report_waits
 from ondatra_tui.workspace.task import Task
 from ondatra_tui.workspace.workspace import Workspace

@@ -8,12 +8,11 @@ from functools import partial
 from queue import SimpleQueue
 from threading import Event, Lock
 
-from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import Cancelled, UnavailableError
 from ondatra_tui.history.runs import result_digest
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.settings import Settings
-from ondatra_tui.results import ModelResult, Remedy
+from ondatra_tui.results import ModelResult
 from ondatra_tui.workspace.actions.history import last_results, reevaluate
 from ondatra_tui.workspace.events import ErrorEvent, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.events import Event as WatchEvent
@@ -25,9 +24,8 @@ from ondatra_tui.workspace.workspace import Workspace
 
 _TICK_SECONDS = 0.5
 _RETRY_SECONDS = 2.0
-_READ_ONLY_TICK_SECONDS = 0.25
 _READ_ONLY_REFRESH_SECONDS = 5.0
-"""How often the files and the clock are looked at while no run is recorded. Freshness fails by time alone."""
+"""How often the results are judged again while no run is recorded, since freshness fails by time alone."""
 _MID_SAVE_SECONDS = 1.0
 """How long a file that was removed or emptied gets to come back, as it does when some editors save."""
 
@@ -59,15 +57,14 @@ class Watcher:
         self._last_error: str | None = None
         self._wake, self._saved, self._data_moved, self._stopped = Event(), Event(), Event(), Event()
 
+    def request(self, *requests: RunRequest) -> None:
+        """Run these models even if nothing changed or the watcher is paused."""
+        for request in requests:
+            self._requests.put(request)
+        self._wake.set()
+
     def rerun(self, keys: Iterable[str]) -> None:
-        """Run these models even if nothing changed or the watcher is paused, as the next two methods also do."""
-        self._request(*(RunRequest(key, force=True) for key in keys))
-
-    def apply_remedy(self, key: str, remedy: Remedy) -> None:
-        self._request(RunRequest(key, remedy=remedy))
-
-    def accept(self, key: str, audits: Set[Check]) -> None:
-        self._request(RunRequest(key, accepted=audits))
+        self.request(*(RunRequest(key, force=True) for key in keys))
 
     def pause(self, paused: bool) -> None:
         self.paused = paused
@@ -116,11 +113,6 @@ class Watcher:
             if self.notifier:
                 self.notifier.close()
 
-    def _request(self, *requests: RunRequest) -> None:
-        for request in requests:
-            self._requests.put(request)
-        self._wake.set()
-
     def _noticed(self, only_sql: bool) -> None:
         """Handle a change on one of the file monitor's threads, so that a save can cancel the run it outdates."""
         if not only_sql:
@@ -140,30 +132,29 @@ class Watcher:
             # First, since reading the history would create the folder, in the way of whoever is restoring it.
             if not self.workspace.root.is_dir():
                 raise UnavailableError(f"{self.workspace.root} is gone; watching goes on when it is back")
-            if self._external.history_changed():
-                self.listener(HistoryChanged(elsewhere=True))
-            is_first, asked = self._project is None, not self._requests.empty()
-            if self.paused and not (asked or is_first):
-                return
-            if self._project and self._external.database_changed():
-                self._suspects.update(self._project.models)
-                self._saved.set()  # the write may have mended a model, or have outdated a copy
-            if self._saved.is_set() or self._last_error:
-                self._reload()
-            # The reload may have read a save that followed a pause.
-            if self._project and (asked or is_first or not self.paused):
-                while not self._requests.empty():
-                    self._run_queue.submit(self._requests.get())
-                self._run_due(self._project)
-            self._last_error = None
-        except UnavailableError as error:
-            self._report_fatal(error)
+            self._catch_up()
+        except UnavailableError as error:  # it stops all runs, and is reported only once while it lasts
+            if str(error) != self._last_error and not self._stopped.is_set():
+                self.listener(ErrorEvent(str(error), fatal=True))
+            self._last_error = str(error)
 
-    def _report_fatal(self, error: UnavailableError) -> None:
-        """Report an error that stops all runs, but only once while it lasts."""
-        if str(error) != self._last_error and not self._stopped.is_set():
-            self.listener(ErrorEvent(str(error), fatal=True))
-        self._last_error = str(error)
+    def _catch_up(self) -> None:
+        if self._external.history_changed():
+            self.listener(HistoryChanged(elsewhere=True))
+        is_first, asked = self._project is None, not self._requests.empty()
+        if self.paused and not (asked or is_first):
+            return
+        if self._project and self._external.database_changed():
+            self._suspects.update(self._project.models)
+            self._saved.set()  # the write may have mended a model, or have outdated a copy
+        if self._saved.is_set() or self._last_error:
+            self._reload()
+        # The reload may have read a save that followed a pause.
+        if self._project and (asked or is_first or not self.paused):
+            while not self._requests.empty():
+                self._run_queue.submit(self._requests.get())
+            self._run_due(self._project)
+        self._last_error = None
 
     def _reload(self) -> None:
         self._saved.clear()
@@ -273,37 +264,26 @@ class ReadOnlyWatcher(Watcher):
 
     def __init__(self, workspace: Workspace, listener: Listener) -> None:
         super().__init__(workspace, listener)
-        self._recorded: dict[str, ModelResult] = {}
+        self._shown: dict[str, object] = {}  # each model's recorded result, and the verdicts that it last gave
+        self._next_refresh = 0.0
 
-    def watch(self) -> None:
-        next_refresh = 0.0
-        while not self._stopped.is_set():
-            if not self.paused and (self._external.history_changed() or time.monotonic() >= next_refresh):
-                next_refresh = time.monotonic() + _READ_ONLY_REFRESH_SECONDS
-                try:
-                    self._refresh()
-                    self._last_error = None
-                except UnavailableError as error:
-                    self._report_fatal(error)
-            self._stopped.wait(_READ_ONLY_TICK_SECONDS)
-
-    def _refresh(self) -> None:
-        project, now = self.workspace.project(), self.workspace.clock()
-        recorded = last_results(self.workspace)
-        news = {}
-        for key, model in project.models.items():
-            if key in recorded:
-                result, shown = reevaluate(now, model, recorded[key]), self._results.get(key)
-                if not shown or recorded[key] != self._recorded.get(key) or _verdicts(result) != _verdicts(shown):
-                    news[key] = result
+    def _catch_up(self) -> None:
+        is_due = self._saved.is_set() or self._last_error or time.monotonic() >= self._next_refresh
+        if self.paused or not (self._external.history_changed() or is_due):
+            return
+        self._saved.clear()
+        self._next_refresh = time.monotonic() + _READ_ONLY_REFRESH_SECONDS
+        project, now, recorded = self.workspace.project(), self.workspace.clock(), last_results(self.workspace)
+        results = {key: reevaluate(now, one, recorded[key]) for key, one in project.models.items() if key in recorded}
+        before, self._shown = self._shown, {key: (recorded[key], _verdicts(result)) for key, result in results.items()}
+        news = {key: result for key, result in results.items() if self._shown[key] != before.get(key)}
         if news or project is not self._project or self._last_error:
             self.listener(Started(project, frozenset(news)))
             for result in news.values():
                 self.listener(result)
             self.listener(Finished(None, 0.0))
             self.listener(HistoryChanged())
-        self._project, self._recorded = project, recorded
-        self._results = {key: result for key, result in (self._results | news).items() if key in project.models}
+        self._project, self._last_error = project, None
 
 
 def _verdicts(result: ModelResult) -> list[object]:

@@ -9,6 +9,7 @@ import pytest
 from ondatra_tui.results import ModelResult, Progress, Remedy
 from ondatra_tui.workspace.events import Finished, HistoryChanged, Started, Waiting
 from ondatra_tui.workspace.watch import run_queue
+from ondatra_tui.workspace.watch.run_queue import RunRequest
 from tests.engine.feeds import KEYLESS, Feed
 from tests.harness import PATIENCE, count
 
@@ -124,7 +125,7 @@ def test_a_full_refresh_stands_for_further_edits_until_data_arrives(project):
         watch.until("s.e", rows=1)
         edit(2, "audit: v < 2")
         watch.until("s.e", status="held")
-        watch.watcher.apply_remedy("s.e", Remedy.FULL_REFRESH)
+        watch.watcher.request(RunRequest("s.e", remedy=Remedy.FULL_REFRESH))
         watch.until("s.e", status="failed")
         for factor in (3, 4):
             edit(factor)
@@ -139,13 +140,13 @@ def test_a_full_refresh_does_not_cover_rows_that_came_forward_only(project):
     project.model("s.e", "SELECT 1 AS ts", *KEYLESS)
     with project.watch() as watch:
         watch.until("s.e", rows=1)
-        watch.watcher.apply_remedy("s.e", Remedy.FULL_REFRESH)
+        watch.watcher.request(RunRequest("s.e", remedy=Remedy.FULL_REFRESH))
         watch.until("s.e", written=True)
         with watch.between_turns:
             watch.watcher.pause(True)
         project.model("s.e", "SELECT 2 AS ts", *KEYLESS)
         assert watch.watcher._saved.wait(PATIENCE)
-        watch.watcher.apply_remedy("s.e", Remedy.FORWARD_ONLY)
+        watch.watcher.request(RunRequest("s.e", remedy=Remedy.FORWARD_ONLY))
         watch.until("s.e", rows=2)
         watch.watcher.pause(False)
         project.model("s.e", "SELECT 3 AS ts", *KEYLESS)
@@ -157,7 +158,7 @@ def test_a_rejected_rerun_of_unknown_inputs_can_be_accepted(project):
     project.run()
     with project.watch() as watch:
         watch.until("s.a", status="failed")
-        watch.watcher.accept("s.a", set(watch.watcher.workspace.project().models["s.a"].checks))
+        watch.watcher.request(RunRequest("s.a", accepted=set(watch.watcher.workspace.project().models["s.a"].checks)))
         watch.until("s.a", written=True, status="ok")
 
 

@@ -1,1 +1,0 @@
-"""Builds the demo shop and its history."""

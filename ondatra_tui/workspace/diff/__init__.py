@@ -1,1 +1,0 @@
-"""Works out what an edit changes, in rows and in checks."""
