@@ -139,13 +139,15 @@ def changed_times(
         return changed
     columns = conn.columns(delta.added)
     for follower, cursor_type, unseen, is_restated in followers:
+        if is_restated:
+            continue
         cursor = follower.cursor_column if (follower.cursor_column or "") in columns else None
         if is_number(cursor_type):
             cursor = cursor or _renamed_cursor(follower, columns)
             name = cursor or _out_of_order(conn, model, delta.added, columns)
         else:
             name = cursor or _time_for(follower, model, columns)
-        if is_restated or not name:
+        if not name:
             continue
         values = [f"SELECT {identifier(name)} AS v FROM {delta.added}"]
         if delta.removed_rows and follower.keys != model.keys:  # with the same key, a new version replaces the old one

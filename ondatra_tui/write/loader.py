@@ -8,21 +8,9 @@ from ondatra_tui.sql.types import is_number
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.text import pluralize
-from ondatra_tui.write.column_types import (
-    IncompatibleSchema,
-)
-from ondatra_tui.write.cursor import (
-    LateChange,
-    Watermark,
-    may_read_watermark,
-    read_watermark,
-)
-from ondatra_tui.write.holds import (
-    REBUILD,
-    rebuild_impact,
-    shrinking,
-    waiting,
-)
+from ondatra_tui.write.column_types import IncompatibleSchema
+from ondatra_tui.write.cursor import LateChange, Watermark, may_read_watermark, read_watermark
+from ondatra_tui.write.holds import REBUILD, rebuild_impact, shrinking, waiting
 from ondatra_tui.write.kinds import LOADS, IncrementalLoad, KeylessAppend, Partition
 from ondatra_tui.write.plan import Action, Days
 from ondatra_tui.write.staging import Delta, Staged, check_keys

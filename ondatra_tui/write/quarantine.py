@@ -119,9 +119,8 @@ class Quarantine:
 
     def read_stored_as(self, typed: Columns) -> None:
         """Gives the quarantined rows the table's types, and puts those apart whose text does not fit."""
-        if (stored := self.stored) and (
-            conversions := text_conversions(self.conn, typed, stored.relation, stored.columns)
-        ):
+        stored = self.stored
+        if stored and (conversions := text_conversions(self.conn, typed, stored.relation, stored.columns)):
             misfits = self._staged(f"{stored.relation} WHERE {any_misfit(conversions)}", stored.columns)
             columns = Columns([*stored.columns.items(), *((name, one.type) for name, one in conversions.items())])
             fitting = Staged.of(self.conn, as_converted(stored.relation, conversions), columns)

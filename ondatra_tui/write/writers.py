@@ -20,27 +20,9 @@ from ondatra_tui.store.state.contents import table_names
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import LoadState, ModelState
 from ondatra_tui.text import did_you_mean, one_line, pluralize
-from ondatra_tui.write.column_types import (
-    any_misfit,
-    as_converted,
-    guarded_columns,
-    has_values,
-    text_conversions,
-)
-from ondatra_tui.write.cursor import (
-    changed_times,
-    check_text_cursor,
-    stage_result,
-    with_cursor_variable,
-)
-from ondatra_tui.write.holds import (
-    REBUILD,
-    REBUILD_OR_KEEP,
-    Held,
-    RebuildImpact,
-    lost_rows,
-    rebuild_impact,
-)
+from ondatra_tui.write.column_types import any_misfit, as_converted, guarded_columns, has_values, text_conversions
+from ondatra_tui.write.cursor import changed_times, check_text_cursor, stage_result, with_cursor_variable
+from ondatra_tui.write.holds import REBUILD, REBUILD_OR_KEEP, Held, RebuildImpact, lost_rows, rebuild_impact
 from ondatra_tui.write.kinds import Account, IncrementalLoad
 from ondatra_tui.write.plan import Action, Plan
 from ondatra_tui.write.quarantine import Quarantine
