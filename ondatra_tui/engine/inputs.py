@@ -104,7 +104,8 @@ def input_versions(context: RunContext, model: Model, reads: Dependencies, conn:
     if is_query and not model.kind.stores_rows and (state := context.contents.state(model.key)):
         # A new reader needs the whole fingerprint.
         unknown |= state.version.fingerprint.startswith(PARTIAL) and model.key in project.read_models
-    files = {pattern: stamp_files(project.folder_of(pattern), pattern) for pattern in _patterns(project, reads)}
+    patterns = {pattern for own in project.through_views(reads) for pattern in own.files}
+    files = {pattern: stamp_files(project.folder_of(pattern), pattern) for pattern in patterns}
     for pattern in reads.files:
         matched = files[pattern]
         stamps[f"file {pattern}"] = InputVersion(matched.stamp, matched.stamp, "", matched.changed_at)
@@ -169,17 +170,6 @@ def _refuse_orphan(context: RunContext, reader: Model, key: str) -> None:
             "Restore the file, or read the model by its new name.\n"
             f"To keep reading the table as it is: ondatra-tui adopt {shlex.quote(key)}"
         )
-
-
-def _patterns(project: Project, reads: Dependencies) -> set[str]:
-    """Return the patterns of a query's own files, and of those behind the views that it reads."""
-    patterns, seen, pending = set(reads.files), set[str](), list(reads.tables)
-    while pending:
-        if (key := pending.pop()) not in seen and (model := project.models.get(key)) and not model.kind.stores_rows:
-            patterns.update(model.reads.files)
-            pending += model.reads.tables
-        seen.add(key)
-    return patterns
 
 
 def _table(context: RunContext, key: str, conn: Connection, reader: Model | None) -> tuple[InputVersion, bool]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ondatra_tui.checks.check import Check, Level, Metric
+from ondatra_tui.checks.check import Check, Level
 from ondatra_tui.checks.clock import DAY
 from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.observation import extremes_by_window
@@ -89,14 +89,11 @@ class Backtester:
         measured = self.runner.run(requests.values())
         return {check: self._result(check, request, measured[request]) for check, request in requests.items()}
 
-    def _period(self, metric: Metric) -> tuple[str, int]:
-        """The column and the seconds to step back by. A windowed check steps by its own window."""
-        return metric.window[:2] if metric.window else (self.by, self.span.step)
-
     def _request(self, check: Check) -> MetricRequest:
         assert check.rule
         metric = check.rule.metric
-        windows = last_windows(self.table, *self._period(metric), self.span.last, whole=bool(metric.window))
+        column, step = metric.window[:2] if metric.window else (self.by, self.span.step)
+        windows = last_windows(self.table, column, step, self.span.last, whole=bool(metric.window))
         cumulative = not metric.window and not self.model.judges_new_rows(check)
         return MetricRequest(metric, windows._replace(cumulative=cumulative))
 
@@ -107,7 +104,7 @@ class Backtester:
         closed = (one for one in measurements if one.fixed_verdict not in unusable and not one.open_until)
         if not (kept := extremes_by_window(closed)):
             return CheckBacktest(check, why_not=measurements[-1].note or "its only window is still open")
-        column, step = self._period(request.metric)
+        column, step = request.windows.column.name, calendar.unit * calendar.units
         periods = tuple((last - calendar.number(one.window)) // calendar.units for one in kept if one.window)
         return CheckBacktest(check, tuple(kept), column.lower(), step, periods, len(request.windows.numbers))
 

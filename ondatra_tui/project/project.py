@@ -141,12 +141,16 @@ class Project:
         """The macros that a query calls, and those behind the views that it reads."""
         if not self.config.macros:
             return []
+        return self.config.needed({name for own in self.through_views(reads) for name in own.macros})
+
+    def through_views(self, reads: Dependencies) -> list[Dependencies]:
+        """What a query reads, and what the views and external models behind it do."""
         views = reachable(self._view_inputs, reads.tables) & self._view_inputs.keys()
-        return self.config.needed({*reads.macros, *(name for key in views for name in self.models[key].reads.macros)})
+        return [reads, *(self.models[key].reads for key in views)]
 
     @cached_property
     def _view_inputs(self) -> Edges:
-        return {key: model.reads.tables for key, model in self.models.items() if model.kind.is_view}
+        return {key: model.reads.tables for key, model in self.models.items() if not model.kind.stores_rows}
 
 
 def link_models(root: Path, config: Config, catalog: Catalog, read: Iterable[Model]) -> Project:

@@ -111,3 +111,11 @@ def test_a_refusal_names_its_reason(project, args, said):
     project.model("s.e", HOURS.format(x="DATE '2026-01-01'"), "warning: row_count > 0")
     done = project.call("backtest", "s.e", *args)
     assert done.exit_code == 1 and said in done.stderr
+
+
+def test_a_backtest_reads_a_failing_table_as_another_program_left_it(project):
+    query = "SELECT DATE '2026-03-01' + i::INT AS day, i AS x, i AS y FROM range(5) t(i)"
+    project.model("s.a", query, "kind: append", "unique_key: day", "audit: max(x) < 9")
+    project.run()
+    project.sql("UPDATE s.a SET x = 10; ALTER TABLE s.a DROP y")
+    assert project.call("backtest", "s.a").exit_code == 0

@@ -78,7 +78,7 @@ def on_committed_table(task: Task, model: Model, work: Callable[[MeasuredTable, 
     with task.session(read_only=True) as session:
         state = session.contents.state(model.key)
         version = state.version if state else None
-        if model.kind.is_external:  # its rows are there to be read, even if they fail
+        if model.kind.is_external or outcome.measured:  # another program's rows are there to be read, even if they fail
             version = outcome.version or (version if outcome.status is Status.BLOCKED else None)
         if version is None or outcome.rows is None or model.problem:
             raise RefusedError(f"{model.name} has no table to look at: {outcome.message_with_commands}")
