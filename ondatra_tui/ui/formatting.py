@@ -30,16 +30,6 @@ def cell(text: str, width: int, *, right: bool = False) -> str:
     return padding + shown if right else shown + padding
 
 
-def short_name(name: str, width: int) -> str:
-    """Fit a model's name in `width` cells, shortening the schema first since the table name tells models apart."""
-    name = safe(name)
-    schema, dot, table = name.partition(".")
-    if not dot or cell_len(name) <= width:
-        return fitted(name, width)
-    room = width - cell_len(table) - 1
-    return f"{fitted(schema, room)}.{table}" if room >= 2 else fitted(table, width)
-
-
 def widest(texts: Iterable[str], most: int) -> int:
     return min(most, max((cell_len(safe(text, most + 1)) for text in texts), default=0))
 

@@ -223,11 +223,11 @@ def _remark(measurement: Measurement) -> str:
 def chart_lines(model: Model, check: Check, replay: Replay) -> Iterator[str]:
     """The check, above its trend if it has numbers to chart."""
     from ondatra_tui.presentation.charts.series import Series
-    from ondatra_tui.presentation.charts.trend import draw_trend
+    from ondatra_tui.presentation.charts.trend import Trend
 
     yield f"{dim(model.place_of(check))}  {check.level}: {bold(check.text)}"
     if any(not isinstance(value, str | None) for value in replay.values):
-        for line in draw_trend(Series(replay), min(100, screen_width()), 11, _palette()).lines:
+        for line in Trend(Series(replay), (min(100, screen_width()), 11), _palette()).lines:
             yield _painted(line).rstrip()
 
 

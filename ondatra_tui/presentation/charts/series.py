@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import Enum
 from functools import cached_property
 from itertools import groupby, pairwise
+from operator import attrgetter
 from statistics import median_low
 
 from rich.text import Text
@@ -25,16 +26,16 @@ _THRESHOLD_REACH = 5
 
 
 class Marker(Enum):
-    """A marker on a point."""
+    """A marker on a point, with the palette's field for its style in a legend."""
 
-    OPEN = "◌", "open window"
-    EDIT = "○", "edit"
-    BREACH = "●", "breach"
-    INCIDENT = "◆", "incident"
-    ROLLED_BACK = "✗", "rolled back"
+    OPEN = "◌", "open window", "text"
+    EDIT = "○", "edit", "text"
+    BREACH = "●", "breach", "breach"
+    INCIDENT = "◆", "incident", "incident"
+    ROLLED_BACK = "✗", "rolled back", "breach"
 
-    def __init__(self, glyph: str, label: str) -> None:
-        self.glyph, self.label = glyph, label
+    def __init__(self, glyph: str, label: str, tone: str) -> None:
+        self.glyph, self.label, self.style = glyph, label, attrgetter(tone)
 
 
 class Series:
@@ -93,27 +94,15 @@ class Series:
 
 
 def spark_of(past: Replay | Recent, width: int, palette: Palette) -> Text:
-    points = past.points[-width:]
+    """Draw the last `width` points, newest on the right. Noise stays nearly flat; without colour a breach is `!`."""
+    points = past.points[max(len(past.points) - width, 0) :]
     series = Series(Replay(past.rule, [point for point in points if isinstance(point, HistoryPoint)]))
-    judged = zip(series.values, series.breaches, strict=True)
-    bars = [next(judged) if isinstance(point, HistoryPoint) else (point, False) for point in points]
-    return sparkline([value for value, _ in bars], width, palette, [breach for _, breach in bars], series.limits)
-
-
-def sparkline(
-    values: Sequence[float | None],
-    width: int,
-    palette: Palette,
-    breaches: Sequence[bool] = (),
-    thresholds: Sequence[float] = (),
-) -> Text:
-    """Draw the last `width` values, newest on the right. Noise stays nearly flat; without colour a breach is `!`."""
-    recent = [drawable(value) for value in values[max(len(values) - width, 0) :]]
-    flags = breaches[len(values) - len(recent) :] or [False] * len(recent)
-    low, span = _extent([value for value in recent if value is not None], thresholds)
+    judged = zip(series.breaches, series.values, strict=True)
+    recent = [next(judged) if isinstance(point, HistoryPoint) else (False, drawable(point)) for point in points]
+    low, span = _extent([value for _, value in recent if value is not None], series.limits)
     line = Text(" " * (width - len(recent)), no_wrap=True)
     # A run of like bars is appended at once, since `status` draws thousands of sparklines.
-    for (breach, missing), run in groupby(zip(flags, recent, strict=True), lambda pair: (pair[0], pair[1] is None)):
+    for (breach, missing), run in groupby(recent, lambda pair: (pair[0], pair[1] is None)):
         bars = "".join("·" if value is None else _bar((value - low) / span) for _, value in run)
         if breach:
             line.append(bars if palette.coloured else "!" * len(bars), palette.breach)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import compress, count, groupby, product
-from typing import NamedTuple
 
 from rich.style import Style
 from rich.text import Text
@@ -12,98 +11,47 @@ from rich.text import Text
 from ondatra_tui.checks.clock import format_time
 from ondatra_tui.checks.messages import describe_range, place
 from ondatra_tui.checks.patterns import unit_of
-from ondatra_tui.presentation.charts.axes import ROOMY_HEIGHT, Frame, Scale, fit_scale, readable_range
+from ondatra_tui.presentation.charts.axes import ROOMY_HEIGHT, Frame, Scale, Timeline, fit_scale, readable_range
 from ondatra_tui.presentation.charts.canvas import ARROWS, DATA, DOTS_ACROSS, DOTS_DOWN, LABEL, Canvas, fitted, legend
 from ondatra_tui.presentation.charts.palette import BOLD, Ink, Palette
 from ondatra_tui.presentation.charts.series import Marker, Series
-from ondatra_tui.presentation.charts.timeline import Timeline
 from ondatra_tui.text import Unit, format_value
+
+Size = tuple[int, int]  # the width and the height
 
 _PINNED_LABELS = 3
 _CELLS_PER_BULLET = 4
 _CURSOR = Style(bold=True, reverse=True)
 
 
-class Drawing(NamedTuple):
-    """A trend's lines, and the geometry that a click or the next drawing needs."""
-
-    lines: list[Text]
-    scale: Scale
-    timeline: Timeline
-
-
-def draw_trend(
-    series: Series, width: int, height: int, palette: Palette, cursor: int | None = None, keep: Scale | None = None
-) -> Drawing:
-    """Draw the chart, reusing the scale `keep` while it fits, so that the axis holds still while a threshold moves."""
-    roomy = height >= ROOMY_HEIGHT
-    rows = height - (4 if roomy else 3)  # the time axis takes two, and the readout and the legend one each or together
-    low, high = readable_range(sorted(value for value in series.values if value is not None), series.bounds)
-    steady = keep and (keep.cells, keep.unit) == (rows, series.unit) and keep.suits(low, high)
-    scale = keep if keep and steady else fit_scale(low, high, rows, series.unit)
-    frame = Frame((point.at for point in series.points), scale.ticks(), width, rows, palette)
-    plot = Plot(series, frame, scale, palette)
-    plot.draw(cursor)
-    readout = frame.indented([_readout(series, cursor, width, palette)])
-    keys = frame.indented(legend(plot.keys(), width, palette)[:1])
-    # If they share one row, the legend takes it when there are markers to explain and no cursor to describe.
-    head = keys if not roomy and cursor is None and any(plot.marked.values()) else readout
-    return Drawing([*head, *frame.lines(plot.limit_rows), *(keys if roomy else [])], scale, frame.timeline)
-
-
-def _readout(series: Series, cursor: int | None, width: int, palette: Palette) -> Text:
-    """Describe the point under the cursor, or the latest, in as many words as fit."""
-    index, rule = len(series.points) - 1 if cursor is None else cursor, series.replay.rule
-    point, marks = series.replay.judged[index], series.marks(index)
-    if series.in_deviations:
-        value = format_value(series.replay.values[index], unit_of(rule))
-    else:
-        value = _exact(series.values[index], series.unit)
-    style = palette.breach if Marker.BREACH in marks else palette.text
-    head = Text.assemble((value, style + BOLD), (f"  {format_time(point.at)}", palette.text))
-    worded = [Text(f"{mark.glyph} {mark.label}", _mark_style(mark, palette)) for mark in marks]
-    glyphs = Text().join(Text(mark.glyph, _mark_style(mark, palette)) for mark in marks)
-    position = "latest" if cursor is None else f"{index + 1:,} of {len(series.points):,}"
-    expected = describe_range(rule, point.measurement) if index in series.ranges else ""
-    facts = (fitted(place(point.measurement, window=False), width), expected)
-    about = [Text(fact, palette.text) for fact in facts if fact]
-    remarks = ["reconstructed", position] if point.reconstructed else [position]
-    notes = [Text(remark, palette.muted) for remark in remarks]
-    full, short = about + worded, [glyphs] if marks else []
-    rests = (full + notes, full + notes[:-1], full, about + short, about[:1] + short, short)
-    choices = [Text("  ").join([head, *rest]) for rest in rests]
-    return next((choice for choice in choices if choice.cell_len <= width), choices[-1])
-
-
-def _exact(value: float | None, unit: Unit) -> str:
-    """Format a value with the digits that the short format drops."""
-    if value is None:
-        return "no value"
-    if unit is Unit.SECONDS:
-        return format_value(value, unit) + (f" ({value:,.0f}s)" if abs(value) >= 120 else "")
-    digits = f"{value:,.0f}" if 1e9 <= abs(value) < 1e18 else f"{value:,.10g}"
-    return digits + ("%" if unit is Unit.PERCENT else "")
-
-
-def _mark_style(mark: Marker, palette: Palette) -> Style:
-    styles = {Marker.OPEN: palette.text, Marker.EDIT: palette.text, Marker.INCIDENT: palette.incident}
-    return styles.get(mark, palette.breach)
-
-
-class Plot:
-    """One drawing of the plot area: the line, its markers, the limits or expected range, and the cursor.
+class Trend:
+    """One drawing of a series, in `lines`: its line and markers, the limits or expected range, and the cursor.
     A marker that loses its cell, or has no value, moves to the time axis. The axis is also bold under every breach."""
 
-    def __init__(self, series: Series, frame: Frame, scale: Scale, palette: Palette) -> None:
-        self.series, self.timeline, self.scale, self.palette = series, frame.timeline, scale, palette
-        self.canvas, self.axis = frame.plot, frame.axis
+    def __init__(
+        self, series: Series, size: Size, palette: Palette, cursor: int | None = None, keep: Scale | None = None
+    ) -> None:
+        """The scale `keep` is reused while it fits, so that the axis holds still while a threshold moves."""
+        (width, height), self.series, self.palette = size, series, palette
+        roomy = height >= ROOMY_HEIGHT
+        rows = height - (4 if roomy else 3)  # two for the time axis, and one or two for the readout and the legend
+        low, high = readable_range(sorted(value for value in series.values if value is not None), series.bounds)
+        steady = keep and (keep.cells, keep.unit) == (rows, series.unit) and keep.suits(low, high)
+        self.scale = scale = keep if keep and steady else fit_scale(low, high, rows, series.unit)
+        frame = Frame((point.at for point in series.points), scale.ticks(), width, rows, palette)
+        self.timeline, self.canvas, self.axis = frame.timeline, frame.plot, frame.axis
         self.marked = {mark: self._thinned(flags) for mark, flags in series.flags.items()}
         self.missing = self._thinned(value is None for value in series.values)
         low, high = scale.span
         self.pinned = self._thinned(value is not None and not low <= value <= high for value in series.values)
-        self.limit_rows = [self.scale.row(limit) for limit in series.limits if not scale.beyond(limit)]
+        self.limit_rows = [scale.row(limit) for limit in series.limits if not scale.beyond(limit)]
+        self._draw(cursor)
+        readout, keys = frame.indented([_readout(series, cursor, width, palette)]), frame.indented(self._legend(width))
+        # If they share one row, the legend takes it when there are markers to explain and no cursor to describe.
+        head = keys if not roomy and cursor is None and any(self.marked.values()) else readout
+        self.lines = [*head, *frame.lines(self.limit_rows), *(keys if roomy else [])]
 
-    def draw(self, cursor: int | None) -> None:
+    def _draw(self, cursor: int | None) -> None:
         palette = self.palette
         line = _line(self.series.observed, self.timeline, self.scale, palette.line, palette.reconstructed)
         self.canvas.cells = [row.copy() for row in line.cells]
@@ -115,19 +63,19 @@ class Plot:
         self._draw_labels()
         self._shade_ranges()
 
-    def keys(self) -> list[tuple[Ink, str, str]]:
-        """The legend's keys for only what the chart shows, the most important first."""
+    def _legend(self, width: int) -> list[Text]:
+        """At most one line, of only what the chart shows, the most important first."""
         series, palette = self.series, self.palette
         expected = "expected, in usual deviations" if series.in_deviations else "expected"
         keys = [
-            *((Ink(mark.glyph, _mark_style(mark, palette)), mark.label, shown) for mark, shown in self.marked.items()),
+            *((Ink(mark.glyph, mark.style(palette)), mark.label, shown) for mark, shown in self.marked.items()),
             (palette.outer_band, expected, series.ranges),
             (Ink("".join(sorted(set(map(self._arrow, self.pinned)))), palette.text), "off the scale", self.pinned),
             (Ink("?", palette.muted), "no value", self.missing),
             (Ink("⠒⠒", palette.reconstructed), "reconstructed", any(flag for _, _, flag in series.observed)),
             (Ink("≈", palette.muted), "time skipped", self.timeline.pauses),
         ]
-        return [(ink, label, "") for ink, label, shown in keys if shown]
+        return legend([(ink, label, "") for ink, label, shown in keys if shown], width, palette)[:1]
 
     def _thinned(self, flags: Iterable[object]) -> list[int]:
         """The indexes of the lowest, highest and latest flagged point in each column."""
@@ -201,6 +149,40 @@ class Plot:
             if edges and column not in pauses:
                 bottom, top = self.scale.position(min(edges)) + 0.5, self.scale.position(max(edges)) + 0.5
                 self.canvas.shade(column, bottom, top, self.palette.outer_band)
+
+
+def _readout(series: Series, cursor: int | None, width: int, palette: Palette) -> Text:
+    """Describe the point under the cursor, or the latest, in as many words as fit."""
+    index, rule = len(series.points) - 1 if cursor is None else cursor, series.replay.rule
+    point, marks = series.replay.judged[index], series.marks(index)
+    if series.in_deviations:
+        value = format_value(series.replay.values[index], unit_of(rule))
+    else:
+        value = _exact(series.values[index], series.unit)
+    style = palette.breach if Marker.BREACH in marks else palette.text
+    head = Text.assemble((value, style + BOLD), (f"  {format_time(point.at)}", palette.text))
+    worded = [Text(f"{mark.glyph} {mark.label}", mark.style(palette)) for mark in marks]
+    glyphs = Text().join(Text(mark.glyph, mark.style(palette)) for mark in marks)
+    position = "latest" if cursor is None else f"{index + 1:,} of {len(series.points):,}"
+    expected = describe_range(rule, point.measurement) if index in series.ranges else ""
+    facts = (fitted(place(point.measurement, window=False), width), expected)
+    about = [Text(fact, palette.text) for fact in facts if fact]
+    remarks = ["reconstructed", position] if point.reconstructed else [position]
+    notes = [Text(remark, palette.muted) for remark in remarks]
+    full, short = about + worded, [glyphs] if marks else []
+    rests = (full + notes, full + notes[:-1], full, about + short, about[:1] + short, short)
+    choices = [Text("  ").join([head, *rest]) for rest in rests]
+    return next((choice for choice in choices if choice.cell_len <= width), choices[-1])
+
+
+def _exact(value: float | None, unit: Unit) -> str:
+    """Format a value with the digits that the short format drops."""
+    if value is None:
+        return "no value"
+    if unit is Unit.SECONDS:
+        return format_value(value, unit) + (f" ({value:,.0f}s)" if abs(value) >= 120 else "")
+    digits = f"{value:,.0f}" if 1e9 <= abs(value) < 1e18 else f"{value:,.10g}"
+    return digits + ("%" if unit is Unit.PERCENT else "")
 
 
 @lru_cache(maxsize=8)

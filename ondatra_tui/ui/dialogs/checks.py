@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from itertools import chain
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal
 
 from rich.style import Style
 from rich.text import Text
@@ -40,15 +40,8 @@ _MEANINGS = {
 }
 
 
-class Tuning(NamedTuple):
-    """The tune dialog's answer: the retuned check, and whether to promote it."""
-
-    check: Check
-    promote: bool
-
-
-class TuneDialog(Dialog[Tuning]):
-    """Edits a check's thresholds over a chart of its history."""
+class TuneDialog(Dialog[tuple[Check, bool]]):
+    """Edits a check's thresholds over a chart of its history. It answers with the check, and whether to promote it."""
 
     # These take priority over the input field's own keys.
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -103,7 +96,7 @@ class TuneDialog(Dialog[Tuning]):
 
     def action_suggested(self) -> None:
         if self.suggestion and self._new_values:  # another list has no history to try it on
-            self.answer(Tuning(self.suggestion, promote=False))
+            self.answer((self.suggestion, False))
         elif self.suggestion:
             self._try(format_limits(_rule(self.suggestion)), propose=True)
 
@@ -122,7 +115,7 @@ class TuneDialog(Dialog[Tuning]):
         def finish() -> None:
             self.on_input_changed()
             if self.problem is None and not (promote and self.saved.blocking):
-                self.answer(Tuning(self.tried, promote))
+                self.answer((self.tried, promote))
 
         self.after_typing(finish)
 
@@ -149,12 +142,11 @@ class TuneDialog(Dialog[Tuning]):
         self.repaint()
 
     def _with_limits_marked(self) -> Text:
-        text, line, done = self.tried.text, Text.assemble((f"@{self.tried.level}: ", self.palette.muted)), 0
-        for start, end in sorted(bound.span for bound in _rule(self.tried).thresholds):
-            line.append(safe(text[done:start]), self.palette.text + BOLD)
-            line.append(safe(text[start:end]), self.palette.warning + Style(bold=True, underline=True))
-            done = max(done, end)
-        return line.append(safe(text[done:]), self.palette.text + BOLD)
+        text, palette = self.tried.text, self.palette
+        line = Text(safe(text), palette.text + BOLD)
+        for bound in _rule(self.tried).thresholds:
+            line.stylize(palette.warning + Style(underline=True), *(len(safe(text[:end])) for end in bound.span))
+        return Text.assemble((f"@{self.tried.level}: ", palette.muted), line)
 
     def _effect(self) -> list[Text]:
         palette, replay = self.palette, self.replay

@@ -18,13 +18,12 @@ from ondatra_tui.presentation.charts.palette import BOLD
 from ondatra_tui.presentation.charts.series import Marker
 from ondatra_tui.presentation.status import ICONS, NOTED
 from ondatra_tui.text import safe
-from ondatra_tui.ui.actions import ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER
 from ondatra_tui.ui.dialogs.base import Dialog
 from ondatra_tui.ui.dialogs.checks import PromoteDialog, SuggestDialog, TuneDialog
 from ondatra_tui.ui.dialogs.sql import QueryField, SqlDialog
 from ondatra_tui.ui.formatting import labelled, with_key_hints
 from ondatra_tui.ui.panes.trend import TrendPane
-from ondatra_tui.ui.screens.base import ANYWHERE, GETTING_ABOUT, SQL_PROMPT
+from ondatra_tui.ui.screens.base import ANYWHERE, GETTING_ABOUT, ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER, SQL_PROMPT
 from ondatra_tui.ui.screens.incidents import Incidents
 from ondatra_tui.ui.screens.overview import PANES, Overview
 from ondatra_tui.ui.screens.warnings import Warnings

@@ -1,38 +1,22 @@
 """The two lists of the main screen: the models, and the selected one's checks below the reason why it is not ok."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from rich.cells import cell_len
 from rich.text import Text
 from textual.containers import Vertical
 
-from ondatra_tui.advice.replay import MIN_TO_PROMOTE, Readiness, Replay
+from ondatra_tui.advice.replay import MIN_TO_PROMOTE, Readiness
 from ondatra_tui.checks.check import Level
 from ondatra_tui.checks.evaluate import CheckResult
+from ondatra_tui.presentation import status
+from ondatra_tui.presentation.charts.canvas import fitted
 from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.charts.series import spark_of
-from ondatra_tui.presentation.status import (
-    BLOCKED,
-    NOTED,
-    PASSED,
-    check_icon,
-    measured,
-    model_icon,
-    status_icon,
-    what_happened,
-)
 from ondatra_tui.results import ModelResult, Remedy, Status
 from ondatra_tui.text import day_range, name_list, pluralize, safe
-from ondatra_tui.ui.formatting import (
-    cell,
-    explanation,
-    prose,
-    readiness_style,
-    short_name,
-    widest,
-    with_key_hints,
-    worst_check,
-)
+from ondatra_tui.ui.formatting import cell, explanation, prose, readiness_style, widest, with_key_hints, worst_check
 from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
 from ondatra_tui.ui.state.reads import RECENT_RUNS, Reads, Statuses
 from ondatra_tui.ui.widgets.bars import spinner
@@ -55,19 +39,29 @@ _LEAST_RUNS = 2
 def model_row(state: ProjectState, statuses: Statuses, longest: int, palette: Palette, key: str, width: int) -> Text:
     """Draw a model's status icon, its name, an icon if it has notes, and an icon for each of its latest runs."""
     entry, progress = state.entry(key), state.progress
-    mark = model_icon(entry.result)
+    mark = status.model_icon(entry.result)
     runs = max(_LEAST_RUNS, min(RECENT_RUNS, width - 3 - longest))
-    name = short_name(entry.name, width - 3 - runs)
-    noted = NOTED.drawn(palette) if entry.result and entry.result.notes else " "
-    recent = [status_icon(*run) for run in statuses.get(key, [])[-runs:]]
+    name = _short_name(entry.name, width - 3 - runs)
+    noted = status.NOTED.drawn(palette) if entry.result and entry.result.notes else " "
+    recent = [status.status_icon(*run) for run in statuses.get(key, [])[-runs:]]
     waits = progress is not None and key in state.pending
     return Text.assemble(
         (spinner(), palette.accent) if progress and key in progress.running else mark.drawn(palette),
-        (f" {name}", palette.muted if waits or mark is BLOCKED else ""),
+        (f" {name}", palette.muted if waits or mark is status.BLOCKED else ""),
         noted,
         " " * (width - 3 - cell_len(name) - len(recent)),
-        *(("·", palette.muted) if icon is PASSED else icon.drawn(palette) for icon in recent),
+        *(("·", palette.muted) if icon is status.PASSED else icon.drawn(palette) for icon in recent),
     )
+
+
+def _short_name(name: str, width: int) -> str:
+    """Fit a model's name in `width` cells, shortening the schema first since the table name tells models apart."""
+    name = safe(name)
+    schema, dot, table = name.partition(".")
+    if not dot or cell_len(name) <= width:
+        return fitted(name, width)
+    room = width - cell_len(table) - 1
+    return f"{fitted(schema, room)}.{table}" if room >= 2 else fitted(table, width)
 
 
 def about(state: ProjectState, entry: ModelRow, palette: Palette) -> list[Text]:
@@ -92,18 +86,13 @@ class Checks(Vertical):
         super().__init__(self.verdict, self.listing, classes="panel")
 
     def show(self, entry: ModelRow | None, reads: Reads, palette: Palette, rows: int) -> None:
-        results, key = entry.checks if entry else (), entry and entry.key
-        longest = widest((result.check.text for result in results), 200)
-        values = widest(map(measured, results), 19)
-
-        def row(result: CheckResult, width: int) -> Text:
-            return _check_row(result, reads.replay(key or "", result.check), longest, values, palette, width)
-
+        results, key = (entry.checks, entry.key) if entry else ((), "")
         empty = "No checks yet: `s` suggests some, `e` opens the file, and `?` lists the patterns." if entry else ""
         verdict = [*_verdict(entry.result, palette), *_roots(entry, reads, palette)] if entry else []
         self.verdict.show(*verdict)
         self.listing.styles.height = max(2, min(rows, len(results)) if verdict else rows)
-        self.listing.show(results, row, empty, check_ids(results))
+        widths = widest((result.check.text for result in results), 200), widest(map(status.measured, results), 19)
+        self.listing.show(results, partial(_check_row, reads, key, *widths, palette), empty, check_ids(results))
         worst = worst_check(results)
         self.listing.begin(key, lambda result: result is worst)
         set_border_titles(self, f"2 Checks · {safe(entry.name, 80)}" if entry else "2 Checks")
@@ -115,28 +104,28 @@ def check_ids(results: Sequence[CheckResult]) -> list[CheckId]:
 
 
 def _check_row(
-    result: CheckResult, past: Replay | None, longest: int, value_width: int, palette: Palette, width: int
+    reads: Reads, key: str, longest: int, value_width: int, palette: Palette, result: CheckResult, width: int
 ) -> Text:
     """Draw a check's row. The sparkline gets the width that the text leaves."""
-    check, mark, roomy = result.check, check_icon(result), width >= _ROOMY
+    check, mark, roomy = result.check, status.check_icon(result), width >= _ROOMY
     level = f"{check.level:<10}" if roomy else f"{_SHORT_LEVELS[check.level]:<5}"
     readiness_width = 10 if roomy else 6
     room = width - len(level) - value_width - readiness_width - 6
     spark_width = max(10 if roomy else 5, min(30, room - longest - 1))
-    readiness = Text()
+    past, readiness = reads.replay(key, check), Text()
     if past and not check.blocking:
         count, word = len(past.observations), cell(past.record.readiness, readiness_width)
         if not roomy and past.record.readiness is Readiness.COLLECTING and count < MIN_TO_PROMOTE:
             word = f"{count}/{MIN_TO_PROMOTE}"
         readiness = Text(word, readiness_style(past.record.readiness, palette))
-    value = cell(measured(result), value_width, right=True)
+    value = cell(status.measured(result), value_width, right=True)
     return Text.assemble(
         mark.drawn(palette),
         (f" {level} ", palette.muted),
         cell(check.text, room - spark_width),
         " ",
         spark_of(past, spark_width, palette) if past else " " * spark_width,
-        (f" {value} ", palette.text if mark is PASSED else mark.style(palette)),
+        (f" {value} ", palette.text if mark is status.PASSED else mark.style(palette)),
         readiness,
     )
 
@@ -154,11 +143,11 @@ def _verdict(result: ModelResult | None, palette: Palette) -> list[Text]:
     """Describe what happened, the remedies and the cause. A model that is simply ok gets no text."""
     if result is None:
         return []
-    notes = [Text.assemble(NOTED.drawn(palette), " ", prose(note.text)) for note in result.notes]
+    notes = [Text.assemble(status.NOTED.drawn(palette), " ", prose(note.text)) for note in result.notes]
     if result.status is Status.OK:
         return notes
-    mark = model_icon(result)
-    head = Text(f"{mark.glyph} {safe(what_happened(result))}", mark.style(palette) + BOLD)
+    mark = status.model_icon(result)
+    head = Text(f"{mark.glyph} {safe(status.what_happened(result))}", mark.style(palette) + BOLD)
     ways = [_REMEDIES[remedy] for remedy in result.remedies]
     ways += ["`A` accepts it once"] if acceptable(result) else []
     if list(result.remedies) == [Remedy.FORWARD_ONLY]:  # no stored row is at stake, as when quarantined ones would load

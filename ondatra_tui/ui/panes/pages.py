@@ -9,25 +9,16 @@ from rich.syntax import Syntax
 from rich.text import Text
 from textual.geometry import Region, Size
 
+from ondatra_tui.presentation import status
 from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.diff import example_rows, findings, row_counts, summary
-from ondatra_tui.presentation.status import (
-    FAILED,
-    WARNED,
-    StatusIcon,
-    check_icon,
-    model_icon,
-    row_change,
-    status_icon,
-    what_happened,
-)
 from ondatra_tui.project.graph import Edges
 from ondatra_tui.results import ModelResult, NoteKind, RowSet, RunEntry, Status
 from ondatra_tui.text import format_value, pluralize, safe, sanitized
 from ondatra_tui.ui.formatting import cell, prose, widest, with_key_hints
 from ondatra_tui.ui.panes.tabs import Pane, PaneContext
-from ondatra_tui.ui.state.changes import Changes
 from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
+from ondatra_tui.ui.state.reads import Changes
 from ondatra_tui.ui.widgets.bars import duration
 from ondatra_tui.ui.widgets.lines import TextView
 
@@ -67,9 +58,9 @@ class ChangesPane(TextPane):
 
 
 def _change_lines(key: str, changes: Changes, palette: Palette) -> Iterator[Text]:
-    models, notes = changes.diff
+    against, (models, notes) = changes
     own = next((diff for diff in models if diff.key == key), None)
-    yield Text(f"Against {changes.against}", palette.muted)
+    yield Text(f"Against {against}", palette.muted)
     yield from (Text(safe(note), palette.warning) for note in notes)
     if own:
         yield Text.assemble((row_counts(own.table), BOLD), (f" · {safe(summary(own))}", palette.muted))
@@ -114,21 +105,20 @@ class RunsPane(TextPane):
 
 
 def _result(run: RunEntry) -> str:
-    return " · ".join([_what_happened(run), *(note.text for note in run.result.notes)])
-
-
-def _what_happened(run: RunEntry) -> str:
     result = run.result
     if result.status is Status.OK:
-        did = row_change(result.changes) if result.written and result.changes else "no write"
-        return f"{did}, warned" if run.warned else did
-    if result.status is Status.BLOCKED:
-        return result.message or result.status
-    return f"{'rolled back' if result.status is Status.FAILED and result.changes else result.status}: {result.message}"
+        did = status.row_change(result.changes) if result.written and result.changes else "no write"
+        did += ", warned" if run.warned else ""
+    elif result.status is Status.BLOCKED:
+        did = status.what_happened(result)
+    else:
+        state = "rolled back" if result.status is Status.FAILED and result.changes else result.status
+        did = f"{state}: {result.message}"
+    return " · ".join([did, *(note.text for note in result.notes)])
 
 
 def _run_line(run: RunEntry, palette: Palette) -> Text:
-    mark = status_icon(run.result.status, run.warned)
+    mark = status.status_icon(run.result.status, run.warned)
     return Text.assemble(
         mark.drawn(palette),
         (f" {run.run:>4}  {run.at.astimezone():%b %d %H:%M} ", palette.muted),
@@ -181,13 +171,13 @@ def fault_line(result: ModelResult | None) -> int | None:
     return result.line if result and result.status is Status.ERROR else None
 
 
-def _faults(entry: ModelRow) -> dict[int, tuple[StatusIcon, str]]:
-    icons = ((check, check_icon(check)) for check in entry.checks)
-    troubled = ((ran, icon) for ran, icon in icons if icon in {FAILED, WARNED})
+def _faults(entry: ModelRow) -> dict[int, tuple[status.StatusIcon, str]]:
+    icons = ((check, status.check_icon(check)) for check in entry.checks)
+    troubled = ((ran, icon) for ran, icon in icons if icon in {status.FAILED, status.WARNED})
     faults = {ran.check.line: (icon, ran.message or "") for ran, icon in troubled if ran.check.line}
     if entry.result and (line := fault_line(entry.result)):
         cause = (entry.result.message or "").removeprefix(f"{entry.result.path}:{line}: ")
-        faults.setdefault(line, (FAILED, cause))
+        faults.setdefault(line, (status.FAILED, cause))
     return faults
 
 
@@ -237,14 +227,14 @@ def tree(edges: Edges, root: str) -> Iterator[tuple[str, str, bool]]:
 
 def _branch_line(state: ProjectState, palette: Palette, guides: str, key: str, repeated: bool) -> Text:
     entry = state.entry(key)
-    icon, result = model_icon(entry.result), entry.result
+    icon, result = status.model_icon(entry.result), entry.result
     line = Text.assemble((guides, palette.axis), icon.drawn(palette), f" {safe(entry.name)}  ")
     if repeated:
         line.append("see above", palette.muted)
     elif broken := _break_note(result):
         line.append(safe(broken), palette.bad)
     else:
-        line.append(safe(what_happened(result)) if result else "not run yet", palette.muted)
+        line.append(safe(status.what_happened(result)) if result else "not run yet", palette.muted)
     return line
 
 

@@ -79,9 +79,11 @@ class TrendPane(Pane):
             self.chart.move_to(None)
         problem = controller.reads.replays(entry.key).problem
         self.heading.show(*_heading(entry.result, result, palette), wrap=result.verdict is Verdict.ERROR)
-        self.footing.show(
-            _footing(result, past, palette) if past else Text(safe(problem or " "), palette.warning), wrap=False
-        )
+        if past and result.check.blocking:  # readiness is about warnings
+            self.footing.show(Text(past.record.tally, palette.muted), wrap=False)
+        else:
+            footing = readiness_line(past.record, palette) if past else Text(safe(problem or " "), palette.warning)
+            self.footing.show(footing, wrap=False)
         if self.group_list.display:
             self._chart_group()
         elif past:
@@ -131,11 +133,6 @@ def _heading(model_result: ModelResult | None, result: CheckResult, palette: Pal
         yield Text.assemble(("↳ ", mark.style(palette)), (safe(cause), palette.text))
 
 
-def _footing(result: CheckResult, past: Replay, palette: Palette) -> Text:
-    """Readiness is about warnings, so another check gets only its tally."""
-    return Text(past.record.tally, palette.muted) if result.check.blocking else readiness_line(past.record, palette)
-
-
 class RankedGroups:
     """A check's groups, worst first. The last run's values replace the table's, as they may be of rejected rows."""
 
@@ -180,7 +177,6 @@ class GroupList(VirtualList[Member], can_focus=False):
     groups: RankedGroups | None = None
     problem: str | None = None
     """Why the groups have no past to chart, if they have none yet."""
-    _topic: object = None
     _seen: object = None
     _committed: MemberSeries | None = None
 
@@ -195,7 +191,7 @@ class GroupList(VirtualList[Member], can_focus=False):
         if before == self._seen:
             return
         same_check, self._topic = self._topic == (entry.key, rule.metric), (entry.key, rule.metric)
-        picked = same_check and self.groups and self.chosen not in self.groups.members[:1]
+        picked = same_check and self.cursor > 0
         if measured.value is not None or not same_check:  # the last series stay up while new ones are measured
             self._committed = measured.value
         self.problem = (measured.problem or "Measuring…") if self._committed is None else None

@@ -1,6 +1,7 @@
 """The base of the main, Warnings and Incidents screens: the bars, the filter, and the keys that act on a selection."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import ClassVar, Generic, TypeVar
 
 from rich.text import Text
@@ -14,8 +15,7 @@ from ondatra_tui.errors import RefusedError
 from ondatra_tui.project.selection import select_as_typed
 from ondatra_tui.results import Remedy
 from ondatra_tui.text import safe
-from ondatra_tui.ui.actions import ACTIONS, NOT_WHEN_READ_ONLY, ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER
-from ondatra_tui.ui.actions.context import ActionContext, Selection
+from ondatra_tui.ui.actions import Actions, Selection
 from ondatra_tui.ui.dialogs.base import Field, View
 from ondatra_tui.ui.formatting import prose
 from ondatra_tui.ui.panes.pages import break_lines
@@ -26,10 +26,50 @@ from ondatra_tui.ui.widgets.lines import Paragraphs, VirtualList
 from ondatra_tui.workspace.actions.history import acceptable
 
 T = TypeVar("T")
+Action = Callable[[Actions], Awaitable[None]]
 
 _COPY_AGE_SECONDS = 30
 NOTHING_MATCHES = "Nothing matches: `esc` shows all."
+_ACTIONS: dict[str, Action] = {}  # by their names in the key bar
 
+
+def _bind(key: str, name: str, action: Action, tooltip: str) -> Binding:
+    _ACTIONS[name] = action
+    return Binding(key, f"do('{name}')", name, tooltip=tooltip)
+
+
+ON_A_CHECK = [
+    _bind("t", "tune", Actions.tune, "tune the check's threshold against its history"),
+    _bind("P", "promote", Actions.promote, "promote the warning to an audit or a constraint"),
+    _bind("D", "demote", Actions.demote, "demote the check to a warning"),
+    _bind("x", "incident", Actions.mark_day, "call the day under the cursor a real incident, or not"),
+    _bind("e", "edit", Actions.open_editor, "open $EDITOR at the check, or at the error"),
+    _bind("z", "undo", Actions.undo, "undo the last edit or verdict"),
+]
+ON_A_MODEL = [
+    _bind("r", "run", Actions.run, "run the model again"),
+    _bind("R", "run all", Actions.run_all, "run every model again"),
+    _bind("b", "backtest", Actions.backtest, "backtest: reconstruct the past of the model's checks"),
+    _bind("B", "backtest by", partial(Actions.backtest, ask=True), "backtest with another column, step or length"),
+    _bind("s", "suggest", Actions.suggest, "suggest warnings for the model"),
+    _bind("A", "accept", Actions.accept, "accept: commit this write despite its failing audits"),
+    _bind("F", "full refresh", Actions.full_refresh, "full refresh: discard the stored rows and rebuild"),
+    _bind("O", "forward only", Actions.forward_only, "forward only: keep the rows, and use the new logic"),
+    _bind("X", "discard", Actions.discard, "discard: confirm a held load that loses rows"),
+    _bind("T", "restate", Actions.restate, "restate the window or incident, here and downstream"),
+]
+ON_AN_INCIDENT = [
+    _bind("x", "real", partial(Actions.give_verdict, real=True), "say that it was real, or take that back"),
+    _bind("a", "false alarm", partial(Actions.give_verdict, real=False), "call it a false alarm, or take that back"),
+    _bind("N", "note", Actions.note, "write down what happened"),
+]
+ON_THE_WATCHER = [
+    _bind("p", "resume", Actions.pause, "pause watching, or go on"),
+    _bind("c", "cancel", Actions.cancel, "cancel the work under way"),
+    _bind("W", "publish", Actions.publish, "dbt: build the edits, and publish them if they pass"),
+    _bind("C", "copy afresh", Actions.copy_afresh, "with --from: copy production afresh"),
+]
+_NOT_WHEN_READ_ONLY = _ACTIONS.keys() - {"resume", "cancel"}
 ANYWHERE = [
     Binding("ctrl+p", "command_palette", "commands", priority=True, tooltip="command palette: actions, models, themes"),
     Binding("ctrl+c,ctrl+q", "quit", "quit, from a dialog too", priority=True),
@@ -116,7 +156,7 @@ class BaseScreen(View[None], Generic[T]):
     def paint_keys(self) -> None:
         names, highlighted = (["keep the filter", "back"], []) if self.focused is self.search else self.offers()
         if self.controller.workspace.read_only:
-            names = [name for name in names if name not in NOT_WHEN_READ_ONLY]
+            names = [name for name in names if name not in _NOT_WHEN_READ_ONLY]
         self.keybar.offer(names, ["help", "quit"], highlighted)
 
     def matcher(self) -> Callable[..., bool]:
@@ -156,8 +196,7 @@ class BaseScreen(View[None], Generic[T]):
     def on_mount(self) -> None:
         self.focus_list()
         if self.controller.workspace.production:  # no event says that the copy has aged, or is out of date
-            self.set_interval(_COPY_AGE_SECONDS, self.top.refresh)
-            self.set_interval(_COPY_AGE_SECONDS, self.paint_keys)
+            self.set_interval(_COPY_AGE_SECONDS, self.repaint)
 
     def on_screen_resume(self) -> None:
         self.repaint()
@@ -180,10 +219,10 @@ class BaseScreen(View[None], Generic[T]):
         self.focus_list()
 
     def action_do(self, name: str) -> None:
-        if self.controller.workspace.read_only and name in NOT_WHEN_READ_ONLY:
+        if self.controller.workspace.read_only and name in _NOT_WHEN_READ_ONLY:
             raise RefusedError("Read-only: nothing is run or edited from here")
-        context = ActionContext(self.app, self.controller, self.selection)
-        self.app.run_worker(self.controller.attempt(ACTIONS[name](context)))
+        actions = Actions(self.app, self.controller, self.selection)
+        self.app.run_worker(self.controller.attempt(_ACTIONS[name](actions)))
 
     def action_filter(self) -> None:
         self.search.display = True

@@ -13,10 +13,9 @@ from ondatra_tui.history.incidents import Failure, Incident
 from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.incidents import failure_icon, incident_icon, reach, state_of
 from ondatra_tui.text import day_range, safe
-from ondatra_tui.ui.actions import ON_AN_INCIDENT
-from ondatra_tui.ui.actions.context import Selection
+from ondatra_tui.ui.actions import Selection
 from ondatra_tui.ui.formatting import cell, readiness_line, widest
-from ondatra_tui.ui.screens.base import NOTHING_MATCHES, BaseScreen
+from ondatra_tui.ui.screens.base import NOTHING_MATCHES, ON_AN_INCIDENT, BaseScreen
 from ondatra_tui.ui.state.controller import DashboardController
 from ondatra_tui.ui.widgets.charts import PassiveTrendChart
 from ondatra_tui.ui.widgets.lines import Paragraphs, VirtualList, set_border_titles

@@ -11,7 +11,7 @@ from textual.timer import Timer
 
 from ondatra_tui.checks.check import Check
 from ondatra_tui.results import Status
-from ondatra_tui.ui.actions.context import Selection
+from ondatra_tui.ui.actions import Selection
 from ondatra_tui.ui.formatting import worst_check
 from ondatra_tui.ui.panes.drift import DriftPane
 from ondatra_tui.ui.panes.lists import Checks, about, model_row

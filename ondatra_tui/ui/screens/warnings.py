@@ -14,7 +14,7 @@ from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.presentation.charts.series import spark_of
 from ondatra_tui.presentation.status import WARNED, check_icon
 from ondatra_tui.text import safe
-from ondatra_tui.ui.actions.context import Selection
+from ondatra_tui.ui.actions import Selection
 from ondatra_tui.ui.formatting import cell, readiness_style, widest, with_key_hints
 from ondatra_tui.ui.panes.lists import CheckId, check_ids
 from ondatra_tui.ui.panes.tabs import PaneContext

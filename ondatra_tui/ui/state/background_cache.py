@@ -1,20 +1,14 @@
-"""Caches that load slow values in the background, so that the screen never waits for one."""
+"""A cache that loads slow values in the background, so that the screen never waits for one."""
 
 import math
 import threading
 import time
 from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass, field
-from functools import partial
 from queue import LifoQueue
 from typing import Generic, TypeVar
 
 from ondatra_tui.errors import Cancelled, InputError, RefusedError, as_user_error
-from ondatra_tui.project.project import Project
-from ondatra_tui.ui.state.project_state import ProjectState
-from ondatra_tui.workspace.events import Event
-from ondatra_tui.workspace.task import Task
-from ondatra_tui.workspace.workspace import Workspace
 
 V = TypeVar("V")
 
@@ -86,33 +80,3 @@ class BackgroundCache(Generic[V]):
 
     def close(self) -> None:
         self._requests.put(None)
-
-
-class DatabaseCache(BackgroundCache[V]):
-    """A cache of what is read from the database. A load gives way to a run, and to a request for another key."""
-
-    def __init__(self, workspace: Workspace, state: ProjectState, arrived: Callable[[], None], max_size: int) -> None:
-        super().__init__(arrived, max_size)
-        self._workspace, self._state = workspace, state
-        self._wanted: Hashable = None
-
-    def request(self, key: Hashable, load: Callable[[Task], V]) -> Cached[V]:
-        def give_way(_: Event | None = None) -> None:
-            if self._wanted != key or self._state.pending:
-                raise Cancelled
-
-        def read(project: Project) -> V:
-            give_way()
-            return load(Task(self._workspace, project, give_way, self._state.trial_options, wait=0))
-
-        self._wanted = key
-        if self._state.pending or not self._state.project:
-            return self._kept.get(key, Cached())
-        return self.get(key, partial(read, self._state.project))
-
-    def cancel(self) -> None:
-        self._wanted = None
-
-    def close(self) -> None:
-        self.cancel()
-        super().close()

@@ -13,10 +13,8 @@ from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import Cancelled, RefusedError, UserError, as_user_error
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Progress
-from ondatra_tui.ui.state.background_cache import BackgroundCache
-from ondatra_tui.ui.state.changes import ChangesCache
 from ondatra_tui.ui.state.project_state import LastResultsLoaded, Priority, ProjectState
-from ondatra_tui.ui.state.reads import Reads
+from ondatra_tui.ui.state.reads import ChangesCache, Reads
 from ondatra_tui.workspace.actions.history import last_results
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Started, Waiting
 from ondatra_tui.workspace.notifier import Notifier
@@ -51,8 +49,7 @@ class DashboardController:
         self.state = ProjectState()
         self.reads = Reads(workspace, self.state, wake)
         self.changes = ChangesCache(workspace, self.state, wake)
-        parts = *vars(self.reads).values(), *vars(self.changes).values()
-        self.caches = [part for part in parts if isinstance(part, BackgroundCache)]
+        self.caches = [*self.reads.caches, *self.changes.caches]
         watcher = ReadOnlyWatcher if workspace.read_only else partial(Watcher, every=every, notifier=notifier)
         self.watcher = watcher(workspace, self._on_event)
         self.status_message: StatusMessage | None = None

@@ -17,7 +17,7 @@ from ondatra_tui.presentation.charts.canvas import fitted
 from ondatra_tui.presentation.charts.palette import BOLD, Palette
 from ondatra_tui.presentation.status import ICONS, model_icon, what_happened
 from ondatra_tui.project.model import place_of
-from ondatra_tui.results import Progress, Status
+from ondatra_tui.results import Status
 from ondatra_tui.text import pluralize, safe
 from ondatra_tui.ui.formatting import worst_check
 from ondatra_tui.ui.state.controller import DashboardController
@@ -32,12 +32,6 @@ _METER = 12
 def spinner() -> str:
     """Return the spinner's frame. It advances on progress events, so no timer runs while idle."""
     return _SPINNER[int(time.monotonic() * 10) % len(_SPINNER)]
-
-
-def meter(progress: Progress, palette: Palette) -> Text:
-    full = round(progress.fraction * _METER)
-    bar = ("━" * full, palette.accent), ("─" * (_METER - full), palette.axis)
-    return Text.assemble((f"{spinner()} ", palette.accent), *bar, f" {progress.fraction:4.0%}")
 
 
 class TopBar(Widget):
@@ -84,7 +78,9 @@ class TopBar(Widget):
             return Text(fitted(f"{spinner()} waiting: {safe(state.waiting)}", room), palette.warning)
         if progress := job or state.progress:
             what = progress.what if job else f"{progress.done:,} of {progress.total:,} {progress.what}"
-            return Text.assemble(fitted(safe(what), room - _METER - 8), " ", meter(progress, palette))
+            full, what = round(progress.fraction * _METER), fitted(safe(what), room - _METER - 8)
+            meter = (f" {spinner()} {'━' * full}", palette.accent), ("─" * (_METER - full), palette.axis)
+            return Text.assemble(what, *meter, f" {progress.fraction:4.0%}")
         mode = "read-only" if self.controller.workspace.read_only else "watching"
         activity = (mode, palette.good) if state.project else ("loading", palette.muted)
         line = Text.assemble(("paused", palette.warning + BOLD) if self.controller.watcher.paused else activity)

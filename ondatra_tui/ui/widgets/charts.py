@@ -16,7 +16,7 @@ from ondatra_tui.advice.replay import Replay
 from ondatra_tui.presentation.charts.canvas import fitted
 from ondatra_tui.presentation.charts.palette import Palette
 from ondatra_tui.presentation.charts.series import Series
-from ondatra_tui.presentation.charts.trend import Drawing, draw_trend
+from ondatra_tui.presentation.charts.trend import Trend
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.ui.themes import palette_of
 from ondatra_tui.ui.widgets.lines import strip_of
@@ -73,7 +73,7 @@ class TrendChart(Chart, can_focus=True):
     series: Series | None = None
     cursor: int | None = None
     """The index of the point under the cursor. With None the chart reads out its latest point."""
-    _drawing: Drawing | None = None
+    _drawing: Trend | None = None
 
     def plot(self, replay: Replay | None, empty: str = "No measurements yet") -> None:
         """Chart a history, or say `empty` if it has no points. The cursor stays at its time, if it can."""
@@ -118,7 +118,8 @@ class TrendChart(Chart, can_focus=True):
             self.move_to(max(timeline.columns[timeline.column(nearest)], key=lambda index: len(series.marks(index))))
 
     def _draw(self, series: Series, width: int, height: int, palette: Palette) -> list[Text]:
-        self._drawing = draw_trend(series, width, height, palette, self.cursor, self._drawing and self._drawing.scale)
+        keep = self._drawing.scale if self._drawing else None
+        self._drawing = Trend(series, (width, height), palette, self.cursor, keep)
         return self._drawing.lines
 
 

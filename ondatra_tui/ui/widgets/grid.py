@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from rich.style import Style
 from rich.text import Text
@@ -27,17 +27,21 @@ _LONGEST_VALUE = 20_000  # wrapping more would hold up the screen
 NO_ROWS = RowSet((), ())
 
 
-class _Column(NamedTuple):
-    """The layout of one column of rows."""
+class _Column:
+    """The layout of a column. Numbers align on their decimal points, unless that would need too many trailing zeros."""
 
-    name: str
-    position: int
-    width: int
-    numeric: bool
-    decimals: int
+    def __init__(self, page: RowSet, name: str, longest: int) -> None:
+        self.name, self.position = name, page.columns.index(name)
+        values = [row[self.position] for row in page.rows]
+        most = max((len(repr(value).partition(".")[2]) for value in values if isinstance(value, float)), default=0)
+        self._decimals = most if most <= _ALIGNED_DECIMALS else 0
+        self._numeric = any(type(value) in {int, float} for value in values)
+        elsewhere = longest and max(len("NULL"), longest + max(0, self._decimals - 1))
+        here = widest([name, *(_spelled(value, self._decimals) for value in values)], _WIDEST)
+        self.width = max(here, min(elsewhere, _WIDEST))
 
     def cell(self, value: object) -> str:
-        return cell(_spelled(value, self.decimals), self.width, right=self.numeric)
+        return cell(_spelled(value, self._decimals), self.width, right=self._numeric)
 
 
 class RowGrid(CursorView):
@@ -61,7 +65,7 @@ class RowGrid(CursorView):
         else:
             first, count, longest = rows, len(rows.rows), {}
         names = dict.fromkeys([*(name for name in marked if name in first.columns), *first.columns])
-        columns = [_column(first, name, longest.get(name, 0) if count > len(first.rows) else 0) for name in names]
+        columns = [_Column(first, name, longest.get(name, 0) if count > len(first.rows) else 0) for name in names]
 
         def line(values: Sequence[object], emphasis: Style | None = None) -> Text:
             def style(column: _Column) -> Style:
@@ -129,17 +133,6 @@ def _record(rows: RowSet | RowPages, index: int) -> dict[str, str | None]:
     texts = (None if value is None else _spelled(value, 0) for value in rows.rows[index])
     marked = (f"{text}…" if text and len(text) == CELL_CHARACTERS else text for text in texts)  # an excerpt cuts there
     return dict(zip(rows.columns, marked, strict=True))
-
-
-def _column(page: RowSet, name: str, longest: int) -> _Column:
-    """Lay out a column. Numbers align on their decimal points, unless that would need too many trailing zeros."""
-    position = page.columns.index(name)
-    values = [row[position] for row in page.rows]
-    most = max((len(repr(value).partition(".")[2]) for value in values if isinstance(value, float)), default=0)
-    decimals = most if most <= _ALIGNED_DECIMALS else 0
-    elsewhere = longest and max(len("NULL"), longest + max(0, decimals - 1))
-    width = max(widest([name, *(_spelled(value, decimals) for value in values)], _WIDEST), min(elsewhere, _WIDEST))
-    return _Column(name, position, width, any(type(value) in {int, float} for value in values), decimals)
 
 
 def _spelled(value: object, decimals: int) -> str:

@@ -10,7 +10,7 @@ from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.presentation.charts.palette import MONO
 from ondatra_tui.presentation.charts.series import Series
-from ondatra_tui.presentation.charts.trend import draw_trend
+from ondatra_tui.presentation.charts.trend import Trend
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.text import Unit
 
@@ -23,7 +23,7 @@ POINTS = [
 
 def drawn(limit):
     replay = Replay(parse_rule(f"mean(x) {limit} OVER LAST 1d OF day"), POINTS)
-    return draw_trend(Series(replay), 60, 30, MONO)
+    return Trend(Series(replay), (60, 30), MONO)
 
 
 def shaded(drawing, column):

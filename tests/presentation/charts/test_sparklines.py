@@ -3,12 +3,19 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ondatra_tui.advice.replay import Replay
+from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.presentation.charts.palette import ANSI, MONO
-from ondatra_tui.presentation.charts.series import sparkline
+from ondatra_tui.presentation.charts.series import spark_of
+from tests.presentation.charts.test_trend import daily
+
+
+def sparkline(values, width, palette=MONO, below=10**9):
+    return spark_of(Replay(parse_rule(f"max(x) < {below}"), daily(values)), width, palette)
 
 
 def levels(values, **kwargs):
-    return ["▁▂▃▄▅▆▇█".index(bar) for bar in sparkline(values, len(values), MONO, **kwargs).plain]
+    return ["▁▂▃▄▅▆▇█".index(bar) for bar in sparkline(values, len(values), **kwargs).plain]
 
 
 def test_noise_stays_nearly_flat():
@@ -22,19 +29,19 @@ def test_drift_uses_the_whole_height():
 
 
 def test_a_threshold_sets_the_height_that_counts():
-    assert max(levels([1, 2, 3, 4], thresholds=[12])) <= 2
+    assert max(levels([1, 2, 3, 4], below=12)) <= 2
 
 
 def test_the_newest_values_are_on_the_right_with_breaches_readable_without_colour():
-    assert sparkline([0, None, 0], 5, MONO, [False, False, True]).plain == "  ▁·!"
-    assert sparkline([9, 0, 0], 2, MONO, [True, False, False]).plain == "▁▁"
+    assert sparkline([0, 0, 9], 5, below=5).plain == "  ▁▁!"
+    assert sparkline([9, 0, 0], 2, below=5).plain == "▁▁"
 
 
 def test_in_colour_a_breach_keeps_its_height():
-    line = sparkline([0, 0, 0, 0, 9], 5, ANSI, [False] * 4 + [True])
+    line = sparkline([0, 0, 0, 0, 9], 5, ANSI, below=5)
     assert (line.plain[-1], line.spans[-1].style) == ("█", ANSI.breach)
 
 
-@given(st.lists(st.none() | st.floats(), max_size=20), st.integers(0, 12), st.lists(st.floats(), max_size=2))
-def test_any_values_fill_the_width(values, width, thresholds):
-    assert sparkline(values, width, ANSI, thresholds=thresholds).cell_len == width
+@given(st.lists(st.none() | st.floats(), max_size=20), st.integers(0, 12), st.integers())
+def test_any_values_fill_the_width(values, width, below):
+    assert sparkline(values, width, ANSI, below).cell_len == width

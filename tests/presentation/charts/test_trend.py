@@ -14,7 +14,7 @@ from ondatra_tui.checks.syntax.grammar import parse_rule
 from ondatra_tui.presentation.charts.axes import drawable
 from ondatra_tui.presentation.charts.palette import ANSI, MONO
 from ondatra_tui.presentation.charts.series import Series
-from ondatra_tui.presentation.charts.trend import draw_trend
+from ondatra_tui.presentation.charts.trend import Trend
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.text import Unit
 
@@ -41,7 +41,7 @@ def wave(count):
 
 
 def drawn(points, *args, size=(100, 16), unit=Unit.NUMBER, cursor=None):
-    return [line.plain for line in draw_trend(series_of(points, *args, unit=unit), *size, MONO, cursor).lines]
+    return [line.plain for line in Trend(series_of(points, *args, unit=unit), size, MONO, cursor).lines]
 
 
 def plotted(lines):
@@ -122,7 +122,7 @@ def test_many_saves_do_not_turn_the_days_before_them_into_pauses():
 
 def test_a_pause_of_years_is_cut_out():
     series = series_of([*daily(wave(60)), point(START.replace(year=2040), 100)])
-    drawing = draw_trend(series, 100, 16, MONO)
+    drawing = Trend(series, (100, 16), MONO)
     assert drawing.timeline.column(59) > 80
     assert "≈" in drawing.lines[-3].plain
 
@@ -134,16 +134,16 @@ def test_both_sides_of_a_pause_are_dated_at_every_width():
 
 def test_the_axis_holds_still_while_a_threshold_moves_within_it():
     points = daily(wave(60))
-    scale = draw_trend(series_of(points, [130]), 100, 16, MONO).scale
+    scale = Trend(series_of(points, [130]), (100, 16), MONO).scale
     for limit in range(130, 95, -1):
-        assert draw_trend(series_of(points, [limit]), 100, 16, MONO, keep=scale).scale == scale
-    assert draw_trend(series_of(points, [200]), 100, 16, MONO, keep=scale).scale != scale
+        assert Trend(series_of(points, [limit]), (100, 16), MONO, keep=scale).scale == scale
+    assert Trend(series_of(points, [200]), (100, 16), MONO, keep=scale).scale != scale
 
 
 @pytest.mark.parametrize("label", ["[/red]", "\x1b[31m", "漢字" * 40, "👩‍👩‍👧" * 40, "a\u200d", "a\nb", "x" * 10_000])
 def test_a_groups_name_is_only_text(label):
     grouped = daily([1])[0]._replace(measurement=Measurement(1, group=(("g", label),)))
-    lines = draw_trend(series_of([grouped], [95, 96]), 44, 7, ANSI).lines
+    lines = Trend(series_of([grouped], [95, 96]), (44, 7), ANSI).lines
     assert max(line.cell_len for line in lines) == 44
     assert not re.search("[\x1b\n]", "".join(line.plain for line in lines))
 
@@ -162,7 +162,7 @@ def test_any_history_fills_its_height(rows, limits, unit, width, height):
     rows.sort(key=lambda row: row[0])
     points = [point(START + timedelta(seconds=at), value, edit=edit) for at, value, edit, _ in rows]
     series = series_of(points, filter(None, map(drawable, limits)), [row[3] for row in rows], unit)
-    assert height - 1 <= len(draw_trend(series, width, height, ANSI, 0).lines) <= height
+    assert height - 1 <= len(Trend(series, (width, height), ANSI, 0).lines) <= height
 
 
 def test_the_renderers_do_not_import_textual():
