@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path, PurePath
 from threading import Lock
 from urllib.parse import quote
@@ -31,28 +31,22 @@ class History:
         self.path = path
 
     def refuse_if_newer(self) -> None:
-        try:
+        with suppress(sqlite3.Error, OSError):  # the error is reported when the history is actually used
             if self.path.exists():
                 with closing(sqlite3.connect(self.path, timeout=0)) as connection:
                     self._format(connection)
-        except (sqlite3.Error, OSError):
-            pass  # the error is reported when the history is actually used
 
     def create_if_missing(self) -> None:
         with suppress(UnavailableError, sqlite3.Error, OSError):  # the error is reported when the history is used
             if not self.path.exists():
                 self._connect().close()
 
-    @contextmanager
-    def reading(self) -> Iterator[HistoryConnection]:
-        with self._transaction("BEGIN") as connection:
-            yield connection
+    def reading(self) -> AbstractContextManager[HistoryConnection]:
+        return self._transaction("BEGIN")
 
-    @contextmanager
-    def writing(self) -> Iterator[HistoryConnection]:
+    def writing(self) -> AbstractContextManager[HistoryConnection]:
         # A deferred transaction that reads and then writes fails at once if another has committed in between.
-        with self._transaction("BEGIN IMMEDIATE") as connection:
-            yield connection
+        return self._transaction("BEGIN IMMEDIATE")
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[HistoryConnection]:

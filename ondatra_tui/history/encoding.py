@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from ondatra_tui.checks.check import Number, Rule, Value
+from ondatra_tui.checks.check import Number, Rule
 from ondatra_tui.checks.measurement import Measurement, from_plain, to_plain
 from ondatra_tui.checks.observation import extremes, furthest_out
 from ondatra_tui.hashing import digest
@@ -93,14 +93,9 @@ def measurements_of(row: sqlite3.Row) -> tuple[Measurement, ...]:
     number, text, type_, base, note, readings = row[:6]
     if readings:
         return tuple(map(from_plain, json.loads(readings)))
-    return (Measurement(_value(number, text, type_), _number(base), None, note or "", temporal=type_ == "time"),)
+    value = _number(number) if text is None else Decimal(text) if type_ == "exact" else text
+    return (Measurement(value, _number(base), None, note or "", temporal=type_ == "time"),)
 
 
 def _number(value: float | None) -> Number | None:
     return int(value) if value is not None and value.is_integer() and abs(value) < 2**53 else value
-
-
-def _value(number: float | None, text: str | None, type_: str | None) -> Value | None:
-    if text is None:
-        return _number(number)
-    return Decimal(text) if type_ == "exact" else text

@@ -10,7 +10,6 @@ import sqlite3
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
-from functools import lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -154,7 +153,6 @@ class RecordReader:
         return ids
 
 
-@lru_cache(maxsize=1024)
 def _rule_digest(rule: Rule) -> str:
     """Hash all that decides a verdict on a series' point, which includes the release that judged it."""
     limits = [(op, limit) for op, limit, _ in rule.thresholds]

@@ -47,8 +47,8 @@ class Part(NamedTuple):
     def select(self, read: str) -> str:
         converted = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in self.replace.items())
         exclude = f" EXCLUDE ({', '.join(map(identifier, self.exclude))})" if self.exclude else ""
-        replace, where = converted and f" REPLACE ({converted})", self.where and f" WHERE {self.where}"
-        return f"SELECT *{exclude}{replace} FROM {read}{where}"
+        changed, where = converted and f" REPLACE ({converted})", self.where and f" WHERE {self.where}"
+        return f"SELECT *{exclude}{changed} FROM {read}{where}"
 
 
 @dataclass(eq=False, repr=False)
@@ -139,11 +139,11 @@ class Reading(ABC):
     def refusal(self, shape: Shape, name: str, form: str, problem: str, option: str) -> InputError:
         """Make the error that names a file, a column, a value of this form, and the option that settles the matter."""
         path = shape.forms[form]
-        examples = self.examples
-        if (path, name, form) not in examples:  # the cache holds no values
-            list((again := replace(self)).examine([path]))
-            examples = again.examples
-        value = one_line(examples.get((path, name, form), ""), 60)
+        if (path, name, form) not in self.examples:  # the cache holds no values
+            again = replace(self)  # a copy, so that its remarks are not cached
+            list(again.examine([path]))
+            self.examples = again.examples
+        value = one_line(self.examples.get((path, name, form), ""), 60)
         return InputError(f"{path}: {problem} in {name}, as in {value}. Pass {option} to {self.call.reader}")
 
     def note(self, path: str, text: str, rows: int | None = None) -> None:

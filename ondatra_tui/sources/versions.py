@@ -95,16 +95,13 @@ def _glob(pattern: str) -> Iterator[str]:
         return
     seen: set[str] = set()
     for top in sorted(glob.glob(before, include_hidden=True)):
-        for folder, subfolders, names in os.walk(top, followlinks=True):
+        for folder, subfolders, _ in os.walk(top, followlinks=True):
             if (real := os.path.realpath(folder)) in seen:
                 subfolders.clear()
                 continue
             seen.add(real)
             subfolders.sort()
-            if after[0]:
-                yield from _glob(os.path.join(glob.escape(folder), after[0]))
-            else:
-                yield from (os.path.join(folder, name) for name in names)
+            yield from _glob(os.path.join(glob.escape(folder), after[0] or "*"))
 
 
 def _sidecars(name: str) -> list[str]:
