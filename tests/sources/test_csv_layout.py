@@ -158,3 +158,12 @@ def test_quoted_values_do_not_hide_that_a_file_is_read_as_one_column(project):
 
 def test_a_first_line_of_years_is_read_as_a_row_with_a_note(project):
     assert "header = true" in load(project, "2024,2025\n10,20\n")["notes"][0]
+
+
+def test_what_is_known_of_one_file_lasts_until_that_file_changes(project):
+    project.write("e.csv", "id,name\n1,Ann\n2,Bob\n")
+    load(project, "id,name\n3,Eve\n,\n", "FROM '*.csv'")
+    project.write("f.csv", "id,name\n4,Li\n")
+    line = project.run()["main.o"]
+    assert (line["rows"], line["notes"]) == (4, ["d.csv: left out 1 row of separators alone"])
+    assert load(project, "id,name\n3,Eve\n", "FROM '*.csv'")["notes"] == []
