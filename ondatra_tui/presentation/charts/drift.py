@@ -9,8 +9,8 @@ from typing import NamedTuple
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from ondatra_tui.presentation.charts.axes import ROOMY_HEIGHT, Frame, fit_scale, readable_range, tick_line
-from ondatra_tui.presentation.charts.canvas import ARROWS, category_name, legend
+from ondatra_tui.presentation.charts.axes import ROOMY_HEIGHT, Frame, Scale, fit_scale, readable_range, tick_line
+from ondatra_tui.presentation.charts.canvas import ARROWS, Canvas, category_name, legend
 from ondatra_tui.presentation.charts.palette import BOLD, CategoryKey, Ink, Palette
 from ondatra_tui.text import Unit, format_value
 
@@ -164,26 +164,32 @@ def _bar(cells: float, ink: Ink) -> str:
 
 
 def quantiles_comparison(before: Quantiles, after: Quantiles, width: int, height: int, palette: Palette) -> list[Text]:
-    """Each one's bands on one axis, and below them the figures if there is room."""
+    """Two boxes on one axis, whiskers at p5 and p95, and below them the figures if there is room."""
     cells = width - _SIDE_WIDTH
     scale = fit_scale(min(*before, *after), max(*before, *after), cells, Unit.NUMBER, spacings=range(8, min(cells, 25)))
     ticks = scale.ticks()
     rule = "".join("┬" if cell in ticks else "─" for cell in range(cells))
-
-    def bands(quantiles: Quantiles) -> Text:
-        inks = _inks(map(scale.cell, quantiles), cells, palette)
-        return Text.assemble(*((ink.glyph, ink.style) if ink else " " for ink in inks))
-
     lines = [
-        Text.assemble(("before".ljust(_SIDE_WIDTH), palette.muted), bands(before)),
+        Text.assemble(("before".ljust(_SIDE_WIDTH), palette.muted), _box(before, scale, palette)),
         *([Text()] if height >= 9 else []),
-        Text.assemble(("after".ljust(_SIDE_WIDTH), palette.text), bands(after)),
+        Text.assemble(("after".ljust(_SIDE_WIDTH), palette.text), _box(after, scale, palette)),
         Text.assemble(" " * _SIDE_WIDTH, (rule, palette.axis)),
         Text.assemble((tick_line(ticks, _SIDE_WIDTH, width), palette.muted)),
     ]
     if height >= 7:
         lines += [*([Text()] if height >= 8 else []), *_figures(before, after, width, palette)]
     return lines
+
+
+def _box(quantiles: Quantiles, scale: Scale, palette: Palette) -> Text:
+    p5, p25, p50, p75, p95 = map(scale.cell, quantiles)
+    row = Canvas(scale.cells, 1)
+    for column in range(p5, p95 + 1):
+        row.put(column, 0, {p5: "├", p95: "┤"}.get(column, "─"), palette.line)
+    for column in range(p25, p75 + 1):
+        ink = palette.median if column == p50 else palette.inner_band
+        row.put(column, 0, ink.glyph, ink.style)
+    return row.lines()[0]
 
 
 def _figures(before: Quantiles, after: Quantiles, width: int, palette: Palette) -> list[Text]:

@@ -203,8 +203,8 @@ class Overview(BaseScreen[str]):
             self.listing.choose(lambda key: key == headline.result.model_key)
             worst = worst_check(self.controller.state.entry(headline.result.model_key).checks)
             self.tabs.divert(self.source if headline.result.status is Status.ERROR and not worst else None)
-            self.paint_details()
-            self.checks.listing.choose(lambda result: result is worst)
+            if worst:
+                self.checks.listing.begin(None)  # so that it begins anew, at the worst check
 
     def moved(self) -> None:
         super().moved()
