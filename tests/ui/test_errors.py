@@ -18,7 +18,7 @@ from tests.ui.driver import dashboard
     ],
 )
 async def test_a_bug_is_reported_and_the_watcher_goes_on(project, monkeypatch, where, keys):
-    def broken(*_):
+    def broken(*_, **__):
         raise KeyError("a bug")
 
     project.model("t", count(1))

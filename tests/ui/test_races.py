@@ -22,10 +22,10 @@ def held(owner, name):
     """Calls of this function wait until the block ends. It gives an event that the first of them sets."""
     function, reached, released = getattr(owner, name), threading.Event(), threading.Event()
 
-    def late(*args):
+    def late(*args, **kwargs):
         reached.set()
         released.wait(PATIENCE)
-        return function(*args)
+        return function(*args, **kwargs)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(owner, name, late)
