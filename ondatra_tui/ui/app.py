@@ -43,6 +43,7 @@ class Dashboard(App[None], inherit_bindings=False):
     """The Textual app that shows a watched project."""
 
     TITLE = "ondatra"
+    ALLOW_SELECT = False
     # Load all at the start: a stylesheet that is loaded with its screen makes Textual reparse all the others.
     # The base styles come first, so that the others override them.
     CSS_PATH: ClassVar = [*sorted(_HERE.rglob("*.tcss"), key=lambda path: path.stem not in {"app", "base"})]

@@ -37,8 +37,6 @@ def spinner() -> str:
 class TopBar(Widget):
     """The top bar: the counts of models and open incidents on the left, and the watcher's activity on the right."""
 
-    ALLOW_SELECT = False
-
     def __init__(self, controller: DashboardController) -> None:
         super().__init__()
         self.controller = controller
@@ -118,8 +116,6 @@ def _headline(headline: Headline, palette: Palette) -> Text:
 
 class KeyBar(Widget):
     """A bar of key hints, taken from the bindings. A click on a hint presses its key."""
-
-    ALLOW_SELECT = False
 
     _offer: tuple[Sequence[str], Sequence[str], Collection[str]] = ((), (), ())
 

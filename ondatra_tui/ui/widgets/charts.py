@@ -30,7 +30,6 @@ Renderer = Callable[[int, int, Palette], list[Text]]
 class Chart(Widget):
     """A chart, or a message in its place. While visible, it is drawn once for each change of data, size or theme."""
 
-    ALLOW_SELECT = False
     DEFAULT_CSS = "Chart { width: 1fr; height: 1fr; }"
 
     _content: Renderer | str = ""

@@ -28,7 +28,6 @@ _TITLES: WeakKeyDictionary[Widget, tuple[Text, Text]] = WeakKeyDictionary()
 class Paragraphs(Widget):
     """A widget of wrapped paragraphs. Unlike Static, it triggers a layout only when its number of lines changes."""
 
-    ALLOW_SELECT = False
     DEFAULT_CSS = "Paragraphs { height: auto; }"
 
     def __init__(self, *texts: Text, id: str | None = None, classes: str | None = None) -> None:
@@ -66,7 +65,6 @@ class Paragraphs(Widget):
 class TextView(ScrollView, can_focus=True, inherit_bindings=False):
     """A scrolling view of lines, under a fixed header if it has one."""
 
-    ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("j,down", "move(1)", "down"),
         Binding("k,up", "move(-1)", "up"),
