@@ -4,7 +4,7 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
-from functools import cache, lru_cache
+from functools import cache
 from itertools import chain, count, groupby
 from math import inf
 from operator import attrgetter
@@ -57,8 +57,9 @@ class WindowValues(NamedTuple):
     @classmethod
     def of(cls, members: Members) -> "WindowValues":
         kept = {name: one for name, one in members.items() if one.fixed_verdict in {None, Verdict.FAIL}}
+        names = zlib.compress("\n".join(kept).encode(), 1) if kept else b""
         values = [plain_value(one.value) for one in kept.values()]
-        return cls(_compressed("\n".join(kept)), values, [plain_value(one.denominator) for one in kept.values()])
+        return cls(names, values, [plain_value(one.denominator) for one in kept.values()])
 
     @property
     def members(self) -> list[str]:
@@ -72,11 +73,6 @@ class WindowValues(NamedTuple):
 
 
 _NO_VALUES = WindowValues(b"", [], [])
-
-
-@lru_cache(1)  # a window mostly has the members of the one before
-def _compressed(text: str) -> bytes:
-    return zlib.compress(text.encode(), 1) if text else b""
 
 
 class Past:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -32,8 +32,7 @@ def aggregate_whole(
     methods: dict[Aggregate, Method] = {}
     for part in dict.fromkeys(aggregates):
         if part.distinct_of:
-            counter = DistinctCounter(conn, rows, part, columns, size)
-            methods[part] = Method(counter.shared, counter.count)
+            methods[part] = _distinct(conn, rows, part, columns, size)
         elif part.deviation_of and size >= _MANY_ROWS:
             methods[part] = _deviation(conn, rows, part)
         elif part.percentile_of and size > HELD_IN_MEMORY:
@@ -69,70 +68,51 @@ HASHED = range(1_000_000, 50_000_000)
 """The sizes at which a key's hashes are sorted: fewer do not repay importing numpy, and more could fill the memory."""
 
 _MAX_BITS = 2**29
-_BITS_A_ROW = 64
 _PROBED_ROWS = 10_000
 _MAX_COLLISIONS = 10_000
 _BUCKETS = 2**20
 
 
-class DistinctCounter:
-    """Counts one expression's distinct values: by a bitmap, by sorted hashes, or else with DuckDB's hash table.
+def _distinct(conn: Connection, rows: str, part: Aggregate, columns: Columns, size: int) -> Method:
+    """Counts distinct values: in a bitmap, by sorted hashes, or else with DuckDB's hash table."""
+    value = part.distinct_of or ""
+    type_ = columns[part.distinct_columns[0]] if len(part.distinct_columns) == 1 else ""
+    if not (size and is_integer(type_)) or type_ in {"UBIGINT", "HUGEINT", "UHUGEINT"}:
+        return Method([count(value)] if size > LARGE else [part], _start_counting(conn, rows, value, size))
+    last = min(1 << size.bit_length(), _MAX_BITS) - 1  # their range is not yet known, so the index wraps
+    bitmap = Aggregate(f"bit_count(bitstring_agg({value}::BIGINT & {last}, 0::BIGINT, {last}::BIGINT))")
 
-    `shared` are the aggregates that it needs from the shared scan. A scan of its own counts only the repeats, so that
-    a view whose rows vary between scans shows none that it does not have.
+    def finish(filled: int, low: int, high: int, bits_set: int | None) -> int:
+        if not bits_set or high - low <= last:  # no two values can have shared a bit
+            return bits_set or 0
+        return _start_counting(conn, rows, value, size)(filled)
+
+    return Method([count(value), extreme("min", value), extreme("max", value), bitmap], finish)
+
+
+def _start_counting(conn: Connection, rows: str, value: str, size: int) -> Callable[[int], int]:
+    """Gives a function from the number of values to that of the distinct ones. A key's hashes are sorted meanwhile.
+
+    Its own scan counts only the repeats, so that a view whose rows vary between scans shows none that it does not have.
     """
-
-    def __init__(self, conn: Connection, rows: str, part: Aggregate, columns: Columns, size: int) -> None:
-        self.conn = conn
-        self.rows = rows
-        self.value = value = part.distinct_of or ""
-        self.size = size
-        self._sorting: Future[list[int]] | None = None
-        type_ = columns[part.distinct_columns[0]] if len(part.distinct_columns) == 1 else ""
-        if size and is_integer(type_) and type_ not in {"UBIGINT", "HUGEINT", "UHUGEINT"}:
-            last = self._last_bit  # their range is not yet known, so the index wraps
-            bits = _bitmap_count(f"{value}::BIGINT & {last}", 0, last)
-            self.shared = [count(value), extreme("min", value), extreme("max", value), bits]
-        else:
-            self.shared = [count(value)] if size > LARGE else [part]
-            self._sorting = self._start_sorting()
-
-    def count(self, filled: int, *bitmap: int) -> int:
-        """Takes the values of the shared aggregates."""
-        rows, value = self.rows, self.value
-        if bitmap:
-            low, high, bits_set = bitmap
-            if not bits_set or high - low <= self._last_bit:  # no two values can have shared a bit
-                return bits_set or 0
-            if high - low < min(_MAX_BITS, _BITS_A_ROW * self.size):
-                inside = f"CASE WHEN {value} BETWEEN {low} AND {high} THEN {value}::BIGINT END"
-                return filled - self._repeats(rows, inside, _bitmap_count(inside, low, high).sql)
-            self._sorting = self._start_sorting()
-        if self._sorting and len(collisions := self._sorting.result()) <= _MAX_COLLISIONS:
-            if not collisions:
-                return filled
-            rows += f" WHERE hash({value}) IN (SELECT unnest('{collisions}'::UBIGINT[]))"
-        return filled - self._repeats(rows, value)
-
-    @property
-    def _last_bit(self) -> int:
-        return min(1 << self.size.bit_length(), _MAX_BITS) - 1
-
-    def _repeats(self, rows: str, value: str, distinct: str = "") -> int:
-        distinct = distinct or f"count(DISTINCT {value})"
-        return int(self.conn.value(f"SELECT count({value}) - coalesce({distinct}, 0) FROM {rows}"))
-
-    def _start_sorting(self) -> Future[list[int]] | None:
-        """Fetches the hashes of what looks like a key. They are sorted on another thread, during the shared scan."""
-        hashes = f"SELECT hash(v) AS h FROM (SELECT {self.value} AS v FROM {self.rows}) WHERE v IS NOT NULL"
-        if self.size not in HASHED or self._repeats(f"({hashes} LIMIT {_PROBED_ROWS})", "h") > _PROBED_ROWS / 100:
-            return None
+    hashes, sorting = f"SELECT hash(v) AS h FROM (SELECT {value} AS v FROM {rows}) WHERE v IS NOT NULL", None
+    if size in HASHED and _repeats(conn, f"({hashes} LIMIT {_PROBED_ROWS})", "h") <= _PROBED_ROWS / 100:
         sorter = ThreadPoolExecutor(1)
-        try:
-            with self.conn.translating() as raw:
-                return sorter.submit(_collisions, raw.sql(hashes).fetchnumpy()["h"])
-        finally:
-            sorter.shutdown(wait=False)
+        with conn.translating() as raw:
+            sorting = sorter.submit(_collisions, raw.sql(hashes).fetchnumpy()["h"])
+        sorter.shutdown(wait=False)
+
+    def finish(filled: int) -> int:
+        if not sorting or len(collisions := sorting.result()) > _MAX_COLLISIONS:
+            return filled - _repeats(conn, rows, value)
+        suspects = f"{rows} WHERE hash({value}) IN (SELECT unnest('{collisions}'::UBIGINT[]))"
+        return filled - _repeats(conn, suspects, value) if collisions else filled
+
+    return finish
+
+
+def _repeats(conn: Connection, rows: str, value: str) -> int:
+    return int(conn.value(f"SELECT count({value}) - count(DISTINCT {value}) FROM {rows}"))
 
 
 def _collisions(hashes: Any) -> list[int]:
@@ -147,10 +127,6 @@ def _collisions(hashes: Any) -> list[int]:
     chunks = np.array_split(hashes, len(hashes) // 30_000 + 1)  # each stays in the processor's cache
     suspects = np.sort(np.concatenate([one[shared.take(one.view(np.int64) & _BUCKETS - 1)] for one in chunks]))
     return list(map(int, suspects[1:][suspects[1:] == suspects[:-1]][: _MAX_COLLISIONS + 1]))
-
-
-def _bitmap_count(value: str, low: int, high: int) -> Aggregate:
-    return Aggregate(f"bit_count(bitstring_agg({value}, ({low})::BIGINT, ({high})::BIGINT))")
 
 
 _SAMPLE_ROWS = 100_000
