@@ -3,20 +3,19 @@
 import csv
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from pathlib import Path
 from random import Random
 
-from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import RefusedError
 from ondatra_tui.measure.backtest import BacktestRange
 from ondatra_tui.project.files import PRIVATE_FOLDER
 from ondatra_tui.results import Progress
 from ondatra_tui.workspace.actions.backtest import backtest
-from ondatra_tui.workspace.events import Listener, null_listener
+from ondatra_tui.workspace.events import Listener
 from ondatra_tui.workspace.run import Run
 from ondatra_tui.workspace.task import Task
 from ondatra_tui.workspace.workspace import DATABASE_FILE, Workspace
@@ -83,7 +82,8 @@ def _build(folder: Path, listener: Listener) -> Workspace:
             shutil.copytree(_models_folder() / part, folder / part, copy_function=shutil.copyfile)
         workspace = Workspace(folder)
         undo.callback(workspace.close)
-        _make_history(workspace, listener)
+        for done, step in enumerate(_make_history(workspace)):
+            listener(Progress(step, done, 1 + len(_BACKTESTED) + _DAYS_RUN_ONE_BY_ONE))
         (folder / _MARKER).touch()
         undo.pop_all()
     return workspace
@@ -96,34 +96,25 @@ def _empty(folder: Path) -> None:
         file.unlink()
 
 
-def _make_history(workspace: Workspace, listener: Listener) -> None:
-    """Create the history: load and backtest most days at once, then run the last few one by one."""
-    root, project = workspace.root, workspace.project()
+def _make_history(workspace: Workspace) -> Iterator[str]:
+    """Load and backtest most days at once, then run the last few one by one. Yields each step as it begins."""
+    root, task = workspace.root, Task(workspace, workspace.project())
     first_day = datetime.now(UTC).date() - timedelta(_DAYS)
-    steps = 1 + len(_BACKTESTED) + _DAYS_RUN_ONE_BY_ONE
-    done = iter(range(steps))
     workspace.clock = lambda: _morning_after(_days(root)[-1])
-
-    def step(what: str) -> None:
-        listener(Progress(what, next(done), steps))
-
-    def run() -> None:
-        Run(workspace, project, project.models.keys(), RunOptions(), null_listener).execute("demo")
-
-    step("loading the shop's first weeks")
+    yield "loading the shop's first weeks"
     _write_customers(root, first_day)
     for number in range(_DAYS - _DAYS_RUN_ONE_BY_ONE):
         _write_day(root, first_day, number, corrected=True)
-    run()
+    Run(task, task.project.models.keys()).execute("demo")
     for key, column in _BACKTESTED.items():
-        step(f"backtesting {key}")
-        backtest(Task(workspace, project), project.models[key], BacktestRange(column))
+        yield f"backtesting {key}"
+        backtest(task, task.project.models[key], BacktestRange(column))
     for _ in range(_DAYS_RUN_ONE_BY_ONE):
-        step(next_day(root))
-        run()
+        yield next_day(root)
+        Run(task, task.project.models.keys()).execute("demo")
     # The complete export comes too late for raw.orders, whose cursor has passed it, so only `restate` loads it.
     _write_day(root, first_day, _DAYS - 1, corrected=True)
-    run()
+    Run(task, task.project.models.keys()).execute("demo")
 
 
 def _in_cents(number: int) -> bool:

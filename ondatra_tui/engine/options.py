@@ -64,6 +64,8 @@ class RunContext:
     """As the settings list them."""
     from_production: bool = False
     """Whether the database is a copy of production's, in which only edits are built."""
+    rolled_back: Set[str] = frozenset()
+    """The models whose table is production's, and lacks a write that was rolled back there."""
 
     @property
     def contents(self) -> StoreContents:

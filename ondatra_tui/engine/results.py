@@ -66,7 +66,7 @@ def checked_result(context: RunContext, model: Model, checks: tuple[CheckResult,
     """The result of a model whose status follows from its checks."""
     status, message, line = status_of(model, checks)
     remarks = [model.dbt.caveat] if model.dbt and model.dbt.caveat else []
-    if status is Status.FAILED and model.dbt and model.dbt.in_copy:
+    if status is Status.FAILED and (model.key in context.rolled_back or (model.dbt and model.dbt.in_copy)):
         more["rolled_back"] = True
     elif status is Status.FAILED and model.kind.is_external:
         remarks.append("another program builds this table, so a failed check cannot roll it back")

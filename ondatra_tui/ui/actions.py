@@ -346,7 +346,7 @@ class Actions:
             with self.watcher.held():
                 if workspace.project().edited_since(project):
                     raise RefusedError("The files changed in the meantime, so nothing was published")
-                return build_and_publish(workspace, models.keys(), RunOptions(accept=accept), task.listener)
+                return build_and_publish(replace(task, options=RunOptions(accept=accept)), models.keys())
 
         published, summary = await self.perform("publishing", work)
         reasons = [result.message for result in published.values() if result.status is not Status.OK and result.message]

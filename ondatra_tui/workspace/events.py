@@ -17,8 +17,8 @@ class Started(NamedTuple):
 class Finished(NamedTuple):
     """The run has finished and is recorded. `run` is its number in the history."""
 
-    run: int | None
-    seconds: float
+    run: int | None = None
+    seconds: float = 0.0
 
 
 class Waiting(NamedTuple):

@@ -4,11 +4,14 @@ import filecmp
 import os
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path, PurePath
 
 from ondatra_tui.engine.inputs import whole_logic
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
+from ondatra_tui.history.database import History, HistoryError
+from ondatra_tui.history.runs import latest_results
 from ondatra_tui.project.config import Config
 from ondatra_tui.project.files import PRIVATE_FOLDER, is_project
 from ondatra_tui.project.project import Project
@@ -16,6 +19,7 @@ from ondatra_tui.sources.versions import stamp_files
 from ondatra_tui.store.backends.file import FileStore
 from ondatra_tui.store.copies import Copy
 from ondatra_tui.store.database import Database, WaitCallback
+from ondatra_tui.store.state.contents import StoreContents
 from ondatra_tui.store.state.model_state import LEDGER_PREFIX, QUARANTINE_PREFIX, REJECTED, SCHEMA
 
 
@@ -31,6 +35,7 @@ class Production:
         self.folder = checkout / PRIVATE_FOLDER / "from"
         self.files = DataFiles(checkout, self.root, self.folder / "files")
         self._copies: list[Copy] = []
+        self._rolled_back = self.folder / "rolled-back"
 
     def copy_of(self, path: Path) -> Path:
         """Where the copy of one of production's files is kept. The first one is the database."""
@@ -40,6 +45,17 @@ class Production:
     @property
     def database(self) -> Copy:
         return self._copies[0]
+
+    def rolled_back(self, history: History, contents: StoreContents) -> set[str]:
+        """The unedited models whose last write production rolled back. They are noted before our runs are recorded."""
+        with suppress(HistoryError, OSError):
+            if not self._rolled_back.exists():
+                with history.reading() as db:
+                    keys = [key for key, result in latest_results(db).items() if result.rolled_back]
+                self._rolled_back.write_text("\n".join(keys), encoding="utf-8")
+            keys = self._rolled_back.read_text(encoding="utf-8").splitlines()
+            return {key for key in keys if (state := contents.state(key)) and not state.origin}
+        return set()
 
     def restore_undone(self, project: Project, database: Database, wait: float, waiting: WaitCallback) -> None:
         """Bring back production's rows and state for each table whose edits have been undone."""
@@ -72,6 +88,7 @@ class Production:
         for copy in self._copies:
             if whole or not copy.is_current():
                 copy.make(wait, waiting)
+                self._rolled_back.unlink(missing_ok=True)
         for record in self.folder.glob("*.origin") if whole else ():
             if all(record.stem != copy.path.name for copy in self._copies):  # it is of another production
                 Copy(Path(record.stem), self.folder).discard()

@@ -1,13 +1,12 @@
 """Executes one run: opens the database, runs the models, records the results and profiles new data."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Set
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from dataclasses import replace
 from functools import partial
 
 from ondatra_tui.checks.check import Check, Level
-from ondatra_tui.checks.clock import Clock
-from ondatra_tui.engine.options import RunContext, RunOptions
+from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.scheduler import Scheduler
 from ondatra_tui.errors import Cancelled, InputError, UnavailableError
 from ondatra_tui.history.database import History, HistoryError
@@ -16,54 +15,50 @@ from ondatra_tui.history.runs import record_run
 from ondatra_tui.measure.profiles import profiles_of
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.selection import matching_checks, select_check
-from ondatra_tui.results import ModelResult, Profile, Progress
+from ondatra_tui.results import ModelResult, Profile, Progress, TableVersion
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import Busy, MissingDatabase
 from ondatra_tui.store.query_pool import QueryPool
-from ondatra_tui.store.session import Session
 from ondatra_tui.workspace.breaks import BreakReporter
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Listener, Started, Waiting
-from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace, time_zone
+from ondatra_tui.workspace.task import Task
 
 _FEW_WRITES = 8
 
 
-@dataclass(eq=False)
 class Run:
     """One run of a set of models. `earlier` holds the results of upstream models that need no recheck."""
 
-    workspace: Workspace
-    project: Project
-    keys: Set[str]
-    options: RunOptions
-    listener: Listener
-    earlier: Mapping[str, ModelResult] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self._breaks = BreakReporter(self.project, self._on_event)
-        self.scheduler = Scheduler(self.keys, self.earlier, self._breaks)
+    def __init__(self, task: Task, keys: Set[str], earlier: Mapping[str, ModelResult] | None = None) -> None:
+        self.task = task
+        self.keys = keys
+        self.earlier = earlier or {}
+        self._breaks = BreakReporter(task.project, self._on_event)
+        self.scheduler = Scheduler(keys, self.earlier, self._breaks)
         self._outdated = False
-        self._judged: tuple[RunContext, float] | None = None  # with the seconds that it took
+        self._context: RunContext | None = None
+        self._seconds = 0.0
 
     def cancel_models(self, keys: Iterable[str]) -> None:
         """Start no more models, and cancel these if they are running. Safe to call from any thread."""
         self._outdated = True
         self.scheduler.cancel_models(keys)
 
-    def execute(self, trigger: str | None, wait: float = WAIT_SECONDS) -> dict[str, ModelResult]:
+    def execute(self, trigger: str | None) -> dict[str, ModelResult]:
         """Execute the run and return its results, which are fewer than the keys if the run was outdated.
 
         Without a trigger, it is left to `record` to put the run in the history.
         """
-        self.listener(Started(self.project, frozenset(self.keys)))
-        for problem in () if self.earlier else (*self.workspace.loader.warnings(), *self.project.verdicts.problems):
-            self.listener(ErrorEvent(problem))
-        if self.options.volatile:
-            self.workspace.database.reload_config()
-        with self.workspace.session(self.project, self._on_event, wait) as session:
-            context, started = run_context(self.workspace, self.project, self.options, session), time.perf_counter()
-            if context.project is not self.project:  # a view or macro in the database may lead to more models
-                linked = context.project.upstream(self.keys) - self.project.upstream(self.keys)
+        task, project = self.task, self.task.project
+        task.listener(Started(project, frozenset(self.keys)))
+        for problem in () if self.earlier else (*task.workspace.loader.warnings(), *project.verdicts.problems):
+            task.listener(ErrorEvent(problem))
+        if task.options.volatile:
+            task.workspace.database.reload_config()
+        with replace(task, listener=self._on_event).session() as session:
+            context, started = task.context(session), time.perf_counter()
+            if context.project is not project:  # a view or macro in the database may lead to more models
+                linked = context.project.upstream(self.keys) - project.upstream(self.keys)
                 self.scheduler.keys |= linked - self.earlier.keys()
             self._breaks.project = context.project
             try:
@@ -73,76 +68,55 @@ class Run:
                 self._outdated = True
                 raise
             finally:
-                self._judged = context, time.perf_counter() - started
+                self._context, self._seconds = context, time.perf_counter() - started
                 if trigger:
-                    self._record_and_profile(context, trigger, self._judged[1])
+                    self._record_and_profile(context, self.scheduler.outcomes, trigger)
         return self.scheduler.outcomes
 
     def record(self, results: Mapping[str, ModelResult], trigger: str) -> None:
         """Record an executed run with these results. Its tables are profiled too, if the database is free."""
-        assert self._judged
-        context, seconds = self._judged
-        self.scheduler.outcomes = dict(results)
+        assert self._context
         try:
-            with self.workspace.session(self.project, self.listener, 0) as session:
-                self._record_and_profile(replace(context, session=session), trigger, seconds)
+            with replace(self.task, wait=0).session() as session:
+                self._record_and_profile(replace(self._context, session=session), results, trigger)
         except (Busy, MissingDatabase):
-            self._record(context, trigger, seconds)
+            self._record(self._context, results, trigger)
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, Waiting) and self._outdated:
             raise Cancelled
-        if isinstance(event, Progress) and not self.options.dry_run:  # this thread has time while DuckDB works
-            self.workspace.history.create_if_missing()
-        self.listener(event)
+        if isinstance(event, Progress) and not self.task.options.dry_run:  # this thread has time while DuckDB works
+            self.task.workspace.history.create_if_missing()
+        self.task.listener(event)
 
-    def _record_and_profile(self, context: RunContext, trigger: str, seconds: float) -> None:
-        outcomes = self.scheduler.outcomes
-        if self.options.dry_run or not outcomes:
-            self.listener(Finished(None, seconds))
+    def _record_and_profile(self, context: RunContext, results: Mapping[str, ModelResult], trigger: str) -> None:
+        if self.task.options.dry_run or not results:
+            self.task.listener(Finished(None, self._seconds))
             return
         with Profiler(context) as profiler:
             if not self._outdated:  # profile data that is certainly new while this thread writes the history
-                profiler.begin(
-                    outcome
-                    for outcome in outcomes.values()
-                    if outcome.written and outcome.changes and not outcome.changes.same
-                )
-            profiled = self._record(context, trigger, seconds)
+                written = (ran for ran in results.values() if ran.written)
+                profiler.begin([ran for ran in written if ran.changes and not ran.changes.same])
+            profiled = self._record(context, results, trigger)
             if profiled is not None and not self._outdated:
-                profiler.begin(_unprofiled({**self.earlier, **outcomes}.values(), profiled))
-                profiler.record(self.workspace.history, self.listener, lambda: self._outdated)
+                profiler.begin(_unprofiled({**self.earlier, **results}.values(), profiled))
+                profiler.record(self.task.workspace.history, self.task.listener, lambda: self._outdated)
 
-    def _record(self, context: RunContext, trigger: str, seconds: float) -> dict[str, str] | None:
+    def _record(self, context: RunContext, results: Mapping[str, ModelResult], trigger: str) -> dict[str, str] | None:
         """Record the run. Return each model's last profiled fingerprint, or None if the history cannot be used."""
-        outcomes = self.scheduler.outcomes.values()
         try:
-            with self.workspace.history.writing() as db:
-                run = record_run(db, context.clock.now, trigger, seconds, outcomes, context.project)
-                for ran in outcomes:
+            with self.task.workspace.history.writing() as db:
+                run = record_run(db, context.clock.now, trigger, self._seconds, results.values(), context.project)
+                for ran in results.values():
                     if ran.profiles and ran.version:
                         rejected = [replace(profile, rolled_back=True) for profile in ran.profiles]
                         record_profiles(db, ran.model_key, ran.version.fingerprint, rejected)
                 profiled = profiled_contents(db)
         except UnavailableError as error:
-            self.listener(ErrorEvent(f"this run is not in the history: {error}"))
+            self.task.listener(ErrorEvent(f"this run is not in the history: {error}"))
             run, profiled = None, None
-        self.listener(Finished(run, seconds))
+        self.task.listener(Finished(run, self._seconds))
         return profiled
-
-
-def run_context(workspace: Workspace, project: Project, options: RunOptions, session: Session) -> RunContext:
-    settings = workspace.settings()
-    clock = Clock.at(options.now or workspace.clock(), time_zone(session.pool.zone_name))
-    project = project.with_catalog(session.contents.catalog(session.store.name))
-    return RunContext(
-        project,
-        session,
-        options,
-        clock._replace(holiday=settings.holiday),
-        settings.holidays,
-        bool(workspace.production),
-    )
 
 
 def _unprofiled(outcomes: Iterable[ModelResult], profiled: Mapping[str, str]) -> list[ModelResult]:
@@ -172,8 +146,7 @@ class Profiler(QueryPool[tuple[Profile, ...]]):
         self.context = context
         self._fingerprints: dict[str, str] = {}
 
-    def begin(self, outcomes: Iterable[ModelResult]) -> None:
-        outcomes = list(outcomes)
+    def begin(self, outcomes: Collection[ModelResult]) -> None:
         if not self._fingerprints and sum(outcome.written for outcome in outcomes) > _FEW_WRITES:
             # CHECKPOINT uses one core, so it runs beside the profiles. If it fails, it is tried again before DETACH.
             self._executor.submit(self.session.store.checkpoint, self.session.pool.main)
@@ -181,7 +154,7 @@ class Profiler(QueryPool[tuple[Profile, ...]]):
             key = outcome.model_key
             if outcome.version and key not in self._fingerprints and key in self.context.project.models:
                 self._fingerprints[key] = outcome.version.fingerprint
-                self.start(key, partial(_profile, self.context, outcome))
+                self.start(key, partial(self._profile, outcome, outcome.version))
 
     def record(self, history: History, listener: Listener, outdated: Callable[[], bool]) -> None:
         """Record the profiles. If the run becomes outdated, unfinished ones are left to the next run."""
@@ -200,11 +173,9 @@ class Profiler(QueryPool[tuple[Profile, ...]]):
             listener(ErrorEvent(str(error)))
         listener(HistoryChanged())
 
-
-def _profile(context: RunContext, outcome: ModelResult, conn: Connection) -> tuple[Profile, ...]:
-    model = context.project.models[outcome.model_key]
-    assert outcome.version
-    try:
-        return profiles_of(context.committed_table(model, outcome.version, conn), outcome.version, outcome.checks)
-    except InputError:
-        return ()
+    def _profile(self, outcome: ModelResult, version: TableVersion, conn: Connection) -> tuple[Profile, ...]:
+        model = self.context.project.models[outcome.model_key]
+        try:
+            return profiles_of(self.context.committed_table(model, version, conn), version, outcome.checks)
+        except InputError:
+            return ()

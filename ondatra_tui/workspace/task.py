@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from ondatra_tui.checks.clock import Clock
 from ondatra_tui.engine.options import RunContext, RunOptions
 from ondatra_tui.engine.scheduler import Trial, trial_run
 from ondatra_tui.project.project import Project
@@ -13,8 +14,7 @@ from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.query_pool import run_cancellable
 from ondatra_tui.store.session import Session
 from ondatra_tui.workspace.events import Listener, null_listener
-from ondatra_tui.workspace.run import run_context
-from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
+from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace, time_zone
 
 T = TypeVar("T")
 
@@ -33,7 +33,12 @@ class Task:
         return self.workspace.session(self.project, self.listener, self.wait, read_only=read_only)
 
     def context(self, session: Session) -> RunContext:
-        return run_context(self.workspace, self.project, self.options, session)
+        settings, production = self.workspace.settings(), self.workspace.production
+        clock = Clock.at(self.options.now or self.workspace.clock(), time_zone(session.pool.zone_name))
+        clock = clock._replace(holiday=settings.holiday)
+        project = self.project.with_catalog(session.contents.catalog(session.store.name))
+        rolled_back = production.rolled_back(self.workspace.history, session.contents) if production else set()
+        return RunContext(project, session, self.options, clock, settings.holidays, bool(production), rolled_back)
 
     @contextmanager
     def trial(self, keys: Iterable[str]) -> Iterator[Trial]:

@@ -7,13 +7,13 @@ from contextlib import ExitStack, contextmanager
 import duckdb
 import pytest
 
-from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.results import Status
 from ondatra_tui.store.backends.file import ReadOnlyStore
 from ondatra_tui.store.database import Database
-from ondatra_tui.workspace.events import Waiting, null_listener
+from ondatra_tui.workspace.events import Waiting
 from ondatra_tui.workspace.run import Run
+from ondatra_tui.workspace.task import Task
 
 DAYS = "SELECT DATE '2026-01-01' + (i // 50)::INT AS d, i AS id FROM range(2000) t(i)"
 BUILD = f"CREATE SCHEMA raw; CREATE TABLE raw.t AS {DAYS}"
@@ -198,7 +198,7 @@ def run_read_only(project, path):
     workspace.database = Database(project.root, ReadOnlyStore(path, private / "state", "make"), private / "theirs")
     try:
         project = workspace.project()
-        return Run(workspace, project, set(project.models), RunOptions(), null_listener).execute("run", wait=0)
+        return Run(Task(workspace, project, wait=0), set(project.models)).execute("run")
     finally:
         workspace.close()
 

@@ -17,8 +17,8 @@ from hypothesis.stateful import RuleBasedStateMachine, rule
 from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.results import NoteKind
 from ondatra_tui.store.session import Transaction
-from ondatra_tui.workspace.events import null_listener
 from ondatra_tui.workspace.run import Run
+from ondatra_tui.workspace.task import Task
 from tests.engine.oracle import KINDS, WITH_KEY, Expected, Upstream
 from tests.engine.stateful import try_histories
 
@@ -69,7 +69,7 @@ class Histories(RuleBasedStateMachine):
 
     def sweep(self, **options):
         project = self.workspace.project()
-        return Run(self.workspace, project, project.models.keys(), RunOptions(**options), null_listener).execute("run")
+        return Run(Task(self.workspace, project, options=RunOptions(**options)), project.models.keys()).execute("run")
 
     def run_and_compare(self, way=None, kind=None):
         named = {f"{self.schema}.{each}" for each in ([kind] if kind else KINDS)}

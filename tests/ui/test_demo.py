@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from ondatra_tui.demo import build_demo, next_day
-from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.workspace.events import null_listener
 from ondatra_tui.workspace.run import Run
+from ondatra_tui.workspace.task import Task
 from tests.ui.driver import dashboard
 
 
@@ -34,7 +34,7 @@ async def test_five_keys_judge_and_repair_the_outage_and_promote_the_warning_tha
     project, failures = workspace.project(), []
     for _ in range(5):
         next_day(workspace.root)
-        outcomes = Run(workspace, project, project.models.keys(), RunOptions(), null_listener).execute("demo")
+        outcomes = Run(Task(workspace, project), project.models.keys()).execute("demo")
         failures.append([key for key, each in outcomes.items() if each.rolled_back])
     workspace.close()
     assert failures == [[], ["raw.orders"], [], ["raw.orders"], []]

@@ -78,6 +78,20 @@ def test_an_unedited_model_is_taken_as_it_stands_and_its_checks_judge_it(project
     assert (report.written(), report["main.raw"]["status"], report.values("main.raw")[1]) == (set(), "failed", 10)
 
 
+def test_a_table_that_lacks_a_write_which_production_rolled_back_has_no_live_rows(project, checkout):
+    for one in (project, checkout):
+        one.model("valid", "FROM raw WHERE v > 0", "audit: reconcile_count(main.raw)")
+    project.run()
+    deliver(project, 5, v=-1)
+    assert project.run()["main.valid"]["rolled_back"]
+    for command in ("status", "run", "run", "status"):
+        done = checkout.call(command)
+        assert done.exit_code == 1 and "live" not in done.stdout
+    checkout.model("mart", MART, "audit: v < 0")
+    report = checkout.run()
+    assert (report["main.valid"]["rolled_back"], report["main.mart"]["live"]) == (True, True)
+
+
 def test_a_rerun_that_is_asked_for_reads_productions_files_and_reaches_downstream(project, checkout):
     deliver(project, 5)
     assert checkout.run("raw+", "--force").code == 0 and checkout.value("FROM mart") == 12

@@ -76,7 +76,7 @@ def run(
     if full_refresh and forward_only:
         raise click.UsageError("choose either --full-refresh or --forward-only")
     started = time.perf_counter()
-    workspace, project, reporter = cli.workspace, cli.project, cli.reporter
+    project = cli.project
     named, selected = cli.select()
     task = cli.task(
         force=selected if force else set(),
@@ -91,9 +91,9 @@ def run(
     if build:
         from ondatra_tui.workspace.dbt.publish import build_and_publish
 
-        results, outcome = build_and_publish(workspace, selected, task.options, reporter, cli.wait)
+        results, outcome = build_and_publish(task, selected)
     else:
-        results = Run(workspace, project, project.upstream(selected), task.options, reporter).execute("run", cli.wait)
+        results = Run(task, project.upstream(selected)).execute("run")
     ending = f" in {time.perf_counter() - started:.2f} s{outcome and '; '}{outcome}"
     cli.say("", tally(results.values()) + dim(ending if results else ""))
     if cli.output:
@@ -103,7 +103,7 @@ def run(
     if on_change and not dry_run:
         from ondatra_tui.workspace.notifier import Notifier
 
-        Notifier(workspace, on_change, "run").notify(project, results.values(), reporter)
+        Notifier(cli.workspace, on_change, "run").notify(project, results.values(), cli.reporter)
     stopped = any(result.status is not Status.OK for result in results.values())
     if stopped or (strict and any(result.warned or result.schema_changed for result in results.values())):
         raise click.exceptions.Exit(1)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from ondatra_tui.checks.check import Check
@@ -71,10 +72,8 @@ def on_committed_table(task: Task, model: Model, work: Callable[[MeasuredTable, 
         if isinstance(event, Progress | Waiting):
             task.listener(event)
 
-    options = RunOptions(protect_rows=True, volatile=frozenset())
-    outcome = Run(task.workspace, task.project, task.project.upstream([model.key]), options, pass_on).execute(
-        "backtest"
-    )[model.key]
+    updating = replace(task, listener=pass_on, options=RunOptions(protect_rows=True, volatile=frozenset()))
+    outcome = Run(updating, task.project.upstream([model.key])).execute("backtest")[model.key]
     with task.session(read_only=True) as session:
         state = session.contents.state(model.key)
         version = state.version if state else None

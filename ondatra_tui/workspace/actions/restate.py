@@ -55,9 +55,9 @@ def restate(task: Task, model: Model, days: Days) -> Restatement:
         raise UnavailableError(f"the last day, {days.last}, is before the first, {days.first}")
     if not model.kind.is_incremental:
         raise RefusedError(_what_to_do_instead(task.project, model))
-    run = Run(task.workspace, task.project, {model.key}, task.options, task.listener)
+    run = Run(task, {model.key})
     run.scheduler = scheduler = RestatingScheduler(model.key, days, task.listener)
-    results = run.execute(None, task.wait)
+    results = run.execute(None)
     if scheduler.committed:
         run.record(results, "restate")
     return Restatement(results, scheduler.diffs, scheduler.committed)

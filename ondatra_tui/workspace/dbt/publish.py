@@ -4,15 +4,14 @@ from collections.abc import Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.project.dbt.manifest import Manifest
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Status
 from ondatra_tui.text import name_list, pluralize
-from ondatra_tui.workspace.events import Event, Listener, report_waits
+from ondatra_tui.workspace.events import Event, report_waits
 from ondatra_tui.workspace.run import Run
-from ondatra_tui.workspace.workspace import WAIT_SECONDS, Workspace
+from ondatra_tui.workspace.task import Task
 
 
 class Publication(NamedTuple):
@@ -22,10 +21,9 @@ class Publication(NamedTuple):
     summary: str
 
 
-def build_and_publish(
-    workspace: Workspace, keys: Set[str], options: RunOptions, listener: Listener, wait: float = WAIT_SECONDS
-) -> Publication:
+def build_and_publish(task: Task, keys: Set[str]) -> Publication:
     """Build these models. Any `full_refresh` goes to dbt, and a dry run publishes nothing."""
+    workspace, listener, options, wait = task.workspace, task.listener, task.options, task.wait
     if not (target := workspace.dbt):
         raise UnavailableError("--build is for dbt projects; here `run` builds the models itself")
     loader, waiting = target.require_dbt("--build"), report_waits(listener)
@@ -48,8 +46,9 @@ def build_and_publish(
         if loader.inputs_hash() != manifest.content["inputs"]:  # the checks would be those of other models
             raise RefusedError("nothing is published: the project's files changed while dbt was building")
         checked = project.upstream(keys & project.models.keys())
-        run = Run(workspace, project, checked, replace(options, full_refresh=set(), rebuild=set()), all_but_results)
-        results = run.execute(None, wait)
+        checking = replace(options, full_refresh=set(), rebuild=set())
+        run = Run(Task(workspace, project, all_but_results, checking, wait), checked)
+        results = run.execute(None)
         if len(results) < len(checked):
             raise RefusedError("nothing is published: it was cancelled")
         built = {key for key in results if (node := project.models[key].dbt) and node.in_copy}

@@ -18,6 +18,7 @@ from ondatra_tui.workspace.events import ErrorEvent, Finished, HistoryChanged, L
 from ondatra_tui.workspace.events import Event as WatchEvent
 from ondatra_tui.workspace.notifier import Notifier
 from ondatra_tui.workspace.run import Run
+from ondatra_tui.workspace.task import Task
 from ondatra_tui.workspace.watch.monitors import DatabaseMonitor, FileMonitor
 from ondatra_tui.workspace.watch.run_queue import RunQueue, RunRequest
 from ondatra_tui.workspace.workspace import Workspace
@@ -124,7 +125,7 @@ class Watcher:
                 project = self.workspace.project()
             except UnavailableError:
                 return
-            if edited := project.edited_since(run.project):
+            if edited := project.edited_since(run.task.project):
                 run.cancel_models(project.affected_by(edited) | edited)
 
     def _turn(self) -> None:
@@ -180,7 +181,7 @@ class Watcher:
         self._run_queue.postpone(waiting, time.time() + _MID_SAVE_SECONDS)
         if (edited or self._last_error or old is None) and not self._run_queue.due(project):
             self.listener(Started(project, frozenset()))
-            self.listener(Finished(None, 0.0))
+            self.listener(Finished())
 
     def _built(self) -> Project:
         """Load the project, once the copy in which dbt tries the edits is up to date with it."""
@@ -219,11 +220,13 @@ class Watcher:
         keys |= project.upstream(keys) - self._results.keys()
         earlier = {key: result for key, result in self._results.items() if key not in keys}
         listener = partial(self._report, self._suspects - due)
-        self._run = run = Run(self.workspace, project, keys, self._run_queue.options(), listener, earlier)
+        self._run = run = Run(
+            Task(self.workspace, project, listener, self._run_queue.options(), math.inf), keys, earlier
+        )
         try:
             # A save that came before `_run` was set has cancelled nothing.
             if not self._stopped.is_set() and not (self._saved.is_set() and self.workspace.project() is not project):
-                run.execute("watch", wait=math.inf)
+                run.execute("watch")
         except Cancelled:
             pass
         finally:
@@ -281,7 +284,7 @@ class ReadOnlyWatcher(Watcher):
             self.listener(Started(project, frozenset(news)))
             for result in news.values():
                 self.listener(result)
-            self.listener(Finished(None, 0.0))
+            self.listener(Finished())
             self.listener(HistoryChanged())
         self._project, self._last_error = project, None
 

@@ -15,6 +15,7 @@ from ondatra_tui.errors import RefusedError, UserError
 from ondatra_tui.results import Status
 from ondatra_tui.workspace.dbt.publish import build_and_publish
 from ondatra_tui.workspace.events import Finished, Waiting, null_listener
+from ondatra_tui.workspace.task import Task
 from tests.project.dbt.shop import BAD_SALES
 from tests.ui.driver import dashboard
 from tests.workspace.diff.test_diff_command import commit
@@ -58,7 +59,8 @@ def copies(shop):
 
 
 def publish(workspace, *keys, listener=null_listener, **options):
-    return build_and_publish(workspace, set(keys or workspace.project().models), RunOptions(**options), listener)
+    project = workspace.project()
+    return build_and_publish(Task(workspace, project, listener, RunOptions(**options)), set(keys or project.models))
 
 
 def test_a_save_is_built_in_full_in_one_copy_and_undoing_it_leaves_no_trace(shop):
@@ -193,7 +195,7 @@ def test_nothing_is_published_under_a_reader_or_after_a_save_in_between(shop):
     with closing(shop.workspace()) as workspace, subprocess.Popen(command, cwd=shop.root, **pipes) as reader:
         reader.stdout.readline()
         with pytest.raises(UserError, match=r"nothing is published: shop\.duckdb is held by another program"):
-            build_and_publish(workspace, workspace.project().models.keys(), RunOptions(), null_listener, wait=0)
+            build_and_publish(Task(workspace, workspace.project(), wait=0), workspace.project().models.keys())
         assert target(shop) == before and copies(shop) == []
         assert publish(workspace, listener=let_go).summary.startswith("published")
         with pytest.raises(RefusedError, match="nothing is published: the project's files changed"):

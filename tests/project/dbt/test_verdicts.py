@@ -5,9 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from ondatra_tui.engine.options import RunOptions
-from ondatra_tui.workspace.events import null_listener
 from ondatra_tui.workspace.run import Run
+from ondatra_tui.workspace.task import Task
 from tests.project.dbt.shop import BAD_SALES, DBT_VERSION
 
 
@@ -190,7 +189,7 @@ def test_a_tests_header_and_the_files_of_variables_count(shop):
 
         def failing():
             project = workspace.project()
-            results = Run(workspace, project, project.models.keys(), RunOptions(), null_listener).execute("run")
+            results = Run(Task(workspace, project), project.models.keys()).execute("run")
             return {ran.check.name[:6] for one in results.values() for ran in one.checks if ran.verdict == "fail"}
 
         assert failing() == {"headed"}
