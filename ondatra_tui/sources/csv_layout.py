@@ -193,15 +193,18 @@ def _check_header(path: str, columns: dict[str, str], delimiter: str, lines: lis
 
 def _quote(path: str, guess: dict[str, Any], lines: list[str], given: Options) -> str:
     """Choose the quote. A sample without quotes says nothing of later rows, so it gets the usual one."""
-    quote, start = guess["Quote"], f"(^|{re.escape(guess['Delimiter'])})"
+    quote, edge = guess["Quote"], f"(^|$|{re.escape(guess['Delimiter'])})"
     if "quote" in given:
         return "" if given["quote"] == "''" else quote or '"'
-    if quote == "'" and any(re.search(f"{start}'[^']*$", line) for line in lines if line.count("'") % 2):
+    if quote == "'" and any(re.search(f"{edge}'[^']*$", line) for line in lines if line.count("'") % 2):
         raise InputError(
             f"{path}: a value starts with an apostrophe, which DuckDB would take for a quote that joins several "
             "lines into one row. Pass quote = '\"' to read_csv, or quote = '''' if it is one"
         )
-    return quote or ("" if any(re.search(f'{start}"', line) for line in lines) else '"')
+    # One quote that is not closed makes DuckDB keep them all as text. That is right only if they enclose no value.
+    text = "\n".join(lines)
+    are_text = re.search(f'(?m){edge}"', text) and not re.search(f'(?m){edge}"[^"\n]*"{edge}', text)
+    return quote or ("" if are_text else '"')
 
 
 def explanation(path: str, error: str) -> str:
