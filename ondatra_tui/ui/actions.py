@@ -20,7 +20,7 @@ from ondatra_tui.errors import Cancelled, RefusedError
 from ondatra_tui.history.incidents import Incident
 from ondatra_tui.measure.backtest import BacktestRange
 from ondatra_tui.presentation.diff import row_counts
-from ondatra_tui.project.edit import Edit
+from ondatra_tui.project.edit import Edit, add_warnings
 from ondatra_tui.project.model import Model, Place, place_of
 from ondatra_tui.project.verdicts import IncidentVerdict
 from ondatra_tui.results import HistoryPoint, Remedy, Status
@@ -37,7 +37,7 @@ from ondatra_tui.workspace.actions.backtest import backtest, time_columns
 from ondatra_tui.workspace.actions.history import acceptable, replay_of
 from ondatra_tui.workspace.actions.incidents import judge
 from ondatra_tui.workspace.actions.restate import Restatement, restate
-from ondatra_tui.workspace.actions.suggest import add_suggestions, keep_backtest, suggest
+from ondatra_tui.workspace.actions.suggest import keep_backtest, suggest
 from ondatra_tui.workspace.actions.tune import Promotion, demotion, edit_to, levels_for, promotion
 from ondatra_tui.workspace.dbt.publish import Publication, build_and_publish
 from ondatra_tui.workspace.events import report_waits
@@ -146,7 +146,7 @@ class Actions:
         if not suggestions.proposals:
             self.set_status(" · ".join(filter(None, [f"Nothing to add to {model.name}", suggestions.note])))
         elif chosen := await self._ask(SuggestDialog(title, suggestions.proposals, suggestions.note)):
-            edit = await self.in_thread(add_suggestions, self.workspace, model, chosen)
+            edit = await self.in_thread(add_warnings, self.workspace.root, model.path, [one.text for one in chosen])
             await self.in_thread(keep_backtest, self.workspace, suggestions, chosen)
             self.controller.expire([model.key])
             await self._write(edit, f"Added {pluralize(len(chosen), 'warning')}")

@@ -72,16 +72,13 @@ def print_status(cli: Invocation, keys: Collection[str]) -> bool:
     recent = {} if cli.as_json else recent_points(workspace, warnings, _SPARK_POINTS)
     still_open = [incident for incident in incidents(workspace, keys) if incident.is_open]
     counts = count_by_model(still_open)
-    for key, model in project.models.items():
-        if key in results and cli.as_json:
-            echo_json(_status_record(results[key], pasts) | {"incidents": counts[key]})
-        elif key in results:
-            echo(*_status_lines(results[key], pasts, recent))
-        elif key in keys:
-            cli.show(
-                [{"model": model.name, **_NOT_RUN, "incidents": counts[key]}],
-                [dim(f"· {safe(model.name)}  not run yet")],
-            )
+    for model in (model for key, model in project.models.items() if key in keys):
+        result = results.get(model.key)
+        if cli.as_json:
+            record = _status_record(result, pasts) if result else {"model": model.name, **_NOT_RUN}
+            echo_json(record | {"incidents": counts[model.key]})
+        else:
+            echo(*_status_lines(result, pasts, recent) if result else [dim(f"· {safe(model.name)}  not run yet")])
     cli.say("", tally(results.values()) if results or not keys else "Nothing has run yet: ondatra-tui run")
     if still_open:
         hint = dim("`ondatra-tui incidents` lists them")

@@ -15,9 +15,8 @@ from ondatra_tui.presentation.incidents import incident_icon, reach, state_of
 from ondatra_tui.project.selection import select_models
 from ondatra_tui.project.verdicts import VERDICTS_FILE, IncidentVerdict
 from ondatra_tui.text import day_range, pluralize, safe
+from ondatra_tui.workspace.actions.incidents import Report, judge
 from ondatra_tui.workspace.actions.incidents import incidents as read
-from ondatra_tui.workspace.actions.incidents import judge
-from ondatra_tui.workspace.actions.incidents import report as gather
 from ondatra_tui.workspace.records import Json, incident_record
 
 
@@ -82,7 +81,7 @@ def report(cli: Invocation, days: int) -> None:
     from ondatra_tui.presentation.report import render_report
 
     warn(cli.project.verdicts.problems)
-    facts = gather(cli.workspace, cli.project, days, cli.now or cli.workspace.clock())
+    facts = Report(cli.workspace, cli.project, days, cli.now or cli.workspace.clock())
     cli.output_name = cli.output_name or ("report.html" if cli.as_json or sys.stdout.isatty() else STDOUT)
     assert cli.output
     cli.output.write_bytes(render_report(facts).encode())

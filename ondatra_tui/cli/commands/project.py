@@ -27,9 +27,8 @@ def demo(cli: Invocation, folder: Path | None) -> None:
 
     context, folder = click.get_current_context(), folder or cli.directory
     scratch = partial(TemporaryDirectory, prefix="ondatra-demo-", ignore_cleanup_errors=True)
-    cli.workspace = build_demo(
-        cli.writable(folder) if folder else Path(context.with_resource(scratch())) / "shop", cli.reporter
-    )
+    root = cli.writable(folder) if folder else Path(context.with_resource(scratch())) / "shop"
+    cli.workspace = build_demo(root, cli.reporter)
     context.call_on_close(cli.workspace.close)
     if sys.stdout.isatty() and sys.stdin.isatty():
         from ondatra_tui.ui.app import Dashboard, show_dashboard

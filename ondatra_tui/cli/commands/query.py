@@ -95,6 +95,5 @@ def _show_total(cli: Invocation, count: int) -> None:
     if cli.output_name in {None, STDOUT}:
         cli.say(dim(pluralize(count, "row")))
     else:
-        cli.show(
-            [{"output": str(cli.output), "rows": count}], [dim(f"{pluralize(count, 'row')} saved in {cli.output}")]
-        )
+        saved = dim(f"{pluralize(count, 'row')} saved in {cli.output}")
+        cli.show([{"output": str(cli.output), "rows": count}], [saved])

@@ -15,7 +15,7 @@ from ondatra_tui.cli.commands.history import chart_lines, evidence_record, point
 from ondatra_tui.cli.options import Invocation, command
 from ondatra_tui.cli.output import bold, dim, echo_error, style
 from ondatra_tui.errors import RefusedError, UnavailableError
-from ondatra_tui.project.edit import Edit
+from ondatra_tui.project.edit import Edit, add_warnings
 from ondatra_tui.text import pluralize, safe
 from ondatra_tui.workspace.actions.history import replay_of
 from ondatra_tui.workspace.actions.tune import Promotion, as_suggested, demotion, edit_to, promotion, tuned
@@ -76,7 +76,7 @@ def suggest(cli: Invocation, by: str | None, write: bool) -> None:
     For a table that has no model, --write creates an external one.
     """
     from ondatra_tui.workspace.actions.scaffold import model_for_table, new_model_file
-    from ondatra_tui.workspace.actions.suggest import add_suggestions, keep_backtest, suggest
+    from ondatra_tui.workspace.actions.suggest import keep_backtest, suggest
 
     workspace, project = cli.workspace, cli.project
     try:
@@ -94,8 +94,8 @@ def suggest(cli: Invocation, by: str | None, write: bool) -> None:
     if not (proposals or is_new):
         cli.say(f"Nothing to add to {safe(model.name)}.")
         return
-    texts = (offer.text for offer in proposals)
-    edit = new_model_file(workspace, model, texts) if is_new else add_suggestions(workspace, model, proposals)
+    texts = [offer.text for offer in proposals]
+    edit = new_model_file(workspace, model, texts) if is_new else add_warnings(workspace.root, model.path, texts)
     if write:
         edit.apply()
         keep_backtest(workspace, suggestions, proposals)

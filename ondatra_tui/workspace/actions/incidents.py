@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from ondatra_tui.history.incidents import Failure, Incident, read_incidents, set
 from ondatra_tui.project.model import Model
 from ondatra_tui.project.project import Project
 from ondatra_tui.project.verdicts import VERDICTS_FILE, IncidentVerdict, JudgedDays, why_not_days, with_verdict
-from ondatra_tui.results import ModelResult, RunEntry
+from ondatra_tui.results import RunEntry
 from ondatra_tui.text import day_range
 from ondatra_tui.workspace.actions.history import records, replays
 from ondatra_tui.workspace.workspace import Workspace
@@ -92,64 +92,49 @@ class ModelRecord(NamedTuple):
     incidents: int
 
 
-@dataclass(frozen=True)
 class Report:
-    """The facts of a period."""
+    """The facts of the `days` up to `now`. A time without a zone is in the project's."""
 
-    project: str
-    start: datetime
-    end: datetime
-    incidents: list[Incident]
-    """Those of the period and any that are still open, with the open ones first."""
-    trends: dict[int | None, Replay]
-    """The trend of each check that fired, by the id of its failure in the first of those incidents."""
-    models: list[ModelRecord]
-    ready: list[tuple[str, Check, Record]]
+    def __init__(self, workspace: Workspace, project: Project, days: int, now: datetime) -> None:
+        self.project = project.root.name
+        with workspace.history.reading() as db:
+            zone = runs.latest_zone(db)
+            self.end = now.astimezone(zone) if now.tzinfo else now.replace(tzinfo=zone)
+            self.start = self.end - timedelta(min(days, self.end.toordinal() - 2))
+            self._results = runs.latest_results(db)
+            logs = {key: runs.log_between(db, key, self.start, self.end) for key in project.models}
+        self._runs = {entry.run for _, entries in logs.values() for entry in entries}
+        self.incidents = sorted(filter(self._tells_of, incidents(workspace)), key=lambda one: not one.is_open)
+        counts = count_by_model(self.incidents)
+        self.models = [ModelRecord(model.name, *logs[key], counts[key]) for key, model in project.models.items()]
+        self.trends = self._trends(workspace)
+        self.ready = _ready(workspace, project)
 
+    def _tells_of(self, incident: Incident) -> bool:
+        """Whether it is about the period, was found in it, or is older and still open."""
+        found_then = any(failure.run_id in self._runs for failure in incident.root_failures)
+        is_current = incident.last >= self.start.date() or found_then or incident.is_open
+        return is_current and incident.first <= self.end.date()
 
-def report(workspace: Workspace, project: Project, days: int, now: datetime) -> Report:
-    with workspace.history.reading() as db:
-        zone = runs.latest_zone(db)
-        end = now.astimezone(zone) if now.tzinfo else now.replace(tzinfo=zone)
-        start = end - timedelta(min(days, end.toordinal() - 2))
-        results, logs = runs.latest_results(db), {key: runs.log_between(db, key, start, end) for key in project.models}
-    period_runs = {entry.run for _, entries in logs.values() for entry in entries}
-    told = [one for one in incidents(workspace) if _is_told(one, start.date(), end.date(), period_runs)]
-    told.sort(key=lambda incident: not incident.is_open)
-    counts = count_by_model(told)
-    models = [ModelRecord(model.name, *logs[key], counts[key]) for key, model in project.models.items()]
-    trends = _trends(workspace, told, results, (start, end))
-    return Report(project.root.name, start, end, told, trends, models, _ready(workspace, project))
-
-
-def _is_told(incident: Incident, first: date, last: date, period_runs: set[int]) -> bool:
-    found_then = any(failure.run_id in period_runs for failure in incident.root_failures)
-    return incident.first <= last and (incident.last >= first or found_then or incident.is_open)
-
-
-def _trends(
-    workspace: Workspace, told: list[Incident], results: dict[str, ModelResult], period: tuple[datetime, datetime]
-) -> dict[int | None, Replay]:
-    fired: dict[tuple[str, Check], Failure] = {}
-    for failure in (failure for incident in told for failure in incident.latest_failures):
-        if len(fired) == MAX_TRENDS:
-            break
-        if failure.model in results and (ran := result_for(failure, results[failure.model].checks)):
-            fired.setdefault((failure.model, ran.check), failure)
-    trends = {}
-    for key, replay in replays(workspace, fired).items():
-        points = [point for point in replay.points if point.is_observation and point.at <= period[1]]
-        since = min(period[0], fired[key].at)
-        shown = max(_LEAST_POINTS, sum(point.at >= since for point in points))
-        trends[fired[key].id] = replace(replay, points=points[-shown:])
-    return trends
+    def _trends(self, workspace: Workspace) -> dict[int | None, Replay]:
+        """The trend of each check that fired, by the id of its failure in the first of the incidents."""
+        fired: dict[tuple[str, Check], Failure] = {}
+        for failure in (failure for incident in self.incidents for failure in incident.latest_failures):
+            result = self._results.get(failure.model)
+            if result and len(fired) < MAX_TRENDS and (ran := result_for(failure, result.checks)):
+                fired.setdefault((failure.model, ran.check), failure)
+        trends = {}
+        for key, replay in replays(workspace, fired).items():
+            points = [point for point in replay.points if point.is_observation and point.at <= self.end]
+            since = min(self.start, fired[key].at)
+            shown = max(_LEAST_POINTS, sum(point.at >= since for point in points))
+            trends[fired[key].id] = replace(replay, points=points[-shown:])
+        return trends
 
 
 def _ready(workspace: Workspace, project: Project) -> list[tuple[str, Check, Record]]:
-    models = project.models.values()
-    warnings = [
-        (model, check, check.rule) for model in models for check in model.checks if check.rule and not check.blocking
-    ]
+    checks = ((model, check) for model in project.models.values() for check in model.checks)
+    warnings = [(model, check, check.rule) for model, check in checks if check.rule and not check.blocking]
     found = records(workspace, [(model.key, rule) for model, _, rule in warnings])
     listed = ((model.name, check, found[model.key, rule]) for model, check, rule in warnings)
     return [(name, check, record) for name, check, record in listed if record.readiness is Readiness.READY]

@@ -21,7 +21,6 @@ from ondatra_tui.measure.backtest import Backtester, BacktestRange, time_column
 from ondatra_tui.measure.measurer import Measurer
 from ondatra_tui.measure.survey import repeated_share, survey_table
 from ondatra_tui.measure.table import MeasuredTable
-from ondatra_tui.project.edit import Edit, add_warnings
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import BacktestResult, CheckBacktest, HistoryPoint, Progress, TableVersion
 from ondatra_tui.sql.types import is_time
@@ -57,10 +56,6 @@ def suggest(task: Task, model: Model, by: str | None = None) -> Suggestions:
         return Suggestions(proposals, BacktestResult(model.key, version, tuple(tester.backtests.values()), ()), note)
 
     return on_committed_table(task, model, work)
-
-
-def add_suggestions(workspace: Workspace, model: Model, proposals: Sequence[Proposal]) -> Edit:
-    return add_warnings(workspace.root, model.path, [offer.text for offer in proposals])
 
 
 def keep_backtest(workspace: Workspace, suggestions: Suggestions, chosen: Sequence[Proposal]) -> None:

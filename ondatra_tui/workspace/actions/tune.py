@@ -168,10 +168,8 @@ def promotion(
 
 
 def _failing_now(workspace: Workspace, model: Model, check: Check, replay: Replay) -> str | None:
-    model_result = last_results(workspace, model.key).get(model.key)
-    result = (
-        reevaluate(workspace.clock(), replace(model, checks=(check,)), model_result).checks[0] if model_result else None
-    )
+    last = last_results(workspace, model.key).get(model.key)
+    result = reevaluate(workspace.clock(), replace(model, checks=(check,)), last).checks[0] if last else None
     if result and result.verdict in {Verdict.FAIL, Verdict.ERROR}:
         return f"it is failing now: {result.message}"
     if not (result and result.measurements) and replay.breaches[-1:] == [True]:
