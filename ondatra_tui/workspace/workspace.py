@@ -96,7 +96,7 @@ class Workspace:
                 what = "the database of a dbt project" if dbt else "a database that --from copies"
                 raise UnavailableError(f"{what} has to be a DuckDB file, and not a DuckLake")
             path = own(store.path)
-            store = ReadOnlyStore(path, own(private / f"state{suffix}.duckdb"), "dbt build") if dbt else FileStore(path)
+            store = ReadOnlyStore(path, own(private / f"state{suffix}.duckdb")) if dbt else FileStore(path)
         self.history = History(own((history or settings.history or private / f"history{suffix}.sqlite").resolve()))
         cwd, folder = (production.files.working_folder, production.folder) if production else (self.root, private)
         self.database = Database(cwd, store, folder / f"database{suffix}")

@@ -195,7 +195,7 @@ def test_the_watcher_waits_for_an_attached_database_that_is_held(project, legacy
 def run_read_only(project, path):
     workspace = project.workspace()
     private = project.root / ".ondatra"
-    workspace.database = Database(project.root, ReadOnlyStore(path, private / "state", "make"), private / "theirs")
+    workspace.database = Database(project.root, ReadOnlyStore(path, private / "state"), private / "theirs")
     try:
         project = workspace.project()
         return Run(Task(workspace, project, wait=0), set(project.models)).execute("run")

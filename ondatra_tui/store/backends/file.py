@@ -1,4 +1,4 @@
-"""The stores that keep all tables in one DuckDB file: our own, or one that another program owns."""
+"""The stores that keep all tables in one DuckDB file: our own, or one that dbt owns."""
 
 import json
 from collections.abc import Set
@@ -73,13 +73,12 @@ class FileStore(Store):
 
 
 class ReadOnlyStore(FileStore):
-    """A store whose models are all external."""
+    """The file that dbt builds. It is only read, so the models' state has a file of its own."""
 
     keeps_name = True
 
-    def __init__(self, path: Path, state: Path, builder: str) -> None:
+    def __init__(self, path: Path, state: Path) -> None:
         super().__init__(path)
-        self._builder = builder  # the owner's command that creates the file
         self.state_path = state
 
     def switch(self, path: Path, state: Path) -> None:
@@ -88,7 +87,7 @@ class ReadOnlyStore(FileStore):
 
     def attach(self, conn: Connection, *, read_only: bool, catalog: str = "") -> None:
         if not self.path.exists():
-            raise MissingDatabase(f"{self.path} does not exist yet; `{self._builder}` creates it")
+            raise MissingDatabase(f"{self.path} does not exist yet; `dbt build` creates it")
         # The state comes first, so that the owner is not locked out while we wait for another run of ours.
         conn.state_catalog = STATE_CATALOG
         if read_only and not self.state_path.exists():

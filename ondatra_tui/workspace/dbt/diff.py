@@ -112,7 +112,7 @@ def _keep(task: Task, source: Path, copy: TargetCopy, models: Iterable[Model]) -
     """Store the rows that these models have in `source` beside the copy's state. A view's are stored as a table."""
     target = copy.target
     kept: dict[str, Built | str] = {}
-    store, waiting = ReadOnlyStore(source, copy.state.path, "dbt build"), report_waits(task.listener)
+    store, waiting = ReadOnlyStore(source, copy.state.path), report_waits(task.listener)
     with target.database.turn(waiting), closing(Database(target.database.root, store, copy.folder / _KEPT)) as database:
         if target.in_use is not copy:
             raise Cancelled
