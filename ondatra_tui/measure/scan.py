@@ -1,6 +1,7 @@
 """Computes many aggregates in one scan, for each window and group of a row scope."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ondatra_tui.checks.analyzers.base import GROUP, SLICE, WINDOW, Aggregate, count
@@ -74,6 +75,8 @@ def _cumulative(conn: Connection, scope: RowScope, aggregates: list[Aggregate]) 
         elif value := wanted.distinct_of:  # a value counts from the period in which it first came
             firsts = f"(SELECT {value} AS value, {GROUP}, min({WINDOW}) AS {WINDOW} FROM {rows} GROUP BY 1, 2)"
             yield _select(conn, [wanted], f"FROM {firsts} GROUP BY {SLICE}", [f"sum(count(value)) {_SO_FAR}"])
+        elif value := wanted.deviation_of:
+            yield _spreads(conn, rows, wanted, value)
         else:
             running.append(wanted)
     terms = [f"{wanted.rollup}({wanted.sql}) {_SO_FAR}" for wanted in merged]
@@ -89,6 +92,21 @@ def _cumulative(conn: Connection, scope: RowScope, aggregates: list[Aggregate]) 
         periods = f"unnest({list(scope.numbers)}) AS periods(_ondatra_period) ON {WINDOW} <= _ondatra_period"
         every = f"SELECT {scope.alias}.* REPLACE (_ondatra_period AS {WINDOW}) FROM {rows} JOIN {periods}"
         yield _select(conn, repeated, f"FROM ({every}) AS {scope.alias} GROUP BY {SLICE}")
+
+
+def _spreads(conn: Connection, rows: str, wanted: Aggregate, value: str) -> BySlice:
+    """Sample standard deviations so far, from each period's count, mean and variance, by Chan's formula."""
+    moments = f"SELECT {SLICE}, count({value}), avg({value}), var_pop({value}) FROM {rows} GROUP BY 1, 2 ORDER BY 1 ASC"
+    found: BySlice = {}
+    so_far: dict[Hashable, tuple[int, float, float]] = {}
+    for number, group, size, mean, variance in conn.rows(moments):
+        total, centre, squares = so_far.get(group, (0, 0.0, 0.0))
+        if size:
+            total, shift = total + size, mean - centre
+            squares += variance * size + shift * (total - size) * shift * size / total
+            so_far[group] = total, centre + shift * size / total, squares
+        found[number, group] = {wanted: math.sqrt(squares / (total - 1)) if total > 1 else None}
+    return found
 
 
 def _carried_forward(scans: list[BySlice], numbers: Sequence[int]) -> BySlice:

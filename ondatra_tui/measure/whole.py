@@ -68,6 +68,7 @@ HASHED = range(1_000_000, 50_000_000)
 """The sizes at which a key's hashes are sorted: fewer do not repay importing numpy, and more could fill the memory."""
 
 _MAX_BITS = 2**29
+_BITS_A_ROW = 64
 _PROBED_ROWS = 10_000
 _MAX_COLLISIONS = 10_000
 _BUCKETS = 2**20
@@ -80,11 +81,14 @@ def _distinct(conn: Connection, rows: str, part: Aggregate, columns: Columns, si
     if not (size and is_integer(type_)) or type_ in {"UBIGINT", "HUGEINT", "UHUGEINT"}:
         return Method([count(value)] if size > LARGE else [part], _start_counting(conn, rows, value, size))
     last = min(1 << size.bit_length(), _MAX_BITS) - 1  # their range is not yet known, so the index wraps
-    bitmap = Aggregate(f"bit_count(bitstring_agg({value}::BIGINT & {last}, 0::BIGINT, {last}::BIGINT))")
+    bitmap = Aggregate(_bits_set(f"{value}::BIGINT & {last}", 0, last))
 
     def finish(filled: int, low: int, high: int, bits_set: int | None) -> int:
         if not bits_set or high - low <= last:  # no two values can have shared a bit
             return bits_set or 0
+        if high - low < min(_MAX_BITS, _BITS_A_ROW * size):
+            inside = f"CASE WHEN {value} BETWEEN {low} AND {high} THEN {value}::BIGINT END"
+            return filled - _repeats(conn, rows, inside, _bits_set(inside, low, high))
         return _start_counting(conn, rows, value, size)(filled)
 
     return Method([count(value), extreme("min", value), extreme("max", value), bitmap], finish)
@@ -111,8 +115,13 @@ def _start_counting(conn: Connection, rows: str, value: str, size: int) -> Calla
     return finish
 
 
-def _repeats(conn: Connection, rows: str, value: str) -> int:
-    return int(conn.value(f"SELECT count({value}) - count(DISTINCT {value}) FROM {rows}"))
+def _repeats(conn: Connection, rows: str, value: str, distinct: str = "") -> int:
+    distinct = distinct or f"count(DISTINCT {value})"
+    return int(conn.value(f"SELECT count({value}) - coalesce({distinct}, 0) FROM {rows}"))
+
+
+def _bits_set(value: str, low: int, high: int) -> str:
+    return f"bit_count(bitstring_agg({value}, ({low})::BIGINT, ({high})::BIGINT))"
 
 
 def _collisions(hashes: Any) -> list[int]:
