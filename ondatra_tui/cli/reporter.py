@@ -4,10 +4,11 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Iterator
 from datetime import datetime
+from textwrap import wrap
 
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.checks.measurement import Verdict
-from ondatra_tui.cli.output import PROGRESS, bold, dim, echo, echo_error, grid, indented, padded, style
+from ondatra_tui.cli.output import PROGRESS, bold, dim, echo, echo_error, grid, indented, padded, screen_width, style
 from ondatra_tui.compare.preview import SAMPLE_ROWS
 from ondatra_tui.presentation.status import (
     StatusIcon,
@@ -21,6 +22,7 @@ from ondatra_tui.presentation.status import (
     without_write,
 )
 from ondatra_tui.project.model import ImportedCheck, place_of
+from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Progress, Status
 from ondatra_tui.text import pluralize, safe, width_of
 from ondatra_tui.workspace.events import ErrorEvent, Event, Started, Waiting
@@ -96,8 +98,12 @@ def _headline(result: ModelResult) -> str:
     return style(action.rstrip()) + style(f" in {result.seconds * 1000:,.0f} ms", dim=True)
 
 
-def note_lines(result: ModelResult) -> list[str]:
-    return [f"{style('note:', 'cyan')} {style(note.text)}" for note in result.notes]
+def note_lines(result: ModelResult) -> Iterator[str]:
+    for note in result.notes:
+        text, room = redact(note.text), max(20, screen_width() - len("    note: "))
+        parts = wrap(text, room, break_long_words=False, break_on_hyphens=False) if sys.stdout.isatty() else [text]
+        for index, part in enumerate(parts):
+            yield f"{style('     ' if index else 'note:', 'cyan')} {style(part)}"
 
 
 def _failure_lines(model_result: ModelResult, result: CheckResult) -> Iterator[str]:

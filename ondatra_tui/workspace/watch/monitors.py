@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from threading import Event, Thread
@@ -36,26 +36,49 @@ class WatchSpec(NamedTuple):
     """Each with its inode, since a watch stays with the old folder when another takes its name."""
     recursive: bool
     step: int
+    databases: frozenset[str] = frozenset()
+    """Database files that a model reads, and that must not be ignored as our own."""
 
 
-def _watch_specs(root: Path, sql_folders: Iterable[str], patterns: Iterable[str]) -> set[WatchSpec]:
+def _watch_specs(root: Path, folders: Iterable[str], sources: Iterable[str], patterns: Iterable[str]) -> set[WatchSpec]:
     """Choose only the folders that matter, since a project may sit beside a .venv of a hundred thousand files."""
-    flat, deep = {str(root)}, set[str]()
+    flat = {str(root), *_link_folders(os.path.join(root, source) for source in sources)}
+    deep, databases = set(), set()
     for pattern in map(os.path.expanduser, patterns):
+        path = os.path.normpath(os.path.join(root, pattern))
         fixed = re.split(r"[*?\[]", pattern)[0]
-        spans_folders = "/" in pattern[len(fixed) :] or "**" in pattern
-        (deep if spans_folders else flat).add(os.path.normpath(root / os.path.dirname(fixed)))
+        folder = path if os.path.isdir(path) else os.path.normpath(os.path.join(root, os.path.dirname(fixed)))
+        if folder == path or "/" in pattern[len(fixed) :] or "**" in pattern:
+            deep.add(folder)
+        if _DATABASES.search(path):
+            databases.add(path)
+        flat |= {*_folder_and_parents(folder, root), *_link_folders([path])}
     specs = [
-        WatchSpec(_existing(str(root / folder) for folder in sql_folders), True, _SAVE_STEP_MS),
+        WatchSpec(_existing(str(root / folder) for folder in folders), True, _SAVE_STEP_MS),
         WatchSpec(_existing(deep), True, _DATA_STEP_MS),
-        WatchSpec(_existing(flat), False, _DATA_STEP_MS),
+        WatchSpec(_existing(flat), False, _DATA_STEP_MS, frozenset(databases)),
     ]
     return {spec for spec in specs if spec.folders}
+
+
+def _folder_and_parents(folder: str, root: Path) -> Iterator[str]:
+    """List the folder and the parents in which it may be created or replaced, up to the project or an existing one."""
+    yield folder
+    for above in Path(folder).parents:
+        if root.is_relative_to(above) and os.path.isdir(folder):
+            return
+        yield str(above)
+        if not above.is_relative_to(root) and above.is_dir():
+            return
 
 
 def _existing(folders: Iterable[str]) -> frozenset[tuple[str, int]]:
     stamps = {folder: file_stamp(folder) for folder in folders if os.path.isdir(folder)}
     return frozenset((folder, stamp[3]) for folder, stamp in stamps.items() if stamp)
+
+
+def _link_folders(paths: Iterable[str]) -> set[str]:
+    return {os.path.dirname(os.path.realpath(path)) for path in paths if os.path.islink(path)}
 
 
 class FileMonitor:
@@ -76,13 +99,13 @@ class FileMonitor:
         self._folder_of: Callable[[str], Path] = Path
 
     def start_polling(self) -> None:
-        """Poll for what no event announces: a change behind a link, or in a folder that has come or been replaced."""
-        # A glob of a million files must not delay a save, so each has a thread.
+        """Poll for what no event announces. A glob of a million files must not delay a save, so each has a thread."""
         self._pollers = [_start_thread(self._repeat, poll) for poll in (self._poll_sql, self._poll_data)]
 
     def update_watches(self, patterns: Iterable[str]) -> None:
         """Watch the project and these data files. A watch whose folder was removed has ended, and is restarted."""
-        wanted = _watch_specs(self.workspace.root, self.workspace.loader.folders(), patterns)
+        root, loader = self.workspace.root, self.workspace.loader
+        wanted = _watch_specs(root, loader.folders(), loader.files(), patterns)
         for spec, stop in list(self._stops.items()):
             if spec not in wanted or stop.is_set():
                 self._stops.pop(spec).set()
@@ -134,7 +157,7 @@ class FileMonitor:
         folders = {folder for folder, _ in spec.folders}
         changes = watch(
             *folders,
-            watch_filter=lambda _, path: not _DATABASES.search(path),
+            watch_filter=lambda _, path: path in spec.databases or not _DATABASES.search(path),
             debounce=200,
             step=spec.step,
             stop_event=stop,
