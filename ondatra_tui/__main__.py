@@ -3,6 +3,7 @@
 import atexit
 import gc
 import signal
+import sys
 
 
 def start() -> None:
@@ -10,6 +11,7 @@ def start() -> None:
     # is wasted time. Long-running commands turn it back on.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    sys.setswitchinterval(0.001)  # or a thread that returns from DuckDB waits 5 ms for one that runs Python
     from ondatra_tui.cli import main
 
     received: list[int] = []

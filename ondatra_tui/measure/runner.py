@@ -129,11 +129,14 @@ class MetricRunner:
         """Gives each value its window, group and column."""
         if windows:
             self._past(metric).add_to(windows, {at: scanned[at] for at in windows.numbers if _SKIP not in scanned[at]})
-        no_rows, located = cache(partial(self._of_no_rows, metric, windows)), cache(partial(self._location, metric))
-        for number in windows.numbers if windows else [0]:
+        numbers = windows.numbers if windows else [0]
+        no_rows = {} if all(scanned[number] for number in numbers) else {_SKIP: self._of_no_rows(metric, windows)}
+        names = set(no_rows).union(*(scanned[number] for number in numbers))
+        locations = {name: self._location(metric, name) for name in names}
+        for number in numbers:
             place = place_of(self.table, metric, windows.column, number) if windows else {}
-            for name, measurement in (scanned[number] or {_SKIP: no_rows()}).items():
-                yield measurement._replace(**located(name), **place)
+            for name, measurement in (scanned[number] or no_rows).items():
+                yield measurement._replace(**locations[name], **place)
 
     def _of_no_rows(self, metric: Metric, windows: Windows | None) -> Measurement:
         """The measurement where no group has rows. Absent groups have no statistics, and no range to meet."""
