@@ -49,7 +49,7 @@ _TOP_FILES = (
     ".env",
     ".dbtignore",
 )
-_TESTED_VERSIONS = ("1.8", "1.11", "1.12")
+_TESTED_VERSIONS = ("1.8", "1.9", "1.10", "1.11", "1.12")
 _PARSED_FILE = f"{DBT_FOLDER}/parsed.json"
 # A template that reads the clock, or runs a query of its own, has inputs that cannot be known.
 _UNKNOWN_INPUT = re.compile(r"run_started_at|modules\.datetime|invocation_id|run_query|\bstatement\s*\(")
