@@ -81,14 +81,14 @@ def _distinct(conn: Connection, rows: str, part: Aggregate, columns: Columns, si
     if not (size and is_integer(type_)) or type_ in {"UBIGINT", "HUGEINT", "UHUGEINT"}:
         return Method([count(value)] if size > LARGE else [part], _start_counting(conn, rows, value, size))
     last = min(1 << size.bit_length(), _MAX_BITS) - 1  # their range is not yet known, so the index wraps
-    bitmap = Aggregate(_bits_set(f"{value}::BIGINT & {last}", 0, last))
+    bitmap = Aggregate(_bits_set(f"{value}::BIGINT & {last}", last))
 
     def finish(filled: int, low: int, high: int, bits_set: int | None) -> int:
         if not bits_set or high - low <= last:  # no two values can have shared a bit
             return bits_set or 0
         if high - low < min(_MAX_BITS, _BITS_A_ROW * size):
-            inside = f"CASE WHEN {value} BETWEEN {low} AND {high} THEN {value}::BIGINT END"
-            return filled - _repeats(conn, rows, inside, _bits_set(inside, low, high))
+            index = f"CASE WHEN {value} BETWEEN {low} AND {high} THEN {value}::BIGINT - ({low}) END"
+            return filled - _repeats(conn, rows, index, _bits_set(index, high - low))
         return _start_counting(conn, rows, value, size)(filled)
 
     return Method([count(value), extreme("min", value), extreme("max", value), bitmap], finish)
@@ -120,8 +120,8 @@ def _repeats(conn: Connection, rows: str, value: str, distinct: str = "") -> int
     return int(conn.value(f"SELECT count({value}) - coalesce({distinct}, 0) FROM {rows}"))
 
 
-def _bits_set(value: str, low: int, high: int) -> str:
-    return f"bit_count(bitstring_agg({value}, ({low})::BIGINT, ({high})::BIGINT))"
+def _bits_set(index: str, last: int) -> str:
+    return f"bit_count(bitstring_agg(({index})::UINTEGER, 0::UINTEGER, {last}::UINTEGER))"
 
 
 def _collisions(hashes: Any) -> list[int]:
