@@ -1,5 +1,6 @@
 """Keys, saves and loads that come at an awkward moment. Each test holds one thread at that moment."""
 
+import asyncio
 import threading
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,6 +10,7 @@ import pytest
 from textual import events
 
 from ondatra_tui.project.edit import Edit
+from ondatra_tui.results import Progress
 from ondatra_tui.ui import app
 from ondatra_tui.ui.dialogs import sql
 from ondatra_tui.ui.state import reads
@@ -166,3 +168,24 @@ async def test_the_warnings_take_keys_while_their_readiness_is_being_worked_out(
             await user.until(reading.is_set)
             await user.sees("Warnings · reading…", "▸✓ main.a max(id) < 7", "passes")
         await user.sees("Warnings · 2 collecting", "▸✓ main.a max(id) < 7", without=["reading…"])
+
+
+async def test_progress_that_arrives_after_its_job_was_dropped_does_not_block_the_next(project):
+    class Late(Progress):
+        pass
+
+    project.model("a", count(1))
+    async with dashboard(project) as user:
+        controller, reported = user.app.controller, threading.Event()
+
+        def work(task):
+            task.listener(Late("", 0, 1))
+            reported.set()
+
+        with held(Late, "_replace") as reporting:
+            job = asyncio.create_task(controller.perform("querying", work))
+            await user.until(reporting.is_set)
+            job.cancel()  # as when its dialog is closed
+            await user.until(job.done)
+        await user.until(reported.is_set)
+        assert controller.job is None

@@ -7,7 +7,7 @@ import pytest
 from textual import events
 
 from ondatra_tui.ui.state import reads
-from tests.harness import count, rows
+from tests.harness import PATIENCE, count, rows
 from tests.ui.driver import dashboard
 
 FANNED_OUT = rows("amount, city, id", "5, 'Oslo', 2", "3, 'Rome', 1", "9, 'Bern', 3", "5, 'Riga', 2")
@@ -115,6 +115,17 @@ async def test_a_save_cancels_the_reading_of_offending_rows(project, monkeypatch
         await user.sees("A few offending rows", "Reading them all…")
         project.model("s.t", count(7), "constraint: id < 10")
         await user.sees("The stored table · 7 rows")
+
+
+async def test_the_prompts_rows_are_removed_when_the_terminal_closes(project, scratch):
+    project.model("s.t", count(20))
+    async with dashboard(project) as user:
+        await user.press(":", "enter")
+        await user.until(lambda: user.app.screen.grid.count)
+        assert scratch()
+        user.app.controller.close()  # as on a hangup, which unmounts no dialog
+        user.app.controller.join(PATIENCE)
+        assert not scratch()
 
 
 async def test_rows_that_arrive_after_the_dashboard_closed_leave_no_file_behind(project, scratch, monkeypatch):

@@ -128,7 +128,9 @@ class SqlDialog(Dialog[None]):
                     self.problems.append(safe(event.message))
                 task.listener(event)
 
-            return page_query(replace(task, listener=listen), sql, _MOST_ROWS, in_trial=bool(self.rejected))
+            pages = page_query(replace(task, listener=listen), sql, _MOST_ROWS, in_trial=bool(self.rejected))
+            self.controller.reads.files.add(pages)
+            return pages
 
         try:
             self.rows = await self.controller.perform("querying", work, self.controller.state.trial_options)

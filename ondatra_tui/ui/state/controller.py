@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Container, Hashable
 from concurrent import futures
+from dataclasses import dataclass
 from functools import partial
 from threading import Event as Flag
 from typing import Any, NamedTuple, TypeVar
@@ -38,6 +39,14 @@ class StatusMessage(NamedTuple):
     at: float = 0.0
 
 
+@dataclass
+class _Job:
+    """A long task that the user has started. Its thread writes only here, since it may outlast the task."""
+
+    progress: Progress
+    cancelled: bool = False
+
+
 class DashboardController:
     """Connects the screens to background threads. `wake` asks the UI thread to drain the events and repaint."""
 
@@ -53,8 +62,7 @@ class DashboardController:
         watcher = ReadOnlyWatcher if workspace.read_only else partial(Watcher, every=every, notifier=notifier)
         self.watcher = watcher(workspace, self._on_event)
         self.status_message: StatusMessage | None = None
-        self.job: Progress | None = None  # that of the long task which the user has started
-        self._job_cancelled = Flag()
+        self._job: _Job | None = None
         self.undo_stack: list[tuple[str, Callable[[], object]]] = []  # what was done, and the way to reverse it
         self.writing = asyncio.Lock()  # an undo has to wait for the edit that the status line already reports
         self.recalled = False
@@ -71,6 +79,11 @@ class DashboardController:
         if self.state.project is None:
             raise RefusedError("The project has not been read yet")
         return self.state.project
+
+    @property
+    def job(self) -> Progress | None:
+        """The progress of the long task that the user has started, if there is one."""
+        return self._job.progress if self._job else None
 
     def open(self) -> None:
         for work in (self._watch, *(cache.run_loader for cache in self.caches)):
@@ -104,8 +117,8 @@ class DashboardController:
         self.wake()
 
     def cancel(self) -> None:
-        if self.job:
-            self._job_cancelled.set()
+        if job := self._job:
+            job.cancelled = True
         else:
             self.watcher.cancel()
             self.state.clear_run()
@@ -134,22 +147,22 @@ class DashboardController:
         """Run `work` on its own thread with progress on screen. Raises Cancelled after `cancel`."""
         if self.job:
             raise RefusedError(f"still {self.job.what}; c cancels that")
-        cancelled = self._job_cancelled = Flag()
+        job = _Job(Progress(what, 0, 1))
 
         def follow(event: Event) -> None:
-            if cancelled.is_set():
+            if job.cancelled:
                 raise Cancelled
             if isinstance(event, Progress | Waiting):
-                self.job = event._replace(what=what) if isinstance(event, Progress) else Progress(event.why, 0, 1)
+                job.progress = event._replace(what=what) if isinstance(event, Progress) else Progress(event.why, 0, 1)
                 self.wake()
 
         task = Task(self.workspace, self.project, follow, options or RunOptions())
-        follow(Waiting(what))
+        self._job = job
+        self.wake()
         try:
             return await self.in_thread(work, task)
         finally:
-            cancelled.set()
-            self.job = None
+            job.cancelled, self._job = True, None
             self.wake()
 
     async def recorded(self, key: str) -> None:
