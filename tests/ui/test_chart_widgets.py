@@ -6,7 +6,7 @@ from textual.app import App
 from ondatra_tui.advice.replay import Replay
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.checks.syntax.grammar import parse_rule
-from ondatra_tui.presentation.charts.drift import shares_comparison
+from ondatra_tui.presentation.charts.drift import bands_chart, shares_comparison
 from ondatra_tui.presentation.charts.palette import MONO
 from ondatra_tui.results import HistoryPoint
 from ondatra_tui.ui.themes import palette_of
@@ -78,6 +78,13 @@ async def test_a_chart_follows_every_theme_and_its_size():
         assert len(looks) == 3
         await pilot.resize_terminal(44, 7)
         assert "[/red]" in shown(chart) and len(shown(chart).splitlines()[1]) == 44
+
+
+async def test_a_number_that_does_not_fit_is_seen_to_be_cut():
+    app = Host(chart := Chart())
+    chart.show(partial(bands_chart, [(point.at, [1_234_567] * 5) for point in POINTS]))
+    async with app.run_test(size=(26, 6)):
+        assert "1,234,567→1,234,…" in shown(chart)
 
 
 async def test_no_color_gives_the_palette_of_fills(monkeypatch):

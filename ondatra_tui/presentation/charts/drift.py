@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from itertools import product
 from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
@@ -63,13 +62,8 @@ def shares_chart(history: Sequence[tuple[datetime, Shares]], width: int, height:
     """Draw the stacked chart. `history` is in time order."""
     times, snapshots = zip(*history, strict=True)
     halves = 2 if palette.coloured else 1
-    # Take as many layers as both the legend and the plot have room for. Each takes at least one slot of the plot.
-    for most, name_width in product(range(len(palette.categories) + 1, 0, -1), (24, 14, 9)):
-        stack = layers(snapshots, most, palette)
-        keys = legend((_key(layer, name_width) for layer in stack), width, palette)
-        rows = _plot_rows(height, keys)
-        if len(keys) <= max(2, height // 5) and rows >= 2 and len(stack) <= max(rows * halves * 2 // 3, min(rows, 3)):
-            break
+    stack, keys = _fitting(snapshots, width, height, halves, palette)
+    rows = _plot_rows(height, keys)
     marks = (0, 25, 50, 75, 100) if rows >= 12 else (0, 50, 100) if rows >= 5 else (0, 100)
     frame = Frame(times, {min(rows * mark // 100, rows - 1): f"{mark}%" for mark in marks}, width, rows, palette)
     tracks = [_without_flicker([share * rows * halves for share in layer.shares]) for layer in stack]
@@ -79,6 +73,22 @@ def shares_chart(history: Sequence[tuple[datetime, Shares]], width: int, height:
         inks = [layer.ink for layer, size in zip(stack, sizes, strict=True) for _ in range(size)]
         frame.plot.fill_column(column, inks)
     return [*frame.lines(with_axis=height >= ROOMY_HEIGHT), *frame.indented(keys)]
+
+
+def _fitting(
+    snapshots: Sequence[Shares], width: int, height: int, halves: int, palette: Palette
+) -> tuple[list[Layer], list[Text]]:
+    """As many layers as both the plot and the legend have room for, and that legend."""
+    for most in range(len(palette.categories) + 1, 0, -1):
+        stack = layers(snapshots, most, palette)
+        for name_width in (24, 14, 9):
+            keys = legend((_key(layer, name_width) for layer in stack), width, palette)
+            rows = _plot_rows(height, keys)
+            # Each layer takes at least one slot, so too many would leave none to show proportion.
+            room = max(rows * halves * 2 // 3, min(rows * halves, 3))
+            if len(keys) <= max(2, height // 5) and rows >= 2 and len(stack) <= room:
+                return stack, keys
+    return stack, keys
 
 
 def _key(layer: Layer, name_width: int) -> tuple[Ink, str, str]:

@@ -52,7 +52,10 @@ class Chart(Widget):
 
     def _lines(self, width: int, height: int, palette: Palette) -> list[Text]:
         if not isinstance(self._content, str) and width >= _LEAST_WIDTH and height >= _LEAST_HEIGHT:
-            return self._content(width, height, palette)
+            lines = self._content(width, height, palette)
+            for line in lines:
+                line.truncate(width, overflow="ellipsis")  # or a number that is cut would read as another
+            return lines
         message = self._content if isinstance(self._content, str) else "Too small to chart"
         return [*[Text()] * ((height - 1) // 2), Text(fitted(message, width).center(width), palette.muted)]
 

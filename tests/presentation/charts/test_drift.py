@@ -29,6 +29,10 @@ def test_the_legend_shows_first_and_last_shares_and_the_rest():
     assert "█ paid 50→33%" in text and "█ NULL 30→30%" in text and "█ other 20→37%" in text
 
 
+def test_the_shortest_chart_still_names_three_categories():
+    assert "refunded 4→4%" in plain(shares_chart(daily([BEFORE, AFTER]), 40, 5, ANSI))
+
+
 @pytest.mark.parametrize("size", [(44, 7), (80, 12), (160, 35)])
 def test_a_steady_small_category_is_in_every_column(size):
     lines = [line.plain for line in shares_chart(daily([BEFORE] * 30 + [AFTER] * 30), *size, MONO)]
