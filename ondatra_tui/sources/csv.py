@@ -37,6 +37,15 @@ _WITHOUT_COMMAS = dict.fromkeys(DECIMAL_COMMAS, Form.TEXT) | {
     Form.DECIMAL: Form.POINT,
     Form.DOT_THREE: Form.POINT,
 }
+# Tests that are cheaper than the patterns, and that most values of the form pass.
+_SHORTCUTS = {
+    Form.POINT: "strlen({0}) <= 15 AND contains({0}, '.') AND ({0} >= '1' OR starts_with({0}, '0.')) "
+    "AND NOT contains({0}, '_') AND NOT contains({0}, 'e') AND NOT contains({0}, 'E') "
+    "AND TRY_CAST({0} AS DOUBLE) IS NOT NULL",
+    Form.WHOLE: "strlen({0}) <= 15 AND TRY_CAST({0} AS BIGINT)::VARCHAR = {0}",
+    Form.DAY: "{0} LIKE '____-__-__' AND {0} >= '1' AND TRY_CAST({0} AS DATE) IS NOT NULL",
+    Form.CLOCK: "{0} LIKE '____-__-_____:__:__' AND {0} >= '1' AND TRY_CAST({0} AS TIMESTAMP) IS NOT NULL",
+}
 
 
 class _Column(NamedTuple):
@@ -309,7 +318,8 @@ class _Survey:
     def _is_new(self, name: str) -> str:
         """Build the condition that a value may add to the findings on its column."""
         value, found = self.cells[name], self.root.fields[name].forms
-        known = [form.test(value) for form in sorted(DateForm.among(found), key=lambda form: len(form.orders))]
+        known = [test.format(value) for form, test in _SHORTCUTS.items() if form in found]
+        known += [form.test(value) for form in sorted(DateForm.among(found), key=lambda form: len(form.orders))]
         if patterns := [pattern for form, pattern in _PATTERNS.items() if form in found]:
             known.append(f"regexp_full_match({value}, {literal('|'.join(patterns))})")
         if found.keys() & {Form.POINT, Form.DECIMAL}:  # a large one that DuckDB itself would write so
