@@ -71,6 +71,8 @@ class DbtLoader:
         self.build = CopyBuild(Path())
         """The database that the models are read from. For the target itself, it has nothing built."""
         self.build_log: BuildLog | None = None
+        self.judges = True
+        """Whether checks will be judged. If not, a test that was not edited keeps the SQL that it last had."""
         self.parse_failures: dict[str, str] = {}
         """An error for each node whose file the manifest does not describe."""
         self._written, self._config = Latest[Manifest](), Latest[Config]()
@@ -279,7 +281,8 @@ class LiveLoader(DbtLoader):
             for key in outdated:
                 compiled = manifest.compiled[key]
                 compiled["error"] = redact(compiled.get("error", ""))
-                compiled["inputs"] = self._sql_inputs(manifest, key, version)
+                compiled["inputs"] = self._code_inputs(manifest, key)
+                compiled["data"] = self._data_inputs(manifest, key, version)
         self._compiled_for = manifest, version
         return manifest
 
@@ -292,13 +295,16 @@ class LiveLoader(DbtLoader):
 
     def _outdated_tests(self, manifest: Manifest, version: object) -> list[str]:
         """The tests that are judged by their SQL, if that is not known or may have changed."""
-        known = {key: compiled.get("inputs") for key, compiled in manifest.compiled.items()}
-        keys = (key for key in manifest.tests if DataTest(manifest, key).needs_sql)
-        return [key for key in keys if known.get(key) != self._sql_inputs(manifest, key, version)]
+        known = {key: manifest.compiled.get(key, {}) for key in manifest.tests if DataTest(manifest, key).needs_sql}
+        return [
+            key
+            for key, compiled in known.items()
+            if compiled.get("inputs") != self._code_inputs(manifest, key)
+            or (self.judges and compiled.get("data") != self._data_inputs(manifest, key, version))
+        ]
 
-    def _sql_inputs(self, manifest: Manifest, key: str, data_version: object) -> str:
-        """A hash of all that a test's SQL depends on. After an error or an unknown input, each process has its own."""
-        compiled = manifest.compiled.get(key, {})
+    def _code_inputs(self, manifest: Manifest, key: str) -> str:
+        """A hash of the code and the settings that a test's SQL depends on."""
         read = [node for node in manifest.depends_on(key) if node in manifest.parents]
         inlined = reachable(manifest.parents, [node for node in read if not manifest.has_table(node)])
         return digest(
@@ -307,6 +313,12 @@ class LiveLoader(DbtLoader):
             manifest.macros_hash,
             manifest.settings.runs_test_headers,
             manifest.content["environment"],
+        )
+
+    def _data_inputs(self, manifest: Manifest, key: str, data_version: object) -> str:
+        """A hash of the data that a test's SQL depends on. After an error or an unknown input, it is this process's."""
+        compiled = manifest.compiled[key]
+        return digest(
             data_version if compiled.get("introspective") else None,
             self._started if compiled.get("error") or _UNKNOWN_INPUT.search(manifest.template(key)) else None,
         )

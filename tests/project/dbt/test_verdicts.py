@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from ondatra_tui.project.dbt.process import DbtProcess
 from ondatra_tui.workspace.run import Run
 from ondatra_tui.workspace.task import Task
 from tests.project.dbt.shop import BAD_SALES, DBT_VERSION
@@ -175,6 +176,18 @@ def test_a_test_that_cannot_be_compiled_spoils_no_other_and_writes_nothing(shop)
     shop.write("tests/b.sql", "select * from {{ ref('paid') }} where amount < 0")
     verdicts = shop.verdicts()
     assert (verdicts["a"], verdicts["b"], (shop.root / "shop.duckdb").read_bytes()) == ("error", "pass", before)
+
+
+def test_only_a_command_that_judges_starts_dbt_for_a_test_that_queries_as_it_compiles(shop, monkeypatch):
+    sales = "{% set n = run_query('select count(*) from ' ~ source('till', 'sales'))[0][0] if execute %}"
+    shop.write("tests/few.sql", sales + " from {{ ref('people') }} where {{ n }} > 200")
+    assert shop.verdicts()["few"] == "pass"
+    shop.sql(BAD_SALES)
+    with monkeypatch.context() as patch:
+        patch.delattr(DbtProcess, "send")
+        assert shop.verdicts("status")["few"] == "pass"
+        assert shop.json("history", "people", "few") and not shop.json("incidents")
+    assert shop.verdicts()["few"] == "fail"
 
 
 @pytest.mark.skipif(DBT_VERSION < (1, 12), reason="dbt 1.12 brought these")
