@@ -92,6 +92,26 @@ def test_a_table_that_lacks_a_write_which_production_rolled_back_has_no_live_row
     assert (report["main.valid"]["rolled_back"], report["main.mart"]["live"]) == (True, True)
 
 
+@pytest.mark.parametrize("source", ["'in/*.csv'", "raw"])
+def test_a_view_that_fails_in_production_fails_in_the_copy(project, checkout, source):
+    for one in (project, checkout):
+        one.model("shown", f"FROM {source}", "kind: view", "audit: v > 0")
+    project.run()
+    report = checkout.run()
+    assert (report.code, report.written()) == (0, set())
+    deliver(project, 5, v=-1)
+    assert project.run()["main.shown"]["live"]
+    assert [checkout.run()["main.shown"]["live"] for _ in range(2)] == [True, True]
+
+
+def test_an_unedited_view_is_not_judged_by_the_checkouts_files(project, checkout):
+    for one in (project, checkout):
+        one.model("shown", "FROM 'in/*.csv'", "kind: view", "audit: row_count > 5")
+    project.run()
+    deliver(checkout, 9)
+    assert checkout.run().code == 0
+
+
 def test_a_rerun_that_is_asked_for_reads_productions_files_and_reaches_downstream(project, checkout):
     deliver(project, 5)
     assert checkout.run("raw+", "--force").code == 0 and checkout.value("FROM mart") == 12
