@@ -7,7 +7,7 @@ from datetime import datetime
 from ondatra_tui.checks.check import Check, Level, Metric
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.checks.evaluate import CheckResult, evaluate, evaluate_one
-from ondatra_tui.checks.measurement import Span, Verdict
+from ondatra_tui.checks.measurement import Measurement, Verdict
 from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.checks.windows.marks import Mark
 from ondatra_tui.engine.inputs import UNKNOWN, check_inputs_hash
@@ -111,18 +111,18 @@ def trimmed(model: Model, cached: Cache, results: Sequence[CheckResult]) -> Cach
     return stored
 
 
-def due_windows(model: Model, state: ModelState, now: datetime, *, unchanged: bool) -> dict[str, set[Span]]:
-    """By metric key, the windows that were open, and those that stop a write until they pass or are accepted.
+def due_windows(model: Model, state: ModelState, now: datetime, *, unchanged: bool) -> dict[str, list[Measurement]]:
+    """By metric key, the measurements of open windows, and those that stop a write until they pass or are accepted.
 
     While the table is `unchanged`, every failure stands.
     """
-    due = defaultdict[str, set[Span]](set)
+    due = defaultdict[str, list[Measurement]](list)
     for check, metric, _, entry in _entries(model, state.cached):
         if metric.window:
             result = evaluate(check, entry.measurements, now, marks_of(check, state.marks))
             failing = result.failures if unchanged or (check.blocking and result.verdict is Verdict.FAIL) else ()
             pending = (*failing, *(one for one in entry.measurements if one.open_until))
-            due[metric.key] |= {one.window for one in pending if one.window and not one.overdue}
+            due[metric.key] += [one for one in pending if not one.overdue]
     return due
 
 
@@ -134,7 +134,12 @@ def marks_after_change(model: Model, marks: Marks) -> dict[str, tuple[Mark, ...]
 
 def next_marks(marks: Marks, results: Sequence[CheckResult], now: datetime) -> Marks:
     """Drops the marks of windows that pass, and adds those that the results rest on."""
-    kept = {key: {mark.slice: mark for mark in own if mark.accepted or not mark.ended} for key, own in marks.items()}
+    # While an audit fails, the value that had passed there keeps an earlier window's mark from covering it.
+    stopping = {one.slice for result in results if result.check.blocking for one in result.failures}
+    kept = {
+        key: {mark.slice: mark for mark in own if mark.accepted or not mark.ended or mark.slice in stopping}
+        for key, own in marks.items()
+    }
     for result in results if marks else ():
         if (rule := result.check.rule) and result.verdict is not Verdict.ERROR:
             passed = [one.slice for one in result.measurements if evaluate_one(rule, one, now) is Verdict.PASS]

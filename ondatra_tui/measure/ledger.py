@@ -83,6 +83,8 @@ class Past:
         self.metric = metric
         self.pattern = PATTERNS[metric.pattern]
         self.scanned: dict[int, WindowValues] = {}
+        self._due: dict[int, set[str]] = {}
+        """The windows that were open or failing, with the groups that were, which count even if they have no rows."""
         self._lists_absent_groups = bool(metric.by and self.pattern.empty_is_zero)
         self._timeline = cache(self._timeline_of)
 
@@ -97,7 +99,7 @@ class Past:
             return
         known = self._known(needed)
         for number, members in wanted.items() if self._lists_absent_groups else ():
-            absent = _recent_members(known, windows.step, number) - members.keys()
+            absent = _recent_members(known, windows.step, number).union(self._due.get(number, ())) - members.keys()
             members |= dict.fromkeys(sorted(absent), Measurement(0))
         if self.metric.expected:
             # A window without values counts as 0, unless it could not be judged.
@@ -141,6 +143,10 @@ class LedgerSeries(Past):
         self.committed = self._committed_newest()
         self._versus = metric.window.versus if self.pattern.compare else 0
         self._entries: dict[int, WindowValues | None] = {}
+        for one in self.previous.due.get(metric.key, ()):
+            if one.window:
+                members = self._due.setdefault(self.calendar.number(one.window), set())
+                members.update([_member_of(metric, one)] if one.group else [])
 
         judged_from = self._judged_from()
         self.changed = periods.changed - {UNTIMED} if self.coverage or judged_from == -inf else periods.occupied
@@ -255,7 +261,7 @@ class LedgerSeries(Past):
 
     def _reasons(self, judged: set[int], recorded: set[int], compared: Iterable[int]) -> dict[int, Reason]:
         calendar, newest, periods = self.calendar, self.newest, self.periods
-        due = list(map(calendar.number, self.previous.due.get(self.metric.key, ())))
+        due = list(self._due)
         if self.previous.change is Change.EDIT:  # which may have left the newest rows out
             due = [number for number in due if newest is not None and number <= newest]
         recorded |= set() if self.coverage else periods.occupied

@@ -1,7 +1,7 @@
 """How a table differs from its last commit. Fingerprints of its days or hours tell which windows a write changed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from enum import Enum, auto
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.change import Baseline
 from ondatra_tui.checks.check import Metric
-from ondatra_tui.checks.measurement import Span
+from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
 from ondatra_tui.measure.scope import TimeColumn, Windows
@@ -43,8 +43,8 @@ class PreviousTable(NamedTuple):
     """After an incremental load, a relation of the rows that it inserted. `removed` has those that it deleted."""
     removed: str | None = None
     keys: Sequence[str] = ()
-    due: Mapping[str, Set[Span]] = {}
-    """By metric key, the windows that were open, or whose committed rows fail."""
+    due: Mapping[str, Sequence[Measurement]] = {}
+    """By metric key, the measurements of windows that were open, or whose committed rows fail."""
     rejected_since: datetime | None = None
     """The start of the earliest window that has stopped a write since the last commit."""
 

@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 from ondatra_tui.measure import measurer
-from tests.engine.shop import KINDS, NAME, Shop, at, batch
+from tests.engine.shop import KINDS, NAME, Shop, at, batch, hourly
 
 DAILY = "OVER LAST 1d OF ts"
 HIGHEST = f"audit: max(amount) < 100 {DAILY}"
@@ -298,3 +298,27 @@ def test_an_edit_that_changes_both_tables_judges_no_old_window(project):
     project.model(NAME, "FROM 'in/*.csv' WHERE id <> 5", audit)
     line = shop.run(at(3, 3))
     assert line["status"] == "ok" and line["notes"][0].endswith("which it does not judge: 2026-03-03")
+
+
+UNCANCELLED = f"audit: row_count > 0 WHERE id NOT IN (SELECT id FROM cancelled) {DAILY} BY store"
+
+
+def test_an_earlier_days_mark_never_covers_what_another_table_has_made_fail(project):
+    project.sql("CREATE TABLE cancelled (id BIGINT)")
+    shop = Shop(project, *KINDS["append"], UNCANCELLED)
+    shop.deliver(sale for day in range(4) for store in "ab" for sale in batch(day, 1, store))
+    shop.run(at(3, 3))
+    project.sql("INSERT INTO cancelled VALUES (2)")
+    assert shop.check(at(3, 3), "--accept", "row_count")["status"] == "accepted"
+    project.sql("INSERT INTO cancelled VALUES (4)")
+    assert [shop.run(at(3, 3))["status"] for _ in range(2)] == ["failed"] * 2
+
+
+def test_a_new_group_that_leaves_an_open_window_is_empty_when_that_closes(project):
+    shop = Shop(project, f"warning: row_count > 0 {DAILY} BY store")
+    shop.deliver([*hourly(0), *hourly(1), *hourly(2, range(5))])
+    file = shop.deliver([(at(2, 1), "new", 1)])
+    shop.run(at(2, 6))
+    file.unlink()
+    shop.deliver(hourly(2, range(5, 24)))
+    assert failing_days(shop.check(at(3, 1))) == [2]
