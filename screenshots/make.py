@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 
 from ondatra_tui.demo import build_demo, next_day
 from ondatra_tui.presentation.report import render_report
-from ondatra_tui.workspace.actions.incidents import report
+from ondatra_tui.workspace.actions.incidents import Report
 from ondatra_tui.workspace.events import null_listener
 from tests.ui.driver import dashboard
 
@@ -96,7 +96,7 @@ async def tour(shop):
             await user.pilot.pause(0.3)
             if name == "report":
                 workspace = user.app.controller.workspace
-                pictures[name] = render_report(report(workspace, workspace.project(), 7, workspace.clock()))
+                pictures[name] = render_report(Report(workspace, workspace.project(), 7, workspace.clock()))
             elif name:
                 pictures[name] = user.app.export_screenshot(title="ondatra-tui demo")
     return pictures
