@@ -108,9 +108,9 @@ class ModelResult:
     @property
     def live(self) -> bool:
         """Whether rows that fail a constraint or an audit are readable now, because no rollback could remove them."""
-        failed = [result for result in self.checks if result.check.blocking and result.verdict is Verdict.FAIL]
-        only_late = failed and all(map(_is_about_late_data, failed))
-        return self.status is Status.FAILED and not (self.rolled_back or only_late)
+        failures = [one for result in self.checks if result.check.blocking for one in result.failures]
+        only_overdue = failures and all(failure.overdue for failure in failures)  # no rows are to blame for that
+        return self.status is Status.FAILED and not (self.rolled_back or only_overdue)
 
     @property
     def message_with_commands(self) -> str | None:
@@ -128,12 +128,6 @@ class ModelResult:
         """Whether a warning failed or could not be measured."""
         bad = {Verdict.FAIL, Verdict.ERROR}
         return any(result.check.level is Level.WARNING and result.verdict in bad for result in self.checks)
-
-
-def _is_about_late_data(failed: CheckResult) -> bool:
-    """Whether a check fails only because newer rows have not come, for which no stored row is to blame."""
-    rule = failed.check.rule
-    return not failed.stops_write or bool(rule and rule.metric.pattern == "freshness")
 
 
 class HistoryPoint(NamedTuple):

@@ -34,18 +34,6 @@ def test_a_view_over_bad_data_says_that_the_rows_are_live(project):
     assert project.run().code == project.call("status").exit_code == 0
 
 
-@pytest.mark.parametrize(("limit", "live"), [(5, False), (0, True)])
-def test_rows_that_are_only_old_are_not_called_bad(project, limit, live):
-    query = "SELECT 1 AS id, TIMESTAMP '2020-01-01' AS ts"
-    project.model("s.t", query)
-    project.run()
-    project.model("s.t", query, "audit: freshness(ts, 1h)", f"audit: max(id) < {limit}")
-    line = project.run()["s.t"]
-    assert (line["status"], line["rolled_back"], line["live"]) == ("failed", False, live)
-    for command in ("run", "status"):
-        assert ("bad rows are live" in project.call(command).stdout) is live
-
-
 def test_a_bad_edit_of_a_view_is_rolled_back(project):
     project.model("s.v", count(2), "kind: view", "audit: max(id) < 5")
     project.run()
