@@ -30,9 +30,8 @@ READINGS = (
     Measurement(3, 7),
     Measurement(0.5, 0),
     Measurement(3, 7, group=(("a", None),), expected=ExpectedRange(40, 0.1, Scale.COUNT)),
-    Measurement("2026-01-01", temporal=True),
-    Measurement("10:00:00", temporal=True),
 )
+TIMES = Measurement("2026-01-01", temporal=True), Measurement("10:00:00", temporal=True)
 FORMS = (
     ("col", "> -1.5", ""),
     ("col", "BETWEEN 1 AND 2e3", " ALLOW 0.5%"),
@@ -66,7 +65,7 @@ def read(data):
 def use(check):
     """A check that was understood can be judged, and keeps its history when its thresholds move."""
     text, rule = check.text, check.rule
-    for measurement in READINGS:
+    for measurement in READINGS + (() if PATTERNS[rule.metric.pattern].counts_rows else TIMES):
         evaluate(check, [measurement], NOW)
     if (
         all(isinstance(bound.limit, Decimal) for bound in rule.thresholds)
