@@ -76,6 +76,7 @@ class Project:
 
     def build(self):
         """Seconds from starting the tool until it has exited."""
+        os.sync()  # or its commits would wait for what the tool before it has left to write
         return timed(self.command(*self.tool.build), self.root)
 
     def connect(self):

@@ -55,7 +55,7 @@ def start_early() -> None:
 
     def start() -> None:
         with _lock, suppress(Exception):  # its first user will meet the same error
-            _connection()
+            _connection().execute("SELECT count(*) FROM duckdb_views()").fetchall()  # slow the first time
 
     import_module("duckdb")
     Thread(target=start).start()
