@@ -1,4 +1,4 @@
-"""A hand-written SQL tokenizer, so that stored hashes do not depend on DuckDB's version and a no-op run skips it."""
+"""A hand-written SQL tokenizer, so that stored hashes do not depend on DuckDB's version."""
 
 import re
 from collections.abc import Iterable, Iterator

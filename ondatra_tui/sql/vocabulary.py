@@ -1,6 +1,6 @@
 """The DuckDB functions and types whose behaviour is known. A query that uses any other is rerun every time.
-They are listed here because DuckDB cannot be asked: its catalog calls `+` and `year` volatile, and a run with
-nothing to do does not import it. A missing name costs a rerun, and never leaves a table stale."""
+They are listed here because DuckDB cannot be asked: its catalog calls `+` and `year` volatile.
+A missing name costs a rerun, and never leaves a table stale."""
 
 
 def _names(text: str) -> frozenset[str]:

@@ -26,7 +26,7 @@ _MESSAGE_LINES = 6
 
 
 def duckdb() -> Any:
-    """Import duckdb on first use. The import takes longer than a whole run with nothing to do."""
+    """Import duckdb on first use. Commands that read only the history never need it."""
     return import_module("duckdb")
 
 
