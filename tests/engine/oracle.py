@@ -74,6 +74,8 @@ class Expected:
         result, wide, floor = self.result(upstream), upstream.wide, None
         if self.kind in WITH_KEY:
             result = Counter(set(result))
+        if self.kind == "dated":  # only the newest version of a key counts
+            result = Counter(row for row in result if row[1] == max(ts for id_, ts, *_ in result if id_ == row[0]))
         if self.broken or (self.kind in WITH_KEY and len({row[0] for row in result}) < len(result)):
             return "error"
         rows, writes = result, True

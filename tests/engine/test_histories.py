@@ -155,9 +155,9 @@ class Histories(RuleBasedStateMachine):
     def crash_and_restart(self, kind, committed, forget):
         commit = Transaction.commit
 
-        def crashing(transaction, state):
+        def crashing(transaction, *state):
             if committed or transaction.model.table != kind:
-                commit(transaction, state)
+                commit(transaction, *state)
             if transaction.model.table == kind:
                 raise Crash
 
