@@ -6,9 +6,9 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from ondatra_tui.checks.check import Check, Level
+from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.evaluate import CheckResult
-from ondatra_tui.checks.measurement import Measurement, Verdict
+from ondatra_tui.checks.measurement import Measurement
 
 
 class Status(StrEnum):
@@ -126,8 +126,7 @@ class ModelResult:
     @property
     def warned(self) -> bool:
         """Whether a warning failed or could not be measured."""
-        bad = {Verdict.FAIL, Verdict.ERROR}
-        return any(result.check.level is Level.WARNING and result.verdict in bad for result in self.checks)
+        return any(result.is_bad and not result.check.blocking for result in self.checks)
 
 
 class HistoryPoint(NamedTuple):

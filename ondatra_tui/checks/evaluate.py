@@ -35,10 +35,19 @@ class CheckResult:
     """The history's name for the metric, if the result was read from there. A check's text may not determine it."""
 
     @property
+    def is_bad(self) -> bool:
+        """Whether it failed, or could not be measured."""
+        return self.verdict in {Verdict.FAIL, Verdict.ERROR}
+
+    @property
+    def blocks(self) -> bool:
+        """Whether it keeps its model from being ok."""
+        return self.check.blocking and self.is_bad
+
+    @property
     def stops_write(self) -> bool:
         """Whether it rolls a write back. A window that is overdue does not, since no write is to blame for it."""
-        fails = self.verdict is Verdict.FAIL and not all(failure.overdue for failure in self.failures)
-        return self.check.blocking and (fails or self.verdict is Verdict.ERROR)
+        return self.blocks and (self.verdict is Verdict.ERROR or not all(one.overdue for one in self.failures))
 
     @property
     def causes(self) -> tuple[Cause, ...]:

@@ -74,7 +74,7 @@ def _check_case(suite: Element, model_result: ModelResult, result: CheckResult, 
     message = sanitized(f"{place}: {result.verdict}{figure}")
     if result.verdict is Verdict.SKIPPED:
         _mark(case, "skipped", message)
-    elif result.verdict in {Verdict.FAIL, Verdict.ERROR} and (check.blocking or strict):
+    elif result.blocks or (strict and result.is_bad):
         _mark(case, "failure" if result.verdict is Verdict.FAIL else "error", message)
     elif result.verdict is not Verdict.PASS:
         SubElement(case, "system-out").text = message

@@ -43,7 +43,7 @@ def evaluate_checks(
 
 def status_of(model: Model, results: tuple[CheckResult, ...]) -> tuple[Status, str | None, int | None]:
     """Return the status, every reason for it, and the line of the first."""
-    bad = [result for result in results if result.check.blocking and result.verdict in {Verdict.FAIL, Verdict.ERROR}]
+    bad = [result for result in results if result.blocks]
     if not bad:
         return Status.OK, None, None
     status = Status.FAILED if any(result.verdict is Verdict.FAIL for result in bad) else Status.ERROR

@@ -183,7 +183,7 @@ def _by_id(model: str, results: Sequence[CheckResult]) -> dict[CheckId, CheckRes
 
 
 def _is_news(ran: CheckResult) -> bool:
-    return ran.verdict in {Verdict.FAIL, Verdict.ERROR} or bool(ran.accepted_now)
+    return ran.is_bad or bool(ran.accepted_now)
 
 
 def _measure(check: Check) -> str:

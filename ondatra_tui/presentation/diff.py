@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ondatra_tui.checks.clock import format_time
-from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.diff_results import BreachedWindows, Change, CheckReplay, ModelDiff, RowExamples, TableDiff
 from ondatra_tui.results import RowSet, Status
 from ondatra_tui.text import pluralize
@@ -55,11 +54,7 @@ def findings(diff: ModelDiff, *, with_data: bool = True) -> Iterator[Finding]:
         if with_data:
             yield from (Finding("", "", line, bad=True) for line in (result.message_with_commands or "").splitlines())
         else:
-            failing = (
-                ran.check
-                for ran in result.checks
-                if ran.check.blocking and ran.verdict in {Verdict.FAIL, Verdict.ERROR}
-            )
+            failing = (ran.check for ran in result.checks if ran.blocks)
             yield from (Finding("fails", check.text, f"at line {check.line}", bad=True) for check in failing)
     if table := diff.table:
         yield from _table_findings(table, lists_columns=diff.change not in {Change.NEW, Change.DELETED})

@@ -53,7 +53,7 @@ def model_icon(result: ModelResult | None) -> StatusIcon:
 
 
 def check_icon(result: CheckResult) -> StatusIcon:
-    if result.verdict in {Verdict.FAIL, Verdict.ERROR}:
+    if result.is_bad:
         return FAILED if result.check.blocking else WARNED
     return {Verdict.PASS: PASSED, Verdict.ACCEPTED: ACCEPTED}.get(result.verdict, UNKNOWN)
 

@@ -11,7 +11,6 @@ from ondatra_tui.advice.replay import Readiness, Record
 from ondatra_tui.checks.evaluate import CheckResult
 from ondatra_tui.presentation.charts.canvas import fitted
 from ondatra_tui.presentation.charts.palette import BOLD, Palette
-from ondatra_tui.presentation.status import FAILED, WARNED, check_icon
 from ondatra_tui.project.edit import Edit
 from ondatra_tui.results import ModelResult
 from ondatra_tui.text import safe, sanitized
@@ -36,7 +35,7 @@ def widest(texts: Iterable[str], most: int) -> int:
 
 def worst_check(results: Iterable[CheckResult]) -> CheckResult | None:
     """Return the first check that blocks the model, or else the first that warns."""
-    bad = [result for result in results if check_icon(result) in {FAILED, WARNED}]
+    bad = [result for result in results if result.is_bad]
     return min(bad, key=lambda result: not result.check.blocking, default=None)
 
 

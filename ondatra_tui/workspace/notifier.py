@@ -22,9 +22,8 @@ from ondatra_tui.history.incidents import Incident, read_incidents
 from ondatra_tui.history.notices import NoticeEvent, Notices, open_notices
 from ondatra_tui.history.runs import latest_results, record_run
 from ondatra_tui.project.project import Project
-from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, NoteKind, Status
-from ondatra_tui.text import one_line
+from ondatra_tui.text import safe
 from ondatra_tui.workspace.events import ErrorEvent, Listener
 from ondatra_tui.workspace.records import incident_record, model_record, to_json
 from ondatra_tui.workspace.workspace import Workspace
@@ -147,7 +146,7 @@ class Notifier:
                 _kill(process)
             errors.seek(0)
             said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return f"exited with {code}{f' ({one_line(redact(said), 200)})' if said else ''}" if code else None
+        return f"exited with {code}{f' ({safe(said, 200)})' if said else ''}" if code else None
 
 
 def _line(event: NoticeEvent, result: ModelResult, incident: Incident | None) -> str:

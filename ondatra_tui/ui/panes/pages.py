@@ -172,9 +172,8 @@ def fault_line(result: ModelResult | None) -> int | None:
 
 
 def _faults(entry: ModelRow) -> dict[int, tuple[status.StatusIcon, str]]:
-    icons = ((check, status.check_icon(check)) for check in entry.checks)
-    troubled = ((ran, icon) for ran, icon in icons if icon in {status.FAILED, status.WARNED})
-    faults = {ran.check.line: (icon, ran.message or "") for ran, icon in troubled if ran.check.line}
+    bad = (ran for ran in entry.checks if ran.is_bad)
+    faults = {ran.check.line: (status.check_icon(ran), ran.message or "") for ran in bad if ran.check.line}
     if entry.result and (line := fault_line(entry.result)):
         cause = (entry.result.message or "").removeprefix(f"{entry.result.path}:{line}: ")
         faults.setdefault(line, (status.FAILED, cause))

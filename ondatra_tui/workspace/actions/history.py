@@ -93,7 +93,7 @@ def profiles(workspace: Workspace, key: str, *, periods: bool, limit: int = 365)
 def acceptable(result: ModelResult | None) -> list[CheckResult]:
     """Return the failing audits, if accepting them would make the model ok."""
     checks = result.checks if result and result.status is Status.FAILED else ()
-    stops = [check for check in checks if check.check.blocking and check.verdict in {Verdict.FAIL, Verdict.ERROR}]
+    stops = [check for check in checks if check.blocks]
     return stops if all(stop.check.level is Level.AUDIT and stop.verdict is Verdict.FAIL for stop in stops) else []
 
 

@@ -9,7 +9,6 @@ from itertools import dropwhile
 from ondatra_tui.advice.replay import Readiness, Replay
 from ondatra_tui.advice.tuning import Suggestion
 from ondatra_tui.checks.check import Check, Level, Rule
-from ondatra_tui.checks.measurement import Verdict
 from ondatra_tui.checks.patterns import PATTERNS, limit_unit, value_range, why_not_quarantine, why_not_tunable
 from ondatra_tui.checks.syntax.grammar import format_duration, parse_rule, with_limits
 from ondatra_tui.checks.syntax.placeholders import format_decimal
@@ -17,10 +16,9 @@ from ondatra_tui.errors import InputError, RefusedError, UnavailableError
 from ondatra_tui.project.edit import Edit, rewrite_check
 from ondatra_tui.project.model import ImportedCheck, Model
 from ondatra_tui.project.project import Project
-from ondatra_tui.redaction import redact
 from ondatra_tui.sql.quoting import literal
 from ondatra_tui.sql.tokens import tokenize
-from ondatra_tui.text import SECONDS, Unit, day_range, one_line, pluralize
+from ondatra_tui.text import SECONDS, Unit, day_range, one_line, pluralize, safe
 from ondatra_tui.workspace.actions.history import last_results, reevaluate, replay_of
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -55,10 +53,10 @@ def tuned(check: Check, limits: Sequence[Decimal | str]) -> Check:
     if rule is None:
         raise RefusedError(check.problem or "")
     if why_not := why_not_tunable(rule):
-        raise RefusedError(f"{one_line(redact(check.text))} cannot be tuned: {why_not}")
+        raise RefusedError(f"{safe(check.text, 200)} cannot be tuned: {why_not}")
     if len(limits) != len(rule.thresholds):
         count = pluralize(len(rule.thresholds), "threshold")
-        raise UnavailableError(f"{one_line(redact(check.text))} has {count}; give a value for each")
+        raise UnavailableError(f"{safe(check.text, 200)} has {count}; give a value for each")
     to_percent = PATTERNS[rule.metric.pattern].takes_allow and str(limits[0]).strip().endswith("%")
     unit = Unit.PERCENT if to_percent else limit_unit(rule)
     numbers = [_read_limit(limit, unit, rule) if isinstance(limit, str) else limit for limit in limits]
@@ -152,7 +150,7 @@ def promotion(
     wanted = replace(wanted, level=level or levels_for(model, wanted)[0])
     replay = replay_of(workspace, model, wanted)
     if wanted.level not in levels_for(model, wanted):
-        raise RefusedError(f"{one_line(redact(check.text))} judges the table, not its rows, so it can only be an audit")
+        raise RefusedError(f"{safe(check.text, 200)} judges the table, not its rows, so it can only be an audit")
     downstream = project.downstream([model.key]) - {model.key}
     if named := downstream.intersection(model.reads_of(check).tables):
         raise RefusedError(f"that would make a cycle: the check names {min(named)}, which needs {model.name}")
@@ -170,7 +168,7 @@ def promotion(
 def _failing_now(workspace: Workspace, model: Model, check: Check, replay: Replay) -> str | None:
     last = last_results(workspace, model.key).get(model.key)
     result = reevaluate(workspace.clock(), replace(model, checks=(check,)), last).checks[0] if last else None
-    if result and result.verdict in {Verdict.FAIL, Verdict.ERROR}:
+    if result and result.is_bad:
         return f"it is failing now: {result.message}"
     if not (result and result.measurements) and replay.breaches[-1:] == [True]:
         return "it failed when it was last measured"
