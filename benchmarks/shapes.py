@@ -45,6 +45,18 @@ def wide(project, size):
     yield "suggest", timed(project, "suggest", "s.m0")
 
 
+def checks(project, size):
+    """checks on one model"""
+    kinds = {"constraints": "constraint: x < {}", "windowed warnings that fail": "warning: x > {} OVER LAST 1h OF t"}
+    for title, check in kinds.items():
+        for count in (5, 6):
+            hours(project, count, *(check.format(100 + n) for n in range(size)))
+            seconds = timed(project, "run", *now(hours=count))
+        yield f"a load under {title}", seconds
+        hours(project, 4)
+        timed(project, "run", "s.a", "--full-refresh")
+
+
 def keys(project, size):
     """rows with long text"""
     for name, cells in KEYS.items():
@@ -137,7 +149,16 @@ def series(project, size):
         yield "the dashboard, until its chart shows", time.perf_counter() - started
 
 
-USUAL_SIZES = {wide: 60, keys: 200_000, hourly: 2628, marks: 2628, groups: 500, late_row: 8, series: 100_000}
+USUAL_SIZES = {
+    wide: 60,
+    checks: 100,
+    keys: 200_000,
+    hourly: 2628,
+    marks: 2628,
+    groups: 500,
+    late_row: 8,
+    series: 100_000,
+}
 
 if __name__ == "__main__":
     compare_sizes(__doc__, USUAL_SIZES)

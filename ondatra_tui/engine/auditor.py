@@ -234,9 +234,10 @@ class Auditor:
         measurer, added, loads = self._measurer, self._write.delivered, self._write.loads
         assert measurer
         of_delta = [check for check in checks if added and self.model.judges_new_rows(check)]
+        others = [check for check in checks if not (added and self.model.judges_new_rows(check))]
         lacking = {name: type_ for name, type_ in loads.lacking.items() if name not in measurer.table.columns}
-        of_delivery = [one for one in checks if lacking and one.level is Level.CONSTRAINT and one not in of_delta]
-        self._measure(measurer, [check for check in checks if check not in (*of_delta, *of_delivery)])
+        of_delivery = [check for check in others if lacking and check.level is Level.CONSTRAINT]
+        self._measure(measurer, [check for check in others if not (lacking and check.level is Level.CONSTRAINT)])
         if added and of_delta:
             new_rows = self._measurer_of(added, PreviousTable(Change.DATA, added=added), label="the new rows")
             self._measure(new_rows, of_delta, whole=measurer)

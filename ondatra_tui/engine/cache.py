@@ -95,9 +95,11 @@ def trimmed(model: Model, cached: Cache, results: Sequence[CheckResult]) -> Cach
 
     An older window that passed is left out, so that an edit of a limit does not judge it.
     """
-    stored = Cache()
-    for _, metric, key, entry in _entries(model, cached):
-        own = [result for result in results if cache_key(model, result.check) == key]
+    stored, by_key = Cache(), defaultdict[str, list[CheckResult]](list)
+    for result in results:
+        by_key[cache_key(model, result.check)].append(result)
+    for key, metric in {key: metric for _, metric, key, _ in _entries(model, cached)}.items():
+        own, entry = by_key[key], cached[key]
         measurements = entry.measurements
         newest = [one for one in measurements if one.window == measurements[-1].window or one.overdue]
         still_open = {one.window: one for one in measurements if one.open_until}

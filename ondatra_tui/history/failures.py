@@ -51,8 +51,11 @@ class FailureRecorder:
             elif known:
                 self._renew(known, failure)
             self._seen.append(failure)
+        by_measure = defaultdict[str, list[CheckResult]](list)
+        for (_, measure, _), ran in checks.items():
+            by_measure[measure].append(ran)
         for failure in standing.values():
-            if self._has_ended(failure, result, [ran for id_, ran in checks.items() if id_[1] == failure.measure]):
+            if self._has_ended(failure, result, by_measure[failure.measure]):
                 self._end(failure, Outcome.UNDONE if failure.saved and saved else Outcome.MENDED)
 
     def finish(self) -> None:

@@ -1,5 +1,6 @@
 """A model's ledger: a table in the state that has a row for each committed window of each windowed check."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -72,9 +73,11 @@ class Ledger:
         if not self.table:
             self.conn.rows(f"CREATE TABLE {table} (series VARCHAR, number BIGINT, entry VARCHAR)")
         elif self.has_changes:
-            gone = [f"series NOT IN ({', '.join(map(literal, ['', *self._stored]))})"]
+            alike = defaultdict[str, list[str]](list)  # by their windows, since a long OR is slow to plan
             for series in filter(self.changes.get, self._stored):
-                gone.append(f"(series = {literal(series)} AND {_among(self.changes[series])})")
+                alike[_among(self.changes[series])].append(literal(series))
+            gone = [f"series NOT IN ({', '.join(map(literal, ['', *self._stored]))})"]
+            gone += [f"(series IN ({', '.join(names)}) AND {numbers})" for numbers, names in alike.items()]
             self.conn.rows(f"DELETE FROM {table} WHERE {' OR '.join(gone)}")
         # One text is parsed far quicker than a list of values, and JSON holds no line end.
         lines = "\n".join(

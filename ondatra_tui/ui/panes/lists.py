@@ -1,7 +1,9 @@
 """The two lists of the main screen: the models, and the selected one's checks below the reason why it is not ok."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import count
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -99,8 +101,8 @@ class Checks(Vertical):
 
 
 def check_ids(results: Sequence[CheckResult]) -> list[CheckId]:
-    names = [result.check.key or result.check.text for result in results]
-    return [(name, names[:index].count(name)) for index, name in enumerate(names)]
+    counters = defaultdict[str, Iterator[int]](count)
+    return [(name := result.check.key or result.check.text, next(counters[name])) for result in results]
 
 
 def _check_row(
@@ -114,9 +116,9 @@ def _check_row(
     spark_width = max(10 if roomy else 5, min(30, room - longest - 1))
     past, readiness = reads.replay(key, check), Text()
     if past and not check.blocking:
-        count, word = len(past.observations), cell(past.record.readiness, readiness_width)
-        if not roomy and past.record.readiness is Readiness.COLLECTING and count < MIN_TO_PROMOTE:
-            word = f"{count}/{MIN_TO_PROMOTE}"
+        observed, word = len(past.observations), cell(past.record.readiness, readiness_width)
+        if not roomy and past.record.readiness is Readiness.COLLECTING and observed < MIN_TO_PROMOTE:
+            word = f"{observed}/{MIN_TO_PROMOTE}"
         readiness = Text(word, readiness_style(past.record.readiness, palette))
     value = cell(status.measured(result), value_width, right=True)
     return Text.assemble(
