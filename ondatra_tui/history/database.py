@@ -9,7 +9,6 @@ from threading import Lock
 from urllib.parse import quote
 
 from ondatra_tui.errors import UnavailableError
-from ondatra_tui.history.schema import create_tables
 
 FORMAT = 3
 _LOCK_WAIT_SECONDS = 3.0
@@ -112,6 +111,8 @@ class History:
 
 def _bring_up_to_date(connection: HistoryConnection, version: int, path: Path | None) -> None:
     """Make the tables of a new history, or convert those of an old one, in one transaction."""
+    from ondatra_tui.history.schema import create_tables
+
     # Take the write lock first. A reader of a new log holds it briefly, and a statement that has begun to read
     # cannot wait for it.
     connection.execute("BEGIN IMMEDIATE")
@@ -143,7 +144,7 @@ def sqlite_uri(path: PurePath) -> str:
 
 
 def insert(connection: HistoryConnection, table: str, row: Mapping[str, object], *, replace: bool = False) -> int:
-    """Insert a row and return its id."""
+    """Insert a row and return its id. Every run does, and sqlite-utils would add its import to each."""
     verb = "INSERT OR REPLACE" if replace else "INSERT"
     statement = f"{verb} INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     return connection.execute(statement, tuple(row.values())).lastrowid or 0

@@ -75,9 +75,10 @@ def test_demo_off_a_terminal_prints_where_the_shop_stands(project, tmp_path):
 
 def test_a_run_imports_none_of_the_slow_libraries(project):
     project.model("s.a", count(2), "warning: row_count > 0")
+    project.call("status")  # sqlite-utils makes the history's tables
     python, *rest = project.command("run")
     imports = subprocess.run([python, "-X", "importtime", *rest], capture_output=True, text=True, check=True).stderr
-    assert "sqlite3" in imports and "numpy" not in imports and "textual" not in imports
+    assert "sqlite3" in imports and "sqlite_utils" not in imports and "textual" not in imports
 
 
 def test_every_command_and_option_is_documented():
