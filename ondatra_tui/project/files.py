@@ -66,16 +66,16 @@ def list_files(
         return
     try:
         with os.scandir(real) as listing:
-            entries = sorted((entry.name, entry.is_dir()) for entry in listing if not entry.name.startswith("."))
+            entries = sorted((entry for entry in listing if not entry.name.startswith(".")), key=lambda one: one.name)
     except (FileNotFoundError, NotADirectoryError):
         return
     except OSError as error:
         raise UnavailableError(f"cannot list {folder}: {error.strerror}") from None
-    for name, is_folder in entries:
-        if is_folder:
-            yield from list_files(root, f"{folder}/{name}", suffix, above | {real})
-        elif name.lower().endswith(suffix):
-            yield f"{folder}/{name}"
+    for entry in entries:
+        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # is_dir raises for a link to itself
+            yield from list_files(root, f"{folder}/{entry.name}", suffix, above | {real})
+        elif entry.name.lower().endswith(suffix):
+            yield f"{folder}/{entry.name}"
 
 
 def read_sql(path: Path) -> str:

@@ -24,19 +24,17 @@ _TOTAL_LABEL = literal(r"(?i) *((grand )?totals?|sum):? *")
 _VERSION_NAME = re.compile(r"(?i)(^|[\W_])(version|release)$")
 _DATE_OR_VERSION, _NUMBER_OR_VERSION = r"\d\d?\.\d\.\d\d|\d\.\d\d?\.\d\d", r"\d+\.\d+0"
 
+_NUMBERS = {form: f" *({pattern}) *" for form, pattern in (forms.NUMBERS | DECIMAL_COMMAS).items()}
 _PATTERNS = {
-    **{form: f" *({pattern}) *" for form, pattern in (forms.NUMBERS | DECIMAL_COMMAS).items()},
+    **_NUMBERS,
     **{form: f" *({pattern})" for form, pattern in (forms.moments(forms.ANY_DAY) | forms.TIMES).items()},
     Form.DAY: f" *({forms.ANY_DAY}) *",
     Form.ZONE: forms.ZONE,
     **forms.BOOLEANS,
+    Form.POINT: f"{_NUMBERS[Form.DECIMAL]}|{_NUMBERS[Form.DOT_THREE]}",  # last, so the classifier gives those two
 }
 _classify = forms.classifier(_PATTERNS)
-_PATTERNS[Form.POINT] = f"{_PATTERNS[Form.DECIMAL]}|{_PATTERNS[Form.DOT_THREE]}"
-_WITHOUT_COMMAS = dict.fromkeys(DECIMAL_COMMAS, Form.TEXT) | {
-    Form.DECIMAL: Form.POINT,
-    Form.DOT_THREE: Form.POINT,
-}
+_WITHOUT_COMMAS = dict.fromkeys(DECIMAL_COMMAS, Form.TEXT) | {Form.DECIMAL: Form.POINT, Form.DOT_THREE: Form.POINT}
 # Tests that are cheaper than the patterns, and that most values of the form pass.
 _SHORTCUTS = {
     Form.POINT: "strlen({0}) <= 15 AND contains({0}, '.') AND ({0} >= '1' OR starts_with({0}, '0.')) "

@@ -201,10 +201,12 @@ def _quote(path: str, guess: dict[str, Any], lines: list[str], given: Options) -
             f"{path}: a value starts with an apostrophe, which DuckDB would take for a quote that joins several "
             "lines into one row. Pass quote = '\"' to read_csv, or quote = '''' if it is one"
         )
+    if quote:
+        return str(quote)
     # One quote that is not closed makes DuckDB keep them all as text. That is right only if they enclose no value.
     text = "\n".join(lines)
     are_text = re.search(f'(?m){edge}"', text) and not re.search(f'(?m){edge}"[^"\n]*"{edge}', text)
-    return quote or ("" if are_text else '"')
+    return "" if are_text else '"'
 
 
 def explanation(path: str, error: str) -> str:

@@ -26,6 +26,13 @@ def test_a_path_gives_the_name_and_other_files_are_passed_over(project):
     assert set(load(project).models) == {"main.b", "a.b", "a.b__c", "a.é x-y"}
 
 
+def test_a_link_to_itself_is_an_error_of_that_model_alone(project):
+    project.model("good", count(1))
+    (project.root / "models/loop.sql").symlink_to("loop.sql")
+    report = project.run()
+    assert report["main.good"]["status"] == "ok" and "models/loop.sql" in report["main.loop"]["message"]
+
+
 def test_two_files_for_one_name_are_an_error_on_both(project):
     project.write("models/a/b/c.sql", "SELECT 1")
     project.write("models/a/B__c.sql", "SELECT 1")
