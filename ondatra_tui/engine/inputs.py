@@ -86,17 +86,9 @@ class Inputs(NamedTuple):
 
 def input_versions(context: RunContext, model: Model, reads: Dependencies, conn: Connection) -> Inputs:
     """Return the version of each input of the model's query, or of one of its checks."""
-    if not (reads is model.reads and (state := _as_in_production(context, model))):
-        return _present_versions(context, model, reads, conn)
-    if model.kind.is_view:  # it shows the present rows of production's inputs, also those that failed there
-        inputs, project = _present_versions(context, model, reads, conn), context.project
-        if not inputs.volatile and project.root not in map(project.folder_of, inputs.files):
-            return inputs
-    return Inputs(state.inputs, False, {})
-
-
-def _present_versions(context: RunContext, model: Model, reads: Dependencies, conn: Connection) -> Inputs:
     project, config, is_query = context.project, context.project.config, reads is model.reads
+    if is_query and not model.kind.is_view and (state := _as_in_production(context, model)):  # a view stores no rows
+        return Inputs(state.inputs, False, {})
     ordered = reads.ordered or (is_query and model.key in project.order_matters)
     stamps: dict[str, InputVersion] = {}
     unknown = reads.volatile

@@ -92,23 +92,25 @@ def test_a_table_that_lacks_a_write_which_production_rolled_back_has_no_live_row
     assert (report["main.valid"]["rolled_back"], report["main.mart"]["live"]) == (True, True)
 
 
-@pytest.mark.parametrize("source", ["'in/*.csv'", "raw"])
+@pytest.mark.parametrize("source", ["'in/*.csv'", "raw", "raw WHERE d < current_date"])
 def test_a_view_that_fails_in_production_fails_in_the_copy(project, checkout, source):
     for one in (project, checkout):
         one.model("shown", f"FROM {source}", "kind: view", "audit: v > 0")
     project.run()
     report = checkout.run()
-    assert (report.code, report.written()) == (0, set())
+    assert (report.code, report.written()) == (0, project.run().written())
     deliver(project, 5, v=-1)
     assert project.run()["main.shown"]["live"]
     assert [checkout.run()["main.shown"]["live"] for _ in range(2)] == [True, True]
 
 
-def test_an_unedited_view_is_not_judged_by_the_checkouts_files(project, checkout):
+def test_an_unedited_view_is_judged_by_the_checkouts_files_since_it_shows_them(project, checkout):
     for one in (project, checkout):
-        one.model("shown", "FROM 'in/*.csv'", "kind: view", "audit: row_count > 5")
+        one.model("shown", "FROM 'in/*.csv'", "kind: view", "audit: v > 0")
     project.run()
-    deliver(checkout, 9)
+    deliver(checkout, 9, v=-1)
+    assert (checkout.run()["main.shown"]["status"], checkout.value("SELECT max(v) FROM shown")) == ("failed", -1)
+    shutil.rmtree(checkout.root / "in")
     assert checkout.run().code == 0
 
 
