@@ -103,13 +103,15 @@ def plan_write(context: RunContext, model: Model, stored: StoredTable, inputs: I
 
 def _followers(context: RunContext, model: Model, state: ModelState) -> tuple[Follower, ...]:
     """The next incremental models downstream whose cursor filter could hide a change to this one's old rows."""
-    followers = []
-    for other in _next_incremental(context, model, context.project.children):
+    followers, project = [], context.project
+    for other in _next_incremental(context, model, project.children):
         if other.cursor_column and may_read_watermark(other) and (theirs := context.contents.state(other.key)):
             change = state.loads.changed.get(other.key)
             is_seen = change and change.token == theirs.loads.seen.get(model.key)
             type_ = Columns(theirs.version.columns).get(other.cursor_column, "")
-            followers.append(Follower(other, type_, None if is_seen else change, other.key in context.options.repairs))
+            path = project.upstream([other.key]) & project.downstream([model.key]) - {model.key}
+            queries, is_restated = [project.models[key].query for key in path], other.key in context.options.repairs
+            followers.append(Follower(other, queries, type_, None if is_seen else change, is_restated))
     return tuple(followers)
 
 

@@ -6,7 +6,8 @@ model records in its state which of them it has seen, so a kill between the two 
 
 import re
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from ondatra_tui.checks.clock import Clock
@@ -15,7 +16,7 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import CURSOR_VARIABLE
-from ondatra_tui.sql.tokens import tokenize
+from ondatra_tui.sql.tokens import BRACKETS, strip_comments, tokenize
 from ondatra_tui.sql.types import Columns, fold, is_number, is_time
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import QueryFailed
@@ -32,6 +33,7 @@ _NOT_ISO = (
     r"^(\d\d?[-/.]\d\d?[-/.]\d\d|\d{4}[/.]\d\d?[/.]\d|\d{4}-(\d\d?-)?\d\b|\d{4}-\d\d-\d\d[ T](\d:|.*[ap]m$))"
     r"|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]+\d"
 )
+_TABLE_NAME = re.compile(r'(\w+|"[^"]+") \. ')  # before a column, among tokens that are joined by spaces
 _ISO_DIGITS = r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d(\d\d){0,3})?"
 
 
@@ -138,44 +140,53 @@ def changed_times(
     if not (followers and delta and (delta.added_rows or delta.removed_rows)):
         return changed
     columns = conn.columns(delta.added)
-    for follower, cursor_type, unseen, is_restated in followers:
-        if is_restated:
-            continue
+    for follower, queries, cursor_type, unseen, _ in (one for one in followers if not one.is_restated):
         cursor = follower.cursor_column if (follower.cursor_column or "") in columns else None
-        if is_number(cursor_type):
-            cursor = cursor or _renamed_cursor(follower, columns)
-            name = cursor or _out_of_order(conn, model, delta.added, columns)
+        if is_number(cursor_type) and not cursor:
+            cells = list(_cursor_values(conn, _cursor_expressions(follower, queries), cursor_type, delta.added))
+            if not cells or (unseen and not unseen.same_column):  # any of its rows may be affected
+                changed[follower.key] = ChangedTimes("-inf", "inf", "DOUBLE", False, time.time_ns())
+                continue
+            cell, type_, is_cursor = f"unnest([{', '.join(cells)}])", cursor_type, True
+        elif name := cursor or _time_for(follower, model, columns):
+            cell, type_, is_cursor = identifier(name), columns[name], bool(cursor)
         else:
-            name = cursor or _time_for(follower, model, columns)
-        if not name:
             continue
-        values = [f"SELECT {identifier(name)} AS v FROM {delta.added}"]
+        values = [f"SELECT {cell} AS v FROM {delta.added}"]
         if delta.removed_rows and follower.keys != model.keys:  # with the same key, a new version replaces the old one
-            values.append(f"SELECT {identifier(name)} FROM {delta.removed}")
-        values += [f"SELECT TRY_CAST({literal(end)} AS {columns[name]})" for end in (unseen[:2] if unseen else ())]
+            values.append(f"SELECT {cell} FROM {delta.removed}")
+        values += [f"SELECT TRY_CAST({literal(end)} AS {type_})" for end in (unseen[:2] if unseen else ())]
         first, last = conn.row(f"SELECT min(v)::VARCHAR, max(v)::VARCHAR FROM ({' UNION ALL '.join(values)})")
         if first is not None:
-            changed[follower.key] = ChangedTimes(first, last, columns[name], bool(cursor), time.time_ns())
+            changed[follower.key] = ChangedTimes(first, last, type_, is_cursor, time.time_ns())
     return changed
 
 
-def _renamed_cursor(follower: Model, columns: Columns) -> str | None:
-    """The column of numbers that the follower's query selects as its cursor, or compares with incr_last_value."""
-    words = [fold(token.value) for token in tokenize(follower.query)]
-    uses = [["as", fold(follower.cursor_column or "")], [">", "getvariable"], [">=", "getvariable"]]
-    for at, word in enumerate(words):
-        if is_number(columns.get(word, "")) and words[at + 1 : at + 3] in uses and words[at - 1] not in "+-*/%":
-            return word
-    return None
+def _cursor_values(conn: Connection, expressions: Iterable[str], type_: str, rows: str) -> Iterator[str]:
+    """SQL for those of the expressions that DuckDB can compute from one of these rows alone."""
+    for expression in expressions:
+        value = f"TRY(({_TABLE_NAME.sub('', expression)})::{type_})"
+        with suppress(QueryFailed):
+            conn.columns(f"(SELECT {value} FROM {rows})")
+            yield value
 
 
-def _out_of_order(conn: Connection, model: Model, added: str, columns: Columns) -> str | None:
-    """The model's own cursor or time column, if by that an added row comes before one that was stored already."""
-    name = model.cursor_column or model.time_column(columns)
-    if not (name and name in columns):
-        return None
-    is_later = f"WHERE {identifier(name)} > (SELECT min({identifier(name)}) FROM {added})"
-    return name if conn.count(f"{model.relation} {is_later}") > conn.count(f"{added} {is_later}") else None
+def _cursor_expressions(follower: Model, queries: Iterable[str]) -> Iterator[str]:
+    """The expressions that these queries select under the cursor's name, or compare with incr_last_value."""
+    tokens = [token for query in queries for token in strip_comments(tokenize(query))]
+    words = [fold(token.value) for token in tokens]
+    variable = ["getvariable", "(", CURSOR_VARIABLE]
+    endings = ["as", fold(follower.cursor_column or "")], [">", *variable], [">=", *variable]
+    starts = [0]  # where the current expression begins, in each open bracket
+    for at, token in enumerate(tokens):
+        if any(words[at : at + len(ending)] == ending for ending in endings):
+            yield " ".join(one.text for one in tokens[starts[-1] : at])
+        elif token.word in BRACKETS:
+            starts.append(at + 1)
+        elif token.word in BRACKETS.values() and len(starts) > 1:
+            starts.pop()
+        elif token.word in {",", "SELECT", "DISTINCT", "WHERE", "HAVING", "AND", "OR"}:
+            starts[-1] = at + 1
 
 
 def _time_for(follower: Model, model: Model, columns: Columns) -> str | None:
@@ -203,7 +214,7 @@ class LateChange:
         if self.type == "VARCHAR":
             return f"left({value}::VARCHAR, (SELECT max(len({self.cursor})) FROM {self.model.relation}))"
         if not (is_time(self.type) and is_time(change.type)):
-            return f"NULL::{self.type}"
+            return "'-inf'::DOUBLE" if is_number(self.type) else f"NULL::{self.type}"
         return self._truncated(f"{value}::{self.type}", ("day", "hour"))
 
     def _truncated(self, time: str, units: Iterable[str], *results: str, evidence: str = "true") -> str:

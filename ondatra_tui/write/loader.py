@@ -4,7 +4,6 @@ from functools import cached_property
 
 from ondatra_tui.errors import InputError
 from ondatra_tui.results import Note, NoteKind, Remedy
-from ondatra_tui.sql.types import is_number
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.text import pluralize
@@ -62,11 +61,7 @@ class Loader(Writer):
 
     def _note_changes_not_taken(self, load: IncrementalLoad | None, result: Staged, start: str | None) -> None:
         """Says which stored rows a load from the cursor value `start` leaves outdated, and what repairs them."""
-        model, late, cursor = self.model, self._late_change, self.model.cursor_column or ""
-        for key, change in self.plan.late.items():
-            if not change.same_column and is_number(self._table.columns.get(cursor, "")):
-                text = f"may have missed late rows of {key}, which has no column {cursor} to step back by"
-                self.notes.append(Note(NoteKind.CURSOR, f"{text}; --full-refresh takes them"))
+        model, late = self.model, self._late_change
         if late and load and model.keys and (days := load.days_of(load.vanished(start))):
             text = f"keeps keys of {days} that its query no longer gives, since a load deletes none"
             self.notes.append(Note(NoteKind.CURSOR, f"{text}; `{days.command(model)} --discard` does"))

@@ -76,6 +76,7 @@ class Follower(NamedTuple):
     """A model downstream that filters on its cursor, and the changes here that it has not seen yet."""
 
     model: Model
+    queries: list[str]  # its own, and those of the models in between
     cursor_type: str
     unseen: ChangedTimes | None
     is_restated: bool  # whether a restatement carries this write's changes to it

@@ -150,26 +150,40 @@ def test_a_change_that_a_restatement_took_first_gets_no_note(project):
     assert (project.run()["main.daily"]["notes"], values(project)) == ([], [30, 30, 30, 30, 40])
 
 
-def with_a_late_number(project, query):
-    project.model("raw", f"SELECT v AS id, d {FILES}", "kind: append", "unique_key: id")
-    project.model("daily", query, "kind: merge", "unique_key: v", "incremental: v", "incremental_initial: 0")
-    for id_ in (1, 3, 4):
+def with_a_late_number(project, query, *kind):
+    """Load the numbers 1, 3 and 4, and then 2, from a model with no cursor and no time. Return each load's notes."""
+    project.model("raw", f"SELECT v AS id {FILES}", "kind: append")
+    project.model("renamed", "SELECT id AS v FROM raw", "kind: view")
+    project.model("hidden", "SELECT id AS n FROM raw", "kind: view")
+    project.model("daily", query, *kind, "incremental: v", "incremental_initial: 0")
+    notes = []
+    for id_ in (1, 3, 4, 2):
         deliver(project, id_, rows=1, v=id_)
-        assert project.run()["main.daily"]["notes"] == []
-    deliver(project, 2, rows=1, v=2)
-    return project.run()["main.daily"]["notes"]
+        notes.append(project.run()["main.daily"]["notes"])
+    return notes
 
 
 @pytest.mark.parametrize(
-    "query", [f"SELECT id::INT AS v FROM raw WHERE id > {LAST}", f"FROM (SELECT id AS v FROM raw) WHERE v > {LAST}"]
+    ("query", "since"),
+    [
+        (f"SELECT id::INT AS v, {LAST}::INT AS since FROM raw WHERE id > {LAST}", [0, 1, 1, 1]),
+        (f"SELECT max(id) v, {LAST}::INT AS since FROM raw WHERE true AND id > {LAST} GROUP BY id", [0, 1, 1, 1]),
+        (
+            f"FROM (SELECT {LAST}::INT AS since, coalesce(r.id, 0) * 10 AS v FROM raw r) WHERE v > {LAST}",
+            [0, 10, 10, 10],
+        ),
+        (f"SELECT v, {LAST}::INT AS since FROM renamed WHERE v > {LAST}", [0, 1, 1, 1]),
+        (f"SELECT n AS v, {LAST}::INT AS since FROM hidden WHERE n > {LAST}", [0, 0, 0, 0]),
+    ],
 )
-def test_a_cursor_of_numbers_steps_back_although_it_has_another_name_upstream(project, query):
-    assert (with_a_late_number(project, query), values(project)) == ([], [1, 2, 3, 4])
+def test_a_cursor_of_numbers_steps_back_as_far_as_its_expression_says_or_else_to_the_start(project, query, since):
+    assert with_a_late_number(project, query, "kind: merge", "unique_key: v") == [[]] * 4
+    assert project.column("SELECT since FROM daily ORDER BY v") == since
 
 
-def test_a_computed_cursor_of_numbers_says_that_it_may_have_missed_a_late_row(project):
-    (note,) = with_a_late_number(project, f"FROM (SELECT 10 * id AS v FROM raw) WHERE v > {LAST}")
-    assert "may have missed late rows of main.raw, which has no column v" in note
+def test_an_append_without_a_key_gets_a_note_only_when_a_number_is_late(project):
+    notes = with_a_late_number(project, f"SELECT id + 0 AS v FROM raw WHERE id + 0 > {LAST}", "kind: append")
+    assert notes == [[], [], [], ["cannot take a change to old rows upstream; --full-refresh does"]]
 
 
 def test_a_key_that_a_correction_took_away_gets_a_note_with_the_command_that_removes_it(project):

@@ -80,7 +80,7 @@ class ChangedTimes(NamedTuple):
     first: str
     last: str
     type: str
-    same_column: bool  # whether they are values of the column that has the name of that model's cursor
+    same_column: bool  # whether they are values of that model's cursor
     token: int  # tells this record from earlier ones
 
 
