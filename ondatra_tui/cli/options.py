@@ -49,7 +49,6 @@ class Invocation:
     day: datetime | None = None
     last_day: datetime | None = None
     output_name: str | None = None
-    judges: bool = True  # whether the command judges any check on the data
     cwd: Path = field(default_factory=Path.cwd)  # the working directory changes when the database is opened
 
     @cached_property
@@ -60,8 +59,6 @@ class Invocation:
     def workspace(self) -> Workspace:
         paths = self.directory, self.database, self.history
         workspace = Workspace(*paths, production=self.production, variables=self.variables, listener=self.reporter)
-        if workspace.dbt:
-            workspace.dbt.loader.judges = self.judges
         return click.get_current_context().with_resource(closing(workspace))
 
     @cached_property
@@ -157,17 +154,6 @@ def pass_invocation(function: Callable[..., None]) -> Callable[..., None]:
 def command(function: Callable[..., None]) -> click.Command:
     """Make a command that takes --json, and whose first argument is an `Invocation`."""
     return json(click.command(pass_invocation(function)))
-
-
-def judges_nothing(function: Callable[..., None]) -> Callable[..., None]:
-    """Mark a command that judges no check, so that dbt is not started to compile tests again for new data."""
-
-    @wraps(function)
-    def invoke(cli: Invocation, **arguments: object) -> None:
-        cli.judges = False
-        function(cli, **arguments)
-
-    return invoke
 
 
 def _time(text: str) -> datetime:

@@ -49,6 +49,7 @@ class Run:
 
         Without a trigger, it is left to `record` to put the run in the history.
         """
+        self.task = self.task.for_run()
         task, project = self.task, self.task.project
         task.listener(Started(project, frozenset(self.keys)))
         for problem in () if self.earlier else (*task.workspace.loader.warnings(), *project.verdicts.problems):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ondatra_tui.checks.clock import Clock
@@ -29,6 +29,15 @@ class Task:
     options: RunOptions = field(default_factory=RunOptions)
     wait: float = WAIT_SECONDS
 
+    def for_run(self) -> "Task":
+        """This task, with the SQL that dbt gives its tests on the data as it is now."""
+        if not (self.workspace.dbt and self.workspace.dbt.recompile_tests()):
+            return self
+        project, accept = self.workspace.project(), {}
+        for key, checks in self.options.accept.items():
+            accept[key] = {project.models[key].checks[self.project.models[key].checks.index(one)] for one in checks}
+        return replace(self, project=project, options=replace(self.options, accept=accept))
+
     def session(self, *, read_only: bool = False) -> AbstractContextManager[Session]:
         return self.workspace.session(self.project, self.listener, self.wait, read_only=read_only)
 
@@ -43,7 +52,8 @@ class Task:
     @contextmanager
     def trial(self, keys: Iterable[str]) -> Iterator[Trial]:
         """Build these models and all upstream whatever their checks say. Nothing is committed or recorded."""
-        with self.session() as session, trial_run(self.context(session), keys, self.listener) as trial:
+        task = self.for_run()
+        with task.session() as session, trial_run(task.context(session), keys, self.listener) as trial:
             yield trial
 
     def query(self, session: Session, job: Callable[[Connection], T], what: str) -> T:

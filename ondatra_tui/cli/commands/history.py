@@ -55,7 +55,6 @@ Records = Mapping[tuple[str, Rule], Record]
 @command
 @options.models
 @options.now
-@options.judges_nothing
 def status(cli: Invocation) -> None:
     """Show the last verdicts, and how ready each warning is. Nothing is run."""
     cli.workspace.set_clock(cli.now)
@@ -113,7 +112,6 @@ def _status_lines(result: ModelResult, pasts: Records, recent: Mapping[tuple[str
 @options.model
 @click.argument("check_selector", metavar="[CHECK]", required=False)
 @click.option("--all", "everything", is_flag=True, help="List every point, also those that an edit caused.")
-@options.judges_nothing
 def history(cli: Invocation, check_selector: str | None, everything: bool) -> None:
     """Show the values that a model's checks, or one of them, have had."""
     model = cli.model

@@ -23,7 +23,6 @@ from ondatra_tui.workspace.records import Json, incident_record
 @command
 @click.argument("selector", metavar="[MODEL]", required=False)
 @click.option("--all", "everything", is_flag=True, help="List the closed ones too.")
-@options.judges_nothing
 def incidents(cli: Invocation, selector: str | None, everything: bool) -> None:
     """List the open incidents, newest first."""
     warn(cli.project.verdicts.problems)
@@ -47,7 +46,6 @@ def incidents(cli: Invocation, selector: str | None, everything: bool) -> None:
 @click.option("--false-alarm", is_flag=True, help="The data was right, and the checks were wrong to fire.")
 @click.option("--note", metavar="TEXT", help="What happened.")
 @click.option("--clear", is_flag=True, help="Take the verdict away again.")
-@options.judges_nothing
 def incident(cli: Invocation, false_alarm: bool, note: str | None, clear: bool) -> None:
     """Say that an incident was real, or a false alarm.
 
@@ -78,7 +76,6 @@ def _incident_lines(found: Iterable[Incident]) -> Iterator[str]:
 @click.option("--days", type=click.IntRange(1, 3660), default=7, show_default=True, help="The period's length.")
 @options.output("--output", help="[default: report.html, or standard output if that is no terminal]")
 @options.now
-@options.judges_nothing
 def report(cli: Invocation, days: int) -> None:
     """Write one HTML page about the latest days, for someone without a terminal."""
     from ondatra_tui.presentation.report import render_report

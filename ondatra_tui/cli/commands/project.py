@@ -56,7 +56,6 @@ def init(cli: Invocation, folder: Path | None) -> None:
 
 @command
 @click.argument("table")
-@options.judges_nothing
 def adopt(cli: Invocation, table: str) -> None:
     """Write an external model for a table that has no model, such as an orphan."""
     if not (model := model_for_table(cli.task(), table)):

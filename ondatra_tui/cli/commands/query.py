@@ -29,7 +29,6 @@ _output_option = options.output("--output", help="Save the rows in a .csv or .pa
 @_output_option
 @options.now
 @options.wait
-@options.judges_nothing
 def sql(cli: Invocation, query: str, trial: bool) -> None:
     """Run a read-only query on the tables."""
     if trial:

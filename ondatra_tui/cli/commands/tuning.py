@@ -31,7 +31,6 @@ _LEVEL_HELP = "[default: constraint for a row pattern without qualifiers, else a
 @options.check
 @click.option("--to", "limits", metavar="VALUE", multiple=True, help=_LIMITS_HELP)
 @click.option("--write", is_flag=True, help="Save --to, or else the suggestion.")
-@options.judges_nothing
 def tune(cli: Invocation, limits: tuple[str, ...], write: bool) -> None:
     """Replay a threshold over a check's history, and suggest one."""
     model, check = cli.model, cli.check
@@ -71,7 +70,6 @@ def tune(cli: Invocation, limits: tuple[str, ...], write: bool) -> None:
 @options.model
 @click.option("--by", metavar="COLUMN", help="The time column, if the table has several.")
 @click.option("--write", is_flag=True, help="Add them to the model's file, and keep their backtest.")
-@options.judges_nothing
 def suggest(cli: Invocation, by: str | None, write: bool) -> None:
     """Propose warnings for a model, from its columns and its past.
 
@@ -111,7 +109,6 @@ def suggest(cli: Invocation, by: str | None, write: bool) -> None:
 @options.check
 @click.option("--to", "level", type=click.Choice(_LEVELS, case_sensitive=False), help=_LEVEL_HELP)
 @click.option("--force", is_flag=True, help="Even if it is failing now, or is not ready.")
-@options.judges_nothing
 def promote(cli: Invocation, level: str | None, force: bool) -> None:
     """Make a warning an audit or a constraint, if it is ready."""
     model, check = cli.model, cli.check
@@ -130,7 +127,6 @@ def promote(cli: Invocation, level: str | None, force: bool) -> None:
 @command
 @options.model
 @options.check
-@options.judges_nothing
 def demote(cli: Invocation) -> None:
     """Make an audit or a constraint a warning again. Its history stays."""
     model, check = cli.model, cli.check

@@ -71,8 +71,6 @@ class DbtLoader:
         self.build = CopyBuild(Path())
         """The database that the models are read from. For the target itself, it has nothing built."""
         self.build_log: BuildLog | None = None
-        self.judges = True
-        """Whether checks will be judged. If not, a test that was not edited keeps the SQL that it last had."""
         self.parse_failures: dict[str, str] = {}
         """An error for each node whose file the manifest does not describe."""
         self._written, self._config = Latest[Manifest](), Latest[Config]()
@@ -159,9 +157,9 @@ class LiveLoader(DbtLoader):
         self.announce = announce
         self.earlier_parse = self.root / target_folder()  # where dbt may find a parse to start from
         self.view_stamps: Callable[[], list[str]] = list  # stamps the data files that the database's views read
-        self._started = time.time_ns()
+        self._round = time.time_ns()  # the version of inputs that cannot be known, which `volatile` renews
         self._parsed: str | None = None  # the hash of the files as the running process last parsed them
-        self._compiled_for: object = None
+        self._compiled_for: Manifest | None = None
         self._has_loaded = False
         with suppress(OSError, ValueError, KeyError, TypeError):
             self.last = Manifest(json.loads((self.root / _PARSED_FILE).read_bytes()))
@@ -244,14 +242,20 @@ class LiveLoader(DbtLoader):
         build.outcomes |= self._run("unit_test", tests, hooks)
         build.hashes |= hashes
 
+    def recompile_tests(self, *, volatile: bool = False) -> bool:
+        """Compile again the tests whose SQL depends on data that may have changed. Return whether there were any."""
+        if volatile:
+            self._round = time.time_ns()
+        return bool(self.last and not self.parse_failures and self._compile(self.last, self._tests_with_new_data))
+
     def close(self) -> None:
         super().close()
         self._save()
 
     def _current(self) -> Manifest:
         manifest = self.manifest()
-        if not self.parse_failures:
-            manifest = self._with_compiled_tests(manifest)
+        if not self.parse_failures and manifest is not self._compiled_for:
+            self._compiled_for = manifest = self._compile(manifest, self._edited_tests) or manifest
         if not self._has_loaded:  # later loads follow a save, and must be fast
             self._save()
         self._has_loaded = True
@@ -268,22 +272,21 @@ class LiveLoader(DbtLoader):
             manifest.compiled |= {key: compiled for key, compiled in last.compiled.items() if key in manifest.nodes}
         return manifest
 
-    def _with_compiled_tests(self, manifest: Manifest) -> Manifest:
-        """Return the manifest with the SQL that dbt gives its tests on the database that is being read."""
-        version = self._data_version(manifest)
-        if (manifest, version) != self._compiled_for and self._outdated_tests(manifest, version):
-            self.last = manifest = copy(self.manifest(in_process=True))  # another object, so that it is read again
-            outdated = self._outdated_tests(manifest, version)
-            if len(outdated) > _MANY_TESTS:
-                self.announce(f"dbt is compiling {len(outdated):,} tests")
-            to_run = [key for key in outdated if DataTest(manifest, key).has_header]
-            manifest.compiled |= self.process.call("compile", str(self.build.database), outdated, to_run)
-            for key in outdated:
-                compiled = manifest.compiled[key]
-                compiled["error"] = redact(compiled.get("error", ""))
-                compiled["inputs"] = self._code_inputs(manifest, key)
-                compiled["data"] = self._data_inputs(manifest, key, version)
-        self._compiled_for = manifest, version
+    def _compile(self, manifest: Manifest, find_outdated: Callable[[Manifest], list[str]]) -> Manifest | None:
+        """If any tests are outdated, return a manifest with the SQL that dbt gives them on the present database."""
+        if not find_outdated(manifest):
+            return None
+        self.last = manifest = copy(self.manifest(in_process=True))  # another object, so that it is read again
+        outdated, version = find_outdated(manifest), self._data_version(manifest)
+        if len(outdated) > _MANY_TESTS:
+            self.announce(f"dbt is compiling {len(outdated):,} tests")
+        to_run = [key for key in outdated if DataTest(manifest, key).has_header]
+        manifest.compiled |= self.process.call("compile", str(self.build.database), outdated, to_run)
+        for key in outdated:
+            compiled = manifest.compiled[key]
+            compiled["error"] = redact(compiled.get("error", ""))
+            compiled["inputs"] = self._code_inputs(manifest, key)
+            compiled["data"] = self._data_inputs(manifest, key, version)
         return manifest
 
     def _data_version(self, manifest: Manifest) -> object:
@@ -291,17 +294,17 @@ class LiveLoader(DbtLoader):
         databases = str(self.build.database), *(other["path"] for other in manifest.settings.attached)
         stamps = file_stamps(self.root, (path + log for path in databases for log in ("", ".wal")))
         is_queried = any(compiled.get("introspective") for compiled in manifest.compiled.values())
-        return stamps, self.view_stamps() if is_queried else []  # a large glob would slow every save
+        return stamps, self.view_stamps() if is_queried else []  # a large glob is slow to list
 
-    def _outdated_tests(self, manifest: Manifest, version: object) -> list[str]:
-        """The tests that are judged by their SQL, if that is not known or may have changed."""
+    def _edited_tests(self, manifest: Manifest) -> list[str]:
+        """The tests that are judged by their SQL, if they have not been compiled from their present code."""
         known = {key: manifest.compiled.get(key, {}) for key in manifest.tests if DataTest(manifest, key).needs_sql}
-        return [
-            key
-            for key, compiled in known.items()
-            if compiled.get("inputs") != self._code_inputs(manifest, key)
-            or (self.judges and compiled.get("data") != self._data_inputs(manifest, key, version))
-        ]
+        return [key for key, compiled in known.items() if compiled.get("inputs") != self._code_inputs(manifest, key)]
+
+    def _tests_with_new_data(self, manifest: Manifest) -> list[str]:
+        known = {key: data for key in manifest.tests if (data := manifest.compiled.get(key, {}).get("data"))}
+        version = self._data_version(manifest) if known else None
+        return [key for key, data in known.items() if data != self._data_inputs(manifest, key, version)]
 
     def _code_inputs(self, manifest: Manifest, key: str) -> str:
         """A hash of the code and the settings that a test's SQL depends on."""
@@ -316,12 +319,12 @@ class LiveLoader(DbtLoader):
         )
 
     def _data_inputs(self, manifest: Manifest, key: str, data_version: object) -> str:
-        """A hash of the data that a test's SQL depends on. After an error or an unknown input, it is this process's."""
+        """A hash of the data that a test's SQL depends on, if any. An error counts as an input that cannot be known."""
         compiled = manifest.compiled[key]
-        return digest(
-            data_version if compiled.get("introspective") else None,
-            self._started if compiled.get("error") or _UNKNOWN_INPUT.search(manifest.template(key)) else None,
-        )
+        inputs = [data_version] if compiled.get("introspective") else []
+        if compiled.get("error") or _UNKNOWN_INPUT.search(manifest.template(key)):
+            inputs.append(self._round)
+        return digest(*inputs) if inputs else ""
 
     def _environment(self) -> str:
         names = {*self.settings.environment, *(name for name in os.environ if name.startswith("DBT_"))}

@@ -90,14 +90,15 @@ def read_offending_rows(task: Task, model: Model, check: Check, read: Reader[T])
     with task.trial({model.key, *(task.project.models.keys() & model.reads_of(check).tables)}) as trial:
 
         def job(conn: Connection) -> tuple[T, RepeatedKeys | None]:
-            rows = _offending_rows(trial, trial.context.project.models[model.key], check, conn)
+            rows = _offending_rows(trial, trial.context.project.models[model.key], model.checks.index(check), conn)
             return read(conn, rows.query), rows.repeats
 
         return trial.run(job, "finding the offending rows")
 
 
-def _offending_rows(trial: Trial, model: Model, check: Check, conn: Connection) -> OffendingRows:
+def _offending_rows(trial: Trial, model: Model, index: int, conn: Connection) -> OffendingRows:
     """The offending rows among those that the check judged. Raises if it did not get as far as a verdict."""
+    check = model.checks[index]  # by position, since the trial may have compiled it again
     if check.level is Level.QUARANTINE and check.rule:
         quarantine = Quarantine(conn, model, trial.context.clock)
         if quarantine.stored or trial.built(model.key):  # its rows are stored, so a broken or held model has them too

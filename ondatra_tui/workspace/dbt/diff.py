@@ -88,7 +88,7 @@ def diff_revision(
             if model.dbt and (model.dbt.skipped or model.dbt.caveat):
                 earlier[key] = model.problem.message if model.problem else model.dbt.caveat or "dbt skipped it"
         _build(loader, after, [pair.after for pair in compared.values() if pair.after], differing, stored, listener)
-        comparison = CopyComparison(Task(workspace, workspace.project(), listener, wait=wait), before)
+        comparison = CopyComparison(Task(workspace, workspace.project(), listener, wait=wait).for_run(), before)
         return comparison.compare(compared, earlier)._replace(notes=notes)
 
 

@@ -42,6 +42,7 @@ def build_and_publish(task: Task, keys: Set[str]) -> Publication:
         with target.alone(waiting):
             hashes = {key: manifest.logic_hash(key) for key in nodes} | dict.fromkeys(manifest.unit_tests_of(nodes), "")
             loader.build_nodes(hashes, report_waits(listener, routine=True), full_refresh=bool(options.full_refresh))
+        target.recompile_tests()
         project = workspace.project()
         if loader.inputs_hash() != manifest.content["inputs"]:  # the checks would be those of other models
             raise RefusedError("nothing is published: the project's files changed while dbt was building")

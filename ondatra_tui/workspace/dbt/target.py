@@ -59,6 +59,10 @@ class Target:
     def edit_trial(self) -> "EditTrial | None":
         return EditTrial(self, self.loader) if isinstance(self.loader, LiveLoader) else None
 
+    def recompile_tests(self, *, volatile: bool = False) -> bool:
+        with self._loading:
+            return isinstance(self.loader, LiveLoader) and self.loader.recompile_tests(volatile=volatile)
+
     @contextmanager
     def alone(self, waiting: WaitCallback) -> Iterator[None]:
         """Keep this process's other threads away from dbt and from the files, while they are copied or built."""

@@ -102,6 +102,7 @@ class Watcher:
                 self._wake.clear()
                 if time.time() >= next_round:
                     self._run_queue.refresh_volatile(self._project.models if self._project else ())
+                    self._saved.set()
                     next_round = time.time() + self.every
                 with self._working, suppress(Cancelled):
                     self._turn()
@@ -188,6 +189,7 @@ class Watcher:
         while True:
             if self.edits:
                 self.edits.update(self._on_waiting)
+                self.edits.target.recompile_tests(volatile=bool(self._run_queue.options().volatile))
             project = self._loaded()
             if not (self.edits and self.edits.is_outdated()):
                 return project
@@ -236,6 +238,8 @@ class Watcher:
             self._run_queue.settled(run.scheduler.outcomes.values(), self.workspace.clock())
         if self.notifier:
             self.notifier.notify_later(project, run.scheduler.outcomes.values(), self.listener)
+        if run.task.project is not project:
+            self._noticed(True)
         self._suspects = set()
         if self._external.missed_write():
             self._suspects = project.affected_by(project.models.keys() - keys)

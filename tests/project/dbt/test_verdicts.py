@@ -178,7 +178,7 @@ def test_a_test_that_cannot_be_compiled_spoils_no_other_and_writes_nothing(shop)
     assert (verdicts["a"], verdicts["b"], (shop.root / "shop.duckdb").read_bytes()) == ("error", "pass", before)
 
 
-def test_only_a_command_that_judges_starts_dbt_for_a_test_that_queries_as_it_compiles(shop, monkeypatch):
+def test_only_a_run_starts_dbt_for_a_test_that_queries_as_it_compiles(shop, monkeypatch):
     sales = "{% set n = run_query('select count(*) from ' ~ source('till', 'sales'))[0][0] if execute %}"
     shop.write("tests/few.sql", sales + " from {{ ref('people') }} where {{ n }} > 200")
     assert shop.verdicts()["few"] == "pass"
@@ -187,7 +187,19 @@ def test_only_a_command_that_judges_starts_dbt_for_a_test_that_queries_as_it_com
         patch.delattr(DbtProcess, "send")
         assert shop.verdicts("status")["few"] == "pass"
         assert shop.json("history", "people", "few") and not shop.json("incidents")
+        with closing(shop.workspace()) as workspace:  # as `watch --read-only` loads it
+            workspace.project()
     assert shop.verdicts()["few"] == "fail"
+
+
+def test_a_test_that_is_compiled_again_can_be_accepted_and_shows_its_rows(shop):
+    sales = "{% set n = run_query('select count(*) from ' ~ source('till', 'sales'))[0][0] if execute %}"
+    shop.write("tests/few.sql", sales + " from {{ ref('people') }} where id = 1 and {{ n }} > 200")
+    shop.run()
+    shop.sql(BAD_SALES)
+    assert len(shop.json("rows", "people", "few")) == 1
+    shop.sql(BAD_SALES)
+    assert shop.run("people", "--accept", "few").code == 0
 
 
 @pytest.mark.skipif(DBT_VERSION < (1, 12), reason="dbt 1.12 brought these")

@@ -54,6 +54,16 @@ def test_a_test_that_queries_a_view_as_it_compiles_follows_the_views_files(shop)
     assert shop.verdicts()["low"] == "pass"
 
 
+def test_each_round_compiles_a_test_again_whose_query_has_unknown_inputs(shop, tmp_path):
+    (rates := tmp_path / "rates.csv").write_text("rate\n1\n")  # like a URL, it is not watched
+    highest = f"""{{% set highest = run_query("select max(rate) from '{rates}'")[0][0] if execute %}}"""
+    shop.write("tests/low.sql", highest + " from {{ ref('people') }} where {{ highest }} > 5")
+    with shop.watch(every=1) as watch:
+        watch.until("main.people", status=Status.OK, timeout=60)
+        rates.write_text("rate\n9\n")
+        watch.until("main.people", status=Status.FAILED)
+
+
 async def test_the_rows_tab_follows_an_edit_to_a_test(shop):
     shop.write("tests/named.sql", "select name || '!' as called from {{ ref('people') }} where id = 1")
     shop.run()
