@@ -151,7 +151,7 @@ class Delivery:
             names=words | set(map(str.lower, self._table)),
             strings={token.value.strip("% ").lower() for token in tokens if token.kind is TokenKind.STRING},
         )
-        allow_copies = self._model.kind is not Kind.APPEND or bool(self._model.keys) or "filename" in words
+        allow_copies = not self._model.kind.is_incremental or bool(self._model.unique_key) or "filename" in words
         reading.prepare(self._project.root / PRIVATE_FOLDER / "files", allow_copies=allow_copies)
         if not reading.parts:
             return self._empty(call, list(stamps), earlier.columns if earlier else self._table)

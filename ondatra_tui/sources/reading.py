@@ -210,7 +210,7 @@ class Reading(ABC):
             if first != path and digests[path]:
                 if self.conn.exists(call_sql(self.call.reader, path_list([path]), self.given)):
                     raise InputError(
-                        f"{path} is a copy of {first}, so its rows would be loaded twice. Remove one, give the model a "
+                        f"{path} is a copy of {first}, so its rows would be loaded twice. Remove one, give an append a "
                         "@unique_key, or select filename if both are meant"
                     )
                 digests[path] = ""

@@ -93,8 +93,9 @@ def test_a_new_file_may_lack_a_column_that_has_been_null(project, suffix):
 
 
 @pytest.mark.parametrize(("selected", "rows"), [("*", None), ("*, filename", 2)])
-def test_a_copy_stops_an_append_without_a_key_unless_it_reads_the_filename(project, suffix, selected, rows):
-    project.model("o", f"SELECT {selected} FROM 'in/*.{suffix}'", "kind: append", "incremental: n")
+@pytest.mark.parametrize("kind", [("kind: append", "incremental: n"), ("kind: partition", "group_key: n")])
+def test_a_copy_stops_a_load_without_a_unique_key_unless_it_reads_the_filename(project, suffix, kind, selected, rows):
+    project.model("o", f"SELECT {selected} FROM 'in/*.{suffix}'", *kind)
     deliver(project, f"in/a.{suffix}", {"n": 1, "v": 5})
     shutil.copy(project.root / f"in/a.{suffix}", project.root / f"in/a (1).{suffix}")
     line = project.run()["main.o"]
