@@ -209,6 +209,9 @@ class Append(IncrementalLoad):
         ignored = self.within(self.result, known, self.differs)
         account.differing = any_known and self.conn.count(ignored)
         if account.differing:
+            stamps = self.delivery.stamps(self.conn, self.model)  # a restatement leaves these as they are
+            data = {name: type_ for name, type_ in self.columns.items() if name not in stamps} or self.columns
+            ignored = self.within(self.result, known, f"{sort_key(data, 'a.')} <> {sort_key(data, 'b.')}")
             self.ignored_days = self.days_of(union(ignored, self.within(known, ignored)))
         return Delta(*self.conn.stage(self.outside(self.result, known)))
 

@@ -14,7 +14,7 @@ from ondatra_tui.compare.row_diff import difference, differs, matched, minus, na
 from ondatra_tui.project.model import Kind
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.sql.types import Columns, is_time
+from ondatra_tui.sql.types import Columns
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.text import pluralize
 from ondatra_tui.write.column_types import common_type
@@ -96,7 +96,7 @@ class Restater(Loader):
         """The load, the means to compare its rows, and each row as last delivered, in the table or in quarantine."""
         result = result if result.rows else self._table.emptied()  # an empty result's columns say nothing
         load = self._aligned(Replacement, result)
-        stamps = self._stamps(result)
+        stamps = result.stamps(self.conn, self.model)
         compared = {name: type_ for name, type_ in load.brought.items() if name not in stamps} or load.brought
         sets = RowSets(self.conn, compared, {name: load.columns[name] for name in self._identity})
         stored = f"(SELECT *, NULL::VARCHAR[] AS {FAILED_CHECKS} FROM {load.stored})"
@@ -110,15 +110,6 @@ class Restater(Loader):
         """The columns whose values say which rows belong together."""
         column = self.model.cursor_column or self.model.time_column(self._table.columns)
         return self.model.keys or ((column,) if column else ())
-
-    def _stamps(self, result: Staged) -> Columns:
-        """The columns that only say when the query ran, and so differ in every stored row."""
-        times = [(name, type_) for name, type_ in result.columns.items() if is_time(type_)]
-        if not (times and result.rows and self.model.reads.volatile):
-            return Columns()
-        tests = ", ".join(f"bool_and({identifier(name)} = now()::{type_})" for name, type_ in times)
-        found = self.conn.row(f"SELECT {tests} FROM {result.relation}")
-        return Columns(column for column, is_now in zip(times, found, strict=True) if is_now)
 
     def _skipped(self, rows: str) -> str | None:
         """SQL for the rows that are not loaded yet, and that the cursor would pass if only `rows` were."""
@@ -217,7 +208,9 @@ class DownstreamRestater(Restater):
         self._check_stored_keys()
         table, before, after = self._table, self.repair.before, stage_result(self.transaction)
         assert before
-        if any(name in self._stamps(after) for name in self._identity):  # each row is a snapshot of a past state
+        if any(
+            name in after.stamps(self.conn, self.model) for name in self._identity
+        ):  # each row is a snapshot of a past state
             self._take()
             return Write(needed=False)
         time = self.model.time_column(table.columns)
@@ -265,7 +258,7 @@ class DownstreamRestater(Restater):
 
     def _note_rows_left(self, after: Staged, sets: RowSets, touched: str) -> None:
         """Notes the rows of the days that are not as the query gives them, and that the repair does not touch."""
-        table, stamps = self._table, self._stamps(after)
+        table, stamps = self._table, after.stamps(self.conn, self.model)
         days, time = self.repair.days._replace(by=None), self.model.time_column(table.columns)
         shared = [name for name in sets.compared if name in table.columns and name not in stamps]
         if not (time and time in sets.compared and shared):

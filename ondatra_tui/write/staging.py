@@ -40,6 +40,15 @@ class Staged(NamedTuple):
     def side(self, column: str) -> Side:
         return Side(self.relation, self.columns[column])
 
+    def stamps(self, conn: Connection, model: Model) -> Columns:
+        """The columns of a result that only say when the query ran, and so differ in every stored row."""
+        times = [(name, type_) for name, type_ in self.columns.items() if is_time(type_)]
+        if not (times and self.rows and model.reads.volatile):
+            return Columns()
+        tests = ", ".join(f"bool_and({identifier(name)} = now()::{type_})" for name, type_ in times)
+        found = conn.row(f"SELECT {tests} FROM {self.relation}")
+        return Columns(column for column, is_now in zip(times, found, strict=True) if is_now)
+
 
 class Delta(NamedTuple):
     """The rows to insert and those to delete first, as temporary tables with the target's columns."""

@@ -107,3 +107,10 @@ def test_an_upstream_edit_holds_a_keyless_append_only_if_it_may_have_changed_sto
         project.model("raw.e", rows("ts", *values))
         statuses.append(feed.run()["status"])
     assert (statuses, feed.stored()) == (["ok", "ok", "ok", "held"], [(1,), (2,), (3,)])
+
+
+def test_an_append_asks_for_no_restatement_of_rows_that_differ_only_in_their_time_of_loading(project):
+    feed = Feed(project, *KEYED, "incremental: d", query="SELECT *, now() AS loaded FROM 'e.csv'")
+    feed.load("id,d,v 1,2026-01-01,a 2,2026-01-02,b")
+    assert feed.run()["notes"] == ["ignored 2 differing rows whose key is stored already"]
+    assert "restate s.e 2026-01-02`" in feed.load("id,d,v 1,2026-01-01,a 2,2026-01-02,c")["notes"][1]
