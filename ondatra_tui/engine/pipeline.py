@@ -58,7 +58,7 @@ class Pipeline:
         try:
             result = self._with_retries(self._run_once)
         except InputError as error:
-            result = error_result(self.context, self.model, str(error), error.line)
+            result = replace(error_result(self.context, self.model, str(error), error.line), notes=tuple(self._notes))
         return replace(result, seconds=time.perf_counter() - started)
 
     def _run_once(self) -> ModelResult:

@@ -12,13 +12,14 @@ from ondatra_tui.store.connection import Connection, duckdb
 Role = Literal["value", "key", "cursor"]
 """A column's role in a load. Text can hold any value, but preserves neither equality nor order."""
 
-_LEAF = re.compile(r"(?:^| )([A-Z]+\b(?:\(\d+,\d+\))?)")  # a type, which may be inside a nested one
+_LEAF = re.compile(r"(?:^| )([A-Z_]+\b(?:\(\d+,\d+\))?)")  # a type, which may be inside a nested one
 _WHOLE, _DAY, _CLOCK = r"[-+]?(0|[1-9]\d*)", r"\d{4}-\d\d-\d\d", r"\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?"
 _SPELLINGS = {
     "BOOLEAN": r"\w+",
     "DATE": rf"{_DAY}([ T]00:00(:00)?)?",
     "TIME": _CLOCK,
     "TIMESTAMP": rf"{_DAY}([ T]{_CLOCK})?",
+    "TIMESTAMP_NS": rf"{_DAY}([ T]{_CLOCK})?",
     ZONED: rf"{_DAY}([ T]{_CLOCK} ?(Z|[-+][\d:]+)?)?",
 }
 
@@ -143,7 +144,7 @@ def text_conversions(conn: Connection, stored: Columns, relation: str, columns: 
     """For each stored column that a relation has as text, the stored type, or a wider one if more values fit that."""
     conversions = {}
     for name, arrived in columns.items():
-        if name not in stored or stored[name] == arrived or TEXT not in arrived:
+        if name not in stored or stored[name] == arrived or not (TEXT in arrived or "JSON" in arrived):
             continue
         wider = ["BIGINT", "DOUBLE"] if is_number(stored[name]) else ["TIMESTAMP"] if stored[name] == "DATE" else []
         parse = duckdb().sqltype
@@ -171,7 +172,7 @@ def _conversion(value: str, arrived: Any, stored: Any, depth: int = 0) -> Conver
         type_, misfit = _conversion(item, arrived.children[-1][1], stored.children[-1][1], depth + 1)
         type_ = f"{type_}[]" if arrived.id == "list" else f"MAP({arrived.children[0][1]}, {type_})"
         return Conversion(type_, misfit and f"coalesce(len(list_filter({items}, lambda {item}: {misfit})) > 0, false)")
-    if str(arrived).rstrip("[]") == TEXT and _has_typed_values(str(stored)):
+    if str(arrived).rstrip("[]") in (TEXT, "JSON") and _has_typed_values(str(stored)):
         return Conversion(str(stored), _misfit(value, str(arrived), str(stored)))
     return Conversion(str(arrived), "")
 

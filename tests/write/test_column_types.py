@@ -153,3 +153,32 @@ def test_a_text_cursor_has_to_sort_as_its_values_do(project, values, sorts):
 def test_a_padded_cursor_may_fill_its_width(project):
     feed = Feed(project, *KEYLESS, query="FROM read_csv('e.csv', all_varchar = true)")
     assert [feed.load(f"ts {value}")["status"] for value in ("099", "100", "1000")] == ["ok", "ok", "error"]
+
+
+@pytest.mark.parametrize("directives", [(), KEYED])
+@pytest.mark.parametrize(
+    ("stored", "arriving", "status"),
+    [
+        ("'2026-01-01'::TIMESTAMP_NS", "'pending'", "held"),
+        ("'2026-01-01'::TIMESTAMP_MS", "'pending'", "held"),
+        ("'2026-01-01'::TIMESTAMP_NS", "'2026-01-02T03:00:00'", "ok"),
+        ("5", "'[1]'::JSON", "held"),
+        ("5", "'6'::JSON", "ok"),
+        ("{'a': 5}", "{'a': '[1]'::JSON}", "held"),
+    ],
+)
+def test_a_time_of_any_precision_is_guarded_and_json_counts_as_text(project, directives, stored, arriving, status):
+    feed = Feed(project, *directives, query="FROM src")
+    project.sql(f"CREATE TABLE src AS SELECT 1 AS id, {stored} AS v")
+    feed.run()
+    types = feed.types()
+    project.sql(f"CREATE OR REPLACE TABLE src AS SELECT 2 AS id, {arriving} AS v")
+    assert (feed.run()["status"], feed.types()) == (status, types)
+
+
+def test_a_query_that_a_stray_word_breaks_names_the_file_and_the_column(project):
+    feed = Feed(project, *KEYED, query="SELECT id, v * 2 AS twice FROM 'e.csv'")
+    feed.load("id,v 1,5")
+    line = feed.load("id,v 2,pending 3,1 4,1 5,1")
+    assert line["status"] == "error"
+    assert "e.csv: v is read as text" in line["notes"][0]
