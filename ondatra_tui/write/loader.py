@@ -72,7 +72,7 @@ class Loader(Writer):
 
     def _note_missed(self, days: Days | None) -> None:
         """Notes that the load cannot take a change to these days, and remembers them for a restatement."""
-        text = "cannot take a change to old rows upstream; --full-refresh does"
+        text = "may have missed a change to old rows upstream; --full-refresh takes it"
         if days:
             ends = [days.first, days.last, *(self.loads.missed or ())]
             self.loads = self.loads._replace(missed=(min(ends), max(ends)))

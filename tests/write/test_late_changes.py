@@ -183,7 +183,12 @@ def test_a_cursor_of_numbers_steps_back_as_far_as_its_expression_says_or_else_to
 
 def test_an_append_without_a_key_gets_a_note_only_when_a_number_is_late(project):
     notes = with_a_late_number(project, f"SELECT id + 0 AS v FROM raw WHERE id + 0 > {LAST}", "kind: append")
-    assert notes == [[], [], [], ["cannot take a change to old rows upstream; --full-refresh does"]]
+    assert notes == [[], [], [], ["may have missed a change to old rows upstream; --full-refresh takes it"]]
+
+
+def test_an_append_without_a_key_gets_that_note_on_every_load_if_its_cursor_cannot_be_computed(project):
+    notes = with_a_late_number(project, f"SELECT n AS v FROM hidden WHERE n > {LAST}", "kind: append")
+    assert list(map(len, notes)) == [0, 1, 1, 1]
 
 
 def test_a_key_that_a_correction_took_away_gets_a_note_with_the_command_that_removes_it(project):
