@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ondatra_tui.sql.parser import Node, parse
 from ondatra_tui.sql.quoting import literal
-from ondatra_tui.sql.tokens import Token, TokenKind, strip_comments, tokenize
+from ondatra_tui.sql.tokens import Token, TokenKind, joined, strip_comments, tokenize
 from ondatra_tui.store.connection import Connection
 
 Options = Mapping[str, str]
@@ -151,12 +151,12 @@ def _function_call(tokens: list[Token], index: int) -> Call | None:
     for key, *value in filter(None, rest):
         while value and value[0].text in {":", "=", ">"}:
             del value[0]
-        options[_SYNONYMS.get(key.value.lower(), key.value.lower())] = _text(value) or "true"
+        options[_SYNONYMS.get(key.value.lower(), key.value.lower())] = joined(value) or "true"
     if numbered := [token.word for token in tokens[end : end + 2]] == ["WITH", "ORDINALITY"]:
         end += 2
     while tokens[index - 1].text == ".":  # as in system.main.read_csv
         index -= 2
-    return Call(tokens[index].start, tokens[end - 1].end, reader, _text(source), options, alias, numbered=numbered)
+    return Call(tokens[index].start, tokens[end - 1].end, reader, joined(source), options, alias, numbered=numbered)
 
 
 def _split_arguments(tokens: list[Token], start: int) -> tuple[list[list[Token]], int]:
@@ -173,14 +173,6 @@ def _split_arguments(tokens: list[Token], start: int) -> tuple[list[list[Token]]
         else:
             parts[-1].append(tokens[index])
     return parts, len(tokens)
-
-
-def _text(tokens: list[Token]) -> str:
-    """The tokens on one line, without comments."""
-    ends = [tokens[0].start, *(token.end for token in tokens)] if tokens else []
-    return "".join(
-        token.text if token.start == end else f" {token.text}" for token, end in zip(tokens, ends, strict=False)
-    )
 
 
 def _implicit_alias(path: str) -> str:

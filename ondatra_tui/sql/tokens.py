@@ -1,8 +1,9 @@
 """A hand-written SQL tokenizer, so that stored hashes do not depend on DuckDB's version."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
+from itertools import pairwise
 from typing import NamedTuple
 
 from ondatra_tui.hashing import digest
@@ -87,6 +88,12 @@ def _block_end(text: str, position: int) -> int:
         if not depth:
             return edge.end()
     return len(text)
+
+
+def joined(tokens: Sequence[Token]) -> str:
+    """The tokens on one line, with a space wherever anything stood between two."""
+    gaps = ["", *(" " * (after.start != before.end) for before, after in pairwise(tokens))]
+    return "".join(gap + token.text for gap, token in zip(gaps, tokens, strict=False))
 
 
 def strip_comments(tokens: Iterable[Token]) -> list[Token]:

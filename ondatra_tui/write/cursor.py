@@ -16,7 +16,7 @@ from ondatra_tui.project.model import Model
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import CURSOR_VARIABLE
-from ondatra_tui.sql.tokens import BRACKETS, strip_comments, tokenize
+from ondatra_tui.sql.tokens import BRACKETS, joined, strip_comments, tokenize
 from ondatra_tui.sql.types import Columns, fold, is_number, is_time
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import QueryFailed
@@ -33,7 +33,7 @@ _NOT_ISO = (
     r"^(\d\d?[-/.]\d\d?[-/.]\d\d|\d{4}[/.]\d\d?[/.]\d|\d{4}-(\d\d?-)?\d\b|\d{4}-\d\d-\d\d[ T](\d:|.*[ap]m$))"
     r"|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]+\d"
 )
-_TABLE_NAME = re.compile(r'(\w+|"[^"]+") \. ')  # before a column, among tokens that are joined by spaces
+_TABLE_NAME = re.compile(r'(\b[^\W\d]\w*|"[^"]+")\.')  # before a column
 _ISO_DIGITS = r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d(\d\d){0,3})?"
 
 
@@ -135,23 +135,25 @@ def check_text_cursor(conn: Connection, name: str, *relations: str) -> None:
 def changed_times(
     conn: Connection, model: Model, delta: Delta | None, followers: Iterable[Follower]
 ) -> dict[str, ChangedTimes]:
-    """For each follower, the times that this write changes together with those that it has not seen yet."""
+    """For each follower, the times that this write changes together with those that it has not seen yet.
+
+    A row counts at its own time, and at each value that the follower's cursor expressions give for it.
+    """
     changed = {follower.model.key: follower.unseen for follower in followers if follower.unseen}
     if not (followers and delta and (delta.added_rows or delta.removed_rows)):
         return changed
     columns = conn.columns(delta.added)
     for follower, queries, cursor_type, unseen, _ in (one for one in followers if not one.is_restated):
         cursor = follower.cursor_column if (follower.cursor_column or "") in columns else None
-        if is_number(cursor_type) and not cursor:
-            cells = list(_cursor_values(conn, _cursor_expressions(follower, queries), cursor_type, delta.added))
-            if not cells or (unseen and not unseen.same_column):  # any of its rows may be affected
+        name = None if is_number(cursor_type) else cursor or _time_for(follower, model, columns)
+        type_, is_cursor = columns[name] if name else cursor_type, name in {cursor, None}
+        expressions = {*_cursor_expressions(follower, queries), *map(identifier, filter(None, [cursor, name]))}
+        cells = list(_cursor_values(conn, expressions, type_, delta.added))
+        if not cells or (is_number(cursor_type) and unseen and not unseen.same_column):
+            if is_number(cursor_type):  # any of its rows may be affected
                 changed[follower.key] = ChangedTimes("-inf", "inf", "DOUBLE", False, time.time_ns())
-                continue
-            cell, type_, is_cursor = f"unnest([{', '.join(cells)}])", cursor_type, True
-        elif name := cursor or _time_for(follower, model, columns):
-            cell, type_, is_cursor = identifier(name), columns[name], bool(cursor)
-        else:
             continue
+        cell = f"unnest([{', '.join(cells)}])"
         values = [f"SELECT {cell} AS v FROM {delta.added}"]
         if delta.removed_rows and follower.keys != model.keys:  # with the same key, a new version replaces the old one
             values.append(f"SELECT {cell} FROM {delta.removed}")
@@ -164,8 +166,8 @@ def changed_times(
 
 def _cursor_values(conn: Connection, expressions: Iterable[str], type_: str, rows: str) -> Iterator[str]:
     """SQL for those of the expressions that DuckDB can compute from one of these rows alone."""
-    for expression in expressions:
-        value = f"TRY(({_TABLE_NAME.sub('', expression)})::{type_})"
+    for expression in {form for text in expressions for form in (text, _TABLE_NAME.sub("", text))}:
+        value = f"TRY(({expression})::{type_})"
         with suppress(QueryFailed):
             conn.columns(f"(SELECT {value} FROM {rows})")
             yield value
@@ -175,12 +177,12 @@ def _cursor_expressions(follower: Model, queries: Iterable[str]) -> Iterator[str
     """The expressions that these queries select under the cursor's name, or compare with incr_last_value."""
     tokens = [token for query in queries for token in strip_comments(tokenize(query))]
     words = [fold(token.value) for token in tokens]
-    variable = ["getvariable", "(", CURSOR_VARIABLE]
-    endings = ["as", fold(follower.cursor_column or "")], [">", *variable], [">=", *variable]
+    name, variable = fold(follower.cursor_column or ""), ["getvariable", "(", CURSOR_VARIABLE]
+    endings = ["as", name], [name, ","], [name, "from"], [">", *variable], [">=", *variable]
     starts = [0]  # where the current expression begins, in each open bracket
     for at, token in enumerate(tokens):
-        if any(words[at : at + len(ending)] == ending for ending in endings):
-            yield " ".join(one.text for one in tokens[starts[-1] : at])
+        if at > starts[-1] and any(words[at : at + len(ending)] == ending for ending in endings):
+            yield joined(tokens[starts[-1] : at])
         elif token.word in BRACKETS:
             starts.append(at + 1)
         elif token.word in BRACKETS.values() and len(starts) > 1:

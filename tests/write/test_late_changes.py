@@ -150,6 +150,37 @@ def test_a_change_that_a_restatement_took_first_gets_no_note(project):
     assert (project.run()["main.daily"]["notes"], values(project)) == ([], [30, 30, 30, 30, 40])
 
 
+@pytest.mark.parametrize(
+    ("raw", "cursor"),
+    [
+        ("(d + INTERVAL 2 HOUR)::TIMESTAMPTZ AS moment", "(moment AT TIME ZONE 'America/New_York')::DATE AS"),
+        ("d", "raw.d - 2 AS"),
+        ("d", "d - 2"),
+        ("d", "date_trunc('week', d)::DATE AS"),
+        ("epoch(d) AS seconds", "to_timestamp(seconds)::DATE AS"),
+    ],
+)
+def test_a_cursor_that_is_computed_from_a_row_steps_back_before_what_it_gives(project, raw, cursor):
+    project.model("raw", f"SELECT id, {raw}, v {FILES}", "kind: append", "unique_key: id")
+    whole = f"FROM (SELECT {cursor} d, sum(v) AS v FROM raw GROUP BY 1)"
+    project.model("daily", f"{whole} WHERE d > {LAST}", "kind: merge", *BY_DAY)
+    deliver(project, *range(20))
+    project.run()
+    deliver(project, 9, rows=1, name="late")
+    assert project.run()["main.daily"]["notes"] == []
+    assert project.sql("FROM daily ORDER BY d") == project.sql(f"{whole} ORDER BY d")
+
+
+def test_a_cursor_of_numbers_may_be_computed_under_the_name_of_its_column(project):
+    project.model("raw", f"SELECT v {FILES}", "kind: append")
+    query = f"FROM (SELECT v - 100 AS v FROM raw) WHERE v > {LAST}"
+    project.model("daily", query, "kind: merge", "unique_key: v", "incremental: v", "incremental_initial: 0")
+    for number in (101, 103, 102):
+        deliver(project, number, rows=1, v=number)
+        project.run()
+    assert values(project) == [1, 2, 3]
+
+
 def with_a_late_number(project, query, *kind):
     """Load the numbers 1, 3 and 4, and then 2, from a model with no cursor and no time. Return each load's notes."""
     project.model("raw", f"SELECT v AS id {FILES}", "kind: append")

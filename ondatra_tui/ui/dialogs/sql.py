@@ -1,7 +1,6 @@
 """The SQL prompt."""
 
 from dataclasses import replace
-from itertools import pairwise
 from typing import ClassVar
 
 from rich.text import Text
@@ -12,7 +11,7 @@ from ondatra_tui.compare.export import RowPages
 from ondatra_tui.errors import Cancelled, as_user_error
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import RowSet
-from ondatra_tui.sql.tokens import strip_comments, tokenize
+from ondatra_tui.sql.tokens import joined, strip_comments, tokenize
 from ondatra_tui.text import name_list, pluralize, safe
 from ondatra_tui.ui.dialogs.base import Dialog, Field
 from ondatra_tui.ui.formatting import prose, with_key_hints
@@ -52,9 +51,7 @@ class QueryField(Field):
     def on_paste(self, event: events.Paste) -> None:
         """Join the lines, since Input keeps only the first. A comment is dropped, or it would hide the rest."""
         if len(event.text.splitlines()) > 1:
-            tokens = strip_comments(tokenize(event.text))
-            gaps = ["", *(" " if after.start > before.end else "" for before, after in pairwise(tokens))]
-            event.text = "".join(gap + token.text for gap, token in zip(gaps, tokens, strict=False))
+            event.text = joined(strip_comments(tokenize(event.text)))
 
 
 class SqlDialog(Dialog[None]):
