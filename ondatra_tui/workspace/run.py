@@ -23,8 +23,6 @@ from ondatra_tui.workspace.breaks import BreakReporter
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Listener, Started, Waiting
 from ondatra_tui.workspace.task import Task
 
-_FEW_WRITES = 8
-
 
 class Run:
     """One run of a set of models. `earlier` holds the results of upstream models that need no recheck."""
@@ -148,7 +146,7 @@ class Profiler(QueryPool[tuple[Profile, ...]]):
         self._fingerprints: dict[str, str] = {}
 
     def begin(self, outcomes: Collection[ModelResult]) -> None:
-        if not self._fingerprints and sum(outcome.written for outcome in outcomes) > _FEW_WRITES:
+        if not self._fingerprints and any(outcome.written for outcome in outcomes):
             # CHECKPOINT uses one core, so it runs beside the profiles. If it fails, it is tried again before DETACH.
             self._executor.submit(self.session.store.checkpoint, self.session.pool.main)
         for outcome in outcomes:
