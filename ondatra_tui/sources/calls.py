@@ -90,6 +90,8 @@ def find_calls(conn: Connection, sql: str, queries_of: Callable[[str], Iterable[
     Whatever may be a read gets a mark for a name, and DuckDB's parse tree says which marks stand for tables.
     The positions in the tree would not do, as DuckDB 2 gives none after TABLE, DESCRIBE or SUMMARIZE.
     """
+    if not any(word in sql.lower() for word in (*_SUFFIXES, "query_table")):  # each reader's name holds a suffix
+        return []
     tokens = strip_comments(tokenize(sql))
     calls = {index: call for index in range(len(tokens)) if (call := _possible_call(conn, tokens, index))}
     if not calls:
