@@ -65,7 +65,7 @@ class RunContext:
     from_production: bool = False
     """Whether the database is a copy of production's, in which only edits are built."""
     rolled_back: Set[str] = frozenset()
-    """The models whose table is production's, and lacks a write that was rolled back there."""
+    """The models whose table is production's, and lacks a write that was stopped there."""
 
     @property
     def contents(self) -> StoreContents:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from datetime import date, datetime
 
 import msgspec
@@ -22,14 +22,15 @@ from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Status
 
 CheckId = tuple[str, str, int]
-_STOPPED = {Status.HELD, Status.ERROR}
+STOPPED = {Status.HELD, Status.ERROR}
 
 
 class FailureRecorder:
     """Follows one run's results, upstream models first. Without a project, no model is upstream of another."""
 
-    def __init__(self, db: HistoryConnection, project: Project | None, run_id: int, now: datetime) -> None:
+    def __init__(self, db: HistoryConnection, project: Project | None, run_id: int, now: datetime, stopped: Set[str]):
         self._db, self._project, self._run_id, self._now = db, project, run_id, now
+        self._stopped = stopped  # the models that are taken as they stand, and whose write production stopped
         self._seen: list[Failure] = []  # all that fails in this run
         self._redefined: set[str] = set()
 
@@ -55,7 +56,7 @@ class FailureRecorder:
         for (_, measure, _), ran in checks.items():
             by_measure[measure].append(ran)
         for failure in standing.values():
-            if self._has_ended(failure, result, by_measure[failure.measure]):
+            if self._has_ended(failure, result, by_measure[failure.measure]) and not self._is_untried(failure, result):
                 self._end(failure, Outcome.UNDONE if failure.saved and saved else Outcome.MENDED)
 
     def finish(self) -> None:
@@ -97,7 +98,7 @@ class FailureRecorder:
             at=self._now,
             rolled_back=result.rolled_back or self._is_refused(result),
         )
-        if result.status in _STOPPED:
+        if result.status in STOPPED:
             message = f"{result.status}: {_first_line(result.message)}"
             yield msgspec.structs.replace(base, parts=result.status.value, message=message, blocking=True)
         for (_, measure, position), ran in checks.items():
@@ -113,8 +114,10 @@ class FailureRecorder:
                 yield failure
 
     def _is_refused(self, result: ModelResult) -> bool:
-        """Whether a view or another program's rows failed. No rollback removes those, but they count as rejected."""
+        """Whether a view, another program's rows or dbt's build failed. No rollback tells, but they are rejected."""
         model = self._project and self._project.models.get(result.model_key)
+        if model and model.dbt and model.dbt.in_copy:
+            return result.status is Status.ERROR
         return bool(model and result.live and (result.measured or not (result.written or model.kind.stores_rows)))
 
     def _describe(self, failure: Failure, ran: CheckResult, failing: Sequence[Measurement]) -> None:
@@ -150,6 +153,18 @@ class FailureRecorder:
             readable = model and not model.problem and all(check.rule for check in model.checks)
             return bool(model and readable and failure.measure not in map(_measure, model.checks))
         return all(self._is_mended(failure, result, ran) for ran in checks)
+
+    def _is_untried(self, failure: Failure, result: ModelResult) -> bool:
+        """Whether it stopped a write, in production or in dbt's copy, that this run did not try again."""
+        model = self._project and self._project.models.get(failure.model)
+        if failure.saved or result.written or result.rolled_back or result.measured:
+            return False
+        if failure.model in self._stopped:
+            return failure.rolled_back or not failure.measure
+        if not (failure.rolled_back and model and model.dbt) or model.dbt.in_copy or failure.model in self._redefined:
+            return False
+        was_built = "SELECT 1 FROM results WHERE model = ? AND run_id = ? AND (rolled_back OR status = 'error')"
+        return bool(self._db.execute(was_built, (failure.model, failure.run_id)).fetchone())
 
     def _is_mended(self, failure: Failure, result: ModelResult, ran: CheckResult) -> bool:
         if not (rule := ran.check.rule) or ran.verdict is Verdict.ERROR:

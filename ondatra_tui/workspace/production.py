@@ -11,6 +11,7 @@ from ondatra_tui.engine.inputs import whole_logic
 from ondatra_tui.errors import UnavailableError
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import History, HistoryError
+from ondatra_tui.history.failures import STOPPED
 from ondatra_tui.history.runs import latest_results
 from ondatra_tui.project.config import Config
 from ondatra_tui.project.files import PRIVATE_FOLDER, is_project
@@ -47,11 +48,11 @@ class Production:
         return self._copies[0]
 
     def rolled_back(self, history: History, contents: StoreContents) -> set[str]:
-        """The unedited models whose last write production rolled back. They are noted before our runs are recorded."""
+        """The unedited models whose last write production stopped. They are noted before our runs are recorded."""
         with suppress(HistoryError, OSError):
             if not self._rolled_back.exists():
                 with history.reading() as db:
-                    keys = [key for key, result in latest_results(db).items() if result.rolled_back]
+                    keys = [key for key, ran in latest_results(db).items() if ran.rolled_back or ran.status in STOPPED]
                 self._rolled_back.write_text("\n".join(keys), encoding="utf-8")
             keys = self._rolled_back.read_text(encoding="utf-8").splitlines()
             return {key for key in keys if (state := contents.state(key)) and not state.origin}

@@ -105,7 +105,8 @@ class Run:
         """Record the run. Return each model's last profiled fingerprint, or None if the history cannot be used."""
         try:
             with self.task.workspace.history.writing() as db:
-                run = record_run(db, context.clock.now, trigger, self._seconds, results.values(), context.project)
+                now, stopped = context.clock.now, context.rolled_back
+                run = record_run(db, now, trigger, self._seconds, results.values(), context.project, stopped)
                 for ran in results.values():
                     if ran.profiles and ran.version:
                         rejected = [replace(profile, rolled_back=True) for profile in ran.profiles]

@@ -92,6 +92,19 @@ def test_a_table_that_lacks_a_write_which_production_rolled_back_has_no_live_row
     assert (report["main.valid"]["rolled_back"], report["main.mart"]["live"]) == (True, True)
 
 
+@pytest.mark.parametrize(("v", "status"), [(-1, "failed"), ("pending", "held")])
+def test_an_incident_that_stops_production_stays_open_in_the_copy(project, checkout, v, status):
+    for one in (project, checkout):
+        one.model("raw", RAW, *KEYED, "audit: v > 0")
+    project.run()
+    deliver(project, 5, v=v)
+    assert project.run()["main.raw"]["status"] == status
+    assert checkout.run().code == 0 and checkout.json("incidents") == project.json("incidents") != []
+    for day in range(6):
+        deliver(checkout, day)
+    assert checkout.run("--force").code == 0 and checkout.json("incidents") == []
+
+
 @pytest.mark.parametrize("source", ["'in/*.csv'", "raw", "raw WHERE d < current_date"])
 def test_a_view_that_fails_in_production_fails_in_the_copy(project, checkout, source):
     for one in (project, checkout):

@@ -149,6 +149,19 @@ def test_a_build_is_published_only_if_all_that_it_built_is_ok(shop):
     assert shop.run("log")["main.log"]["notes"] == []
 
 
+@pytest.mark.parametrize("amount", ["-1", "error('no amount')"])
+def test_checking_the_target_does_not_close_the_incident_of_a_rejected_build(shop, amount):
+    query = f"select if(id = 500, {amount}, 1) as amount from {{{{ ref('stg_orders') }}}}"
+    shop.write("transform/sums.sql", "-- @audit: amount > 0\n{{ config(materialized='table') }}\n" + query)
+    with closing(shop.workspace()) as workspace:
+        assert publish(workspace, "main.sums").results["main.sums"].written
+        shop.sql("INSERT INTO raw.sales VALUES (500, 1, 'new', 10, '2026-03-01')")
+        assert not publish(workspace, "main.sums").results["main.sums"].written
+        assert shop.run("sums")["main.sums"]["status"] == "ok" and len(shop.json("incidents", "sums")) == 1
+        shop.sql("DELETE FROM raw.sales WHERE id = 500")
+        assert publish(workspace, "main.sums").results["main.sums"].written and not shop.json("incidents", "sums")
+
+
 def test_a_killed_build_leaves_the_old_target_or_the_new_one(shop):
     for renamed in (True, False):
         shop.sql(NEW_SALE)
