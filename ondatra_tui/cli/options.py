@@ -99,6 +99,13 @@ class Invocation:
             raise click.UsageError("--json needs standard output for itself, so name a file")
         return click.get_current_context().with_resource(_file_for_stdout())
 
+    def check_page_output(self) -> None:
+        """Raise if an HTML or XML output would replace anything else, such as a model that was meant as an argument."""
+        if self.output and self.output.is_file():
+            with self.output.open("rb") as file:
+                if file.read(1) not in b"<":
+                    raise RefusedError(f"{self.output} is not a report, so it was left alone; give another name")
+
     def writable(self, path: Path) -> Path:
         """Make a path absolute, or raise if it is in production. Either project may lie inside the other."""
         path = self.cwd / path

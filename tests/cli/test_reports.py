@@ -85,6 +85,14 @@ def test_a_run_that_cannot_start_leaves_no_green_report(project, wrong):
     assert ElementTree.parse(project.root / "j.xml").getroot().get("errors") == "1"
 
 
+@pytest.mark.parametrize("command", [["run", "--junit"], ["run", "--nope", "--junit"], ["report", "--output"]])
+def test_a_report_replaces_only_a_report(project, command):
+    project.model("s.a", count(1))
+    before = (model := project.root / "models/s/a.sql").read_text()
+    done = project.call(*command, model)
+    assert done.exit_code and model.read_text() == before
+
+
 @pytest.mark.parametrize(
     ("command", "first", "last"),
     [

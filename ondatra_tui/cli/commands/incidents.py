@@ -83,6 +83,7 @@ def report(cli: Invocation, days: int) -> None:
     warn(cli.project.verdicts.problems)
     facts = Report(cli.workspace, cli.project, days, cli.now or cli.workspace.clock())
     cli.output_name = cli.output_name or ("report.html" if cli.as_json or sys.stdout.isatty() else STDOUT)
+    cli.check_page_output()
     assert cli.output
     cli.output.write_bytes(render_report(facts).encode())
     if cli.output_name != STDOUT:

@@ -1,7 +1,6 @@
 """The run command."""
 
 import time
-from pathlib import Path
 
 import click
 
@@ -13,9 +12,10 @@ from ondatra_tui.results import Status
 from ondatra_tui.workspace.run import Run, audits_to_accept
 
 
-def _begin_report(path: Path | None) -> None:
+def _begin_report(cli: Invocation) -> None:
     """Replace the last run's report at once, so that a run that stops early cannot leave a green one."""
-    if path and (path.is_file() or not path.exists()):  # a pipe takes one report
+    cli.check_page_output()
+    if (path := cli.output) and (path.is_file() or not path.exists()):  # a pipe takes one report
         from ondatra_tui.cli.junit import write_unfinished
 
         write_unfinished(path)
@@ -29,7 +29,7 @@ class _RunCommand(click.Command):
             return super().parse_args(ctx, args)
         except click.UsageError:
             if (cli := Invocation(**ctx.ensure_object(dict))).output_name != STDOUT:
-                _begin_report(cli.output)
+                _begin_report(cli)
             raise
 
 
@@ -68,7 +68,7 @@ def run(
     MODEL is a name, a file or a glob. +MODEL adds what is upstream, and MODEL+ what is downstream. What a model needs
     is always brought up to date first.
     """
-    _begin_report(cli.output)
+    _begin_report(cli)
     if (accept or (full_refresh and not build) or forward_only or discard) and not cli.selectors:
         raise click.UsageError("--accept, --full-refresh, --forward-only and --discard need a MODEL")
     if build and (forward_only or discard):
