@@ -172,7 +172,6 @@ class ColumnProfile(NamedTuple):
     nulls: float
     categories: tuple[tuple[str, float], ...] = ()  # the most frequent values and their shares, unless numeric
     quantiles: tuple[float, ...] = ()  # for a number: the minimum, every fifth percentile and the maximum
-    mean: float | None = None
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def _aggregates(name: str, type_: str) -> list[Aggregate]:
     column = identifier(name)
     if is_number(type_):
         value = f"CASE WHEN isfinite({column}) THEN {column} END" if is_float(type_) else f"{column}::DOUBLE"
-        return [count(column), Aggregate(f"quantile_disc({value}, {_FRACTIONS})"), Aggregate(f"avg({value})")]
+        return [count(column), Aggregate(f"quantile_disc({value}, {_FRACTIONS})")]
     if is_time(type_) or is_nested(type_) or type_ == "BLOB":
         return [count(column)]
     # DuckDB 2 takes longer to plan the aggregate histogram() than to read the whole sample.
@@ -47,7 +47,7 @@ def _columns(wanted: Wanted, values: AggregateValues) -> Iterator[ColumnProfile]
         filled, *rest = map(values.__getitem__, aggregates)
         nulls = round(1 - filled / rows, 5) if rows else 0.0
         if is_number(type_):
-            yield ColumnProfile(name, type_, nulls, quantiles=tuple(rest[0] or ()), mean=rest[1])
+            yield ColumnProfile(name, type_, nulls, quantiles=tuple(rest[0] or ()))
         else:
             yield ColumnProfile(name, type_, nulls, _categories(rest[0] if rest else None, rows))
 
