@@ -8,15 +8,17 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from ondatra_tui.checks.clock import Clock
 from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Model
 from ondatra_tui.results import Note, NoteKind
+from ondatra_tui.sql.aliases import Aliases
 from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.references import CURSOR_VARIABLE
-from ondatra_tui.sql.tokens import BRACKETS, joined, strip_comments, tokenize
+from ondatra_tui.sql.tokens import tokenize
 from ondatra_tui.sql.types import Columns, fold, is_number, is_time
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import QueryFailed
@@ -147,8 +149,9 @@ def changed_times(
         cursor = follower.cursor_column if (follower.cursor_column or "") in columns else None
         name = None if is_number(cursor_type) else cursor or _time_for(follower, model, columns)
         type_, is_cursor = columns[name] if name else cursor_type, name in {cursor, None}
-        expressions = {*_cursor_expressions(follower, queries), *map(identifier, filter(None, [cursor, name]))}
-        cells = list(_cursor_values(conn, expressions, type_, delta.added))
+        aliases, roots = Aliases(queries), [identifier(follower.cursor_column or ""), CURSOR_VARIABLE]
+        expressions = [*chain(*map(aliases.spelled_out, roots)), *([identifier(name)] if name else [])]
+        cells = list(_computable(conn, expressions, type_, delta.added))
         if not cells or (is_number(cursor_type) and unseen and not unseen.same_column):
             if is_number(cursor_type):  # any of its rows may be affected
                 changed[follower.key] = ChangedTimes("-inf", "inf", "DOUBLE", False, time.time_ns())
@@ -164,31 +167,13 @@ def changed_times(
     return changed
 
 
-def _cursor_values(conn: Connection, expressions: Iterable[str], type_: str, rows: str) -> Iterator[str]:
+def _computable(conn: Connection, expressions: Iterable[str], type_: str, rows: str) -> Iterator[str]:
     """SQL for those of the expressions that DuckDB can compute from one of these rows alone."""
     for expression in {form for text in expressions for form in (text, _TABLE_NAME.sub("", text))}:
         value = f"TRY(({expression})::{type_})"
         with suppress(QueryFailed):
             conn.columns(f"(SELECT {value} FROM {rows})")
             yield value
-
-
-def _cursor_expressions(follower: Model, queries: Iterable[str]) -> Iterator[str]:
-    """The expressions that these queries select under the cursor's name, or compare with incr_last_value."""
-    tokens = [token for query in queries for token in strip_comments(tokenize(query))]
-    words = [fold(token.value) for token in tokens]
-    name, variable = fold(follower.cursor_column or ""), ["getvariable", "(", CURSOR_VARIABLE]
-    endings = ["as", name], [name, ","], [name, "from"], [">", *variable], [">=", *variable]
-    starts = [0]  # where the current expression begins, in each open bracket
-    for at, token in enumerate(tokens):
-        if at > starts[-1] and any(words[at : at + len(ending)] == ending for ending in endings):
-            yield joined(tokens[starts[-1] : at])
-        elif token.word in BRACKETS:
-            starts.append(at + 1)
-        elif token.word in BRACKETS.values() and len(starts) > 1:
-            starts.pop()
-        elif token.word in {",", "SELECT", "DISTINCT", "WHERE", "HAVING", "AND", "OR"}:
-            starts[-1] = at + 1
 
 
 def _time_for(follower: Model, model: Model, columns: Columns) -> str | None:

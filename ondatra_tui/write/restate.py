@@ -208,9 +208,8 @@ class DownstreamRestater(Restater):
         self._check_stored_keys()
         table, before, after = self._table, self.repair.before, stage_result(self.transaction)
         assert before
-        if any(
-            name in after.stamps(self.conn, self.model) for name in self._identity
-        ):  # each row is a snapshot of a past state
+        stamps = after.stamps(self.conn, self.model)
+        if any(name in stamps for name in self._identity):  # each row is a snapshot of a past state
             self._take()
             return Write(needed=False)
         time = self.model.time_column(table.columns)

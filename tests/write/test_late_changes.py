@@ -171,6 +171,18 @@ def test_a_cursor_that_is_computed_from_a_row_steps_back_before_what_it_gives(pr
     assert project.sql("FROM daily ORDER BY d") == project.sql(f"{whole} ORDER BY d")
 
 
+def test_a_cursor_is_computed_through_the_names_that_models_in_between_give(project):
+    project.model("raw", f"SELECT id, d + INTERVAL 2 HOUR AS moment, v {FILES}", "kind: append", "unique_key: id")
+    project.model("staged", "SELECT r.moment - INTERVAL 5 HOUR AS local, v FROM raw r", "kind: view")
+    whole = "FROM (SELECT s.local::DATE AS d, sum(v) AS v FROM staged s GROUP BY 1)"
+    project.model("daily", f"{whole} WHERE d > {LAST}", "kind: merge", *BY_DAY)
+    deliver(project, *range(5))
+    project.run()
+    deliver(project, 2, rows=1, name="late")
+    project.run()
+    assert project.column("SELECT v FROM daily ORDER BY d") == [30, 30, 40, 30, 30]
+
+
 def test_a_cursor_of_numbers_may_be_computed_under_the_name_of_its_column(project):
     project.model("raw", f"SELECT v {FILES}", "kind: append")
     query = f"FROM (SELECT v - 100 AS v FROM raw) WHERE v > {LAST}"
@@ -204,7 +216,8 @@ def with_a_late_number(project, query, *kind):
             [0, 10, 10, 10],
         ),
         (f"SELECT v, {LAST}::INT AS since FROM renamed WHERE v > {LAST}", [0, 1, 1, 1]),
-        (f"SELECT n AS v, {LAST}::INT AS since FROM hidden WHERE n > {LAST}", [0, 0, 0, 0]),
+        (f"SELECT n AS v, {LAST}::INT AS since FROM hidden WHERE n > {LAST}", [0, 1, 1, 1]),
+        (f"SELECT n AS v, {LAST}::INT AS since FROM raw AS t(n) WHERE n > {LAST}", [0, 0, 0, 0]),
     ],
 )
 def test_a_cursor_of_numbers_steps_back_as_far_as_its_expression_says_or_else_to_the_start(project, query, since):
@@ -218,7 +231,7 @@ def test_an_append_without_a_key_gets_a_note_only_when_a_number_is_late(project)
 
 
 def test_an_append_without_a_key_gets_that_note_on_every_load_if_its_cursor_cannot_be_computed(project):
-    notes = with_a_late_number(project, f"SELECT n AS v FROM hidden WHERE n > {LAST}", "kind: append")
+    notes = with_a_late_number(project, f"SELECT n AS v FROM raw AS t(n) WHERE n > {LAST}", "kind: append")
     assert list(map(len, notes)) == [0, 1, 1, 1]
 
 
