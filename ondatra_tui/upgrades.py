@@ -160,7 +160,7 @@ def _convert_latest_verdicts(db: sqlite3.Connection) -> None:
             if ran.verdict is Verdict.ACCEPTED and ran.check.rule and ran.measurements:
                 marks = encode_marks(evaluate(ran.check, ran.measurements, now, accept=lambda _: True))
                 db.execute("UPDATE verdicts SET marks = ? WHERE rowid = ?", (marks, id_))
-        recorder = FailureRecorder(db, None, run_id, now, set())
+        recorder = FailureRecorder(db, None, run_id, now, {})
         recorder.follow(results[model])
         recorder.finish()
     db.execute(

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 
 import msgspec
@@ -22,15 +22,17 @@ from ondatra_tui.redaction import redact
 from ondatra_tui.results import ModelResult, Status
 
 CheckId = tuple[str, str, int]
+Untried = Mapping[str, tuple[date, date] | None]
+"""The models with a write waiting, here or in production, that a run left alone: all of it, or all but these days."""
 STOPPED = {Status.HELD, Status.ERROR}
 
 
 class FailureRecorder:
     """Follows one run's results, upstream models first. Without a project, no model is upstream of another."""
 
-    def __init__(self, db: HistoryConnection, project: Project | None, run_id: int, now: datetime, stopped: Set[str]):
+    def __init__(self, db: HistoryConnection, project: Project | None, run_id: int, now: datetime, untried: Untried):
         self._db, self._project, self._run_id, self._now = db, project, run_id, now
-        self._stopped = stopped  # the models that are taken as they stand, and whose write production stopped
+        self._untried = untried
         self._seen: list[Failure] = []  # all that fails in this run
         self._redefined: set[str] = set()
 
@@ -155,13 +157,13 @@ class FailureRecorder:
         return all(self._is_mended(failure, result, ran) for ran in checks)
 
     def _is_untried(self, failure: Failure, result: ModelResult) -> bool:
-        """Whether it stopped a write, in production or in dbt's copy, that this run did not try again."""
+        """Whether it stopped a write that this run did not try again, as dbt's is only tried by a build."""
         model = self._project and self._project.models.get(failure.model)
-        if failure.saved or result.written or result.rolled_back or result.measured:
-            return False
-        if failure.model in self._stopped:
-            return failure.rolled_back or not failure.measure
-        if not (failure.rolled_back and model and model.dbt) or model.dbt.in_copy or failure.model in self._redefined:
+        if failure.model in self._untried:
+            restated = failure.start and (days := self._untried[failure.model]) and days[0] <= failure.day <= days[1]
+            return not (restated or failure.saved) and (failure.rolled_back or not failure.measure)
+        tried = result.measured or failure.saved or failure.model in self._redefined
+        if tried or not (failure.rolled_back and model and model.dbt) or model.dbt.in_copy:
             return False
         was_built = "SELECT 1 FROM results WHERE model = ? AND run_id = ? AND (rolled_back OR status = 'error')"
         return bool(self._db.execute(was_built, (failure.model, failure.run_id)).fetchone())

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
@@ -20,7 +20,7 @@ from ondatra_tui.errors import InputError
 from ondatra_tui.hashing import digest
 from ondatra_tui.history.database import HistoryConnection, insert
 from ondatra_tui.history.encoding import from_object, metric_name, to_json
-from ondatra_tui.history.failures import FailureRecorder
+from ondatra_tui.history.failures import FailureRecorder, Untried
 from ondatra_tui.history.observations import record_measurements, record_staleness
 from ondatra_tui.project.project import Project
 from ondatra_tui.redaction import redact
@@ -37,12 +37,12 @@ def record_run(
     seconds: float,
     results: Iterable[ModelResult],
     project: Project | None = None,
-    stopped: Set[str] = frozenset(),
+    untried: Untried | None = None,
 ) -> int:
     run_id = insert(db, "runs", {"at": at.isoformat(), "trigger": trigger, "seconds": round(seconds, 4)})
     latest = db.execute("SELECT models.*, notes FROM models JOIN results ON results.id = result_id")
     known = {row["model"]: row for row in latest}
-    failures = FailureRecorder(db, project, run_id, at, stopped)
+    failures = FailureRecorder(db, project, run_id, at, untried or {})
     order = {key: place for place, key in enumerate(project.models if project else ())}
     for result in sorted(results, key=lambda result: order.get(result.model_key, 0)):
         key, summary, last = result.model_key, result_digest(result), known.get(result.model_key)

@@ -10,6 +10,7 @@ from ondatra_tui.engine.options import RunContext
 from ondatra_tui.engine.scheduler import Scheduler
 from ondatra_tui.errors import Cancelled, InputError, UnavailableError
 from ondatra_tui.history.database import History, HistoryError
+from ondatra_tui.history.failures import Untried
 from ondatra_tui.history.profiles import profiled_contents, record_profiles
 from ondatra_tui.history.runs import record_run
 from ondatra_tui.measure.profiles import profiles_of
@@ -33,6 +34,7 @@ class Run:
         self.earlier = earlier or {}
         self._breaks = BreakReporter(task.project, self._on_event)
         self.scheduler = Scheduler(keys, self.earlier, self._breaks)
+        self.untried: Untried = {}
         self._outdated = False
         self._context: RunContext | None = None
         self._seconds = 0.0
@@ -105,8 +107,9 @@ class Run:
         """Record the run. Return each model's last profiled fingerprint, or None if the history cannot be used."""
         try:
             with self.task.workspace.history.writing() as db:
-                now, stopped = context.clock.now, context.rolled_back
-                run = record_run(db, now, trigger, self._seconds, results.values(), context.project, stopped)
+                tried = {key for key, ran in results.items() if ran.written or ran.rolled_back or ran.measured}
+                now, untried = context.clock.now, {**dict.fromkeys(context.rolled_back - tried), **self.untried}
+                run = record_run(db, now, trigger, self._seconds, results.values(), context.project, untried)
                 for ran in results.values():
                     if ran.profiles and ran.version:
                         rejected = [replace(profile, rolled_back=True) for profile in ran.profiles]

@@ -368,3 +368,14 @@ def test_a_row_pattern_that_never_fired_is_ready_after_a_thousand_rows(project, 
         project.run()
         (line,) = project.json("status")
         assert [line["checks"][0]["readiness"], project.json("tune", "static", "1")[0]["readiness"]] == [readiness] * 2
+
+
+def test_restating_another_day_does_not_close_the_incident_of_a_rejected_load(project):
+    build(project, raw=("kind: append", "unique_key: id", f"audit: row_count > 15 {DAILY}"))
+    deliver(project, 3, groups="a")
+    assert told(project, 3) == [("raw", "opened")]
+    assert project.call("restate", "raw", str(day(1))).exit_code == 0
+    assert listed(project) == [("raw", 3, 3, "raw")]
+    deliver(project, 3)
+    assert project.call("restate", "raw", str(day(3))).exit_code == 0 and listed(project) == []
+    assert told(project, 3) == [("raw", "closed")] and len(listed(project, "--all")) == 1
