@@ -31,6 +31,7 @@ from ondatra_tui.write.staging import Delta, Staged, ahead_of_clock
 T = TypeVar("T")
 _TYPE_MISMATCH = "Cannot compare values"
 _FIRST_VALUE = "1970-01-01"
+_FIRST_TEXT = literal(f" {_FIRST_VALUE}")  # it sorts before other text, and is still a date to a cast
 _NOT_ISO = (
     r"^(\d\d?[-/.]\d\d?[-/.]\d\d|\d{4}[/.]\d\d?[/.]\d|\d{4}-(\d\d?-)?\d\b|\d{4}-\d\d-\d\d[ T](\d:|.*[ap]m$))"
     r"|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]+\d"
@@ -99,14 +100,22 @@ def stage_result(transaction: Transaction, watermark: str | None = None, where: 
         return with_cursor_variable(conn, model, lambda: Staged.of(conn, store.storable(conn, query)), watermark)
 
     try:
-        return stage(watermark)
+        result = stage(watermark)
+        return stage(_FIRST_TEXT) if not watermark and may_lack_text(conn, model, result) else result
     except QueryFailed as error:
         # A CSV file with only a header has text columns, which do not compare with the stored maximum.
         if not (watermark and _TYPE_MISMATCH in str(error)) or conn.aborted:
             raise
-        if (result := stage(None)).rows:
+        if (result := stage(_FIRST_TEXT)).rows:
             raise
         return result
+
+
+def may_lack_text(conn: Connection, model: Model, result: Staged) -> bool:
+    """Whether the default initial value may have hidden rows of a text cursor, as `0042` and `04 Mar` sort lower."""
+    name = model.cursor_column or ""
+    is_text = result.columns.get(name) == "VARCHAR" and may_read_watermark(model) and model.initial_cursor is None
+    return is_text and not conn.exists(result.relation, f"{identifier(name)} LIKE '____-__%'")
 
 
 def _spellings(initial: str) -> tuple[str, str]:

@@ -21,7 +21,7 @@ from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import LoadState, ModelState
 from ondatra_tui.text import did_you_mean, one_line, pluralize
 from ondatra_tui.write.column_types import any_misfit, as_converted, guarded_columns, has_values, text_conversions
-from ondatra_tui.write.cursor import changed_times, check_text_cursor, stage_result, with_cursor_variable
+from ondatra_tui.write.cursor import changed_times, check_text_cursor, may_lack_text, stage_result, with_cursor_variable
 from ondatra_tui.write.holds import REBUILD, REBUILD_OR_KEEP, Held, RebuildImpact, lost_rows, rebuild_impact
 from ondatra_tui.write.kinds import Account, IncrementalLoad
 from ondatra_tui.write.plan import Action, Plan
@@ -224,7 +224,7 @@ class Replacer(Writer):
             return super()._apply(write)
         build = partial(self.transaction.replace, self.model.query)  # in place, which spares a copy
         table = self._with_rows(with_cursor_variable(self.conn, self.model, build) or 0)
-        write = self._replacing(self._vetted(table))
+        write = self._replacing(self._result() if may_lack_text(self.conn, self.model, table) else self._vetted(table))
         if write.replacement and write.replacement.relation != table.relation:
             return super()._apply(write)
         return write._replace(columns=table.columns)

@@ -182,3 +182,22 @@ def test_a_query_that_a_stray_word_breaks_names_the_file_and_the_column(project)
     line = feed.load("id,v 2,pending 3,1 4,1 5,1")
     assert line["status"] == "error"
     assert "e.csv: v is read as text" in line["notes"][0]
+
+
+SINCE_LAST = "FROM 'e.csv' WHERE ts > getvariable('incr_last_value')"
+
+
+def test_the_default_initial_value_hides_no_text(project):
+    feed = Feed(project, *KEYLESS, query=SINCE_LAST)
+    assert feed.load("ts 0001 0002")["rows"] == 2
+    assert feed.run("--full-refresh")["rows"] == 2
+
+
+@pytest.mark.parametrize("earlier", [[], ["ts,v 2024-03-01,1"]])
+def test_dates_that_are_read_as_text_stop_a_load_that_filters_on_them(project, earlier):
+    feed = Feed(project, *KEYLESS, query=SINCE_LAST)
+    for text in earlier:
+        feed.load(text)
+    line = feed.load("ts,v 04-Mar-2024,1")
+    assert line["status"] == "error"
+    assert "dateformat = '%d-%b-%Y'" in line["notes"][0]

@@ -245,3 +245,17 @@ def test_a_key_that_a_correction_took_away_gets_a_note_with_the_command_that_rem
     assert "deleted no key" in restate(project, "raw", 1)["main.daily"]["notes"][0]
     project.json(*note.split("`")[1].split()[1:])
     assert values(project) == [30, 30, 30, 30, 40]
+
+
+@pytest.mark.parametrize("directives", [(), ("incremental: updated",)])
+@pytest.mark.parametrize("cursor", ["r.placed::DATE AS", "(placed AT TIME ZONE 'America/Lima')::DATE"])
+def test_a_late_row_counts_for_the_day_that_the_cursor_makes_of_it(project, directives, cursor):
+    times = "(d + INTERVAL 2 HOUR)::TIMESTAMPTZ AS placed, d + v::INT AS updated"
+    project.model("raw", f"SELECT id, v, {times} {FILES}", "kind: merge", "unique_key: id", *directives)
+    query = f"SELECT {cursor} d, sum(v) AS v, max(updated) AS updated FROM raw r WHERE d > {LAST} GROUP BY ALL"
+    project.model("daily", query, "kind: merge", *BY_DAY)
+    deliver(project, *range(5), v=1)
+    project.run()
+    deliver(project, 2, rows=1, v=9, name="late")
+    assert project.run()["main.daily"]["notes"] == []
+    assert project.column("SELECT v FROM daily ORDER BY d") == [3, 3, 12, 3, 3]
