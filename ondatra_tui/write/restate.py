@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ondatra_tui.compare.prefilter import without_equal_parts
 from ondatra_tui.compare.row_diff import difference, differs, matched, minus, names, same, sort_key, union, unmatched
+from ondatra_tui.errors import InputError
 from ondatra_tui.project.model import Kind
 from ondatra_tui.results import Note, NoteKind
 from ondatra_tui.sql.quoting import identifier, literal
@@ -153,7 +154,9 @@ class DaysRestater(Restater):
 
     def _stage(self) -> Write:
         self._check_stored_keys()
-        table, inside = self._table, self._is_restated
+        table, inside, by = self._table, self._is_restated, identifier(self.repair.days.by or "")
+        if self.conn.value(f"SELECT count({by}) > 0 AND count(TRY_CAST({by} AS DATE)) = 0 FROM {table.relation}"):
+            raise InputError(f"{by} holds no ISO dates, and --by needs a date or a timestamp")
         is_archived = self.plan.action is Action.RELEASE
         result = table._replace(rows=0) if is_archived else self._vetted(self._delivered(table, inside))
         load, sets, stored = self._replacement(result)

@@ -325,3 +325,12 @@ def test_a_window_that_is_overdue_does_not_stop_a_repair(project, overdue):
     report = restate(project, "raw", 1, "--now", f"{day(9)}T12:00")
     assert (report.code, report[f"main.{overdue}"]["status"], values(project)) == (0, "failed", [30, 3, 30])
     assert project.run("--now", f"{day(9)}T12:00")[f"main.{overdue}"]["status"] == "failed"
+
+
+def test_a_column_of_text_without_dates_cannot_say_which_rows_to_restate(project):
+    project.model("raw", f"SELECT *, strftime(d, '%Y%m%d') AS day_key {FILES}", *RAW)
+    deliver(project, 0, 1)
+    project.run()
+    report = restate(project, "raw", 1, "--by", "day_key")
+    assert report.code == 1
+    assert '"day_key" holds no ISO dates' in report["main.raw"]["message"]
