@@ -104,11 +104,11 @@ def stage_result(transaction: Transaction, watermark: str | None = None, where: 
         return stage(_FIRST_TEXT) if not watermark and may_lack_text(conn, model, result) else result
     except QueryFailed as error:
         # A CSV file with only a header has text columns, which do not compare with the stored maximum.
-        if not (watermark and _TYPE_MISMATCH in str(error)) or conn.aborted:
-            raise
-        if (result := stage(_FIRST_TEXT)).rows:
-            raise
-        return result
+        if watermark and _TYPE_MISMATCH in str(error) and not conn.aborted:
+            with suppress(QueryFailed):
+                if not (result := stage(_FIRST_TEXT)).rows:
+                    return result
+        raise
 
 
 def may_lack_text(conn: Connection, model: Model, result: Staged) -> bool:

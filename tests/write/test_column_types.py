@@ -201,3 +201,9 @@ def test_dates_that_are_read_as_text_stop_a_load_that_filters_on_them(project, e
     line = feed.load("ts,v 04-Mar-2024,1")
     assert line["status"] == "error"
     assert "dateformat = '%d-%b-%Y'" in line["notes"][0]
+
+
+def test_numbers_in_a_cursor_of_dates_are_reported_with_both_types(project):
+    feed = Feed(project, *KEYLESS, query=SINCE_LAST)
+    feed.load("ts 2024-03-01")
+    assert "BIGINT and type DATE" in feed.load("ts 45353")["message"]
