@@ -31,8 +31,7 @@ class FailureRecorder:
     """Follows one run's results, upstream models first. Without a project, no model is upstream of another."""
 
     def __init__(self, db: HistoryConnection, project: Project | None, run_id: int, now: datetime, untried: Untried):
-        self._db, self._project, self._run_id, self._now = db, project, run_id, now
-        self._untried = untried
+        self._db, self._project, self._run_id, self._now, self._untried = db, project, run_id, now, untried
         self._seen: list[Failure] = []  # all that fails in this run
         self._redefined: set[str] = set()
 
@@ -162,11 +161,10 @@ class FailureRecorder:
         if failure.model in self._untried:
             restated = failure.start and (days := self._untried[failure.model]) and days[0] <= failure.day <= days[1]
             return not (restated or failure.saved) and (failure.rolled_back or not failure.measure)
-        tried = result.measured or failure.saved or failure.model in self._redefined
-        if tried or not (failure.rolled_back and model and model.dbt) or model.dbt.in_copy:
-            return False
+        is_news = result.measured or failure.saved or failure.model in self._redefined
+        is_unbuilt = failure.rolled_back and not is_news and model and model.dbt and not model.dbt.in_copy
         was_built = "SELECT 1 FROM results WHERE model = ? AND run_id = ? AND (rolled_back OR status = 'error')"
-        return bool(self._db.execute(was_built, (failure.model, failure.run_id)).fetchone())
+        return bool(is_unbuilt and self._db.execute(was_built, (failure.model, failure.run_id)).fetchone())
 
     def _is_mended(self, failure: Failure, result: ModelResult, ran: CheckResult) -> bool:
         if not (rule := ran.check.rule) or ran.verdict is Verdict.ERROR:

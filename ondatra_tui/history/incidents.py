@@ -114,8 +114,7 @@ class Incident:
 
     @property
     def cause(self) -> str:
-        own = self.root_failures
-        told = next((failure for failure in own if failure.cause), own[0])
+        told = min(self.root_failures, key=lambda failure: (not failure.cause, bool(failure.outcome)))
         is_short = told.start and told.end and not _is_a_day(told.end - told.start)
         return (told.cause or told.summary) + (f" · at {told.at:%H:%M}" if is_short else "")
 

@@ -379,3 +379,13 @@ def test_restating_another_day_does_not_close_the_incident_of_a_rejected_load(pr
     deliver(project, 3)
     assert project.call("restate", "raw", str(day(3))).exit_code == 0 and listed(project) == []
     assert told(project, 3) == [("raw", "closed")] and len(listed(project, "--all")) == 1
+
+
+def test_the_cause_is_a_failure_that_still_stands(project):
+    build(project, raw=(f"warning: min(v) > 5 {DAILY}",), mart=())
+    deliver(project, 3, v=1)
+    deliver(project, 4, v=2)
+    project.run()
+    deliver(project, 3)
+    project.run()
+    assert project.json("incidents")[0]["cause"].endswith(": 2, needs > 5")
