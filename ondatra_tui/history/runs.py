@@ -65,7 +65,7 @@ def record_run(
         definition = project and _definition(project, key)
         if redefined := last is None or definition != last["definition"]:
             db.execute("UPDATE models SET definition = ? WHERE model = ?", (definition, key))
-        if changed or redefined or result.warned or result.status is not Status.OK:
+        if changed or redefined or result.measured or result.warned or result.status is not Status.OK:
             failures.follow(result, redefined=redefined, saved=redefined and trigger == "watch" and bool(known))
     failures.finish()
     return run_id

@@ -46,23 +46,29 @@ def build_and_publish(task: Task, keys: Set[str]) -> Publication:
         project = workspace.project()
         if loader.inputs_hash() != manifest.content["inputs"]:  # the checks would be those of other models
             raise RefusedError("nothing is published: the project's files changed while dbt was building")
-        checked = project.upstream(keys & project.models.keys())
+        built = {key for key, model in project.models.items() if model.dbt and model.dbt.in_copy}
+        checks = ((key, one, model.reads_of(one)) for key, model in project.models.items() for one in model.checks)
+        audits = [(key, one) for key, one, reads in checks if one.blocking and built.intersection(reads.tables)]
+        checked = project.upstream({*built, *dict(audits), *keys & project.models.keys()})
         checking = replace(options, full_refresh=set(), rebuild=set())
         run = Run(Task(workspace, project, all_but_results, checking, wait), checked)
         results = run.execute(None)
         if len(results) < len(checked):
             raise RefusedError("nothing is published: it was cancelled")
-        built = {key for key in results if (node := project.models[key].dbt) and node.in_copy}
-        bad = sorted(results[key].model_name for key in built if results[key].status is not Status.OK)
+        # As in dbt, another model's test that reads a built one judges the build too.
+        judged = built | {key for key, one in audits for ran in results[key].checks if ran.check == one and ran.blocks}
+        bad = sorted(results[key].model_name for key in judged if results[key].status is not Status.OK)
         bad = bad or sorted(manifest.nodes[key]["name"] for key in copy.build.failures)
         if published := bool(nodes) and not (bad or options.dry_run):
             target.publish(copy, manifest, wait, waiting)
-        for key in (key for key in built if results[key].version):
+        for key in dict(audits).keys() - built:
+            results[key] = replace(results[key], measured=True, notes=() if key in judged else results[key].notes)
+        for key in (key for key in judged if results[key].version):
             results[key] = replace(results[key], written=published, rolled_back=not published)
         for key in filter(results.__contains__, project.models):
             listener(results[key])
         run.record(results, "run")
-        if any(results[key].status is Status.FAILED for key in built):
+        if any(results[key].status is Status.FAILED for key in judged):
             target.keep_rejected(copy)
     if published:
         where = target.path.name + workspace.copy_remark

@@ -162,6 +162,20 @@ def test_checking_the_target_does_not_close_the_incident_of_a_rejected_build(sho
         assert publish(workspace, "main.sums").results["main.sums"].written and not shop.json("incidents", "sums")
 
 
+def test_a_test_on_another_model_judges_the_build_that_it_reads(shop):
+    before = target(shop)
+    with closing(shop.workspace()) as workspace:
+        shop.edit("transform/orders.sql", "ref('paid') }}", "ref('paid') }} where id > 0")
+        assert publish(workspace, "main.fct_orders").summary.endswith("as main.stg_orders is not ok")
+        shop.edit("transform/orders.sql", " where id > 0", "")
+        shop.write("seeds/people.csv", "id,name\n1,Ann\n")
+        assert publish(workspace, "main.people").summary.endswith("as main.fct_orders is not ok")
+        assert target(shop) == before and len(shop.json("incidents", "orders")) == 1
+        shop.write("seeds/people.csv", "id,name\n1,Ann\n2,Bo\n")
+        assert publish(workspace, "main.people").results["main.people"].written
+        assert shop.json("incidents", "orders") == []
+
+
 def test_a_killed_build_leaves_the_old_target_or_the_new_one(shop):
     for renamed in (True, False):
         shop.sql(NEW_SALE)
