@@ -19,8 +19,8 @@ SCHEMA_VERSION = "v12"
 Json = dict[str, Any]
 
 _WRITES_FILES = re.compile(
-    r"(?is)\bCOPY\b[^;]*?\bTO\s+['\"{]|\bEXPORT\s+DATABASE\b"
-    r"|\bATTACH\s+(DATABASE\b|IF\b|OR\b|['{])(?![^;]*(READ_?ONLY|:memory:))"
+    r"(?is)\bCOPY\b[^;]*?\bTO\s*['\"{(]|\bEXPORT\s+DATABASE\b"
+    r"|\bATTACH\s+(DATABASE\b|IF\b|OR\b|['{])(?![^;]*(READ_?ONLY(?!\s+(false|0))|:memory:))"
 )
 _COMMENT = re.compile(r"(?s)\{#.*?#\}|/\*.*?\*/|(?<!\S)--[^\n]*")
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 
@@ -110,11 +111,11 @@ def test_what_writes_outside_the_database_is_not_built_in_a_copy(shop):
         assert "read-only" in watch.until("main.log", status=Status.ERROR).message
         shop.edit(LOG, "'insert into annex.seen values (1)'", "\"copy {{ this }} to 'log.parquet'\"")
         with watch.watcher.held():
-            with pytest.raises(RefusedError, match=r"^log would write outside"):
-                publish(watch.watcher.workspace)
-            shop.edit(LOG, "copy {{ this }} to 'log.parquet'", "attach 'own.duckdb'; create table own.t (n int)")
-            with pytest.raises(RefusedError, match=r"^log would write outside"):
-                publish(watch.watcher.workspace)
+            hooks = ["copy {{ this }} to 'log.parquet'", "copy log to('log.parquet')", "attach 'own.duckdb'"]
+            for old, new in pairwise([hooks[0], *hooks, "attach 'own.duckdb' (read_only false)"]):
+                shop.edit(LOG, old, new)
+                with pytest.raises(RefusedError, match=r"^log would write outside"):
+                    publish(watch.watcher.workspace)
     assert not (shop.root / "log.parquet").exists() and (shop.root / "annex.duckdb").read_bytes() == annex
 
 
