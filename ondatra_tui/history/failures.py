@@ -53,11 +53,9 @@ class FailureRecorder:
             elif known:
                 self._renew(known, failure)
             self._seen.append(failure)
-        by_measure = defaultdict[str, list[CheckResult]](list)
-        for (_, measure, _), ran in checks.items():
-            by_measure[measure].append(ran)
         for failure in standing.values():
-            if self._has_ended(failure, result, by_measure[failure.measure]) and not self._is_untried(failure, result):
+            of_metric = [ran for (_, measure, _), ran in checks.items() if measure == failure.measure]
+            if self._has_ended(failure, result, of_metric) and not self._is_untried(failure, result):
                 self._end(failure, Outcome.UNDONE if failure.saved and saved else Outcome.MENDED)
 
     def finish(self) -> None:
@@ -178,10 +176,9 @@ class FailureRecorder:
         judged = [one for one in ran.measurements if one.window and one.window.start == failure.start]
         return bool(judged) and all(self._passes(rule, one) for one in judged)
 
-    def _passes(self, rule: Rule, measurement: Measurement) -> bool:
+    def _passes(self, rule: Rule, one: Measurement) -> bool:
         """Whether a value is within its limits, and not merely tolerated. With no rows left, none can offend."""
-        verdict = evaluate_one(rule, measurement, self._now)
-        return verdict is Verdict.PASS or measurement.fixed_verdict is Verdict.SKIPPED
+        return evaluate_one(rule, one, self._now) is Verdict.PASS or one.fixed_verdict is Verdict.SKIPPED
 
     def _end(self, failure: Failure, outcome: Outcome) -> None:
         self._db.execute("UPDATE failures SET outcome = ? WHERE id = ?", (outcome, failure.id))

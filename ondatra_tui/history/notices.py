@@ -73,13 +73,10 @@ class Notices:
         rows = self._db.execute("SELECT line FROM unsent WHERE sender = ? ORDER BY id", [self._sender])
         return [line for (line,) in rows]
 
-    def mark_sent(self) -> None:
-        self._db.execute("DELETE FROM unsent WHERE sender = ?", [self._sender])
-
-    def drop_oldest(self) -> None:
-        """Limit the unsent notices, so that a command that never works cannot fill the disk."""
+    def keep_unsent(self, most: int = _MOST_UNSENT) -> None:
+        """Keep only the newest unsent notices, so that a command that never works cannot fill the disk."""
         newest = "SELECT id FROM unsent WHERE sender = ?1 ORDER BY id DESC LIMIT ?2"
-        self._db.execute(f"DELETE FROM unsent WHERE sender = ?1 AND id NOT IN ({newest})", [self._sender, _MOST_UNSENT])
+        self._db.execute(f"DELETE FROM unsent WHERE sender = ?1 AND id NOT IN ({newest})", [self._sender, most])
 
 
 def _change(incident: Incident, told: dict[str, str]) -> NoticeEvent | None:

@@ -94,10 +94,10 @@ class Notifier:
                 if self._closed or not (lines := notices.unsent()):
                     return
                 if problem := self._send(lines):
-                    notices.drop_oldest()
+                    notices.keep_unsent()
                     listener(ErrorEvent(f"the --on-change command {problem}; it is tried again after the next run"))
                 else:
-                    notices.mark_sent()
+                    notices.keep_unsent(0)
         except UnavailableError as error:
             listener(ErrorEvent(f"--on-change: {error}"))
 

@@ -59,7 +59,7 @@ def restate(task: Task, model: Model, days: Days) -> Restatement:
     run.scheduler = scheduler = RestatingScheduler(model.key, days, task.listener)
     results = run.execute(None)
     if scheduler.committed:
-        run.untried = dict.fromkeys(scheduler.behind, (days.first, days.last))
+        run.untried = scheduler.untried
         run.record(results, "restate")
     return Restatement(results, scheduler.diffs, scheduler.committed)
 
@@ -82,7 +82,6 @@ class RestatingScheduler(Scheduler):
         self.days = days
         self.diffs: dict[str, TableDiff] = {}
         self.committed = False
-        self.behind: set[str] = set()
         self._preparing = Scheduler((), {}, listener)
         self._unreadable: dict[str, InputError] = {}  # the models whose query fails on the rows as they are
 
@@ -115,7 +114,7 @@ class RestatingScheduler(Scheduler):
         keys = self._in_reach()
         prepared = self._bring_up_to_date(keys)
         repairs = {key: self._job(key, partial(self._repair, days)) for key in keys if self._is_incremental(key)}
-        self.behind = {key for key, repair in repairs.items() if repair.behind}
+        self.untried = {key: (days.first, days.last) for key, repair in repairs.items() if repair.behind}
         copies = {key: self._job(key, self._copy) for key in keys - repairs.keys()}
         stale = {key for key in keys & prepared.keys() if prepared[key].status is not Status.OK}
         options = replace(context.options, repairs=repairs, force=stale)
