@@ -110,6 +110,9 @@ def input_versions(context: RunContext, model: Model, reads: Dependencies, conn:
         matched = files[pattern]
         stamps[f"file {pattern}"] = InputVersion(matched.stamp, matched.stamp, "", matched.changed_at)
         unknown |= not matched.known or (config.moves_paths and not os.path.isabs(pattern))
+    is_staging = is_query and reads.files and not model.kind.is_incremental
+    if is_staging and any(not project.models[key].unique_key for key in project.fed[model.key]):
+        stamps["no copies"] = InputVersion("", "")  # so that a new model downstream has the files looked at again
     if settings := config.settings_digest:
         stamps[SETTINGS] = InputVersion(settings, "", settings)
     if unknown and (definitions := config.definitions_digest):  # what is unknown may be a type or a table of config/

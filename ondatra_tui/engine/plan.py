@@ -1,7 +1,6 @@
 """Decides whether a model is rebuilt, loaded incrementally, only rechecked, or held."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -104,7 +103,7 @@ def plan_write(context: RunContext, model: Model, stored: StoredTable, inputs: I
 def _followers(context: RunContext, model: Model, state: ModelState) -> tuple[Follower, ...]:
     """The next incremental models downstream whose cursor filter could hide a change to this one's old rows."""
     followers, project = [], context.project
-    for other in _next_incremental(context, model, project.children):
+    for other in (project.models[key] for key in project.fed[model.key]):
         if other.cursor_column and may_read_watermark(other) and (theirs := context.contents.state(other.key)):
             change = state.loads.changed.get(other.key)
             is_seen = change and change.token == theirs.loads.seen.get(model.key)
@@ -117,24 +116,12 @@ def _followers(context: RunContext, model: Model, state: ModelState) -> tuple[Fo
 
 def _late_changes(context: RunContext, model: Model, state: ModelState) -> dict[str, ChangedTimes]:
     changes = {}
-    for other in _next_incremental(context, model, context.project.parents) if model.cursor_column else ():
-        theirs = context.contents.state(other.key)
+    for key in context.project.feeders[model.key] if model.cursor_column else ():
+        theirs = context.contents.state(key)
         change = theirs and theirs.loads.changed.get(model.key)
-        if change and change.token != state.loads.seen.get(other.key):
-            changes[other.key] = change
+        if change and change.token != state.loads.seen.get(key):
+            changes[key] = change
     return changes
-
-
-def _next_incremental(context: RunContext, model: Model, edges: Mapping[str, Iterable[str]]) -> Iterator[Model]:
-    """The incremental models that these edges lead to, directly or through models of other kinds."""
-    seen, pending = {model.key}, [model.key]
-    while pending:
-        for key in {*edges[pending.pop()]} - seen:
-            seen.add(key)
-            if (other := context.project.models[key]).kind.is_incremental:
-                yield other
-            else:
-                pending.append(key)
 
 
 def _keeps_types(context: RunContext, model: Model, inputs: Inputs, state: ModelState, *, asked: bool) -> bool:

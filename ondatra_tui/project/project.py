@@ -85,6 +85,17 @@ class Project:
         return reversed_edges(self.parents)
 
     @cached_property
+    def feeders(self) -> Edges:
+        """For each incremental model, the models that its query reads, directly or through tables and views."""
+        staging = {key: model.reads.tables for key, model in self.models.items() if not model.kind.is_incremental}
+        reads = {key: () if key in staging else model.reads.tables for key, model in self.models.items()}
+        return {key: sorted((reachable(staging, tables) & reads.keys()) - {key}) for key, tables in reads.items()}
+
+    @cached_property
+    def fed(self) -> Edges:
+        return reversed_edges(self.feeders)
+
+    @cached_property
     def read_models(self) -> set[str]:
         """The models that another one names, in its query or in a check."""
         named = ((key, reads) for key, model in self.models.items() for reads in model.all_reads)

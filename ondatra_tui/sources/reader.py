@@ -41,8 +41,16 @@ class Delivery:
     """The files of one write of a model. `adding` says that its rows join stored ones."""
 
     def __init__(
-        self, conn: Connection, project: Project, model: Model, state: ModelState | None = None, *, adding: bool = False
+        self,
+        conn: Connection,
+        project: Project,
+        model: Model,
+        state: ModelState | None = None,
+        state_of: Callable[[str], ModelState | None] = lambda _: None,  # of the models upstream and downstream
+        *,
+        adding: bool = False,
     ) -> None:
+        self._state_of = state_of
         self._conn, self._project, self._model, self._state, self._adding = conn, project, model, state, adding
         self._table = Columns(state.version.columns if state else ())
         self._edited = state is not None and state.logic_hash != model.logic_hash
@@ -57,12 +65,28 @@ class Delivery:
     @property
     def absent(self) -> set[str]:
         """Columns that are NULL in just the rows of the files that lack them. Such a NULL replaces no stored value."""
-        return {name for read in self.reads.values() for name in read.absent}
+        return {name for read in self._all_reads() for name in read.absent}
 
     @property
     def lacking(self) -> set[str]:
         """Those of them that the newest files lack."""
-        return {name for read in self.reads.values() for name in read.lacking}
+        return {name for read in self._all_reads() for name in read.lacking}
+
+    def _all_reads(self) -> list[FileRead]:
+        states = map(self._state_of, self._project.feeders.get(self._model.key, ()))
+        staged = (state.loads.file_reads for state in states if state and not state.kind.is_incremental)
+        return [read for reads in (self.reads, *staged) for read in reads.values()]
+
+    def _loads(self, words: set[str]) -> Iterator[tuple[Model, Columns, set[str]]]:
+        """Each incremental model that takes these rows, its stored columns, and the words of the queries on the way."""
+        project, model = self._project, self._model
+        if model.kind.is_incremental:
+            yield model, self._table if self._adding else Columns(), words
+            return
+        for load in (project.models[key] for key in project.fed.get(model.key, ())):
+            state, path = self._state_of(load.key), project.downstream([model.key]) & {*project.feeders[load.key]}
+            tokens = (token for key in (*path, load.key) for token in tokenize(project.models[key].query))
+            yield load, Columns(state.version.columns if state else ()), words | {one.value.lower() for one in tokens}
 
     @contextmanager
     def read(self, files: Mapping[str, Files]) -> Iterator[Self]:
@@ -151,7 +175,7 @@ class Delivery:
             names=words | set(map(str.lower, self._table)),
             strings={token.value.strip("% ").lower() for token in tokens if token.kind is TokenKind.STRING},
         )
-        allow_copies = not self._model.kind.is_incremental or bool(self._model.unique_key) or "filename" in words
+        allow_copies = all(load.unique_key or "filename" in named for load, _, named in self._loads(words))
         reading.prepare(self._project.root / PRIVATE_FOLDER / "files", allow_copies=allow_copies)
         if not reading.parts:
             return self._empty(call, list(stamps), earlier.columns if earlier else self._table)
@@ -175,8 +199,10 @@ class Delivery:
         for name, path in reading.lacking_columns().items():
             text = f"the delivery lacks the column {name}, which is not in {path}"
             # A merge keeps the stored values only of a column that it takes under its own name.
-            is_renamed = name.lower() in words and name not in self._table
-            if self._adding and self._model.kind is Kind.MERGE and is_renamed and not is_meant:
+            merges = ((stored, named) for load, stored, named in self._loads(words) if load.kind is Kind.MERGE)
+            if not is_meant and any(
+                stored and name.lower() in named and name not in stored for stored, named in merges
+            ):
                 raise InputError(f"{text}. Pass union_by_name = true to {reading.call.reader} to read it as NULL")
             is_known = name in (self._state.loads.retired if self._state and self._adding else earlier.lacking)
             if not is_known and (earlier.seen_until or not is_meant):
