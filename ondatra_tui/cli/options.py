@@ -103,7 +103,7 @@ class Invocation:
         """Raise if an HTML or XML output would replace anything else, such as a model that was meant as an argument."""
         if self.output and self.output.is_file():
             with self.output.open("rb") as file:
-                if file.read(1) not in b"<":
+                if file.read(1000).lstrip()[:1] not in b"<":
                     raise RefusedError(f"{self.output} is not a report, so it was left alone; give another name")
 
     def writable(self, path: Path) -> Path:

@@ -30,7 +30,9 @@ STOPPED = {Status.HELD, Status.ERROR}
 class FailureRecorder:
     """Follows one run's results, upstream models first. Without a project, no model is upstream of another."""
 
-    def __init__(self, db: HistoryConnection, project: Project | None, run_id: int, now: datetime, untried: Untried):
+    def __init__(
+        self, db: HistoryConnection, project: Project | None, run_id: int, now: datetime, untried: Untried
+    ) -> None:
         self._db, self._project, self._run_id, self._now, self._untried = db, project, run_id, now, untried
         self._seen: list[Failure] = []  # all that fails in this run
         self._redefined: set[str] = set()
@@ -53,9 +55,11 @@ class FailureRecorder:
             elif known:
                 self._renew(known, failure)
             self._seen.append(failure)
+        by_measure = defaultdict[str, list[CheckResult]](list)
+        for (_, measure, _), ran in checks.items():
+            by_measure[measure].append(ran)
         for failure in standing.values():
-            of_metric = [ran for (_, measure, _), ran in checks.items() if measure == failure.measure]
-            if self._has_ended(failure, result, of_metric) and not self._is_untried(failure, result):
+            if self._has_ended(failure, result, by_measure[failure.measure]) and not self._is_untried(failure, result):
                 self._end(failure, Outcome.UNDONE if failure.saved and saved else Outcome.MENDED)
 
     def finish(self) -> None:
@@ -155,14 +159,17 @@ class FailureRecorder:
 
     def _is_untried(self, failure: Failure, result: ModelResult) -> bool:
         """Whether it stopped a write that this run did not try again, as dbt's is only tried by a build."""
-        model = self._project and self._project.models.get(failure.model)
+        if failure.saved or (failure.measure and not failure.rolled_back):
+            return False
         if failure.model in self._untried:
-            restated = failure.start and (days := self._untried[failure.model]) and days[0] <= failure.day <= days[1]
-            return not (restated or failure.saved) and (failure.rolled_back or not failure.measure)
-        is_news = result.measured or failure.saved or failure.model in self._redefined
-        is_unbuilt = failure.rolled_back and not is_news and model and model.dbt and not model.dbt.in_copy
+            restated = self._untried[failure.model]
+            return not (restated and failure.start and restated[0] <= failure.day <= restated[1])
+        model = self._project and self._project.models.get(failure.model)
+        has_changed = result.measured or failure.model in self._redefined
+        if has_changed or not (failure.rolled_back and model and model.dbt) or model.dbt.in_copy:
+            return False
         was_built = "SELECT 1 FROM results WHERE model = ? AND run_id = ? AND (rolled_back OR status = 'error')"
-        return bool(is_unbuilt and self._db.execute(was_built, (failure.model, failure.run_id)).fetchone())
+        return bool(self._db.execute(was_built, (failure.model, failure.run_id)).fetchone())
 
     def _is_mended(self, failure: Failure, result: ModelResult, ran: CheckResult) -> bool:
         if not (rule := ran.check.rule) or ran.verdict is Verdict.ERROR:

@@ -4,6 +4,7 @@ from collections.abc import Set
 from dataclasses import replace
 from typing import NamedTuple
 
+from ondatra_tui.checks.check import Check
 from ondatra_tui.errors import RefusedError, UnavailableError
 from ondatra_tui.project.dbt.manifest import Manifest
 from ondatra_tui.project.project import Project
@@ -47,21 +48,20 @@ def build_and_publish(task: Task, keys: Set[str]) -> Publication:
         if loader.inputs_hash() != manifest.content["inputs"]:  # the checks would be those of other models
             raise RefusedError("nothing is published: the project's files changed while dbt was building")
         built = {key for key, model in project.models.items() if model.dbt and model.dbt.in_copy}
-        checks = ((key, one, model.reads_of(one)) for key, model in project.models.items() for one in model.checks)
-        audits = [(key, one) for key, one, reads in checks if one.blocking and built.intersection(reads.tables)]
-        checked = project.upstream({*built, *dict(audits), *keys & project.models.keys()})
+        readers = _audits_that_read(project, built)  # as in dbt, they judge the build too
+        checked = project.upstream(built | readers.keys() | (keys & project.models.keys()))
         checking = replace(options, full_refresh=set(), rebuild=set())
         run = Run(Task(workspace, project, all_but_results, checking, wait), checked)
         results = run.execute(None)
         if len(results) < len(checked):
             raise RefusedError("nothing is published: it was cancelled")
-        # As in dbt, another model's test that reads a built one judges the build too.
-        judged = built | {key for key, one in audits for ran in results[key].checks if ran.check == one and ran.blocks}
+        failing = {(key, ran.check) for key in readers for ran in results[key].checks if ran.blocks}
+        judged = built | {key for key, check in failing if check in readers[key]}
         bad = sorted(results[key].model_name for key in judged if results[key].status is not Status.OK)
         bad = bad or sorted(manifest.nodes[key]["name"] for key in copy.build.failures)
         if published := bool(nodes) and not (bad or options.dry_run):
             target.publish(copy, manifest, wait, waiting)
-        for key in dict(audits).keys() - built:
+        for key in readers:
             results[key] = replace(results[key], measured=True, notes=() if key in judged else results[key].notes)
         for key in (key for key in judged if results[key].version):
             results[key] = replace(results[key], written=published, rolled_back=not published)
@@ -75,6 +75,15 @@ def build_and_publish(task: Task, keys: Set[str]) -> Publication:
         return Publication(results, f"published {pluralize(len(built), 'model')} to {where}")
     why = f", as {name_list(bad, 3)} {'is' if len(bad) == 1 else 'are'} not ok" if bad else ""
     return Publication(results, f"{target.path.name} is unchanged{why}")
+
+
+def _audits_that_read(project: Project, built: Set[str]) -> dict[str, list[Check]]:
+    """By model that is not built, its blocking checks that read one which is."""
+    audits = {
+        key: [check for check in model.checks if check.blocking and not built.isdisjoint(model.reads_of(check).tables)]
+        for key, model in project.models.items()
+    }
+    return {key: own for key, own in audits.items() if own and key not in built}
 
 
 def _nodes_to_build(manifest: Manifest, project: Project, keys: Set[str]) -> list[str]:
