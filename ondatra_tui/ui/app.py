@@ -127,10 +127,18 @@ class Dashboard(App[None], inherit_bindings=False):
         await self.push_screen(SqlDialog(self.controller, entry and entry.model, self._queries))
 
     def action_warnings(self) -> None:
-        self.push_screen(Warnings(self.controller))
+        self._toggle(Warnings(self.controller))
 
     def action_incidents(self) -> None:
-        self.push_screen(Incidents(self.controller, self.overview.listing.chosen))
+        entry = self.screen.selection.entry if isinstance(self.screen, BaseScreen) else None
+        self._toggle(Incidents(self.controller, entry and entry.key))
+
+    def _toggle(self, screen: Screen[None]) -> None:
+        """Show this screen above the main one, or leave it if it is shown already."""
+        is_shown = type(self.screen) is type(screen)
+        self.pop_screen()
+        if not is_shown:
+            self.push_screen(screen)
 
     def action_open(self) -> None:
         """Leave the Warnings or Incidents screen, and show its selection on the main one."""

@@ -29,6 +29,13 @@ async def test_a_failure_downstream_points_to_its_root_and_one_key_gives_each_ve
         await user.sees("Checks · main.mart")
 
 
+async def test_the_key_of_a_list_opens_it_from_the_other_and_leads_back_to_the_main_screen(shop):
+    async with dashboard(shop, size=(80, 24)) as user:
+        for key, title in [("i", "Incidents ·"), ("w", "Warnings ·"), ("i", "Incidents ·"), ("i", "1 Models")]:
+            await user.press(key)
+            await user.sees(f"─ {title}")
+
+
 async def test_a_verdict_and_its_undoing_show_while_the_watcher_is_paused(shop):
     async with dashboard(shop, size=(80, 24)) as user:
         await user.sees("1 incident ")

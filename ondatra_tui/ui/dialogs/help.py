@@ -23,7 +23,7 @@ from ondatra_tui.ui.dialogs.checks import PromoteDialog, SuggestDialog, TuneDial
 from ondatra_tui.ui.dialogs.sql import QueryField, SqlDialog
 from ondatra_tui.ui.formatting import labelled, with_key_hints
 from ondatra_tui.ui.panes.trend import TrendPane
-from ondatra_tui.ui.screens.base import ANYWHERE, GETTING_ABOUT, ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER, SQL_PROMPT
+from ondatra_tui.ui.screens.base import ANYWHERE, GETTING_ABOUT, ON_A_CHECK, ON_A_MODEL, ON_THE_WATCHER
 from ondatra_tui.ui.screens.incidents import Incidents
 from ondatra_tui.ui.screens.overview import PANES, Overview
 from ondatra_tui.ui.screens.warnings import Warnings
@@ -33,7 +33,7 @@ from ondatra_tui.ui.widgets.lines import TextView, set_border_titles
 
 _SPELLINGS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "esc", "plus": "+", "slash": "/"}
 _NAMED_KEYS = {"space", "enter", "tab"}  # their characters cannot be seen
-_PANE_COMMANDS = {"warnings", "incidents", "zoom", "show it"}
+_COMMANDS = {"zoom", "show it", "warnings", "incidents", "SQL", "help", "quit"}  # of the keys for getting about
 
 Page = Mapping[str, Mapping[str, str]]  # sections by their titles, each with its terms and their meanings
 
@@ -170,9 +170,9 @@ class CommandProvider(Provider):
                 yield Hit(score, Content(name), command, text=name)  # the matcher's own highlight reads markup
 
     def _actions(self) -> Iterator[tuple[str, Callable[[], object]]]:
-        panes = [pane for pane in PANES if pane.description in _PANE_COMMANDS and isinstance(self.screen, Overview)]
-        help_and_quit = Binding("question_mark", "app.help", "help"), Binding("q", "app.quit", "quit")
-        for binding in [*ON_A_CHECK, *ON_A_MODEL, *ON_THE_WATCHER, *panes, SQL_PROMPT, *help_and_quit]:
+        panes = PANES if isinstance(self.screen, Overview) else []
+        others = [binding for binding in (*panes, *GETTING_ABOUT) if binding.description in _COMMANDS]
+        for binding in [*ON_A_CHECK, *ON_A_MODEL, *ON_THE_WATCHER, *others]:
             what = binding.tooltip or binding.description
             command = partial(self.app.run_action, binding.action, self.screen)
             yield f"{what[0].upper()}{what[1:]}  ({key_names(binding)[0]})", command

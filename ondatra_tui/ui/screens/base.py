@@ -76,8 +76,6 @@ ANYWHERE = [
     Binding("ctrl+z", "suspend_process", "suspend", tooltip="suspend to the shell"),
     Binding("n", "next_day", "next day", tooltip="in the demo: the next day's data arrives"),
 ]
-# Priority opens the prompt before the next letter is dispatched, which here could be a command.
-SQL_PROMPT = Binding("colon", "app.sql", "SQL", priority=True, tooltip="SQL prompt, which sees a rejected write too")
 GETTING_ABOUT = [
     Binding("h,left", "sideways(-1)", "left", tooltip="an earlier point or baseline, or scroll left"),
     Binding("l,right", "sideways(1)", "right", tooltip="a later point or baseline, or scroll right"),
@@ -85,7 +83,10 @@ GETTING_ABOUT = [
     Binding(
         "slash", "filter", "filter", priority=True, tooltip="filter by name; +name adds upstream, name+ downstream"
     ),
-    SQL_PROMPT,
+    # Priority opens the prompt before the next letter is dispatched, which here could be a command.
+    Binding("colon", "app.sql", "SQL", priority=True, tooltip="SQL prompt, which sees a rejected write too"),
+    Binding("w", "app.warnings", "warnings", tooltip="Warnings: the promotion queue"),
+    Binding("i", "app.incidents", "incidents", tooltip="Incidents: their causes and verdicts"),
     Binding("f", "failing", "failing only", tooltip="show only what fails or warns, or all again"),
     Binding("escape", "back", "back", tooltip="clear the filter, or go back"),
     Binding("question_mark", "app.help", "help", tooltip="help: keys, marks and patterns"),

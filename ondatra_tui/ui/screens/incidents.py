@@ -28,7 +28,6 @@ class Incidents(BaseScreen[Incident]):
         *ON_AN_INCIDENT,
         Binding("tab", "app.focus_next", "checks", tooltip="from the incidents to the checks that saw it, and back"),
         Binding("enter", "app.open", "open", key_display="enter", tooltip="show the check on the main screen"),
-        Binding("i", "app.pop_screen", "back to the main screen"),
     ]
 
     def __init__(self, controller: DashboardController, model: str | None) -> None:

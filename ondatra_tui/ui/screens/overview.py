@@ -40,8 +40,6 @@ PANES = [
     Binding("m", "mark_baseline", "baseline", tooltip="make now the baseline of Changes, or undo that"),
     Binding("plus", "zoom", "zoom", tooltip="give the evidence the whole screen, or undo that"),
     Binding("space", "follow", "show it", tooltip="go to the model in the status line, and follow saves"),
-    Binding("w", "app.warnings", "warnings", tooltip="Warnings: the promotion queue"),
-    Binding("i", "app.incidents", "incidents", tooltip="Incidents: their causes and verdicts"),
 ]
 
 

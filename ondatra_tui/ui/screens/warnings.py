@@ -52,7 +52,6 @@ class Warnings(BaseScreen[Queued]):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "app.open", "open", key_display="enter", tooltip="show the warning on the main screen"),
-        Binding("w", "app.pop_screen", "back to the main screen"),
     ]
 
     def __init__(self, controller: DashboardController) -> None:
