@@ -241,13 +241,13 @@ class Partition(IncrementalLoad):
     def shrunk_groups(self, delta: Delta) -> list[tuple[str, int, int]]:
         """The groups of ten or more rows of which this load would take over half, with their rows before and after."""
         label = " || ', ' || ".join(f"{literal(f'{key} = ')} || {identifier(key)}::VARCHAR" for key in self.keys)
-        keys, rows = names(self.keys), "_ondatra_rows"
+        keys, rows, left = names(self.keys), "_ondatra_rows", "coalesce(b._ondatra_rows, 0)"
         old, new = (
             f"(SELECT {keys}, count(*) AS {rows} FROM {side} GROUP BY ALL)" for side in (delta.removed, delta.added)
         )
         return self.conn.rows(
-            f"SELECT {label}, a.{rows}, b.{rows} FROM {old} AS a JOIN {new} AS b USING ({keys}) "
-            f"WHERE a.{rows} >= {_LARGE_GROUP} AND b.{rows} * 2 < a.{rows} ORDER BY ALL ASC"
+            f"SELECT {label}, a.{rows}, {left} FROM {old} AS a LEFT JOIN {new} AS b USING ({keys}) "
+            f"WHERE a.{rows} >= {_LARGE_GROUP} AND {left} * 2 < a.{rows} ORDER BY ALL ASC"
         )
 
 

@@ -87,12 +87,14 @@ class Loader(Writer):
             result = quarantine.empty_result(self._table, result)
         load = self._aligned(LOADS[self.model.kind] if self.model.keys else KeylessAppend, result)
         delta = load.delta(before, self.account)
-        may_shrink = delta.removed_rows and not self.plan.discard
+        delta = quarantine.settle(load, delta, before) if quarantine else delta
+        may_shrink = delta.removed_rows and not self.plan.discard and not (quarantine and quarantine.stops_write)
         if may_shrink and isinstance(load, Partition) and (groups := load.shrunk_groups(delta)):
             why = f"this load would take over half the rows of a group: {shrinking(groups)}"
+            why += ", not counting those that fail @quarantine" if quarantine and quarantine.next else ""
             why += ".\nA partition replaces whole groups, so deliver late rows together with the rest of their group"
             self._hold(why, {Remedy.DISCARD: "loads it, and discards the other rows"})
-        return self._writing(load, quarantine.settle(load, delta, before) if quarantine else delta)
+        return self._writing(load, delta)
 
     def _with_lacking(self, loads: LoadState, result: Staged) -> LoadState:
         """The state with the stored columns that this result lacks, and those of them that nobody expects any more."""

@@ -113,3 +113,14 @@ def test_a_held_rebuild_downstream_stops_no_later_load(project):
     assert project.run("s.e+", "--full-refresh")["main.mart"]["status"] == "held"
     assert project.run().code == 0
     assert project.column("FROM mart ORDER BY id") == [1, 2]
+
+
+@pytest.mark.parametrize(("good", "bad", "status"), [(0, 10, "held"), (4, 6, "held"), (5, 5, "ok"), (0, 11, "failed")])
+def test_rows_that_go_into_quarantine_are_lost_to_their_group(project, good, bad, status):
+    feed = Feed(project, *PARTITION, "quarantine: v >= 0")
+    feed.load(f"day,v {group(1, 10)}")
+    line = feed.load("day,v" + " 1,5" * good + " 1,-1" * bad)
+    assert (line["status"], len(feed.stored())) == (status, good if status == "ok" else 10)
+    if status == "held":
+        assert f"day = 1 from 10 to {good}, not counting those that fail @quarantine" in line["message"]
+        assert feed.run("--discard")["quarantined"] == bad
