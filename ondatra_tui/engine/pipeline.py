@@ -103,8 +103,8 @@ class Pipeline:
         with ExitStack() as reading:
             if action not in {Action.RELEASE, Action.UNMANAGED_TABLE, Action.DROPPED}:
                 adding = action is not Action.REPLACE
-                files = Delivery(self.conn, context.project, model, stored.state, context.contents.state, adding=adding)
-                delivery = reading.enter_context(files.read(inputs.files))
+                files = Delivery(self.conn, context.project, model, stored.state, adding=adding)
+                delivery = reading.enter_context(files.read(inputs.files, context.contents.state))
                 transaction.model, reads = replace(model, query=delivery.query), delivery.reads
                 plan = plan._replace(absent=delivery.absent, lacking=delivery.lacking)
                 self._notes += delivery.notes

@@ -28,6 +28,7 @@ from ondatra_tui.store.errors import QueryFailed
 from ondatra_tui.store.state.model_state import FileRead, InputVersion, ModelState
 
 Queries = Callable[[str], Iterable[str]]
+States = Callable[[str], ModelState | None]
 _TAKE_NO_FILES = {"glob", "read_blob", "read_text"}  # these give no rows, and no error, if nothing matches
 _REPEATED_KEY = r'(?s)JSON transform error in file "(.*?)", in .*(?:has duplicate key (".*?")|keys must be unique)'
 _SETTLING_OPTIONS = {CSV: "columns and auto_detect = false", JSON: "columns", PARQUET: "union_by_name = true"}
@@ -41,21 +42,14 @@ class Delivery:
     """The files of one write of a model. `adding` says that its rows join stored ones."""
 
     def __init__(
-        self,
-        conn: Connection,
-        project: Project,
-        model: Model,
-        state: ModelState | None = None,
-        state_of: Callable[[str], ModelState | None] = lambda _: None,  # of the models upstream and downstream
-        *,
-        adding: bool = False,
+        self, conn: Connection, project: Project, model: Model, state: ModelState | None = None, *, adding: bool = False
     ) -> None:
-        self._state_of = state_of
         self._conn, self._project, self._model, self._state, self._adding = conn, project, model, state, adding
         self._table = Columns(state.version.columns if state else ())
         self._edited = state is not None and state.logic_hash != model.logic_hash
         self._readings: list[Reading] = []
         self._stamped: Mapping[str, Files] = {}  # by pattern, the files that need no second look
+        self._state_of: States = lambda _: None  # of the models upstream and downstream
         self.query = model.query
         """The model's query, with the options that read its files right."""
         self.notes: list[Note] = []
@@ -89,13 +83,13 @@ class Delivery:
             yield load, Columns(state.version.columns if state else ()), words | {one.value.lower() for one in tokens}
 
     @contextmanager
-    def read(self, files: Mapping[str, Files]) -> Iterator[Self]:
+    def read(self, files: Mapping[str, Files], state_of: States = lambda _: None) -> Iterator[Self]:
         """Examine the model's files, for a query that runs inside this block.
 
         Raises InputChangedDuringRead if one of the `files` changed meanwhile. An error from such a read is void.
         """
         conn, project, model = self._conn, self._project, self._model
-        self._stamped = {} if project.config.moves_paths else files
+        self._stamped, self._state_of = {} if project.config.moves_paths else files, state_of
         shadowed = []  # the macros that get options which suit only this model's files
         try:
             for macro in (project.config.macros[name] for name in model.reads.macros):
