@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ondatra_tui.errors import InputError
 from ondatra_tui.sources import csv_layout, forms
 from ondatra_tui.sources.advice import advise, confirmation, read_as_text
-from ondatra_tui.sources.calls import CSV, call_sql, struct
+from ondatra_tui.sources.calls import CSV, call_sql, is_on, struct
 from ondatra_tui.sources.csv_layout import CsvLayout, as_text
 from ondatra_tui.sources.findings import Batch, Shape
 from ondatra_tui.sources.forms import DECIMAL_COMMAS, DateForm, Form, choose_order, decimal_marks, possible_orders
@@ -19,6 +19,7 @@ from ondatra_tui.text import pluralize
 _TIME_NAME = re.compile(r"(?i)^time$|hour|clock|start|begin|(^|_)end|open|clos|arriv|depart|(^|_)at$")
 _GROUPED = (Form.DOT_THREE, Form.COMMA_THREE, Form.DOTS, Form.DOT_COMMA)
 _BLANK, _TOTAL, _SUBTOTAL, _LAYOUT = "blank", "total", "subtotal", "layout"  # the subjects of remarks on files
+_AROUND_NAMES = literal('\ufeff" ')  # a joined file may have begun with a byte order mark
 _SAMPLE_ROWS = 200
 _TOTAL_LABEL = literal(r"(?i) *((grand )?totals?|sum):? *")
 _VERSION_NAME = re.compile(r"(?i)(^|[\W_])(version|release)$")
@@ -301,12 +302,22 @@ class _Survey:
                 shape.advice = advise(self.conn, name, types[name], self.layout.columns[name], values)
         return Batch(self.paths, self.root, self.layout.dialect)
 
+    def _is_header(self) -> str:
+        """Build the condition that a row repeats the header, if that would load. Most rows meet only its first test."""
+        options, has_types = self.reading.given, {*self.layout.columns.values(), *self.declared.values()} != {TEXT}
+        names = [name for name in self.layout.columns if not re.fullmatch(r"column\d+", name)]
+        if not (names and is_on(options, "header", default=True)) or (has_types and is_on(options, "ignore_errors")):
+            return "false"
+        equal = " AND ".join(f"trim({identifier(name)}, {_AROUND_NAMES}) = {literal(name)}" for name in names)
+        return f"if(contains({identifier(names[0])}, {literal(names[0])}), {equal}, false)"
+
     def _query(self) -> str | None:
         self.asked = [name for name in self.cells if Form.TEXT not in self.root.fields[name].forms]
         is_total = f"strlen({self.label}) < 16 AND regexp_full_match({self.label}, {_TOTAL_LABEL})"
         marks = {
             _BLANK: f"{self.label} IS NULL",
             _TOTAL: f"coalesce({self.label} NOT BETWEEN '0' AND ':' AND {is_total}, false)",
+            "header": self._is_header(),
         }
         tests = [*map(self._is_new, self.asked), *(test for mark, test in marks.items() if mark not in self.root.forms)]
         cells = ", ".join([FILE, *marks.values(), *(self.cells[name] for name in self.asked)])
@@ -327,7 +338,10 @@ class _Survey:
         return f"CASE {' '.join(f'WHEN {test} THEN false' for test in [f'{value} IS NULL', *known])} ELSE true END"
 
     def _take(self, path: str, rows: list[list[Any]]) -> None:
-        blank, total, *columns = zip(*rows, strict=True)
+        blank, total, header, *columns = zip(*rows, strict=True)
+        if any(header):
+            way_out = "Remove it, or pass read_csv header = false with names, and leave such rows out with WHERE"
+            raise InputError(f"{path}: a row repeats the header, as when files are joined. {way_out}")
         marks = {ROWS: True, _BLANK: any(blank), _TOTAL: any(total)}
         self.root.forms = {mark: path for mark, is_found in marks.items() if is_found} | self.root.forms
         for name, values in zip(self.asked, columns, strict=True):

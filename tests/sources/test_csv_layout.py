@@ -170,3 +170,17 @@ def test_what_is_known_of_one_file_lasts_until_that_file_changes(project):
     line = project.run()["main.o"]
     assert (line["rows"], line["notes"]) == (4, ["d.csv: left out 1 row of separators alone"])
     assert load(project, "id,name\n3,Eve\n", "FROM '*.csv'")["notes"] == []
+
+
+@pytest.mark.parametrize("header", ["id,name", '"id","name"', "\ufeffid,name", ",id,name"])
+def test_a_row_that_repeats_the_header_stops_the_model(project, header):
+    export = f"{header}\n" + ("0," * header.startswith(",") + "id,Ann\n") * 300
+    assert load(project, export)["rows"] == 300
+    assert "d.csv: a row repeats the header" in load(project, export * 2)["message"]
+
+
+@pytest.mark.parametrize(
+    "rest", ["types = {'id': 'INT'}, ignore_errors = true)", "header = false, names = ['id', 'name']) WHERE id <> 'id'"]
+)
+def test_a_repeated_header_that_the_query_leaves_out_stops_nothing(project, rest):
+    assert load(project, "id,name\n1,Ann\nid,name\n2,Bob\n", f"FROM read_csv('d.csv', {rest}")["rows"] == 2
