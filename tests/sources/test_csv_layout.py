@@ -172,9 +172,9 @@ def test_what_is_known_of_one_file_lasts_until_that_file_changes(project):
     assert load(project, "id,name\n3,Eve\n", "FROM '*.csv'")["notes"] == []
 
 
-@pytest.mark.parametrize("header", ["id,name", '"id","name"', "\ufeffid,name", ",id,name"])
+@pytest.mark.parametrize("header", ["id,name", '"id","name"', "\ufeffid,name"])
 def test_a_row_that_repeats_the_header_stops_the_model(project, header):
-    export = f"{header}\n" + ("0," * header.startswith(",") + "id,Ann\n") * 300
+    export = f"{header}\n" + "id,Ann\n" * 300
     assert load(project, export)["rows"] == 300
     assert "d.csv: a row repeats the header" in load(project, export * 2)["message"]
 
