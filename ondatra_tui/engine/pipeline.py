@@ -106,7 +106,8 @@ class Pipeline:
                 files = Delivery(self.conn, context.project, model, stored.state, adding=adding)
                 delivery = reading.enter_context(files.read(inputs.files, context.contents.state))
                 transaction.model, reads = replace(model, query=delivery.query), delivery.reads
-                plan = plan._replace(absent=delivery.absent, lacking=delivery.lacking)
+                absent, lacking = delivery.gaps()
+                plan = plan._replace(absent=absent, lacking=lacking)
                 self._notes += delivery.notes
             is_load = action in {Action.LOAD, Action.RELEASE}
             kind = Observer if model.kind.is_external else Loader if is_load else Replacer

@@ -56,20 +56,12 @@ class Delivery:
         self.reads: dict[str, FileRead] = {}
         """What the next delivery needs to know of this one. It is committed with the rows."""
 
-    @property
-    def absent(self) -> set[str]:
-        """Columns that are NULL in just the rows of the files that lack them. Such a NULL replaces no stored value."""
-        return {name for read in self._all_reads() for name in read.absent}
-
-    @property
-    def lacking(self) -> set[str]:
-        """Those of them that the newest files lack."""
-        return {name for read in self._all_reads() for name in read.lacking}
-
-    def _all_reads(self) -> list[FileRead]:
+    def gaps(self) -> tuple[set[str], set[str]]:
+        """The columns that are NULL just where a file lacks them, and those of them that the newest files lack."""
         states = map(self._state_of, self._project.feeders.get(self._model.key, ()))
         staged = (state.loads.file_reads for state in states if state and not state.kind.is_incremental)
-        return [read for reads in (self.reads, *staged) for read in reads.values()]
+        reads = [read for own in (self.reads, *staged) for read in own.values()]
+        return {name for read in reads for name in read.absent}, {name for read in reads for name in read.lacking}
 
     def _loads(self, words: set[str]) -> Iterator[tuple[Model, Columns, set[str]]]:
         """Each incremental model that takes these rows, its stored columns, and the words of the queries on the way."""
