@@ -41,7 +41,7 @@ _ISO_DIGITS = r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d(\d\d){0,3})?"
 
 
 class Watermark(NamedTuple):
-    """The highest stored cursor value that is not over a day ahead of the clock."""
+    """The highest stored cursor value that was not over a day ahead of the clock when it was loaded."""
 
     sql: str | None = None
     """An expression for the value. None if there is none, so that the initial value applies."""
@@ -49,17 +49,17 @@ class Watermark(NamedTuple):
     notes: tuple[Note, ...] = ()
 
 
-def read_watermark(conn: Connection, model: Model, clock: Clock) -> Watermark:
+def read_watermark(conn: Connection, model: Model, clock: Clock, limit: int | None) -> Watermark:
     if not (name := model.cursor_column):
         return Watermark()
     column, table = identifier(name), model.relation
-    ahead = ahead_of_clock(column, conn.columns(table)[name], clock)
+    ahead = ahead_of_clock(column, conn.columns(table)[name], clock, limit)
     highest = f"(SELECT max({column}) AS {column} FROM {table})"
     text, is_ahead = conn.row(f"SELECT {column}::VARCHAR, {ahead} FROM {highest}")
     notes: tuple[Note, ...] = ()
     if is_ahead:
         rows = conn.count(f"{table} WHERE {ahead}")
-        ignored = f"{pluralize(rows, 'stored row')} with {name} over a day ahead of the clock, up to {text}"
+        ignored = f"{pluralize(rows, 'stored row')} with {name} over a day ahead of the clock when loaded, up to {text}"
         notes = (Note(NoteKind.CURSOR, f"{CURSOR_VARIABLE} ignores {ignored}", rows),)
         highest = f"(SELECT max({column}) FROM {table} WHERE NOT {ahead})"
         text = conn.value(f"SELECT {highest}::VARCHAR")

@@ -2,8 +2,11 @@
 
 from functools import cached_property
 
+from ondatra_tui.checks.evaluate import evaluate
+from ondatra_tui.compare.row_diff import same, unmatched
 from ondatra_tui.errors import InputError
 from ondatra_tui.results import Note, NoteKind, Remedy
+from ondatra_tui.sql.quoting import identifier
 from ondatra_tui.store.state.fingerprint import Fingerprint
 from ondatra_tui.store.state.model_state import LoadState
 from ondatra_tui.text import pluralize
@@ -12,7 +15,7 @@ from ondatra_tui.write.cursor import LateChange, Watermark, may_read_watermark, 
 from ondatra_tui.write.holds import REBUILD, rebuild_impact, shrinking, waiting
 from ondatra_tui.write.kinds import LOADS, IncrementalLoad, KeylessAppend, Partition
 from ondatra_tui.write.plan import Action, Days
-from ondatra_tui.write.staging import Delta, Staged, check_keys
+from ondatra_tui.write.staging import Delta, Staged, ahead_of_clock, check_keys
 from ondatra_tui.write.writers import Write, Writer, schema_notes
 
 
@@ -49,7 +52,7 @@ class Loader(Writer):
     @cached_property
     def _watermark(self) -> Watermark:
         is_needed = self._table.rows and (may_read_watermark(self.model) or self.plan.forward)
-        return read_watermark(self.conn, self.model, self.clock) if is_needed else Watermark()
+        return read_watermark(self.conn, self.model, self.clock, self.loads.cursor_limit) if is_needed else Watermark()
 
     @cached_property
     def _late_change(self) -> LateChange | None:
@@ -88,7 +91,9 @@ class Loader(Writer):
         load = self._aligned(LOADS[self.model.kind] if self.model.keys else KeylessAppend, result)
         delta = load.delta(before, self.account)
         delta = quarantine.settle(load, delta, before) if quarantine else delta
-        may_shrink = delta.removed_rows and not self.plan.discard and not (quarantine and quarantine.stops_write)
+        set_aside = quarantine.measurements if quarantine else {}
+        rolls_back = any(evaluate(check, [one], self.clock.now).stops_write for check, one in set_aside.items())
+        may_shrink = delta.removed_rows and not (self.plan.discard or rolls_back)
         if may_shrink and isinstance(load, Partition) and (groups := load.shrunk_groups(delta)):
             why = f"this load would take over half the rows of a group: {shrinking(groups)}"
             why += ", not counting those that fail @quarantine" if quarantine and quarantine.next else ""
@@ -128,11 +133,21 @@ class Loader(Writer):
         known = {name for group in loads.added_columns for name in group}
         if late := (*load.new_columns, *(name for name in loads.lacking if name not in known)):
             self.loads = loads._replace(added_columns=(*loads.added_columns, late))
+        self.loads = self.loads._replace(cursor_limit=self._raised_limit(load, delta))
         added = Fingerprint.of(self.conn, delta.added)
         removed = Fingerprint.of(self.conn, delta.removed) if delta.removed and delta.removed_rows else None
         fingerprint = Fingerprint.parse(plan.fingerprint or "").apply_delta(added, removed)
         rows = table.rows + delta.added_rows - delta.removed_rows
         return Write(rows, load=load, delta=delta, delivered=load.as_delivered(delta), fingerprint=fingerprint)
+
+    def _raised_limit(self, load: IncrementalLoad, delta: Delta) -> int | None:
+        """While the watermark ignores stored rows, its limit follows the new values that are on time, not the clock."""
+        if not (self._watermark.notes and (limit := self.loads.cursor_limit) and (name := self.model.cursor_column)):
+            return None
+        column, ahead = identifier(name), ahead_of_clock(identifier(name), load.columns[name], self.clock)
+        new = unmatched(delta.added, load.stored, same([name]))
+        time = f"epoch_us(TRY_CAST({column} AS TIMESTAMPTZ)::TIMESTAMP) + 1"  # rounded up, for nanoseconds
+        return int(self.conn.value(f"SELECT greatest(max({time}), {limit}) FROM {new} WHERE NOT {ahead}"))
 
     def _check_stored_keys(self) -> None:
         """Holds the load if the table lacks a key or the cursor, without which no stored row is recognised."""

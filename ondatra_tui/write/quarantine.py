@@ -5,7 +5,6 @@ from typing import NamedTuple
 from ondatra_tui.checks.analyzers.base import Analyzer
 from ondatra_tui.checks.check import Check
 from ondatra_tui.checks.clock import Clock
-from ondatra_tui.checks.evaluate import evaluate
 from ondatra_tui.checks.measurement import Measurement
 from ondatra_tui.compare import preview
 from ondatra_tui.compare.row_diff import difference, minus, names, same, sort_key, union, unmatched
@@ -85,11 +84,6 @@ class Quarantine:
     def has_rows(self) -> bool:
         """Whether there is something to settle even if the result has no rows."""
         return bool(self._committed or self._unloadable or self._misfits)
-
-    @property
-    def stops_write(self) -> bool:
-        """Whether more rows offend than a check allows."""
-        return any(evaluate(check, [one], self.clock.now).stops_write for check, one in self.measurements.items())
 
     def notes(self) -> tuple[Note, ...]:
         texts = (

@@ -59,13 +59,13 @@ class Delta(NamedTuple):
     removed_rows: int = 0
 
 
-def ahead_of_clock(column: str, type_: str, clock: Clock) -> str:
-    """SQL for whether a cursor value is over a day ahead of the clock, and so a typo or a placeholder."""
+def ahead_of_clock(column: str, type_: str, clock: Clock, limit: int | None = None) -> str:
+    """SQL for whether a cursor value is over a day ahead of the clock or after `limit`, and so a typo."""
     if type_ == "VARCHAR":
         column = f"TRY_CAST({column} AS TIMESTAMPTZ)"
     elif not is_time(type_):
         return "false"
-    return f"coalesce({column} > make_timestamp({clock.future_cutoff}), false)"
+    return f"coalesce({column} > make_timestamp({min(clock.future_cutoff, limit or clock.future_cutoff)}), false)"
 
 
 def newest_versions(conn: Connection, model: Model, result: Staged, clock: Clock) -> Staged:

@@ -78,7 +78,8 @@ class Writer(ABC):
         write = self._apply(write)
         seen = {key: change.token for key, change in plan.late.items() if self.takes_late}
         changed = changed_times(self.conn, self.model, write.delta or write.gained, plan.followers)
-        loads = self.loads._replace(changed=changed, seen={**plan.loads.seen, **seen})
+        limit = (self.loads.cursor_limit or self.clock.future_cutoff) if self.model.cursor_column else None
+        loads = self.loads._replace(changed=changed, seen={**plan.loads.seen, **seen}, cursor_limit=limit)
         notes = (*self.account.notes(self.model.cursor_column, loads.watermark), *self.notes)
         if not quarantine:
             return write._replace(loads=loads, notes=notes)

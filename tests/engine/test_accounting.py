@@ -114,3 +114,14 @@ def test_an_append_asks_for_no_restatement_of_rows_that_differ_only_in_their_tim
     feed.load("id,d,v 1,2026-01-01,a 2,2026-01-02,b")
     assert feed.run()["notes"] == ["ignored 2 differing rows whose key is stored already"]
     assert "restate s.e 2026-01-02`" in feed.load("id,d,v 1,2026-01-01,a 2,2026-01-02,c")["notes"][1]
+
+
+@pytest.mark.parametrize("type_", ["DATE", "TIMESTAMPTZ", "TIMESTAMP_NS", "VARCHAR"])
+@pytest.mark.parametrize("directives", [KEYED, MERGE, ("kind: append",)])
+def test_a_date_that_came_ahead_of_the_clock_hides_no_day_once_the_clock_nears_it(project, directives, type_):
+    query = f"FROM (SELECT id, ts::{type_} AS ts FROM 'e.csv') WHERE ts > getvariable('incr_last_value')"
+    feed, text = Feed(project, *directives, "incremental: ts", query=query), "id,ts 0,2026-03-05"
+    for day in range(1, 8):
+        text += f" {day},2026-03-0{day}"
+        line = feed.load(text, "--now", f"2026-03-0{day + 1}T12:00:00Z")
+    assert (line["rows"], line["notes"]) == (8, [])

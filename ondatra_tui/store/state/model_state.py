@@ -98,6 +98,7 @@ class LoadState(NamedTuple):
     changed: Mapping[str, ChangedTimes] = {}  # by model downstream that filters on its cursor
     seen: Mapping[str, int] = {}  # by model upstream, the token of the last of its changes that a load here has met
     missed: tuple[date, date] | None = None  # the first and the last day of the changes that loads could not take
+    cursor_limit: int | None = None  # stored cursor values after this time were ahead of the clock when they came
 
 
 class AggregateStates(NamedTuple):
