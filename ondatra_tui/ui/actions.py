@@ -245,7 +245,7 @@ class Actions:
         effect = "This one write is committed despite that, and recorded as an incident. The next is judged as usual."
         await self._confirm_for(model, "Accept this data", failures, effect)
         accepted = {model.declared(audit.check) or audit.check for audit in audits}
-        self.watcher.request(RunRequest(model.key, accepted=accepted))
+        self.controller.request(RunRequest(model.key, accepted=accepted, seen=self.result))
 
     async def full_refresh(self) -> None:
         model, result = self.model, self.result
@@ -273,7 +273,7 @@ class Actions:
     async def _apply(self, remedy: Remedy, title: str, effect: str) -> None:
         why_held = explanation(self.result) if self.result and self.result.remedies else []
         await self._confirm_for(self.model, title, [Text(line, self.palette.muted) for line in why_held], effect)
-        self.watcher.request(RunRequest(self.model.key, remedy=remedy))
+        self.controller.request(RunRequest(self.model.key, remedy=remedy, seen=self.result))
 
     async def restate(self) -> None:
         _, check, point, incident = self.selection

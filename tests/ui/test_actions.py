@@ -1,5 +1,7 @@
 """Each workflow by key, judged by the screen and by the files."""
 
+import pytest
+
 from tests.harness import rows
 from tests.ui.driver import DAILY_MEAN, SALES, dashboard
 
@@ -172,6 +174,23 @@ async def test_a_failing_audit_is_accepted_only_on_yes(project):
         await user.press("enter", "escape", "A", "y")
         await user.sees("◆ audit", "✓1")
     assert project.column("SELECT x FROM big") == [500]
+
+
+@pytest.mark.parametrize("keys", ["A", "pA"], ids=["watching", "paused"])
+@pytest.mark.parametrize("kind", ["table", "append"])
+async def test_a_yes_does_not_accept_data_that_came_after_the_question(project, kind, keys):
+    project.write("big.csv", "x\n500\n")
+    project.model("big", "FROM 'big.csv'", f"kind: {kind}", "audit: max(x) < 100")
+    async with dashboard(project) as user:
+        await user.sees("A accepts it once")
+        await user.press(*keys)
+        await user.sees("Accept this data")
+        project.write("big.csv", "x\n90000\n")
+        await user.until(lambda: "90,000" in user.screen or user.app.controller.watcher._saved.is_set())
+        await user.press("y")
+        await user.sees("changed in the meantime", "90,000", "A accepts it once")
+        await user.press("A", "y")
+        await user.sees("◆ audit", "✓1")
 
 
 async def test_a_held_model_goes_on_forward_only_or_by_a_full_refresh(project):

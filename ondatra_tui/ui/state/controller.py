@@ -20,6 +20,7 @@ from ondatra_tui.workspace.actions.history import last_results
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Started, Waiting
 from ondatra_tui.workspace.notifier import Notifier
 from ondatra_tui.workspace.task import Task
+from ondatra_tui.workspace.watch.run_queue import RunRequest
 from ondatra_tui.workspace.watch.watcher import ReadOnlyWatcher, Watcher
 from ondatra_tui.workspace.workspace import Workspace
 
@@ -115,6 +116,10 @@ class DashboardController:
         self.status_message = StatusMessage(text, refusal, time.monotonic())
         self._own_edit, self._own_run = edited, False
         self.wake()
+
+    def request(self, request: RunRequest) -> None:
+        self._last_error = None  # the watcher may refuse it in the same words as the last one
+        self.watcher.request(request)
 
     def cancel(self) -> None:
         if job := self._job:

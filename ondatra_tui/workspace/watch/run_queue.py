@@ -23,6 +23,15 @@ class RunRequest(NamedTuple):
     force: bool = False
     remedy: Remedy | None = None
     accepted: Set[Check] = frozenset()
+    seen: ModelResult | None = None  # the result that the user has confirmed it for
+
+    def holds_for(self, result: ModelResult | None) -> bool:
+        return self.seen is None or (result is not None and _facts(result) == _facts(self.seen))
+
+
+def _facts(result: ModelResult) -> list[object]:
+    """What a user who confirms a write is told of it."""
+    return [result.rows, result.message, *(ran.message for ran in result.checks if ran.stops_write)]
 
 
 class RunQueue:
@@ -42,6 +51,9 @@ class RunQueue:
     def postpone(self, keys: Collection[str], until: float) -> None:
         self._postponed.update(keys)
         self._due |= dict.fromkeys(keys, until)
+
+    def is_postponed(self, key: str) -> bool:
+        return key in self._postponed
 
     def refresh_volatile(self, keys: Collection[str]) -> None:
         """Queue these models, and force a rerun of those whose inputs cannot be tracked."""

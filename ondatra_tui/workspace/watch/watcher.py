@@ -49,6 +49,7 @@ class Watcher:
         self._run_queue = RunQueue()
         self._settings: Settings | None = None
         self._requests = SimpleQueue[RunRequest]()
+        self._taken: list[RunRequest] = []  # the requests that are not in the run queue yet
         self._files = FileMonitor(workspace, self._noticed)
         self._external = DatabaseMonitor(workspace)
         self._suspects: set[str] = set()
@@ -143,7 +144,7 @@ class Watcher:
     def _catch_up(self) -> None:
         if self._external.history_changed():
             self.listener(HistoryChanged(elsewhere=True))
-        is_first, asked = self._project is None, not self._requests.empty()
+        is_first, asked = self._project is None, self._taken or not self._requests.empty()
         if self.paused and not (asked or is_first):
             return
         if self._project and self._external.database_changed():
@@ -153,10 +154,25 @@ class Watcher:
             self._reload()
         # The reload may have read a save that followed a pause.
         if self._project and (asked or is_first or not self.paused):
-            while not self._requests.empty():
-                self._run_queue.submit(self._requests.get())
+            self._take_requests(self._project)
             self._run_due(self._project)
         self._last_error = None
+
+    def _take_requests(self, project: Project) -> None:
+        """Queue the requests. A confirmation waits for all that has changed to be run, and lapses if that matters."""
+        while not self._requests.empty():
+            self._taken.append(self._requests.get())
+        if any(request.seen for request in self._taken):
+            self._run_due(project)
+        requests, self._taken = self._taken, []
+        for request in requests:
+            if request.seen and self._run_queue.is_postponed(request.key):
+                self._taken.append(request)
+            elif request.holds_for(self._results.get(request.key)):
+                self._run_queue.submit(request)
+            else:
+                self._run_queue.add([request.key])  # the result that was seen may be another process's
+                self.listener(ErrorEvent(f"The result of {request.key} changed in the meantime, so nothing was done"))
 
     def _reload(self) -> None:
         self._saved.clear()
@@ -176,6 +192,7 @@ class Watcher:
             self._settings = settings
             self._run_queue.add(project.models)
         self._run_queue.drop_requests(edited)  # they were confirmed for the old file
+        self._taken = [request for request in self._taken if request.key not in edited]
         fed, lost_input = self._files.changed_readers(project, only_new=only_sql)  # a glob can be too large for a save
         waiting = project.affected_by(lost_input - edited)
         self._run_queue.add(project.affected_by(edited | fed) - waiting)
@@ -247,6 +264,7 @@ class Watcher:
         left = keys - run.scheduler.outcomes.keys()
         if self._cancelled is run:
             self._run_queue.drop(left)
+            self._taken = []
         else:
             self._run_queue.postpone(left, run.scheduler.retry_at or 0.0)
             if run.scheduler.retry_at:
