@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ondatra_tui.checks.analyzers.dataset import FLOAT_NOISE
-from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import is_float, is_nested
 from ondatra_tui.store.connection import Connection, duckdb
 
@@ -148,9 +148,10 @@ def _without_near_pairs(conn: Connection, diff: Difference, floats: list[str], t
     Rows are grouped by their other columns, and each float splits the groups at gaps in its sorted values. The two
     sides then pair off in order. Many small steps can make a wide group, so each pair is checked too."""
     others = [identifier(name) for name in diff.columns if name not in floats]
-    nested = [name for name in floats if not is_float(diff.columns[name])]
-    others += [parts(identifier(name), diff.columns[name]).shape for name in nested]
-    order = names(floats)
+    nested = {name: parts(identifier(name), diff.columns[name]) for name in floats if not is_float(diff.columns[name])}
+    others += [value.shape for value in nested.values()]
+    # Nested floats split no groups, so they are sorted in single precision first, where noise does not reorder them.
+    order = ", ".join([*(f"TRY_CAST({value.floats} AS FLOAT[])" for value in nested.values()), names(floats)])
     rows = f"""SELECT {names(diff.columns)}, sign({_SURPLUS}) AS _ondatra_side,
         dense_rank() OVER ({"ORDER BY " + ", ".join(others) if others else ""}) AS _ondatra_group
         FROM (SELECT *, unnest(range(abs({_SURPLUS}))) FROM {diff.table})"""
@@ -190,6 +191,13 @@ def parts(value: str, type_: str) -> Parts:
     return _parts(value, duckdb().sqltype(type_), 0)
 
 
+def members(value: str, type_: Any) -> list[tuple[str, str, Any]]:
+    """The name, the SQL and the type of each field of a struct, or of each member of a union."""
+    if type_.id == "union":  # its first child is the tag
+        return [(name, f"union_extract({value}, {literal(name)})", own) for name, own in type_.children[1:]]
+    return [(name, f"struct_extract_at({value}, {at})", own) for at, (name, own) in enumerate(type_.children, 1)]
+
+
 def _parts(value: str, type_: Any, depth: int) -> Parts:
     match type_.id:
         case "float" | "double":
@@ -202,12 +210,10 @@ def _parts(value: str, type_: Any, depth: int) -> Parts:
         case "map":
             values = _parts(f"map_values({value})", duckdb().list_type(type_.children[1][1]), depth)
             return Parts(f"{{keys: map_keys({value}), shapes: {values.shape}}}", values.floats)
-        case "struct":
-            fields = [
-                _parts(f"struct_extract_at({value}, {place})", field, depth)
-                for place, (_, field) in enumerate(type_.children, 1)
-            ]
+        case "struct" | "union":
+            fields = [_parts(field, field_type, depth) for _, field, field_type in members(value, type_)]
             shapes = "".join(f", field{place}: {field.shape}" for place, field in enumerate(fields))
             floats = ", ".join(field.floats for field in fields)
-            return Parts(f"{{missing: {value} IS NULL{shapes}}}", f"flatten([{floats}])")
+            form = f"union_tag({value})" if type_.id == "union" else f"{value} IS NULL"
+            return Parts(f"{{form: {form}{shapes}}}", f"flatten([{floats}])")
     return Parts(value, _NO_FLOATS)

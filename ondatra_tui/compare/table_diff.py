@@ -6,10 +6,10 @@ from typing import Any
 
 from ondatra_tui.compare.prefilter import without_aligned, without_shared
 from ondatra_tui.compare.preview import SAMPLE_ROWS, excerpt
-from ondatra_tui.compare.row_diff import Difference, comparable, difference, differs, names, unmatched
+from ondatra_tui.compare.row_diff import Difference, comparable, difference, differs, members, names, unmatched
 from ondatra_tui.diff_results import RowExamples, TableDiff
 from ondatra_tui.results import RowSet
-from ondatra_tui.sql.quoting import identifier
+from ondatra_tui.sql.quoting import identifier, literal
 from ondatra_tui.sql.types import is_float
 from ondatra_tui.store.connection import Connection, duckdb
 
@@ -109,9 +109,10 @@ def _value(value: str, type_: Any, size: float, depth: int) -> str:
             entries = f"list_transform(map_entries({value}), lambda {item}: {{key: {item}.key, value: {inner}}})"
             return f"map_from_entries(list_sort({entries}, 'ASC'))"
         case "struct":
-            fields = ", ".join(
-                _value(f"struct_extract_at({value}, {place})", field, size, depth)
-                for place, (_, field) in enumerate(type_.children, 1)
-            )
+            fields = ", ".join(_value(field, own, size, depth) for _, field, own in members(value, type_))
             return f"CASE WHEN {value} IS NOT NULL THEN row({fields})::{type_} END"
+        case "union":
+            held = {name: _value(member, own, size, depth) for name, member, own in members(value, type_)}
+            cases = (f"WHEN {literal(tag)} THEN union_value({identifier(tag)} := {held[tag]})::{type_}" for tag in held)
+            return f"CASE union_tag({value}) {' '.join(cases)} END"
     return value

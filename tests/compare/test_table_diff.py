@@ -123,3 +123,25 @@ def test_the_order_of_keys_is_no_change(conn, shape, value):
 def test_json_keeps_its_long_numbers_and_its_null(conn):
     long = (f"'[{10**29 + last}]'::JSON" for last in (0, 1))
     assert changed(conn, tuple(long), ("'null'::JSON", "NULL")) == [True, True]
+
+
+@pytest.mark.parametrize("shape", ["{}", "[{}, NULL]", "{{a: {}}}"])
+def test_float_noise_inside_a_union_is_no_change(conn, shape):
+    pairs = [
+        ("3e-1", "1e-1 + 2e-1"),
+        ("0e0", "1e-1 + 2e-1 - 3e-1"),
+        ("3e-1", "31e-2"),
+        ("3e-1", "'0.3'::VARCHAR"),
+        ("NULL::DOUBLE", "NULL"),
+    ]
+    cells = [[shape.format(f'({side})::UNION("it\'s" DOUBLE, word VARCHAR)') for side in pair] for pair in pairs]
+    assert changed(conn, *cells) == [False, False, True, True, True]
+
+
+def test_float_noise_that_reorders_nested_values_is_no_change(conn):
+    before, after = (
+        conn.stage(f"SELECT unnest([[{one}, 1], [{other}, 2]]) AS v")[0]
+        for one, other in (("3e-1", "1e-1 + 2e-1"), ("1e-1 + 2e-1", "3e-1"))
+    )
+    diff = module.table_diff(conn, before, after, conn.columns(before), [])
+    assert (diff.added, diff.removed) == (0, 0)
