@@ -36,6 +36,10 @@ class Clock(NamedTuple):
         """The future cutoff, a day ahead of the clock. Later values are treated as typos or placeholders."""
         return wall_micros(self.now.astimezone(self.zone)) + DAY * MICROS
 
+    def had_incident(self, start: datetime, end: datetime) -> bool:
+        """Whether a window holds a day of a real incident."""
+        return not self.incidents.isdisjoint(days_in(start, end))
+
     def moment(self, micros: int) -> datetime:
         return utc_moment(micros).replace(tzinfo=self.zone)
 

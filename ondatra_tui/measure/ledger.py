@@ -174,7 +174,7 @@ class LedgerSeries(Past):
         same = doubtful - {at for at, values in self._stored(doubtful).items() if values != self.scanned[at]}
         for one in measurements:
             if not one.window:
-                yield one
+                yield skipped(_TOO_EARLY) if self.metric.expected and not one.fixed_verdict else one
             elif (number := self.calendar.number(one.window)) not in same:
                 yield self._as_planned(one, number)
 
@@ -199,9 +199,15 @@ class LedgerSeries(Past):
         return bool(is_old and has_no_rows and self.pattern.judges_empty_windows)
 
     def before_change(self, measurements: Collection[Measurement]) -> Iterator[Measurement]:
-        """Of these measurements, those of old windows that new data changed, each with its committed value."""
-        numbers = {self.calendar.number(one.window) for one in measurements if one.window}
-        return self.with_values(measurements, self._values(numbers.intersection(self.numbers(Reason.CHANGED))))
+        """Of these measurements, those of old windows that new data changed, each with its committed value.
+
+        So too the newest, if it is part of a real incident, which may have moved its range since it was committed.
+        """
+        numbers = {self.calendar.number(one.window): one.window for one in measurements if one.window}
+        old, clock = self.numbers(Reason.CHANGED), self.table.clock
+        if self.metric.expected:
+            old += [at for at in self.numbers(Reason.NEW) if at in numbers and clock.had_incident(*numbers[at][:2])]
+        return self.with_values(measurements, self._values(numbers.keys() & old))
 
     def with_values(self, ones: Iterable[Measurement], entries: Mapping[int, WindowValues]) -> Iterator[Measurement]:
         """The measurements of the windows in `entries`, each with its value there. They come in order of windows."""

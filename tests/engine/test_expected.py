@@ -205,3 +205,23 @@ def test_the_empty_windows_behind_a_stray_date_teach_nothing(project):
     days = "SELECT DATE '2024-01-01' + i::INT // 100 AS day FROM range(300) t(i) UNION ALL SELECT DATE '1970-01-01'"
     project.model(NAME, days, "audit: row_count AS EXPECTED OVER LAST 1d OF day")
     assert verdicts(project.run()[NAME]) == ["skipped"]
+
+
+@pytest.mark.parametrize("kind", ["table", "view"])
+def test_calling_committed_days_an_incident_does_not_stop_the_next_good_load(project, kind):
+    def run(days):
+        sizes = f"FROM range({days}) days(d), range(300) r(i) WHERE i < if(d BETWEEN 40 AND 47, 30, 300)"
+        project.sql(f"CREATE OR REPLACE TABLE feed AS SELECT DATE '2024-01-01' + d::INT AS day {sizes}")
+        return verdicts(project.run()[NAME])
+
+    project.model(NAME, "FROM feed", f"kind: {kind}", "audit: row_count AS EXPECTED OVER LAST 1d OF day")
+    assert run(48) == ["pass"]
+    project.json("incident", NAME, "2024-02-10", "2024-02-17")
+    assert verdicts(project.run()[NAME]) == ["skipped"]
+    assert run(49) == ["pass"]
+
+
+def test_a_table_that_never_had_rows_has_no_range(project):
+    checks = (f"audit: {what} AS EXPECTED OVER LAST 1d OF day" for what in ("row_count", "day NULL_PERCENT"))
+    project.model(NAME, "SELECT DATE '2024-01-01' AS day WHERE false", *checks)
+    assert verdicts(project.run()[NAME]) == ["skipped", "skipped"]

@@ -7,7 +7,7 @@ from math import gcd
 from statistics import median_low
 from typing import NamedTuple
 
-from ondatra_tui.checks.clock import DAY, MICROS, MONTH, Clock, days_in, wall_micros
+from ondatra_tui.checks.clock import DAY, MICROS, MONTH, Clock, wall_micros
 from ondatra_tui.checks.windows.calendar import Calendar
 
 MIN_WINDOWS = 14
@@ -48,7 +48,7 @@ def timeline_for(calendar: Calendar, wanted: Sequence[int], occupied: Iterable[i
     step, first = calendar.units, _first_window(calendar, occupied, default=wanted[0])
 
     def teaches(number: int) -> bool:
-        if clock.incidents and not clock.incidents.isdisjoint(days_in(*calendar.span(number)[:2])):
+        if clock.incidents and clock.had_incident(*calendar.span(number)[:2]):
             return False
         day = calendar.moment(calendar.end(number - 1)).date()
         return number >= first and (calendar.unit == MONTH or not clock.holiday(day))
