@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.base import GROUP, WINDOW
+from ondatra_tui.checks.analyzers.dataset import in_limit_order
 from ondatra_tui.checks.check import Metric, Rule
 from ondatra_tui.checks.measurement import Measurement, Row
 from ondatra_tui.checks.patterns import PATTERNS, Family
@@ -126,8 +127,9 @@ def _beyond_limit(table: MeasuredTable, rule: Rule, metric: Metric) -> str:
         return "true"
     name = table.find(metric.columns[0])
     limits = [(f"{own_side}=" if op == "=" else op, limit) for op, limit, _ in rule.thresholds if not rule.expected]
+    value = in_limit_order(identifier(name), table.fields[name])
     within = [
-        f"{identifier(name)} {op} {literal(limit) if isinstance(limit, str) else limit}"
+        f"{value} {op} {literal(limit) if isinstance(limit, str) else limit}"
         for op, limit in [pair for pair in limits if own_side in pair[0]] or limits
     ]
     finite = f"isfinite({identifier(name)})" if is_float(table.fields[name]) else "true"

@@ -64,3 +64,25 @@ def test_a_key_may_become_text(project):
     for delivery in ("1,a", "1,b 02,c", "1,d"):
         feed.load(f"id,v {delivery}", "--forward-only")
     assert feed.stored() == [("02", "c"), ("1", "d")]
+
+
+@pytest.mark.file_only("a lake has no enums or collations")
+@pytest.mark.parametrize("type_", ["ENUM('b', 'y', 'Z')", "VARCHAR COLLATE NOCASE"])
+def test_min_and_max_order_text_as_their_limits_do(project, type_):
+    project.sql(f"CREATE TABLE grades(grade {type_}); INSERT INTO grades VALUES ('b'), ('y'), ('Z')")
+    project.model("m", "FROM grades", "warning: max(grade) <= 'c'", "warning: min(grade) >= 'a'")
+    report = project.run()
+    assert (report.checks("main.m"), report.values("main.m")) == (["fail", "fail"], ["y", "Z"])
+    assert [project.json("rows", "m", check) for check in ("max", "min")] == [[{"grade": "y"}], [{"grade": "Z"}]]
+
+
+def test_freshness_names_the_newest_time_in_the_project_s_zone(project):
+    project.write("config/zone.sql", "SET TimeZone = 'Europe/Berlin';")
+    project.model("m", "SELECT TIMESTAMPTZ '2026-01-01 23:30:00+00' AS ts", "warning: freshness(ts, 1h)")
+    (check,) = project.run("--now", "2026-01-02T01:30:00Z")["main.m"]["checks"]
+    assert check["value"] == 7200 and "newest 2026-01-02 00:30:00" in check["message"]
+
+
+def test_a_step_of_months_is_refused_by_name(project):
+    project.model("m", "SELECT DATE '2026-01-31' AS day", "warning: day SEQUENTIAL(1mo)")
+    assert "s, m, h, d or w" in project.run()["main.m"]["checks"][0]["message"]

@@ -192,6 +192,8 @@ def _step(stream: TokenStream) -> str:
     if stream.next.text.lower() in SECONDS:
         stream.position = start
         return f"{stream.period()}s"
+    if stream.next.kind is TokenKind.WORD:
+        raise InputError("SEQUENTIAL takes a number, or a duration in s, m, h, d or w")
     if step <= 0:
         raise InputError("SEQUENTIAL takes a step above 0")
     return format_decimal(step)
