@@ -79,7 +79,7 @@ def _histogram_query(table: MeasuredTable, metric: Metric, rows: str) -> str:
     """Each row of the query has a window, a group, a number or a text, and a row count."""
     name = table.find(metric.columns[0])
     if not is_number(table.fields[name]):
-        return f"SELECT {SLICE}, NULL, {identifier(name)}::VARCHAR, count(*) FROM {rows} GROUP BY ALL"
+        return f"SELECT {SLICE}, NULL, {identifier(name)}::VARCHAR COLLATE C, count(*) FROM {rows} GROUP BY ALL"
     # Each step is named by its lowest value: a frequent value opens a step, and so never moves.
     return f"""
         WITH counts AS (SELECT {SLICE}, {identifier(name)}::DOUBLE AS v, count(*) AS n FROM {rows} GROUP BY ALL),
@@ -99,7 +99,7 @@ def _category_changes(
     table.refuse_many_groups(earlier)
     table.refuse_many_groups(scope)
     assert scope.windows
-    text, step = f"{identifier(table.find(metric.columns[0]))}::VARCHAR", scope.windows.step
+    text, step = f"{identifier(table.find(metric.columns[0]))}::VARCHAR COLLATE C", scope.windows.step
     if metric.window:
         query = f"""
             SELECT {SLICE}, min(v), was, now, count(*) FROM (

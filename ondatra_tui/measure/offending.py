@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ondatra_tui.checks.analyzers.base import GROUP, WINDOW
-from ondatra_tui.checks.analyzers.dataset import in_limit_order
 from ondatra_tui.checks.check import Metric, Rule
 from ondatra_tui.checks.measurement import Measurement, Row
 from ondatra_tui.checks.patterns import PATTERNS, Family
@@ -14,7 +13,7 @@ from ondatra_tui.measure.scope import RowScope
 from ondatra_tui.measure.table import MeasuredTable
 from ondatra_tui.measure.windows import untimed_part
 from ondatra_tui.sql.quoting import identifier, literal
-from ondatra_tui.sql.types import is_float
+from ondatra_tui.sql.types import exact_text, is_float
 from ondatra_tui.store.connection import Connection
 from ondatra_tui.text import pluralize
 
@@ -127,7 +126,7 @@ def _beyond_limit(table: MeasuredTable, rule: Rule, metric: Metric) -> str:
         return "true"
     name = table.find(metric.columns[0])
     limits = [(f"{own_side}=" if op == "=" else op, limit) for op, limit, _ in rule.thresholds if not rule.expected]
-    value = in_limit_order(identifier(name), table.fields[name])
+    value = exact_text(identifier(name), table.fields[name])
     within = [
         f"{value} {op} {literal(limit) if isinstance(limit, str) else limit}"
         for op, limit in [pair for pair in limits if own_side in pair[0]] or limits

@@ -22,7 +22,7 @@ from ondatra_tui.measure.states import StateKeeper
 from ondatra_tui.measure.whole import aggregate_whole
 from ondatra_tui.sql.quoting import field_path, identifier, literal, path_parts
 from ondatra_tui.sql.tokens import TokenKind, tokenize
-from ondatra_tui.sql.types import Columns, fold, is_integer, is_time, is_zoned
+from ondatra_tui.sql.types import Columns, exact_text, fold, is_integer, is_time, is_zoned
 from ondatra_tui.store.connection import Connection
 
 MAX_GROUPS = 10_000
@@ -110,6 +110,13 @@ class MeasuredTable:
         plain = is_integer(self.fields[name]) or self.fields[name] in {"BOOLEAN", "VARCHAR"}
         return identifier(name) if plain else f"{identifier(name)}::VARCHAR"
 
+    def _group_keys(self, metric: Metric) -> list[str]:
+        """A statistic finds a group again by its name, which a collation would take from any of its spellings."""
+        pattern, keys = PATTERNS[metric.pattern], list(map(self.group_key, metric.by))
+        if pattern.counts_rows or not (metric.window or pattern.compare):
+            return keys
+        return [exact_text(key, self.fields[self.find(name)]) for name, key in zip(metric.by, keys, strict=True)]
+
     def read_by(self, metric: Metric) -> list[str]:
         """The columns that a metric may read. A golden file names columns of its own, so that is all of them."""
         if metric.selects_columns or PATTERNS[metric.pattern].family is Family.COMPARISON:
@@ -132,10 +139,11 @@ class MeasuredTable:
     def _selected(self, selection: str) -> list[str]:
         """The names that COLUMNS(…) selects. DuckDB gives those of COLUMNS(who.*) without the struct's name."""
         _, _, first, second, *_ = tokenize(selection)
+        own = f"(SELECT {', '.join(map(identifier, self.columns))} FROM {self.relation})"  # without any of ours
         if second.text == "." and self.columns.get(first.value, "").startswith("STRUCT"):
-            fields = self.conn.columns(f"(SELECT {selection} FROM (FROM {self.relation}))")
+            fields = self.conn.columns(f"(SELECT {selection} FROM {own})")
             return [field_path(self.columns.resolve(first.value), field) for field in fields]
-        return list(self.conn.columns(f"(SELECT {selection} FROM {self.relation})"))
+        return list(self.conn.columns(f"(SELECT {selection} FROM {own} AS {self.scope.alias})"))
 
     def metric_of(self, metric: Metric, measurement: Measurement) -> Metric:
         """The metric on the one column that a measurement is about, where COLUMNS(…) selects several."""
@@ -155,7 +163,7 @@ class MeasuredTable:
 
     def scope_of(self, metric: Metric, windows: Windows | None = None) -> RowScope:
         """The rows that a metric is about. Without windows, as where no row has a time, a windowed one has none."""
-        keys = [self.group_key(name) for name in metric.by]
+        keys = self._group_keys(metric)
         group = f"row({', '.join(keys)})" if len(keys) > 1 else next(iter(keys), None)
         where = "false" if metric.window and not windows else metric.where
         return self.scope._replace(where=where, windows=windows, group=group)
@@ -168,9 +176,9 @@ class MeasuredTable:
             windows = Windows(column, (column.calendar.number(measurement.window),))
         scope = self.scope_of(metric, windows)
         conditions = [f"({scope.where})"] if scope.where else []
-        for name, value in measurement.group:
+        for key, (_, value) in zip(self._group_keys(metric), measurement.group, strict=False):
             text = str(value).lower() if isinstance(value, bool) else str(value)
-            conditions.append(f"{self.group_key(name)} {'IS NULL' if value is None else '= ' + literal(text)}")
+            conditions.append(f"{key} {'IS NULL' if value is None else '= ' + literal(text)}")
         return scope._replace(where=" AND ".join(conditions) or None)
 
     def time_column(self, column: str, seconds: int) -> TimeColumn:

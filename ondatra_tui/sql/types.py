@@ -48,6 +48,12 @@ def is_nested(type_: str) -> bool:
     return type_.endswith("]") or type_.startswith(("STRUCT(", "MAP(", "UNION("))
 
 
+def exact_text(value: str, type_: str) -> str:
+    """SQL under which text is compared by code point, and not by a collation or an enum's order."""
+    is_text = type_.startswith(("VARCHAR", "ENUM")) and not is_nested(type_)
+    return f"({value}::VARCHAR COLLATE C)" if is_text else value
+
+
 def cast(value: str, old: str, new: str) -> str:
     """SQL that converts a value to a type that holds it. An empty JSON object becomes a struct only by way of JSON."""
     return f"TRY_CAST({value}::JSON AS {new})" if "JSON" in old and is_nested(new) else f"{value}::{new}"

@@ -293,3 +293,10 @@ def test_an_update_stays_in_quarantine_while_other_keys_arrive_without_its_colum
         project.write("d.csv", rows)
         line = project.run()["main.o"]
     assert (line["quarantined"], project.sql("FROM o ORDER BY id")) == (1, [(1, "a", 5), (2, "b", None)])
+
+
+@every_kind
+def test_a_selection_of_all_columns_judges_a_second_delivery(project, kind):
+    feed = Feed(project, *kind, "quarantine: COLUMNS(*) >= 0")
+    assert counts(feed.load(orders(range(1, 4), bad=[2]))) == (2, 1)
+    assert counts(feed.load(orders(range(1, 6), bad=[2, 4]))) == (3, 2)

@@ -66,7 +66,7 @@ def test_a_key_may_become_text(project):
     assert feed.stored() == [("02", "c"), ("1", "d")]
 
 
-@pytest.mark.file_only("a lake has no enums or collations")
+@pytest.mark.file_only  # DuckLake stores no enums or collations
 @pytest.mark.parametrize("type_", ["ENUM('b', 'y', 'Z')", "VARCHAR COLLATE NOCASE"])
 def test_min_and_max_order_text_as_their_limits_do(project, type_):
     project.sql(f"CREATE TABLE grades(grade {type_}); INSERT INTO grades VALUES ('b'), ('y'), ('Z')")
@@ -86,3 +86,23 @@ def test_freshness_names_the_newest_time_in_the_project_s_zone(project):
 def test_a_step_of_months_is_refused_by_name(project):
     project.model("m", "SELECT DATE '2026-01-31' AS day", "warning: day SEQUENTIAL(1mo)")
     assert "s, m, h, d or w" in project.run()["main.m"]["checks"][0]["message"]
+
+
+@pytest.mark.file_only  # DuckLake stores no collations
+@pytest.mark.parametrize(
+    "check",
+    [
+        "row_count > 0 BY shop OVER LAST 1d OF day",
+        "distribution(shop) STABLE(0) OVER LAST 1d OF day",
+        "distribution(day) STABLE(0.5) BY shop",
+        "distribution(shop) STABLE(0)",
+    ],
+)
+def test_the_order_of_spellings_that_a_collation_calls_equal_changes_no_verdict(project, check):
+    project.model("m", "FROM sales", f"warning: {check}")
+    project.sql("CREATE TABLE sales(day DATE, shop VARCHAR COLLATE NOCASE)")
+    for days in (["aA"], ["Aa", "aA"]):
+        values = ", ".join(f"('2026-01-0{len(days) - at}', '{shop}')" for at, day in enumerate(days) for shop in day)
+        project.sql(f"DELETE FROM sales; INSERT INTO sales VALUES {values}")
+        report = project.run()
+    assert report.checks("main.m") == ["pass"]

@@ -21,7 +21,7 @@ from ondatra_tui.checks.analyzers.base import (
 from ondatra_tui.checks.check import Number
 from ondatra_tui.checks.clock import DAY, MICROS, format_time
 from ondatra_tui.checks.measurement import Measurement, errored, failed, no_values, round_float_noise, skipped
-from ondatra_tui.sql.types import is_float, is_nested, is_time, is_zoned, scale
+from ondatra_tui.sql.types import exact_text, is_float, is_time, is_zoned, scale
 from ondatra_tui.text import format_value, pluralize
 
 EXACT = Context(prec=60)
@@ -144,15 +144,9 @@ def _exact_percentile(inputs: AnalyzerInput, fraction: str) -> Analyzer:
     return _statistic(inputs, tuple(sides), finish)._replace(window_expr=past_it)
 
 
-def in_limit_order(value: str, type_: str) -> str:
-    """Text is compared with a limit by code point, so an enum's order or a collation must not choose its extreme."""
-    is_text = type_.startswith(("VARCHAR", "ENUM")) and not is_nested(type_)
-    return f"({value}::VARCHAR COLLATE C)" if is_text else value
-
-
 def min_or_max(function: str, inputs: AnalyzerInput) -> Analyzer:
-    order = f"{in_limit_order(inputs.column, inputs.type)} {'DESC' if function == 'max' else 'ASC'}"
-    part = extreme(function, in_limit_order(inputs.number, inputs.type))
+    order = f"{exact_text(inputs.column, inputs.type)} {'DESC' if function == 'max' else 'ASC'}"
+    part = extreme(function, exact_text(inputs.number, inputs.type))
     as_text = part._replace(cast="::VARCHAR")
     if inputs.type == "FLOAT":  # as a double, its 0.1 would be 0.10000000149
         return _statistic(inputs, (as_text,), lambda _, text: Measurement(float(text)), order)
