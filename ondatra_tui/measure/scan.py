@@ -14,7 +14,7 @@ BySlice = dict[Slice, AggregateValues]
 
 _MAX_DISTINCTS = 25  # in one query, whose time and memory grow with the square of their number
 _SO_FAR = f"OVER (PARTITION BY {GROUP} ORDER BY {WINDOW} ASC)"
-_NOT_ONE_VALUE = "the expression gives several values or none, and a check needs one"
+NOT_ONE_VALUE = "the expression gives several values or none, and a check needs one"
 
 
 def aggregate(
@@ -28,7 +28,7 @@ def aggregate(
     aggregates = list(dict.fromkeys([count(), *wanted]))
     if not (scope.windows or scope.group):
         if not (found := _select(conn, aggregates, f"FROM {scope.rows(window_expr)}", keys="0, 0")):
-            raise QueryFailed(_NOT_ONE_VALUE)
+            raise QueryFailed(NOT_ONE_VALUE)
     elif not scope.cumulative:
         keys = SLICE if scope.group else WINDOW  # a constant key would slow the scan
         rest = f"FROM {scope.sliced(window_expr)} GROUP BY {keys} {having}"
@@ -59,7 +59,7 @@ def _select(
     rows = conn.rows(f"SELECT {keys}, {', '.join(cells)} {rest}")
     found = {row[:2]: dict(zip(aggregates, row[2:], strict=False)) for row in rows}
     if rows and (len(found) != len(rows) or len(rows[0]) != 2 + len(aggregates)):
-        raise QueryFailed(_NOT_ONE_VALUE)
+        raise QueryFailed(NOT_ONE_VALUE)
     return found
 
 

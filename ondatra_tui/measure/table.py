@@ -16,7 +16,7 @@ from ondatra_tui.checks.patterns import PATTERNS, Family
 from ondatra_tui.checks.windows.calendar import Calendar
 from ondatra_tui.checks.windows.rules import Extent
 from ondatra_tui.errors import InputError
-from ondatra_tui.measure.scan import AggregateValues, BySlice, aggregate
+from ondatra_tui.measure.scan import NOT_ONE_VALUE, AggregateValues, BySlice, aggregate
 from ondatra_tui.measure.scope import WHOLE, RowScope, TimeColumn, Windows
 from ondatra_tui.measure.states import StateKeeper
 from ondatra_tui.measure.whole import aggregate_whole
@@ -134,6 +134,10 @@ class MeasuredTable:
             metrics = {name: replace(single, columns=(name,)) for name in names}
         for one in metrics.values():
             self.analyzer(one)
+        for argument in metric.arguments if PATTERNS[metric.pattern].family is Family.ROW else ():
+            expands = any(token.word == "COLUMNS" for token in tokenize(argument))
+            if expands and len(self.conn.columns(f"(SELECT ({argument}) FROM {self.scope.rows()})")) != 1:
+                raise InputError(NOT_ONE_VALUE)
         return metrics
 
     def _selected(self, selection: str) -> list[str]:

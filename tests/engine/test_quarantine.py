@@ -300,3 +300,8 @@ def test_a_selection_of_all_columns_judges_a_second_delivery(project, kind):
     feed = Feed(project, *kind, "quarantine: COLUMNS(*) >= 0")
     assert counts(feed.load(orders(range(1, 4), bad=[2]))) == (2, 1)
     assert counts(feed.load(orders(range(1, 6), bad=[2, 4]))) == (3, 2)
+
+
+def test_a_condition_that_expands_to_several_is_an_error_as_on_other_levels(project):
+    line = Feed(project, "quarantine: CHECK (COLUMNS(*) >= 0)").load(orders(range(1, 4), bad=[2]))
+    assert line["status"] == "error" and "several values" in line["message"]
