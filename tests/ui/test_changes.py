@@ -35,6 +35,18 @@ async def test_it_compares_with_head_and_a_save_cancels_a_diff_in_progress(proje
         await user.sees("No model has been edited")
 
 
+async def test_turning_to_another_tab_cancels_a_diff_in_progress(project):
+    project.model("s.t", "SELECT count(*) AS id FROM range(1_000_000_000_000) t(i) WHERE hash(i) = 1")
+    commit(project)
+    project.model("s.t", count(1))
+    async with dashboard(project) as user:
+        changes = user.app.controller.changes
+        await user.press("]", "]", "]")
+        await user.until(lambda: changes._comparison and changes._comparison._earlier._pool)
+        await user.press("]")
+        await user.until(lambda: all(cache.idle for cache in changes.caches))
+
+
 async def test_it_outlasts_a_verdict_that_is_given_while_the_watcher_is_paused(project):
     project.model("s.t", count(2), "warning: row_count > 0")
     async with dashboard(project) as user:

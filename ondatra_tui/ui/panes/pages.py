@@ -18,7 +18,7 @@ from ondatra_tui.text import format_value, pluralize, safe, sanitized
 from ondatra_tui.ui.formatting import cell, prose, widest, with_key_hints
 from ondatra_tui.ui.panes.tabs import Pane, PaneContext
 from ondatra_tui.ui.state.project_state import ModelRow, ProjectState
-from ondatra_tui.ui.state.reads import Changes
+from ondatra_tui.ui.state.reads import Changes, ChangesCache
 from ondatra_tui.ui.widgets.bars import duration
 from ondatra_tui.ui.widgets.lines import TextView
 
@@ -43,11 +43,17 @@ class ChangesPane(TextPane):
     """Shows the exact diff of the selected model, and a line for each other model that is affected."""
 
     TITLE = "Changes"
+    _changes: ChangesCache | None = None
+
+    def leave(self) -> None:
+        if self._changes:
+            self._changes.cancel()
 
     def show(self, context: PaneContext) -> None:
         entry, _, controller, palette = context
         self.hint = "`m` makes now the baseline" if controller.changes.can_mark else ""
-        changes = controller.changes.get()
+        self._changes = controller.changes
+        changes = self._changes.get()
         if changes.value:
             lines = list(_change_lines(entry.key, changes.value, palette))
         elif changes.problem:

@@ -44,6 +44,9 @@ class Pane(Vertical):
     def show(self, context: PaneContext) -> None:
         raise NotImplementedError
 
+    def leave(self) -> None:
+        """Stop any work that only this tab needs."""
+
     def sideways(self, direction: int) -> None:
         """Handle the left and right keys. The lists do not use these keys, and forward them here."""
         self.query_one(TextView).pan(direction)
@@ -69,6 +72,8 @@ class DetailTabs(Vertical):
 
     def turn_to(self, pane: Pane) -> None:
         focused = self.has_focus_within
+        if pane is not self.pane:
+            self.pane.leave()
         self.pane.display, self.pane, self._before = False, pane, None
         pane.display = True
         if focused:
