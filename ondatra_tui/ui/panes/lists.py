@@ -92,7 +92,9 @@ class Checks(Vertical):
         empty = "No checks yet: `s` suggests some, `e` opens the file, and `?` lists the patterns." if entry else ""
         verdict = [*_verdict(entry.result, palette), *_roots(entry, reads, palette)] if entry else []
         self.verdict.show(*verdict)
-        self.listing.styles.height = max(2, min(rows, len(results)) if verdict else rows)
+        # The list gives way to a long verdict, so that the evidence keeps its room.
+        spare = self.screen.size.height // 3 - self.verdict.height_at(self.size.width - 2)
+        self.listing.styles.height = max(2, min(rows, len(results), spare) if verdict else rows)
         widths = widest((result.check.text for result in results), 200), widest(map(status.measured, results), 19)
         self.listing.show(results, partial(_check_row, reads, key, *widths, palette), empty, check_ids(results))
         worst = worst_check(results)

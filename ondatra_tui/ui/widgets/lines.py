@@ -45,6 +45,11 @@ class Paragraphs(Widget):
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(self._lines(width))
 
+    def height_at(self, width: int) -> int:
+        """How many lines it would show at that width."""
+        lines, most = len(self._lines(max(0, width))), self.styles.max_height
+        return min(lines, int(most.value)) if most else lines
+
     def render_line(self, y: int) -> Strip:
         width, height = self.size
         lines = self._lines(width)
