@@ -217,7 +217,7 @@ class Actions:
 
     async def cancel(self) -> None:
         if not (self.controller.job or self.controller.state.pending):
-            raise RefusedError("Nothing is running")
+            raise RefusedError("There is no run or command to cancel")
         self.set_status("Cancelled" if self.controller.job else "Cancelled and rolled back · r runs it again")
         self.controller.cancel()
 
@@ -325,14 +325,11 @@ class Actions:
         workspace, project = self.workspace, self.controller.project
         if not workspace.dbt:
             raise RefusedError("W is for dbt projects, whose edits are tried in a copy")
-        tried = workspace.dbt.tried_nodes
-        models = {key: model for key, model in project.models.items() if model.dbt and model.dbt.unique_id in tried}
-        if not models:
+        if not (models := {entry.key: entry for entry in self.controller.unpublished}):
             raise RefusedError(f"Nothing to publish: {workspace.dbt.path.name} has every edit")
-        results = self.controller.state.results
         # An incremental model may pass a build that gives it no new row, so the rebuild in full has to pass first.
-        for key, model in models.items():
-            if key not in results or results[key].status is not Status.OK:
+        for model in models.values():
+            if not model.is_ok:
                 raise RefusedError(f"{model.name} is not ok in the copy, so nothing is published")
         names = Text(name_list([model.name for model in models.values()], _LISTED_MODELS))
         effect = (
@@ -340,7 +337,7 @@ class Actions:
             "An incremental model keeps its stored rows; `run --build --full-refresh` rebuilds it."
         )
         await self._confirm(f"Publish to {safe(workspace.dbt.path.name, 40)}", [names], effect)
-        accept = {key: {ran.check for ran in results[key].checks if ran.verdict is Verdict.ACCEPTED} for key in models}
+        accept = {key: {ran.check for ran in models[key].checks if ran.verdict is Verdict.ACCEPTED} for key in models}
 
         def work(task: Task) -> Publication:
             with self.watcher.held():

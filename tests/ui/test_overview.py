@@ -93,6 +93,16 @@ async def test_a_pause_holds_saves_back_and_a_run_from_elsewhere_shows_up(projec
         await user.sees("watching", "table · 3 rows")
 
 
+async def test_a_read_only_dashboard_gives_a_time_only_to_a_result_that_it_saw_arrive(project):
+    project.model("a", count(1))
+    project.run()
+    async with dashboard(project, read_only=True) as user:
+        await user.sees("last run ✓ main.a")
+        project.model("a", count(2))
+        await asyncio.to_thread(subprocess.run, project.command("run"), check=True, capture_output=True)
+        await user.sees("table · 2 rows", without=["last run"])
+
+
 async def test_a_long_query_shows_progress_over_the_last_result_and_can_be_cancelled(project):
     project.model("a", count(7))
     async with dashboard(project) as user:

@@ -177,11 +177,11 @@ class BaseScreen(View[None], Generic[T]):
 
     def urgent_actions(self, entry: ModelRow | None) -> list[str]:
         controller, workspace, result = self.controller, self.controller.workspace, entry and entry.result
-        remedies = result.remedies if result else ()
+        remedies, unpublished = result.remedies if result else (), controller.unpublished
         applies = {
             "cancel": controller.job or controller.state.progress,
             "resume": controller.watcher.paused,
-            "publish": workspace.dbt and workspace.dbt.tried_nodes,
+            "publish": unpublished and all(model.is_ok for model in unpublished),
             "copy afresh": workspace.production and not workspace.production.database.is_current(),
             "accept": acceptable(result),
             "full refresh": Remedy.FULL_REFRESH in remedies,

@@ -14,7 +14,7 @@ from ondatra_tui.engine.options import RunOptions
 from ondatra_tui.errors import Cancelled, RefusedError, UserError, as_user_error
 from ondatra_tui.project.project import Project
 from ondatra_tui.results import ModelResult, Progress
-from ondatra_tui.ui.state.project_state import LastResultsLoaded, Priority, ProjectState
+from ondatra_tui.ui.state.project_state import LastResultsLoaded, ModelRow, Priority, ProjectState
 from ondatra_tui.ui.state.reads import ChangesCache, Reads
 from ondatra_tui.workspace.actions.history import last_results
 from ondatra_tui.workspace.events import ErrorEvent, Event, Finished, HistoryChanged, Started, Waiting
@@ -56,7 +56,7 @@ class DashboardController:
     ) -> None:
         self.workspace, self.wake = workspace, wake
         workspace.listener = self._on_event
-        self.state = ProjectState()
+        self.state = ProjectState(read_only=workspace.read_only)
         self.reads = Reads(workspace, self.state, wake)
         self.changes = ChangesCache(workspace, self.state, wake)
         self.caches = [*self.reads.caches, *self.changes.caches]
@@ -85,6 +85,14 @@ class DashboardController:
     def job(self) -> Progress | None:
         """The progress of the long task that the user has started, if there is one."""
         return self._job.progress if self._job else None
+
+    @property
+    def unpublished(self) -> list[ModelRow]:
+        """The dbt models that the edits affect, while a copy stands in for the target."""
+        if not (self.workspace.dbt and self.state.project and (tried := self.workspace.dbt.tried_nodes)):
+            return []
+        models = self.state.project.models.items()
+        return [self.state.entry(key) for key, model in models if model.dbt and model.dbt.unique_id in tried]
 
     def open(self) -> None:
         for work in (self._watch, *(cache.run_loader for cache in self.caches)):

@@ -40,6 +40,10 @@ class ModelRow(NamedTuple):
         return tuple(CheckResult(check, Verdict.SKIPPED, message="not measured yet") for check in checks)
 
     @property
+    def is_ok(self) -> bool:
+        return self.result is not None and self.result.status is Status.OK
+
+    @property
     def troubled(self) -> bool:
         return self.result is not None and (self.result.status is not Status.OK or self.result.warned)
 
@@ -60,7 +64,7 @@ class Priority(IntEnum):
 class Headline(NamedTuple):
     """The result that the status line reports."""
 
-    at: datetime | None  # None if it happened before the dashboard was opened
+    at: datetime | None  # None if it may have happened before the dashboard was opened
     result: ModelResult
     priority: Priority
     is_news: bool  # whether the model had come out otherwise before
@@ -69,7 +73,8 @@ class Headline(NamedTuple):
 class ProjectState:
     """The project's models, their latest results and the current run's progress."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, read_only: bool) -> None:
+        self._read_only = read_only
         self.project: Project | None = None
         self.results: Mapping[str, ModelResult] = {}  # replaced and never changed, since other threads iterate over it
         self.headline: Headline | None = None
@@ -170,8 +175,9 @@ class ProjectState:
 
     def _report(self, result: ModelResult) -> None:
         if (priority := self._prioritize(result)) > self._top_priority:
-            at = datetime.now() if self.project else None
-            self.headline, self._top_priority = Headline(at, result, priority, self._is_news(result)), priority
+            is_news = self._is_news(result)
+            at = datetime.now() if self.project and (is_news or not self._read_only) else None
+            self.headline, self._top_priority = Headline(at, result, priority, is_news), priority
 
     def _is_news(self, result: ModelResult) -> bool:
         known = self.results.get(result.model_key)

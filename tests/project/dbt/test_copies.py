@@ -299,7 +299,7 @@ async def test_the_dashboard_shows_an_edits_diff_and_one_key_publishes_it(shop):
         await user.sees("Nothing to publish")
         await user.press("escape")  # or the refusal would stay over a verdict that comes at once
         shop.edit("transform/orders.sql", "status, amount,", "status, if(id = 3, null, amount) as amount,")
-        await user.sees("in a copy", "main.log rolled back")
+        await user.sees("in a copy", "main.log rolled back", without=["W publish"])
         await user.press("W")
         await user.sees("main.log is not ok in the copy")
         shop.edit("transform/orders.sql", "null", "11")
