@@ -97,7 +97,7 @@ class ModelResult:
     profiles: tuple["Profile", ...] = ()
     """Profiles of a rolled-back attempt. A committed table is profiled later, so that its verdict need not wait."""
     seconds: float = 0.0
-    new_files: tuple[str, ...] = ()  # if a check fails, the input files that are new since the last commit
+    new_files: tuple[str, ...] = ()  # if it is held or a check fails, the files that are new since the last commit
     valid_until: datetime | None = None  # when a window closes or a deadline passes, so that it has to run again
 
     @property

@@ -32,6 +32,7 @@ from ondatra_tui.store.connection import Connection
 from ondatra_tui.store.errors import RetryTransaction
 from ondatra_tui.store.session import Transaction
 from ondatra_tui.store.state.model_state import Cache, ModelState
+from ondatra_tui.text import name_list
 from ondatra_tui.write.holds import Held
 from ondatra_tui.write.loader import Loader
 from ondatra_tui.write.plan import Action
@@ -67,7 +68,7 @@ class Pipeline:
         try:
             write = self._stage(stored, inputs, action, auditor)
         except Held as held:
-            return self._hold(held, stored, auditor)
+            return self._hold(held, inputs, auditor)
         auditor.measure(write, self.model.checks)
         checks = auditor.judge()
         return self._settle(inputs, write, auditor, checks)
@@ -122,13 +123,16 @@ class Pipeline:
         self._notes += write.notes
         return write._replace(loads=write.loads._replace(file_reads=reads))
 
-    def _hold(self, held: Held, stored: StoredTable, auditor: Auditor) -> ModelResult:
+    def _hold(self, held: Held, inputs: Inputs, auditor: Auditor) -> ModelResult:
         """The result of a model that is held. Its checks judge the rows that were held back, if there are any."""
-        result = unchecked_result(self.context, self.model, Status.HELD, f"{self.model.path}: {held}")
+        stored, message = auditor.stored, f"{self.model.path}: {held}"
+        if new_files := inputs.new_files(stored.state, self.context.project.root):
+            message += f"\nNew since the last write: {name_list(new_files)}."
+        result = unchecked_result(self.context, self.model, Status.HELD, message)
         if trial := held.trial:
             changes = write_summary(stored, TableVersion("", trial.rows, tuple(trial.columns.items()), "", ""))
             result = replace(result, checks=auditor.try_held(trial), changes=changes)
-        return replace(result, remedies=held.remedies, notes=tuple(self._notes))
+        return replace(result, remedies=held.remedies, notes=tuple(self._notes), new_files=new_files)
 
     def _settle(self, inputs: Inputs, write: Write, auditor: Auditor, checks: tuple[CheckResult, ...]) -> ModelResult:
         """Commits the table with its state and ledger, unless a check stops the write."""

@@ -17,6 +17,8 @@ def test_a_word_among_stored_numbers_is_held_until_forward_only_retypes_the_colu
         held = feed.run(*options)
         assert held["status"] == "held"
         assert "1 row with text that does not fit, such as 'pending'" in held["message"]
+        (new_file,) = held["new_files"]
+        assert f"New since the last write: {new_file}." in held["message"]
     assert feed.stored() == [(1, 1, 5)]
     assert feed.run("--forward-only")["notes"][-1] == "the delivery retypes the column v (BIGINT to VARCHAR)"
     assert feed.stored("v")[-2:] == [("7",), ("pending",)]
