@@ -1,5 +1,7 @@
 """The Changes tab."""
 
+from contextlib import asynccontextmanager
+
 from tests.harness import count
 from tests.ui.driver import dashboard
 from tests.workspace.diff.test_diff_command import ORDERS, commit
@@ -19,15 +21,22 @@ async def test_outside_git_it_compares_with_the_files_as_found_until_a_key_moves
         await user.sees("1 changed · 30 rows")
 
 
-async def test_it_compares_with_head_and_a_save_cancels_a_diff_in_progress(project):
+@asynccontextmanager
+async def diff_in_progress(project):
+    """A dashboard on the Changes tab, while it builds a model at HEAD that would take hours."""
     project.model("s.t", "SELECT count(*) AS id FROM range(1_000_000_000_000) t(i) WHERE hash(i) = 1")
-    project.model("s.u", count(2))
     commit(project)
     project.model("s.t", count(1))
     async with dashboard(project) as user:
         changes = user.app.controller.changes
         await user.press("]", "]", "]")
         await user.until(lambda: changes._comparison and changes._comparison._earlier._pool)
+        yield user
+
+
+async def test_it_compares_with_head_and_a_save_cancels_a_diff_in_progress(project):
+    project.model("s.u", count(2))
+    async with diff_in_progress(project) as user:
         await user.sees("Comparing…")
         project.model("s.u", count(77))
         await user.sees("77 rows")
@@ -36,15 +45,9 @@ async def test_it_compares_with_head_and_a_save_cancels_a_diff_in_progress(proje
 
 
 async def test_turning_to_another_tab_cancels_a_diff_in_progress(project):
-    project.model("s.t", "SELECT count(*) AS id FROM range(1_000_000_000_000) t(i) WHERE hash(i) = 1")
-    commit(project)
-    project.model("s.t", count(1))
-    async with dashboard(project) as user:
-        changes = user.app.controller.changes
-        await user.press("]", "]", "]")
-        await user.until(lambda: changes._comparison and changes._comparison._earlier._pool)
+    async with diff_in_progress(project) as user:
         await user.press("]")
-        await user.until(lambda: all(cache.idle for cache in changes.caches))
+        await user.until(lambda: all(cache.idle for cache in user.app.controller.changes.caches))
 
 
 async def test_it_outlasts_a_verdict_that_is_given_while_the_watcher_is_paused(project):
